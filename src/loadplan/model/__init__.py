@@ -1,0 +1,1 @@
+"""Plans, steps, variables and topology, and reading them from files."""

@@ -1,0 +1,132 @@
+"""A project's files: loadplan.yaml, plans and scenarios. Each is read once, when first needed."""
+
+import os
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from loadplan.model.decoding import S, decode
+from loadplan.model.documents import parse_yaml, read_text
+from loadplan.model.errors import InvalidError, Mistakes, Place
+from loadplan.model.specs import Header, PlanSpec, ProjectSpec
+
+PROJECT_FILE = "loadplan.yaml"
+STATE_FOLDER = ".loadplan"
+Language = Literal["sql", "shell", "python"]
+LANGUAGES: dict[str, Language] = {".sql": "sql", ".sh": "shell", ".py": "python"}
+
+_SQL_COMMENTS = re.compile(r"(?:\s+|--.*|/\*(?s:.*?)\*/)*+")
+_HASH_COMMENTS = re.compile(r"(?:\s+|#.*|\"\"\"(?s:.*?)\"\"\")*+")
+_HEADER = re.compile(r"^[ \t]*(?:--+|#+|/?\*+)[ \t]*loadplan[ \t]*:(.*?)(?:\*/[ \t]*)?$", re.IGNORECASE | re.MULTILINE)
+NO_HEADER = Header()
+
+
+class Scenario(Struct, frozen=True):
+    name: str
+    language: Language
+    file: str
+    text: str
+    header: Header
+
+
+def find_project(start: Path) -> Path | None:
+    return next((folder for folder in (start, *start.parents) if (folder / PROJECT_FILE).is_file()), None)
+
+
+class ProjectFiles:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.mistakes = Mistakes()
+        path = folder / PROJECT_FILE
+        if not path.exists() and (folder / "loadplan.yml").exists():
+            raise InvalidError(f"loadplan.yml is not read. Rename it to {PROJECT_FILE}.")
+        self.spec = self._read_yaml(path, ProjectSpec) if path.exists() else ProjectSpec()
+        self.name = self.spec.name or folder.name
+        self._plans: dict[str, PlanSpec] = {}
+
+    @cached_property
+    def plan_files(self) -> dict[str, str]:
+        return self.list_files([self.folder / "plans"], (".yaml", ".yml"))
+
+    def plan(self, name: str) -> PlanSpec:
+        if name not in self._plans:
+            self._plans[name] = self._read_yaml(self.folder / self.plan_files[name], PlanSpec)
+        return self._plans[name]
+
+    @cached_property
+    def scenarios(self) -> "Catalog":
+        folders = [self.folder / folder for folder in self.spec.scenarios]
+        for index, folder in enumerate(folders):
+            if self.spec.node("scenarios") and not folder.is_dir():
+                self.mistakes.add(self.spec.place("scenarios", index), f"there is no folder {self.shown(folder)}.")
+        return Catalog(self, folders)
+
+    def shown(self, path: Path | str) -> str:
+        """A path as messages show it: from the project's folder."""
+        return os.path.relpath(path, self.folder)
+
+    def list_files(self, folders: list[Path], endings: tuple[str, ...]) -> dict[str, str]:
+        """Files by name, in alphabetical order. A name is the path inside its folder, without the ending."""
+        found: dict[str, str] = {}
+        for top in folders:
+            seen = set()
+            for folder, subfolders, files in os.walk(top, followlinks=True):
+                real = os.path.realpath(folder)
+                subfolders[:] = [] if real in seen else sorted(n for n in subfolders if not n.startswith((".", "__")))
+                seen.add(real)
+                inside, shown = os.path.relpath(folder, top), self.shown(folder)
+                for file in sorted(files):
+                    stem, dot, ending = file.rpartition(".")
+                    if dot + ending.lower() not in endings or file.startswith((".", "__")):
+                        continue
+                    name, path = f"{inside}/{stem}".removeprefix("./"), f"{shown}/{file}".removeprefix("./")
+                    if found.setdefault(name, path) != path:
+                        self.mistakes.add(Place(path), f"'{name}' is also the name of {found[name]}. Rename one.")
+        return dict(sorted(found.items()))
+
+    def _read_yaml(self, path: Path, spec: type[S]) -> S:
+        file = self.shown(path)
+        text = read_text(path, file, self.mistakes)
+        node = None if text is None else parse_yaml(text, Place(file), self.mistakes)
+        return decode(node, spec, file, self.mistakes)
+
+
+class Catalog:
+    """The scenarios in some folders."""
+
+    def __init__(self, project: ProjectFiles, folders: list[Path]) -> None:
+        self.folders = folders
+        self.files = project.list_files(folders, tuple(LANGUAGES))
+        self._project = project
+        self._read: dict[str, Scenario] = {}
+
+    def __getitem__(self, name: str) -> Scenario:
+        if name not in self._read:
+            file, mistakes = self.files[name], self._project.mistakes
+            language = LANGUAGES[file[file.rindex(".") :].lower()]
+            text = read_text(self._project.folder / file, file, mistakes) or ""
+            self._read[name] = Scenario(name, language, file, text, _read_header(text, language, file, mistakes))
+        return self._read[name]
+
+
+def _read_header(text: str, language: Language, file: str, mistakes: Mistakes) -> Header:
+    """Several header lines add up."""
+    if "loadplan" not in text.lower():
+        return NO_HEADER
+    comments = (_SQL_COMMENTS if language == "sql" else _HASH_COMMENTS).match(text)
+    merged = None
+    for match in _HEADER.finditer(text):
+        place = Place(file, text.count("\n", 0, match.start()) + 1)
+        if comments and match.start() >= comments.end():
+            mistakes.add(place, "a 'loadplan:' comment counts only above the script's first statement. Move it up.")
+        elif node := parse_yaml(match[1].strip(), place, mistakes):
+            if merged and isinstance(merged.value, dict) and isinstance(node.value, dict):
+                for key in merged.value.keys() & node.value.keys():
+                    mistakes.add(place, f"'{key}' is repeated in the header. Keep one.")
+                merged.value |= node.value
+            elif not merged or isinstance(merged.value, dict):
+                merged = node
+    return decode(merged, Header, file, mistakes) if merged else NO_HEADER

@@ -1,0 +1,164 @@
+"""What users may write in loadplan.yaml, in plans and in script headers. The JSON Schema is generated from this."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from loadplan.model.decoding import Duration, Scalar, Spec
+from loadplan.model.values import TypeName
+
+RestartType = Literal["from_failure", "failed_children", "all_children", "new_session", "failed_step", "failed_task"]
+Concurrency = Literal["error", "wait", "allow"]
+Unfinished = Literal["refuse", "resume", "ignore"]
+Positive = Annotated[int, Meta(ge=1)]
+MAX_SESSIONS = 512
+
+
+def doc(description: str) -> Meta:
+    return Meta(description=description)
+
+
+class VariableSpec(Spec):
+    """A typed value that steps can use."""
+
+    type: TypeName = "text"
+    default: Annotated[Scalar | None, doc("The value unless --var, set or refresh gives another.")] = None
+    description: str | None = None
+    required: Annotated[bool, doc("A run does not start without a value.")] = False
+    nullable: Annotated[bool, doc("Steps may use it when it has no value.")] = False
+    secret: Annotated[bool, doc("Never stored, and masked in all output.")] = False
+    refresh: Annotated[str | None, doc("A query for the value, run by steps that list it under refresh.")] = None
+    connection: Annotated[str | None, doc("Where the refresh query runs.")] = None
+
+
+class RetrySpec(Spec):
+    """Try again after a failure."""
+
+    attempts: Annotated[Positive, doc("How many times in all, counting the first.")] = 1
+    delay: Annotated[Duration | None, doc("The pause between attempts.")] = None
+
+
+class Properties(Spec):
+    enabled: Annotated[bool | None, doc("false skips the step.")] = None
+    restart: Annotated[RestartType | None, doc("What a restart does with this step after a failure.")] = None
+    timeout: Annotated[Duration | None, doc("The limit for all attempts together, such as 90s, 5m or 2h.")] = None
+    retry: RetrySpec | None = None
+    exception: Annotated[str | None, doc("The handler, under exceptions, to run when the step fails.")] = None
+    on_error: Annotated[Literal["raise", "ignore"] | None, doc("ignore turns a failure into a warning.")] = None
+    set: Annotated[dict[str, Scalar | None] | None, doc("Values for this step and those inside it.")] = None
+    refresh: Annotated[list[str] | None, doc("Variables to refresh for this step and those inside it.")] = None
+    only_if: Annotated[Literal["clean"] | None, doc("Fail if a failure was ignored, tolerated or marked done.")] = None
+    keywords: Annotated[list[Scalar] | None, doc("Labels for selecting and finding sessions.")] = None
+    priority: Annotated[int | None, doc("Free slots go to the highest priority. The default is 0.")] = None
+    context: Annotated[str | None, doc("Run in this context instead of the run's.")] = None
+    agent: Annotated[str | None, doc("The logical agent that runs the sessions.")] = None
+    connection: Annotated[str | None, doc("The logical connection. The default is the project's first.")] = None
+
+
+class Header(Properties):
+    """The properties that a script may state in a leading comment."""
+
+    needs: Annotated[list[Scalar] | None, doc("In a graph: the steps that must succeed first.")] = None
+    reads: Annotated[list[str] | None, doc("Tables that it reads.")] = None
+    writes: Annotated[list[str] | None, doc("Tables that it writes.")] = None
+    layer: Annotated[Scalar | None, doc("For layer: selectors. The default is the scenario's first folder.")] = None
+    transaction: Annotated[bool | None, doc("false lets each SQL statement commit by itself.")] = None
+
+
+class WhenSpec(Spec):
+    """A branch of a case step, with one condition."""
+
+    name: Scalar | None = None
+    enabled: bool = True
+    equals: Scalar | None = None
+    not_equals: Scalar | None = None
+    less_than: Scalar | None = None
+    at_most: Scalar | None = None
+    greater_than: Scalar | None = None
+    at_least: Scalar | None = None
+    is_null: bool | None = None
+    in_: list[Scalar] | None = field(default=None, name="in")
+    steps: list["StepSpec"] = []
+
+
+class StepSpec(Header):
+    """A step. It has exactly one of run, sql, shell, python, serial, parallel, graph, case and plan."""
+
+    name: Annotated[Scalar | None, doc("Unique in the plan. Inline steps need one.")] = None
+    run: Annotated[Scalar | None, doc("A scenario: a script's path in its folder, without the ending.")] = None
+    sql: Annotated[str | None, doc("An inline SQL script.")] = None
+    shell: Annotated[Scalar | None, doc("An inline shell script.")] = None
+    python: Annotated[str | None, doc("A function, as package.module:function.")] = None
+    serial: Annotated[list["StepSpec"] | None, doc("Steps to run one after another.")] = None
+    parallel: Annotated[list["StepSpec"] | None, doc("Steps to run at once.")] = None
+    graph: Annotated[list["str | StepSpec"] | None, doc("Selectors and steps to run in dependency order.")] = None
+    case: Annotated[str | None, doc("The variable that chooses a branch.")] = None
+    when: list[WhenSpec] | None = None
+    else_: Annotated[list["StepSpec"] | None, doc("Steps to run if no When matches.")] = field(
+        default=None, name="else"
+    )
+    plan: Annotated[Scalar | None, doc("Another plan, to run as a serial step.")] = None
+    for_each: Annotated[dict[str, list[Scalar]] | None, doc("Run a copy for each value, in parallel.")] = None
+    max_errors: Annotated[
+        Annotated[int, Meta(ge=0)] | Literal["all"] | None, doc("How many children may fail. The default is 0.")
+    ] = None
+    max_parallel: Annotated[Positive | None, doc("How many children may run at once.")] = None
+    exclude: Annotated[list[str] | None, doc("In a graph: selectors to leave out.")] = None
+
+
+class PlanSpec(Properties):
+    """A load plan. Step properties at this level belong to root_step."""
+
+    description: str | None = None
+    steps: Annotated[list[StepSpec], doc("The children of root_step, which run one after another.")] = []
+    exceptions: Annotated[dict[str, list[StepSpec]], doc("Handlers that steps can name under exception.")] = {}
+    variables: dict[str, VariableSpec] = {}
+    concurrency: Annotated[Concurrency, doc("What to do when a conflicting run is live.")] = "error"
+    lock: Annotated[list[Scalar], doc("Runs that name the same lock conflict, across projects too.")] = []
+    unfinished: Annotated[Unfinished | None, doc("What a new run does about an earlier, failed instance.")] = None
+    log_level: Annotated[int, Meta(ge=1, le=5, description="Which tasks are kept in the log. 5 keeps all.")] = 5
+
+
+class ConnectionSpec(Spec):
+    """A database."""
+
+    url: Annotated[str | None, doc("As SQLAlchemy spells it, such as duckdb:///warehouse.duckdb.")] = None
+    password: Annotated[Scalar | None, doc("Usually ${env.NAME}.")] = None
+    max_sessions: Annotated[Positive | None, doc("How many of a run's sessions may use it at once.")] = None
+    on_connect: Annotated[list[str], doc("SQL to run at the start of each session.")] = []
+
+
+class ContextVariableSpec(Spec):
+    """A variable's default in a context."""
+
+    default: Scalar | None = None
+
+
+class ContextSpec(Spec):
+    """Where logical names point in one environment, such as prod."""
+
+    connections: Annotated[
+        dict[str, str | ConnectionSpec], doc("Name one, and all that a plan uses must be named or say inherit.")
+    ] = {}
+    schemas: dict[str, Scalar] = {}
+    agents: dict[str, list[str]] = {}
+    variables: dict[str, str | ContextVariableSpec | None] = {}
+
+
+class ProjectSpec(Spec):
+    """A loadplan project."""
+
+    name: Annotated[Scalar | None, doc("The default is the folder's name.")] = None
+    repository: Annotated[str | None, doc("Where runs are kept. The default is .loadplan/repository.db.")] = None
+    scenarios: Annotated[list[str], doc("Folders to read scenarios from.")] = field(
+        default_factory=lambda: ["scenarios"]
+    )
+    max_sessions: Annotated[int, Meta(ge=1, le=MAX_SESSIONS, description="Sessions at once in a run.")] = 8
+    parallel_restart: Annotated[
+        Literal["failed_children", "all_children"], doc("The restart type of parallel steps that state none.")
+    ] = "failed_children"
+    connections: Annotated[dict[str, str | ConnectionSpec], doc("Databases. The first is the default.")] = {}
+    schemas: Annotated[dict[str, Scalar], doc("Logical schemas, used in SQL as ${schema.NAME}.")] = {}
+    agents: Annotated[dict[str, list[str]], doc("Logical agents, and the hosts that serve each.")] = {}
+    contexts: dict[str, ContextSpec] = {}
+    variables: dict[str, VariableSpec] = {}

@@ -1,0 +1,108 @@
+"""What happened to runs, steps, sessions and tasks."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Status = Literal[
+    "waiting", "queued", "running", "done", "warning", "error", "done_previously", "skipped", "blocked", "not_run"
+]
+RunStatus = Literal["waiting", "running", "done", "warning", "error"]
+StopKind = Literal["normal", "immediate"]
+Absorbed = Literal["ignored", "tolerated", "marked done"]
+
+SUCCEEDED = frozenset({"done", "warning", "done_previously", "skipped"})
+LIVE = frozenset({"waiting", "queued", "running"})
+
+OK = "0"
+FAILED = "FAILED"
+TIMEOUT = "TIMEOUT"
+CANCELLED = "CANCELLED"
+STOPPED = "STOPPED"
+LOST = "LOST"
+UNKNOWN_OUTCOME = "UNKNOWN_OUTCOME"
+
+BRANCH_NOT_TAKEN = "branch not taken"  # how the reason of such a skipped step starts; the views rely on it
+
+
+class Counts(Struct, frozen=True, gc=False):
+    """Rows changed. None is unknown."""
+
+    rows: int | None = None
+    inserts: int | None = None
+    updates: int | None = None
+    deletes: int | None = None
+    errors: int | None = None
+
+    def __add__(self, other: "Counts") -> "Counts":
+        """A total with an unknown part is unknown."""
+        pairs = zip(self.numbers(), other.numbers(), strict=True)
+        return Counts(*(None if a is None or b is None else a + b for a, b in pairs))
+
+    def numbers(self) -> tuple[int | None, ...]:
+        return self.rows, self.inserts, self.updates, self.deletes, self.errors
+
+    @staticmethod
+    def of(inserts: int = 0, updates: int = 0, deletes: int = 0, errors: int = 0) -> "Counts":
+        return Counts(inserts + updates + deletes, inserts, updates, deletes, errors)
+
+
+UNKNOWN_COUNTS = Counts()
+NO_ROWS = Counts.of()
+
+
+class Progress(Struct, frozen=True, omit_defaults=True):
+    """How far an unfinished script has committed."""
+
+    statements: int
+    fingerprint: str  # of those statements, to notice an edit before resuming after them
+    changed_rows: bool
+    counts: Counts
+
+
+class Checkpoint(Struct, frozen=True, omit_defaults=True):
+    """Where a session stands, for whoever finds its runner dead."""
+
+    progress: Progress | None = None  # what is known to be committed
+
+
+class Outcome(Struct, frozen=True, gc=False):
+    """How a session ended. CANCELLED means that it gave way to a cancel; the engine knows the cause."""
+
+    return_code: str = OK
+    error: str | None = None
+    counts: Counts = UNKNOWN_COUNTS  # of all that is committed, by the sessions it resumed too
+    progress: Progress | None = None
+
+
+class Task(Struct, gc=False):
+    """One statement of a session."""
+
+    number: int
+    place: str
+    code: str
+    start: float
+    end: float | None = None
+    status: Literal["running", "done", "error", "rolled_back"] = "running"
+    counts: Counts = UNKNOWN_COUNTS
+    error: str | None = None
+    level: int = 5
+
+
+class StepState(Struct, gc=False):
+    """A step in one run: all that a restart needs to know of it."""
+
+    status: Status = "waiting"
+    reason: str | None = None  # why it waits, runs again, or did not run
+    return_code: str | None = None
+    error: str | None = None
+    attempt: int = 0
+    session_id: int | None = None
+    counts: Counts = UNKNOWN_COUNTS
+    queued: float | None = None
+    start: float | None = None
+    end: float | None = None
+    values: dict[str, str | None] | None = None  # what its own set and refresh gave
+    branch: str | None = None  # the child that a case chose
+    progress: Progress | None = None
+    absorbed: Absorbed | None = None  # how its failure was let pass

@@ -1,0 +1,158 @@
+"""Logical connections, schemas and agents, resolved to physical ones in a context."""
+
+import os
+import re
+from pathlib import Path
+from urllib.parse import parse_qsl, unquote
+
+from msgspec import Struct
+
+from loadplan.model.errors import InvalidError, Place, unknown
+from loadplan.model.specs import ConnectionSpec, ContextSpec, ProjectSpec
+
+DIALECTS = {"duckdb": "duckdb", "sqlite": "sqlite", "postgresql": "postgresql", "postgres": "postgresql"}
+FILE_DIALECTS = ("duckdb", "sqlite")
+MEMORY = ":memory:"
+_ENV = re.compile(r"\$\{env\.(\w+)\}")
+# The password runs to the last "@", so that one pasted without URL-encoding still never shows.
+_PASSWORD = re.compile(r"^([\w+]+://[^:/@]*):(.*)@")
+_PASSWORD_OPTION = re.compile(r"(?<=[?&])password=([^&]*)&?")
+
+
+class UnsetEnvError(ValueError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"the environment variable {name} is not set. Export it, then try again.")
+        self.name = name
+
+
+def expand_env(text: str) -> str:
+    try:
+        return _ENV.sub(lambda match: os.environ[match[1]], text)
+    except KeyError as missing:
+        raise UnsetEnvError(missing.args[0]) from None
+
+
+def split_password(url: str) -> tuple[str, str | None]:
+    """The URL without its password, and the password."""
+    if match := _PASSWORD_OPTION.search(url):
+        return split_password(url.replace(match[0], "").rstrip("?&"))[0], unquote(match[1])
+    if match := _PASSWORD.match(url):
+        return f"{match[1]}@{url[match.end() :]}", unquote(match[2])
+    return url, None
+
+
+class Connection(Struct, frozen=True):
+    """A physical database."""
+
+    name: str
+    dialect: str
+    url: str  # never with the password
+    password: str | None = None
+    path: str | None = None  # of a file database
+    options: tuple[tuple[str, str], ...] = ()
+    max_sessions: int | None = None
+    on_connect: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"Connection({self.name!r}, {self.url!r})"
+
+
+def parse_connection(name: str, spec: ConnectionSpec, folder: Path) -> Connection:
+    """Raises ValueError with a message for the user."""
+    url, password = split_password(expand_env(spec.url or "").strip())
+    if not (match := re.fullmatch(r"(\w+)(?:\+\w+)?://([^?]*)(?:\?(.*))?", url, re.DOTALL)):
+        raise ValueError("it needs a URL, such as duckdb:///warehouse.duckdb or postgresql://user@host/database.")
+    if not (dialect := DIALECTS.get(match[1].lower())):
+        raise ValueError(unknown("kind of database", match[1], DIALECTS))
+    path = None
+    if dialect in FILE_DIALECTS:
+        if match[2] and not match[2].startswith("/"):
+            raise ValueError(f"a file's URL has three slashes: {dialect}:///{match[2]}")
+        path = match[2][1:] or MEMORY
+        if path != MEMORY:
+            path = os.path.realpath(folder / Path(path).expanduser())
+    if spec.password is not None:
+        password = expand_env(spec.password)
+    options = tuple(parse_qsl(match[3] or ""))
+    on_connect = tuple(map(expand_env, spec.on_connect))
+    url = f"{dialect}://{url.partition('://')[2]}"
+    return Connection(name, dialect, url, password, path, options, spec.max_sessions, on_connect)
+
+
+class UnresolvedError(ValueError):
+    """A logical name with no physical counterpart. `place` is set if the fault is in the project file."""
+
+    def __init__(self, message: str, place: Place | None = None, may_be_unused: bool = False) -> None:
+        super().__init__(message)
+        self.place = place
+        self.may_be_unused = may_be_unused  # it is no mistake unless a plan needs the name
+
+
+class Topology:
+    """One context. Names resolve on first use, so an unset ${env.X} matters only to the plans that need it."""
+
+    def __init__(self, project: ProjectSpec, folder: Path, context: str | None, db: str | None = None) -> None:
+        if context is not None and context not in project.contexts:
+            raise InvalidError(unknown("context", context, project.contexts, "Add it under contexts in loadplan.yaml."))
+        self.context = context
+        self._project, self._folder, self._db = project, folder, db
+        self._overrides = project.contexts[context] if context else ContextSpec()
+        self.connection_names = list(project.connections | self._overrides.connections) or (["db"] if db else [])
+        self.schemas = project.schemas | self._overrides.schemas
+        self.agents = project.agents | self._overrides.agents
+        self._connections: dict[str | None, Connection] = {}
+
+    def connection(self, name: str | None = None) -> Connection:
+        """The named connection, or the default."""
+        if name not in self._connections:
+            if name is None and not self.connection_names:
+                raise UnresolvedError(
+                    "there is no connection. Add one under connections in loadplan.yaml, or pass --db."
+                )
+            logical = name or self.connection_names[0]
+            spec, place = self._spec(logical)
+            try:
+                self._connections[name] = parse_connection(logical, spec, self._folder)
+            except ValueError as error:
+                raise UnresolvedError(
+                    f"connection '{logical}': {error}", place, isinstance(error, UnsetEnvError)
+                ) from None
+        return self._connections[name]
+
+    def connections(self) -> dict[str, Connection]:
+        """Those that resolve."""
+        resolved = {}
+        for name in self.connection_names:
+            try:
+                resolved[name] = self.connection(name)
+            except UnresolvedError:
+                continue
+        return resolved
+
+    def schema(self, name: str) -> str:
+        if name not in self.schemas:
+            raise UnresolvedError(unknown("schema", name, self.schemas, "Add it under schemas in loadplan.yaml."))
+        try:
+            return expand_env(self.schemas[name])
+        except UnsetEnvError as error:
+            owner = self._overrides if name in self._overrides.schemas else self._project
+            raise UnresolvedError(f"schema '{name}': {error}", owner.place("schemas", name)) from None
+
+    def _spec(self, name: str) -> tuple[ConnectionSpec, Place]:
+        if name not in self.connection_names:
+            mend = "Add it under connections in loadplan.yaml."
+            raise UnresolvedError(unknown("connection", name, self.connection_names, mend))
+        if self._db and name == self.connection_names[0]:
+            return ConnectionSpec(url=self._db), Place("--db", 0)
+        owner: ContextSpec | ProjectSpec = self._overrides
+        if not owner.connections or owner.connections.get(name) == "inherit":
+            owner = self._project
+        if name not in owner.connections:
+            raise UnresolvedError(
+                f"context '{self.context}' does not name the connection '{name}', and never falls back by itself. "
+                f"Give its URL there, or write '{name}: inherit' to use the project's.",
+                self._overrides.place("connections"),
+                may_be_unused=True,
+            )
+        spec = owner.connections[name]
+        return ConnectionSpec(url=spec) if isinstance(spec, str) else spec, owner.place("connections", name)
