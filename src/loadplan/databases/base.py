@@ -1,0 +1,216 @@
+"""What every adapter provides, and the pooling that they share."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any, Protocol
+
+from msgspec import Struct
+
+from loadplan.model.errors import LoadplanError, Mistakes, Place
+from loadplan.model.states import NO_ROWS, UNKNOWN_COUNTS, Counts
+from loadplan.model.topology import Connection
+from loadplan.sql.script import Script, read_script
+from loadplan.sql.statements import ROW_CHANGES, Statement
+
+Row = tuple[Any, ...]
+TRANSACTION_HINT = "The script runs as one transaction. If it must not, add '-- loadplan: {transaction: false}'."
+
+ABORTED = "a statement failed inside the function's transaction, so none of its work can commit."
+
+
+class DatabaseError(LoadplanError):
+    """`line` counts from 0 in the statement. A `conflict` goes away once a rival transaction ends."""
+
+    def __init__(self, message: str, *, line: int = 0, conflict: bool = False, lost: bool = False) -> None:
+        super().__init__(message)
+        self.line, self.conflict, self.lost = line, conflict, lost
+
+
+class Watcher(Protocol):
+    """Whoever a client works for."""
+
+    def log(self, text: str) -> None: ...
+
+    def wait(self, seconds: float, reason: str) -> None:
+        """Pause and say why. Raises if the work is cancelled meanwhile."""
+
+
+class Result(Struct, frozen=True):
+    counts: Counts
+    columns: list[str] = []
+    rows: list[Row] = []  # the first few
+    total: int = 0
+
+
+def counted(statement: Statement, count: int | None) -> Counts:
+    """A driver's one row count, put in the right column."""
+    if statement.action not in ROW_CHANGES:
+        return NO_ROWS
+    if count is None or count < 0:
+        return Counts(0, 0, 0, None, 0) if statement.action == "truncate" else UNKNOWN_COUNTS
+    match statement.action:
+        case "insert" | "create_as":
+            return Counts.of(inserts=count)
+        case "update":
+            return Counts.of(updates=count)
+        case "delete" | "truncate":
+            return Counts.of(deletes=count)
+        case "merge":
+            return Counts(rows=count, errors=0) if count else NO_ROWS
+    return UNKNOWN_COUNTS
+
+
+def first_rows(rows: Iterable[Row], keep: int | None) -> tuple[list[Row], int]:
+    """Some rows, and how many there are. All are read, since a query can fail on its last."""
+    iterator = iter(rows)
+    kept = list(islice(iterator, keep))
+    return kept, len(kept) + sum(1 for _ in iterator)
+
+
+class Client(ABC):
+    """One session's connection. Only `interrupt` may be called from another thread."""
+
+    driver: Any  # the DB-API connection
+    watcher: Watcher
+
+    @abstractmethod
+    def translating(self, sql: str) -> AbstractContextManager[None]:
+        """Turns the driver's errors into DatabaseError."""
+
+    @abstractmethod
+    def execute(self, sql: str, statement: Statement, keep: int | None) -> Result:
+        """Run one statement, and keep that many of its rows."""
+
+    @abstractmethod
+    def interrupt(self) -> None:
+        """Cancel the running statement. A cancel that comes just before it starts is lost, so callers repeat it."""
+
+    def command(self, sql: str) -> list[Row]:
+        """Run a statement of our own."""
+        with self.translating(sql):
+            cursor = self.driver.execute(sql)
+            return list(cursor.fetchall()) if cursor.description else []
+
+    def copy(
+        self, sql: str, statement: Statement, stream: IO[bytes], check: Callable[[], None] | None = None
+    ) -> Result:
+        """COPY through the client. `check` is called after the last row is sent, and may raise to undo the load."""
+        raise DatabaseError("only PostgreSQL copies through the client.")
+
+    def begin(self, sql: str | None = None, *, writes: bool = True) -> None:
+        self.command(sql or "BEGIN")
+
+    def commit(self) -> None:
+        self.command("COMMIT")
+
+    def rollback(self) -> None:
+        # The database may have rolled back by itself, or the connection may be gone, which rolls back too.
+        with suppress(DatabaseError):
+            self.command("ROLLBACK")
+
+    def denied(self, schemas: list[str]) -> list[str]:
+        """What stands in the way of writing here, and in those schemas. Nothing is changed."""
+        try:
+            self.begin()
+            self.command("create table loadplan_check (n integer)")
+        except DatabaseError as error:
+            return [f"may not write: {error}"]
+        finally:
+            self.rollback()
+        return []
+
+    def lend(self) -> None:
+        """Open a transaction for code that uses the driver directly."""
+        self.begin()
+
+    def settle(self) -> None:
+        """Commit what that code left open. Raises if the database has thrown its work away."""
+        with self.translating(""):
+            self.driver.commit()
+
+    def now(self) -> datetime:
+        """The server's local time."""
+        moment: datetime = self.command("select localtimestamp")[0][0]
+        return moment
+
+    def close(self) -> None:
+        self.driver.close()
+
+
+class Database(ABC):
+    """A connection's pool, for one run."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.preparing = threading.Lock()  # scripts run their opening statements one at a time
+        self.in_use = self._ended = 0
+        self._lock = threading.Lock()
+        mistakes, place = Mistakes(), Place(f"on_connect of '{connection.name}'")
+        self.on_connect = [
+            statement
+            for text in connection.on_connect
+            for statement in read_script(text, place, connection.dialect, Path(), mistakes).statements
+        ]
+        mistakes.raise_any()
+
+    @classmethod
+    def needs_it_alone(cls, script: Script) -> bool:
+        """Whether the script changes something that sessions beside it would see."""
+        return False
+
+    @abstractmethod
+    def acquire(self, watcher: Watcher) -> Client:
+        """A client with nothing left over from an earlier session."""
+
+    def release(self, client: Client) -> None:
+        client.close()
+
+    def may_commit_part(self, statement: Statement) -> bool:
+        """Whether, outside a transaction, it can commit some work and then fail."""
+        return False
+
+    def wait_for_rival(self, watcher: Watcher, pause: float) -> None:
+        """After a conflict: until another session here ends, or for a few pauses if the rival is a stranger."""
+        ended = self._ended
+        for _ in range(10 if self.in_use > 1 else 1):
+            watcher.wait(pause, "waits for a conflicting transaction to end")
+            if self._ended != ended:
+                return
+
+    def let_go(self) -> None:  # noqa: B027
+        """Give up what keeps other processes out, if no session is using it."""
+
+    def close(self) -> None:
+        self.let_go()
+
+    @contextmanager
+    def client(self, watcher: Watcher) -> Iterator[Client]:
+        with self._lock:
+            self.in_use += 1
+        try:
+            client = self.acquire(watcher)
+            try:
+                client.watcher = watcher
+                self.prepare(client, self.on_connect)
+                yield client
+            finally:
+                self.release(client)
+        finally:
+            with self._lock:
+                self.in_use -= 1
+                self._ended += 1
+
+    def prepare(self, client: Client, statements: list[Statement]) -> None:
+        for statement in statements:
+            try:
+                client.command(statement.text)
+            except DatabaseError as error:
+                raise DatabaseError(f"{statement.place.file} failed: {error}") from None
+
+    def cannot_connect(self, error: object) -> DatabaseError:
+        return DatabaseError(f"cannot connect to '{self.connection.name}' ({self.connection.url}): {error}")

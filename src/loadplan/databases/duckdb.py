@@ -1,0 +1,170 @@
+"""DuckDB: one open file for the run, and a cursor of its own for each session."""
+
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain
+
+import duckdb
+
+from loadplan.databases.base import (
+    ABORTED,
+    TRANSACTION_HINT,
+    Client,
+    Database,
+    DatabaseError,
+    Result,
+    Row,
+    Watcher,
+    counted,
+    first_rows,
+)
+from loadplan.model.topology import MEMORY, Connection
+from loadplan.sql.placeholders import literal, quote_identifier
+from loadplan.sql.script import Script
+from loadplan.sql.statements import Statement
+
+_PER_CURSOR = (
+    r"USE|PREPARE|DEALLOCATE|(?:RE)?SET (?:VARIABLE|SESSION|LOCAL|SCHEMA|SEARCH_PATH|FILE_SEARCH_PATH|TIME ?ZONE)"
+)
+# These reach other sessions too, but cannot change what their statements return.
+_TUNING = r"INSTALL|LOAD|(?:SET|PRAGMA) (?:GLOBAL )?\w*(?:THREADS|MEMORY|TEMP_DIRECTORY|PROGRESS_BAR)\w*"
+_ONLY_IN_A_TRANSACTION = re.compile(
+    r"outstanding updates|single transaction can only write|still referenced by a foreign key|transaction-local changes"
+)
+_SHARED_STATE = """
+    select 'setting', name, value from duckdb_settings()
+    union all select 'database', database_name, null from duckdb_databases()
+"""
+_POSITION = re.compile(r"\n+LINE (\d+):.*\n *\^+\s*", re.DOTALL)
+
+
+def _is_shared(statement: Statement) -> bool:
+    return statement.action == "setting" and not statement.matches(_PER_CURSOR)
+
+
+class DuckDbClient(Client):
+    def __init__(self, driver: duckdb.DuckDBPyConnection, database: "DuckDb") -> None:
+        self.driver, self.database = driver, database
+        self.in_transaction = False
+        self.shares = False  # whether it changed what other cursors see
+
+    @contextmanager
+    def translating(self, sql: str) -> Iterator[None]:
+        try:
+            yield
+        except duckdb.Error as error:
+            position = _POSITION.search(str(error))
+            message = _POSITION.sub("", str(error)).strip()
+            if self.in_transaction and _ONLY_IN_A_TRANSACTION.search(message):
+                message += f"\n{TRANSACTION_HINT}"
+            conflict = isinstance(error, duckdb.TransactionException) and "conflict" in message.lower()
+            raise DatabaseError(message, line=int(position[1]) - 1 if position else 0, conflict=conflict) from None
+
+    def execute(self, sql: str, statement: Statement, keep: int | None) -> Result:
+        if _is_shared(statement):
+            self.shares = True
+            self.database.remember_shared_state()
+        with self.translating(sql):
+            self.driver.execute(sql)
+            columns = [column[0] for column in self.driver.description or ()]
+            rows, total = first_rows(chain.from_iterable(iter(lambda: self.driver.fetchmany(2048), [])), keep)
+        if (statement.action == "read" and not statement.matches("COPY")) or columns not in (["Count"], ["Success"]):
+            return Result(counted(statement, total), columns, rows, total)  # a query, or a change with RETURNING
+        count = None if columns == ["Success"] else rows[0][0] if rows else 0
+        return Result(counted(statement, count))
+
+    def begin(self, sql: str | None = None, *, writes: bool = True) -> None:
+        super().begin(sql)
+        self.in_transaction = True
+
+    def commit(self) -> None:
+        super().commit()
+        self.in_transaction = False
+
+    def rollback(self) -> None:
+        super().rollback()
+        self.in_transaction = False
+
+    def settle(self) -> None:
+        try:
+            self.command("select 1")  # COMMIT would roll an aborted transaction back without a word
+        except DatabaseError as error:
+            raise DatabaseError(f"{ABORTED} ({error})") from None
+        super().settle()
+
+    def interrupt(self) -> None:
+        self.driver.interrupt()
+
+
+class DuckDb(Database):
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
+        self._once = [statement for statement in self.on_connect if _is_shared(statement)]
+        self.on_connect = [statement for statement in self.on_connect if not _is_shared(statement)]
+        self._file: DuckDbClient | None = None
+        self._file_lock = threading.Lock()
+        self._shared_state: set[Row] | None = None
+
+    @classmethod
+    def needs_it_alone(cls, script: Script) -> bool:
+        return any(_is_shared(statement) and not statement.matches(_TUNING) for statement in script.statements)
+
+    def acquire(self, watcher: Watcher) -> Client:
+        while True:
+            try:
+                with self._file_lock:
+                    self._file = self._file or self._open()
+                    return DuckDbClient(self._file.driver.cursor(), self)
+            except duckdb.Error as error:
+                if not (holder := re.search(r"Conflicting lock is held in (.*?\(PID \d+\))", str(error))):
+                    raise self.cannot_connect(error) from None
+            watcher.wait(0.1, f"waits for the DuckDB file {self.connection.path}, which is open in {holder[1]}")
+
+    def _open(self) -> DuckDbClient:
+        options = dict(self.connection.options)
+        read_only = options.pop("read_only", "").lower() == "true"
+        file = DuckDbClient(duckdb.connect(self.connection.path or MEMORY, read_only, {**options}), self)
+        try:
+            self.prepare(file, self._once)
+        except DatabaseError:
+            file.close()
+            raise
+        return file
+
+    def remember_shared_state(self) -> None:
+        with self._file_lock:
+            if self._file and self._shared_state is None:
+                self._shared_state = set(self._file.command(_SHARED_STATE))
+
+    def release(self, client: Client) -> None:
+        client.close()
+        if isinstance(client, DuckDbClient) and client.shares:
+            with self._file_lock:
+                self._restore_shared_state()
+
+    def _restore_shared_state(self) -> None:
+        """Undo global settings and ATTACH, which outlive the cursor."""
+        if not self._file or not self._shared_state:
+            return
+        for kind, name, _ in set(self._file.command(_SHARED_STATE)) - self._shared_state:
+            with suppress(DatabaseError):  # a few settings cannot be changed back while the file is open
+                self._file.command(f"{'DETACH' if kind == 'database' else 'RESET GLOBAL'} {quote_identifier(name)}")
+        for kind, name, value in self._shared_state - set(self._file.command(_SHARED_STATE)):
+            if kind == "setting":
+                with suppress(DatabaseError):
+                    self._file.command(f"SET GLOBAL {quote_identifier(name)} = {literal(value, 'duckdb')}")
+
+    def let_go(self) -> None:
+        if self.connection.path != MEMORY:
+            self.close()
+
+    def close(self) -> None:
+        with self._file_lock:
+            if self._file and not self.in_use:
+                self._file.close()
+                self._file = self._shared_state = None
+
+
+ADAPTER = DuckDb

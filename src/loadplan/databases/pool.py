@@ -1,0 +1,36 @@
+"""The databases that one run has open."""
+
+import threading
+from importlib import import_module
+
+from loadplan.databases.base import Database, DatabaseError
+from loadplan.model.topology import Connection
+
+
+def adapter(dialect: str) -> type[Database]:
+    try:
+        found: type[Database] = import_module(f"loadplan.databases.{dialect}").ADAPTER
+    except ImportError as error:
+        mend = f"Install loadplan with the extra [{dialect}]."
+        raise DatabaseError(f"the driver for {dialect} cannot be loaded ({error}). {mend}") from None
+    return found
+
+
+class Pool:
+    def __init__(self) -> None:
+        self._databases: dict[Connection, Database] = {}
+        self._lock = threading.Lock()
+
+    def __getitem__(self, connection: Connection) -> Database:
+        with self._lock:
+            if connection not in self._databases:
+                self._databases[connection] = adapter(connection.dialect)(connection)
+            return self._databases[connection]
+
+    def let_go(self) -> None:
+        for database in list(self._databases.values()):
+            database.let_go()
+
+    def close(self) -> None:
+        for database in self._databases.values():
+            database.close()

@@ -1,0 +1,84 @@
+"""SQLite: a new connection for each session, which is cheap and leaves nothing behind."""
+
+import re
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import takewhile
+
+from loadplan.databases.base import Client, Database, DatabaseError, Result, Row, Watcher, counted, first_rows
+from loadplan.model.topology import MEMORY
+from loadplan.sql.statements import Statement
+from loadplan.sql.tokens import words
+
+
+class SqliteClient(Client):
+    def __init__(self, driver: sqlite3.Connection, watcher: Watcher) -> None:
+        self.driver, self.watcher = driver, watcher
+
+    @contextmanager
+    def translating(self, sql: str) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise DatabaseError(str(error), line=_line(str(error), sql)) from None
+
+    def _run(self, sql: str) -> sqlite3.Cursor:
+        # interrupt() does not break SQLite's own busy wait, so the waiting is done here.
+        while True:
+            try:
+                cursor: sqlite3.Cursor = self.driver.execute(sql)
+                return cursor
+            except sqlite3.OperationalError as error:
+                if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY:
+                    raise
+                self.watcher.wait(0.05, "waits for another connection to unlock the SQLite file")
+
+    def command(self, sql: str) -> list[Row]:
+        with self.translating(sql):
+            return self._run(sql).fetchall()
+
+    def execute(self, sql: str, statement: Statement, keep: int | None) -> Result:
+        with self.translating(sql):
+            cursor = self._run(sql)
+            rows, total = first_rows(cursor, keep)
+        count = None
+        if statement.action in ("insert", "update", "delete", "merge"):
+            count = self.command("select changes()")[0][0]  # rowcount is -1 after WITH
+        elif statement.action == "create_as" and not statement.matches(r"CREATE (?:\w+ )?TABLE IF NOT EXISTS"):
+            head = [token.text for token in takewhile(lambda token: token.text.upper() != "AS", words(sql, "sqlite"))]
+            table = "".join(head[[word.upper() for word in head].index("TABLE") + 1 :])
+            count = self.command(f"select count(*) from {table}")[0][0]
+        return Result(counted(statement, count), [column[0] for column in cursor.description or ()], rows, total)
+
+    def begin(self, sql: str | None = None, *, writes: bool = True) -> None:
+        # A deferred transaction that has read cannot wait for the write lock: it could only fail.
+        exclusive = sql and "EXCLUSIVE" in sql.upper()
+        self.command("BEGIN EXCLUSIVE" if exclusive else "BEGIN IMMEDIATE" if writes else "BEGIN")
+
+    def interrupt(self) -> None:
+        self.driver.interrupt()
+
+
+def _line(message: str, sql: str) -> int:
+    """SQLite gives no position, but often names the word at fault. It is used if it stands on one line only."""
+    named = re.search(r'near "(.+)": syntax|no such \w+: (?:main\.)?(.+)|no column named (.+)', message)
+    if not named:
+        return 0
+    word = re.compile(rf"(?<!\w){re.escape(named[named.lastindex or 0])}(?!\w)")
+    lines = [number for number, line in enumerate(sql.split("\n")) if word.search(line)]
+    return lines[0] if len(lines) == 1 else 0
+
+
+class Sqlite(Database):
+    def acquire(self, watcher: Watcher) -> Client:
+        if self.connection.path == MEMORY:
+            raise self.cannot_connect("an in-memory SQLite database would be empty again in each step. Name a file.")
+        try:
+            driver = sqlite3.connect(str(self.connection.path), timeout=0.05, isolation_level=None)
+        except sqlite3.Error as error:
+            raise self.cannot_connect(error) from None
+        return SqliteClient(driver, watcher)
+
+
+ADAPTER = Sqlite

@@ -1,0 +1,224 @@
+"""Puts values into SQL so that they stay data: no value can change a statement's tokens."""
+
+import re
+from collections.abc import Iterator, Mapping
+from datetime import date, datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from loadplan.model.values import PLACEHOLDER, Value, to_text
+from loadplan.sql.tokens import STRINGS, SqlError, Token, words
+
+SCHEMA_PREFIX = "schema."
+MAX_NESTED_BODIES = 20
+
+
+class Hole(Struct, frozen=True):
+    name: str
+    format: str | None
+    offset: int  # in the statement
+    place: Literal["code", "text", "string", "escaped_string", "quoted"]  # "text" is quoted by what encloses it
+    quote: str = ""  # of a quoted identifier
+
+
+class Quoted(Struct, frozen=True):
+    """A dollar-quoted string, or a routine's body: rendered first and quoted afterwards."""
+
+    quote: str
+    parts: "Template"
+
+
+Template = list[str | Hole | Quoted]
+
+# These hand a string to a second parser, which would read a value in it as code.
+_PARSED_AGAIN = re.compile(r"QUERY|QUERY_TO_XML\w*|JSON_EXECUTE_\w+|DBLINK\w*|CROSSTAB\d?|TS_STAT|\w+_(QUERY|EXECUTE)")
+_TWICE = "the database parses this text a second time, where a value could become code."
+_OPEN_ESCAPE = re.compile(r"(?<!\\)(?:\\\\)*\\(?:[xuU][0-9a-fA-F]{0,7}|[0-7]{0,2})$")
+_PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+def parse_template(text: str, dialect: str) -> Template:
+    """Raises SqlError for a placeholder in a place where a value cannot be kept as data."""
+    return _code(text, dialect, 0, 0) if "${" in text else [text]
+
+
+def holes(template: Template) -> Iterator[Hole]:
+    for part in template:
+        if isinstance(part, Hole):
+            yield part
+        elif isinstance(part, Quoted):
+            yield from holes(part.parts)
+
+
+def _code(text: str, dialect: str, base: int, depth: int) -> Template:
+    if depth > MAX_NESTED_BODIES:
+        raise SqlError(f"routine bodies are nested more than {MAX_NESTED_BODIES} deep.", base)
+    tokens = list(words(text, dialect))
+    spelled = [token.text.upper() if token.kind in ("word", "symbol", "semicolon") else "" for token in tokens]
+    # Any string of a body may reach its EXECUTE through a variable.
+    dynamic = depth > 0 and any(
+        word == "EXECUTE" and spelled[index + 1 : index + 2] not in (["ON"], ["FUNCTION"], ["PROCEDURE"])
+        for index, word in enumerate(spelled)
+    )
+    template: Template = []
+    at, calls, command = 0, [False], False
+    for index, token in enumerate(tokens):
+        word, before = spelled[index], spelled[index - 1] if index else ""
+        if word == "(":
+            calls.append(calls[-1] or bool(_PARSED_AGAIN.fullmatch(before)))
+        elif word == ")" and len(calls) > 1:
+            calls.pop()
+        elif word in ("EXECUTE", "USING", ";"):
+            command = dynamic and word == "EXECUTE"
+        if "${" not in token.text and not (token.kind == "dollar_string" and "{" in token.text):
+            continue
+        twice = calls[-1] or command or before == "PROGRAM"
+        if token.kind == "placeholder":
+            parts = _bare(text, token, base)
+        elif token.kind in STRINGS and _is_body(spelled, index, dialect):
+            parts = _body(token, tokens, spelled, dialect, base, depth)
+        else:
+            parts, twice = _inside(text, token, base), twice or dynamic
+        for hole in holes(parts) if twice else ():
+            if not hole.name.startswith(SCHEMA_PREFIX):
+                mend = "Pass it with EXECUTE ... USING, or use it outside the dynamic text."
+                raise SqlError(f"${{{hole.name}}} is refused here: {_TWICE} {mend}", hole.offset)
+        template += [text[at : token.start], *parts]
+        at = token.end
+    return [*template, text[at:]]
+
+
+def _bare(text: str, token: Token, base: int) -> Template:
+    match = PLACEHOLDER.fullmatch(token.text)
+    if not match:
+        raise SqlError(f"{token.text} is not a placeholder. Write ${{name}} or ${{name:%Y%m%d}}.", base + token.start)
+    if match["escape"]:
+        return [token.text[1:]]
+    touching = r"[\w'\"`$]" if match["name"].startswith(SCHEMA_PREFIX) else r"[\w'\"`$.&]"
+    if re.search(touching, text[max(token.start - 1, 0) : token.start] + text[token.end : token.end + 1]):
+        mend = 'Put a space around it. To build a name, quote the whole name: "sales_${region}".'
+        raise SqlError(
+            f"{token.text} touches the text beside it, so a value could change it. {mend}", base + token.start
+        )
+    return [Hole(match["name"], match["format"], base + token.start, "code")]
+
+
+def _inside(text: str, token: Token, base: int) -> Template:
+    """A string or a quoted identifier that holds placeholders."""
+    start = base + token.start
+    if token.kind == "dollar_string":
+        tag = _tag(token)
+        return [Quoted(tag, fill(token.text[len(tag) : -len(tag)], start + len(tag), "text"))]
+    if token.kind == "quoted":
+        template = fill(token.text, start, "quoted", token.text[0])
+    else:
+        template = fill(token.text, start, "string" if token.kind == "string" else "escaped_string")
+    for hole in holes(template):
+        prefixed = re.search(r"(?<!\w)(?:[bBxX]|[uU]&)$", text[max(token.start - 3, 0) : token.start])
+        escaped = hole.place == "escaped_string" and _OPEN_ESCAPE.search(token.text[: hole.offset - start])
+        if prefixed or escaped or hole.quote == "[":
+            raise SqlError(f"${{{hole.name}}} cannot be kept as data in this kind of quoting. Use plain quotes.", start)
+    return template
+
+
+def fill(
+    text: str, start: int, place: Literal["text", "string", "escaped_string", "quoted"], quote: str = ""
+) -> Template:
+    template: Template = []
+    at = 0
+    for match in PLACEHOLDER.finditer(text):
+        hole = Hole(match["name"], match["format"], start + match.start(), place, quote)
+        template += [text[at : match.start()], match[0][1:] if match["escape"] else hole]
+        at = match.end()
+    return [*template, text[at:]]
+
+
+def _tag(token: Token) -> str:
+    return token.text[: token.text.index("$", 1) + 1]
+
+
+def _is_body(spelled: list[str], index: int, dialect: str) -> bool:
+    if dialect != "postgresql":
+        return False
+    before = spelled[max(index - 4, 0) : index]
+    if before[-1:] == ["E"]:
+        before.pop()
+    if before[-1:] == ["DO"] or before[-3:-1] == ["DO", "LANGUAGE"]:
+        return True
+    return before[-1:] == ["AS"] and ("FUNCTION" in spelled[:index] or "PROCEDURE" in spelled[:index])
+
+
+def _body(token: Token, tokens: list[Token], spelled: list[str], dialect: str, base: int, depth: int) -> Template:
+    quote = _tag(token) if token.kind == "dollar_string" else "'"
+    code, start = token.text[len(quote) : -len(quote)], base + token.start + len(quote)
+    languages = {tokens[at + 1].text.strip("'\"").lower() for at, word in enumerate(spelled[:-1]) if word == "LANGUAGE"}
+    if languages - {"sql", "plpgsql"} or token.kind == "escaped_string":
+        template = fill(code, start, "text")
+        for hole in holes(template):
+            mend = "Values can go only into SQL and PL/pgSQL bodies, quoted with $$ or plain quotes."
+            raise SqlError(f"${{{hole.name}}} cannot be kept as data in this body. {mend}", hole.offset)
+        return [quote, *template, quote]
+    try:
+        return [Quoted(quote, _code(code.replace("''", "'") if quote == "'" else code, dialect, start, depth + 1))]
+    except SqlError as error:
+        raise SqlError(str(error), max(error.offset, start)) from None
+
+
+def render(template: Template, values: Mapping[str, Value], dialect: str) -> str:
+    """`values` holds variables by name and schemas as "schema.NAME". Raises ValueError for a null inside quotes."""
+    rendered = []
+    for part in template:
+        if isinstance(part, str):
+            rendered.append(part)
+        elif isinstance(part, Hole):
+            rendered.append(_encode(part, values[part.name], dialect))
+        else:
+            rendered.append(_quote(render(part.parts, values, dialect), part.quote))
+    return "".join(rendered)
+
+
+def _quote(text: str, quote: str) -> str:
+    if quote == "'":
+        return "'" + text.replace("'", "''") + "'"
+    while (text + quote).index(quote) < len(text):
+        quote = quote[:-1] + "_$"
+    return quote + text + quote
+
+
+def _encode(hole: Hole, value: Value, dialect: str) -> str:
+    text = to_text(value, hole.format)
+    if hole.place == "code":
+        if hole.name.startswith(SCHEMA_PREFIX):
+            return ".".join(_identifier(part) for part in text.split("."))
+        return literal(text if hole.format and value is not None else value, dialect)
+    if value is None:
+        raise ValueError(f"variable '{hole.name}' is null, which cannot stand inside quotes. Use it outside them.")
+    if hole.place == "quoted":
+        return text.replace(hole.quote, hole.quote * 2)
+    if hole.place == "escaped_string":
+        text = text.replace("\\", "\\\\")
+    return text if hole.place == "text" else text.replace("'", "''")
+
+
+def _identifier(name: str) -> str:
+    """A plain name means what it would mean typed into the script: its letter case is folded."""
+    return quote_identifier(name.lower() if _PLAIN_NAME.fullmatch(name) else name.removeprefix('"').removesuffix('"'))
+
+
+def quote_identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(value: Value, dialect: str) -> str:
+    text = to_text(value)
+    if value is None:
+        return "NULL"
+    if isinstance(value, date) and dialect != "sqlite":
+        return f"{'TIMESTAMP' if isinstance(value, datetime) else 'DATE'} '{text}'"
+    if not isinstance(value, str | date):
+        return f"({text})" if text.startswith("-") else text  # or 10-${n} would start a comment
+    if "\\" in text and dialect != "sqlite":
+        # After an E'' string on the line above, a plain string would continue it, backslashes and all.
+        return "E" + _quote(text.replace("\\", "\\\\"), "'")
+    return _quote(text, "'")

@@ -1,0 +1,169 @@
+"""What a statement does, as far as transactions, restarts and row counts depend on it."""
+
+import re
+from functools import cache
+from typing import Literal
+
+from msgspec import Struct
+
+from loadplan.model.errors import Place
+from loadplan.sql.placeholders import Template
+
+Action = Literal[
+    "insert",
+    "update",
+    "delete",
+    "merge",  # inserts and updates in one count
+    "create_as",
+    "truncate",
+    "opaque",  # may change any rows: CALL, DO, a function in a query
+    "read",
+    "define",
+    "setting",
+    "maintain",
+    "begin",
+    "commit",
+    "rollback",
+    "echo",
+]
+ROW_CHANGES = frozenset({"insert", "update", "delete", "merge", "create_as", "truncate", "opaque"})
+
+
+class CopyData(Struct, frozen=True):
+    """The client's end of a COPY: rows in the script, a file, or a command."""
+
+    direction: Literal["from", "to"]
+    kind: Literal["rows", "file", "program"]
+    target: Template
+
+
+class Statement(Struct, frozen=True):
+    place: Place
+    text: str
+    outline: str
+    template: Template
+    action: Action
+    copy: CopyData | None = None
+
+    def matches(self, pattern: str) -> bool:
+        """Whether its outline (capitals, single spaces, nothing quoted) starts with `pattern`."""
+        return _compiled(pattern).match(self.outline) is not None
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"(?:{pattern})(?![\w$])")
+
+
+_VERBS: dict[str, Action] = {
+    **dict.fromkeys(["SELECT", "VALUES", "TABLE", "FROM", "SHOW", "DESCRIBE", "SUMMARIZE", "PIVOT", "UNPIVOT"], "read"),
+    **dict.fromkeys(
+        ["CREATE", "DROP", "ALTER", "COMMENT", "GRANT", "REVOKE", "LOCK", "SAVEPOINT", "RELEASE"], "define"
+    ),
+    **dict.fromkeys(["SET", "RESET", "USE", "PRAGMA", "ATTACH", "INSTALL", "LOAD", "PREPARE", "DEALLOCATE"], "setting"),
+    **dict.fromkeys(
+        ["VACUUM", "ANALYZE", "ANALYSE", "CHECKPOINT", "FORCE", "DETACH", "REINDEX", "CLUSTER"], "maintain"
+    ),
+    "INSERT": "insert",
+    "UPDATE": "update",
+    "DELETE": "delete",
+    "MERGE": "merge",
+    "REPLACE": "merge",
+    "TRUNCATE": "truncate",
+    "BEGIN": "begin",
+    "START": "begin",
+    "COMMIT": "commit",
+    "END": "commit",
+    "ROLLBACK": "rollback",
+    "ABORT": "rollback",
+}
+_FIRST_WORD = re.compile(r"[( ]*(\w*)")
+_WRITING_CTE = re.compile(
+    r"\bAS (?:NOT )?(?:MATERIALIZED ?)?\( ?(?:INSERT|UPDATE|DELETE|MERGE)\b|\bAS\( ?(?:INSERT|UPDATE|DELETE)\b"
+)
+_HARMLESS_CALLS = "COUNT|MIN|MAX|SUM|AVG|NOW|COALESCE|CAST|IN|AS|FROM|JOIN|AND|OR|NOT|EXISTS|WHERE|SELECT|VALUES|ON"
+
+
+def classify(outline: str, dialect: str) -> Action:
+    verb = match[1] if (match := _FIRST_WORD.match(outline)) else ""
+    if verb == "WITH":
+        if _WRITING_CTE.search(outline):
+            return "opaque"
+        verb = (
+            match[1]
+            if (match := re.search(r"\) ?(INSERT|UPDATE|DELETE|MERGE|REPLACE)\b", top_level(outline)))
+            else "SELECT"
+        )
+    action = _VERBS.get(verb, "opaque")
+    if action == "insert":
+        upsert = (
+            re.search(r"\bINSERT OR REPLACE\b|\bDO UPDATE\b", outline)
+            if "REPLACE" in outline or "UPDATE" in outline
+            else None
+        )
+        return "merge" if upsert else "insert"
+    if verb == "CREATE":
+        if re.match(r"CREATE (?:OR REPLACE )?(?:\w+ ){0,2}?(?:TABLE|MATERIALIZED VIEW) .*?\bAS\b", top_level(outline)):
+            return "create_as"
+        return "setting" if re.match(r"CREATE (?:OR REPLACE )?(?:TEMP\w* )?SECRET\b", outline) else "define"
+    if verb == "COPY":
+        if outline.startswith("COPY FROM DATABASE") or re.match(
+            r"COPY ?\( ?(?:INSERT|UPDATE|DELETE|WITH .* RETURNING)\b", outline
+        ):
+            return "opaque"
+        return "insert" if re.search(r"\bFROM\b", top_level(outline)) else "read"
+    if verb == "EXPLAIN":
+        return "opaque" if re.search(r"\bANALY[SZ]E\b", outline) else "read"
+    if action == "rollback" and re.search(r"\bTO\b", outline):
+        return "opaque"  # to a savepoint: the transaction goes on
+    if action == "read" and dialect == "postgresql":
+        if re.fullmatch(r"SELECT (?:PG_CATALOG\.)?SET_CONFIG ?\([^()]*\)", outline):
+            return "setting"
+        if re.search(r"\bINTO\b", top_level(outline)):
+            return "create_as"
+        if re.search(rf"\b(?!(?:{_HARMLESS_CALLS})\b)\w+ ?\(", outline):
+            return "opaque"
+    return action
+
+
+def top_level(outline: str) -> str:
+    """The outline with nothing between its brackets."""
+    kept, depth = [], 0
+    for part in re.split(r"([()])", outline):
+        depth -= part == ")"
+        if depth <= 0:
+            kept.append(part)
+        depth += part == "("
+    return "".join(kept)
+
+
+# Statements that the database refuses inside a transaction, or silently ignores there.
+_OUTSIDE_TRANSACTION = {
+    "postgresql": (
+        r"VACUUM|DISCARD ALL|ALTER SYSTEM|(?:CREATE|DROP) (?:DATABASE|TABLESPACE|SUBSCRIPTION)"
+        r"|(?:CREATE (?:UNIQUE )?INDEX|DROP INDEX|REINDEX .*|ALTER TABLE .* DETACH PARTITION .*) CONCURRENTLY"
+        r"|REINDEX (?:\(.*\) ?)?(?:SCHEMA|DATABASE|SYSTEM)|CLUSTER(?: VERBOSE)?$|ALTER DATABASE .* SET TABLESPACE"
+    ),
+    "duckdb": r"(?:FORCE )?CHECKPOINT|DETACH",
+    "sqlite": r"VACUUM|DETACH|PRAGMA (?:\w+ ?\. ?)?(?:FOREIGN_KEYS|JOURNAL_MODE|SYNCHRONOUS|WAL_CHECKPOINT|TEMP_STORE)",
+}
+_FOR_ONE_TRANSACTION = r"SET (?:LOCAL|TRANSACTION|CONSTRAINTS)|SELECT .*SET_CONFIG.*, ?TRUE|PRAGMA DEFER_FOREIGN_KEYS"
+
+
+def refuses_transaction(statement: Statement, dialect: str) -> bool:
+    return statement.matches(_OUTSIDE_TRANSACTION[dialect])
+
+
+def is_session_setting(statement: Statement) -> bool:
+    """It lasts until the session ends, so a resumed script needs it again."""
+    return statement.action == "setting" and not statement.matches(_FOR_ONE_TRANSACTION)
+
+
+def is_preparation(statement: Statement) -> bool:
+    """Harmless to repeat, and apt to collide with a parallel script's if run inside a transaction."""
+    if statement.action == "define":
+        return statement.matches(r"CREATE (?:SCHEMA|EXTENSION) IF NOT EXISTS")
+    # A version stamp in SQLite's header must roll back with the script that it stamps.
+    return statement.action == "echo" or (
+        is_session_setting(statement) and not statement.matches(r"PRAGMA .*USER_VERSION")
+    )

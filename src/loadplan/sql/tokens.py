@@ -1,0 +1,87 @@
+"""Finds where strings, comments and placeholders begin and end, which is all that splitting and rendering need."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+
+class Token(NamedTuple):
+    kind: str
+    text: str
+    start: int
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+
+class SqlError(ValueError):
+    """A mistake at an offset of the text being read."""
+
+    def __init__(self, message: str, offset: int = 0) -> None:
+        super().__init__(message)
+        self.offset = offset
+
+
+STRINGS = frozenset({"string", "escaped_string", "dollar_string"})
+
+_COMMON = {
+    "comment": r"--[^\n]*",
+    "string": r"'(?:[^']++|'')*+'",
+    "quoted": r'"(?:[^"]++|"")*+"',
+    # $${1,2}$$ and $${a}$$ are dollar-quoted arrays, not escaped placeholders.
+    "placeholder": r"\$\{ *[^\W\d][^}\n'\"]*\}|\$\$\{ *[^\W\d][\w.]*(?::%[^}\n]*)? *\}(?!\$\$)",
+    "semicolon": ";",
+}
+_POSTGRESQL = {
+    "escaped_string": r"(?<=[eE])(?<!\w\w)'(?:[^'\\]++|\\.|'')*+'",
+    **_COMMON,
+    "nested_comment": r"/\*",
+    "dollar_string": r"(?<![\w$])(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?P=tag)",
+    "backslash": r"\\",
+    "unclosed": r"['\"]|(?<![\w$])\$(?:[^\W\d]\w*)?\$",
+}
+_SQLITE = {
+    **_COMMON,
+    "comment": r"--[^\n]*|/\*.*?\*/",
+    "quoted": _COMMON["quoted"] + r"|`(?:[^`]++|``)*+`|\[[^\]]*\]",
+    "backslash": r"\\",
+    "unclosed": r"['\"`]|/\*",
+}
+_SYNTAX = {"postgresql": _POSTGRESQL, "duckdb": _POSTGRESQL, "sqlite": _SQLITE}
+_WORDS = {"word": r"\w+(?:\$(?!\$?\{)\w*)*", "symbol": r"\S"}
+_COMMENT_MARKS = re.compile(r"/\*|\*/")
+
+
+@cache
+def _pattern(dialect: str, words: bool) -> re.Pattern[str]:
+    rules = _SYNTAX[dialect] | _WORDS if words else _SYNTAX[dialect]
+    choices = "|".join(f"(?P<{kind}>{rule})" for kind, rule in rules.items())
+    return re.compile(choices if words else rf"(?=[-/'\"`\[$;\\])(?:{choices})", re.DOTALL)
+
+
+def scan(text: str, dialect: str, start: int = 0, *, words: bool = False) -> Iterator[Token]:
+    """The tokens from `start` on. Plain words and symbols are left out unless asked for, which is much faster."""
+    search = _pattern(dialect, words).search
+    while match := search(text, start):
+        kind, begin, start = match.lastgroup or "", match.start(), match.end()
+        if kind == "nested_comment":
+            kind, start = "comment", _end_of_comment(text, begin)
+        elif kind == "unclosed":
+            raise SqlError(f"the {match[0]} that opens here is never closed. Close it.", begin)
+        yield Token(kind, text[begin:start], begin)
+
+
+def words(text: str, dialect: str) -> Iterator[Token]:
+    """Every token but the comments."""
+    return (token for token in scan(text, dialect, words=True) if token.kind != "comment")
+
+
+def _end_of_comment(text: str, start: int) -> int:
+    depth = 0
+    for mark in _COMMENT_MARKS.finditer(text, start):
+        depth += 1 if mark[0] == "/*" else -1
+        if not depth:
+            return mark.end()
+    raise SqlError("the /* that opens here is never closed. Comments nest in this database: each /* needs a */.", start)
