@@ -1,0 +1,438 @@
+"""One run of a tree.
+
+Events only join the agenda; `decide` works it off. So a stop is seen before the failures that came with it, and a
+long line of skipped steps costs no recursion.
+"""
+
+from collections import deque
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+from heapq import heapify, heappop, heappush
+from itertools import count
+
+from msgspec import Struct
+
+from loadplan.engine import binding, containers
+from loadplan.engine.nodes import Failure, Family, Node, Timer, grow
+from loadplan.engine.restart import Resumption
+from loadplan.engine.slots import Claims, Slots, measure_chains
+from loadplan.model.states import (
+    BRANCH_NOT_TAKEN,
+    CANCELLED,
+    FAILED,
+    OK,
+    STOPPED,
+    SUCCEEDED,
+    Outcome,
+    Status,
+    StepState,
+)
+from loadplan.model.tree import Scope, Step, Tree
+from loadplan.model.values import Values, format_duration
+
+
+class Start(Struct, frozen=True):
+    """Take a slot: to refresh one variable, or else to run the leaf's session."""
+
+    node: Node
+    values: Values
+    refresh: str | None
+
+
+class Cancel(Struct, frozen=True):
+    node: Node
+    immediate: bool
+
+
+class Decisions(Struct):
+    """`changed` must be durable before anything in `starts` begins."""
+
+    changed: dict[Node, None] = {}
+    starts: list[Start] = []
+    cancels: list[Cancel] = []
+    timers: list[Timer] = []
+
+
+class Setup(Struct):
+    """What a run starts from, besides its tree."""
+
+    values: Values
+    given: Collection[str] = ()  # variables that --var set, which beats refresh
+    slots: int = 8
+    claims: Callable[[Step, str | None], Claims] = lambda step, refresh: ()
+    durations: Mapping[str, float] = {}
+    switches: Mapping[str, bool] = {}  # operators' overrides of `enabled`
+
+
+class Engine:
+    def __init__(self, tree: Tree, setup: Setup) -> None:
+        self.tree, self.setup = tree, setup
+        self.nodes: list[Node] = []
+        self.root = grow(tree.root, None, self.nodes)
+        self.ended = False
+        self.stopped = False
+        self._slots = Slots(setup.slots)
+        self._agenda: deque[Callable[[], None]] = deque([self._begin])
+        self._decisions = Decisions()
+        self._absorbed: dict[Node, str] = {}
+        self._names = {node.name for node in self.nodes} if tree.handlers else set()
+        self._repeats: dict[str, count[int]] = {}
+        self._now = 0.0
+
+    def resume(self, earlier: Mapping[str, StepState], resumption: Resumption) -> None:
+        """Before the first `decide`: take over from an earlier run."""
+        for node in self.nodes:
+            node.state = earlier[node.name]
+        resumption.apply(self.root)
+
+    # Events
+
+    def session_ended(self, node: Node, outcome: Outcome) -> None:
+        self._agenda.append(partial(self._session_ended, node, outcome))
+
+    def refresh_ended(self, node: Node, outcome: Outcome, value: str | None = None) -> None:
+        self._agenda.append(partial(self._refresh_ended, node, outcome, value))
+
+    def timer_fired(self, timer: Timer) -> None:
+        self._agenda.append(partial(self._timer_fired, timer))
+
+    def session_waits(self, node: Node, reason: str | None) -> None:
+        if node.phase == "working":
+            self._mark(node, "running", reason or node.why)
+
+    def stop(self, *, immediate: bool) -> None:
+        self.stopped = True
+        self._agenda.appendleft(partial(self._halt, self.root, STOPPED, immediate))
+
+    def decide(self, now: float) -> Decisions:
+        self._now = now
+        while self._agenda:
+            self._agenda.popleft()()
+        for node in self._slots.grant():
+            self._start(node)
+        decisions, self._decisions = self._decisions, Decisions()
+        for node in decisions.changed:
+            if node.phase == "queued":
+                node.state.reason = self._slots.reason(node)
+        return decisions
+
+    # Into a step
+
+    def _begin(self) -> None:
+        if self.setup.durations:
+            measure_chains(self.root, self.setup.durations)
+        self._enter(self.root)
+
+    def _enter(self, node: Node) -> None:
+        step, parent = node.step, node.parent
+        node.failure, node.halted, node.timed_out, node.deadline = None, None, False, None
+        if node.state.status in SUCCEEDED:
+            self._absorbed.update((each, each.state.absorbed) for each in node.walk() if each.state.absorbed)
+        elif self.stopped or (parent and (parent.halted or (parent.family and parent.family.closed))):
+            self._leave_out(node, "not_run", self._why_not_run(parent))
+        elif not self.is_enabled(step):
+            self._leave_out(node, "skipped", "switched off by an operator" if step.enabled else "switched off")
+        elif node.blocked_by:
+            self._leave_out(node, "blocked", f"needs {node.blocked_by}, which failed")
+        elif step.only_if_clean and self._absorbed:
+            other, how = next(iter(self._absorbed.items()))
+            node.state.start, node.state.attempt = self._now, step.attempts  # a retry would find the same
+            self._fail(node, Failure(FAILED, f"not run: only_if is clean, and {other.name} was {how}", node.name))
+            return
+        else:
+            if not step.is_leaf:
+                self._start_clock(node)
+            self._attempt(node)
+            return
+        self._left(node)
+
+    def is_enabled(self, step: Step) -> bool:
+        return self.setup.switches.get(step.name, step.enabled)
+
+    def _start_clock(self, node: Node) -> None:
+        if node.state.start is None:
+            node.state.start = self._now
+        if node.step.timeout is not None and not node.deadline:
+            node.deadline = self._set_timer(node, node.step.timeout)
+
+    def _attempt(self, node: Node) -> None:
+        node.state.attempt += 1
+        self._bind(node)
+
+    def _bind(self, node: Node) -> None:
+        parent = node.parent
+        inherited = parent.values or {} if parent else self.setup.values
+        if parent and node is parent.handler and parent.failure:
+            inherited = {**inherited, "error_step": parent.failure.origin, "error_message": parent.failure.message}
+        try:
+            binding.bind(node, inherited, self._scope(node), self.setup.given)
+        except ValueError as error:
+            self._fail(node, Failure(FAILED, f"{node.step.place}: {error}", node.name))
+        else:
+            self._proceed(node)
+
+    def _proceed(self, node: Node) -> None:
+        if node.to_refresh or node.step.is_leaf:
+            node.phase = "queued"
+            node.state.queued = node.state.queued or self._now
+            self._slots.request(node, self.setup.claims(node.step, node.next_refresh))
+            self._mark(node, "queued")
+        else:
+            self._open(node)
+
+    def _start(self, node: Node) -> None:
+        node.phase = "working"
+        self._start_clock(node)
+        self._mark(node, "running", node.why)
+        self._decisions.starts.append(Start(node, binding.visible(node, self._scope(node)), node.next_refresh))
+
+    def _refresh_ended(self, node: Node, outcome: Outcome, value: str | None) -> None:
+        self._slots.release(node)
+        if node.halted or node.timed_out:
+            self._fail(node, containers.interruption(node))
+        elif outcome.return_code != OK:
+            self._fail(node, Failure(FAILED, outcome.error or "", node.name))
+        else:
+            name, node.to_refresh = node.to_refresh[0], node.to_refresh[1:]
+            binding.keep(node, name, value, self._scope(node))
+            if name != "load_timestamp":
+                self._proceed(node)
+                return
+            if "load_date" not in self.setup.given:
+                binding.keep(node, "load_date", value and value[:10], self._scope(node))
+            self._bind(node)
+
+    def _session_ended(self, node: Node, outcome: Outcome) -> None:
+        self._slots.release(node)
+        node.state.counts, node.state.progress = outcome.counts, outcome.progress
+        # Work that committed is done, even if a cancel was on its way: calling it failed would repeat it.
+        if outcome.return_code == OK:
+            self._end(node, "done", node.why)
+        elif outcome.return_code == CANCELLED:
+            self._fail(node, containers.interruption(node))
+        else:
+            self._fail(node, Failure(outcome.return_code, outcome.error or "", node.name))
+
+    # Containers
+
+    def _open(self, node: Node) -> None:
+        children, reason = node.children, node.why
+        if node.step.kind == "case":
+            try:
+                children, reason = self._choose(node)
+            except ValueError as error:
+                self._fail(node, Failure(FAILED, f"{node.step.place}: {error}", node.name))
+                return
+        for child in children:
+            child.waiting_on, child.blocked_by = child.predecessors, None
+        ready = [(child.rank, child) for child in children if not child.predecessors]
+        heapify(ready)
+        node.phase, node.why = "children", reason
+        node.family = Family(ready)
+        self._mark(node, "running", reason)
+        self._advance(node, node.family)
+
+    def _choose(self, node: Node) -> tuple[tuple[Node, ...], str]:
+        scope, enabled = self._scope(node), [branch for branch in node.children if self.is_enabled(branch.step)]
+        found = binding.describe(node, scope)
+        if node.state.branch is None:
+            node.state.branch = binding.first_match(node, enabled, scope)
+            for branch in node.children:
+                if branch.name != node.state.branch:
+                    self._leave_out(branch, "skipped", f"{BRANCH_NOT_TAKEN}: {found}")
+        chosen = tuple(branch for branch in node.children if branch.name == node.state.branch)
+        return chosen, f"{found}: {f'takes {chosen[0].name}' if chosen else 'no branch matches'}"
+
+    def _advance(self, node: Node, family: Family) -> None:
+        limit = node.step.max_parallel or len(node.children)
+        while family.ready and not family.closed and family.open < limit:
+            family.open += 1
+            self._agenda.append(partial(self._enter, heappop(family.ready)[1]))
+        if not family.open:
+            self._close(node, family)
+
+    def _left(self, node: Node) -> None:
+        """The step has ended, or was passed: tell its parent."""
+        parent = node.parent
+        if not parent:
+            self.ended = True
+        elif node is parent.handler:
+            self._handler_ended(parent, node)
+        elif family := parent.family:
+            family.open -= 1
+            if node.failure:
+                self._child_failed(parent, family, node)
+            # A step that is switched off keeps its place in the order, and hands on a failure before it.
+            cause = (
+                node.name if node.failure else node.blocked_by if node.state.status in ("blocked", "skipped") else None
+            )
+            for follower, blocks in node.followers:
+                follower.blocked_by = follower.blocked_by or (cause if blocks else None)
+                follower.waiting_on -= 1
+                if not follower.waiting_on:
+                    heappush(family.ready, (follower.rank, follower))
+            self._advance(parent, family)
+
+    def _child_failed(self, node: Node, family: Family, child: Node) -> None:
+        family.failed.append(child)
+        if not containers.over_limit(node, family):
+            self._absorb(child, "tolerated")
+        elif node.step.kind not in ("parallel", "graph"):
+            family.closed = True
+        elif node.step.kind == "parallel" and node.step.restart == "all_children" and not family.closed:
+            family.closed = True
+            for sibling in node.children:
+                self._halt(sibling, CANCELLED, immediate=True, spare_handlers=True)
+
+    def _close(self, node: Node, family: Family) -> None:
+        if failure := containers.failure_of(node, family):
+            self._fail(node, failure)
+            return
+        for child in family.failed:
+            child.state.absorbed = "tolerated"
+            self._decisions.changed[child] = None
+        if family.failed:
+            self._end(node, "warning", containers.tolerance(node, family))
+        elif any(child.state.status == "warning" for child in node.children) or self._still_holds_failure(node):
+            self._end(node, "warning")
+        else:
+            self._end(node, "done", node.why if node.step.kind == "case" else None)
+
+    def _still_holds_failure(self, node: Node) -> bool:
+        carried = (child for child in node.children if child.state.status == "done_previously")
+        return any(each.state.absorbed == "tolerated" for child in carried for each in child.walk())
+
+    def _why_not_run(self, node: Node | None) -> str:
+        if self.stopped or not node:
+            return "the run was stopped"
+        if node.family and node.family.failed and not node.timed_out and not node.halted:
+            return f"{node.family.failed[0].name} failed"
+        return f"{node.name} {'timed out' if node.timed_out else 'was cancelled' if node.halted else 'failed'}"
+
+    def _leave_out(self, top: Node, status: Status, reason: str) -> None:
+        for node in top.walk():
+            if node.state.status in ("waiting", "queued"):
+                self._mark(node, status, reason)
+
+    # Failures
+
+    def _fail(self, node: Node, failure: Failure) -> None:
+        step, state = node.step, node.state
+        for child in node.children:
+            if child.state.status == "waiting":
+                self._leave_out(child, "not_run", self._why_not_run(node))
+        node.failure, node.family, state.return_code = failure, None, failure.return_code
+        state.error = failure.message if failure.origin == node.name else f"{failure.origin}: {failure.message}"
+        if node.halted:
+            self._end(node, "error")
+        elif state.attempt < step.attempts and not node.timed_out and not failure.is_unknown:
+            node.phase, node.pause = "delay", self._set_timer(node, step.delay)
+            pause = f" in {format_duration(step.delay)}" if step.delay else ""
+            self._mark(node, "waiting", f"attempt {state.attempt} of {step.attempts} failed; tries again{pause}")
+        elif step.exception and not node.in_handler:
+            node.phase, node.deadline = "handler", None
+            node.handler = self._invoke(step.exception, node)
+            self._mark(node, "running", f"failed; its handler {node.handler.name} runs")
+            self._agenda.append(partial(self._enter, node.handler))
+        else:
+            self._give_up(node)
+
+    def _retry(self, node: Node) -> None:
+        earlier = node.state
+        earlier.status = "error"
+        Resumption("retry", f"attempt {earlier.attempt}").apply(node)
+        node.state.attempt, node.state.queued, node.state.start = earlier.attempt, earlier.queued, earlier.start
+        node.failure = None
+        for each in node.walk():
+            self._absorbed.pop(each, None)
+            self._decisions.changed[each] = None
+        self._attempt(node)
+
+    def _invoke(self, handler: str, owner: Node) -> Node:
+        first = len(self.nodes)
+        top = grow(self.tree.handlers[handler], owner, self.nodes, in_handler=True)
+        for node in (*self.nodes[first + 1 :], top):
+            while node.name in self._names:
+                node.name = f"{node.step.name}#{next(self._repeats.setdefault(node.step.name, count(2)))}"
+            self._names.add(node.name)
+        self._decisions.changed.update(dict.fromkeys(self.nodes[first:]))
+        return top
+
+    def _handler_ended(self, node: Node, handler: Node) -> None:
+        node.handler = None
+        if handler.state.status in SUCCEEDED:
+            self._give_up(node)
+        else:
+            self._end(node, "error", f"its handler {handler.name} did not succeed")
+
+    def _give_up(self, node: Node) -> None:
+        if node.step.ignore_error and not node.halted and node.failure and not node.failure.is_unknown:
+            node.failure, node.state.absorbed = None, "ignored"
+            self._absorb(node, "ignored")
+            self._end(node, "warning", "its failure was ignored")
+        else:
+            self._end(node, "error")
+
+    def _absorb(self, node: Node, how: str) -> None:
+        if not node.in_handler:
+            self._absorbed[node] = how
+
+    # Timeouts and stops
+
+    def _set_timer(self, node: Node, seconds: float) -> Timer:
+        self._decisions.timers.append(timer := Timer(node, seconds))
+        return timer
+
+    def _timer_fired(self, timer: Timer) -> None:
+        node = timer.node
+        if timer is node.pause and node.phase == "delay":
+            self._retry(node)
+        elif timer is node.deadline and not node.halted:
+            node.timed_out = True
+            self._wind_up(node, CANCELLED, immediate=True, spare_handlers=False)
+
+    def _halt(self, node: Node, code: str, immediate: bool, spare_handlers: bool = False) -> None:
+        if node.phase != "idle" and not (spare_handlers and node.phase == "handler"):
+            node.halted = node.halted or code
+            self._wind_up(node, code, immediate, spare_handlers)
+
+    def _wind_up(self, node: Node, code: str, immediate: bool, spare_handlers: bool) -> None:
+        if node.phase == "working":
+            self._decisions.cancels.append(Cancel(node, immediate))
+        elif node.phase == "handler" and node.handler:
+            self._halt(node.handler, code, immediate)
+        elif node.phase == "children" and node.family:
+            node.family.closed = True
+            for child in node.children:
+                self._halt(child, code, immediate, spare_handlers)
+        elif node.phase in ("queued", "delay"):
+            if node.phase == "queued":
+                self._slots.withdraw(node)
+            node.phase = "ending"
+            self._agenda.append(partial(self._end_unstarted, node))
+
+    def _end_unstarted(self, node: Node) -> None:
+        """It was waiting for a slot or for its next attempt."""
+        if node.state.start is None:
+            node.phase = "idle"
+            self._leave_out(node, "not_run", self._why_not_run(node.parent))
+            self._left(node)
+        else:
+            self._fail(node, node.failure if node.failure and not node.timed_out else containers.interruption(node))
+
+    # Bookkeeping
+
+    def _end(self, node: Node, status: Status, reason: str | None = None) -> None:
+        node.phase, node.family, node.deadline, node.pause = "idle", None, None, None
+        node.state.end = self._now
+        node.state.return_code = node.state.return_code or OK
+        self._mark(node, status, reason)
+        self._agenda.append(partial(self._left, node))
+
+    def _mark(self, node: Node, status: Status, reason: str | None = None) -> None:
+        node.state.status, node.state.reason = status, reason
+        self._decisions.changed.pop(node, None)  # so that it is reported after the changes that led to it
+        self._decisions.changed[node] = None
+
+    def _scope(self, node: Node) -> Scope:
+        return self.tree.scopes[node.step.scope]

@@ -1,0 +1,111 @@
+"""What a new attempt does with the steps of an earlier one. A restart and a retry both start here."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from loadplan.engine.nodes import Node
+from loadplan.model.errors import plural
+from loadplan.model.states import CANCELLED, LOST, STOPPED, SUCCEEDED, TIMEOUT, UNKNOWN_OUTCOME, StepState
+
+Mode = Literal["default", "failed_only", "repeat", "retry"]
+
+_HOW_IT_ENDED = {
+    STOPPED: "was stopped",
+    CANCELLED: "was cancelled",
+    TIMEOUT: "timed out",
+    LOST: "was lost with its runner",
+    UNKNOWN_OUTCOME: "may or may not have taken effect",
+}
+
+
+class Resumption:
+    """Rewrites the states below a step into those that the new attempt starts from."""
+
+    def __init__(self, mode: Mode, earlier: str, marks: Mapping[str, str] | None = None) -> None:
+        self.mode = mode
+        self.earlier = earlier  # such as "run 2"
+        self.marks = marks or {}  # step to who marked it
+        self.undecided: list[Node] = []  # partly committed scripts that a person must choose for
+        self._tolerating: set[Node] = set()
+
+    def apply(self, top: Node) -> None:
+        self._top = top
+        if self.mode == "failed_only":
+            self._tolerating = tolerating(top, self.marks)
+        self._visit(top, None)
+
+    def _visit(self, node: Node, afresh_for: Node | None) -> None:
+        state = node.state
+        if node.name in self.marks or state.absorbed == "marked done":
+            self._carry(node)
+            return
+        if afresh_for:
+            node.state = StepState(reason=f"{afresh_for.name} restarts all its children")
+        elif state.status in SUCCEEDED and node not in self._tolerating:
+            self._carry(node)
+            return
+        elif node.step.is_leaf:
+            node.state = self._reopen_leaf(node)
+        else:
+            node.state = StepState(reason=self._reason(state), values=state.values, branch=state.branch)
+            if node.step.restart == "all_children" and state.status == "error" and self.mode != "failed_only":
+                afresh_for = node
+        node.why = node.state.reason
+        for child in node.children:
+            not_taken = node.state.branch not in (None, child.name)
+            self._carry(child) if not_taken else self._visit(child, afresh_for)
+
+    def _reopen_leaf(self, node: Node) -> StepState:
+        state, stated = node.state, node.step.restart
+        reason, progress = self._reason(state), state.progress
+        if not progress:
+            resumes = stated in ("failed_step", "failed_task") and self.mode != "repeat"
+            return StepState(reason=reason, values=state.values if resumes else None)
+        if self.mode == "default" and stated is None and progress.changed_rows:
+            self.undecided.append(node)
+        committed = plural(progress.statements, "committed statement")
+        retried = self.mode == "retry" and (stated is None or node is self._top)
+        if (
+            retried
+            or self.mode == "failed_only"
+            or (stated in ("failed_step", "failed_task") and self.mode != "repeat")
+        ):
+            reason = f"{reason}; resumes after its {committed}"
+            return StepState(reason=reason, values=state.values, progress=progress, counts=progress.counts)
+        return StepState(reason=f"{reason}; starts over, repeating its {committed}")
+
+    def _reason(self, state: StepState) -> str:
+        if state.status == "error":
+            return f"{_HOW_IT_ENDED.get(state.return_code or '', 'failed')} in {self.earlier}"
+        if state.status in SUCCEEDED:
+            return f"holds a failure that was tolerated in {self.earlier}"
+        return f"{'was blocked' if state.status == 'blocked' else 'did not run'} in {self.earlier}"
+
+    def _carry(self, top: Node) -> None:
+        """Nothing here runs again. The states keep their sessions, counts and times."""
+        if self.mode == "retry":
+            return
+        for node in top.walk():
+            state = node.state
+            if node.name in self.marks:
+                for inner in node.walk():
+                    if inner.state.status not in SUCCEEDED:
+                        inner.state.status, inner.state.absorbed = "done_previously", None
+                        inner.state.reason = f"{node.name} was marked done by {self.marks[node.name]}"
+                state.reason, state.absorbed = f"marked done by {self.marks[node.name]}", "marked done"
+            elif state.status in ("done", "warning"):
+                state.status = "done_previously"
+                state.reason = (
+                    f"its failure was ignored in {self.earlier}" if state.absorbed else f"done in {self.earlier}"
+                )
+
+
+def tolerating(top: Node, marks: Mapping[str, str]) -> set[Node]:
+    """The steps that succeeded although they hold a tolerated failure. Ignored failures count as settled."""
+    found: set[Node] = set()
+    for node in top.walk():
+        if node.state.absorbed == "tolerated":
+            line = [node, *node.ancestors()]
+            if not any(each.state.absorbed == "ignored" or each.name in marks for each in line):
+                found.update(line)
+    return found
