@@ -1,0 +1,159 @@
+-- Times are seconds since 1970, UTC. The views in views.sql are the interface for users; these tables are not.
+
+-- Frozen trees and the code that sessions ran, each stored once.
+create table lp_texts (
+    digest text primary key,
+    body text not null
+);
+
+create table lp_instances (
+    id {serial},
+    global_id text not null unique,
+    project text not null,
+    plan text not null,
+    context text,
+    arguments text not null,  -- JSON; instances with equal plan, context and arguments do the same work
+    startup_values text not null,  -- JSON, without secrets
+    tree text not null references lp_texts,
+    admitted {bool} not null default false,  -- a run of it has got past the concurrency and unfinished-work rules
+    load_timestamp text,
+    load_date text
+);
+create index lp_instances_of_plan on lp_instances (project, plan, id);
+
+create table lp_runs (
+    id {serial},
+    instance_id {bigint} not null references lp_instances on delete cascade,
+    number integer not null check (number >= 1),
+    status text not null check (status in ('waiting', 'running', 'done', 'warning', 'error')),
+    owner text not null,  -- a random token; only the process that holds it may write to the run
+    agent text not null,
+    pid integer not null,
+    started_by text not null,
+    slots integer not null,
+    log_level integer not null,
+    started_at {time} not null,
+    ended_at {time},
+    reason text,
+    return_code text,
+    error text,
+    stop text check (stop in ('normal', 'immediate')),
+    stopped_by text,
+    unique (instance_id, number),
+    check ((ended_at is null) = (status in ('waiting', 'running')))
+);
+-- However many people restart an instance at once, it has one live run.
+create unique index lp_one_live_run on lp_runs (instance_id) where ended_at is null;
+
+-- What a live run holds, or waits for, under the concurrency rule.
+create table lp_locks (
+    run_id {bigint} not null references lp_runs on delete cascade,
+    name text not null,
+    primary key (run_id, name)
+) {compact};
+
+create table lp_steps (
+    run_id {bigint} not null references lp_runs on delete cascade,
+    position integer not null,
+    name text not null,
+    kind text not null,
+    parent text,
+    in_handler {bool} not null,
+    -- Spelled with OR, which SQLite checks several times faster than a long IN list.
+    status text not null check (
+        status = 'waiting' or status = 'queued' or status = 'running' or status = 'done' or status = 'warning'
+        or status = 'error' or status = 'done_previously' or status = 'skipped' or status = 'blocked'
+        or status = 'not_run'
+    ),
+    reason text,
+    return_code text,
+    error text,
+    attempt integer not null,
+    session_id {bigint},  -- its latest session, which may belong to an earlier run
+    queued_at {time},
+    started_at {time},
+    ended_at {time},
+    memory text,  -- JSON: the values, branch and progress that a restart needs
+    row_count {bigint},
+    inserts {bigint},
+    updates {bigint},
+    deletes {bigint},
+    errors {bigint},
+    primary key (run_id, position)
+) {compact};
+
+create table lp_sessions (
+    id {serial},
+    run_id {bigint} not null references lp_runs on delete cascade,
+    position integer not null,
+    attempt integer not null,
+    place text not null,
+    code text not null references lp_texts,
+    connection text,
+    keywords text,
+    started_at {time} not null,
+    checkpoint text,  -- JSON, while it runs
+    ended_at {time},
+    return_code text,
+    error text,
+    row_count {bigint},
+    inserts {bigint},
+    updates {bigint},
+    deletes {bigint},
+    errors {bigint},
+    check ((ended_at is null) = (return_code is null))
+);
+create index lp_sessions_of_step on lp_sessions (run_id, position);
+
+create table lp_tasks (
+    session_id {bigint} not null references lp_sessions on delete cascade,
+    number integer not null,
+    place text not null,
+    code text not null,
+    started_at {time} not null,
+    ended_at {time},
+    status text not null check (status = 'done' or status = 'running' or status = 'error' or status = 'rolled_back'),
+    error text,
+    row_count {bigint},
+    inserts {bigint},
+    updates {bigint},
+    deletes {bigint},
+    errors {bigint},
+    primary key (session_id, number)
+);
+
+create table lp_output (
+    id {serial},
+    session_id {bigint} not null references lp_sessions on delete cascade,
+    text text not null
+);
+create index lp_output_of_session on lp_output (session_id, id);
+
+create table lp_marks (
+    instance_id {bigint} not null references lp_instances on delete cascade,
+    step text not null,
+    marked_by text not null,
+    marked_at {time} not null,
+    primary key (instance_id, step)
+);
+
+-- Operators' overrides of `enabled`. The step root_step stands for the whole plan.
+create table lp_switches (
+    project text not null,
+    plan text not null,
+    step text not null,
+    enabled {bool} not null,
+    switched_by text not null,
+    primary key (project, plan, step)
+);
+
+create table lp_audit (
+    id {serial},
+    acted_at {time} not null,
+    actor text not null,
+    action text not null,
+    project text not null,
+    plan text not null,
+    instance_id {bigint},
+    step text
+);

@@ -1,0 +1,69 @@
+"""The repository in a SQLite file."""
+
+import fcntl
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from loadplan.model.errors import InvalidError
+from loadplan.repository.store import RepositoryError, Store
+
+
+class SqliteStore(Store):
+    begin_write = "BEGIN IMMEDIATE"
+    spellings = {
+        "serial": "integer primary key autoincrement",
+        "bigint": "integer",
+        "bool": "integer",
+        "time": "real",
+        "compact": "without rowid",
+        "for_update": "",
+        "utc": "strftime('%Y-%m-%d %H:%M:%f', {}, 'unixepoch')",
+    }
+
+    def __init__(self, path: Path | None) -> None:
+        """With no path it is empty and in memory, so that reading creates no file."""
+        super().__init__()
+        self.location = str(path)
+        with self.translating():
+            self.driver = sqlite3.connect(path or ":memory:", timeout=60, isolation_level=None)
+            # FULL: a step's end must survive a power cut before its successor starts.
+            self.driver.executescript("pragma synchronous = full; pragma foreign_keys = on")
+            if path:
+                self.owners = Path(f"{path.resolve()}-owners")
+                self._use_wal()
+        self.migrate()
+
+    def _use_wal(self) -> None:
+        if self.driver.execute("pragma journal_mode").fetchone() != ("wal",):
+            # SQLite does not wait for this lock, so two first runs at once would collide.
+            self.owners.mkdir(exist_ok=True)
+            with (self.owners / "setup").open("w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                self.driver.execute("pragma journal_mode = wal")
+
+    @contextmanager
+    def translating(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            raise RepositoryError(f"cannot use the repository {self.location}: {error}") from None
+
+    def format(self) -> int:
+        with self.translating():
+            if not self.driver.execute("select 1 from sqlite_master where name = 'lp_format'").fetchall():
+                return 0
+            return int(self.driver.execute("select version from lp_format").fetchall()[0][0])
+
+    def query(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+        reading = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
+        self.driver.set_authorizer(lambda action, *_: sqlite3.SQLITE_OK if action in reading else sqlite3.SQLITE_DENY)
+        try:
+            cursor = self.driver.execute(sql)
+            return [column[0] for column in cursor.description or ()], cursor.fetchall()
+        except sqlite3.Error as error:
+            raise InvalidError(str(error).replace("not authorized", "the repository can only be read")) from None
+        finally:
+            self.driver.set_authorizer(None)

@@ -1,0 +1,174 @@
+-- Every statement, by name. They are portable; those that run for each step take their parameters by position.
+
+-- name: add_text
+insert into lp_texts values (:digest, :body) on conflict do nothing
+
+-- name: text
+select body from lp_texts where digest = :digest
+
+-- name: add_instance
+insert into lp_instances (global_id, project, plan, context, arguments, startup_values, tree)
+values (:global_id, :project, :plan, :context, :arguments, :values, :tree)
+returning id
+
+-- name: instance
+select id, global_id, project, plan, context, arguments, startup_values, tree, admitted, load_timestamp, load_date
+from lp_instances where id = :id
+
+-- name: latest_instance
+select max(id) from lp_instances where project = :project and plan = coalesce(:plan, plan)
+
+-- name: latest_admitted_like
+select id from lp_instances
+where project = :project and plan = :plan and coalesce(context, '') = :context and arguments = :arguments and admitted
+order by id desc limit 1
+
+-- name: plans
+select distinct plan from lp_instances where project = :project
+
+-- name: save_clock
+update lp_instances set load_timestamp = :load_timestamp, load_date = :load_date where id = :id
+
+-- name: add_run
+insert into lp_runs (instance_id, number, status, owner, agent, pid, started_by, slots, log_level, started_at)
+values (:instance_id, :number, 'waiting', :owner, :agent, :pid, :started_by, :slots, :log_level, :start)
+returning id
+
+-- name: run
+select * from lp_runs where instance_id = :instance_id and number = coalesce(:number, number)
+order by number desc limit 1
+
+-- name: live_runs
+select * from lp_runs where ended_at is null
+
+-- name: recent_runs
+select i.plan, i.context, r.* from lp_runs r join lp_instances i on i.id = r.instance_id
+where i.project = :project and i.plan = coalesce(:plan, i.plan)
+order by r.id desc limit :limit
+
+-- name: stop_of_run_if_owner
+select coalesce(stop, '') from lp_runs where id = ? and owner = ? and ended_at is null {for_update}
+
+-- name: request_stop_if_live
+update lp_runs
+set stop = case when stop = 'immediate' then stop else :stop end, stopped_by = coalesce(stopped_by, :actor)
+where id = :id and ended_at is null
+
+-- name: explain_run
+update lp_runs set reason = :reason where id = :id
+
+-- name: admit_run
+update lp_runs set status = 'running', reason = null where id = :id
+
+-- name: admit_instance
+update lp_instances set admitted = true where id = :id
+
+-- name: end_run
+update lp_runs set status = :status, return_code = :return_code, error = :error, ended_at = :end, reason = null
+where id = :id
+
+-- name: add_lock
+insert into lp_locks values (?, ?)
+
+-- name: drop_locks
+delete from lp_locks where run_id = :id
+
+-- name: rival
+select theirs.name, i.plan, i.id
+from lp_runs r
+join lp_instances i on i.id = r.instance_id
+join lp_locks theirs on theirs.run_id = r.id
+join lp_locks ours on ours.run_id = :id and ours.name = theirs.name
+where r.ended_at is null and r.id <> :id and (r.status = 'running' or r.id < :id) and coalesce(i.context, '') = :context
+order by r.id, theirs.name limit 1
+
+-- name: add_step
+insert into lp_steps (
+    status, reason, return_code, error, attempt, session_id, queued_at, started_at, ended_at, memory,
+    row_count, inserts, updates, deletes, errors, run_id, position, name, kind, parent, in_handler
+) values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+
+-- name: save_step
+update lp_steps set status = ?, reason = ?, return_code = ?, error = ?, attempt = ?, session_id = ?,
+    queued_at = ?, started_at = ?, ended_at = ?, memory = ?,
+    row_count = ?, inserts = ?, updates = ?, deletes = ?, errors = ?
+where run_id = ? and position = ?
+
+-- name: steps
+select position, name, kind, parent, in_handler, status, reason, return_code, error, attempt, session_id,
+    queued_at, started_at, ended_at, memory, row_count, inserts, updates, deletes, errors
+from lp_steps where run_id = :id order by position
+
+-- name: recent_sessions_done
+select s.name, e.ended_at - e.started_at, e.row_count
+from lp_sessions e
+join lp_steps s on s.run_id = e.run_id and s.position = e.position
+where e.return_code = '0' and e.run_id in (
+    select r.id from lp_runs r where r.instance_id in (
+        select id from lp_instances
+        where project = :project and plan = :plan and coalesce(context, '') = :context and id < :before and admitted
+        order by id desc limit :instances
+    )
+)
+
+-- name: open_session
+insert into lp_sessions (run_id, position, attempt, place, code, connection, keywords, started_at, checkpoint)
+values (?, ?, ?, ?, ?, ?, ?, ?, ?)
+returning id
+
+-- name: save_checkpoint
+update lp_sessions set checkpoint = ? where id = ?
+
+-- name: end_session
+update lp_sessions set checkpoint = null, ended_at = ?, return_code = ?, error = ?,
+    row_count = ?, inserts = ?, updates = ?, deletes = ?, errors = ?
+where id = ?
+
+-- name: sessions
+select e.id, r.number, e.position, s.name, e.attempt, e.place, e.code, e.connection, e.keywords, e.started_at,
+    e.checkpoint, e.ended_at, e.return_code, e.error, e.row_count, e.inserts, e.updates, e.deletes, e.errors
+from lp_runs r
+join lp_sessions e on e.run_id = r.id
+join lp_steps s on s.run_id = e.run_id and s.position = e.position
+where r.instance_id = :instance_id and r.number = coalesce(:number, r.number) and e.id > :after
+order by e.id
+
+-- name: save_task
+insert into lp_tasks values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+on conflict (session_id, number) do update set
+    started_at = excluded.started_at, ended_at = excluded.ended_at, status = excluded.status, error = excluded.error,
+    row_count = excluded.row_count, inserts = excluded.inserts, updates = excluded.updates,
+    deletes = excluded.deletes, errors = excluded.errors
+
+-- name: end_running_tasks
+update lp_tasks set status = 'error', error = :error, ended_at = :end where session_id = :id and status = 'running'
+
+-- name: tasks
+select number, place, code, started_at, ended_at, status, error, row_count, inserts, updates, deletes, errors
+from lp_tasks where session_id = :id order by number
+
+-- name: add_output
+insert into lp_output (session_id, text) values (?, ?)
+
+-- name: output
+select text from lp_output where session_id = :id order by id
+
+-- name: add_mark
+insert into lp_marks values (:instance_id, :step, :actor, :at) on conflict do nothing
+
+-- name: marks
+select step, marked_by, marked_at from lp_marks where instance_id = :instance_id
+
+-- name: set_switch
+insert into lp_switches values (:project, :plan, :step, :enabled, :actor)
+on conflict (project, plan, step) do update set enabled = excluded.enabled, switched_by = excluded.switched_by
+
+-- name: drop_switch
+delete from lp_switches where project = :project and plan = :plan and step = :step
+
+-- name: switches
+select step, enabled, switched_by from lp_switches where project = :project and plan = :plan
+
+-- name: audit
+insert into lp_audit (acted_at, actor, action, project, plan, instance_id, step)
+values (:at, :actor, :action, :project, :plan, :instance_id, :step)

@@ -1,0 +1,107 @@
+"""The database under the repository: transactions, named statements and migrations."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+from loadplan.model.errors import LoadplanError, RefusedError
+from loadplan.model.tree import LEAF_KINDS
+
+Parameters = Mapping[str, Any] | Sequence[Any]
+HERE = Path(__file__).parent
+FORMAT = 1  # the number of the last migration
+
+
+class RepositoryError(LoadplanError):
+    """The repository cannot be read or written."""
+
+
+class Store(ABC):
+    driver: Any
+    location: str  # for messages
+    owners: Path  # the folder of the live runners' lock files
+    spellings: Mapping[str, str]  # of the {words} in our SQL files
+    begin_write: str
+
+    def __init__(self) -> None:
+        _, *named = re.split(
+            r"^-- name: (\w+)\n", self.spell((HERE / "statements.sql").read_text()), flags=re.MULTILINE
+        )
+        self._statements = dict(zip(named[::2], map(self.bind_style, named[1::2]), strict=True))
+        self._depth = 0
+
+    @abstractmethod
+    def translating(self) -> AbstractContextManager[None]:
+        """Turns the driver's errors into RepositoryError."""
+
+    @abstractmethod
+    def format(self) -> int:
+        """0 if nothing is there yet."""
+
+    @abstractmethod
+    def query(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+        """Run a user's statement, which cannot write."""
+
+    def bind_style(self, sql: str) -> str:
+        return sql
+
+    def spell(self, sql: str) -> str:
+        words = {**self.spellings, "is_leaf": f"{{}}.kind in {tuple(sorted(LEAF_KINDS))}"}
+        return re.sub(r"\{(\w+) ?([\w.]*)\}", lambda word: words[word[1]].format(word[2]), sql)
+
+    def rows(self, name: str, parameters: Parameters = ()) -> list[Any]:
+        if self._depth:
+            return list(self.driver.execute(self._statements[name], parameters))
+        with self.translating():
+            return list(self.driver.execute(self._statements[name], parameters))
+
+    def change(self, name: str, parameters: Parameters) -> int:
+        """Inside a transaction. Returns how many rows it changed."""
+        count: int = self.driver.execute(self._statements[name], parameters).rowcount
+        return count
+
+    def change_many(self, name: str, rows: Iterable[Parameters]) -> None:
+        self.driver.cursor().executemany(self._statements[name], rows)
+
+    @contextmanager
+    def transaction(self, *, write: bool = True) -> Iterator[None]:
+        """One inside another is part of it."""
+        if self._depth:
+            yield
+            return
+        with self.translating():
+            self.driver.execute(self.begin_write if write else "BEGIN")
+            self._depth = 1
+            try:
+                yield
+                self.driver.commit()
+            except BaseException:
+                self.driver.rollback()
+                raise
+            finally:
+                self._depth = 0
+
+    def migrate(self) -> None:
+        if self.format() == FORMAT:
+            return
+        with self.transaction():
+            found = self.format()  # another process may have migrated while we waited for the lock
+            if found > FORMAT:
+                message = f"the repository {self.location} has format {found}, and this loadplan knows up to {FORMAT}."
+                raise RefusedError(f"{message} Upgrade loadplan.")
+            views = (HERE / "views.sql").read_text()
+            drops = [f"drop view if exists {view};" for view in reversed(re.findall(r"create view (\w+)", views))]
+            migrations = [(HERE / f"migrations/{number:03}.sql").read_text() for number in range(found + 1, FORMAT + 1)]
+            stamp = "create table if not exists lp_format (version integer not null);\ndelete from lp_format;\n"
+            stamp += f"insert into lp_format values ({FORMAT});"
+            for statement in re.split(
+                r";$", self.spell("\n".join([*drops, *migrations, views, stamp])), flags=re.MULTILINE
+            ):
+                if statement.strip():
+                    self.driver.execute(statement)
+
+    def close(self) -> None:
+        self.driver.close()

@@ -1,0 +1,1 @@
+"""Runs one session: a SQL script, a shell script or a Python function."""

@@ -1,0 +1,51 @@
+"""What a session prints: masked, capped, and handed to the runner in pieces."""
+
+import codecs
+import threading
+
+from loadplan.model.secrets import Secrets
+
+HEAD_CHARACTERS = 1_000_000
+TAIL_CHARACTERS = 100_000
+
+
+class Output:
+    """Keeps the start and the end of long output, where the cause and the error usually are."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._lock = threading.Lock()
+        self._decoder: codecs.IncrementalDecoder | None = None
+        self._held = ""
+        self._pending: list[str] = []
+        self._total = 0
+        self.tail = ""
+
+    def write_bytes(self, data: bytes) -> None:
+        self._decoder = self._decoder or codecs.getincrementaldecoder("utf-8")("replace")
+        self.write(self._decoder.decode(data))
+
+    def write(self, text: str) -> None:
+        with self._lock:
+            text, self._held = self._secrets.mask_stream(self._held + text)
+            self._keep(text)
+
+    def _keep(self, text: str) -> None:
+        if self._total < HEAD_CHARACTERS:
+            self._pending.append(text[: HEAD_CHARACTERS - self._total])
+        self._total += len(text)
+        self.tail = (self.tail + text)[-TAIL_CHARACTERS:]
+
+    def close(self) -> None:
+        if self._held:
+            self._keep(self._secrets.mask(self._held))
+        if (beyond := self._total - HEAD_CHARACTERS) > TAIL_CHARACTERS:
+            self._pending.append(f"\n[output is capped: {beyond - TAIL_CHARACTERS:,} characters left out here]\n")
+        if beyond > 0:
+            self._pending.append(self.tail[-beyond:])
+
+    def take(self) -> str:
+        """What has been written since the last call."""
+        with self._lock:
+            pending, self._pending = self._pending, []
+        return "".join(pending).replace("\0", "\ufffd")

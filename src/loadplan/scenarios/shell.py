@@ -1,0 +1,63 @@
+"""Shell sessions. Variables arrive in the environment; the text is never rewritten."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from loadplan.model.states import CANCELLED, FAILED, Outcome
+from loadplan.scenarios.processes import Child, describe_exit, environment
+from loadplan.scenarios.program import Program
+from loadplan.scenarios.session import Session
+
+STRICT_SHELL = ["bash", "-e", "-o", "pipefail"]
+_LONGEST_ARGUMENT = 30_000  # characters; Linux takes 128 kB
+
+
+def run_shell(program: Program, session: Session) -> Outcome:
+    try:
+        with (
+            _command(program, session) as command,
+            closing(Child(command, session, environment(session.values))) as child,
+        ):
+            try:
+                with session.interruptible(child.end):
+                    code = child.wait(session.output)
+            finally:
+                if session.cancelled:
+                    child.end()
+                    child.process.wait()
+    except OSError as error:
+        return Outcome(FAILED, f"{program.place}: cannot start {error.filename or 'the script'}: {error.strerror}")
+    if session.interrupted:  # whatever its code: a script may catch the signal and exit with 0, half done
+        return Outcome(CANCELLED)
+    if code == 0:
+        return Outcome()
+    return_code, words = describe_exit(code)
+    last = session.output.tail.rstrip().rpartition("\n")[2].strip()[-500:]
+    return Outcome(return_code, f"{program.place}: the script {words}{f': {last}' if last else ''}")
+
+
+@contextmanager
+def _command(program: Program, session: Session) -> Iterator[list[str]]:
+    text, path = program.text, Path(program.path) if program.path else None
+    interpreter = text[2:].partition("\n")[0].strip().split(maxsplit=1) if text.startswith("#!") else STRICT_SHELL
+    if not path and interpreter is STRICT_SHELL and len(text) < _LONGEST_ARGUMENT:
+        yield [*interpreter, "-c", text, str(program.place)]
+    elif path and _holds(path, text):
+        yield [*interpreter, str(path)]
+    else:
+        # What runs must be what was read and recorded, though the file has been edited since, or has Windows
+        # line ends. The copy lies beside it, so that `dirname $0` still works.
+        copy = (path.parent if path else session.host.folder) / f".loadplan-{os.urandom(6).hex()}.sh"
+        copy.write_text(text, "utf-8")
+        try:
+            yield [*interpreter, str(copy)]
+        finally:
+            copy.unlink(missing_ok=True)
+
+
+def _holds(path: Path, text: str) -> bool:
+    with suppress(OSError):
+        return path.read_bytes() == text.encode()
+    return False

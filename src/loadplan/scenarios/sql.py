@@ -1,0 +1,227 @@
+"""SQL sessions: a script's units, one after another, with an exact account of what has committed."""
+
+import re
+import time
+from collections.abc import Mapping
+from contextlib import nullcontext
+from functools import reduce
+from itertools import islice
+from operator import add
+
+from loadplan.databases.base import Client, Database, DatabaseError, Result
+from loadplan.model.errors import Place, plural
+from loadplan.model.states import (
+    CANCELLED,
+    FAILED,
+    NO_ROWS,
+    OK,
+    UNKNOWN_COUNTS,
+    UNKNOWN_OUTCOME,
+    Checkpoint,
+    Outcome,
+    Progress,
+    Task,
+)
+from loadplan.model.values import Value, to_text
+from loadplan.scenarios.copying import client_copy
+from loadplan.scenarios.session import CancelledError, Session
+from loadplan.sql.placeholders import render
+from loadplan.sql.script import Script, Unit
+from loadplan.sql.statements import ROW_CHANGES
+
+ROWS_SHOWN = 20
+CONFLICTS_WITHOUT_RIVAL = 5
+_LEVELS = {**dict.fromkeys(ROW_CHANGES, 2), "define": 3, "read": 4, "maintain": 4}
+
+
+class StatementError(Exception):
+    def __init__(self, place: Place, cause: DatabaseError, unknown: bool = False) -> None:
+        super().__init__(f"{place.down(cause.line)}: {cause}")
+        self.cause, self.unknown = cause, unknown
+
+
+class SqlSession:
+    def __init__(
+        self, script: Script, values: Mapping[str, Value], database: Database, session: Session, keep: int | None
+    ) -> None:
+        self.script, self.values, self.database, self.session = script, values, database, session
+        resume = session.resume
+        self.committed = resume.statements if resume else 0
+        self.changed_rows = resume.changed_rows if resume else False
+        self.counts = resume.counts if resume else NO_ROWS
+        self.progress = resume
+        self.last: Result | None = None
+        self.keep = keep  # rows of each result
+        self._fingerprints = enumerate(script.fingerprints(), 1)
+        self._open: list[Task] = []  # done, but not yet committed
+
+    def run(self) -> Outcome:
+        try:
+            with self.database.client(self.session) as client:
+                self.session.waits(None)
+                self._restore_settings(client)
+                for unit in self.script.units_from(self.committed):
+                    if self.session.stopping:
+                        raise CancelledError
+                    self._run_unit(client, unit)
+        except StatementError as error:
+            if error.unknown:
+                message = f"{error}\nThe work may or may not have committed: look at the data before a restart."
+                return self._outcome(UNKNOWN_OUTCOME, message)
+            return self._outcome(CANCELLED if self.session.cancelled else FAILED, str(error))
+        except DatabaseError as error:
+            return self._outcome(FAILED, str(error))
+        except CancelledError:
+            return self._outcome(CANCELLED, None)
+        return Outcome(OK, None, self.counts)
+
+    def _outcome(self, return_code: str, error: str | None) -> Outcome:
+        return Outcome(
+            return_code, error, UNKNOWN_COUNTS if return_code == UNKNOWN_OUTCOME else self.counts, self._progress()
+        )
+
+    def _progress(self) -> Progress | None:
+        if self.committed > (self.progress.statements if self.progress else 0):
+            fingerprint = next(value for count, value in self._fingerprints if count == self.committed)
+            self.progress = Progress(self.committed, fingerprint, self.changed_rows, self.counts)
+        return self.progress
+
+    def _restore_settings(self, client: Client) -> None:
+        if problem := self.session.resume and cannot_resume(self.script, self.session.resume):
+            raise DatabaseError(problem)
+        for number in self.script.lasting_settings(self.committed) if self.committed else ():
+            self._execute(client, number)
+        self._open.clear()
+
+    def _run_unit(self, client: Client, unit: Unit) -> None:
+        if unit.mode != "preparation" and self._progress() is not self.session.resume:
+            self.session.host.save(self.session, Checkpoint(self.progress))
+        pause, alone = 0.01, 0
+        while True:
+            try:
+                self._attempt(client, unit)
+                break
+            except StatementError as error:
+                # The unit rolled back whole, so running it again doubles nothing. A procedure may have committed.
+                repeatable = unit.mode != "autocommit" or self.script.statements[unit.start].action != "opaque"
+                alone = alone + 1 if self.database.in_use == 1 else 0
+                if not error.cause.conflict or error.unknown or not repeatable or alone > CONFLICTS_WITHOUT_RIVAL:
+                    raise
+                self.session.log(f"{error}\nRolled back, to run again once the rival transaction has ended.")
+                self.database.wait_for_rival(self.session, pause)
+                pause = min(pause * 2, 2)
+        self.session.waits(None)
+        done = [task for task in self._open if task.status == "done"]
+        self._open.clear()
+        if unit.mode == "preparation" and not self.committed:
+            return  # harmless to repeat, so not worth resuming after
+        self.committed = unit.stop
+        self.counts = reduce(add, (task.counts for task in done), self.counts)
+        self.changed_rows |= any(task.counts.rows != 0 or task.counts.deletes is None for task in done)
+
+    def _attempt(self, client: Client, unit: Unit) -> None:
+        if unit.mode == "transaction":
+            self._transaction(client, unit)
+            return
+        statement = self.script.statements[unit.start]
+        if statement.action in ("commit", "rollback"):
+            return  # there is no transaction for it to end
+        try:
+            with (
+                self.database.preparing
+                if unit.mode == "preparation" and statement.action == "define"
+                else nullcontext()
+            ):
+                self._execute(client, unit.start)
+        except StatementError as error:
+            changes = unit.mode == "autocommit" and (statement.action in ROW_CHANGES or statement.action == "define")
+            # A procedure or a DO block can commit some of its work and then fail.
+            error.unknown = changes and (error.cause.lost or self.database.may_commit_part(statement))
+            raise
+
+    def _transaction(self, client: Client, unit: Unit) -> None:
+        statements = self.script.statements[unit.start : unit.stop]
+        first, last = statements[0], statements[-1]
+        own_begin, own_end = first.action == "begin", last.action in ("commit", "rollback")
+        writes = any(statement.action not in ("read", "echo", "begin", "commit") for statement in statements)
+        place, sent = first.place, False
+        try:
+            client.begin(first.text if own_begin else None, writes=writes)
+            for number in range(unit.start + own_begin, unit.stop - own_end):
+                self._execute(client, number)
+            if self.session.cancelled:
+                raise CancelledError
+            if last.action == "rollback":
+                self._roll_back(client)
+            else:
+                place, sent = last.place, True
+                client.commit()
+        except BaseException as error:
+            unknown = sent and writes and isinstance(error, DatabaseError) and error.lost
+            if not unknown:
+                self._roll_back(client)
+            if isinstance(error, DatabaseError):
+                raise StatementError(place, error, unknown) from None
+            raise
+
+    def _roll_back(self, client: Client) -> None:
+        client.rollback()
+        for task in self._open:
+            task.status = "rolled_back"
+        self.session.tasks.extend(self._open)
+        self._open.clear()
+
+    def _execute(self, client: Client, number: int) -> None:
+        statement, session = self.script.statements[number], self.session
+        try:
+            sql = render(statement.template, self.values, self.script.dialect)
+        except ValueError as error:
+            raise StatementError(statement.place, DatabaseError(str(error))) from None
+        if statement.action == "echo":
+            session.log(sql)
+            return
+        task = Task(number + 1, str(statement.place), sql, time.time(), level=_LEVELS.get(statement.action, 5))
+        session.tasks.append(task)
+        try:
+            if statement.copy:
+                self.last = client_copy(client, sql, statement, self.values, session)
+            else:
+                with session.interruptible(client.interrupt):
+                    self.last = client.execute(sql, statement, self.keep)
+        except (DatabaseError, CancelledError) as error:
+            task.status, task.error = "error", str(error) or "cancelled"
+            if isinstance(error, DatabaseError):
+                raise StatementError(statement.place, error) from None
+            raise
+        else:
+            task.status, task.counts = "done", self.last.counts
+            self._open.append(task)
+        finally:
+            task.end = time.time()
+            session.tasks.append(task)
+        session.waits(None)
+        if self.last.columns and self.keep == ROWS_SHOWN:
+            session.log(_table(self.last))
+
+
+def _table(result: Result) -> str:
+    lines = [" | ".join(map(to_text, row)) for row in (result.columns, *result.rows)]
+    shown = f", of which the first {len(result.rows)} are shown" if result.total > len(result.rows) else ""
+    return "\n".join([*lines, f"({plural(result.total, 'row')}{shown})"])
+
+
+def cannot_resume(script: Script, progress: Progress) -> str | None:
+    """Why the script cannot go on after its committed statements, if it cannot."""
+    count = progress.statements
+    if next(islice(script.fingerprints(), count - 1, None), None) != progress.fingerprint:
+        return f"its first {plural(count, 'statement')} committed and have been edited since. Undo that edit."
+    rest = " ".join(statement.text for statement in script.statements[count:]).upper()
+    for statement in script.statements[:count]:
+        made = re.match(
+            r"CREATE (?:OR REPLACE )?(?:\w+ )?TEMP\w* \w+ (?:IF NOT EXISTS )?(?:\w+\.)?(\w+)", statement.outline
+        )
+        if made and (made[1] == "_" or re.search(rf"\b{made[1]}\b", rest)):
+            return (
+                f"the temporary object made at {statement.place} ended with its session, and later statements need it."
+            )
+    return None
