@@ -1,0 +1,71 @@
+"""Compiles what a user names: a plan or a scenario."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from loadplan.compiler.graphs import Graphs
+from loadplan.compiler.programs import ProgramReader
+from loadplan.compiler.steps import TreeBuilder
+from loadplan.model.errors import InvalidError, Place, unknown
+from loadplan.model.project import PROJECT_FILE, ProjectFiles
+from loadplan.model.specs import PlanSpec, StepSpec
+from loadplan.model.tree import Step, Tree
+
+
+class Target(Struct, frozen=True):
+    kind: str  # "plan" or "scenario"
+    name: str
+    folder: str | None = None
+
+
+def find_target(files: ProjectFiles, text: str) -> Target:
+    """By name, or by the path of its file, as the shell's completion gives it."""
+    paths = {files.shown(Path(text).absolute()), files.shown(files.folder / text)}
+    for kind in ("plan", "scenario"):
+        listing = files.plan_files if kind == "plan" else files.scenarios.files
+        if name := text if text in listing else next((name for name, file in listing.items() if file in paths), None):
+            return Target(kind, name)
+    files.mistakes.raise_any()
+    mend = "Add plans/NAME.yaml to the project."
+    if not (files.folder / PROJECT_FILE).exists():
+        mend = f"There is no {PROJECT_FILE} here or above: go to a project, pass --project, or type 'loadplan init'."
+    known = [*files.plan_files, *files.scenarios.files]
+    raise InvalidError(unknown("plan or scenario", text, known, "" if files.plan_files else mend))
+
+
+class Compiler:
+    """Mistakes gather in `files.mistakes`, for the caller to raise once it has read the programs too."""
+
+    def __init__(self, files: ProjectFiles, target: Target, db: str | None = None) -> None:
+        self.files, self.target = files, target
+        self.catalog = files.scenarios
+        self.programs = ProgramReader(files, self.catalog, db)
+
+    def exists(self) -> bool:
+        return self.target.name in (self.files.plan_files if self.target.kind == "plan" else self.catalog.files)
+
+    def tree(self, context: str | None, select: Sequence[str] = (), exclude: Sequence[str] = ()) -> Tree:
+        if self.files.spec.flawed and not self.files.spec.written():
+            self.files.mistakes.raise_any()  # what would follow from an unreadable project file is only noise
+        self.programs.topology(context)
+        name = self.target.name
+        if self.target.kind == "plan":
+            plan = self.files.plan(name)
+        else:
+            place = Place(self.catalog.files[name])
+            plan = PlanSpec.at(place, steps=[StepSpec.at(place, run=name)])
+        graphs = Graphs(self.catalog, self.files.mistakes, select, exclude)
+        tree = TreeBuilder(self.files, self.catalog, graphs).build(name, plan, context)
+        graphs.finish()
+        return tree
+
+
+def switched_on(tree: Tree, switches: Mapping[str, bool]) -> Iterator[Step]:
+    """The steps that a new run can reach."""
+    stack = [tree.root, *tree.handlers.values()]
+    while stack:
+        if switches.get((step := stack.pop()).name, step.enabled):
+            yield step
+            stack.extend(step.children)

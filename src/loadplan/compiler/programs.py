@@ -1,0 +1,150 @@
+"""Reads the code of leaves and refresh queries, and checks it against the variables and topology it will get."""
+
+import os
+import re
+from collections.abc import Iterable
+
+from loadplan.compiler.functions import Functions
+from loadplan.model.errors import Place, unknown
+from loadplan.model.project import Catalog, Language, ProjectFiles
+from loadplan.model.topology import Connection, Topology, UnresolvedError
+from loadplan.model.tree import Scope, Step, Tree
+from loadplan.scenarios.program import Program, Programs
+from loadplan.sql.placeholders import SCHEMA_PREFIX
+from loadplan.sql.script import read_script
+
+_SHELL_VARIABLE = re.compile(r"(?<!\\)\$(?:(\w+)|\{(\w+)\})")  # not ${x:-...}, which copes with no value
+
+
+class ProgramReader:
+    def __init__(self, files: ProjectFiles, catalog: Catalog, db: str | None) -> None:
+        self.files, self.catalog, self.db, self.mistakes = files, catalog, db, files.mistakes
+        self._functions = Functions(files)
+        self._topologies: dict[str | None, Topology] = {}
+        self._programs: dict[object, Program | None] = {}
+
+    def topology(self, context: str | None) -> Topology:
+        if context not in self._topologies:
+            self._topologies[context] = Topology(self.files.spec, self.files.folder, context, self.db)
+        return self._topologies[context]
+
+    def passwords(self) -> list[str | None]:
+        return [each.password for topology in self._topologies.values() for each in topology.connections().values()]
+
+    def read(self, tree: Tree, steps: Iterable[Step]) -> Programs:
+        """The programs of these steps. Steps that cannot run need none, so their mistakes hold nothing up."""
+        programs = Programs()
+        programs.refreshes[tree.root.scope, "load_timestamp"] = self._clock(tree.scopes[tree.root.scope])
+        for step in steps:
+            scope = tree.scopes[step.scope]
+            for name in step.refresh:
+                variable = scope.variables[name]
+                if (step.scope, name) not in programs.refreshes and (
+                    program := self.sql(
+                        variable.refresh or "", variable.place or step.place, variable.connection, scope
+                    )
+                ):
+                    programs.refreshes[step.scope, name] = program
+            if step.is_leaf and (program := self.leaf(step, scope)):
+                programs.steps[step.name] = program
+                if step.agent:
+                    self.check_agent(step.agent, scope.context, step.place)
+        return programs
+
+    def _clock(self, scope: Scope) -> Program:
+        topology = self.topology(scope.context)
+        connection = topology.connections().get(next(iter(topology.connection_names), ""))
+        return Program("sql", Place("load_timestamp"), "", topology, connection)
+
+    def check_agent(self, agent: str, context: str | None, place: Place) -> None:
+        """All sessions run where the run was started, so work meant for another machine is refused."""
+        hosts = self.topology(context).agents.get(agent, [agent])
+        if not {"local", os.uname().nodename} & {*hosts}:
+            mend = f"Start the run there, or list 'local' or '{os.uname().nodename}' for it under agents."
+            self.mistakes.add(
+                place, f"agent '{agent}' is served by {', '.join(hosts) or 'nobody'}, not by this machine. {mend}"
+            )
+
+    def leaf(self, step: Step, scope: Scope) -> Program | None:
+        if step.scenario is None:
+            language: Language = step.kind  # type: ignore[assignment]
+            text, place, path = step.code or "", step.place, None
+        elif step.scenario in self.catalog.files:
+            scenario = self.catalog[step.scenario]
+            language, text, place = scenario.language, scenario.text, Place(scenario.file)
+            path = str(self.files.folder / scenario.file)
+        else:
+            return None
+        key = (
+            language,
+            text,
+            None if language == "python" and not path else place,
+            step.connection,
+            step.transaction,
+            id(scope),
+        )
+        if key not in self._programs:
+            if language == "sql":
+                self._programs[key] = self.sql(text, place, step.connection, scope, step.transaction)
+            else:
+                self._programs[key] = self._process(language, text, place, path, step.connection, scope)
+        return self._programs[key]
+
+    def sql(
+        self, text: str, place: Place, connection_name: str | None, scope: Scope, atomic: bool = True
+    ) -> Program | None:
+        topology = self.topology(scope.context)
+        if not (connection := self._connection(topology, connection_name, place)):
+            return None
+        script = read_script(text, place, connection.dialect, self.files.folder, self.mistakes, atomic)
+        uses: dict[str, None] = {}
+        schemas = {}
+        for statement, hole in script.holes():
+            at = statement.place.down(statement.text.count("\n", 0, hole.offset))
+            variable = scope.variables.get(hole.name)
+            if hole.name.startswith(SCHEMA_PREFIX):
+                try:
+                    schemas[hole.name] = topology.schema(hole.name.removeprefix(SCHEMA_PREFIX))
+                except UnresolvedError as error:
+                    self.mistakes.add(error.place or at, str(error))
+            elif hole.name.startswith("env."):
+                self.mistakes.add(
+                    at, f"SQL does not read the environment. Declare a variable whose default is ${{{hole.name}}}."
+                )
+            elif not variable:
+                mend = f"Declare it under variables, or write $${{{hole.name}}} to send the text as it is."
+                self.mistakes.add(at, unknown("variable", hole.name, scope.variables, mend))
+            elif hole.format and variable.type not in ("date", "timestamp"):
+                self.mistakes.add(
+                    at, f"only a date or timestamp takes a format, and '{hole.name}' is a {variable.type}."
+                )
+            else:
+                uses[hole.name] = None
+        text += "".join(f"\n-- included: {file}\n{body}" for file, body in script.included.items())
+        return Program("sql", place, text, topology, connection, tuple(uses), script, schemas)
+
+    def _process(
+        self, language: Language, text: str, place: Place, path: str | None, connection_name: str | None, scope: Scope
+    ) -> Program:
+        topology = self.topology(scope.context)
+        connection = self._connection(topology, connection_name, place) if connection_name else None
+        function = None
+        if language == "shell":
+            named = [plain or braced for plain, braced in _SHELL_VARIABLE.findall(text)]
+        else:
+            function = None if path else text.strip()
+            found = self._functions.find(function, place) if function else self._functions.main(text, place)
+            text, place, named = found.text, found.place, list(found.parameters)
+            for name in found.required:
+                if name != "session" and name not in scope.variables:
+                    message = unknown("variable", name, scope.variables, "Declare it, or give the parameter a default.")
+                    self.mistakes.add(place, f"the function asks for an {message}")
+        uses = tuple(name for name in dict.fromkeys(named) if name in scope.variables)
+        return Program(language, place, text, topology, connection, uses, path=path, function=function)
+
+    def _connection(self, topology: Topology, name: str | None, place: Place) -> Connection | None:
+        try:
+            return topology.connection(name)
+        except UnresolvedError as error:
+            self.mistakes.add(error.place or place, str(error))
+            return None

@@ -1,0 +1,87 @@
+"""Which variables the steps of a plan see in a context, and their defaults there."""
+
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from loadplan.model.decoding import Spec
+from loadplan.model.errors import Place, unknown
+from loadplan.model.project import ProjectFiles
+from loadplan.model.specs import ContextVariableSpec, PlanSpec, ProjectSpec, VariableSpec
+from loadplan.model.topology import UnsetEnvError, expand_env
+from loadplan.model.tree import Scope
+from loadplan.model.values import canonical
+from loadplan.model.variables import BUILT_IN, Variable
+
+RESERVED = {*BUILT_IN, "session"}
+
+
+def first_line(spec: Spec, key: str) -> Place:
+    """Where the text under `key` starts: a block scalar's is on the line below its key."""
+    node = spec.node(key)
+    return spec.place(key).down(1 if node and node.style in ("|", ">") else 0)
+
+
+class ScopeBuilder:
+    def __init__(self, files: ProjectFiles) -> None:
+        self.files, self.mistakes = files, files.mistakes
+
+    def build(self, plans: tuple[PlanSpec, ...], context: str | None) -> Scope:
+        """`plans` are a plan and those included down to here. An outer plan's declaration wins over an inner's."""
+        variables = dict(BUILT_IN)
+        owners: list[ProjectSpec | PlanSpec] = [self.files.spec, *reversed(plans)]
+        for owner in owners:
+            for name, spec in owner.variables.items():
+                if self._is_usable(name, owner):
+                    variables[name] = self._declare(name, spec, variables.get(name))
+        overrides = self.files.spec.contexts.get(context or "")
+        for name, given in overrides.variables.items() if overrides else ():
+            assert overrides
+            place = overrides.place("variables", name)
+            default = given.default if isinstance(given, ContextVariableSpec) else given
+            if name in variables and name not in BUILT_IN:
+                variables[name] = self._with_default(name, variables[name], default, place)
+            elif name not in self._declared_anywhere:
+                self.mistakes.add(place, unknown("variable", name, variables.keys() - BUILT_IN, "Declare it first."))
+        return Scope(context, variables)
+
+    @cached_property
+    def _declared_anywhere(self) -> set[str]:
+        others = ProjectFiles(self.files.folder)  # their mistakes are not this plan's
+        return {name for plan in others.plan_files for name in others.plan(plan).variables}
+
+    def _is_usable(self, name: str, owner: PlanSpec | ProjectSpec) -> bool:
+        if problem := name_problem(name):
+            self.mistakes.add(owner.place("variables", name), problem)
+        return not problem
+
+    def _declare(self, name: str, spec: VariableSpec, hidden: Variable | None) -> Variable:
+        variable = Variable(
+            spec.type,
+            description=spec.description,
+            required=spec.required,
+            nullable=spec.nullable,
+            secret=spec.secret or bool(hidden and hidden.secret),
+            refresh=spec.refresh,
+            connection=spec.connection,
+            place=first_line(spec, "refresh"),
+        )
+        return self._with_default(name, variable, spec.default, spec.place("default"))
+
+    def _with_default(self, name: str, variable: Variable, text: str | None, place: Place) -> Variable:
+        try:
+            return replace(variable, default=canonical(text and expand_env(text), variable.type), unset_env=None)
+        except UnsetEnvError as error:
+            return replace(variable, default=None, unset_env=error.name)
+        except ValueError as error:
+            cause = f"it is not a {variable.type}." if variable.secret else error
+            self.mistakes.add(place, f"the default of '{name}': {cause}")
+            return variable
+
+
+def name_problem(name: str) -> str | None:
+    if name in RESERVED:
+        return f"'{name}' is built in, so it cannot be declared or set. Choose another name."
+    if not (name.isidentifier() and name.isascii()):
+        return f"'{name}' cannot name a variable. Use letters, digits and '_', and start with a letter."
+    return None
