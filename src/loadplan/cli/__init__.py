@@ -1,0 +1,5 @@
+"""The command line: parse, call an operation, present."""
+
+from loadplan.cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,151 @@
+"""Runs and steps in words, the same in a pipe and on a terminal."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Protocol, TypeVar
+
+import click
+
+from loadplan.cli.output import indented, local, table
+from loadplan.model.errors import plural, some
+from loadplan.model.states import CANCELLED, STOPPED
+from loadplan.model.values import format_duration
+from loadplan.operations.reports import Counted, RunReport, StepReport
+
+FAILURES_SHOWN = 10
+LOOKS = {
+    "waiting": ("·", "white"),
+    "queued": ("…", "cyan"),
+    "running": ("▶", "cyan"),
+    "done": ("✓", "green"),
+    "warning": ("!", "yellow"),
+    "error": ("✗", "red"),
+    "done_previously": ("=", "green"),
+    "skipped": ("-", "white"),
+    "blocked": ("⊘", "yellow"),
+    "not_run": ("·", "white"),
+}
+
+
+class InTree(Protocol):
+    name: str
+    parent: str | None
+
+
+T = TypeVar("T", bound=InTree)
+
+
+def in_tree_order(steps: Sequence[T]) -> Iterator[tuple[int, T]]:
+    """With their depths. A handler is stored last, but shown under the step that invoked it."""
+    children: dict[str | None, list[T]] = {}
+    for step in steps:
+        children.setdefault(step.parent, []).append(step)
+    stack = [(0, step) for step in reversed(children.get(None, []))]
+    while stack:
+        depth, step = stack.pop()
+        yield depth, step
+        stack.extend((depth + 1, child) for child in reversed(children.get(step.name, [])))
+
+
+def counts(counted: Counted) -> str:
+    parts = {
+        "inserted": counted.inserts,
+        "updated": counted.updates,
+        "deleted": counted.deletes,
+        "rejected": counted.errors,
+    }
+    known = ", ".join(f"{count:,} {verb}" for verb, count in parts.items() if count)
+    return known or ("" if counted.rows is None else plural(counted.rows, "row"))
+
+
+def duration(seconds: float | None) -> str:
+    return "" if seconds is None else format_duration(seconds)
+
+
+def is_origin(step: StepReport, steps_with_failed_child: set[str | None]) -> bool:
+    return step.name not in steps_with_failed_child or step.return_code == "TIMEOUT"
+
+
+def remark(step: StepReport) -> str:
+    """One line: the error if the step's own work failed, else why it is as it is."""
+    error = step.error.partition("\n")[0] if step.error and step.is_leaf and step.status != "done_previously" else None
+    marked = step.marked_done_by and step.status != "done_previously" and f"marked done by {step.marked_done_by}"
+    return "; ".join(part for part in (marked, step.reason, error) if part)
+
+
+def title(report: RunReport) -> str:
+    context = f" in {report.context}" if report.context else ""
+    return f"{report.plan}{context}: instance {report.instance}, run {report.run}"
+
+
+def tree_lines(report: RunReport) -> list[str]:
+    rows = [
+        ("  " * depth + step.name, step.status, duration(step.seconds), counts(step), remark(step))
+        for depth, step in in_tree_order(report.steps)
+    ]
+    return table([("STEP", "STATUS", "TIME", "ROWS", "WHY"), *rows])
+
+
+def header_lines(report: RunReport) -> list[str]:
+    lines = [f"Started {local(report.start)} by {report.started_by} on {report.agent}"]
+    if report.variables:
+        lines.append(
+            "Variables: " + ", ".join(f"{name}={'' if v is None else v}" for name, v in report.variables.items())
+        )
+    if report.end is None and (report.reason or report.stop):
+        lines.append(f"It {report.reason or f'has been asked to stop ({report.stop})'}.")
+    return [indented(line, 0) for line in lines]
+
+
+def ending_lines(report: RunReport, project_option: str) -> list[str]:
+    """How the run stands; for a failed one also what failed, and what to type next."""
+    leaves = [step for step in report.steps if step.is_leaf and not step.in_handler]
+    tally = ", ".join(
+        f"{count:,} {status.replace('_', ' ')}" for status, count in Counter(s.status for s in leaves).items()
+    )
+    code = f" ({report.return_code})" if report.status == "error" else ""
+    verdict = click.style(f"{report.status}{code}", fg=LOOKS[report.status][1], bold=True)
+    rows = counts(report.steps[0])
+    lines = [
+        f"{title(report)}: {verdict} after {format_duration(report.seconds)}. Steps: {tally or 'none'}."
+        + (f" Rows: {rows}." if rows else "")
+    ]
+    passing_on = {step.parent for step in report.steps if step.status == "error" and step.kind != "exception"}
+    failed = [s for s in report.steps if s.status in ("error", "warning") and s.error and is_origin(s, passing_on)]
+    failed.sort(key=lambda step: (step.return_code in (CANCELLED, STOPPED), step.status == "warning"))
+    for step in failed[:FAILURES_SHOWN]:
+        how = (
+            "failed, and was ignored"
+            if step.status == "warning"
+            else "failed"
+            if step.return_code not in (CANCELLED, STOPPED)
+            else "did not finish"
+        )
+        attempts = f" after {step.attempts} attempts" if step.attempts > 1 and step.is_leaf and step.session_id else ""
+        lines += [
+            "",
+            f"{click.style(step.name, bold=True)} {how}{attempts} ({step.return_code})",
+            indented(step.error or "", 2),
+        ]
+        if step.committed_statements:
+            lines.append(f"  Its first {plural(step.committed_statements, 'statement')} had committed.")
+    if len(failed) > FAILURES_SHOWN:
+        lines += ["", f"Also failed: {some((step.name for step in failed[FAILURES_SHOWN:]), 20)}"]
+    if blocked := [step.name for step in leaves if step.status == "blocked"]:
+        lines += ["", f"Blocked by that: {some(blocked, 8)}"]
+    if report.error and (not failed or report.return_code in (STOPPED, "LOST")):
+        lines += ["", indented(report.error[0].upper() + report.error[1:], 0)]
+    if report.restart_command:
+        with_log = next((step for step in failed if step.session_id), None)
+        lines.append("")
+        if with_log:
+            lines.append(
+                f"To see its log:  loadplan logs {report.instance} {shlex.quote(with_log.name)}{project_option}"
+            )
+        lines.append(f"To go on:        {report.restart_command}{project_option}")
+    return lines
+
+
+def project_option(folder: str | None) -> str:
+    return f" --project {shlex.quote(folder)}" if folder else ""

@@ -1,0 +1,23 @@
+"""Options that several commands share."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from loadplan.operations.project import Project
+
+
+def open_project(folder: str | None) -> "Project":
+    from loadplan.operations.project import Project
+
+    return Project(folder)
+
+
+project = click.option("--project", metavar="DIR", help="The project's folder. Default: the nearest one upwards.")
+context = click.option("--context", metavar="NAME", help="The context, such as prod.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document; all else goes to stderr.")
+db = click.option("--db", metavar="URL", help="A database to use as the default connection.")
+select = click.option("--select", multiple=True, metavar="SELECTOR", help="Of a graph, take only these steps.")
+exclude = click.option("--exclude", multiple=True, metavar="SELECTOR", help="Of a graph, leave out these steps.")
+run_number = click.option("--run", type=int, metavar="N", help="One run of the instance.")

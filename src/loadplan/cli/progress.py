@@ -1,0 +1,50 @@
+"""A run as it happens, for a pipe or a log file: one plain line per event."""
+
+import os
+import time
+from typing import TextIO
+
+from loadplan.cli.describing import counts, duration, remark, title
+from loadplan.cli.output import safe
+from loadplan.operations.reports import Event, Notice, RunReport, StepReport
+
+
+class PlainProgress:
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+        self._last: dict[str, tuple[str, str | None]] = {}
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, StepReport):
+            self._step(event)
+        elif isinstance(event, Notice):
+            self.write(event.text)
+        else:
+            self._begin(event)
+
+    def _begin(self, report: RunReport) -> None:
+        self.write(f"{title(report)}: {'started' if report.status == 'running' else report.status}")
+        self._last = {step.name: (step.status, step.reason) for step in report.steps}
+        for step in report.steps:
+            if step.is_leaf and step.status == "done_previously":
+                self.write(f"{step.status:<8} {step.name}  ({step.reason})")
+
+    def _step(self, step: StepReport) -> None:
+        now = step.status, step.reason
+        if self._last.get(step.name) == now or (step.status == "waiting" and not step.attempts):
+            return
+        self._last[step.name] = now
+        ended = (duration(step.seconds), counts(step)) if step.end else ()
+        details = ", ".join(filter(None, (*ended, remark(step))))
+        self.write(f"{step.status:<8} {step.name}{f'  ({details})' if details else ''}")
+
+    def write(self, text: str) -> None:
+        try:
+            self.stream.write(f"{time.strftime('%H:%M:%S')} {safe(text)}\n")
+            self.stream.flush()
+        except OSError:
+            # Whoever read our output has gone. That is no reason to fail a load.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.stream.fileno())
+
+    def close(self, report: RunReport | None) -> None:
+        pass

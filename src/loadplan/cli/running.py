@@ -1,0 +1,124 @@
+"""run and restart."""
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from loadplan.cli import options
+from loadplan.cli.app import EXIT_FAILED
+from loadplan.cli.output import emit, say, table
+
+if TYPE_CHECKING:
+    from loadplan.operations.reports import Preview, RunReport
+
+
+def _variables(ctx: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    given: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals:  # not echoed: it may be a secret
+            raise click.BadParameter("write it as NAME=VALUE.")
+        if given.setdefault(name.strip(), value) != value:
+            raise click.BadParameter(f"'{name}' is given twice. Keep one.")
+    return given
+
+
+def _run_options(command: Callable[..., int]) -> Callable[..., int]:
+    for option in (
+        options.as_json,
+        options.project,
+        click.option("--dry-run", is_flag=True, help="Say what would run and why, and run nothing."),
+        click.option("--detach", is_flag=True, help="Run in the background, and return at once."),
+        click.option("--log-level", type=int, metavar="1-5", help="Which tasks to keep in the log. 5 keeps all."),
+        click.option("--agent", metavar="NAME", help="The agent that must run it."),
+        options.db,
+        click.option("--jobs", "-j", type=int, metavar="N", help="Sessions at once. Default: max_sessions, or 8."),
+        click.option(
+            "--var", "variables", multiple=True, metavar="NAME=VALUE", callback=_variables, help="A startup value."
+        ),
+    ):
+        command = option(command)
+    return command
+
+
+@click.command()
+@click.argument("target", metavar="PLAN|SCENARIO")
+@options.context
+@options.select
+@options.exclude
+@click.option("--fresh", is_flag=True, help="Start although the last instance is unfinished.")
+@_run_options
+def run(target: str, project: str | None, as_json: bool, dry_run: bool, detach: bool, **request: Any) -> int:
+    """Start a new instance of a plan or scenario."""
+    opened = options.open_project(project)
+    if dry_run:
+        return _show_preview(opened.preview_run(target, **request), as_json)
+    return watch(
+        lambda listener: opened.run(target, detach=detach, on_event=listener, **request), project, as_json, detach
+    )
+
+
+@click.command()
+@click.argument("instance")
+@click.option("--failed-only", is_flag=True, help="Repeat nothing that finished, and retry tolerated failures.")
+@click.option("--repeat", is_flag=True, help="Run partly committed scripts again from their start.")
+@click.option("--force", is_flag=True, help="Restart although a later instance has run.")
+@_run_options
+def restart(instance: str, project: str | None, as_json: bool, dry_run: bool, detach: bool, **request: Any) -> int:
+    """Do what a failed instance has not done yet.
+
+    INSTANCE is a number, or a plan's name for its latest instance.
+    """
+    opened = options.open_project(project)
+    if dry_run:
+        return _show_preview(opened.preview_restart(instance, **request), as_json)
+    return watch(
+        lambda listener: opened.restart(instance, detach=detach, on_event=listener, **request), project, as_json, detach
+    )
+
+
+def watch(start: Callable[[Any], "RunReport"], project: str | None, as_json: bool, detach: bool) -> int:
+    """Show a run as it goes, and how it ended. Returns the exit code."""
+    from loadplan.cli.describing import ending_lines, project_option, title
+    from loadplan.cli.progress import PlainProgress
+
+    stream, report = sys.stderr if as_json else sys.stdout, None
+    if stream.isatty() and not detach and os.environ.get("TERM") != "dumb":
+        from loadplan.cli.live import LiveProgress
+
+        progress: LiveProgress | PlainProgress = LiveProgress(stream)
+    else:
+        progress = PlainProgress(stream)
+    try:
+        report = start(progress)
+    finally:
+        progress.close(report)
+    follow = (
+        f"{title(report)}: started in the background. See 'loadplan status {report.instance}{project_option(project)}'."
+    )
+    with suppress(OSError):  # the exit code is the run's, whether or not anyone still reads
+        click.echo(follow if detach else "\n".join(ending_lines(report, project_option(project))), stream)
+        if as_json:
+            emit(report)
+    return EXIT_FAILED if report.status == "error" else 0
+
+
+def _show_preview(preview: "Preview", as_json: bool) -> int:
+    from loadplan.cli.describing import in_tree_order
+    from loadplan.model.errors import plural
+
+    if as_json:
+        emit(preview)
+        return 0
+    rows = [("  " * depth + step.name, step.action, step.reason or "") for depth, step in in_tree_order(preview.steps)]
+    what = (
+        f"Run {preview.run} of instance {preview.instance}" if preview.instance else f"A new instance of {preview.plan}"
+    )
+    maybe = sum(step.is_leaf and step.action == "maybe" for step in preview.steps)
+    total = f"{what} would run {plural(len(preview.will_run), 'step')}{f', and perhaps {maybe} more' if maybe else ''}."
+    say(*preview.notes, *table([("STEP", "ACTION", "WHY"), *rows]), "", f"{total} Nothing has run.")
+    return 0

@@ -1,0 +1,64 @@
+"""What operators decide about runs and plans. Each decision is audited."""
+
+from loadplan.compiler.compiler import Compiler, find_target
+from loadplan.model.errors import InvalidError, RefusedError, unknown
+from loadplan.model.states import StopKind
+from loadplan.model.tree import ROOT
+from loadplan.operations.workspace import InstanceRef, Workspace
+
+
+def stop(workspace: Workspace, ref: InstanceRef, kind: StopKind) -> int:
+    """Returns the instance's number at once; the runner does the stopping."""
+    instance, repository = workspace.instance(ref), workspace.repository
+    with repository.transaction():
+        if isinstance(ref, str) and not ref.isdecimal():
+            # The plan's latest instance may be a later one that has already ended.
+            live = (repository.instance(run.instance_id) for run in repository.live_runs())
+            mine = [each for each in live if each and (each.project, each.plan) == (instance.project, instance.plan)]
+            instance = max(mine, key=lambda each: each.id, default=instance)
+        run = repository.latest_run(instance)
+        if not repository.request_stop(run, kind, workspace.actor):
+            raise RefusedError(f"instance {instance.id} of {instance.plan} is not running: it ended {run.status}.")
+        repository.audit(workspace.actor, f"stop {kind}", instance.project, instance.plan, instance.id)
+    return instance.id
+
+
+def mark_done(workspace: Workspace, ref: InstanceRef, name: str) -> int:
+    instance, repository = workspace.instance(ref), workspace.repository
+    with repository.transaction():
+        run = repository.latest_run(instance)
+        steps = {step.name: step for step in repository.steps(run)}
+        if name not in steps:
+            raise InvalidError(unknown("step", name, steps))
+        if run.end is None:
+            raise RefusedError(
+                f"instance {instance.id} is still {run.status}. Wait for it, or stop it, and then mark the step."
+            )
+        if steps[name].in_handler:
+            raise RefusedError(
+                f"{name} belongs to a handler, which a restart does not resume. Mark the step that failed."
+            )
+        if (status := steps[name].state.status) not in ("error", "blocked", "not_run"):
+            raise RefusedError(f"{name} is {status}. Only a step that is error, blocked or not_run can be marked done.")
+        repository.mark_done(instance, name, workspace.actor)
+        repository.audit(workspace.actor, "mark-done", instance.project, instance.plan, instance.id, name)
+    return instance.id
+
+
+def switch(workspace: Workspace, plan: str, name: str | None, enabled: bool) -> str:
+    """Returns the plan's name. Enabling a step that its file enables too removes the override."""
+    target, name = find_target(workspace.files, plan), name or ROOT
+    steps = {step.name: step for step in Compiler(workspace.files, target).tree(None).steps()}
+    if name not in steps and name not in workspace.repository.switches(workspace.project, target.name):
+        workspace.files.mistakes.raise_any()
+        raise InvalidError(unknown("step", name, steps))
+    as_written = steps[name].enabled if name in steps else True
+    repository = workspace.writable_repository()
+    with repository.transaction():
+        repository.switch(
+            workspace.project, target.name, name, None if enabled and as_written else enabled, workspace.actor
+        )
+        repository.audit(
+            workspace.actor, "enable" if enabled else "disable", workspace.project, target.name, None, name
+        )
+    return target.name

@@ -1,0 +1,55 @@
+"""Runs in a process of its own, which outlives the caller."""
+
+import os
+import pickle
+import subprocess
+import sys
+from io import BytesIO
+from pathlib import Path
+
+from loadplan.model.errors import LoadplanError
+from loadplan.operations.launch import NewRun, Restart
+from loadplan.operations.reports import Event, Notice, RunReport
+from loadplan.operations.running import Listener, start
+from loadplan.operations.workspace import Workspace
+from loadplan.scenarios.processes import MARK, python_command
+
+
+def start_detached(folder: Path, request: NewRun | Restart, listener: Listener | None) -> RunReport:
+    """Returns once the run is registered. The request goes through a pipe, where no `ps` shows its secrets."""
+    environment = {name: value for name, value in os.environ.items() if name != MARK}
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        python_command(__name__), stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment
+    ) as child:
+        replies = BytesIO(child.communicate(pickle.dumps((folder, request)))[0])
+    try:
+        while isinstance(reply := pickle.load(replies), Notice):
+            if listener:
+                listener(reply)
+    except EOFError:
+        raise LoadplanError("the background process ended before the run began. Try it without --detach.") from None
+    if not isinstance(reply, RunReport):
+        raise reply
+    return reply
+
+
+def serve() -> None:
+    folder, request = pickle.load(sys.stdin.buffer)
+    if os.fork():  # so that the caller has no child to wait for
+        return
+    os.setsid()
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+
+    def reply(event: Event | LoadplanError) -> None:
+        if not replies.closed:
+            pickle.dump(event, replies)
+            if not isinstance(event, Notice):
+                replies.close()
+
+    try:
+        with Workspace(folder) as workspace:
+            start(workspace, request, reply)
+    except LoadplanError as error:
+        reply(error)

@@ -1,0 +1,223 @@
+"""The Python API. The command line is a thin layer over it.
+
+Each method imports its operation when called, so that a command pays only for what it uses.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from loadplan.model.errors import InvalidError
+from loadplan.model.project import find_project
+from loadplan.operations import status as reading
+from loadplan.operations.reports import CheckReport, Event, PlanOutline, Preview, RunReport, RunSummary, SessionReport
+from loadplan.operations.workspace import InstanceRef, Workspace
+
+if TYPE_CHECKING:
+    from loadplan.operations.launch import NewRun, Restart
+
+
+class CommonOptions(TypedDict, total=False):
+    variables: Mapping[str, Any]
+    jobs: int | None
+    db: str | None
+    agent: str | None
+    log_level: int | None
+
+
+class RunOptions(CommonOptions, total=False):
+    context: str | None
+    select: Sequence[str]
+    exclude: Sequence[str]
+    fresh: bool
+
+
+class RestartOptions(CommonOptions, total=False):
+    failed_only: bool
+    repeat: bool
+    force: bool
+
+
+class Project:
+    """A project's folder. Every call reads its files as they are then.
+
+    A call raises InvalidError for a wrong call or an invalid project, and RefusedError where the state of the loads
+    does not allow it; in both cases nothing has run. A run that fails raises nothing: see its report's `status`.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+        """With no folder: the nearest one upwards that has a loadplan.yaml, or else the current one."""
+        self.folder = Path(folder).resolve() if folder is not None else find_project(Path.cwd()) or Path.cwd()
+        if not self.folder.is_dir():
+            raise InvalidError(f"there is no folder {folder}. Name the one that holds loadplan.yaml.")
+
+    def __repr__(self) -> str:
+        return f"Project({str(self.folder)!r})"
+
+    @classmethod
+    def init(cls, folder: str | os.PathLike[str] = ".", example: str = "starter") -> "Project":
+        """Write a new project."""
+        from loadplan.operations.scaffold import init
+
+        init(Path(folder).resolve(), example)
+        return cls(folder)
+
+    def check(
+        self, plan: str | None = None, *, context: str | None = None, db: str | None = None, connect: bool = False
+    ) -> CheckReport:
+        """Find every mistake in one plan or in all. With `connect`, also try the connections."""
+        from loadplan.operations.checking import check
+
+        with Workspace(self.folder) as workspace:
+            return check(workspace, plan, context, db, connect)
+
+    def show(
+        self,
+        plan: str,
+        *,
+        context: str | None = None,
+        db: str | None = None,
+        select: Sequence[str] = (),
+        exclude: Sequence[str] = (),
+    ) -> PlanOutline:
+        """The tree that a run would have."""
+        from loadplan.operations.checking import show
+
+        with Workspace(self.folder) as workspace:
+            return show(workspace, plan, context, db, _listed(select), _listed(exclude))
+
+    def run(
+        self,
+        target: str,
+        *,
+        detach: bool = False,
+        on_event: Callable[[Event], None] | None = None,
+        **options: Unpack[RunOptions],
+    ) -> RunReport:
+        """Start a new instance of a plan or scenario, and wait for its end unless `detach`."""
+        return self._start(_new_run(target, options), detach, on_event)
+
+    def restart(
+        self,
+        instance: int | str,
+        *,
+        detach: bool = False,
+        on_event: Callable[[Event], None] | None = None,
+        **options: Unpack[RestartOptions],
+    ) -> RunReport:
+        """Add a run to a failed instance, which does whatever has not succeeded."""
+        from loadplan.operations.launch import Restart
+
+        return self._start(Restart(instance=instance, **options), detach, on_event)
+
+    def preview_run(self, target: str, **options: Unpack[RunOptions]) -> Preview:
+        """What `run` would do, and why."""
+        return self._preview(_new_run(target, options))
+
+    def preview_restart(self, instance: int | str, **options: Unpack[RestartOptions]) -> Preview:
+        """What `restart` would do, and why."""
+        from loadplan.operations.launch import Restart
+
+        return self._preview(Restart(instance=instance, **options))
+
+    def _start(self, request: "NewRun | Restart", detach: bool, on_event: Callable[[Event], None] | None) -> RunReport:
+        if detach:
+            from loadplan.operations.detaching import start_detached
+
+            return start_detached(self.folder, request, on_event)
+        from loadplan.operations.running import start
+
+        with Workspace(self.folder) as workspace:
+            return start(workspace, request, on_event)
+
+    def _preview(self, request: "NewRun | Restart") -> Preview:
+        from loadplan.operations.preview import preview
+
+        with Workspace(self.folder) as workspace:
+            return preview(workspace, request)
+
+    def stop(self, instance: int | str, *, immediate: bool = False) -> RunReport:
+        """Ask a run to stop. It returns at once; the run ends when its work has."""
+        from loadplan.operations.control import stop
+
+        with Workspace(self.folder) as workspace:
+            return reading.status(workspace, stop(workspace, instance, "immediate" if immediate else "normal"))
+
+    def mark_done(self, instance: int | str, step: str) -> RunReport:
+        """Let restarts of the instance skip a step that failed, was blocked or did not run."""
+        from loadplan.operations.control import mark_done
+
+        with Workspace(self.folder) as workspace:
+            return reading.status(workspace, mark_done(workspace, instance, step))
+
+    def enable(self, plan: str, step: str | None = None) -> None:
+        """Switch a plan or a step on, whatever its file says."""
+        self._switch(plan, step, enabled=True)
+
+    def disable(self, plan: str, step: str | None = None) -> None:
+        """Switch a step off for all later runs, or have later runs of the whole plan refused."""
+        self._switch(plan, step, enabled=False)
+
+    def _switch(self, plan: str, step: str | None, enabled: bool) -> None:
+        from loadplan.operations.control import switch
+
+        with Workspace(self.folder) as workspace:
+            switch(workspace, plan, step, enabled)
+
+    def status(self, instance: InstanceRef = None, *, run: int | None = None) -> RunReport:
+        """A run of an instance: by default the latest run of the latest instance."""
+        with Workspace(self.folder) as workspace:
+            return reading.status(workspace, instance, run)
+
+    def runs(self, plan: str | None = None, *, limit: int = 50) -> list[RunSummary]:
+        """Newest first."""
+        with Workspace(self.folder) as workspace:
+            return reading.runs(workspace, plan, limit)
+
+    def logs(
+        self, instance: InstanceRef = None, step: str | None = None, *, run: int | None = None
+    ) -> list[SessionReport]:
+        """The sessions of an instance, oldest first, with their code, tasks and output."""
+        from loadplan.operations.logs import Logs
+
+        with Workspace(self.folder) as workspace:
+            return Logs(workspace, instance, step, run).read()
+
+    def follow(
+        self, instance: InstanceRef = None, step: str | None = None, *, run: int | None = None
+    ) -> Iterator[SessionReport]:
+        """Like `logs`, but yields a session again whenever it changes, until the run has ended."""
+        from loadplan.operations.logs import Logs
+
+        with Workspace(self.folder) as workspace:
+            yield from Logs(workspace, instance, step, run).follow()
+
+    def sql(
+        self, query: str, *, connection: str | None = None, context: str | None = None, db: str | None = None
+    ) -> list[dict[str, Any]]:
+        """Rows with lower-case keys: from a connection, or else from the repository's views."""
+        with Workspace(self.folder) as workspace:
+            if connection or db:
+                from loadplan.operations import adhoc
+
+                columns, rows = adhoc.query(workspace, query, connection, context, db)
+            else:
+                columns, rows = workspace.repository.store.query(query)
+        keys: list[str] = []
+        for column in map(str.lower, columns):
+            while column in keys:
+                column += "_"
+            keys.append(column)
+        return [dict(zip(keys, row, strict=True)) for row in rows]
+
+
+def _listed(selectors: Sequence[str]) -> list[str]:
+    return [selectors] if isinstance(selectors, str) else list(selectors)
+
+
+def _new_run(target: str, options: RunOptions) -> "NewRun":
+    from loadplan.operations.launch import NewRun
+
+    options["select"], options["exclude"] = _listed(options.get("select", ())), _listed(options.get("exclude", ()))
+    return NewRun(target=target, **options)

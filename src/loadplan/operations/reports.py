@@ -1,0 +1,179 @@
+"""What operations return. `--json` prints these as they are."""
+
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from loadplan.model.states import RunStatus, Status, StopKind
+from loadplan.model.tree import LEAF_KINDS, Kind
+
+
+def moment(seconds: float | None) -> datetime | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+
+
+class Counted(Struct, kw_only=True):
+    """Rows changed. None is unknown."""
+
+    rows: int | None = None
+    inserts: int | None = None
+    updates: int | None = None
+    deletes: int | None = None
+    errors: int | None = None
+
+
+class Timed(Counted, kw_only=True):
+    start: datetime | None = None
+    end: datetime | None = None
+
+    @property
+    def seconds(self) -> float | None:
+        """How long it took, or has taken so far."""
+        return ((self.end or datetime.now(UTC)) - self.start).total_seconds() if self.start else None
+
+
+class StepReport(Timed):
+    name: str
+    kind: Kind
+    parent: str | None
+    status: Status
+    reason: str | None = None  # why it waits, runs again, or did not run
+    needs: list[str] = []
+    in_handler: bool = False
+    attempts: int = 0
+    session_id: int | None = None
+    return_code: str | None = None
+    error: str | None = None
+    committed_statements: int = 0  # of a script that did not finish
+    marked_done_by: str | None = None
+    marked_done_at: datetime | None = None
+
+    @property
+    def is_leaf(self) -> bool:
+        return self.kind in LEAF_KINDS
+
+
+class RunSummary(Struct, kw_only=True):
+    instance: int
+    run: int
+    plan: str
+    context: str | None
+    status: RunStatus
+    return_code: str | None
+    error: str | None
+    reason: str | None  # what a waiting run waits for
+    stop: StopKind | None
+    started_by: str
+    agent: str
+    start: datetime
+    end: datetime | None
+
+    @property
+    def seconds(self) -> float:
+        return ((self.end or datetime.now(UTC)) - self.start).total_seconds()
+
+
+class RunReport(RunSummary, kw_only=True):
+    global_id: str
+    project: str
+    load_timestamp: str | None
+    load_date: str | None
+    log_level: int
+    failed_or_blocked: int
+    variables: dict[str, Any]
+    steps: list[StepReport]
+    restart_command: str | None = None  # what to type next, if this is the latest run and it failed
+
+    def step(self, name: str) -> StepReport:
+        """Raises KeyError if the run has no such step."""
+        return {step.name: step for step in self.steps}[name]
+
+
+class PlannedStep(Struct):
+    name: str
+    kind: Kind
+    parent: str | None
+    needs: list[str]
+    action: Literal["run", "resume", "maybe", "skip", "fail"]
+    reason: str | None
+
+    @property
+    def is_leaf(self) -> bool:
+        return self.kind in LEAF_KINDS
+
+
+class Preview(Struct):
+    """What a run would do if every session succeeded."""
+
+    plan: str
+    instance: int | None
+    run: int
+    will_run: list[str]  # leaves, in the order they would start
+    steps: list[PlannedStep]
+    notes: list[str]
+
+
+class StepOutline(Struct):
+    name: str
+    kind: Kind
+    parent: str | None
+    needs: list[str]
+    why: dict[str, str]  # for each of its needs
+    enabled: bool
+    place: str
+    properties: dict[str, Any]  # those that differ from the default
+
+
+class PlanOutline(Struct):
+    plan: str
+    description: str | None
+    context: str | None
+    steps: list[StepOutline]
+    exceptions: list[StepOutline]
+    variables: dict[str, Any]
+
+
+class ConnectionCheck(Struct):
+    name: str
+    url: str
+    ok: bool
+    message: str
+
+
+class CheckReport(Struct):
+    plans: dict[str, int]  # each with its number of steps
+    scenarios: int
+    connections: list[ConnectionCheck]
+
+
+class TaskReport(Timed):
+    number: int
+    place: str
+    status: str
+    code: str
+    error: str | None
+
+
+class SessionReport(Timed):
+    session_id: int
+    run: int
+    step: str
+    attempt: int
+    status: Literal["running", "done", "error"]
+    return_code: str | None
+    error: str | None
+    connection: str | None
+    keywords: list[str]
+    place: str
+    code: str
+    output: str
+    tasks: list[TaskReport]
+
+
+class Notice(Struct):
+    text: str
+
+
+# What `on_event` receives: the whole run as it starts, each step as it changes, and remarks in between.
+Event = RunReport | StepReport | Notice

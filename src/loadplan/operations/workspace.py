@@ -1,0 +1,120 @@
+"""What one operation works with: the project's files as they are now, and its repository."""
+
+import os
+import pwd
+from functools import cached_property
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from loadplan.model.errors import InvalidError, Mistakes, Place, unknown
+from loadplan.model.project import STATE_FOLDER, ProjectFiles
+from loadplan.model.topology import UnsetEnvError, expand_env
+from loadplan.operations.recovery import recover
+from loadplan.repository.records import Instance, Run
+from loadplan.repository.repository import Repository
+from loadplan.repository.sqlite import SqliteStore
+from loadplan.repository.store import RepositoryError
+
+InstanceRef = int | str | None  # a number, a plan's name for its latest instance, or None for the project's latest
+
+
+class Workspace:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.files = ProjectFiles(folder)
+        self.project = self.files.name
+        self._repository: Repository | None = None
+        self._is_real = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+        if self._repository:
+            self._repository.store.close()
+
+    @cached_property
+    def actor(self) -> str:
+        try:
+            return pwd.getpwuid(os.getuid()).pw_name
+        except KeyError:  # a container's user may have no name
+            return f"uid {os.getuid()}"
+
+    @property
+    def repository(self) -> Repository:
+        """For reading. Where there is none yet it is an empty one, and no file is made."""
+        return self._repository or self._open(create=False)
+
+    def writable_repository(self) -> Repository:
+        if self._repository and self._is_real:
+            return self._repository
+        self.__exit__(None, None, None)
+        return self._open(create=True)
+
+    def _open(self, *, create: bool) -> Repository:
+        path = self._location()
+        if create and not path.parent.is_dir():
+            self.state_folder() if path.parent == self.folder / STATE_FOLDER else _make_folder(path.parent)
+        self._is_real = create or path.exists()
+        self._repository = Repository(SqliteStore(path if self._is_real else None))
+        recover(self._repository)
+        return self._repository
+
+    def _location(self) -> Path:
+        spec = self.files.spec
+        if spec.flawed and not spec.written():
+            self.files.mistakes.raise_any()  # it may name another repository
+        given, mistakes = os.environ.get("LOADPLAN_REPOSITORY"), Mistakes()
+        place = Place("LOADPLAN_REPOSITORY", 0) if given else spec.place("repository")
+        try:
+            location = (given or expand_env(spec.repository or "")).removeprefix("sqlite:///")
+        except UnsetEnvError as error:
+            location = ""
+            mistakes.add(place, f"repository: {error}")
+        if "://" in location:
+            mistakes.add(place, "the repository is a SQLite file. Give its path, or sqlite:///PATH.")
+        path = self.folder / Path(location or f"{STATE_FOLDER}/repository.db").expanduser()
+        if not spec.name and not Path(os.path.normpath(path)).is_relative_to(self.folder):
+            message = "a repository outside the project may be shared, so the project needs a name."
+            mistakes.add(place, f"{message} Add 'name:' to loadplan.yaml.")
+        mistakes.raise_any()
+        return path
+
+    def state_folder(self) -> Path:
+        folder = self.folder / STATE_FOLDER
+        if not folder.is_dir():
+            _make_folder(folder)
+            (folder / ".gitignore").write_text("*\n")
+        return folder
+
+    def instance(self, ref: InstanceRef) -> Instance:
+        repository, text = self.repository, str(ref)
+        if text.isdecimal() and len(text) < 19 and (instance := repository.instance(int(text))):
+            if instance.project != self.project:
+                raise InvalidError(f"instance {ref} belongs to the project '{instance.project}'. Use it from there.")
+            return instance
+        if instance := repository.latest_instance(self.project, None if ref is None else text):
+            return instance
+        if text.isdecimal():
+            raise InvalidError(f"there is no instance {ref}. 'loadplan runs' lists them.")
+        if ref is None or text in self.files.plan_files:
+            raise InvalidError(
+                f"{ref or 'nothing'} has {'not ' if ref else ''}run yet. Start it with 'loadplan run {ref or 'PLAN'}'."
+            )
+        raise InvalidError(unknown("plan", text, {*repository.plans(self.project), *self.files.plan_files}))
+
+    def run(self, instance: Instance, number: int | None) -> Run:
+        latest = self.repository.latest_run(instance)
+        if number is None:
+            return latest
+        if not (1 <= number <= latest.number and (run := self.repository.run(instance.id, number))):
+            raise InvalidError(f"instance {instance.id} has no run {number}. Its latest is run {latest.number}.")
+        return run
+
+
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise RepositoryError(f"cannot create {folder}: {error.strerror}") from None

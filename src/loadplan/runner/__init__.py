@@ -1,0 +1,1 @@
+"""The one loop that joins the engine, the scenarios and the repository."""

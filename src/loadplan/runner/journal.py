@@ -1,0 +1,120 @@
+"""Writes a run down as it goes. One commit carries everything that is ready."""
+
+from collections.abc import Iterable
+from threading import Event
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from loadplan.engine.engine import Engine, Start
+from loadplan.engine.nodes import Node
+from loadplan.model.secrets import Secrets
+from loadplan.model.states import OK, STOPPED, Checkpoint, Outcome, RunStatus, Task
+from loadplan.repository.records import Run, SessionRecord, StepRecord
+from loadplan.repository.repository import Repository, RunWriter
+from loadplan.scenarios.program import Program
+from loadplan.scenarios.session import Session
+
+TASK_CHARACTERS = 100_000  # the session's code is always kept whole
+
+
+class Work(Struct, eq=False):
+    """A session or a refresh that holds a slot."""
+
+    start: Start
+    program: Program
+    session: Session
+    id: int | None = None  # a refresh is not recorded as a session
+
+
+def record_of(node: Node) -> StepRecord:
+    parent = node.parent.name if node.parent else None
+    return StepRecord(node.position, node.name, node.step.kind, parent, node.in_handler, node.state)
+
+
+class Journal:
+    def __init__(self, repository: Repository, run: Run, engine: Engine, secrets: Secrets) -> None:
+        self.repository, self.run, self.engine, self.secrets = repository, run, engine, secrets
+        self.ended: list[tuple[Work, Outcome]] = []
+        self.checkpoints: list[tuple[Work, Checkpoint, Event]] = []
+        self._steps = len(engine.nodes)
+        self._code: dict[Program, str] = {}
+        self._clock_saved = False
+
+    def commit(self, now: float, changed: Iterable[Node], starting: list[Work], running: Iterable[Work]) -> None:
+        """`running` are the sessions whose tasks and output so far should be written too."""
+        sessions = [*running, *(work for work, _ in self.ended), *(work for work, _, _ in self.checkpoints)]
+        logs = [(work.id, self._take_tasks(work), work.session.output.take()) for work in sessions if work.id]
+        logs = [log for log in logs if log[1] or log[2]]
+        if not (changed or logs or self.ended or self.checkpoints or self.engine.ended):
+            return
+        with self.repository.writing(self.run) as writer:
+            for number, tasks, output in logs:
+                writer.save_tasks(number, tasks)
+                if output:
+                    writer.add_output(number, output)
+            for work, checkpoint, _ in self.checkpoints:
+                if work.id:
+                    writer.save_checkpoint(work.id, checkpoint)
+            for work, outcome in self.ended:
+                if work.id:
+                    writer.end_session(work.id, outcome, now)
+            for work in starting:
+                if not work.start.refresh:
+                    work.id = work.start.node.state.session_id = self._open(writer, work, now)
+            self._write_steps(writer, changed, now)
+        for _, _, durable in self.checkpoints:
+            durable.set()
+        self.ended.clear()
+        self.checkpoints.clear()
+
+    def _take_tasks(self, work: Work) -> list[Task]:
+        tasks, mask = {}, self.secrets.mask
+        while work.session.tasks:
+            task = work.session.tasks.popleft()
+            tasks[task.number] = task
+        kept = (task for task in tasks.values() if task.level <= self.run.log_level or task.status == "error")
+        return [
+            replace(task, code=mask(task.code)[:TASK_CHARACTERS], error=task.error and mask(task.error))
+            for task in kept
+        ]
+
+    def _open(self, writer: RunWriter, work: Work, now: float) -> int:
+        node, program = work.start.node, work.program
+        if program not in self._code:
+            self._code[program] = writer.add_code(self.secrets.mask(program.text))
+        return writer.open_session(
+            SessionRecord(
+                id=0,
+                run_number=self.run.number,
+                position=node.position,
+                step=node.name,
+                attempt=node.state.attempt,
+                place=str(program.place),
+                code=self._code[program],
+                connection=program.connection.name if program.connection else None,
+                keywords=",".join(node.step.keywords) or None,
+                start=now,
+            )
+        )
+
+    def _write_steps(self, writer: RunWriter, changed: Iterable[Node], now: float) -> None:
+        engine, root = self.engine, self.engine.root.state
+        if len(engine.nodes) > self._steps:  # a handler was invoked
+            writer.add_steps(map(record_of, engine.nodes[self._steps :]))
+            self._steps = len(engine.nodes)
+        writer.save_steps((node.position, node.state) for node in changed)
+        if not self._clock_saved and (values := engine.root.values) and values.get("load_timestamp"):
+            writer.save_clock(values["load_timestamp"], values.get("load_date"))
+            self._clock_saved = True
+        if engine.stopped and engine.ended:
+            stopped_by = (self.repository.run(self.run.instance_id, self.run.number) or self.run).stopped_by
+            writer.end("error", STOPPED, f"stopped by {stopped_by}", now)
+        elif engine.ended:
+            status: RunStatus = root.status if root.status in ("warning", "error") else "done"
+            writer.end(
+                status,
+                (root.return_code or OK) if status == "error" else OK,
+                root.error if status == "error" else None,
+                now,
+            )

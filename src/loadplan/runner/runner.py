@@ -1,0 +1,161 @@
+"""Carries out the engine's decisions: decide, make it durable, act, wait."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from heapq import heappop, heappush
+from itertools import count
+from pathlib import Path
+from queue import Empty, SimpleQueue
+
+from msgspec.structs import replace
+
+from loadplan.engine.engine import Decisions, Engine, Start
+from loadplan.engine.nodes import Node, Timer
+from loadplan.model.secrets import Secrets
+from loadplan.model.states import CANCELLED, UNKNOWN_OUTCOME, Checkpoint, Outcome, StopKind
+from loadplan.repository.records import Run
+from loadplan.repository.repository import Repository
+from loadplan.runner.journal import Journal, Work
+from loadplan.scenarios.executor import Executor
+from loadplan.scenarios.program import Programs
+from loadplan.scenarios.session import CancelledError, Session
+
+TICK_SECONDS = 0.1  # how soon a stop is noticed, and how fresh the stored output is
+MESSAGE_CHARACTERS = 10_000  # handlers get it in their environment
+
+
+class Runner:
+    """Only the thread that calls `run` touches the engine and the repository. Sessions reach it through the inbox."""
+
+    def __init__(
+        self,
+        repository: Repository,
+        run: Run,
+        engine: Engine,
+        programs: Programs,
+        secrets: Secrets,
+        folder: Path,
+    ) -> None:
+        self.repository, self.engine, self.programs = repository, engine, programs
+        self.secrets, self.folder, self.owner = secrets, folder, run.owner
+        self._run = run
+        self._journal = Journal(repository, run, engine, secrets)
+        self._executor = Executor()
+        self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._jobs: SimpleQueue[Work | None] = SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        self._working: dict[Node, Work] = {}
+        self._by_session: dict[Session, Work] = {}
+        self._timers: list[tuple[float, int, Timer]] = []
+        self._order = count()
+        self._stop: StopKind | None = None
+        self._abandoned = False
+
+    def run(self, report: Callable[[Iterable[Node]], None], own_stop: Callable[[], None]) -> None:
+        """`report` gets the steps that changed, once that is durable. `own_stop` may ask the repository for a stop."""
+        next_tick = 0.0
+        try:
+            while not self.engine.ended:
+                own_stop()
+                self._notice_stop()
+                now = time.time()
+                decisions = self.engine.decide(now)
+                starting = [self._prepare(start) for start in decisions.starts]
+                if tick := time.monotonic() >= next_tick:
+                    next_tick = time.monotonic() + TICK_SECONDS
+                self._journal.commit(now, decisions.changed, starting, self._working.values() if tick else ())
+                self._act(decisions, starting)
+                report(decisions.changed)
+                if not self.engine.ended:
+                    self._wait(next_tick)
+        finally:
+            self._shut_down()
+
+    def _notice_stop(self) -> None:
+        if (stop := self.repository.requested_stop(self._run)) != self._stop:
+            self._stop = stop
+            self.engine.stop(immediate=stop == "immediate")
+
+    def _prepare(self, start: Start) -> Work:
+        node = start.node
+        variables = self.engine.tree.scopes[node.step.scope].variables
+        session = Session(self, start.values, variables, None if start.refresh else node.state.progress)
+        return Work(start, self.programs.of(node.step, start.refresh), session)
+
+    def _act(self, decisions: Decisions, starting: list[Work]) -> None:
+        for cancel in decisions.cancels:
+            if work := self._working.get(cancel.node):
+                work.session.cancel(immediate=cancel.immediate)
+        for timer in decisions.timers:
+            heappush(self._timers, (time.monotonic() + timer.seconds, next(self._order), timer))
+        for work in starting:
+            work.session.values = {**work.session.values, "session_id": str(work.id) if work.id else None}
+            self._working[work.start.node] = self._by_session[work.session] = work
+            if len(self._threads) < len(self._working):
+                self._threads.append(threading.Thread(target=self._serve, daemon=True))
+                self._threads[-1].start()
+            self._jobs.put(work)
+
+    def _wait(self, next_tick: float) -> None:
+        until = min(next_tick, self._timers[0][0]) if self._timers else next_tick
+        with suppress(Empty):
+            self._inbox.get(timeout=max(until - time.monotonic(), 0))()
+        while not self._inbox.empty():
+            self._inbox.get()()
+        while self._timers and self._timers[0][0] <= time.monotonic():
+            self.engine.timer_fired(heappop(self._timers)[2])
+
+    def _ended(self, work: Work, outcome: Outcome, value: str | None) -> None:
+        node = work.start.node
+        del self._working[node], self._by_session[work.session]
+        if work.start.refresh:
+            self.engine.refresh_ended(node, outcome, value)
+        else:
+            self.engine.session_ended(node, outcome)
+            self._journal.ended.append((work, outcome))
+
+    def _shut_down(self) -> None:
+        """After a failure of the loop itself too: no work may outlive the run's owner."""
+        self._abandoned = True
+        for work in self._working.values():
+            work.session.cancel(immediate=True)
+        for _ in self._threads:
+            self._jobs.put(None)
+        for thread in self._threads:
+            thread.join()
+        self._executor.close()
+
+    # In the sessions' threads
+
+    def _serve(self) -> None:
+        while work := self._jobs.get():
+            value, session = None, work.session
+            try:
+                if work.start.refresh:
+                    outcome, value = self._executor.refresh(work.start.refresh, work.program, session)
+                else:
+                    outcome = self._executor.run(work.program, session)
+            except CancelledError:
+                outcome = Outcome(CANCELLED)
+            except Exception as error:
+                message = f"loadplan itself failed in this step ({type(error).__name__}: {error}). Please report it."
+                outcome = Outcome(UNKNOWN_OUTCOME, message, progress=session.resume)
+            session.output.close()
+            if outcome.error:
+                outcome = replace(
+                    outcome, error=self.secrets.mask(outcome.error)[:MESSAGE_CHARACTERS].replace("\0", "")
+                )
+            self._inbox.put(partial(self._ended, work, outcome, value))
+
+    def waits(self, session: Session, reason: str | None) -> None:
+        self._inbox.put(partial(self.engine.session_waits, self._by_session[session].start.node, reason))
+
+    def save(self, session: Session, checkpoint: Checkpoint) -> None:
+        durable = threading.Event()
+        self._inbox.put(partial(self._journal.checkpoints.append, (self._by_session[session], checkpoint, durable)))
+        while not durable.wait(TICK_SECONDS):
+            if self._abandoned:
+                raise CancelledError

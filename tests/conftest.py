@@ -1,0 +1,98 @@
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from itertools import count
+from pathlib import Path
+
+import pytest
+from support.workbench import Workbench
+
+
+def need(what, found):
+    """A missing server is a named skip on a laptop, and a failure in CI."""
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class PostgresqlServer:
+    """A throwaway server on loopback."""
+
+    def __init__(self, programs):
+        self.programs, self.port, self._names = programs, free_port(), count(1)
+        self.folder = Path(tempfile.mkdtemp(prefix="loadplan-pg-"))
+        self.user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        self._call("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale", "C", "--no-sync")
+        self.start()
+
+    def _call(self, program, *arguments):
+        command = [self.programs / program, "-D", self.folder / "data", *arguments]
+        subprocess.run(command, user=self.user, cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
+
+    def start(self):
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c fsync=off"
+        self._call("pg_ctl", "start", "-w", "-l", self.folder / "log", "-o", options)
+
+    def stop(self):
+        self._call("pg_ctl", "stop", "-m", "immediate")
+
+    def url(self, database="postgres", user="postgres"):
+        return f"postgresql://{user}@127.0.0.1:{self.port}/{database}"
+
+    def new_database(self):
+        import psycopg
+
+        name = f"test{next(self._names)}"
+        with psycopg.connect(self.url(), autocommit=True) as admin:
+            admin.execute(f"create database {name}")
+        return self.url(name)
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    on_path = shutil.which("initdb")
+    found = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=on_path and Path(on_path).resolve())
+    need("PostgreSQL", found)
+    server = PostgresqlServer(found.parent)
+    yield server
+    server.stop()
+    shutil.rmtree(server.folder)
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch):
+    monkeypatch.delenv("LOADPLAN_REPOSITORY", raising=False)
+
+
+@pytest.fixture
+def bench(tmp_path):
+    """An empty project."""
+    with Workbench(tmp_path / "project") as workbench:
+        yield workbench
+
+
+@pytest.fixture
+def on(request, bench):
+    """on("postgresql") gives the project an empty database of that kind as its connection "db"."""
+
+    def connect(dialect, settings=""):
+        served = dialect not in ("duckdb", "sqlite")
+        bench.use(request.getfixturevalue(dialect).new_database() if served else f"{dialect}:///db.{dialect}", settings)
+        return bench
+
+    return connect
+
+
+@pytest.fixture(params=["duckdb", "sqlite", "postgresql"])
+def warehouse(request, on):
+    """A project on each kind of database in turn."""
+    return on(request.param)
