@@ -1,0 +1,2 @@
+delete from products;
+insert into products select code, price, ${step_name} from read_csv('data/products.csv');

@@ -1,0 +1,1 @@
+insert into customers from read_csv('inbox/customers.csv');

@@ -1,0 +1,1 @@
+insert into products from read_csv('inbox/products.csv');

@@ -1,0 +1,2 @@
+insert into movements
+select order_id, day, currency, amount from read_csv('inbox/orders.csv') where day > ${last_day};

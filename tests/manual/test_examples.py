@@ -1,0 +1,123 @@
+"""Each example's story, judged by the rows in its warehouse."""
+
+import json
+import shlex
+import shutil
+from decimal import Decimal
+
+import pytest
+from support.workbench import statuses
+
+from loadplan import Project
+from loadplan.cli.demo import TO_TRY
+from loadplan.operations.scaffold import examples
+
+
+@pytest.fixture
+def example(bench):
+    def init(name):
+        (bench.folder / "loadplan.yaml").unlink()
+        bench.url, bench.dialect = "duckdb:///warehouse.duckdb", "duckdb"
+        return Project.init(bench.folder, name)
+
+    return init
+
+
+def append(path, line):
+    path.write_text(f"{path.read_text()}{line}\n")
+
+
+@pytest.mark.parametrize("name", examples())
+def test_an_example_has_one_plan_and_no_mistake(example, name):
+    assert len(example(name).check().plans) == 1
+
+
+def test_starter(example, bench):
+    assert example("starter").run("nightly", variables={"since": "2027-01-02"}).status == "done"
+    assert bench.query("select country, amount from sales order by 1") == [("CA", 18.25), ("CH", 64)]
+
+
+def test_two_dimensions_then_five_steps(example, bench):
+    report = example("dimensions").run("sales")
+
+    assert bench.query("select * from monthly_sales order by all") == [
+        ("2027-01", "Cup", 18),
+        ("2027-01", "Teapot", 22),
+        ("2027-02", "Cup", 9),
+    ]
+    leaves = [step for step in report.steps if step.is_leaf]
+    assert [(step.parent, step.status) for step in leaves] == [("dimensions", "done")] * 2 + [("facts", "done")] * 5
+    assert report.step("dimensions").kind == "parallel"
+
+
+def test_the_last_of_the_five_steps_notices_a_lost_sale(example, bench):
+    project = example("dimensions")
+    append(bench.folder / "data/sales.csv", "4,2027-02-01,JUG,1")
+    assert "sale 4 has no product" in project.run("sales").step("fact/reconcile").error
+
+
+def test_a_case_on_ten(example, bench):
+    project, rows = example("case"), "select * from products order by code"
+    assert project.run("products").variables["load_type"] == 10
+    bench.write("data/products.csv", "code,price\nCUP,5\nJUG,9\n")
+
+    project.run("products")
+    assert bench.query(rows) == [("CUP", Decimal("4.5"), "add_new"), ("JUG", 9, "add_new"), ("POT", 22, "add_new")]
+    project.run("products", variables={"load_type": 20})
+    assert bench.query(rows) == [("CUP", 5, "reload"), ("JUG", 9, "reload")]
+    assert "no load type 5" in project.run("products", variables={"load_type": 5}).step("complain").error
+
+
+def test_staging_resumes_and_the_mart_starts_over(example, bench):
+    project, inbox = example("incremental"), bench.folder / "inbox"
+    sales = "select order_id, euros, run_number from sales order by day, order_id"
+    assert statuses(project.run("incremental"))["stage/returns"] == "error"
+
+    shutil.copy(bench.folder / "late/returns.csv", inbox)
+    second = statuses(project.restart("incremental"))
+    assert (second["stage/orders"], second["mart/check"]) == ("done_previously", "error")
+    assert bench.query(sales) == [(1, 100, 2), (2, None, 2), (1, -20, 2), (3, 30, 2)]
+
+    append(inbox / "rates.csv", "CHF,1.10")
+    assert project.restart("incremental").status == "done"
+    mended = [(1, 100, 3), (2, 55, 3), (1, -20, 3), (3, 30, 3)]
+    assert bench.query(sales) == mended
+
+    append(inbox / "orders.csv", "4,2027-01-03,EUR,7.00")
+    assert project.run("incremental").status == "done"
+    assert bench.query(sales) == [*mended, (4, 7, 1)]
+
+
+def test_a_failed_step_marked_done(example, bench):
+    project = example("mark-done")
+    assert statuses(project.run("orders"))["rates"] == "error"
+
+    project.sql("insert into rates values ('CHF', 1.10)", connection="warehouse")
+    project.mark_done("orders", "rates")
+
+    assert statuses(project.restart("orders"))["rates"] == "done_previously"
+    assert bench.query("select * from revenue order by 1") == [(1, 110), (2, 55)]
+
+
+def test_the_demo_doubles_no_row_and_its_suggestions_work(bench):
+    shown = bench.cli("demo").stdout
+
+    assert "Not repeated: tables, stage/customers, stage/products." in shown
+    bench.url, bench.dialect = "duckdb:///loadplan-demo/warehouse.duckdb", "duckdb"
+    assert bench.column("select order_id from sales order by 1") == list(range(1001, 1007))
+    assert bench.column("select amount from revenue where country = 'DE'") == [Decimal("49.90")]
+    for command in TO_TRY:
+        assert command in shown
+        bench.cli(*shlex.split(command)[1:], cwd=bench.folder / "loadplan-demo")
+
+
+def test_the_demo_touches_nothing_of_the_users(bench):
+    mine = bench.write("loadplan-demo/loadplan.yaml", "name: mine")
+
+    story = json.loads(bench.cli("demo", "--json", env={"LOADPLAN_REPOSITORY": str(bench.folder / "real.db")}).stdout)
+
+    assert story["project"] == str(bench.folder.resolve() / "loadplan-demo-2")
+    assert [run["status"] for run in story["runs"]] == ["error", "done"]
+    assert story["tables"][0] == {"table": "customers", "in_file": 4, "loaded": 4, "doubled": 0}
+    assert (list(mine.parent.iterdir()), mine.read_text()) == ([mine], "name: mine")
+    assert not (bench.folder / "real.db").exists()
