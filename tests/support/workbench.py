@@ -9,6 +9,7 @@ import time
 from contextlib import closing
 from textwrap import dedent
 
+import psutil
 import pytest
 
 from loadplan import InvalidError, Project
@@ -128,8 +129,24 @@ class Workbench:
     def json(self, *arguments, **options):
         return json.loads(self.cli(*arguments, "--json", **options).stdout)
 
+    def reach(self, name):
+        """Wait until a step stands at that gate."""
+        until((self.folder / f"{name}.reached").exists)
+
     def wait_for(self, step, status="running", instance=None):
         def reached():
             return self.project.runs() and self.project.status(instance).step(step).status == status
 
         until(reached)
+
+
+def gate(name):
+    """A shell command that says it has begun, and then waits for the test to create the file `name`."""
+    return f"touch {name}.reached; until [ -e {name} ]; do sleep 0.02; done"
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

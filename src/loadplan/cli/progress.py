@@ -1,18 +1,29 @@
 """A run as it happens, for a pipe or a log file: one plain line per event."""
 
 import os
+import threading
 import time
+from collections import deque
+from functools import lru_cache
 from typing import TextIO
 
 from loadplan.cli.describing import counts, duration, remark, title
 from loadplan.cli.output import safe
 from loadplan.operations.reports import Event, Notice, RunReport, StepReport
 
+FLUSH_SECONDS = 0.05
+
 
 class PlainProgress:
+    """Lines go out in batches from a thread of their own, so a slow reader never holds up the load."""
+
     def __init__(self, stream: TextIO) -> None:
         self.stream = stream
         self._last: dict[str, tuple[str, str | None]] = {}
+        self._lines: deque[tuple[int, str]] = deque()
+        self._closed = threading.Event()
+        self._writer = threading.Thread(target=self._keep_writing, daemon=True)
+        self._writer.start()
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, StepReport):
@@ -39,12 +50,27 @@ class PlainProgress:
         self.write(f"{step.status:<8} {step.name}{f'  ({details})' if details else ''}")
 
     def write(self, text: str) -> None:
+        self._lines.append((int(time.time()), text))
+
+    def _keep_writing(self) -> None:
+        while not self._closed.wait(FLUSH_SECONDS):
+            self._flush()
+        self._flush()
+
+    def _flush(self) -> None:
+        lines = [self._lines.popleft() for _ in range(len(self._lines))]
         try:
-            self.stream.write(f"{time.strftime('%H:%M:%S')} {safe(text)}\n")
+            self.stream.write(safe("".join(f"{_clock(second)} {text}\n" for second, text in lines)))
             self.stream.flush()
         except OSError:
             # Whoever read our output has gone. That is no reason to fail a load.
             os.dup2(os.open(os.devnull, os.O_WRONLY), self.stream.fileno())
 
     def close(self, report: RunReport | None) -> None:
-        pass
+        self._closed.set()
+        self._writer.join()
+
+
+@lru_cache(1)
+def _clock(second: int) -> str:
+    return time.strftime("%H:%M:%S", time.localtime(second))

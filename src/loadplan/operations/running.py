@@ -60,18 +60,16 @@ class _Execution:
             if self.listener:
                 self.listener(self._report())
             if self._wait_for_turn(obstacle):
-                runner = Runner(
-                    self.repository, self._run, launch.engine, launch.programs, launch.secrets, self.workspace.folder
-                )
-                connections = (program.connection for program in launch.programs.steps.values())
-                embedded = any(connection and connection.dialect in FILE_DIALECTS for connection in connections)
-                with (
-                    working_in(self.workspace.folder)
-                    if embedded or len(launch.programs.refreshes) > 1
-                    else nullcontext()
-                ):
-                    runner.run(self._changed, self._pass_on_signals)
+                self._carry_out()
             return self._report()
+
+    def _carry_out(self) -> None:
+        launch, folder = self.launch, self.workspace.folder
+        programs = (*launch.programs.steps.values(), *launch.programs.refreshes.values())
+        embedded = any(program.script and program.script.dialect in FILE_DIALECTS for program in programs)
+        parts = self.repository, self._run, launch.engine, launch.programs, launch.secrets, folder
+        with working_in(folder) if embedded else nullcontext():
+            Runner(*parts, self._changed, self._pass_on_signals).run()
 
     def _register(self, owner: str) -> str | None:
         """One transaction, so a refused run leaves no trace."""

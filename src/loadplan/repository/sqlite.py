@@ -28,9 +28,11 @@ class SqliteStore(Store):
         super().__init__()
         self.location = str(path)
         with self.translating():
-            self.driver = sqlite3.connect(path or ":memory:", timeout=60, isolation_level=None)
+            self.driver = sqlite3.connect(path or ":memory:", timeout=60, isolation_level=None, check_same_thread=False)
             # FULL: a step's end must survive a power cut before its successor starts.
             self.driver.executescript("pragma synchronous = full; pragma foreign_keys = on")
+            # A short log is soon written over, and syncing that is cheaper than syncing a file that grows.
+            self.driver.execute("pragma wal_autocheckpoint = 200")
             if path:
                 self.owners = Path(f"{path.resolve()}-owners")
                 self._use_wal()

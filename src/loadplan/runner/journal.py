@@ -35,15 +35,16 @@ def record_of(node: Node) -> StepRecord:
 class Journal:
     def __init__(self, repository: Repository, run: Run, engine: Engine, secrets: Secrets) -> None:
         self.repository, self.run, self.engine, self.secrets = repository, run, engine, secrets
+        self.running: list[Work] = []  # whose tasks and output so far are due to be written
         self.ended: list[tuple[Work, Outcome]] = []
         self.checkpoints: list[tuple[Work, Checkpoint, Event]] = []
         self._steps = len(engine.nodes)
         self._code: dict[Program, str] = {}
         self._clock_saved = False
 
-    def commit(self, now: float, changed: Iterable[Node], starting: list[Work], running: Iterable[Work]) -> None:
-        """`running` are the sessions whose tasks and output so far should be written too."""
-        sessions = [*running, *(work for work, _ in self.ended), *(work for work, _, _ in self.checkpoints)]
+    def commit(self, now: float, changed: Iterable[Node], starting: list[Work]) -> None:
+        sessions = [*self.running, *(work for work, _ in self.ended), *(work for work, _, _ in self.checkpoints)]
+        self.running = []
         logs = [(work.id, self._take_tasks(work), work.session.output.take()) for work in sessions if work.id]
         logs = [log for log in logs if log[1] or log[2]]
         if not (changed or logs or self.ended or self.checkpoints or self.engine.ended):

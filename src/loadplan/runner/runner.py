@@ -2,13 +2,13 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import partial
 from heapq import heappop, heappush
 from itertools import count
 from pathlib import Path
-from queue import Empty, SimpleQueue
+from queue import SimpleQueue
 
 from msgspec.structs import replace
 
@@ -28,7 +28,11 @@ MESSAGE_CHARACTERS = 10_000  # handlers get it in their environment
 
 
 class Runner:
-    """Only the thread that calls `run` touches the engine and the repository. Sessions reach it through the inbox."""
+    """The engine and the repository are used by one thread at a time: whichever holds the turn.
+
+    A thread whose session has ended takes the turn itself if it is free, and goes on with the next session. That spares
+    a chain of steps two thread switches each. The calling thread sees to timers, stops and output in between.
+    """
 
     def __init__(
         self,
@@ -38,43 +42,79 @@ class Runner:
         programs: Programs,
         secrets: Secrets,
         folder: Path,
+        report: Callable[[Iterable[Node]], None],
+        pass_on_signals: Callable[[], None],
     ) -> None:
+        """`report` gets the steps that changed, once that is durable."""
         self.repository, self.engine, self.programs = repository, engine, programs
         self.secrets, self.folder, self.owner = secrets, folder, run.owner
-        self._run = run
+        self._run, self._report, self._pass_on_signals = run, report, pass_on_signals
         self._journal = Journal(repository, run, engine, secrets)
         self._executor = Executor()
-        self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._turn = threading.Lock()
+        self._inbox: deque[Callable[[], None]] = deque()
+        self._wake = threading.Event()
         self._jobs: SimpleQueue[Work | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._working: dict[Node, Work] = {}
         self._by_session: dict[Session, Work] = {}
         self._timers: list[tuple[float, int, Timer]] = []
         self._order = count()
+        self._next_tick = 0.0
         self._stop: StopKind | None = None
-        self._abandoned = False
+        self._fault: BaseException | None = None
 
-    def run(self, report: Callable[[Iterable[Node]], None], own_stop: Callable[[], None]) -> None:
-        """`report` gets the steps that changed, once that is durable. `own_stop` may ask the repository for a stop."""
-        next_tick = 0.0
+    def run(self) -> None:
         try:
-            while not self.engine.ended:
-                own_stop()
-                self._notice_stop()
-                now = time.time()
-                decisions = self.engine.decide(now)
-                starting = [self._prepare(start) for start in decisions.starts]
-                if tick := time.monotonic() >= next_tick:
-                    next_tick = time.monotonic() + TICK_SECONDS
-                self._journal.commit(now, decisions.changed, starting, self._working.values() if tick else ())
-                self._act(decisions, starting)
-                report(decisions.changed)
-                if not self.engine.ended:
-                    self._wait(next_tick)
-        finally:
-            self._shut_down()
+            while not self.engine.ended and not self._fault:
+                self._wake.clear()
+                self._post(lambda: None)
+                soonest = self._timers[:1]
+                self._wake.wait(min(TICK_SECONDS, soonest[0][0] - time.monotonic()) if soonest else TICK_SECONDS)
+        except BaseException as fault:
+            self._fault = fault
+        self._shut_down()
+        if self._fault:
+            raise self._fault
+
+    def _post(self, news: Callable[[], None]) -> None:
+        """Have `news` called in the next turn. If a turn is under way, its thread takes another."""
+        self._inbox.append(news)
+        while self._inbox and not self._fault and self._turn.acquire(blocking=False):
+            try:
+                self._take_turn()
+            except BaseException as fault:
+                self._fault = fault
+                self._wake.set()
+            finally:
+                self._turn.release()
+
+    def _take_turn(self) -> None:
+        if self.engine.ended:
+            self._inbox.clear()
+            return
+        while self._inbox:
+            self._inbox.popleft()()
+        self._notice_time()
+        self._notice_stop()
+        now = time.time()
+        decisions = self.engine.decide(now)
+        starting = [self._prepare(start) for start in decisions.starts]
+        self._journal.commit(now, decisions.changed, starting)
+        self._report(decisions.changed)
+        self._act(decisions, starting)
+        if self.engine.ended or decisions.timers:
+            self._wake.set()
+
+    def _notice_time(self) -> None:
+        now = time.monotonic()
+        if now >= self._next_tick:
+            self._next_tick, self._journal.running = now + TICK_SECONDS, list(self._working.values())
+        while self._timers and self._timers[0][0] <= now:
+            self.engine.timer_fired(heappop(self._timers)[2])
 
     def _notice_stop(self) -> None:
+        self._pass_on_signals()
         if (stop := self.repository.requested_stop(self._run)) != self._stop:
             self._stop = stop
             self.engine.stop(immediate=stop == "immediate")
@@ -99,15 +139,6 @@ class Runner:
                 self._threads[-1].start()
             self._jobs.put(work)
 
-    def _wait(self, next_tick: float) -> None:
-        until = min(next_tick, self._timers[0][0]) if self._timers else next_tick
-        with suppress(Empty):
-            self._inbox.get(timeout=max(until - time.monotonic(), 0))()
-        while not self._inbox.empty():
-            self._inbox.get()()
-        while self._timers and self._timers[0][0] <= time.monotonic():
-            self.engine.timer_fired(heappop(self._timers)[2])
-
     def _ended(self, work: Work, outcome: Outcome, value: str | None) -> None:
         node = work.start.node
         del self._working[node], self._by_session[work.session]
@@ -118,10 +149,10 @@ class Runner:
             self._journal.ended.append((work, outcome))
 
     def _shut_down(self) -> None:
-        """After a failure of the loop itself too: no work may outlive the run's owner."""
-        self._abandoned = True
-        for work in self._working.values():
-            work.session.cancel(immediate=True)
+        """After a fault of the loop itself too: no work may outlive the run's owner."""
+        with self._turn:
+            for work in self._working.values():
+                work.session.cancel(immediate=True)
         for _ in self._threads:
             self._jobs.put(None)
         for thread in self._threads:
@@ -148,14 +179,14 @@ class Runner:
                 outcome = replace(
                     outcome, error=self.secrets.mask(outcome.error)[:MESSAGE_CHARACTERS].replace("\0", "")
                 )
-            self._inbox.put(partial(self._ended, work, outcome, value))
+            self._post(partial(self._ended, work, outcome, value))
 
     def waits(self, session: Session, reason: str | None) -> None:
-        self._inbox.put(partial(self.engine.session_waits, self._by_session[session].start.node, reason))
+        self._post(partial(self.engine.session_waits, self._by_session[session].start.node, reason))
 
     def save(self, session: Session, checkpoint: Checkpoint) -> None:
         durable = threading.Event()
-        self._inbox.put(partial(self._journal.checkpoints.append, (self._by_session[session], checkpoint, durable)))
+        self._post(partial(self._journal.checkpoints.append, (self._by_session[session], checkpoint, durable)))
         while not durable.wait(TICK_SECONDS):
-            if self._abandoned:
+            if self._fault:
                 raise CancelledError

@@ -17,7 +17,8 @@ from loadplan.scenarios.session import Session
 
 class Worker:
     def __init__(self, session: Session) -> None:
-        requests, self._requests = os.pipe()
+        requests, writing = os.pipe()
+        self._requests = os.fdopen(writing, "wb")
         self._replies, replies = os.pipe()
         try:
             command = [*python_command("loadplan.scenarios.worker"), str(requests), str(replies)]
@@ -35,8 +36,9 @@ class Worker:
         known = id(program) in self._known
         self._known.add(id(program))
         request = marshal.dumps((id(program), None if known else _describe(program, session), dict(session.values)))
-        with suppress(BrokenPipeError), open(self._requests, "wb", closefd=False) as pipe:
-            pipe.write(len(request).to_bytes(8) + request)
+        with suppress(BrokenPipeError):
+            self._requests.write(len(request).to_bytes(8) + request)
+            self._requests.flush()
         reply = b""
         while len(reply) < 8 or len(reply) < 8 + int.from_bytes(reply[:8]):
             ready = dict(self._poller.poll(200))
@@ -51,7 +53,8 @@ class Worker:
         return found
 
     def dismiss(self) -> None:
-        os.close(self._requests)
+        with suppress(BrokenPipeError):
+            self._requests.close()
 
     def close(self) -> None:
         """After `dismiss`. Threads that a function left running do not hold up the run."""

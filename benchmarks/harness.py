@@ -1,0 +1,69 @@
+"""Times whole processes in turn, so that a machine whose speed drifts treats all contenders alike."""
+
+import os
+import subprocess
+import sys
+import time
+from compileall import compile_dir
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from statistics import median
+
+HERE = Path(__file__).resolve().parent
+ENVIRONMENTS = Path(os.environ.get("BENCHMARK_ENVIRONMENTS", HERE / ".environments"))
+LOADPLAN = str(Path(sys.executable).with_name("loadplan"))
+PEERS = {
+    "luigi": ["luigi==3.8.1"],
+    "dbos": ["dbos==3.9.0"],
+}
+QUIET = {"DO_NOT_TRACK": "1"}
+
+
+def program_of(peer, program="python"):
+    """Each peer is installed on first use, in an environment of its own."""
+    folder = ENVIRONMENTS / peer
+    if not (folder / "bin" / program).exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([folder / "bin/pip", "install", "--quiet", *PEERS[peer]], check=True)
+    return str(folder / "bin" / program)
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return folder
+
+
+@dataclass
+class Contender:
+    command: list
+    folder: Path
+    before: object = None  # called before each run, outside the timing
+
+    def seconds(self):
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if self.before:
+            self.before()
+        with (self.folder / "output.log").open("w") as log:
+            start = time.perf_counter()
+            ended = subprocess.run(self.command, cwd=self.folder, stdout=log, stderr=log, env=os.environ | QUIET)
+            taken = time.perf_counter() - start
+        if ended.returncode:
+            sys.exit(f"{self.command} failed:\n{(self.folder / 'output.log').read_text()[-2000:]}")
+        return taken
+
+
+def race(contenders, rounds):
+    """Median seconds by key, after one round that warms caches and creates each one's state."""
+    compile_dir(Path(find_spec("loadplan").origin).parent, quiet=2)  # as pip does for the peers
+    laps = [{key: contender.seconds() for key, contender in contenders.items()} for _ in range(rounds + 1)]
+    return {key: median(lap[key] for lap in laps[1:]) for key in contenders}
+
+
+def print_table(rows):
+    for number, row in enumerate(rows):
+        print("| " + " | ".join(row) + " |")
+        if not number:
+            print("|" + "---|" * len(row))

@@ -1,0 +1,83 @@
+import random
+from urllib.parse import quote
+
+import pytest
+
+from loadplan import RefusedError
+from loadplan.model.secrets import Secrets
+from loadplan.scenarios.output import Output
+
+SECRET = "s3cr'et/p@ss word"
+
+
+def assert_nowhere(bench, *texts):
+    stored = b"".join(path.read_bytes() for path in (bench.folder / ".loadplan").rglob("*") if path.is_file())
+    assert b"root_step" in stored
+    for text in (stored.decode(errors="replace"), *texts):
+        assert "s3cr" not in text
+
+
+def test_a_secret_is_stored_nowhere_and_shown_nowhere(warehouse):
+    warehouse.configure("variables: {token: {secret: true}, from_env: {secret: true, default: '${env.TOKEN}'}}")
+    warehouse.write(
+        "jobs.py",
+        "from urllib.parse import quote\ndef f(token):\n    print(quote(token))\n    raise ValueError(token, 1)",
+    )
+    warehouse.plan("""
+        exception: e
+        steps:
+          - parallel:
+              - name: shell
+                shell: printf %s "${token:0:5}"; sleep 0.3; echo "${token:5} $from_env"; exit 1
+              - {name: python, python: "jobs:f"}
+              - {name: sql, sql: "select ${token} as t; select * from \\"${token}\\""}
+        exceptions: {e: [{name: page, shell: echo "$error_message"}]}
+    """)
+    env = {"TOKEN": "s3cr-other"}
+    shown = [warehouse.cli("run", "p", "--var", f"token={SECRET}", "--json", env=env, code=1)]
+    shown += [
+        warehouse.cli(*words, env=env) for words in (("status",), ("logs", "1", "--json"), ("show", "p", "--json"))
+    ]
+    assert_nowhere(warehouse, *(each.stdout + each.stderr for each in shown))
+    assert warehouse.project.logs(1, "shell")[0].output == "*** ***\n"
+
+
+def test_a_restart_needs_the_secret_again_and_never_takes_the_default_instead(bench):
+    bench.configure("variables: {token: {secret: true, default: for-tests}}")
+    report = bench.run('steps: [{name: a, shell: echo "$token" >> trace; test -e mended}]', variables={"token": SECRET})
+    assert report.restart_command == "loadplan restart 1 --var token=..."
+    with pytest.raises(RefusedError, match="--var token="):
+        bench.project.restart(1)
+    bench.write("mended", "")
+    assert bench.project.restart(1, variables={"token": SECRET}).status == "done"
+    assert bench.lines() == [SECRET, SECRET]
+
+
+def test_a_refreshed_secret_is_not_kept(on):
+    bench = on("sqlite", "variables: {token: {secret: true, refresh: select 's3' || 'cr-fetched'}}")
+    bench.run("refresh: [token]\nsteps: [{name: a, shell: echo $token | tee -a trace; exit 1}]")
+    bench.project.restart(1)
+    assert bench.lines() == ["s3cr-fetched"] * 2
+    assert_nowhere(bench)
+
+
+def test_the_password_of_db_is_asked_for_again(bench, postgresql):
+    url = postgresql.new_database().replace("postgres@", f"postgres:{quote(SECRET, safe='')}@")
+    bench.plan("steps: [{name: a, sql: select 1}, {name: b, sql: select 1/0}]")
+    ran = bench.cli("run", "p", "--db", url, code=1)
+    refused = bench.cli("restart", "p", code=3)
+    assert "--db" in refused.stderr
+    bench.cli("restart", "p", "--db", url, code=1)
+    assert_nowhere(bench, ran.stdout, refused.stderr)
+
+
+def test_masking_does_not_depend_on_where_writes_are_cut():
+    chance, secrets = random.Random(1), Secrets(["abab", "ababc", "é b"])
+    for _ in range(2000):
+        text = "".join(chance.choices(["a", "b", "c", "é", " ", "abab"], k=12))
+        data, output = text.encode(), Output(secrets)
+        cuts = [0, *sorted(chance.choices(range(len(data)), k=4)), len(data)]
+        for start, end in zip(cuts, cuts[1:]):  # noqa: B905, RUF007
+            output.write_bytes(data[start:end])
+        output.close()
+        assert output.take() == secrets.mask(text)
