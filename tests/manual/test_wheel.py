@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def files(package):
-    return {path.relative_to(package) for path in package.rglob("*") if path.is_file() and path.suffix != ".pyc"}
+    return {path.relative_to(package) for path in package.rglob("*.*") if "__pycache__" not in path.parts}
 
 
 def test_the_wheel_holds_all_that_the_commands_need(tmp_path):
