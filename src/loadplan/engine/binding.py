@@ -42,7 +42,7 @@ def bind(node: Node, inherited: Values, scope: Scope, given: Collection[str]) ->
                 except ValueError as error:
                     raise ValueError(f"set {name}: {error}") from None
     if step.refresh:
-        settled = {*given, *(node.state.values or ())}
+        settled = {*given, *kept, *dict(step.set)}
         node.to_refresh = tuple(name for name in step.refresh if name not in settled)
 
 
@@ -84,7 +84,8 @@ def depends_on(node: Node, name: str, refreshed: Collection[tuple[Node, str]]) -
     for holder in (node, *node.ancestors()):
         if any((holder, each) in refreshed for each in names):
             return True
-        names = _before_set(holder.step, names)
+        if holder.values:  # else only_if turned it away before its set, and `node` is in its handler
+            names = _before_set(holder.step, names)
     return False
 
 

@@ -21,8 +21,9 @@ def failure_of(node: Node, family: Family) -> Failure | None:
     causes = [failure for failure in failures if failure.return_code not in (CANCELLED, STOPPED)]
     if cut_short and node.halted and not causes:
         return interruption(node)
-    if causes and (node.halted or over_limit(node, family)):
-        return Failure(STOPPED if node.halted == STOPPED else FAILED, causes[0].message, causes[0].origin)
+    if failures and (node.halted or over_limit(node, family)):
+        first = (causes or failures)[0]
+        return Failure(STOPPED if node.halted == STOPPED else FAILED, first.message, first.origin)
     return None
 
 
@@ -32,7 +33,7 @@ def interruption(node: Node) -> Failure:
         return Failure(TIMEOUT, f"timed out after {format_duration(node.step.timeout or 0)}", node.name)
     if node.halted == STOPPED:
         return Failure(STOPPED, "stopped before it finished", node.name)
-    cause = next((above for above in node.ancestors() if not above.halted), node)
+    cause = next((above for above in node.ancestors() if above.timed_out or not above.halted), node)
     why = "timed out" if cause.timed_out else "failed, and will restart all its children"
     return Failure(CANCELLED, f"cancelled, because {cause.name} {why}", node.name)
 

@@ -77,6 +77,7 @@ class Engine:
         self._absorbed: dict[Node, str] = {}
         self._names = {node.name for node in self.nodes} if tree.handlers else set()
         self._repeats: dict[str, count[int]] = {}
+        self._resumption: Resumption | None = None
         self._now = 0.0
 
     def resume(self, earlier: Mapping[str, StepState], resumption: Resumption) -> None:
@@ -84,6 +85,10 @@ class Engine:
         for node in self.nodes:
             node.state = earlier[node.name]
         resumption.apply(self.root)
+        self._resumption = resumption
+        # A failure of an earlier run comes before all of this one, wherever it stands in the tree.
+        # A step that was marked without having failed counts only once the run gets to it.
+        self._absorbed = {n: n.state.absorbed for n in self.nodes if n.state.absorbed and n.state.return_code}
 
     # Events
 
@@ -98,7 +103,7 @@ class Engine:
 
     def session_waits(self, node: Node, reason: str | None) -> None:
         if node.phase == "working":
-            self._mark(node, "running", reason or node.why)
+            self._mark(node, "running", reason or node.running_reason)
 
     def stop(self, *, immediate: bool) -> None:
         self.stopped = True
@@ -120,7 +125,8 @@ class Engine:
 
     def _begin(self) -> None:
         if self.setup.durations:
-            measure_chains(self.root, self.setup.durations)
+            off = {each.name for node in self.nodes if not self.is_enabled(node.step) for each in node.walk()}
+            measure_chains(self.root, {name: time for name, time in self.setup.durations.items() if name not in off})
         self._enter(self.root)
 
     def _enter(self, node: Node) -> None:
@@ -134,8 +140,8 @@ class Engine:
             self._leave_out(node, "skipped", "switched off by an operator" if step.enabled else "switched off")
         elif node.blocked_by:
             self._leave_out(node, "blocked", f"needs {node.blocked_by}, which failed")
-        elif step.only_if_clean and self._absorbed:
-            other, how = next(iter(self._absorbed.items()))
+        elif step.only_if_clean and (other := self._absorbed_outside(node)):
+            how = self._absorbed[other]
             node.state.start, node.state.attempt = self._now, step.attempts  # a retry would find the same
             self._fail(node, Failure(FAILED, f"not run: only_if is clean, and {other.name} was {how}", node.name))
             return
@@ -145,6 +151,10 @@ class Engine:
             self._attempt(node)
             return
         self._left(node)
+
+    def _absorbed_outside(self, node: Node) -> Node | None:
+        """What a step let pass in an earlier run does not keep that same step from resuming."""
+        return next((other for other in self._absorbed if node not in other.ancestors()), None)
 
     def is_enabled(self, step: Step) -> bool:
         return self.setup.switches.get(step.name, step.enabled)
@@ -161,7 +171,8 @@ class Engine:
 
     def _bind(self, node: Node) -> None:
         parent = node.parent
-        inherited = parent.values or {} if parent else self.setup.values
+        # A handler's owner has no values if only_if turned it away.
+        inherited = next((above.values for above in node.ancestors() if above.values), self.setup.values)
         if parent and node is parent.handler and parent.failure:
             inherited = {**inherited, "error_step": parent.failure.origin, "error_message": parent.failure.message}
         try:
@@ -183,7 +194,7 @@ class Engine:
     def _start(self, node: Node) -> None:
         node.phase = "working"
         self._start_clock(node)
-        self._mark(node, "running", node.why)
+        self._mark(node, "running", node.running_reason)
         self._decisions.starts.append(Start(node, binding.visible(node, self._scope(node)), node.next_refresh))
 
     def _refresh_ended(self, node: Node, outcome: Outcome, value: str | None) -> None:
@@ -204,10 +215,12 @@ class Engine:
 
     def _session_ended(self, node: Node, outcome: Outcome) -> None:
         self._slots.release(node)
-        node.state.counts, node.state.progress = outcome.counts, outcome.progress
+        # A session that failed before it began reports no progress, but what it was to resume still stands.
+        if outcome.return_code == OK or outcome.progress or not node.state.progress:
+            node.state.counts, node.state.progress = outcome.counts, outcome.progress
         # Work that committed is done, even if a cancel was on its way: calling it failed would repeat it.
         if outcome.return_code == OK:
-            self._end(node, "done", node.why)
+            self._end(node, "done", node.again and f"ran again: {node.again}")
         elif outcome.return_code == CANCELLED:
             self._fail(node, containers.interruption(node))
         else:
@@ -216,7 +229,7 @@ class Engine:
     # Containers
 
     def _open(self, node: Node) -> None:
-        children, reason = node.children, node.why
+        children, reason = node.children, None
         if node.step.kind == "case":
             try:
                 children, reason = self._choose(node)
@@ -276,7 +289,8 @@ class Engine:
     def _child_failed(self, node: Node, family: Family, child: Node) -> None:
         family.failed.append(child)
         if not containers.over_limit(node, family):
-            self._absorb(child, "tolerated")
+            if child.failure and not child.failure.is_unknown:
+                self._absorb(child, "tolerated")
         elif node.step.kind not in ("parallel", "graph"):
             family.closed = True
         elif node.step.kind == "parallel" and node.step.restart == "all_children" and not family.closed:
@@ -340,11 +354,12 @@ class Engine:
     def _retry(self, node: Node) -> None:
         earlier = node.state
         earlier.status = "error"
-        Resumption("retry", f"attempt {earlier.attempt}").apply(node)
+        Resumption.for_retry(earlier.attempt, self._resumption).apply(node)
         node.state.attempt, node.state.queued, node.state.start = earlier.attempt, earlier.queued, earlier.start
         node.failure = None
         for each in node.walk():
-            self._absorbed.pop(each, None)
+            if not each.state.absorbed:
+                self._absorbed.pop(each, None)
             self._decisions.changed[each] = None
         self._attempt(node)
 
@@ -387,7 +402,7 @@ class Engine:
         node = timer.node
         if timer is node.pause and node.phase == "delay":
             self._retry(node)
-        elif timer is node.deadline and not node.halted:
+        elif timer is node.deadline:  # during a normal stop too, which would otherwise wait for ever on a hung step
             node.timed_out = True
             self._wind_up(node, CANCELLED, immediate=True, spare_handlers=False)
 
@@ -413,7 +428,7 @@ class Engine:
 
     def _end_unstarted(self, node: Node) -> None:
         """It was waiting for a slot or for its next attempt."""
-        if node.state.start is None:
+        if node.state.start is None and not node.failure:
             node.phase = "idle"
             self._leave_out(node, "not_run", self._why_not_run(node.parent))
             self._left(node)

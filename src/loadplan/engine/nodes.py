@@ -40,7 +40,8 @@ class Node(Struct, eq=False):
     followers: "tuple[tuple[Node, bool], ...]" = ()  # siblings that wait for it, and whether its failure blocks them
     predecessors: int = 0
     chain: float = 0  # seconds from its start to the end of the run, at best
-    why: str | None = None  # why a restart runs it
+    why: str | None = None  # why a restart runs it; for a case that has chosen, why that branch
+    again: str | None = None  # for a leaf that had begun before, why it runs once more
 
     phase: Phase = "idle"
     values: Values | None = None
@@ -66,6 +67,10 @@ class Node(Struct, eq=False):
     @property
     def next_refresh(self) -> str | None:
         return self.to_refresh[0] if self.to_refresh else None
+
+    @property
+    def running_reason(self) -> str | None:
+        return self.again and f"runs again: {self.again}"
 
     def walk(self) -> Iterator["Node"]:
         stack = [self]

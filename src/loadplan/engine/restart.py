@@ -23,10 +23,18 @@ class Resumption:
 
     def __init__(self, mode: Mode, earlier: str, marks: Mapping[str, str] | None = None) -> None:
         self.mode = mode
+        self.repeats_nothing = mode == "failed_only"  # whatever the restart types say
         self.earlier = earlier  # such as "run 2"
         self.marks = marks or {}  # step to who marked it
         self.undecided: list[Node] = []  # partly committed scripts that a person must choose for
         self._tolerating: set[Node] = set()
+
+    @classmethod
+    def for_retry(cls, attempt: int, within: "Resumption | None") -> "Resumption":
+        """What --failed-only promises holds for the whole run, so for the retries in it too."""
+        retry = cls("retry", f"attempt {attempt}")
+        retry.repeats_nothing = bool(within and within.repeats_nothing)
+        return retry
 
     def apply(self, top: Node) -> None:
         self._top = top
@@ -48,9 +56,12 @@ class Resumption:
             node.state = self._reopen_leaf(node)
         else:
             node.state = StepState(reason=self._reason(state), values=state.values, branch=state.branch)
-            if node.step.restart == "all_children" and state.status == "error" and self.mode != "failed_only":
+            if node.step.restart == "all_children" and state.status == "error" and not self.repeats_nothing:
                 afresh_for = node
-        node.why = node.state.reason
+        node.why, node.again = node.state.reason, None
+        if node.step.is_leaf and (state.status in ("done", "warning", "error", "done_previously") or state.progress):
+            node.again = node.why if afresh_for else f"it {node.why}"
+        node.state.reason = node.running_reason
         for child in node.children:
             not_taken = node.state.branch not in (None, child.name)
             self._carry(child) if not_taken else self._visit(child, afresh_for)
@@ -65,11 +76,7 @@ class Resumption:
             self.undecided.append(node)
         committed = plural(progress.statements, "committed statement")
         retried = self.mode == "retry" and (stated is None or node is self._top)
-        if (
-            retried
-            or self.mode == "failed_only"
-            or (stated in ("failed_step", "failed_task") and self.mode != "repeat")
-        ):
+        if retried or self.repeats_nothing or (stated in ("failed_step", "failed_task") and self.mode != "repeat"):
             reason = f"{reason}; resumes after its {committed}"
             return StepState(reason=reason, values=state.values, progress=progress, counts=progress.counts)
         return StepState(reason=f"{reason}; starts over, repeating its {committed}")

@@ -5,7 +5,7 @@ from itertools import count
 
 from loadplan.engine.binding import depends_on
 from loadplan.engine.engine import Engine, Start
-from loadplan.engine.nodes import Node
+from loadplan.engine.nodes import Node, Timer
 from loadplan.model.states import Outcome
 from loadplan.model.values import TypeName
 
@@ -31,14 +31,23 @@ class Simulation:
     def _run(self) -> None:
         engine, order = self.engine, count()
         running: list[tuple[float, int, Start]] = []
+        pauses: list[tuple[float, int, Timer]] = []  # a step can fail without a session, and then retry
         while True:
-            for start in engine.decide(self.now).starts:
+            decisions = engine.decide(self.now)
+            for timer in decisions.timers:
+                if timer is timer.node.pause:
+                    heappush(pauses, (self.now + timer.seconds, next(order), timer))
+            for start in decisions.starts:
                 seconds = 0 if start.refresh else engine.setup.durations.get(start.node.name, 0)
                 heappush(running, (self.now + seconds, next(order), start))
                 if not start.refresh:
                     self.sessions.append(start.node)
-            if not running:
+            if engine.ended:
                 return
+            if not running or (pauses and pauses[0][0] < running[0][0]):
+                self.now, _, timer = heappop(pauses)
+                engine.timer_fired(timer)
+                continue
             self.now, _, start = heappop(running)
             if start.refresh:
                 self._refreshed.add((start.node, start.refresh))
