@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
 from itertools import islice
+from math import ceil
 from pathlib import Path
 from typing import IO, Any, Protocol
 
@@ -14,21 +15,32 @@ from msgspec import Struct
 from loadplan.model.errors import LoadplanError, Mistakes, Place
 from loadplan.model.states import NO_ROWS, UNKNOWN_COUNTS, Counts
 from loadplan.model.topology import Connection
+from loadplan.sql.placeholders import holes, render
 from loadplan.sql.script import Script, read_script
 from loadplan.sql.statements import ROW_CHANGES, Statement
 
 Row = tuple[Any, ...]
-TRANSACTION_HINT = "The script runs as one transaction. If it must not, add '-- loadplan: {transaction: false}'."
-
+_POLL_SECONDS = 0.02
 ABORTED = "a statement failed inside the function's transaction, so none of its work can commit."
 
 
 class DatabaseError(LoadplanError):
-    """`line` counts from 0 in the statement. A `conflict` goes away once a rival transaction ends."""
-
-    def __init__(self, message: str, *, line: int = 0, conflict: bool = False, lost: bool = False) -> None:
+    def __init__(
+        self,
+        message: str,
+        *,
+        line: int = 0,
+        conflict: bool = False,
+        lost: bool = False,
+        needs_commit: bool = False,
+        rejected: bool = False,
+    ) -> None:
         super().__init__(message)
-        self.line, self.conflict, self.lost = line, conflict, lost
+        self.line = line  # counts from 0 in the statement
+        self.conflict = conflict  # it goes away once a rival transaction ends
+        self.lost = lost  # the connection is gone
+        self.needs_commit = needs_commit  # the statement might pass outside the transaction
+        self.rejected = rejected  # the statement never began to run
 
 
 class Watcher(Protocol):
@@ -77,6 +89,7 @@ class Client(ABC):
 
     driver: Any  # the DB-API connection
     watcher: Watcher
+    commit_can_be_cancelled = True  # and an error then means that nothing committed
 
     @abstractmethod
     def translating(self, sql: str) -> AbstractContextManager[None]:
@@ -147,16 +160,21 @@ class Database(ABC):
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        self.preparing = threading.Lock()  # scripts run their opening statements one at a time
-        self.in_use = self._ended = 0
+        self._preparing = threading.Lock()
+        self.in_use = self.ended = self._waiting = 0  # sessions
         self._lock = threading.Lock()
-        mistakes, place = Mistakes(), Place(f"on_connect of '{connection.name}'")
+        mistakes, place = Mistakes(), Place(f"on_connect of '{connection.name}'", 0)
         self.on_connect = [
             statement
             for text in connection.on_connect
             for statement in read_script(text, place, connection.dialect, Path(), mistakes).statements
+            if statement.action != "echo"
         ]
-        mistakes.raise_any()
+        for statement in self.on_connect:
+            for hole in holes(statement.template):
+                mistakes.add(place, f"${{{hole.name}}} has no value here: on_connect can use only ${{env.NAME}}.")
+        if mistakes.found:
+            raise DatabaseError(str(min(mistakes.found)))
 
     @classmethod
     def needs_it_alone(cls, script: Script) -> bool:
@@ -174,13 +192,34 @@ class Database(ABC):
         """Whether, outside a transaction, it can commit some work and then fail."""
         return False
 
+    @property
+    def has_rival(self) -> bool:
+        """Whether a session besides the caller's is at work. One that waits after a conflict holds nothing."""
+        return self.in_use - self._waiting > 1
+
     def wait_for_rival(self, watcher: Watcher, pause: float) -> None:
-        """After a conflict: until another session here ends, or for a few pauses if the rival is a stranger."""
-        ended = self._ended
-        for _ in range(10 if self.in_use > 1 else 1):
-            watcher.wait(pause, "waits for a conflicting transaction to end")
-            if self._ended != ended:
-                return
+        """After a conflict: until another session here ends, or for one pause if the rival is a stranger."""
+        ended, seconds = self.ended, pause * 10 if self.has_rival else pause
+        with self._lock:
+            self._waiting += 1
+        try:
+            for _ in range(ceil(seconds / _POLL_SECONDS)):
+                watcher.wait(_POLL_SECONDS, "waits for a conflicting transaction to end")
+                if self.ended != ended:
+                    return
+        finally:
+            with self._lock:
+                self._waiting -= 1
+
+    @contextmanager
+    def preparing(self, watcher: Watcher) -> Iterator[None]:
+        """Scripts run their opening statements one at a time."""
+        while not self._preparing.acquire(timeout=0.2):
+            watcher.wait(0, "waits for another script's opening statements")
+        try:
+            yield
+        finally:
+            self._preparing.release()
 
     def let_go(self) -> None:  # noqa: B027
         """Give up what keeps other processes out, if no session is using it."""
@@ -203,12 +242,12 @@ class Database(ABC):
         finally:
             with self._lock:
                 self.in_use -= 1
-                self._ended += 1
+                self.ended += 1
 
     def prepare(self, client: Client, statements: list[Statement]) -> None:
         for statement in statements:
             try:
-                client.command(statement.text)
+                client.command(render(statement.template, {}, self.connection.dialect))
             except DatabaseError as error:
                 raise DatabaseError(f"{statement.place.file} failed: {error}") from None
 

@@ -10,7 +10,6 @@ import duckdb
 
 from loadplan.databases.base import (
     ABORTED,
-    TRANSACTION_HINT,
     Client,
     Database,
     DatabaseError,
@@ -30,24 +29,28 @@ _PER_CURSOR = (
 )
 # These reach other sessions too, but cannot change what their statements return.
 _TUNING = r"INSTALL|LOAD|(?:SET|PRAGMA) (?:GLOBAL )?\w*(?:THREADS|MEMORY|TEMP_DIRECTORY|PROGRESS_BAR)\w*"
+_REMOVALS = r"DETACH|DROP (?:TEMPORARY )?SECRET"
 _ONLY_IN_A_TRANSACTION = re.compile(
     r"outstanding updates|single transaction can only write|still referenced by a foreign key|transaction-local changes"
 )
 _SHARED_STATE = """
     select 'setting', name, value from duckdb_settings()
-    union all select 'database', database_name, null from duckdb_databases()
+    union all select 'database', database_name, path from duckdb_databases()
+    union all select 'secret', name, secret_string from duckdb_secrets() where not persistent
 """
-_POSITION = re.compile(r"\n+LINE (\d+):.*\n *\^+\s*", re.DOTALL)
+_POSITION = re.compile(r"\nLINE (\d+):.*\n *\^+")
+_UNDO = {"setting": "RESET GLOBAL", "database": "DETACH", "secret": "DROP TEMPORARY SECRET"}
 
 
 def _is_shared(statement: Statement) -> bool:
-    return statement.action == "setting" and not statement.matches(_PER_CURSOR)
+    return not statement.matches(_PER_CURSOR) if statement.action == "setting" else statement.matches(_REMOVALS)
 
 
 class DuckDbClient(Client):
+    commit_can_be_cancelled = False  # the checkpoint that follows a commit could take the interrupt
+
     def __init__(self, driver: duckdb.DuckDBPyConnection, database: "DuckDb") -> None:
         self.driver, self.database = driver, database
-        self.in_transaction = False
         self.shares = False  # whether it changed what other cursors see
 
     @contextmanager
@@ -57,10 +60,12 @@ class DuckDbClient(Client):
         except duckdb.Error as error:
             position = _POSITION.search(str(error))
             message = _POSITION.sub("", str(error)).strip()
-            if self.in_transaction and _ONLY_IN_A_TRANSACTION.search(message):
-                message += f"\n{TRANSACTION_HINT}"
-            conflict = isinstance(error, duckdb.TransactionException) and "conflict" in message.lower()
-            raise DatabaseError(message, line=int(position[1]) - 1 if position else 0, conflict=conflict) from None
+            raise DatabaseError(
+                message,
+                line=int(position[1]) - 1 if position else 0,
+                conflict=isinstance(error, duckdb.TransactionException) and "conflict" in message.lower(),
+                needs_commit=bool(_ONLY_IN_A_TRANSACTION.search(message)),
+            ) from None
 
     def execute(self, sql: str, statement: Statement, keep: int | None) -> Result:
         if _is_shared(statement):
@@ -74,18 +79,6 @@ class DuckDbClient(Client):
             return Result(counted(statement, total), columns, rows, total)  # a query, or a change with RETURNING
         count = None if columns == ["Success"] else rows[0][0] if rows else 0
         return Result(counted(statement, count))
-
-    def begin(self, sql: str | None = None, *, writes: bool = True) -> None:
-        super().begin(sql)
-        self.in_transaction = True
-
-    def commit(self) -> None:
-        super().commit()
-        self.in_transaction = False
-
-    def rollback(self) -> None:
-        super().rollback()
-        self.in_transaction = False
 
     def settle(self) -> None:
         try:
@@ -142,19 +135,30 @@ class DuckDb(Database):
         client.close()
         if isinstance(client, DuckDbClient) and client.shares:
             with self._file_lock:
-                self._restore_shared_state()
+                try:
+                    self._restore_shared_state()
+                except DatabaseError:  # the script may have shut us out, as disabled_filesystems does
+                    self._reopen_later()
 
     def _restore_shared_state(self) -> None:
-        """Undo global settings and ATTACH, which outlive the cursor."""
+        """Undo global settings, ATTACH and secrets, which outlive the cursor."""
         if not self._file or not self._shared_state:
             return
         for kind, name, _ in set(self._file.command(_SHARED_STATE)) - self._shared_state:
             with suppress(DatabaseError):  # a few settings cannot be changed back while the file is open
-                self._file.command(f"{'DETACH' if kind == 'database' else 'RESET GLOBAL'} {quote_identifier(name)}")
+                self._file.command(f"{_UNDO[kind]} {quote_identifier(name)}")
         for kind, name, value in self._shared_state - set(self._file.command(_SHARED_STATE)):
             if kind == "setting":
                 with suppress(DatabaseError):
                     self._file.command(f"SET GLOBAL {quote_identifier(name)} = {literal(value, 'duckdb')}")
+        if set(self._file.command(_SHARED_STATE)) != self._shared_state:
+            self._reopen_later()
+
+    def _reopen_later(self) -> None:
+        """Opening the file again resets what no statement can."""
+        if self._file and self.in_use == 1 and self.connection.path != MEMORY:
+            self._file.close()
+            self._file = self._shared_state = None
 
     def let_go(self) -> None:
         if self.connection.path != MEMORY:

@@ -4,23 +4,24 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from shutil import copyfileobj
 from typing import IO, Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 
-from loadplan.databases.base import ABORTED, TRANSACTION_HINT, Client, Database, DatabaseError, Result, Watcher, counted
-from loadplan.model.states import Counts
+from loadplan.databases.base import ABORTED, Client, Database, DatabaseError, Result, Row, Watcher, counted
+from loadplan.model.states import NO_ROWS, UNKNOWN_COUNTS, Counts
 from loadplan.model.topology import Connection
 from loadplan.sql.placeholders import literal
 from loadplan.sql.statements import Statement
+from loadplan.sql.tokens import STRINGS, words
 
 # The transaction's own statistics are the only row counts that CALL, DO and MERGE give.
 _CHANGED_ROWS = """
     select relid, n_tup_ins, n_tup_upd, n_tup_del from pg_catalog.pg_stat_xact_user_tables
     where n_tup_ins + n_tup_upd + n_tup_del > 0 and schemaname not like 'pg\\_temp%'
+    union all select 0, 0, 0, 0 where pg_catalog.current_setting('track_counts') = 'off'
 """
 _SCHEMA_RIGHTS = """
     select nspname, has_schema_privilege(n.oid, 'usage') and (has_schema_privilege(n.oid, 'create') or exists (
@@ -28,12 +29,19 @@ _SCHEMA_RIGHTS = """
         where relnamespace = n.oid and has_table_privilege(c.oid, 'insert, update, delete')
     )) from pg_catalog.pg_namespace n where lower(nspname) in ({})
 """
-_NOT_IN_A_TRANSACTION = ("2D000", "25001", "55P04")
+_NOT_IN_A_TRANSACTION = ("2D000", "25001", "55P04", "55006")
+_ALREADY_EXISTS = ("42P06", "42P07", "42710")
+# DISCARD ALL cannot undo these: a custom setting stays defined, and a library stays loaded.
+_STAINS = r"LOAD|SET (?:SESSION |LOCAL )?(?:\w+ ?\. ?\w+|_)|.*\bSET_CONFIG"
+# Only connections made afterwards get the defaults that these set.
+_NEW_DEFAULTS = r"ALTER (?:DATABASE|ROLE|USER)"
 
 
 class PostgresqlClient(Client):
-    def __init__(self, driver: psycopg.Connection[Any], watcher: Watcher) -> None:
-        self.driver, self.watcher = driver, watcher
+    def __init__(self, driver: psycopg.Connection[Any], watcher: Watcher, database: "Postgresql") -> None:
+        self.driver, self.watcher, self.database = driver, watcher, database
+        self.generation = database.generation
+        self.stained = self.changes_defaults = self.interrupted = False
         driver.add_notice_handler(lambda notice: self.watcher.log(f"{notice.severity}: {notice.message_primary}"))
 
     @property
@@ -53,24 +61,50 @@ class PostgresqlClient(Client):
         details = error.diag
         extras = {"DETAIL": details.message_detail, "HINT": details.message_hint, "CONTEXT": details.context}
         lines = [details.message_primary or str(error).strip(), *(f"{k}: {v}" for k, v in extras.items() if v)]
-        if error.sqlstate in _NOT_IN_A_TRANSACTION and self._in_transaction:
-            lines.append(TRANSACTION_HINT)
         # Two transactions that create or alter one object collide in the catalog. So do the two ends of a deadlock.
         conflict = error.sqlstate == "23505" and details.schema_name == "pg_catalog"
         conflict |= error.sqlstate == "40P01" or lines[0] == "tuple concurrently updated"
-        line = sql.count("\n", 0, int(details.statement_position or 0))
-        return DatabaseError("\n".join(lines), line=line, conflict=conflict, lost=self.driver.closed)
+        conflict |= error.sqlstate in _ALREADY_EXISTS and bool(re.match(r"(?i)create\s+\w+\s+if\s+not\s+exists", sql))
+        return DatabaseError(
+            "\n".join(lines),
+            line=_line(details, sql),
+            conflict=conflict,
+            lost=self.driver.closed,
+            needs_commit=error.sqlstate in _NOT_IN_A_TRANSACTION,
+            rejected=(error.sqlstate or "").startswith(("42", "3F")) and not details.context,
+        )
 
     def execute(self, sql: str, statement: Statement, keep: int | None) -> Result:
         self._check_strings(sql, statement)
-        hidden = statement.action in ("opaque", "merge") and self._in_transaction and not statement.matches("ROLLBACK")
+        self.stained |= statement.action in ("setting", "opaque") and statement.matches(_STAINS)
+        self.changes_defaults |= statement.matches(_NEW_DEFAULTS)
+        hidden = statement.action in ("opaque", "merge") and self._in_transaction
         before = self._changed_rows() if hidden else None
         with self.translating(sql):
             cursor = self.driver.execute(sql)
             columns = [column.name for column in cursor.description or ()]
-            rows = [] if not columns else cursor.fetchall() if keep is None else cursor.fetchmany(keep)
-        counts = counted(statement, cursor.rowcount) if before is None else self._changed_since(before)
+            rows = self._rows(cursor, keep) if columns else []
+        # CREATE TABLE AS gives no count if it copied nothing: IF NOT EXISTS, or WITH NO DATA.
+        counts = counted(statement, max(cursor.rowcount, 0) if statement.action == "create_as" else cursor.rowcount)
+        if before is not None:
+            seen = self._changed_since(before)
+            # The statistics also count what triggers wrote, and what an exception handler rolled back.
+            if statement.action == "merge":
+                counts = seen if seen.rows == counts.rows else counts
+            elif seen == NO_ROWS or not re.search(r"(?i)\bexception\s+when\b", statement.text):
+                counts = seen
         return Result(counts, columns, rows, cursor.rowcount if columns else 0)
+
+    def _rows(self, cursor: psycopg.Cursor[Any], keep: int | None) -> list[Row]:
+        count = cursor.rowcount if keep is None else min(keep, cursor.rowcount)
+        try:
+            return cursor.fetchmany(count) if count > 0 else cursor.fetchall()[:keep]
+        except (psycopg.DataError, NotImplementedError):
+            # Python has no such value, as with the date 'infinity'. The statement itself went well.
+            result = cursor.pgresult
+            assert result
+            cells = ([result.get_value(row, column) for column in range(result.nfields)] for row in range(count))
+            return [tuple(None if c is None else c.decode(self.driver.info.encoding) for c in row) for row in cells]
 
     def _check_strings(self, sql: str, statement: Statement) -> None:
         conforming = self.driver.pgconn.parameter_status(b"standard_conforming_strings") != b"off"
@@ -83,6 +117,8 @@ class PostgresqlClient(Client):
         return {table: counts for table, *counts in self.command(_CHANGED_ROWS)}
 
     def _changed_since(self, before: dict[int, list[int]]) -> Counts:
+        if 0 in before:  # the server keeps no statistics
+            return UNKNOWN_COUNTS
         totals = [0, 0, 0]
         for table, after in self._changed_rows().items():
             changes = [now - then for now, then in zip(after, before.get(table, (0, 0, 0)), strict=True)]
@@ -97,7 +133,11 @@ class PostgresqlClient(Client):
         with self.translating(sql), self.driver.cursor() as cursor:
             with cursor.copy(sql) as channel:
                 if statement.action == "insert":
-                    copyfileobj(stream, channel)
+                    # The server's answer to a cancel is read only after the last row is sent.
+                    while block := stream.read(1 << 16):
+                        if self.interrupted:
+                            raise DatabaseError("the copy was cancelled.")
+                        channel.write(block)
                 else:
                     stream.writelines(channel)
                 if check:
@@ -122,46 +162,72 @@ class PostgresqlClient(Client):
         super().settle()
 
     def interrupt(self) -> None:
+        self.interrupted = True
         with suppress(psycopg.Error):
             self.driver.cancel_safe(timeout=5)
+
+
+def _line(details: psycopg.errors.Diagnostic, sql: str) -> int:
+    if details.statement_position:
+        return sql.count("\n", 0, int(details.statement_position))
+    outermost = (details.context or "").rpartition("\n")[2]
+    if block := re.search(r"inline_code_block\D+(\d+)", outermost):
+        body = next((token.start for token in words(sql, "postgresql") if token.kind in STRINGS), 0)
+        return min(sql.count("\n", 0, body) + int(block[1]) - 1, sql.count("\n"))
+    return 0
 
 
 class Postgresql(Database):
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
-        self._idle: list[Client] = []
+        self._idle: list[PostgresqlClient] = []
+        self.generation = 0  # connections of an earlier one have outdated defaults
 
     def acquire(self, watcher: Watcher) -> Client:
         while client := self._take_idle():
-            try:
-                client.command("")  # the server may have gone away while it was idle
+            if client.generation == self.generation and _wake(client):
                 return client
-            except DatabaseError:
-                client.close()
+            client.close()
         try:
-            return PostgresqlClient(connect(self.connection), watcher)
+            client = PostgresqlClient(connect(self.connection), watcher, self)
         except psycopg.Error as error:
             raise self.cannot_connect(" ".join(str(error).split())) from None
+        _wake(client)
+        return client
 
     def may_commit_part(self, statement: Statement) -> bool:
         return statement.matches("CALL") or (
             statement.matches("DO") and bool(re.search(r"(?i)\b(commit|call)\b", statement.text))
         )
 
-    def _take_idle(self) -> Client | None:
+    def _take_idle(self) -> PostgresqlClient | None:
         with self._lock:
             return self._idle.pop() if self._idle else None
 
     def release(self, client: Client) -> None:
-        try:
-            client.command("DISCARD ALL")
-            self._idle.append(client)
-        except DatabaseError:
-            client.close()
+        assert isinstance(client, PostgresqlClient)
+        self.generation += client.changes_defaults
+        if not (client.stained or client.interrupted):  # a cancel still on its way would hit the next session
+            with suppress(DatabaseError):
+                client.command("DISCARD ALL")
+                self._idle.append(client)
+                return
+        client.close()
 
     def close(self) -> None:
         while client := self._take_idle():
             client.close()
+
+
+def _wake(client: Client) -> bool:
+    """Whether the server is still there. It is asked to end our statement if this process dies, where it can."""
+    try:
+        client.command(
+            "SET client_connection_check_interval = '1s'" if client.driver.info.server_version >= 140000 else ""
+        )
+    except DatabaseError as error:
+        return not error.lost
+    return True
 
 
 def connect(connection: Connection) -> psycopg.Connection[Any]:

@@ -39,16 +39,20 @@ class SqliteClient(Client):
             return self._run(sql).fetchall()
 
     def execute(self, sql: str, statement: Statement, keep: int | None) -> Result:
+        changes = self.driver.total_changes
+        schema, table = _created(sql) if statement.action == "create_as" else (None, None)
+        version = schema and self.command(f"pragma {schema}.schema_version")
         with self.translating(sql):
             cursor = self._run(sql)
             rows, total = first_rows(cursor, keep)
-        count = None
-        if statement.action in ("insert", "update", "delete", "merge"):
-            count = self.command("select changes()")[0][0]  # rowcount is -1 after WITH
-        elif statement.action == "create_as" and not statement.matches(r"CREATE (?:\w+ )?TABLE IF NOT EXISTS"):
-            head = [token.text for token in takewhile(lambda token: token.text.upper() != "AS", words(sql, "sqlite"))]
-            table = "".join(head[[word.upper() for word in head].index("TABLE") + 1 :])
-            count = self.command(f"select count(*) from {table}")[0][0]
+        count: int | None = 0
+        if statement.action == "opaque":
+            count = None
+        elif statement.action in ("insert", "update", "delete", "merge") and self.driver.total_changes != changes:
+            # rowcount is -1 after WITH. On a view, only its triggers change rows, and not in a way that we can tell.
+            count = self.command("select changes()")[0][0] or None
+        elif schema and self.command(f"pragma {schema}.schema_version") != version:  # IF NOT EXISTS may make nothing
+            count = self.command(f"select count(*) from {schema}.{table}")[0][0]
         return Result(counted(statement, count), [column[0] for column in cursor.description or ()], rows, total)
 
     def begin(self, sql: str | None = None, *, writes: bool = True) -> None:
@@ -58,6 +62,12 @@ class SqliteClient(Client):
 
     def interrupt(self) -> None:
         self.driver.interrupt()
+
+
+def _created(sql: str) -> tuple[str, str]:
+    """The schema and the table of a CREATE TABLE AS, as written."""
+    head = [token.text for token in takewhile(lambda token: token.text.upper() != "AS", words(sql, "sqlite"))]
+    return head[-3] if head[-2] == "." else "temp" if head[1].upper().startswith("TEMP") else "main", head[-1]
 
 
 def _line(message: str, sql: str) -> int:

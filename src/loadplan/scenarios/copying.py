@@ -1,10 +1,13 @@
 """The client's end of a PostgreSQL COPY: rows in the script, a file, or a command."""
 
+import re
+import shlex
 import subprocess
 import threading
 from collections.abc import Mapping
 from contextlib import closing
 from io import BytesIO
+from os.path import expanduser
 
 from loadplan.databases.base import Client, DatabaseError, Result
 from loadplan.model.values import Value
@@ -22,11 +25,15 @@ def client_copy(
     loads = statement.copy.direction == "from"
     try:
         target = render(statement.copy.target, values, "postgresql")
+        folders = [render(folder, values, "postgresql") for folder in statement.copy.folders]
+        folder = session.host.folder.joinpath(*map(expanduser, folders))
+        if statement.copy.kind == "rows":
+            return _with_rows(client, sql, statement, target, session)
         if statement.copy.kind == "program":
-            return _with_program(client, sql, statement, target, session)
-        path = session.host.folder / target if statement.copy.kind == "file" else None
-        stream = (path.open("rb") if loads else path.open("wb")) if path else BytesIO(target.encode())
-        with stream, session.interruptible(client.interrupt):
+            enter = f"cd {shlex.quote(str(folder))}\n" if folders else ""
+            return _with_program(client, sql, statement, enter + target, session)
+        path = folder / expanduser(target)  # noqa: PTH111
+        with path.open("rb") if loads else path.open("wb") as stream, session.interruptible(client.interrupt):
             return client.copy(sql, statement, stream)
     except OSError as error:
         raise DatabaseError(
@@ -34,6 +41,20 @@ def client_copy(
         ) from None
     except ValueError as error:
         raise DatabaseError(str(error)) from None
+
+
+def _with_rows(client: Client, sql: str, statement: Statement, rows: str, session: Session) -> Result:
+    stream = BytesIO(rows.encode())
+    try:
+        with session.interruptible(client.interrupt):
+            result = client.copy(sql, statement, stream)
+    except DatabaseError as error:
+        if row := re.search(r"^CONTEXT: COPY .*?, line (\d+)", str(error), re.MULTILINE):
+            error.line = sql.count("\n") + int(row[1])
+        raise
+    if statement.action != "insert":
+        session.output.write_bytes(stream.getvalue())
+    return result
 
 
 def _with_program(client: Client, sql: str, statement: Statement, command: str, session: Session) -> Result:

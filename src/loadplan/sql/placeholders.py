@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator, Mapping
 from datetime import date, datetime
+from itertools import pairwise
 from typing import Literal
 
 from msgspec import Struct
 
 from loadplan.model.values import PLACEHOLDER, Value, to_text
-from loadplan.sql.tokens import STRINGS, SqlError, Token, words
+from loadplan.sql.tokens import STRINGS, SqlError, Token, dollar_tag, words
 
 SCHEMA_PREFIX = "schema."
 MAX_NESTED_BODIES = 20
@@ -32,7 +33,10 @@ class Quoted(Struct, frozen=True):
 Template = list[str | Hole | Quoted]
 
 # These hand a string to a second parser, which would read a value in it as code.
-_PARSED_AGAIN = re.compile(r"QUERY|QUERY_TO_XML\w*|JSON_EXECUTE_\w+|DBLINK\w*|CROSSTAB\d?|TS_STAT|\w+_(QUERY|EXECUTE)")
+_PARSED_AGAIN = re.compile(
+    r"QUERY|QUERY_TO_XML\w*|JSON_EXECUTE_\w+|DBLINK\w*|CROSSTAB\d?|TS_STAT|TS_REWRITE"
+    r"|(?:POSTGRES|MYSQL|SQLITE|ODBC|MSSQL|BIGQUERY|SNOWFLAKE)_(?:QUERY|EXECUTE)"
+)
 _TWICE = "the database parses this text a second time, where a value could become code."
 _OPEN_ESCAPE = re.compile(r"(?<!\\)(?:\\\\)*\\(?:[xuU][0-9a-fA-F]{0,7}|[0-7]{0,2})$")
 _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -44,11 +48,15 @@ def parse_template(text: str, dialect: str) -> Template:
 
 
 def holes(template: Template) -> Iterator[Hole]:
+    return (part for part in _flattened(template) if isinstance(part, Hole))
+
+
+def _flattened(template: Template) -> Iterator[str | Hole]:
     for part in template:
-        if isinstance(part, Hole):
+        if isinstance(part, Quoted):
+            yield from _flattened(part.parts)
+        else:
             yield part
-        elif isinstance(part, Quoted):
-            yield from holes(part.parts)
 
 
 def _code(text: str, dialect: str, base: int, depth: int) -> Template:
@@ -62,24 +70,33 @@ def _code(text: str, dialect: str, base: int, depth: int) -> Template:
         for index, word in enumerate(spelled)
     )
     template: Template = []
-    at, calls, command = 0, [False], False
+    at, calls, routine = 0, [False], _routine_language(tokens, spelled) if dialect == "postgresql" else None
+    command = 0  # how deep in brackets the EXECUTE stands whose text this is
     for index, token in enumerate(tokens):
-        word, before = spelled[index], spelled[index - 1] if index else ""
+        word = spelled[index]
+        previous = index - 1 - (token.kind == "escaped_string")  # past its E
+        before = spelled[previous] if previous >= 0 else ""
         if word == "(":
-            calls.append(calls[-1] or bool(_PARSED_AGAIN.fullmatch(before)))
+            name = tokens[previous].text.strip('"').upper() if index and spelled[index - 2] != "RETURN" else ""
+            calls.append(calls[-1] or bool(_PARSED_AGAIN.fullmatch(name)))
         elif word == ")" and len(calls) > 1:
             calls.pop()
-        elif word in ("EXECUTE", "USING", ";"):
-            command = dynamic and word == "EXECUTE"
-        if "${" not in token.text and not (token.kind == "dollar_string" and "{" in token.text):
+        elif word == "EXECUTE" and dynamic:
+            command = len(calls)
+        elif word == ";" or (word in ("USING", "LOOP") and command == len(calls)):
+            command = 0
+        if "${" not in token.text:
             continue
         twice = calls[-1] or command or before == "PROGRAM"
         if token.kind == "placeholder":
             parts = _bare(text, token, base)
-        elif token.kind in STRINGS and _is_body(spelled, index, dialect):
-            parts = _body(token, tokens, spelled, dialect, base, depth)
+        elif token.kind in STRINGS and (language := _language_of_body(spelled, previous, routine)):
+            parts = _body(token, language, dialect, base, depth)
         else:
             parts, twice = _inside(text, token, base), twice or dynamic
+        if _joins_a_string(tokens, index) and (hole := next(holes(parts), None)):
+            mend = "Put || or a comma between them."
+            raise SqlError(f"${{{hole.name}}} would run together with the string beside it. {mend}", hole.offset)
         for hole in holes(parts) if twice else ():
             if not hole.name.startswith(SCHEMA_PREFIX):
                 mend = "Pass it with EXECUTE ... USING, or use it outside the dynamic text."
@@ -89,6 +106,15 @@ def _code(text: str, dialect: str, base: int, depth: int) -> Template:
     return [*template, text[at:]]
 
 
+def _joins_a_string(tokens: list[Token], index: int) -> bool:
+    """Strings with only space between them are one string, read by the rules of the first."""
+    kind, joining = tokens[index].kind, ("string", "escaped_string", "placeholder")
+    if kind not in ("string", "placeholder"):
+        return False
+    after = tokens[index + 1].kind if kind == "placeholder" and index + 1 < len(tokens) else None
+    return after == "string" or (index > 0 and tokens[index - 1].kind in joining)
+
+
 def _bare(text: str, token: Token, base: int) -> Template:
     match = PLACEHOLDER.fullmatch(token.text)
     if not match:
@@ -96,7 +122,8 @@ def _bare(text: str, token: Token, base: int) -> Template:
     if match["escape"]:
         return [token.text[1:]]
     touching = r"[\w'\"`$]" if match["name"].startswith(SCHEMA_PREFIX) else r"[\w'\"`$.&]"
-    if re.search(touching, text[max(token.start - 1, 0) : token.start] + text[token.end : token.end + 1]):
+    sides = text[max(token.start - 2, 0) : token.start], text[token.end : token.end + 2][::-1]
+    if any(side != ".." and re.match(touching, side[-1:]) for side in sides):  # FOR i IN 1..${n}
         mend = 'Put a space around it. To build a name, quote the whole name: "sales_${region}".'
         raise SqlError(
             f"{token.text} touches the text beside it, so a value could change it. {mend}", base + token.start
@@ -108,15 +135,17 @@ def _inside(text: str, token: Token, base: int) -> Template:
     """A string or a quoted identifier that holds placeholders."""
     start = base + token.start
     if token.kind == "dollar_string":
-        tag = _tag(token)
+        tag = dollar_tag(token)
         return [Quoted(tag, fill(token.text[len(tag) : -len(tag)], start + len(tag), "text"))]
     if token.kind == "quoted":
         template = fill(token.text, start, "quoted", token.text[0])
     else:
         template = fill(token.text, start, "string" if token.kind == "string" else "escaped_string")
-    for hole in holes(template):
-        prefixed = re.search(r"(?<!\w)(?:[bBxX]|[uU]&)$", text[max(token.start - 3, 0) : token.start])
-        escaped = hole.place == "escaped_string" and _OPEN_ESCAPE.search(token.text[: hole.offset - start])
+    prefixed = re.search(r"(?<!\w)(?:[bBxX]|[uU]&)$", text[max(token.start - 3, 0) : token.start])
+    for before, hole in pairwise(template):
+        if not isinstance(hole, Hole):
+            continue
+        escaped = hole.place == "escaped_string" and _OPEN_ESCAPE.search(str(before))
         if prefixed or escaped or hole.quote == "[":
             raise SqlError(f"${{{hole.name}}} cannot be kept as data in this kind of quoting. Use plain quotes.", start)
     return template
@@ -127,33 +156,37 @@ def fill(
 ) -> Template:
     template: Template = []
     at = 0
-    for match in PLACEHOLDER.finditer(text):
+    for match in PLACEHOLDER.finditer(text, 0, text.rfind("}") + 1):  # or each "${a:%" searches to the end
         hole = Hole(match["name"], match["format"], start + match.start(), place, quote)
         template += [text[at : match.start()], match[0][1:] if match["escape"] else hole]
         at = match.end()
     return [*template, text[at:]]
 
 
-def _tag(token: Token) -> str:
-    return token.text[: token.text.index("$", 1) + 1]
+def _routine_language(tokens: list[Token], spelled: list[str]) -> tuple[str, bool]:
+    """The language that the text names for its routines, and whether it defines one."""
+    named, depth = set(), 0
+    for word, following in zip(spelled, tokens[1:], strict=False):
+        depth += (word == "(") - (word == ")")
+        if word == "LANGUAGE" and not depth and following.kind in ("word", "string", "quoted"):
+            named.add(following.text.strip("'\"").lower())
+    return min(named - {"sql", "plpgsql"}, default="sql"), "FUNCTION" in spelled or "PROCEDURE" in spelled
 
 
-def _is_body(spelled: list[str], index: int, dialect: str) -> bool:
-    if dialect != "postgresql":
-        return False
-    before = spelled[max(index - 4, 0) : index]
-    if before[-1:] == ["E"]:
-        before.pop()
-    if before[-1:] == ["DO"] or before[-3:-1] == ["DO", "LANGUAGE"]:
-        return True
-    return before[-1:] == ["AS"] and ("FUNCTION" in spelled[:index] or "PROCEDURE" in spelled[:index])
+def _language_of_body(spelled: list[str], previous: int, routine: tuple[str, bool] | None) -> str | None:
+    """None unless the string after that token is the body of a DO block or a routine."""
+    if not routine:
+        return None
+    language, defines = routine
+    before = spelled[max(previous - 2, 0) : previous + 1]
+    is_body = before[-1:] == ["DO"] or before[-3:-1] == ["DO", "LANGUAGE"] or (defines and before[-1:] == ["AS"])
+    return language if is_body else None
 
 
-def _body(token: Token, tokens: list[Token], spelled: list[str], dialect: str, base: int, depth: int) -> Template:
-    quote = _tag(token) if token.kind == "dollar_string" else "'"
+def _body(token: Token, language: str, dialect: str, base: int, depth: int) -> Template:
+    quote = dollar_tag(token) if token.kind == "dollar_string" else "'"
     code, start = token.text[len(quote) : -len(quote)], base + token.start + len(quote)
-    languages = {tokens[at + 1].text.strip("'\"").lower() for at, word in enumerate(spelled[:-1]) if word == "LANGUAGE"}
-    if languages - {"sql", "plpgsql"} or token.kind == "escaped_string":
+    if language != "sql" or token.kind == "escaped_string":
         template = fill(code, start, "text")
         for hole in holes(template):
             mend = "Values can go only into SQL and PL/pgSQL bodies, quoted with $$ or plain quotes."
@@ -176,6 +209,16 @@ def render(template: Template, values: Mapping[str, Value], dialect: str) -> str
         else:
             rendered.append(_quote(render(part.parts, values, dialect), part.quote))
     return "".join(rendered)
+
+
+def written_line(template: Template, values: Mapping[str, Value], line: int) -> int:
+    """A line of the rendered text as a line of the script: a value may hold line breaks of its own."""
+    written = 0
+    for part in _flattened(template):
+        breaks = (part if isinstance(part, str) else to_text(values[part.name], part.format)).count("\n")
+        written += min(breaks, line) if isinstance(part, str) else 0
+        line = max(line - breaks, 0)
+    return written + line
 
 
 def _quote(text: str, quote: str) -> str:
@@ -218,7 +261,6 @@ def literal(value: Value, dialect: str) -> str:
         return f"{'TIMESTAMP' if isinstance(value, datetime) else 'DATE'} '{text}'"
     if not isinstance(value, str | date):
         return f"({text})" if text.startswith("-") else text  # or 10-${n} would start a comment
-    if "\\" in text and dialect != "sqlite":
-        # After an E'' string on the line above, a plain string would continue it, backslashes and all.
+    if "\\" in text and dialect == "postgresql":  # means the same whatever standard_conforming_strings is
         return "E" + _quote(text.replace("\\", "\\\\"), "'")
     return _quote(text, "'")

@@ -1,13 +1,14 @@
 """Reads a script's statements, following the client commands of psql, DuckDB and SQLite that real scripts hold."""
 
 import re
+from os.path import isfile
 from pathlib import Path
 
 from loadplan.model.documents import read_text
 from loadplan.model.errors import Mistakes, Place
-from loadplan.sql.placeholders import Hole, fill, parse_template
+from loadplan.sql.placeholders import Hole, Template, fill, parse_template
 from loadplan.sql.splitting import Piece, split
-from loadplan.sql.statements import CopyData, Statement, classify
+from loadplan.sql.statements import CopyData, Statement, classify, top_level
 from loadplan.sql.tokens import SqlError, words
 
 MAX_INCLUDE_DEPTH = 32
@@ -30,6 +31,7 @@ class ScriptReader:
         self.included: dict[str, str] = {}  # file to text
         self._open: list[Path] = []
         self._includes = 0
+        self._folders: list[Template] = []  # of each \cd so far
 
     def read(self, text: str, start: Place) -> None:
         place, at = start, 0
@@ -39,7 +41,7 @@ class ScriptReader:
                 if piece.text in ("\\q", "\\quit", ".quit", ".exit"):
                     break
                 try:
-                    self._add(piece, place) if piece.outline else self._command(piece.text, place)
+                    self._add(piece, place) if piece.outline else self._command(piece, place)
                 except SqlError as error:
                     self.mistakes.add(place.down(piece.text.count("\n", 0, error.offset)), str(error))
         except SqlError as error:
@@ -50,19 +52,29 @@ class ScriptReader:
             if self.dialect != "postgresql":
                 raise SqlError("COPY FROM STDIN works only on PostgreSQL. Put the rows in a file and copy from that.")
             copy = copy or CopyData("from", "rows", [piece.data])
+        elif not copy and self.dialect == "postgresql" and piece.outline.startswith("COPY"):
+            copy = CopyData("to", "rows", []) if re.search(r"\bTO STDOUT\b", top_level(piece.outline)) else None
         template = parse_template(piece.text, self.dialect)
         action = classify(piece.outline, self.dialect)
         self.statements.append(Statement(place, piece.text, piece.outline, template, action, copy))
 
-    def _command(self, line: str, place: Place) -> None:
+    def _command(self, piece: Piece, place: Place) -> None:
+        line = piece.text
         word = re.split(r"[\s(]", line, maxsplit=1)[0]
         name, argument = word.lower(), line[len(word) :].strip()
         if name in _INCLUDES:
-            self._include(_unquoted(argument.rstrip("; ")), place, beside=name in ("\\ir", "\\include_relative"))
+            self._include(_path(argument), place, beside=name in ("\\ir", "\\include_relative"))
         elif name in _ECHOES:
             self.statements.append(Statement(place, line, "", fill(_unquoted(argument), 0, "text"), "echo"))
         elif name == "\\copy":
-            self._copy(f"COPY {argument.rstrip('; ')}", place)
+            self._copy(f"COPY {argument.rstrip('; ')}", place, piece.data)
+        elif name == "\\cd" and self.dialect == "postgresql":
+            self._folders = [*self._folders, fill(_path(argument), 0, "text")]
+            if len(self._folders) > MAX_INCLUDE_DEPTH:
+                self._folders = []
+                raise SqlError(
+                    f"a script can change its folder at most {MAX_INCLUDE_DEPTH} times. Name the files' paths."
+                )
         elif not _WITHOUT_EFFECT.match(line):
             mends = {
                 "\\set": "Declare a variable and write ${name}.",
@@ -77,7 +89,11 @@ class ScriptReader:
         # Clients look in the folder they were started in, which is the script's own or one above it.
         own = (self.folder / place.file).parent
         folders = [own] if beside else [own, *(above for above in own.parents if above.is_relative_to(self.folder))]
-        path = next((path for folder in (*folders, self.folder) if (path := folder / name).is_file()), None)
+        if self._folders and not beside:
+            if any(len(folder) > 1 for folder in self._folders):
+                raise SqlError("after a \\cd to a variable, the file cannot be known before the run. Use \\ir.")
+            folders = [self.folder.joinpath(*(str(folder[0]) for folder in self._folders))]
+        path = next((path for folder in (*folders, self.folder) if isfile(path := folder / name)), None)  # noqa: PTH113
         if path is None:
             raise SqlError(f"cannot find {name} to include, beside this script or in a folder above it.")
         path = path.resolve()
@@ -93,29 +109,40 @@ class ScriptReader:
             self.read(text, Place(file))
             self._open.pop()
 
-    def _copy(self, text: str, place: Place) -> None:
+    def _copy(self, text: str, place: Place, data: str | None) -> None:
         """psql's \\copy is a COPY whose file is on the client. Where the database is embedded, every file is."""
         copy = None
-        if self.dialect == "postgresql":
+        if self.dialect == "postgresql" and data is None:
             depth = 0
             for token in words(text, self.dialect):
                 depth += (token.text == "(") - (token.text == ")")
                 if not depth and token.text.upper() in ("FROM", "TO"):
-                    text, copy = _client_side(text, token.start)
+                    text, copy = _client_side(text, token.start, self._folders)
                     break
-        self._add(next(split(text, self.dialect))._replace(data=None), place, copy)
+        self._add(next(split(text, self.dialect))._replace(data=data), place, copy)
 
 
-def _client_side(text: str, start: int) -> tuple[str, CopyData]:
-    match = re.match(r"(from|to)\s*(program\s*)?('(?:[^']|'')*'|\S+)", text[start:], re.IGNORECASE)
+def _client_side(text: str, start: int, folders: list[Template]) -> tuple[str, CopyData]:
+    match = re.match(r"(from|to)\s*(program\b\s*)?('(?:[^']++|'')*+'|[^\s;]+)", text[start:], re.IGNORECASE)
     if not match or match[3].lower() in ("stdin", "pstdin"):
-        raise SqlError("\\copy needs a file or a program. For rows in the script, write COPY ... FROM STDIN;")
+        raise SqlError("\\copy needs a file, a program, or stdin with the rows on the lines below.")
+    if match[1].lower() == "to" and match[3].lower() in ("stdout", "pstdout"):
+        return f"{text[:start]}TO STDOUT{text[start + match.end() :]}", CopyData("to", "rows", [])
     target = fill(_unquoted(match[3]), 0, "text")
     if match[2] and any(isinstance(part, Hole) for part in target):
         raise SqlError("a value inside a PROGRAM could become a command. Variables are in its environment: use $name.")
     loads = match[1].lower() == "from"
-    copy = CopyData("from" if loads else "to", "program" if match[2] else "file", target)
+    copy = CopyData("from" if loads else "to", "program" if match[2] else "file", target, folders)
     return f"{text[:start]}{'FROM STDIN' if loads else 'TO STDOUT'}{text[start + match.end() :]}", copy
+
+
+def _path(argument: str) -> str:
+    """A client command's first argument."""
+    if variable := re.match(r":['\"]?(\w+)", argument):
+        raise SqlError(f"psql's variables are not supported. Declare {variable[1]} and write ${{{variable[1]}}}.")
+    if not (first := re.match(r"'(?:[^']++|'')*+'|\"[^\"]*+\"|[^\s;]+", argument)):
+        raise SqlError("this command needs a path after it.")
+    return _unquoted(first[0])
 
 
 def _unquoted(argument: str) -> str:

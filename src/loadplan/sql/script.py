@@ -1,5 +1,6 @@
 """A script: its statements, grouped into the units that commit together."""
 
+import re
 from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
@@ -10,8 +11,22 @@ from msgspec import Struct
 from loadplan.model.errors import Mistakes, Place
 from loadplan.sql.placeholders import Hole, holes
 from loadplan.sql.reading import ScriptReader
-from loadplan.sql.statements import ROW_CHANGES, Statement, is_preparation, is_session_setting, refuses_transaction
+from loadplan.sql.statements import (
+    ROW_CHANGES,
+    Statement,
+    is_preparation,
+    is_session_setting,
+    refuses_transaction,
+    savepoint,
+)
 from loadplan.sql.tokens import words
+
+# These are not sent as written, so a statement that follows one with no semicolon between would be lost.
+_BOUNDARY = re.compile(
+    r"(?:COMMIT|END|ROLLBACK|ABORT)(?: WORK| TRANSACTION(?: \w+)?)?(?: AND NO CHAIN)?"
+    r"|(?:BEGIN|START)(?:[ ,]+(?:WORK|TRANSACTION|DEFERRED|IMMEDIATE|EXCLUSIVE|ISOLATION|LEVEL|SERIALIZABLE|REPEATABLE"
+    r"|READ|COMMITTED|UNCOMMITTED|WRITE|ONLY|NOT|DEFERRABLE))*+(?:(?<=TRANSACTION) \w+)?"
+)
 
 
 class Unit(Struct, frozen=True, gc=False):
@@ -30,8 +45,10 @@ class Script(Struct, frozen=True):
 
     def holes(self) -> Iterator[tuple[Statement, Hole]]:
         for statement in self.statements:
-            for hole in holes(statement.template + statement.copy.target if statement.copy else statement.template):
-                yield statement, hole
+            copy = statement.copy
+            for template in (statement.template, copy.target, *copy.folders) if copy else (statement.template,):
+                for hole in holes(template):
+                    yield statement, hole
 
     @property
     def writes(self) -> bool:
@@ -43,16 +60,20 @@ class Script(Struct, frozen=True):
         for statement in self.statements:
             if statement.action != "echo":
                 digest.update(" ".join(token.text for token in words(statement.text, self.dialect)).encode())
+            if copy := statement.copy:
+                paths = [[p.name if isinstance(p, Hole) else p for p in path] for path in (copy.target, *copy.folders)]
+                digest.update(repr(paths).encode())
             digest.update(b";")
             yield digest.hexdigest()[:16]
 
     def lasting_settings(self, count: int) -> list[int]:
         """Which of the first statements are settings that would still hold after them."""
-        kept = (
-            unit for unit in self.units() if unit.start < count and self.statements[unit.stop - 1].action != "rollback"
-        )
-        numbers = (number for unit in kept for number in range(unit.start, min(unit.stop, count)))
-        return [n for n in numbers if is_session_setting(self.statements[n]) or self.statements[n].matches("DETACH")]
+        kept: list[int] = []
+        for unit in self.units():
+            if self.statements[unit.stop - 1].action == "rollback" and self.dialect == "postgresql":
+                continue  # only there does a rollback undo settings
+            kept += range(unit.start, min(unit.stop, count))
+        return [n for n in kept if is_session_setting(self.statements[n]) or self.statements[n].matches("DETACH")]
 
     def units_from(self, start: int) -> list[Unit]:
         return [Unit(unit.mode, max(unit.start, start), unit.stop) for unit in self.units() if unit.stop > start]
@@ -64,7 +85,7 @@ class Script(Struct, frozen=True):
             units.append(Unit("preparation", start, start + 1))
             start += 1
         end = stop
-        while end > start and statements[end - 1].action in ("maintain", "echo"):
+        while end > start and statements[end - 1].action in ("maintain", "setting", "echo"):
             end -= 1
         # A trailing ANALYZE stays in the transaction; whatever follows a VACUUM cannot.
         end = next((at for at in range(end, stop) if self._stands_alone(statements[at])), stop)
@@ -86,30 +107,42 @@ class Script(Struct, frozen=True):
                 start, begun = at + 1, False
             elif not begun and self._stands_alone(statement):
                 begun = statement.action == "begin"
-                yield from _one_by_one(start, at if begun else at + 1)
+                yield from self._one_by_one(start, at if begun else at + 1)
                 start = at if begun else at + 1
-        yield from _one_by_one(start, len(self.statements))
+        yield from self._one_by_one(start, len(self.statements))
 
-
-def _one_by_one(start: int, stop: int) -> Iterator[Unit]:
-    return (Unit("autocommit", at, at + 1) for at in range(start, stop))
+    def _one_by_one(self, start: int, stop: int) -> Iterator[Unit]:
+        # In a transaction of its own, a row change that reports an error is sure to have left nothing behind.
+        for at in range(start, stop):
+            plain = self.statements[at].action in ROW_CHANGES and self.statements[at].action != "opaque"
+            yield Unit("transaction" if plain else "autocommit", at, at + 1)
 
 
 def read_script(text: str, start: Place, dialect: str, folder: Path, mistakes: Mistakes, atomic: bool = True) -> Script:
     reader = ScriptReader(folder, dialect, mistakes)
     reader.read(text, start)
-    begin = None
-    for statement in reader.statements:
+    script = Script(dialect, reader.statements, atomic, reader.included)
+    _check_transactions(script, mistakes)
+    return script
+
+
+def _check_transactions(script: Script, mistakes: Mistakes) -> None:
+    begin, savepoints = None, False
+    for statement in script.statements:
+        savepoints |= statement.outline.startswith("SAVEPOINT")
+        ends = statement.action in ("commit", "rollback")
+        if statement.matches(r".* AND CHAIN|\w+ PREPARED" if ends else "PREPARE TRANSACTION ''"):
+            mistakes.add(statement.place, "chained and prepared transactions are not supported. Write COMMIT; BEGIN;")
+        elif (ends or statement.action == "begin") and not _BOUNDARY.fullmatch(statement.outline):
+            mistakes.add(statement.place, f"{statement.outline.split()[0]} runs into the text after it. Add a ';'.")
         if statement.action == "begin" and begin:
             mistakes.add(statement.place, f"the transaction begun on line {begin.line} is still open. COMMIT it first.")
         elif statement.action == "begin":
             begin = statement.place
-        elif statement.action in ("commit", "rollback"):
+        elif ends:
             begin = None
-            if statement.matches(r".* AND CHAIN|\w+ PREPARED"):
-                mistakes.add(
-                    statement.place, "chained and prepared transactions are not supported. Write COMMIT; BEGIN;"
-                )
     if begin:
         mistakes.add(begin, "this transaction is never committed, so its work would be lost. Add COMMIT.")
-    return Script(dialect, reader.statements, atomic, reader.included)
+    for unit in script.units() if savepoints and not begin else ():
+        if unit.mode == "autocommit" and savepoint(statement := script.statements[unit.start], script.dialect):
+            mistakes.add(statement.place, "a savepoint needs a transaction. Put BEGIN and COMMIT around it.")

@@ -14,22 +14,29 @@ class Piece(NamedTuple):
     data: str | None = None  # the rows that follow COPY ... FROM STDIN
 
 
-_BLANK = re.compile(r"\s*")
+_BLANK = re.compile(r"[\s\ufeff]*")  # files joined with cat keep their byte-order marks
 _CLIENT_COMMAND = re.compile(r"(?:\\|\.[a-zA-Z])[^\n]*")
-_COMPOUND = re.compile(r"CREATE (?:TEMP\w* )?TRIGGER .* BEGIN\b|CREATE .*\bBEGIN ATOMIC\b")
-_FROM_STDIN = re.compile(r"COPY .*\bFROM STDIN\b")
-_DATA = re.compile(r"[^\n]*\n?(.*?)(?:^\\\.[ \t]*$|\Z)", re.DOTALL | re.MULTILINE)
+_TRIGGER = re.compile(r"CREATE (?:TEMP\w* )?TRIGGER\b")
+_ATOMIC = re.compile(r"CREATE (?:OR REPLACE )?(?:FUNCTION|PROCEDURE) .*\bBEGIN ATOMIC\b(?! END$)")
+_FROM_STDIN = re.compile(r"\\?COPY\s+[^(\s][^(']*?(?:\([^()]*\) ?)?\bFROM\s+STDIN\b", re.IGNORECASE)
+_REST_OF_LINE = re.compile(r"[^\S\n]*+(?:--[^\n]*)?(?:\n|\Z)")
+_END_OF_ROWS = re.compile(r"^\\\.[^\S\n]*$|\Z", re.MULTILINE)
 
 
 def split(text: str, dialect: str) -> Iterator[Piece]:
+    if (at := text.find("\0")) >= 0:  # drivers would cut the statement short there
+        raise SqlError("the script holds a NUL character. Save it with the UTF-8 encoding.", at)
     at = 0
     while (at := _skip_blank(text, at, dialect)) < len(text):
         if command := _CLIENT_COMMAND.match(text, at):
             piece, at = Piece(at, command[0].rstrip(), ""), command.end()
         else:
             piece, at = _statement(text, at, dialect)
-        if _FROM_STDIN.match(piece.outline) and (data := _DATA.match(text, at)):
-            piece, at = piece._replace(data=data[1]), data.end()
+        if _FROM_STDIN.match(piece.outline or " ".join(piece.text.split())):
+            if not (line := _REST_OF_LINE.match(text, at)):
+                raise SqlError("the rows of COPY ... FROM STDIN start on the next line. Move this after them.", at)
+            end = next(_END_OF_ROWS.finditer(text, line.end()))
+            piece, at = piece._replace(data=text[line.end() : end.start()]), end.end()
         if piece.text:
             yield piece
 
@@ -41,32 +48,38 @@ def _skip_blank(text: str, at: int, dialect: str) -> int:
 
 
 def _statement(text: str, start: int, dialect: str) -> tuple[Piece, int]:
+    """Triggers, SQL routine bodies and rules hold semicolons of their own."""
+    clauses: list[str] = []
+    compound, rule, depth, end = False, False, 0, start
+    for clause, end in _clauses(text, start, dialect):  # noqa: B007
+        if not clauses:
+            compound = bool((_TRIGGER if dialect == "sqlite" else _ATOMIC).match(clause))
+            rule = clause.startswith(("CREATE RULE", "CREATE OR REPLACE RULE"))
+        clauses.append(clause)
+        if rule:
+            depth += clause.count("(") - clause.count(")")
+        if clause == "END" if compound else depth <= 0:
+            break
+    else:
+        raise SqlError(f"this statement's body is never closed. Add {'END' if compound else ')'}.", start)
+    return Piece(start, text[start:end].rstrip(), "; ".join(clauses)), min(end + 1, len(text))
+
+
+def _clauses(text: str, at: int, dialect: str) -> Iterator[tuple[str, int]]:
+    """The outline of what stands before each semicolon and before the end, and where it stops."""
     parts: list[str] = []
-    at = start
-    for token in scan(text, dialect, start):
+    for token in scan(text, dialect, at):
         parts.append(text[at : token.start])
         at = token.end
         if token.kind == "semicolon":
-            parts = [outline := _outline(parts)]
-            if _is_complete(outline):
-                return Piece(start, text[start : token.start].rstrip(), outline), at
-            parts.append(";")
+            yield _outline(parts), token.start
+            parts.clear()
         elif token.kind == "backslash":
             raise SqlError("a client command cannot stand inside a statement. End the statement with ';'.", token.start)
         else:
             parts.append(" " if token.kind == "comment" else " '' " if token.kind in STRINGS else " _ ")
-    parts.append(text[at:])
-    return Piece(start, text[start:].rstrip(), _outline(parts)), len(text)
+    yield _outline([*parts, text[at:]]), len(text)
 
 
 def _outline(parts: list[str]) -> str:
     return " ".join("".join(parts).upper().split())
-
-
-def _is_complete(outline: str) -> bool:
-    """Triggers, SQL routine bodies and rules hold semicolons of their own."""
-    if _COMPOUND.match(outline):
-        return outline.endswith(("; END", ";END", "ATOMIC END"))
-    return not (
-        outline.startswith(("CREATE RULE", "CREATE OR REPLACE RULE")) and outline.count("(") > outline.count(")")
-    )

@@ -1,13 +1,16 @@
 """What a statement does, as far as transactions, restarts and row counts depend on it."""
 
 import re
+from contextlib import suppress
 from functools import cache
+from itertools import pairwise
 from typing import Literal
 
 from msgspec import Struct
 
 from loadplan.model.errors import Place
 from loadplan.sql.placeholders import Template
+from loadplan.sql.tokens import STRINGS, SqlError, dollar_tag, words
 
 Action = Literal[
     "insert",
@@ -30,11 +33,12 @@ ROW_CHANGES = frozenset({"insert", "update", "delete", "merge", "create_as", "tr
 
 
 class CopyData(Struct, frozen=True):
-    """The client's end of a COPY: rows in the script, a file, or a command."""
+    """The client's end of a COPY: rows in the script, a file, or a command. Rows that go out are logged."""
 
     direction: Literal["from", "to"]
     kind: Literal["rows", "file", "program"]
     target: Template
+    folders: list[Template] = []  # of each \cd before it
 
 
 class Statement(Struct, frozen=True):
@@ -81,6 +85,7 @@ _FIRST_WORD = re.compile(r"[( ]*(\w*)")
 _WRITING_CTE = re.compile(
     r"\bAS (?:NOT )?(?:MATERIALIZED ?)?\( ?(?:INSERT|UPDATE|DELETE|MERGE)\b|\bAS\( ?(?:INSERT|UPDATE|DELETE)\b"
 )
+_AFTER_CTES = re.compile(r"(?<!,)(?<!, )\b(SELECT|FROM|VALUES|TABLE|(?:UN)?PIVOT|INSERT|UPDATE|DELETE|MERGE|REPLACE)\b")
 _HARMLESS_CALLS = "COUNT|MIN|MAX|SUM|AVG|NOW|COALESCE|CAST|IN|AS|FROM|JOIN|AND|OR|NOT|EXISTS|WHERE|SELECT|VALUES|ON"
 
 
@@ -89,11 +94,7 @@ def classify(outline: str, dialect: str) -> Action:
     if verb == "WITH":
         if _WRITING_CTE.search(outline):
             return "opaque"
-        verb = (
-            match[1]
-            if (match := re.search(r"\) ?(INSERT|UPDATE|DELETE|MERGE|REPLACE)\b", top_level(outline)))
-            else "SELECT"
-        )
+        verb = match[1] if (match := _AFTER_CTES.search(top_level(outline).partition(")")[2])) else "SELECT"
     action = _VERBS.get(verb, "opaque")
     if action == "insert":
         upsert = (
@@ -112,10 +113,12 @@ def classify(outline: str, dialect: str) -> Action:
         ):
             return "opaque"
         return "insert" if re.search(r"\bFROM\b", top_level(outline)) else "read"
+    if verb == "PRAGMA" and re.match(r"PRAGMA (?:\w+_FTS_INDEX|(?:IMPORT|COPY)_DATABASE)\b", outline):
+        return "opaque"
     if verb == "EXPLAIN":
         return "opaque" if re.search(r"\bANALY[SZ]E\b", outline) else "read"
     if action == "rollback" and re.search(r"\bTO\b", outline):
-        return "opaque"  # to a savepoint: the transaction goes on
+        return "define"  # to a savepoint: the transaction goes on
     if action == "read" and dialect == "postgresql":
         if re.fullmatch(r"SELECT (?:PG_CATALOG\.)?SET_CONFIG ?\([^()]*\)", outline):
             return "setting"
@@ -141,17 +144,41 @@ def top_level(outline: str) -> str:
 _OUTSIDE_TRANSACTION = {
     "postgresql": (
         r"VACUUM|DISCARD ALL|ALTER SYSTEM|(?:CREATE|DROP) (?:DATABASE|TABLESPACE|SUBSCRIPTION)"
-        r"|(?:CREATE (?:UNIQUE )?INDEX|DROP INDEX|REINDEX .*|ALTER TABLE .* DETACH PARTITION .*) CONCURRENTLY"
+        r"|(?:CREATE (?:UNIQUE )?INDEX|DROP INDEX|ALTER TABLE (?>.*? DETACH PARTITION ).*) CONCURRENTLY"
+        r"|REINDEX\b.*\bCONCURRENTLY"
         r"|REINDEX (?:\(.*\) ?)?(?:SCHEMA|DATABASE|SYSTEM)|CLUSTER(?: VERBOSE)?$|ALTER DATABASE .* SET TABLESPACE"
     ),
     "duckdb": r"(?:FORCE )?CHECKPOINT|DETACH",
     "sqlite": r"VACUUM|DETACH|PRAGMA (?:\w+ ?\. ?)?(?:FOREIGN_KEYS|JOURNAL_MODE|SYNCHRONOUS|WAL_CHECKPOINT|TEMP_STORE)",
 }
-_FOR_ONE_TRANSACTION = r"SET (?:LOCAL|TRANSACTION|CONSTRAINTS)|SELECT .*SET_CONFIG.*, ?TRUE|PRAGMA DEFER_FOREIGN_KEYS"
+_FOR_ONE_TRANSACTION = r"SET (?:LOCAL|TRANSACTION|CONSTRAINTS)|SELECT .*, ?TRUE|PRAGMA DEFER_FOREIGN_KEYS"
 
 
 def refuses_transaction(statement: Statement, dialect: str) -> bool:
-    return statement.matches(_OUTSIDE_TRANSACTION[dialect])
+    return statement.matches(_OUTSIDE_TRANSACTION[dialect]) or (dialect == "postgresql" and _commits_itself(statement))
+
+
+def _commits_itself(statement: Statement) -> bool:
+    if not statement.matches("DO") or not re.search("(?i)commit|rollback", statement.text):
+        return False
+    with suppress(SqlError):  # a body in another language
+        for token in words(statement.text, "postgresql"):
+            if token.kind in STRINGS:
+                tag = len(dollar_tag(token)) if token.kind == "dollar_string" else 1
+                body = token.text[tag:-tag] if tag > 1 else token.text[1:-1].replace("''", "'")
+                spelled = [word.text.upper() for word in words(body, "postgresql")]
+                if any(word in ("COMMIT", "ROLLBACK") and after in (";", "AND") for word, after in pairwise(spelled)):
+                    return True
+    return False
+
+
+def savepoint(statement: Statement, dialect: str) -> tuple[str, str] | None:
+    """The verb (SAVEPOINT, RELEASE or ROLLBACK) and the savepoint's name, if it is such a statement."""
+    if statement.action != "define" or not statement.outline.startswith(("SAVEPOINT", "RELEASE", "ROLLBACK")):
+        return None
+    verb, *_, name = [token.text for token in words(statement.text, dialect)] * 2
+    exact = dialect == "postgresql" and name.startswith('"')
+    return verb.upper(), (name if exact else name.lower()).strip("\"'`[]")
 
 
 def is_session_setting(statement: Statement) -> bool:

@@ -27,15 +27,17 @@ class SqlError(ValueError):
 STRINGS = frozenset({"string", "escaped_string", "dollar_string"})
 
 _COMMON = {
-    "comment": r"--[^\n]*",
+    "comment": r"--[^\n\r]*",
     "string": r"'(?:[^']++|'')*+'",
     "quoted": r'"(?:[^"]++|"")*+"',
     # $${1,2}$$ and $${a}$$ are dollar-quoted arrays, not escaped placeholders.
-    "placeholder": r"\$\{ *[^\W\d][^}\n'\"]*\}|\$\$\{ *[^\W\d][\w.]*(?::%[^}\n]*)? *\}(?!\$\$)",
+    "placeholder": r"\$\{ *[^\W\d][^}\n'\"]{0,200}+\}|\$\$\{ *[^\W\d][\w.]*+(?::%[^}\n]{0,200}+)? *\}(?!\$\$)",
     "semicolon": ";",
 }
+_ESCAPED = r"'(?:[^'\\]++|\\.|'')*+'"
 _POSTGRESQL = {
-    "escaped_string": r"(?<=[eE])(?<!\w\w)'(?:[^'\\]++|\\.|'')*+'",
+    # A string on the next line continues it, escapes and all.
+    "escaped_string": rf"(?<=[eE])(?<![\w$]\w){_ESCAPED}(?:[ \t]*+\n\s*+{_ESCAPED})*+",
     **_COMMON,
     "nested_comment": r"/\*",
     "dollar_string": r"(?<![\w$])(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?P=tag)",
@@ -47,7 +49,7 @@ _SQLITE = {
     "comment": r"--[^\n]*|/\*.*?\*/",
     "quoted": _COMMON["quoted"] + r"|`(?:[^`]++|``)*+`|\[[^\]]*\]",
     "backslash": r"\\",
-    "unclosed": r"['\"`]|/\*",
+    "unclosed": r"['\"`\[]|/\*",
 }
 _SYNTAX = {"postgresql": _POSTGRESQL, "duckdb": _POSTGRESQL, "sqlite": _SQLITE}
 _WORDS = {"word": r"\w+(?:\$(?!\$?\{)\w*)*", "symbol": r"\S"}
@@ -76,6 +78,10 @@ def scan(text: str, dialect: str, start: int = 0, *, words: bool = False) -> Ite
 def words(text: str, dialect: str) -> Iterator[Token]:
     """Every token but the comments."""
     return (token for token in scan(text, dialect, words=True) if token.kind != "comment")
+
+
+def dollar_tag(token: Token) -> str:
+    return token.text[: token.text.index("$", 1) + 1]
 
 
 def _end_of_comment(text: str, start: int) -> int:
