@@ -13,6 +13,8 @@ from loadplan.model.project import PROJECT_FILE, ProjectFiles
 from loadplan.model.specs import PlanSpec, StepSpec
 from loadplan.model.tree import Step, Tree
 
+_DECLARATIONS = ("scenarios", "connections", "schemas", "agents", "contexts", "variables")
+
 
 class Target(Struct, frozen=True):
     kind: str  # "plan" or "scenario"
@@ -47,17 +49,19 @@ class Compiler:
         return self.target.name in (self.files.plan_files if self.target.kind == "plan" else self.catalog.files)
 
     def tree(self, context: str | None, select: Sequence[str] = (), exclude: Sequence[str] = ()) -> Tree:
-        if self.files.spec.flawed and not self.files.spec.written():
-            self.files.mistakes.raise_any()  # what would follow from an unreadable project file is only noise
-        self.programs.topology(context)
         name = self.target.name
         if self.target.kind == "plan":
             plan = self.files.plan(name)
         else:
             place = Place(self.catalog.files[name])
             plan = PlanSpec.at(place, steps=[StepSpec.at(place, run=name)])
+        if self.files.spec.lost(*_DECLARATIONS) or plan.lost("variables", "steps"):
+            # Every use of a name that could not be read would be blamed, so only the files' form is checked.
+            plan = PlanSpec.at(plan.place(), variables=plan.variables)
+            select = exclude = ()
+        self.programs.topology(context)
         graphs = Graphs(self.catalog, self.files.mistakes, select, exclude)
-        tree = TreeBuilder(self.files, self.catalog, graphs).build(name, plan, context)
+        tree = TreeBuilder(self.files, self.catalog, graphs, plan, context).build(name)
         graphs.finish()
         return tree
 

@@ -1,6 +1,6 @@
 """A graph's children: which are in it, and which wait for which."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
@@ -58,6 +58,8 @@ class _Graph:
         self._known: list[Member] = []  # those listed, and scenarios that selectors or needs may reach
         self._scenarios: set[str] = set()
         self._index = Index(())
+        self._unbuilt: set[str | None] = set()  # names of steps whose own mistake is already noted
+        self._considered: set[str] = set()
 
     def gather(self, build: Build) -> list[Member]:
         """The members that the graph's own items and exclusions leave."""
@@ -84,8 +86,13 @@ class _Graph:
         if not (found := self._index.find(selector, self.edges)):
             self._consider("*")  # for a better suggestion, or an exclusion of something that was never selected
             if keys[0] != "exclude" or not self._index.find(selector):
-                self.mistakes.add(self.spec.place(*keys), self._index.complaint(selector))
+                self._complain(selector, self.spec.place(*keys))
         return found
+
+    def _complain(self, selector: str, place: Place, key: str = "") -> None:
+        if selector not in self._unbuilt and self.mistakes.is_new(place, selector):
+            thorough = self.mistakes.may_suggest(len(self._known))
+            self.mistakes.add(place, key + (self._index if thorough else Index(())).complaint(selector))
 
     def _add(self, member: Member) -> Member:
         self._known.append(member)
@@ -96,22 +103,33 @@ class _Graph:
     def _written(self, spec: StepSpec, build: Build) -> Member | None:
         """A step written out in the graph. It stands in for its scenarios, should a selector match them too."""
         if not (step := build(spec, self.setting)):
+            self._unbuilt.add(spec.name)
             return None
         leaves = [each for each in step.walk() if each.is_leaf]
         scenarios = dict.fromkeys(leaf.scenario for leaf in leaves if leaf.scenario)
         self._scenarios.update(scenarios)
         name = step.name.removeprefix(self.setting.prefix).removesuffix(self.setting.suffix)
-        in_header = spec.needs is None and spec.run in self.catalog.files
-        needs = _needs(self.catalog[spec.run or ""].header if in_header else spec)
+        in_header = spec.needs is None
+        needs = self._header_needs(scenarios, step.is_leaf) if in_header else _needs(spec)
         layers = tuple({leaf.layer for leaf in leaves if leaf.layer})
         keywords = tuple({keyword for each in (step, *leaves) for keyword in each.keywords})
         return self._add(
             Member(name, spec.place(), tuple({name, *scenarios}), layers, keywords, needs, step, in_header)
         )
 
+    def _header_needs(self, scenarios: Collection[str], is_leaf: bool) -> list[tuple[str, Place]] | None:
+        """A container waits for whatever its scripts need from outside it."""
+        stated = [_needs(self.catalog[name].header) for name in scenarios if name in self.catalog.files]
+        if all(needs is None for needs in stated):
+            return None
+        return [need for needs in stated for need in needs or () if is_leaf or need[0] not in scenarios]
+
     def _consider(self, selector: str) -> None:
         """Read the scenarios that `selector` could match. The others are not this graph's business."""
         files = self.catalog.files
+        if selector in self._considered or not (selector in files or is_pattern(selector) or is_closure(selector)):
+            return
+        self._considered.add(selector)
         anywhere = is_closure(selector) or ":" in selector
         for name in [selector] if selector in files else files if anywhere else glob(selector, files):
             if name not in self._scenarios:
@@ -129,9 +147,9 @@ class _Graph:
                     self._consider(selector)
                     found = self._index.find(selector)
                 if not found:
-                    self.mistakes.add(place, f"needs: {self._index.complaint(selector)}")
+                    self._complain(selector, place, "needs: ")
                 for other in found:
-                    if other is not member or not is_pattern(selector):
+                    if other is not member or not (is_pattern(selector) or len(found) > 1):
                         self.edges[member][other] = Need("", f"named in needs at {place}")
 
     def connect(self, members: list[Member]) -> tuple[Step, ...]:

@@ -25,6 +25,8 @@ class ProgramReader:
 
     def topology(self, context: str | None) -> Topology:
         if context not in self._topologies:
+            if context and self.files.spec.lost("contexts"):
+                self.mistakes.raise_any()  # which say why the context cannot be found
             self._topologies[context] = Topology(self.files.spec, self.files.folder, context, self.db)
         return self._topologies[context]
 
@@ -113,7 +115,7 @@ class ProgramReader:
                 )
             elif not variable:
                 mend = f"Declare it under variables, or write $${{{hole.name}}} to send the text as it is."
-                self.mistakes.add(at, unknown("variable", hole.name, scope.variables, mend))
+                self.mistakes.add_unknown(at, "variable", hole.name, scope.variables, mend)
             elif hole.format and variable.type not in ("date", "timestamp"):
                 self.mistakes.add(
                     at, f"only a date or timestamp takes a format, and '{hole.name}' is a {variable.type}."
@@ -146,5 +148,6 @@ class ProgramReader:
         try:
             return topology.connection(name)
         except UnresolvedError as error:
-            self.mistakes.add(error.place or place, str(error))
+            if error.place or (str(error) and self.mistakes.is_new("connection", name)):
+                self.mistakes.add(error.place or place, str(error))
             return None

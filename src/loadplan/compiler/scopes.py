@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from loadplan.model.decoding import Spec
 from loadplan.model.errors import Place, unknown
 from loadplan.model.project import ProjectFiles
-from loadplan.model.specs import ContextVariableSpec, PlanSpec, ProjectSpec, VariableSpec
+from loadplan.model.specs import ContextSpec, ContextVariableSpec, PlanSpec, ProjectSpec, VariableSpec
 from loadplan.model.topology import UnsetEnvError, expand_env
 from loadplan.model.tree import Scope
 from loadplan.model.values import canonical
@@ -25,6 +25,7 @@ def first_line(spec: Spec, key: str) -> Place:
 class ScopeBuilder:
     def __init__(self, files: ProjectFiles) -> None:
         self.files, self.mistakes = files, files.mistakes
+        self.flawed: set[str] = set()  # variables whose declaration has a mistake
 
     def build(self, plans: tuple[PlanSpec, ...], context: str | None) -> Scope:
         """`plans` are a plan and those included down to here. An outer plan's declaration wins over an inner's."""
@@ -41,9 +42,27 @@ class ScopeBuilder:
             default = given.default if isinstance(given, ContextVariableSpec) else given
             if name in variables and name not in BUILT_IN:
                 variables[name] = self._with_default(name, variables[name], default, place)
-            elif name not in self._declared_anywhere:
+            elif not any(owner.lost("variables") for owner in owners) and name not in self._declared_anywhere:
                 self.mistakes.add(place, unknown("variable", name, variables.keys() - BUILT_IN, "Declare it first."))
         return Scope(context, variables)
+
+    def check_name(self, what: str, name: str, place: Place) -> bool:
+        """Whether some context has this connection or agent, or the project this context."""
+        known = self._known[what]
+        if name not in known:
+            self.mistakes.add_unknown(place, what, name, known, f"Add it under {what}s in loadplan.yaml.")
+            self.mistakes.is_new(what, name)  # the scripts that use it need not say so again
+        return name in known
+
+    @cached_property
+    def _known(self) -> dict[str, set[str]]:
+        project = self.files.spec
+        owners: list[ProjectSpec | ContextSpec] = [project, *project.contexts.values()]
+        return {
+            "connection": {name for owner in owners for name in owner.connections},
+            "agent": {name for owner in owners for name in owner.agents},
+            "context": set(project.contexts),
+        }
 
     @cached_property
     def _declared_anywhere(self) -> set[str]:
@@ -56,6 +75,8 @@ class ScopeBuilder:
         return not problem
 
     def _declare(self, name: str, spec: VariableSpec, hidden: Variable | None) -> Variable:
+        if spec.flawed:
+            self.flawed.add(name)
         variable = Variable(
             spec.type,
             description=spec.description,
@@ -66,6 +87,8 @@ class ScopeBuilder:
             connection=spec.connection,
             place=first_line(spec, "refresh"),
         )
+        if spec.connection is not None:
+            self.check_name("connection", spec.connection, spec.place("connection"))
         return self._with_default(name, variable, spec.default, spec.place("default"))
 
     def _with_default(self, name: str, variable: Variable, text: str | None, place: Place) -> Variable:

@@ -11,8 +11,7 @@ _CODE = ("kind", "scenario", "code", "place", "connection", "transaction")
 
 def take_current_code(frozen: Tree, current: Tree) -> list[str]:
     """Update `frozen` in place, and say how the plan differs from it otherwise."""
-    now = {step.name: step for step in current.steps()}
-    then = {step.name: step for step in frozen.steps()}
+    now, then = _by_name(current), _by_name(frozen)
     for name, step in then.items():
         if (new := now.get(name)) and new.is_leaf and step.is_leaf:
             for field in _CODE:
@@ -35,6 +34,11 @@ def take_current_code(frozen: Tree, current: Tree) -> list[str]:
         ],
     }
     return [f"{how} {some(names, 10)}" for how, names in differences.items() if names]
+
+
+def _by_name(tree: Tree) -> dict[str, Step]:
+    """A handler may share its name with a step."""
+    return {f"exception {step.name}" if step.kind == "exception" else step.name: step for step in tree.steps()}
 
 
 def _shape(step: Step, other_tree: dict[str, Step]) -> dict[str, object]:

@@ -8,11 +8,11 @@ import yaml
 from msgspec import Struct
 
 from loadplan.model.errors import Mistakes, Place
+from loadplan.model.misreads import QUOTE_HINT, misread_scalar, misread_tag
 
 MAX_FILE_BYTES = 256 * 2**20
 MAX_DEPTH = 256
 MAX_ALIASED_NODES = 1_000_000
-QUOTE_HINT = 'Put the value in quotes, or on its own lines after "|".'
 
 
 class Node(Struct, gc=False):
@@ -21,6 +21,11 @@ class Node(Struct, gc=False):
     line: int
     value: "str | list[Node] | dict[str, Node]"
     style: str = ""  # YAML's mark for quoted and block scalars; "" if plain
+    flawed: bool = False  # its mistake is already noted
+
+    @property
+    def is_blank(self) -> bool:
+        return not self.style and self.value == ""
 
     @property
     def is_null(self) -> bool:
@@ -44,7 +49,7 @@ def read_text(path: Path, file: str, mistakes: Mistakes) -> str | None:
 def parse_yaml(text: str, start: Place, mistakes: Mistakes) -> Node | None:
     """The one document in `text`, or None if its syntax is broken."""
     try:
-        return _Composer(start, mistakes).compose(text)
+        return _Composer(text, start, mistakes).compose()
     except yaml.MarkedYAMLError as error:
         line, message = _explain(error, text.split("\n"))
         mistakes.add(start.down(line), message)
@@ -54,77 +59,122 @@ def parse_yaml(text: str, start: Place, mistakes: Mistakes) -> Node | None:
     return None
 
 
+class _Anchor(Struct):
+    node: Node
+    size: int
+    height: int
+    used: bool = False
+
+
 class _Composer:
     """Builds nodes from the parser's events. PyYAML's own composer drops repeated keys and has no limits."""
 
-    def __init__(self, start: Place, mistakes: Mistakes) -> None:
-        self.file, self.offset = start.file, start.line
-        self.mistakes = mistakes
-        self.anchors: dict[str, tuple[Node, int]] = {}
-        self.size = self.aliased = 0
-
-    def compose(self, text: str) -> Node:
+    def __init__(self, text: str, start: Place, mistakes: Mistakes) -> None:
+        self.file, self.offset, self.mistakes = start.file, start.line, mistakes
         self.next_event: Any = yaml.CBaseLoader(text).get_event
+        self.lines = re.split("[\n\x85\u2028\u2029]", text)  # as the parser counts them
+        self.anchors: dict[str, _Anchor] = {}
+        self.size = self.aliased = self.deepest = 0
+
+    def compose(self) -> Node:
         documents = []
         while type(event := self.next_event()) is not yaml.StreamEndEvent:
             if isinstance(event, yaml.NodeEvent) and not (node := self.node(event, 0)).is_null:
                 documents.append(node)
         for extra in documents[1:]:
-            self.mistakes.add(Place(self.file, extra.line), "a file holds one YAML document. Remove the '---' above.")
+            self.flag(extra, "a file holds one YAML document. Remove the '---' above.")
+        for anchor in self.anchors.values():
+            if not anchor.used and isinstance(anchor.node.value, str):
+                self.flag(anchor.node, f"YAML reads the '&' here as an anchor, and drops the word. {QUOTE_HINT}")
         return documents[0] if documents else Node(self.offset, {})
 
-    def node(self, event: Any, depth: int) -> Node:
-        kind, line, size = type(event), event.start_mark.line + self.offset, self.size
+    def flag(self, node: Node, message: str | None) -> None:
+        if message and not node.flawed:
+            self.mistakes.add(Place(self.file, node.line), message)
+            node.flawed = True
+
+    def node(self, event: Any, depth: int, keys: tuple[str, str] | None = ("", "")) -> Node:
+        """`keys` are the two nearest above a value; a key itself has None."""
+        kind, line, size, deepest = type(event), event.start_mark.line + self.offset, self.size, self.deepest
         self.size += 1
         if kind is yaml.AliasEvent:
-            return self.alias(event, line)
-        if event.tag and not event.tag.startswith("tag:yaml.org"):
-            self.mistakes.add(Place(self.file, line), f"YAML reads '{event.tag}' as a tag. {QUOTE_HINT}")
+            return self.alias(event, line, depth)
+        self.deepest = depth
         if kind is yaml.ScalarEvent:
-            node = Node(line, event.value, event.style or "")
+            node = Node(line, event.value, event.style or ("'" if event.tag == "tag:yaml.org,2002:str" else ""))
+            self.flag(node, keys and misread_scalar(event, keys, self.lines))
         elif depth > MAX_DEPTH:
-            raise yaml.MarkedYAMLError(note=f"nested over {MAX_DEPTH} levels deep.", problem_mark=event.start_mark)
+            raise _over_limit(event, _TOO_DEEP)
         elif kind is yaml.MappingStartEvent:
-            node = Node(line, self.entries(depth + 1))
+            node = Node(line, "")
+            self.fill_map(node, bool(keys and event.flow_style), depth + 1, keys[1] if keys else "")
         else:
             items = []
             while type(item := self.next_event()) is not yaml.SequenceEndEvent:
-                items.append(self.node(item, depth + 1))
+                items.append(self.node(item, depth + 1, keys))
             node = Node(line, items)
+        if event.tag:
+            self.flag(node, misread_tag(event.tag))
         if event.anchor:
-            self.anchors[event.anchor] = node, self.size - size
+            self.anchors[event.anchor] = _Anchor(node, self.size - size, self.deepest - depth)
+        self.deepest = max(self.deepest, deepest)
         return node
 
-    def entries(self, depth: int) -> dict[str, Node]:
+    def fill_map(self, node: Node, in_braces: bool, depth: int, outer_key: str) -> None:
         entries: dict[str, Node] = {}
+        previous = None
         while type(event := self.next_event()) is not yaml.MappingEndEvent:
-            key, value = self.node(event, depth), self.node(self.next_event(), depth)
+            key = self.node(event, depth, None)
+            value = self.node(self.next_event(), depth, (outer_key, key.value if isinstance(key.value, str) else ""))
             if not isinstance(key.value, str):
-                self.mistakes.add(Place(self.file, key.line), f"YAML reads the brackets here as a key. {QUOTE_HINT}")
+                self.flag(node, f"YAML reads the brackets here as a key. {QUOTE_HINT}")
+            elif in_braces and value.is_blank and not self.has_colon(event):
+                self.stray_word(key, previous or node)
             elif key.value in entries:
-                message = f"'{key.value}' is repeated: it is also on line {entries[key.value].line}. Keep one."
-                self.mistakes.add(Place(self.file, key.line), message)
+                self.flag(key, f"'{key.value}' is repeated: it is also on line {entries[key.value].line}. Keep one.")
             else:
                 value.line = key.line
-                entries[key.value] = value
+                entries[key.value] = previous = value
         if merge := entries.get("<<"):
             for source in merge.value if isinstance(merge.value, list) else [merge]:
                 if isinstance(source.value, dict):
                     entries = source.value | entries
                     entries.pop("<<", None)
-        return entries
+        node.value = entries
 
-    def alias(self, event: Any, line: int) -> Node:
-        if event.anchor not in self.anchors:
-            self.mistakes.add(Place(self.file, line), f"YAML reads '*{event.anchor}' as an alias. {QUOTE_HINT}")
-            return Node(line, f"*{event.anchor}")
-        node, size = self.anchors[event.anchor]
-        self.size += size
-        self.aliased += size
+    def has_colon(self, key_event: Any) -> bool:
+        line: int = key_event.end_mark.line
+        column: int = key_event.end_mark.column
+        return self.lines[line][column : column + 100].lstrip().startswith(":")
+
+    def stray_word(self, key: Node, before: Node) -> None:
+        """The word is not shown, as it may be the end of a password."""
+        if re.match(r"\w+[:=]", str(key.value)):
+            self.flag(before, "inside { }, write 'key: value', with a space after the colon.")
+        else:
+            self.flag(before, "inside { }, a comma ends a value, and each item is 'key: value'. Put it in quotes.")
+
+    def alias(self, event: Any, line: int, depth: int) -> Node:
+        if not (anchor := self.anchors.get(event.anchor)):
+            self.flag(node := Node(line, "*"), f"YAML reads the '*' here as an alias. {QUOTE_HINT}")
+            return node
+        anchor.used = True
+        self.size += anchor.size
+        self.aliased += anchor.size
+        self.deepest = max(self.deepest, depth + anchor.height)
         if self.aliased > MAX_ALIASED_NODES:
-            note = f"aliases expand to over {MAX_ALIASED_NODES:,} values. Use for_each or an included plan."
-            raise yaml.MarkedYAMLError(note=note, problem_mark=event.start_mark)
-        return Node(line, node.value, node.style)
+            raise _over_limit(event, _TOO_MANY_ALIASED)
+        if depth + anchor.height > MAX_DEPTH:
+            raise _over_limit(event, _TOO_DEEP)
+        return Node(line, anchor.node.value, anchor.node.style, anchor.node.flawed)
+
+
+_TOO_DEEP = f"lists and maps are nested over {MAX_DEPTH} levels deep. Flatten them."
+_TOO_MANY_ALIASED = f"aliases expand to over {MAX_ALIASED_NODES:,} values. Use for_each or an included plan."
+
+
+def _over_limit(event: Any, note: str) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(note=note, problem_mark=event.start_mark)
 
 
 _HINTS = [
@@ -133,7 +183,10 @@ _HINTS = [
     (r'"[^"]*\\[^"nt\\]', 'Between double quotes "\\" starts an escape. Use single quotes.'),
     (r"[{\[,] *(\w+: +)?[^\"'{\[,]*(\$\{|\*)", 'Inside { } or [ ], a value with "${" or "*" needs quotes.'),
     (r"\w: +[^\"'{\[ ].*:( |$)", f'A value with ": " in it needs quotes. {QUOTE_HINT}'),
-    (r"(\w:|^ *-) +([*@%`]|([\"']).*\3 *[^ ,}\]#]|\[.*\] *[^ ,}\]#])", f"YAML misreads its start. {QUOTE_HINT}"),
+    (
+        r"(\w:|^ *-) +([*@%`&!,]|[>|][-+0-9]* *[^-+0-9 #]|\{.*\} *[^ ,}\]#]|([\"']).*\3 *[^ ,}\]#]|\[.*\] *[^ ,}\]#])",
+        f"YAML misreads its start. {QUOTE_HINT}",
+    ),
 ]
 
 

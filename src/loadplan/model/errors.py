@@ -1,8 +1,10 @@
 """What can go wrong before a run starts, and how it is put to the user."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Hashable, Iterable
 
 from msgspec import Struct
+
+SUGGESTION_BUDGET = 200_000  # comparisons of one spelling with another: about a second
 
 
 class Place(Struct, frozen=True, array_like=True, order=True, gc=False):
@@ -48,9 +50,27 @@ class Mistakes:
 
     def __init__(self) -> None:
         self.found: set[Mistake] = set()
+        self._topics: set[Hashable] = set()
+        self._budget = SUGGESTION_BUDGET
 
     def add(self, place: Place, message: str) -> None:
         self.found.add(Mistake(place.file, place.line, message))
+
+    def is_new(self, *topic: Hashable) -> bool:
+        """True once for each topic, so that one cause makes one message."""
+        new = topic not in self._topics
+        self._topics.add(topic)
+        return new
+
+    def may_suggest(self, options: int) -> bool:
+        """Thousands of mistakes among thousands of names would take minutes, so only the first get suggestions."""
+        allowed = self._budget > 0
+        self._budget -= options + 50
+        return allowed
+
+    def add_unknown(self, place: Place, what: str, word: str, options: Collection[str], mend: str = "") -> None:
+        if self.is_new(place, what, word):
+            self.add(place, unknown(what, word, options if self.may_suggest(len(options)) else (), mend))
 
     def raise_any(self) -> None:
         if self.found:
@@ -63,7 +83,7 @@ def closest(word: str, options: Iterable[str], cutoff: float = 0.6) -> str | Non
 
     by_spelling = {option.rpartition("/")[2].lower(): option for option in options if "/" in option}
     by_spelling |= {option.lower(): option for option in options}
-    matches = get_close_matches(word.lower(), by_spelling, 1, cutoff)
+    matches = get_close_matches(word[:200].lower(), by_spelling, 1, cutoff)
     return by_spelling[matches[0]] if matches else None
 
 

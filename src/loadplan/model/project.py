@@ -9,7 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from loadplan.model.decoding import S, decode
-from loadplan.model.documents import parse_yaml, read_text
+from loadplan.model.documents import Node, parse_yaml, read_text
 from loadplan.model.errors import InvalidError, Mistakes, Place
 from loadplan.model.specs import Header, PlanSpec, ProjectSpec
 
@@ -19,8 +19,11 @@ Language = Literal["sql", "shell", "python"]
 LANGUAGES: dict[str, Language] = {".sql": "sql", ".sh": "shell", ".py": "python"}
 
 _SQL_COMMENTS = re.compile(r"(?:\s+|--.*|/\*(?s:.*?)\*/)*+")
-_HASH_COMMENTS = re.compile(r"(?:\s+|#.*|\"\"\"(?s:.*?)\"\"\")*+")
-_HEADER = re.compile(r"^[ \t]*(?:--+|#+|/?\*+)[ \t]*loadplan[ \t]*:(.*?)(?:\*/[ \t]*)?$", re.IGNORECASE | re.MULTILINE)
+_HASH_COMMENTS = re.compile(r"(?:\s+|#.*|\"\"\"(?s:.*?)\"\"\"|'''(?s:.*?)''')*+")
+_HEADER = re.compile(
+    r"^[ \t]*+(?P<mark>--+|#+|/?\*+|\"\"\")?[ \t]*+loadplan[ \t]*+(?::|(?=\{))(?P<text>.*?)(?:(?:\*/|\"\"\")[ \t]*)?$",
+    re.IGNORECASE | re.MULTILINE,
+)
 NO_HEADER = Header()
 
 
@@ -53,7 +56,9 @@ class ProjectFiles:
 
     def plan(self, name: str) -> PlanSpec:
         if name not in self._plans:
-            self._plans[name] = self._read_yaml(self.folder / self.plan_files[name], PlanSpec)
+            plan = self._plans[name] = self._read_yaml(self.folder / self.plan_files[name], PlanSpec)
+            if not plan.node("steps") and not plan.flawed:  # an emptied file must not report success every night
+                self.mistakes.add(plan.place(), "the plan has no steps. Add 'steps:' with a list below it.")
         return self._plans[name]
 
     @cached_property
@@ -117,16 +122,24 @@ def _read_header(text: str, language: Language, file: str, mistakes: Mistakes) -
     if "loadplan" not in text.lower():
         return NO_HEADER
     comments = (_SQL_COMMENTS if language == "sql" else _HASH_COMMENTS).match(text)
-    merged = None
+    entries: dict[str, Node] = {}
+    line, counted = 1, 0
     for match in _HEADER.finditer(text):
-        place = Place(file, text.count("\n", 0, match.start()) + 1)
-        if comments and match.start() >= comments.end():
-            mistakes.add(place, "a 'loadplan:' comment counts only above the script's first statement. Move it up.")
-        elif node := parse_yaml(match[1].strip(), place, mistakes):
-            if merged and isinstance(merged.value, dict) and isinstance(node.value, dict):
-                for key in merged.value.keys() & node.value.keys():
-                    mistakes.add(place, f"'{key}' is repeated in the header. Keep one.")
-                merged.value |= node.value
-            elif not merged or isinstance(merged.value, dict):
-                merged = node
-    return decode(merged, Header, file, mistakes) if merged else NO_HEADER
+        line, counted = line + text.count("\n", counted, match.start()), match.start()
+        place, stated = Place(file, line), match["text"].strip()
+        is_late = comments is not None and match.start("text") > comments.end()
+        if (is_late or not match["mark"]) and not re.match(r"\{|\w+: ", stated):
+            continue  # prose
+        if is_late:
+            if match["mark"]:
+                mark = "--" if language == "sql" else "#"
+                mistakes.add(place, f"a header is a '{mark} loadplan:' comment above the first statement. Move it up.")
+        elif not stated or (stated[0] == "{" and "}" not in stated):
+            mistakes.add(place, "a header is one line, as 'loadplan: {connection: crm}'. Several such lines add up.")
+        elif (node := parse_yaml(stated, place, mistakes)) and isinstance(node.value, dict):
+            for key in entries.keys() & node.value.keys():
+                mistakes.add(place, f"'{key}' is repeated in the header. Keep one.")
+            entries |= node.value
+        else:
+            decode(node, Header, file, mistakes)  # which says what is wrong with it
+    return decode(Node(1, entries), Header, file, mistakes) if entries else NO_HEADER

@@ -31,6 +31,7 @@ def _loosen(schema: dict[str, Any]) -> dict[str, Any]:
     elif schema.get("type") == "string":
         schema |= _SCALAR
     elif schema.get("type") == "object":
+        schema["type"] = ["object", "null"]
         schema["additionalProperties"] = {"anyOf": [_loosen(schema["additionalProperties"]), {"type": "null"}]}
     elif schema.get("type") == "array":
         schema["items"] = _loosen(schema["items"])

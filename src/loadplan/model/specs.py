@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from loadplan.model.decoding import Duration, Scalar, Spec
+from loadplan.model.decoding import Duration, Scalar, Spec, Statement
 from loadplan.model.values import TypeName
 
 RestartType = Literal["from_failure", "failed_children", "all_children", "new_session", "failed_step", "failed_task"]
@@ -21,6 +21,8 @@ def doc(description: str) -> Meta:
 class VariableSpec(Spec):
     """A typed value that steps can use."""
 
+    shape = "Write {default: VALUE}."
+
     type: TypeName = "text"
     default: Annotated[Scalar | None, doc("The value unless --var, set or refresh gives another.")] = None
     description: str | None = None
@@ -33,6 +35,8 @@ class VariableSpec(Spec):
 
 class RetrySpec(Spec):
     """Try again after a failure."""
+
+    shape = "Write retry: {attempts: {}}, where attempts counts the first."
 
     attempts: Annotated[Positive, doc("How many times in all, counting the first.")] = 1
     delay: Annotated[Duration | None, doc("The pause between attempts.")] = None
@@ -58,6 +62,8 @@ class Properties(Spec):
 class Header(Properties):
     """The properties that a script may state in a leading comment."""
 
+    shape = "Write the header as 'loadplan: {connection: crm}', or reword a comment that is not one."
+
     needs: Annotated[list[Scalar] | None, doc("In a graph: the steps that must succeed first.")] = None
     reads: Annotated[list[str] | None, doc("Tables that it reads.")] = None
     writes: Annotated[list[str] | None, doc("Tables that it writes.")] = None
@@ -67,6 +73,8 @@ class Header(Properties):
 
 class WhenSpec(Spec):
     """A branch of a case step, with one condition."""
+
+    shape = "Write '- equals: {}', with 'steps:' below it."
 
     name: Scalar | None = None
     enabled: bool = True
@@ -83,6 +91,8 @@ class WhenSpec(Spec):
 
 class StepSpec(Header):
     """A step. It has exactly one of run, sql, shell, python, serial, parallel, graph, case and plan."""
+
+    shape = "To run a scenario, write '- run: {}'."
 
     name: Annotated[Scalar | None, doc("Unique in the plan. Inline steps need one.")] = None
     run: Annotated[Scalar | None, doc("A scenario: a script's path in its folder, without the ending.")] = None
@@ -109,6 +119,8 @@ class StepSpec(Header):
 class PlanSpec(Properties):
     """A load plan. Step properties at this level belong to root_step."""
 
+    shape = "A plan starts with 'steps:'."
+
     description: str | None = None
     steps: Annotated[list[StepSpec], doc("The children of root_step, which run one after another.")] = []
     exceptions: Annotated[dict[str, list[StepSpec]], doc("Handlers that steps can name under exception.")] = {}
@@ -125,7 +137,7 @@ class ConnectionSpec(Spec):
     url: Annotated[str | None, doc("As SQLAlchemy spells it, such as duckdb:///warehouse.duckdb.")] = None
     password: Annotated[Scalar | None, doc("Usually ${env.NAME}.")] = None
     max_sessions: Annotated[Positive | None, doc("How many of a run's sessions may use it at once.")] = None
-    on_connect: Annotated[list[str], doc("SQL to run at the start of each session.")] = []
+    on_connect: Annotated[list[Statement], doc("SQL to run at the start of each session.")] = []
 
 
 class ContextVariableSpec(Spec):

@@ -14,6 +14,7 @@ DIALECTS = {"duckdb": "duckdb", "sqlite": "sqlite", "postgresql": "postgresql", 
 FILE_DIALECTS = ("duckdb", "sqlite")
 MEMORY = ":memory:"
 _ENV = re.compile(r"\$\{env\.(\w+)\}")
+_NOT_ENV = re.compile(r"\$\{(?!env\.\w+\})[^}]*\}")
 # The password runs to the last "@", so that one pasted without URL-encoding still never shows.
 _PASSWORD = re.compile(r"^([\w+]+://[^:/@]*):(.*)@")
 _PASSWORD_OPTION = re.compile(r"(?<=[?&])password=([^&]*)&?")
@@ -59,6 +60,8 @@ class Connection(Struct, frozen=True):
 
 def parse_connection(name: str, spec: ConnectionSpec, folder: Path) -> Connection:
     """Raises ValueError with a message for the user."""
+    if _NOT_ENV.search(spec.url or "") or _NOT_ENV.fullmatch(spec.password or ""):
+        raise ValueError("an environment variable is written ${env.NAME}.")
     url, password = split_password(expand_env(spec.url or "").strip())
     if not (match := re.fullmatch(r"(\w+)(?:\+\w+)?://([^?]*)(?:\?(.*))?", url, re.DOTALL)):
         raise ValueError("it needs a URL, such as duckdb:///warehouse.duckdb or postgresql://user@host/database.")
@@ -111,6 +114,8 @@ class Topology:
                 )
             logical = name or self.connection_names[0]
             spec, place = self._spec(logical)
+            if spec.lost("url"):
+                raise UnresolvedError("")  # the reader has said why
             try:
                 self._connections[name] = parse_connection(logical, spec, self._folder)
             except ValueError as error:
@@ -147,6 +152,9 @@ class Topology:
         owner: ContextSpec | ProjectSpec = self._overrides
         if not owner.connections or owner.connections.get(name) == "inherit":
             owner = self._project
+        if name not in owner.connections and owner is self._project:
+            message = f"the project has no connection '{name}' to inherit. Give its URL here."
+            raise UnresolvedError(message, self._overrides.place("connections", name))
         if name not in owner.connections:
             raise UnresolvedError(
                 f"context '{self.context}' does not name the connection '{name}', and never falls back by itself. "

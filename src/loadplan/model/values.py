@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Literal
@@ -25,10 +26,14 @@ def parse_boolean(text: str) -> bool:
 
 
 def parse_duration(text: str) -> float:
-    part = r"(\d{1,9}(?:\.\d+)?) *(?:(ms|second|sec|s|minute|min|m|hour|h|day|d)s? *|$)"
-    if not re.fullmatch(f"(?:{part})+", spelled := text.strip().lower()):
+    number = r"([0-9]{1,9}(?:\.[0-9]+)?)"
+    part = f"{number} *(ms|second|sec|s|minute|min|m|hour|h|day|d)s? *"
+    if re.fullmatch(number, spelled := text.strip().lower()):
+        return float(spelled)
+    # Among several parts each needs its unit: 1h30 is not an hour and thirty seconds.
+    if not re.fullmatch(f"(?:{part})++", spelled):
         raise ValueError(f"'{text}' is not a duration. Write it as 90, 90s, 5m, 2h or 7d.")
-    return sum(float(amount) * _SECONDS[unit or "s"] for amount, unit in re.findall(part, spelled))
+    return sum(float(amount) * _SECONDS[unit] for amount, unit in re.findall(part, spelled))
 
 
 def format_duration(seconds: float) -> str:
@@ -48,10 +53,13 @@ def _number(text: str) -> int | Decimal:
 def _timestamp(text: str) -> datetime:
     # Only the year-first order is safe: 01/02/2027 is two different days.
     iso = re.sub(r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)", lambda day: f"{day[1]}-{day[2]:0>2}-{day[3]:0>2}", text.strip())
-    try:
-        moment = datetime.fromisoformat(iso)
-    except ValueError:
-        raise ValueError(f"'{text}' is not a date. Write the year first: 2027-03-31 or 2027-03-31 02:30:00.") from None
+    iso = re.sub(r"(?<=\d)(?: +|T)(\d\d?):", lambda hour: f" {hour[1]:0>2}:", iso, count=1)
+    moment = None
+    if re.match(r"\d{4}-?\d\d-?\d\d([ Tt_]|$)", iso):  # Python would take the +02:00 after a date as its time
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(iso)
+    if not moment:
+        raise ValueError(f"'{text}' is not a date. Write a real day, year first: 2027-03-31 or 2027-03-31 02:30:00.")
     if moment.tzinfo:
         raise ValueError(f"'{text}' has a time zone, and timestamps here have none. Give the local time.")
     return moment

@@ -1,0 +1,32 @@
+"""The conditions of a case's branches."""
+
+from typing import get_args
+
+from loadplan.model.errors import Mistakes
+from loadplan.model.specs import WhenSpec
+from loadplan.model.tree import Condition, Operator
+from loadplan.model.values import TypeName, canonical, to_text
+
+_OPERATORS = get_args(Operator)
+_NULL = "Null matches only 'is_null: true'."
+
+
+def read_condition(when: WhenSpec, variable: str, type_name: TypeName, mistakes: Mistakes) -> Condition | None:
+    operands = {name: getattr(when, "in_" if name == "in" else name) for name in _OPERATORS}
+    stated = [name for name, operand in operands.items() if operand is not None]
+    if len(stated) != 1:
+        if not when.flawed:
+            mistakes.add(when.place(), f"a When has exactly one of {', '.join(_OPERATORS)}. {_NULL}")
+        return None
+    [operator] = stated
+    listed = when.node("in")
+    if listed and isinstance(listed.value, list) and any(item.is_null and item.value for item in listed.value):
+        mistakes.add(when.place("in"), f"'in' lists null. {_NULL} For the text, put it in quotes.")
+        return None
+    values = operands[operator] if operator == "in" else [operands[operator]]
+    type_name = "boolean" if operator == "is_null" else type_name
+    try:
+        return Condition(operator, tuple(to_text(canonical(value, type_name)) for value in values))
+    except ValueError as error:
+        mistakes.add(when.place(operator), f"{variable} is a {type_name}, and {error}")
+        return None
