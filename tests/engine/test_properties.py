@@ -16,7 +16,7 @@ from loadplan.engine.slots import Claim
 from loadplan.model.states import CANCELLED, FAILED, LIVE, OK, SUCCEEDED, UNKNOWN_OUTCOME
 from loadplan.model.tree import ROOT, Need
 
-SEEDS = int(os.environ.get("LOADPLAN_SEEDS", 2000))
+SEEDS = int(os.environ.get("LOADPLAN_SEEDS", 3000))
 BATCHES = 4
 TIMEOUT_SECONDS = 60
 CLAIMS = [(), (), (Claim("crm", 2),), (Claim("file", 3),), (Claim("file", 3, 3),), (Claim("crm", 2), Claim("file", 3))]
@@ -44,7 +44,7 @@ def random_plan(random):
         return [any_step(depth - 1) for _ in range(random.choice([0, 1, 2, 2, 3, 3, 4]))]
 
     def any_step(depth):
-        kind = random.choice(["sql", "serial", "parallel", "parallel", "graph", "case"]) if depth else "sql"
+        kind = random.choice(["sql", "serial", "parallel", "parallel", "graph", "graph", "case"]) if depth else "sql"
         name = f"{kind}{next(numbers)}"
         if kind == "sql":
             return leaf(name, **properties(["new_session", "failed_task"]))
@@ -63,8 +63,12 @@ def random_plan(random):
         if kind == "graph":
             order = random.sample(made.children, len(made.children))
             for index, child in enumerate(order):
-                before = [other for other in order[:index] if random.random() < 0.5]
+                before = [
+                    other for other in order[:index] if random.random() < (0.85 if other is order[index - 1] else 0.2)
+                ]
                 child.needs = tuple(Need(other.name, blocks=random.random() < 0.75) for other in before)
+                if before and child is not order[-1] and random.random() < 0.3:
+                    child.enabled = False  # one in the middle is the case worth seeing often
         return made
 
     steps = [any_step(random.randint(1, 3)) for _ in range(random.randint(1, 3))]
@@ -175,7 +179,8 @@ class Instance:
         preview = Simulation(Run(self.tree, earlier, mode, self.marks, **options).engine)
         assert preview.engine.ended
         if not preview.open_cases():
-            real = Run(self.tree, earlier, mode, self.marks, **options).finish()
+            # A preview has every session succeed, even one that a cancel reaches.
+            real = Run(self.tree, earlier, mode, self.marks, **options).finish(gives_way=False)
             assert [node.name for node in preview.sessions] == real.started
 
 

@@ -205,6 +205,11 @@ def test_a_preview_goes_on_past_a_step_that_fails_and_retries_without_a_session(
 # Timeouts
 
 
+def test_a_preview_times_nothing_out():
+    engine = Run(plan(serial("s", "a", "b", timeout=60)), durations={"a": 90}).engine
+    assert [node.name for node in Simulation(engine).sessions] == ["a", "b"]
+
+
 def test_a_timeout_starts_with_the_first_slot_and_spans_all_attempts():
     run = Run(plan(parallel("p", "a", leaf("b", timeout=60, attempts=3))), slots=1).begin()
     assert run.timers == []

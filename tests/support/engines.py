@@ -142,13 +142,13 @@ class Run:
         self.decide()
         return self
 
-    def finish(self, failing="", fetched="US"):
+    def finish(self, failing="", fetched="US", gives_way=True):
         """End the sessions, oldest first. Pauses without a delay pass, and no timeout does."""
         self.begin()
         while not self.engine.ended:
             if self.working:
                 name = next(iter(self.working))
-                code = CANCELLED if self.cancels.get(name) else FAILED if name in failing.split() else OK
+                code = CANCELLED if gives_way and self.cancels.get(name) else FAILED if name in failing.split() else OK
                 self.end(name, code, value=fetched)
             else:
                 self.fire(next(timer.node.name for timer in self.timers if not timer.seconds), 0)
