@@ -172,6 +172,11 @@ def test_work_rolled_back_to_a_savepoint_counts_nothing(on, dialect):
     assert (done(bench.script(text)), bench.column("select n from t")) == ((2, 2, 0, 0), [1, 3])
 
 
+def test_a_result_that_python_cannot_hold_is_an_ordinary_failure(on):
+    step = on("duckdb").script("select interval 3000000 year").step("s")
+    assert (step.return_code, "Cast it to text" in step.error) == ("FAILED", True)
+
+
 def test_relative_paths_start_at_the_project(on, tmp_path):
     bench = on("duckdb")
     bench.write("in/a.csv", "n\n7\n")

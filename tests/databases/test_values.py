@@ -68,6 +68,15 @@ def test_values_keep_their_types(warehouse):
     assert "is null" in warehouse.script("select '${nothing}'").error
 
 
+def test_a_negative_number_where_brackets_are_not_allowed(warehouse):
+    warehouse.configure("variables: {n: {type: number, default: -5}}")
+    text = "create sequence s increment by ${n} minvalue -9 maxvalue ${n}; create table t as select nextval('s')"
+    if warehouse.dialect == "sqlite":
+        text = "pragma cache_size=${n}; create table t as select * from pragma_cache_size"
+    assert warehouse.script(text).error is None
+    assert warehouse.column("select * from t") == [-5]
+
+
 def test_safe_places_in_plpgsql_are_not_refused(on):
     bench = on("postgresql", "variables: {n: {type: number, default: 2}}")
     report = bench.script("""

@@ -66,12 +66,12 @@ def test_actions(text, action):
     assert read(text, "duckdb")[0].statements[0].action == action
 
 
-FRAGMENTS = [
-    *"'\"`[]();\\\n $%:.{}eE",
-    *"$$ $a$ ${v} $${v} ${v:%Y} ${ ${schema.s} /* */ -- '' \\. é \0 \ufeff \r \\copy \\cd \\i \\echo .read".split(" "),
-    *(f"{words} " for words in "do,as,begin,end,commit,savepoint,copy t,from,to,stdin,program,with,execute".split(",")),
-    *("create function f() ", "language ", "begin atomic ", "create trigger ", "create rule ", "rollback to "),
-]
+SYMBOLS = "$$ $a$ ${v} $${v} ${v:%Y} ${ ${schema.s} /* */ -- '' \\. é \0 \ufeff \r \\copy \\cd \\i \\echo .read"
+WORDS = (
+    "do,as,begin,end,commit,savepoint,copy t,from,to,stdin,program,with,execute,"
+    "create function f(),language,begin atomic,create trigger,create rule,rollback to"
+)
+FRAGMENTS = [*"'\"`[]();\\\n $%:.{}eE", *SYMBOLS.split(" "), *(f"{words} " for words in WORDS.split(","))]
 
 
 @pytest.mark.parametrize("dialect", ["duckdb", "sqlite", "postgresql"])

@@ -66,6 +66,8 @@ class DuckDbClient(Client):
                 conflict=isinstance(error, duckdb.TransactionException) and "conflict" in message.lower(),
                 needs_commit=bool(_ONLY_IN_A_TRANSACTION.search(message)),
             ) from None
+        except OverflowError as error:
+            raise DatabaseError(f"a value in the result is too large for Python ({error}). Cast it to text.") from None
 
     def execute(self, sql: str, statement: Statement, keep: int | None) -> Result:
         if _is_shared(statement):

@@ -21,6 +21,7 @@ class Hole(Struct, frozen=True):
     offset: int  # in the statement
     place: Literal["code", "text", "string", "escaped_string", "quoted"]  # "text" is quoted by what encloses it
     quote: str = ""  # of a quoted identifier
+    alone: bool = False  # no operator can bind to it, and brackets might not be allowed: SET x = -5
 
 
 class Quoted(Struct, frozen=True):
@@ -39,6 +40,7 @@ _PARSED_AGAIN = re.compile(
 )
 _TWICE = "the database parses this text a second time, where a value could become code."
 _OPEN_ESCAPE = re.compile(r"(?<!\\)(?:\\\\)*\\(?:[xuU][0-9a-fA-F]{0,7}|[0-7]{0,2})$")
+_BEFORE_A_CONSTANT = {"=", "(", "TO", "BY", "WITH", "INCREMENT", "START", "RESTART", "MINVALUE", "MAXVALUE"}
 _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -89,7 +91,8 @@ def _code(text: str, dialect: str, base: int, depth: int) -> Template:
             continue
         twice = calls[-1] or command or before == "PROGRAM"
         if token.kind == "placeholder":
-            parts = _bare(text, token, base)
+            last = index + 1 == len(tokens) or tokens[index + 1].kind == "word" or spelled[index + 1] in (")", ";")
+            parts = _bare(text, token, base, alone=last and before in _BEFORE_A_CONSTANT)
         elif token.kind in STRINGS and (language := _language_of_body(spelled, previous, routine)):
             parts = _body(token, language, dialect, base, depth)
         else:
@@ -115,7 +118,7 @@ def _joins_a_string(tokens: list[Token], index: int) -> bool:
     return after == "string" or (index > 0 and tokens[index - 1].kind in joining)
 
 
-def _bare(text: str, token: Token, base: int) -> Template:
+def _bare(text: str, token: Token, base: int, alone: bool) -> Template:
     match = PLACEHOLDER.fullmatch(token.text)
     if not match:
         raise SqlError(f"{token.text} is not a placeholder. Write ${{name}} or ${{name:%Y%m%d}}.", base + token.start)
@@ -128,7 +131,7 @@ def _bare(text: str, token: Token, base: int) -> Template:
         raise SqlError(
             f"{token.text} touches the text beside it, so a value could change it. {mend}", base + token.start
         )
-    return [Hole(match["name"], match["format"], base + token.start, "code")]
+    return [Hole(match["name"], match["format"], base + token.start, "code", alone=alone)]
 
 
 def _inside(text: str, token: Token, base: int) -> Template:
@@ -234,7 +237,8 @@ def _encode(hole: Hole, value: Value, dialect: str) -> str:
     if hole.place == "code":
         if hole.name.startswith(SCHEMA_PREFIX):
             return ".".join(_identifier(part) for part in text.split("."))
-        return literal(text if hole.format and value is not None else value, dialect)
+        code = literal(text if hole.format and value is not None else value, dialect)
+        return f" {text}" if hole.alone and code == f"({text})" else code
     if value is None:
         raise ValueError(f"variable '{hole.name}' is null, which cannot stand inside quotes. Use it outside them.")
     if hole.place == "quoted":
