@@ -19,7 +19,8 @@ def test_gets_the_typed_variables_that_it_names(bench):
     """)
     function(
         bench,
-        "def main(n, part, day, flag, none, run_number, *, other=1):\n    print([n, part, day, flag, none, run_number])",
+        "def main(n, part, day, flag, none, run_number, *, other=1):\n"
+        "    print([n, part, day, flag, none, run_number])",
     )
     assert bench.project.logs()[0].output == "[3, Decimal('0.10'), datetime.date(2027, 3, 1), False, None, 1]\n"
 
@@ -120,13 +121,14 @@ def test_a_step_on_a_duckdb_connection_gets_the_file_alone(on):
     bench = on("duckdb")
     bench.write(
         "jobs.py",
-        "import duckdb\ndef f():\n    global kept\n    kept = duckdb.connect('db.duckdb')\n    kept.execute('insert into t values (0)')\n",
+        "import duckdb\ndef f():\n    global kept\n"
+        "    kept = duckdb.connect('db.duckdb')\n    kept.execute('insert into t values (0)')\n",
     )
     report = bench.run("""
         steps:
           - {name: make, sql: create table t (n int)}
           - parallel:
-              - {name: sql, sql: "insert into t select count(*) from range(3000000) where ${n} <> ''", for_each: {n: [a, b, c]}}
+              - {name: sql, sql: "insert into t select count(*) from range(3000000)", for_each: {n: [a, b, c]}}
               - {name: python, python: 'jobs:f', connection: db, for_each: {n: [a, b]}}
           - {name: last, sql: insert into t values (1)}
     """)

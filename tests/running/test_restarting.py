@@ -48,7 +48,8 @@ def test_the_preview_is_what_then_runs(bench, failed_only, again):
 def test_the_preview_admits_a_branch_that_hangs_on_a_refresh(on):
     bench = on("sqlite", "variables: {n: {type: number, refresh: select 1}}")
     bench.plan(
-        f"steps: [{leaf('a')}, {{case: n, refresh: [n], when: [{{equals: 1, steps: [{leaf('b')}]}}], else: [{leaf('c')}]}}]"
+        f"steps: [{leaf('a')}, {{case: n, refresh: [n], "
+        f"when: [{{equals: 1, steps: [{leaf('b')}]}}], else: [{leaf('c')}]}}]"
     )
     preview = bench.project.preview_run("p")
     assert {step.name: step.action for step in preview.steps if step.is_leaf} == {
@@ -139,7 +140,8 @@ def test_operators_switch_steps_and_plans_without_touching_a_file(bench):
 def test_a_handler_runs_when_the_default_database_is_down(bench):
     bench.use("postgresql:///db?host=/no/such/folder")
     report = bench.run(
-        "exception: e\nsteps: [{name: a, sql: select 1}]\nexceptions: {e: [{name: page, shell: echo $error_step >> trace}]}"
+        "exception: e\nsteps: [{name: a, sql: select 1}]\n"
+        "exceptions: {e: [{name: page, shell: echo $error_step >> trace}]}"
     )
     assert "cannot connect to 'db'" in report.error
     assert bench.lines() == ["root_step"]

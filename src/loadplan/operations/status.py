@@ -20,7 +20,10 @@ def status(workspace: Workspace, ref: InstanceRef, number: int | None = None) ->
     instance, repository = workspace.instance(ref), workspace.repository
     with repository.transaction(write=False):
         run = workspace.run(instance, number)
-        return run_report(workspace, instance, run, repository.tree(instance), repository.steps(run))
+        report = run_report(workspace, instance, run, repository.tree(instance), repository.steps(run))
+    if run.status == "running":
+        _explain_waiting({step.name: step for step in report.steps})
+    return report
 
 
 def runs(workspace: Workspace, plan: str | None, limit: int) -> list[RunSummary]:
@@ -52,8 +55,6 @@ def run_report(workspace: Workspace, instance: Instance, run: Run, tree: Tree, r
     marks = workspace.repository.marks(instance)
     for name, mark in marks.items():
         steps[name].marked_done_by, steps[name].marked_done_at = mark.by, moment(mark.at)
-    if run.status == "running":
-        _explain_waiting(steps)
     is_latest = run.status == "error" and workspace.repository.latest_run(instance).id == run.id
     return RunReport(
         **_summary(instance.plan, instance.context, run),
