@@ -22,6 +22,15 @@ def test_the_deepest_plan_runs_and_restarts(bench, kind):
     assert bench.lines() == ["deep", "deep"]
 
 
+def test_the_deepest_includes_run_from_the_command_line(bench):
+    for n in range(MAX_DEPTH - 1):
+        bench.plan(f"steps: [{{name: s, plan: q{n + 1}}}]", f"q{n}")
+    bench.plan("steps: [{name: a, shell: echo deep >> trace}]", f"q{MAX_DEPTH - 1}")
+    for command in ("show", "run", "status"):
+        bench.cli(command, "q0")
+    assert bench.lines() == ["deep"]
+
+
 @pytest.mark.parametrize("depth", [MAX_DEPTH + 1, 127, 5000])
 def test_deeper_is_refused(bench, depth):
     [mistake] = bench.mistakes(nested("graph", depth))

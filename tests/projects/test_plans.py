@@ -103,6 +103,11 @@ def test_a_handler_may_use_a_plan_or_script_that_names_a_handler(bench):
     assert bench.lines() == ["s"]
 
 
+def test_a_script_that_names_a_handler_runs_by_itself(bench):
+    bench.write("scenarios/s.sh", "# loadplan: {exception: alert}\necho s >> trace")
+    assert (bench.project.run("s").status, bench.lines()) == ("done", ["s"])
+
+
 def test_a_handler_in_an_included_plan_has_no_handler(bench):
     bench.plan("steps: []\nexceptions: {x: [{name: a, shell: ls, exception: x}]}", "sub")
     bench.plan("steps: [{plan: sub}]")

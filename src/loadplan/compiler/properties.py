@@ -77,7 +77,7 @@ class PropertyReader:
     def _failure_rules(self, step: Step, spec: Properties) -> None:
         step.enabled, step.timeout, step.restart = spec.enabled is not False, spec.timeout, spec.restart
         step.ignore_error, step.only_if_clean = spec.on_error == "ignore", spec.only_if == "clean"
-        if step.timeout == 0:
+        if spec.timeout is not None and spec.timeout <= 0:
             self.mistakes.add(spec.place("timeout"), "a timeout of 0 cancels the step at once. For none, remove it.")
         if spec.retry:
             step.attempts, step.delay = spec.retry.attempts, spec.retry.delay or 0

@@ -212,7 +212,7 @@ class TreeBuilder:
         plan, place = setting.plans[-1], spec.place("exception")
         if place.file == setting.handler_file:
             self.mistakes.add(place, "a handler's steps have no handlers. Remove 'exception' here.")
-        elif setting.in_handler or plan.lost("exceptions"):
+        elif setting.in_handler or plan.lost("exceptions") or not plan.written():  # a script run by itself has none
             return
         elif spec.exception in plan.exceptions:
             step.exception = setting.prefix + spec.exception

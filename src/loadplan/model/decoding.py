@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from loadplan.model.documents import Node
 from loadplan.model.errors import Mistakes, Place, closest, unknown
-from loadplan.model.misreads import QUOTE_HINT
+from loadplan.model.misreads import NON_BREAKING, QUOTE_HINT
 from loadplan.model.values import parse_boolean, parse_duration
 
 
@@ -262,7 +262,7 @@ def _struct(spec: type[Spec]) -> Decoder:
 def _unknown_key(key: str, known: dict[str, str], place: Place, mistakes: Mistakes) -> str:
     """Returns the key that was probably meant."""
     if "\u00a0" in key:
-        mistakes.add(place, "the line holds a non-breaking space, which is not indentation. Type plain spaces.")
+        mistakes.add(place, NON_BREAKING)
     else:
         mistakes.add_unknown(place, "key", key, known)
     return (mistakes.may_suggest(len(known)) and closest(key, known)) or key

@@ -8,7 +8,7 @@ import yaml
 from msgspec import Struct
 
 from loadplan.model.errors import Mistakes, Place
-from loadplan.model.misreads import QUOTE_HINT, misread_scalar, misread_tag
+from loadplan.model.misreads import NON_BREAKING, QUOTE_HINT, misread_scalar, misread_tag
 
 MAX_FILE_BYTES = 256 * 2**20
 MAX_DEPTH = 256
@@ -178,6 +178,7 @@ def _over_limit(event: Any, note: str) -> yaml.MarkedYAMLError:
 
 
 _HINTS = [
+    (r"^```", "Remove the ``` lines around the text."),
     (r"^ *\t", "YAML does not allow tabs in indentation. Use spaces."),
     (r"[\u00a0\u2018\u2019\u201c\u201d]", "The line holds a typographic quote or space. Type a plain one."),
     (r'"[^"]*\\[^"nt\\]', 'Between double quotes "\\" starts an escape. Use single quotes.'),
@@ -194,6 +195,9 @@ def _explain(error: yaml.MarkedYAMLError, lines: list[str]) -> tuple[int, str]:
     marks = [min(mark.line, len(lines) - 1) for mark in (error.problem_mark, error.context_mark) if mark]
     if error.note:
         return marks[0], error.note
+    for line, text in enumerate(lines[: marks[0]]):  # its key reads as text, which only breaks a later line
+        if re.match(r"[ -]*\w+:\xa0", text):
+            return line, NON_BREAKING
     # An unclosed bracket or quote is noticed far below where it was opened.
     unclosed = any(word in (error.context or "") for word in ("flow", "quoted", "simple key"))
     for line in marks if unclosed else marks[:1]:

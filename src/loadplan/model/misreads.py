@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 QUOTE_HINT = 'Put the value in quotes, or on its own lines after "|".'
+NON_BREAKING = "the line holds a non-breaking space, which YAML reads as a letter. Type a plain one."
 _SQL_KEYS = frozenset({"sql", "refresh", "on_connect"})
 _CONDITIONS = {"equals", "not_equals", "less_than", "at_most", "greater_than", "at_least", "in"}
 _DATA_KEYS = _SQL_KEYS | _CONDITIONS | {"default", "password", "set", "for_each", "variables"}
@@ -27,6 +28,8 @@ def misread_scalar(event: Any, keys: tuple[str, str], lines: list[str]) -> str |
     if not event.style:
         if len(value) > 1 and value[0] in "\u2018\u201c\u201e" and value[-1] in "\u2018\u2019\u201c\u201d":
             return "the typographic quotes would become part of the value. Type plain ones."
+        if "\u00a0" in value and re.search(r"^\xa0|\xa0$|^(\w+:|-)\xa0", value):
+            return NON_BREAKING
         is_data = keys[1] in _DATA_KEYS or keys[0] in ("set", "for_each")
         after = lines[end.line][end.column : end.column + 500].lstrip() if end.line < len(lines) else ""
         if after.startswith("#") and _is_cut(value, after, is_data):
