@@ -145,3 +145,9 @@ def test_a_handler_runs_when_the_default_database_is_down(bench):
     )
     assert "cannot connect to 'db'" in report.error
     assert bench.lines() == ["root_step"]
+
+
+def test_status_shows_what_a_refresh_gave(on):
+    bench = on("sqlite", "variables: {n: {type: number, default: 0, refresh: select 41 + 1}}")
+    assert bench.run(f"steps: [{leaf('a', 'refresh: [n]')}]").step("a").values == {"n": "42"}
+    assert "n=42" in bench.cli("status").stdout

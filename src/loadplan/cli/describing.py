@@ -71,7 +71,9 @@ def remark(step: StepReport) -> str:
     """One line: the error if the step's own work failed, else why it is as it is."""
     error = step.error.partition("\n")[0] if step.error and step.is_leaf and step.status != "done_previously" else None
     marked = step.marked_done_by and step.status != "done_previously" and f"marked done by {step.marked_done_by}"
-    return "; ".join(part for part in (marked, step.reason, error) if part)
+    # A for_each copy has its values in its name.
+    values = step.values and not step.name.endswith("]") and ", ".join(f"{n}={v}"[:80] for n, v in step.values.items())
+    return "; ".join(part for part in (marked, step.reason, error, values) if part)
 
 
 def title(report: RunReport) -> str:

@@ -29,11 +29,13 @@ def init(folder: str | None, example: str, project: str | None, as_json: bool) -
         emit({"project": str(Path(where).resolve()), "files": files})
         return
     plan = next(file for file in files if file.startswith("plans/")).removeprefix("plans/").removesuffix(".yaml")
+    description = options.open_project(where).show(plan).description
     listed = files if len(files) < 20 else [*files[:15], f"and {len(files) - 15} more"]
     say(
         "Wrote:",
         *(f"  {file}" for file in listed),
         "",
+        f"{plan}: {description}",
         f"Try it:  {f'cd {where} && ' if where != '.' else ''}loadplan run {plan}",
     )
 

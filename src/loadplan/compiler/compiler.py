@@ -44,6 +44,7 @@ class Compiler:
         self.files, self.target = files, target
         self.catalog = files.scenarios
         self.programs = ProgramReader(files, self.catalog, db)
+        self.unreadable = False  # the tree lacks what could not be read
 
     def exists(self) -> bool:
         return self.target.name in (self.files.plan_files if self.target.kind == "plan" else self.catalog.files)
@@ -58,7 +59,7 @@ class Compiler:
         if self.files.spec.lost(*_DECLARATIONS) or plan.lost("variables", "steps"):
             # Every use of a name that could not be read would be blamed, so only the files' form is checked.
             plan = PlanSpec.at(plan.place(), variables=plan.variables)
-            select = exclude = ()
+            select, exclude, self.unreadable = (), (), True
         self.programs.topology(context)
         graphs = Graphs(self.catalog, self.files.mistakes, select, exclude)
         tree = TreeBuilder(self.files, self.catalog, graphs, plan, context).build(name)

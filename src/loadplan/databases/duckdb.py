@@ -39,6 +39,7 @@ _SHARED_STATE = """
     union all select 'secret', name, secret_string from duckdb_secrets() where not persistent
 """
 _POSITION = re.compile(r"\nLINE (\d+):.*\n *\^+")
+_CSV_SETTINGS = re.compile(r"\n+  file = (.*)(?:\n  \w+ = .*)+")  # twenty lines that bury the cause
 _UNDO = {"setting": "RESET GLOBAL", "database": "DETACH", "secret": "DROP TEMPORARY SECRET"}
 
 
@@ -59,7 +60,7 @@ class DuckDbClient(Client):
             yield
         except duckdb.Error as error:
             position = _POSITION.search(str(error))
-            message = _POSITION.sub("", str(error)).strip()
+            message = _CSV_SETTINGS.sub(r"\nFile: \1", _POSITION.sub("", str(error))).strip()
             raise DatabaseError(
                 message,
                 line=int(position[1]) - 1 if position else 0,

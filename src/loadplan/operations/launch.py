@@ -70,6 +70,8 @@ def prepare_new(workspace: Workspace, request: NewRun) -> Launch:
     target = find_target(files, request.target)
     compiler = Compiler(files, target, request.db)
     tree = compiler.tree(request.context, request.select, request.exclude)
+    if compiler.unreadable:
+        files.mistakes.raise_any()
     variables, given = tree.variables(), _given(request.variables, tree, files.mistakes)
     values = {name: variable.default for name, variable in variables.items()} | given
     switches = _switches(workspace, target.name)

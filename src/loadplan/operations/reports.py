@@ -46,6 +46,7 @@ class StepReport(Timed):
     return_code: str | None = None
     error: str | None = None
     committed_statements: int = 0  # of a script that did not finish
+    values: dict[str, str | None] = {}  # what its own set and refresh gave
     marked_done_by: str | None = None
     marked_done_at: datetime | None = None
 

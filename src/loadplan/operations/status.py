@@ -85,6 +85,7 @@ def step_report(record: StepRecord, needs: list[str]) -> StepReport:
         state.return_code,
         state.error,
         state.progress.statements if state.progress else 0,
+        {name: value for name, value in state.values.items() if name not in BUILT_IN} if state.values else {},
         start=moment(state.start),
         end=moment(state.end),
         rows=counts.rows,

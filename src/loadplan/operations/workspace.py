@@ -63,7 +63,7 @@ class Workspace:
 
     def _location(self) -> Path:
         spec = self.files.spec
-        if spec.flawed and not spec.written():
+        if spec.lost("repository", "name"):
             self.files.mistakes.raise_any()  # it may name another repository
         given, mistakes = os.environ.get("LOADPLAN_REPOSITORY"), Mistakes()
         place = Place("LOADPLAN_REPOSITORY", 0) if given else spec.place("repository")

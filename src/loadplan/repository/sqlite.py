@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from loadplan.model.errors import InvalidError
-from loadplan.repository.store import RepositoryError, Store
+from loadplan.repository.store import RepositoryError, Store, query_error
 
 
 class SqliteStore(Store):
@@ -66,6 +65,6 @@ class SqliteStore(Store):
             cursor = self.driver.execute(sql)
             return [column[0] for column in cursor.description or ()], cursor.fetchall()
         except sqlite3.Error as error:
-            raise InvalidError(str(error).replace("not authorized", "the repository can only be read")) from None
+            raise query_error(str(error).replace("not authorized", "the repository can only be read")) from None
         finally:
             self.driver.set_authorizer(None)

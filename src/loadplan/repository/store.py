@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from loadplan.model.errors import LoadplanError, RefusedError
+from loadplan.model.errors import InvalidError, LoadplanError, RefusedError
 from loadplan.model.tree import LEAF_KINDS
 
 Parameters = Mapping[str, Any] | Sequence[Any]
@@ -17,6 +17,15 @@ FORMAT = 1  # the number of the last migration
 
 class RepositoryError(LoadplanError):
     """The repository cannot be read or written."""
+
+
+def view_names() -> list[str]:
+    return re.findall(r"create view (\w+)", (HERE / "views.sql").read_text())
+
+
+def query_error(cause: str) -> InvalidError:
+    views = ", ".join(view_names())
+    return InvalidError(f"{cause}\nThe repository's views are {views}. For your own tables, add --connection NAME.")
 
 
 class Store(ABC):
@@ -93,7 +102,7 @@ class Store(ABC):
                 message = f"the repository {self.location} has format {found}, and this loadplan knows up to {FORMAT}."
                 raise RefusedError(f"{message} Upgrade loadplan.")
             views = (HERE / "views.sql").read_text()
-            drops = [f"drop view if exists {view};" for view in reversed(re.findall(r"create view (\w+)", views))]
+            drops = [f"drop view if exists {view};" for view in reversed(view_names())]
             migrations = [(HERE / f"migrations/{number:03}.sql").read_text() for number in range(found + 1, FORMAT + 1)]
             stamp = "create table if not exists lp_format (version integer not null);\ndelete from lp_format;\n"
             stamp += f"insert into lp_format values ({FORMAT});"

@@ -5,7 +5,7 @@
 #   loadplan restart incremental        Staging resumes there; then mart/check finds no rate for CHF
 #   echo CHF,1.10 >> inbox/rates.csv
 #   loadplan restart incremental        Mart starts over, with the new rate
-description: Staging resumes at its failure, and Mart starts over
+description: Staging resumes at its failure, and Mart starts over. It fails on purpose; see this plan's file.
 steps:
   - run: tables
   - name: load

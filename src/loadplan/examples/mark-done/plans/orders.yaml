@@ -4,7 +4,7 @@
 #   loadplan sql "insert into rates values ('CHF', 1.10)" --connection warehouse
 #   loadplan mark-done orders rates
 #   loadplan restart orders
-description: A failed step is done by hand and marked done
+description: A failed step is done by hand and marked done. It fails on purpose; see this plan's file.
 steps:
   - name: tables
     sql: |
