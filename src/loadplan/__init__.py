@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from loadplan.operations.reports import (
         CheckReport,
         Event,
+        Forecast,
         Notice,
         PlanOutline,
         Preview,
@@ -15,12 +16,14 @@ if TYPE_CHECKING:
         RunSummary,
         SessionReport,
         StepReport,
+        WindowReport,
     )
     from loadplan.scenarios.worker import Session
 
 __all__ = [
     "CheckReport",
     "Event",
+    "Forecast",
     "InvalidError",
     "LoadplanError",
     "Mistake",
@@ -34,6 +37,7 @@ __all__ = [
     "Session",
     "SessionReport",
     "StepReport",
+    "WindowReport",
 ]
 
 

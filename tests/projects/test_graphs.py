@@ -63,8 +63,8 @@ def test_a_second_run_of_a_scenario_can_need_the_first(chain):
 
 def test_a_circle_shows_each_link(chain):
     [mistake] = chain.mistakes(f"steps: [{{graph: ['*', {{run: {A}, needs: [{C}]}}]}}]")
-    assert f"{B} is after {A}: named in needs at scenarios/hub/b.sh:1" in mistake
-    assert f"{A} is after {C}: named in needs at plans/p.yaml:1" in mistake
+    assert f"{B} is after {A}, named in needs at scenarios/hub/b.sh:1" in mistake
+    assert f"{A} is after {C}, named in needs at plans/p.yaml:1" in mistake
 
 
 def test_a_selector_that_matches_nothing(chain):

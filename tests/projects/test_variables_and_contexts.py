@@ -34,7 +34,6 @@ def test_a_scalar_means_what_its_type_says(bench, kind, written, value):
         ("date", "2027-02-30"),
         ("date", "2027-03-01 10:00"),
         ("timestamp", "2027-03-01+02:00"),
-        ("timestamp", "2027-03-01T10:00Z"),
     ],
 )
 def test_an_unclear_value_is_refused(bench, kind, given):

@@ -56,7 +56,7 @@ def test_plans_conflict_over_a_scenario_only_if_it_writes(on):
     bench.write("scenarios/writes.sql", "create table if not exists t (n int)")
     hold(bench, f"steps: [{{run: reads}}, {{run: writes}}, {HOLD}]")
     assert bench.project.run("reads").status == "done"
-    with pytest.raises(RefusedError, match="both run the scenario writes"):
+    with pytest.raises(RefusedError, match="both run scenarios/writes"):
         bench.project.run("writes")
 
 
@@ -122,3 +122,44 @@ def test_simultaneous_first_runs_and_restarts_make_one_run_each(bench):
         (bench.folder / "go").unlink()
         (bench.folder / "broken").unlink(missing_ok=True)
     assert bench.lines() == ["1", "1"]
+
+
+def test_the_refusal_repeats_every_argument(bench):
+    bench.configure("contexts: {prod: {}}")
+    bench.plan(FLAKY)
+    words = ["run", "p", "--context", "prod", "--var", "load_date=2020-01-01"]
+    bench.cli(*words, code=1)
+    assert f"loadplan {' '.join(words)} --fresh" in bench.cli(*words, code=3).stderr
+
+
+def test_work_of_an_earlier_run_still_counts(bench):
+    bench.run("restart: all_children\nsteps: [{name: a, shell: mkdir once}, {name: b, shell: exit 1}]")
+    assert bench.project.restart(1).step("a").status == "error"
+    with pytest.raises(RefusedError, match="some of its work"):
+        bench.run()
+
+
+def test_arguments_that_repeat_the_settings_are_the_same_work(on):
+    bench = on("sqlite", "variables: {region: {default: EU}}")
+    bench.run(FLAKY)
+    for options in ({"variables": {"region": "EU"}}, {"db": "sqlite:///./db.sqlite"}):
+        with pytest.raises(RefusedError, match="some of its work"):
+            bench.run(**options)
+    with pytest.raises(RefusedError, match="--db names another"):
+        bench.project.restart(1, db="sqlite:///other.sqlite")
+
+
+def test_a_steps_own_context_decides_what_it_conflicts_with(bench):
+    bench.configure("contexts: {x: {}}")
+    bench.write("scenarios/s.sh", gate("go"))
+    hold(bench, "steps: [{run: s, context: x}]")
+    with pytest.raises(RefusedError, match=r"both run scenarios/s.sh of project \(context x\)"):
+        bench.project.run("s", context="x")
+
+
+def test_context_chooses_among_a_plans_instances(bench):
+    bench.configure("contexts: {prod: {}}")
+    bench.run(FLAKY, context="prod")
+    bench.run()
+    assert bench.json("restart", "p", "--context", "prod", code=1)["instance"] == 1
+    assert [run["instance"] for run in bench.json("runs", "--context", "prod")] == [1, 1]

@@ -48,7 +48,7 @@ def test_json_has_the_documented_keys_and_is_the_same_from_status(load):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["run", "q"], "unknown plan or scenario 'q'"),
+        (["run", "q"], "unknown plan, scenario or folder 'q'"),
         (["run"], "Missing argument"),
         (["run", "p", "--var", "m=1"], "unknown variable 'm'"),
         (["run", "p", "--var", "n=1,5"], "is not a number"),

@@ -134,3 +134,47 @@ def test_a_step_on_a_duckdb_connection_gets_the_file_alone(on):
     """)
     assert report.status == "done"
     assert bench.column("select count(*) from t") == [6]
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "rows"),
+    [
+        ("add(c, 1); c.commit(); c.close()", "done", [1]),
+        ("add(c, 1); c.close()", "done", [1]),
+        ("with c: add(c, 1)", "done", [1]),
+        ("add(c, 1); c.commit(); add(c, 2); 1 / 0", "error", [1]),
+        ("add(c, 1); c.rollback(); add(c, 2)", "done", [2]),
+    ],
+)
+def test_the_function_may_commit_and_close_as_it_would_anywhere(warehouse, body, status, rows):
+    warehouse.query("create table t (n int)")
+    add = "def add(c, n): c.execute(f'insert into t values ({n})')\n"
+    assert function(warehouse, f"{add}def main(session):\n    c = session.connection()\n    {body}").status == status
+    assert warehouse.column("select n from t") == rows
+
+
+def test_a_commit_that_fails_after_another_is_not_retried(on):
+    bench = on("postgresql")
+    bench.query("create table t (n int unique deferrable initially deferred)")
+    bench.write("loadplan.yaml", f"connections: {{one: '{bench.url}', two: '{bench.url}'}}")
+    text = """
+        # loadplan: {retry: {attempts: 3}}
+        def main(session):
+            session.connection("one").execute("insert into t values (null)")
+            session.connection("two").execute("insert into t values (1), (1)")
+    """
+    assert function(bench, text).return_code == "UNKNOWN_OUTCOME"
+    assert bench.column("select count(*) from t") == [1]
+
+
+@pytest.mark.parametrize("count", [-1, 2**70])
+def test_a_count_that_is_none_is_unknown(bench, count):
+    assert function(bench, f"def main(session): session.count({count})").rows is None
+
+
+def test_a_scenario_imports_from_its_own_folder_and_cannot_swallow_the_next_ones_output(bench):
+    bench.write("scenarios/helper.py", "import io, sys\nsys.stdout = io.StringIO()\ndef main(): pass")
+    bench.write("scenarios/a.py", "from helper import main")
+    bench.write("scenarios/b.py", "def main(): print('heard')")
+    bench.run("steps: [{run: a}, {run: b}]")
+    assert bench.project.logs(step="b")[0].output == "heard\n"

@@ -81,3 +81,21 @@ def test_masking_does_not_depend_on_where_writes_are_cut():
             output.write_bytes(data[start:end])
         output.close()
         assert output.take() == secrets.mask(text)
+
+
+def test_a_refresh_cannot_copy_a_secret_into_a_stored_value(on):
+    bench = on("sqlite", "variables: {token: {secret: true}, header: {refresh: \"select 'Bearer ' || ${token}\"}}")
+    report = bench.run("refresh: [header]\nsteps: []", variables={"token": SECRET})
+    assert "Declare this variable secret too" in report.error
+    assert_nowhere(bench)
+
+
+def test_a_secret_that_the_database_cuts_short_is_still_masked(on):
+    bench = on("postgresql", "variables: {token: {secret: true}}")
+    script = "create table t (a text, b int not null); insert into t values (${token}, null)"
+    assert "Failing row contains (***" in bench.script(script, variables={"token": "s3cr" + "0123456789" * 9}).error
+
+
+def test_a_key_password_in_the_url_is_not_shown(bench):
+    bench.use("postgresql:///db?host=/no/such/folder&sslpassword=s3cr")
+    assert "s3cr" not in bench.cli("check", "--connect", code=2).stderr

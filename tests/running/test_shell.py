@@ -100,3 +100,13 @@ def test_a_timeout_ends_the_whole_process_tree(bench):
     report = bench.run("steps: [{run: s, timeout: 1s}]")
     assert (report.step("s").return_code, report.step("s").error) == ("TIMEOUT", "timed out after 1s")
     assert not any(map(is_alive, bench.lines("pids")))
+
+
+def test_what_a_failed_script_left_running_is_ended(bench):
+    assert shell(bench, "sleep 600 & echo $! > pid; false").status == "error"
+    assert not is_alive(bench.lines("pid")[0])
+
+
+@pytest.mark.parametrize("text", ["for v in 1 2; do echo $v; done", "echo hi # $v", "v=1; echo $v", "echo ${v:-none}"])
+def test_a_name_that_the_script_fills_itself_needs_no_value(bench, text):
+    assert shell(bench, text, "variables: {v: {}}").status == "done"

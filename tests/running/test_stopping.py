@@ -102,4 +102,13 @@ def test_an_error_in_a_listener_leaves_no_work_behind(bench):
             on_event=listener,
         )
     assert not is_alive(bench.lines("pid")[0])
-    assert bench.project.status().return_code == "LOST"
+    assert bench.project.status().return_code == "STOPPED"
+
+
+def test_a_timeout_reaches_on_connect(on):
+    bench = on("postgresql")
+    settings = f"connections:\n  clock: sqlite:///x\n  db: {{url: '{bench.url}', on_connect: select pg_sleep(600)}}"
+    bench.write("loadplan.yaml", settings)
+    assert (
+        bench.run("steps: [{name: a, sql: select 1, connection: db, timeout: 0.3}]").step("a").return_code == "TIMEOUT"
+    )

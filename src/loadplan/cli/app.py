@@ -15,6 +15,7 @@ _COMMANDS = {
     "running": ("run", "restart"),
     "operating": ("stop", "mark-done", "enable", "disable"),
     "reading": ("status", "runs", "logs", "sql"),
+    "window": ("report",),
     "demo": ("demo",),
 }
 
@@ -50,6 +51,7 @@ def loadplan(ctx: click.Context, /, **shared: object) -> None:
 def main() -> None:
     # A run builds many small objects that all live to its end; frequent collections would only revisit them.
     gc.set_threshold(100_000)
+    sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: PTH123, SIM115
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:

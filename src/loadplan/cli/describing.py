@@ -3,6 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from typing import Protocol, TypeVar
 
 import click
@@ -63,6 +64,11 @@ def duration(seconds: float | None) -> str:
     return "" if seconds is None else format_duration(seconds)
 
 
+def forecast(end: datetime) -> str:
+    left = max((end - datetime.now(UTC)).total_seconds(), 0)
+    return f"expected to end at {end.astimezone():%H:%M:%S}, in {format_duration(round(left))}"
+
+
 def is_origin(step: StepReport, steps_with_failed_child: set[str | None]) -> bool:
     return step.name not in steps_with_failed_child or step.return_code == "TIMEOUT"
 
@@ -97,6 +103,8 @@ def header_lines(report: RunReport) -> list[str]:
         )
     if report.end is None and (report.reason or report.stop):
         lines.append(f"It {report.reason or f'has been asked to stop ({report.stop})'}.")
+    if report.expected_end:
+        lines.append(f"It is {forecast(report.expected_end)}.")
     return [indented(line, 0) for line in lines]
 
 
@@ -113,6 +121,8 @@ def ending_lines(report: RunReport, project_option: str) -> list[str]:
         f"{title(report)}: {verdict} after {format_duration(report.seconds)}. Steps: {tally or 'none'}."
         + (f" Rows: {rows}." if rows else "")
     ]
+    if report.end and any(step.kind == "graph" for step in report.steps):
+        lines.append(f"NUMBER_OF_FAILED_OR_DISABLED_LOADERS: {report.failed_or_blocked}")
     passing_on = {step.parent for step in report.steps if step.status == "error" and step.kind != "exception"}
     failed = [s for s in report.steps if s.status in ("error", "warning") and s.error and is_origin(s, passing_on)]
     failed.sort(key=lambda step: (step.return_code in (CANCELLED, STOPPED), step.status == "warning"))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import click
 
 from loadplan.cli import options
-from loadplan.cli.output import emit, say, table
+from loadplan.cli.output import emit, safe, say, table
 
 if TYPE_CHECKING:
     from loadplan.operations.reports import StepOutline
@@ -59,18 +59,23 @@ def check(
         return
     lines = [f"plan {name}: {plural(size, 'step')}" for name, size in report.plans.items()]
     lines += [f"connection {each.name} ({each.url}): {each.message}" for each in report.connections]
-    say(*lines, "No mistakes found.")
+    lines += [*report.notes, *(f"warning: {warning}" for warning in report.warnings)]
+    verdict = (
+        f"No mistakes, but {plural(len(report.warnings), 'warning')}." if report.warnings else "No mistakes found."
+    )
+    say(*map(safe, lines), verdict)
 
 
 @click.command()
-@click.argument("plan")
+@click.argument("plan", metavar="PLAN|FOLDER")
+@click.option("--mermaid", is_flag=True, help="Draw it as a Mermaid flowchart.")
 @options.select
 @options.exclude
 @options.context
 @options.db
 @options.project
 @options.as_json
-def show(plan: str, project: str | None, as_json: bool, **request: Any) -> None:
+def show(plan: str, mermaid: bool, project: str | None, as_json: bool, **request: Any) -> None:
     """Show the tree that a run of a plan would have."""
     from loadplan.cli.describing import in_tree_order
 
@@ -78,11 +83,20 @@ def show(plan: str, project: str | None, as_json: bool, **request: Any) -> None:
     if as_json:
         emit(outline)
         return
+    if mermaid:
+        from loadplan.cli.mermaid import flowchart
+
+        say(*flowchart(outline))
+        return
     rows: list[tuple[str, str, str]] = []
     for depth, step in in_tree_order([*outline.steps, *outline.exceptions]):
         rows.append(("  " * depth + step.name, step.kind, _properties(step)))
         rows += [("", "", f"after {name}, {why}") for name, why in step.why.items()]
-    say(f"{outline.plan}: {outline.description}" if outline.description else outline.plan, *table(rows))
+    say(
+        f"{outline.plan}: {outline.description}" if outline.description else outline.plan,
+        *table(rows),
+        *map(safe, outline.notes),
+    )
 
 
 def _properties(step: "StepOutline") -> str:

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from contextlib import suppress
+from datetime import datetime
 from typing import TextIO
 
 from rich.console import Console, Group, RenderableType
@@ -11,10 +12,10 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from loadplan.cli.describing import LOOKS, counts, duration, in_tree_order, remark, title
+from loadplan.cli.describing import LOOKS, counts, duration, forecast, in_tree_order, remark, title
 from loadplan.cli.output import safe
 from loadplan.model.states import LIVE
-from loadplan.operations.reports import Event, Notice, RunReport, StepReport
+from loadplan.operations.reports import Event, Forecast, Notice, RunReport, StepReport
 
 LINES_AT_THE_END = 150
 # When the tree is taller than the screen, these stay in view first.
@@ -26,11 +27,15 @@ class LiveProgress:
         self._console = Console(file=stream)
         self._live: Live | None = None
         self._steps: dict[str, StepReport] = {}
+        self._expected: datetime | None = None
         self._title, self._began = "", time.monotonic()
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, StepReport):
             self._steps[event.name] = event
+            return
+        if isinstance(event, Forecast):
+            self._expected = event.expected_end
             return
         with suppress(OSError):  # the terminal has been closed; the run goes on to its stop
             if isinstance(event, Notice):
@@ -66,7 +71,8 @@ class LiveProgress:
         words = f"{ended}/{len(leaves)} steps, {tally['running']} running{failed}, {rows:,} rows, {elapsed}"
         bar = Table.grid(padding=(0, 2))
         bar.add_row(ProgressBar(len(leaves) or 1, ended, width=24), Text(words, no_wrap=True))
-        return Group(Text(self._title, "bold"), _tree(steps, max(self._console.height - 5, 3)), bar)
+        heading = Text.assemble((self._title, "bold"), f", {forecast(self._expected)}" if self._expected else "")
+        return Group(heading, _tree(steps, max(self._console.height - 5, 3)), bar)
 
 
 def _tree(steps: list[StepReport], height: int) -> Table:

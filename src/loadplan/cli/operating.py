@@ -11,6 +11,7 @@ from loadplan.cli.output import emit, say
 @click.option("--immediate", is_flag=True, help="Cancel statements, roll back and end processes.")
 @options.project
 @options.as_json
+@options.in_context
 def stop(instance: str, immediate: bool, project: str | None, as_json: bool) -> None:
     """Ask a run to stop.
 
@@ -28,6 +29,7 @@ def stop(instance: str, immediate: bool, project: str | None, as_json: bool) -> 
 @click.argument("step")
 @options.project
 @options.as_json
+@options.in_context
 def mark_done(instance: str, step: str, project: str | None, as_json: bool) -> None:
     """Let restarts skip a step that failed or did not run."""
     from loadplan.cli.describing import project_option

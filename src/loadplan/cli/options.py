@@ -11,11 +11,18 @@ if TYPE_CHECKING:
 def open_project(folder: str | None) -> "Project":
     from loadplan.operations.project import Project
 
-    return Project(folder)
+    return Project(folder, click.get_current_context().meta.get("context"))
 
 
 project = click.option("--project", metavar="DIR", help="The project's folder. Default: the nearest one upwards.")
 context = click.option("--context", metavar="NAME", help="The context, such as prod.")
+in_context = click.option(
+    "--context",
+    metavar="NAME",
+    expose_value=False,
+    callback=lambda ctx, parameter, name: ctx.meta.update(context=name),
+    help="Look only at instances in this context.",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document; all else goes to stderr.")
 db = click.option("--db", metavar="URL", help="A database to use as the default connection.")
 select = click.option("--select", multiple=True, metavar="SELECTOR", help="Of a graph, take only these steps.")

@@ -4,12 +4,13 @@ import os
 import threading
 import time
 from collections import deque
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import TextIO
 
-from loadplan.cli.describing import counts, duration, remark, title
+from loadplan.cli.describing import counts, duration, forecast, remark, title
 from loadplan.cli.output import safe
-from loadplan.operations.reports import Event, Notice, RunReport, StepReport
+from loadplan.operations.reports import Event, Forecast, Notice, RunReport, StepReport
 
 FLUSH_SECONDS = 0.05
 
@@ -20,6 +21,7 @@ class PlainProgress:
     def __init__(self, stream: TextIO) -> None:
         self.stream = stream
         self._last: dict[str, tuple[str, str | None]] = {}
+        self._expected: datetime | None = None
         self._lines: deque[tuple[int, str]] = deque()
         self._closed = threading.Event()
         self._writer = threading.Thread(target=self._keep_writing, daemon=True)
@@ -30,8 +32,17 @@ class PlainProgress:
             self._step(event)
         elif isinstance(event, Notice):
             self.write(event.text)
+        elif isinstance(event, Forecast):
+            self._forecast(event.expected_end)
         else:
             self._begin(event)
+
+    def _forecast(self, end: datetime) -> None:
+        """Only when it has moved enough to matter."""
+        left = end - datetime.now(UTC)
+        if not self._expected or abs(end - self._expected) > max(left / 5, timedelta(minutes=1)):
+            self._expected = end
+            self.write(f"forecast {forecast(end)}")
 
     def _begin(self, report: RunReport) -> None:
         self.write(f"{title(report)}: {'started' if report.status == 'running' else report.status}")

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 @options.run_number
 @options.project
 @options.as_json
+@options.in_context
 def status(instance: str | None, run: int | None, project: str | None, as_json: bool) -> None:
     """Show a run's steps, and why each is as it is.
 
@@ -36,6 +37,7 @@ def status(instance: str | None, run: int | None, project: str | None, as_json: 
 @click.option("--limit", type=click.IntRange(1, 10**9), default=50, show_default=True, metavar="N", help="How many.")
 @options.project
 @options.as_json
+@options.in_context
 def runs(plan: str | None, limit: int, project: str | None, as_json: bool) -> None:
     """List runs, newest first."""
     from loadplan.cli.describing import duration
@@ -72,6 +74,7 @@ def runs(plan: str | None, limit: int, project: str | None, as_json: bool) -> No
 @click.option("--code", is_flag=True, help="Also print the exact code that each session ran.")
 @options.project
 @options.as_json
+@options.in_context
 def logs(
     instance: str | None,
     step: str | None,

@@ -46,14 +46,14 @@ def _run_options(command: Callable[..., int]) -> Callable[..., int]:
 
 
 @click.command()
-@click.argument("target", metavar="PLAN|SCENARIO")
+@click.argument("target", metavar="PLAN|SCENARIO|FOLDER")
 @options.context
 @options.select
 @options.exclude
 @click.option("--fresh", is_flag=True, help="Start although the last instance is unfinished.")
 @_run_options
 def run(target: str, project: str | None, as_json: bool, dry_run: bool, detach: bool, **request: Any) -> int:
-    """Start a new instance of a plan or scenario."""
+    """Start a new instance of a plan, a scenario or a folder of scripts."""
     opened = options.open_project(project)
     if dry_run:
         return _show_preview(opened.preview_run(target, **request), as_json)
@@ -68,6 +68,7 @@ def run(target: str, project: str | None, as_json: bool, dry_run: bool, detach: 
 @click.option("--repeat", is_flag=True, help="Run partly committed scripts again from their start.")
 @click.option("--force", is_flag=True, help="Restart although a later instance has run.")
 @_run_options
+@options.in_context
 def restart(instance: str, project: str | None, as_json: bool, dry_run: bool, detach: bool, **request: Any) -> int:
     """Do what a failed instance has not done yet.
 

@@ -1,4 +1,4 @@
-"""Compiles what a user names: a plan or a scenario."""
+"""Compiles what a user names: a plan, a scenario or a folder of scripts."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -6,10 +6,12 @@ from pathlib import Path
 from msgspec import Struct
 
 from loadplan.compiler.graphs import Graphs
+from loadplan.compiler.lineage.survey import Survey
+from loadplan.compiler.lineage.tracing import Lineage
 from loadplan.compiler.programs import ProgramReader
 from loadplan.compiler.steps import TreeBuilder
 from loadplan.model.errors import InvalidError, Place, unknown
-from loadplan.model.project import PROJECT_FILE, ProjectFiles
+from loadplan.model.project import LANGUAGES, PROJECT_FILE, Catalog, ProjectFiles
 from loadplan.model.specs import PlanSpec, StepSpec
 from loadplan.model.tree import Step, Tree
 
@@ -17,7 +19,7 @@ _DECLARATIONS = ("scenarios", "connections", "schemas", "agents", "contexts", "v
 
 
 class Target(Struct, frozen=True):
-    kind: str  # "plan" or "scenario"
+    kind: str  # "plan", "scenario" or "folder"
     name: str
     folder: str | None = None
 
@@ -29,42 +31,62 @@ def find_target(files: ProjectFiles, text: str) -> Target:
         listing = files.plan_files if kind == "plan" else files.scenarios.files
         if name := text if text in listing else next((name for name, file in listing.items() if file in paths), None):
             return Target(kind, name)
+    for folder in (Path(text).resolve(), (files.folder / text).resolve()) if text else ():
+        if folder.is_dir():
+            if not files.list_files([folder], tuple(LANGUAGES)):
+                raise InvalidError(f"the folder {text} has no .sql, .sh or .py file to run.")
+            return Target("folder", folder.name, files.shown(folder))
     files.mistakes.raise_any()
     mend = "Add plans/NAME.yaml to the project."
     if not (files.folder / PROJECT_FILE).exists():
         mend = f"There is no {PROJECT_FILE} here or above: go to a project, pass --project, or type 'loadplan init'."
     known = [*files.plan_files, *files.scenarios.files]
-    raise InvalidError(unknown("plan or scenario", text, known, "" if files.plan_files else mend))
+    raise InvalidError(unknown("plan, scenario or folder", text, known, "" if files.plan_files else mend))
 
 
 class Compiler:
     """Mistakes gather in `files.mistakes`, for the caller to raise once it has read the programs too."""
 
-    def __init__(self, files: ProjectFiles, target: Target, db: str | None = None) -> None:
-        self.files, self.target = files, target
-        self.catalog = files.scenarios
+    def __init__(self, files: ProjectFiles, target: Target, survey: Survey, db: str | None = None) -> None:
+        self.files, self.target, self.survey = files, target, survey
+        self.catalog = Catalog(files, [files.folder / target.folder]) if target.folder else files.scenarios
         self.programs = ProgramReader(files, self.catalog, db)
+        self.lineage = Lineage(self.programs, survey)
         self.unreadable = False  # the tree lacks what could not be read
+        self.notes: list[str] = []
 
     def exists(self) -> bool:
+        if self.target.folder:
+            return bool(self.catalog.files)
         return self.target.name in (self.files.plan_files if self.target.kind == "plan" else self.catalog.files)
 
-    def tree(self, context: str | None, select: Sequence[str] = (), exclude: Sequence[str] = ()) -> Tree:
-        name = self.target.name
-        if self.target.kind == "plan":
-            plan = self.files.plan(name)
-        else:
-            place = Place(self.catalog.files[name])
-            plan = PlanSpec.at(place, steps=[StepSpec.at(place, run=name)])
+    def tree(
+        self,
+        context: str | None,
+        select: Sequence[str] = (),
+        exclude: Sequence[str] = (),
+        switches: Mapping[str, bool] | None = None,
+        *,
+        order_matters: bool = True,
+    ) -> Tree:
+        plan, mistakes = self._plan(), self.files.mistakes
         if self.files.spec.lost(*_DECLARATIONS) or plan.lost("variables", "steps"):
             # Every use of a name that could not be read would be blamed, so only the files' form is checked.
             plan = PlanSpec.at(plan.place(), variables=plan.variables)
             select, exclude, self.unreadable = (), (), True
         self.programs.topology(context)
-        graphs = Graphs(self.catalog, self.files.mistakes, select, exclude)
-        tree = TreeBuilder(self.files, self.catalog, graphs, plan, context).build(name)
+        graphs = Graphs(self.lineage, select, exclude, switches or {}, mistakes if order_matters else mistakes.aside())
+        tree = TreeBuilder(self.files, self.catalog, graphs, plan, context).build(self.target.name)
         graphs.finish()
+        tree.provisional, self.notes = bool(self.survey.missing), list(dict.fromkeys(graphs.notes))
         return tree
+
+    def _plan(self) -> PlanSpec:
+        name, folder = self.target.name, self.target.folder
+        if self.target.kind == "plan":
+            return self.files.plan(name)
+        place = Place(folder, 0) if folder else Place(self.catalog.files[name])
+        return PlanSpec.at(place, steps=[StepSpec.at(place, graph=["*"]) if folder else StepSpec.at(place, run=name)])
 
 
 def switched_on(tree: Tree, switches: Mapping[str, bool]) -> Iterator[Step]:

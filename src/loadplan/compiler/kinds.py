@@ -11,6 +11,7 @@ _ONLY_ON = {
     "when": ("case",),
     "else": ("case",),
     "exclude": ("graph",),
+    "ignore_tables": ("graph", "serial", "parallel"),
     "max_errors": ("parallel", "for_each"),
     "max_parallel": ("parallel", "graph", "for_each"),
 }

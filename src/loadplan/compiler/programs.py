@@ -3,17 +3,25 @@
 import os
 import re
 from collections.abc import Iterable
+from typing import NamedTuple, cast
 
 from loadplan.compiler.functions import Functions
-from loadplan.model.errors import Place, unknown
+from loadplan.model.errors import Mistake, Mistakes, Place, unknown
 from loadplan.model.project import Catalog, Language, ProjectFiles
 from loadplan.model.topology import Connection, Topology, UnresolvedError
-from loadplan.model.tree import Scope, Step, Tree
+from loadplan.model.tree import Scope, Settings, Step, Tree
 from loadplan.scenarios.program import Program, Programs
 from loadplan.sql.placeholders import SCHEMA_PREFIX
-from loadplan.sql.script import read_script
+from loadplan.sql.script import Script, read_script
 
 _SHELL_VARIABLE = re.compile(r"(?<!\\)\$(?:(\w+)|\{(\w+)\})")  # not ${x:-...}, which copes with no value
+_SHELL_ASSIGNMENT = re.compile(r"(?<![\w$-])\w+(?==)|(?<=\bfor )\w+|(?<=\bread )[\w -]+")
+
+
+class Source(NamedTuple):
+    language: Language
+    text: str
+    place: Place
 
 
 class ProgramReader:
@@ -21,7 +29,8 @@ class ProgramReader:
         self.files, self.catalog, self.db, self.mistakes = files, catalog, db, files.mistakes
         self._functions = Functions(files)
         self._topologies: dict[str | None, Topology] = {}
-        self._programs: dict[object, Program | None] = {}
+        self._programs: dict[object, Program] = {}
+        self._scripts: dict[object, tuple[Program, set[Mistake]]] = {}
 
     def topology(self, context: str | None) -> Topology:
         if context not in self._topologies:
@@ -31,7 +40,12 @@ class ProgramReader:
         return self._topologies[context]
 
     def passwords(self) -> list[str | None]:
-        return [each.password for topology in self._topologies.values() for each in topology.connections().values()]
+        return [
+            secret
+            for topology in self._topologies.values()
+            for each in topology.connections().values()
+            for secret in each.secrets
+        ]
 
     def read(self, tree: Tree, steps: Iterable[Step]) -> Programs:
         """The programs of these steps. Steps that cannot run need none, so their mistakes hold nothing up."""
@@ -67,38 +81,74 @@ class ProgramReader:
                 place, f"agent '{agent}' is served by {', '.join(hosts) or 'nobody'}, not by this machine. {mend}"
             )
 
-    def leaf(self, step: Step, scope: Scope) -> Program | None:
+    def source(self, step: Step) -> Source | None:
+        """None if its scenario is not there."""
         if step.scenario is None:
-            language: Language = step.kind  # type: ignore[assignment]
-            text, place, path = step.code or "", step.place, None
-        elif step.scenario in self.catalog.files:
+            return Source(cast(Language, step.kind), step.code or "", step.place)
+        if step.scenario in self.catalog.files:
             scenario = self.catalog[step.scenario]
-            language, text, place = scenario.language, scenario.text, Place(scenario.file)
-            path = str(self.files.folder / scenario.file)
-        else:
+            return Source(scenario.language, scenario.text, Place(scenario.file))
+        return None
+
+    def leaf(self, step: Step, scope: Scope) -> Program | None:
+        if not (source := self.source(step)):
             return None
-        key = (
-            language,
-            text,
-            None if language == "python" and not path else place,
-            step.connection,
-            step.transaction,
-            id(scope),
-        )
+        if source.language == "sql":
+            return self.sql(source.text, source.place, step.connection, scope, step.transaction, step.settings)
+        # Thousands of steps may call one function.
+        key = source if step.kind != "python" else source.text, step.connection, id(scope)
         if key not in self._programs:
-            if language == "sql":
-                self._programs[key] = self.sql(text, place, step.connection, scope, step.transaction)
-            else:
-                self._programs[key] = self._process(language, text, place, path, step.connection, scope)
+            path = str(self.files.folder / source.place.file) if step.scenario else None
+            self._programs[key] = self._process(*source, path, step.connection, scope)
         return self._programs[key]
 
-    def sql(
-        self, text: str, place: Place, connection_name: str | None, scope: Scope, atomic: bool = True
-    ) -> Program | None:
-        topology = self.topology(scope.context)
-        if not (connection := self._connection(topology, connection_name, place)):
+    def peek(self, step: Step, scope: Scope) -> Program | None:
+        """A SQL step's program, for lineage. Its mistakes are left for `read`, in case the step does not run."""
+        source = self.source(step)
+        if not source or source.language != "sql":
             return None
-        script = read_script(text, place, connection.dialect, self.files.folder, self.mistakes, atomic)
+        return self._parsed(source.text, source.place, step.connection, scope, step.transaction, step.settings)[0]
+
+    def peek_refresh(self, name: str, scope: Scope) -> Program | None:
+        if not (variable := scope.variables.get(name)) or not variable.refresh or not variable.place:
+            return None
+        return self._parsed(variable.refresh, variable.place, variable.connection, scope, True, ())[0]
+
+    def sql(
+        self,
+        text: str,
+        place: Place,
+        connection: str | None,
+        scope: Scope,
+        atomic: bool = True,
+        settings: Settings = (),
+    ) -> Program | None:
+        program, mistakes = self._parsed(text, place, connection, scope, atomic, settings)
+        if not program:
+            self._connection(self.topology(scope.context), connection, place)
+        self.mistakes.found |= mistakes
+        return program
+
+    def _parsed(
+        self, text: str, place: Place, connection: str | None, scope: Scope, atomic: bool, settings: Settings
+    ) -> tuple[Program | None, set[Mistake]]:
+        key = text, place, connection, id(scope), atomic, settings
+        if key not in self._scripts:
+            mistakes, topology = self.mistakes.aside(), self.topology(scope.context)
+            try:
+                physical = topology.connection(connection)
+            except UnresolvedError:
+                return None, set()
+            script = read_script(text, place, physical.dialect, self.files.folder, mistakes, atomic, settings)
+            text = "".join(f"{setting}; -- from {at}\n" for at, setting in settings) + text
+            text += "".join(f"\n-- included: {file}\n{body}" for file, body in script.included.items())
+            uses, schemas = self._placeholders(script, scope, mistakes)
+            self._scripts[key] = Program("sql", place, text, topology, physical, uses, script, schemas), mistakes.found
+        return self._scripts[key]
+
+    def _placeholders(self, script: Script, scope: Scope, mistakes: Mistakes) -> tuple[tuple[str, ...], dict[str, str]]:
+        """The variables that a script uses, and its schemas."""
+        topology = self.topology(scope.context)
         uses: dict[str, None] = {}
         schemas = {}
         for statement, hole in script.holes():
@@ -108,22 +158,19 @@ class ProgramReader:
                 try:
                     schemas[hole.name] = topology.schema(hole.name.removeprefix(SCHEMA_PREFIX))
                 except UnresolvedError as error:
-                    self.mistakes.add(error.place or at, str(error))
+                    mistakes.add(error.place or at, str(error))
             elif hole.name.startswith("env."):
-                self.mistakes.add(
+                mistakes.add(
                     at, f"SQL does not read the environment. Declare a variable whose default is ${{{hole.name}}}."
                 )
             elif not variable:
                 mend = f"Declare it under variables, or write $${{{hole.name}}} to send the text as it is."
-                self.mistakes.add_unknown(at, "variable", hole.name, scope.variables, mend)
+                mistakes.add_unknown(at, "variable", hole.name, scope.variables, mend)
             elif hole.format and variable.type not in ("date", "timestamp"):
-                self.mistakes.add(
-                    at, f"only a date or timestamp takes a format, and '{hole.name}' is a {variable.type}."
-                )
+                mistakes.add(at, f"only a date or timestamp takes a format, and '{hole.name}' is a {variable.type}.")
             else:
                 uses[hole.name] = None
-        text += "".join(f"\n-- included: {file}\n{body}" for file, body in script.included.items())
-        return Program("sql", place, text, topology, connection, tuple(uses), script, schemas)
+        return tuple(uses), schemas
 
     def _process(
         self, language: Language, text: str, place: Place, path: str | None, connection_name: str | None, scope: Scope
@@ -132,7 +179,9 @@ class ProgramReader:
         connection = self._connection(topology, connection_name, place) if connection_name else None
         function = None
         if language == "shell":
-            named = [plain or braced for plain, braced in _SHELL_VARIABLE.findall(text)]
+            code = re.sub(r"(?m)(?:^|\s)#.*", "", text)
+            assigned = set(re.findall(r"\w+", " ".join(_SHELL_ASSIGNMENT.findall(code))))
+            named = [name for names in _SHELL_VARIABLE.findall(code) if (name := "".join(names)) not in assigned]
         else:
             function = None if path else text.strip()
             found = self._functions.find(function, place) if function else self._functions.main(text, place)

@@ -78,10 +78,13 @@ class TreeBuilder:
             self._include(step, spec, setting)
             return step
         inside = self.properties.apply(step, spec, setting)
+        step.ignore_tables = tuple(spec.ignore_tables or ())
         if step.is_leaf:
             _fill_leaf(step, spec, inside)
+            if kind == "sql":
+                self.graphs.lineage.inline.append((step, self.properties.scopes[step.scope]))
         elif kind == "graph":
-            step.children = self.graphs.children(spec, inside, self.step)
+            step.children = self.graphs.children(spec, inside, self.step, self.properties.scopes)
         elif kind == "case":
             self._fill_case(step, spec, inside)
         else:

@@ -6,7 +6,7 @@ from loadplan.model.errors import some
 from loadplan.model.tree import Step, Tree
 
 # These are how a leaf's code runs, so a fix to them takes effect too.
-_CODE = ("kind", "scenario", "code", "place", "connection", "transaction")
+_CODE = ("kind", "scenario", "code", "settings", "place", "connection", "transaction")
 
 
 def take_current_code(frozen: Tree, current: Tree) -> list[str]:
@@ -26,11 +26,14 @@ def take_current_code(frozen: Tree, current: Tree) -> list[str]:
             scope.variables[name] = variable
         # A mended script may use a variable that was declared for it.
         scope.variables |= {name: today for name, today in declared.items() if name not in scope.variables}
+    ordered = not current.provisional
     differences = {
         "added": [name for name in now if name not in then],
         "removed": [name for name in then if name not in now],
         "changed": [
-            name for name, step in then.items() if name in now and _shape(step, now) != _shape(now[name], then)
+            name
+            for name, step in then.items()
+            if name in now and _shape(step, now, ordered) != _shape(now[name], then, ordered)
         ],
     }
     return [f"{how} {some(names, 10)}" for how, names in differences.items() if names]
@@ -41,8 +44,8 @@ def _by_name(tree: Tree) -> dict[str, Step]:
     return {f"exception {step.name}" if step.kind == "exception" else step.name: step for step in tree.steps()}
 
 
-def _shape(step: Step, other_tree: dict[str, Step]) -> dict[str, object]:
+def _shape(step: Step, other_tree: dict[str, Step], ordered: bool) -> dict[str, object]:
     shape = asdict(step) | dict.fromkeys(_CODE[1:])
     shape["children"] = [child.name for child in step.children if child.name in other_tree]
-    shape["needs"] = {need.step for need in step.needs if need.step in other_tree}
+    shape["needs"] = {need.step for need in step.needs if need.step in other_tree and need.blocks and ordered}
     return shape

@@ -3,7 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import datetime
 from itertools import islice
 from math import ceil
@@ -31,12 +31,14 @@ class DatabaseError(LoadplanError):
         *,
         line: int = 0,
         conflict: bool = False,
+        once: bool = False,
         lost: bool = False,
         needs_commit: bool = False,
         rejected: bool = False,
     ) -> None:
         super().__init__(message)
         self.line = line  # counts from 0 in the statement
+        self.once = once  # the conflict is real only if it does not come again
         self.conflict = conflict  # it goes away once a rival transaction ends
         self.lost = lost  # the connection is gone
         self.needs_commit = needs_commit  # the statement might pass outside the transaction
@@ -46,10 +48,16 @@ class DatabaseError(LoadplanError):
 class Watcher(Protocol):
     """Whoever a client works for."""
 
-    def log(self, text: str) -> None: ...
+    def log(self, text: str) -> None:
+        """What the database says on the side."""
+        return
 
     def wait(self, seconds: float, reason: str) -> None:
         """Pause and say why. Raises if the work is cancelled meanwhile."""
+
+    def interruptible(self, interrupt: Callable[[], None]) -> AbstractContextManager[None]:
+        """Work that a cancel ends by calling `interrupt`."""
+        return nullcontext()
 
 
 class Result(Struct, frozen=True):
@@ -57,6 +65,17 @@ class Result(Struct, frozen=True):
     columns: list[str] = []
     rows: list[Row] = []  # the first few
     total: int = 0
+    inexact: bool = False  # its first column has a type that Python's values cannot stand for exactly
+
+
+class Contents(Struct, frozen=True):
+    """What a database holds, as far as the order of scripts depends on it."""
+
+    search_path: list[str] = []
+    databases: dict[str, str | None] = {}  # by name, its own first; with their files, if they have any
+    user: str = ""
+    # Each has a database, a schema, a name, and DDL if that tells what else it uses. A schema itself has the name "".
+    objects: list[Row] = []
 
 
 def counted(statement: Statement, count: int | None) -> Counts:
@@ -98,6 +117,14 @@ class Client(ABC):
     @abstractmethod
     def execute(self, sql: str, statement: Statement, keep: int | None) -> Result:
         """Run one statement, and keep that many of its rows."""
+
+    @abstractmethod
+    def contents(self) -> Contents:
+        """Read from the catalog, taking no lock on any table."""
+
+    def routines(self) -> list[Row]:
+        """The users' functions and procedures, in the form of `Contents.objects`."""
+        return []
 
     @abstractmethod
     def interrupt(self) -> None:
@@ -235,7 +262,9 @@ class Database(ABC):
             client = self.acquire(watcher)
             try:
                 client.watcher = watcher
-                self.prepare(client, self.on_connect)
+                if self.on_connect:
+                    with watcher.interruptible(client.interrupt):
+                        self.prepare(client, self.on_connect)
                 yield client
             finally:
                 self.release(client)

@@ -11,6 +11,7 @@ import duckdb
 from loadplan.databases.base import (
     ABORTED,
     Client,
+    Contents,
     Database,
     DatabaseError,
     Result,
@@ -37,6 +38,16 @@ _SHARED_STATE = """
     select 'setting', name, value from duckdb_settings()
     union all select 'database', database_name, path from duckdb_databases()
     union all select 'secret', name, secret_string from duckdb_secrets() where not persistent
+"""
+_OBJECTS = """
+    select database_name, schema_name, table_name, if(contains(sql, 'REFERENCES'), sql, null) from duckdb_tables()
+    union all select database_name, schema_name, view_name, sql from duckdb_views() where not internal
+    union all select database_name, schema_name, '', null from duckdb_schemas()
+"""
+_TRIGGERS = "union all select database_name, schema_name, table_name, sql from duckdb_triggers()"
+_MACROS = """
+    select database_name, schema_name, function_name, 'create macro m() as ' || macro_definition
+    from duckdb_functions() where not internal and macro_definition is not null
 """
 _POSITION = re.compile(r"\nLINE (\d+):.*\n *\^+")
 _CSV_SETTINGS = re.compile(r"\n+  file = (.*)(?:\n  \w+ = .*)+")  # twenty lines that bury the cause
@@ -76,12 +87,30 @@ class DuckDbClient(Client):
             self.database.remember_shared_state()
         with self.translating(sql):
             self.driver.execute(sql)
-            columns = [column[0] for column in self.driver.description or ()]
+            described = self.driver.description or []
+            columns = [column[0] for column in described]
             rows, total = first_rows(chain.from_iterable(iter(lambda: self.driver.fetchmany(2048), [])), keep)
         if (statement.action == "read" and not statement.matches("COPY")) or columns not in (["Count"], ["Success"]):
-            return Result(counted(statement, total), columns, rows, total)  # a query, or a change with RETURNING
+            # A query, or a change with RETURNING.
+            return Result(
+                counted(statement, total),
+                columns,
+                rows,
+                total,
+                bool(described) and str(described[0][1]) == "TIMESTAMP_NS",
+            )
         count = None if columns == ["Success"] else rows[0][0] if rows else 0
         return Result(counted(statement, count))
+
+    def contents(self) -> Contents:
+        own, path = self.command("select current_database(), current_setting('search_path')")[0]
+        databases: dict[str, str | None] = {own: None}
+        databases |= dict(self.command("select database_name, path from duckdb_databases() where not internal"))
+        triggers = _TRIGGERS if int(duckdb.__version__.partition(".")[0]) >= 2 else ""
+        return Contents([*filter(None, path.lower().split(","))], databases, objects=self.command(_OBJECTS + triggers))
+
+    def routines(self) -> list[Row]:
+        return self.command(_MACROS)
 
     def settle(self) -> None:
         try:

@@ -4,13 +4,15 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import IO, Any
 
 import psycopg
+from msgspec.structs import replace
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 
-from loadplan.databases.base import ABORTED, Client, Database, DatabaseError, Result, Row, Watcher, counted
+from loadplan.databases.base import ABORTED, Client, Contents, Database, DatabaseError, Result, Row, Watcher, counted
 from loadplan.model.states import NO_ROWS, UNKNOWN_COUNTS, Counts
 from loadplan.model.topology import Connection
 from loadplan.sql.placeholders import literal
@@ -28,6 +30,15 @@ _SCHEMA_RIGHTS = """
         select from pg_catalog.pg_class c
         where relnamespace = n.oid and has_table_privilege(c.oid, 'insert, update, delete')
     )) from pg_catalog.pg_namespace n where lower(nspname) in ({})
+"""
+_CATALOG = Path(__file__).with_name("postgresql_contents.sql")
+# What an extension brings along is taken to be built in.
+_ROUTINES = """
+    select current_database(), nspname, proname, pg_catalog.pg_get_functiondef(p.oid)
+    from pg_catalog.pg_proc p join pg_catalog.pg_namespace n on n.oid = pronamespace
+    where prokind in ('f', 'p') and nspname not in ('pg_catalog', 'information_schema') and not exists (
+        select from pg_catalog.pg_depend where classid = p.tableoid and objid = p.oid and deptype = 'e'
+    )
 """
 _NOT_IN_A_TRANSACTION = ("2D000", "25001", "55P04", "55006")
 _ALREADY_EXISTS = ("42P06", "42P07", "42710")
@@ -64,11 +75,12 @@ class PostgresqlClient(Client):
         # Two transactions that create or alter one object collide in the catalog. So do the two ends of a deadlock.
         conflict = error.sqlstate == "23505" and details.schema_name == "pg_catalog"
         conflict |= error.sqlstate == "40P01" or lines[0] == "tuple concurrently updated"
-        conflict |= error.sqlstate in _ALREADY_EXISTS and bool(re.match(r"(?i)create\s+\w+\s+if\s+not\s+exists", sql))
+        raced = error.sqlstate in _ALREADY_EXISTS and bool(re.match(r"(?i)create\s+\w+\s+if\s+not\s+exists", sql))
         return DatabaseError(
             "\n".join(lines),
             line=_line(details, sql),
-            conflict=conflict,
+            conflict=conflict or raced,
+            once=raced,
             lost=self.driver.closed,
             needs_commit=error.sqlstate in _NOT_IN_A_TRANSACTION,
             rejected=(error.sqlstate or "").startswith(("42", "3F")) and not details.context,
@@ -93,7 +105,10 @@ class PostgresqlClient(Client):
                 counts = seen if seen.rows == counts.rows else counts
             elif seen == NO_ROWS or not re.search(r"(?i)\bexception\s+when\b", statement.text):
                 counts = seen
-        return Result(counts, columns, rows, cursor.rowcount if columns else 0)
+            if counts.deletes is not None and re.search(r"(?i)\btruncate\b", statement.text):
+                counts = replace(counts, deletes=None)
+        is_real = bool(cursor.description and cursor.description[0].type_display == "float4")
+        return Result(counts, columns, rows, cursor.rowcount if columns else 0, is_real)
 
     def _rows(self, cursor: psycopg.Cursor[Any], keep: int | None) -> list[Row]:
         count = cursor.rowcount if keep is None else min(keep, cursor.rowcount)
@@ -144,6 +159,21 @@ class PostgresqlClient(Client):
                     check()
             return Result(counted(statement, cursor.rowcount))
 
+    def contents(self) -> Contents:
+        own, user, path = self.command("select current_database(), current_user, current_setting('search_path')")[0]
+        schemas = [
+            quoted.replace('""', '"') or plain.lower()
+            for quoted, plain in re.findall(r'"((?:[^"]|"")*)"|([^,\s]+)', path)
+        ]
+        return Contents(schemas, {own: None}, user, self.command(_CATALOG.read_text()))
+
+    def routines(self) -> list[Row]:
+        return self.command(_ROUTINES)
+
+    def rollback(self) -> None:
+        if self._in_transaction:
+            super().rollback()
+
     def denied(self, schemas: list[str]) -> list[str]:
         if self.command("show transaction_read_only") == [("on",)]:
             return ["its transactions are read-only"]
@@ -154,7 +184,8 @@ class PostgresqlClient(Client):
         ]
 
     def lend(self) -> None:
-        self.driver.autocommit = False
+        if self.driver.autocommit:
+            self.driver.autocommit = False
 
     def settle(self) -> None:
         if self.driver.pgconn.transaction_status == TransactionStatus.INERROR:
@@ -234,7 +265,7 @@ def connect(connection: Connection) -> psycopg.Connection[Any]:
     settings: dict[str, Any] = {"fallback_application_name": "loadplan", "client_encoding": "utf8"}
     if "PGCONNECT_TIMEOUT" not in os.environ:
         settings["connect_timeout"] = 15
-    settings |= conninfo_to_dict(connection.url, password=connection.password)
+    settings |= conninfo_to_dict(connection.url, password=connection.password, sslpassword=connection.key_password)
     # DISCARD ALL forgets prepared statements, and a script's statements run only once anyway.
     return psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
 

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import takewhile
 
-from loadplan.databases.base import Client, Database, DatabaseError, Result, Row, Watcher, counted, first_rows
+from loadplan.databases.base import Client, Contents, Database, DatabaseError, Result, Row, Watcher, counted, first_rows
 from loadplan.model.topology import MEMORY
+from loadplan.sql.placeholders import literal, quote_identifier
 from loadplan.sql.statements import Statement
 from loadplan.sql.tokens import words
 
@@ -54,6 +55,13 @@ class SqliteClient(Client):
         elif schema and self.command(f"pragma {schema}.schema_version") != version:  # IF NOT EXISTS may make nothing
             count = self.command(f"select count(*) from {schema}.{table}")[0][0]
         return Result(counted(statement, count), [column[0] for column in cursor.description or ()], rows, total)
+
+    def contents(self) -> Contents:
+        databases = {name: file or None for _, name, file in self.command("pragma database_list") if name != "temp"}
+        query = "select {}, 'main', tbl_name, sql from {}.sqlite_master where type <> 'index'"
+        queries = (query.format(literal(name, "sqlite"), quote_identifier(name)) for name in databases)
+        # A name with no database is looked for in each attached one in turn.
+        return Contents(list(databases), databases, objects=self.command(" union all ".join(queries)))
 
     def begin(self, sql: str | None = None, *, writes: bool = True) -> None:
         # A deferred transaction that has read cannot wait for the write lock: it could only fail.

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Collection
+from datetime import datetime
 from typing import Any
 
 from loadplan.engine.nodes import Node
@@ -75,7 +76,13 @@ def _matches(condition: Condition, value: Value, type_name: TypeName) -> bool:
     if condition.operator == "is_null":
         return (value is None) == parse(condition.operands[0], "boolean")
     compare = _COMPARISONS[condition.operator]
-    return value is not None and any(compare(value, parse(operand, type_name)) for operand in condition.operands)
+    operands = [parse(operand, type_name) for operand in condition.operands]
+    if isinstance(value, datetime):  # where only one side has a zone, it is taken to hold for both
+        pairs = [(value, each) for each in operands if isinstance(each, datetime)]
+        return any(
+            compare(a.replace(tzinfo=a.tzinfo or b.tzinfo), b.replace(tzinfo=b.tzinfo or a.tzinfo)) for a, b in pairs
+        )
+    return value is not None and any(compare(value, operand) for operand in operands)
 
 
 def depends_on(node: Node, name: str, refreshed: Collection[tuple[Node, str]]) -> bool:

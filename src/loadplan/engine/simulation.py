@@ -1,12 +1,13 @@
-"""Drives an engine with nothing behind it, for dry runs."""
+"""Drives an engine with nothing behind it, for dry runs and forecasts."""
 
+from collections.abc import Collection
 from heapq import heappop, heappush
 from itertools import count
 
 from loadplan.engine.binding import depends_on
 from loadplan.engine.engine import Engine, Start
 from loadplan.engine.nodes import Node, Timer
-from loadplan.model.states import Outcome
+from loadplan.model.states import FAILED, OK, Outcome
 from loadplan.model.values import TypeName
 
 _STAND_INS: dict[TypeName, str] = {
@@ -19,10 +20,10 @@ _STAND_INS: dict[TypeName, str] = {
 
 
 class Simulation:
-    """A run in which every session succeeds, and takes the time that the engine's setup records for it."""
+    """A run in which each session takes its time from the engine's setup, and succeeds unless it is `failing`."""
 
-    def __init__(self, engine: Engine, now: float = 0) -> None:
-        self.engine, self.now = engine, now
+    def __init__(self, engine: Engine, now: float = 0, failing: Collection[str] = ()) -> None:
+        self.engine, self.now, self.failing = engine, now, failing
         self.sessions: list[Node] = []  # in the order they start
         self._refreshed: set[tuple[Node, str]] = set()
         self._chosen = {node for node in engine.nodes if node.state.branch}
@@ -54,7 +55,7 @@ class Simulation:
                 variable = engine.tree.scopes[start.node.step.scope].variables[start.refresh]
                 engine.refresh_ended(start.node, Outcome(), _STAND_INS[variable.type])
             else:
-                engine.session_ended(start.node, Outcome())
+                engine.session_ended(start.node, Outcome(FAILED if start.node.name in self.failing else OK))
 
     def open_cases(self) -> list[Node]:
         """The cases whose branch hangs on a value that only the real run will fetch."""

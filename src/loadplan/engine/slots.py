@@ -78,3 +78,16 @@ def measure_chains(node: Node, durations: Mapping[str, float], after: float = 0)
         measure_chains(child, durations, max((follower.chain for follower, _ in child.followers), default=after))
     own = 0 if node.state.status in SUCCEEDED else durations.get(node.name, 0)
     node.chain = max((child.chain for child in node.children), default=after + own)
+
+
+def longest_chain(root: Node, durations: Mapping[str, float]) -> list[Node]:
+    """The leaves that bound the run's length from below, in order."""
+    measure_chains(root, durations)
+    chain, node = [], root
+    while True:
+        while first := [child for child in node.children if not child.predecessors]:
+            node = max(first, key=lambda child: child.chain)
+        chain += [node] * (node.step.is_leaf and node.name in durations)
+        if not (last := next((each for each in (node, *node.ancestors()) if each.followers), None)):
+            return chain
+        node = max((follower for follower, _ in last.followers), key=lambda follower: follower.chain)

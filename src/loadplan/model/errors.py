@@ -51,10 +51,16 @@ class Mistakes:
     def __init__(self) -> None:
         self.found: set[Mistake] = set()
         self._topics: set[Hashable] = set()
-        self._budget = SUGGESTION_BUDGET
+        self._budget = [SUGGESTION_BUDGET]
 
     def add(self, place: Place, message: str) -> None:
         self.found.add(Mistake(place.file, place.line, message))
+
+    def aside(self) -> "Mistakes":
+        """For mistakes that may turn out not to matter."""
+        other = Mistakes()
+        other._budget = self._budget
+        return other
 
     def is_new(self, *topic: Hashable) -> bool:
         """True once for each topic, so that one cause makes one message."""
@@ -64,8 +70,8 @@ class Mistakes:
 
     def may_suggest(self, options: int) -> bool:
         """Thousands of mistakes among thousands of names would take minutes, so only the first get suggestions."""
-        allowed = self._budget > 0
-        self._budget -= options + 50
+        allowed = self._budget[0] > 0
+        self._budget[0] -= options + 50
         return allowed
 
     def add_unknown(self, place: Place, what: str, word: str, options: Collection[str], mend: str = "") -> None:

@@ -12,6 +12,7 @@ MASK = "***"
 class Secrets:
     def __init__(self, values: Iterable[str | None] = ()) -> None:
         self._forms: frozenset[str] = frozenset()
+        self._starts: frozenset[str] = frozenset()
         self._pattern: re.Pattern[str] | None = None
         for value in values:
             self.add(value)
@@ -25,7 +26,14 @@ class Secrets:
         # Messages are cut at line ends, so each line of a key file must be known by itself.
         forms.update(line for line in value.splitlines() if len(line) >= 8)
         self._forms |= forms - {""}
-        self._pattern = re.compile("|".join(map(re.escape, sorted(self._forms, key=len, reverse=True))))
+        self._starts |= {
+            value[:length] for length in range(24, min(len(value), 128))
+        }  # databases cut long values short
+        self._pattern = re.compile("|".join(map(re.escape, sorted(self._forms | self._starts, key=len, reverse=True))))
+
+    def holds_any(self, text: str) -> bool:
+        """Short passwords such as "etl" turn up in ordinary values by chance, so they do not count."""
+        return any(form in text for form in self._forms if len(form) >= 8)
 
     def mask(self, text: str) -> str:
         return self._pattern.sub(MASK, text) if self._pattern else text

@@ -114,6 +114,7 @@ class StepSpec(Header):
     ] = None
     max_parallel: Annotated[Positive | None, doc("How many children may run at once.")] = None
     exclude: Annotated[list[str] | None, doc("In a graph: selectors to leave out.")] = None
+    ignore_tables: Annotated[list[str] | None, doc("Shared tables, such as a log, that must not order steps.")] = None
 
 
 class PlanSpec(Properties):

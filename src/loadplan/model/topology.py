@@ -17,7 +17,7 @@ _ENV = re.compile(r"\$\{env\.(\w+)\}")
 _NOT_ENV = re.compile(r"\$\{(?!env\.\w+\})[^}]*\}")
 # The password runs to the last "@", so that one pasted without URL-encoding still never shows.
 _PASSWORD = re.compile(r"^([\w+]+://[^:/@]*):(.*)@")
-_PASSWORD_OPTION = re.compile(r"(?<=[?&])password=([^&]*)&?")
+_PASSWORD_OPTION = re.compile(r"(?<=[?&])(ssl)?password=([^&]*)&?")
 
 
 class UnsetEnvError(ValueError):
@@ -35,8 +35,9 @@ def expand_env(text: str) -> str:
 
 def split_password(url: str) -> tuple[str, str | None]:
     """The URL without its password, and the password."""
-    if match := _PASSWORD_OPTION.search(url):
-        return split_password(url.replace(match[0], "").rstrip("?&"))[0], unquote(match[1])
+    if match := _PASSWORD_OPTION.search(url):  # sslpassword too
+        rest, password = split_password(url.replace(match[0], "").rstrip("?&"))
+        return rest, password if match[1] and password else unquote(match[2])
     if match := _PASSWORD.match(url):
         return f"{match[1]}@{url[match.end() :]}", unquote(match[2])
     return url, None
@@ -53,6 +54,16 @@ class Connection(Struct, frozen=True):
     options: tuple[tuple[str, str], ...] = ()
     max_sessions: int | None = None
     on_connect: tuple[str, ...] = ()
+    key_password: str | None = None  # of a client certificate
+
+    @property
+    def secrets(self) -> list[str | None]:
+        return [self.password, self.key_password]
+
+    @property
+    def identity(self) -> str:
+        """The same for all connections to one database, as far as their URLs can tell."""
+        return self.path or re.sub(r"(?<=//)[^/]*@|:5432(?=/)", "", self.url).replace("127.0.0.1", "localhost")
 
     def __repr__(self) -> str:
         return f"Connection({self.name!r}, {self.url!r})"
@@ -62,7 +73,8 @@ def parse_connection(name: str, spec: ConnectionSpec, folder: Path) -> Connectio
     """Raises ValueError with a message for the user."""
     if _NOT_ENV.search(spec.url or "") or _NOT_ENV.fullmatch(spec.password or ""):
         raise ValueError("an environment variable is written ${env.NAME}.")
-    url, password = split_password(expand_env(spec.url or "").strip())
+    url, password = split_password(whole := expand_env(spec.url or "").strip())
+    key_password = next((unquote(value) for ssl, value in _PASSWORD_OPTION.findall(whole) if ssl), None)
     if not (match := re.fullmatch(r"(\w+)(?:\+\w+)?://([^?]*)(?:\?(.*))?", url, re.DOTALL)):
         raise ValueError("it needs a URL, such as duckdb:///warehouse.duckdb or postgresql://user@host/database.")
     if not (dialect := DIALECTS.get(match[1].lower())):
@@ -79,7 +91,7 @@ def parse_connection(name: str, spec: ConnectionSpec, folder: Path) -> Connectio
     options = tuple(parse_qsl(match[3] or ""))
     on_connect = tuple(map(expand_env, spec.on_connect))
     url = f"{dialect}://{url.partition('://')[2]}"
-    return Connection(name, dialect, url, password, path, options, spec.max_sessions, on_connect)
+    return Connection(name, dialect, url, password, path, options, spec.max_sessions, on_connect, key_password)
 
 
 class UnresolvedError(ValueError):

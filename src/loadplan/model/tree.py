@@ -16,6 +16,8 @@ Kind = Literal["serial", "parallel", "graph", "case", "when", "else", "exception
 LEAF_KINDS = frozenset({"run", "sql", "shell", "python"})
 Operator = Literal["equals", "not_equals", "less_than", "at_most", "greater_than", "at_least", "is_null", "in"]
 
+Settings = tuple[tuple[Place, str], ...]
+
 
 class Condition(Struct, frozen=True):
     operator: Operator
@@ -54,6 +56,7 @@ class Step(Struct, omit_defaults=True, gc=False):
     ignore_error: bool = False
     only_if_clean: bool = False
     needs: tuple[Need, ...] = ()
+    ignore_tables: tuple[str, ...] = ()
     max_errors: int = 0
     max_parallel: int | None = None
     priority: int = 0
@@ -68,6 +71,7 @@ class Step(Struct, omit_defaults=True, gc=False):
 
     scenario: str | None = None
     code: str | None = None  # of an inline step
+    settings: Settings = ()  # statements to run first, from a script that included this one and was left out
     connection: str | None = None  # None: the default
     transaction: bool = True
     agent: str | None = None
@@ -98,6 +102,7 @@ class Tree(Struct, omit_defaults=True):
     locks: tuple[str, ...] = ()
     unfinished: Unfinished | None = None
     log_level: int = 5
+    provisional: bool = False  # ordered without a catalog that it needs; it must be compiled again before it runs
 
     def steps(self) -> Iterator[Step]:
         """Every step, the handlers' too."""

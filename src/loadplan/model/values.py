@@ -47,7 +47,8 @@ def _number(text: str) -> int | Decimal:
     if not re.fullmatch(r"[-+]?([0-9]{1,400}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?", text.strip()):
         raise ValueError(f"'{text}' is not a number. Write it as 1234.5, with no thousands separator.")
     number = Decimal(text)
-    return int(number) if number == number.to_integral_value() else number
+    # 1.0 stays a decimal, or a division by it would round in SQL.
+    return int(number) if "." not in text and number == number.to_integral_value() else number
 
 
 def _timestamp(text: str) -> datetime:
@@ -60,8 +61,6 @@ def _timestamp(text: str) -> datetime:
             moment = datetime.fromisoformat(iso)
     if not moment:
         raise ValueError(f"'{text}' is not a date. Write a real day, year first: 2027-03-31 or 2027-03-31 02:30:00.")
-    if moment.tzinfo:
-        raise ValueError(f"'{text}' has a time zone, and timestamps here have none. Give the local time.")
     return moment
 
 

@@ -8,13 +8,13 @@ from typing import Any
 from loadplan.compiler.programs import ProgramReader
 from loadplan.compiler.scopes import ScopeBuilder
 from loadplan.databases.base import DatabaseError
+from loadplan.databases.folder import working_in
 from loadplan.databases.pool import Pool
 from loadplan.model.errors import InvalidError, Place
 from loadplan.model.secrets import Secrets
 from loadplan.model.states import OK, Checkpoint
 from loadplan.model.topology import MEMORY, Connection
 from loadplan.operations.reports import ConnectionCheck
-from loadplan.operations.running import working_in
 from loadplan.operations.workspace import Workspace
 from loadplan.scenarios.executor import Executor
 from loadplan.scenarios.session import Session
@@ -49,7 +49,7 @@ def query(
     assert program
     values = {name: variable.default for name, variable in scope.variables.items()} | {"context": context}
     secrets = Secrets([*reader.passwords(), *(each.default for each in scope.variables.values() if each.secret)])
-    with working_in(workspace.folder), closing(Executor()) as executor:
+    with working_in(workspace.folder), closing(Executor(workspace.pool)) as executor:
         outcome, result = executor.query(
             program, Session(Visit(workspace.folder, secrets), values, scope.variables), None
         )
@@ -65,7 +65,7 @@ def query(
 
 def check_connection(folder: Path, connection: Connection, schemas: list[str], writes: bool) -> ConnectionCheck:
     """Connect, and if the plans write there, try creating a table in a transaction that is rolled back."""
-    secrets = Secrets([connection.password])
+    secrets = Secrets(connection.secrets)
 
     def found(ok: bool, message: str) -> ConnectionCheck:
         return ConnectionCheck(connection.name, connection.url, ok, secrets.mask(message))

@@ -1,5 +1,8 @@
 """Whether a run may begin: the rules on concurrency and on unfinished work."""
 
+import shlex
+from itertools import chain
+
 from loadplan.model.errors import RefusedError
 from loadplan.model.states import STOPPED, UNKNOWN_OUTCOME
 from loadplan.operations.launch import Launch
@@ -16,21 +19,24 @@ class UnfinishedError(RefusedError):
 
 
 def locks(launch: Launch) -> set[str]:
-    """Two runs in one context conflict if they share one of these. Each reads after "both"."""
-    tree, project = launch.engine.tree, launch.instance.project
-    names = {f"are runs of {tree.plan} in {project}", *(f"name the lock {lock}" for lock in tree.locks)}
+    """Two runs conflict if they share one of these. Each reads after "both"."""
+    tree, project, context = launch.engine.tree, launch.instance.project, launch.instance.context
+    names = {
+        (f"are runs of {tree.plan} in {project}", context),
+        *((f"name the lock {lock}", context) for lock in tree.locks),
+    }
     for step in tree.root.walk():
         if step.scenario and (program := launch.programs.steps.get(step.name)):
             inferred = program.script.writes if program.script else True
             if inferred if step.writes is None else step.writes:
-                names.add(f"run the scenario {step.scenario} of {project}")
-    return names
+                names.add((f"run {program.place.file} of {project}", program.topology.context))
+    return {f"{name} (context {context})" if context else name for name, context in names}
 
 
 def obstacle(repository: Repository, launch: Launch, run: Run) -> str | None:
     """What the run has to wait for, if anything. Raises if it is refused. Call it inside a transaction."""
     concurrency = launch.engine.tree.concurrency
-    if concurrency != "allow" and (rival := repository.rival(run, launch.instance.context)):
+    if concurrency != "allow" and (rival := repository.rival(run)):
         lock, plan, instance = rival
         if concurrency == "wait":
             return f"waits for instance {instance} of {plan}: both {lock}"
@@ -56,7 +62,9 @@ def check_earlier_work(repository: Repository, launch: Launch) -> None:
     if policy == "ignore" or run.status != "error":
         return
     steps = [step for step in repository.steps(run) if step.is_loader]
-    if any(map(_did_work, steps)):
+    # A restart that starts steps afresh forgets, in its own run, that they had once succeeded.
+    earlier = (repository.run(latest.id, number) for number in range(1, run.number))
+    if any(map(_did_work, chain(steps, *(repository.steps(each) for each in earlier if each)))):
         by_a_person = run.return_code == STOPPED or any(step.state.return_code == UNKNOWN_OUTCOME for step in steps)
         resumable = latest.id if policy == "resume" and not by_a_person else None
         raise UnfinishedError(_refusal(latest, run), resumable)
@@ -64,7 +72,8 @@ def check_earlier_work(repository: Repository, launch: Launch) -> None:
 
 def _did_work(step: StepRecord) -> bool:
     state = step.state
-    return state.status in ("done", "done_previously") or bool(state.progress) or state.return_code == UNKNOWN_OUTCOME
+    changed = state.status in ("done", "done_previously") or state.progress or state.return_code == UNKNOWN_OUTCOME
+    return step.is_loader and bool(changed)
 
 
 def _refusal(instance: Instance, run: Run) -> str:
@@ -73,5 +82,19 @@ def _refusal(instance: Instance, run: Run) -> str:
         f"instance {instance.id} of {instance.plan} {how} after doing some of its work, "
         "which a new run would repeat. Choose:\n"
         f"  loadplan restart {instance.id}   finish it\n"
-        f"  loadplan run {instance.plan} --fresh   leave it, and start from the beginning"
+        f"  {_run_command(instance)} --fresh   leave it, and start from the beginning"
+    )
+
+
+def _run_command(instance: Instance) -> str:
+    """With all its arguments: pasted without its context, it would load another database."""
+    arguments, words = instance.arguments, ["loadplan", "run", instance.arguments.folder or instance.plan]
+    given = [f"{name}={value or ''}" for name, value in arguments.variables.items()] + [
+        f"{name}=..." for name in arguments.secrets
+    ]
+    single = {"--context": instance.context, "--db": "URL" if arguments.db_has_password else arguments.db}
+    several = {"--var": given, "--select": arguments.select, "--exclude": arguments.exclude}
+    words += [word for option, value in single.items() if value for word in (option, value)]
+    return shlex.join(
+        [*words, *(word for option, values in several.items() for value in values for word in (option, value))]
     )

@@ -4,7 +4,10 @@ from contextlib import suppress
 from typing import Any
 
 from loadplan.compiler.compiler import Compiler, Target, find_target
-from loadplan.model.errors import InvalidError, LoadplanError
+from loadplan.compiler.lineage.review import early_reads
+from loadplan.compiler.lineage.survey import Survey
+from loadplan.compiler.programs import ProgramReader
+from loadplan.model.errors import InvalidError, LoadplanError, Mistake
 from loadplan.model.project import PROJECT_FILE
 from loadplan.model.topology import Connection, UnresolvedError
 from loadplan.model.tree import Step
@@ -22,14 +25,18 @@ def check(workspace: Workspace, plan: str | None, context: str | None, db: str |
             f"there is no {PROJECT_FILE} here or above. Go to a project, pass --project, or type 'loadplan init'."
         )
     targets = [find_target(files, plan)] if plan else [Target("plan", name) for name in files.plan_files]
-    sizes, programs = {}, set[Program]()
+    sizes, programs, survey = {}, set[Program](), workspace.survey(servers=connect)
+    warnings: list[Mistake] = []
+    notes: list[str] = []
     for target in targets:
-        compiler = Compiler(files, target, db)
+        compiler = Compiler(files, target, survey, db)
         tree = compiler.tree(context)
         read = compiler.programs.read(tree, tree.steps())
         programs.update(read.steps.values(), read.refreshes.values())
         sizes[target.name] = sum(1 for _ in tree.root.walk())
-    topology = Compiler(files, Target("plan", ""), db).programs.topology(context)
+        notes += compiler.notes + _gaps(survey) * any(step.kind == "graph" for step in tree.steps())
+        warnings += early_reads(compiler.lineage, tree)
+    topology = ProgramReader(files, files.scenarios, db).topology(context)
     if not plan:
         for name in files.scenarios.files:
             files.scenarios[name]  # its header; the rest can only be checked against a plan's variables
@@ -43,7 +50,7 @@ def check(workspace: Workspace, plan: str | None, context: str | None, db: str |
     if (files.folder / PROJECT_FILE).exists():
         with suppress(OSError, LoadplanError):  # a read-only checkout can be checked too
             write_schemas(workspace)
-    report = CheckReport(sizes, len(files.scenarios.files), [])
+    report = CheckReport(sizes, len(files.scenarios.files), [], sorted(set(warnings)), list(dict.fromkeys(notes)))
     if connect:
         from loadplan.operations.adhoc import check_connection
 
@@ -64,9 +71,11 @@ def show(
     workspace: Workspace, plan: str, context: str | None, db: str | None, select: list[str], exclude: list[str]
 ) -> PlanOutline:
     target = find_target(workspace.files, plan)
-    tree = Compiler(workspace.files, target, db).tree(context, select, exclude)
-    workspace.files.mistakes.raise_any()
+    compiler = Compiler(workspace.files, target, workspace.survey(), db)
     switches = workspace.repository.switches(workspace.project, target.name)
+    tree = compiler.tree(context, select, exclude, {step: switch.enabled for step, switch in switches.items()})
+    compiler.programs.read(tree, (step for graph in tree.steps() if graph.kind == "graph" for step in graph.walk()))
+    workspace.files.mistakes.raise_any()
     parents = {child.name: step.name for step in tree.steps() for child in step.children}
 
     def outline(step: Step) -> StepOutline:
@@ -76,13 +85,36 @@ def show(
         why = {need.step: need.why for need in step.needs}
         enabled = switch.enabled if switch else step.enabled
         return StepOutline(
-            step.name, step.kind, parents.get(step.name), list(why), why, enabled, str(step.place), properties
+            step.name,
+            step.kind,
+            parents.get(step.name),
+            list(why),
+            [need.step for need in step.needs if not need.blocks],
+            why,
+            enabled,
+            str(step.place),
+            properties,
         )
 
     variables = tree.variables()
     values = shown_values({name: variable.default for name, variable in variables.items()}, variables)
     handlers = [outline(step) for handler in tree.handlers.values() for step in handler.walk()]
-    return PlanOutline(tree.plan, tree.description, context, list(map(outline, tree.root.walk())), handlers, values)
+    return PlanOutline(
+        tree.plan,
+        tree.description,
+        context,
+        list(map(outline, tree.root.walk())),
+        handlers,
+        values,
+        compiler.notes + _gaps(compiler.survey),
+    )
+
+
+def _gaps(survey: Survey) -> list[str]:
+    return [
+        f"The order leaves out what only the catalog of '{each.name}' knows: {why}"
+        for each, why in survey.missing.items()
+    ]
 
 
 def _properties(step: Step) -> dict[str, Any]:

@@ -14,7 +14,13 @@ def stop(workspace: Workspace, ref: InstanceRef, kind: StopKind) -> int:
         if isinstance(ref, str) and not ref.isdecimal():
             # The plan's latest instance may be a later one that has already ended.
             live = (repository.instance(run.instance_id) for run in repository.live_runs())
-            mine = [each for each in live if each and (each.project, each.plan) == (instance.project, instance.plan)]
+            mine = [
+                each
+                for each in live
+                if each
+                and (each.project, each.plan) == (instance.project, instance.plan)
+                and workspace.context in (None, each.context)
+            ]
             instance = max(mine, key=lambda each: each.id, default=instance)
         run = repository.latest_run(instance)
         if not repository.request_stop(run, kind, workspace.actor):
@@ -48,7 +54,12 @@ def mark_done(workspace: Workspace, ref: InstanceRef, name: str) -> int:
 def switch(workspace: Workspace, plan: str, name: str | None, enabled: bool) -> str:
     """Returns the plan's name. Enabling a step that its file enables too removes the override."""
     target, name = find_target(workspace.files, plan), name or ROOT
-    steps = {step.name: step for step in Compiler(workspace.files, target).tree(None).steps()}
+    steps = {
+        step.name: step
+        for step in Compiler(workspace.files, target, workspace.survey(servers=False))
+        .tree(None, order_matters=False)
+        .steps()
+    }
     if name not in steps and name not in workspace.repository.switches(workspace.project, target.name):
         workspace.files.mistakes.raise_any()
         raise InvalidError(unknown("step", name, steps))

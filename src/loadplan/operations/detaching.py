@@ -15,14 +15,16 @@ from loadplan.operations.workspace import Workspace
 from loadplan.scenarios.processes import MARK, python_command
 
 
-def start_detached(folder: Path, request: NewRun | Restart, listener: Listener | None) -> RunReport:
+def start_detached(
+    folder: Path, context: str | None, request: NewRun | Restart, listener: Listener | None
+) -> RunReport:
     """Returns once the run is registered. The request goes through a pipe, where no `ps` shows its secrets."""
     environment = {name: value for name, value in os.environ.items() if name != MARK}
     pipe = subprocess.PIPE
     with subprocess.Popen(
         python_command(__name__), stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment
     ) as child:
-        replies = BytesIO(child.communicate(pickle.dumps((folder, request)))[0])
+        replies = BytesIO(child.communicate(pickle.dumps((folder, context, request)))[0])
     try:
         while isinstance(reply := pickle.load(replies), Notice):
             if listener:
@@ -35,7 +37,7 @@ def start_detached(folder: Path, request: NewRun | Restart, listener: Listener |
 
 
 def serve() -> None:
-    folder, request = pickle.load(sys.stdin.buffer)
+    folder, context, request = pickle.load(sys.stdin.buffer)
     if os.fork():  # so that the caller has no child to wait for
         return
     os.setsid()
@@ -49,7 +51,7 @@ def serve() -> None:
                 replies.close()
 
     try:
-        with Workspace(folder) as workspace:
+        with Workspace(folder, context) as workspace:
             start(workspace, request, reply)
     except LoadplanError as error:
         reply(error)

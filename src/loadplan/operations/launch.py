@@ -4,10 +4,14 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from loadplan.compiler.compiler import Compiler, Target, find_target, switched_on
+from loadplan.compiler.lineage.survey import Survey
 from loadplan.compiler.thawing import take_current_code
+from loadplan.databases.base import Watcher
 from loadplan.engine.engine import Engine, Setup
 from loadplan.engine.nodes import Node
 from loadplan.engine.restart import Mode, Resumption
@@ -15,17 +19,16 @@ from loadplan.model.errors import InvalidError, Mistakes, Place, RefusedError, u
 from loadplan.model.secrets import Secrets
 from loadplan.model.specs import MAX_SESSIONS
 from loadplan.model.states import SUCCEEDED
-from loadplan.model.topology import split_password
+from loadplan.model.topology import Topology, UnresolvedError, split_password
 from loadplan.model.tree import ROOT, Step, Tree
 from loadplan.model.values import canonical
 from loadplan.model.variables import BUILT_IN, no_value
+from loadplan.operations.history import usual_seconds
 from loadplan.operations.workspace import InstanceRef, Workspace
 from loadplan.repository.records import Arguments, Instance, Run
 from loadplan.runner.claims import ClaimBook
 from loadplan.scenarios.program import Programs
 from loadplan.scenarios.sql import cannot_resume
-
-HISTORY_INSTANCES = 5
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -59,7 +62,8 @@ class Launch(Struct):
     values: dict[str, str | None]  # the engine's startup values; the run's numbers are added once it has them
     programs: Programs
     secrets: Secrets
-    log_level: int
+    options: Options
+    used_catalog: bool
     passes_over: bool  # --fresh or --force
     after: Run | None = None  # the run that it takes over from
     notes: list[str] = []
@@ -68,13 +72,12 @@ class Launch(Struct):
 def prepare_new(workspace: Workspace, request: NewRun) -> Launch:
     files = workspace.files
     target = find_target(files, request.target)
-    compiler = Compiler(files, target, request.db)
-    tree = compiler.tree(request.context, request.select, request.exclude)
+    compiler, switches = Compiler(files, target, workspace.survey(), request.db), _switches(workspace, target.name)
+    tree = compiler.tree(request.context, request.select, request.exclude, switches)
     if compiler.unreadable:
         files.mistakes.raise_any()
     variables, given = tree.variables(), _given(request.variables, tree, files.mistakes)
     values = {name: variable.default for name, variable in variables.items()} | given
-    switches = _switches(workspace, target.name)
     steps = list(switched_on(tree, switches))
     programs = compiler.programs.read(tree, steps)
     needed = _needed(steps, programs)
@@ -101,9 +104,21 @@ def prepare_new(workspace: Workspace, request: NewRun) -> Launch:
         password is not None,
     )
     stored = {name: value for name, value in values.items() if value is not None and not variables[name].secret}
-    instance = Instance(0, _uuid(), workspace.project, target.name, request.context, arguments, stored, "")
+    instance = Instance(
+        0,
+        _uuid(),
+        workspace.project,
+        target.name,
+        request.context,
+        arguments,
+        stored,
+        "",
+        _work(arguments, tree, compiler),
+    )
     engine = Engine(tree, _setup(workspace, instance, tree, request, values, switches))
-    return _launch(instance, engine, values, programs, compiler, request, passes_over=request.fresh)
+    launch = _launch(instance, engine, values, programs, compiler, request, passes_over=request.fresh)
+    launch.notes = compiler.notes
+    return launch
 
 
 def prepare_restart(workspace: Workspace, request: Restart) -> Launch:
@@ -114,11 +129,18 @@ def prepare_restart(workspace: Workspace, request: Restart) -> Launch:
     earlier, arguments = repository.latest_run(instance), instance.arguments
     _check_restartable(instance, earlier, request)
     tree, notes = repository.tree(instance), []
-    compiler = Compiler(files, Target(arguments.kind, instance.plan, arguments.folder), request.db or arguments.db)
+    compiler, switches = (
+        compiler_for(workspace, instance, workspace.survey(), request.db),
+        _switches(workspace, instance.plan),
+    )
     if not compiler.exists():
         notes.append(f"{instance.plan} is no longer in the project. The restart keeps the tree that it started with.")
-    elif changes := take_current_code(tree, compiler.tree(instance.context, arguments.select, arguments.exclude)):
-        notes.append(f"The plan has changed ({'; '.join(changes)}). The restart keeps the tree that it started with.")
+    else:
+        current = compiler.tree(instance.context, arguments.select, arguments.exclude, switches, order_matters=False)
+        if (changes := take_current_code(tree, current)) and not tree.provisional:
+            notes.append(
+                f"The plan has changed ({'; '.join(changes)}). The restart keeps the tree that it started with."
+            )
 
     variables, given = tree.variables(), _given(request.variables, tree, files.mistakes)
     for name, value in given.items():
@@ -127,7 +149,6 @@ def prepare_restart(workspace: Workspace, request: Restart) -> Launch:
             files.mistakes.add(Place(f"--var {name}", 0), f"an instance keeps its startup values. {mend}")
     values = {name: variable.default for name, variable in variables.items()} | dict.fromkeys(arguments.variables)
     values |= instance.values | given
-    switches = _switches(workspace, instance.plan)
     engine = Engine(tree, _setup(workspace, instance, tree, request, values, switches))
     mode: Mode = "failed_only" if request.failed_only else "repeat" if request.repeat else "default"
     marks = {step: mark.by for step, mark in repository.marks(instance).items()}
@@ -146,10 +167,66 @@ def prepare_restart(workspace: Workspace, request: Restart) -> Launch:
     _check_options(compiler, request, instance.context)
     files.mistakes.raise_any()
     _check_secrets(instance, tree, steps, programs, values, request)
+    _check_database(instance, compiler, request)
     _check_progress(instance, engine, programs, resumption.undecided)
     launch = _launch(instance, engine, values, programs, compiler, request, passes_over=request.force)
     launch.after, launch.notes = earlier, notes
     return launch
+
+
+def compiler_for(workspace: Workspace, instance: Instance, survey: Survey, db: str | None = None) -> Compiler:
+    arguments = instance.arguments
+    return Compiler(
+        workspace.files, Target(arguments.kind, instance.plan, arguments.folder), survey, db or arguments.db
+    )
+
+
+def order_again(workspace: Workspace, launch: Launch, watcher: Watcher) -> Launch:
+    """For a run that is about to begin, if a catalog could not be read or may have changed while it waited."""
+    instance, setup, arguments = launch.instance, launch.engine.setup, launch.instance.arguments
+    compiler = compiler_for(workspace, instance, workspace.survey(watcher), launch.options.db)
+    if not compiler.exists():
+        raise InvalidError(
+            f"{instance.plan} is no longer in the project, and its steps were never ordered. Put it back."
+        )
+    tree = compiler.tree(instance.context, arguments.select, arguments.exclude, setup.switches)
+    programs = compiler.programs.read(tree, switched_on(tree, setup.switches))
+    workspace.files.mistakes.raise_any()
+    missing = compiler.survey.missing
+    for graph in (step for step in tree.steps() if step.kind == "graph" and tree.provisional):
+        for step in graph.walk():
+            if (program := programs.steps.get(step.name)) and program.connection in missing:
+                problem = f"its order cannot be told without the catalog: {missing[program.connection]}"
+                programs.steps[step.name] = replace(program, problem=problem)
+    values = {name: variable.default for name, variable in tree.variables().items()} | launch.values
+    engine, taken_over = Engine(tree, replace(setup, values=values)), {node.name: node for node in launch.engine.nodes}
+    for node in engine.nodes:
+        if earlier := taken_over.get(node.name):
+            node.state, node.why = earlier.state, earlier.why
+    again = _launch(instance, engine, values, programs, compiler, launch.options, launch.passes_over)
+    again.after = launch.after
+    return again
+
+
+def _work(arguments: Arguments, tree: Tree, compiler: Compiler) -> str:
+    """Arguments that only repeat the project's own settings do not make it other work."""
+    variables, context = tree.variables(), tree.scopes[tree.root.scope].context
+    given = {
+        n: value for n, value in arguments.variables.items() if value != variables[n].default or variables[n].refresh
+    }
+    database = _default_database(compiler, context, arguments.db)
+    db = None if database == _default_database(compiler, context, None) else database
+    return msgspec.json.encode(
+        Arguments(arguments.kind, arguments.folder, given, (), arguments.select, arguments.exclude, db),
+        order="deterministic",
+    ).decode()
+
+
+def _default_database(compiler: Compiler, context: str | None, db: str | None) -> str | None:
+    try:
+        return Topology(compiler.files.spec, compiler.files.folder, context, db).connection().identity
+    except UnresolvedError:
+        return None
 
 
 def _uuid() -> str:
@@ -211,16 +288,12 @@ def _setup(
     slots = options.jobs or workspace.files.spec.max_sessions
     has_choices = any(step.kind in ("parallel", "graph") for step in tree.root.walk())
     return Setup(
-        values, given, slots, durations=usual_seconds(workspace, instance) if has_choices else {}, switches=switches
+        values,
+        given,
+        slots,
+        durations=usual_seconds(workspace.repository, instance, tree) if has_choices else {},
+        switches=switches,
     )
-
-
-def usual_seconds(workspace: Workspace, instance: Instance) -> dict[str, float]:
-    """Each step's median duration in the plan's last instances."""
-    seconds: dict[str, list[float]] = {}
-    for step, taken, _ in workspace.repository.history(instance, HISTORY_INSTANCES):
-        seconds.setdefault(step, []).append(taken)
-    return {step: sorted(each)[(len(each) - 1) // 2] for step, each in seconds.items()}
 
 
 def _launch(
@@ -239,7 +312,7 @@ def _launch(
     secrets = Secrets(
         [*compiler.programs.passwords(), *(text for n, each in secret for text in (values[n], each.default))]
     )
-    return Launch(instance, engine, values, programs, secrets, options.log_level or tree.log_level, passes_over)
+    return Launch(instance, engine, values, programs, secrets, options, compiler.survey.consulted, passes_over)
 
 
 def _may_run(root: Node, switches: Mapping[str, bool]) -> Iterator[Step]:
@@ -292,11 +365,14 @@ def _check_secrets(
         missing.append(f"--db with the password for {arguments.db}")
     if missing:
         raise RefusedError(f"secrets are never stored, so this restart needs them again: {', '.join(missing)}")
-    if request.db and arguments.db and split_password(request.db)[0] != arguments.db and not request.force:
-        mend = "If it is the same database under another address, add --force."
-        raise RefusedError(
-            f"instance {instance.id} did its earlier work in {arguments.db}, and --db names another. {mend}"
-        )
+
+
+def _check_database(instance: Instance, compiler: Compiler, request: Restart) -> None:
+    if request.db and not request.force:
+        then, now = (_default_database(compiler, instance.context, db) for db in (instance.arguments.db, request.db))
+        if then not in (None, now):
+            mend = "If it is the same database under another address, add --force."
+            raise RefusedError(f"instance {instance.id} did its earlier work in {then}, and --db names another. {mend}")
 
 
 def _check_progress(instance: Instance, engine: Engine, programs: Programs, undecided: list[Node]) -> None:

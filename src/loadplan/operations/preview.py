@@ -18,6 +18,8 @@ def preview(workspace: Workspace, request: NewRun | Restart) -> Preview:
         if refusal.resumable is None:
             raise
         launch.notes.append(f"Instance {refusal.resumable} is unfinished, and would be restarted first.")
+    if engine.tree.provisional:
+        launch.notes.append("A database's catalog cannot be read now, so the real run may find more of an order.")
     launch.values |= {"instance_id": str(instance.id), "run_number": str(number)}
     nodes, resuming = list(engine.nodes), {node for node in engine.nodes if node.state.progress}
     settled = {node for node in nodes if node.state.status != "waiting"}

@@ -11,7 +11,16 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from loadplan.model.errors import InvalidError
 from loadplan.model.project import find_project
 from loadplan.operations import status as reading
-from loadplan.operations.reports import CheckReport, Event, PlanOutline, Preview, RunReport, RunSummary, SessionReport
+from loadplan.operations.reports import (
+    CheckReport,
+    Event,
+    PlanOutline,
+    Preview,
+    RunReport,
+    RunSummary,
+    SessionReport,
+    WindowReport,
+)
 from loadplan.operations.workspace import InstanceRef, Workspace
 
 if TYPE_CHECKING:
@@ -46,8 +55,12 @@ class Project:
     does not allow it; in both cases nothing has run. A run that fails raises nothing: see its report's `status`.
     """
 
-    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
-        """With no folder: the nearest one upwards that has a loadplan.yaml, or else the current one."""
+    def __init__(self, folder: str | os.PathLike[str] | None = None, context: str | None = None) -> None:
+        """With no folder: the nearest one upwards that has a loadplan.yaml, or else the current one.
+
+        `context` is the default of every call, and then a plan's name means its latest instance in that context.
+        """
+        self.context = context
         self.folder = Path(folder).resolve() if folder is not None else find_project(Path.cwd()) or Path.cwd()
         if not self.folder.is_dir():
             raise InvalidError(f"there is no folder {folder}. Name the one that holds loadplan.yaml.")
@@ -69,8 +82,8 @@ class Project:
         """Find every mistake in one plan or in all. With `connect`, also try the connections."""
         from loadplan.operations.checking import check
 
-        with Workspace(self.folder) as workspace:
-            return check(workspace, plan, context, db, connect)
+        with Workspace(self.folder, self.context) as workspace:
+            return check(workspace, plan, context or self.context, db, connect)
 
     def show(
         self,
@@ -84,8 +97,8 @@ class Project:
         """The tree that a run would have."""
         from loadplan.operations.checking import show
 
-        with Workspace(self.folder) as workspace:
-            return show(workspace, plan, context, db, _listed(select), _listed(exclude))
+        with Workspace(self.folder, self.context) as workspace:
+            return show(workspace, plan, context or self.context, db, _listed(select), _listed(exclude))
 
     def run(
         self,
@@ -95,8 +108,8 @@ class Project:
         on_event: Callable[[Event], None] | None = None,
         **options: Unpack[RunOptions],
     ) -> RunReport:
-        """Start a new instance of a plan or scenario, and wait for its end unless `detach`."""
-        return self._start(_new_run(target, options), detach, on_event)
+        """Start a new instance of a plan, scenario or folder, and wait for its end unless `detach`."""
+        return self._start(_new_run(target, self.context, options), detach, on_event)
 
     def restart(
         self,
@@ -113,7 +126,7 @@ class Project:
 
     def preview_run(self, target: str, **options: Unpack[RunOptions]) -> Preview:
         """What `run` would do, and why."""
-        return self._preview(_new_run(target, options))
+        return self._preview(_new_run(target, self.context, options))
 
     def preview_restart(self, instance: int | str, **options: Unpack[RestartOptions]) -> Preview:
         """What `restart` would do, and why."""
@@ -125,30 +138,30 @@ class Project:
         if detach:
             from loadplan.operations.detaching import start_detached
 
-            return start_detached(self.folder, request, on_event)
+            return start_detached(self.folder, self.context, request, on_event)
         from loadplan.operations.running import start
 
-        with Workspace(self.folder) as workspace:
+        with Workspace(self.folder, self.context) as workspace:
             return start(workspace, request, on_event)
 
     def _preview(self, request: "NewRun | Restart") -> Preview:
         from loadplan.operations.preview import preview
 
-        with Workspace(self.folder) as workspace:
+        with Workspace(self.folder, self.context) as workspace:
             return preview(workspace, request)
 
     def stop(self, instance: int | str, *, immediate: bool = False) -> RunReport:
         """Ask a run to stop. It returns at once; the run ends when its work has."""
         from loadplan.operations.control import stop
 
-        with Workspace(self.folder) as workspace:
+        with Workspace(self.folder, self.context) as workspace:
             return reading.status(workspace, stop(workspace, instance, "immediate" if immediate else "normal"))
 
     def mark_done(self, instance: int | str, step: str) -> RunReport:
         """Let restarts of the instance skip a step that failed, was blocked or did not run."""
         from loadplan.operations.control import mark_done
 
-        with Workspace(self.folder) as workspace:
+        with Workspace(self.folder, self.context) as workspace:
             return reading.status(workspace, mark_done(workspace, instance, step))
 
     def enable(self, plan: str, step: str | None = None) -> None:
@@ -162,17 +175,24 @@ class Project:
     def _switch(self, plan: str, step: str | None, enabled: bool) -> None:
         from loadplan.operations.control import switch
 
-        with Workspace(self.folder) as workspace:
+        with Workspace(self.folder, self.context) as workspace:
             switch(workspace, plan, step, enabled)
 
     def status(self, instance: InstanceRef = None, *, run: int | None = None) -> RunReport:
         """A run of an instance: by default the latest run of the latest instance."""
-        with Workspace(self.folder) as workspace:
+        with Workspace(self.folder, self.context) as workspace:
             return reading.status(workspace, instance, run)
+
+    def report(self, instance: InstanceRef = None, *, run: int | None = None) -> WindowReport:
+        """Where a run's time went, and how long the load would take with more slots or as a graph."""
+        from loadplan.operations.window import report
+
+        with Workspace(self.folder, self.context) as workspace:
+            return report(workspace, instance, run)
 
     def runs(self, plan: str | None = None, *, limit: int = 50) -> list[RunSummary]:
         """Newest first."""
-        with Workspace(self.folder) as workspace:
+        with Workspace(self.folder, self.context) as workspace:
             return reading.runs(workspace, plan, limit)
 
     def logs(
@@ -181,7 +201,7 @@ class Project:
         """The sessions of an instance, oldest first, with their code, tasks and output."""
         from loadplan.operations.logs import Logs
 
-        with Workspace(self.folder) as workspace:
+        with Workspace(self.folder, self.context) as workspace:
             return Logs(workspace, instance, step, run).read()
 
     def follow(
@@ -190,18 +210,18 @@ class Project:
         """Like `logs`, but yields a session again whenever it changes, until the run has ended."""
         from loadplan.operations.logs import Logs
 
-        with Workspace(self.folder) as workspace:
+        with Workspace(self.folder, self.context) as workspace:
             yield from Logs(workspace, instance, step, run).follow()
 
     def sql(
         self, query: str, *, connection: str | None = None, context: str | None = None, db: str | None = None
     ) -> list[dict[str, Any]]:
         """Rows with lower-case keys: from a connection, or else from the repository's views."""
-        with Workspace(self.folder) as workspace:
+        with Workspace(self.folder, self.context) as workspace:
             if connection or db:
                 from loadplan.operations import adhoc
 
-                columns, rows = adhoc.query(workspace, query, connection, context, db)
+                columns, rows = adhoc.query(workspace, query, connection, context or self.context, db)
             else:
                 columns, rows = workspace.repository.store.query(query)
         keys: list[str] = []
@@ -216,8 +236,9 @@ def _listed(selectors: Sequence[str]) -> list[str]:
     return [selectors] if isinstance(selectors, str) else list(selectors)
 
 
-def _new_run(target: str, options: RunOptions) -> "NewRun":
+def _new_run(target: str, context: str | None, options: RunOptions) -> "NewRun":
     from loadplan.operations.launch import NewRun
 
     options["select"], options["exclude"] = _listed(options.get("select", ())), _listed(options.get("exclude", ()))
+    options["context"] = options.get("context") or context
     return NewRun(target=target, **options)

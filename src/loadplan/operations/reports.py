@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from loadplan.model.errors import Mistake
 from loadplan.model.states import RunStatus, Status, StopKind
 from loadplan.model.tree import LEAF_KINDS, Kind
 
@@ -84,6 +85,7 @@ class RunReport(RunSummary, kw_only=True):
     failed_or_blocked: int
     variables: dict[str, Any]
     steps: list[StepReport]
+    expected_end: datetime | None = None  # of a run under way, from the plan's history
     restart_command: str | None = None  # what to type next, if this is the latest run and it failed
 
     def step(self, name: str) -> StepReport:
@@ -120,6 +122,7 @@ class StepOutline(Struct):
     kind: Kind
     parent: str | None
     needs: list[str]
+    after: list[str]  # those of its needs that only have to end first, however they end
     why: dict[str, str]  # for each of its needs
     enabled: bool
     place: str
@@ -133,6 +136,7 @@ class PlanOutline(Struct):
     steps: list[StepOutline]
     exceptions: list[StepOutline]
     variables: dict[str, Any]
+    notes: list[str]
 
 
 class ConnectionCheck(Struct):
@@ -146,6 +150,8 @@ class CheckReport(Struct):
     plans: dict[str, int]  # each with its number of steps
     scenarios: int
     connections: list[ConnectionCheck]
+    warnings: list[Mistake]
+    notes: list[str]
 
 
 class TaskReport(Timed):
@@ -172,9 +178,43 @@ class SessionReport(Timed):
     tasks: list[TaskReport]
 
 
+class StepTime(Struct):
+    name: str
+    seconds: float
+    queued_seconds: float
+
+
+class Unusual(Struct):
+    name: str
+    value: float
+    usual: float
+
+
+class WindowReport(Struct):
+    instance: int
+    run: int
+    plan: str
+    status: RunStatus
+    slots: int
+    seconds: float | None  # of this run
+    work_seconds: float  # of all the load's steps together
+    critical_path: list[StepTime]
+    critical_seconds: float
+    queued_seconds: float
+    most_queued: list[StepTime]
+    slower: list[Unusual]
+    fewer_rows: list[Unusual]
+    seconds_with_slots: dict[int, float]
+    seconds_as_graph: float | None  # None if it is one graph already
+
+
+class Forecast(Struct):
+    expected_end: datetime
+
+
 class Notice(Struct):
     text: str
 
 
 # What `on_event` receives: the whole run as it starts, each step as it changes, and remarks in between.
-Event = RunReport | StepReport | Notice
+Event = RunReport | StepReport | Forecast | Notice

@@ -6,16 +6,18 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
-from pathlib import Path
 
+from loadplan.databases.base import Watcher
+from loadplan.databases.folder import working_in
 from loadplan.engine.nodes import Node
-from loadplan.model.errors import RefusedError
+from loadplan.model.errors import InvalidError, RefusedError
 from loadplan.model.states import FAILED, STOPPED, StopKind
 from loadplan.model.topology import FILE_DIALECTS
 from loadplan.operations import admission
-from loadplan.operations.launch import Launch, NewRun, Restart, prepare_new, prepare_restart
+from loadplan.operations.forecast import Replay, freeze_claims
+from loadplan.operations.launch import Launch, NewRun, Restart, order_again, prepare_new, prepare_restart
 from loadplan.operations.recovery import recover
-from loadplan.operations.reports import Event, Notice, RunReport
+from loadplan.operations.reports import Event, Forecast, Notice, RunReport, moment
 from loadplan.operations.status import run_report, step_report
 from loadplan.operations.workspace import Workspace
 from loadplan.repository import owners
@@ -24,6 +26,7 @@ from loadplan.runner.journal import record_of
 from loadplan.runner.runner import TICK_SECONDS, Runner
 
 Listener = Callable[[Event], None]
+FORECAST_SECONDS = 1
 
 
 def start(workspace: Workspace, request: NewRun | Restart, listener: Listener | None) -> RunReport:
@@ -44,12 +47,19 @@ def prepare(workspace: Workspace, request: NewRun | Restart) -> Launch:
     return prepare_new(workspace, request) if isinstance(request, NewRun) else prepare_restart(workspace, request)
 
 
-class _Execution:
+class _StoppedError(Exception):
+    pass
+
+
+class _Execution(Watcher):
     def __init__(self, workspace: Workspace, launch: Launch, listener: Listener | None) -> None:
         self.workspace, self.launch, self.listener = workspace, launch, listener
+        self._listener_fault: Exception | None = None
         self.repository = workspace.writable_repository()
         self._signalled: list[StopKind] = []
         self._interrupts = 0
+        self._told: str | None = None
+        self._replay: Replay | None = None
 
     def run(self) -> RunReport:
         launch = self.launch
@@ -57,17 +67,47 @@ class _Execution:
             obstacle = self._register(owner)
             for note in launch.notes:
                 self._tell(Notice(note))
-            if self.listener:
-                self.listener(self._report())
-            if self._wait_for_turn(obstacle):
+            self._announce()
+            if self._wait_for_turn(obstacle) and self._settle_order(waited=bool(obstacle)):
                 self._carry_out()
+            if self._listener_fault:
+                raise self._listener_fault
             return self._report()
+
+    def _announce(self) -> None:
+        if self.listener:
+            self._tell(self._report())
+
+    def _settle_order(self, waited: bool) -> bool:
+        """False if it was stopped meanwhile."""
+        launch = self.launch
+        if not (launch.engine.tree.provisional or (waited and launch.used_catalog and not launch.after)):
+            return True
+        try:
+            self.launch = launch = order_again(self.workspace, launch, self)
+        except _StoppedError:
+            return False
+        except InvalidError as error:
+            self._give_up(FAILED, str(error))
+            raise
+        with self.repository.writing(self._run) as writer:
+            writer.replace_tree(launch.engine.tree, map(record_of, launch.engine.nodes), self._claims())
+            writer.explain(None)
+        if waited or self._told:
+            self._announce()
+        return True
+
+    def _claims(self) -> str:
+        engine = self.launch.engine
+        leaves = (node.step for node in engine.nodes if node.name in self.launch.programs.steps)
+        return freeze_claims({step.name: engine.setup.claims(step, None) for step in leaves})
 
     def _carry_out(self) -> None:
         launch, folder = self.launch, self.workspace.folder
         programs = (*launch.programs.steps.values(), *launch.programs.refreshes.values())
         embedded = any(program.script and program.script.dialect in FILE_DIALECTS for program in programs)
-        parts = self.repository, self._run, launch.engine, launch.programs, launch.secrets, folder
+        parts = self.repository, self._run, launch.engine, launch.programs, self.workspace.pool, launch.secrets, folder
+        self._next_forecast = time.monotonic() + max(FORECAST_SECONDS / 2, len(launch.engine.nodes) / 200)
         with working_in(folder) if embedded else nullcontext():
             Runner(*parts, self._changed, self._pass_on_signals).run()
 
@@ -82,9 +122,10 @@ class _Execution:
                     f"someone else has just restarted instance {instance.id}. See 'loadplan status {instance.id}'."
                 )
             number, host = launch.after.number + 1 if launch.after else 1, os.uname().nodename
-            slots = launch.engine.setup.slots
+            settings = launch.engine.setup.slots, launch.options.log_level or launch.engine.tree.log_level
+            claims = self.repository.add_text(self._claims())
             self._run = Run(
-                0, instance.id, number, "waiting", owner, host, os.getpid(), actor, slots, launch.log_level, time.time()
+                0, instance.id, number, "waiting", owner, host, os.getpid(), actor, *settings, claims, time.time()
             )
             self.repository.add_run(self._run, map(record_of, launch.engine.nodes), admission.locks(launch))
             self.repository.audit(
@@ -101,22 +142,30 @@ class _Execution:
 
     def _wait_for_turn(self, obstacle: str | None) -> bool:
         """False if it was stopped meanwhile."""
-        told = None
         while obstacle:
-            if obstacle != told:
-                self._tell(Notice(f"Instance {self._run.instance_id} {(told := obstacle)}."))
-            time.sleep(TICK_SECONDS)
-            self._pass_on_signals()
-            if self.repository.requested_stop(self._run):
-                self._give_up(STOPPED, "stopped while it waited for its turn")
-                return False
-            recover(self.repository)
+            self.workspace.pool.let_go()  # or the run ahead could be waiting for us
             try:
+                self.wait(TICK_SECONDS, obstacle)
+                recover(self.repository)
                 obstacle = self._try_to_begin()
+            except _StoppedError:
+                return False
             except RefusedError as refusal:  # the run that it waited for has failed
                 self._give_up(FAILED, f"refused: {refusal}")
                 raise
         return True
+
+    def wait(self, seconds: float, reason: str) -> None:
+        if reason != self._told:
+            self._told = reason
+            with self.repository.writing(self._run) as writer:
+                writer.explain(reason)
+            self._tell(Notice(f"Instance {self._run.instance_id} {reason}."))
+        time.sleep(seconds)
+        self._pass_on_signals()
+        if self.repository.requested_stop(self._run):
+            self._give_up(STOPPED, "stopped while it waited for its turn")
+            raise _StoppedError
 
     def _give_up(self, return_code: str, error: str) -> None:
         nodes = [node for node in self.launch.engine.nodes if node.state.status == "waiting"]
@@ -134,11 +183,28 @@ class _Execution:
     def _changed(self, nodes: Iterable[Node]) -> None:
         if self.listener:
             for node in nodes:
-                self.listener(step_report(record_of(node), [need.step for need in node.step.needs]))
+                self._tell(step_report(record_of(node), [need.step for need in node.step.needs]))
+
+            if time.monotonic() > self._next_forecast and not self.launch.engine.ended:
+                self._forecast()
+
+    def _forecast(self) -> None:
+        began = time.monotonic()
+        self._replay = self._replay or Replay(
+            self.repository, self.workspace.instance(self._run.instance_id), self._run
+        )
+        if end := moment(self._replay.expected_end(list(map(record_of, self.launch.engine.nodes)), time.time())):
+            self._tell(Forecast(end))
+        # However large the plan, forecasts get a hundredth of the time at most.
+        self._next_forecast = began + max(FORECAST_SECONDS, 100 * (time.monotonic() - began))
 
     def _tell(self, event: Event) -> None:
-        if self.listener:
-            self.listener(event)
+        try:
+            if self.listener:
+                self.listener(event)
+        except Exception as fault:  # raised again once the run has been stopped in good order
+            self.listener, self._listener_fault = None, fault
+            self._signalled.append("immediate")
 
     @contextmanager
     def _stopping_on_signals(self) -> Iterator[None]:
@@ -163,26 +229,3 @@ class _Execution:
                 )
             normal = "Stopping: running steps finish their transaction or command. Press Ctrl-C again to cancel them."
             self._tell(Notice(normal if stop == "normal" else "Stopping now: cancelling what is running."))
-
-
-_turn = threading.Condition()
-_guests: list[Path] = []  # one entry for each run that relies on the working folder
-
-
-@contextmanager
-def working_in(folder: Path) -> Iterator[None]:
-    """Embedded databases resolve a script's relative paths from the process's folder, so projects take turns."""
-    with _turn:
-        _turn.wait_for(lambda: folder in _guests[1:] or not _guests)
-        if not _guests:
-            _guests.append(Path.cwd())
-            os.chdir(folder)
-        _guests.append(folder)
-    try:
-        yield
-    finally:
-        with _turn:
-            _guests.pop()
-            if len(_guests) == 1:
-                os.chdir(_guests.pop())
-                _turn.notify_all()

@@ -1,5 +1,6 @@
 """Reads runs and their steps."""
 
+import time
 from collections.abc import Iterable
 from typing import Any
 
@@ -20,14 +21,18 @@ def status(workspace: Workspace, ref: InstanceRef, number: int | None = None) ->
     instance, repository = workspace.instance(ref), workspace.repository
     with repository.transaction(write=False):
         run = workspace.run(instance, number)
-        report = run_report(workspace, instance, run, repository.tree(instance), repository.steps(run))
+        records = repository.steps(run)
+        report = run_report(workspace, instance, run, repository.tree(instance), records)
     if run.status == "running":
+        from loadplan.operations.forecast import Replay
+
+        report.expected_end = moment(Replay(repository, instance, run).expected_end(records, time.time()))
         _explain_waiting({step.name: step for step in report.steps})
     return report
 
 
 def runs(workspace: Workspace, plan: str | None, limit: int) -> list[RunSummary]:
-    found = workspace.repository.recent_runs(workspace.project, plan, limit)
+    found = workspace.repository.recent_runs(workspace.project, plan, workspace.context, limit)
     if (
         plan
         and not found
@@ -53,8 +58,8 @@ def run_report(workspace: Workspace, instance: Instance, run: Run, tree: Tree, r
         if step.parent and step.kind != "exception" and (step.rows is not None or step.inserts is not None):
             _add_counts(steps[step.parent], step)
     marks = workspace.repository.marks(instance)
-    for name, mark in marks.items():
-        steps[name].marked_done_by, steps[name].marked_done_at = mark.by, moment(mark.at)
+    for name in marks.keys() & steps.keys():
+        steps[name].marked_done_by, steps[name].marked_done_at = marks[name].by, moment(marks[name].at)
     is_latest = run.status == "error" and workspace.repository.latest_run(instance).id == run.id
     return RunReport(
         **_summary(instance.plan, instance.context, run),

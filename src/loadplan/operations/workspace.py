@@ -2,10 +2,11 @@
 
 import os
 import pwd
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from loadplan.model.errors import InvalidError, Mistakes, Place, unknown
 from loadplan.model.project import STATE_FOLDER, ProjectFiles
@@ -16,23 +17,50 @@ from loadplan.repository.repository import Repository
 from loadplan.repository.sqlite import SqliteStore
 from loadplan.repository.store import RepositoryError
 
+if TYPE_CHECKING:
+    from loadplan.compiler.lineage.survey import Survey
+    from loadplan.databases.base import Watcher
+    from loadplan.databases.pool import Pool
+
 InstanceRef = int | str | None  # a number, a plan's name for its latest instance, or None for the project's latest
 
 
 class Workspace:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, context: str | None = None) -> None:
         self.folder = folder
+        self.context = context  # if set, only its instances are looked at
         self.files = ProjectFiles(folder)
         self.project = self.files.name
         self._repository: Repository | None = None
         self._is_real = False
+        self._surveys: list[Survey] = []
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+        if "pool" in vars(self):
+            self.pool.close()
         if self._repository:
             self._repository.store.close()
+        for survey in self._surveys:
+            if survey.has_new_scans and not error:
+                with suppress(OSError, RepositoryError):  # a read-only checkout just has no cache
+                    self.state_folder()
+                    survey.scans.save()
+
+    @cached_property
+    def pool(self) -> "Pool":
+        """Planning and running share it, so that a DuckDB file is opened once."""
+        from loadplan.databases.pool import Pool
+
+        return Pool()
+
+    def survey(self, watcher: "Watcher | None" = None, *, servers: bool = True) -> "Survey":
+        from loadplan.compiler.lineage.survey import Survey
+
+        self._surveys.append(Survey(self.folder, self.pool, watcher, servers=servers))
+        return self._surveys[-1]
 
     @cached_property
     def actor(self) -> str:
@@ -49,7 +77,8 @@ class Workspace:
     def writable_repository(self) -> Repository:
         if self._repository and self._is_real:
             return self._repository
-        self.__exit__(None, None, None)
+        if self._repository:
+            self._repository.store.close()
         return self._open(create=True)
 
     def _open(self, *, create: bool) -> Repository:
@@ -93,15 +122,17 @@ class Workspace:
         if text.isdecimal() and len(text) < 19 and (instance := repository.instance(int(text))):
             if instance.project != self.project:
                 raise InvalidError(f"instance {ref} belongs to the project '{instance.project}'. Use it from there.")
+            if self.context and instance.context != self.context:
+                raise InvalidError(f"instance {ref} did not run in the context '{self.context}', and keeps its own.")
             return instance
-        if instance := repository.latest_instance(self.project, None if ref is None else text):
+        if instance := repository.latest_instance(self.project, None if ref is None else text, self.context):
             return instance
         if text.isdecimal():
             raise InvalidError(f"there is no instance {ref}. 'loadplan runs' lists them.")
         if ref is None or text in self.files.plan_files:
-            raise InvalidError(
-                f"{ref or 'nothing'} has {'not ' if ref else ''}run yet. Start it with 'loadplan run {ref or 'PLAN'}'."
-            )
+            fact = f"{ref} has not run yet" if ref else "nothing has run yet"
+            where = f" in {self.context}" if self.context else ""
+            raise InvalidError(f"{fact}{where}. Start it with 'loadplan run {ref or 'PLAN'}'.")
         raise InvalidError(unknown("plan", text, {*repository.plans(self.project), *self.files.plan_files}))
 
     def run(self, instance: Instance, number: int | None) -> Run:

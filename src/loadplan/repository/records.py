@@ -28,6 +28,7 @@ class Instance(Struct):
     arguments: Arguments
     values: dict[str, str]
     tree: str  # a digest
+    work: str  # its arguments, in a form that is equal however they were spelled
     admitted: bool = False
     load_timestamp: str | None = None
     load_date: str | None = None
@@ -46,6 +47,7 @@ class Run(Struct):
     started_by: str
     slots: int
     log_level: int
+    claims: str  # a digest
     start: float
     end: float | None = None
     reason: str | None = None

@@ -58,15 +58,19 @@ class Repository:
     def instance(self, number: int | None) -> Instance | None:
         for row in self.store.rows("instance", {"id": number}):
             arguments, values = msgspec.json.decode(row[5], type=Arguments), msgspec.json.decode(row[6])
-            return Instance(row[0], row[1], row[2], row[3], row[4], arguments, values, row[7], bool(row[8]), *row[9:])
+            return Instance(
+                row[0], row[1], row[2], row[3], row[4], arguments, values, row[7], row[8], bool(row[9]), *row[10:]
+            )
         return None
 
-    def latest_instance(self, project: str, plan: str | None) -> Instance | None:
-        return self.instance(self.store.rows("latest_instance", {"project": project, "plan": plan})[0][0])
+    def latest_instance(self, project: str, plan: str | None, context: str | None) -> Instance | None:
+        return self.instance(
+            self.store.rows("latest_instance", {"project": project, "plan": plan, "context": context or ""})[0][0]
+        )
 
     def latest_like(self, instance: Instance) -> Instance | None:
         """The latest admitted instance with the same plan, context and arguments."""
-        key = _plan_key(instance) | {"arguments": _json(instance.arguments)}
+        key = _plan_key(instance) | {"work": instance.work}
         return next((self.instance(number) for (number,) in self.store.rows("latest_admitted_like", key)), None)
 
     def plans(self, project: str) -> list[str]:
@@ -74,6 +78,11 @@ class Repository:
 
     def tree(self, instance: Instance) -> Tree:
         return Tree.thaw(self.text(instance.tree))
+
+    def add_text(self, body: str) -> str:
+        """Returns its digest."""
+        with self.transaction():
+            return _add_text(self.store, body)
 
     def text(self, digest: str) -> str:
         body: str = self.store.rows("text", {"digest": digest})[0][0]
@@ -100,14 +109,18 @@ class Repository:
     def live_runs(self) -> list[Run]:
         return [Run(*row) for row in self.store.rows("live_runs")]
 
-    def recent_runs(self, project: str, plan: str | None, limit: int) -> list[tuple[str, str | None, Run]]:
+    def recent_runs(
+        self, project: str, plan: str | None, context: str | None, limit: int
+    ) -> list[tuple[str, str | None, Run]]:
         """With their plans and contexts, newest first."""
-        rows = self.store.rows("recent_runs", {"project": project, "plan": plan, "limit": limit})
+        rows = self.store.rows(
+            "recent_runs", {"project": project, "plan": plan, "context": context or "", "limit": limit}
+        )
         return [(plan, context, Run(*run)) for plan, context, *run in rows]
 
-    def rival(self, run: Run, context: str | None) -> tuple[str, str, int] | None:
+    def rival(self, run: Run) -> tuple[str, str, int] | None:
         """The lock, plan and instance of a conflicting run that is running, or has waited longer."""
-        return next(iter(self.store.rows("rival", {"id": run.id, "context": context or ""})), None)
+        return next(iter(self.store.rows("rival", {"id": run.id})), None)
 
     def request_stop(self, run: Run, stop: StopKind, actor: str) -> bool:
         """False if the run has ended."""
@@ -175,7 +188,7 @@ class RunWriter:
     def __init__(self, store: Store, run: Run) -> None:
         self.store, self.run = store, run
 
-    def explain(self, reason: str) -> None:
+    def explain(self, reason: str | None) -> None:
         self.store.change("explain_run", {"id": self.run.id, "reason": reason})
 
     def admit(self) -> None:
@@ -186,6 +199,13 @@ class RunWriter:
         fields = {"id": self.run.id, "status": status, "return_code": return_code, "error": error, "end": end}
         self.store.change("end_run", fields)
         self.store.change("drop_locks", {"id": self.run.id})
+
+    def replace_tree(self, tree: Tree, steps: Iterable[StepRecord], claims: str) -> None:
+        """Before any step has started."""
+        self.store.change("replace_tree", {"id": self.run.instance_id, "tree": _add_text(self.store, tree.freeze())})
+        self.store.change("replace_claims", {"id": self.run.id, "claims": _add_text(self.store, claims)})
+        self.store.change("drop_steps", {"id": self.run.id})
+        self.add_steps(steps)
 
     def save_clock(self, load_timestamp: str | None, load_date: str | None) -> None:
         self.store.change(

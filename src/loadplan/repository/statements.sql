@@ -7,31 +7,40 @@ insert into lp_texts values (:digest, :body) on conflict do nothing
 select body from lp_texts where digest = :digest
 
 -- name: add_instance
-insert into lp_instances (global_id, project, plan, context, arguments, startup_values, tree)
-values (:global_id, :project, :plan, :context, :arguments, :values, :tree)
+insert into lp_instances (global_id, project, plan, context, arguments, startup_values, tree, work)
+values (:global_id, :project, :plan, :context, :arguments, :values, :tree, :work)
 returning id
 
 -- name: instance
-select id, global_id, project, plan, context, arguments, startup_values, tree, admitted, load_timestamp, load_date
+select id, global_id, project, plan, context, arguments, startup_values, tree, work, admitted, load_timestamp, load_date
 from lp_instances where id = :id
 
 -- name: latest_instance
-select max(id) from lp_instances where project = :project and plan = coalesce(:plan, plan)
+select max(id) from lp_instances where project = :project and plan = coalesce(:plan, plan) and :context in ('', context)
 
 -- name: latest_admitted_like
 select id from lp_instances
-where project = :project and plan = :plan and coalesce(context, '') = :context and arguments = :arguments and admitted
+where project = :project and plan = :plan and coalesce(context, '') = :context and work = :work and admitted
 order by id desc limit 1
 
 -- name: plans
 select distinct plan from lp_instances where project = :project
 
+-- name: replace_tree
+update lp_instances set tree = :tree where id = :id
+
+-- name: replace_claims
+update lp_runs set claims = :claims where id = :id
+
+-- name: drop_steps
+delete from lp_steps where run_id = :id
+
 -- name: save_clock
 update lp_instances set load_timestamp = :load_timestamp, load_date = :load_date where id = :id
 
 -- name: add_run
-insert into lp_runs (instance_id, number, status, owner, agent, pid, started_by, slots, log_level, started_at)
-values (:instance_id, :number, 'waiting', :owner, :agent, :pid, :started_by, :slots, :log_level, :start)
+insert into lp_runs (instance_id, number, status, owner, agent, pid, started_by, slots, log_level, claims, started_at)
+values (:instance_id, :number, 'waiting', :owner, :agent, :pid, :started_by, :slots, :log_level, :claims, :start)
 returning id
 
 -- name: run
@@ -43,7 +52,7 @@ select * from lp_runs where ended_at is null
 
 -- name: recent_runs
 select i.plan, i.context, r.* from lp_runs r join lp_instances i on i.id = r.instance_id
-where i.project = :project and i.plan = coalesce(:plan, i.plan)
+where i.project = :project and i.plan = coalesce(:plan, i.plan) and :context in ('', i.context)
 order by r.id desc limit :limit
 
 -- name: stop_of_run_if_owner
@@ -79,7 +88,7 @@ from lp_runs r
 join lp_instances i on i.id = r.instance_id
 join lp_locks theirs on theirs.run_id = r.id
 join lp_locks ours on ours.run_id = :id and ours.name = theirs.name
-where r.ended_at is null and r.id <> :id and (r.status = 'running' or r.id < :id) and coalesce(i.context, '') = :context
+where r.ended_at is null and r.id <> :id and (r.status = 'running' or r.id < :id)
 order by r.id, theirs.name limit 1
 
 -- name: add_step

@@ -12,6 +12,7 @@ from queue import SimpleQueue
 
 from msgspec.structs import replace
 
+from loadplan.databases.pool import Pool
 from loadplan.engine.engine import Decisions, Engine, Start
 from loadplan.engine.nodes import Node, Timer
 from loadplan.model.secrets import Secrets
@@ -40,6 +41,7 @@ class Runner:
         run: Run,
         engine: Engine,
         programs: Programs,
+        pool: Pool,
         secrets: Secrets,
         folder: Path,
         report: Callable[[Iterable[Node]], None],
@@ -50,7 +52,7 @@ class Runner:
         self.secrets, self.folder, self.owner = secrets, folder, run.owner
         self._run, self._report, self._pass_on_signals = run, report, pass_on_signals
         self._journal = Journal(repository, run, engine, secrets)
-        self._executor = Executor()
+        self._executor = Executor(pool)
         self._turn = threading.Lock()
         self._inbox: deque[Callable[[], None]] = deque()
         self._wake = threading.Event()

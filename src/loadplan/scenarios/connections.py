@@ -2,19 +2,63 @@
 
 import time
 from contextlib import ExitStack
+from typing import Any, Self
 
 import msgspec
 
-from loadplan.databases.base import Client, DatabaseError
+from loadplan.databases.base import Client, DatabaseError, Watcher
 from loadplan.databases.pool import Pool
 from loadplan.model.errors import unknown
+from loadplan.model.states import UNKNOWN_OUTCOME
 from loadplan.model.topology import Connection
 
 
-class FunctionConnections:
+class UnsettledError(DatabaseError):
+    """Some of the function's work has committed, or may have, so no retry may repeat it."""
+
+    loadplan_return_code = UNKNOWN_OUTCOME
+
+
+class Lent:
+    """The driver's connection, except that it stays open and in a transaction until the session ends."""
+
+    def __init__(self, client: Client) -> None:
+        vars(self)["_client"] = client
+        client.lend()
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:  # libraries such as pandas choose their path by isinstance
+        return type(self._client.driver)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._client.driver, name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        setattr(self._client.driver, name, value)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        self.rollback() if error else self.commit()
+
+    def commit(self) -> None:
+        self._client.settle()
+        self._client.lend()
+
+    def rollback(self) -> None:
+        self._client.driver.rollback()
+        self._client.lend()
+
+    def close(self) -> None:
+        pass
+
+
+class FunctionConnections(Watcher):
     def __init__(self, described: bytes) -> None:
         self._connections = msgspec.json.decode(described, type=dict[str, Connection])
         self._clients: dict[str, Client] = {}
+        self._lent: dict[str, Lent] = {}
         self._reasons: set[str] = set()
         self._pool, self._stack = Pool(), ExitStack()
         self._stack.callback(self._pool.close)
@@ -25,13 +69,20 @@ class FunctionConnections:
             raise DatabaseError(unknown("connection", name or "default", self._connections, mend))
         if name not in self._clients:
             self._clients[name] = self._stack.enter_context(self._pool[self._connections[name]].client(self))
-            self._clients[name].lend()
-        return self._clients[name].driver
+            self._lent[name] = Lent(self._clients[name])
+        return self._lent[name]
 
     def close(self, *, commit: bool) -> None:
         with self._stack:  # closing rolls back whatever is not committed
-            for client in self._clients.values() if commit else ():
-                client.settle()
+            for earlier, (name, client) in enumerate(self._clients.items() if commit else ()):
+                try:
+                    client.settle()
+                except DatabaseError as error:
+                    if earlier or error.lost:
+                        raise UnsettledError(
+                            f"the commit on '{name}' failed, and some work may have committed: {error}"
+                        ) from None
+                    raise
 
     def log(self, text: str) -> None:
         print(text)

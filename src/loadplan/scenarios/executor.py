@@ -10,6 +10,7 @@ from loadplan.model.values import canonical
 from loadplan.model.variables import typed
 from loadplan.scenarios.program import Program
 from loadplan.scenarios.python import Workers
+from loadplan.scenarios.refreshing import refreshed_value
 from loadplan.scenarios.session import CancelledError, Session
 from loadplan.scenarios.shell import run_shell
 from loadplan.scenarios.sql import ROWS_SHOWN, SqlSession
@@ -18,12 +19,14 @@ from loadplan.scenarios.sql import ROWS_SHOWN, SqlSession
 class Executor:
     """Its methods block, and are called from many threads at once."""
 
-    def __init__(self) -> None:
-        self._pool = Pool()
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
         self._workers = Workers()
         self._processes: set[Session] = set()
 
     def run(self, program: Program, session: Session) -> Outcome:
+        if program.problem:
+            return Outcome(FAILED, program.problem, progress=session.resume)
         if program.script:
             return self.query(program, session, ROWS_SHOWN)[0]
         self._processes.add(session)
@@ -61,20 +64,8 @@ class Executor:
         outcome, result = self.query(program, session, keep=1)
         if outcome.return_code != OK:
             return Outcome(outcome.return_code, f"cannot refresh {name}: {outcome.error}"), None
-        variable = session.variables[name]
         try:
-            if not result or len(result.columns) != 1:
-                raise ValueError("its query must return one column.")
-            if result.total > 1:
-                raise ValueError(f"its query returned {result.total:,} rows. It must return one at most.")
-            found = result.rows[0][0] if result.rows else None
-            if variable.secret:
-                session.host.secrets.add(None if found is None else str(found))
-            if isinstance(found, datetime):
-                found = found.replace(tzinfo=None)  # the connection's local time, like load_timestamp
-            value = variable.default if found is None else canonical(found, variable.type)
-            if value is None and not variable.nullable:
-                raise ValueError("its query found no value. Give the variable a default, or make it nullable.")
+            value = refreshed_value(result, session.variables[name], program.script.dialect, session.host.secrets)
         except ValueError as error:
             return Outcome(FAILED, f"cannot refresh {name}: {program.place}: {error}"), None
         return outcome, value

@@ -20,6 +20,7 @@ class Program(Struct, frozen=True, eq=False):
     schemas: dict[str, str] = {}  # those that the script uses, as "schema.NAME"
     path: str | None = None  # of a shell or Python scenario
     function: str | None = None  # module:function
+    problem: str | None = None  # why it must fail without starting
 
 
 class Programs(Struct):

@@ -24,7 +24,8 @@ def run_shell(program: Program, session: Session) -> Outcome:
                 with session.interruptible(child.end):
                     code = child.wait(session.output)
             finally:
-                if session.cancelled:
+                # What a failed script left running would go on beside its retry.
+                if session.cancelled or child.process.returncode:
                     child.end()
                     child.process.wait()
     except OSError as error:

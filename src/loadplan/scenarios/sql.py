@@ -78,7 +78,7 @@ class SqlSession:
                 return self._outcome(UNKNOWN_OUTCOME, message)
             return self._outcome(CANCELLED if self.session.cancelled else FAILED, str(error))
         except DatabaseError as error:
-            return self._outcome(FAILED, str(error))
+            return self._outcome(CANCELLED if self.session.interrupted else FAILED, str(error))
         except CancelledError:
             return self._outcome(CANCELLED, None)
         return Outcome(OK, None, self.counts)
@@ -104,7 +104,7 @@ class SqlSession:
     def _run_unit(self, client: Client, unit: Unit) -> None:
         if unit.mode != "preparation" and self._progress() is not self.session.resume:
             self.session.host.save(self.session, Checkpoint(self.progress))
-        pause, alone = 0.02, 0
+        pause, alone, before = 0.02, 0, None
         while True:
             ended = self.database.ended
             try:
@@ -113,6 +113,8 @@ class SqlSession:
             except StatementError as error:
                 # The unit rolled back whole, so running it again doubles nothing. A procedure may have committed.
                 repeatable = unit.mode != "autocommit" or self.script.statements[unit.start].action != "opaque"
+                repeatable &= not (error.cause.once and str(error) == before)
+                before = str(error)
                 alone += not self.database.has_rival and self.database.ended == ended
                 if not error.cause.conflict or error.unknown or not repeatable or alone > CONFLICTS_WITHOUT_RIVAL:
                     raise
@@ -171,7 +173,9 @@ class SqlSession:
             if not unknown:
                 self._roll_back(client)
             if isinstance(error, DatabaseError):
-                raise StatementError(place, error, unknown) from None
+                raise StatementError(
+                    place, DatabaseError(f"at COMMIT: {error}", conflict=error.conflict) if sent else error, unknown
+                ) from None
             if isinstance(error, StatementError) and error.cause.needs_commit and self._could_commit_first(unit):
                 hint = OWN_TRANSACTION_HINT if own_end else TRANSACTION_HINT
                 cause = DatabaseError(f"{error.cause}\n{hint}", line=error.cause.line)

@@ -24,6 +24,7 @@ class Session:
     def __init__(self, program: dict[str, Any]) -> None:
         self._program = program
         self._counts: list[int] | None = None
+        self._unknown = False
         self._connections: FunctionConnections | None = None
 
     def log(self, *words: object) -> None:
@@ -33,6 +34,7 @@ class Session:
     def count(self, inserts: int = 0, updates: int = 0, deletes: int = 0, errors: int = 0) -> None:
         """Add to the step's row counts."""
         added = (inserts, updates, deletes, errors)
+        self._unknown |= not all(0 <= count < 2**53 for count in added)  # a driver says -1 if it cannot tell
         self._counts = [old + int(new) for old, new in zip(self._counts or [0] * 4, added, strict=True)]
 
     def connection(self, name: str | None = None) -> Any:
@@ -66,6 +68,7 @@ def serve() -> None:
             # DuckDB keeps a file locked for as long as any forgotten connection to it lives.
             reply["reusable"] = "duckdb" not in sys.modules
             os.chdir(folder)
+            sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
             if os.environ._data != untouched:  # type: ignore[attr-defined]
                 os.environ.clear()
                 os.environ.update(environment)
@@ -84,14 +87,17 @@ def _run(program: dict[str, Any], values: dict[str, str | None]) -> dict[str, An
                 raise
         session._finish(succeeded=True)
     except BaseException as error:
-        code = str(error.code) if isinstance(error, SystemExit) and isinstance(error.code, int) else "FAILED"
+        exits = isinstance(error, SystemExit) and isinstance(error.code, int)
+        code = str(int(error.code)) if exits else getattr(error, "loadplan_return_code", "FAILED")  # type: ignore[attr-defined]
         message = _report(error, program).encode(errors="replace").decode()
         session._finish(succeeded=False)
-    return {"code": code, "error": message, "counts": session._counts if code == "0" else None}
+    return {"code": code, "error": message, "counts": session._counts if code == "0" and not session._unknown else None}
 
 
 def _load(program: dict[str, Any]) -> Callable[..., Any]:
     if path := program["path"]:
+        if (beside := os.path.dirname(path)) not in sys.path:  # noqa: PTH120
+            sys.path.insert(1, beside)
         found: Any = type(sys)("loadplan_scenario")
         found.__file__, sys.modules[found.__name__], name = path, found, "main"
         exec(compile(program["text"], path, "exec", dont_inherit=True), found.__dict__)

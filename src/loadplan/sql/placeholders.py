@@ -262,7 +262,8 @@ def literal(value: Value, dialect: str) -> str:
     if value is None:
         return "NULL"
     if isinstance(value, date) and dialect != "sqlite":
-        return f"{'TIMESTAMP' if isinstance(value, datetime) else 'DATE'} '{text}'"
+        kind = "DATE" if not isinstance(value, datetime) else "TIMESTAMPTZ" if value.tzinfo else "TIMESTAMP"
+        return f"{kind} '{text}'"
     if not isinstance(value, str | date):
         return f"({text})" if text.startswith("-") else text  # or 10-${n} would start a comment
     if "\\" in text and dialect == "postgresql":  # means the same whatever standard_conforming_strings is

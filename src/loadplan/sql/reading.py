@@ -1,7 +1,7 @@
 """Reads a script's statements, following the client commands of psql, DuckDB and SQLite that real scripts hold."""
 
 import re
-from os.path import isfile
+from os.path import isfile, relpath
 from pathlib import Path
 
 from loadplan.model.documents import read_text
@@ -96,13 +96,12 @@ class ScriptReader:
         path = next((path for folder in (*folders, self.folder) if isfile(path := folder / name)), None)  # noqa: PTH113
         if path is None:
             raise SqlError(f"cannot find {name} to include, beside this script or in a folder above it.")
-        path = path.resolve()
+        file, path = relpath(path, self.folder), path.resolve()
         self._includes += 1
         if path in self._open:
             raise SqlError(f"{name} includes itself. Remove this line.")
         if len(self._open) >= MAX_INCLUDE_DEPTH or self._includes > MAX_INCLUDES:
             raise SqlError(f"too many includes: the limits are {MAX_INCLUDE_DEPTH} deep and {MAX_INCLUDES:,} in all.")
-        file = str(path.relative_to(self.folder) if path.is_relative_to(self.folder) else path)
         if (text := read_text(path, file, self.mistakes)) is not None:
             self.included[file] = text
             self._open.append(path)

@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from loadplan.model.errors import Mistakes, Place
+from loadplan.model.tree import Settings
 from loadplan.sql.placeholders import Hole, holes
 from loadplan.sql.reading import ScriptReader
 from loadplan.sql.statements import (
@@ -118,9 +119,18 @@ class Script(Struct, frozen=True):
             yield Unit("transaction" if plain else "autocommit", at, at + 1)
 
 
-def read_script(text: str, start: Place, dialect: str, folder: Path, mistakes: Mistakes, atomic: bool = True) -> Script:
+def read_script(
+    text: str,
+    start: Place,
+    dialect: str,
+    folder: Path,
+    mistakes: Mistakes,
+    atomic: bool = True,
+    settings: Settings = (),
+) -> Script:
     reader = ScriptReader(folder, dialect, mistakes)
-    reader.read(text, start)
+    for place, part in (*settings, (start, text)):
+        reader.read(part, place)
     script = Script(dialect, reader.statements, atomic, reader.included)
     _check_transactions(script, mistakes)
     return script

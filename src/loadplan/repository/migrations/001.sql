@@ -12,7 +12,8 @@ create table lp_instances (
     project text not null,
     plan text not null,
     context text,
-    arguments text not null,  -- JSON; instances with equal plan, context and arguments do the same work
+    arguments text not null,  -- JSON
+    work text not null,  -- instances of a plan in a context do the same work if this is equal
     startup_values text not null,  -- JSON, without secrets
     tree text not null references lp_texts,
     admitted {bool} not null default false,  -- a run of it has got past the concurrency and unfinished-work rules
@@ -32,6 +33,7 @@ create table lp_runs (
     started_by text not null,
     slots integer not null,
     log_level integer not null,
+    claims text not null references lp_texts,  -- JSON: what its steps need besides a slot, for forecasts
     started_at {time} not null,
     ended_at {time},
     reason text,

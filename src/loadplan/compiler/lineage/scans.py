@@ -1,0 +1,74 @@
+"""The uses of scripts, kept between commands in a cache keyed by their content."""
+
+import os
+from contextlib import suppress
+from hashlib import blake2b
+from itertools import islice
+from pathlib import Path
+
+import msgspec
+
+from loadplan.scenarios.program import Program
+from loadplan.sql.lineage import uses as vocabulary
+from loadplan.sql.lineage.uses import Use
+from loadplan.sql.placeholders import render
+from loadplan.sql.script import Script
+from loadplan.sql.statements import Statement
+
+Scan = list[list[Use]]  # for each statement
+MAX_ENTRIES = 50_000
+
+
+class Scans:
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "lineage.cache"
+        # Any change to the scanner, even between releases, makes what it found before void.
+        files = sorted(Path(vocabulary.__file__).parents[1].rglob("*.py"))
+        self._version = blake2b(b"".join(file.read_bytes() for file in files), digest_size=16).digest()
+        self._stored: dict[bytes, msgspec.Raw] = {}
+        self._used: dict[bytes, Scan] = {}
+        self._decode = msgspec.msgpack.Decoder(Scan).decode
+        with suppress(OSError, msgspec.DecodeError):
+            version, stored = msgspec.msgpack.decode(
+                self._path.read_bytes(), type=tuple[bytes, dict[bytes, msgspec.Raw]]
+            )
+            self._stored = stored if version == self._version else {}
+
+    def of(self, program: Program, script: Script) -> Scan:
+        key = blake2b(f"{script.dialect}{program.schemas}{program.text}".encode(), digest_size=16).digest()
+        if key not in self._used:
+            with suppress(KeyError, msgspec.DecodeError):
+                self._used[key] = self._decode(self._stored[key])
+        if key not in self._used:
+            self._stored.pop(key, None)
+            # A variable's value is not known yet, so it stands for itself.
+            values = {name: f"${{{name}}}" for name in program.uses} | program.schemas
+            self._used[key] = [_scan(statement, values, script.dialect) for statement in script.statements]
+        return self._used[key]
+
+    @property
+    def is_changed(self) -> bool:
+        return not self._used.keys() <= self._stored.keys()
+
+    def save(self) -> None:
+        older = (item for item in self._stored.items() if item[0] not in self._used)
+        entries = self._used | dict(islice(older, MAX_ENTRIES))
+        draft = self._path.with_suffix(f".{os.urandom(4).hex()}")
+        with suppress(OSError):  # it is only a cache
+            draft.write_bytes(msgspec.msgpack.encode((self._version, entries)))
+            draft.replace(self._path)
+
+
+def _scan(statement: Statement, values: dict[str, str], dialect: str) -> list[Use]:
+    from loadplan.sql.lineage.commands import find_uses
+
+    if statement.action == "echo":
+        return []
+    try:
+        uses = find_uses(render(statement.template, values, dialect), dialect)
+        if (copy := statement.copy) and copy.kind == "file":
+            path = Path(*(render(part, values, dialect) for part in (*copy.folders, copy.target)))
+            uses.append(Use("read_file" if copy.direction == "from" else "write_file", (str(path),)))
+    except KeyError:  # an unknown variable, which is reported if the script is to run
+        return []
+    return uses

@@ -1,0 +1,71 @@
+"""What planning may learn from outside the scripts: the databases' catalogs, and the cache of scans."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from loadplan.databases.base import Client, Contents, DatabaseError, Row, Watcher
+from loadplan.databases.folder import working_in
+from loadplan.databases.pool import Pool
+from loadplan.model.project import STATE_FOLDER
+from loadplan.model.secrets import Secrets
+from loadplan.model.topology import MEMORY, Connection
+
+if TYPE_CHECKING:
+    from loadplan.compiler.lineage.scans import Scans
+
+T = TypeVar("T")
+
+
+class Impatient(Watcher):
+    """It will not wait for a database that is taken."""
+
+    def wait(self, seconds: float, reason: str) -> None:
+        raise DatabaseError(reason.replace("waits for", "would have to wait for"))
+
+
+class Survey:
+    """A catalog that cannot be read counts as empty, and `missing` says why. No run may keep such an order."""
+
+    def __init__(self, folder: Path, pool: Pool, watcher: Watcher | None = None, *, servers: bool = True) -> None:
+        self.folder, self.pool, self.watcher, self.servers = folder, pool, watcher or Impatient(), servers
+        self.missing: dict[Connection, str] = {}
+        self.consulted = False
+        self._answers: dict[object, object] = {}
+
+    @cached_property
+    def scans(self) -> "Scans":
+        from loadplan.compiler.lineage.scans import Scans
+
+        return Scans(self.folder / STATE_FOLDER)
+
+    @property
+    def has_new_scans(self) -> bool:
+        return "scans" in vars(self) and self.scans.is_changed
+
+    def contents(self, connection: Connection) -> Contents:
+        return self._ask(connection, "contents", lambda client: client.contents(), Contents())
+
+    def routines(self, connection: Connection) -> list[Row]:
+        return self._ask(connection, "routines", lambda client: client.routines(), [])
+
+    def _ask(self, connection: Connection, topic: str, question: Callable[[Client], T], nothing: T) -> T:
+        self.consulted = True
+        if not connection.path and not self.servers:
+            self.missing[connection] = "only --connect reaches a server"
+        # Opening a file that is not there yet would create it.
+        is_new = (
+            connection.path not in (None, MEMORY)
+            and not Path(connection.path or "").exists()
+            and not connection.on_connect
+        )
+        if (connection, topic) not in self._answers and connection not in self.missing and not is_new:
+            try:
+                folder = working_in(self.folder) if connection.path and connection.on_connect else nullcontext()
+                with folder, self.pool[connection].client(self.watcher) as client:
+                    self._answers[connection, topic] = question(client)
+            except DatabaseError as error:
+                self.missing[connection] = Secrets(connection.secrets).mask(str(error))
+        return self._answers.get((connection, topic), nothing)  # type: ignore[return-value]

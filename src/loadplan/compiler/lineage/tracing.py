@@ -1,0 +1,129 @@
+"""Gives steps their footprints."""
+
+import re
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from functools import cached_property
+from itertools import chain
+from typing import TypeVar
+
+from loadplan.compiler.lineage.footprints import Footprint, Tracer, file_key
+from loadplan.compiler.lineage.names import Key, Namespace, Site
+from loadplan.compiler.lineage.survey import Survey
+from loadplan.compiler.programs import ProgramReader
+from loadplan.model.project import Catalog, ProjectFiles
+from loadplan.model.topology import Connection, UnresolvedError
+from loadplan.model.tree import Scope, Step
+from loadplan.scenarios.program import Program
+from loadplan.sql.lineage.uses import FILE
+
+T = TypeVar("T")
+Placed = tuple[Step, Scope]
+_DEFINES = re.compile(
+    r"(?i)\bcreate\s[\w\s]{0,40}?\b(?:view|procedure|function|macro|trigger)\b|\b(?:references|partition\s+of)\b"
+)
+
+
+class Lineage:
+    def __init__(self, programs: ProgramReader, survey: Survey) -> None:
+        self.programs, self.survey = programs, survey
+        self.inline: list[Placed] = []  # the plan's inline SQL so far, which may define what a graph uses
+
+    def footprints(
+        self, groups: Mapping[T, list[Placed]], here: Placed, ignored: Iterable[str] = ()
+    ) -> dict[T, Footprint]:
+        """Each group's steps run in order. Scripts elsewhere in the project are taken to run where `here` does."""
+        namespace = Namespace(self.survey)
+        own = {name: [(step, scope, self._sql(step, scope)) for step, scope in group] for name, group in groups.items()}
+        programs = dict.fromkeys(program for group in own.values() for _, _, found in group for program in found)
+        if programs:
+            inside = {step.scenario for group in groups.values() for step, _ in group}
+            for program in (*self._elsewhere(inside, here), *programs):
+                assert program.script and program.connection  # noqa: PT018
+                uses = chain.from_iterable(self.survey.scans.of(program, program.script))
+                namespace.learn(uses, namespace.site(program.connection), replaces=program in programs)
+        footprints, patterns = {}, [pattern.lower() for pattern in ignored]
+        for name, group in own.items():
+            footprints[name] = footprint = Footprint()
+            for step, scope, found in group:
+                self._trace(step, scope, found, namespace, footprint)
+            for table in (footprint.verbs, footprint.wishes) if patterns else ():
+                # Whoever creates an ignored table must still go before those who use it.
+                for key in [key for key in table if is_among(key, patterns)]:
+                    if not {"create", "ensure"}.intersection(table[key][:2]) or {"append", "change"}.intersection(
+                        table[key]
+                    ):
+                        del table[key]
+                        footprint.mentions.add(key)
+        return footprints
+
+    def _sql(self, step: Step, scope: Scope) -> list[Program]:
+        """Its refresh queries, and its own script."""
+        found = [self.programs.peek_refresh(name, scope) for name in step.refresh]
+        return [program for program in (*found, step.is_leaf and self.programs.peek(step, scope)) if program]
+
+    def _trace(
+        self, step: Step, scope: Scope, programs: list[Program], namespace: Namespace, footprint: Footprint
+    ) -> None:
+        unseen = len(footprint.unseen)
+        for program in programs:
+            assert program.script and program.connection  # noqa: PT018
+            tracer = Tracer(namespace, footprint, namespace.site(program.connection))
+            for statement, uses in zip(
+                program.script.statements, self.survey.scans.of(program, program.script), strict=True
+            ):
+                tracer.place = statement.place
+                tracer.follow(uses)
+            footprint.scripts.append(program.text)
+        if step.reads is not None or step.writes is not None:
+            del footprint.unseen[unseen:]
+            self._declared(step, scope, namespace, footprint)
+        elif step.is_leaf and (source := self.programs.source(step)) and source.language != "sql":
+            footprint.unseen.append((source.place, f"it is a {source.language.replace('python', 'Python')} script"))
+
+    def _declared(self, step: Step, scope: Scope, namespace: Namespace, footprint: Footprint) -> None:
+        from loadplan.sql.lineage.phrases import parse_phrases
+
+        topology = self.programs.topology(scope.context)
+        try:
+            site = namespace.site(topology.connection(step.connection))
+        except UnresolvedError:  # with no database, the names only have to agree with each other
+            site = Site(Connection("", "sqlite", ""), "none", ("main",), ("main",), {})
+        tracer, written = Tracer(namespace, footprint, site), footprint.roles()
+        for verb, names in (("read", step.reads), ("change", step.writes)):
+            for text in names or ():
+                spelled = re.sub(r"\$\{schema\.([\w-]+)\}", lambda match: topology.schemas.get(match[1], ""), text)
+                phrases = (
+                    parse_phrases(spelled, site.connection.dialect)
+                    if re.fullmatch(r'(?:(?:\w+|"[^"]+")\.?)+', spelled)
+                    else []
+                )
+                is_table = len(phrases) == 1 and phrases[0].name and not FILE.match(spelled)
+                key = namespace.find(phrases[0].name, site) if is_table else file_key(spelled, str(self.survey.folder))
+                if key not in written:
+                    tracer.touch(key, verb)
+
+    def _elsewhere(self, inside: set[str | None], here: Placed) -> list[Program]:
+        """Scripts outside the graph that define views, routines or keys. Their mistakes are not the graph's."""
+        step, scope = here
+        placed = list(self.inline)
+        for name in self.programs.catalog.files:
+            if (
+                name not in inside
+                and (scenario := self._quiet.catalog[name]).language == "sql"
+                and _DEFINES.search(scenario.text)
+            ):
+                connection = scenario.header.connection or step.connection
+                placed.append((Step(name, "run", step.place, scenario=name, connection=connection), scope))
+        found = (self._quiet.peek(*each) for each in placed if each[0].scenario or _DEFINES.search(each[0].code or ""))
+        return [program for program in found if program]
+
+    @cached_property
+    def _quiet(self) -> ProgramReader:
+        files = ProjectFiles(self.programs.files.folder)
+        return ProgramReader(files, Catalog(files, self.programs.catalog.folders), self.programs.db)
+
+
+def is_among(key: Key, patterns: list[str]) -> bool:
+    spellings = (key.name.lower(), f"{key.schema}.{key.name}".lower())
+    return bool(key.name) and any(fnmatchcase(spelled, pattern) for pattern in patterns for spelled in spellings)

@@ -1,0 +1,134 @@
+"""Where a run's time went, and what would shorten it."""
+
+from collections.abc import Iterator, Mapping
+
+from msgspec.structs import replace
+
+from loadplan.compiler.lineage.footprints import Footprint
+from loadplan.compiler.lineage.names import Key
+from loadplan.compiler.lineage.review import leaf_footprints
+from loadplan.engine.simulation import Simulation
+from loadplan.engine.slots import longest_chain
+from loadplan.model.errors import LoadplanError
+from loadplan.model.specs import MAX_SESSIONS
+from loadplan.model.states import StepState
+from loadplan.model.tree import Need, Step, Tree
+from loadplan.operations import history
+from loadplan.operations.forecast import Replay
+from loadplan.operations.launch import compiler_for
+from loadplan.operations.reports import StepTime, Unusual, WindowReport
+from loadplan.operations.workspace import InstanceRef, Workspace
+from loadplan.repository.records import Instance
+
+# A step is unusual if it is off by this factor, and by more than noise.
+FACTOR, LEAST_SECONDS, LEAST_ROWS = 2, 0.25, 5
+MOST_LISTED = 10
+
+
+def report(workspace: Workspace, ref: InstanceRef, number: int | None) -> WindowReport:
+    instance, repository = workspace.instance(ref), workspace.repository
+    run = workspace.run(instance, number)
+    records, replay = repository.steps(run), Replay(repository, instance, run)
+    ran = {r.name: r.state for r in records if r.is_loader and r.state.start and r.state.end}
+    times = {
+        name: StepTime(name, _seconds(state), max((state.start or 0) - (state.queued or state.start or 0), 0))
+        for name, state in ran.items()
+    }
+    # Replays are of the whole load, so a step that has not finished counts with its usual time.
+    finished = {name: times[name].seconds for name, state in ran.items() if state.status != "error"}
+    seconds = {name: time.seconds for name, time in times.items()} | replay.usual | finished
+
+    def load_time(tree: Tree, slots: int) -> float:
+        return Simulation(replay.engine(tree, records, seconds, slots)).now
+
+    tree = replay.tree()
+    simulation = Simulation(replay.engine(tree, records, seconds, run.slots))
+    engine = replay.engine(
+        tree, records, {node.name: seconds.get(node.name, 0) for node in simulation.sessions}, run.slots
+    )
+    path = [
+        times.get(node.name) or StepTime(node.name, seconds[node.name], 0)
+        for node in longest_chain(engine.root, engine.setup.durations)
+    ]
+    more = sorted({min(run.slots * factor, MAX_SESSIONS) for factor in (2, 4)} - {run.slots})
+    as_graph = _as_graph(workspace, instance, tree, [node.step for node in simulation.sessions], simulation)
+    past = repository.history(instance, history.INSTANCES)
+    rows = {name: state.counts.rows for name, state in ran.items() if name in finished}
+    return WindowReport(
+        instance=instance.id,
+        run=run.number,
+        plan=instance.plan,
+        status=run.status,
+        slots=run.slots,
+        seconds=None if run.end is None else run.end - run.start,
+        work_seconds=sum(engine.setup.durations.values()),
+        critical_path=path,
+        critical_seconds=sum(step.seconds for step in path),
+        queued_seconds=sum(time.queued_seconds for time in times.values()),
+        most_queued=sorted((t for t in times.values() if t.queued_seconds), key=lambda t: -t.queued_seconds)[
+            :MOST_LISTED
+        ],
+        slower=list(_slower(times, history.medians((step, taken) for step, taken, _ in past))),
+        fewer_rows=list(_fewer(rows, history.medians((step, count) for step, _, count in past))),
+        seconds_with_slots={run.slots: simulation.now} | {slots: load_time(tree, slots) for slots in more},
+        seconds_as_graph=load_time(as_graph, run.slots) if as_graph else None,
+    )
+
+
+def _seconds(state: StepState) -> float:
+    return (state.end or 0) - (state.start or 0)
+
+
+def _slower(times: Mapping[str, StepTime], usual: Mapping[str, float]) -> Iterator[Unusual]:
+    for name, time in times.items():
+        if name in usual and time.seconds > max(usual[name] * FACTOR, usual[name] + LEAST_SECONDS):
+            yield Unusual(name, time.seconds, usual[name])
+
+
+def _fewer(rows: Mapping[str, int | None], usual: Mapping[str, int]) -> Iterator[Unusual]:
+    for name, count in rows.items():
+        if count is not None and count * FACTOR < usual.get(name, 0) and (not count or usual[name] >= LEAST_ROWS):
+            yield Unusual(name, count, usual[name])
+
+
+def _as_graph(
+    workspace: Workspace, instance: Instance, tree: Tree, leaves: list[Step], played: Simulation
+) -> Tree | None:
+    """The same leaves, held only to the order that their tables call for. None if it is one graph already."""
+    if len(leaves) < 2 or any(
+        step.kind == "graph" and {*map(id, leaves)} <= {*map(id, step.children)} for step in tree.root.walk()
+    ):
+        return None
+    compiler = compiler_for(workspace, instance, workspace.survey())
+    try:
+        footprints = leaf_footprints(compiler.lineage, tree, leaves)
+    except LoadplanError:  # the project has changed too much to tell
+        return None
+    spans = {node.name: (node.state.start or 0, node.state.end or 0) for node in played.sessions}
+    needs = _needs(leaves, footprints, spans)
+    children = tuple(replace(leaf, needs=tuple(map(Need, needs[leaf.name])), set=(), refresh=()) for leaf in leaves)
+    return replace(tree, root=Step(tree.root.name, "graph", tree.root.place, children))
+
+
+def _needs(
+    leaves: list[Step], footprints: Mapping[str, Footprint], spans: Mapping[str, tuple[float, float]]
+) -> dict[str, set[str]]:
+    """`leaves` are in the order they start. One whose tables cannot be seen stays after all that ended before it."""
+    writer: dict[Key, str] = {}
+    readers: dict[Key, list[str]] = {}
+    needs: dict[str, set[str]] = {}
+    unseen: list[str] = []
+    for leaf in leaves:
+        name, footprint = leaf.name, footprints[leaf.name]
+        is_unseen = bool(footprint.unseen) or not (footprint.verbs or footprint.scripts)
+        before = {other for other in (needs if is_unseen else unseen) if spans[other][1] <= spans[name][0]}
+        before.update(need.step for need in leaf.needs if need.step in needs)
+        for key in (*footprint.reads(), *footprint.mentions, *footprint.wishes):
+            before.update([writer[key]] if key in writer else ())
+            readers.setdefault(key, []).append(name)
+        for key in (key for key in footprint.roles() if key.name):
+            before.update(readers.pop(key, ()), [writer[key]] if key in writer else ())
+            writer[key] = name
+        needs[name] = before - {name}
+        unseen += [name] * is_unseen
+    return needs

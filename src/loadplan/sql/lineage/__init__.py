@@ -1,0 +1,1 @@
+"""Which tables, files and routines a statement uses, by their names as written."""

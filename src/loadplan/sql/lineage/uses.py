@@ -1,0 +1,51 @@
+"""What a statement does to a named thing. Names are as written; `compiler` resolves them."""
+
+import re
+from typing import Literal
+
+from msgspec import Struct
+
+FILE = re.compile(r".*(?:/|\.(?:csv|tsv|txt|parquet|jsonl?|ndjson|xlsx|gz|zst)$)", re.IGNORECASE)
+
+Verb = Literal[
+    "read",
+    "read_all",  # ANALYZE or GRANT over every table
+    "mention",  # needs it to exist, but not its rows
+    "append",
+    "change",
+    "alter",
+    "empty",
+    "drop",
+    "create",
+    "ensure",  # CREATE ... IF NOT EXISTS
+    "temporary",
+    "read_file",
+    "write_file",
+    "view",  # defines one; `inner` is what it reads
+    "routine",  # defines one; `inner` is what its body does
+    "on_write",  # `inner` is what any write to the table also does: a trigger, or a foreign key's check
+    "trigger",  # puts one on the table
+    "references",
+    "foreign_key",  # rows are checked against that table
+    "partition",  # the table is part of the one in `inner`
+    "call",  # CALL: the routine must be known
+    "function",  # it may well be built in
+    "create_schema",
+    "ensure_schema",
+    "define",  # a type or a sequence
+    "extension",
+    "search_path",  # `name` holds the schemas; empty for the default
+    "attach",  # `name` is the alias and the file
+    "block",  # `inner` happens, and a search path set there ends with it
+    "unseen",  # `name` holds the reason
+]
+
+
+class Use(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    verb: Verb
+    name: tuple[str, ...]
+    inner: "tuple[Use, ...]" = ()
+
+
+def unseen(reason: str) -> Use:
+    return Use("unseen", (reason,))
