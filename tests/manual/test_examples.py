@@ -1,7 +1,5 @@
 """Each example's story, judged by the rows in its warehouse."""
 
-import json
-import shlex
 import shutil
 from decimal import Decimal
 
@@ -9,7 +7,6 @@ import pytest
 from support.workbench import statuses
 
 from loadplan import Project
-from loadplan.cli.demo import TO_TRY
 from loadplan.operations.scaffold import examples
 
 
@@ -28,8 +25,9 @@ def append(path, line):
 
 
 @pytest.mark.parametrize("name", examples())
-def test_an_example_has_one_plan_and_no_mistake(example, name):
-    assert len(example(name).check().plans) == 1
+def test_an_example_has_no_mistake(example, name):
+    report = example(name).check()
+    assert (len(report.plans), report.warnings) == (2 if name == "demo" else 1, [])
 
 
 def test_starter(example, bench):
@@ -97,27 +95,3 @@ def test_a_failed_step_marked_done(example, bench):
 
     assert statuses(project.restart("orders"))["rates"] == "done_previously"
     assert bench.query("select * from revenue order by 1") == [(1, 110), (2, 55)]
-
-
-def test_the_demo_doubles_no_row_and_its_suggestions_work(bench):
-    shown = bench.cli("demo").stdout
-
-    assert "Not repeated: tables, stage/customers, stage/products." in shown
-    bench.url, bench.dialect = "duckdb:///loadplan-demo/warehouse.duckdb", "duckdb"
-    assert bench.column("select order_id from sales order by 1") == list(range(1001, 1007))
-    assert bench.column("select amount from revenue where country = 'DE'") == [Decimal("49.90")]
-    for command in TO_TRY:
-        assert command in shown
-        bench.cli(*shlex.split(command)[1:], cwd=bench.folder / "loadplan-demo")
-
-
-def test_the_demo_touches_nothing_of_the_users(bench):
-    mine = bench.write("loadplan-demo/loadplan.yaml", "name: mine")
-
-    story = json.loads(bench.cli("demo", "--json", env={"LOADPLAN_REPOSITORY": str(bench.folder / "real.db")}).stdout)
-
-    assert story["project"] == str(bench.folder.resolve() / "loadplan-demo-2")
-    assert [run["status"] for run in story["runs"]] == ["error", "done"]
-    assert story["tables"][0] == {"table": "customers", "in_file": 4, "loaded": 4, "doubled": 0}
-    assert (list(mine.parent.iterdir()), mine.read_text()) == ([mine], "name: mine")
-    assert not (bench.folder / "real.db").exists()

@@ -1,10 +1,11 @@
-"""demo: a load fails, is mended and restarts."""
+"""demo: a Data Vault's load fails, is mended and restarts; the next one adds only what changed."""
 
 import os
+import re
 import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout
 from itertools import count
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -13,74 +14,105 @@ from loadplan.cli import options
 from loadplan.cli.output import emit, table
 
 if TYPE_CHECKING:
-    from loadplan.operations.project import Project
     from loadplan.operations.reports import RunReport
 
-PLAN = "nightly"
-SOURCES = {"customers": "customers", "products": "products", "orders": "orders", "sales": "orders"}  # table: file
+VAULT, MART = "data_vault", "mart"
+NOT_LOADED = "select load_object, execution_result from v_lastload where execution_result <> 'Success'"
+ADDED = (
+    "select load_object, number_of_rows_inserted from v_lastload"
+    f" where plan = '{VAULT}' and number_of_rows_inserted > 0"
+)
 TO_TRY = [
-    "loadplan status 1 --run 1",
-    "loadplan logs 1 stage/orders",
-    'loadplan sql "select load_object, execution_result, number_of_rows_inserted from v_lastload"',
-    'loadplan sql "select * from revenue" --connection warehouse',
+    f"loadplan show {VAULT} --select +link/invoice_customer",
+    f"loadplan report {VAULT}",
+    "loadplan logs 1 stage/invoice",
+    "loadplan sql \"select * from sat_customer_details where name = 'Customer 7'\" --connection warehouse",
 ]
 
 
 @click.command()
 @options.as_json
 def demo(as_json: bool) -> None:
-    """Watch a load fail, be mended and restart.
+    """Watch a Data Vault's load fail, be mended and restart.
 
     It works in a new folder here, loadplan-demo or loadplan-demo-2 and so on, which is yours to explore and delete.
     """
-    from loadplan.cli.running import watch
-    from loadplan.model.errors import LoadplanError
+    from loadplan.examples.vault import BAD_AMOUNT, BAD_INVOICE, MENDED_AMOUNT
     from loadplan.operations.project import Project
 
-    def tell(heading: str, *lines: str) -> None:
-        click.echo("\n".join([click.style(heading, bold=True), *lines, ""]), err=as_json)
+    def tell(*lines: str) -> None:
+        click.echo("\n".join(lines), err=as_json)
 
-    def show(start: Callable[[Any], "RunReport"]) -> int:
-        with redirect_stdout(sys.stderr if as_json else sys.stdout):
-            return watch(start, folder, as_json=False, detach=False)
+    def chapter(heading: str) -> None:
+        tell("", click.style(heading, bold=True))
+
+    def load(command: str, plan: str, expected: str = "done") -> "RunReport":
+        tell(f"$ loadplan {command} {plan}")
+        start = project.run if command == "run" else project.restart
+        return _load(lambda listener: start(plan, on_event=listener), expected, folder, as_json)
+
+    def query(text: str, connection: str | None = None) -> list[dict[str, Any]]:
+        rows = project.sql(text, connection=connection)
+        command = f'$ loadplan sql "{text}"' + (f" --connection {connection}" if connection else "")
+        tell("", command, *table([list(rows[0]), *([str(cell) for cell in row.values()] for row in rows)]))
+        return rows
 
     names = (f"loadplan-demo-{number}" if number > 1 else "loadplan-demo" for number in count(1))
     folder = next(name for name in names if not os.path.lexists(name))
     os.environ.pop("LOADPLAN_REPOSITORY", None)  # the demo's runs stay out of a real repository
     project = Project.init(folder, "demo")
     (project.folder / ".gitignore").write_text("*\n")
+    inbox = project.folder / "inbox"
 
-    tell(f"1. Load three files into DuckDB, in the new folder {folder}", f"$ loadplan run {PLAN}")
-    show(lambda listener: project.run(PLAN, on_event=listener))
-    if project.status().stop:
-        raise click.Abort
+    tell(f"The new folder {folder} has 105 SQL loaders for a Data Vault on DuckDB. None of them states its order.")
+    chapter("1. One loader fails, and holds up only those that depend on it")
+    runs = [load("run", VAULT, expected="error")]
+    query(NOT_LOADED)
 
-    tell("\n2. Mend the file", "Order 1005 came with a decimal comma. In inbox/orders.csv, 49,90 becomes 49.90.")
-    orders = project.folder / "inbox/orders.csv"
-    orders.write_text(orders.read_text().replace('"49,90"', "49.90"))
+    chapter("2. Mend the file, and restart")
+    tell(f"Invoice {BAD_INVOICE} has a decimal comma. In inbox/invoice.csv, {BAD_AMOUNT} becomes {MENDED_AMOUNT}.")
+    _edit(inbox / "invoice.csv", BAD_AMOUNT, MENDED_AMOUNT)
+    runs.append(load("restart", VAULT))
+    kept = [step.name for step in runs[-1].steps if step.is_leaf and step.status == "done_previously"]
+    tell(f"The {len(kept)} loaders that had finished were not repeated.")
 
-    tell("3. Restart", f"$ loadplan restart {PLAN}")
-    if show(lambda listener: project.restart(PLAN, on_event=listener)):
-        raise LoadplanError(f"the demo's restart did not finish. See 'loadplan status --project {folder}'.")
+    chapter("3. Build the mart")
+    runs.append(load("run", MART))
+    revenue = query("select * from revenue", "warehouse")
 
-    last, tables = project.status(), _row_counts(project)
-    kept = [step.name for step in last.steps if step.is_leaf and step.status == "done_previously"]
-    rows = [[str(cell) for cell in each.values()] for each in tables]
-    tell(
-        "\n4. Count the rows",
-        f"Not repeated: {', '.join(kept)}. Each table below is only appended to.",
-        *table([("TABLE", "ROWS IN ITS FILE", "ROWS LOADED", "DOUBLED"), *rows]),
-    )
-    tell("Now try", *(f"  {command}" for command in (f"cd {folder}", *TO_TRY)))
+    chapter("4. The next load adds only what changed")
+    tell("All 20 files come again. Customer 7 has moved to Bergen, and customer 201 is new.")
+    _edit(inbox / "customer.csv", r"(?<=\n7,Customer 7,)\w+", "Bergen")
+    _edit(inbox / "customer.csv", r"\Z", "201,Customer 201,Lyon,hotel,2\n")
+    runs.append(load("run", VAULT))
+    added = {row["load_object"]: row["number_of_rows_inserted"] for row in query(ADDED)}
+
+    chapter("Now try")
+    tell(*(f"  {command}" for command in (f"cd {folder}", *TO_TRY)))
     if as_json:
-        runs = [project.status(run=1), last]
-        emit({"project": str(project.folder), "runs": runs, "not_repeated": kept, "tables": tables})
+        emit({"project": str(project.folder), "runs": runs, "not_repeated": kept, "revenue": revenue, "added": added})
 
 
-def _row_counts(project: "Project") -> list[dict[str, Any]]:
-    queries = (
-        f"""select '{name}' as "table", (select count(*) from read_csv('inbox/{file}.csv')) as in_file,
-            count(*) as loaded, count(*) - count(distinct whole_row) as doubled from {name} as whole_row"""
-        for name, file in SOURCES.items()
-    )
-    return project.sql(" union all ".join(queries), connection="warehouse")
+def _load(start: Callable[[Any], "RunReport"], expected: str, folder: str, as_json: bool) -> "RunReport":
+    """A terminal sees the run as it goes. Only its ending stays on the screen."""
+    from loadplan.cli.describing import ending_lines
+    from loadplan.cli.live import LiveProgress
+    from loadplan.model.errors import LoadplanError
+
+    stream = sys.stderr if as_json else sys.stdout
+    progress = LiveProgress(stream) if stream.isatty() and os.environ.get("TERM") != "dumb" else None
+    try:
+        report = start(progress)
+    finally:
+        if progress:
+            progress.close(None)
+    if report.stop:
+        raise click.Abort
+    click.echo("\n".join(ending_lines(report, "")), stream)
+    if report.status != expected:
+        raise LoadplanError(f"the demo did not go as planned. See 'loadplan status --project {folder}'.")
+    return report
+
+
+def _edit(file: Path, pattern: str, replacement: str) -> None:
+    file.write_text(re.sub(pattern, replacement, file.read_text()))

@@ -20,19 +20,25 @@ def init(folder: Path, example: str) -> list[str]:
     if example not in examples():
         raise InvalidError(unknown("example", example, examples()))
     source = EXAMPLES / example
-    files = [
-        str(path.relative_to(source)) for path in sorted(source.rglob("*")) if path.is_file() and path.suffix != ".pyc"
-    ]
+    files = {
+        str(path.relative_to(source)): path.read_bytes()
+        for path in sorted(source.rglob("*"))
+        if path.is_file() and path.suffix != ".pyc"
+    }
+    if example == "demo":
+        from loadplan.examples import vault
+
+        files |= {file: text.encode() for file, text in vault.files()}
     if taken := [file for file in files if (folder / file).exists()]:
         raise RefusedError(f"{folder} already has {some(taken)}. Nothing was written; choose an empty folder.")
     try:
-        for file in files:
+        for file, content in files.items():
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
-            (folder / file).write_bytes((source / file).read_bytes())
+            (folder / file).write_bytes(content)
     except OSError as error:
         raise InvalidError(f"cannot write {error.filename}: {error.strerror}. Choose another folder.") from None
     write_schemas(Workspace(folder))
-    return files
+    return list(files)
 
 
 def write_schemas(workspace: Workspace) -> None:

@@ -1,1 +1,5 @@
-create or replace table revenue as select country, sum(amount) as amount from sales group by all order by all;
+create or replace table revenue as
+select segment, count(*) as invoices, sum(amount) as amount
+from fact_invoice join dim_customer using (customer_key)
+group by segment
+order by segment;

@@ -1,0 +1,1 @@
+"""The projects that `loadplan init` writes."""

@@ -1,1 +1,0 @@
-insert into customers from read_csv('inbox/customers.csv');

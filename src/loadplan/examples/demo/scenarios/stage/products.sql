@@ -1,1 +1,0 @@
-insert into products from read_csv('inbox/products.csv');
