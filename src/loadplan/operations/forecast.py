@@ -11,6 +11,7 @@ from loadplan.engine.slots import Claims
 from loadplan.model.specs import MAX_SESSIONS
 from loadplan.model.states import SUCCEEDED, Status, StepState
 from loadplan.model.tree import Tree
+from loadplan.model.variables import mentioned
 from loadplan.operations.history import usual_seconds
 from loadplan.repository.records import Instance, Run, StepRecord
 from loadplan.repository.repository import Repository
@@ -41,14 +42,23 @@ class Replay:
         }
 
     def tree(self) -> Tree:
-        """A copy to change at will, in which nothing is tried twice."""
+        """A copy to change at will, in which nothing is tried twice and nothing fails for want of a value."""
         tree = Tree.thaw(self._frozen)
-        for step in tree.root.walk():
+        steps = list(tree.root.walk())
+        deciding = {step.variable for step in steps}
+        deciding.update(name for step in steps for _, template in step.set for name in mentioned(template or ""))
+        for step in steps:
             step.attempts, step.exception, step.only_if_clean = 1, None, False
+            step.set = tuple(entry for entry in step.set if entry[0] in deciding)
+        for scope in tree.scopes.values():  # secrets are not stored
+            scope.variables.update({name: replace(each, nullable=True) for name, each in scope.variables.items()})
         return tree
 
     def engine(self, tree: Tree, records: Iterable[StepRecord], durations: Mapping[str, float], slots: int) -> Engine:
         """It takes the branches that the run took, and skips what that skipped."""
+        states = {record.name: record.state for record in records}
+        # A switch may be younger than the run, so it speaks only for the steps that the run has not come to.
+        switches = self._switches | {name: True for name, state in states.items() if state.attempt}
         values = {**self.instance.values, "plan_name": tree.plan, "instance_id": "0", "run_number": "0"}
         claims = self._claims
         setup = Setup(
@@ -57,9 +67,9 @@ class Replay:
             slots,
             lambda step, _: claims.get(step.name, ()),
             durations,
-            self._switches,
+            switches,
         )
-        engine, states = Engine(tree, setup), {record.name: record.state for record in records}
+        engine = Engine(tree, setup)
         for node in engine.nodes:
             if state := states.get(node.name):
                 status: Status = "skipped" if state.status == "skipped" else "waiting"

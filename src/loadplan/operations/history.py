@@ -11,12 +11,13 @@ INSTANCES = 5  # the latest ones before the one in hand
 N = TypeVar("N", int, float)
 
 
-def medians(samples: Iterable[tuple[str, N | None]]) -> dict[str, N]:
+def medians(samples: Iterable[tuple[str, N | None]], least: int = 1) -> dict[str, N]:
+    """Of the steps that have at `least` so many samples."""
     by_step: dict[str, list[N]] = {}
     for step, sample in samples:
         if sample is not None:
             by_step.setdefault(step, []).append(sample)
-    return {step: sorted(each)[(len(each) - 1) // 2] for step, each in by_step.items()}
+    return {step: sorted(each)[(len(each) - 1) // 2] for step, each in by_step.items() if len(each) >= least}
 
 
 def usual_seconds(repository: Repository, instance: Instance, tree: Tree) -> dict[str, float]:

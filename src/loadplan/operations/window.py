@@ -1,5 +1,6 @@
 """Where a run's time went, and what would shorten it."""
 
+import time
 from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from loadplan.engine.simulation import Simulation
 from loadplan.engine.slots import longest_chain
 from loadplan.model.errors import LoadplanError
 from loadplan.model.specs import MAX_SESSIONS
-from loadplan.model.states import StepState
+from loadplan.model.states import OK, StepState
 from loadplan.model.tree import Need, Step, Tree
 from loadplan.operations import history
 from loadplan.operations.forecast import Replay
@@ -22,6 +23,7 @@ from loadplan.repository.records import Instance
 
 # A step is unusual if it is off by this factor, and by more than noise.
 FACTOR, LEAST_SECONDS, LEAST_ROWS = 2, 0.25, 5
+LEAST_LOADS = 2  # to tell the usual rows from, since a first load has all there are
 MOST_LISTED = 10
 
 
@@ -29,14 +31,13 @@ def report(workspace: Workspace, ref: InstanceRef, number: int | None) -> Window
     instance, repository = workspace.instance(ref), workspace.repository
     run = workspace.run(instance, number)
     records, replay = repository.steps(run), Replay(repository, instance, run)
-    ran = {r.name: r.state for r in records if r.is_loader and r.state.start and r.state.end}
-    times = {
-        name: StepTime(name, _seconds(state), max((state.start or 0) - (state.queued or state.start or 0), 0))
-        for name, state in ran.items()
+    loaders, now = {record.name: record.state for record in records if record.is_loader}, run.end or time.time()
+    times = {name: _time(name, state, now) for name, state in loaders.items() if state.start or state.queued}
+    finished = {name: state for name, state in loaders.items() if name in times and state.return_code == OK}
+    # Replays are of the whole load, so a step that has not finished counts with its usual time at least.
+    seconds = replay.usual | {
+        name: max(each.seconds, 0 if name in finished else replay.usual.get(name, 0)) for name, each in times.items()
     }
-    # Replays are of the whole load, so a step that has not finished counts with its usual time.
-    finished = {name: times[name].seconds for name, state in ran.items() if state.status != "error"}
-    seconds = {name: time.seconds for name, time in times.items()} | replay.usual | finished
 
     def load_time(tree: Tree, slots: int) -> float:
         return Simulation(replay.engine(tree, records, seconds, slots)).now
@@ -47,13 +48,15 @@ def report(workspace: Workspace, ref: InstanceRef, number: int | None) -> Window
         tree, records, {node.name: seconds.get(node.name, 0) for node in simulation.sessions}, run.slots
     )
     path = [
-        times.get(node.name) or StepTime(node.name, seconds[node.name], 0)
+        StepTime(node.name, seconds.get(node.name, 0), times[node.name].queued_seconds if node.name in times else 0)
         for node in longest_chain(engine.root, engine.setup.durations)
     ]
     more = sorted({min(run.slots * factor, MAX_SESSIONS) for factor in (2, 4)} - {run.slots})
     as_graph = _as_graph(workspace, instance, tree, [node.step for node in simulation.sessions], simulation)
     past = repository.history(instance, history.INSTANCES)
-    rows = {name: state.counts.rows for name, state in ran.items() if name in finished}
+    usual_seconds = history.medians((step, taken) for step, taken, _ in past)
+    usual_rows = history.medians(((step, count) for step, _, count in past), LEAST_LOADS)
+    rows = {name: state.counts.rows for name, state in finished.items()}
     return WindowReport(
         instance=instance.id,
         run=run.number,
@@ -64,25 +67,27 @@ def report(workspace: Workspace, ref: InstanceRef, number: int | None) -> Window
         work_seconds=sum(engine.setup.durations.values()),
         critical_path=path,
         critical_seconds=sum(step.seconds for step in path),
-        queued_seconds=sum(time.queued_seconds for time in times.values()),
+        queued_seconds=sum(each.queued_seconds for each in times.values()),
         most_queued=sorted((t for t in times.values() if t.queued_seconds), key=lambda t: -t.queued_seconds)[
             :MOST_LISTED
         ],
-        slower=list(_slower(times, history.medians((step, taken) for step, taken, _ in past))),
-        fewer_rows=list(_fewer(rows, history.medians((step, count) for step, _, count in past))),
+        slower=sorted(_slower(times, usual_seconds), key=lambda step: step.usual - step.value),
+        fewer_rows=sorted(_fewer(rows, usual_rows), key=lambda step: step.value - step.usual),
         seconds_with_slots={run.slots: simulation.now} | {slots: load_time(tree, slots) for slots in more},
         seconds_as_graph=load_time(as_graph, run.slots) if as_graph else None,
     )
 
 
-def _seconds(state: StepState) -> float:
-    return (state.end or 0) - (state.start or 0)
+def _time(name: str, state: StepState, now: float) -> StepTime:
+    """So far, if it is still queued or at work."""
+    start = state.start or now
+    return StepTime(name, max((state.end or now) - start, 0), max(start - (state.queued or start), 0))
 
 
 def _slower(times: Mapping[str, StepTime], usual: Mapping[str, float]) -> Iterator[Unusual]:
-    for name, time in times.items():
-        if name in usual and time.seconds > max(usual[name] * FACTOR, usual[name] + LEAST_SECONDS):
-            yield Unusual(name, time.seconds, usual[name])
+    for name, each in times.items():
+        if name in usual and each.seconds > max(usual[name] * FACTOR, usual[name] + LEAST_SECONDS):
+            yield Unusual(name, each.seconds, usual[name])
 
 
 def _fewer(rows: Mapping[str, int | None], usual: Mapping[str, int]) -> Iterator[Unusual]:
@@ -120,7 +125,8 @@ def _needs(
     unseen: list[str] = []
     for leaf in leaves:
         name, footprint = leaf.name, footprints[leaf.name]
-        is_unseen = bool(footprint.unseen) or not (footprint.verbs or footprint.scripts)
+        is_known = footprint.scripts or leaf.reads is not None or leaf.writes is not None
+        is_unseen = bool(footprint.unseen) or not is_known
         before = {other for other in (needs if is_unseen else unseen) if spans[other][1] <= spans[name][0]}
         before.update(need.step for need in leaf.needs if need.step in needs)
         for key in (*footprint.reads(), *footprint.mentions, *footprint.wishes):
