@@ -43,6 +43,8 @@ class Graphs:
         footprints = self.lineage.footprints(includes.remaining(), here, spec.ignore_tables or ())
         order = Order(footprints, candidates.declared, self.doubts)
         members = includes.without_repeats(candidates.listed(order.edges), self.notes)
+        for absent, runners in includes.run_by.items():
+            order.stand_in(absent, runners)
         if not setting.in_handler and (self.select or self.exclude):
             members = self._narrow(members, order.edges)
         steps = {}

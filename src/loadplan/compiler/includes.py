@@ -20,6 +20,7 @@ class Includes:
             programs.catalog.files.get(steps[0][0].scenario or ""): member for member, steps in placed.items()
         }
         self._drivers: set[Member] = set()
+        self.run_by: dict[Member, list[Member]] = {}  # for each that is left out, those that run its code
         self._including: dict[Member, list[Script]] = {}
         for member, steps in placed.items():
             found = (programs.peek(step, scope) for step, scope in steps if step.is_leaf)
@@ -30,7 +31,9 @@ class Includes:
         for member, (script, *_) in self._including.items():
             own = (statement for statement in script.statements if statement.place.file == member.place.file)
             is_driver = all(each.action == "echo" or is_session_setting(each) for each in own)
-            if is_driver and member not in named and script.included.keys() & self._files.keys():
+            # Were it left out, a file that is no step of the graph would never run.
+            working = _working_files(script)
+            if is_driver and member not in named and working and working <= self._files.keys():
                 self._drivers.add(member)
                 for file, settings in _settings_before(script):
                     if (other := self._files.get(file)) and len(settings) > len(placed[other][0][0].settings):
@@ -41,23 +44,27 @@ class Includes:
 
     def without_repeats(self, members: list[Member], notes: list[str]) -> list[Member]:
         """Leaves a note for each that it drops."""
-        listed, dropped = set(members), set()
+        listed = set(members)
         for member in (member for member in members if member in self._including):
             files = dict.fromkeys(file for script in self._including[member] for file in script.included)
             if member in self._drivers:
-                dropped.add(member)
+                self.run_by[member] = [self._files[file] for file in files if file in self._files]
                 notes.append(f"{member.place.file} only includes other scripts, so it is left out.")
             elif inner := [
                 other for file in files if (other := self._files.get(file)) in listed and other not in self._named
             ]:
-                dropped.update(inner)
+                self.run_by |= {other: [member] for other in inner}
                 notes.append(f"Left out, as {member.name} includes and runs them: {some(each.name for each in inner)}.")
-        return [member for member in members if member not in dropped]
+        return [member for member in members if member not in self.run_by]
+
+
+def _working_files(script: Script) -> set[str]:
+    return {each.place.file for each in script.statements if each.action != "echo" and not is_session_setting(each)}
 
 
 def _settings_before(script: Script) -> Iterator[tuple[str, Settings]]:
     """For each included file that does work, the settings made before it by those that do none."""
-    working = {each.place.file for each in script.statements if each.action != "echo" and not is_session_setting(each)}
+    working = _working_files(script)
     settings: Settings = ()
     seen = set()
     for statement in script.statements:

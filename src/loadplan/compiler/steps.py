@@ -43,7 +43,8 @@ class TreeBuilder:
         self._link_handler(root, plan, setting)
         self._fill_plan(root, plan, self.properties.apply(root, plan, setting))
         settings = plan.description, plan.concurrency, tuple(plan.lock), plan.unfinished, plan.log_level
-        return Tree(name, root, self.properties.settled_scopes(), self.handlers, *settings)
+        logging = plan.keep_log_days, plan.log_sessions, plan.log_steps
+        return Tree(name, root, self.properties.settled_scopes(), self.handlers, *settings, *logging)
 
     def steps(self, specs: list[StepSpec] | None, setting: Setting) -> tuple[Step, ...]:
         built = []

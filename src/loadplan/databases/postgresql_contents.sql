@@ -28,6 +28,13 @@ with relation as (
     from pg_catalog.pg_trigger join relation r on r.oid = tgrelid join routine on routine.oid = tgfoid
     where not tgisinternal and tgenabled <> 'D'
     union all
+    -- The catalog does not say which of its tables a rule writes.
+    select distinct r.oid, format('create rule r as on insert to %s do insert into %s', r.name, used.name)
+    from pg_catalog.pg_rewrite w join relation r on r.oid = ev_class
+    join pg_catalog.pg_depend d on d.classid = w.tableoid and d.objid = w.oid and d.refobjid <> ev_class
+    join relation used on d.refclassid = 'pg_catalog.pg_class'::regclass and used.oid = d.refobjid
+    where ev_type <> '1'
+    union all
     select r.oid, format('create table %s (c references %s)', r.name, parent.name)
     from pg_catalog.pg_constraint join relation r on r.oid = conrelid join relation parent on parent.oid = confrelid
     union all

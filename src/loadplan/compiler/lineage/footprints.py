@@ -1,18 +1,20 @@
 """What one step of a graph reads and writes, through the views, routines and triggers that it uses."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from loadplan.compiler.lineage.names import Key, Name, Namespace, Site
+from loadplan.compiler.lineage.names import Definition, Key, Name, Namespace, Site
 from loadplan.model.errors import Place
-from loadplan.sql.lineage.uses import Use
+from loadplan.sql.lineage.uses import Use, Verb
 
 Role = Literal["ensure", "create", "fill", "trigger", "empty", "append", "change"]
 _WRITES = frozenset({"append", "change", "alter", "empty", "drop", "trigger"})
+_READS = frozenset({"read", "annotate"})
+_CREATES = frozenset({"create", "ensure"})
 _ROWS = frozenset({"append", "change"})
 MAX_CALL_DEPTH = 60
 
@@ -21,6 +23,7 @@ class Footprint(Struct):
     verbs: dict[Key, list[str]] = {}  # what it does to each thing, in order
     via: dict[Key, Key] = {}  # the view or routine through which it came to a table
     mentions: set[Key] = set()  # must exist
+    ignored: dict[Key, list[str]] = {}  # the verbs of the graph's ignore_tables
     wishes: dict[Key, str] = {}  # better loaded first, if that makes no circle; each with the reason
     defines: set[str] = set()  # types and sequences; "" for an extension
     reads_all: bool = False
@@ -28,25 +31,43 @@ class Footprint(Struct):
     scripts: list[str] = []  # its SQL
 
     def reads(self) -> list[Key]:
-        """What it only reads: a script that also writes a table counts as its writer."""
-        return [key for key, verbs in self.verbs.items() if verbs.count("read") == len(verbs)]
+        """A script that also writes a table counts as its writer only, unless it just makes sure that it exists."""
+        return [key for key, verbs in self.verbs.items() if _READS.issuperset(verbs) or _only_ensures_to_read(verbs)]
 
     def roles(self) -> dict[Key, Role]:
-        return {key: _role(verbs) for key, verbs in self.verbs.items() if verbs.count("read") < len(verbs)}
+        return {key: _role(verbs) for key, verbs in self.verbs.items() if not _READS.issuperset(verbs)}
+
+    def creates(self) -> list[Key]:
+        """What it leaves in place for others."""
+        return [
+            key
+            for key, verbs in (self.verbs | self.ignored).items()
+            if not _CREATES.isdisjoint(verbs) and verbs[-1] != "drop"
+        ]
+
+    def ignore(self, is_ignored: Callable[[Key], bool]) -> None:
+        """All that remains of these tables is that they must exist."""
+        self.ignored = {key: self.verbs.pop(key) for key in list(self.verbs) if is_ignored(key)}
+        self.mentions.update(self.ignored)
+        self.wishes = {key: reason for key, reason in self.wishes.items() if not is_ignored(key)}
+
+
+def _only_ensures_to_read(verbs: list[str]) -> bool:
+    return verbs[0] == "ensure" and {*verbs} - {"annotate"} == {"ensure", "read"}
 
 
 def _role(verbs: list[str]) -> Role:
     """How a step's writing must be placed among that of others. What it does first decides."""
     if verbs[0] == "ensure":
-        rest = [verb for verb in verbs if verb != "ensure"]
+        rest = [verb for verb in verbs if verb not in ("ensure", "annotate")]
         return "ensure" if {*rest} <= {"read", "alter", "trigger"} else _role(rest)
     if verbs[0] in ("create", "drop"):
         if verbs[-1] == "drop" and "create" in verbs:
             return "append"  # a work table: whoever uses it leaves nothing behind
-        return "create" if not _ROWS.intersection(verbs) and {"create", "ensure"}.intersection(verbs) else "fill"
+        return "create" if _ROWS.isdisjoint(verbs) and not _CREATES.isdisjoint(verbs) else "fill"
     if verbs[0] == "empty":
         return "empty"
-    kinds = {*verbs} - {"read", "ensure"}
+    kinds = {*verbs} - _READS - {"ensure"}
     return "trigger" if kinds == {"trigger"} else "append" if kinds == {"append"} else "change"
 
 
@@ -72,15 +93,13 @@ class Tracer:
             elif verb == "unseen":
                 self._unseen(name[0])
             elif verb in ("read_file", "write_file"):
-                self._note(
-                    file_key(name[0], str(self.namespace.survey.folder)), "read" if verb == "read_file" else "create"
-                )
+                self._note(self._file(name), "read" if verb == "read_file" else "create")
             elif verb in ("block", "read_all"):
                 self.footprint.reads_all |= verb == "read_all"
                 self.follow(use.inner)
-            elif any("${" in part for part in name):
+            elif "${" in "".join(name):
                 self._unseen("a variable is part of a name")
-            elif verb == "temporary" or (name[-2:-1] in (("temp",), ("pg_temp",)) and self._is_temporary(name)):
+            elif verb == "temporary" or (len(name) > 1 and self._is_temporary(name[-2])):
                 self._temporary.add(name[-1])
             elif verb in ("call", "function"):
                 self._call(name, must_exist=verb == "call")
@@ -89,64 +108,77 @@ class Tracer:
             elif verb == "drop":
                 self._temporary.remove(name[0])
 
-    def _is_temporary(self, name: Name) -> bool:
+    def _is_temporary(self, schema: str) -> bool:
         """On PostgreSQL `temp` is a schema like any other."""
-        return name[-2] == "pg_temp" or self.site.connection.dialect != "postgresql"
+        return schema == ("pg_temp" if self.site.connection.dialect == "postgresql" else "temp")
+
+    def _file(self, name: Name) -> Key:
+        return file_key(name[0], str(self.namespace.survey.folder))
 
     def _use(self, use: Use) -> None:
         verb, namespace, footprint = use.verb, self.namespace, self.footprint
-        if verb in ("create_schema", "ensure_schema"):
+        if verb in _READS or verb in _WRITES:
+            for key in namespace.candidates(use.name, self.site):
+                self.touch(key, verb)
+        elif verb in _CREATES:
+            self._note(namespace.new(use.name, self.site), verb)
+        elif verb == "view":
+            self._create_view(namespace.new(use.name, self.site), use.inner)
+        elif verb == "routine":  # scripts may each add an overload
+            self._note(namespace.new(use.name, self.site, verb), "append")
+        elif verb.endswith("_schema"):
             self._note(namespace.schema(use.name, self.site), verb.removesuffix("_schema"))
         elif verb in ("define", "extension"):
             footprint.defines.add(use.name[-1] if verb == "define" else "")
-        elif verb in ("create", "ensure", "view", "routine"):
-            key = namespace.new(use.name, self.site, verb)
-            self._note(key, "append" if verb == "routine" else "ensure" if verb == "ensure" else "create")
-            for inner in use.inner if verb == "view" else ():
-                if inner.verb == "read":
-                    footprint.wishes[namespace.find(inner.name, self.site)] = f"under its view {key}"
-                elif inner.verb == "function" and (routine := namespace.routine(inner.name, self.site)):
-                    footprint.wishes[routine] = f"under its view {key}"
-                elif inner.verb == "read_file":
-                    footprint.wishes[file_key(inner.name[0], str(namespace.survey.folder))] = f"under its view {key}"
-            footprint.mentions.update(
-                namespace.find(each.name, self.site) for each in use.inner if verb == "view" and each.verb == "read"
-            )
         elif verb in ("mention", "references"):
             footprint.mentions.add(namespace.find(use.name, self.site))
         elif verb == "foreign_key":
             footprint.wishes[namespace.find(use.name, self.site)] = f"to which {self._through[-1]} has a foreign key"
-        elif verb == "read" or verb in _WRITES:
-            self.touch(namespace.find(use.name, self.site), verb)
+
+    def _create_view(self, view: Key, uses: Iterable[Use]) -> None:
+        """It reads no rows, so it can go before the loads of its tables if it must."""
+        self._note(view, "create")
+        for use in uses:
+            key = None
+            if use.verb == "read":
+                self.footprint.mentions.add(key := self.namespace.find(use.name, self.site))
+            elif use.verb == "function":
+                key = self.namespace.routine(use.name, self.site)
+            elif use.verb == "read_file":
+                key = self._file(use.name)
+            if key:
+                self.footprint.wishes[key] = f"under its view {view}"
 
     def touch(self, key: Key, verb: str) -> None:
+        """Use a table, and with it whatever is defined on it."""
         self._note(key, verb)
         if verb in ("drop", "alter", "trigger"):
             return
         for definition in self.namespace.definitions(key):
             use = definition.use
-            if use.verb == "view":
-                # A write to a view lands in the tables under it, as far as we can tell.
-                inner = (
-                    use.inner
-                    if verb == "read"
-                    else [replace(each, verb=verb) if each.verb == "read" else each for each in use.inner]
-                )
-                self._inside(key, verb, inner, definition.site)
-            elif use.verb == "on_write" and verb != "read":
+            if use.verb == "view" and verb != "annotate":
+                self._through_view(key, verb, definition)
+            elif use.verb == "on_write" and verb not in _READS:
                 inner = [each for each in use.inner if verb != "empty" or each.verb != "foreign_key"]
                 self._inside(key, f"on {verb} {id(use)}", inner, definition.site)
-            elif use.verb == "partition" and verb == "read":
-                self._read_partition(key, definition.origin, self.namespace.find(use.inner[0].name, definition.site))
-            elif use.verb == "partition" and key != definition.origin:
-                self.footprint.mentions.add(definition.origin)
+            elif use.verb == "partition":
+                self._through_partition(key, verb, definition)
 
-    def _read_partition(self, key: Key, part: Key, whole: Key) -> None:
-        """Rows written to a partition show in its table, and the other way round, but not in another partition."""
-        if key == part:
-            self._note(whole, "read")
-        elif "read" not in self.footprint.verbs.get(part, ()):
-            self.touch(part, "read")
+    def _through_view(self, view: Key, verb: str, definition: Definition) -> None:
+        """A write to a view lands in the tables under it, as far as we can tell. It may show only some rows."""
+        lands: Verb = "read" if verb == "read" else "append" if verb == "append" else "change"
+        inner = [replace(use, verb=lands) if use.verb == "read" else use for use in definition.use.inner]
+        temporary, self._temporary = self._temporary, set()  # they hide no table from a view
+        self._inside(view, f"{verb} {id(definition)}", inner, definition.site)
+        self._temporary = temporary
+
+    def _through_partition(self, key: Key, verb: str, definition: Definition) -> None:
+        """What is done to a table is done to its partitions, but one partition has nothing to do with another."""
+        part, whole = definition.origin, self.namespace.find(definition.use.inner[0].name, definition.site)
+        if key != part and verb not in self.footprint.verbs.get(part, ()):
+            self.touch(part, verb)
+        elif key == part and verb == "read":
+            self._note(whole, verb)
 
     def _call(self, name: Name, must_exist: bool) -> None:
         if key := self.namespace.routine(name, self.site):

@@ -10,11 +10,18 @@ from msgspec.structs import replace
 
 from loadplan.compiler.lineage.survey import Survey
 from loadplan.databases.base import Row
-from loadplan.model.topology import Connection
+from loadplan.model.topology import MEMORY, Connection
 from loadplan.sql.lineage.uses import Use
 
 Name = tuple[str, ...]
 ROUTINE = "()"  # ends a routine's name, which may also be a table's
+DEFINITIONS = ("view", "routine", "on_write", "partition")
+# What a name means depends on what exists, so schemas are learnt first, and what hangs on a table last.
+_LEARNING_ORDER = {
+    **dict.fromkeys(("create_schema", "ensure_schema"), 0),
+    **dict.fromkeys(("create", "ensure", "view", "routine"), 1),
+    **dict.fromkeys(("on_write", "partition"), 2),
+}
 DEFAULT_SCHEMAS = {"postgresql": "public"}
 
 
@@ -31,7 +38,7 @@ class Key(NamedTuple):
         return self.name if self.schema in ("", "main", "public") else f"{self.schema}.{self.name}"
 
 
-class Site(Struct, frozen=True):
+class Site(Struct, frozen=True, eq=False):
     """Where a statement runs: all that decides what its names mean."""
 
     connection: Connection
@@ -50,6 +57,15 @@ class Definition(Struct, frozen=True):
     origin: Key  # what it was defined on
 
 
+def _database(connection: Connection) -> str:
+    """Its identity, without the options that leave the database the same, such as a search path."""
+    if connection.path:
+        return connection.path if connection.path == MEMORY else os.path.realpath(connection.path)
+    address, _, query = connection.identity.partition("?")
+    options = (option for option in query.split("&") if option.startswith(("host", "port=", "dbname=", "service=")))
+    return "&".join((address, *sorted(options)))
+
+
 class Namespace:
     def __init__(self, survey: Survey) -> None:
         self.survey = survey
@@ -58,12 +74,13 @@ class Namespace:
         self._stored: dict[Key, list[tuple[str, Site]]] = {}  # the catalogs' DDL, read when it is first needed
         self._definitions: dict[Key, list[Definition]] = {}
         self._replaced: set[tuple[Key, str]] = set()  # by a script that runs in this graph
+        self._homes: dict[tuple[Name, Site], list[tuple[str, str]]] = {}  # databases and schemas, by a name's prefix
         self._with_routines: set[Connection] = set()
 
     def site(self, connection: Connection) -> Site:
         if connection not in self._sites:
             contents = self.survey.contents(connection)
-            database = connection.identity
+            database = _database(connection)
             own = Path(connection.path).stem if connection.dialect == "duckdb" and connection.path else "main"
             own = next(iter(contents.databases), own)
             attached = {
@@ -94,35 +111,41 @@ class Namespace:
             )
         return replace(site, path=use.name or site.default_path)
 
-    def learn(self, uses: Iterable[Use], site: Site, *, replaces: bool) -> Site:
-        """Note what a script creates and defines. If it `replaces`, the catalog's older definitions no longer count."""
+    def learn(self, scripts: Iterable[tuple[Iterable[Use], Site, bool]]) -> None:
+        """Note what scripts create and define. The flag says that one runs, so that it outdates the catalog."""
+        found = [each for script in scripts for each in self._creations(*script)]
+        for use, site, runs in sorted(found, key=lambda each: _LEARNING_ORDER[each[0].verb]):
+            if use.verb.endswith("_schema"):
+                self._exists.add(self.schema(use.name, site))
+            elif use.verb in DEFINITIONS:
+                self._define(use, site, runs)
+            else:
+                self._exists.add(self.new(use.name, site))
+
+    def _creations(self, uses: Iterable[Use], site: Site, runs: bool) -> Iterator[tuple[Use, Site, bool]]:
         for use in uses:
             if use.verb in ("search_path", "attach"):
                 site = self.after(use, site)
-            elif use.verb in ("create_schema", "ensure_schema"):
-                self._exists.add(self.schema(use.name, site))
-            elif use.verb in ("create", "ensure"):
-                self._exists.add(self.new(use.name, site))
-            elif use.verb == "block":
-                self.learn(use.inner, site, replaces=replaces)
-            elif use.verb in ("view", "routine", "on_write", "partition"):
-                key = self.find(use.name, site) if use.verb == "on_write" else self.new(use.name, site, use.verb)
-                self._exists.add(key)
-                self._definitions.setdefault(key, []).append(definition := Definition(use, site, key))
-                if replaces and use.verb != "on_write":
-                    self._replaced.add((key, use.verb))
-                if use.verb == "partition":
-                    self._definitions.setdefault(self.find(use.inner[0].name, site), []).append(definition)
-                elif use.verb == "routine":
-                    self.learn(use.inner, site, replaces=False)
-        return site
+            elif use.verb in _LEARNING_ORDER:
+                yield use, site, runs
+            if use.verb in ("block", "routine"):
+                yield from self._creations(use.inner, site, runs and use.verb == "block")
+
+    def _define(self, use: Use, site: Site, runs: bool) -> None:
+        key = self.find(use.name, site) if use.verb == "on_write" else self.new(use.name, site, use.verb)
+        self._exists.add(key)
+        self._definitions.setdefault(key, []).append(definition := Definition(use, site, key))
+        if use.verb == "partition":
+            self._definitions.setdefault(self.find(use.inner[0].name, site), []).append(definition)
+        elif runs and use.verb != "on_write":
+            self._replaced.add((key, use.verb))
 
     def definitions(self, key: Key) -> list[Definition]:
         for ddl, site in self._stored.pop(key, ()):
             from loadplan.sql.lineage.commands import find_uses
 
             for use in find_uses(ddl, site.connection.dialect):
-                if use.verb in ("view", "routine", "on_write", "partition") and (key, use.verb) not in self._replaced:
+                if use.verb in DEFINITIONS and (key, use.verb) not in self._replaced:
                     origin = self.find(use.name, site) if use.verb == "partition" else key
                     self._definitions.setdefault(key, []).append(Definition(use, site, origin))
         return self._definitions.get(key, [])
@@ -132,39 +155,58 @@ class Namespace:
         if site.connection not in self._with_routines:
             self._with_routines.add(site.connection)
             self._store(self.survey.routines(site.connection), self._sites[site.connection], ROUTINE)
-        key = self.find((*name[:-1], name[-1] + ROUTINE), site)
-        return key if key in self._exists else None
-
-    def exists(self, key: Key) -> bool:
-        return key in self._exists
+        return self._existing((*name[:-1], name[-1] + ROUTINE), site)
 
     def find(self, name: Name, site: Site) -> Key:
         """The first place on the search path that has it, or else where it would be created."""
-        return next((key for key in self._places(name, site) if key in self._exists), None) or self.new(name, site)
+        return self._existing(name, site) or self.new(name, site)
+
+    def candidates(self, name: Name, site: Site) -> Iterable[Key]:
+        """A table that something unseen creates before the step runs could be anywhere on the search path."""
+        if key := self._existing(name, site):
+            return (key,)
+        places = (key for key in self._places(name, site) if key.schema != site.user)
+        return dict.fromkeys((self.new(name, site), *places))
 
     def new(self, name: Name, site: Site, verb: str = "create") -> Key:
-        places = list(self._places((*name[:-1], name[-1] + ROUTINE) if verb == "routine" else name, site))
-        return next((key for key in places if key._replace(name="") in self._exists), places[0])
+        """In the first schema on the search path that exists."""
+        places = self._places((*name[:-1], name[-1] + ROUTINE) if verb == "routine" else name, site)
+        for key in places:
+            if (key.database, key.schema, "") in self._exists:
+                return key
+        return places[0]
+
+    def _existing(self, name: Name, site: Site) -> Key | None:
+        for key in self._places(name, site):
+            if key in self._exists:
+                return key
+        return None
 
     def schema(self, name: Name, site: Site) -> Key:
         return Key(site.attached.get(name[0], name[0]) if len(name) > 1 else site.database, name[-1], "")
 
-    def _places(self, name: Name, site: Site) -> Iterator[Key]:
-        if len(name) > 2:
-            yield Key(site.attached.get(name[-3], name[-3]), name[-2], name[-1])
+    def _places(self, name: Name, site: Site) -> list[Key]:
+        """Where the database looks for the name, in order."""
+        if (prefix := name[:-1], site) not in self._homes:
+            self._homes[prefix, site] = list(dict.fromkeys(self._schemas(prefix, site)))
+        return [Key(database, schema, name[-1]) for database, schema in self._homes[prefix, site]]
+
+    def _schemas(self, prefix: Name, site: Site) -> Iterator[tuple[str, str]]:
+        if len(prefix) > 1:
+            yield site.attached.get(prefix[-2], prefix[-2]), prefix[-1]
             return
-        embedded = site.connection.dialect != "postgresql"
-        for entry in name[:-1] or site.path:
+        dialect = site.connection.dialect
+        for entry in prefix or site.path:
             database, dot, schema = entry.rpartition(".")
             if dot and database in site.attached:
-                yield Key(site.attached[database], schema, name[-1])
-            elif embedded and entry in site.attached and Key(site.database, entry, "") not in self._exists:
-                yield Key(site.attached[entry], "main", name[-1])
-            elif len(name) > 1 and embedded:  # a schema of the database in use
-                in_use = site.path[0].partition(".")[0] if site.connection.dialect == "duckdb" else ""
-                yield Key(site.attached.get(in_use, site.database), entry, name[-1])
-                yield Key(site.database, entry, name[-1])
+                yield site.attached[database], schema
+            elif dialect == "postgresql":
+                yield site.database, site.user if entry == "$user" else entry
+            elif entry in site.attached and Key(site.database, entry, "") not in self._exists:
+                yield site.attached[entry], "main"
             else:
-                yield Key(site.database, site.user if entry == "$user" else entry, name[-1])
-        if len(name) == 1 and site.connection.dialect == "duckdb":
-            yield Key(site.database, "main", name[0])
+                if prefix and dialect == "duckdb":  # a schema of the database in use
+                    yield site.attached.get(site.path[0].partition(".")[0], site.database), entry
+                yield site.database, entry
+        if not prefix and dialect == "duckdb":
+            yield site.database, "main"

@@ -35,7 +35,8 @@ class Scans:
             self._stored = stored if version == self._version else {}
 
     def of(self, program: Program, script: Script) -> Scan:
-        key = blake2b(f"{script.dialect}{program.schemas}{program.text}".encode(), digest_size=16).digest()
+        given = f"{script.dialect}{program.schemas}{program.uses}{program.text}"
+        key = blake2b(given.encode(), digest_size=16).digest()
         if key not in self._used:
             with suppress(KeyError, msgspec.DecodeError):
                 self._used[key] = self._decode(self._stored[key])

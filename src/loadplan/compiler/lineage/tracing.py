@@ -8,19 +8,19 @@ from itertools import chain
 from typing import TypeVar
 
 from loadplan.compiler.lineage.footprints import Footprint, Tracer, file_key
-from loadplan.compiler.lineage.names import Key, Namespace, Site
+from loadplan.compiler.lineage.names import Key, Name, Namespace, Site
 from loadplan.compiler.lineage.survey import Survey
 from loadplan.compiler.programs import ProgramReader
 from loadplan.model.project import Catalog, ProjectFiles
 from loadplan.model.topology import Connection, UnresolvedError
 from loadplan.model.tree import Scope, Step
 from loadplan.scenarios.program import Program
-from loadplan.sql.lineage.uses import FILE
+from loadplan.sql.lineage.uses import FILE, Use
 
 T = TypeVar("T")
 Placed = tuple[Step, Scope]
 _DEFINES = re.compile(
-    r"(?i)\bcreate\s[\w\s]{0,40}?\b(?:view|procedure|function|macro|trigger)\b|\b(?:references|partition\s+of)\b"
+    r"(?i)\bcreate\s[\w\s]{0,40}?\b(?:view|procedure|function|macro|trigger|rule|schema)\b|\b(?:references|partition\s+of)\b"
 )
 
 
@@ -38,24 +38,26 @@ class Lineage:
         programs = dict.fromkeys(program for group in own.values() for _, _, found in group for program in found)
         if programs:
             inside = {step.scenario for group in groups.values() for step, _ in group}
-            for program in (*self._elsewhere(inside, here), *programs):
-                assert program.script and program.connection  # noqa: PT018
-                uses = chain.from_iterable(self.survey.scans.of(program, program.script))
-                namespace.learn(uses, namespace.site(program.connection), replaces=program in programs)
+            namespace.learn(
+                (chain.from_iterable(self._scan(program)), self._site(program, namespace), program in programs)
+                for program in (*self._elsewhere(inside, here), *programs)
+            )
         footprints, patterns = {}, [pattern.lower() for pattern in ignored]
         for name, group in own.items():
             footprints[name] = footprint = Footprint()
             for step, scope, found in group:
                 self._trace(step, scope, found, namespace, footprint)
-            for table in (footprint.verbs, footprint.wishes) if patterns else ():
-                # Whoever creates an ignored table must still go before those who use it.
-                for key in [key for key in table if is_among(key, patterns)]:
-                    if not {"create", "ensure"}.intersection(table[key][:2]) or {"append", "change"}.intersection(
-                        table[key]
-                    ):
-                        del table[key]
-                        footprint.mentions.add(key)
+            if patterns:
+                footprint.ignore(lambda key: is_among(key, patterns))
         return footprints
+
+    def _scan(self, program: Program) -> list[list[Use]]:
+        assert program.script
+        return self.survey.scans.of(program, program.script)
+
+    def _site(self, program: Program, namespace: Namespace) -> Site:
+        assert program.connection
+        return namespace.site(program.connection)
 
     def _sql(self, step: Step, scope: Scope) -> list[Program]:
         """Its refresh queries, and its own script."""
@@ -67,11 +69,9 @@ class Lineage:
     ) -> None:
         unseen = len(footprint.unseen)
         for program in programs:
-            assert program.script and program.connection  # noqa: PT018
-            tracer = Tracer(namespace, footprint, namespace.site(program.connection))
-            for statement, uses in zip(
-                program.script.statements, self.survey.scans.of(program, program.script), strict=True
-            ):
+            assert program.script
+            tracer = Tracer(namespace, footprint, self._site(program, namespace))
+            for statement, uses in zip(program.script.statements, self._scan(program), strict=True):
                 tracer.place = statement.place
                 tracer.follow(uses)
             footprint.scripts.append(program.text)
@@ -80,10 +80,16 @@ class Lineage:
             self._declared(step, scope, namespace, footprint)
         elif step.is_leaf and (source := self.programs.source(step)) and source.language != "sql":
             footprint.unseen.append((source.place, f"it is a {source.language.replace('python', 'Python')} script"))
+        if len(footprint.unseen) > unseen and self._states_needs(step):
+            del footprint.unseen[unseen:]
+
+    def _states_needs(self, step: Step) -> bool:
+        catalog = self.programs.catalog
+        return bool(
+            step.scenario and step.scenario in catalog.files and catalog[step.scenario].header.needs is not None
+        )
 
     def _declared(self, step: Step, scope: Scope, namespace: Namespace, footprint: Footprint) -> None:
-        from loadplan.sql.lineage.phrases import parse_phrases
-
         topology = self.programs.topology(scope.context)
         try:
             site = namespace.site(topology.connection(step.connection))
@@ -93,15 +99,10 @@ class Lineage:
         for verb, names in (("read", step.reads), ("change", step.writes)):
             for text in names or ():
                 spelled = re.sub(r"\$\{schema\.([\w-]+)\}", lambda match: topology.schemas.get(match[1], ""), text)
-                phrases = (
-                    parse_phrases(spelled, site.connection.dialect)
-                    if re.fullmatch(r'(?:(?:\w+|"[^"]+")\.?)+', spelled)
-                    else []
-                )
-                is_table = len(phrases) == 1 and phrases[0].name and not FILE.match(spelled)
-                key = namespace.find(phrases[0].name, site) if is_table else file_key(spelled, str(self.survey.folder))
-                if key not in written:
-                    tracer.touch(key, verb)
+                name = _table_name(spelled, site.connection.dialect)
+                for key in namespace.candidates(name, site) if name else [file_key(spelled, str(self.survey.folder))]:
+                    if key not in written:
+                        tracer.touch(key, verb)
 
     def _elsewhere(self, inside: set[str | None], here: Placed) -> list[Program]:
         """Scripts outside the graph that define views, routines or keys. Their mistakes are not the graph's."""
@@ -122,6 +123,14 @@ class Lineage:
     def _quiet(self) -> ProgramReader:
         files = ProjectFiles(self.programs.files.folder)
         return ProgramReader(files, Catalog(files, self.programs.catalog.folders), self.programs.db)
+
+
+def _table_name(text: str, dialect: str) -> Name:
+    """Empty if the text is a file's path."""
+    from loadplan.sql.lineage.phrases import parse_phrases
+
+    is_table = re.fullmatch(r'(?:(?:\w++|"[^"]++")(?:\.(?!$)|$))++', text) and not FILE.match(text)
+    return parse_phrases(text, dialect)[0].name if is_table else ()
 
 
 def is_among(key: Key, patterns: list[str]) -> bool:

@@ -10,21 +10,8 @@ from loadplan.sql.lineage.queries import QueryWalker
 from loadplan.sql.lineage.uses import Use, Verb, unseen
 from loadplan.sql.tokens import SqlError
 
-_MODIFIERS = (
-    "OR",
-    "REPLACE",
-    "GLOBAL",
-    "LOCAL",
-    "TEMP",
-    "TEMPORARY",
-    "UNLOGGED",
-    "UNIQUE",
-    "MATERIALIZED",
-    "RECURSIVE",
-    "FOREIGN",
-    "VIRTUAL",
-    "CONSTRAINT",
-)
+_MODIFIERS = ("OR", "REPLACE", "GLOBAL", "LOCAL", "TEMP", "TEMPORARY", "UNLOGGED", "UNIQUE", "CONSTRAINT")
+_VARIETIES = ("MATERIALIZED", "RECURSIVE", "FOREIGN", "VIRTUAL")
 # After these, ALTER TABLE leaves the rows and columns as they were.
 _HARMLESS_ALTERS = {"OWNER", "CONSTRAINT", "PRIMARY", "FOREIGN", "UNIQUE", "CHECK", "CLUSTER"}
 
@@ -40,6 +27,8 @@ def find_uses(sql: str, dialect: str) -> list[Use]:
 
 
 class _Scanner:
+    """The method `_on_WORD` reads the statement that starts with WORD, and leaves the rest to the query walker."""
+
     def __init__(self, dialect: str, in_body: bool) -> None:
         self.dialect, self.in_body = dialect, in_body
         self.uses: list[Use] = []
@@ -61,18 +50,23 @@ class _Scanner:
     def command(self, cursor: Cursor) -> bool:
         handler = getattr(self, f"_on_{cursor.peek().key.lower()}", None) if cursor.peek().key.isalpha() else None
         # In a body, the word may be a variable or a column: `then copy := 1`.
-        if not handler or cursor.peek(1).key in (":", "=", ",", "END", "ELSE", "WHEN"):
+        after = cursor.peek(1)
+        if (
+            not handler
+            or after.key in ("END", "ELSE", "WHEN")
+            or (after.kind == "symbol" and after.key not in ("", ";"))
+        ):
             return False
         cursor.take()
         handler(cursor)
         return True
 
     def _on_create(self, cursor: Cursor) -> None:
-        modifiers, kind = cursor.skip(*_MODIFIERS), cursor.take().key
+        modifiers, kind = cursor.skip(*_MODIFIERS, *_VARIETIES), cursor.take().key
         ensures = cursor.follows("IF", "NOT", "EXISTS")
         cursor.skip("AUTHORIZATION")
         if kind in ("INDEX", "POLICY", "STATISTICS"):
-            self._read_after(cursor, "ON", "FROM")
+            self._annotate_after(cursor, "ON", "FROM")
             return
         name, temporary = cursor.name(), bool(modifiers & {"TEMP", "TEMPORARY"})
         if kind in ("TABLE", "VIEW"):
@@ -148,6 +142,8 @@ class _Scanner:
         while cursor and cursor.take().key != before_table:
             pass
         table = cursor.name()
+        while before_table == "TO" and cursor and cursor.take().key != "DO":  # a rule's DO starts no block
+            pass
         phrases = cursor.phrases[cursor.at :] if self.dialect == "sqlite" else cursor.clause()
         cursor.at += len(phrases)
         self.uses += [Use("trigger", table), Use("on_write", table, self._inner(phrases))]
@@ -157,7 +153,7 @@ class _Scanner:
         kind = cursor.take().key
         cursor.follows("IF", "EXISTS")
         if kind in ("TABLE", "VIEW", "SCHEMA"):
-            self._note("create_schema" if kind == "SCHEMA" else "drop", *cursor.names())
+            self._note("drop_schema" if kind == "SCHEMA" else "drop", *cursor.names())
         cursor.rest()
 
     def _on_alter(self, cursor: Cursor) -> None:
@@ -179,10 +175,10 @@ class _Scanner:
         else:
             rest = cursor.rest()
             harmless = rest[:1] and rest[0].key != "DROP" and {phrase.key for phrase in rest[:2]} & _HARMLESS_ALTERS
-            self._note("read" if harmless else "alter", name)
+            self._note("annotate" if harmless else "alter", name)
             self.uses += (inner := self._inner(rest[1:]))
             # A foreign key added to a filled table is checked against its parent's rows.
-            self._note("read", *(use.name for use in inner if use.verb == "references" and harmless))
+            self._note("annotate", *(use.name for use in inner if use.verb == "references" and harmless))
             self._link(name, inner, [])
 
     def _on_truncate(self, cursor: Cursor) -> None:
@@ -191,8 +187,7 @@ class _Scanner:
 
     def _on_refresh(self, cursor: Cursor) -> None:
         cursor.skip("MATERIALIZED", "VIEW", "CONCURRENTLY")
-        self._note("empty", name := cursor.name())
-        self._note("append", name)
+        self._note("append", cursor.name())  # like appends, refreshes follow its creation and may come in any order
 
     def _on_copy(self, cursor: Cursor) -> None:
         if cursor.follows("FROM", "DATABASE"):
@@ -231,7 +226,7 @@ class _Scanner:
         cursor.skip("SESSION", "LOCAL")
         if cursor.skip("SEARCH_PATH", "SCHEMA"):
             cursor.skip("TO", "=")
-            self.uses.append(Use("search_path", tuple(self._schemas(cursor))))
+            self._on_use(cursor)
 
     def _schemas(self, cursor: Cursor) -> Iterator[str]:
         while (phrase := cursor.take()).key not in ("DEFAULT", "FROM"):
@@ -243,7 +238,9 @@ class _Scanner:
                 return
 
     def _on_use(self, cursor: Cursor) -> None:
-        self.uses.append(Use("search_path", tuple(self._schemas(cursor))))
+        path = tuple(self._schemas(cursor))
+        is_known = not any("${" in schema for schema in path)
+        self.uses.append(Use("search_path", path) if is_known else unseen("a variable is part of its search path"))
 
     def _on_reset(self, cursor: Cursor) -> None:
         if cursor.skip("SEARCH_PATH", "SCHEMA", "ALL"):
@@ -262,7 +259,7 @@ class _Scanner:
         cursor.at += cursor.peek().kind == "group"
         cursor.skip("FULL", "FREEZE", "VERBOSE", "ANALYZE", "TABLE", "CONCURRENTLY")
         names = cursor.names()
-        self._note("read", *names)
+        self._note("annotate", *names)
         if not names:
             self.uses.append(Use("read_all", ()))
 
@@ -271,14 +268,13 @@ class _Scanner:
     def _on_grant(self, cursor: Cursor) -> None:
         if any(phrase.key == "TABLES" for phrase in cursor.clause()):  # ON ALL TABLES IN SCHEMA
             self.uses.append(Use("read_all", ()))
-        self._read_after(cursor, "ON")
+        self._annotate_after(cursor, "ON")
 
     _on_revoke = _on_comment = _on_grant
 
-    def _read_after(self, cursor: Cursor, *keys: str) -> None:
-        """An index, a grant or a comment changes no rows, so it goes with the table's readers."""
+    def _annotate_after(self, cursor: Cursor, *keys: str) -> None:
         rest = Cursor(cursor.rest())
         while rest:
             if rest.take().key in keys:
                 column = "COLUMN" in rest.skip("TABLE", "VIEW", "MATERIALIZED", "COLUMN")
-                self._note("read", *(name[:-1] if column else name for name in rest.names()))
+                self._note("annotate", *(name[:-1] if column else name for name in rest.names()))

@@ -38,10 +38,10 @@ def parse_phrases(sql: str, dialect: str) -> list[Phrase]:
                 phrases.pop()  # its E
             mark = text.index("$", 1) + 1 if kind == "dollar_string" else 1
             phrases.append(Phrase("string", text=text[mark:-mark] if mark > 1 else text[1:-1].replace("''", "'")))
-        elif text == "(":
+        elif text in ("(", "["):
             phrases.append(Phrase("group"))
             levels.append(phrases := phrases[-1].inner)
-        elif text == ")" and len(levels) > 1:
+        elif text in (")", "]") and len(levels) > 1:
             levels.pop()
             phrases = levels[-1]
         else:

@@ -5,26 +5,33 @@ seeing a read: a name that no script writes orders nothing.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import groupby
 
-from loadplan.sql.lineage.phrases import Cursor, Name, Phrase
+from loadplan.sql.lineage.phrases import NOTHING, Cursor, Name, Phrase, parse_phrases
 from loadplan.sql.lineage.uses import FILE, Use, Verb, unseen
 
 _STARTS_QUERY = {"SELECT", "WITH", "VALUES", "FROM", "TABLE", "PIVOT", "UNPIVOT", "SUMMARIZE", "DESCRIBE"}
 _ENDS_FROM = {"WHERE", "GROUP", "ORDER", "HAVING", "LIMIT", "QUALIFY", "WINDOW", "UNION", "INTERSECT", "EXCEPT"}
-_ENDS_FROM |= {"SELECT", "SET", "RETURNING", "LOOP", "INTO", ";"}
+_ENDS_FROM |= {"SELECT", "SET", "RETURNING", "LOOP", "INTO", "VALUES", ";"}
+_CHANGES = {"INSERT", "REPLACE", "MERGE", "UPDATE", "DELETE"}
+_TAKES_TABLE = {"TABLE", "PIVOT", "UNPIVOT", "SUMMARIZE", "DESCRIBE"}
+_BEFORE_STATEMENT = {";", "BEGIN", "THEN", "ELSE", "LOOP", "ATOMIC", "QUERY", "IN", "FOR"}  # in a routine's body
 _HAS_OWN_FROM = {"EXTRACT", "SUBSTRING", "SUBSTR", "TRIM", "OVERLAY"}
 # Words that stand before a bracket but are no user's function, and the commonest built-in ones.
 _NO_ROUTINE = set(
     """AND AS BY CASE ELSE EXISTS FILTER IN NOT ON OR OVER SELECT THEN USING VALUES WHEN WHERE ALL ANY DISTINCT KEY
     UNION CHECK UNIQUE CONFLICT CHAR VARCHAR DECIMAL NUMERIC CAST TRY_CAST COALESCE NULLIF GREATEST LEAST EXTRACT
     SUBSTRING TRIM COUNT SUM MIN MAX AVG ROUND ABS UPPER LOWER LENGTH CONCAT CONCAT_WS MD5 SHA256 NOW DATE_TRUNC
-    ROW_NUMBER RANK LAG LEAD RANGE GENERATE_SERIES UNNEST READ_CSV READ_PARQUET""".split()  # noqa: SIM905
+    TO ARRAY ROW_NUMBER RANK LAG LEAD RANGE GENERATE_SERIES UNNEST READ_CSV READ_PARQUET""".split()  # noqa: SIM905
 )
-_READS_FILES = re.compile(r"read_\w+|\w+_scan|glob|st_read")
+_READS_FILES = re.compile(r"read_\w+|(?!postgres|mysql)\w+_scan|glob|st_read")
 _RUNS_TEXT = re.compile(
     r"query|dblink_exec|(?:postgres|mysql)_execute|json_execute_serialized_sql|query_to_xml\w*|crosstab\d?"
 )
+
+
+_MAKES_TABLES = {"dbgen", "dsdgen"}
 
 
 class QueryWalker:
@@ -39,58 +46,63 @@ class QueryWalker:
         in_body: bool,
     ) -> None:
         self.dialect, self.uses, self.command, self.text, self.in_body = dialect, uses, command, text, in_body
-        self._starts = {";", "BEGIN", "THEN", "ELSE", "LOOP", "ATOMIC", "QUERY", "IN", "FOR"} if in_body else {";"}
+        self._starts = _BEFORE_STATEMENT if in_body else {";"}
+        self._takes_table = _TAKES_TABLE | {"IN"} if dialect == "sqlite" else _TAKES_TABLE
 
     def walk(
         self, phrases: list[Phrase], outer: frozenset[str] = frozenset(), *, top: bool = False, table: bool = False
     ) -> None:
         """`outer` are the CTEs in scope. `table` is set inside brackets that stand where a table does."""
         cursor, ctes, in_from, target = Cursor(phrases), outer, table, len(self.uses)
+        in_query = False  # where THEN and ELSE belong to an expression, and start no statement
         if table and cursor.peek().key not in _STARTS_QUERY:
             self._source(cursor, ctes)
         while cursor:
-            if top and (not cursor.at or cursor.peek(-1).key in self._starts) and self.command(cursor):
+            if top and not in_query and (not cursor.at or cursor.peek(-1).key in self._starts) and self.command(cursor):
                 continue
             phrase = cursor.take()
             key = phrase.key
             if phrase.kind == "group":
                 self.walk(phrase.inner, ctes)
-            elif key == "FROM" and cursor.peek(-2).key == "DISTINCT" and cursor.peek(-3).key in ("IS", "NOT"):
-                continue
-            elif (
-                key in ("FROM", "JOIN") or (key == "," and in_from) or (key == "USING" and cursor.peek().kind == "name")
-            ):
+            elif key in (";", "LOOP"):
+                in_from, in_query, ctes = False, False, outer
+            elif key == "USING" and cursor.peek().kind != "name":  # a join's columns, or a subquery
                 in_from = True
-                self._source(cursor, ctes)
-            elif key in ("TABLE", "PIVOT", "UNPIVOT", "SUMMARIZE", "DESCRIBE") or (
-                key == "IN" and self.dialect == "sqlite"
-            ):
+            elif key in ("FROM", "JOIN", "USING") or (key == "," and in_from):
+                if not _compares(cursor):
+                    in_from = True
+                    self._source(cursor, ctes)
+            elif key in self._takes_table:
                 if cursor.peek().kind != "group" and cursor.peek().key not in _STARTS_QUERY:
                     self._source(cursor, ctes)
             elif key == "WITH":
                 ctes = self._ctes(cursor, ctes)
-            elif key in ("INSERT", "REPLACE", "MERGE", "UPDATE", "DELETE"):
+            elif key in _CHANGES:
                 at = len(self.uses)
                 if self._change(key, cursor):
-                    target, in_from = at, False
+                    target, in_from, in_query = at, False, True
                 elif key == "UPDATE" and cursor.peek(-2).key == "DO" and target < at:
                     self.uses[target] = Use("change", self.uses[target].name)  # an upsert
             elif key in _ENDS_FROM:
-                in_from, ctes = False, outer if key == ";" else ctes
+                in_from, in_query = False, in_query or key == "SELECT"
                 if key == "INTO" and top and not self.in_body:  # SELECT INTO; in a body it fills a variable
                     temporary = cursor.skip("TEMP", "TEMPORARY", "UNLOGGED", "TABLE") & {"TEMP", "TEMPORARY"}
                     self._note("temporary" if temporary else "create", name := cursor.name())
                     self._note("append", name)
-            elif key == "REFERENCES":
-                self._note("references", cursor.name())
-            elif key == "SETOF" or (
-                key == "LIKE" and not top and cursor.peek(-2).key in ("", ",") and cursor.peek(-2).kind == "symbol"
-            ):
-                self._note("mention", cursor.name())
-            elif key == "%" and cursor.peek().key in ("TYPE", "ROWTYPE"):
-                self._note("mention", cursor.peek(-2).name[: -1 if cursor.peek().key == "TYPE" else None])
+            elif key in ("REFERENCES", "SETOF", "LIKE", "%"):
+                self._declaration(key, cursor)
             elif phrase.kind == "name" and cursor.peek().kind == "group":
                 self._function(phrase, cursor.take().inner, ctes)
+
+    def _declaration(self, key: str, cursor: Cursor) -> None:
+        """A table that is named for its shape or its keys."""
+        before = cursor.peek(-2)
+        if key == "REFERENCES":
+            self._note("references", cursor.name())
+        elif key == "SETOF" or (key == "LIKE" and (before is NOTHING or before.key == ",")):
+            self._note("mention", cursor.name())
+        elif key == "%" and cursor.peek().key in ("TYPE", "ROWTYPE"):
+            self._note("mention", before.name[:-1] if cursor.peek().key == "TYPE" else before.name)
 
     def _note(self, verb: Verb, name: Name) -> None:
         if name:
@@ -152,6 +164,8 @@ class QueryWalker:
         name = cursor.name()
         if key == "DELETE":
             keys = [phrase.key for phrase in cursor.clause()]
+            if "RETURNING" in keys:  # it takes the rows elsewhere, so it does not merely clear the way
+                self._note("read", name)
             condition = keys[keys.index("WHERE") + 1 :] if "WHERE" in keys else ["TRUE"]
             verb = "empty" if condition in (["TRUE"], ["1", "=", "1"]) and "USING" not in keys else "change"
         self._note(verb, name)
@@ -163,10 +177,11 @@ class QueryWalker:
         if phrase.key in _HAS_OWN_FROM:
             arguments = [each for each in arguments if each.key != "FROM"]
         elif name == "set_config" and strings[:1] == ["search_path"]:
-            path = tuple(part.strip(' "') for part in strings[1].split(",")) if len(strings) > 1 else None
-            self.uses.append(unseen("it computes its search path") if path is None else Use("search_path", path))
+            self.uses.append(self._search_path(_split(arguments)[1:2]))
         elif self.dialect == "duckdb" and _READS_FILES.fullmatch(name):
-            self.uses += [Use("read_file", (text,)) for text in strings]
+            self.uses += [Use("read_file", (path,)) for path in _paths(arguments)]
+        elif self.dialect == "duckdb" and name in _MAKES_TABLES:
+            self.uses.append(unseen(f"{name}() creates tables"))
         elif _RUNS_TEXT.fullmatch(name) or name == "query_table":
             if not constant or name.endswith(("exec", "execute", "sql")):
                 self.uses.append(unseen(f"it hands SQL to {name}()"))
@@ -175,3 +190,31 @@ class QueryWalker:
         if phrase.key not in _NO_ROUTINE:
             self._note("function", phrase.name)
         self.walk(arguments, ctes)
+
+    def _search_path(self, values: list[list[Phrase]]) -> Use:
+        if [phrase.kind for value in values for phrase in value] != ["string"]:
+            return unseen("it computes its search path")
+        if "${" in (path := values[0][0].text):
+            return unseen("a variable is part of its search path")
+        schemas = parse_phrases(path, self.dialect)
+        return Use("search_path", tuple(phrase.name[0] for phrase in schemas if phrase.name))
+
+
+def _compares(cursor: Cursor) -> bool:
+    """Whether the FROM just passed is that of IS DISTINCT FROM, or of a partition's FOR VALUES FROM."""
+    return (cursor.peek(-3).key, cursor.peek(-2).key) in (("IS", "DISTINCT"), ("NOT", "DISTINCT"), ("FOR", "VALUES"))
+
+
+def _split(phrases: list[Phrase]) -> list[list[Phrase]]:
+    return [list(part) for is_comma, part in groupby(phrases, lambda phrase: phrase.key == ",") if not is_comma]
+
+
+def _paths(arguments: list[Phrase]) -> Iterator[str]:
+    """The files that a function's first argument names. A part that is computed could be anything."""
+    for first in _split(arguments)[:1]:
+        if first[-1].kind == "group" and (len(first) == 1 or first[0].key in ("ARRAY", "LIST_VALUE")):
+            for item in _split(first[-1].inner):
+                yield from _paths(item)
+        else:
+            runs = groupby((phrase for phrase in first if phrase.key != "|"), lambda phrase: phrase.kind == "string")
+            yield "".join("".join(phrase.text for phrase in run) if is_text else "*" for is_text, run in runs)

@@ -9,6 +9,7 @@ FILE = re.compile(r".*(?:/|\.(?:csv|tsv|txt|parquet|jsonl?|ndjson|xlsx|gz|zst)$)
 
 Verb = Literal[
     "read",
+    "annotate",  # an index, grant, comment or ANALYZE: it goes with the readers, but takes no rows anywhere
     "read_all",  # ANALYZE or GRANT over every table
     "mention",  # needs it to exist, but not its rows
     "append",
@@ -32,6 +33,7 @@ Verb = Literal[
     "function",  # it may well be built in
     "create_schema",
     "ensure_schema",
+    "drop_schema",
     "define",  # a type or a sequence
     "extension",
     "search_path",  # `name` holds the schemas; empty for the default

@@ -1,0 +1,161 @@
+"""Inferred order as users meet it: selections, failures, folders, the cache, show and check."""
+
+import re
+
+import pytest
+from support.workbench import statuses
+
+from loadplan import Project
+
+T, FILL = "create table t (i int)", "insert into t values (1)"
+DB = ("--db", "sqlite:///db.sqlite")
+
+
+@pytest.fixture
+def chain(on, graph):
+    on("sqlite")
+    scripts = {
+        "stage/a": "-- loadplan: {keywords: [daily]}\ncreate table a as select 1 as i",
+        "hub/b": "create table b as select * from a",
+        "mart/c": "-- loadplan: {keywords: [daily]}\ncreate table c as select * from b",
+        "mart/d": "create table d as select 1 as i",
+    }
+    return graph.write(**scripts)
+
+
+@pytest.mark.parametrize(
+    ("options", "edges"),
+    [
+        ({"select": "+hub/b"}, {"stage/a>hub/b"}),
+        ({"select": "hub/b+"}, {"hub/b>mart/c"}),
+        ({"select": "+layer:mart"}, {"stage/a>hub/b", "hub/b>mart/c"}),
+        ({"select": "keyword:daily"}, {"stage/a>mart/c"}),
+        ({"exclude": "layer:hub"}, {"stage/a>mart/c"}),
+    ],
+)
+def test_selectors_follow_tables(chain, options, edges):
+    assert chain.edges(**options) == edges
+
+
+def test_a_graph_can_ask_for_all_that_a_script_needs(chain):
+    chain.plan("['+mart/c']")
+    assert statuses(chain.bench.run()) == {"stage/a": "done", "hub/b": "done", "mart/c": "done"}
+
+
+def test_order_holds_across_a_step_that_is_switched_off(chain):
+    chain.write(**{"stage/a": "create table a as select * from missing"}).plan("['*', {run: hub/b, enabled: false}]")
+    chain.bench.query("create table b (i int)")
+    assert statuses(chain.bench.run())["mart/c"] == "blocked"
+
+
+def test_an_appender_that_fails_blocks_readers_but_not_other_appenders(warehouse, graph):
+    graph.write(z=T, a="insert into t select * from missing", b=FILL, r="select * from t")
+    assert statuses(warehouse.run()) == {"z": "done", "a": "error", "b": "done", "r": "blocked"}
+    graph.write(a=FILL)
+    assert warehouse.project.restart("p").status == "done"
+    assert warehouse.column("select * from t") == [1, 1]
+
+
+@pytest.mark.parametrize("middle", ["enabled: false", "needs: [broken]"])
+def test_appenders_take_turns_past_one_that_does_not_run(on, graph, middle):
+    bench = on("postgresql")
+    bench.query(T)
+    slow = f"select pg_sleep(0.1); {FILL}"
+    graph.write(a=slow, b=FILL, c="insert into t select count(*) + 1 from t", broken="select 1 / 0", x="select 1")
+    graph.plan(f"[x, broken, {{run: a, needs: [x]}}, {{run: b, {middle}}}, {{run: c, needs: [x]}}]")
+    report = bench.run()
+    first, second = sorted((report.step("a"), report.step("c")), key=lambda step: step.start)
+    assert first.end <= second.start
+
+
+def test_show_explains_and_draws_each_edge(on, graph):
+    bench = on("sqlite")
+    bench.query(T, "create view v as select * from t")
+    graph.write(a=FILL, b=FILL, r="select * from v")
+    assert "after a, which writes t (used through v)" in bench.cli("show", "p").stdout
+    chart = bench.cli("show", "p", "--mermaid").stdout
+    names = dict(re.findall(r'(s\d+)\["(.*)"\]', chart))
+    arrows = {names[a] + arrow + names[b] for a, arrow, b in re.findall(r"(s\d+) (\S+>) (s\d+)", chart)}
+    assert arrows == {"a-.->b", "a-->r", "b-->r"}
+
+
+def test_a_folder_runs_and_restarts_with_no_project(on):
+    bench = on("sqlite")
+    (bench.folder / "loadplan.yaml").unlink()
+    bench.write("load/z.sql", f"{T}; {FILL}")
+    bench.write("load/sub/m.sql", "create table u as select oops from t")
+    bench.write("load/a.sql", "create table v as select * from u")
+    failed = bench.json("run", "load", *DB, code=1)
+    assert (failed["plan"], failed["failed_or_blocked"]) == ("load", 2)
+    bench.write("load/sub/m.sql", "create table u as select i from t")
+    assert bench.json("restart", "load")["status"] == "done"
+    assert bench.column("select * from v") == [1]
+
+
+def test_a_file_that_only_includes_others_hands_on_its_settings(on, graph):
+    bench = on("postgresql")
+    bench.query("create schema s")
+    graph.write(
+        all="set search_path = s;\n\\echo go\n\\i z.sql\n\\i a.sql", z=f"{T}; {FILL}", a="create table u as table t"
+    )
+    graph.write(last="-- loadplan: {needs: [all]}\nselect 1")
+    assert graph.edges() == {"z>a", "z>last", "a>last"}
+    assert bench.project.show("p").notes == ["scenarios/all.sql only includes other scripts, so it is left out."]
+    graph.run()
+    assert bench.column("table s.u") == [1]
+
+
+def test_a_file_that_includes_one_from_elsewhere_runs_them_all(on, graph):
+    bench = on("sqlite")
+    bench.write("lib/tables.sql", T)
+    graph.write(all=".read lib/tables.sql\n.read z.sql", z=FILL, a="-- loadplan: {needs: [z]}\nselect 1")
+    assert graph.edges() == {"all>a"}
+    graph.run()
+    assert bench.column("select * from t") == [1]
+
+
+def test_the_cache_follows_all_that_a_scan_depends_on(on, graph):
+    bench = on("duckdb")
+    bench.write("lib/part.sql", "from t")
+    graph.write(y="create table u (i int)", z=T, a="from t", b=".read lib/part.sql", c="from v")
+    assert graph.edges() == {"z>a", "z>b"}
+    graph.write(a="from u")
+    bench.write("lib/part.sql", "from u")
+    bench.query(T, "create view v as from t")
+    assert graph.edges() == {"y>a", "y>b", "z>c"}
+    (bench.folder / ".loadplan/lineage.cache").write_bytes(b"\x92 broken")
+    assert graph.edges() == {"y>a", "y>b", "z>c"}
+
+
+def test_the_cache_forgets_that_a_variable_was_unknown(on, graph):
+    bench = on("duckdb")
+    graph.write(z=T, a="select ${day:%Y}, ${day} from t")
+    assert graph.edges(exclude="a") == set()
+    bench.configure("variables: {day: {type: date, default: 2020-01-01}}")
+    assert graph.edges() == {"z>a"}
+
+
+@pytest.mark.parametrize(
+    ("steps", "warning"),
+    [
+        ("[{run: r}, {run: w}]", "r reads t before w has written it"),
+        ("[{run: c}, {run: r}, {run: w}]", "r reads t before w has written it"),
+        ("[{parallel: [{run: w}, {run: r}]}]", "r reads t while w may still be writing it"),
+        ("[{run: r}, {graph: [c, w]}]", "r reads t before c"),
+        ("[{run: c}, {run: w}, {run: r}]", None),
+        ("[{graph: [r, w, c]}]", None),
+        ("[{run: r}, {run: w, enabled: false}]", None),
+        ("[{serial: [{run: r}, {run: w}], ignore_tables: [t]}]", None),
+    ],
+)
+def test_check_warns_of_a_tree_that_reads_early(on, graph, steps, warning):
+    bench = on("sqlite")
+    graph.write(c=T, w=FILL, r="select * from t")
+    bench.plan(f"steps: {steps}")
+    found = [each.message for each in bench.project.check().warnings]
+    assert [message[: len(warning)] for message in found] == [warning] if warning else not found
+
+
+@pytest.mark.parametrize("example", ["starter", "case", "dimensions", "incremental", "mark-done", "demo"])
+def test_check_finds_nothing_in_the_examples(tmp_path, example):
+    assert Project.init(tmp_path / "example", example).check().warnings == []
