@@ -6,6 +6,7 @@ import sys
 import time
 from compileall import compile_dir
 from dataclasses import dataclass
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
@@ -16,6 +17,8 @@ LOADPLAN = str(Path(sys.executable).with_name("loadplan"))
 PEERS = {
     "luigi": ["luigi==3.8.1"],
     "dbos": ["dbos==3.9.0"],
+    "dbt": ["dbt-core==1.11.17", "dbt-duckdb==1.12.0", f"duckdb=={version('duckdb')}"],
+    "sqlmesh": ["sqlmesh==0.236.4", f"duckdb=={version('duckdb')}"],
 }
 QUIET = {"DO_NOT_TRACK": "1"}
 

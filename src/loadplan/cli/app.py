@@ -13,7 +13,7 @@ EXIT_FAILED, EXIT_INVALID, EXIT_REFUSED = 1, 2, 3
 _COMMANDS = {
     "design": ("init", "check", "show", "schema"),
     "running": ("run", "restart"),
-    "operating": ("stop", "mark-done", "enable", "disable"),
+    "operating": ("stop", "mark-done", "enable", "disable", "purge"),
     "reading": ("status", "runs", "logs", "sql"),
     "window": ("report",),
     "demo": ("demo",),

@@ -1,4 +1,4 @@
-"""stop, mark-done, enable and disable."""
+"""stop, mark-done, enable, disable and purge."""
 
 import click
 
@@ -37,6 +37,27 @@ def mark_done(instance: str, step: str, project: str | None, as_json: bool) -> N
     report = options.open_project(project).mark_done(instance, step)
     going_on = f" To go on: {report.restart_command}{project_option(project)}" if report.restart_command else ""
     emit(report) if as_json else say(f"{step} is marked done for the rest of instance {report.instance}.{going_on}")
+
+
+@click.command()
+@click.argument("plan", required=False)
+@click.option("--days", type=float, metavar="N", help="Keep this many days. Default: each plan's keep_log_days.")
+@click.option("--dry-run", is_flag=True, help="Say what would go, and remove nothing.")
+@options.project
+@options.as_json
+@options.in_context
+def purge(plan: str | None, days: float | None, dry_run: bool, project: str | None, as_json: bool) -> None:
+    """Remove old history, but not what a restart or a forecast needs."""
+    from loadplan.model.errors import plural, some
+
+    report = options.open_project(project).purge(plan, days=days, dry_run=dry_run)
+    verb = "Would remove" if dry_run else "Removed"
+    lines = [f"{verb} {plural(len(report.removed), 'instance')}."]
+    if report.logs_removed:
+        lines.append(f"{verb} only the logs of {len(report.logs_removed)}, whose times forecasts use.")
+    if report.kept_for_restart:
+        lines.append(f"Kept, as they can still be restarted: {some(map(str, report.kept_for_restart), 10)}.")
+    emit(report) if as_json else say(*lines)
 
 
 def _switch(name: str, help_text: str) -> click.Command:

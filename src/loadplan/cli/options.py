@@ -28,3 +28,4 @@ db = click.option("--db", metavar="URL", help="A database to use as the default 
 select = click.option("--select", multiple=True, metavar="SELECTOR", help="Of a graph, take only these steps.")
 exclude = click.option("--exclude", multiple=True, metavar="SELECTOR", help="Of a graph, leave out these steps.")
 run_number = click.option("--run", type=int, metavar="N", help="One run of the instance.")
+keyword = click.option("--keyword", metavar="WORD", help="Only those with a session that has this keyword.")

@@ -38,11 +38,12 @@ def status(instance: str | None, run: int | None, project: str | None, as_json: 
 @options.project
 @options.as_json
 @options.in_context
-def runs(plan: str | None, limit: int, project: str | None, as_json: bool) -> None:
+@options.keyword
+def runs(keyword: str | None, plan: str | None, limit: int, project: str | None, as_json: bool) -> None:
     """List runs, newest first."""
     from loadplan.cli.describing import duration
 
-    found = options.open_project(project).runs(plan, limit=limit)
+    found = options.open_project(project).runs(plan, keyword=keyword, limit=limit)
     if as_json:
         emit(found)
         return
@@ -75,7 +76,9 @@ def runs(plan: str | None, limit: int, project: str | None, as_json: bool) -> No
 @options.project
 @options.as_json
 @options.in_context
+@options.keyword
 def logs(
+    keyword: str | None,
     instance: str | None,
     step: str | None,
     run: int | None,
@@ -86,7 +89,11 @@ def logs(
 ) -> None:
     """Show sessions: their statements, row counts and output."""
     opened = options.open_project(project)
-    sessions = opened.follow(instance, step, run=run) if follow else opened.logs(instance, step, run=run)
+    sessions = (
+        opened.follow(instance, step, run=run, keyword=keyword)
+        if follow
+        else opened.logs(instance, step, run=run, keyword=keyword)
+    )
     if as_json:
         emit(list({session.session_id: session for session in sessions}.values()))
         return
@@ -95,7 +102,7 @@ def logs(
         say(*lines)
         printed = True
     if not printed:
-        say(f"{step or 'The instance'} has had no session.")
+        say(f"{step or 'The instance'} has no session in the log.")
 
 
 def _news(sessions: Iterable["SessionReport"], with_code: bool) -> Iterator[list[str]]:

@@ -1,6 +1,7 @@
 """What every adapter provides, and the pooling that they share."""
 
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -12,7 +13,9 @@ from typing import IO, Any, Protocol
 
 from msgspec import Struct
 
-from loadplan.model.errors import LoadplanError, Mistakes, Place
+from loadplan.databases.errors import DatabaseError as DatabaseError
+from loadplan.databases.receipts import Receipts
+from loadplan.model.errors import Mistakes, Place
 from loadplan.model.states import NO_ROWS, UNKNOWN_COUNTS, Counts
 from loadplan.model.topology import Connection
 from loadplan.sql.placeholders import holes, render
@@ -22,27 +25,6 @@ from loadplan.sql.statements import ROW_CHANGES, Statement
 Row = tuple[Any, ...]
 _POLL_SECONDS = 0.02
 ABORTED = "a statement failed inside the function's transaction, so none of its work can commit."
-
-
-class DatabaseError(LoadplanError):
-    def __init__(
-        self,
-        message: str,
-        *,
-        line: int = 0,
-        conflict: bool = False,
-        once: bool = False,
-        lost: bool = False,
-        needs_commit: bool = False,
-        rejected: bool = False,
-    ) -> None:
-        super().__init__(message)
-        self.line = line  # counts from 0 in the statement
-        self.once = once  # the conflict is real only if it does not come again
-        self.conflict = conflict  # it goes away once a rival transaction ends
-        self.lost = lost  # the connection is gone
-        self.needs_commit = needs_commit  # the statement might pass outside the transaction
-        self.rejected = rejected  # the statement never began to run
 
 
 class Watcher(Protocol):
@@ -58,6 +40,19 @@ class Watcher(Protocol):
     def interruptible(self, interrupt: Callable[[], None]) -> AbstractContextManager[None]:
         """Work that a cancel ends by calling `interrupt`."""
         return nullcontext()
+
+
+class Impatient(Watcher):
+    """It waits that many seconds in all, and then gives up."""
+
+    def __init__(self, patience: float = 0) -> None:
+        self._left = patience
+
+    def wait(self, seconds: float, reason: str) -> None:
+        self._left -= seconds
+        if self._left < 0:
+            raise DatabaseError(reason.replace("waits for", "would have to wait for"))
+        time.sleep(seconds)
 
 
 class Result(Struct, frozen=True):
@@ -153,6 +148,18 @@ class Client(ABC):
         with suppress(DatabaseError):
             self.command("ROLLBACK")
 
+    def watch(self) -> None:
+        """Mark the start of a transaction that a procedure might commit. The mark is lost if it does."""
+        self.command("SAVEPOINT loadplan_start")
+
+    def is_intact(self) -> bool:
+        """Undo all since `watch`. False if some of it may have taken effect for good."""
+        try:
+            self.command("ROLLBACK TO SAVEPOINT loadplan_start")
+        except DatabaseError:
+            return False
+        return True
+
     def denied(self, schemas: list[str]) -> list[str]:
         """What stands in the way of writing here, and in those schemas. Nothing is changed."""
         try:
@@ -185,8 +192,11 @@ class Client(ABC):
 class Database(ABC):
     """A connection's pool, for one run."""
 
+    receipts_class = Receipts
+
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
+        self.receipts = self.receipts_class(connection.dialect)
         self._preparing = threading.Lock()
         self.in_use = self.ended = self._waiting = 0  # sessions
         self._lock = threading.Lock()
@@ -214,6 +224,10 @@ class Database(ABC):
 
     def release(self, client: Client) -> None:
         client.close()
+
+    def may_escape(self, client: Client, statement: Statement) -> bool:
+        """Whether it can commit, or change rows for good, although it runs inside our transaction."""
+        return False
 
     def may_commit_part(self, statement: Statement) -> bool:
         """Whether, outside a transaction, it can commit some work and then fail."""

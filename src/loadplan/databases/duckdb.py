@@ -1,8 +1,9 @@
 """DuckDB: one open file for the run, and a cursor of its own for each session."""
 
+import os
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
 
@@ -20,6 +21,7 @@ from loadplan.databases.base import (
     counted,
     first_rows,
 )
+from loadplan.databases.receipts import Book, NoReceiptError, Receipts, written_names
 from loadplan.model.topology import MEMORY, Connection
 from loadplan.sql.placeholders import literal, quote_identifier
 from loadplan.sql.script import Script
@@ -44,6 +46,9 @@ _OBJECTS = """
     union all select database_name, schema_name, view_name, sql from duckdb_views() where not internal
     union all select database_name, schema_name, '', null from duckdb_schemas()
 """
+_WRITABLE = """
+    select database_name, if(type = 'duckdb', path, null) from duckdb_databases() where not (internal or readonly)
+"""
 _TRIGGERS = "union all select database_name, schema_name, table_name, sql from duckdb_triggers()"
 _MACROS = """
     select database_name, schema_name, function_name, 'create macro m() as ' || macro_definition
@@ -63,6 +68,7 @@ class DuckDbClient(Client):
 
     def __init__(self, driver: duckdb.DuckDBPyConnection, database: "DuckDb") -> None:
         self.driver, self.database = driver, database
+        self.writes_to: str | None = None  # an attached database, if a failed receipt has shown that
         self.shares = False  # whether it changed what other cursors see
 
     @contextmanager
@@ -102,6 +108,12 @@ class DuckDbClient(Client):
         count = None if columns == ["Success"] else rows[0][0] if rows else 0
         return Result(counted(statement, count))
 
+    def attached(self) -> dict[str | None, str | None]:
+        """The other databases that can be written, each with its path if it is a DuckDB file."""
+        if not (self.shares or self.database.attaches):
+            return {}
+        return {name.lower(): path for name, path in self.command(_WRITABLE) if name != self.database.own_name}
+
     def contents(self) -> Contents:
         own, path = self.command("select current_database(), current_setting('search_path')")[0]
         databases: dict[str, str | None] = {own: None}
@@ -123,11 +135,47 @@ class DuckDbClient(Client):
         self.driver.interrupt()
 
 
+class DuckDbReceipts(Receipts):
+    """A transaction can write only one of the attached databases."""
+
+    table = "_loadplan.receipts"
+
+    def locate(self, client: Client, statements: Iterable[str]) -> Book:
+        assert isinstance(client, DuckDbClient)
+        own, attached = client.database.own_name, client.attached()
+        if attached and not client.writes_to:
+            named = (name[0] for name in written_names(statements, "duckdb") if len(name) > 1)
+            client.writes_to = next((name for name in named if name in attached), None)
+        name, client.writes_to = client.writes_to, None
+        if name not in attached:
+            name, file = own, None
+        elif not (file := attached[name]):
+            raise NoReceiptError(f"the attached database {name} is not a DuckDB file")
+        return Book(f"{quote_identifier(name or own)}.{self.table}", file and os.path.realpath(file))
+
+    def creation(self, book: Book) -> list[str]:
+        return [f"create schema if not exists {book.table.rpartition('.')[0]}", *super().creation(book)]
+
+    def leave(self, client: Client, book: Book, token: str, outcome: str) -> None:
+        try:
+            super().leave(client, book, token, outcome)
+        except DatabaseError as error:
+            # The text did not show which database it writes, but this error does. The transaction is tried again.
+            if isinstance(client, DuckDbClient) and (
+                other := re.search(r'already modified database "(.*?)"', str(error))
+            ):
+                client.writes_to = other[1].lower()
+            raise
+
+
 class DuckDb(Database):
+    receipts_class = DuckDbReceipts
+
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
         self._once = [statement for statement in self.on_connect if _is_shared(statement)]
         self.on_connect = [statement for statement in self.on_connect if not _is_shared(statement)]
+        self.attaches, self.own_name = any(statement.matches("ATTACH") for statement in self._once), ""
         self._file: DuckDbClient | None = None
         self._file_lock = threading.Lock()
         self._shared_state: set[Row] | None = None
@@ -151,7 +199,9 @@ class DuckDb(Database):
         options = dict(self.connection.options)
         read_only = options.pop("read_only", "").lower() == "true"
         file = DuckDbClient(duckdb.connect(self.connection.path or MEMORY, read_only, {**options}), self)
+        self.receipts.forget()  # another step may have replaced the file
         try:
+            self.own_name = file.command("select current_database()")[0][0]
             self.prepare(file, self._once)
         except DatabaseError:
             file.close()

@@ -1,9 +1,10 @@
 """The databases that one run has open."""
 
 import threading
+from contextlib import suppress
 from importlib import import_module
 
-from loadplan.databases.base import Database, DatabaseError
+from loadplan.databases.base import Database, DatabaseError, Impatient
 from loadplan.model.topology import Connection
 
 
@@ -26,6 +27,13 @@ class Pool:
             if connection not in self._databases:
                 self._databases[connection] = adapter(connection.dialect)(connection)
             return self._databases[connection]
+
+    def prune_receipts(self, prefix: str) -> None:
+        """It is only tidying, so it waits for nothing."""
+        for database in self._databases.values():
+            if database.receipts.used:
+                with suppress(DatabaseError), database.client(Impatient()) as client:
+                    database.receipts.prune(client, prefix)
 
     def let_go(self) -> None:
         for database in list(self._databases.values()):

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,9 +14,10 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 
 from loadplan.databases.base import ABORTED, Client, Contents, Database, DatabaseError, Result, Row, Watcher, counted
+from loadplan.databases.receipts import Book, Receipts
 from loadplan.model.states import NO_ROWS, UNKNOWN_COUNTS, Counts
 from loadplan.model.topology import Connection
-from loadplan.sql.placeholders import literal
+from loadplan.sql.placeholders import literal, quote_identifier
 from loadplan.sql.statements import Statement
 from loadplan.sql.tokens import STRINGS, words
 
@@ -39,6 +41,10 @@ _ROUTINES = """
     where prokind in ('f', 'p') and nspname not in ('pg_catalog', 'information_schema') and not exists (
         select from pg_catalog.pg_depend where classid = p.tableoid and objid = p.oid and deptype = 'e'
     )
+"""
+_TRANSACTION_STATE = """
+    select current_user, session_user, pg_catalog.current_setting('transaction_read_only'),
+        pg_catalog.current_setting('synchronous_commit')
 """
 _NOT_IN_A_TRANSACTION = ("2D000", "25001", "55P04", "55006")
 _ALREADY_EXISTS = ("42P06", "42P07", "42710")
@@ -208,7 +214,54 @@ def _line(details: psycopg.errors.Diagnostic, sql: str) -> int:
     return 0
 
 
+class PostgresqlReceipts(Receipts):
+    table = "_loadplan.receipts"
+    _writer = ""  # the role that was found to have the right
+
+    def creation(self, book: Book) -> list[str]:
+        schema = "do $$ begin if to_regnamespace('_loadplan') is null then create schema _loadplan; end if; end $$"
+        return [schema, *super().creation(book)]
+
+    def probe(self, client: Client, book: Book) -> None:
+        super().probe(client, book)
+        self._writer = client.command("select current_user")[0][0]
+
+    def sign(self, client: Client, token: str) -> None:
+        # A lock, since a script may set any application_name. DISCARD ALL releases it.
+        client.command(f"select pg_catalog.pg_try_advisory_lock({_lock_key(token)})")
+
+    def end_backend(self, client: Client, token: str) -> None:
+        key = _lock_key(token)
+        holder = (
+            f"from pg_catalog.pg_locks where locktype = 'advisory' and classid = {key >> 32} and objid = {key % 2**32}"
+        )
+        while client.command(f"select pg_catalog.pg_terminate_backend(pid) {holder} and pid <> pg_backend_pid()"):
+            client.watcher.wait(0.02, "waits for an old statement to end on the server")
+
+    def leave(self, client: Client, book: Book, token: str, outcome: str) -> None:
+        role, session_user, read_only, durability = client.command(_TRANSACTION_STATE)[0]
+        if read_only == "on" and not client.command("select pg_catalog.txid_current_if_assigned()")[0][0]:
+            return
+        statements = [self.insertion(book, token, outcome)]
+        if role != self._writer:  # the script's role comes back afterwards, for its deferred triggers
+            become = [f"set local role {quote_identifier(name)}" for name in (self._writer, role)]
+            own, theirs = (
+                f"set local session authorization {name}" for name in ("default", quote_identifier(session_user))
+            )
+            statements = [own, become[0], *statements, theirs, become[1]]
+        if durability == "off":  # or a crash of the server could undo a step that is recorded as done
+            statements.append("set local synchronous_commit = local")
+        self.used.add(book)
+        client.command("; ".join(statements))
+
+
+def _lock_key(token: str) -> int:
+    return int.from_bytes(sha256(token.encode()).digest()[:7])
+
+
 class Postgresql(Database):
+    receipts_class = PostgresqlReceipts
+
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
         self._idle: list[PostgresqlClient] = []

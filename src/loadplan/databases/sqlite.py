@@ -2,11 +2,12 @@
 
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import takewhile
 
 from loadplan.databases.base import Client, Contents, Database, DatabaseError, Result, Row, Watcher, counted, first_rows
+from loadplan.databases.receipts import Book, NoReceiptError, Receipts, written_names
 from loadplan.model.topology import MEMORY
 from loadplan.sql.placeholders import literal, quote_identifier
 from loadplan.sql.statements import Statement
@@ -88,7 +89,48 @@ def _line(message: str, sql: str) -> int:
     return lines[0] if len(lines) == 1 else 0
 
 
+class SqliteReceipts(Receipts):
+    """Attached files commit as one, unless one of them has a write-ahead log."""
+
+    table = "_loadplan_receipts"
+
+    def book(self, client: Client, statements: Iterable[str] = ()) -> Book:
+        return self.locate(client, statements)  # `leave` creates the table, as that costs no lock of its own
+
+    def locate(self, client: Client, statements: Iterable[str]) -> Book:
+        files = {
+            name.lower(): file for _, name, file in client.command("pragma database_list") if file and name != "temp"
+        }
+        names = {name: quote_identifier(name) for name in files}
+        if len(files) == 1 or all(
+            client.command(f"pragma {name}.journal_mode") != [("wal",)] for name in names.values()
+        ):
+            return Book(f"main.{self.table}")
+        query = "select lower(name) from {}.sqlite_master"
+        homes = {table: name for name in reversed(names) for (table,) in client.command(query.format(names[name]))}
+        written = {
+            name[0] if len(name) > 1 else homes.get(name[0], "main") for name in written_names(statements, "sqlite")
+        }
+        if len(written := written & files.keys() or {"main"}) > 1:
+            raise NoReceiptError("it writes several SQLite files, which do not commit as one in WAL mode")
+        [name] = written
+        return Book(f"{names[name]}.{self.table}", None if name == "main" else files[name])
+
+    def _create(self, client: Client, book: Book) -> None:
+        client.command(f"create table if not exists {book.table} {self.columns}")
+
+    def leave(self, client: Client, book: Book, token: str, outcome: str) -> None:
+        self._create(client, book)
+        super().leave(client, book, token, outcome)
+
+    def settle(self, client: Client, book: Book, token: str) -> str | None:
+        self._create(client, book)
+        return super().settle(client, book, token)
+
+
 class Sqlite(Database):
+    receipts_class = SqliteReceipts
+
     def acquire(self, watcher: Watcher) -> Client:
         if self.connection.path == MEMORY:
             raise self.cannot_connect("an in-memory SQLite database would be empty again in each step. Name a file.")

@@ -10,6 +10,7 @@ from loadplan.model.values import TypeName
 RestartType = Literal["from_failure", "failed_children", "all_children", "new_session", "failed_step", "failed_task"]
 Concurrency = Literal["error", "wait", "allow"]
 Unfinished = Literal["refuse", "resume", "ignore"]
+Logging = Literal["always", "never", "errors"]
 Positive = Annotated[int, Meta(ge=1)]
 MAX_SESSIONS = 512
 
@@ -129,6 +130,11 @@ class PlanSpec(Properties):
     concurrency: Annotated[Concurrency, doc("What to do when a conflicting run is live.")] = "error"
     lock: Annotated[list[Scalar], doc("Runs that name the same lock conflict, across projects too.")] = []
     unfinished: Annotated[Unfinished | None, doc("What a new run does about an earlier, failed instance.")] = None
+    keep_log_days: Annotated[
+        Annotated[int, Meta(ge=0)] | None, doc("Older instances are purged. By default none are.")
+    ] = None
+    log_sessions: Annotated[Logging, doc("Which sessions keep their log.")] = "always"
+    log_steps: Annotated[Logging, doc("Which sessions keep their statements.")] = "always"
     log_level: Annotated[int, Meta(ge=1, le=5, description="Which tasks are kept in the log. 5 keeps all.")] = 5
 
 
@@ -138,6 +144,7 @@ class ConnectionSpec(Spec):
     url: Annotated[str | None, doc("As SQLAlchemy spells it, such as duckdb:///warehouse.duckdb.")] = None
     password: Annotated[Scalar | None, doc("Usually ${env.NAME}.")] = None
     max_sessions: Annotated[Positive | None, doc("How many of a run's sessions may use it at once.")] = None
+    receipts: Annotated[bool, doc("false writes no receipts, so a crash leaves a step's outcome unknown.")] = True
     on_connect: Annotated[list[Statement], doc("SQL to run at the start of each session.")] = []
 
 
@@ -167,6 +174,9 @@ class ProjectSpec(Spec):
         default_factory=lambda: ["scenarios"]
     )
     max_sessions: Annotated[int, Meta(ge=1, le=MAX_SESSIONS, description="Sessions at once in a run.")] = 8
+    lease: Annotated[Duration | None, doc("How long a run on another machine may be silent. The default is 60s.")] = (
+        None
+    )
     parallel_restart: Annotated[
         Literal["failed_children", "all_children"], doc("The restart type of parallel steps that state none.")
     ] = "failed_children"

@@ -61,9 +61,27 @@ class Progress(Struct, frozen=True, omit_defaults=True):
 
 
 class Checkpoint(Struct, frozen=True, omit_defaults=True):
-    """Where a session stands, for whoever finds its runner dead."""
+    """Where a SQL session stands, for whoever finds its runner dead. It is durable before the work that it covers."""
 
+    token: str  # random, and the session's own
+    connection: str
+    context: str | None
+    dialect: str
+    database: str  # the identity of the one that the work changes
     progress: Progress | None = None  # what is known to be committed
+    transaction: int | None = None  # by its first statement: the one whose receipt tells if more has committed
+    doubt: str | None = None  # why no receipt can speak for the work under way
+
+    @property
+    def receipt_token(self) -> str:
+        return f"{self.token}-{self.transaction}"
+
+
+class Receipt(Struct, frozen=True, array_like=True):
+    """What has committed, if the transaction that wrote this has."""
+
+    progress: Progress
+    is_last: bool
 
 
 class Outcome(Struct, frozen=True, gc=False):
@@ -73,6 +91,7 @@ class Outcome(Struct, frozen=True, gc=False):
     error: str | None = None
     counts: Counts = UNKNOWN_COUNTS  # of all that is committed, by the sessions it resumed too
     progress: Progress | None = None
+    unsettled: bool = False  # its receipt could not be read yet
 
 
 class Task(Struct, gc=False):

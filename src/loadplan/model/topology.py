@@ -55,6 +55,7 @@ class Connection(Struct, frozen=True):
     max_sessions: int | None = None
     on_connect: tuple[str, ...] = ()
     key_password: str | None = None  # of a client certificate
+    receipts: bool = True
 
     @property
     def secrets(self) -> list[str | None]:
@@ -91,7 +92,9 @@ def parse_connection(name: str, spec: ConnectionSpec, folder: Path) -> Connectio
     options = tuple(parse_qsl(match[3] or ""))
     on_connect = tuple(map(expand_env, spec.on_connect))
     url = f"{dialect}://{url.partition('://')[2]}"
-    return Connection(name, dialect, url, password, path, options, spec.max_sessions, on_connect, key_password)
+    return Connection(
+        name, dialect, url, password, path, options, spec.max_sessions, on_connect, key_password, spec.receipts
+    )
 
 
 class UnresolvedError(ValueError):

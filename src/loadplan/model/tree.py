@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from loadplan.model.errors import Place
-from loadplan.model.specs import Concurrency, RestartType, Unfinished
+from loadplan.model.specs import Concurrency, Logging, RestartType, Unfinished
 from loadplan.model.variables import Variable
 
 ROOT = "root_step"
@@ -102,6 +102,9 @@ class Tree(Struct, omit_defaults=True):
     locks: tuple[str, ...] = ()
     unfinished: Unfinished | None = None
     log_level: int = 5
+    keep_log_days: int | None = None
+    log_sessions: Logging = "always"
+    log_steps: Logging = "always"
     provisional: bool = False  # ordered without a catalog that it needs; it must be compiled again before it runs
 
     def steps(self) -> Iterator[Step]:

@@ -24,11 +24,12 @@ from loadplan.model.tree import ROOT, Step, Tree
 from loadplan.model.values import canonical
 from loadplan.model.variables import BUILT_IN, no_value
 from loadplan.operations.history import usual_seconds
+from loadplan.operations.recovery import settle_later
 from loadplan.operations.workspace import InstanceRef, Workspace
 from loadplan.repository.records import Arguments, Instance, Run
 from loadplan.runner.claims import ClaimBook
 from loadplan.scenarios.program import Programs
-from loadplan.scenarios.sql import cannot_resume
+from loadplan.scenarios.resuming import cannot_resume
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -128,6 +129,7 @@ def prepare_restart(workspace: Workspace, request: Restart) -> Launch:
     instance = workspace.instance(request.instance)
     earlier, arguments = repository.latest_run(instance), instance.arguments
     _check_restartable(instance, earlier, request)
+    doubts = settle_later(repository, files, earlier, request.db)
     tree, notes = repository.tree(instance), []
     compiler, switches = (
         compiler_for(workspace, instance, workspace.survey(), request.db),
@@ -168,6 +170,7 @@ def prepare_restart(workspace: Workspace, request: Restart) -> Launch:
     files.mistakes.raise_any()
     _check_secrets(instance, tree, steps, programs, values, request)
     _check_database(instance, compiler, request)
+    _check_doubts(doubts, steps, request)
     _check_progress(instance, engine, programs, resumption.undecided)
     launch = _launch(instance, engine, values, programs, compiler, request, passes_over=request.force)
     launch.after, launch.notes = earlier, notes
@@ -373,6 +376,16 @@ def _check_database(instance: Instance, compiler: Compiler, request: Restart) ->
         if then not in (None, now):
             mend = "If it is the same database under another address, add --force."
             raise RefusedError(f"instance {instance.id} did its earlier work in {then}, and --db names another. {mend}")
+
+
+def _check_doubts(doubts: Mapping[str, str], steps: list[Step], request: Restart) -> None:
+    for step in steps if not request.force else ():
+        if step.name in doubts:
+            raise RefusedError(
+                f"{step.name} may have committed, and its receipt cannot be read now: {doubts[step.name]}\n"
+                "Restart once the database can be reached. If that can never be, look at the data, and then either "
+                "mark the step done, or add --force to run it again."
+            )
 
 
 def _check_progress(instance: Instance, engine: Engine, programs: Programs, undecided: list[Node]) -> None:

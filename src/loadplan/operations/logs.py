@@ -8,7 +8,6 @@ from msgspec.structs import asdict
 
 from loadplan.model.errors import InvalidError, unknown
 from loadplan.model.states import OK
-from loadplan.operations.recovery import recover
 from loadplan.operations.reports import SessionReport, TaskReport, moment
 from loadplan.operations.workspace import InstanceRef, Workspace
 from loadplan.repository.records import SessionRecord
@@ -19,7 +18,10 @@ FOLLOW_SECONDS = 0.2
 class Logs:
     """The sessions of an instance's runs, or of one run; of every step, or of those in and under one."""
 
-    def __init__(self, workspace: Workspace, ref: InstanceRef, step: str | None, number: int | None) -> None:
+    def __init__(
+        self, workspace: Workspace, ref: InstanceRef, step: str | None, number: int | None, keyword: str | None
+    ) -> None:
+        self._workspace, self._keyword = workspace, keyword and keyword.lower()
         self.repository, self.instance = workspace.repository, workspace.instance(ref)
         self.step, self.number = step, number and workspace.run(self.instance, number).number
         self._code = cache(self.repository.text)
@@ -30,7 +32,7 @@ class Logs:
                 raise InvalidError(unknown("step", step, self._parents))
 
     def read(self) -> list[SessionReport]:
-        with self.repository.transaction(write=False):
+        with self.repository.transaction("read"):
             return [self._report(session) for session in self._sessions(0)]
 
     def follow(self) -> Iterator[SessionReport]:
@@ -38,8 +40,8 @@ class Logs:
         running: dict[int, SessionReport] = {}
         last = 0
         while True:
-            recover(self.repository)
-            with self.repository.transaction(write=False):
+            self._workspace.recover()
+            with self.repository.transaction("read"):
                 ended = self.repository.latest_run(self.instance).end is not None
                 sessions = self._sessions(min(running, default=last + 1) - 1)
                 reports = [self._report(each) for each in sessions if each.id > last or each.id in running]
@@ -63,7 +65,9 @@ class Logs:
         sessions = self.repository.sessions(self.instance.id, self.number, after)
         if self.step is not None and any(session.step not in self._parents for session in sessions):
             self._learn_steps()
-        return [session for session in sessions if self.step is None or self._is_under(session.step)]
+        if self._keyword:
+            sessions = [each for each in sessions if self._keyword in (each.keywords or "").lower().split(",")]
+        return [each for each in sessions if each.logged and (self.step is None or self._is_under(each.step))]
 
     def _is_under(self, name: str | None) -> bool:
         while name is not None and name != self.step:

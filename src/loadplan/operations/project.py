@@ -16,6 +16,7 @@ from loadplan.operations.reports import (
     Event,
     PlanOutline,
     Preview,
+    PurgeReport,
     RunReport,
     RunSummary,
     SessionReport,
@@ -178,6 +179,13 @@ class Project:
         with Workspace(self.folder, self.context) as workspace:
             switch(workspace, plan, step, enabled)
 
+    def purge(self, plan: str | None = None, *, days: float | None = None, dry_run: bool = False) -> PurgeReport:
+        """Remove instances older than `days`, or than each plan's keep_log_days."""
+        from loadplan.operations.purging import purge
+
+        with Workspace(self.folder, self.context) as workspace:
+            return purge(workspace, plan, days, dry_run)
+
     def status(self, instance: InstanceRef = None, *, run: int | None = None) -> RunReport:
         """A run of an instance: by default the latest run of the latest instance."""
         with Workspace(self.folder, self.context) as workspace:
@@ -190,28 +198,38 @@ class Project:
         with Workspace(self.folder, self.context) as workspace:
             return report(workspace, instance, run)
 
-    def runs(self, plan: str | None = None, *, limit: int = 50) -> list[RunSummary]:
+    def runs(self, plan: str | None = None, *, keyword: str | None = None, limit: int = 50) -> list[RunSummary]:
         """Newest first."""
         with Workspace(self.folder, self.context) as workspace:
-            return reading.runs(workspace, plan, limit)
+            return reading.runs(workspace, plan, keyword, limit)
 
     def logs(
-        self, instance: InstanceRef = None, step: str | None = None, *, run: int | None = None
+        self,
+        instance: InstanceRef = None,
+        step: str | None = None,
+        *,
+        run: int | None = None,
+        keyword: str | None = None,
     ) -> list[SessionReport]:
         """The sessions of an instance, oldest first, with their code, tasks and output."""
         from loadplan.operations.logs import Logs
 
         with Workspace(self.folder, self.context) as workspace:
-            return Logs(workspace, instance, step, run).read()
+            return Logs(workspace, instance, step, run, keyword).read()
 
     def follow(
-        self, instance: InstanceRef = None, step: str | None = None, *, run: int | None = None
+        self,
+        instance: InstanceRef = None,
+        step: str | None = None,
+        *,
+        run: int | None = None,
+        keyword: str | None = None,
     ) -> Iterator[SessionReport]:
         """Like `logs`, but yields a session again whenever it changes, until the run has ended."""
         from loadplan.operations.logs import Logs
 
         with Workspace(self.folder, self.context) as workspace:
-            yield from Logs(workspace, instance, step, run).follow()
+            yield from Logs(workspace, instance, step, run, keyword).follow()
 
     def sql(
         self, query: str, *, connection: str | None = None, context: str | None = None, db: str | None = None

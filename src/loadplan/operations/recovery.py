@@ -1,54 +1,93 @@
-"""Closes the runs whose runner has died. Every command does this first; it can be interrupted and repeated."""
+"""Closes the runs whose runner has died. Every command does this first.
+
+It can be interrupted and repeated, and by several commands at once: the dead owner is shut out first, ending
+processes and writing fences can be done twice, and only the last step, one transaction, records anything.
+"""
 
 import time
-from contextlib import suppress
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
-from loadplan.model.states import LOST, UNKNOWN_OUTCOME, Outcome, StepState
+from loadplan.model.states import LIVE, LOST, OK, Outcome, StepState
 from loadplan.repository import owners
-from loadplan.repository.records import Run, SessionRecord
-from loadplan.repository.repository import DisownedError, Repository
+from loadplan.repository.records import Run, SessionRecord, StepRecord
+from loadplan.repository.repository import Repository
+from loadplan.repository.writer import RunWriter
 
-_DIED = "the process that ran it died"
+if TYPE_CHECKING:
+    from loadplan.model.project import ProjectFiles
 
-
-def recover(repository: Repository) -> None:
-    for run in repository.live_runs():
-        if not owners.is_alive(repository.store.owners, run.owner):
-            with suppress(DisownedError):  # it has just ended, or another command has closed it
-                _close(repository, run)
+DIED = "the process that ran it died"
 
 
-def _close(repository: Repository, run: Run) -> None:
+def recover(repository: Repository, files: "ProjectFiles") -> None:
+    # A runner's last write may land after its death, so a look that found it unchanged is taken again.
+    while dead := repository.dead_runs():
+        for run in dead:
+            if repository.disown(run):
+                _close(repository, files, run)
+
+
+def _close(repository: Repository, files: "ProjectFiles", run: Run) -> None:
+    from loadplan.operations.inquest import Inquest
     from loadplan.scenarios.processes import end_processes
 
-    repository.requested_stop(run)
     end_processes(f"{run.owner}/")
-    steps, now = repository.steps(run), time.time()
+    steps = repository.steps(run)
     sessions = [session for session in repository.sessions(run.instance_id, run.number) if session.end is None]
-    outcomes = {session.position: _settle(session, steps[session.position].state) for session in sessions}
-    for step in steps:
-        state = step.state
-        if outcome := outcomes.get(step.position):
-            state.counts, state.progress = outcome.counts, outcome.progress
-            state.status, state.return_code, state.error = "error", outcome.return_code, outcome.error
-        elif state.status in ("waiting", "queued", "running") and state.start is None:
-            state.status, state.reason = "not_run", _DIED
-            continue
-        elif state.status in ("waiting", "queued", "running"):
-            state.status, state.return_code, state.error = "error", state.return_code or LOST, state.error or _DIED
-        else:
-            continue
+    with Inquest(repository, files, run) as inquest:
+        outcomes, now = {session.id: inquest.outcome(session) for session in sessions}, time.time()
+        for step in steps:
+            _abandon(step.state, now)
+        with repository.repairing(run) as writer:
+            if not writer:
+                return
+            writer.save_steps((step.position, step.state) for step in steps)
+            _record(writer, sessions, outcomes, steps, now)
+            writer.end("error", LOST, f"{DIED} (process {run.pid} on {run.agent})", now)
+        inquest.prune_if_settled(outcomes.values())
+    owners.forget(run.lock)
+
+
+def settle_later(repository: Repository, files: "ProjectFiles", run: Run, db: str | None) -> dict[str, str]:
+    """Ask again about the sessions of an ended run whose receipts could not be read. Returns those still in doubt."""
+    sessions = [session for session in repository.sessions(run.instance_id, run.number) if session.checkpoint]
+    if not sessions:
+        return {}
+    from loadplan.operations.inquest import Inquest
+
+    with Inquest(repository, files, run, db) as inquest:
+        outcomes = {session.id: inquest.outcome(session) for session in sessions}
+        with repository.repairing(run) as writer:
+            # Whoever settled one meanwhile may have pruned its receipt, which to us then looked like none.
+            still = {each.id for each in repository.sessions(run.instance_id, run.number) if each.checkpoint}
+            sessions = [session for session in sessions if session.id in still]
+            if writer:
+                _record(writer, sessions, outcomes, repository.steps(run), run.end or time.time())
+        return {session.step: inquest.obstacles[session.id] for session in sessions if outcomes[session.id].unsettled}
+
+
+def _abandon(state: StepState, now: float) -> None:
+    if state.status in LIVE and state.start is None:
+        state.status, state.reason = "not_run", DIED
+    elif state.status in LIVE:
+        state.status, state.return_code, state.error = "error", state.return_code or LOST, state.error or DIED
         state.reason, state.end = None, now
-    with repository.writing(run) as writer:
-        for session in sessions:
-            writer.end_running_tasks(session.id, _DIED, now)
-            writer.end_session(session.id, outcomes[session.position], now)
-        writer.save_steps((step.position, step.state) for step in steps)
-        writer.end("error", LOST, f"{_DIED} (process {run.pid} on {run.agent})", now)
-    owners.forget(repository.store.owners, run.owner)
 
 
-def _settle(session: SessionRecord, state: StepState) -> Outcome:
-    progress = session.checkpoint.progress if session.checkpoint else state.progress
-    message = f"{_DIED}, and its work may or may not have taken effect. Look at the data before a restart."
-    return Outcome(UNKNOWN_OUTCOME, message, progress=progress)
+def _record(
+    writer: RunWriter,
+    sessions: list[SessionRecord],
+    outcomes: Mapping[int, Outcome],
+    steps: list[StepRecord],
+    now: float,
+) -> None:
+    for session in sessions:
+        outcome, state = outcomes[session.id], steps[session.position].state
+        writer.end_running_tasks(session.id, "done" if outcome.return_code == OK else "error", now)
+        writer.end_session(session.id, outcome, now)
+        state.status = "done" if outcome.return_code == OK else "error"
+        state.reason = "its receipt shows that it had committed" if outcome.return_code == OK else None
+        state.return_code, state.error = outcome.return_code, outcome.error
+        state.counts, state.progress = outcome.counts, outcome.progress
+        writer.save_steps([(session.position, state)])

@@ -208,6 +208,14 @@ class WindowReport(Struct):
     seconds_as_graph: float | None  # None if it is one graph already
 
 
+class PurgeReport(Struct):
+    """Instances that were old enough, by what became of them."""
+
+    removed: list[int]
+    logs_removed: list[int]  # their results stay, for forecasts
+    kept_for_restart: list[int]
+
+
 class Forecast(Struct):
     expected_end: datetime
 

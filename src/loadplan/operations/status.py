@@ -19,7 +19,7 @@ from loadplan.repository.records import Instance, Run, StepRecord
 
 def status(workspace: Workspace, ref: InstanceRef, number: int | None = None) -> RunReport:
     instance, repository = workspace.instance(ref), workspace.repository
-    with repository.transaction(write=False):
+    with repository.transaction("read"):
         run = workspace.run(instance, number)
         records = repository.steps(run)
         report = run_report(workspace, instance, run, repository.tree(instance), records)
@@ -31,8 +31,8 @@ def status(workspace: Workspace, ref: InstanceRef, number: int | None = None) ->
     return report
 
 
-def runs(workspace: Workspace, plan: str | None, limit: int) -> list[RunSummary]:
-    found = workspace.repository.recent_runs(workspace.project, plan, workspace.context, limit)
+def runs(workspace: Workspace, plan: str | None, keyword: str | None, limit: int) -> list[RunSummary]:
+    found = workspace.repository.recent_runs(workspace.project, plan, workspace.context, keyword, limit)
     if (
         plan
         and not found

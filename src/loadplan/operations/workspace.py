@@ -10,18 +10,20 @@ from typing import TYPE_CHECKING, Self
 
 from loadplan.model.errors import InvalidError, Mistakes, Place, unknown
 from loadplan.model.project import STATE_FOLDER, ProjectFiles
-from loadplan.model.topology import UnsetEnvError, expand_env
+from loadplan.model.specs import ConnectionSpec
+from loadplan.model.topology import Connection, expand_env, parse_connection
 from loadplan.operations.recovery import recover
 from loadplan.repository.records import Instance, Run
 from loadplan.repository.repository import Repository
 from loadplan.repository.sqlite import SqliteStore
-from loadplan.repository.store import RepositoryError
+from loadplan.repository.store import RepositoryError, Store
 
 if TYPE_CHECKING:
     from loadplan.compiler.lineage.survey import Survey
     from loadplan.databases.base import Watcher
     from loadplan.databases.pool import Pool
 
+LEASE_SECONDS = 60
 InstanceRef = int | str | None  # a number, a plan's name for its latest instance, or None for the project's latest
 
 
@@ -82,33 +84,48 @@ class Workspace:
         return self._open(create=True)
 
     def _open(self, *, create: bool) -> Repository:
-        path = self._location()
-        if create and not path.parent.is_dir():
-            self.state_folder() if path.parent == self.folder / STATE_FOLDER else _make_folder(path.parent)
-        self._is_real = create or path.exists()
-        self._repository = Repository(SqliteStore(path if self._is_real else None))
-        recover(self._repository)
+        location = self._location()
+        self._is_real = create or not isinstance(location, Path) or location.exists()
+        if not isinstance(location, Path):
+            store = _postgresql_store(location, self.lease)
+        else:
+            if create and not location.parent.is_dir():
+                self.state_folder() if location.parent == self.folder / STATE_FOLDER else _make_folder(location.parent)
+            store = SqliteStore(location if self._is_real else None)
+        self._repository = Repository(store)
+        self.recover()
         return self._repository
 
-    def _location(self) -> Path:
+    def recover(self) -> None:
+        recover(self.repository, self.files)
+
+    @property
+    def lease(self) -> float:
+        return self.files.spec.lease or LEASE_SECONDS
+
+    def _location(self) -> Path | Connection:
         spec = self.files.spec
         if spec.lost("repository", "name"):
             self.files.mistakes.raise_any()  # it may name another repository
         given, mistakes = os.environ.get("LOADPLAN_REPOSITORY"), Mistakes()
         place = Place("LOADPLAN_REPOSITORY", 0) if given else spec.place("repository")
+        location: Path | Connection = self.folder / STATE_FOLDER / "repository.db"
         try:
-            location = (given or expand_env(spec.repository or "")).removeprefix("sqlite:///")
-        except UnsetEnvError as error:
-            location = ""
+            text = (given or expand_env(spec.repository or "")).removeprefix("sqlite:///")
+            if "://" in text:
+                location = parse_connection("repository", ConnectionSpec(url=text), self.folder)
+                if location.dialect != "postgresql":
+                    raise ValueError("it is a SQLite file or a PostgreSQL database. Give a path, or postgresql://...")
+            elif text or spec.repository:
+                location = self.folder / Path(text).expanduser()
+        except ValueError as error:
             mistakes.add(place, f"repository: {error}")
-        if "://" in location:
-            mistakes.add(place, "the repository is a SQLite file. Give its path, or sqlite:///PATH.")
-        path = self.folder / Path(location or f"{STATE_FOLDER}/repository.db").expanduser()
-        if not spec.name and not Path(os.path.normpath(path)).is_relative_to(self.folder):
+        is_own = isinstance(location, Path) and Path(os.path.normpath(location)).is_relative_to(self.folder)
+        if not spec.name and not is_own and not mistakes.found:
             message = "a repository outside the project may be shared, so the project needs a name."
             mistakes.add(place, f"{message} Add 'name:' to loadplan.yaml.")
         mistakes.raise_any()
-        return path
+        return location
 
     def state_folder(self) -> Path:
         folder = self.folder / STATE_FOLDER
@@ -142,6 +159,15 @@ class Workspace:
         if not (1 <= number <= latest.number and (run := self.repository.run(instance.id, number))):
             raise InvalidError(f"instance {instance.id} has no run {number}. Its latest is run {latest.number}.")
         return run
+
+
+def _postgresql_store(connection: Connection, lease: float) -> Store:
+    from loadplan.databases.pool import adapter
+
+    adapter("postgresql")  # which says how to install the driver
+    from loadplan.repository.postgresql import PostgresqlStore
+
+    return PostgresqlStore(connection, lease)
 
 
 def _make_folder(folder: Path) -> None:

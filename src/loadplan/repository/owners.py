@@ -1,45 +1,60 @@
 """Whether a run's process is alive.
 
 Its runner holds a lock on a file, which the kernel drops however the process dies. Unlike a process number, that
-is never reused, and it holds across containers that share the folder.
+is never reused, and it holds across containers that share the folder. From another machine only the lease can tell.
 """
 
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from loadplan.repository.store import RepositoryError
+from loadplan.repository.records import Run
+from loadplan.repository.store import RepositoryError, Store
+
+
+def this_machine() -> str:
+    return os.environ.get("LOADPLAN_AGENT") or os.uname().nodename
 
 
 @contextmanager
-def owning(folder: Path) -> Iterator[str]:
-    """A new owner's token, alive until the block ends."""
-    owner = os.urandom(16).hex()
+def owning(folder: Path) -> Iterator[Path]:
+    """A new owner's lock file, held until the block ends. Its name is the owner's random token."""
+    path = folder / os.urandom(16).hex()
     try:
         folder.mkdir(exist_ok=True)
-        lock = (folder / owner).open("w")
+        lock = path.open("w")
     except OSError as error:
         raise RepositoryError(f"cannot write to {folder}: {error.strerror}") from None
     with lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        try:
-            yield owner
-        finally:
-            forget(folder, owner)
+        yield path
 
 
-def is_alive(folder: Path, owner: str) -> bool:
-    try:
-        with (folder / owner).open() as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except FileNotFoundError:
+def is_alive(store: Store, run: Run, lease_holds: bool) -> bool:
+    if run.disowned:
         return False
-    except (BlockingIOError, PermissionError):
+    if store.owners:
+        # Also where the runner had it: a copy of a live project must not take its run for dead.
+        return bool(_is_locked(store.owners / run.owner) or _is_locked(Path(run.lock)))
+    locked = _is_locked(Path(run.lock)) if run.agent == this_machine() else None
+    return lease_holds if locked is None else locked
+
+
+def _is_locked(path: Path) -> bool | None:
+    """None if there is no such file."""
+    try:
+        with path.open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError:  # held, or not ours to look at
         return True
     return False
 
 
-def forget(folder: Path, owner: str) -> None:
-    (folder / owner).unlink(missing_ok=True)
+def forget(lock: Path | str) -> None:
+    """Once the run has ended."""
+    with suppress(OSError):
+        Path(lock).unlink()

@@ -1,8 +1,11 @@
 """The rows that the repository hands out and takes."""
 
+from typing import Any
+
+import msgspec
 from msgspec import Struct
 
-from loadplan.model.states import Checkpoint, Counts, RunStatus, StepState, StopKind
+from loadplan.model.states import Absorbed, Checkpoint, Counts, Progress, RunStatus, StepState, StopKind
 from loadplan.model.tree import LEAF_KINDS, Kind
 
 
@@ -42,6 +45,8 @@ class Run(Struct):
     number: int
     status: RunStatus
     owner: str
+    lock: str
+    lease: float
     agent: str
     pid: int
     started_by: str
@@ -55,6 +60,9 @@ class Run(Struct):
     error: str | None = None
     stop: StopKind | None = None
     stopped_by: str | None = None
+    disowned: bool = False
+    last_write: int = 0
+    seen_at: float = 0
 
 
 class StepRecord(Struct, gc=False):
@@ -87,6 +95,19 @@ class SessionRecord(Struct, gc=False):
     return_code: str | None = None
     error: str | None = None
     counts: Counts = Counts()
+    logged: bool = True
+
+
+class InstanceAge(Struct, frozen=True):
+    """An instance, and how its latest run stands."""
+
+    id: int
+    plan: str
+    context: str | None
+    work: str
+    admitted: bool
+    status: RunStatus
+    end: float | None
 
 
 class Mark(Struct, frozen=True):
@@ -97,3 +118,30 @@ class Mark(Struct, frozen=True):
 class Switch(Struct, frozen=True):
     enabled: bool
     by: str
+
+
+_Memory = tuple[dict[str, str | None] | None, str | None, Progress | None, Absorbed | None]
+
+
+def to_json(value: object) -> str:
+    return msgspec.json.encode(value, order="deterministic").decode()
+
+
+def state_columns(state: StepState) -> tuple[Any, ...]:
+    memory: _Memory = (state.values, state.branch, state.progress, state.absorbed)
+    result = (state.status, state.reason, state.return_code, state.error, state.attempt, state.session_id)
+    return (
+        *result,
+        state.queued,
+        state.start,
+        state.end,
+        to_json(memory) if any(memory) else None,
+        *state.counts.numbers(),
+    )
+
+
+def state_from(row: tuple[Any, ...]) -> StepState:
+    state = StepState(row[0], row[1], row[2], row[3], row[4], row[5], Counts(*row[10:]), row[6], row[7], row[8])
+    if row[9]:
+        state.values, state.branch, state.progress, state.absorbed = msgspec.json.decode(row[9], type=_Memory)
+    return state

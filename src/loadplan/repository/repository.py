@@ -1,58 +1,90 @@
 """The repository's verbs."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from hashlib import sha256
 from typing import Any
 
 import msgspec
 from msgspec.structs import asdict
 
 from loadplan.model.errors import LoadplanError
-from loadplan.model.states import Absorbed, Checkpoint, Counts, Outcome, Progress, RunStatus, StepState, StopKind, Task
+from loadplan.model.states import Checkpoint, Counts, StopKind, Task
 from loadplan.model.tree import Tree
-from loadplan.repository.records import Arguments, Instance, Mark, Run, SessionRecord, StepRecord, Switch
-from loadplan.repository.store import Store
-
-_Memory = tuple[dict[str, str | None] | None, str | None, Progress | None, Absorbed | None]
+from loadplan.repository import owners
+from loadplan.repository.records import (
+    Arguments,
+    Instance,
+    InstanceAge,
+    Mark,
+    Run,
+    SessionRecord,
+    StepRecord,
+    Switch,
+    state_from,
+    to_json,
+)
+from loadplan.repository.store import Access, Store
+from loadplan.repository.writer import RunWriter, add_text
 
 
 class DisownedError(LoadplanError):
-    """The run has been closed by someone who took its runner for dead."""
-
-
-def _json(value: object) -> str:
-    return msgspec.json.encode(value, order="deterministic").decode()
+    def __init__(self, run: Run) -> None:
+        super().__init__(
+            f"run {run.number} of instance {run.instance_id} was closed by another process, "
+            f"which took this one for dead. See 'loadplan status {run.instance_id}'."
+        )
 
 
 class Repository:
-    """Each verb is one transaction, or part of the one that `transaction` or `writing` has open."""
+    """Each verb is one transaction, or part of the one that `transaction` has open."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
         self.transaction = store.transaction
 
-    @contextmanager
-    def writing(self, run: Run) -> Iterator["RunWriter"]:
-        """The only way to change a run: one transaction, and only while `run.owner` still owns it."""
-        with self.transaction():
-            self.requested_stop(run)
-            yield RunWriter(self.store, run)
+    def write(self, run: Run, changes: Callable[[RunWriter], object], access: Access = "own") -> None:
+        """How a runner changes its run: in one transaction, once only, and only while it is the owner.
+
+        After an outage `changes` is called again, unless its first call did commit.
+        """
+
+        def attempt() -> None:
+            with self.transaction(access):
+                if self.store.change("stamp_write_if_owner", (run.id, run.owner, run.last_write)):
+                    changes(RunWriter(self.store, run))
+                elif self.store.rows("last_write", (run.id,)) != [(run.last_write + 1,)]:
+                    raise DisownedError(run)
+
+        self.store.patiently(attempt)
+        run.last_write += 1
 
     def requested_stop(self, run: Run) -> StopKind | None:
         if not (rows := self.store.rows("stop_of_run_if_owner", (run.id, run.owner))):
-            raise DisownedError(f"run {run.number} of instance {run.instance_id} was closed by another process.")
+            raise DisownedError(run)
         stop: StopKind | None = rows[0][0] or None
         return stop
+
+    def disown(self, run: Run) -> bool:
+        """From now on its runner can write nothing. False if it has ended, or been heard from, since `run` was read."""
+        with self.transaction("own"):
+            return bool(self.store.change("disown_if_unheard", {"id": run.id, "last_write": run.last_write}))
+
+    @contextmanager
+    def repairing(self, run: Run) -> Iterator[RunWriter | None]:
+        """How recovery changes a run that has no owner. None if someone else has closed or restarted it meanwhile."""
+        with self.transaction():
+            latest = self.run(run.instance_id)
+            unchanged = latest and (latest.id, latest.end) == (run.id, run.end) and (latest.disowned or latest.end)
+            yield RunWriter(self.store, run) if unchanged else None
 
     # Instances
 
     def add_instance(self, instance: Instance, tree: Tree) -> None:
         """Gives it its id."""
         with self.transaction():
-            instance.tree = _add_text(self.store, tree.freeze())
-            fields = asdict(instance) | {"arguments": _json(instance.arguments), "values": _json(instance.values)}
+            instance.tree = add_text(self.store, tree.freeze())
+            fields = asdict(instance) | {"arguments": to_json(instance.arguments), "values": to_json(instance.values)}
             instance.id = self.store.rows("add_instance", fields)[0][0]
 
     def instance(self, number: int | None) -> Instance | None:
@@ -82,7 +114,7 @@ class Repository:
     def add_text(self, body: str) -> str:
         """Returns its digest."""
         with self.transaction():
-            return _add_text(self.store, body)
+            return add_text(self.store, body)
 
     def text(self, digest: str) -> str:
         body: str = self.store.rows("text", {"digest": digest})[0][0]
@@ -107,14 +139,20 @@ class Repository:
         return run
 
     def live_runs(self) -> list[Run]:
-        return [Run(*row) for row in self.store.rows("live_runs")]
+        return [Run(*row) for _, *row in self.store.rows("live_runs")]
+
+    def dead_runs(self) -> list[Run]:
+        """Those that have not ended, and whose runners are gone."""
+        runs = ((Run(*row), lease_holds) for lease_holds, *row in self.store.rows("live_runs"))
+        return [run for run, lease_holds in runs if not owners.is_alive(self.store, run, lease_holds)]
 
     def recent_runs(
-        self, project: str, plan: str | None, context: str | None, limit: int
+        self, project: str, plan: str | None, context: str | None, keyword: str | None, limit: int
     ) -> list[tuple[str, str | None, Run]]:
         """With their plans and contexts, newest first."""
         rows = self.store.rows(
-            "recent_runs", {"project": project, "plan": plan, "context": context or "", "limit": limit}
+            "recent_runs",
+            {"project": project, "plan": plan, "context": context or "", "keyword": keyword or "", "limit": limit},
         )
         return [(plan, context, Run(*run)) for plan, context, *run in rows]
 
@@ -131,7 +169,7 @@ class Repository:
 
     def steps(self, run: Run) -> list[StepRecord]:
         return [
-            StepRecord(row[0], row[1], row[2], row[3], bool(row[4]), _state(row[5:]))
+            StepRecord(row[0], row[1], row[2], row[3], bool(row[4]), state_from(row[5:]))
             for row in self.store.rows("steps", {"id": run.id})
         ]
 
@@ -145,7 +183,7 @@ class Repository:
         for row in self.store.rows("sessions", {"instance_id": instance, "number": number, "after": after}):
             sessions.append(session := SessionRecord(*row[:14]))
             session.checkpoint = msgspec.json.decode(row[10], type=Checkpoint) if row[10] else None
-            session.counts = Counts(*row[14:])
+            session.counts, session.logged = Counts(*row[14:19]), bool(row[19])
         return sessions
 
     def tasks(self, session: int) -> list[Task]:
@@ -154,6 +192,30 @@ class Repository:
 
     def output(self, session: int) -> str:
         return "".join(text for (text,) in self.store.rows("output", {"id": session}))
+
+    # Purging
+
+    def instance_ages(self, project: str, plan: str | None) -> list[InstanceAge]:
+        """Oldest first."""
+        return [InstanceAge(*row) for row in self.store.rows("instance_ages", {"project": project, "plan": plan})]
+
+    def drop_instance(self, number: int, before: float) -> bool:
+        """False if it has had a run since that time."""
+        with self.transaction():
+            return bool(self.store.change("drop_instance_if_idle", {"id": number, "before": before}))
+
+    def drop_logs(self, number: int, before: float) -> bool:
+        """Of an instance's sessions; their results stay. False if there were none."""
+        with self.transaction():
+            if found := self.store.change("unlog_instance", {"id": number, "before": before}):
+                for name in ("drop_unlogged_tasks", "drop_unlogged_output"):
+                    self.store.change(name, {"id": number})
+        return bool(found)
+
+    def drop_unused_texts(self) -> None:
+        """Only while no run is live, since one may be about to use a text that it found stored."""
+        with self.transaction():
+            self.store.change("drop_unused_texts_if_idle", ())
 
     # What operators decide
 
@@ -182,98 +244,5 @@ class Repository:
             self.store.change("audit", fields | {"step": step, "at": time.time()})
 
 
-class RunWriter:
-    """The changes that a run's owner can make."""
-
-    def __init__(self, store: Store, run: Run) -> None:
-        self.store, self.run = store, run
-
-    def explain(self, reason: str | None) -> None:
-        self.store.change("explain_run", {"id": self.run.id, "reason": reason})
-
-    def admit(self) -> None:
-        self.store.change("admit_run", {"id": self.run.id})
-        self.store.change("admit_instance", {"id": self.run.instance_id})
-
-    def end(self, status: RunStatus, return_code: str, error: str | None, end: float) -> None:
-        fields = {"id": self.run.id, "status": status, "return_code": return_code, "error": error, "end": end}
-        self.store.change("end_run", fields)
-        self.store.change("drop_locks", {"id": self.run.id})
-
-    def replace_tree(self, tree: Tree, steps: Iterable[StepRecord], claims: str) -> None:
-        """Before any step has started."""
-        self.store.change("replace_tree", {"id": self.run.instance_id, "tree": _add_text(self.store, tree.freeze())})
-        self.store.change("replace_claims", {"id": self.run.id, "claims": _add_text(self.store, claims)})
-        self.store.change("drop_steps", {"id": self.run.id})
-        self.add_steps(steps)
-
-    def save_clock(self, load_timestamp: str | None, load_date: str | None) -> None:
-        self.store.change(
-            "save_clock", {"id": self.run.instance_id, "load_timestamp": load_timestamp, "load_date": load_date}
-        )
-
-    def add_steps(self, steps: Iterable[StepRecord]) -> None:
-        run = self.run.id
-        rows = ((*_columns(s.state), run, s.position, s.name, s.kind, s.parent, s.in_handler) for s in steps)
-        self.store.change_many("add_step", rows)
-
-    def save_steps(self, states: Iterable[tuple[int, StepState]]) -> None:
-        self.store.change_many("save_step", ((*_columns(state), self.run.id, position) for position, state in states))
-
-    def add_code(self, text: str) -> str:
-        return _add_text(self.store, text)
-
-    def open_session(self, new: SessionRecord) -> int:
-        fields = (new.position, new.attempt, new.place, new.code, new.connection, new.keywords, new.start)
-        number: int = self.store.rows("open_session", (self.run.id, *fields, new.checkpoint and _json(new.checkpoint)))[
-            0
-        ][0]
-        return number
-
-    def save_checkpoint(self, session: int, checkpoint: Checkpoint) -> None:
-        self.store.change("save_checkpoint", (_json(checkpoint), session))
-
-    def end_session(self, session: int, outcome: Outcome, end: float) -> None:
-        self.store.change("end_session", (end, outcome.return_code, outcome.error, *outcome.counts.numbers(), session))
-
-    def save_tasks(self, session: int, tasks: Iterable[Task]) -> None:
-        rows = (
-            (session, t.number, t.place, t.code, t.start, t.end, t.status, t.error, *t.counts.numbers()) for t in tasks
-        )
-        self.store.change_many("save_task", rows)
-
-    def end_running_tasks(self, session: int, error: str, end: float) -> None:
-        self.store.change("end_running_tasks", {"id": session, "error": error, "end": end})
-
-    def add_output(self, session: int, text: str) -> None:
-        self.store.change("add_output", (session, text))
-
-
-def _add_text(store: Store, body: str) -> str:
-    digest = sha256(body.encode()).hexdigest()[:32]
-    store.change("add_text", {"digest": digest, "body": body})
-    return digest
-
-
 def _plan_key(instance: Instance) -> dict[str, Any]:
     return {"project": instance.project, "plan": instance.plan, "context": instance.context or ""}
-
-
-def _columns(state: StepState) -> tuple[Any, ...]:
-    memory: _Memory = (state.values, state.branch, state.progress, state.absorbed)
-    result = (state.status, state.reason, state.return_code, state.error, state.attempt, state.session_id)
-    return (
-        *result,
-        state.queued,
-        state.start,
-        state.end,
-        _json(memory) if any(memory) else None,
-        *state.counts.numbers(),
-    )
-
-
-def _state(row: tuple[Any, ...]) -> StepState:
-    state = StepState(row[0], row[1], row[2], row[3], row[4], row[5], Counts(*row[10:]), row[6], row[7], row[8])
-    if row[9]:
-        state.values, state.branch, state.progress, state.absorbed = msgspec.json.decode(row[9], type=_Memory)
-    return state

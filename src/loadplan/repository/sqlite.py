@@ -7,18 +7,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from loadplan.repository.store import RepositoryError, Store, query_error
+from loadplan.repository.store import OutageError, RepositoryError, Store, query_error
 
 
 class SqliteStore(Store):
-    begin_write = "BEGIN IMMEDIATE"
+    beginnings = {"read": "BEGIN", "own": "BEGIN IMMEDIATE", "exclusive": "BEGIN IMMEDIATE"}
     spellings = {
         "serial": "integer primary key autoincrement",
         "bigint": "integer",
         "bool": "integer",
         "time": "real",
         "compact": "without rowid",
-        "for_update": "",
+        "now": "0",  # leases are for other machines
+        "up_since": "0",
         "utc": "strftime('%Y-%m-%d %H:%M:%f', {}, 'unixepoch')",
     }
 
@@ -34,14 +35,14 @@ class SqliteStore(Store):
             self.driver.execute("pragma wal_autocheckpoint = 200")
             if path:
                 self.owners = Path(f"{path.resolve()}-owners")
-                self._use_wal()
+                self._use_wal(self.owners)
         self.migrate()
 
-    def _use_wal(self) -> None:
+    def _use_wal(self, folder: Path) -> None:
         if self.driver.execute("pragma journal_mode").fetchone() != ("wal",):
             # SQLite does not wait for this lock, so two first runs at once would collide.
-            self.owners.mkdir(exist_ok=True)
-            with (self.owners / "setup").open("w") as lock:
+            folder.mkdir(exist_ok=True)
+            with (folder / "setup").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 self.driver.execute("pragma journal_mode = wal")
 
@@ -50,7 +51,11 @@ class SqliteStore(Store):
         try:
             yield
         except (sqlite3.Error, OSError) as error:
-            raise RepositoryError(f"cannot use the repository {self.location}: {error}") from None
+            message = f"cannot use the repository {self.location}: {error}"
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+                message += ". If its disk is full, make room and restart; what was recorded before is intact."
+            raise (OutageError if code == sqlite3.SQLITE_BUSY else RepositoryError)(message) from None
 
     def format(self) -> int:
         with self.translating():

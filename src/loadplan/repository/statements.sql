@@ -39,8 +39,12 @@ delete from lp_steps where run_id = :id
 update lp_instances set load_timestamp = :load_timestamp, load_date = :load_date where id = :id
 
 -- name: add_run
-insert into lp_runs (instance_id, number, status, owner, agent, pid, started_by, slots, log_level, claims, started_at)
-values (:instance_id, :number, 'waiting', :owner, :agent, :pid, :started_by, :slots, :log_level, :claims, :start)
+insert into lp_runs (
+    instance_id, number, status, owner, lock, lease, agent, pid, started_by, slots, log_level, claims, started_at, seen_at
+) values (
+    :instance_id, :number, 'waiting', :owner, :lock, :lease, :agent, :pid, :started_by, :slots, :log_level, :claims,
+    :start, {now}
+)
 returning id
 
 -- name: run
@@ -48,15 +52,31 @@ select * from lp_runs where instance_id = :instance_id and number = coalesce(:nu
 order by number desc limit 1
 
 -- name: live_runs
-select * from lp_runs where ended_at is null
+-- After an outage of the repository itself, every runner gets a whole lease to come back in.
+select {now} < seen_at + lease or {now} < {up_since} + lease, r.* from lp_runs r where ended_at is null
 
 -- name: recent_runs
 select i.plan, i.context, r.* from lp_runs r join lp_instances i on i.id = r.instance_id
 where i.project = :project and i.plan = coalesce(:plan, i.plan) and :context in ('', i.context)
+    and (:keyword = '' or exists (
+        select 1 from lp_sessions e
+        where e.run_id = r.id and replace(lower(',' || e.keywords || ','), lower(',' || :keyword || ','), '')
+            <> lower(',' || e.keywords || ',')
+    ))
 order by r.id desc limit :limit
 
 -- name: stop_of_run_if_owner
-select coalesce(stop, '') from lp_runs where id = ? and owner = ? and ended_at is null {for_update}
+select coalesce(stop, '') from lp_runs where id = ? and owner = ? and ended_at is null and not disowned
+
+-- name: stamp_write_if_owner
+update lp_runs set last_write = last_write + 1, seen_at = {now}
+where id = ? and owner = ? and last_write = ? and ended_at is null and not disowned
+
+-- name: last_write
+select last_write from lp_runs where id = ?
+
+-- name: disown_if_unheard
+update lp_runs set disowned = true where id = :id and ended_at is null and (last_write = :last_write or disowned)
 
 -- name: request_stop_if_live
 update lp_runs
@@ -129,13 +149,13 @@ returning id
 update lp_sessions set checkpoint = ? where id = ?
 
 -- name: end_session
-update lp_sessions set checkpoint = null, ended_at = ?, return_code = ?, error = ?,
+update lp_sessions set checkpoint = case when ? then checkpoint end, ended_at = ?, return_code = ?, error = ?,
     row_count = ?, inserts = ?, updates = ?, deletes = ?, errors = ?
 where id = ?
 
 -- name: sessions
 select e.id, r.number, e.position, s.name, e.attempt, e.place, e.code, e.connection, e.keywords, e.started_at,
-    e.checkpoint, e.ended_at, e.return_code, e.error, e.row_count, e.inserts, e.updates, e.deletes, e.errors
+    e.checkpoint, e.ended_at, e.return_code, e.error, e.row_count, e.inserts, e.updates, e.deletes, e.errors, e.logged
 from lp_runs r
 join lp_sessions e on e.run_id = r.id
 join lp_steps s on s.run_id = e.run_id and s.position = e.position
@@ -150,11 +170,20 @@ on conflict (session_id, number) do update set
     deletes = excluded.deletes, errors = excluded.errors
 
 -- name: end_running_tasks
-update lp_tasks set status = 'error', error = :error, ended_at = :end where session_id = :id and status = 'running'
+update lp_tasks set status = :status, ended_at = :end where session_id = :id and status = 'running'
 
 -- name: tasks
 select number, place, code, started_at, ended_at, status, error, row_count, inserts, updates, deletes, errors
 from lp_tasks where session_id = :id order by number
+
+-- name: drop_tasks
+delete from lp_tasks where session_id = :id
+
+-- name: drop_output
+delete from lp_output where session_id = :id
+
+-- name: unlog_session
+update lp_sessions set logged = false where id = :id
 
 -- name: add_output
 insert into lp_output (session_id, text) values (?, ?)
@@ -181,3 +210,35 @@ select step, enabled, switched_by from lp_switches where project = :project and 
 -- name: audit
 insert into lp_audit (acted_at, actor, action, project, plan, instance_id, step)
 values (:at, :actor, :action, :project, :plan, :instance_id, :step)
+
+-- name: instance_ages
+select i.id, i.plan, i.context, i.work, i.admitted, r.status, r.ended_at
+from lp_instances i join lp_runs r on r.instance_id = i.id
+where i.project = :project and i.plan = coalesce(:plan, i.plan)
+    and r.number = (select max(number) from lp_runs where instance_id = i.id)
+order by i.id
+
+-- name: drop_instance_if_idle
+delete from lp_instances
+where id = :id and not exists (select 1 from lp_runs where instance_id = :id and (ended_at is null or ended_at > :before))
+
+-- name: unlog_instance
+update lp_sessions set logged = false
+where logged and ended_at <= :before and run_id in (select id from lp_runs where instance_id = :id)
+
+-- name: drop_unlogged_tasks
+delete from lp_tasks where session_id in (
+    select e.id from lp_sessions e join lp_runs r on r.id = e.run_id where r.instance_id = :id and not e.logged
+)
+
+-- name: drop_unlogged_output
+delete from lp_output where session_id in (
+    select e.id from lp_sessions e join lp_runs r on r.id = e.run_id where r.instance_id = :id and not e.logged
+)
+
+-- name: drop_unused_texts_if_idle
+delete from lp_texts
+where not exists (select 1 from lp_runs where ended_at is null) and digest in (
+    select digest from lp_texts
+    except select tree from lp_instances except select claims from lp_runs except select code from lp_sessions
+)

@@ -2,21 +2,27 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeVar
 
 from loadplan.model.errors import InvalidError, LoadplanError, RefusedError
 from loadplan.model.tree import LEAF_KINDS
 
 Parameters = Mapping[str, Any] | Sequence[Any]
+Access = Literal["read", "own", "exclusive"]  # "own" writes only the rows of one run
+T = TypeVar("T")
 HERE = Path(__file__).parent
 FORMAT = 1  # the number of the last migration
 
 
 class RepositoryError(LoadplanError):
     """The repository cannot be read or written."""
+
+
+class OutageError(RepositoryError):
+    """For now: it may come back."""
 
 
 def view_names() -> list[str]:
@@ -31,9 +37,9 @@ def query_error(cause: str) -> InvalidError:
 class Store(ABC):
     driver: Any
     location: str  # for messages
-    owners: Path  # the folder of the live runners' lock files
+    owners: Path | None = None  # the folder of all live runners' lock files, if they are all on one machine
     spellings: Mapping[str, str]  # of the {words} in our SQL files
-    begin_write: str
+    beginnings: Mapping[Access, str]
 
     def __init__(self) -> None:
         _, *named = re.split(
@@ -41,6 +47,7 @@ class Store(ABC):
         )
         self._statements = dict(zip(named[::2], map(self.bind_style, named[1::2]), strict=True))
         self._depth = 0
+        self.on_outage: Callable[[OutageError], None] | None = None  # pauses, or raises to give up
 
     @abstractmethod
     def translating(self) -> AbstractContextManager[None]:
@@ -64,8 +71,22 @@ class Store(ABC):
     def rows(self, name: str, parameters: Parameters = ()) -> list[Any]:
         if self._depth:
             return list(self.driver.execute(self._statements[name], parameters))
-        with self.translating():
-            return list(self.driver.execute(self._statements[name], parameters))
+
+        def read() -> list[Any]:
+            with self.translating():
+                return list(self.driver.execute(self._statements[name], parameters))
+
+        return self.patiently(read)
+
+    def patiently(self, attempt: Callable[[], T]) -> T:
+        """Sit out an outage. `attempt` must be safe to repeat."""
+        while True:
+            try:
+                return attempt()
+            except OutageError as outage:
+                if self._depth or not self.on_outage:
+                    raise
+                self.on_outage(outage)
 
     def change(self, name: str, parameters: Parameters) -> int:
         """Inside a transaction. Returns how many rows it changed."""
@@ -76,19 +97,20 @@ class Store(ABC):
         self.driver.cursor().executemany(self._statements[name], rows)
 
     @contextmanager
-    def transaction(self, *, write: bool = True) -> Iterator[None]:
+    def transaction(self, access: Access = "exclusive") -> Iterator[None]:
         """One inside another is part of it."""
         if self._depth:
             yield
             return
         with self.translating():
-            self.driver.execute(self.begin_write if write else "BEGIN")
+            self.driver.execute(self.beginnings[access])
             self._depth = 1
             try:
                 yield
                 self.driver.commit()
             except BaseException:
-                self.driver.rollback()
+                with suppress(Exception):  # the first error is the one that tells
+                    self.driver.rollback()
                 raise
             finally:
                 self._depth = 0
@@ -113,4 +135,5 @@ class Store(ABC):
                     self.driver.execute(statement)
 
     def close(self) -> None:
-        self.driver.close()
+        if self.driver:
+            self.driver.close()

@@ -27,7 +27,8 @@ select i.project, i.plan, i.context, i.id as instance_id, r.number as run_number
 from lp_sessions e
 join lp_steps s on s.run_id = e.run_id and s.position = e.position
 join lp_runs r on r.id = e.run_id
-join lp_instances i on i.id = r.instance_id;
+join lp_instances i on i.id = r.instance_id
+where e.logged;
 
 create view v_tasks as
 select session_id, number as task_number, place, status, error as error_message,

@@ -1,6 +1,7 @@
 """Writes a run down as it goes. One commit carries everything that is ready."""
 
-from collections.abc import Iterable
+import time
+from collections.abc import Collection, Iterable
 from threading import Event
 
 from msgspec import Struct
@@ -11,7 +12,8 @@ from loadplan.engine.nodes import Node
 from loadplan.model.secrets import Secrets
 from loadplan.model.states import OK, STOPPED, Checkpoint, Outcome, RunStatus, Task
 from loadplan.repository.records import Run, SessionRecord, StepRecord
-from loadplan.repository.repository import Repository, RunWriter
+from loadplan.repository.repository import Repository
+from loadplan.repository.writer import RunWriter
 from loadplan.scenarios.program import Program
 from loadplan.scenarios.session import Session
 
@@ -38,36 +40,55 @@ class Journal:
         self.running: list[Work] = []  # whose tasks and output so far are due to be written
         self.ended: list[tuple[Work, Outcome]] = []
         self.checkpoints: list[tuple[Work, Checkpoint, Event]] = []
+        self.all_settled = True
         self._steps = len(engine.nodes)
         self._code: dict[Program, str] = {}
         self._clock_saved = False
+        self._written = time.monotonic()
 
-    def commit(self, now: float, changed: Iterable[Node], starting: list[Work]) -> None:
+    def commit(self, now: float, changed: Collection[Node], starting: list[Work]) -> None:
         sessions = [*self.running, *(work for work, _ in self.ended), *(work for work, _, _ in self.checkpoints)]
         self.running = []
         logs = [(work.id, self._take_tasks(work), work.session.output.take()) for work in sessions if work.id]
         logs = [log for log in logs if log[1] or log[2]]
-        if not (changed or logs or self.ended or self.checkpoints or self.engine.ended):
+        is_due = time.monotonic() > self._written + self.run.lease / 4  # an empty write renews the lease
+        if not (changed or logs or self.ended or self.checkpoints or self.engine.ended or is_due):
             return
-        with self.repository.writing(self.run) as writer:
+        code: dict[Program, str] = {}
+
+        def write(writer: RunWriter) -> None:
+            """It is called again after an outage, so it keeps no note of what it has written."""
+            code.clear()
             for number, tasks, output in logs:
                 writer.save_tasks(number, tasks)
                 if output:
                     writer.add_output(number, output)
             for work, checkpoint, _ in self.checkpoints:
-                if work.id:
-                    writer.save_checkpoint(work.id, checkpoint)
+                writer.save_checkpoint(work.id or 0, checkpoint)
             for work, outcome in self.ended:
-                if work.id:
-                    writer.end_session(work.id, outcome, now)
+                self._close(writer, work.id or 0, outcome, now)
             for work in starting:
                 if not work.start.refresh:
-                    work.id = work.start.node.state.session_id = self._open(writer, work, now)
+                    if not (digest := self._code.get(work.program) or code.get(work.program)):
+                        digest = code[work.program] = writer.add_code(self.secrets.mask(work.program.text))
+                    work.id = work.start.node.state.session_id = self._open(writer, work, digest, now)
             self._write_steps(writer, changed, now)
+
+        self.repository.write(self.run, write)
+        self._code |= code
+        self._steps, self._written = len(self.engine.nodes), time.monotonic()
+        self._clock_saved = bool((self.engine.root.values or {}).get("load_timestamp"))
         for _, _, durable in self.checkpoints:
             durable.set()
         self.ended.clear()
         self.checkpoints.clear()
+
+    def _close(self, writer: RunWriter, session: int, outcome: Outcome, now: float) -> None:
+        writer.end_session(session, outcome, now)
+        self.all_settled &= not outcome.unsettled
+        kept, tree = ("always", "errors") if outcome.return_code != OK else ("always",), self.engine.tree
+        if tree.log_sessions not in kept or tree.log_steps not in kept:
+            writer.drop_log(session, only_tasks=tree.log_sessions in kept)
 
     def _take_tasks(self, work: Work) -> list[Task]:
         tasks, mask = {}, self.secrets.mask
@@ -80,10 +101,8 @@ class Journal:
             for task in kept
         ]
 
-    def _open(self, writer: RunWriter, work: Work, now: float) -> int:
+    def _open(self, writer: RunWriter, work: Work, code: str, now: float) -> int:
         node, program = work.start.node, work.program
-        if program not in self._code:
-            self._code[program] = writer.add_code(self.secrets.mask(program.text))
         return writer.open_session(
             SessionRecord(
                 id=0,
@@ -92,10 +111,11 @@ class Journal:
                 step=node.name,
                 attempt=node.state.attempt,
                 place=str(program.place),
-                code=self._code[program],
+                code=code,
                 connection=program.connection.name if program.connection else None,
                 keywords=",".join(node.step.keywords) or None,
                 start=now,
+                checkpoint=work.session.checkpoint,
             )
         )
 
@@ -103,11 +123,9 @@ class Journal:
         engine, root = self.engine, self.engine.root.state
         if len(engine.nodes) > self._steps:  # a handler was invoked
             writer.add_steps(map(record_of, engine.nodes[self._steps :]))
-            self._steps = len(engine.nodes)
         writer.save_steps((node.position, node.state) for node in changed)
         if not self._clock_saved and (values := engine.root.values) and values.get("load_timestamp"):
             writer.save_clock(values["load_timestamp"], values.get("load_date"))
-            self._clock_saved = True
         if engine.stopped and engine.ended:
             stopped_by = (self.repository.run(self.run.instance_id, self.run.number) or self.run).stopped_by
             writer.end("error", STOPPED, f"stopped by {stopped_by}", now)

@@ -23,6 +23,7 @@ from loadplan.runner.journal import Journal, Work
 from loadplan.scenarios.executor import Executor
 from loadplan.scenarios.program import Programs
 from loadplan.scenarios.session import CancelledError, Session
+from loadplan.scenarios.transactions import first_checkpoint
 
 TICK_SECONDS = 0.1  # how soon a stop is noticed, and how fresh the stored output is
 MESSAGE_CHARACTERS = 10_000  # handlers get it in their environment
@@ -52,7 +53,7 @@ class Runner:
         self.secrets, self.folder, self.owner = secrets, folder, run.owner
         self._run, self._report, self._pass_on_signals = run, report, pass_on_signals
         self._journal = Journal(repository, run, engine, secrets)
-        self._executor = Executor(pool)
+        self._pool, self._executor = pool, Executor(pool)
         self._turn = threading.Lock()
         self._inbox: deque[Callable[[], None]] = deque()
         self._wake = threading.Event()
@@ -78,6 +79,9 @@ class Runner:
         self._shut_down()
         if self._fault:
             raise self._fault
+        if self._journal.all_settled:
+            self._pool.prune_receipts(self.owner)
+        self._pool.close()
 
     def _post(self, news: Callable[[], None]) -> None:
         """Have `news` called in the next turn. If a turn is under way, its thread takes another."""
@@ -125,7 +129,10 @@ class Runner:
         node = start.node
         variables = self.engine.tree.scopes[node.step.scope].variables
         session = Session(self, start.values, variables, None if start.refresh else node.state.progress)
-        return Work(start, self.programs.of(node.step, start.refresh), session)
+        program = self.programs.of(node.step, start.refresh)
+        if not start.refresh:
+            session.checkpoint = first_checkpoint(program, f"{self.owner}-{next(self._order)}", session.resume)
+        return Work(start, program, session)
 
     def _act(self, decisions: Decisions, starting: list[Work]) -> None:
         for cancel in decisions.cancels:
@@ -175,7 +182,7 @@ class Runner:
                 outcome = Outcome(CANCELLED)
             except Exception as error:
                 message = f"loadplan itself failed in this step ({type(error).__name__}: {error}). Please report it."
-                outcome = Outcome(UNKNOWN_OUTCOME, message, progress=session.resume)
+                outcome = Outcome(UNKNOWN_OUTCOME, message, progress=session.resume, unsettled=bool(session.checkpoint))
             session.output.close()
             if outcome.error:
                 outcome = replace(

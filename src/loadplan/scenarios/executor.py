@@ -81,4 +81,3 @@ class Executor:
 
     def close(self) -> None:
         self._workers.close()
-        self._pool.close()

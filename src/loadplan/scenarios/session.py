@@ -35,6 +35,7 @@ class Host(Protocol):
 class Session:
     def __init__(self, host: Host, values: Values, variables: Variables, resume: Progress | None = None) -> None:
         self.host, self.values, self.variables, self.resume = host, values, variables, resume
+        self.checkpoint: Checkpoint | None = None  # of a SQL session that is recorded; the latest that is durable
         self.output = Output(host.secrets)
         self.tasks: deque[Task] = deque()  # new or changed, until the runner takes them
         self.stopping = False  # start nothing new
@@ -57,6 +58,11 @@ class Session:
         if reason != self._reason:
             self._reason = reason
             self.host.waits(self, reason)
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        if checkpoint != self.checkpoint:
+            self.host.save(self, checkpoint)
+            self.checkpoint = checkpoint
 
     def cancel(self, *, immediate: bool) -> None:
         self.stopping = True

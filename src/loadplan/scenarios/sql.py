@@ -1,11 +1,10 @@
 """SQL sessions: a script's units, one after another, with an exact account of what has committed."""
 
-import re
 import time
-from collections.abc import Iterable, Mapping
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import nullcontext, suppress
 from functools import reduce
-from itertools import islice
+from itertools import chain
 from operator import add
 
 from loadplan.databases.base import Client, Database, DatabaseError, Result
@@ -17,14 +16,17 @@ from loadplan.model.states import (
     OK,
     UNKNOWN_COUNTS,
     UNKNOWN_OUTCOME,
-    Checkpoint,
+    Counts,
     Outcome,
     Progress,
+    Receipt,
     Task,
 )
 from loadplan.model.values import Value, to_text
 from loadplan.scenarios.copying import client_copy
+from loadplan.scenarios.resuming import cannot_resume
 from loadplan.scenarios.session import CancelledError, Session
+from loadplan.scenarios.transactions import Guard
 from loadplan.sql.placeholders import render, written_line
 from loadplan.sql.script import Script, Unit
 from loadplan.sql.statements import ROW_CHANGES, Statement, savepoint
@@ -33,11 +35,6 @@ ROWS_SHOWN = 20
 CONFLICTS_WITHOUT_RIVAL = 7
 TRANSACTION_HINT = "The script runs as one transaction. If it must not, add '-- loadplan: {transaction: false}'."
 OWN_TRANSACTION_HINT = "It may pass outside this transaction: try a COMMIT before it."
-_TEMPORARY = re.compile(
-    r"(?:CREATE (?:OR REPLACE )?(?:(?:GLOBAL |LOCAL )?TEMP(?:ORARY)? (?:RECURSIVE )?(?P<kind>\w+) (?:IF NOT EXISTS )?"
-    r"(?:\w+ ?\. ?)?|\w+ (?:IF NOT EXISTS )?(?:PG_)?TEMP ?\. ?)|(?:SELECT|WITH) .*\bINTO TEMP(?:ORARY)? (?:TABLE )?)"
-    r"(?P<name>\w+)"
-)
 _LEVELS = {**dict.fromkeys(ROW_CHANGES, 2), "define": 3, "read": 4, "maintain": 4}
 
 
@@ -52,31 +49,41 @@ class SqlSession:
         self, script: Script, values: Mapping[str, Value], database: Database, session: Session, keep: int | None
     ) -> None:
         self.script, self.values, self.database, self.session = script, values, database, session
-        resume = session.resume
-        self.committed = resume.statements if resume else 0
-        self.changed_rows = resume.changed_rows if resume else False
-        self.counts = resume.counts if resume else NO_ROWS
-        self.progress = resume
+        self.guard = Guard(database, session)
+        self.progress = session.resume  # what has committed
         self.last: Result | None = None
         self.keep = keep  # rows of each result
         self._fingerprints = enumerate(script.fingerprints(), 1)
+        self._fingerprint = 0, ""
+        self._settings: list[Statement] = []  # those that have run
         self._open: list[Task] = []  # done, but not yet committed
         self._savepoints: list[tuple[str, int]] = []  # each with the number of open tasks before it
+
+    @property
+    def committed(self) -> int:
+        return self.progress.statements if self.progress else 0
+
+    @property
+    def counts(self) -> Counts:
+        return self.progress.counts if self.progress else NO_ROWS
 
     def run(self) -> Outcome:
         try:
             with self.database.client(self.session) as client:
                 self.session.waits(None)
+                self.guard.sign(client)
                 self._restore_settings(client)
                 for unit in self.script.units_from(self.committed):
                     if self.session.stopping:
                         raise CancelledError
                     self._run_unit(client, unit)
         except StatementError as error:
-            if error.unknown:
-                message = f"{error}\nThe work may or may not have committed: look at the data before a restart."
-                return self._outcome(UNKNOWN_OUTCOME, message)
-            return self._outcome(CANCELLED if self.session.cancelled else FAILED, str(error))
+            if not error.unknown:
+                return self._outcome(CANCELLED if self.session.cancelled else FAILED, str(error))
+            unsettled = self.guard.book is not None
+            advice = "a restart will read its receipt" if unsettled else "look at the data before a restart"
+            message = f"{error}\nThe work may or may not have committed: {advice}."
+            return Outcome(UNKNOWN_OUTCOME, message, UNKNOWN_COUNTS, self.progress, unsettled)
         except DatabaseError as error:
             return self._outcome(CANCELLED if self.session.interrupted else FAILED, str(error))
         except CancelledError:
@@ -84,15 +91,17 @@ class SqlSession:
         return Outcome(OK, None, self.counts)
 
     def _outcome(self, return_code: str, error: str | None) -> Outcome:
-        return Outcome(
-            return_code, error, UNKNOWN_COUNTS if return_code == UNKNOWN_OUTCOME else self.counts, self._progress()
-        )
+        return Outcome(return_code, error, self.counts, self.progress)
 
-    def _progress(self) -> Progress | None:
-        if self.committed > (self.progress.statements if self.progress else 0):
-            fingerprint = next(value for count, value in self._fingerprints if count == self.committed)
-            self.progress = Progress(self.committed, fingerprint, self.changed_rows, self.counts)
-        return self.progress
+    def _progress_after(self, unit: Unit) -> Progress:
+        """If the open tasks commit."""
+        done = [task.counts for task in self._open if task.status == "done"]
+        changed = any(counts.rows != 0 or counts.deletes is None for counts in done)
+        changed |= bool(self.progress and self.progress.changed_rows)
+        # Nothing resumes after the last statement, and a long script's fingerprint is not free.
+        while self._fingerprint[0] < unit.stop < len(self.script.statements):
+            self._fingerprint = next(self._fingerprints)
+        return Progress(unit.stop, self._fingerprint[1], changed, reduce(add, done, self.counts))
 
     def _restore_settings(self, client: Client) -> None:
         if problem := self.session.resume and cannot_resume(self.script, self.session.resume):
@@ -102,8 +111,6 @@ class SqlSession:
         self._open.clear()
 
     def _run_unit(self, client: Client, unit: Unit) -> None:
-        if unit.mode != "preparation" and self._progress() is not self.session.resume:
-            self.session.host.save(self.session, Checkpoint(self.progress))
         pause, alone, before = 0.02, 0, None
         while True:
             ended = self.database.ended
@@ -118,23 +125,32 @@ class SqlSession:
                 alone += not self.database.has_rival and self.database.ended == ended
                 if not error.cause.conflict or error.unknown or not repeatable or alone > CONFLICTS_WITHOUT_RIVAL:
                     raise
-                self.session.log(f"{error}\nRolled back, to run again once the rival transaction has ended.")
-                self.database.wait_for_rival(self.session, pause)
+                self.session.log(f"{error}\nRolled back, to run again.")
+                if not error.cause.once:
+                    self.database.wait_for_rival(self.session, pause)
                 pause = min(pause * 2, 2)
         self.session.waits(None)
-        done = [task for task in self._open if task.status == "done"]
+        if self.progress or self.script.changes(unit):  # what is harmless to repeat is not worth resuming after
+            self.progress = self._progress_after(unit)
         self._open.clear()
-        if unit.mode == "preparation" and not self.committed:
-            return  # harmless to repeat, so not worth resuming after
-        self.committed = unit.stop
-        self.counts = reduce(add, (task.counts for task in done), self.counts)
-        self.changed_rows |= any(task.counts.rows != 0 or task.counts.deletes is None for task in done)
 
     def _attempt(self, client: Client, unit: Unit) -> None:
+        statements, changes = self.script.statements[unit.start : unit.stop], self.script.changes(unit)
+        escaping = next((each for each in statements if self.database.may_escape(client, each)), None)
+        if escaping or (changes and unit.mode != "transaction"):
+            place = (escaping or statements[0]).place
+            self.guard.before_doubtful_work(f"the statement at {place} is outside our transaction", self.progress)
+        elif changes:
+            # Earlier settings count too: after a USE, a name means another database.
+            self.guard.before_transaction(
+                client, unit, self._rendered(chain(self._settings, statements)), self.progress
+            )
+        else:
+            self.guard.before_harmless_work(self.progress)
         if unit.mode == "transaction":
-            self._transaction(client, unit)
+            self._transaction(client, unit, changes, watched=escaping is not None)
             return
-        statement = self.script.statements[unit.start]
+        [statement] = statements
         if statement.action in ("commit", "rollback"):
             return  # there is no transaction for it to end
         collides = unit.mode == "preparation" and statement.matches("CREATE|PRAGMA|INSTALL|LOAD|ATTACH")
@@ -142,45 +158,75 @@ class SqlSession:
             with self.database.preparing(self.session) if collides else nullcontext():
                 self._execute(client, unit.start)
         except StatementError as error:
-            changes = unit.mode == "autocommit" and (statement.action in ROW_CHANGES or statement.action == "define")
             # A procedure or a DO block can commit some of its work and then fail.
             partial = self.database.may_commit_part(statement) and not error.cause.rejected
             error.unknown = changes and (error.cause.lost or partial)
             raise
 
-    def _transaction(self, client: Client, unit: Unit) -> None:
+    def _rendered(self, statements: Iterable[Statement]) -> Iterator[str]:
+        for statement in statements:
+            with suppress(ValueError):  # which is reported when its turn comes
+                yield render(statement.template, self.values, self.script.dialect)
+
+    def _transaction(self, client: Client, unit: Unit, changes: bool, watched: bool) -> None:
+        """If `watched`, something in it may escape the transaction, so a failure must prove that nothing did."""
         statements = self.script.statements[unit.start : unit.stop]
         first, last = statements[0], statements[-1]
         own_begin, own_end = first.action == "begin", last.action in ("commit", "rollback")
         writes = any(statement.action not in ("read", "echo", "begin", "commit") for statement in statements)
-        place, sent = first.place, False
+        place = first.place
         self._savepoints.clear()
         try:
             client.begin(first.text if own_begin else None, writes=writes)
+            if watched:
+                client.watch()
             for number in range(unit.start + own_begin, unit.stop - own_end):
                 self._execute(client, number)
                 self._follow_savepoints(self.script.statements[number])
-            if self.session.cancelled:
-                raise CancelledError
-            if last.action == "rollback":
-                self._roll_back(client)
-            else:
-                place, sent = last.place, True
-                with self.session.interruptible(client.interrupt) if client.commit_can_be_cancelled else nullcontext():
-                    client.commit()
-        except BaseException as error:
-            unknown = sent and writes and isinstance(error, DatabaseError) and error.lost
-            if not unknown:
-                self._roll_back(client)
-            if isinstance(error, DatabaseError):
-                raise StatementError(
-                    place, DatabaseError(f"at COMMIT: {error}", conflict=error.conflict) if sent else error, unknown
-                ) from None
-            if isinstance(error, StatementError) and error.cause.needs_commit and self._could_commit_first(unit):
-                hint = OWN_TRANSACTION_HINT if own_end else TRANSACTION_HINT
-                cause = DatabaseError(f"{error.cause}\n{hint}", line=error.cause.line)
-                raise StatementError(error.place, cause) from None
+            place = last.place
+            with self.session.interruptible(client.interrupt):
+                if changes:
+                    is_last = unit.stop == len(self.script.statements)
+                    self.guard.leave_receipt(client, Receipt(self._progress_after(unit), is_last))
+        except (DatabaseError, StatementError, CancelledError) as error:
+            cause = error.cause if isinstance(error, StatementError) else error
+            place = error.place if isinstance(error, StatementError) else place
+            escaped = watched and not client.is_intact()
+            self._roll_back(client)
+            if isinstance(cause, CancelledError) and not escaped:
+                raise
+            cause = cause if isinstance(cause, DatabaseError) else DatabaseError("it was cancelled.")
+            if cause.needs_commit and self._could_commit_first(unit):
+                cause = DatabaseError(
+                    f"{cause}\n{OWN_TRANSACTION_HINT if own_end else TRANSACTION_HINT}", line=cause.line
+                )
+            raise StatementError(place, cause, unknown=escaped) from None
+        if last.action == "rollback":
+            self._roll_back(client)
+        else:
+            self._commit(client, place, changes, watched)
+
+    def _commit(self, client: Client, place: Place, changes: bool, watched: bool) -> None:
+        try:
+            with (
+                self.session.interruptible(client.interrupt)
+                if client.commit_can_be_cancelled and not watched
+                else nullcontext()
+            ):
+                client.commit()
+        except CancelledError:
+            self._roll_back(client)
             raise
+        except DatabaseError as error:
+            client.rollback()
+            committed = None if watched else changes and self.guard.has_committed(client, error)
+            if committed:
+                self.session.log(f"COMMIT reported an error, but the receipt shows that it took effect: {error}")
+                return
+            if committed is not None:
+                self._undo(0)
+            cause = DatabaseError(f"at COMMIT: {error}", conflict=error.conflict and not error.lost)
+            raise StatementError(place, cause, unknown=committed is None) from None
 
     def _could_commit_first(self, unit: Unit) -> bool:
         """A lone row change has a transaction to itself whatever the script says."""
@@ -242,6 +288,7 @@ class SqlSession:
         else:
             task.status, task.counts = "done", self.last.counts
             self._open.append(task)
+            self._settings += [statement] * (statement.action == "setting")
         finally:
             task.end = time.time()
             session.tasks.append(task)
@@ -254,35 +301,3 @@ def _table(result: Result) -> str:
     lines = [" | ".join(map(to_text, row)) for row in (result.columns, *result.rows)]
     shown = f", of which the first {len(result.rows)} are shown" if result.total > len(result.rows) else ""
     return "\n".join([*lines, f"({plural(result.total, 'row')}{shown})"])
-
-
-def cannot_resume(script: Script, progress: Progress) -> str | None:
-    """Why the script cannot go on after its committed statements, if it cannot."""
-    count = progress.statements
-    if next(islice(script.fingerprints(), count - 1, None), None) != progress.fingerprint:
-        return f"its first {plural(count, 'statement')} committed and have been edited since. Undo that edit."
-    done, rest = script.statements[:count], script.statements[count:]
-    if place := _lost_temporary(done, rest):
-        return f"the temporary object made at {place} ended with its session, and later statements need it."
-    computed = r"SET VARIABLE .*\bFROM|SELECT (?>.*?\bSET_CONFIG\b).*\bFROM"
-    for statement in done:
-        if statement.matches(computed) and re.search(r"(?i)getvariable|current_setting", _text(rest)):
-            return f"the value set at {statement.place} came from a query, whose answer may have changed since."
-    return None
-
-
-def _text(statements: Iterable[Statement]) -> str:
-    return " ".join(statement.text for statement in statements).upper()
-
-
-def _lost_temporary(done: list[Statement], rest: list[Statement]) -> Place | None:
-    made: dict[str, Place] = {}  # "_" stands for those that can be needed without being named in a way we can tell
-    for statement in done:
-        if (match := _TEMPORARY.match(statement.outline)) and "ON COMMIT DROP" not in statement.outline:
-            made["_" if match["kind"] == "TRIGGER" else match["name"]] = statement.place
-        elif match := re.match(
-            r"DROP (?:TABLE|VIEW) (?:IF EXISTS )?(?:(?:PG_)?TEMP\.)?(?!_$)(\w+)$", statement.outline
-        ):
-            made.pop(match[1], None)
-    named = {"_", *re.findall(r"\w+", _text(rest))} if made else set()
-    return next((place for name, place in made.items() if name in named), None)

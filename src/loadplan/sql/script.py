@@ -53,7 +53,12 @@ class Script(Struct, frozen=True):
 
     @property
     def writes(self) -> bool:
-        return any(s.action in ROW_CHANGES or s.action == "define" for s in self.statements)
+        return any(map(_changes, self.statements))
+
+    def changes(self, unit: Unit) -> bool:
+        """Whether it matters if the unit has run."""
+        own = self.statements[unit.start : unit.stop]
+        return unit.mode != "preparation" and own[-1].action != "rollback" and any(map(_changes, own))
 
     def fingerprints(self) -> Iterator[str]:
         """Of the first statement, the first two, and so on. They are blind to comments and layout."""
@@ -117,6 +122,10 @@ class Script(Struct, frozen=True):
         for at in range(start, stop):
             plain = self.statements[at].action in ROW_CHANGES and self.statements[at].action != "opaque"
             yield Unit("transaction" if plain else "autocommit", at, at + 1)
+
+
+def _changes(statement: Statement) -> bool:
+    return statement.action in ROW_CHANGES or statement.action == "define"
 
 
 def read_script(

@@ -28,6 +28,8 @@ create table lp_runs (
     number integer not null check (number >= 1),
     status text not null check (status in ('waiting', 'running', 'done', 'warning', 'error')),
     owner text not null,  -- a random token; only the process that holds it may write to the run
+    lock text not null,  -- the file that the owner holds while it lives
+    lease {time} not null,  -- how long it may go without a write before other machines take it for dead
     agent text not null,
     pid integer not null,
     started_by text not null,
@@ -41,6 +43,9 @@ create table lp_runs (
     error text,
     stop text check (stop in ('normal', 'immediate')),
     stopped_by text,
+    disowned {bool} not null default false,  -- recovery has begun, and the owner may write no more
+    last_write {bigint} not null default 0,  -- its number, so that one whose answer was lost is not made twice
+    seen_at {time} not null,  -- by the repository's clock
     unique (instance_id, number),
     check ((ended_at is null) = (status in ('waiting', 'running')))
 );
@@ -94,7 +99,7 @@ create table lp_sessions (
     connection text,
     keywords text,
     started_at {time} not null,
-    checkpoint text,  -- JSON, while it runs
+    checkpoint text,  -- JSON, until its outcome is settled
     ended_at {time},
     return_code text,
     error text,
@@ -103,6 +108,7 @@ create table lp_sessions (
     updates {bigint},
     deletes {bigint},
     errors {bigint},
+    logged {bool} not null default true,  -- false: the plan wants no log of it, and only its result is kept
     check ((ended_at is null) = (return_code is null))
 );
 create index lp_sessions_of_step on lp_sessions (run_id, position);

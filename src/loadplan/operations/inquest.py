@@ -1,0 +1,98 @@
+"""What became of a session whose runner did not live to record it."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Self
+
+from loadplan.databases.base import DatabaseError, Impatient
+from loadplan.databases.pool import Pool
+from loadplan.databases.receipts import NoReceiptError
+from loadplan.model.errors import InvalidError, plural
+from loadplan.model.project import ProjectFiles
+from loadplan.model.secrets import Secrets
+from loadplan.model.states import LOST, NO_ROWS, OK, UNKNOWN_OUTCOME, Checkpoint, Outcome, Receipt
+from loadplan.model.topology import FILE_DIALECTS, MEMORY, Connection, Topology, UnresolvedError
+from loadplan.repository.records import Run, SessionRecord
+from loadplan.repository.repository import Repository
+from loadplan.scenarios.settling import file_connection, settle
+
+PATIENCE_SECONDS = 10  # for a locked file or a dying backend; a restart asks again
+
+
+class Inquest:
+    def __init__(self, repository: Repository, files: ProjectFiles, run: Run, db: str | None = None) -> None:
+        instance = repository.instance(run.instance_id)
+        self._files, self._run, self._db = files, run, db or (instance and instance.arguments.db)
+        self._pool = Pool()
+        self._unreachable: dict[str, str] = {}
+        self.obstacles: dict[int, str] = {}  # by session: why it is not settled
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._pool.close()
+
+    def outcome(self, session: SessionRecord) -> Outcome:
+        if not (checkpoint := session.checkpoint):
+            return _unknown("no receipt can speak for a shell or Python step", None)
+        receipt = None
+        try:
+            receipt = self._settle(checkpoint)
+        except NoReceiptError as error:
+            return _unknown(str(error), checkpoint)
+        except DatabaseError as error:
+            if checkpoint.transaction is not None:
+                self.obstacles[session.id] = str(error)
+                message = (
+                    f"it may or may not have committed. Its receipt will tell, and a restart reads it. For now: {error}"
+                )
+                return Outcome(UNKNOWN_OUTCOME, message, progress=checkpoint.progress, unsettled=True)
+        if checkpoint.doubt:
+            return _unknown(checkpoint.doubt, checkpoint)
+        if receipt and receipt.is_last:
+            return Outcome(OK, None, receipt.progress.counts)
+        progress = receipt.progress if receipt else checkpoint.progress
+        done = f"only its first {plural(progress.statements, 'statement')}" if progress else "none of its work"
+        return Outcome(
+            LOST, f"it was cut off, and {done} committed.", progress.counts if progress else NO_ROWS, progress
+        )
+
+    def _settle(self, checkpoint: Checkpoint) -> Receipt | None:
+        if checkpoint.dialect in FILE_DIALECTS and checkpoint.transaction is None:
+            return None  # its work ended with its process
+        if checkpoint.database not in self._unreachable:
+            connection = self._connection(checkpoint)
+            try:
+                return settle(self._pool[connection], checkpoint, Impatient(PATIENCE_SECONDS))
+            except DatabaseError as error:
+                self._unreachable[checkpoint.database] = Secrets(connection.secrets).mask(str(error))
+        raise DatabaseError(self._unreachable[checkpoint.database])
+
+    def _connection(self, checkpoint: Checkpoint) -> Connection:
+        """Passwords are not stored, so it must be one that this project can make, to the very same database."""
+        if checkpoint.dialect in FILE_DIALECTS:
+            if checkpoint.database == MEMORY or not Path(checkpoint.database).exists():
+                raise DatabaseError(f"the file {checkpoint.database} is not there.")
+            return file_connection(checkpoint)
+        try:
+            topology = Topology(self._files.spec, self._files.folder, checkpoint.context, self._db or None)
+            connection = topology.connection(checkpoint.connection)
+        except (UnresolvedError, InvalidError) as error:
+            raise DatabaseError(str(error)) from None
+        if connection.identity != checkpoint.database:
+            raise DatabaseError(
+                f"connection '{connection.name}' here is not {checkpoint.database}, where the step ran."
+            )
+        return connection
+
+    def prune_if_settled(self, outcomes: Iterable[Outcome]) -> None:
+        if not any(outcome.unsettled for outcome in outcomes):
+            self._pool.prune_receipts(self._run.owner)
+
+
+def _unknown(reason: str, checkpoint: Checkpoint | None) -> Outcome:
+    message = (
+        f"it was cut off, and its work may or may not have taken effect: {reason}. Look at the data before a restart."
+    )
+    return Outcome(UNKNOWN_OUTCOME, message, progress=checkpoint.progress if checkpoint else None)

@@ -1,0 +1,90 @@
+"""The changes that a run's owner can make."""
+
+from collections.abc import Iterable
+from hashlib import sha256
+
+from loadplan.model.states import Checkpoint, Outcome, RunStatus, StepState, Task
+from loadplan.model.tree import Tree
+from loadplan.repository.records import Run, SessionRecord, StepRecord, state_columns, to_json
+from loadplan.repository.store import Store
+
+
+class RunWriter:
+    def __init__(self, store: Store, run: Run) -> None:
+        self.store, self.run = store, run
+
+    def explain(self, reason: str | None) -> None:
+        self.store.change("explain_run", {"id": self.run.id, "reason": reason})
+
+    def admit(self) -> None:
+        self.store.change("admit_run", {"id": self.run.id})
+        self.store.change("admit_instance", {"id": self.run.instance_id})
+
+    def end(self, status: RunStatus, return_code: str, error: str | None, end: float) -> None:
+        fields = {"id": self.run.id, "status": status, "return_code": return_code, "error": error, "end": end}
+        self.store.change("end_run", fields)
+        self.store.change("drop_locks", {"id": self.run.id})
+
+    def replace_tree(self, tree: Tree, steps: Iterable[StepRecord], claims: str) -> None:
+        """Before any step has started."""
+        self.store.change("replace_tree", {"id": self.run.instance_id, "tree": add_text(self.store, tree.freeze())})
+        self.store.change("replace_claims", {"id": self.run.id, "claims": add_text(self.store, claims)})
+        self.store.change("drop_steps", {"id": self.run.id})
+        self.add_steps(steps)
+        self.explain(None)
+
+    def save_clock(self, load_timestamp: str | None, load_date: str | None) -> None:
+        self.store.change(
+            "save_clock", {"id": self.run.instance_id, "load_timestamp": load_timestamp, "load_date": load_date}
+        )
+
+    def add_steps(self, steps: Iterable[StepRecord]) -> None:
+        run = self.run.id
+        rows = ((*state_columns(s.state), run, s.position, s.name, s.kind, s.parent, s.in_handler) for s in steps)
+        self.store.change_many("add_step", rows)
+
+    def save_steps(self, states: Iterable[tuple[int, StepState]]) -> None:
+        self.store.change_many(
+            "save_step", ((*state_columns(state), self.run.id, position) for position, state in states)
+        )
+
+    def add_code(self, text: str) -> str:
+        return add_text(self.store, text)
+
+    def open_session(self, new: SessionRecord) -> int:
+        fields = (new.position, new.attempt, new.place, new.code, new.connection, new.keywords, new.start)
+        number: int = self.store.rows(
+            "open_session", (self.run.id, *fields, new.checkpoint and to_json(new.checkpoint))
+        )[0][0]
+        return number
+
+    def save_checkpoint(self, session: int, checkpoint: Checkpoint) -> None:
+        self.store.change("save_checkpoint", (to_json(checkpoint), session))
+
+    def end_session(self, session: int, outcome: Outcome, end: float) -> None:
+        self.store.change(
+            "end_session",
+            (outcome.unsettled, end, outcome.return_code, outcome.error, *outcome.counts.numbers(), session),
+        )
+
+    def save_tasks(self, session: int, tasks: Iterable[Task]) -> None:
+        rows = (
+            (session, t.number, t.place, t.code, t.start, t.end, t.status, t.error, *t.counts.numbers()) for t in tasks
+        )
+        self.store.change_many("save_task", rows)
+
+    def end_running_tasks(self, session: int, status: str, end: float) -> None:
+        self.store.change("end_running_tasks", {"id": session, "status": status, "end": end})
+
+    def drop_log(self, session: int, *, only_tasks: bool) -> None:
+        for name in ("drop_tasks",) if only_tasks else ("drop_tasks", "drop_output", "unlog_session"):
+            self.store.change(name, {"id": session})
+
+    def add_output(self, session: int, text: str) -> None:
+        self.store.change("add_output", (session, text))
+
+
+def add_text(store: Store, body: str) -> str:
+    digest = sha256(body.encode()).hexdigest()[:32]
+    store.change("add_text", {"digest": digest, "body": body})
+    return digest
