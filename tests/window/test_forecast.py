@@ -1,14 +1,11 @@
 """The expected end of a live run, and the order that a history gives."""
 
 from datetime import UTC, datetime, timedelta
-from itertools import count
-from types import SimpleNamespace
 
 import pytest
 from support.workbench import gate, statuses
 
 from loadplan import Forecast
-from loadplan.operations import running
 
 AWKWARD = """
     variables:
@@ -21,6 +18,7 @@ AWKWARD = """
       - {name: first, shell: "true"}
       - {name: ignored, shell: "false", on_error: ignore, exception: alert, retry: {attempts: 2}}
       - {name: each, shell: 'test "$mode" = a', for_each: {mode: [a, b]}, max_errors: 1, exception: alert}
+      - {name: held, shell: "until [ -e open ]; do sleep 0.02; done"}
       - case: mode
         refresh: [mode, size]
         when:
@@ -40,20 +38,6 @@ AWKWARD = """
     exceptions:
       alert: [{name: page, shell: "true"}]
 """
-
-
-@pytest.fixture
-def eagerly(monkeypatch):
-    """A forecast is due at every change."""
-    clock = count(step=1000)
-    forecast = running._Execution._forecast
-
-    def and_again(execution):
-        forecast(execution)
-        execution._next_forecast = 0
-
-    monkeypatch.setattr(running, "time", SimpleNamespace(**vars(running.time) | {"monotonic": lambda: next(clock)}))
-    monkeypatch.setattr(running._Execution, "_forecast", and_again)
 
 
 def seconds_left(bench):
@@ -135,20 +119,23 @@ def test_there_is_none_without_a_history(bench):
     assert bench.project.status().expected_end is None
 
 
-def test_forecasts_at_every_change_leave_an_awkward_run_and_its_restart_as_they_were(on, eagerly):
-    bench, events = on("sqlite"), []
+def test_forecasts_at_every_change_leave_an_awkward_run_and_its_restart_as_they_were(on):
+    bench, ends = on("sqlite"), []
+    gate_file = bench.write("open", "")
     plain = [statuses(bench.run(AWKWARD)), statuses(bench.project.restart("p"))]
+    gate_file.unlink()
 
     def listen(event):
-        events.append(event)
-        bench.project.status()
+        ends.append(bench.project.status().expected_end)
         bench.project.report()
+        if isinstance(event, Forecast) and bench.project.status().step("held").status == "running":
+            gate_file.touch()
 
     watched = [statuses(bench.run(fresh=True, on_event=listen)), statuses(bench.project.restart("p", on_event=listen))]
 
     assert watched == plain
     assert [plain[0][name] for name in ("taken", "hushed", "blocked", "picky")] == ["done", "done", "blocked", "error"]
-    assert sum(isinstance(event, Forecast) for event in events) > 10
+    assert len(list(filter(None, ends))) > 20
 
 
 @pytest.mark.parametrize(("priority", "order"), [(0, ["head", "tail", "lone"]), (1, ["lone", "head", "tail"])])
