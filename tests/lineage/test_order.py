@@ -192,6 +192,15 @@ case(
     z="call p(1)",
     a=COPY,
 )
+case(
+    "overloads",
+    PG,
+    "y>m m>a",
+    [T, U, f"create procedure p() {ADDS}", "create procedure p(n int) language sql as 'select 1'"],
+    y="create or replace procedure p(n int) language sql as 'select 2'",
+    m="call p()",
+    a="table u",
+)
 case("type", SCHEMAS, "z>a", z="create type mood as enum ('x')", a="create table t (m mood)")
 case(
     "schema dropped",

@@ -69,6 +69,7 @@ POSTGRESQL = {
     ),
     "do $$ begin execute 'truncate a'; end $$": "block (empty a)",
     "do $$ begin execute 'truncate ' || t; end $$": "block (unseen)",
+    "do $$ begin return query (select 1 from a); end $$": "block (function query; read a)",
     "do language plperl $$ 1 $$": "block (unseen)",
     "create function f() returns int return (select 1 from a)": "routine f (read a); mention a",
     "create procedure p() language plpgsql set search_path = s as 'begin delete from a; end'": (

@@ -141,7 +141,10 @@ class Namespace:
             self._replaced.add((key, use.verb))
 
     def definitions(self, key: Key) -> list[Definition]:
-        for ddl, site in self._stored.pop(key, ()):
+        stored = self._stored.pop(key, ())
+        if key.name.endswith(ROUTINE) and len(stored) > 1:  # a script may replace only one of the overloads
+            self._replaced.discard((key, "routine"))
+        for ddl, site in stored:
             from loadplan.sql.lineage.commands import find_uses
 
             for use in find_uses(ddl, site.connection.dialect):

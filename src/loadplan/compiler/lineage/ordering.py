@@ -96,7 +96,7 @@ class Tables(Generic[M]):
             in_doubt = {"fill", "empty"} <= {*writers.values()}
             for lower, higher in combinations(sorted(ranks), 2) if in_doubt else pairwise(sorted(ranks)):
                 for first, then in product(ranks[lower], ranks[higher]):
-                    if writers[then] != "empty" or writers[first] not in ("fill", "trigger" if in_doubt else ""):
+                    if not (in_doubt and writers[then] == "empty" and writers[first] in ("fill", "trigger")):
                         yield Edge(first, then, f"which {_DOES[writers[first]]} {key}")
             if {*writers.values()} == {"append"}:  # one of them may create it if it is not there
                 for then in writers:
@@ -138,7 +138,7 @@ class Tables(Generic[M]):
         ensuring = sorted(
             creators, key=lambda member: (writers.get(member) != "ensure", len(self.footprints[member].verbs))
         )
-        return outright + ensuring[:1] * creators.keys().isdisjoint(outright)
+        return [*outright, *ensuring[:1]] if creators.keys().isdisjoint(outright) else outright
 
     def _wishes(self) -> Iterator[Edge[M]]:
         """What had better be loaded first."""

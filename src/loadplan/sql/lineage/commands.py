@@ -76,7 +76,7 @@ class _Scanner:
         elif kind in ("FUNCTION", "PROCEDURE", "MACRO"):
             self._create_routine(cursor, name)
         elif kind in ("TRIGGER", "RULE"):
-            self._create_trigger(cursor, "ON" if kind == "TRIGGER" else "TO")
+            self._create_trigger(cursor, kind)
         elif kind == "SCHEMA":
             self._note("ensure_schema" if ensures else "create_schema", name)
         elif kind in ("TYPE", "DOMAIN", "SEQUENCE", "EXTENSION"):
@@ -138,12 +138,11 @@ class _Scanner:
             return language, () if language in ("c", "internal") else (unseen(f"it runs {language} code"),)
         return language, tuple(own.scan(parse_phrases(source or "", self.dialect)))
 
-    def _create_trigger(self, cursor: Cursor, before_table: str) -> None:
-        while cursor and cursor.take().key != before_table:
-            pass
+    def _create_trigger(self, cursor: Cursor, kind: str) -> None:
+        cursor.skip_past("ON" if kind == "TRIGGER" else "TO")
         table = cursor.name()
-        while before_table == "TO" and cursor and cursor.take().key != "DO":  # a rule's DO starts no block
-            pass
+        if kind == "RULE":
+            cursor.skip_past("DO")  # which starts no block here
         phrases = cursor.phrases[cursor.at :] if self.dialect == "sqlite" else cursor.clause()
         cursor.at += len(phrases)
         self.uses += [Use("trigger", table), Use("on_write", table, self._inner(phrases))]

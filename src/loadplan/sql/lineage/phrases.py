@@ -73,6 +73,10 @@ class Cursor:
             seen.add(self.take().key)
         return seen
 
+    def skip_past(self, key: str) -> None:
+        while self and self.take().key != key:
+            pass
+
     def follows(self, *keys: str) -> bool:
         """Pass over exactly these words, if they come next."""
         if found := all(self.peek(ahead).key == key for ahead, key in enumerate(keys)):

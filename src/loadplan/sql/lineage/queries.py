@@ -26,11 +26,10 @@ _NO_ROUTINE = set(
     TO ARRAY ROW_NUMBER RANK LAG LEAD RANGE GENERATE_SERIES UNNEST READ_CSV READ_PARQUET""".split()  # noqa: SIM905
 )
 _READS_FILES = re.compile(r"read_\w+|(?!postgres|mysql)\w+_scan|glob|st_read")
-_RUNS_TEXT = re.compile(
-    r"query|dblink_exec|(?:postgres|mysql)_execute|json_execute_serialized_sql|query_to_xml\w*|crosstab\d?"
-)
-
-
+_RUNS_TEXT = {
+    "duckdb": re.compile(r"query|query_table|(?:postgres|mysql)_execute|json_execute_serialized_sql"),
+    "postgresql": re.compile(r"dblink_exec|query_to_xml\w*|crosstab\d?"),
+}
 _MAKES_TABLES = {"dbgen", "dsdgen"}
 
 
@@ -182,7 +181,7 @@ class QueryWalker:
             self.uses += [Use("read_file", (path,)) for path in _paths(arguments)]
         elif self.dialect == "duckdb" and name in _MAKES_TABLES:
             self.uses.append(unseen(f"{name}() creates tables"))
-        elif _RUNS_TEXT.fullmatch(name) or name == "query_table":
+        elif self.dialect in _RUNS_TEXT and _RUNS_TEXT[self.dialect].fullmatch(name):
             if not constant or name.endswith(("exec", "execute", "sql")):
                 self.uses.append(unseen(f"it hands SQL to {name}()"))
             else:
