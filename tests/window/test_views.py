@@ -44,7 +44,7 @@ def test_lastload_names_each_ending_and_follows_a_restart(on):
     bench.project.restart("p")
 
     second = first | dict.fromkeys(("bad", "blocked", "last"), "Success")
-    assert results(bench) | {"ignored": "Failure"} == second  # the restart takes an ignored failure as settled
+    assert results(bench) == second
     assert rows(bench, "select run_number, status, number_of_failed_or_disabled_loaders from v_runs order by 1")[0] == (
         1,
         "error",

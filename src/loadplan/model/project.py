@@ -9,7 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from loadplan.model.decoding import S, decode
-from loadplan.model.documents import Node, parse_yaml, read_text
+from loadplan.model.documents import Node, read_text
 from loadplan.model.errors import InvalidError, Mistakes, Place
 from loadplan.model.specs import Header, PlanSpec, ProjectSpec
 
@@ -93,6 +93,8 @@ class ProjectFiles:
         return dict(sorted(found.items()))
 
     def _read_yaml(self, path: Path, spec: type[S]) -> S:
+        from loadplan.model.composing import parse_yaml
+
         file = self.shown(path)
         text = read_text(path, file, self.mistakes)
         node = None if text is None else parse_yaml(text, Place(file), self.mistakes)
@@ -121,6 +123,8 @@ def _read_header(text: str, language: Language, file: str, mistakes: Mistakes) -
     """Several header lines add up."""
     if "loadplan" not in text.lower():
         return NO_HEADER
+    from loadplan.model.composing import parse_yaml
+
     comments = (_SQL_COMMENTS if language == "sql" else _HASH_COMMENTS).match(text)
     entries: dict[str, Node] = {}
     line, counted = 1, 0

@@ -12,7 +12,7 @@ Value = str | int | Decimal | date | datetime | bool | None
 Values = Mapping[str, str | None]
 
 # `${name}` or `${name:%Y%m%d}`; a doubled dollar sign makes it plain text.
-PLACEHOLDER = re.compile(r"(?P<escape>\$)?\$\{ *(?P<name>[^\W\d]\w*(?:\.[\w-]+)?) *(?::(?P<format>%[^}]*))?\}")
+PLACEHOLDER = re.compile(r"(?P<escape>\$)?\$\{ *(?P<name>[^\W\d]\w*(?:\.[\w-]+)?) *(?::(?P<format>%[^}]{0,200}+))?\}")
 
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 _SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60}

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from loadplan.model.errors import LoadplanError
 from loadplan.operations.events import Listener
-from loadplan.operations.launch import NewRun, Restart
 from loadplan.operations.reports import Event, Notice, RunReport
+from loadplan.operations.requests import NewRun, Restart
 from loadplan.operations.running import start
 from loadplan.operations.workspace import Workspace
 from loadplan.scenarios.processes import MARK, python_command

@@ -3,8 +3,8 @@
 from loadplan.engine.nodes import Node
 from loadplan.engine.simulation import Simulation
 from loadplan.operations import admission
-from loadplan.operations.launch import NewRun, Restart
 from loadplan.operations.reports import PlannedStep, Preview
+from loadplan.operations.requests import NewRun, Restart
 from loadplan.operations.running import prepare
 from loadplan.operations.workspace import Workspace
 

@@ -6,7 +6,7 @@ Each method imports its operation when called, so that a command pays only for w
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 from loadplan.model.errors import InvalidError
 from loadplan.model.project import find_project
@@ -22,10 +22,8 @@ from loadplan.operations.reports import (
     SessionReport,
     WindowReport,
 )
+from loadplan.operations.requests import NewRun, Restart
 from loadplan.operations.workspace import InstanceRef, Workspace
-
-if TYPE_CHECKING:
-    from loadplan.operations.launch import NewRun, Restart
 
 
 class CommonOptions(TypedDict, total=False):
@@ -121,8 +119,6 @@ class Project:
         **options: Unpack[RestartOptions],
     ) -> RunReport:
         """Add a run to a failed instance, which does whatever has not succeeded."""
-        from loadplan.operations.launch import Restart
-
         return self._start(Restart(instance=instance, **options), detach, on_event)
 
     def preview_run(self, target: str, **options: Unpack[RunOptions]) -> Preview:
@@ -131,11 +127,9 @@ class Project:
 
     def preview_restart(self, instance: int | str, **options: Unpack[RestartOptions]) -> Preview:
         """What `restart` would do, and why."""
-        from loadplan.operations.launch import Restart
-
         return self._preview(Restart(instance=instance, **options))
 
-    def _start(self, request: "NewRun | Restart", detach: bool, on_event: Callable[[Event], None] | None) -> RunReport:
+    def _start(self, request: NewRun | Restart, detach: bool, on_event: Callable[[Event], None] | None) -> RunReport:
         if detach:
             from loadplan.operations.detaching import start_detached
 
@@ -145,7 +139,7 @@ class Project:
         with Workspace(self.folder, self.context) as workspace:
             return start(workspace, request, on_event)
 
-    def _preview(self, request: "NewRun | Restart") -> Preview:
+    def _preview(self, request: NewRun | Restart) -> Preview:
         from loadplan.operations.preview import preview
 
         with Workspace(self.folder, self.context) as workspace:
@@ -254,9 +248,7 @@ def _listed(selectors: Sequence[str]) -> list[str]:
     return [selectors] if isinstance(selectors, str) else list(selectors)
 
 
-def _new_run(target: str, context: str | None, options: RunOptions) -> "NewRun":
-    from loadplan.operations.launch import NewRun
-
+def _new_run(target: str, context: str | None, options: RunOptions) -> NewRun:
     options["select"], options["exclude"] = _listed(options.get("select", ())), _listed(options.get("exclude", ()))
     options["context"] = options.get("context") or context
     return NewRun(target=target, **options)

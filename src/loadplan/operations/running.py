@@ -14,9 +14,12 @@ from loadplan.model.topology import FILE_DIALECTS
 from loadplan.operations import admission
 from loadplan.operations.events import Events, Listener
 from loadplan.operations.forecast import Replay, freeze_claims
-from loadplan.operations.launch import Launch, NewRun, Restart, order_again, prepare_new, prepare_restart
+from loadplan.operations.launch import Launch, order_again
 from loadplan.operations.reports import Notice, RunReport
+from loadplan.operations.requests import NewRun, Restart
+from loadplan.operations.restarting import prepare_restart
 from loadplan.operations.signals import collecting_stops
+from loadplan.operations.starting import prepare_new
 from loadplan.operations.status import run_report
 from loadplan.operations.workspace import Workspace
 from loadplan.repository import owners

@@ -39,6 +39,7 @@ from lp_tasks;
 create view v_loader_history as
 select i.project, i.plan, i.context, s.name as load_object,
     case
+        when s.status = 'done_previously' and s.reason like 'its failure was ignored%' then 'Failure'
         when s.status in ('done', 'done_previously') then 'Success'
         when s.status in ('error', 'warning') then 'Failure'
         when s.status in ('blocked', 'skipped') then 'Disabled'

@@ -28,7 +28,8 @@ class RunWriter:
     def replace_tree(self, tree: Tree, steps: Iterable[StepRecord], claims: str) -> None:
         """Before any step has started."""
         self.store.change("replace_tree", {"id": self.run.instance_id, "tree": add_text(self.store, tree.freeze())})
-        self.store.change("replace_claims", {"id": self.run.id, "claims": add_text(self.store, claims)})
+        self.run.claims = add_text(self.store, claims)
+        self.store.change("replace_claims", {"id": self.run.id, "claims": self.run.claims})
         self.store.change("drop_steps", {"id": self.run.id})
         self.add_steps(steps)
         self.explain(None)

@@ -1,0 +1,33 @@
+"""What a caller asks for when starting or restarting."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from loadplan.operations.workspace import InstanceRef
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    """What `run` and `restart` both take."""
+
+    variables: Mapping[str, Any] = {}
+    jobs: int | None = None
+    db: str | None = None
+    agent: str | None = None
+    log_level: int | None = None
+
+
+class NewRun(Options, frozen=True, kw_only=True):
+    target: str
+    context: str | None = None
+    select: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    fresh: bool = False
+
+
+class Restart(Options, frozen=True, kw_only=True):
+    instance: InstanceRef
+    failed_only: bool = False
+    repeat: bool = False
+    force: bool = False

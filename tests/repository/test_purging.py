@@ -1,0 +1,81 @@
+import pytest
+
+from loadplan import InvalidError
+
+PLAN = (
+    "variables: {v: {default: a}}\nsteps: [{name: a, shell: echo $instance_id}, {name: b, shell: test ! -e broken}]\n"
+)
+
+
+def age(kept, days):
+    kept.query(*(f"update {table} set ended_at = ended_at - {days * 86400}" for table in ("lp_runs", "lp_sessions")))
+
+
+def instances(kept):
+    return sorted({run.instance for run in kept.project.runs()})
+
+
+def fail(kept, **options):
+    broken = kept.write("broken", "")
+    assert kept.run(**options).status == "error"
+    broken.unlink()
+
+
+def test_it_keeps_what_a_restart_or_a_forecast_needs(kept):
+    kept.plan(PLAN)
+    fail(kept, variables={"v": "other"})
+    fail(kept)
+    for _ in range(7):
+        kept.run(fresh=True)
+    age(kept, 10)
+    assert kept.project.purge(days=11).removed == []
+    expected = {"removed": [2, 3, 4], "logs_removed": [5, 6, 7, 8, 9], "kept_for_restart": [1]}
+    assert kept.json("purge", "--days", "9", "--dry-run") == expected
+    assert len(instances(kept)) == 9
+    assert kept.json("purge", "--days", "9") == expected
+    assert instances(kept) == [1, 5, 6, 7, 8, 9]
+    assert kept.column("select text from lp_output") == ["1\n"]
+    assert kept.project.report(9).critical_seconds > 0
+    assert kept.project.restart(1).step("a").status == "done_previously"
+    assert kept.run().instance == 10
+
+
+def test_it_is_automatic_with_keep_log_days_and_drops_unused_code(kept):
+    for number in range(6):
+        kept.run(f"keep_log_days: 3\nsteps: [{{name: a, shell: echo version{number}}}]")
+    age(kept, 4)
+    kept.run()
+    assert instances(kept) == [3, 4, 5, 6, 7]
+    assert kept.column("select count(*) from lp_texts where body like '%version0%'") == [0]
+
+
+def test_it_never_makes_a_passed_over_instance_unfinished_again(kept):
+    kept.plan(PLAN)
+    fail(kept)
+    kept.run(fresh=True)
+    for number in range(5):
+        kept.run(variables={"v": number})
+    age(kept, 10)
+    broken = kept.write("broken", "")
+    kept.project.restart(1, force=True)
+    broken.unlink()
+    assert kept.project.purge(days=5).removed == []
+    assert kept.run().status == "done"
+
+
+def test_without_a_number_of_days_nothing_goes(kept):
+    kept.run(PLAN)
+    age(kept, 10_000)
+    kept.run()
+    with pytest.raises(InvalidError, match="keep_log_days"):
+        kept.project.purge()
+    assert len(kept.project.logs(1)) == 2
+
+
+def test_it_leaves_other_projects_alone(kept):
+    for _ in range(7):
+        kept.run(PLAN)
+    kept.write("loadplan.yaml", "name: other")
+    kept.run()
+    assert kept.project.purge(days=0).removed == []
+    assert kept.column("select count(*) from v_sessions where project = 'shop'") == [14]
