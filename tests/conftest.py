@@ -3,11 +3,12 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 import pytest
-from support.workbench import Workbench
+from support.workbench import Workbench, connect_to_mysql, until
 
 
 def need(what, found):
@@ -63,6 +64,57 @@ def postgresql():
     found = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=on_path and Path(on_path).resolve())
     need("PostgreSQL", found)
     server = PostgresqlServer(found.parent)
+    yield server
+    server.stop()
+    shutil.rmtree(server.folder)
+
+
+class MariadbServer:
+    """A throwaway server on loopback."""
+
+    def __init__(self, program):
+        self.program, self.port, self._names = program, free_port(), count(1)
+        self.folder = Path(tempfile.mkdtemp(prefix="loadplan-maria-"))
+        self._options = ["--no-defaults", f"--datadir={self.folder}/data", "--innodb-log-file-size=16M"]
+        self._options += ["--user=root"] * (os.geteuid() == 0)
+        install = ["mariadb-install-db", *self._options, "--auth-root-authentication-method=normal", "--skip-test-db"]
+        subprocess.run(install, check=True, capture_output=True)
+        self.start()
+
+    def start(self):
+        options = [f"--port={self.port}", "--bind-address=127.0.0.1", f"--socket={self.folder}/socket"]
+        # The log is written at each commit but not synced, which is enough to outlive the server's process.
+        options += ["--innodb-flush-log-at-trx-commit=2", "--character-set-server=utf8mb4", "--debug-no-sync"]
+        with (self.folder / "log").open("a") as log:
+            self._process = subprocess.Popen([self.program, *self._options, *options], stdout=log, stderr=log)
+        until(self._answers)
+
+    def _answers(self):
+        import pymysql
+
+        assert self._process.poll() is None, (self.folder / "log").read_text()
+        with suppress(pymysql.OperationalError), connect_to_mysql(self.url()):
+            return True
+
+    def stop(self):
+        self._process.kill()
+        self._process.wait()
+
+    def url(self, database="mysql", user="root"):
+        return f"mariadb://{user}@127.0.0.1:{self.port}/{database}"
+
+    def new_database(self):
+        name = f"test{next(self._names)}"
+        with connect_to_mysql(self.url()) as admin:
+            admin.cursor().execute(f"create database {name}")
+        return self.url(name)
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    found = shutil.which("mariadbd") or shutil.which("mariadbd", path="/usr/sbin")
+    need("MariaDB", found)
+    server = MariadbServer(found)
     yield server
     server.stop()
     shutil.rmtree(server.folder)

@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import closing
 from textwrap import dedent
+from urllib.parse import unquote, urlsplit
 
 import psutil
 import pytest
@@ -29,6 +30,14 @@ def until(condition, seconds=60):
 def statuses(report):
     """Of the leaves."""
     return {step.name: step.status for step in report.steps if step.is_leaf}
+
+
+def connect_to_mysql(url):
+    import pymysql
+
+    parts = urlsplit(url)
+    account = {"user": unquote(parts.username), "password": unquote(parts.password or "")}
+    return pymysql.connect(host=parts.hostname, port=parts.port, database=parts.path[1:], autocommit=True, **account)
 
 
 class Workbench:
@@ -94,6 +103,8 @@ class Workbench:
             import psycopg
 
             return psycopg.connect(self.url, autocommit=True)
+        if self.dialect in ("mariadb", "mysql"):
+            return connect_to_mysql(self.url)
         path = self.folder / self.url.partition(":///")[2]
         if self.dialect == "sqlite":
             return sqlite3.connect(path, isolation_level=None, timeout=60)

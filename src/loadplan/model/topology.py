@@ -10,7 +10,14 @@ from msgspec import Struct
 from loadplan.model.errors import InvalidError, Place, unknown
 from loadplan.model.specs import ConnectionSpec, ContextSpec, ProjectSpec
 
-DIALECTS = {"duckdb": "duckdb", "sqlite": "sqlite", "postgresql": "postgresql", "postgres": "postgresql"}
+DIALECTS = {
+    "duckdb": "duckdb",
+    "sqlite": "sqlite",
+    "postgresql": "postgresql",
+    "postgres": "postgresql",
+    "mysql": "mysql",
+    "mariadb": "mysql",
+}
 FILE_DIALECTS = ("duckdb", "sqlite")
 MEMORY = ":memory:"
 _ENV = re.compile(r"\$\{env\.(\w+)\}")
@@ -64,7 +71,7 @@ class Connection(Struct, frozen=True):
     @property
     def identity(self) -> str:
         """The same for all connections to one database, as far as their URLs can tell."""
-        return self.path or re.sub(r"(?<=//)[^/]*@|:5432(?=/)", "", self.url).replace("127.0.0.1", "localhost")
+        return self.path or re.sub(r"(?<=//)[^/]*@|:(?:5432|3306|1521)(?=/)", "", self.url).replace("127.0.0.1", "localhost")
 
     def __repr__(self) -> str:
         return f"Connection({self.name!r}, {self.url!r})"

@@ -253,8 +253,9 @@ def _identifier(name: str) -> str:
     return quote_identifier(name.lower() if _PLAIN_NAME.fullmatch(name) else name.removeprefix('"').removesuffix('"'))
 
 
-def quote_identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
+def quote_identifier(name: str, dialect: str = "generic") -> str:
+    quote = "`" if dialect == "mysql" else '"'
+    return quote + name.replace(quote, quote * 2) + quote
 
 
 def literal(value: Value, dialect: str) -> str:
@@ -268,4 +269,4 @@ def literal(value: Value, dialect: str) -> str:
         return f"({text})" if text.startswith("-") else text  # or 10-${n} would start a comment
     if "\\" in text and dialect == "postgresql":  # means the same whatever standard_conforming_strings is
         return "E" + _quote(text.replace("\\", "\\\\"), "'")
-    return _quote(text, "'")
+    return _quote(text.replace("\\", "\\\\") if dialect == "mysql" else text, "'")

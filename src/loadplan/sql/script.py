@@ -121,6 +121,7 @@ class Script(Struct, frozen=True):
         # In a transaction of its own, a row change that reports an error is sure to have left nothing behind.
         for at in range(start, stop):
             plain = self.statements[at].action in ROW_CHANGES and self.statements[at].action != "opaque"
+            plain = plain and not self._stands_alone(self.statements[at])
             yield Unit("transaction" if plain else "autocommit", at, at + 1)
 
 

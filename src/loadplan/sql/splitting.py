@@ -14,6 +14,7 @@ class Piece(NamedTuple):
     data: str | None = None  # the rows that follow COPY ... FROM STDIN
 
 
+_OUTLINES = {"comment": " ", "mark": " ", **dict.fromkeys(STRINGS, " '' ")}
 _BLANK = re.compile(r"[\s\ufeff]*")  # files joined with cat keep their byte-order marks
 _CLIENT_COMMAND = re.compile(r"(?:\\|\.[a-zA-Z])[^\n]*")
 _TRIGGER = re.compile(r"CREATE (?:TEMP\w* )?TRIGGER\b")
@@ -77,7 +78,7 @@ def _clauses(text: str, at: int, dialect: str) -> Iterator[tuple[str, int]]:
         elif token.kind == "backslash":
             raise SqlError("a client command cannot stand inside a statement. End the statement with ';'.", token.start)
         else:
-            parts.append(" " if token.kind == "comment" else " '' " if token.kind in STRINGS else " _ ")
+            parts.append(_OUTLINES.get(token.kind, " _ "))
     yield _outline([*parts, text[at:]]), len(text)
 
 

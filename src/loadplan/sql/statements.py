@@ -81,6 +81,7 @@ _VERBS: dict[str, Action] = {
     "ROLLBACK": "rollback",
     "ABORT": "rollback",
 }
+_NOTHING = "(?!)"
 _FIRST_WORD = re.compile(r"[( ]*(\w*)")
 _WRITING_CTE = re.compile(
     r"\bAS (?:NOT )?(?:MATERIALIZED ?)?\( ?(?:INSERT|UPDATE|DELETE|MERGE)\b|\bAS\( ?(?:INSERT|UPDATE|DELETE)\b"
@@ -140,6 +141,7 @@ def top_level(outline: str) -> str:
     return "".join(kept)
 
 
+SETS_AUTOCOMMIT = r"SET (?:.*, ?)?(?:SESSION |LOCAL |@@(?:SESSION\.|LOCAL\.)?)?AUTOCOMMIT(?= ?:?=)"
 # Statements that the database refuses inside a transaction, or silently ignores there.
 _OUTSIDE_TRANSACTION = {
     "postgresql": (
@@ -148,17 +150,40 @@ _OUTSIDE_TRANSACTION = {
         r"|REINDEX\b.*\bCONCURRENTLY"
         r"|REINDEX (?:\(.*\) ?)?(?:SCHEMA|DATABASE|SYSTEM)|CLUSTER(?: VERBOSE)?$|ALTER DATABASE .* SET TABLESPACE"
     ),
+    "mysql": r"SET TRANSACTION",
+    "mssql": r"(?:CREATE|ALTER|DROP) (?:DATABASE|FULLTEXT)|BACKUP|RESTORE|RECONFIGURE",
     "duckdb": r"(?:FORCE )?CHECKPOINT|DETACH",
     "sqlite": r"VACUUM|DETACH|PRAGMA (?:\w+ ?\. ?)?(?:FOREIGN_KEYS|JOURNAL_MODE|SYNCHRONOUS|WAL_CHECKPOINT|TEMP_STORE)",
+}
+# Statements that commit what came before them, and then themselves.
+_COMMITTING = {
+    "mysql": (
+        r"(?:SET STATEMENT .*? FOR )?(?:(?:CREATE|DROP)(?! (?:OR REPLACE )?TEMPORARY| PREPARE)|ALTER|RENAME|TRUNCATE"
+        r"|GRANT|REVOKE|(?:UN)?LOCK|ANALYZE (?:\w+ )?TABLES?|CHECK|OPTIMIZE|REPAIR|FLUSH|RESET|(?:UN)?INSTALL|BACKUP"
+        r"|CACHE INDEX|LOAD INDEX|SET (?:PASSWORD|DEFAULT ROLE)|(?:START|STOP) (?:ALL )?(?:SLAVE|REPLICA)S?|CHANGE)"
+        rf"|{SETS_AUTOCOMMIT}"
+    ),
+    "oracle": (
+        r"CREATE(?! PRIVATE TEMPORARY)|DROP|ALTER(?! SESSION| SYSTEM)|RENAME|TRUNCATE|GRANT|REVOKE|COMMENT|ANALYZE"
+        r"|PURGE|FLASHBACK|(?:NO)?AUDIT|(?:DIS)?ASSOCIATE"
+    ),
+    # Some databases commit at these and some do not. Alone, they behave the same on both.
+    "generic": r"CREATE|DROP|ALTER|RENAME|TRUNCATE|GRANT|REVOKE|COMMENT|ANALYZE|VACUUM|OPTIMIZE",
 }
 _FOR_ONE_TRANSACTION = r"SET (?:LOCAL|TRANSACTION|CONSTRAINTS)|SELECT .*, ?TRUE|PRAGMA DEFER_FOREIGN_KEYS"
 
 
 def refuses_transaction(statement: Statement, dialect: str) -> bool:
-    return statement.matches(_OUTSIDE_TRANSACTION[dialect]) or (dialect == "postgresql" and _commits_itself(statement))
+    if statement.matches(_OUTSIDE_TRANSACTION.get(dialect, _NOTHING)) or commits_by_itself(statement, dialect):
+        return True
+    return dialect == "postgresql" and _block_commits(statement)
 
 
-def _commits_itself(statement: Statement) -> bool:
+def commits_by_itself(statement: Statement, dialect: str) -> bool:
+    return statement.matches(_COMMITTING.get(dialect, _NOTHING))
+
+
+def _block_commits(statement: Statement) -> bool:
     if not statement.matches("DO") or not re.search("(?i)commit|rollback", statement.text):
         return False
     with suppress(SqlError):  # a body in another language

@@ -24,7 +24,7 @@ class SqlError(ValueError):
         self.offset = offset
 
 
-STRINGS = frozenset({"string", "escaped_string", "dollar_string"})
+STRINGS = frozenset({"string", "escaped_string", "dollar_string", "bracketed_string"})
 
 _COMMON = {
     "comment": r"--[^\n\r]*",
@@ -51,7 +51,45 @@ _SQLITE = {
     "backslash": r"\\",
     "unclosed": r"['\"`\[]|/\*",
 }
-_SYNTAX = {"postgresql": _POSTGRESQL, "duckdb": _POSTGRESQL, "sqlite": _SQLITE}
+_MYSQL = {
+    "placeholder": _COMMON["placeholder"],
+    "semicolon": ";",
+    # What stands between these is code, unless the server is older than the number. Dumps open with a client command.
+    "mark": r"/\*M?!\d*+(?!\\)|\*/(?!\*)",
+    "comment": r"(?:--(?![^\x00-\x20\x7f])|#)[^\n]*|/\*.*?\*/",
+    "escaped_string": _ESCAPED,
+    "double": r'"(?:[^"\\]++|\\.|"")*+"',  # a string, or with ANSI_QUOTES a name
+    "quoted": r"`(?:[^`]++|``)*+`",
+    "backslash": r"\\(?!N)",
+    "unclosed": r"['\"`]|/\*",
+}
+_STANDARD = {**_COMMON, "comment": r"--[^\n]*|/\*.*?\*/", "unclosed": r"['\"]|/\*"}
+_ORACLE = {
+    "bracketed_string": r"(?:(?<=[qQ])(?<![\w$#]\w)|(?<=[nN][qQ])(?<![\w$#]\w\w))"
+    r"'(?:\[.*?\]|\{.*?\}|\(.*?\)|<.*?>|(?P<edge>[^\s\[{(<]).*?(?P=edge))'",
+    **_STANDARD,
+}
+_MSSQL = {
+    **_STANDARD,
+    "comment": _COMMON["comment"],
+    "nested_comment": r"/\*",
+    "quoted": _COMMON["quoted"] + r"|\[(?:[^\]]++|\]\])*+\]",
+    "unclosed": r"['\"\[]",
+}
+_SYNTAX = {
+    "postgresql": _POSTGRESQL,
+    "duckdb": _POSTGRESQL,
+    "sqlite": _SQLITE,
+    "mysql": _MYSQL,
+    "oracle": _ORACLE,
+    "mssql": _MSSQL,
+    # No database gives these another meaning.
+    "generic": {
+        "dollar_string": _POSTGRESQL["dollar_string"].replace(r"(?<![\w$])", r"(?<![\w$])(?!\$\$\{[^\W\d])"),
+        **_STANDARD,
+        "quoted": _COMMON["quoted"] + r"|`[^`]*`",
+    },
+}
 _WORDS = {"word": r"\w+(?:\$(?!\$?\{)\w*)*", "symbol": r"\S"}
 _COMMENT_MARKS = re.compile(r"/\*|\*/")
 
@@ -60,7 +98,7 @@ _COMMENT_MARKS = re.compile(r"/\*|\*/")
 def _pattern(dialect: str, words: bool) -> re.Pattern[str]:
     rules = _SYNTAX[dialect] | _WORDS if words else _SYNTAX[dialect]
     choices = "|".join(f"(?P<{kind}>{rule})" for kind, rule in rules.items())
-    return re.compile(choices if words else rf"(?=[-/'\"`\[$;\\])(?:{choices})", re.DOTALL)
+    return re.compile(choices if words else rf"(?=[-/'\"`\[$;\\#*])(?:{choices})", re.DOTALL)
 
 
 def scan(text: str, dialect: str, start: int = 0, *, words: bool = False) -> Iterator[Token]:
@@ -77,7 +115,7 @@ def scan(text: str, dialect: str, start: int = 0, *, words: bool = False) -> Ite
 
 def words(text: str, dialect: str) -> Iterator[Token]:
     """Every token but the comments."""
-    return (token for token in scan(text, dialect, words=True) if token.kind != "comment")
+    return (token for token in scan(text, dialect, words=True) if token.kind not in ("comment", "mark"))
 
 
 def dollar_tag(token: Token) -> str:
