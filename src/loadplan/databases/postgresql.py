@@ -231,6 +231,8 @@ class PostgresqlReceipts(Receipts):
         client.command(f"select pg_catalog.pg_try_advisory_lock({_lock_key(token)})")
 
     def end_backend(self, client: Client, token: str) -> None:
+        # If it may not be ended, its uncommitted receipt would hold up the fence, and every command with it.
+        client.command("set lock_timeout = '5s'")
         key = _lock_key(token)
         holder = (
             f"from pg_catalog.pg_locks where locktype = 'advisory' and classid = {key >> 32} and objid = {key % 2**32}"

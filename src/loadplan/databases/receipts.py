@@ -44,10 +44,15 @@ class Receipts:
     def book(self, client: "Client", statements: Iterable[str] = ()) -> Book:
         """Where a transaction of these statements leaves its receipt. Call it outside a transaction."""
         book = self.locate(client, statements)
-        with self._lock:
-            if book not in self._known:
-                self._known[book] = self._provide(client, book)
-        if problem := self._known.get(book):
+        while not self._lock.acquire(timeout=0.2):
+            client.watcher.wait(0, f"waits for {book.table}")
+        try:
+            known = self._known  # which `forget` may replace meanwhile
+            if book not in known:
+                known[book] = self._provide(client, book)
+        finally:
+            self._lock.release()
+        if problem := known[book]:
             raise NoReceiptError(problem)
         return book
 
@@ -76,7 +81,10 @@ class Receipts:
                 for statement in self.creation(book):
                     client.command(statement)
             except DatabaseError as error:
+                if error.lost:
+                    raise
                 cause = error
+        client.watcher.wait(0, f"cannot use {book.table}")  # raises after a cancel, which says nothing about the table
         return f"cannot create or write {book.table}: {str(cause).splitlines()[0]}"
 
     def forget(self) -> None:
@@ -120,7 +128,7 @@ class Receipts:
 
     def prune(self, client: "Client", prefix: str) -> None:
         """Once the repository holds their outcomes. Fences stay: a paused process may wake at any time."""
-        for book in (book for book in self.used if not book.file or book in self._known):
+        for book in (book for book in self.used if not book.file):  # an attached file is pruned by itself
             with suppress(DatabaseError):
                 client.begin()
                 client.command(f"delete from {book.table} where token like '{prefix}%' and outcome is not null")

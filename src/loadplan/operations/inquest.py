@@ -42,11 +42,14 @@ class Inquest:
         except NoReceiptError as error:
             return _unknown(str(error), checkpoint)
         except DatabaseError as error:
-            if checkpoint.transaction is not None:
+            if checkpoint.transaction is not None or checkpoint.doubt:  # or it changes nothing, even if it still runs
                 self.obstacles[session.id] = str(error)
-                message = (
-                    f"it may or may not have committed. Its receipt will tell, and a restart reads it. For now: {error}"
+                plan = (
+                    "A restart first makes sure that it has ended"
+                    if checkpoint.doubt
+                    else "A restart reads its receipt"
                 )
+                message = f"it may or may not have committed. {plan}. For now: {error}"
                 return Outcome(UNKNOWN_OUTCOME, message, progress=checkpoint.progress, unsettled=True)
         if checkpoint.doubt:
             return _unknown(checkpoint.doubt, checkpoint)

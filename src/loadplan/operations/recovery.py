@@ -34,7 +34,8 @@ def _close(repository: Repository, files: "ProjectFiles", run: Run) -> None:
 
     end_processes(f"{run.owner}/")
     steps = repository.steps(run)
-    sessions = [session for session in repository.sessions(run.instance_id, run.number) if session.end is None]
+    # One that ended in doubt has kept its checkpoint. Its receipt must be read before the run's are pruned.
+    sessions = [each for each in repository.sessions(run.instance_id, run.number) if not each.end or each.checkpoint]
     with Inquest(repository, files, run) as inquest:
         outcomes, now = {session.id: inquest.outcome(session) for session in sessions}, time.time()
         for step in steps:
@@ -64,6 +65,8 @@ def settle_later(repository: Repository, files: "ProjectFiles", run: Run, db: st
             sessions = [session for session in sessions if session.id in still]
             if writer:
                 _record(writer, sessions, outcomes, repository.steps(run), run.end or time.time())
+        if writer:
+            inquest.prune_if_settled(outcomes.values())
         return {session.step: inquest.obstacles[session.id] for session in sessions if outcomes[session.id].unsettled}
 
 

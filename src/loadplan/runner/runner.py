@@ -17,12 +17,14 @@ from loadplan.engine.engine import Decisions, Engine, Start
 from loadplan.engine.nodes import Node, Timer
 from loadplan.model.secrets import Secrets
 from loadplan.model.states import CANCELLED, UNKNOWN_OUTCOME, Checkpoint, Outcome, StopKind
+from loadplan.model.topology import Connection
 from loadplan.repository.records import Run
 from loadplan.repository.repository import Repository
 from loadplan.runner.journal import Journal, Work
 from loadplan.scenarios.executor import Executor
 from loadplan.scenarios.program import Programs
 from loadplan.scenarios.session import CancelledError, Session
+from loadplan.scenarios.settling import file_connection, prune_file
 from loadplan.scenarios.transactions import first_checkpoint
 
 TICK_SECONDS = 0.1  # how soon a stop is noticed, and how fresh the stored output is
@@ -62,6 +64,7 @@ class Runner:
         self._working: dict[Node, Work] = {}
         self._by_session: dict[Session, Work] = {}
         self._timers: list[tuple[float, int, Timer]] = []
+        self._attached: set[Connection] = set()  # files that hold receipts, besides the connections' own
         self._order = count()
         self._next_tick = 0.0
         self._stop: StopKind | None = None
@@ -82,6 +85,8 @@ class Runner:
         if self._journal.all_settled:
             self._pool.prune_receipts(self.owner)
         self._pool.close()
+        for file in self._attached if self._journal.all_settled else ():
+            prune_file(file, self.owner)
 
     def _post(self, news: Callable[[], None]) -> None:
         """Have `news` called in the next turn. If a turn is under way, its thread takes another."""
@@ -194,8 +199,10 @@ class Runner:
         self._post(partial(self.engine.session_waits, self._by_session[session].start.node, reason))
 
     def save(self, session: Session, checkpoint: Checkpoint) -> None:
-        durable = threading.Event()
-        self._post(partial(self._journal.checkpoints.append, (self._by_session[session], checkpoint, durable)))
+        work, durable = self._by_session[session], threading.Event()
+        if work.program.connection and checkpoint.database != work.program.connection.identity:
+            self._attached.add(file_connection(checkpoint))
+        self._post(partial(self._journal.checkpoints.append, (work, checkpoint, durable)))
         while not durable.wait(TICK_SECONDS):
             if self._fault:
                 raise CancelledError

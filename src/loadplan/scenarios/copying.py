@@ -4,13 +4,15 @@ import re
 import shlex
 import subprocess
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from io import BytesIO
 from os.path import expanduser
+from typing import Any
 
 from loadplan.databases.base import Client, DatabaseError, Result
 from loadplan.model.values import Value
+from loadplan.scenarios.output import Output
 from loadplan.scenarios.processes import Child, describe_exit, environment
 from loadplan.scenarios.session import Session
 from loadplan.scenarios.shell import STRICT_SHELL
@@ -43,18 +45,31 @@ def client_copy(
         raise DatabaseError(str(error)) from None
 
 
+class _Printer(BytesIO):
+    """Passes rows on in blocks as they come, so that a table of any size can be printed."""
+
+    def __init__(self, output: Output) -> None:
+        self._output = output
+
+    def writelines(self, lines: Iterable[Any]) -> None:
+        block = bytearray()
+        for line in lines:
+            block += line
+            if len(block) > 1 << 16:
+                self._output.write_bytes(bytes(block))
+                block.clear()
+        self._output.write_bytes(bytes(block))
+
+
 def _with_rows(client: Client, sql: str, statement: Statement, rows: str, session: Session) -> Result:
-    stream = BytesIO(rows.encode())
+    stream = BytesIO(rows.encode()) if statement.action == "insert" else _Printer(session.output)
     try:
         with session.interruptible(client.interrupt):
-            result = client.copy(sql, statement, stream)
+            return client.copy(sql, statement, stream)
     except DatabaseError as error:
         if row := re.search(r"^CONTEXT: COPY .*?, line (\d+)", str(error), re.MULTILINE):
             error.line = sql.count("\n") + int(row[1])
         raise
-    if statement.action != "insert":
-        session.output.write_bytes(stream.getvalue())
-    return result
 
 
 def _with_program(client: Client, sql: str, statement: Statement, command: str, session: Session) -> Result:

@@ -1,8 +1,12 @@
 """Finding out whether a transaction committed, after a crash or after an error at COMMIT."""
 
+from contextlib import closing, suppress
+from pathlib import Path
+
 import msgspec
 
-from loadplan.databases.base import Database, DatabaseError, Watcher
+from loadplan.databases.base import Database, DatabaseError, Impatient, Watcher
+from loadplan.databases.pool import adapter
 from loadplan.model.states import Checkpoint, Receipt
 from loadplan.model.topology import Connection
 
@@ -11,6 +15,15 @@ def file_connection(checkpoint: Checkpoint) -> Connection:
     """A file needs no password, so any command can settle it."""
     url = f"{checkpoint.dialect}:///{checkpoint.database}"
     return Connection("receipts", checkpoint.dialect, url, path=checkpoint.database)
+
+
+def prune_file(connection: Connection, prefix: str) -> None:
+    """For a file that was attached, and by now may not be."""
+    if Path(connection.path or "").is_file():
+        database = adapter(connection.dialect)(connection)
+        with suppress(DatabaseError), closing(database), database.client(Impatient()) as client:
+            database.receipts.used.add(database.receipts.locate(client, ()))
+            database.receipts.prune(client, prefix)
 
 
 def settle(database: Database, checkpoint: Checkpoint, watcher: Watcher) -> Receipt | None:

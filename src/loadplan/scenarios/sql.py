@@ -2,39 +2,27 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import nullcontext, suppress
-from functools import reduce
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import chain
-from operator import add
 
 from loadplan.databases.base import Client, Database, DatabaseError, Result
 from loadplan.model.errors import Place, plural
-from loadplan.model.states import (
-    CANCELLED,
-    FAILED,
-    NO_ROWS,
-    OK,
-    UNKNOWN_COUNTS,
-    UNKNOWN_OUTCOME,
-    Counts,
-    Outcome,
-    Progress,
-    Receipt,
-    Task,
-)
+from loadplan.model.states import CANCELLED, FAILED, OK, UNKNOWN_COUNTS, UNKNOWN_OUTCOME, Outcome, Receipt, Task
 from loadplan.model.values import Value, to_text
 from loadplan.scenarios.copying import client_copy
+from loadplan.scenarios.ledger import Ledger
 from loadplan.scenarios.resuming import cannot_resume
 from loadplan.scenarios.session import CancelledError, Session
 from loadplan.scenarios.transactions import Guard
 from loadplan.sql.placeholders import render, written_line
 from loadplan.sql.script import Script, Unit
-from loadplan.sql.statements import ROW_CHANGES, Statement, savepoint
+from loadplan.sql.statements import ROW_CHANGES, Statement
 
 ROWS_SHOWN = 20
 CONFLICTS_WITHOUT_RIVAL = 7
 TRANSACTION_HINT = "The script runs as one transaction. If it must not, add '-- loadplan: {transaction: false}'."
 OWN_TRANSACTION_HINT = "It may pass outside this transaction: try a COMMIT before it."
+_BOUNDARIES = ("begin", "commit", "rollback")
 _LEVELS = {**dict.fromkeys(ROW_CHANGES, 2), "define": 3, "read": 4, "maintain": 4}
 
 
@@ -44,71 +32,61 @@ class StatementError(Exception):
         self.place, self.cause, self.unknown = place, cause, unknown
 
 
+@contextmanager
+def _blaming(place: Place) -> Iterator[None]:
+    """For statements of our own."""
+    try:
+        yield
+    except DatabaseError as error:
+        raise StatementError(place, error) from None
+
+
 class SqlSession:
     def __init__(
         self, script: Script, values: Mapping[str, Value], database: Database, session: Session, keep: int | None
     ) -> None:
         self.script, self.values, self.database, self.session = script, values, database, session
-        self.guard = Guard(database, session)
-        self.progress = session.resume  # what has committed
+        self.guard, self.ledger = Guard(database, session), Ledger(script, session)
         self.last: Result | None = None
         self.keep = keep  # rows of each result
-        self._fingerprints = enumerate(script.fingerprints(), 1)
-        self._fingerprint = 0, ""
         self._settings: list[Statement] = []  # those that have run
-        self._open: list[Task] = []  # done, but not yet committed
-        self._savepoints: list[tuple[str, int]] = []  # each with the number of open tasks before it
-
-    @property
-    def committed(self) -> int:
-        return self.progress.statements if self.progress else 0
-
-    @property
-    def counts(self) -> Counts:
-        return self.progress.counts if self.progress else NO_ROWS
 
     def run(self) -> Outcome:
         try:
             with self.database.client(self.session) as client:
                 self.session.waits(None)
-                self.guard.sign(client)
+                self.guard.before_script(client, self.script.writes)
                 self._restore_settings(client)
-                for unit in self.script.units_from(self.committed):
+                for unit in self.script.units_from(self.ledger.committed):
                     if self.session.stopping:
                         raise CancelledError
                     self._run_unit(client, unit)
         except StatementError as error:
-            if not error.unknown:
-                return self._outcome(CANCELLED if self.session.cancelled else FAILED, str(error))
-            unsettled = self.guard.book is not None
-            advice = "a restart will read its receipt" if unsettled else "look at the data before a restart"
-            message = f"{error}\nThe work may or may not have committed: {advice}."
-            return Outcome(UNKNOWN_OUTCOME, message, UNKNOWN_COUNTS, self.progress, unsettled)
+            if error.unknown:
+                return self._unknown(error)
+            return self._outcome(CANCELLED if self.session.cancelled else FAILED, str(error))
         except DatabaseError as error:
             return self._outcome(CANCELLED if self.session.interrupted else FAILED, str(error))
         except CancelledError:
             return self._outcome(CANCELLED, None)
-        return Outcome(OK, None, self.counts)
+        return Outcome(OK, None, self.ledger.counts)
 
     def _outcome(self, return_code: str, error: str | None) -> Outcome:
-        return Outcome(return_code, error, self.counts, self.progress)
+        return Outcome(return_code, error, self.ledger.counts, self.ledger.progress)
 
-    def _progress_after(self, unit: Unit) -> Progress:
-        """If the open tasks commit."""
-        done = [task.counts for task in self._open if task.status == "done"]
-        changed = any(counts.rows != 0 or counts.deletes is None for counts in done)
-        changed |= bool(self.progress and self.progress.changed_rows)
-        # Nothing resumes after the last statement, and a long script's fingerprint is not free.
-        while self._fingerprint[0] < unit.stop < len(self.script.statements):
-            self._fingerprint = next(self._fingerprints)
-        return Progress(unit.stop, self._fingerprint[1], changed, reduce(add, done, self.counts))
+    def _unknown(self, error: StatementError) -> Outcome:
+        advice = "a restart will read its receipt" if self.guard.book else "look at the data before a restart"
+        message = f"{error}\nThe work may or may not have committed: {advice}."
+        # Behind a lost connection the statement may still be running, so a restart must end it first.
+        unsettled = bool(self.guard.book) or error.cause.lost
+        return Outcome(UNKNOWN_OUTCOME, message, UNKNOWN_COUNTS, self.ledger.progress, unsettled)
 
     def _restore_settings(self, client: Client) -> None:
         if problem := self.session.resume and cannot_resume(self.script, self.session.resume):
             raise DatabaseError(f"cannot resume: {problem}")
-        for number in self.script.lasting_settings(self.committed) if self.committed else ():
+        for number in self.script.lasting_settings(self.ledger.committed) if self.ledger.committed else ():
             self._execute(client, number)
-        self._open.clear()
+        self.ledger.open.clear()
 
     def _run_unit(self, client: Client, unit: Unit) -> None:
         pause, alone, before = 0.02, 0, None
@@ -130,29 +108,32 @@ class SqlSession:
                     self.database.wait_for_rival(self.session, pause)
                 pause = min(pause * 2, 2)
         self.session.waits(None)
-        if self.progress or self.script.changes(unit):  # what is harmless to repeat is not worth resuming after
-            self.progress = self._progress_after(unit)
-        self._open.clear()
+        self.ledger.commit(unit)
 
     def _attempt(self, client: Client, unit: Unit) -> None:
         statements, changes = self.script.statements[unit.start : unit.stop], self.script.changes(unit)
         escaping = next((each for each in statements if self.database.may_escape(client, each)), None)
+        progress = self.ledger.progress
         if escaping or (changes and unit.mode != "transaction"):
             place = (escaping or statements[0]).place
-            self.guard.before_doubtful_work(f"the statement at {place} is outside our transaction", self.progress)
+            self.guard.before_doubtful_work(f"the statement at {place} is outside our transaction", progress)
         elif changes:
             # Earlier settings count too: after a USE, a name means another database.
-            self.guard.before_transaction(
-                client, unit, self._rendered(chain(self._settings, statements)), self.progress
-            )
+            self.guard.before_transaction(client, unit, self._rendered(chain(self._settings, statements)), progress)
         else:
-            self.guard.before_harmless_work(self.progress)
+            self.guard.before_harmless_work(progress)
         if unit.mode == "transaction":
             self._transaction(client, unit, changes, watched=escaping is not None)
-            return
-        [statement] = statements
-        if statement.action in ("commit", "rollback"):
-            return  # there is no transaction for it to end
+        elif statements[0].action not in ("commit", "rollback"):  # there is no transaction for those to end
+            self._alone(client, unit, changes)
+
+    def _rendered(self, statements: Iterable[Statement]) -> Iterator[str]:
+        for statement in statements:
+            with suppress(ValueError):  # which is reported when its turn comes
+                yield render(statement.template, self.values, self.script.dialect)
+
+    def _alone(self, client: Client, unit: Unit, changes: bool) -> None:
+        statement = self.script.statements[unit.start]
         collides = unit.mode == "preparation" and statement.matches("CREATE|PRAGMA|INSTALL|LOAD|ATTACH")
         try:
             with self.database.preparing(self.session) if collides else nullcontext():
@@ -163,59 +144,52 @@ class SqlSession:
             error.unknown = changes and (error.cause.lost or partial)
             raise
 
-    def _rendered(self, statements: Iterable[Statement]) -> Iterator[str]:
-        for statement in statements:
-            with suppress(ValueError):  # which is reported when its turn comes
-                yield render(statement.template, self.values, self.script.dialect)
-
     def _transaction(self, client: Client, unit: Unit, changes: bool, watched: bool) -> None:
         """If `watched`, something in it may escape the transaction, so a failure must prove that nothing did."""
-        statements = self.script.statements[unit.start : unit.stop]
-        first, last = statements[0], statements[-1]
-        own_begin, own_end = first.action == "begin", last.action in ("commit", "rollback")
-        writes = any(statement.action not in ("read", "echo", "begin", "commit") for statement in statements)
-        place = first.place
-        self._savepoints.clear()
+        first, last = self.script.statements[unit.start], self.script.statements[unit.stop - 1]
         try:
-            client.begin(first.text if own_begin else None, writes=writes)
+            self._begin(client, unit, watched)
+            for number in range(unit.start, unit.stop):
+                if self.script.statements[number].action not in _BOUNDARIES:
+                    self._execute(client, number)
+                    self.ledger.follow_savepoints(self.script.statements[number])
+            if changes:
+                receipt = Receipt(self.ledger.progress_after(unit), unit.stop == len(self.script.statements))
+                with _blaming(last.place), self.session.interruptible(client.interrupt):
+                    self.guard.leave_receipt(client, receipt)
+        except StatementError as error:
+            raise StatementError(error.place, self._hinted(error.cause, unit), self._abort(client, watched)) from None
+        except CancelledError:
+            if self._abort(client, watched):
+                raise StatementError(first.place, DatabaseError("it was cancelled."), unknown=True) from None
+            raise
+        if last.action == "rollback":
+            self._abort(client)
+        else:
+            self._commit(client, last.place, changes, watched)
+
+    def _begin(self, client: Client, unit: Unit, watched: bool) -> None:
+        first, *_ = statements = self.script.statements[unit.start : unit.stop]
+        writes = any(statement.action not in ("read", "echo", "begin", "commit") for statement in statements)
+        with _blaming(first.place):
+            client.begin(first.text if first.action == "begin" else None, writes=writes)
             if watched:
                 client.watch()
-            for number in range(unit.start + own_begin, unit.stop - own_end):
-                self._execute(client, number)
-                self._follow_savepoints(self.script.statements[number])
-            place = last.place
-            with self.session.interruptible(client.interrupt):
-                if changes:
-                    is_last = unit.stop == len(self.script.statements)
-                    self.guard.leave_receipt(client, Receipt(self._progress_after(unit), is_last))
-        except (DatabaseError, StatementError, CancelledError) as error:
-            cause = error.cause if isinstance(error, StatementError) else error
-            place = error.place if isinstance(error, StatementError) else place
-            escaped = watched and not client.is_intact()
-            self._roll_back(client)
-            if isinstance(cause, CancelledError) and not escaped:
-                raise
-            cause = cause if isinstance(cause, DatabaseError) else DatabaseError("it was cancelled.")
-            if cause.needs_commit and self._could_commit_first(unit):
-                cause = DatabaseError(
-                    f"{cause}\n{OWN_TRANSACTION_HINT if own_end else TRANSACTION_HINT}", line=cause.line
-                )
-            raise StatementError(place, cause, unknown=escaped) from None
-        if last.action == "rollback":
-            self._roll_back(client)
-        else:
-            self._commit(client, place, changes, watched)
+
+    def _abort(self, client: Client, watched: bool = False) -> bool:
+        """Roll back. Returns whether some of the work may have taken effect all the same."""
+        escaped = watched and not client.is_intact()
+        client.rollback()
+        self.ledger.roll_back()
+        return escaped
 
     def _commit(self, client: Client, place: Place, changes: bool, watched: bool) -> None:
+        can_cancel = client.commit_can_be_cancelled and not watched
         try:
-            with (
-                self.session.interruptible(client.interrupt)
-                if client.commit_can_be_cancelled and not watched
-                else nullcontext()
-            ):
+            with self.session.interruptible(client.interrupt) if can_cancel else nullcontext():
                 client.commit()
         except CancelledError:
-            self._roll_back(client)
+            self._abort(client)
             raise
         except DatabaseError as error:
             client.rollback()
@@ -224,43 +198,18 @@ class SqlSession:
                 self.session.log(f"COMMIT reported an error, but the receipt shows that it took effect: {error}")
                 return
             if committed is not None:
-                self._undo(0)
-            cause = DatabaseError(f"at COMMIT: {error}", conflict=error.conflict and not error.lost)
+                self.ledger.roll_back()
+            cause = DatabaseError(f"at COMMIT: {error}", conflict=error.conflict and not error.lost, lost=error.lost)
             raise StatementError(place, cause, unknown=committed is None) from None
 
-    def _could_commit_first(self, unit: Unit) -> bool:
-        """A lone row change has a transaction to itself whatever the script says."""
-        return unit.stop - unit.start > 1 or self.script.statements[unit.start].action in (
-            "opaque",
-            "define",
-            "maintain",
-        )
-
-    def _follow_savepoints(self, statement: Statement) -> None:
-        if not (found := savepoint(statement, self.script.dialect)):
-            return
-        verb, name = found
-        if verb == "SAVEPOINT":
-            self._savepoints.append((name, len(self._open)))
-            return
-        for at in reversed(range(len(self._savepoints))):
-            if self._savepoints[at][0] == name:
-                if verb == "ROLLBACK":
-                    own = self._open.pop()
-                    self._undo(self._savepoints[at][1])
-                    self._open.append(own)
-                del self._savepoints[at + (verb == "ROLLBACK") :]
-                return
-
-    def _roll_back(self, client: Client) -> None:
-        client.rollback()
-        self._undo(0)
-
-    def _undo(self, kept: int) -> None:
-        for task in self._open[kept:]:
-            task.status, task.counts = "rolled_back", NO_ROWS
-            self.session.tasks.append(task)
-        del self._open[kept:]
+    def _hinted(self, cause: DatabaseError, unit: Unit) -> DatabaseError:
+        last = self.script.statements[unit.stop - 1]
+        # A lone row change has a transaction to itself whatever the script says.
+        is_lone = unit.stop - unit.start == 1 and last.action not in ("opaque", "define", "maintain")
+        if is_lone or not cause.needs_commit:
+            return cause
+        hint = OWN_TRANSACTION_HINT if last.action in _BOUNDARIES else TRANSACTION_HINT
+        return DatabaseError(f"{cause}\n{hint}", line=cause.line)
 
     def _execute(self, client: Client, number: int) -> None:
         statement, session = self.script.statements[number], self.session
@@ -287,7 +236,7 @@ class SqlSession:
             raise
         else:
             task.status, task.counts = "done", self.last.counts
-            self._open.append(task)
+            self.ledger.open.append(task)
             self._settings += [statement] * (statement.action == "setting")
         finally:
             task.end = time.time()

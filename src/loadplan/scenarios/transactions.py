@@ -44,9 +44,15 @@ class Guard:
         self.database, self.session = database, session
         self.book: Book | None = None  # of the transaction under way
 
-    def sign(self, client: Client) -> None:
-        if checkpoint := self.session.checkpoint:
-            self.database.receipts.sign(client, checkpoint.token)
+    def before_script(self, client: Client, writes: bool) -> None:
+        if not (checkpoint := self.session.checkpoint):
+            return
+        connection, receipts = self.database.connection, self.database.receipts
+        receipts.sign(client, checkpoint.token)
+        if writes and connection.receipts and not connection.path:
+            # Once the script has set a role, the table would be made or judged with rights that recovery does not have.
+            with suppress(NoReceiptError), self.session.interruptible(client.interrupt):
+                receipts.book(client)
 
     def before_transaction(
         self, client: Client, unit: Unit, statements: Iterable[str], progress: Progress | None
@@ -56,7 +62,8 @@ class Guard:
         try:
             if reason := _switched_off(self.database.connection):
                 raise NoReceiptError(reason)
-            self.book = self.database.receipts.book(client, statements)
+            with self.session.interruptible(client.interrupt):
+                self.book = self.database.receipts.book(client, statements)
         except NoReceiptError as error:
             self.before_doubtful_work(str(error), progress)
         else:
@@ -97,7 +104,7 @@ class Guard:
         if not (self.book and checkpoint):
             return None if error.lost else False
         if not error.lost:  # our own backend has finished with it, so reading is enough
-            with suppress(DatabaseError):
+            with suppress(DatabaseError, CancelledError):
                 try:
                     return self.database.receipts.read(client, self.book, checkpoint.receipt_token) is not None
                 except LookupError:
@@ -108,10 +115,8 @@ class Guard:
             try:
                 return settle(self.database, checkpoint, Impatient(SETTLE_SECONDS)) is not None
             except (DatabaseError, NoReceiptError):
-                try:
-                    self.session.wait(
-                        0.2, "lost its connection at COMMIT, and waits for the server to tell the outcome"
-                    )
-                except CancelledError:
+                if self.session.stopping:
                     break
+                self.session.waits("lost its connection at COMMIT, and waits for the server to tell the outcome")
+                time.sleep(0.2)
         return None

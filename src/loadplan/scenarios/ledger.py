@@ -1,0 +1,70 @@
+"""A SQL session's account of what has committed, and of what would if the open transaction did."""
+
+from functools import reduce
+from operator import add
+
+from loadplan.model.states import NO_ROWS, Counts, Progress, Task
+from loadplan.scenarios.session import Session
+from loadplan.sql.script import Script, Unit
+from loadplan.sql.statements import Statement, savepoint
+
+
+class Ledger:
+    def __init__(self, script: Script, session: Session) -> None:
+        self._script, self._session = script, session
+        self.progress = session.resume  # what has committed
+        self.open: list[Task] = []  # done, but not yet committed
+        self._savepoints: list[tuple[str, int]] = []  # each with the number of open tasks before it
+        self._fingerprints = enumerate(script.fingerprints(), 1)
+        self._fingerprint = 0, ""
+
+    @property
+    def committed(self) -> int:
+        return self.progress.statements if self.progress else 0
+
+    @property
+    def counts(self) -> Counts:
+        return self.progress.counts if self.progress else NO_ROWS
+
+    def progress_after(self, unit: Unit) -> Progress:
+        """If the open tasks commit."""
+        done = [task.counts for task in self.open]
+        changed = any(counts.rows != 0 or counts.deletes is None for counts in done)
+        changed |= bool(self.progress and self.progress.changed_rows)
+        # Nothing resumes after the last statement, and a long script's fingerprint is not free.
+        while self._fingerprint[0] < unit.stop < len(self._script.statements):
+            self._fingerprint = next(self._fingerprints)
+        return Progress(unit.stop, self._fingerprint[1], changed, reduce(add, done, self.counts))
+
+    def commit(self, unit: Unit) -> None:
+        if self.progress or self._script.changes(unit):  # what is harmless to repeat is not worth resuming after
+            self.progress = self.progress_after(unit)
+        self.open.clear()
+        self._savepoints.clear()
+
+    def roll_back(self) -> None:
+        self._undo(0)
+        self._savepoints.clear()
+
+    def follow_savepoints(self, statement: Statement) -> None:
+        """After the statement has run."""
+        if not (found := savepoint(statement, self._script.dialect)):
+            return
+        verb, name = found
+        if verb == "SAVEPOINT":
+            self._savepoints.append((name, len(self.open)))
+            return
+        for at in reversed(range(len(self._savepoints))):
+            if self._savepoints[at][0] == name:
+                if verb == "ROLLBACK":
+                    own = self.open.pop()
+                    self._undo(self._savepoints[at][1])
+                    self.open.append(own)
+                del self._savepoints[at + (verb == "ROLLBACK") :]
+                return
+
+    def _undo(self, kept: int) -> None:
+        for task in self.open[kept:]:
+            task.status, task.counts = "rolled_back", NO_ROWS
+            self._session.tasks.append(task)
+        del self.open[kept:]
