@@ -1,0 +1,32 @@
+"""What users may say about a data file that a mapping reads or writes."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from loadplan.model.decoding import Scalar, Spec
+
+FileFormat = Literal["csv", "tsv", "excel", "jsonl", "parquet"]
+
+
+def doc(description: str) -> Meta:  # not the one in specs, so that specs can import this module
+    return Meta(description=description)
+
+
+class FileOptions(Spec):
+    """How a data file is written. Each option settles something that the file itself may leave open."""
+
+    format: Annotated[FileFormat | None, doc("The default follows from the ending of the file's name.")] = None
+    encoding: Annotated[str, doc("The encoding of a text file, such as cp1252 or utf-16.")] = "utf-8"
+    delimiter: Annotated[str | None, doc("One character, or tab. The default is the one that the header uses.")] = None
+    quote: Annotated[str, doc("The character around fields that hold a delimiter, or none.")] = '"'
+    decimal: Annotated[str | None, doc("The decimal mark, '.' or ','. It settles numbers such as 1.234.")] = None
+    date_format: Annotated[str | None, doc("How dates are spelled, such as DD/MM/YYYY or %d/%m/%Y.")] = None
+    timezone: Annotated[str | None, doc("The zone of times that state none, such as Europe/Paris.")] = None
+    sheet: Annotated[Scalar | None, doc("The name of the sheet, if a workbook has several with data.")] = None
+    skip: Annotated[
+        Annotated[int, Meta(ge=0)] | None, doc("Lines above the header. By default, titles are passed over.")
+    ] = None
+    header: Annotated[bool, doc("false if the first row is data. Name its fields under columns.")] = True
+    columns: Annotated[list[Scalar] | None, doc("Names for the fields, in order, instead of the header's.")] = None
+    nulls: Annotated[list[Scalar], doc("Words that mean null unless they are quoted, such as NULL or n/a.")] = []
