@@ -128,7 +128,9 @@ def ending_lines(report: RunReport, project_option: str) -> list[str]:
     failed.sort(key=lambda step: (step.return_code in (CANCELLED, STOPPED), step.status == "warning"))
     for step in failed[:FAILURES_SHOWN]:
         how = (
-            "failed, and was ignored"
+            "ended with a warning"
+            if step.return_code == "0"
+            else "failed, and was ignored"
             if step.status == "warning"
             else "failed"
             if step.return_code not in (CANCELLED, STOPPED)

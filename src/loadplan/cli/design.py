@@ -113,10 +113,10 @@ def _properties(step: "StepOutline") -> str:
 
 
 @click.command()
-@click.argument("kind", type=click.Choice(["plan", "project"]), default="plan")
+@click.argument("kind", type=click.Choice(["plan", "project", "scenario"]), default="plan")
 @options.as_json
-def schema(kind: Literal["plan", "project"], as_json: bool) -> None:
-    """Print the JSON Schema of plans or of loadplan.yaml."""
+def schema(kind: Literal["plan", "project", "scenario"], as_json: bool) -> None:
+    """Print the JSON Schema of plans, of .yaml scenarios or of loadplan.yaml."""
     from loadplan.model.schema import json_schema
 
     emit(json_schema(kind))

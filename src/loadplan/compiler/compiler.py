@@ -11,7 +11,7 @@ from loadplan.compiler.lineage.tracing import Lineage
 from loadplan.compiler.programs import ProgramReader
 from loadplan.compiler.steps import TreeBuilder
 from loadplan.model.errors import InvalidError, Place, unknown
-from loadplan.model.project import LANGUAGES, PROJECT_FILE, Catalog, ProjectFiles
+from loadplan.model.project import PROJECT_FILE, Catalog, ProjectFiles
 from loadplan.model.specs import PlanSpec, StepSpec
 from loadplan.model.tree import Step, Tree
 
@@ -33,7 +33,7 @@ def find_target(files: ProjectFiles, text: str) -> Target:
             return Target(kind, name)
     for folder in (Path(text).resolve(), (files.folder / text).resolve()) if text else ():
         if folder.is_dir():
-            if not files.list_files([folder], tuple(LANGUAGES)):
+            if not Catalog(files, [folder], only_scenarios=False).files:
                 raise InvalidError(f"the folder {text} has no .sql, .sh or .py file to run.")
             return Target("folder", folder.name, files.shown(folder))
     files.mistakes.raise_any()
@@ -49,7 +49,9 @@ class Compiler:
 
     def __init__(self, files: ProjectFiles, target: Target, survey: Survey, db: str | None = None) -> None:
         self.files, self.target, self.survey = files, target, survey
-        self.catalog = Catalog(files, [files.folder / target.folder]) if target.folder else files.scenarios
+        self.catalog = (
+            Catalog(files, [files.folder / target.folder], only_scenarios=False) if target.folder else files.scenarios
+        )
         self.programs = ProgramReader(files, self.catalog, db)
         self.lineage = Lineage(self.programs, survey)
         self.unreadable = False  # the tree lacks what could not be read

@@ -2,21 +2,21 @@
 
 from typing import get_args
 
+from loadplan.model.conditions import Condition, Operator
+from loadplan.model.decoding import Spec
 from loadplan.model.errors import Mistakes
-from loadplan.model.specs import WhenSpec
-from loadplan.model.tree import Condition, Operator
 from loadplan.model.values import TypeName, canonical, to_text
 
 _OPERATORS = get_args(Operator)
 _NULL = "Null matches only 'is_null: true'."
 
 
-def read_condition(when: WhenSpec, variable: str, type_name: TypeName, mistakes: Mistakes) -> Condition | None:
+def read_condition(when: Spec, variable: str, type_name: TypeName, mistakes: Mistakes) -> Condition | None:
     operands = {name: getattr(when, "in_" if name == "in" else name) for name in _OPERATORS}
     stated = [name for name, operand in operands.items() if operand is not None]
     if len(stated) != 1:
         if not when.flawed:
-            mistakes.add(when.place(), f"a When has exactly one of {', '.join(_OPERATORS)}. {_NULL}")
+            mistakes.add(when.place(), f"a condition is exactly one of {', '.join(_OPERATORS)}. {_NULL}")
         return None
     [operator] = stated
     listed = when.node("in")

@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from loadplan.model.documents import read_text
-from loadplan.model.errors import Place, unknown
+from loadplan.model.errors import Mistakes, Place, unknown
 from loadplan.model.project import ProjectFiles
 
 
@@ -22,8 +22,8 @@ class Function(Struct, frozen=True):
 
 
 class Functions:
-    def __init__(self, files: ProjectFiles) -> None:
-        self.files, self.mistakes = files, files.mistakes
+    def __init__(self, files: ProjectFiles, mistakes: Mistakes) -> None:
+        self.files, self.mistakes = files, mistakes
 
     def main(self, text: str, place: Place) -> Function:
         return self._read(text, place.file, "main", place)

@@ -3,7 +3,7 @@
 from loadplan.model.errors import Mistakes
 from loadplan.model.specs import StepSpec
 
-INLINE = ("sql", "shell", "python")
+INLINE = ("sql", "shell", "python", "wait")
 _LEAVES = ("run", *INLINE)
 KINDS = (*_LEAVES, "serial", "parallel", "graph", "case", "plan")
 _ONLY_ON = {
@@ -35,7 +35,12 @@ def kind_of(spec: StepSpec, mistakes: Mistakes) -> str | None:
             mistakes.add(spec.place(), f"this step does nothing. Give it one of: {', '.join(KINDS)}.")
         return None
     [kind] = kinds
-    if kind in (*_LEAVES, "case", "plan") and not (getattr(spec, kind) or "").strip():
+    if kind == "wait":
+        if not (wait := spec.wait) or bool(wait.file) == bool(wait.sql) or (wait.sql and wait.stable_for):
+            if not spec.lost(kind) and not (wait and wait.flawed):
+                mistakes.add(spec.place(kind), "a wait is {file: PATH}, with stable_for if you like, or {sql: QUERY}.")
+            return None
+    elif kind in (*_LEAVES, "case", "plan") and not (getattr(spec, kind) or "").strip():
         if not spec.lost(kind):
             mistakes.add(spec.place(kind), f"'{kind}' has no value. Give it one, or indent the lines below it.")
         return None

@@ -145,6 +145,9 @@ def _line_to_add(member: Member, entries: str) -> str:
     file = member.place.file
     if member.step:
         return f"Add '{entries}' to the step {member.name}."
+    if file.lower().endswith((".yaml", ".yml")):
+        lines = entries.replace("], ", "]' and '")
+        return f"Add '{lines}' at the top of {file}."
     if file.lower().endswith(".sql"):
         return f"Add the line '-- loadplan: {{{entries}}}' at the top of {file}."
     return f"Add the line '# loadplan: {{{entries}}}' at the top of {file}, below any #! line."

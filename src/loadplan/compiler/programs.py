@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from copy import copy
 from typing import NamedTuple, cast
 
 from loadplan.compiler.functions import Functions
@@ -10,6 +11,7 @@ from loadplan.model.errors import Mistake, Mistakes, Place, unknown
 from loadplan.model.project import Catalog, Language, ProjectFiles
 from loadplan.model.topology import Connection, Topology, UnresolvedError
 from loadplan.model.tree import Scope, Settings, Step, Tree
+from loadplan.model.variables import ROW, Variable, mentioned
 from loadplan.scenarios.program import Program, Programs
 from loadplan.sql.placeholders import SCHEMA_PREFIX
 from loadplan.sql.script import Script, read_script
@@ -27,10 +29,11 @@ class Source(NamedTuple):
 class ProgramReader:
     def __init__(self, files: ProjectFiles, catalog: Catalog, db: str | None) -> None:
         self.files, self.catalog, self.db, self.mistakes = files, catalog, db, files.mistakes
-        self._functions = Functions(files)
+        self._functions = Functions(files, self.mistakes)
         self._topologies: dict[str | None, Topology] = {}
         self._programs: dict[object, Program] = {}
-        self._scripts: dict[object, tuple[Program, set[Mistake]]] = {}
+        self._scripts: dict[object, tuple[Program | None, set[Mistake]]] = {}
+        self._row_scopes: dict[int, Scope] = {}
 
     def topology(self, context: str | None) -> Topology:
         if context not in self._topologies:
@@ -90,9 +93,14 @@ class ProgramReader:
             return Source(scenario.language, scenario.text, Place(scenario.file))
         return None
 
-    def leaf(self, step: Step, scope: Scope) -> Program | None:
+    def leaf(self, step: Step, scope: Scope, within: tuple[str, ...] = ()) -> Program | None:
+        """`within` are the procedures and packages that lead to it."""
         if not (source := self.source(step)):
             return None
+        if step.wait or source.language == "yaml":
+            program, mistakes = self._composed(step, scope, within)
+            self.mistakes.found |= mistakes
+            return program
         if source.language == "sql":
             return self.sql(source.text, source.place, step.connection, scope, step.transaction, step.settings)
         # Thousands of steps may call one function.
@@ -103,11 +111,36 @@ class ProgramReader:
         return self._programs[key]
 
     def peek(self, step: Step, scope: Scope) -> Program | None:
-        """A SQL step's program, for lineage. Its mistakes are left for `read`, in case the step does not run."""
+        """The program of a step that has SQL, for lineage. Its mistakes are left for `read`, in case the step does not run."""
         source = self.source(step)
+        if source and (step.wait or source.language == "yaml"):
+            return self._composed(step, scope, ())[0]
         if not source or source.language != "sql":
             return None
         return self._parsed(source.text, source.place, step.connection, scope, step.transaction, step.settings)[0]
+
+    def _composed(self, step: Step, scope: Scope, within: tuple[str, ...]) -> tuple[Program | None, set[Mistake]]:
+        from loadplan.compiler.composing import read_scenario, read_wait
+
+        key = step.scenario or (step.code, step.place, step.wait), step.connection, id(scope)
+        if key not in self._scripts:
+            aside = copy(self)
+            aside.mistakes, aside._programs = self.mistakes.aside(), {}
+            aside._functions = Functions(self.files, aside.mistakes)
+            program = read_wait(aside, step, scope) if step.wait else read_scenario(aside, step, scope, within)
+            self._scripts[key] = program, aside.mistakes.found
+        return self._scripts[key]
+
+    def with_rows(self, scope: Scope) -> Scope:
+        """For a task that a source feeds."""
+        return self._row_scopes.setdefault(id(scope), Scope(scope.context, scope.variables | {ROW: Variable()}))
+
+    def in_text(self, text: str, place: Place, scope: Scope) -> tuple[str, ...]:
+        """The variables in a path or other plain text."""
+        for name in mentioned(text):
+            if name not in scope.variables:
+                self.mistakes.add_unknown(place, "variable", name, scope.variables, "Declare it under variables.")
+        return tuple(name for name in mentioned(text) if name in scope.variables)
 
     def peek_refresh(self, name: str, scope: Scope) -> Program | None:
         if not (variable := scope.variables.get(name)) or not variable.refresh or not variable.place:
@@ -143,7 +176,13 @@ class ProgramReader:
             text = "".join(f"{setting}; -- from {at}\n" for at, setting in settings) + text
             text += "".join(f"\n-- included: {file}\n{body}" for file, body in script.included.items())
             uses, schemas = self._placeholders(script, scope, mistakes)
-            self._scripts[key] = Program("sql", place, text, topology, physical, uses, script, schemas), mistakes.found
+            columns = (
+                tuple({hole.name for _, hole in script.holes() if hole.name.startswith(ROW)})
+                if ROW in scope.variables
+                else ()
+            )
+            program = Program("sql", place, text, topology, physical, uses, script, schemas, columns)
+            self._scripts[key] = program, mistakes.found
         return self._scripts[key]
 
     def _placeholders(self, script: Script, scope: Scope, mistakes: Mistakes) -> tuple[tuple[str, ...], dict[str, str]]:
@@ -159,6 +198,9 @@ class ProgramReader:
                     schemas[hole.name] = topology.schema(hole.name.removeprefix(SCHEMA_PREFIX))
                 except UnresolvedError as error:
                     mistakes.add(error.place or at, str(error))
+            elif hole.name.startswith(ROW):
+                if ROW not in scope.variables:
+                    mistakes.add(at, f"${{{hole.name}}} is a column of a task's 'source:', and this has none.")
             elif hole.name.startswith("env."):
                 mistakes.add(
                     at, f"SQL does not read the environment. Declare a variable whose default is ${{{hole.name}}}."
@@ -187,11 +229,24 @@ class ProgramReader:
             found = self._functions.find(function, place) if function else self._functions.main(text, place)
             text, place, named = found.text, found.place, list(found.parameters)
             for name in found.required:
-                if name != "session" and name not in scope.variables:
+                if (
+                    name != "session"
+                    and name not in scope.variables
+                    and not (ROW in scope.variables and name.startswith("row_"))
+                ):
                     message = unknown("variable", name, scope.variables, "Declare it, or give the parameter a default.")
                     self.mistakes.add(place, f"the function asks for an {message}")
         uses = tuple(name for name in dict.fromkeys(named) if name in scope.variables)
-        return Program(language, place, text, topology, connection, uses, path=path, function=function)
+        return Program(
+            "shell" if language == "shell" else "python",
+            place,
+            text,
+            topology,
+            connection,
+            uses,
+            path=path,
+            function=function,
+        )
 
     def _connection(self, topology: Topology, name: str | None, place: Place) -> Connection | None:
         try:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from loadplan.compiler.kinds import RESTART_TYPES
 from loadplan.compiler.scopes import ScopeBuilder, name_problem
-from loadplan.model.errors import Place, closest
+from loadplan.model.errors import Mistakes, Place, closest
 from loadplan.model.project import ProjectFiles
 from loadplan.model.specs import PlanSpec, Properties
 from loadplan.model.tree import Scope, Step
@@ -90,7 +90,7 @@ class PropertyReader:
     def _values(self, step: Step, spec: Properties, scope: Scope) -> None:
         if spec.set:
             step.set = tuple(
-                pair for pair in spec.set.items() if self.can_set(*pair, scope, spec.place("set", pair[0]))
+                pair for pair in spec.set.items() if can_set(*pair, scope, spec.place("set", pair[0]), self.mistakes)
             )
         for index, name in enumerate(spec.refresh or ()):
             if name not in scope.variables:
@@ -101,31 +101,6 @@ class PropertyReader:
                     self.mistakes.add(spec.place("refresh", index), f"variable '{name}' has no refresh query. {mend}")
             elif name not in step.refresh:
                 step.refresh += (name,)
-
-    def can_set(self, name: str, template: str | None, scope: Scope, place: Place) -> bool:
-        if problem := name_problem(name):
-            self.mistakes.add(place, problem)
-            return False
-        variables = scope.variables
-        holes = [hole for hole in PLACEHOLDER.finditer(template or "") if not hole["escape"]]
-        for each in (name, *(hole["name"] for hole in holes)):
-            if each not in variables:
-                self.mistakes.add_unknown(place, "variable", each, variables, _DECLARE)
-                return False
-            if variables[each].secret:
-                mend = "Give it a default of ${env.NAME} or use --var, and name it only where it is needed."
-                problem = f"'{each}' is secret, and what a step sets is stored. {mend}"
-        for hole in holes:
-            if hole["format"] and (type_name := variables[hole["name"]].type) not in ("date", "timestamp"):
-                problem = f"only a date or timestamp takes a format, and '{hole['name']}' is a {type_name}."
-        if not problem and not holes:
-            try:
-                canonical(template, variables[name].type)
-            except ValueError as error:
-                problem = f"{name}: {error}"
-        if problem:
-            self.mistakes.add(place, problem)
-        return not problem
 
     def declare_loop_variable(self, name: str, scope: Scope) -> None:
         """A for_each variable is text unless declared. One that looks like a typing mistake stays unknown."""
@@ -145,7 +120,11 @@ class PropertyReader:
             if inner.setdefault(name, variable).type != variable.type and is_declared:
                 place = inner[name].place or step.place
                 self.mistakes.add(place, f"'{name}' is a {variable.type} outside this plan. Use one type.")
-        changed = (name for name in inner if name not in outer or inner[name].default != outer[name].default)
+        changed = (
+            name
+            for name in inner
+            if name not in outer or inner[name].default != outer[name].default or inner[name].keep
+        )
         step.defaults += tuple(name for name in changed if name not in setting.bound and name not in step.defaults)
         return replace(setting, scope=key)
 
@@ -161,3 +140,29 @@ class PropertyReader:
                 if variable.required and name not in at_start:
                     scope.variables[name] = replace(variable, required=False)
         return self.scopes
+
+
+def can_set(name: str, template: str | None, scope: Scope, place: Place, mistakes: Mistakes) -> bool:
+    if problem := name_problem(name):
+        mistakes.add(place, problem)
+        return False
+    variables = scope.variables
+    holes = [hole for hole in PLACEHOLDER.finditer(template or "") if not hole["escape"]]
+    for each in (name, *(hole["name"] for hole in holes)):
+        if each not in variables:
+            mistakes.add_unknown(place, "variable", each, variables, _DECLARE)
+            return False
+        if variables[each].secret:
+            mend = "Give it a default of ${env.NAME} or use --var, and name it only where it is needed."
+            problem = f"'{each}' is secret, and what a step sets is stored. {mend}"
+    for hole in holes:
+        if hole["format"] and (type_name := variables[hole["name"]].type) not in ("date", "timestamp"):
+            problem = f"only a date or timestamp takes a format, and '{hole['name']}' is a {type_name}."
+    if not problem and not holes:
+        try:
+            canonical(template, variables[name].type)
+        except ValueError as error:
+            problem = f"{name}: {error}"
+    if problem:
+        mistakes.add(place, problem)
+    return not problem

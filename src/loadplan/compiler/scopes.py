@@ -86,7 +86,11 @@ class ScopeBuilder:
             refresh=spec.refresh,
             connection=spec.connection,
             place=first_line(spec, "refresh"),
+            keep=spec.keep,
+            home=spec.place().file if spec.keep else "",
         )
+        if variable.keep and variable.secret:
+            self.mistakes.add(spec.place("keep"), f"'{name}' is secret, so it is stored nowhere. Remove 'keep'.")
         if spec.connection is not None:
             self.check_name("connection", spec.connection, spec.place("connection"))
         return self._with_default(name, variable, spec.default, spec.place("default"))

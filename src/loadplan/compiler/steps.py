@@ -11,13 +11,13 @@ from loadplan.compiler.graphs import Graphs
 from loadplan.compiler.kinds import RESTART_TYPES, kind_of
 from loadplan.compiler.limits import MAX_DEPTH, MAX_STEPS, check_limits, check_size
 from loadplan.compiler.names import Names
-from loadplan.compiler.properties import PASSED_DOWN, PropertyReader, Setting
+from loadplan.compiler.properties import PASSED_DOWN, PropertyReader, Setting, can_set
 from loadplan.compiler.scopes import first_line
 from loadplan.model.decoding import INTERNAL_FIELDS
 from loadplan.model.errors import Place
 from loadplan.model.project import Catalog, ProjectFiles
 from loadplan.model.specs import Header, PlanSpec, Properties, StepSpec
-from loadplan.model.tree import ROOT, Kind, Step, Tree
+from loadplan.model.tree import ROOT, Kind, Step, Tree, Wait
 
 _HEADER_KEYS = frozenset(Header.__struct_fields__) - INTERNAL_FIELDS
 _ROOT_KEYS = frozenset(Properties.__struct_fields__) - INTERNAL_FIELDS - {*PASSED_DOWN}
@@ -103,7 +103,7 @@ class TreeBuilder:
             self.mistakes.add(spec.place("run"), f"a scenario's name is not its file's path. Did you mean '{meant}'?")
         else:
             folders = " or ".join(f"{self.files.shown(folder)}/" for folder in self.catalog.folders)
-            mend = f"Add it as a .sql, .sh or .py file under {folders or 'a folder listed in scenarios'}."
+            mend = f"Add it as a .sql, .sh, .py or .yaml file under {folders or 'a folder listed in scenarios'}."
             self.mistakes.add_unknown(spec.place("run"), "scenario", scenario, files, mend)
         return spec
 
@@ -148,7 +148,7 @@ class TreeBuilder:
             place, times = spec.place("for_each", variable), Counter(values)
             if len(times) < len(values):
                 self.mistakes.add(place, f"'{times.most_common(1)[0][0]}' is listed twice. Keep one.")
-            loops[variable] = [value for value in times if self.properties.can_set(variable, value, scope, place)]
+            loops[variable] = [value for value in times if can_set(variable, value, scope, place, self.mistakes)]
         return loops
 
     # Cases
@@ -230,7 +230,11 @@ def _fill_leaf(step: Step, spec: StepSpec, setting: Setting) -> None:
     step.reads = None if spec.reads is None else tuple(spec.reads)
     step.writes = None if spec.writes is None else tuple(spec.writes)
     step.scenario, step.layer = spec.run, spec.layer
-    if spec.run is None:
+    if wait := spec.wait:
+        step.code, step.place = wait.file or wait.sql, first_line(wait, "file" if wait.file else "sql")
+        step.wait = Wait(bool(wait.file), 1 if wait.every is None else wait.every, wait.stable_for or 0)
+        step.connection = wait.connection or step.connection
+    elif spec.run is None:
         step.code, step.place = getattr(spec, step.kind), first_line(spec, step.kind)
     elif "/" in spec.run and not spec.layer:
         step.layer = spec.run.partition("/")[0]

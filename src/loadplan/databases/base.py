@@ -103,6 +103,7 @@ class Client(ABC):
 
     driver: Any  # the DB-API connection
     watcher: Watcher
+    has_state = False  # a script has made settings or temporary objects on it
     commit_can_be_cancelled = True  # and an error then means that nothing committed
 
     @abstractmethod

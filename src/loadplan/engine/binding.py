@@ -1,24 +1,11 @@
 """Which value a step sees for each variable, and which branch a case takes."""
 
-import operator
-from collections.abc import Callable, Collection
-from datetime import datetime
-from typing import Any
+from collections.abc import Collection
 
 from loadplan.engine.nodes import Node
-from loadplan.model.tree import Condition, Scope, Step
-from loadplan.model.values import TypeName, Value, Values, canonical, parse
+from loadplan.model.tree import Scope, Step
+from loadplan.model.values import Values, canonical
 from loadplan.model.variables import interpolate, mentioned, typed
-
-_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
-    "equals": operator.eq,
-    "in": operator.eq,
-    "not_equals": operator.ne,
-    "less_than": operator.lt,
-    "at_most": operator.le,
-    "greater_than": operator.gt,
-    "at_least": operator.ge,
-}
 
 
 def bind(node: Node, inherited: Values, scope: Scope, given: Collection[str]) -> None:
@@ -61,28 +48,13 @@ def first_match(case: Node, branches: list[Node], scope: Scope) -> str | None:
     """Raises ValueError if the case's variable has no value."""
     name = case.step.variable or ""
     value, type_name = typed([name], visible(case, scope), scope.variables)[name], scope.variables[name].type
-    return next(
-        (b.name for b in branches if not b.step.condition or _matches(b.step.condition, value, type_name)), None
-    )
+    return next((b.name for b in branches if not b.step.condition or b.step.condition.matches(value, type_name)), None)
 
 
 def describe(case: Node, scope: Scope) -> str:
     name = case.step.variable or ""
     value = visible(case, scope).get(name)
     return f"{name} is {'secret' if scope.variables[name].secret else 'null' if value is None else value}"
-
-
-def _matches(condition: Condition, value: Value, type_name: TypeName) -> bool:
-    if condition.operator == "is_null":
-        return (value is None) == parse(condition.operands[0], "boolean")
-    compare = _COMPARISONS[condition.operator]
-    operands = [parse(operand, type_name) for operand in condition.operands]
-    if isinstance(value, datetime):  # where only one side has a zone, it is taken to hold for both
-        pairs = [(value, each) for each in operands if isinstance(each, datetime)]
-        return any(
-            compare(a.replace(tzinfo=a.tzinfo or b.tzinfo), b.replace(tzinfo=b.tzinfo or a.tzinfo)) for a, b in pairs
-        )
-    return value is not None and any(compare(value, operand) for operand in operands)
 
 
 def depends_on(node: Node, name: str, refreshed: Collection[tuple[Node, str]]) -> bool:

@@ -183,7 +183,9 @@ class Engine:
             self._proceed(node)
 
     def _proceed(self, node: Node) -> None:
-        if node.to_refresh or node.step.is_leaf:
+        if node.step.wait and not node.to_refresh:  # it holds no slot
+            self._start(node)
+        elif node.to_refresh or node.step.is_leaf:
             node.phase = "queued"
             node.state.queued = node.state.queued or self._now
             self._slots.request(node, self.setup.claims(node.step, node.next_refresh))
@@ -219,7 +221,15 @@ class Engine:
         if outcome.return_code == OK or outcome.progress or not node.state.progress:
             node.state.counts, node.state.progress = outcome.counts, outcome.progress
         # Work that committed is done, even if a cancel was on its way: calling it failed would repeat it.
-        if outcome.return_code == OK:
+        if outcome.values:
+            node.state.values = {**(node.state.values or {}), **outcome.values}
+        if outcome.return_code == OK and outcome.error:
+            node.state.error = outcome.error
+            if not outcome.counts.errors:  # rejected rows are within the limit that the mapping itself sets
+                node.state.absorbed = "ignored"
+                self._absorb(node, "ignored")
+            self._end(node, "warning")
+        elif outcome.return_code == OK:
             self._end(node, "done", node.again and f"ran again: {node.again}")
         elif outcome.return_code == CANCELLED:
             self._fail(node, containers.interruption(node))

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Literal
 
+from msgspec.structs import replace
+
 from loadplan.engine.nodes import Node
 from loadplan.model.errors import plural
 from loadplan.model.states import CANCELLED, LOST, STOPPED, SUCCEEDED, TIMEOUT, UNKNOWN_OUTCOME, StepState
@@ -74,12 +76,17 @@ class Resumption:
             return StepState(reason=reason, values=state.values if resumes else None)
         if self.mode == "default" and stated is None and progress.changed_rows:
             self.undecided.append(node)
-        committed = plural(progress.statements, "committed statement")
         retried = self.mode == "retry" and (stated is None or node is self._top)
-        if retried or self.repeats_nothing or (stated in ("failed_step", "failed_task") and self.mode != "repeat"):
-            reason = f"{reason}; resumes after its {committed}"
-            return StepState(reason=reason, values=state.values, progress=progress, counts=progress.counts)
-        return StepState(reason=f"{reason}; starts over, repeating its {committed}")
+        committed = plural(progress.statements, "committed statement")
+        if not (
+            retried or self.repeats_nothing or (stated in ("failed_step", "failed_task") and self.mode != "repeat")
+        ):
+            repeated = f"all before {progress.at}" if progress.at else f"its {committed}"
+            return StepState(reason=f"{reason}; starts over, repeating {repeated}")
+        if stated == "failed_step" and progress.is_package and not (retried or self.repeats_nothing):
+            progress = replace(progress, inner=None)
+        reason = f"{reason}; resumes {f'at {progress.at}' if progress.at else f'after its {committed}'}"
+        return StepState(reason=reason, values=state.values, progress=progress, counts=progress.counts)
 
     def _reason(self, state: StepState) -> str:
         if state.status == "error":

@@ -37,7 +37,7 @@ class Slots:
         del self._queued[node]
 
     def release(self, node: Node) -> None:
-        for claim in self._held.pop(node):
+        for claim in self._held.pop(node, ()):
             self._used[claim.resource] -= claim.amount
 
     def grant(self) -> Iterator[Node]:

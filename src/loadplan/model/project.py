@@ -15,8 +15,8 @@ from loadplan.model.specs import Header, PlanSpec, ProjectSpec
 
 PROJECT_FILE = "loadplan.yaml"
 STATE_FOLDER = ".loadplan"
-Language = Literal["sql", "shell", "python"]
-LANGUAGES: dict[str, Language] = {".sql": "sql", ".sh": "shell", ".py": "python"}
+Language = Literal["sql", "shell", "python", "yaml"]
+LANGUAGES: dict[str, Language] = {".sql": "sql", ".sh": "shell", ".py": "python", ".yaml": "yaml", ".yml": "yaml"}
 
 _SQL_COMMENTS = re.compile(r"(?:\s+|--.*|/\*(?s:.*?)\*/)*+")
 _HASH_COMMENTS = re.compile(r"(?:\s+|#.*|\"\"\"(?s:.*?)\"\"\"|'''(?s:.*?)''')*+")
@@ -24,6 +24,7 @@ _HEADER = re.compile(
     r"^[ \t]*+(?P<mark>--+|#+|/?\*+|\"\"\")?[ \t]*+loadplan[ \t]*+(?::|(?=\{))(?P<text>.*?)(?:(?:\*/|\"\"\")[ \t]*)?$",
     re.IGNORECASE | re.MULTILINE,
 )
+_IS_SCENARIO = re.compile(r"^\W*(?:procedure|package|mapping)\W*:", re.MULTILINE)
 NO_HEADER = Header()
 
 
@@ -104,9 +105,14 @@ class ProjectFiles:
 class Catalog:
     """The scenarios in some folders."""
 
-    def __init__(self, project: ProjectFiles, folders: list[Path]) -> None:
+    def __init__(self, project: ProjectFiles, folders: list[Path], *, only_scenarios: bool = True) -> None:
+        """A folder that is not the project's own may also hold YAML that is none of our business."""
         self.folders = folders
         self.files = project.list_files(folders, tuple(LANGUAGES))
+        for name, file in list(self.files.items()) if not only_scenarios else ():
+            is_yaml = file.lower().endswith((".yaml", ".yml"))
+            if is_yaml and not _IS_SCENARIO.search(read_text(project.folder / file, file, Mistakes()) or ""):
+                del self.files[name]
         self._project = project
         self._read: dict[str, Scenario] = {}
 
@@ -119,8 +125,20 @@ class Catalog:
         return self._read[name]
 
 
+def _read_scenario(text: str, file: str, mistakes: Mistakes) -> Header:
+    from loadplan.model.composing import parse_yaml
+    from loadplan.model.scenarios import ScenarioSpec
+
+    if comment := re.search(r"(?m)^#\s*loadplan\s*:", text):
+        place = Place(file, text.count("\n", 0, comment.start()) + 1)
+        mistakes.add(place, "a .yaml scenario has no header comment. Write its properties as keys of the file.")
+    return decode(parse_yaml(text, Place(file), mistakes), ScenarioSpec, file, mistakes)
+
+
 def _read_header(text: str, language: Language, file: str, mistakes: Mistakes) -> Header:
     """Several header lines add up."""
+    if language == "yaml":
+        return _read_scenario(text, file, mistakes)
     if "loadplan" not in text.lower():
         return NO_HEADER
     from loadplan.model.composing import parse_yaml

@@ -5,14 +5,17 @@ from typing import Any, Literal
 import msgspec
 
 from loadplan.model.decoding import INTERNAL_FIELDS, Duration
+from loadplan.model.scenarios import ScenarioSpec
 from loadplan.model.specs import PlanSpec, ProjectSpec
 
-FileKind = Literal["plan", "project"]
+FileKind = Literal["plan", "project", "scenario"]
 _SCALAR = {"type": ["string", "number", "boolean"]}
 
 
 def json_schema(kind: FileKind) -> dict[str, Any]:
-    schema = msgspec.json.schema(PlanSpec if kind == "plan" else ProjectSpec, schema_hook=_custom)
+    schema = msgspec.json.schema(
+        {"plan": PlanSpec, "project": ProjectSpec, "scenario": ScenarioSpec}[kind], schema_hook=_custom
+    )
     for definition in schema["$defs"].values():
         fields = definition["properties"]
         definition["properties"] = {key: _loosen(value) for key, value in fields.items() if key not in INTERNAL_FIELDS}

@@ -30,6 +30,9 @@ class VariableSpec(Spec):
     required: Annotated[bool, doc("A run does not start without a value.")] = False
     nullable: Annotated[bool, doc("Steps may use it when it has no value.")] = False
     secret: Annotated[bool, doc("Never stored, and masked in all output.")] = False
+    keep: Annotated[
+        Literal["latest", "history"] | None, doc("Store the value of a step that succeeds, for later runs.")
+    ] = None
     refresh: Annotated[str | None, doc("A query for the value, run by steps that list it under refresh.")] = None
     connection: Annotated[str | None, doc("Where the refresh query runs.")] = None
 
@@ -75,8 +78,6 @@ class Header(Properties):
 class WhenSpec(Spec):
     """A branch of a case step, with one condition."""
 
-    shape = "Write '- equals: {}', with 'steps:' below it."
-
     name: Scalar | None = None
     enabled: bool = True
     equals: Scalar | None = None
@@ -90,8 +91,18 @@ class WhenSpec(Spec):
     steps: list["StepSpec"] = []
 
 
+class WaitSpec(Spec):
+    """What to wait for: a file or a query."""
+
+    file: Annotated[str | None, doc("A path or a glob. It may hold variables.")] = None
+    sql: Annotated[str | None, doc("A query. The wait ends when its first value is not null, false or 0.")] = None
+    stable_for: Annotated[Duration | None, doc("How long the file must stay unchanged.")] = None
+    every: Annotated[Duration | None, doc("How often to look. The default is 1s.")] = None
+    connection: str | None = None
+
+
 class StepSpec(Header):
-    """A step. It has exactly one of run, sql, shell, python, serial, parallel, graph, case and plan."""
+    """A step. It has exactly one of run, sql, shell, python, wait, serial, parallel, graph, case and plan."""
 
     shape = "To run a scenario, write '- run: {}'."
 
@@ -100,6 +111,7 @@ class StepSpec(Header):
     sql: Annotated[str | None, doc("An inline SQL script.")] = None
     shell: Annotated[Scalar | None, doc("An inline shell script.")] = None
     python: Annotated[str | None, doc("A function, as package.module:function.")] = None
+    wait: WaitSpec | None = None
     serial: Annotated[list["StepSpec"] | None, doc("Steps to run one after another.")] = None
     parallel: Annotated[list["StepSpec"] | None, doc("Steps to run at once.")] = None
     graph: Annotated[list["str | StepSpec"] | None, doc("Selectors and steps to run in dependency order.")] = None

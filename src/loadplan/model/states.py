@@ -22,6 +22,8 @@ STOPPED = "STOPPED"
 LOST = "LOST"
 UNKNOWN_OUTCOME = "UNKNOWN_OUTCOME"
 
+NO_RECEIPT_FOR_PROCESSES = "no receipt can speak for shell or Python"
+END, FAIL = "end", "fail"  # where a package's links can lead, besides its steps
 BRANCH_NOT_TAKEN = "branch not taken"  # how the reason of such a skipped step starts; the views rely on it
 
 
@@ -39,6 +41,11 @@ class Counts(Struct, frozen=True, gc=False):
         pairs = zip(self.numbers(), other.numbers(), strict=True)
         return Counts(*(None if a is None or b is None else a + b for a, b in pairs))
 
+    def plus_known(self, other: "Counts") -> "Counts":
+        """For work of mixed kinds, where a shell step must not hide what SQL has counted."""
+        pairs = zip(self.numbers(), other.numbers(), strict=True)
+        return Counts(*(b if a is None else a + (b or 0) for a, b in pairs))
+
     def numbers(self) -> tuple[int | None, ...]:
         return self.rows, self.inserts, self.updates, self.deletes, self.errors
 
@@ -52,12 +59,26 @@ NO_ROWS = Counts.of()
 
 
 class Progress(Struct, frozen=True, omit_defaults=True):
-    """How far an unfinished script has committed."""
+    """How far an unfinished scenario has committed."""
 
     statements: int
     fingerprint: str  # of those statements, to notice an edit before resuming after them
     changed_rows: bool
     counts: Counts
+    # Of a procedure or package, whose `statements` are the parts that it has passed:
+    at: str = ""  # the part that comes next
+    inner: "Progress | None" = None  # how far that part has committed
+    passed: tuple[str, ...] = ()
+    values: dict[str, str | None] = {}  # what its steps have set
+    warning: str | None = None  # a failure that it has passed over
+    is_package: bool = False
+
+
+class Frame(Struct, frozen=True):
+    """A procedure or package around the work in hand: its progress without that work, and with it."""
+
+    before: Progress
+    after: Progress
 
 
 class Checkpoint(Struct, frozen=True, omit_defaults=True):
@@ -71,10 +92,12 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True):
     progress: Progress | None = None  # what is known to be committed
     transaction: int | None = None  # by its first statement: the one whose receipt tells if more has committed
     doubt: str | None = None  # why no receipt can speak for the work under way
+    frames: tuple[Frame, ...] = ()  # outermost first
+    part: int = 0  # counts the session's SQL scripts, so that each has tokens of its own
 
     @property
     def receipt_token(self) -> str:
-        return f"{self.token}-{self.transaction}"
+        return f"{self.token}-{self.part}-{self.transaction}"
 
 
 class Receipt(Struct, frozen=True, array_like=True):
@@ -85,13 +108,18 @@ class Receipt(Struct, frozen=True, array_like=True):
 
 
 class Outcome(Struct, frozen=True, gc=False):
-    """How a session ended. CANCELLED means that it gave way to a cancel; the engine knows the cause."""
+    """How a session ended. CANCELLED means that it gave way to a cancel; the engine knows the cause.
+
+    One that is OK and has an error succeeded with that as a warning.
+    """
 
     return_code: str = OK
     error: str | None = None
     counts: Counts = UNKNOWN_COUNTS  # of all that is committed, by the sessions it resumed too
     progress: Progress | None = None
     unsettled: bool = False  # its receipt could not be read yet
+    changed_rows: bool = False  # of work that succeeded
+    values: dict[str, str | None] = {}  # what a package has set
 
 
 class Task(Struct, gc=False):
@@ -106,6 +134,7 @@ class Task(Struct, gc=False):
     counts: Counts = UNKNOWN_COUNTS
     error: str | None = None
     level: int = 5
+    name: str | None = None  # of the procedure's task or the package's step that it belongs to
 
 
 class StepState(Struct, gc=False):

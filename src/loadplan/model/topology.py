@@ -71,7 +71,9 @@ class Connection(Struct, frozen=True):
     @property
     def identity(self) -> str:
         """The same for all connections to one database, as far as their URLs can tell."""
-        return self.path or re.sub(r"(?<=//)[^/]*@|:(?:5432|3306|1521)(?=/)", "", self.url).replace("127.0.0.1", "localhost")
+        return self.path or re.sub(r"(?<=//)[^/]*@|:(?:5432|3306|1521)(?=/)", "", self.url).replace(
+            "127.0.0.1", "localhost"
+        )
 
     def __repr__(self) -> str:
         return f"Connection({self.name!r}, {self.url!r})"

@@ -7,24 +7,26 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from loadplan.model.conditions import Condition as Condition
 from loadplan.model.errors import Place
 from loadplan.model.specs import Concurrency, Logging, RestartType, Unfinished
 from loadplan.model.variables import Variable
 
 ROOT = "root_step"
-Kind = Literal["serial", "parallel", "graph", "case", "when", "else", "exception", "run", "sql", "shell", "python"]
-LEAF_KINDS = frozenset({"run", "sql", "shell", "python"})
-Operator = Literal["equals", "not_equals", "less_than", "at_most", "greater_than", "at_least", "is_null", "in"]
+Kind = Literal[
+    "serial", "parallel", "graph", "case", "when", "else", "exception", "run", "sql", "shell", "python", "wait"
+]
+LEAF_KINDS = frozenset({"run", "sql", "shell", "python", "wait"})
 
 Settings = tuple[tuple[Place, str], ...]
 
 
-class Condition(Struct, frozen=True):
-    operator: Operator
-    operands: tuple[str, ...]
+class Wait(Struct, frozen=True):
+    """The file's pattern or the query is the step's code."""
 
-    def __str__(self) -> str:
-        return f"{self.operator} {', '.join(self.operands)}"
+    is_file: bool
+    every: float
+    stable_for: float
 
 
 class Need(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -71,6 +73,7 @@ class Step(Struct, omit_defaults=True, gc=False):
 
     scenario: str | None = None
     code: str | None = None  # of an inline step
+    wait: Wait | None = None
     settings: Settings = ()  # statements to run first, from a script that included this one and was left out
     connection: str | None = None  # None: the default
     transaction: bool = True

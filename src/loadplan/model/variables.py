@@ -1,6 +1,7 @@
 """Declared and built-in variables."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from typing import Literal
 
 from msgspec import Struct
 
@@ -18,11 +19,14 @@ class Variable(Struct, frozen=True, omit_defaults=True):
     refresh: str | None = None
     connection: str | None = None
     place: Place | None = None  # of the refresh query if there is one, else of the declaration
+    keep: Literal["latest", "history"] | None = None
+    home: str = ""  # the file that declares it, under which a kept value is stored
     unset_env: str | None = None  # the environment variable whose absence left it without a default
 
 
 Variables = Mapping[str, Variable]
 
+ROW = "row."  # starts the names of a source's columns. A scope that has them holds it as a variable.
 BUILT_IN = {
     "load_timestamp": Variable("timestamp"),
     "load_date": Variable("date"),
@@ -59,7 +63,9 @@ def mentioned(template: str) -> list[str]:
     return [match["name"] for match in PLACEHOLDER.finditer(template) if not match["escape"]]
 
 
-def interpolate(template: str, values: Values, variables: Variables) -> str:
+def interpolate(template: str, values: Values, variables: Variables, escape: Callable[[str], str] = str) -> str:
     """Put values into plain text. SQL has its own, stricter way."""
     found = typed(mentioned(template), values, variables)
-    return PLACEHOLDER.sub(lambda m: m[0][1:] if m["escape"] else to_text(found[m["name"]], m["format"]), template)
+    return PLACEHOLDER.sub(
+        lambda m: m[0][1:] if m["escape"] else escape(to_text(found[m["name"]], m["format"])), template
+    )

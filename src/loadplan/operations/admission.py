@@ -27,8 +27,7 @@ def locks(launch: Launch) -> set[str]:
     }
     for step in tree.root.walk():
         if step.scenario and (program := launch.programs.steps.get(step.name)):
-            inferred = program.script.writes if program.script else True
-            if inferred if step.writes is None else step.writes:
+            if program.writes if step.writes is None else step.writes:
                 names.add((f"run {program.place.file} of {project}", program.topology.context))
     return {f"{name} (context {context})" if context else name for name, context in names}
 
@@ -72,8 +71,13 @@ def check_earlier_work(repository: Repository, launch: Launch) -> None:
 
 def _did_work(step: StepRecord) -> bool:
     state = step.state
-    changed = state.status in ("done", "done_previously") or state.progress or state.return_code == UNKNOWN_OUTCOME
-    return step.is_loader and bool(changed)
+    changed = (
+        state.status in ("done", "done_previously")
+        or state.counts.rows
+        or state.progress
+        or state.return_code == UNKNOWN_OUTCOME
+    )
+    return step.is_loader and step.kind != "wait" and bool(changed)
 
 
 def _refusal(instance: Instance, run: Run) -> str:

@@ -32,7 +32,7 @@ def check(workspace: Workspace, plan: str | None, context: str | None, db: str |
         compiler = Compiler(files, target, survey, db)
         tree = compiler.tree(context)
         read = compiler.programs.read(tree, tree.steps())
-        programs.update(read.steps.values(), read.refreshes.values())
+        programs.update(each for each in read.all() if each.text)
         sizes[target.name] = sum(1 for _ in tree.root.walk())
         notes += compiler.notes + _gaps(survey) * any(step.kind == "graph" for step in tree.steps())
         warnings += early_reads(compiler.lineage, tree)

@@ -8,9 +8,18 @@ from loadplan.databases.base import DatabaseError, Impatient
 from loadplan.databases.pool import Pool
 from loadplan.databases.receipts import NoReceiptError
 from loadplan.model.errors import InvalidError, plural
+from loadplan.model.frames import enclosed, finished
 from loadplan.model.project import ProjectFiles
 from loadplan.model.secrets import Secrets
-from loadplan.model.states import LOST, NO_ROWS, OK, UNKNOWN_OUTCOME, Checkpoint, Outcome, Receipt
+from loadplan.model.states import (
+    LOST,
+    NO_RECEIPT_FOR_PROCESSES,
+    NO_ROWS,
+    UNKNOWN_OUTCOME,
+    Checkpoint,
+    Outcome,
+    Receipt,
+)
 from loadplan.model.topology import FILE_DIALECTS, MEMORY, Connection, Topology, UnresolvedError
 from loadplan.repository.records import Run, SessionRecord
 from loadplan.repository.repository import Repository
@@ -35,7 +44,10 @@ class Inquest:
 
     def outcome(self, session: SessionRecord) -> Outcome:
         if not (checkpoint := session.checkpoint):
-            return _unknown("no receipt can speak for a shell or Python step", None)
+            return _unknown(NO_RECEIPT_FOR_PROCESSES, None)
+        return enclosed(checkpoint.frames, self._of_innermost(session, checkpoint))
+
+    def _of_innermost(self, session: SessionRecord, checkpoint: Checkpoint) -> Outcome:
         receipt = None
         try:
             receipt = self._settle(checkpoint)
@@ -54,7 +66,7 @@ class Inquest:
         if checkpoint.doubt:
             return _unknown(checkpoint.doubt, checkpoint)
         if receipt and receipt.is_last:
-            return Outcome(OK, None, receipt.progress.counts)
+            return finished(receipt.progress)
         progress = receipt.progress if receipt else checkpoint.progress
         done = f"only its first {plural(progress.statements, 'statement')}" if progress else "none of its work"
         return Outcome(
@@ -62,7 +74,7 @@ class Inquest:
         )
 
     def _settle(self, checkpoint: Checkpoint) -> Receipt | None:
-        if checkpoint.dialect in FILE_DIALECTS and checkpoint.transaction is None:
+        if checkpoint.dialect in ("", *FILE_DIALECTS) and checkpoint.transaction is None:
             return None  # its work ended with its process
         if checkpoint.database not in self._unreachable:
             connection = self._connection(checkpoint)

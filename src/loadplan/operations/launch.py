@@ -59,8 +59,10 @@ def order_again(workspace: Workspace, launch: Launch, watcher: Watcher) -> Launc
     missing = compiler.survey.missing
     for graph in (step for step in tree.steps() if step.kind == "graph" and tree.provisional):
         for step in graph.walk():
-            if (program := programs.steps.get(step.name)) and program.connection in missing:
-                problem = f"its order cannot be told without the catalog: {missing[program.connection]}"
+            if (program := programs.steps.get(step.name)) and (
+                gaps := [each.connection for each in program.walk() if each.connection in missing]
+            ):
+                problem = f"its order cannot be told without the catalog: {missing[gaps[0]]}"
                 programs.steps[step.name] = replace(program, problem=problem)
     values = {name: variable.default for name, variable in tree.variables().items()} | launch.values
     engine, taken_over = Engine(tree, replace(setup, values=values)), {node.name: node for node in launch.engine.nodes}
@@ -107,7 +109,7 @@ def switches_of(workspace: Workspace, plan: str) -> dict[str, bool]:
 
 def needed_values(steps: list[Step], programs: Programs) -> set[str]:
     """The variables whose startup value some step is known to use."""
-    needed = {name for program in {*programs.steps.values(), *programs.refreshes.values()} for name in program.uses}
+    needed = {name for program in programs.all() for name in program.uses}
     needed.update(step.variable for step in steps if step.variable)
     return needed - {name for step in steps for name in (*step.refresh, *dict(step.set))}
 

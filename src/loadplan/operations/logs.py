@@ -78,6 +78,7 @@ class Logs:
         tasks = [
             TaskReport(
                 t.number,
+                t.name,
                 t.place,
                 t.status,
                 t.code,

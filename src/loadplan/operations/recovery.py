@@ -44,7 +44,7 @@ def _close(repository: Repository, files: "ProjectFiles", run: Run) -> None:
             if not writer:
                 return
             writer.save_steps((step.position, step.state) for step in steps)
-            _record(writer, sessions, outcomes, steps, now)
+            _record(repository, writer, sessions, outcomes, steps, now)
             writer.end("error", LOST, f"{DIED} (process {run.pid} on {run.agent})", now)
         inquest.prune_if_settled(outcomes.values())
     owners.forget(run.lock)
@@ -64,7 +64,7 @@ def settle_later(repository: Repository, files: "ProjectFiles", run: Run, db: st
             still = {each.id for each in repository.sessions(run.instance_id, run.number) if each.checkpoint}
             sessions = [session for session in sessions if session.id in still]
             if writer:
-                _record(writer, sessions, outcomes, repository.steps(run), run.end or time.time())
+                _record(repository, writer, sessions, outcomes, repository.steps(run), run.end or time.time())
         if writer:
             inquest.prune_if_settled(outcomes.values())
         return {session.step: inquest.obstacles[session.id] for session in sessions if outcomes[session.id].unsettled}
@@ -79,6 +79,7 @@ def _abandon(state: StepState, now: float) -> None:
 
 
 def _record(
+    repository: Repository,
     writer: RunWriter,
     sessions: list[SessionRecord],
     outcomes: Mapping[int, Outcome],
@@ -89,8 +90,13 @@ def _record(
         outcome, state = outcomes[session.id], steps[session.position].state
         writer.end_running_tasks(session.id, "done" if outcome.return_code == OK else "error", now)
         writer.end_session(session.id, outcome, now)
-        state.status = "done" if outcome.return_code == OK else "error"
+        state.status = "error" if outcome.return_code != OK else "warning" if outcome.error else "done"
         state.reason = "its receipt shows that it had committed" if outcome.return_code == OK else None
         state.return_code, state.error = outcome.return_code, outcome.error
         state.counts, state.progress = outcome.counts, outcome.progress
+        state.values = {**(state.values or {}), **outcome.values} or None
         writer.save_steps([(session.position, state)])
+        if outcome.return_code == OK and state.values and (instance := repository.instance(writer.run.instance_id)):
+            tree = repository.tree(instance)
+            for step in (step for step in tree.steps() if step.name == session.step):
+                writer.keep_values(tree.scopes[step.scope], step.name, state)

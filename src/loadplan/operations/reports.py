@@ -156,6 +156,7 @@ class CheckReport(Struct):
 
 class TaskReport(Timed):
     number: int
+    name: str | None  # of the procedure's task or the package's step
     place: str
     status: str
     code: str

@@ -26,7 +26,6 @@ from loadplan.operations.requests import Restart
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.records import Instance, Run
 from loadplan.scenarios.program import Programs
-from loadplan.scenarios.resuming import cannot_resume
 
 
 def prepare_restart(workspace: Workspace, request: Restart) -> Launch:
@@ -115,7 +114,7 @@ def _check_secrets(
 ) -> None:
     needed, arguments = needed_values(steps, programs), instance.arguments
     # A shell script hands its environment on to programs that we cannot read.
-    opaque = any(program.language != "sql" for program in programs.steps.values())
+    opaque = any(program.language in ("shell", "python") for program in programs.all())
     missing = [
         f"--var {name}=..."
         for name in arguments.secrets
@@ -165,7 +164,7 @@ def _check_progress(instance: Instance, engine: Engine, programs: Programs, unde
         )
     for node in engine.nodes:
         if (progress := node.state.progress) and (program := programs.steps.get(node.name)):
-            problem = cannot_resume(program.script, progress) if program.script else "it is no longer SQL."
+            problem = program.cannot_resume(progress)
             if problem:
                 raise RefusedError(
                     f"{node.name} cannot resume: {problem} To run all of it again, type '{command} --repeat'."

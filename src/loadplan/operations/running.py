@@ -14,6 +14,7 @@ from loadplan.model.topology import FILE_DIALECTS
 from loadplan.operations import admission
 from loadplan.operations.events import Events, Listener
 from loadplan.operations.forecast import Replay, freeze_claims
+from loadplan.operations.keeping import take_kept_values
 from loadplan.operations.launch import Launch, order_again
 from loadplan.operations.reports import Notice, RunReport
 from loadplan.operations.requests import NewRun, Restart
@@ -85,6 +86,7 @@ class _Execution(Watcher):
             with suppress(_StoppedError):
                 self._wait_for_turn(obstacle)
                 self._settle_order(waited=bool(obstacle))
+                self._take_kept_values()
                 self._carry_out()
             owners.forget(lock)
             report = self._report()
@@ -167,10 +169,19 @@ class _Execution(Watcher):
             if self._told:
                 self._announce()
 
+    def _take_kept_values(self) -> None:
+        launch = self.launch
+
+        def store(writer: RunWriter) -> None:
+            writer.replace_tree(launch.engine.tree, map(record_of, launch.engine.nodes), self._claims())
+            writer.replace_startup_values(launch.instance.values)
+
+        if take_kept_values(self.repository, launch):
+            self.repository.write(self._run, store)
+
     def _carry_out(self) -> None:
         launch, run, workspace = self.launch, self._run, self.workspace
-        programs = (*launch.programs.steps.values(), *launch.programs.refreshes.values())
-        embedded = any(program.script and program.script.dialect in FILE_DIALECTS for program in programs)
+        embedded = any(program.script and program.script.dialect in FILE_DIALECTS for program in launch.programs.all())
         replay = cache(lambda: Replay(self.repository, workspace.instance(run.instance_id), run))
         parts = self.repository, run, launch.engine, launch.programs, workspace.pool, launch.secrets, workspace.folder
         with working_in(workspace.folder) if embedded else nullcontext():

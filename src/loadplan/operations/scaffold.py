@@ -43,6 +43,6 @@ def init(folder: Path, example: str) -> list[str]:
 
 def write_schemas(workspace: Workspace) -> None:
     """Where the first line of each example's YAML files points editors."""
-    for kind in ("plan", "project"):
+    for kind in ("plan", "project", "scenario"):
         path = workspace.state_folder() / f"{kind}.schema.json"
         path.write_bytes(msgspec.json.format(msgspec.json.encode(json_schema(kind))))

@@ -37,7 +37,10 @@ def prepare_new(workspace: Workspace, request: NewRun) -> Launch:
     programs = compiler.programs.read(tree, steps)
     needed = needed_values(steps, programs)
     for name, variable in variables.items():
-        if values[name] is None and (variable.required or (variable.unset_env and name in needed)):
+        is_kept = variable.keep and workspace.repository.kept_value(
+            workspace.project, request.context, variable.home, name
+        )
+        if values[name] is None and not is_kept and (variable.required or (variable.unset_env and name in needed)):
             message = (
                 no_value(name, variable)
                 if variable.unset_env
@@ -80,7 +83,9 @@ def _work(arguments: Arguments, tree: Tree, compiler: Compiler) -> str:
     """Arguments that only repeat the project's own settings do not make it other work."""
     variables, context = tree.variables(), tree.scopes[tree.root.scope].context
     given = {
-        n: value for n, value in arguments.variables.items() if value != variables[n].default or variables[n].refresh
+        n: value
+        for n, value in arguments.variables.items()
+        if value != variables[n].default or variables[n].refresh or variables[n].keep
     }
     database = default_database(compiler, context, arguments.db)
     db = None if database == default_database(compiler, context, None) else database

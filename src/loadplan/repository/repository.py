@@ -188,10 +188,18 @@ class Repository:
 
     def tasks(self, session: int) -> list[Task]:
         rows = self.store.rows("tasks", {"id": session})
-        return [Task(row[0], row[1], row[2], row[3], row[4], row[5], Counts(*row[7:]), row[6]) for row in rows]
+        return [
+            Task(row[0], row[1], row[2], row[3], row[4], row[5], Counts(*row[7:12]), row[6], name=row[12])
+            for row in rows
+        ]
 
     def output(self, session: int) -> str:
         return "".join(text for (text,) in self.store.rows("output", {"id": session}))
+
+    def kept_value(self, project: str, context: str | None, home: str, name: str) -> tuple[str | None] | None:
+        """None if no run has stored one."""
+        key = {"project": project, "context": context or "", "home": home, "name": name}
+        return next(iter(self.store.rows("latest_value", key)), None)
 
     # Purging
 

@@ -163,7 +163,7 @@ where r.instance_id = :instance_id and r.number = coalesce(:number, r.number) an
 order by e.id
 
 -- name: save_task
-insert into lp_tasks values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+insert into lp_tasks values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 on conflict (session_id, number) do update set
     started_at = excluded.started_at, ended_at = excluded.ended_at, status = excluded.status, error = excluded.error,
     row_count = excluded.row_count, inserts = excluded.inserts, updates = excluded.updates,
@@ -173,7 +173,7 @@ on conflict (session_id, number) do update set
 update lp_tasks set status = :status, ended_at = :end where session_id = :id and status = 'running'
 
 -- name: tasks
-select number, place, code, started_at, ended_at, status, error, row_count, inserts, updates, deletes, errors
+select number, place, code, started_at, ended_at, status, error, row_count, inserts, updates, deletes, errors, name
 from lp_tasks where session_id = :id order by number
 
 -- name: drop_tasks
@@ -190,6 +190,23 @@ insert into lp_output (session_id, text) values (?, ?)
 
 -- name: output
 select text from lp_output where session_id = :id order by id
+
+-- name: drop_values
+delete from lp_values where project = :project and context = :context and home = :home and name = :name
+
+-- name: add_value
+insert into lp_values (project, context, home, name, value, stored_at, instance_id, step)
+values (:project, :context, :home, :name, :value, :at, :instance_id, :step)
+
+-- name: latest_value
+select value from lp_values where project = :project and context = :context and home = :home and name = :name
+order by id desc limit 1
+
+-- name: project_of_instance
+select project from lp_instances where id = :id
+
+-- name: replace_startup_values
+update lp_instances set startup_values = :values where id = :id
 
 -- name: add_mark
 insert into lp_marks values (:instance_id, :step, :actor, :at) on conflict do nothing

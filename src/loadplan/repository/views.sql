@@ -31,7 +31,7 @@ join lp_instances i on i.id = r.instance_id
 where e.logged;
 
 create view v_tasks as
-select session_id, number as task_number, place, status, error as error_message,
+select session_id, number as task_number, name as task, place, status, error as error_message,
     {utc started_at} as start_time, {utc ended_at} as end_time, ended_at - started_at as duration_seconds,
     row_count, inserts, updates, deletes, code
 from lp_tasks;
@@ -39,8 +39,8 @@ from lp_tasks;
 create view v_loader_history as
 select i.project, i.plan, i.context, s.name as load_object,
     case
-        when s.status = 'done_previously' and s.reason like 'its failure was ignored%' then 'Failure'
-        when s.status in ('done', 'done_previously') then 'Success'
+        when s.status = 'done_previously' and s.reason like 'its failure was ignored%' and s.return_code <> '0' then 'Failure'
+        when s.status in ('done', 'done_previously') or (s.status = 'warning' and s.return_code = '0') then 'Success'
         when s.status in ('error', 'warning') then 'Failure'
         when s.status in ('blocked', 'skipped') then 'Disabled'
         when s.status = 'running' then 'Running'
@@ -61,6 +61,11 @@ where run_id in (
     where i.admitted and r.status <> 'waiting'
     group by i.project, i.plan
 );
+
+create view v_variables as
+select project, nullif(context, '') as context, home as declared_in, name, value, {utc stored_at} as stored_time,
+    instance_id, step, id = max(id) over (partition by project, context, home, name) as is_latest
+from lp_values;
 
 create view v_audit as
 select {utc acted_at} as action_time, actor, action, project, plan, instance_id, step from lp_audit;

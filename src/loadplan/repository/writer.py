@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from hashlib import sha256
 
 from loadplan.model.states import Checkpoint, Outcome, RunStatus, StepState, Task
-from loadplan.model.tree import Tree
+from loadplan.model.tree import Scope, Tree
 from loadplan.repository.records import Run, SessionRecord, StepRecord, state_columns, to_json
 from loadplan.repository.store import Store
 
@@ -70,7 +70,8 @@ class RunWriter:
 
     def save_tasks(self, session: int, tasks: Iterable[Task]) -> None:
         rows = (
-            (session, t.number, t.place, t.code, t.start, t.end, t.status, t.error, *t.counts.numbers()) for t in tasks
+            (session, t.number, t.place, t.name, t.code, t.start, t.end, t.status, t.error, *t.counts.numbers())
+            for t in tasks
         )
         self.store.change_many("save_task", rows)
 
@@ -80,6 +81,22 @@ class RunWriter:
     def drop_log(self, session: int, *, only_tasks: bool) -> None:
         for name in ("drop_tasks",) if only_tasks else ("drop_tasks", "drop_output", "unlog_session"):
             self.store.change(name, {"id": session})
+
+    def keep_values(self, scope: Scope, step: str, state: StepState) -> None:
+        """In the commit that records the step's success, so a watermark moves exactly when its load has."""
+        for name, value in (state.values or {}).items():
+            if (variable := scope.variables.get(name)) and variable.keep:
+                project = self.store.rows("project_of_instance", {"id": self.run.instance_id})[0][0]
+                key = {"project": project, "context": scope.context or "", "home": variable.home, "name": name}
+                if variable.keep == "latest":
+                    self.store.change("drop_values", key)
+                self.store.change(
+                    "add_value",
+                    key | {"value": value, "at": state.end, "instance_id": self.run.instance_id, "step": step},
+                )
+
+    def replace_startup_values(self, values: dict[str, str]) -> None:
+        self.store.change("replace_startup_values", {"id": self.run.instance_id, "values": to_json(values)})
 
     def add_output(self, session: int, text: str) -> None:
         self.store.change("add_output", (session, text))

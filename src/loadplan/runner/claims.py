@@ -19,6 +19,14 @@ class ClaimBook:
 
 
 def _claims(program: Program) -> Claims:
+    """Its parts' too, all from the start: a session never waits for one claim while it holds another."""
+    largest: dict[str, Claim] = {}
+    for claim in sorted((claim for each in program.walk() for claim in _own(each)), key=lambda claim: claim.amount):
+        largest[claim.resource] = claim
+    return tuple(largest.values())
+
+
+def _own(program: Program) -> Claims:
     if not (connection := program.connection):
         return ()
     script, claims = program.script, []
@@ -28,6 +36,6 @@ def _claims(program: Program) -> Claims:
         claims.append(Claim(f"its turn to write {connection.path}", 1))
     if connection.dialect == "duckdb":
         # Only one process can have the file open, and some settings reach every session in it.
-        alone = program.language != "sql" or bool(script and adapter("duckdb").needs_it_alone(script))
+        alone = program.language in ("shell", "python") or bool(script and adapter("duckdb").needs_it_alone(script))
         claims.append(Claim(f"its turn with {connection.path}", MAX_SESSIONS, MAX_SESSIONS if alone else 1))
     return tuple(claims)

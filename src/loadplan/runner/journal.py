@@ -124,6 +124,9 @@ class Journal:
         if len(engine.nodes) > self._steps:  # a handler was invoked
             writer.add_steps(map(record_of, engine.nodes[self._steps :]))
         writer.save_steps((node.position, node.state) for node in changed)
+        for node in changed:
+            if node.state.values and _has_loaded_all(node):
+                writer.keep_values(engine.tree.scopes[node.step.scope], node.name, node.state)
         if not self._clock_saved and (values := engine.root.values) and values.get("load_timestamp"):
             writer.save_clock(values["load_timestamp"], values.get("load_date"))
         if engine.stopped and engine.ended:
@@ -137,3 +140,10 @@ class Journal:
                 root.error if status == "error" else None,
                 now,
             )
+
+
+def _has_loaded_all(node: Node) -> bool:
+    """A watermark must not move past the rows of a step whose failure was ignored or tolerated."""
+    if node.state.status not in ("done", "warning") or node.state.return_code != OK:
+        return False
+    return all(each.state.return_code in (None, OK) or each.state.absorbed == "marked done" for each in node.walk())

@@ -1,9 +1,11 @@
 """Runs programs of any language, and holds what their sessions share: connections and worker processes."""
 
+import time
 from datetime import datetime
 
-from loadplan.databases.base import DatabaseError, Result
+from loadplan.databases.base import Client, DatabaseError, Result
 from loadplan.databases.pool import Pool
+from loadplan.model.errors import LoadplanError
 from loadplan.model.states import CANCELLED, FAILED, OK, UNKNOWN_COUNTS, Outcome
 from loadplan.model.topology import FILE_DIALECTS
 from loadplan.model.values import canonical
@@ -20,7 +22,7 @@ class Executor:
     """Its methods block, and are called from many threads at once."""
 
     def __init__(self, pool: Pool) -> None:
-        self._pool = pool
+        self.pool = pool
         self._workers = Workers()
         self._processes: set[Session] = set()
 
@@ -29,17 +31,45 @@ class Executor:
             return Outcome(FAILED, program.problem, progress=session.resume)
         if program.script:
             return self.query(program, session, ROWS_SHOWN)[0]
-        self._processes.add(session)
         try:
             typed(program.uses, session.values, session.variables)
-            self._pool.let_go()  # the step may want a DuckDB file that we hold
-            return run_shell(program, session) if program.language == "shell" else self._workers.run(program, session)
-        except ValueError as error:
+            return program.routine.run(self, session) if program.routine else self._process(program, session)
+        except (ValueError, LoadplanError) as error:
             return Outcome(FAILED, f"{program.place}: {error}")
         except CancelledError:
             return Outcome(CANCELLED)
+
+    def _process(self, program: Program, session: Session) -> Outcome:
+        self._processes.add(session)
+        try:
+            self.let_go()  # the step may want a DuckDB file that we hold
+            return run_shell(program, session) if program.language == "shell" else self._workers.run(program, session)
         finally:
             self._processes.discard(session)
+
+    def run_part(self, program: Program, session: Session) -> Outcome:
+        """Of a procedure or package."""
+        if program.language not in ("shell", "python"):
+            outcome = self.run(program, session)
+            if outcome.return_code != OK:
+                session.release_connections(lambda database, client: not _is_usable(client))
+            return outcome
+        # It may want a DuckDB file that earlier parts opened, which is kept only for their settings and temporary tables.
+        session.release_connections(
+            lambda database, client: (
+                database.connection.dialect == "duckdb"
+                and (database.connection == program.connection or not client.has_state)
+            )
+        )
+        task = session.begin_task(str(program.place), program.text, level=2)
+        outcome = self.run(program, session)
+        task.status, task.counts = "done" if outcome.return_code == OK else "error", outcome.counts
+        task.error, task.end = outcome.error, time.time()
+        session.tasks.append(task)
+        return outcome
+
+    def let_go(self) -> None:
+        self.pool.let_go()
 
     def query(self, program: Program, session: Session, keep: int | None) -> tuple[Outcome, Result | None]:
         """Run a SQL program, and also return its last statement's result, with that many rows."""
@@ -47,15 +77,18 @@ class Executor:
         assert program.connection
         try:
             values = typed(program.uses, session.values, session.variables) | program.schemas
-            sql = SqlSession(program.script, values, self._pool[program.connection], session, keep)
-        except (ValueError, DatabaseError) as error:
+            sql = SqlSession(program.script, values, self.pool[program.connection], session, keep)
+            sql.body = program.bulk.prepare(self, session) if program.bulk else None
+        except CancelledError:
+            return Outcome(CANCELLED), None
+        except (ValueError, LoadplanError) as error:
             resume = session.resume
             return Outcome(
                 FAILED, f"{program.place}: {error}", resume.counts if resume else UNKNOWN_COUNTS, resume
             ), None
         outcome = sql.run()
         if self._processes:
-            self._pool.let_go()
+            self.let_go()
         return outcome, sql.last
 
     def refresh(self, name: str, program: Program, session: Session) -> tuple[Outcome, str | None]:
@@ -74,10 +107,19 @@ class Executor:
         if not program.connection or program.connection.dialect in FILE_DIALECTS:
             return Outcome(), canonical(datetime.now(), "timestamp")
         try:
-            with self._pool[program.connection].client(session) as client:
+            with self.pool[program.connection].client(session) as client:
                 return Outcome(), canonical(client.now(), "timestamp")
         except DatabaseError as error:
             return Outcome(FAILED, f"cannot read load_timestamp from the default connection: {error}"), None
 
     def close(self) -> None:
         self._workers.close()
+
+
+def _is_usable(client: Client) -> bool:
+    try:
+        client.begin(writes=False)
+    except (DatabaseError, CancelledError):
+        return False
+    client.rollback()
+    return True

@@ -1,16 +1,43 @@
 """A leaf's code, read and checked, and where it runs."""
 
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Literal, Protocol
+
 from msgspec import Struct
+from msgspec.structs import replace
 
 from loadplan.model.errors import Place
-from loadplan.model.project import Language
+from loadplan.model.states import Counts, Outcome, Progress
 from loadplan.model.topology import Connection, Topology
 from loadplan.model.tree import Step
+from loadplan.scenarios.resuming import cannot_resume
 from loadplan.sql.script import Script
+from loadplan.sql.statements import Statement
+
+if TYPE_CHECKING:
+    from loadplan.databases.base import Client
+    from loadplan.scenarios.executor import Executor
+    from loadplan.scenarios.session import Session
+
+
+class Routine(Protocol):
+    """Work that is not one script: a procedure, a package, a wait. It may raise what `Executor.run` catches."""
+
+    def run(self, executor: "Executor", session: "Session") -> Outcome: ...
+
+
+class Bulk(Protocol):
+    """Work of many statements that commits as one, with a receipt, as a SQL script does."""
+
+    def prepare(self, executor: "Executor", session: "Session") -> "Callable[[Client], Counts]":
+        """Do what belongs before the transaction, and return its body, which is called again after a conflict.
+
+        Both raise DatabaseError to fail. Rows counted as errors make the step a warning.
+        """
 
 
 class Program(Struct, frozen=True, eq=False):
-    language: Language
+    language: Literal["sql", "shell", "python", "procedure", "package", "mapping", "wait"]
     place: Place  # of its first line
     text: str  # all of its code, as a session records it
     topology: Topology
@@ -18,9 +45,44 @@ class Program(Struct, frozen=True, eq=False):
     uses: tuple[str, ...] = ()  # variables that it is known to need
     script: Script | None = None
     schemas: dict[str, str] = {}  # those that the script uses, as "schema.NAME"
+    columns: tuple[str, ...] = ()  # of a source, that the script uses, as "row.NAME"
     path: str | None = None  # of a shell or Python scenario
     function: str | None = None  # module:function
+    routine: Routine | None = None
+    bulk: Bulk | None = None  # what runs in place of the script's one statement
+    parts: "tuple[Program, ...]" = ()  # those that its routine or bulk runs
+    touches: tuple[tuple[str, str], ...] = ()  # for lineage: a verb, and a table or file that no SQL of its names
     problem: str | None = None  # why it must fail without starting
+
+    def walk(self) -> "Iterator[Program]":
+        """Itself and all its parts."""
+        yield self
+        for part in self.parts:
+            yield from part.walk()
+
+    @property
+    def writes(self) -> bool:
+        """Whether it may change anything."""
+        return self.language != "wait" and any(
+            each.script.writes if each.script else not each.parts for each in self.walk()
+        )
+
+    def cannot_resume(self, progress: Progress) -> str | None:
+        if self.script and not self.bulk and not progress.at:
+            return cannot_resume(self.script, progress)
+        check = getattr(self.routine, "cannot_resume", None) if progress.at else None
+        return check(progress) if check else "it is no longer the kind of scenario that it was."
+
+
+def bulk_program(base: Program, bulk: Bulk, parts: tuple[Program, ...], statements: Sequence[Statement]) -> Program:
+    """Its script is one statement that stands for the whole. It is logged, and tells adapters what is written."""
+    assert base.connection
+    riskiest = next((each for each in statements if each.action == "opaque"), statements[0])
+    text = ";\n".join(each.text for each in statements)
+    stand_in = Statement(
+        base.place, text, riskiest.outline, [text], "opaque" if riskiest.action == "opaque" else "insert"
+    )
+    return replace(base, script=Script(base.connection.dialect, [stand_in], True, {}), bulk=bulk, parts=parts)
 
 
 class Programs(Struct):
@@ -28,6 +90,10 @@ class Programs(Struct):
 
     steps: dict[str, Program] = {}
     refreshes: dict[tuple[str, str], Program] = {}  # by scope and variable; load_timestamp's has no script
+
+    def all(self) -> set[Program]:
+        """With their parts."""
+        return {part for program in {*self.steps.values(), *self.refreshes.values()} for part in program.walk()}
 
     def of(self, step: Step, refresh: str | None) -> Program:
         return self.refreshes[step.scope, refresh] if refresh else self.steps[step.name]

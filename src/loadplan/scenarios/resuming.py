@@ -22,7 +22,7 @@ def cannot_resume(script: Script, progress: Progress) -> str | None:
     if next(islice(script.fingerprints(), count - 1, None), None) != progress.fingerprint:
         return f"its first {plural(count, 'statement')} committed and have been edited since. Undo that edit."
     done, rest = script.statements[:count], script.statements[count:]
-    if place := _lost_temporary(done, rest):
+    if place := lost_temporary(done, rest):
         return f"the temporary object made at {place} ended with its session, and later statements need it."
     computed = r"SET VARIABLE .*\bFROM|SELECT (?>.*?\bSET_CONFIG\b).*\bFROM"
     for statement in done:
@@ -35,7 +35,7 @@ def _text(statements: Iterable[Statement]) -> str:
     return " ".join(statement.text for statement in statements).upper()
 
 
-def _lost_temporary(done: list[Statement], rest: list[Statement]) -> Place | None:
+def lost_temporary(done: list[Statement], rest: list[Statement]) -> Place | None:
     made: dict[str, Place] = {}  # "_" stands for those that can be needed without being named in a way we can tell
     for statement in done:
         if (match := _TEMPORARY.match(statement.outline)) and "ON COMMIT DROP" not in statement.outline:

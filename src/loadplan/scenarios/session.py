@@ -4,12 +4,13 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Protocol
 
+from loadplan.databases.base import Client, Database
 from loadplan.model.secrets import Secrets
-from loadplan.model.states import Checkpoint, Progress, Task
+from loadplan.model.states import Checkpoint, Frame, Progress, Task
 from loadplan.model.values import Values
 from loadplan.model.variables import Variables
 from loadplan.scenarios.output import Output
@@ -41,12 +42,60 @@ class Session:
         self.stopping = False  # start nothing new
         self.cancelled = False  # end what is running, too
         self.interrupted = False  # a cancel found work to end
+        self.frames: tuple[Frame, ...] = ()  # the procedures and packages around the work in hand
+        self.part: tuple[str, int | None] | None = None  # its name there, and its log level
+        self._tasks = 0
+        self._held: dict[Database, tuple[Client, ExitStack]] | None = None
         self._interrupt: Callable[[], None] | None = None
         self._lock = threading.Lock()
         self._reason: str | None = None
 
     def log(self, text: str) -> None:
         self.output.write(text + "\n")
+
+    def begin_task(self, place: str, code: str, level: int, number: int | None = None) -> Task:
+        """`number` is its statement's, if the session is one script."""
+        self._tasks += 1
+        name, stated = self.part or (None, None)
+        task = Task(
+            self._tasks if name or not number else number, place, code, time.time(), level=stated or level, name=name
+        )
+        self.tasks.append(task)
+        return task
+
+    @contextmanager
+    def unrecorded(self) -> Iterator[None]:
+        """For a query on the side, which has no receipt and nothing to resume."""
+        kept, self.checkpoint, self.resume = (self.checkpoint, self.resume), None, None
+        try:
+            yield
+        finally:
+            self.checkpoint, self.resume = kept
+
+    @contextmanager
+    def holding_connections(self) -> Iterator[None]:
+        """Inside the block, scripts on one connection share their settings and temporary tables."""
+        outer, self._held = self._held, {} if self._held is None else self._held
+        try:
+            yield
+        finally:
+            if outer is None:
+                self.release_connections()
+                self._held = None
+
+    def release_connections(self, which: Callable[[Database, Client], bool] = lambda database, client: True) -> None:
+        for database, (client, stack) in list((self._held or {}).items()):
+            if self._held and which(database, client):
+                del self._held[database]
+                stack.close()
+
+    def client(self, database: Database) -> AbstractContextManager[Client]:
+        if self._held is None:
+            return database.client(self)
+        if database not in self._held:
+            stack = ExitStack()
+            self._held[database] = stack.enter_context(database.client(self)), stack
+        return nullcontext(self._held[database][0])
 
     def wait(self, seconds: float, reason: str) -> None:
         if self.cancelled or (self.stopping and not self._interrupt):

@@ -1,13 +1,14 @@
 """SQL sessions: a script's units, one after another, with an exact account of what has committed."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from itertools import chain
 
 from loadplan.databases.base import Client, Database, DatabaseError, Result
 from loadplan.model.errors import Place, plural
-from loadplan.model.states import CANCELLED, FAILED, OK, UNKNOWN_COUNTS, UNKNOWN_OUTCOME, Outcome, Receipt, Task
+from loadplan.model.frames import finished
+from loadplan.model.states import CANCELLED, FAILED, UNKNOWN_COUNTS, UNKNOWN_OUTCOME, Counts, Outcome, Receipt
 from loadplan.model.values import Value, to_text
 from loadplan.scenarios.copying import client_copy
 from loadplan.scenarios.ledger import Ledger
@@ -47,13 +48,14 @@ class SqlSession:
     ) -> None:
         self.script, self.values, self.database, self.session = script, values, database, session
         self.guard, self.ledger = Guard(database, session), Ledger(script, session)
+        self.body: Callable[[Client], Counts] | None = None  # of a bulk program, whose statement only stands for it
         self.last: Result | None = None
         self.keep = keep  # rows of each result
         self._settings: list[Statement] = []  # those that have run
 
     def run(self) -> Outcome:
         try:
-            with self.database.client(self.session) as client:
+            with self.session.client(self.database) as client:
                 self.session.waits(None)
                 self.guard.before_script(client, self.script.writes)
                 self._restore_settings(client)
@@ -69,7 +71,7 @@ class SqlSession:
             return self._outcome(CANCELLED if self.session.interrupted else FAILED, str(error))
         except CancelledError:
             return self._outcome(CANCELLED, None)
-        return Outcome(OK, None, self.ledger.counts)
+        return finished(self.ledger.progress)
 
     def _outcome(self, return_code: str, error: str | None) -> Outcome:
         return Outcome(return_code, error, self.ledger.counts, self.ledger.progress)
@@ -220,10 +222,11 @@ class SqlSession:
         if statement.action == "echo":
             session.log(sql)
             return
-        task = Task(number + 1, str(statement.place), sql, time.time(), level=_LEVELS.get(statement.action, 5))
-        session.tasks.append(task)
+        task = session.begin_task(str(statement.place), sql, _LEVELS.get(statement.action, 5), number + 1)
         try:
-            if statement.copy:
+            if self.body:
+                self.last = Result(self.body(client))
+            elif statement.copy:
                 self.last = client_copy(client, sql, statement, self.values, session)
             else:
                 with session.interruptible(client.interrupt):
@@ -238,6 +241,7 @@ class SqlSession:
             task.status, task.counts = "done", self.last.counts
             self.ledger.open.append(task)
             self._settings += [statement] * (statement.action == "setting")
+            client.has_state |= statement.action == "setting" or " TEMP" in statement.outline[:40]
         finally:
             task.end = time.time()
             session.tasks.append(task)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from loadplan.databases.base import Client, Database, DatabaseError, Impatient
 from loadplan.databases.receipts import Book, NoReceiptError
-from loadplan.model.states import Checkpoint, Progress, Receipt
+from loadplan.model.states import NO_RECEIPT_FOR_PROCESSES, Checkpoint, Progress, Receipt
 from loadplan.model.topology import MEMORY, Connection
 from loadplan.scenarios.program import Program
 from loadplan.scenarios.session import CancelledError, Session
@@ -22,13 +22,23 @@ SETTLE_SECONDS = 120  # how long a session waits for its server to come back; a 
 def first_checkpoint(program: Program, token: str, resume: Progress | None) -> Checkpoint | None:
     """Written with the session's start. It is right for most scripts, which then need no other."""
     if not (script := program.script) or not (connection := program.connection):
-        return None
+        # A routine does its work through parts, each of which says so first.
+        is_process = program.language in ("shell", "python")
+        return None if is_process else Checkpoint(token, "", None, "", "", resume)
     units = script.units_from(resume.statements if resume else 0)
     first = next((unit for unit in units if script.changes(unit)), None)
     transaction = first.start if first and first.mode == "transaction" and not _switched_off(connection) else None
     return Checkpoint(
         token, connection.name, program.topology.context, connection.dialect, connection.identity, resume, transaction
     )
+
+
+def checkpoint_of_part(session: Session, program: Program) -> None:
+    """Before a part of a procedure or package starts."""
+    if earlier := session.checkpoint:
+        own = first_checkpoint(program, earlier.token, session.resume)
+        own = own or Checkpoint(earlier.token, "", None, "", "", doubt=NO_RECEIPT_FOR_PROCESSES)
+        session.save(replace(own, frames=session.frames, part=earlier.part + 1))
 
 
 def _switched_off(connection: Connection) -> str | None:

@@ -125,6 +125,8 @@ def _call(
             if values.get(name) is None and complaint:
                 raise CallError(complaint)
             arguments[name] = values.get(name) if type_name == "text" else _parse(values.get(name), type_name)
+        elif name.startswith("row_") and name in values:
+            arguments[name] = values[name]
         elif not optional:
             from loadplan.model.errors import unknown
 

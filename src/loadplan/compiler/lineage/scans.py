@@ -43,7 +43,7 @@ class Scans:
         if key not in self._used:
             self._stored.pop(key, None)
             # A variable's value is not known yet, so it stands for itself.
-            values = {name: f"${{{name}}}" for name in program.uses} | program.schemas
+            values = {name: f"${{{name}}}" for name in (*program.uses, *program.columns)} | program.schemas
             self._used[key] = [_scan(statement, values, script.dialect) for statement in script.statements]
         return self._used[key]
 

@@ -1,7 +1,7 @@
 """Gives steps their footprints."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import chain
@@ -11,6 +11,7 @@ from loadplan.compiler.lineage.footprints import Footprint, Tracer, file_key
 from loadplan.compiler.lineage.names import Key, Name, Namespace, Site
 from loadplan.compiler.lineage.survey import Survey
 from loadplan.compiler.programs import ProgramReader
+from loadplan.model.errors import Place
 from loadplan.model.project import Catalog, ProjectFiles
 from loadplan.model.topology import Connection, UnresolvedError
 from loadplan.model.tree import Scope, Step
@@ -35,7 +36,9 @@ class Lineage:
         """Each group's steps run in order. Scripts elsewhere in the project are taken to run where `here` does."""
         namespace = Namespace(self.survey)
         own = {name: [(step, scope, self._sql(step, scope)) for step, scope in group] for name, group in groups.items()}
-        programs = dict.fromkeys(program for group in own.values() for _, _, found in group for program in found)
+        programs = dict.fromkeys(
+            program for group in own.values() for _, _, found in group for program in found if _is_plain_sql(program)
+        )
         if programs:
             inside = {step.scenario for group in groups.values() for step, _ in group}
             namespace.learn(
@@ -60,17 +63,26 @@ class Lineage:
         return namespace.site(program.connection)
 
     def _sql(self, step: Step, scope: Scope) -> list[Program]:
-        """Its refresh queries, and its own script."""
+        """Its refresh queries, and its own program with all its parts."""
         found = [self.programs.peek_refresh(name, scope) for name in step.refresh]
-        return [program for program in (*found, step.is_leaf and self.programs.peek(step, scope)) if program]
+        found.append(self.programs.peek(step, scope) if step.is_leaf else None)
+        return [part for program in found if program for part in program.walk()]
 
     def _trace(
         self, step: Step, scope: Scope, programs: list[Program], namespace: Namespace, footprint: Footprint
     ) -> None:
         unseen = len(footprint.unseen)
+        tracers: dict[Connection | None, Tracer] = {}  # a procedure's tasks share their temporary tables and settings
         for program in programs:
-            assert program.script
-            tracer = Tracer(namespace, footprint, self._site(program, namespace))
+            if program.language in ("shell", "python"):
+                footprint.unseen.append(_unseen(program.place, program.language))
+            if program.touches:
+                self._touch(program.touches, program.connection, scope, namespace, footprint)
+            if not program.script or program.bulk:
+                continue
+            if program.connection not in tracers:
+                tracers[program.connection] = Tracer(namespace, footprint, self._site(program, namespace))
+            tracer = tracers[program.connection]
             for statement, uses in zip(program.script.statements, self._scan(program), strict=True):
                 tracer.place = statement.place
                 tracer.follow(uses)
@@ -78,8 +90,8 @@ class Lineage:
         if step.reads is not None or step.writes is not None:
             del footprint.unseen[unseen:]
             self._declared(step, scope, namespace, footprint)
-        elif step.is_leaf and (source := self.programs.source(step)) and source.language != "sql":
-            footprint.unseen.append((source.place, f"it is a {source.language.replace('python', 'Python')} script"))
+        elif step.is_leaf and (source := self.programs.source(step)) and source.language in ("shell", "python"):
+            footprint.unseen.append(_unseen(source.place, source.language))
         if len(footprint.unseen) > unseen and self._states_needs(step):
             del footprint.unseen[unseen:]
 
@@ -90,19 +102,35 @@ class Lineage:
         )
 
     def _declared(self, step: Step, scope: Scope, namespace: Namespace, footprint: Footprint) -> None:
-        topology = self.programs.topology(scope.context)
         try:
-            site = namespace.site(topology.connection(step.connection))
-        except UnresolvedError:  # with no database, the names only have to agree with each other
-            site = Site(Connection("", "sqlite", ""), "none", ("main",), ("main",), {})
-        tracer, written = Tracer(namespace, footprint, site), footprint.roles()
-        for verb, names in (("read", step.reads), ("change", step.writes)):
-            for text in names or ():
-                spelled = re.sub(r"\$\{schema\.([\w-]+)\}", lambda match: topology.schemas.get(match[1], ""), text)
-                name = _table_name(spelled, site.connection.dialect)
-                for key in namespace.candidates(name, site) if name else [file_key(spelled, str(self.survey.folder))]:
-                    if key not in written:
-                        tracer.touch(key, verb)
+            connection = self.programs.topology(scope.context).connection(step.connection)
+        except UnresolvedError:
+            connection = None
+        touches = [*(("read", text) for text in step.reads or ()), *(("change", text) for text in step.writes or ())]
+        self._touch(touches, connection, scope, namespace, footprint, unless=footprint.roles())
+
+    def _touch(
+        self,
+        touches: Iterable[tuple[str, str]],
+        connection: Connection | None,
+        scope: Scope,
+        namespace: Namespace,
+        footprint: Footprint,
+        unless: Container[Key] = (),
+    ) -> None:
+        """Tables and files that are named outside SQL. With no database, names only have to agree with each other."""
+        site = (
+            namespace.site(connection)
+            if connection
+            else Site(Connection("", "sqlite", ""), "none", ("main",), ("main",), {})
+        )
+        tracer, schemas = Tracer(namespace, footprint, site), self.programs.topology(scope.context).schemas
+        for verb, text in touches:
+            spelled = re.sub(r"\$\{schema\.([\w-]+)\}", lambda match: schemas.get(match[1], ""), text)
+            name = _table_name(spelled, site.connection.dialect)
+            for key in namespace.candidates(name, site) if name else [file_key(spelled, str(self.survey.folder))]:
+                if key not in unless:
+                    tracer.touch(key, verb)
 
     def _elsewhere(self, inside: set[str | None], here: Placed) -> list[Program]:
         """Scripts outside the graph that define views, routines or keys. Their mistakes are not the graph's."""
@@ -123,6 +151,14 @@ class Lineage:
     def _quiet(self) -> ProgramReader:
         files = ProjectFiles(self.programs.files.folder)
         return ProgramReader(files, Catalog(files, self.programs.catalog.folders), self.programs.db)
+
+
+def _is_plain_sql(program: Program) -> bool:
+    return bool(program.script) and not program.bulk
+
+
+def _unseen(place: Place, language: str) -> tuple[Place, str]:
+    return place, f"it is a {language.replace('python', 'Python')} script"
 
 
 def _table_name(text: str, dialect: str) -> Name:

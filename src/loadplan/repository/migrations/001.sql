@@ -117,6 +117,7 @@ create table lp_tasks (
     session_id {bigint} not null references lp_sessions on delete cascade,
     number integer not null,
     place text not null,
+    name text,  -- of the procedure's task or the package's step
     code text not null,
     started_at {time} not null,
     ended_at {time},
@@ -154,6 +155,20 @@ create table lp_switches (
     switched_by text not null,
     primary key (project, plan, step)
 );
+
+-- The values that variables with `keep` had in steps that succeeded. The latest is the next run's default.
+create table lp_values (
+    id {serial},
+    project text not null,
+    context text not null,  -- '' for none
+    home text not null,  -- the file that declares it
+    name text not null,
+    value text,
+    stored_at {time} not null,
+    instance_id {bigint} not null,
+    step text not null
+);
+create index lp_values_of_variable on lp_values (project, context, home, name, id);
 
 create table lp_audit (
     id {serial},

@@ -1,0 +1,209 @@
+"""Reads procedures, packages and wait steps into programs."""
+
+from typing import TYPE_CHECKING, cast
+
+from msgspec.structs import replace
+
+from loadplan.compiler.conditions import read_condition
+from loadplan.compiler.properties import can_set
+from loadplan.compiler.scopes import first_line
+from loadplan.model.conditions import Condition
+from loadplan.model.errors import Place
+from loadplan.model.scenarios import PackageStepSpec, PartSpec, ScenarioSpec
+from loadplan.model.states import END, FAIL
+from loadplan.model.tree import Kind, Scope, Step
+from loadplan.scenarios.feeding import Feed
+from loadplan.scenarios.flow import Flow, Part
+from loadplan.scenarios.program import Program, bulk_program
+from loadplan.scenarios.waiting import WaitForFile, WaitForQuery
+from loadplan.sql.statements import ROW_CHANGES
+
+if TYPE_CHECKING:
+    from loadplan.compiler.programs import ProgramReader
+
+_WORK = ("run", "sql", "shell", "python")
+_ON_VARIABLES = ("set", "refresh", "increment", "evaluate")
+MAX_NESTING = 20
+
+
+def read_wait(reader: "ProgramReader", step: Step, scope: Scope) -> Program | None:
+    assert step.wait
+    text, topology = step.code or "", reader.topology(scope.context)
+    if step.wait.is_file:
+        uses = reader.in_text(text, step.place, scope)
+        # In a graph, whatever reads the file goes after the wait for it.
+        routine = WaitForFile(text, step.wait.every, step.wait.stable_for)
+        return Program(
+            "wait",
+            step.place,
+            text,
+            topology,
+            None,
+            uses,
+            routine=routine,
+            touches=(("create", text if "/" in text else f"./{text}"),),
+        )
+    query = read_query(reader, text, step.place, step.connection, scope)
+    return query and Program(
+        "wait", step.place, text, topology, None, routine=WaitForQuery(query, step.wait.every), parts=(query,)
+    )
+
+
+def read_query(
+    reader: "ProgramReader", text: str, place: Place, connection: str | None, scope: Scope
+) -> Program | None:
+    """One that is run for its rows. It leaves no receipt, so it must change none."""
+    query = reader.sql(text, place, connection, scope)
+    for statement in query.script.statements if query and query.script else ():
+        if statement.action in ROW_CHANGES and (statement.action != "opaque" or statement.matches("WITH|CALL|DO")):
+            reader.mistakes.add(statement.place, "this query may be run again at any time, so it must not change rows.")
+    return query
+
+
+def read_scenario(reader: "ProgramReader", step: Step, scope: Scope, within: tuple[str, ...]) -> Program | None:
+    """`within` are the scenarios that lead to this one."""
+    scenario = reader.catalog[step.scenario or ""]
+    spec, place = cast(ScenarioSpec, scenario.header), Place(scenario.file)
+    kinds = [kind for kind in ("procedure", "package", "mapping") if kind in spec.written()]
+    if len(kinds) != 1 or spec.lost(*kinds):
+        if not spec.flawed:
+            reader.mistakes.add(place, "a .yaml scenario has exactly one of 'procedure:', 'package:' and 'mapping:'.")
+        return None
+    if spec.mapping:
+        from loadplan.compiler.mappings import read_mapping
+
+        return read_mapping(reader, spec.mapping, step, scope, scenario.text)
+    flow = _FlowReader(reader, step, scope, (*within, scenario.name), is_package=kinds == ["package"])
+    routine = flow.read([*(spec.procedure or ()), *(spec.package or ())])
+    parts = tuple(program for part in routine.parts for program in part.programs())
+    included = dict.fromkeys(part for part in parts if part.place.file != place.file)
+    text = scenario.text + "".join(f"\n# {part.place.file}\n{part.text}" for part in included)
+    return Program(
+        "package" if routine.is_package else "procedure",
+        place,
+        text,
+        reader.topology(scope.context),
+        None,
+        routine=routine,
+        parts=parts,
+    )
+
+
+class _FlowReader:
+    def __init__(
+        self, reader: "ProgramReader", step: Step, scope: Scope, within: tuple[str, ...], is_package: bool
+    ) -> None:
+        self.reader, self.step, self.scope, self.within, self.is_package = reader, step, scope, within, is_package
+        self.mistakes = reader.mistakes
+
+    def read(self, specs: list[PartSpec]) -> Flow:
+        names: dict[str, PartSpec] = {}
+        for spec in specs:
+            name = spec.name or spec.run or ""
+            if name in (END, FAIL) or name in names:
+                self.mistakes.add(spec.place("name"), f"the name '{name}' is taken. Choose another.")
+            elif name:
+                names[name] = spec
+            elif not spec.flawed:
+                self.mistakes.add(spec.place(), "this needs a name, by which a restart finds it. Add one.")
+        following = dict(zip(names, [*list(names)[1:], END], strict=False))
+        parts = [self._part(name, spec, following[name], [*names, END, FAIL]) for name, spec in names.items()]
+        return Flow(tuple(parts), self.is_package)
+
+    def _part(self, name: str, spec: PartSpec, following: str, targets: list[str]) -> Part:
+        part = Part(name, spec.place(), on_success=following, log_level=spec.log_level)
+        if spec.retry:
+            part.attempts, part.delay = spec.retry.attempts, spec.retry.delay or 0
+        if spec.on_error == "ignore":
+            part.on_failure = following
+        choices = (*_WORK, *_ON_VARIABLES) if self.is_package else _WORK
+        kinds = [kind for kind in choices if getattr(spec, kind) is not None]
+        if len(kinds) != 1:
+            if not spec.flawed:
+                self.mistakes.add(spec.place(), f"give it exactly one of: {', '.join(choices)}.")
+        elif kinds[0] in _WORK:
+            part.program = self._work(kinds[0], spec)
+        elif isinstance(spec, PackageStepSpec):
+            self._on_variables(part, kinds[0], spec)
+        if isinstance(spec, PackageStepSpec):
+            self._link(part, spec, following, targets)
+        return part
+
+    def _link(self, part: Part, spec: PackageStepSpec, following: str, targets: list[str]) -> None:
+        fitting = ("on_true", "on_false", "on_failure") if spec.evaluate else ("on_success", "on_failure")
+        for key in ("on_success", "on_failure", "on_true", "on_false"):
+            if (target := getattr(spec, key)) and key not in fitting:
+                self.mistakes.add(spec.place(key), f"this step's links are {' and '.join(fitting)}, not {key}.")
+            elif target and target not in targets:
+                self.mistakes.add_unknown(spec.place(key), "step", target, targets)
+        part.on_success = spec.on_true or spec.on_success or following
+        part.on_false, part.on_failure = spec.on_false or following, spec.on_failure or part.on_failure
+        part.max_visits = spec.max_visits
+
+    def _work(self, kind: str, spec: PartSpec) -> Program | None:
+        catalog, leaf = self.reader.catalog, Step("", cast(Kind, kind), first_line(spec, kind))
+        header = catalog[spec.run].header if spec.run in catalog.files else None
+        leaf.connection = spec.connection or (header and header.connection) or self.step.connection
+        leaf.transaction = (
+            header.transaction if header and spec.transaction is None else spec.transaction
+        ) is not False
+        leaf.scenario, leaf.code = spec.run, None if spec.run else getattr(spec, kind)
+        if spec.run and not header:
+            self.mistakes.add_unknown(leaf.place, "scenario", spec.run, catalog.files)
+        elif spec.run in self.within or len(self.within) > MAX_NESTING:
+            chain = " runs ".join((*self.within, spec.run or ""))
+            self.mistakes.add(
+                leaf.place, f"scenarios cannot run themselves, nor nest over {MAX_NESTING} deep: {chain}."
+            )
+        elif spec.source:
+            return self._fed(leaf, spec)
+        else:
+            return self.reader.leaf(leaf, self.scope, self.within)
+        return None
+
+    def _fed(self, leaf: Step, spec: PartSpec) -> Program | None:
+        assert spec.source
+        source = spec.source
+        if not source.sql:
+            self.mistakes.add(source.place(), "a source needs 'sql:', a query for its rows.")
+            return None
+        query = read_query(
+            self.reader, source.sql, first_line(source, "sql"), source.connection or leaf.connection, self.scope
+        )
+        target = self.reader.leaf(leaf, self.reader.with_rows(self.scope), self.within)
+        if not query or not target:
+            return None
+        feed = Feed(query, target)
+        if not target.script:
+            if target.routine or target.bulk:
+                self.mistakes.add(
+                    leaf.place, "a source feeds SQL, a shell script or a Python function, not a .yaml scenario."
+                )
+            return replace(target, routine=feed, uses=(), parts=(query, target))
+        for statement in target.script.statements:
+            if statement.action in ("begin", "commit", "rollback") or statement.copy or not leaf.transaction:
+                self.mistakes.add(
+                    statement.place, "a source's rows are written in one transaction. Leave that to the task."
+                )
+        return bulk_program(target, feed, parts=(query, target), statements=target.script.statements)
+
+    def _on_variables(self, part: Part, kind: str, spec: PackageStepSpec) -> None:
+        variables, place = self.scope.variables, spec.place(kind)
+        for name in [*(spec.refresh or ()), *filter(None, (spec.increment, spec.evaluate))]:
+            if not (variable := variables.get(name)):
+                self.mistakes.add_unknown(place, "variable", name, variables, "Declare it under variables.")
+            elif kind == "evaluate":
+                part.evaluate = name, read_condition(spec, name, variable.type, self.mistakes) or Condition("in", ())
+            elif kind == "increment":
+                part.increment = name
+                if variable.type != "number" or not can_set(name, "0", self.scope, place, self.mistakes):
+                    self.mistakes.add(
+                        place, f"only a declared number that is not secret can be incremented, and '{name}' is not."
+                    )
+            elif not variable.refresh or not variable.place:
+                self.mistakes.add(place, f"variable '{name}' has no refresh query. Add one where it is declared.")
+            elif query := self.reader.sql(variable.refresh, variable.place, variable.connection, self.scope):
+                part.refresh += ((name, query),)
+        for name, template in (spec.set or {}).items():
+            if can_set(name, template, self.scope, spec.place("set", name), self.mistakes):
+                part.set += ((name, template),)

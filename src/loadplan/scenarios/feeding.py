@@ -1,0 +1,134 @@
+"""A task that runs once for each row of a query."""
+
+from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal
+from itertools import islice
+from math import isfinite
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from loadplan.databases.base import Client, DatabaseError
+from loadplan.model.errors import unknown
+from loadplan.model.states import CANCELLED, NO_ROWS, OK, Counts, Outcome
+from loadplan.model.values import Value, to_text
+from loadplan.model.variables import ROW, typed
+from loadplan.scenarios.program import Program
+from loadplan.scenarios.session import CancelledError, Session
+from loadplan.sql.placeholders import holes, render
+from loadplan.sql.statements import Statement, top_level
+from loadplan.sql.tokens import words
+
+if TYPE_CHECKING:
+    from loadplan.scenarios.executor import Executor
+
+ROWS_IN_A_STATEMENT = 500
+_TAKES_MANY_ROWS = ("postgresql", "duckdb", "sqlite", "mysql")
+
+
+class Feed(Struct, frozen=True):
+    """The rows are fetched first, so that the target can be in the same database without seeing its own writes."""
+
+    source: Program
+    target: Program
+
+    def _rows(self, executor: "Executor", session: Session) -> list[dict[str, Value]]:
+        with session.unrecorded():
+            outcome, result = executor.query(self.source, session, None)
+        if outcome.return_code == CANCELLED:
+            raise CancelledError
+        if outcome.return_code != OK or not result or not result.columns:
+            raise DatabaseError(outcome.error or "the source's last statement must be a query.")
+        columns = [column.lower() for column in result.columns]
+        if len({*columns}) < len(columns):
+            raise DatabaseError("two of the source's columns have the same name. Rename one.")
+        for name in self.target.columns:
+            if name.removeprefix(ROW).lower() not in columns:
+                raise DatabaseError(f"the source has an {unknown('column', name.removeprefix(ROW), columns)}")
+        return [dict(zip(columns, map(_plain, row), strict=True)) for row in result.rows]
+
+    def run(self, executor: "Executor", session: Session) -> Outcome:
+        """For shell and Python, which get each column as row_NAME. Rows that were done are not noted one by one."""
+        values, total = session.values, Outcome().counts
+        try:
+            for number, row in enumerate(self._rows(executor, session), 1):
+                if session.stopping:
+                    raise CancelledError
+                session.values = {
+                    **values,
+                    **{f"row_{name}": None if value is None else to_text(value) for name, value in row.items()},
+                }
+                if (outcome := executor.run(self.target, session)).return_code != OK:
+                    return replace(outcome, error=outcome.error and f"{outcome.error}\n(at row {number})")
+                total = total.plus_known(outcome.counts)
+        finally:
+            session.values = values
+        return Outcome(OK, None, total)
+
+    def prepare(self, executor: "Executor", session: Session) -> Callable[[Client], Counts]:
+        """For SQL: all rows in one transaction."""
+        assert self.target.script
+        script, columns = self.target.script, self.target.columns
+        values = typed(self.target.uses, session.values, session.variables) | self.target.schemas
+        rows = self._rows(executor, session)
+
+        def write(client: Client) -> Counts:
+            total, each_row = (
+                NO_ROWS,
+                (values | {name: row[name.removeprefix(ROW).lower()] for name in columns} for row in rows),
+            )
+            for statement, sql in _statements(script.statements, each_row, script.dialect):
+                with session.interruptible(client.interrupt):
+                    total += client.execute(sql, statement, 1).counts
+            return total
+
+        return write
+
+
+def _statements(
+    statements: list[Statement], rows: Iterator[Mapping[str, Value]], dialect: str
+) -> Iterator[tuple[Statement, str]]:
+    try:
+        if len(statements) == 1 and dialect in _TAKES_MANY_ROWS and _inserts_values(statements[0], dialect):
+            [statement], head = statements, None
+            while batch := [render(statement.template, row, dialect) for row in islice(rows, ROWS_IN_A_STATEMENT)]:
+                head = head or _end_of_head(batch[0], dialect)
+                yield statement, batch[0][:head] + "\n,".join(sql[head:] for sql in batch)
+        else:
+            yield from (
+                (each, render(each.template, row, dialect))
+                for row in rows
+                for each in statements
+                if each.action != "echo"
+            )
+    except ValueError as error:
+        raise DatabaseError(str(error)) from None
+
+
+def _inserts_values(statement: Statement, dialect: str) -> bool:
+    """With one list of values that reads nothing, and is all that differs from row to row."""
+    if not (statement.matches("INSERT INTO") and top_level(statement.outline).endswith(("VALUES ()", "VALUES()"))):
+        return False
+    head = _end_of_head(statement.text, dialect)
+    return "SELECT" not in statement.outline and all(
+        h.offset >= head or not h.name.startswith(ROW) for h in holes(statement.template)
+    )
+
+
+def _end_of_head(sql: str, dialect: str) -> int:
+    return next(token.end for token in words(sql, dialect) if token.text.upper() == "VALUES")
+
+
+def _plain(value: Any) -> Value:
+    """As one of the kinds of value that have a literal. The target's column casts text back."""
+    if isinstance(value, float):
+        return Decimal(repr(value)) if isfinite(value) else str(value)
+    if isinstance(value, Decimal) and not value.is_finite():
+        return str(value)
+    if isinstance(value, bytes | memoryview):
+        raise DatabaseError("a source cannot feed binary values. Use a mapping, or encode them in the query.")
+    if isinstance(value, dict | list):
+        return msgspec.json.encode(value).decode()
+    return value if isinstance(value, Value) else str(value)

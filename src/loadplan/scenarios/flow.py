@@ -1,0 +1,233 @@
+"""Procedures and packages: parts that run one after another in one session. A procedure is a package with no links."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from loadplan.model.conditions import Condition
+from loadplan.model.errors import Place
+from loadplan.model.frames import advanced, stopped
+from loadplan.model.states import (
+    CANCELLED,
+    END,
+    FAIL,
+    FAILED,
+    OK,
+    UNKNOWN_COUNTS,
+    UNKNOWN_OUTCOME,
+    Frame,
+    Outcome,
+    Progress,
+)
+from loadplan.model.values import canonical, format_duration
+from loadplan.model.variables import interpolate, typed
+from loadplan.scenarios.program import Program
+from loadplan.scenarios.resuming import lost_temporary
+from loadplan.scenarios.session import Session
+from loadplan.scenarios.transactions import checkpoint_of_part
+from loadplan.sql.script import Script
+from loadplan.sql.statements import Statement, is_session_setting
+
+if TYPE_CHECKING:
+    from loadplan.scenarios.executor import Executor
+
+_LONGEST_MESSAGE = 4000  # it is stored with the progress
+
+
+class Part(Struct):
+    """A procedure's task or a package's step. It has a program, or else works on variables."""
+
+    name: str
+    place: Place
+    on_success: str
+    on_failure: str = FAIL
+    on_false: str = END
+    attempts: int = 1
+    delay: float = 0
+    max_visits: int = 1
+    log_level: int | None = None
+    program: Program | None = None
+    set: tuple[tuple[str, str | None], ...] = ()
+    refresh: tuple[tuple[str, Program], ...] = ()
+    increment: str | None = None
+    evaluate: tuple[str, Condition] | None = None
+
+    def programs(self) -> Iterator[Program]:
+        yield from filter(None, (self.program, *(query for _, query in self.refresh)))
+
+
+class Flow(Struct, frozen=True):
+    parts: tuple[Part, ...]
+    is_package: bool
+
+    def run(self, executor: "Executor", session: Session) -> Outcome:
+        outer = session.values, session.resume, session.frames, session.part
+        try:
+            with session.holding_connections():
+                return _Walk(self, executor, session).run()
+        finally:
+            session.values, session.resume, session.frames, session.part = outer
+
+    def cannot_resume(self, progress: Progress) -> str | None:
+        parts = {part.name: part for part in self.parts}
+        if progress.at not in parts:
+            return f"it stood at '{progress.at}', which it no longer has. Put that back."
+        program = parts[progress.at].program
+        if progress.inner and (
+            problem := program.cannot_resume(progress.inner) if program else "it is no longer work."
+        ):
+            return f"in {progress.at}, {problem}"
+        done, rest = (
+            [s for part in self.parts if (part.name in progress.passed) == side for s in _statements(part)]
+            for side in (True, False)
+        )
+        if place := lost_temporary(done, rest):
+            return f"the temporary object made at {place} ended with its session, and later statements need it."
+        return None
+
+
+def _statements(part: Part) -> list[Statement]:
+    return [s for each in part.programs() for inner in each.walk() if inner.script for s in inner.script.statements]
+
+
+class _Walk:
+    def __init__(self, flow: Flow, executor: "Executor", session: Session) -> None:
+        self.flow, self.executor, self.session = flow, executor, session
+        self.parts = {part.name: part for part in flow.parts}
+        self.values, self.frames = session.values, session.frames
+        start = Progress(0, "", False, UNKNOWN_COUNTS, at=next(iter(self.parts), END), is_package=flow.is_package)
+        self.progress = session.resume or start
+        self.failure: tuple[str, Outcome] | None = None  # the latest one that a link has led away from
+
+    def run(self) -> Outcome:
+        if problem := self.session.resume and (self.flow.cannot_resume(self.progress) or self._restore_settings()):
+            return self._stopped_by(Outcome(FAILED, f"cannot resume: {problem}"))
+        visits: Counter[str] = Counter()
+        while (name := self.progress.at) != END:
+            part = self.parts[name]
+            visits[name] += 1
+            if visits[name] > part.max_visits:
+                message = (
+                    f"the loop came to {name} more than {part.max_visits:,} times. End it sooner, or raise max_visits."
+                )
+                return self._stopped_by(Outcome(FAILED, f"{part.place}: {message}"))
+            outcome, target = self._attempts(part)
+            if outcome.return_code != OK:
+                outcome = replace(
+                    outcome,
+                    error=outcome.error
+                    and self.session.host.secrets.mask(f"{outcome.error}\n(in {name})")[:_LONGEST_MESSAGE],
+                )
+                if target == FAIL or outcome.return_code in (CANCELLED, UNKNOWN_OUTCOME) or self.session.stopping:
+                    return self._stopped_by(outcome)
+                self.session.log(f"{name} failed, and {target} follows: {outcome.error}")
+                self.failure = name, outcome
+                # What it committed stays, and counts. Nothing may resume inside it once other steps have run.
+                inner = self.progress.inner
+                outcome = Outcome(OK, outcome.error, outcome.counts, changed_rows=bool(inner and inner.changed_rows))
+            self.progress = advanced(self._after(part, target), outcome)
+            if target == FAIL:
+                told = Outcome(FAILED, f"{part.place}: {name} leads to fail.")
+                return self._stopped_by(self.failure[1] if self.failure else told)
+        return Outcome(
+            OK,
+            self.progress.warning,
+            self.progress.counts,
+            values=self.progress.values,
+            changed_rows=self.progress.changed_rows,
+        )
+
+    def _after(self, part: Part, target: str) -> Progress:
+        """A flow that is told to fail is taken up again at the step that went wrong, not at its cleaning up."""
+        at = target if target != FAIL else self.failure[0] if self.failure else part.name
+        progress = replace(
+            self.progress, at=at, inner=None, passed=tuple(dict.fromkeys((*self.progress.passed, part.name)))
+        )
+        return replace(progress, warning=None) if target == FAIL else progress
+
+    def _stopped_by(self, outcome: Outcome) -> Outcome:
+        return stopped(self.progress, replace(outcome, progress=self.progress.inner))
+
+    def _attempts(self, part: Part) -> tuple[Outcome, str]:
+        """How the part ended, and where that leads."""
+        session = self.session
+        for attempt in range(1, part.attempts + 1):
+            if session.stopping:
+                return Outcome(CANCELLED), FAIL
+            told = {"error_step": self.failure[0], "error_message": self.failure[1].error} if self.failure else {}
+            session.values = {**self.values, **self.progress.values, **told}
+            session.part = part.name, part.log_level
+            outcome, target = (
+                (self._work(part, part.program), part.on_success) if part.program else self._on_variables(part)
+            )
+            if outcome.return_code == OK:
+                return outcome, target
+            self.progress = replace(self.progress, inner=outcome.progress or self.progress.inner)
+            if attempt == part.attempts or outcome.return_code in (CANCELLED, UNKNOWN_OUTCOME):
+                break
+            session.log(f"{part.name} failed, and is tried again in {format_duration(part.delay)}: {outcome.error}")
+            due = time.monotonic() + part.delay
+            while time.monotonic() < due and not session.stopping:
+                time.sleep(min(0.05, part.delay))
+        return outcome, part.on_failure
+
+    def _work(self, part: Part, program: Program) -> Outcome:
+        session = self.session
+        session.resume = self.progress.inner
+        session.frames = (*self.frames, Frame(replace(self.progress, inner=None), self._after(part, part.on_success)))
+        checkpoint_of_part(session, program)
+        return self.executor.run_part(program, session)
+
+    def _on_variables(self, part: Part) -> tuple[Outcome, str]:
+        session, variables = self.session, self.session.variables
+        try:
+            for name, template in part.set:
+                self._bind(
+                    name, canonical(template and interpolate(template, session.values, variables), variables[name].type)
+                )
+            if name := part.increment or "":
+                self._bind(name, canonical(typed([name], session.values, variables)[name] + 1, "number"))  # type: ignore[operator]
+            if part.evaluate:
+                name, condition = part.evaluate
+                holds = condition.matches(typed([name], session.values, variables)[name], variables[name].type)
+                session.log(f"{part.name}: {name} {condition} is {str(holds).lower()}")
+                return Outcome(), part.on_success if holds else part.on_false
+        except (ValueError, TypeError) as error:
+            return Outcome(
+                FAILED, f"{part.place}: {error if isinstance(error, ValueError) else f'{name} is null.'}"
+            ), FAIL
+        for name, query in part.refresh:
+            with session.unrecorded():
+                outcome, value = self.executor.refresh(name, query, session)
+            if outcome.return_code != OK:
+                return outcome, FAIL
+            self._bind(name, value)
+        return Outcome(), part.on_success
+
+    def _bind(self, name: str, value: str | None) -> None:
+        self.session.values = {**self.session.values, name: value}
+        if self.session.variables[name].secret:  # progress is stored, so a resumed flow does not have it
+            self.values = {**self.values, name: value}
+        else:
+            self.progress = replace(self.progress, values={**self.progress.values, name: value})
+
+    def _restore_settings(self) -> str | None:
+        """Those that the earlier session made, and the secrets that it refreshed. Returns what went wrong."""
+        self.session.values = {**self.values, **self.progress.values}
+        with self.session.unrecorded():
+            for part in (part for part in self.flow.parts if part.name in self.progress.passed):
+                for name, query in (each for each in part.refresh if self.session.variables[each[0]].secret):
+                    outcome, value = self.executor.refresh(name, query, self.session)
+                    if outcome.return_code != OK:
+                        return outcome.error or "it was cancelled."
+                    self._bind(name, value)
+                for program in part.program.walk() if part.program else ():
+                    if program.script and (kept := list(filter(is_session_setting, program.script.statements))):
+                        only = replace(program, script=Script(program.script.dialect, kept, True, {}), bulk=None)
+                        if error := self.executor.query(only, self.session, 1)[0].error:
+                            return error
+        return None

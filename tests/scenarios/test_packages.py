@@ -1,0 +1,60 @@
+import pytest
+
+
+def package(bench, text):
+    bench.write("scenarios/s.yaml", text)
+    return bench.project.run("s")
+
+
+def test_a_bounded_loop_with_variables(on):
+    bench = on("sqlite", "variables: {n: {type: number}, most: {type: number, refresh: select count(*) from t}}")
+    bench.query("create table t (n int)")
+    text = """
+        package:
+          - {name: start, set: {n: 10}}
+          - {name: add, sql: "insert into t values (${n})", max_visits: %d}
+          - {name: next, increment: n}
+          - {name: look, refresh: [most]}
+          - {name: more, evaluate: most, less_than: 3, on_true: add}
+    """
+    assert "more than 2 times" in package(bench, text % 2).error
+    bench.write("scenarios/s.yaml", text % 3)
+    assert bench.project.restart(1, failed_only=True).step("s").values == {"n": "13", "most": "3"}
+    assert bench.column("select n from t") == [10, 11, 12]
+
+
+LINKED = """
+restart: failed_step
+package:
+  - {name: first, shell: echo first >> trace}
+  - {name: load, shell: echo load >> trace; test -e mended, retry: {attempts: 2}, on_failure: clean_up, on_success: end}
+  - {name: clean_up, shell: echo clean $error_step >> trace, on_success: %s}
+"""
+
+
+def test_a_failure_link_that_leads_to_fail_resumes_at_the_step_that_failed(bench):
+    step = package(bench, LINKED % "fail").step("s")
+    assert (step.status, step.return_code) == ("error", "1")
+    assert "(in load)" in step.error
+    bench.write("mended", "")
+    assert bench.project.restart(1).status == "done"
+    assert bench.lines() == ["first", "load", "load", "clean load", "load"]
+
+
+def test_a_failure_link_that_leads_to_the_end_is_a_warning(bench):
+    assert package(bench, LINKED % "end").status == "warning"
+
+
+@pytest.mark.parametrize(("restart", "trace"), [("failed_task", "0ab"), ("failed_step", "0aab"), ("new_session", "0a0ab")])
+def test_restart_types_with_a_procedure_inside(bench, restart, trace):
+    bench.write("scenarios/inner.yaml", "procedure: [{name: a, shell: echo a >> trace}, {name: b, shell: test -e mended; echo b >> trace}]")
+    package(bench, f"restart: {restart}\npackage: [{{name: zero, shell: echo 0 >> trace}}, {{run: inner}}]")
+    bench.write("mended", "")
+    assert bench.project.restart(1).status == "done"
+    assert "".join(bench.lines()) == trace
+
+
+def test_a_timeout_follows_no_link(bench):
+    bench.write("scenarios/s.yaml", "timeout: 0.3\npackage: [{name: a, shell: sleep 600, on_failure: b}, {name: b, shell: touch b}]")
+    assert bench.project.run("s").step("s").return_code == "TIMEOUT"
+    assert not (bench.folder / "b").exists()
