@@ -30,3 +30,5 @@ class FileOptions(Spec):
     header: Annotated[bool, doc("false if the first row is data. Name its fields under columns.")] = True
     columns: Annotated[list[Scalar] | None, doc("Names for the fields, in order, instead of the header's.")] = None
     nulls: Annotated[list[Scalar], doc("Words that mean null unless they are quoted, such as NULL or n/a.")] = []
+    text: Annotated[list[Scalar], doc("Columns to keep as text where the target does not give them a type.")] = []
+    fill_missing: Annotated[bool, doc("true reads a column that only some of the files have as null.")] = False

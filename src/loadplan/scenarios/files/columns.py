@@ -1,13 +1,63 @@
+"""What every format's reader yields, and the columns that are added to it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from loadplan.model.errors import LoadplanError
 
 FILE = "_loadplan_file"
 LINE = "_loadplan_line"
 PROBLEM = "_loadplan_problem"
+NULL = pa.scalar(None, pa.string())
 
 
 class FileError(LoadplanError):
     """Something is wrong with a file as a whole."""
 
 
+@dataclass
+class Chunk:
+    """Some rows of a file, not yet converted."""
+
+    columns: dict[str, pa.Array]
+    lines: pa.Array
+    problems: pa.Array | None = None
+    # Cells that the file stores as numbers or dates. Their text is ours, so no spelling applies to it.
+    stored: dict[str, pa.Array] = field(default_factory=dict)
+
+
+@dataclass
+class Source:
+    """A file, which can be read any number of times."""
+
+    name: str
+    columns: list[str]
+    chunks: Callable[[], Iterator[Chunk]]
+    types: dict[str, pa.DataType] = field(default_factory=dict)  # those that the file declares
+    is_json: bool = False  # keys may be left out, and a string is never taken for a number
+
+
 def normalised(name: str) -> str:
     return "_".join(name.lower().split())
+
+
+def shown(value: object) -> str:
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:60] + "...")
+
+
+def present(values: pa.Array) -> int:
+    return int(len(values) - values.null_count)
+
+
+def matching(values: pa.Array, pattern: str) -> pa.Array:
+    """The values that match in full, with null for the others."""
+    matches = pc.match_substring_regex(values, f"^(?:{pattern})$")
+    return pc.if_else(matches, values, NULL) if matches.false_count else values
+
+
+def first(mask: pa.Array) -> int:
+    return int(pc.index(mask, True).as_py())

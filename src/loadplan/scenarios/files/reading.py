@@ -1,27 +1,92 @@
-from collections.abc import Mapping
+"""Reads all the files that a pattern matches as one stream."""
+
+import glob
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pyarrow as pa
-from pyarrow import csv, parquet
+import pyarrow.compute as pc
 
+from loadplan.model.errors import some, unknown
 from loadplan.model.files import FileOptions
-from loadplan.scenarios.files.columns import FILE, LINE, PROBLEM, FileError, normalised
+from loadplan.scenarios.files.columns import FILE, LINE, PROBLEM, FileError, Source, normalised
+from loadplan.scenarios.files.delimited import open_delimited
+from loadplan.scenarios.files.fitting import Fitter
+from loadplan.scenarios.files.formats import settled
+from loadplan.scenarios.files.inference import infer_types
+from loadplan.scenarios.files.jsonlines import open_jsonl
+from loadplan.scenarios.files.parquet import open_parquet
+from loadplan.scenarios.files.workbooks import open_workbook
+
+_OPENERS = {
+    "csv": open_delimited,
+    "tsv": open_delimited,
+    "excel": open_workbook,
+    "jsonl": open_jsonl,
+    "parquet": open_parquet,
+}
 
 
 def read_files(
     pattern: str, folder: Path, options: FileOptions, types: Mapping[str, pa.DataType] = {}
 ) -> pa.RecordBatchReader:
-    tables = []
-    for path in sorted(folder.glob(pattern)):
-        convert = csv.ConvertOptions(
-            column_types=types, null_values=[""], strings_can_be_null=True, quoted_strings_can_be_null=False
-        )
-        table = parquet.read_table(path) if path.suffix == ".parquet" else csv.read_csv(path, convert_options=convert)
-        rows = len(table)
-        table = table.rename_columns([normalised(name) for name in table.column_names])
-        table = table.append_column(FILE, pa.repeat(str(path.relative_to(folder)), rows))
-        table = table.append_column(LINE, pa.arange(2, rows + 2))
-        tables.append(table.append_column(PROBLEM, pa.nulls(rows, pa.string())))
-    if not tables:
-        raise FileError(f"{pattern}: no file matches.")
-    return pa.concat_tables(tables, promote_options="permissive").to_reader()
+    """The files' columns, then FILE, LINE and PROBLEM. A FileError may also come while the batches are read.
+
+    Columns that `types` lacks cost a pass over the files before this returns.
+    """
+    sources = []
+    for name in _matches(pattern, folder):
+        own = settled(options, folder / name, name)
+        sources.append(_OPENERS[str(own.format)](folder / name, name, own, set(types)))
+    names = _columns(sources, options)
+    for name in options.text:
+        if normalised(name) not in names:
+            raise FileError(f"{sources[0].name}: text: {unknown('column', name, names)}")
+    kinds = {normalised(name): pa.string() for name in options.text} | dict(types)
+    kinds |= infer_types(sources, [name for name in names if name not in kinds], options)
+    fields = [(name, kinds[name]) for name in names]
+    schema = pa.schema([*fields, (FILE, pa.string()), (LINE, pa.int64()), (PROBLEM, pa.string())])
+    batches = (batch for source in sources for batch in _batches(source, names, schema, options))
+    return pa.RecordBatchReader.from_batches(schema, batches)
+
+
+def _matches(pattern: str, folder: Path) -> list[str]:
+    if (folder / pattern).is_file():  # a name may hold brackets
+        return [pattern]
+    # Unlike Path.glob, this takes absolute patterns and leaves out hidden files, such as unfinished uploads.
+    found = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
+    # Excel keeps a ~$ file beside an open workbook.
+    names = sorted({name for name in found if (folder / name).is_file() and not Path(name).name.startswith("~$")})
+    if not names:
+        raise FileError(f"{pattern}: no file matches in {folder}.")
+    return names
+
+
+def _columns(sources: Sequence[Source], options: FileOptions) -> list[str]:
+    owners = {name: source for source in sources for name in source.columns}
+    for source in sources:
+        missing = [name for name in owners if name not in source.columns]
+        if missing and not source.is_json and not options.fill_missing:
+            raise FileError(
+                f"{source.name}:1: it lacks {some(missing)}, unlike {owners[missing[0]].name}. "
+                "Set fill_missing: true to read absent columns as null."
+            )
+    return list(owners)
+
+
+def _batches(source: Source, names: Sequence[str], schema: pa.Schema, options: FileOptions) -> Iterator[pa.RecordBatch]:
+    fitters = {name: Fitter(source, name, schema.field(name).type, options) for name in source.columns}
+    for chunk in source.chunks():
+        if not (rows := len(chunk.lines)):
+            continue
+        columns, problems = [], pa.nulls(rows, pa.string())
+        for name in names:
+            values, reasons = (
+                fitters[name].fit(chunk) if name in fitters else (pa.nulls(rows, schema.field(name).type), None)
+            )
+            columns.append(values)
+            if reasons is not None:
+                problems = pc.coalesce(pc.binary_join_element_wise(problems, reasons, "; "), problems, reasons)
+        if chunk.problems is not None:  # the cause, of which cells that do not fit are only a sign
+            problems = pc.coalesce(chunk.problems, problems)
+        yield pa.record_batch([*columns, pa.repeat(source.name, rows), chunk.lines, problems], schema=schema)

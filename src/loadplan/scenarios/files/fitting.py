@@ -1,0 +1,148 @@
+"""Gives a column its type. A value that would have to be rounded or cut does not fit."""
+
+from collections.abc import Callable
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from loadplan.model.files import FileOptions
+from loadplan.scenarios.files import dates, numbers
+from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, first, matching, present, shown
+from loadplan.scenarios.files.spelling import cells, date_spelling, number_spelling
+
+_TRUE, _FALSE = ["true", "t", "yes", "y", "1"], ["false", "f", "no", "n", "0"]
+_WORDS, _TRUTHS = pa.array(_TRUE + _FALSE), pa.array([True] * len(_TRUE) + [False] * len(_FALSE))
+_FRACTION = {"s": 0, "ms": 3, "us": 6, "ns": 9}
+
+
+def each_or_null(
+    values: pa.Array, kind: pa.DataType, convert: Callable[[pa.Array], pa.Array] | None = None
+) -> pa.Array:
+    """Arrow fails a whole array for one value, so the array is halved until that value is alone."""
+    try:
+        return convert(values) if convert else values.cast(kind)
+    except pa.ArrowInvalid:
+        if len(values) == 1:
+            return pa.nulls(1, kind)
+    distinct = values.unique()  # one bad value may fill a column
+    half = len(distinct) // 2 or 1
+    parts = [each_or_null(part, kind, convert) for part in (distinct[:half], distinct[half:])]
+    return pa.concat_arrays(parts).take(pc.index_in(values, distinct))
+
+
+class Fitter:
+    """Converts one column of one file, chunk after chunk."""
+
+    def __init__(self, source: Source, column: str, kind: pa.DataType, options: FileOptions) -> None:
+        self.source, self.column, self.kind, self.options = source, column, kind, options
+        self.is_date = pa.types.is_date(kind) or pa.types.is_timestamp(kind)
+        self.is_number = pa.types.is_integer(kind) or pa.types.is_decimal(kind) or pa.types.is_floating(kind)
+        self.spelling = (date_spelling if self.is_date else number_spelling)(source, column, options)
+
+    def fit(self, chunk: Chunk) -> tuple[pa.Array, pa.Array | None]:
+        """The values, and the reasons for those that did not fit."""
+        values = chunk.columns[self.column]
+        if values.type == self.kind:
+            return values, None
+        try:
+            fitted = self._convert(chunk, values)
+        except (pa.ArrowNotImplementedError, pa.ArrowInvalid, pa.ArrowTypeError):
+            raise FileError(f"{self.source.name}: {self.column}: {values.type} cannot become {self.kind}.") from None
+        if fitted.null_count == values.null_count:
+            return fitted, None
+        text = values.cast(pa.string())
+        bad = pc.and_(fitted.is_null(), pc.not_equal(pc.utf8_trim_whitespace(text), ""))
+        if not bad.true_count:
+            return fitted, None
+        text = pc.utf8_slice_codeunits(pc.if_else(bad, text, NULL), 0, 200)
+        return fitted, pc.binary_join_element_wise(f"{self.column}: '", text, f"' {self._complaint()}", "")
+
+    def _convert(self, chunk: Chunk, values: pa.Array) -> pa.Array:
+        kind = self.kind
+        if not (self.is_number or self.is_date or pa.types.is_boolean(kind) or pa.types.is_time(kind)):
+            return each_or_null(values, kind)
+        if pa.types.is_integer(kind) and pa.types.is_integer(values.type):
+            return each_or_null(values, kind)
+        if pa.types.is_floating(values.type) and kind == pa.float64():
+            return values.cast(kind)
+        if pa.types.is_integer(kind) and values.type == pa.string() and not pc.ascii_is_decimal(values).false_count:
+            return each_or_null(values, kind)  # the commonest case, in one step
+        text, stored = cells(chunk, self.column)
+        if pa.types.is_integer(kind) and pc.match_substring(text, "E+").true_count:
+            text = pc.if_else(pc.match_substring(text, "E+"), NULL, text)  # a spreadsheet has dropped digits
+        if self.is_number or self.is_date:
+            text = self.spelling.rewrite(text, chunk.lines)
+        if stored is not None:
+            text = pc.coalesce(text, matching(stored, dates.ISO) if self.is_date else stored)
+        if self.is_number:
+            return self._numbers(text)
+        if self.is_date:
+            return self._moments(text, chunk)
+        if pa.types.is_boolean(kind):
+            return _TRUTHS.take(pc.index_in(pc.ascii_lower(text), _WORDS))
+        return each_or_null(_timestamps(dates.read_times(text), pa.timestamp(kind.unit)), kind)
+
+    def _numbers(self, text: pa.Array) -> pa.Array:
+        kind = self.kind
+        if pa.types.is_floating(kind):
+            found = each_or_null(text, kind)
+            # Too large a value becomes infinite, too small a one zero, and a long whole number loses its last digits.
+            lost = pc.and_(pc.is_inf(found), pc.match_substring_regex(text, r"\d"))
+            lost = pc.or_(lost, pc.and_(pc.equal(found, 0), pc.match_substring_regex(text, "^[-0.]*[1-9]")))
+            if present(long := matching(text, r"-?\d{16,38}" if kind == pa.float64() else r"-?\d{8,38}")):
+                pairs = zip(long.to_pylist(), found.to_pylist(), strict=True)
+                lost = pc.or_(lost, pa.array([whole is not None and int(whole) != near for whole, near in pairs]))
+            return pc.if_else(lost, pa.scalar(None, kind), found)
+        digits, scale = (kind.precision - kind.scale, kind.scale) if pa.types.is_decimal(kind) else (20, 0)
+        # The digits are counted here, because Arrow's cast wraps around on very long numbers.
+        shape = rf"-?(?:0|\d{{0,{digits}}})" + (rf"(?:\.\d{{1,{scale}}})?" if scale else "")
+        if present(fitting := matching(text, shape)) < present(text):
+            text = matching(numbers.without_exponents(text), r"-?(?:\d+\.?\d*|\.\d+)")
+            text = pc.replace_substring_regex(text, r"^(-?)0*(\d*)(?:\.0*|(\.\d*[1-9])0*)?$", r"\10\2\3")
+            fitting = matching(pc.replace_substring_regex(text, r"^(-?)0(\d)", r"\1\2"), shape)
+        return each_or_null(fitting, kind)
+
+    def _moments(self, text: pa.Array, chunk: Chunk) -> pa.Array:
+        kind, zone = self.kind, self.options.timezone
+        if pa.types.is_date(kind):
+            if (pc.max(pc.binary_length(text)).as_py() or 0) > len("2024-01-31"):
+                text = pc.utf8_slice_codeunits(matching(text, rf"{dates.DATE}(?:[T ][0:.]+)?"), 0, 10)
+            return each_or_null(text, kind)
+        local, absolute = pa.timestamp(kind.unit), pa.timestamp(kind.unit, zone or "UTC")
+        zoned = pc.match_substring_regex(text, rf":[\d.]+{dates.ZONE}$")
+        foreign = pc.invert(zoned) if kind.tz else zoned
+        if not foreign.true_count:
+            return _timestamps(text, kind)
+        if not zone:
+            at = first(foreign)
+            clash = "has no zone, but the column has" if kind.tz else "has a zone, but the column has none"
+            raise FileError(
+                f"{self.source.name}:{chunk.lines[at]}: {self.column}: {shown(chunk.columns[self.column][at])} "
+                f"{clash}. Set timezone to the zone of the times that state none, such as UTC."
+            )
+        others = _timestamps(pc.if_else(foreign, text, NULL), local if kind.tz else absolute)
+        if kind.tz:  # an hour that summer time skips or repeats does not fit
+            others = each_or_null(others, absolute, lambda part: pc.assume_timezone(part, zone)).cast(kind)
+        else:
+            others = pc.local_timestamp(others)
+        return pc.coalesce(_timestamps(pc.if_else(foreign, NULL, text), kind), others)
+
+    def _complaint(self) -> str:
+        kind = self.kind
+        if pa.types.is_decimal(kind):
+            return f"is not a number that fits decimal({kind.precision},{kind.scale})"
+        if pa.types.is_integer(kind):
+            return f"is not a whole number that fits {kind}"
+        if self.is_date:
+            what = "date" if pa.types.is_date(kind) else "timestamp"
+            return f"is not a {what} that fits (date_format: {self.options.date_format or 'not set'})"
+        return "is not true or false" if pa.types.is_boolean(kind) else f"does not fit {kind}"
+
+
+def _timestamps(text: pa.Array, kind: pa.DataType) -> pa.Array:
+    try:
+        return text.cast(kind)
+    except pa.ArrowInvalid:
+        text = pc.replace_substring_regex(text, r"(?:\.0+|(\.\d*[1-9])0*)($|[-+Z])", r"\1\2")
+    too_fine = pc.match_substring_regex(text, rf"\.\d{{{_FRACTION[kind.unit] + 1}}}")
+    return each_or_null(pc.if_else(too_fine, NULL, text), kind)

@@ -1,0 +1,106 @@
+"""Finds the header among the first rows of a CSV file or a sheet."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from statistics import mode
+from typing import NamedTuple
+
+from loadplan.model.files import FileOptions
+from loadplan.scenarios.files.columns import FILE, LINE, PROBLEM, FileError, normalised, shown
+
+SAMPLE_ROWS = 100
+REPEATED_HEADER = "the row repeats the header"
+_VALUE = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")
+
+
+class Row(NamedTuple):
+    line: int
+    next_line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(bool(cell.strip()) for cell in self.cells)
+
+    @property
+    def reach(self) -> int:
+        return max((at for at, cell in enumerate(self.cells, 1) if cell.strip()), default=0)
+
+
+class Header(NamedTuple):
+    names: list[str]  # one for each field; empty where the header has none
+    data_line: int
+
+
+def unnamed(position: int) -> str:
+    return f"field {position + 1} holds a value but has no name in the header (set columns to name it)"
+
+
+def checked_names(cells: Iterable[str], place: str, mend: str) -> list[str]:
+    names = [normalised(cell) for cell in cells]
+    for name, count in Counter(filter(None, names)).items():
+        if count > 1 or name in (FILE, LINE, PROBLEM):
+            raise FileError(f"{place}: the column name '{name}' is {'repeated' if count > 1 else 'reserved'}. {mend}")
+    return names
+
+
+def find_header(sample: Sequence[Row], file: str, options: FileOptions, known: Collection[str]) -> Header:
+    """`sample` starts below the skipped lines. `known` holds names that the target has."""
+    rows = [row for row in sample if row.filled]
+    top = (options.skip or 0) + 1
+    if not options.header:
+        if not options.columns:
+            raise FileError(f"{file}:{top}: with header: false, set columns to the names of the fields.")
+        return Header(checked_names(options.columns, f"{file}:{top}", "Change columns."), top)
+    if not rows:
+        raise FileError(f"{file}:{top}: there is no header. If the file may be empty, set header: false and columns.")
+    at = 0 if options.skip is not None else _below_titles(rows, file, known)
+    header, body = rows[at], rows[at + 1 :]
+    place = f"{file}:{header.line}"
+    if options.skip is None:
+        _check_is_header(header, body, place, known)
+    if options.columns and len(options.columns) < header.reach:
+        raise FileError(f"{place}: the header has {header.reach} fields, but columns names {len(options.columns)}.")
+    cells = options.columns or header.cells[: header.reach]
+    names = checked_names(cells, place, "Set columns to give each field a name of its own.")
+    # A delimiter at the end of each line adds a field without a name.
+    tidy = [len(row.cells) for row in body if row.reach <= len(names) <= len(row.cells)]
+    width = mode(tidy) if len(tidy) * 2 > len(body) else max(len(header.cells), len(names))
+    return Header(names + [""] * (width - len(names)), header.next_line)
+
+
+def _below_titles(rows: Sequence[Row], file: str, known: Collection[str]) -> int:
+    """A title is a lone cell, or a short row that a blank line sets off from the table."""
+    reach = mode(row.reach for row in reversed(rows))
+    wide = max(row.filled for row in rows) > 1 and reach > 1
+    for at, row in enumerate(rows[:-1]):
+        if all(normalised(cell) in known for cell in row.cells if cell.strip()):
+            return at
+        set_off = rows[at + 1].line > row.next_line
+        if wide and row.reach < reach and (row.filled == 1 or set_off):
+            continue
+        if not wide and set_off and row.filled == 1:
+            if any(normalised(cell) in known for cell in rows[at + 1].cells):
+                continue
+            if max(each.filled for each in rows) > 1:
+                continue
+            raise FileError(f"{file}:{row.line}: this may be a title or the header. Set skip to the lines above it.")
+        return at
+    if len(rows) > 1:  # a header without rows, or the only row of a file whose header is too short
+        raise FileError(f"{file}:{rows[-1].line}: cannot tell which row is the header. Set skip to the lines above it.")
+    return 0
+
+
+def _check_is_header(header: Row, body: Sequence[Row], place: str, known: Collection[str]) -> None:
+    for cell in header.cells:
+        if _VALUE.fullmatch(cell.strip()) and normalised(cell) not in known:
+            raise FileError(
+                f"{place}: the header seems to be missing, as {shown(cell)} is a value. Set header: false and "
+                f"columns, or set skip to the lines above the header ({header.line - 1} if this is it)."
+            )
+    if sum(row.reach > len(header.cells) for row in body) > max(len(body) / 2, 1):
+        raise FileError(
+            f"{place}: most rows have more fields than this header. Set skip to the lines above the header, "
+            "or set delimiter or columns."
+        )

@@ -1,0 +1,67 @@
+"""JSON Lines. Arrow's reader would take decimals through floats, so each line is parsed here."""
+
+import json
+from collections.abc import Collection, Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from loadplan.model.files import FileOptions
+from loadplan.scenarios.files.cells import Record, Stored, gathered
+from loadplan.scenarios.files.columns import FileError, Source, normalised, shown
+from loadplan.scenarios.files.headers import checked_names
+from loadplan.scenarios.files.text import blocks
+
+_name = lru_cache(4096)(normalised)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")
+    return found
+
+
+_DECODER = json.JSONDecoder(parse_float=Stored, parse_int=Stored, parse_constant=Stored, object_pairs_hook=_object)
+_ENCODER = msgspec.json.Encoder(enc_hook=lambda number: msgspec.Raw(number.encode()))
+
+
+def open_jsonl(path: Path, name: str, options: FileOptions, known: Collection[str]) -> Source:
+    def records() -> Iterator[Record]:
+        for start, block in blocks(path, name, options.encoding):
+            for line, text in enumerate(block.splitlines(), start):
+                if line > (options.skip or 0) and text.strip():
+                    yield _record(line, text.decode(), options.nulls)
+
+    keys: dict[str, object] = {}
+    bad = None
+    for record in records():  # the last line may bring a new key
+        keys.update(record.cells)
+        bad = bad or (record if record.problem else None)
+    if bad and not keys:
+        raise FileError(f"{name}:{bad.line}: {bad.problem}. JSON Lines has one object on each line. Check format.")
+    names = [each for each in checked_names(keys, name, "Rename the key.") if each]
+    return Source(name, names, lambda: gathered(records(), names), is_json=True)
+
+
+def _record(line: int, text: str, nulls: Collection[str]) -> Record:
+    try:
+        found = _DECODER.decode(text)
+        if not isinstance(found, dict):
+            raise ValueError("it is another kind of value")
+        if "\\u" in text:
+            _ENCODER.encode(found)  # fails on half of a surrogate pair
+        cells = {_name(key): value if type(value) is Stored else _cell(value, nulls) for key, value in found.items()}
+        if len(cells) < len(found) or "" in cells:
+            raise ValueError("a key is empty or repeated")
+    except (ValueError, RecursionError) as error:
+        return Record(line, {}, f"the line is not a valid JSON object ({getattr(error, 'msg', error)}): {shown(text)}")
+    return Record(line, cells)
+
+
+def _cell(value: Any, nulls: Collection[str]) -> str | None:
+    if value is None or isinstance(value, str):
+        return None if value in nulls else value
+    text = _ENCODER.encode(value).decode()
+    return Stored(text) if isinstance(value, bool) else text

@@ -1,0 +1,98 @@
+"""Decides from a column's own values whether 1.234 is a thousand and whether 01/02/2024 is in January."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from loadplan.model.files import FileOptions
+from loadplan.scenarios.files import dates, numbers
+from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, first, matching, present, shown
+
+_PADDING = " \t\r\n\u00a0"
+
+
+class AmbiguityError(FileError):
+    """A column can be read in more than one way."""
+
+
+def cells(chunk: Chunk, column: str) -> tuple[pa.Array, pa.Array | None]:
+    """The column's trimmed text, in two parts: what a person spelled, and what the file stores typed."""
+    values = chunk.columns[column]
+    if values.type != pa.string():
+        return pa.nulls(len(values), pa.string()), values.cast(pa.string())
+    values = pc.utf8_trim(values, _PADDING)
+    if (empty := pc.equal(values, "")).true_count:
+        values = pc.if_else(empty, NULL, values)
+    if (stored := chunk.stored.get(column)) is None or not stored.true_count:
+        return values, None
+    return pc.if_else(stored, NULL, values), pc.if_else(stored, values, NULL)
+
+
+@dataclass
+class Spelling:
+    """One of two conventions, for one column of one file. A value that reads in only one way is evidence."""
+
+    source: Source
+    column: str
+    read: Callable[[pa.Array, str], pa.Array]
+    choices: Sequence[str]
+    mend: str
+    neutral: str | None  # values that read as they are, either way
+    suspect: str  # values that may read both ways
+    unreadable: str | None = None  # values that only an option can settle
+    chosen: str | None = None
+    doubtful: str | None = None  # the first value that depended on the choice
+    contradicted: str | None = None
+
+    def rewrite(self, values: pa.Array, lines: pa.Array) -> pa.Array:
+        """Plain text, with null for what cannot be read."""
+        if self.neutral and not self.chosen and present(matching(values, self.neutral)) == present(values):
+            return values
+        if len(self.choices) == 1:
+            return self.read(values, self.choices[0])
+        if not self.doubtful and present(suspects := matching(values, self.suspect)):
+            differ = pc.not_equal(*(self.read(suspects, choice) for choice in self.choices))
+            self.doubtful = self._example(differ, values, lines)
+        if not self.chosen and not self._choose(values) and self.doubtful:
+            any(self._choose(cells(chunk, self.column)[0]) for chunk in self.source.chunks())
+        choice, other = self.choices[:: -1 if self.chosen == self.choices[1] else 1]
+        found = self.read(values, choice)
+        if present(found) < present(values):
+            rest = pc.if_else(found.is_null(), values, NULL)
+            self.contradicted = self.contradicted or self._example(self.read(rest, other).is_valid(), values, lines)
+            if self.unreadable and (example := self._example(matching(rest, self.unreadable).is_valid(), rest, lines)):
+                raise AmbiguityError(f"{example} has a year of two digits. Set date_format, such as DD/MM/YY.")
+        if self.doubtful and (self.contradicted or not self.chosen):
+            why = f"the column is mixed ({self.contradicted})" if self.contradicted else "no other value settles it"
+            raise AmbiguityError(f"{self.doubtful} can be read in two ways, and {why}. {self.mend}")
+        return found
+
+    def _choose(self, values: pa.Array) -> bool:
+        one, other = (present(self.read(values, choice)) for choice in self.choices)
+        if one != other:
+            self.chosen = self.choices[one < other]
+        return one != other
+
+    def _example(self, mask: pa.Array, values: pa.Array, lines: pa.Array) -> str | None:
+        if not mask.true_count:
+            return None
+        at = first(mask)
+        return f"{self.source.name}:{lines[at]}: {self.column}: {shown(values[at])}"
+
+
+def number_spelling(source: Source, column: str, options: FileOptions) -> Spelling:
+    choices = [options.decimal] if options.decimal else [".", ","]
+    suspect = r"\D?[1-9]\d{0,2}[.,]\d{3}(?:\D.*)?"
+    return Spelling(source, column, numbers.read_numbers, choices, "Set decimal to '.' or ','.", numbers.WHOLE, suspect)
+
+
+def date_spelling(source: Source, column: str, options: FileOptions) -> Spelling:
+    def read(values: pa.Array, order: str) -> pa.Array:
+        return dates.read_dates(values, order, options.date_format)
+
+    choices = dates.ORDERS[:1] if options.date_format else dates.ORDERS
+    neutral = None if dates.percent_codes(options.date_format or "").startswith("%Y-%d") else dates.ISO
+    mend = f"Set date_format to {' or '.join(dates.ORDERS)}, with the file's separators."
+    return Spelling(source, column, read, choices, mend, neutral, r"\d\d?[-/.]\d\d?[-/.]\d{4}.*", dates.SHORT_YEAR)

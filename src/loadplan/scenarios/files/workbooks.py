@@ -1,0 +1,117 @@
+"""Excel workbooks, read a row at a time."""
+
+import re
+import warnings
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, closing
+from datetime import datetime, time, timedelta
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from loadplan.model.errors import some, unknown
+from loadplan.model.files import FileOptions
+from loadplan.scenarios.files.cells import Record, Stored, gathered
+from loadplan.scenarios.files.columns import FileError, Source, normalised
+from loadplan.scenarios.files.headers import REPEATED_HEADER, SAMPLE_ROWS, Row, find_header, unnamed
+
+DIGITS = 15  # all that Excel keeps or shows; any more are the noise of binary arithmetic
+_ESCAPE = re.compile("_x(00[01][0-9A-Fa-f])_")
+
+
+class _Unusable(str):
+    """Why a cell has no value."""
+
+
+def open_workbook(path: Path, name: str, options: FileOptions, known: Collection[str]) -> Source:
+    def rows(start: int) -> Iterator[tuple[int, list[str | None]]]:
+        try:
+            yield from islice(enumerate(_rows(path, name, options.sheet), 1), start - 1, None)
+        except FileError:
+            raise
+        except Exception as error:  # openpyxl passes on whatever the zip and XML parsers raise
+            raise FileError(f"{name}: cannot be read as an .xlsx workbook ({error}). Check format.") from None
+
+    top = list(islice(rows((options.skip or 0) + 1), SAMPLE_ROWS))
+    header = find_header([Row(n, n + 1, [cell or "" for cell in row]) for n, row in top], name, options, known)
+    names = [each for each in header.names if each]
+
+    def records() -> Iterator[Record]:
+        for line, row in rows(header.data_line):
+            cells: dict[str, str | None] = {}
+            problem = None
+            for at, cell in enumerate(row):
+                if cell is None:
+                    continue
+                if at >= len(header.names) or not header.names[at]:
+                    problem = problem or (unnamed(at) if cell.strip() else None)
+                elif cell in options.nulls:
+                    cells[header.names[at]] = None
+                elif isinstance(cell, _Unusable):
+                    problem = problem or f"{header.names[at]}: the cell holds {cell}"
+                else:
+                    cells[header.names[at]] = cell
+            if len(cells) == len(names) > 1 and all(normalised(cell or "") == key for key, cell in cells.items()):
+                problem = REPEATED_HEADER
+            if cells or problem:
+                yield Record(line, cells, problem)
+
+    return Source(name, names, lambda: gathered(records(), names))
+
+
+def _rows(path: Path, name: str, wanted: str | None) -> Iterator[list[str | None]]:
+    from openpyxl import load_workbook
+
+    with ExitStack() as stack:
+
+        def sheet_rows(results: bool) -> Iterator[Any]:
+            with warnings.catch_warnings(action="ignore"):  # about styles and other things that are not data
+                book = load_workbook(stack.enter_context(path.open("rb")), read_only=True, data_only=results)
+            stack.enter_context(closing(book))
+            for sheet in book.worksheets:
+                sheet.reset_dimensions()  # some programs state too small a size
+            return enumerate(_sheet(book, name, wanted).iter_rows())
+
+        results = None  # openpyxl gives formulas or their results, so a sheet with formulas is read twice
+        for number, row in sheet_rows(results=False):
+            formulas = [cell.data_type == "f" for cell in row]
+            if any(formulas):
+                results = results or sheet_rows(results=True)
+                row = next(found for at, found in results if at == number)
+            yield [_text(cell, formula) for cell, formula in zip(row, formulas, strict=True)]
+
+
+def _sheet(book: Any, name: str, wanted: str | None) -> Any:
+    sheets = {sheet.title: sheet for sheet in book.worksheets}
+    if wanted is not None:
+        if wanted not in sheets:
+            raise FileError(f"{name}: {unknown('sheet', wanted, sheets)}")
+        return sheets[wanted]
+    used = [
+        title
+        for title, sheet in sheets.items()
+        if sheet.sheet_state == "visible" and any(cell is not None for row in sheet.values for cell in row)
+    ]
+    if len(used) > 1:
+        raise FileError(f"{name}: several sheets hold data: {some(used, 10)}. Set sheet to one of them.")
+    return sheets[used[0]] if used else book.worksheets[0]
+
+
+def _text(cell: Any, formula: bool) -> str | None:
+    value = cell.value
+    if value is None:
+        if formula and cell.data_type == "n":
+            return _Unusable("a formula that was never calculated")
+        return "" if cell.data_type == "inlineStr" else None
+    if isinstance(value, str):
+        return _Unusable(value) if cell.data_type == "e" else _ESCAPE.sub(lambda code: chr(int(code[1], 16)), value)
+    if isinstance(value, bool):
+        return Stored(str(value).lower())
+    if isinstance(value, int):
+        shape = cell.number_format  # 00000 shows a postcode with its leading zeros
+        return Stored(str(value).zfill(len(shape) if not shape.strip("0") else 0))
+    if isinstance(value, float):
+        return Stored(f"{value:.0f}" if value.is_integer() and abs(value) < 2**53 else f"{value:.{DIGITS}g}")
+    if isinstance(value, datetime) and value.time() == time() and "h" not in cell.number_format.lower():
+        return Stored(value.date())
+    return str(value) if isinstance(value, timedelta) else Stored(value)

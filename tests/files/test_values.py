@@ -1,0 +1,127 @@
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+
+from loadplan.scenarios.files import PROBLEM, FileError, text
+
+MONEY, STAMP, ZONED = pa.decimal128(7, 2), pa.timestamp("us"), pa.timestamp("us", "UTC")
+
+
+def column(*values):
+    return "k|v\n" + "".join(f"x|{value}\n" for value in values)
+
+
+@pytest.mark.parametrize(
+    ("kind", "written", "value"),
+    [
+        (MONEY, "1.2300", Decimal("1.23")),
+        (MONEY, "(1,234.50)", Decimal("-1234.50")),
+        (MONEY, "1\u00a0234,5-", Decimal("-1234.50")),
+        (MONEY, "1.5e2", Decimal(150)),
+        (
+            pa.decimal128(38, 18),
+            "12345678901234567890.123456789012345678",
+            Decimal("12345678901234567890.123456789012345678"),
+        ),
+        (pa.int64(), " +12.0 ", 12),
+        (pa.int64(), "0.0", 0),
+        (pa.int64(), "1,234,567", 1234567),
+        (pa.int64(), '""', None),
+        (pa.float64(), "0,1", 0.1),
+        (pa.bool_(), "Yes", True),
+        (pa.date32(), "20240131", date(2024, 1, 31)),
+        (pa.date32(), "2024-01-31 00:00:00", date(2024, 1, 31)),
+        (pa.time64("us"), "1:02:03.5 PM", time(13, 2, 3, 500000)),
+        (STAMP, "1/31/2024 12:05 AM", datetime(2024, 1, 31, 0, 5)),
+        (STAMP, "2024-01-31T10:00:00.123456000", datetime(2024, 1, 31, 10, 0, 0, 123456)),
+        (ZONED, "2024-01-31 10:00:00+01", datetime(2024, 1, 31, 9, tzinfo=UTC)),
+    ],
+)
+def test_a_value_arrives_exactly(read, kind, written, value):
+    table = read(column(written), {"v": kind})
+    assert (table["v"].to_pylist(), table[PROBLEM].to_pylist()) == ([value], [None])
+
+
+@pytest.mark.parametrize(
+    ("kind", "written"),
+    [
+        *((MONEY, each) for each in ("0.125", "100000", str(2**128 + 1), "1e99", "$5", "1,2,3", "-", ".", "nan")),
+        *((pa.int32(), each) for each in ("1.5", "0x10", "2147483648", "1.23457E+08")),
+        *((pa.float64(), each) for each in ("1e999", "1e-999", "9007199254740993")),
+        *((pa.date32(), each) for each in ("2023-02-29", "30/02/2024", "2024-01-31 10:00", "45000")),
+        *((STAMP, each) for each in ("2024-01-31 10:00:00.1234567", "2024-01-31 13:00 PM")),
+        (pa.bool_(), "2"),
+    ],
+)
+def test_a_value_is_never_bent_to_fit(read, kind, written):
+    table = read(column(written), {"v": kind})
+    assert table["v"].to_pylist() == [None]
+    assert table[PROBLEM][0].as_py().startswith(f"v: '{written}' ")
+
+
+@pytest.mark.parametrize("given", [True, False])
+@pytest.mark.parametrize(
+    ("kind", "written", "options", "evidence", "value"),
+    [
+        (pa.decimal128(9, 3), "1.234", {"decimal": "."}, "0.5", Decimal("1.234")),
+        (pa.decimal128(9, 3), "1.234", {"decimal": ","}, "0,5", 1234),
+        (pa.date32(), "01/02/2024", {"date_format": "DD/MM/YYYY"}, "13/02/2024", date(2024, 2, 1)),
+        (pa.date32(), "01/02/2024", {"date_format": "%m/%d/%Y"}, "02/13/2024", date(2024, 1, 2)),
+    ],
+)
+def test_only_an_option_or_another_value_settles_doubt(
+    read, monkeypatch, given, kind, written, options, evidence, value
+):
+    monkeypatch.setattr(text, "BLOCK", 64)
+    types = {"v": kind} if given else {}
+    with pytest.raises(FileError, match=f"in.csv:2: v: '{written}' .*Set {next(iter(options))}"):
+        read(column(written), types)
+    assert read(column(written), types, **options)["v"].to_pylist() == [value]
+    assert read(column(*[written] * 20, evidence), types)["v"][0].as_py() == value
+
+
+def test_a_late_contradiction_fails_the_file(read, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK", 64)
+    with pytest.raises(FileError, match=r"mixed \(in.csv:23: v: '02/13/2024'\)"):
+        read(column("13/02/2024", *["01/02/2024"] * 20, "02/13/2024"), {"v": pa.date32()})
+
+
+def test_a_short_year_needs_a_format(read):
+    with pytest.raises(FileError, match="date_format"):
+        read(column("31/01/24"))
+    assert read(column("31/01/24"), date_format="dd/mm/yy")["v"].to_pylist() == [date(2024, 1, 31)]
+    assert read(column("31/01/24"), text=["V"])["v"].to_pylist() == ["31/01/24"]
+
+
+def test_a_zone_is_neither_assumed_nor_dropped(read):
+    content = column("2024-07-01 12:00", "2024-07-01 12:00Z", "2024-03-31 02:30")
+    for kind in (STAMP, ZONED):
+        with pytest.raises(FileError, match="Set timezone"):
+            read(content, {"v": kind})
+    found = read(content, {"v": ZONED}, timezone="Europe/Paris")["v"].to_pylist()
+    assert found == [datetime(2024, 7, 1, 10, tzinfo=UTC), datetime(2024, 7, 1, 12, tzinfo=UTC), None]
+    assert read(content, {"v": STAMP}, timezone="Europe/Paris")["v"][1].as_py() == datetime(2024, 7, 1, 14)
+
+
+@pytest.mark.parametrize(
+    ("usual", "last", "kind"),
+    [
+        ("1", "-9223372036854775808", pa.int64()),
+        ("1", "0.0625", pa.decimal128(18, 4)),
+        ("1", "007", pa.string()),
+        ("1", "+4930123", pa.string()),
+        ("1", "12E3", pa.string()),
+        ("1", "9" * 20, pa.string()),
+        ("1.234", "beta", pa.string()),
+        ("", "TRUE", pa.bool_()),
+        ("NA", "DE", pa.string()),
+        ("2024-01-31", "2024-01-31 10:00", STAMP),
+        ("2024-01-31", "2024-01-31 10:00:00.123456789", pa.string()),
+    ],
+)
+def test_the_last_row_counts_in_the_inferred_type(read, monkeypatch, usual, last, kind):
+    monkeypatch.setattr(text, "BLOCK", 64)
+    table = read(column(*[usual] * 40, last))
+    assert (table["v"].type, table[PROBLEM].null_count) == (kind, 41)
