@@ -9,14 +9,14 @@ def done(report):
     return step.rows, step.inserts, step.updates, step.deletes
 
 
-def test_text_reaches_the_database_as_written(warehouse):
+def test_text_reaches_the_database_as_written(psql_like):
     text = (
         "\ufeff-- it's; a comment\r\ncreate table t (\"a;b\" text);;\r\n/* ; ' */\r\n"
         "insert into t values ('50% :x {{y}} $1 ?; -- /* \\'), ('$${v}') -- ${unknown}\r\n"
         ";\ufeffinsert into t select 'é' where 7 % 2 = 1 -- no end"
     )
-    assert done(warehouse.script(text.encode())) == (3, 3, 0, 0)
-    assert sorted(warehouse.column("select * from t")) == ["${v}", "50% :x {{y}} $1 ?; -- /* \\", "é"]
+    assert done(psql_like.script(text.encode())) == (3, 3, 0, 0)
+    assert sorted(psql_like.column("select * from t")) == ["${v}", "50% :x {{y}} $1 ?; -- /* \\", "é"]
 
 
 @pytest.mark.parametrize("dialect", ["duckdb", "postgresql"])
@@ -67,15 +67,15 @@ def test_postgresql_bodies(on):
     assert bench.column("select n from t order by n") == [1, 2, 3, 4]
 
 
-def test_includes_and_echoes(warehouse):
-    warehouse.write("lib/a.sql", "insert into t values (1);\n\\ir 'b c.sql'\n")
-    warehouse.write("lib/b c.sql", "insert into t values (2)")
+def test_includes_and_echoes(psql_like):
+    psql_like.write("lib/a.sql", "insert into t values (1);\n\\ir 'b c.sql'\n")
+    psql_like.write("lib/b c.sql", "insert into t values (2)")
     text = "\\set ON_ERROR_STOP on\ncreate table t (n int);\n\\i lib/a.sql\n\\echo it's on\n.read lib/a.sql\n.print 'b'"
-    done(warehouse.script(text))
-    assert warehouse.column("select n from t order by n") == [1, 1, 2, 2]
-    assert warehouse.project.logs()[0].output == "it's on\nb\n"
-    warehouse.write("lib/b c.sql", "-- a\ninsert into nowhere values (2)")
-    assert "lib/b c.sql:2: " in warehouse.script("\\i lib/a.sql").error
+    done(psql_like.script(text))
+    assert psql_like.column("select n from t order by n") == [1, 1, 2, 2]
+    assert psql_like.project.logs()[0].output == "it's on\nb\n"
+    psql_like.write("lib/b c.sql", "-- a\ninsert into nowhere values (2)")
+    assert "lib/b c.sql:2: " in psql_like.script("\\i lib/a.sql").error
 
 
 def test_copying_through_the_client(on):
@@ -120,9 +120,9 @@ def test_postgresql_failures_load_nothing(on, text, error):
     assert bench.query("select * from t") == []
 
 
-def test_an_error_names_its_line_whatever_the_values_hold(warehouse):
-    warehouse.configure('variables: {v: {default: "é\\n\\n\\n"}}')
-    report = warehouse.script("create table t (n int);\n\n-- a\nselect ${v},\n  missing,\n  n\nfrom t")
+def test_an_error_names_its_line_whatever_the_values_hold(psql_like):
+    psql_like.configure('variables: {v: {default: "é\\n\\n\\n"}}')
+    report = psql_like.script("create table t (n int);\n\n-- a\nselect ${v},\n  missing,\n  n\nfrom t")
     assert "scenarios/s.sql:5: " in report.error
 
 
@@ -132,8 +132,8 @@ def task_counts(bench, text):
     return [(task.rows, task.inserts, task.updates, task.deletes) for task in bench.project.logs()[0].tasks]
 
 
-def test_counts(warehouse):
-    upsert = (2, 1, 1, 0) if warehouse.dialect == "postgresql" else (2, None, None, None)
+def test_counts(psql_like):
+    upsert = (2, 1, 1, 0) if psql_like.dialect == "postgresql" else (2, None, None, None)
     expected = {
         "with a as (select 4 as n union select 5) insert into t select n, 0 from a": (2, 2, 0, 0),
         "update t set v = 1 where n < 4 returning n": (3, 0, 3, 0),
@@ -145,7 +145,7 @@ def test_counts(warehouse):
         "insert into t values (1, 0), (7, 0) on conflict do nothing": (1, 1, 0, 0),
         "insert into t values (1, 0), (8, 0) on conflict (n) do update set v = 9": upsert,
     }
-    assert task_counts(warehouse, ";\n".join(expected)) == list(expected.values())
+    assert task_counts(psql_like, ";\n".join(expected)) == list(expected.values())
 
 
 def test_postgresql_counts(on):

@@ -39,13 +39,15 @@ def succeeds(report):
     ],
 )
 def test_what_a_failure_keeps(db, text, kept):
+    if db.dialect == "mariadb":
+        text = text.replace("begin transaction", "start transaction").replace("vacuum; analyze", "analyze table t")
     report = db.script(text.replace("FAIL", FAIL))
     assert (report.return_code, rows(db), report.step("s").inserts) == ("FAILED", kept, len(kept))
     assert sum(task.inserts or 0 for task in db.project.logs()[0].tasks) == len(kept)
 
 
 def test_statements_that_a_transaction_refuses(db):
-    alone = "checkpoint" if db.dialect == "duckdb" else "vacuum"
+    alone = {"duckdb": "checkpoint", "mariadb": "optimize table t"}.get(db.dialect, "vacuum")
     succeeds(db.script(f"insert into t values (1); {alone}; insert into t values (2); {alone}"))
     assert rows(db) == [1, 2]
 
@@ -129,7 +131,7 @@ def test_no_setting_reaches_the_next_session(on, dialect, change, probe):
 
 
 def test_no_temporary_table_reaches_the_next_session(db):
-    in_turn(db, "create temp table t (n int); insert into t values (1)", "insert into t values (2)")
+    in_turn(db, "create temporary table t (n int); insert into t values (1)", "insert into t values (2)")
     assert rows(db) == [2]
 
 
@@ -181,6 +183,7 @@ def test_a_restart_must_choose_and_cannot_follow_an_edit(db):
 
 def test_settings_are_replayed(db):
     enter = {"sqlite": "attach 'o.db' as o", "duckdb": "create schema o; use o"}
+    enter["mariadb"] = "create or replace schema o; use o"
     text = enter.get(db.dialect, "create schema o; set search_path = o")
     text = f"{NO_TRANSACTION}{text}; create table o.u (n int); insert into u values (1); insert into u values (bad)"
     db.script(text)
@@ -191,7 +194,7 @@ def test_settings_are_replayed(db):
 
 def test_a_lost_temporary_table_leaves_only_repeating(db):
     db.script(
-        "create temp table w as select 1 as n; insert into log values (1); commit; insert into gate select * from w"
+        "create temporary table w as select 1 as n; insert into log values (1); commit;insert into gate select * from w"
     )
     db.query("create table gate (n int)")
     with pytest.raises(RefusedError, match="temporary object"):
@@ -222,6 +225,7 @@ ENDLESS = "with recursive r (n) as (select 1 union all select 1 from r) select c
 
 def endless(bench):
     slow = {"postgresql": "select pg_sleep(600)", "duckdb": "select max(hash(range)) from range(1000000000000000)"}
+    slow["mariadb"] = "select sleep(600)"
     return slow.get(bench.dialect, ENDLESS)
 
 

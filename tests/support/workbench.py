@@ -16,6 +16,7 @@ import pytest
 from loadplan import InvalidError, Project
 
 COMMAND = [sys.executable, "-m", "loadplan"]
+OWN_DRIVERS = ("duckdb", "sqlite", "postgresql", "mariadb", "mysql")
 
 
 def until(condition, seconds=60):
@@ -99,6 +100,13 @@ class Workbench:
 
     def connect(self):
         """To the database, with its own driver: tests judge by the target's rows, not by our log."""
+        if self.dialect not in OWN_DRIVERS:
+            import sqlalchemy
+
+            url = sqlalchemy.make_url(self.url).difference_update_query(["adapter"])
+            url = url.set(drivername="oracle+oracledb") if url.drivername == "oracle" else url
+            engine = sqlalchemy.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sqlalchemy.NullPool)
+            return engine.raw_connection()
         if self.dialect == "postgresql":
             import psycopg
 

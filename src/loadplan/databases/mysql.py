@@ -1,7 +1,7 @@
 """MySQL and MariaDB, through PyMySQL: a new connection for each session, so that none inherits anything."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from hashlib import sha256
 from typing import Any
@@ -64,7 +64,7 @@ _CONNECTION_KILLED = 1927
 _FLAGS = ("local_infile", "ssl_disabled", "ssl_verify_cert", "ssl_verify_identity")
 _NUMBERS = ("connect_timeout", "read_timeout", "write_timeout", "max_allowed_packet")
 _TEXTS = ("charset", "collation", "unix_socket", "sql_mode", "read_default_file", "ssl_ca", "ssl_cert", "ssl_key")
-_OPTIONS = {
+_OPTIONS: dict[str, Callable[[str], object]] = {
     **dict.fromkeys(_FLAGS, lambda text: text.lower() in ("1", "true", "yes", "on")),
     **dict.fromkeys(_NUMBERS, int),
     **dict.fromkeys(_TEXTS, str),
@@ -72,11 +72,11 @@ _OPTIONS = {
 
 
 class MysqlClient(Client):
-    commit_can_be_cancelled = False
+    commit_can_be_cancelled = False  # an interrupted COMMIT may still have taken effect
 
     def __init__(self, database: "Mysql", watcher: Watcher) -> None:
         self.database, self.watcher = database, watcher
-        self.driver = pymysql.connect(**database.settings)
+        self.driver = database.connect()
         self.holds_tables = False  # after LOCK TABLES
         self._in_transaction = False
         self._next_transaction: list[str] = []  # SET TRANSACTION, which our own statements would use up
@@ -112,7 +112,7 @@ class MysqlClient(Client):
             sql = self._for_this_mode(sql, statement)
         with self.translating(sql), self.driver.cursor(SSCursor) as cursor:
             cursor.execute(sql)
-            described = cursor.description or ()
+            described = list(cursor.description or ())
             rows, total = first_rows(cursor if described else (), keep)
             count, summary = total if described else cursor.rowcount, cursor._result.message or b""
             while cursor.nextset():  # a procedure's later errors show only here
@@ -221,7 +221,7 @@ class MysqlClient(Client):
             self.driver.autocommit(False)
 
     def interrupt(self) -> None:
-        with suppress(pymysql.Error), closing(pymysql.connect(**self.database.settings | {"database": None})) as other:
+        with suppress(pymysql.Error), closing(self.database.connect(database=None)) as other:
             other.cursor().execute(f"kill query {self.driver.thread_id()}")
 
     def close(self) -> None:
@@ -287,6 +287,9 @@ class Mysql(Database):
             self.settings = _settings(connection)
         except ValueError as error:
             raise self.cannot_connect(error) from None
+
+    def connect(self, **changes: Any) -> Any:
+        return pymysql.connect(**self.settings | changes)
 
     def acquire(self, watcher: Watcher) -> Client:
         try:

@@ -5,15 +5,16 @@ from contextlib import suppress
 from importlib import import_module
 
 from loadplan.databases.base import Database, DatabaseError, Impatient
-from loadplan.model.topology import Connection
+from loadplan.model.topology import ALCHEMY_DIALECTS, Connection
 
 
 def adapter(dialect: str) -> type[Database]:
+    name = "sqlalchemy" if dialect in ALCHEMY_DIALECTS else dialect
     try:
-        found: type[Database] = import_module(f"loadplan.databases.{dialect}").ADAPTER
+        found: type[Database] = import_module(f"loadplan.databases.{name}").ADAPTER
     except ImportError as error:
-        mend = f"Install loadplan with the extra [{dialect}]."
-        raise DatabaseError(f"the driver for {dialect} cannot be loaded ({error}). {mend}") from None
+        mend = f"Install loadplan with the extra [{name}]."
+        raise DatabaseError(f"the driver for {name} cannot be loaded ({error}). {mend}") from None
     return found
 
 

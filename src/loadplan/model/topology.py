@@ -17,14 +17,18 @@ DIALECTS = {
     "postgres": "postgresql",
     "mysql": "mysql",
     "mariadb": "mysql",
+    "oracle": "oracle",
+    "mssql": "mssql",
 }
+ALCHEMY_DIALECTS = ("mssql", "generic")  # which have no adapter of their own
+THROUGH_ALCHEMY = ("adapter", "sqlalchemy")  # a URL option
 FILE_DIALECTS = ("duckdb", "sqlite")
 MEMORY = ":memory:"
 _ENV = re.compile(r"\$\{env\.(\w+)\}")
 _NOT_ENV = re.compile(r"\$\{(?!env\.\w+\})[^}]*\}")
 # The password runs to the last "@", so that one pasted without URL-encoding still never shows.
 _PASSWORD = re.compile(r"^([\w+]+://[^:/@]*):(.*)@")
-_PASSWORD_OPTION = re.compile(r"(?<=[?&])(ssl)?password=([^&]*)&?")
+_PASSWORD_OPTION = re.compile(r"(?<=[?&])(ssl|ssl_key_|wallet_)?password=([^&]*)&?")
 
 
 class UnsetEnvError(ValueError):
@@ -71,7 +75,9 @@ class Connection(Struct, frozen=True):
     @property
     def identity(self) -> str:
         """The same for all connections to one database, as far as their URLs can tell."""
-        return self.path or re.sub(r"(?<=//)[^/]*@|:(?:5432|3306|1521)(?=/)", "", self.url).replace("127.0.0.1", "localhost")
+        return self.path or re.sub(r"(?<=//)[^/]*@|:(?:5432|3306|1521)(?=/)", "", self.url).replace(
+            "127.0.0.1", "localhost"
+        )
 
     def __repr__(self) -> str:
         return f"Connection({self.name!r}, {self.url!r})"
@@ -85,8 +91,8 @@ def parse_connection(name: str, spec: ConnectionSpec, folder: Path) -> Connectio
     key_password = next((unquote(value) for ssl, value in _PASSWORD_OPTION.findall(whole) if ssl), None)
     if not (match := re.fullmatch(r"(\w+)(?:\+\w+)?://([^?]*)(?:\?(.*))?", url, re.DOTALL)):
         raise ValueError("it needs a URL, such as duckdb:///warehouse.duckdb or postgresql://user@host/database.")
-    if not (dialect := DIALECTS.get(match[1].lower())):
-        raise ValueError(unknown("kind of database", match[1], DIALECTS))
+    options = tuple(parse_qsl(match[3] or ""))
+    dialect = _dialect(match[1].lower(), THROUGH_ALCHEMY in options)
     path = None
     if dialect in FILE_DIALECTS:
         if match[2] and not match[2].startswith("/"):
@@ -96,12 +102,23 @@ def parse_connection(name: str, spec: ConnectionSpec, folder: Path) -> Connectio
             path = os.path.realpath(folder / Path(path).expanduser())
     if spec.password is not None:
         password = expand_env(spec.password)
-    options = tuple(parse_qsl(match[3] or ""))
     on_connect = tuple(map(expand_env, spec.on_connect))
-    url = f"{dialect}://{url.partition('://')[2]}"
+    if dialect not in ALCHEMY_DIALECTS:
+        url = f"{dialect}://{url.partition('://')[2]}"
     return Connection(
         name, dialect, url, password, path, options, spec.max_sessions, on_connect, key_password, spec.receipts
     )
+
+
+def _dialect(scheme: str, through_alchemy: bool) -> str:
+    if dialect := DIALECTS.get(scheme):
+        return "generic" if through_alchemy and dialect not in ALCHEMY_DIALECTS else dialect
+    from importlib.metadata import entry_points
+
+    if entry_points(group="sqlalchemy.dialects", name=scheme):
+        return "generic"
+    mend = f"Choose from: {', '.join(DIALECTS)}; or install its SQLAlchemy dialect."
+    raise ValueError(unknown("kind of database", scheme, DIALECTS, mend))
 
 
 class UnresolvedError(ValueError):

@@ -9,7 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from loadplan.model.values import PLACEHOLDER, Value, to_text
-from loadplan.sql.tokens import STRINGS, SqlError, Token, dollar_tag, words
+from loadplan.sql.tokens import STRINGS, SqlError, Token, dollar_tag, scan, words
 
 SCHEMA_PREFIX = "schema."
 MAX_NESTED_BODIES = 20
@@ -36,9 +36,37 @@ Template = list[str | Hole | Quoted]
 # These hand a string to a second parser, which would read a value in it as code.
 _PARSED_AGAIN = re.compile(
     r"QUERY|QUERY_TO_XML\w*|JSON_EXECUTE_\w+|DBLINK\w*|CROSSTAB\d?|TS_STAT|TS_REWRITE"
-    r"|(?:POSTGRES|MYSQL|SQLITE|ODBC|MSSQL|BIGQUERY|SNOWFLAKE)_(?:QUERY|EXECUTE)"
+    r"|(?:POSTGRES|MYSQL|SQLITE|ODBC|MSSQL|BIGQUERY|SNOWFLAKE)_(?:QUERY|EXECUTE)|OPENQUERY|OPENROWSET"
 )
-_TWICE = "the database parses this text a second time, where a value could become code."
+# Words that start dynamic SQL, with the two after them. A string is spelled as nothing.
+_IN_A_BODY = re.compile(r"EXECUTE\b(?! (?:ON|FUNCTION|PROCEDURE)\b)")
+_DYNAMIC = {
+    "mysql": re.compile(r"EXECUTE IMMEDIATE\b|PREPARE \w* FROM\b"),
+    "oracle": re.compile(
+        r"EXECUTE IMMEDIATE\b|OPEN \w* FOR (?!SELECT$|WITH$)|DBMS_(?:SQL|XMLGEN|JOB|SCHEDULER) \.|EXEC_DDL_STATEMENT\b"
+    ),
+    "mssql": re.compile(r"EXEC(?:UTE)? \(|SP_EXECUTESQL\b"),
+    "generic": re.compile(r"EXEC(?:UTE)?\b|PREPARE \w* FROM\b|DO\b(?! (?:UPDATE|NOTHING)\b)|IDENTIFIER \("),
+}
+_STRING_PREFIX = re.compile(r"(?<!\w)(?![nN]$)\w+&?$")
+_MOMENTS = {  # a date, a timestamp, and one with a zone
+    "sqlite": ("'{}'", "'{}'", "'{}'"),
+    "postgresql": ("DATE '{}'", "TIMESTAMP '{}'", "TIMESTAMPTZ '{}'"),
+    "duckdb": ("DATE '{}'", "TIMESTAMP '{}'", "TIMESTAMPTZ '{}'"),
+    "mssql": ("CAST('{}' AS DATE)", "CAST('{}' AS DATETIME2)", "CAST('{}' AS DATETIMEOFFSET)"),
+}
+_STANDARD_MOMENTS = ("DATE '{}'", "TIMESTAMP '{}'", "TIMESTAMP '{}'")
+_FOLDS = {"postgresql": str.lower, "duckdb": str.lower, "sqlite": str.lower, "oracle": str.upper}
+# What a value must not hold, by dialect and the quote around it, and why.
+_CANNOT_HOLD = {
+    ("mysql", '"'): (r"\\", "a backslash, whose meaning in double quotes depends on sql_mode. Use single quotes."),
+    ("oracle", '"'): ('"', "a double quote, which no name can hold."),
+    ("mssql", ""): (r"\\(?:\r?\n|$)", "a backslash that may end a line, where SQL Server would drop it."),
+    **dict.fromkeys(
+        (("generic", '"'), ("generic", "`")), (r"[^\w ${}]", "signs that databases read differently in a quoted name.")
+    ),
+}
+TWICE = "the database parses this text a second time, where a value could become code."
 _OPEN_ESCAPE = re.compile(r"(?<!\\)(?:\\\\)*\\(?:[xuU][0-9a-fA-F]{0,7}|[0-7]{0,2})$")
 _BEFORE_A_CONSTANT = {"=", "(", "TO", "BY", "WITH", "INCREMENT", "START", "RESTART", "MINVALUE", "MAXVALUE"}
 _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -46,7 +74,39 @@ _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 def parse_template(text: str, dialect: str) -> Template:
     """Raises SqlError for a placeholder in a place where a value cannot be kept as data."""
-    return _code(text, dialect, 0, 0) if "${" in text else [text]
+    if "${" not in text:
+        return [text]
+    template = _code(text, dialect, 0, 0)
+    for start, stop, reason in _UNSURE[dialect](text) if dialect in _UNSURE else ():
+        for hole in holes(template):
+            if start <= hole.offset < stop and not hole.name.startswith(SCHEMA_PREFIX):
+                raise SqlError(f"${{{hole.name}}} cannot be kept as data {reason}", hole.offset)
+    return template
+
+
+def _versioned_comments(text: str) -> Iterator[tuple[int, int, str]]:
+    marks = [token for token in scan(text, "mysql") if token.kind == "mark"]
+    for mark, after in pairwise([*marks, Token("mark", "", len(text))]):
+        if mark.text != "*/":
+            yield mark.start, after.start, "inside /*! */, which a value could end. Move it out."
+
+
+def _foreign_syntax(text: str) -> Iterator[tuple[int, int, str]]:
+    """Databases disagree on where these end, and so on whether the value stands in code."""
+    for token in scan(text, "generic", words=True):
+        starts_line_comment = token.text == "#" or text.startswith("//", token.start)
+        if (
+            starts_line_comment
+            or token.kind == "dollar_string"
+            or token.text == "["
+            or (token.kind == "comment" and re.match(r"(?s)/\*(?:!|.*/\*)|--(?:\S.*['\"`]|.*\r.)", token.text))
+            or (token.kind == "string" and _STRING_PREFIX.search(text[max(token.start - 9, 0) : token.start]))
+        ):
+            yield token.start, len(text), f"after {token.text[:12]!r}, which databases read differently. Remove that."
+            return
+
+
+_UNSURE = {"mysql": _versioned_comments, "generic": _foreign_syntax}
 
 
 def holes(template: Template) -> Iterator[Hole]:
@@ -66,24 +126,21 @@ def _code(text: str, dialect: str, base: int, depth: int) -> Template:
         raise SqlError(f"routine bodies are nested more than {MAX_NESTED_BODIES} deep.", base)
     tokens = list(words(text, dialect))
     spelled = [token.text.upper() if token.kind in ("word", "symbol", "semicolon") else "" for token in tokens]
-    # Any string of a body may reach its EXECUTE through a variable.
-    dynamic = depth > 0 and any(
-        word == "EXECUTE" and spelled[index + 1 : index + 2] not in (["ON"], ["FUNCTION"], ["PROCEDURE"])
-        for index, word in enumerate(spelled)
-    )
+    starts = _IN_A_BODY if depth else _DYNAMIC.get(dialect)
+    dynamic = {at for at in range(len(tokens)) if starts.match(" ".join(spelled[at : at + 4]))} if starts else set()
     template: Template = []
     at, calls, routine = 0, [False], _routine_language(tokens, spelled) if dialect == "postgresql" else None
     command = 0  # how deep in brackets the EXECUTE stands whose text this is
     for index, token in enumerate(tokens):
         word = spelled[index]
-        previous = index - 1 - (token.kind == "escaped_string")  # past its E
+        previous = index - 1 - (token.kind == "escaped_string" and dialect != "mysql")  # past its E
         before = spelled[previous] if previous >= 0 else ""
         if word == "(":
             name = tokens[previous].text.strip('"').upper() if index and spelled[index - 2] != "RETURN" else ""
             calls.append(calls[-1] or bool(_PARSED_AGAIN.fullmatch(name)))
         elif word == ")" and len(calls) > 1:
             calls.pop()
-        elif word == "EXECUTE" and dynamic:
+        elif index in dynamic:
             command = len(calls)
         elif word == ";" or (word in ("USING", "LOOP") and command == len(calls)):
             command = 0
@@ -96,14 +153,15 @@ def _code(text: str, dialect: str, base: int, depth: int) -> Template:
         elif token.kind in STRINGS and (language := _language_of_body(spelled, previous, routine)):
             parts = _body(token, language, dialect, base, depth)
         else:
-            parts, twice = _inside(text, token, base), twice or dynamic
+            # Any string may reach an EXECUTE through a variable.
+            parts, twice = _inside(text, token, base), twice or bool(dynamic)
         if _joins_a_string(tokens, index) and (hole := next(holes(parts), None)):
             mend = "Put || or a comma between them."
             raise SqlError(f"${{{hole.name}}} would run together with the string beside it. {mend}", hole.offset)
         for hole in holes(parts) if twice else ():
             if not hole.name.startswith(SCHEMA_PREFIX):
                 mend = "Pass it with EXECUTE ... USING, or use it outside the dynamic text."
-                raise SqlError(f"${{{hole.name}}} is refused here: {_TWICE} {mend}", hole.offset)
+                raise SqlError(f"${{{hole.name}}} is refused here: {TWICE} {mend}", hole.offset)
         template += [text[at : token.start], *parts]
         at = token.end
     return [*template, text[at:]]
@@ -111,11 +169,11 @@ def _code(text: str, dialect: str, base: int, depth: int) -> Template:
 
 def _joins_a_string(tokens: list[Token], index: int) -> bool:
     """Strings with only space between them are one string, read by the rules of the first."""
-    kind, joining = tokens[index].kind, ("string", "escaped_string", "placeholder")
+    kind, joining = tokens[index].kind, ("string", "escaped_string", "double", "placeholder")
     if kind not in ("string", "placeholder"):
         return False
     after = tokens[index + 1].kind if kind == "placeholder" and index + 1 < len(tokens) else None
-    return after == "string" or (index > 0 and tokens[index - 1].kind in joining)
+    return after in ("string", "escaped_string", "double") or (index > 0 and tokens[index - 1].kind in joining)
 
 
 def _bare(text: str, token: Token, base: int, alone: bool) -> Template:
@@ -140,7 +198,7 @@ def _inside(text: str, token: Token, base: int) -> Template:
     if token.kind == "dollar_string":
         tag = dollar_tag(token)
         return [Quoted(tag, fill(token.text[len(tag) : -len(tag)], start + len(tag), "text"))]
-    if token.kind == "quoted":
+    if token.kind in ("quoted", "double"):
         template = fill(token.text, start, "quoted", token.text[0])
     else:
         template = fill(token.text, start, "string" if token.kind == "string" else "escaped_string")
@@ -148,8 +206,8 @@ def _inside(text: str, token: Token, base: int) -> Template:
     for before, hole in pairwise(template):
         if not isinstance(hole, Hole):
             continue
-        escaped = hole.place == "escaped_string" and _OPEN_ESCAPE.search(str(before))
-        if prefixed or escaped or hole.quote == "[":
+        escaped = token.kind in ("escaped_string", "double") and _OPEN_ESCAPE.search(str(before))
+        if prefixed or escaped or hole.quote == "[" or token.kind == "bracketed_string":
             raise SqlError(f"${{{hole.name}}} cannot be kept as data in this kind of quoting. Use plain quotes.", start)
     return template
 
@@ -234,9 +292,11 @@ def _quote(text: str, quote: str) -> str:
 
 def _encode(hole: Hole, value: Value, dialect: str) -> str:
     text = to_text(value, hole.format)
+    if (rule := _CANNOT_HOLD.get((dialect, hole.quote))) and re.search(rule[0], text):
+        raise ValueError(f"variable '{hole.name}' cannot be kept as data here: it holds {rule[1]}")
     if hole.place == "code":
         if hole.name.startswith(SCHEMA_PREFIX):
-            return ".".join(_identifier(part) for part in text.split("."))
+            return ".".join(_identifier(part, dialect) for part in text.split("."))
         code = literal(text if hole.format and value is not None else value, dialect)
         return f" {text}" if hole.alone and code == f"({text})" else code
     if value is None:
@@ -248,9 +308,11 @@ def _encode(hole: Hole, value: Value, dialect: str) -> str:
     return text if hole.place == "text" else text.replace("'", "''")
 
 
-def _identifier(name: str) -> str:
+def _identifier(name: str, dialect: str) -> str:
     """A plain name means what it would mean typed into the script: its letter case is folded."""
-    return quote_identifier(name.lower() if _PLAIN_NAME.fullmatch(name) else name.removeprefix('"').removesuffix('"'))
+    if not _PLAIN_NAME.fullmatch(name):
+        return quote_identifier(name.removeprefix('"').removesuffix('"'), dialect)
+    return name if dialect == "generic" else quote_identifier(_FOLDS.get(dialect, str)(name), dialect)
 
 
 def quote_identifier(name: str, dialect: str = "generic") -> str:
@@ -262,11 +324,15 @@ def literal(value: Value, dialect: str) -> str:
     text = to_text(value)
     if value is None:
         return "NULL"
-    if isinstance(value, date) and dialect != "sqlite":
-        kind = "DATE" if not isinstance(value, datetime) else "TIMESTAMPTZ" if value.tzinfo else "TIMESTAMP"
-        return f"{kind} '{text}'"
-    if not isinstance(value, str | date):
+    if isinstance(value, date):
+        kind = 0 if not isinstance(value, datetime) else 2 if value.tzinfo else 1
+        return _MOMENTS.get(dialect, _STANDARD_MOMENTS)[kind].format(text)
+    if isinstance(value, bool) and dialect == "mssql":
+        return str(int(value))
+    if not isinstance(value, str):
         return f"({text})" if text.startswith("-") else text  # or 10-${n} would start a comment
     if "\\" in text and dialect == "postgresql":  # means the same whatever standard_conforming_strings is
         return "E" + _quote(text.replace("\\", "\\\\"), "'")
-    return _quote(text.replace("\\", "\\\\") if dialect == "mysql" else text, "'")
+    if dialect == "mysql":  # its adapter undoes this where backslashes are no escapes
+        text = text.replace("\\", "\\\\")
+    return "N" * (dialect == "mssql") + _quote(text, "'")

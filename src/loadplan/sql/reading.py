@@ -1,4 +1,4 @@
-"""Reads a script's statements, following the client commands of psql, DuckDB and SQLite that real scripts hold."""
+"""Reads a script's statements, following the client commands of psql, SQL*Plus and others that real scripts hold."""
 
 import re
 from os.path import isfile, relpath
@@ -13,13 +13,17 @@ from loadplan.sql.tokens import SqlError, words
 
 MAX_INCLUDE_DEPTH = 32
 MAX_INCLUDES = 10_000
-_INCLUDES = {"\\i", "\\include", "\\ir", "\\include_relative", ".read"}
-_ECHOES = {"\\echo", "\\qecho", "\\warn", ".print"}
+_INCLUDES = {"\\i", "\\include", "\\ir", "\\include_relative", ".read", "source", "\\.", ":r"}
+_SQLPLUS_INCLUDES = {"@", "@@", "start"}
+_ECHOES = {"\\echo", "\\qecho", "\\warn", ".print", "prompt", "pro"}
+_QUIT = re.compile(r"\\q(?:uit)?|\.quit|\.exit|(?i:(?:exit|quit)(?: +(?:success|0|sql\.sqlcode|commit))* *;?)")
 # These change only how a terminal client shows results, or ask for what we do anyway: stop at an error.
 _WITHOUT_EFFECT = re.compile(
     r"\\(?:timing|pset|[xta]|d\w*\+?|l\+?|conninfo|(?:un)?restrict)(?!\w)"
     r"|\\(?:un)?set +(?:ON_ERROR_STOP|ECHO\w*|QUIET|VERBOSITY|SHOW_CONTEXT)\b|\\encoding +'?utf-?8"
-    r"|\.(?:mode|headers?|timer|echo|bail|changes|width|nullvalue|max(?:rows|width)|tables|schema|timeout)\b",
+    r"|\.(?:mode|headers?|timer|echo|bail|changes|width|nullvalue|max(?:rows|width)|tables|schema|timeout)\b"
+    r"|(?:rem(?:ark)?|spool|show?|col(?:umn)?|[tb]title|timing|clear|break|compute|desc(?:ribe)?|undef(?:ine)?)\b"
+    r"|set ++(?!auto(?:commit)? ++(?!off)|exitc)|whenever +\w+ +exit\b|:on +error +exit",
     re.IGNORECASE,
 )
 
@@ -31,6 +35,7 @@ class ScriptReader:
         self.included: dict[str, str] = {}  # file to text
         self._open: list[Path] = []
         self._includes = 0
+        self._has_quit = False
         self._folders: list[Template] = []  # of each \cd so far
 
     def read(self, text: str, start: Place) -> None:
@@ -38,7 +43,8 @@ class ScriptReader:
         try:
             for piece in split(text, self.dialect):
                 place, at = place.down(text.count("\n", at, piece.start)), piece.start
-                if piece.text in ("\\q", "\\quit", ".quit", ".exit"):
+                if self._has_quit or (not piece.outline and _QUIT.fullmatch(piece.text)):
+                    self._has_quit = self.dialect == "oracle"  # other clients leave only the included file
                     break
                 try:
                     self._add(piece, place) if piece.outline else self._command(piece, place)
@@ -60,10 +66,19 @@ class ScriptReader:
 
     def _command(self, piece: Piece, place: Place) -> None:
         line = piece.text
-        word = re.split(r"[\s(]", line, maxsplit=1)[0]
+        word = re.split(r"[\s(;]|(?<=^@)(?!@)|(?<=^@@)", line, maxsplit=1)[0]
         name, argument = word.lower(), line[len(word) :].strip()
         if name in _INCLUDES:
             self._include(_path(argument), place, beside=name in ("\\ir", "\\include_relative"))
+        elif name in _SQLPLUS_INCLUDES:
+            if not re.fullmatch(r"('[^']*'|\"[^\"]*\"|\S+)[\s;]*(?:--.*)?", argument):
+                raise SqlError(f"{word} takes one file and no arguments here. Declare variables and write ${{name}}.")
+            path = _path(argument)
+            self._include(path if Path(path).suffix else f"{path}.sql", place, beside=name == "@@")
+        elif name in ("exec", "execute"):
+            call = re.sub(r"(?<!-)-(?=\r?\n)", "", argument)  # a hyphen continues the line
+            last = max((token.end for token in words(call, self.dialect) if token.text != ";"), default=0)
+            self._add(next(split(f"BEGIN {call[:last]}; END;", self.dialect)), place)
         elif name in _ECHOES:
             self.statements.append(Statement(place, line, "", fill(_unquoted(argument), 0, "text"), "echo"))
         elif name == "\\copy":
@@ -81,6 +96,13 @@ class ScriptReader:
                 "\\c": "Name the database in a '-- loadplan: {connection: NAME}' comment.",
                 "\\connect": "Name the database in a '-- loadplan: {connection: NAME}' comment.",
                 ".open": "Name the database in a '-- loadplan: {connection: NAME}' comment.",
+                **dict.fromkeys(
+                    ("conn", "connect"), "Name the database in a '-- loadplan: {connection: NAME}' comment."
+                ),
+                **dict.fromkeys(("def", "define", "accept", ":setvar"), "Declare a variable and write ${name}."),
+                "whenever": "A script always stops at an error. Catch it in a PL/SQL block.",
+                "set": "To commit each statement, add '-- loadplan: {transaction: false}'.",
+                "delimiter": "It needs the new delimiter after it, without a backslash.",
             }
             mend = mends.get(name, "Write it as SQL, or call the client from a shell step.")
             raise SqlError(f"the client command {word} is not supported. {mend}")

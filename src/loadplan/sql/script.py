@@ -10,11 +10,13 @@ from msgspec import Struct
 
 from loadplan.model.errors import Mistakes, Place
 from loadplan.model.tree import Settings
-from loadplan.sql.placeholders import Hole, holes
+from loadplan.sql.placeholders import SCHEMA_PREFIX, TWICE, Hole, holes
 from loadplan.sql.reading import ScriptReader
 from loadplan.sql.statements import (
     ROW_CHANGES,
+    SETS_AUTOCOMMIT,
     Statement,
+    commits_by_itself,
     is_preparation,
     is_session_setting,
     refuses_transaction,
@@ -24,9 +26,9 @@ from loadplan.sql.tokens import words
 
 # These are not sent as written, so a statement that follows one with no semicolon between would be lost.
 _BOUNDARY = re.compile(
-    r"(?:COMMIT|END|ROLLBACK|ABORT)(?: WORK| TRANSACTION(?: \w+)?)?(?: AND NO CHAIN)?"
+    r"(?:COMMIT|END|ROLLBACK|ABORT)(?: WORK| TRAN| TRANSACTION(?: \w+)?)?(?: AND NO CHAIN)?"
     r"|(?:BEGIN|START)(?:[ ,]+(?:WORK|TRANSACTION|DEFERRED|IMMEDIATE|EXCLUSIVE|ISOLATION|LEVEL|SERIALIZABLE|REPEATABLE"
-    r"|READ|COMMITTED|UNCOMMITTED|WRITE|ONLY|NOT|DEFERRABLE))*+(?:(?<=TRANSACTION) \w+)?"
+    r"|READ|COMMITTED|UNCOMMITTED|WRITE|ONLY|NOT|DEFERRABLE|TRAN|WITH CONSISTENT SNAPSHOT))*+(?:(?<=TRANSACTION) \w+)?"
 )
 
 
@@ -87,7 +89,7 @@ class Script(Struct, frozen=True):
     def units(self) -> list[Unit]:
         statements, start, stop = self.statements, 0, len(self.statements)
         units = []
-        while start < stop and is_preparation(statements[start]):
+        while start < stop and is_preparation(statements[start], self.dialect):
             units.append(Unit("preparation", start, start + 1))
             start += 1
         end = stop
@@ -106,9 +108,10 @@ class Script(Struct, frozen=True):
     def _as_written(self, start: int) -> Iterator[Unit]:
         """The script's own transactions. A COMMIT with no BEGIN closes what came since the last boundary."""
         begun = False
+        closes = self.atomic or any(statement.matches(SETS_AUTOCOMMIT) for statement in self.statements)
         for at in range(start, len(self.statements)):
             statement = self.statements[at]
-            if statement.action in ("commit", "rollback") and (begun or self.atomic):
+            if statement.action in ("commit", "rollback") and (begun or closes):
                 yield Unit("transaction", start, at + 1)
                 start, begun = at + 1, False
             elif not begun and self._stands_alone(statement):
@@ -143,7 +146,20 @@ def read_script(
         reader.read(part, place)
     script = Script(dialect, reader.statements, atomic, reader.included)
     _check_transactions(script, mistakes)
+    if dialect == "mysql":
+        _check_prepared_text(script, mistakes)
     return script
+
+
+def _check_prepared_text(script: Script, mistakes: Mistakes) -> None:
+    """Dynamic SQL is built in a user variable by one statement, and run by another."""
+    outlines = [statement.outline for statement in script.statements if "@" in statement.outline]
+    texts = {name for each in outlines for name in re.findall(r"(?:PREPARE \w+ FROM|EXECUTE IMMEDIATE) (@\w+)", each)}
+    for statement, hole in script.holes() if texts else ():
+        if texts.intersection(re.findall(r"@\w+", statement.outline)) and not (
+            hole.name.startswith(SCHEMA_PREFIX) or statement.matches("EXECUTE")
+        ):
+            mistakes.add(statement.place, f"${{{hole.name}}} is refused here: {TWICE} Pass it with EXECUTE ... USING.")
 
 
 def _check_transactions(script: Script, mistakes: Mistakes) -> None:
@@ -155,6 +171,11 @@ def _check_transactions(script: Script, mistakes: Mistakes) -> None:
             mistakes.add(statement.place, "chained and prepared transactions are not supported. Write COMMIT; BEGIN;")
         elif (ends or statement.action == "begin") and not _BOUNDARY.fullmatch(statement.outline):
             mistakes.add(statement.place, f"{statement.outline.split()[0]} runs into the text after it. Add a ';'.")
+        elif begin and commits_by_itself(statement, script.dialect):
+            message = f"this statement would commit the transaction begun on line {begin.line}. COMMIT before it."
+            mistakes.add(statement.place, message)
+        elif script.dialect == "mssql" and statement.matches(r"(?!BEGIN \w+$|.*\bCOMMIT\b).*\bBEGIN TRAN(?:SACTION)?"):
+            mistakes.add(statement.place, "this batch leaves a transaction open. Put BEGIN TRANSACTION between two GO.")
         if statement.action == "begin" and begin:
             mistakes.add(statement.place, f"the transaction begun on line {begin.line} is still open. COMMIT it first.")
         elif statement.action == "begin":

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from loadplan.sql.tokens import STRINGS, SqlError, scan
+from loadplan.sql.tokens import STRINGS, SqlError, scan, unclosed
 
 
 class Piece(NamedTuple):
@@ -16,7 +16,6 @@ class Piece(NamedTuple):
 
 _OUTLINES = {"comment": " ", "mark": " ", **dict.fromkeys(STRINGS, " '' ")}
 _BLANK = re.compile(r"[\s\ufeff]*")  # files joined with cat keep their byte-order marks
-_CLIENT_COMMAND = re.compile(r"(?:\\|\.[a-zA-Z])[^\n]*")
 _TRIGGER = re.compile(r"CREATE (?:TEMP\w* )?TRIGGER\b")
 _ATOMIC = re.compile(r"CREATE (?:OR REPLACE )?(?:FUNCTION|PROCEDURE) .*\bBEGIN ATOMIC\b(?! END$)")
 _FROM_STDIN = re.compile(r"\\?COPY\s+[^(\s][^(']*?(?:\([^()]*\) ?)?\bFROM\s+STDIN\b", re.IGNORECASE)
@@ -24,62 +23,139 @@ _REST_OF_LINE = re.compile(r"[^\S\n]*+(?:--[^\n]*)?(?:\n|\Z)")
 _END_OF_ROWS = re.compile(r"^\\\.[^\S\n]*$|\Z", re.MULTILINE)
 
 
+class _Manner(NamedTuple):
+    """How a database's own client cuts scripts."""
+
+    command: str  # at the start of a statement
+    whole: str = "(?!)"  # statements that keep their semicolons, and run on to the terminator
+    terminator: str | None = None
+
+
+_MANNERS = {
+    "mysql": _Manner(
+        r"(?:\\|(?:delimiter|source|quit|exit)\b)[^\n]*",
+        r"(?:CREATE|ALTER) (?:OR REPLACE )?(?:DEFINER ?=.{0,200}? )?"
+        r"(?:AGGREGATE )?(?:PROCEDURE|FUNCTION|TRIGGER|EVENT)\b"
+        r"|(?:\w+ ?: ?)?(?:BEGIN (?!WORK$|TRANSACTION$)|(?:IF|CASE|LOOP|WHILE|REPEAT|FOR|DECLARE)\b)",
+    ),
+    "oracle": _Manner(
+        r"(?:rem(?:ark)?|pro(?:mpt)?)\b[^\n]*|(?:@|(?:exec(?:ute)?|set(?!\s+(?:transaction|role|constraints?)\b)"
+        r"|whenever|exit|quit|start|spool|show?|col(?:umn)?|[tb]title|timing|clear|break|compute|desc(?:ribe)?"
+        r"|(?:un)?def(?:ine)?|var(?:iable)?|print|accept|pause|(?:dis)?conn(?:ect)?|host)\b)(?:[^\n]*-\r?\n)*[^\n]*",
+        r"(?:DECLARE|BEGIN|WITH (?:FUNCTION|PROCEDURE))\b|<<|CREATE (?:OR REPLACE )?(?:AND \w+ )?(?:NOFORCE )?"
+        r"(?:(?:NON)?EDITIONABLE )?(?:PROCEDURE|FUNCTION|PACKAGE|TRIGGER|TYPE|LIBRARY|JAVA)\b",
+        r"^[^\S\n]*+/[^\S\n]*+$",
+    ),
+    # Variables last for one batch, so a batch is sent whole.
+    "mssql": _Manner(r":[a-z][^\n]*", "", r"^[^\S\n]*+go[^\S\n]*+;?[^\S\n]*+(?:--.*)?$"),
+    "generic": _Manner("(?!)"),
+}
+_PSQL = _Manner(r"(?:\\|\.[a-z])[^\n]*")
+_BLOCK_WORDS = re.compile(r"(?<![\w.@$])(?:(END)\b(?: (?:CASE|(IF|LOOP|WHILE|REPEAT|FOR))\b)?|BEGIN\b|CASE\b)")
+
+
 def split(text: str, dialect: str) -> Iterator[Piece]:
     if (at := text.find("\0")) >= 0:  # drivers would cut the statement short there
         raise SqlError("the script holds a NUL character. Save it with the UTF-8 encoding.", at)
-    at = 0
-    while (at := _skip_blank(text, at, dialect)) < len(text):
-        if command := _CLIENT_COMMAND.match(text, at):
-            piece, at = Piece(at, command[0].rstrip(), ""), command.end()
+    return _Splitter(text, dialect).pieces()
+
+
+class _Splitter:
+    def __init__(self, text: str, dialect: str) -> None:
+        manner = _MANNERS.get(dialect, _PSQL)
+        self.text, self.dialect = text, dialect
+        self._command, self._whole = re.compile(manner.command, re.IGNORECASE), re.compile(manner.whole)
+        self._end_at(manner.terminator)
+
+    def _end_at(self, terminator: str | None) -> None:
+        self._terminator = re.compile(terminator, re.IGNORECASE | re.MULTILINE) if terminator else None
+        self._next = -1, -1  # where it stands next: searching anew for each statement would take quadratic time
+
+    def pieces(self) -> Iterator[Piece]:
+        text, at = self.text, 0
+        while (at := self._skip_blank(at)) < len(text):
+            if command := self._command.match(text, at):
+                piece, at = Piece(at, command[0].rstrip(), ""), command.end()
+                if delimiter := re.fullmatch(r"(?i)delimiter\s+(['\"`]?)([^\s\\]+)\1(?:\s.*)?", piece.text):
+                    self._end_at(None if delimiter[2] == ";" else re.escape(delimiter[2]))
+                    continue
+            else:
+                piece, at = self._statement(at)
+            if _FROM_STDIN.match(piece.outline or " ".join(piece.text.split())):
+                if not (line := _REST_OF_LINE.match(text, at)):
+                    raise SqlError("the rows of COPY ... FROM STDIN start on the next line. Move this after them.", at)
+                end = next(_END_OF_ROWS.finditer(text, line.end()))
+                piece, at = piece._replace(data=text[line.end() : end.start()]), end.end()
+            if piece.text and (command or piece.outline):
+                yield piece
+
+    def _skip_blank(self, at: int) -> int:
+        while blank := _BLANK.match(self.text, at):
+            start, stop = self._next_terminator(at)
+            if start <= (at := blank.end()) < len(self.text):
+                at = stop
+            elif (
+                self.text.startswith(("--", "/*", "#"), at)
+                and (token := next(scan(self.text, self.dialect, at, words=True))).kind == "comment"
+            ):
+                at = token.end
+            else:
+                break
+        return at
+
+    def _next_terminator(self, at: int) -> tuple[int, int]:
+        if self._next[0] < at:
+            found = self._terminator.search(self.text, at) if self._terminator else None
+            self._next = found.span() if found else (len(self.text), len(self.text))
+        return self._next
+
+    def _statement(self, start: int) -> tuple[Piece, int]:
+        """Triggers, routine bodies, blocks and rules hold semicolons of their own."""
+        clauses: list[str] = []
+        compound = rule = whole = False
+        depth = 0
+        for clause, end, after in self._clauses(start):  # noqa: B007
+            if not clauses:
+                compound = bool((_TRIGGER if self.dialect == "sqlite" else _ATOMIC).match(clause))
+                rule = clause.startswith(("CREATE RULE", "CREATE OR REPLACE RULE"))
+                whole = bool(self._whole.match(clause))
+            clauses.append(clause)
+            if whole and self._terminator:
+                continue
+            if whole:
+                depth += sum(0 if other else -1 if ends else 1 for ends, other in _BLOCK_WORDS.findall(clause))
+            elif rule:
+                depth += clause.count("(") - clause.count(")")
+            if clause == "END" if compound and not whole else depth <= 0:
+                break
         else:
-            piece, at = _statement(text, at, dialect)
-        if _FROM_STDIN.match(piece.outline or " ".join(piece.text.split())):
-            if not (line := _REST_OF_LINE.match(text, at)):
-                raise SqlError("the rows of COPY ... FROM STDIN start on the next line. Move this after them.", at)
-            end = next(_END_OF_ROWS.finditer(text, line.end()))
-            piece, at = piece._replace(data=text[line.end() : end.start()]), end.end()
-        if piece.text:
-            yield piece
+            if not (whole and self._terminator):
+                mend = "Add END, or set a DELIMITER." if whole else "Add END." if compound else "Add )."
+                raise SqlError(f"this statement's body is never closed. {mend}", start)
+        return Piece(start, self.text[start:end].rstrip(), "; ".join(filter(None, clauses))), after
 
-
-def _skip_blank(text: str, at: int, dialect: str) -> int:
-    while (blank := _BLANK.match(text, at)) and text.startswith(("--", "/*"), at := blank.end()):
-        at = next(scan(text, dialect, at)).end
-    return at
-
-
-def _statement(text: str, start: int, dialect: str) -> tuple[Piece, int]:
-    """Triggers, SQL routine bodies and rules hold semicolons of their own."""
-    clauses: list[str] = []
-    compound, rule, depth, end = False, False, 0, start
-    for clause, end in _clauses(text, start, dialect):  # noqa: B007
-        if not clauses:
-            compound = bool((_TRIGGER if dialect == "sqlite" else _ATOMIC).match(clause))
-            rule = clause.startswith(("CREATE RULE", "CREATE OR REPLACE RULE"))
-        clauses.append(clause)
-        if rule:
-            depth += clause.count("(") - clause.count(")")
-        if clause == "END" if compound else depth <= 0:
-            break
-    else:
-        raise SqlError(f"this statement's body is never closed. Add {'END' if compound else ')'}.", start)
-    return Piece(start, text[start:end].rstrip(), "; ".join(clauses)), min(end + 1, len(text))
-
-
-def _clauses(text: str, at: int, dialect: str) -> Iterator[tuple[str, int]]:
-    """The outline of what stands before each semicolon and before the end, and where it stops."""
-    parts: list[str] = []
-    for token in scan(text, dialect, at):
-        parts.append(text[at : token.start])
-        at = token.end
-        if token.kind == "semicolon":
-            yield _outline(parts), token.start
-            parts.clear()
-        elif token.kind == "backslash":
-            raise SqlError("a client command cannot stand inside a statement. End the statement with ';'.", token.start)
-        else:
-            parts.append(_OUTLINES.get(token.kind, " _ "))
-    yield _outline([*parts, text[at:]]), len(text)
+    def _clauses(self, at: int) -> Iterator[tuple[str, int, int]]:
+        """The outline of what stands before each semicolon and the terminator, where it stops, and what is next."""
+        text = self.text
+        parts: list[str] = []
+        end, after = self._next_terminator(at)
+        for token in scan(text, self.dialect, at, lenient=True):
+            if token.start >= end:
+                break
+            parts.append(text[at : token.start])
+            if (at := token.end) > end:
+                end, after = self._next_terminator(at)
+            if token.kind == "semicolon":
+                yield _outline(parts), token.start, at
+                parts.clear()
+            elif token.kind == "unclosed":
+                raise unclosed(token)
+            elif token.kind == "backslash":
+                mend = "End the statement with ';'."
+                raise SqlError(f"a client command cannot stand inside a statement. {mend}", token.start)
+            else:
+                parts.append(_OUTLINES.get(token.kind, " _ "))
+        yield _outline([*parts, text[at:end]]), end, after
 
 
 def _outline(parts: list[str]) -> str:

@@ -90,7 +90,47 @@ _AFTER_CTES = re.compile(r"(?<!,)(?<!, )\b(SELECT|FROM|VALUES|TABLE|(?:UN)?PIVOT
 _HARMLESS_CALLS = "COUNT|MIN|MAX|SUM|AVG|NOW|COALESCE|CAST|IN|AS|FROM|JOIN|AND|OR|NOT|EXISTS|WHERE|SELECT|VALUES|ON"
 
 
+# What one dialect says differently. The first that matches counts.
+_PECULIAR: dict[str, list[tuple[str, Action]]] = {
+    "mysql": [
+        (r"BEGIN .*\bEND|ANALYZE (?:FORMAT ?= ?\w+ )?(?:SELECT|INSERT|UPDATE|DELETE)", "opaque"),
+        (r"INSERT .*\bON DUPLICATE KEY UPDATE|LOAD (?:DATA|XML) .*\bREPLACE INTO", "merge"),
+        (r"LOAD (?:DATA|XML)", "insert"),
+        (r"CREATE (?:OR REPLACE )?(?:TEMPORARY )?TABLE .*\bSELECT", "create_as"),
+        (r"RENAME|SET (?:PASSWORD|DEFAULT ROLE)|CREATE (?:OR REPLACE )?(?:TEMPORARY )?TABLE", "define"),
+        (r"(?:UN)?LOCK|FLUSH|OPTIMIZE|REPAIR|CHECK|RESET|(?:LOAD|CACHE) INDEX|START (?!TRANSACTION)\w+", "maintain"),
+        (r"SELECT .*\bINTO(?= ?@)", "setting"),
+        (r"DESC|CHECKSUM", "read"),
+    ],
+    "oracle": [
+        (r"BEGIN|DECLARE|WITH (?:FUNCTION|PROCEDURE)|EXPLAIN", "opaque"),
+        (r"ALTER SESSION", "setting"),
+        (r"RENAME|PURGE", "define"),
+    ],
+    # A batch can hold any number of statements, with nothing between them.
+    "mssql": [
+        (r"BEGIN TRAN(?:SACTION)?$", "begin"),
+        (r"COMMIT(?: TRAN| TRANSACTION| WORK)?$", "commit"),
+        (r"ROLLBACK(?: TRAN| TRANSACTION| WORK)?$", "rollback"),
+        (r"USE \w+$|(?:SET (?:\w+, ?)*\w+ (?:ON|OFF);? ?)+$", "setting"),
+        (r"CREATE (?:OR ALTER )?(?:PROC|PROCEDURE|FUNCTION|TRIGGER|VIEW)", "define"),
+        (
+            r"(?!.*\b(?:INTO|INSERT|UPDATE|DELETE|MERGE|EXEC\w*|CREATE|ALTER|DROP|TRUNCATE|BEGIN|COMMIT)\b)SELECT",
+            "read",
+        ),
+        (r".*", "opaque"),
+    ],
+    "generic": [(r"RENAME", "define"), (r"SELECT .*\bINTO|LOAD|PRAGMA|COPY", "opaque")],
+}
+_FUNCTIONS_CAN_WRITE = ("postgresql", "mysql", "generic")
+
+
 def classify(outline: str, dialect: str) -> Action:
+    if dialect == "mysql" and outline.startswith("SET STATEMENT"):
+        outline = outline.partition(" FOR ")[2]
+    for pattern, peculiar in _PECULIAR.get(dialect, ()):
+        if _compiled(pattern).match(outline):
+            return peculiar
     verb = match[1] if (match := _FIRST_WORD.match(outline)) else ""
     if verb == "WITH":
         if _WRITING_CTE.search(outline):
@@ -125,9 +165,8 @@ def classify(outline: str, dialect: str) -> Action:
             return "setting"
         if re.search(r"\bINTO\b", top_level(outline)):
             return "create_as"
-        if re.search(rf"\b(?!(?:{_HARMLESS_CALLS})\b)\w+ ?\(", outline):
-            return "opaque"
-    return action
+    may_write = action == "read" and dialect in _FUNCTIONS_CAN_WRITE
+    return "opaque" if may_write and re.search(rf"\b(?!(?:{_HARMLESS_CALLS})\b)\w+ ?\(", outline) else action
 
 
 def top_level(outline: str) -> str:
@@ -151,7 +190,12 @@ _OUTSIDE_TRANSACTION = {
         r"|REINDEX (?:\(.*\) ?)?(?:SCHEMA|DATABASE|SYSTEM)|CLUSTER(?: VERBOSE)?$|ALTER DATABASE .* SET TABLESPACE"
     ),
     "mysql": r"SET TRANSACTION",
-    "mssql": r"(?:CREATE|ALTER|DROP) (?:DATABASE|FULLTEXT)|BACKUP|RESTORE|RECONFIGURE",
+    "mssql": (
+        r"(?!CREATE (?:OR ALTER )?(?:PROC|TRIGGER))"
+        r".*\b(?:(?:CREATE|ALTER|DROP) (?:DATABASE|FULLTEXT)|BACKUP|RESTORE|RECONFIGURE|COMMIT|ROLLBACK)"
+    ),
+    # Some databases commit at these and some do not. Alone, they behave the same on both.
+    "generic": r"CREATE|DROP|ALTER|RENAME|TRUNCATE|GRANT|REVOKE|COMMENT|ANALYZE|VACUUM|OPTIMIZE",
     "duckdb": r"(?:FORCE )?CHECKPOINT|DETACH",
     "sqlite": r"VACUUM|DETACH|PRAGMA (?:\w+ ?\. ?)?(?:FOREIGN_KEYS|JOURNAL_MODE|SYNCHRONOUS|WAL_CHECKPOINT|TEMP_STORE)",
 }
@@ -167,10 +211,8 @@ _COMMITTING = {
         r"CREATE(?! PRIVATE TEMPORARY)|DROP|ALTER(?! SESSION| SYSTEM)|RENAME|TRUNCATE|GRANT|REVOKE|COMMENT|ANALYZE"
         r"|PURGE|FLASHBACK|(?:NO)?AUDIT|(?:DIS)?ASSOCIATE"
     ),
-    # Some databases commit at these and some do not. Alone, they behave the same on both.
-    "generic": r"CREATE|DROP|ALTER|RENAME|TRUNCATE|GRANT|REVOKE|COMMENT|ANALYZE|VACUUM|OPTIMIZE",
 }
-_FOR_ONE_TRANSACTION = r"SET (?:LOCAL|TRANSACTION|CONSTRAINTS)|SELECT .*, ?TRUE|PRAGMA DEFER_FOREIGN_KEYS"
+_FOR_ONE_TRANSACTION = r"SET (?:LOCAL|TRANSACTION|CONSTRAINTS?)|SELECT .*, ?TRUE|PRAGMA DEFER_FOREIGN_KEYS"
 
 
 def refuses_transaction(statement: Statement, dialect: str) -> bool:
@@ -211,10 +253,13 @@ def is_session_setting(statement: Statement) -> bool:
     return statement.action == "setting" and not statement.matches(_FOR_ONE_TRANSACTION)
 
 
-def is_preparation(statement: Statement) -> bool:
+def is_preparation(statement: Statement, dialect: str) -> bool:
     """Harmless to repeat, and apt to collide with a parallel script's if run inside a transaction."""
     if statement.action == "define":
         return statement.matches(r"CREATE (?:SCHEMA|EXTENSION) IF NOT EXISTS")
+    if dialect == "mysql" and statement.action == "setting":
+        # SET TRANSACTION is for the next transaction there. A variable's query may lock rows, or call a function.
+        return not statement.matches(r"SELECT|SET @(?!@).*(?=\()\W*\w*")
     # A version stamp in SQLite's header must roll back with the script that it stamps.
     return statement.action == "echo" or (
         is_session_setting(statement) and not statement.matches(r"PRAGMA .*USER_VERSION")

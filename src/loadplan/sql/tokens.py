@@ -83,7 +83,7 @@ _SYNTAX = {
     "mysql": _MYSQL,
     "oracle": _ORACLE,
     "mssql": _MSSQL,
-    # No database gives these another meaning.
+    # Standard SQL, and two common kinds of quoting that have no other meaning anywhere.
     "generic": {
         "dollar_string": _POSTGRESQL["dollar_string"].replace(r"(?<![\w$])", r"(?<![\w$])(?!\$\$\{[^\W\d])"),
         **_STANDARD,
@@ -101,16 +101,23 @@ def _pattern(dialect: str, words: bool) -> re.Pattern[str]:
     return re.compile(choices if words else rf"(?=[-/'\"`\[$;\\#*])(?:{choices})", re.DOTALL)
 
 
-def scan(text: str, dialect: str, start: int = 0, *, words: bool = False) -> Iterator[Token]:
-    """The tokens from `start` on. Plain words and symbols are left out unless asked for, which is much faster."""
+def scan(text: str, dialect: str, start: int = 0, *, words: bool = False, lenient: bool = False) -> Iterator[Token]:
+    """The tokens from `start` on. Plain words and symbols are left out unless asked for, which is much faster.
+
+    If `lenient`, an unclosed quote is a token: it may stand in a client command beyond the caller's statement.
+    """
     search = _pattern(dialect, words).search
     while match := search(text, start):
         kind, begin, start = match.lastgroup or "", match.start(), match.end()
         if kind == "nested_comment":
             kind, start = "comment", _end_of_comment(text, begin)
-        elif kind == "unclosed":
-            raise SqlError(f"the {match[0]} that opens here is never closed. Close it.", begin)
+        elif kind == "unclosed" and not lenient:
+            raise unclosed(Token(kind, match[0], begin))
         yield Token(kind, text[begin:start], begin)
+
+
+def unclosed(token: Token) -> SqlError:
+    return SqlError(f"the {token.text} that opens here is never closed. Close it.", token.start)
 
 
 def words(text: str, dialect: str) -> Iterator[Token]:

@@ -10,13 +10,14 @@ import msgspec
 
 from loadplan.scenarios.program import Program
 from loadplan.sql.lineage import uses as vocabulary
-from loadplan.sql.lineage.uses import Use
+from loadplan.sql.lineage.uses import Use, unseen
 from loadplan.sql.placeholders import render
 from loadplan.sql.script import Script
 from loadplan.sql.statements import Statement
 
 Scan = list[list[Use]]  # for each statement
 MAX_ENTRIES = 50_000
+_BLOCKS_ARE_READ = ("duckdb", "sqlite", "postgresql", "mysql")  # elsewhere a bare name may call a procedure
 
 
 class Scans:
@@ -65,11 +66,13 @@ def _scan(statement: Statement, values: dict[str, str], dialect: str) -> list[Us
 
     if statement.action == "echo":
         return []
+    if statement.action == "opaque" and dialect not in _BLOCKS_ARE_READ and not statement.matches("SELECT"):
+        return [unseen("it is a block, a batch or a call, which loadplan cannot read on this database")]
     try:
         uses = find_uses(render(statement.template, values, dialect), dialect)
         if (copy := statement.copy) and copy.kind == "file":
             path = Path(*(render(part, values, dialect) for part in (*copy.folders, copy.target)))
             uses.append(Use("read_file" if copy.direction == "from" else "write_file", (str(path),)))
-    except KeyError:  # an unknown variable, which is reported if the script is to run
+    except (KeyError, ValueError):  # an unknown variable or an unfit value, which is reported if the script is to run
         return []
     return uses

@@ -14,6 +14,11 @@ _MODIFIERS = ("OR", "REPLACE", "GLOBAL", "LOCAL", "TEMP", "TEMPORARY", "UNLOGGED
 _VARIETIES = ("MATERIALIZED", "RECURSIVE", "FOREIGN", "VIRTUAL")
 # After these, ALTER TABLE leaves the rows and columns as they were.
 _HARMLESS_ALTERS = {"OWNER", "CONSTRAINT", "PRIMARY", "FOREIGN", "UNIQUE", "CHECK", "CLUSTER"}
+_INLINE_BODIES = ("mysql", "oracle", "mssql")  # where a routine's body is no string, and ends its statement
+_STARTS_BODY = {"BEGIN", "IS", "AS", "DECLARE", "RETURN", "IF", "CASE", "CALL", "SET", "WITH", "SELECT", "INSERT"}
+_STARTS_BODY |= {"REPLACE", "UPDATE", "DELETE", "TRUNCATE", "CREATE", "DROP", "ALTER", "RENAME", "EXECUTE"}
+_KINDS = ("TABLE", "VIEW", "FUNCTION", "PROCEDURE", "TRIGGER", "EVENT", "PACKAGE")
+_BEFORE_KIND = ("DEFINER", "ALGORITHM", "SQL", "AGGREGATE", "EDITIONABLE", "NONEDITIONABLE", "FORCE", "PRIVATE")
 
 
 def find_uses(sql: str, dialect: str) -> list[Use]:
@@ -62,7 +67,11 @@ class _Scanner:
         return True
 
     def _on_create(self, cursor: Cursor) -> None:
-        modifiers, kind = cursor.skip(*_MODIFIERS, *_VARIETIES), cursor.take().key
+        modifiers = cursor.skip(*_MODIFIERS, *_VARIETIES)
+        if cursor.peek().key in _BEFORE_KIND:
+            while cursor and cursor.peek().key not in _KINDS:
+                modifiers.add(cursor.take().key)
+        kind = cursor.take().key
         ensures = cursor.follows("IF", "NOT", "EXISTS")
         cursor.skip("AUTHORIZATION")
         if kind in ("INDEX", "POLICY", "STATISTICS"):
@@ -73,11 +82,11 @@ class _Scanner:
             self._create_relation(
                 cursor, name, kind, "temporary" if temporary else "ensure" if ensures else "create", modifiers
             )
-        elif kind in ("FUNCTION", "PROCEDURE", "MACRO"):
+        elif kind in ("FUNCTION", "PROCEDURE", "MACRO", "PACKAGE") or (kind == "EVENT" and self.dialect == "mysql"):
             self._create_routine(cursor, name)
         elif kind in ("TRIGGER", "RULE"):
             self._create_trigger(cursor, kind)
-        elif kind == "SCHEMA":
+        elif kind == "SCHEMA" or (kind == "DATABASE" and self.dialect == "mysql"):
             self._note("ensure_schema" if ensures else "create_schema", name)
         elif kind in ("TYPE", "DOMAIN", "SEQUENCE", "EXTENSION"):
             self._note("extension" if kind == "EXTENSION" else "define", name)
@@ -94,7 +103,7 @@ class _Scanner:
             return
         self.uses += inner
         self._note(verb, name)
-        self._note("append", *[name] * ("AS" in keys))
+        self._note("append", *[name] * ("AS" in keys or "SELECT" in keys))
         if kind == "VIEW":
             self.uses.append(Use("on_write", name, inner))  # a refresh runs its query again
         self._link(name, inner, parents)
@@ -108,6 +117,8 @@ class _Scanner:
     def _create_routine(self, cursor: Cursor, name: Name) -> None:
         if self.dialect == "duckdb":
             language, body = "sql", self._inner(cursor.rest()[1:])
+        elif self.dialect in _INLINE_BODIES:
+            language, body = "", self._inline_body(cursor)
         else:
             atomic = any(phrase.key == "ATOMIC" for phrase in cursor.clause())
             phrases = cursor.phrases[cursor.at :] if atomic else cursor.clause()
@@ -117,6 +128,12 @@ class _Scanner:
         # The database checks a SQL body as it is created, but only the declarations of PL/pgSQL.
         checked = ("mention", "read", "append", "change", "empty") if language == "sql" else ("mention",)
         self._note("mention", *(use.name for use in body if use.verb in checked))
+
+    def _inline_body(self, cursor: Cursor) -> tuple[Use, ...]:
+        while cursor and cursor.peek().key not in _STARTS_BODY:
+            cursor.take()
+        phrases, cursor.at = cursor.phrases[cursor.at :], len(cursor.phrases)
+        return self._inner(phrases, in_body=True)
 
     def _body(self, options: Cursor, language: str) -> tuple[str, tuple[Use, ...]]:
         """Of a routine or a DO block, with the search path that it sets for itself."""
@@ -141,6 +158,9 @@ class _Scanner:
     def _create_trigger(self, cursor: Cursor, kind: str) -> None:
         cursor.skip_past("ON" if kind == "TRIGGER" else "TO")
         table = cursor.name()
+        if self.dialect in _INLINE_BODIES:
+            self.uses += [Use("trigger", table), Use("on_write", table, self._inline_body(cursor))]
+            return
         if kind == "RULE":
             cursor.skip_past("DO")  # which starts no block here
         phrases = cursor.phrases[cursor.at :] if self.dialect == "sqlite" else cursor.clause()
@@ -148,8 +168,9 @@ class _Scanner:
         self.uses += [Use("trigger", table), Use("on_write", table, self._inner(phrases))]
 
     def _on_drop(self, cursor: Cursor) -> None:
-        cursor.skip("MATERIALIZED", "FOREIGN")
+        cursor.skip("MATERIALIZED", "FOREIGN", "TEMPORARY")
         kind = cursor.take().key
+        kind = "SCHEMA" if kind == "DATABASE" and self.dialect == "mysql" else kind
         cursor.follows("IF", "EXISTS")
         if kind in ("TABLE", "VIEW", "SCHEMA"):
             self._note("drop_schema" if kind == "SCHEMA" else "drop", *cursor.names())
@@ -166,7 +187,7 @@ class _Scanner:
         name = cursor.name()
         if (moves := cursor.follows("SET", "SCHEMA")) or cursor.follows("RENAME", "TO"):
             new = (*cursor.name(), *name[-1:]) if moves else (*name[:-1], *cursor.name()[-1:])
-            self.uses += [Use("read", name), Use("drop", name), Use("create", new), Use("append", new)]
+            self._move(name, new)
         elif cursor.follows("ATTACH", "PARTITION"):
             self._note("read", part := cursor.name())
             self._note("append", name)
@@ -179,6 +200,22 @@ class _Scanner:
             # A foreign key added to a filled table is checked against its parent's rows.
             self._note("annotate", *(use.name for use in inner if use.verb == "references" and harmless))
             self._link(name, inner, [])
+
+    def _move(self, old: Name, new: Name) -> None:
+        self.uses += [Use("read", old), Use("drop", old), Use("create", new), Use("append", new)]
+
+    def _on_rename(self, cursor: Cursor) -> None:
+        cursor.skip("TABLE", "TABLES", "IF", "EXISTS")
+        while (old := cursor.name()) and cursor.follows("TO") and (new := cursor.name()):
+            self._move(old, new)
+            cursor.follows(",")
+
+    def _on_load(self, cursor: Cursor) -> None:
+        if cursor.skip("DATA", "XML"):
+            cursor.skip_past("INFILE")
+            self._note("read_file", (cursor.take().text,))
+            verb: Verb = "change" if "REPLACE" in cursor.skip("REPLACE", "IGNORE", "INTO", "TABLE") else "append"
+            self._note(verb, cursor.name())
 
     def _on_truncate(self, cursor: Cursor) -> None:
         cursor.skip("TABLE")
@@ -202,14 +239,20 @@ class _Scanner:
         cursor.rest()
 
     def _on_call(self, cursor: Cursor) -> None:
-        if self.dialect == "postgresql":  # DuckDB calls table functions
+        if self.dialect in ("postgresql", "mysql"):  # DuckDB calls table functions
             self._note("call", cursor.name())
 
     def _on_do(self, cursor: Cursor) -> None:
-        self.uses.append(Use("block", (), self._body(Cursor(cursor.rest()), "plpgsql")[1]))
+        if self.dialect != "mysql":  # where it evaluates an expression, or opens a loop
+            self.uses.append(Use("block", (), self._body(Cursor(cursor.rest()), "plpgsql")[1]))
+
+    def _on_begin(self, cursor: Cursor) -> None:
+        if cursor.follows("NOT", "ATOMIC") and not self.in_body:
+            self.uses.append(Use("block", (), self._inner(cursor.phrases[cursor.at :], in_body=True)))
+            cursor.at = len(cursor.phrases)
 
     def _on_execute(self, cursor: Cursor) -> None:
-        if not self.in_body:
+        if not self.in_body and self.dialect != "mysql":  # whose PREPARE takes a string
             return  # a prepared statement, whose PREPARE has been read
         if cursor.peek().kind == "string" and cursor.peek(1).key in (";", "INTO", "USING", "LOOP"):
             self.text(cursor.take().text)

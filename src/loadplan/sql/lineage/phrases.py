@@ -33,8 +33,8 @@ def parse_phrases(sql: str, dialect: str) -> list[Phrase]:
                 phrases[-1].key, phrases[-1].name = "", (*phrases[-1].name, folded)
             else:
                 phrases.append(Phrase("name", text.upper() if kind == "word" else "", (folded,), part))
-        elif kind in STRINGS:
-            if kind == "escaped_string":
+        elif kind in STRINGS or kind == "double":
+            if kind == "escaped_string" and dialect != "mysql":
                 phrases.pop()  # its E
             mark = text.index("$", 1) + 1 if kind == "dollar_string" else 1
             phrases.append(Phrase("string", text=text[mark:-mark] if mark > 1 else text[1:-1].replace("''", "'")))

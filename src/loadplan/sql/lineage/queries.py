@@ -6,7 +6,7 @@ seeing a read: a name that no script writes orders nothing.
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import groupby
+from itertools import groupby, pairwise, takewhile
 
 from loadplan.sql.lineage.phrases import NOTHING, Cursor, Name, Phrase, parse_phrases
 from loadplan.sql.lineage.uses import FILE, Use, Verb, unseen
@@ -14,6 +14,7 @@ from loadplan.sql.lineage.uses import FILE, Use, Verb, unseen
 _STARTS_QUERY = {"SELECT", "WITH", "VALUES", "FROM", "TABLE", "PIVOT", "UNPIVOT", "SUMMARIZE", "DESCRIBE"}
 _ENDS_FROM = {"WHERE", "GROUP", "ORDER", "HAVING", "LIMIT", "QUALIFY", "WINDOW", "UNION", "INTERSECT", "EXCEPT"}
 _ENDS_FROM |= {"SELECT", "SET", "RETURNING", "LOOP", "INTO", "VALUES", ";"}
+_ENDS_SET = {"WHERE", "ORDER"}
 _CHANGES = {"INSERT", "REPLACE", "MERGE", "UPDATE", "DELETE"}
 _TAKES_TABLE = {"TABLE", "PIVOT", "UNPIVOT", "SUMMARIZE", "DESCRIBE"}
 _BEFORE_STATEMENT = {";", "BEGIN", "THEN", "ELSE", "LOOP", "ATOMIC", "QUERY", "IN", "FOR"}  # in a routine's body
@@ -30,6 +31,7 @@ _RUNS_TEXT = {
     "duckdb": re.compile(r"query|query_table|(?:postgres|mysql)_execute|json_execute_serialized_sql"),
     "postgresql": re.compile(r"dblink_exec|query_to_xml\w*|crosstab\d?"),
 }
+_INTO_IS_OPTIONAL = {"mysql": ("INSERT", "REPLACE"), "oracle": ("DELETE",)}  # or its FROM
 _MAKES_TABLES = {"dbgen", "dsdgen"}
 
 
@@ -46,6 +48,8 @@ class QueryWalker:
     ) -> None:
         self.dialect, self.uses, self.command, self.text, self.in_body = dialect, uses, command, text, in_body
         self._starts = _BEFORE_STATEMENT if in_body else {";"}
+        if in_body and dialect == "mysql":
+            self._starts = self._starts - {"FOR"} | {"DO", "REPEAT"}
         self._takes_table = _TAKES_TABLE | {"IN"} if dialect == "sqlite" else _TAKES_TABLE
 
     def walk(
@@ -80,11 +84,12 @@ class QueryWalker:
                 at = len(self.uses)
                 if self._change(key, cursor):
                     target, in_from, in_query = at, False, True
-                elif key == "UPDATE" and cursor.peek(-2).key == "DO" and target < at:
+                elif key == "UPDATE" and cursor.peek(-2).key in ("DO", "KEY") and target < at:
                     self.uses[target] = Use("change", self.uses[target].name)  # an upsert
             elif key in _ENDS_FROM:
                 in_from, in_query = False, in_query or key == "SELECT"
-                if key == "INTO" and top and not self.in_body:  # SELECT INTO; in a body it fills a variable
+                if key == "INTO" and top and not self.in_body and not cursor.skip("OUTFILE", "DUMPFILE"):
+                    # SELECT INTO; in a body it fills a variable
                     temporary = cursor.skip("TEMP", "TEMPORARY", "UNLOGGED", "TABLE") & {"TEMP", "TEMPORARY"}
                     self._note("temporary" if temporary else "create", name := cursor.name())
                     self._note("append", name)
@@ -152,10 +157,18 @@ class QueryWalker:
         start = cursor.at
         conflict = cursor.take().key if cursor.follows("OR") else ""
         verb: Verb | None = None
-        if key != "UPDATE" and cursor.follows("FROM" if key == "DELETE" else "INTO"):
+        if self.dialect == "mysql":
+            cursor.skip("LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE")
+        opens = not start - 1 or cursor.phrases[start - 2].key in self._starts
+        if opens and _has_several_targets(key, cursor, self.dialect):
+            self.uses.append(unseen(f"its {key} can change several tables"))
+        bare = opens and key in _INTO_IS_OPTIONAL.get(self.dialect, ())
+        if key != "UPDATE" and (cursor.follows("FROM" if key == "DELETE" else "INTO") or bare):
             verb = "append" if key == "INSERT" and conflict != "REPLACE" else "change"
         cursor.skip("ONLY")
-        if key == "UPDATE" and cursor.peek().key != "SET" and "SET" in (cursor.peek(ahead).key for ahead in (1, 2, 3)):
+        if key == "UPDATE" and opens and self.dialect == "mysql":
+            verb = "change"  # joins may stand before its SET
+        elif key == "UPDATE" and cursor.peek().key != "SET" and "SET" in (cursor.peek(at).key for at in (1, 2, 3)):
             verb = "change" if cursor.peek(-2).key != "ON" else None
         if not verb or cursor.peek().kind != "name":
             cursor.at = start
@@ -197,6 +210,22 @@ class QueryWalker:
             return unseen("a variable is part of its search path")
         schemas = parse_phrases(path, self.dialect)
         return Use("search_path", tuple(phrase.name[0] for phrase in schemas if phrase.name))
+
+
+def _has_several_targets(key: str, cursor: Cursor, dialect: str) -> bool:
+    if dialect != "mysql":
+        return dialect == "oracle" and key == "INSERT" and cursor.peek().key in ("ALL", "FIRST", "WHEN")
+    keys = [phrase.key for phrase in cursor.clause()] if key in ("UPDATE", "DELETE") else []
+    if key == "DELETE":
+        return keys[:1] != ["FROM"] or "USING" in keys
+    if "SET" not in keys or not {",", "JOIN"} & set(keys[: keys.index("SET")]):
+        return False
+    # With a join, every column that is set must carry the name of the first table.
+    own = {phrase.name[-1:] for phrase in cursor.clause()[: 3 if keys[1] == "AS" else 2]}
+    assigned = takewhile(lambda pair: pair[0].key not in _ENDS_SET, pairwise(cursor.clause()[keys.index("SET") :]))
+    return "," in keys[: keys.index("SET")] or any(
+        column.name[-2:-1] not in own - {()} for before, column in assigned if before.key in ("SET", ",")
+    )
 
 
 def _compares(cursor: Cursor) -> bool:
