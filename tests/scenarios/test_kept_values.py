@@ -25,7 +25,9 @@ def prepared(on, keep="latest", check="test ! -e broken", on_error="raise"):
 
 
 def stored(bench):
-    return [(row["context"], row["value"]) for row in bench.project.sql("select * from v_variables order by stored_time")]
+    return [
+        (row["context"], row["value"]) for row in bench.project.sql("select * from v_variables order by stored_time")
+    ]
 
 
 def test_a_watermark_moves_only_when_its_step_succeeds(on):

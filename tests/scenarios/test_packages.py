@@ -1,5 +1,7 @@
 import pytest
 
+from loadplan import RefusedError
+
 
 def package(bench, text):
     bench.write("scenarios/s.yaml", text)
@@ -45,9 +47,14 @@ def test_a_failure_link_that_leads_to_the_end_is_a_warning(bench):
     assert package(bench, LINKED % "end").status == "warning"
 
 
-@pytest.mark.parametrize(("restart", "trace"), [("failed_task", "0ab"), ("failed_step", "0aab"), ("new_session", "0a0ab")])
+@pytest.mark.parametrize(
+    ("restart", "trace"), [("failed_task", "0ab"), ("failed_step", "0aab"), ("new_session", "0a0ab")]
+)
 def test_restart_types_with_a_procedure_inside(bench, restart, trace):
-    bench.write("scenarios/inner.yaml", "procedure: [{name: a, shell: echo a >> trace}, {name: b, shell: test -e mended; echo b >> trace}]")
+    bench.write(
+        "scenarios/inner.yaml",
+        "procedure: [{name: a, shell: echo a >> trace}, {name: b, shell: test -e mended; echo b >> trace}]",
+    )
     package(bench, f"restart: {restart}\npackage: [{{name: zero, shell: echo 0 >> trace}}, {{run: inner}}]")
     bench.write("mended", "")
     assert bench.project.restart(1).status == "done"
@@ -55,6 +62,36 @@ def test_restart_types_with_a_procedure_inside(bench, restart, trace):
 
 
 def test_a_timeout_follows_no_link(bench):
-    bench.write("scenarios/s.yaml", "timeout: 0.3\npackage: [{name: a, shell: sleep 600, on_failure: b}, {name: b, shell: touch b}]")
+    bench.write(
+        "scenarios/s.yaml",
+        "timeout: 0.3\npackage: [{name: a, shell: sleep 600, on_failure: b}, {name: b, shell: touch b}]",
+    )
     assert bench.project.run("s").step("s").return_code == "TIMEOUT"
     assert not (bench.folder / "b").exists()
+
+
+def test_a_failure_that_was_handled_long_ago_is_not_where_it_resumes(bench):
+    text = """
+        restart: failed_step
+        package:
+          - {name: try, shell: "false", on_failure: other_way, on_success: load}
+          - {name: other_way, shell: "true"}
+          - {name: load, shell: echo load >> trace}
+          - {name: give_up, shell: "true", on_success: %s}
+    """
+    assert "give_up leads to fail" in package(bench, text % "fail").error
+    bench.write("scenarios/s.yaml", text % "end")
+    bench.project.restart(1)
+    assert bench.lines() == ["load"]
+
+
+def test_rows_that_a_failure_link_may_have_undone_are_neither_repeated_nor_skipped_unasked(on):
+    bench = on("sqlite")
+    bench.query("create table t (n int)")
+    load = "insert into t values (1); commit; insert into t select n from late"
+    package(
+        bench,
+        f"package: [{{name: load, sql: {load}, on_failure: tell, on_success: end}}, {{name: tell, shell: 'true', on_success: fail}}]",
+    )
+    with pytest.raises(RefusedError, match="other steps have run since"):
+        bench.project.restart(1, failed_only=True)

@@ -26,7 +26,12 @@ def test_tasks_run_in_order_in_one_session_and_an_ignored_error_is_a_warning(war
     step, [session] = report.step("s"), warehouse.project.logs()
     assert (report.status, step.return_code, step.inserts, step.updates) == ("warning", "0", 2, 5)
     assert "scenarios/s.yaml:2" in step.error
-    assert [(task.name, task.status) for task in session.tasks] == [("drop", "error"), ("make", "done"), ("say", "done"), ("keep", "done")]
+    assert [(task.name, task.status) for task in session.tasks] == [
+        ("drop", "error"),
+        ("make", "done"),
+        ("say", "done"),
+        ("keep", "done"),
+    ]
     assert warehouse.column("select n from t") == [1]
 
 
@@ -63,7 +68,10 @@ def test_restart_types(warehouse, stated, options, rows):
 def test_a_resumed_procedure_has_its_settings_again_but_refuses_a_lost_temporary_table(on):
     bench = on("postgresql")
     bench.query("create schema other", "create table other.t (n int)", "create table t (n int)")
-    tasks = "restart: failed_task\nprocedure: [{name: a, sql: %s}, {name: b, shell: test -e mended}, {name: c, sql: insert into t values (1)}]"
+    tasks = """
+        restart: failed_task
+        procedure: [{name: a, sql: %s}, {name: b, shell: test -e mended}, {name: c, sql: insert into t values (1)}]
+    """
     scenario(bench, tasks % "set search_path = other")
     bench.write("mended", "")
     bench.project.restart(1)
@@ -74,12 +82,16 @@ def test_a_resumed_procedure_has_its_settings_again_but_refuses_a_lost_temporary
         bench.project.restart(2)
 
 
-@pytest.mark.parametrize("target", ["insert into t values (${row.id}, ${row.Name})", "insert into t select ${row.id}, ${row.name}"])
+@pytest.mark.parametrize(
+    "target", ["insert into t values (${row.id}, ${row.Name})", "insert into t select ${row.id}, ${row.name}"]
+)
 def test_a_source_feeds_sql_and_its_values_stay_data(warehouse, target):
     warehouse.write("loadplan.yaml", f"connections: {{db: '{warehouse.url}', crm: 'duckdb:///crm.duckdb'}}")
     warehouse.query("create table t (id int, name text)")
     query = "select range - 1 as id, if(range = 0, null, 'o''\\\\ ); --' || range) as name from range(1200)"
-    report = scenario(warehouse, f'procedure: [{{name: copy, source: {{connection: crm, sql: "{query}"}}, sql: "{target}"}}]')
+    report = scenario(
+        warehouse, f'procedure: [{{name: copy, source: {{connection: crm, sql: "{query}"}}, sql: "{target}"}}]'
+    )
     assert report.step("s").inserts == 1200
     assert warehouse.query("select * from t where id < 1 order by id") == [(-1, None), (0, "o'\\ ); --1")]
 
@@ -87,7 +99,12 @@ def test_a_source_feeds_sql_and_its_values_stay_data(warehouse, target):
 def test_one_bad_row_of_a_source_leaves_none(warehouse):
     warehouse.query("create table t (n int check (n < 3))")
     source = "select 1 as n union all select 3"
-    assert scenario(warehouse, f"procedure: [{{name: a, source: {{sql: {source}}}, sql: 'insert into t select ${{row.n}}'}}]").status == "error"
+    assert (
+        scenario(
+            warehouse, f"procedure: [{{name: a, source: {{sql: {source}}}, sql: 'insert into t select ${{row.n}}'}}]"
+        ).status
+        == "error"
+    )
     assert warehouse.column("select count(*) from t") == [0]
 
 
@@ -95,13 +112,20 @@ def test_a_source_feeds_shell_and_python(on):
     bench = on("sqlite")
     bench.write("jobs.py", "def f(row_n):\n    print(row_n, file=open('trace', 'a'))")
     source = "source: {sql: select 'a b' as n union all select '$(x)'}"
-    scenario(bench, f"procedure:\n- {{name: a, {source}, shell: 'echo \"$row_n\" >> trace'}}\n- {{name: b, {source}, python: 'jobs:f'}}")
+    scenario(
+        bench,
+        f"procedure:\n- {{name: a, {source}, shell: 'echo \"$row_n\" >> trace'}}\n"
+        f"- {{name: b, {source}, python: 'jobs:f'}}",
+    )
     assert bench.lines() == ["a b", "$(x)"] * 2
 
 
 def test_it_takes_part_in_lineage(on):
     bench = on("sqlite")
-    bench.write("scenarios/a.yaml", "procedure: [{name: a, source: {sql: select n from z}, sql: 'create table a as select ${row.n}'}]")
+    bench.write(
+        "scenarios/a.yaml",
+        "procedure: [{name: a, source: {sql: select n from z}, sql: 'create table a as select ${row.n}'}]",
+    )
     bench.write("scenarios/z.yaml", "procedure: [{name: z, sql: create table z as select 1 as n}]")
     assert bench.run("steps: [{graph: ['*']}]").step("a").needs == ["z"]
     bench.write("scenarios/z.yaml", "procedure: [{name: z, shell: 'true'}]")
@@ -117,7 +141,10 @@ def test_it_takes_part_in_lineage(on):
         ("procedure:\n- {name: a, sql: 'select ${row.x}'}", "column of a task's 'source:'"),
         ("procedure:\n- {name: a, sql: select 1, source: {sql: delete from t returning n}}", "must not change rows"),
         ("package:\n- {run: s}", "s runs s"),
-        ("package:\n- {name: load, sql: select 1, on_failure: lod}", "s.yaml:2: unknown step 'lod'. Did you mean 'load'?"),
+        (
+            "package:\n- {name: load, sql: select 1, on_failure: lod}",
+            "s.yaml:2: unknown step 'lod'. Did you mean 'load'?",
+        ),
     ],
 )
 def test_mistakes(on, text, message):
@@ -129,7 +156,8 @@ def test_mistakes(on, text, message):
 
 def test_a_crash_in_a_shell_task_keeps_what_the_sql_before_it_committed(warehouse):
     warehouse.query("create table t (n int)")
-    tasks = f'[{{name: a, sql: insert into t values (1)}}, {{name: b, shell: "{gate("go")}"}}, {{name: c, sql: insert into t values (2)}}]'
+    tasks = f'[{{name: a, sql: insert into t values (1)}}, {{name: b, shell: "{gate("go")}"}}, '
+    tasks += "{name: c, sql: insert into t values (2)}]"
     warehouse.write("scenarios/s.yaml", f"procedure: {tasks}")
     runner = warehouse.start("run", "s")
     warehouse.reach("go")

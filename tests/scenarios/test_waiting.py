@@ -7,7 +7,7 @@ def test_a_wait_holds_no_slot_and_a_value_is_no_pattern(bench):
     bench.plan("""
         steps:
           - parallel:
-              - {name: arrival, wait: {file: "in/${v}_${load_date:%Y%m%d}.*", every: 0.02, stable_for: 0.1}, priority: 9}
+              - {name: arrival, wait: {file: "in/${v}_${load_date:%Y%m%d}.*", every: 0.02, stable_for: 0.1}}
               - {name: other, shell: "true"}
     """)
     runner = bench.start("run", "p", "--jobs", "1", "--var", "load_date=2027-03-01")
@@ -49,5 +49,7 @@ def test_a_normal_stop_or_a_crash_ends_it_cleanly(bench):
 def test_in_a_graph_the_files_reader_goes_after_it(on):
     bench = on("duckdb")
     bench.write("a.csv", "n\n1\n")
-    report = bench.run("steps: [{graph: [{name: load, sql: create table t as from 'a.csv'}, {name: w, wait: {file: a.csv}}]}]")
+    report = bench.run(
+        "steps: [{graph: [{name: load, sql: create table t as from 'a.csv'}, {name: w, wait: {file: a.csv}}]}]"
+    )
     assert (report.step("load").needs, set(statuses(report).values())) == (["w"], {"done"})

@@ -84,7 +84,7 @@ class Resumption:
             repeated = f"all before {progress.at}" if progress.at else f"its {committed}"
             return StepState(reason=f"{reason}; starts over, repeating {repeated}")
         if stated == "failed_step" and progress.is_package and not (retried or self.repeats_nothing):
-            progress = replace(progress, inner=None)
+            progress = replace(progress, inner=None, is_torn=False)
         reason = f"{reason}; resumes {f'at {progress.at}' if progress.at else f'after its {committed}'}"
         return StepState(reason=reason, values=state.values, progress=progress, counts=progress.counts)
 

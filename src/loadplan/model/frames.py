@@ -28,6 +28,10 @@ def advanced(after: Progress, outcome: Outcome) -> Progress:
     )
 
 
+def completed(progress: Progress) -> Outcome:
+    return Outcome(OK, progress.warning, progress.counts, values=progress.values, changed_rows=progress.changed_rows)
+
+
 def stopped(before: Progress, outcome: Outcome) -> Outcome:
     """The whole's outcome if it ends with this failure of a part."""
     inner = outcome.progress
@@ -42,7 +46,7 @@ def enclosed(frames: Iterable[Frame], outcome: Outcome) -> Outcome:
         if outcome.return_code != OK:
             outcome = stopped(frame.before, outcome)
         elif (after := advanced(frame.after, outcome)).at == END:
-            outcome = Outcome(OK, after.warning, after.counts, values=after.values, changed_rows=after.changed_rows)
+            outcome = completed(after)
         else:
             outcome = Outcome(LOST, f"it was cut off before {after.at}.", after.counts, after)
     return outcome

@@ -72,6 +72,8 @@ class Progress(Struct, frozen=True, omit_defaults=True):
     values: dict[str, str | None] = {}  # what its steps have set
     warning: str | None = None  # a failure that it has passed over
     is_package: bool = False
+    failed: str = ""  # the step whose failure link it has followed
+    is_torn: bool = False  # that step had committed row changes, which the steps after it may or may not have undone
 
 
 class Frame(Struct, frozen=True):

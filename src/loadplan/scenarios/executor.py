@@ -54,7 +54,7 @@ class Executor:
             if outcome.return_code != OK:
                 session.release_connections(lambda database, client: not _is_usable(client))
             return outcome
-        # It may want a DuckDB file that earlier parts opened, which is kept only for their settings and temporary tables.
+        # It may want a DuckDB file that earlier parts opened. We keep that only for their settings and temp tables.
         session.release_connections(
             lambda database, client: (
                 database.connection.dialect == "duckdb"

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from loadplan.model.conditions import Condition
 from loadplan.model.errors import Place
-from loadplan.model.frames import advanced, stopped
+from loadplan.model.frames import advanced, completed, stopped
 from loadplan.model.states import (
     CANCELLED,
     END,
@@ -76,6 +76,9 @@ class Flow(Struct, frozen=True):
         parts = {part.name: part for part in self.parts}
         if progress.at not in parts:
             return f"it stood at '{progress.at}', which it no longer has. Put that back."
+        if progress.is_torn and progress.at == progress.failed:
+            cause = f"{progress.at} had committed some rows when it failed, and other steps have run since."
+            return f"{cause} If those undid them, it may start over."
         program = parts[progress.at].program
         if progress.inner and (
             problem := program.cannot_resume(progress.inner) if program else "it is no longer work."
@@ -101,7 +104,7 @@ class _Walk:
         self.values, self.frames = session.values, session.frames
         start = Progress(0, "", False, UNKNOWN_COUNTS, at=next(iter(self.parts), END), is_package=flow.is_package)
         self.progress = session.resume or start
-        self.failure: tuple[str, Outcome] | None = None  # the latest one that a link has led away from
+        self.failure: Outcome | None = None  # of `progress.failed`, if it happened in this session
 
     def run(self) -> Outcome:
         if problem := self.session.resume and (self.flow.cannot_resume(self.progress) or self._restore_settings()):
@@ -111,43 +114,48 @@ class _Walk:
             part = self.parts[name]
             visits[name] += 1
             if visits[name] > part.max_visits:
-                message = (
-                    f"the loop came to {name} more than {part.max_visits:,} times. End it sooner, or raise max_visits."
-                )
-                return self._stopped_by(Outcome(FAILED, f"{part.place}: {message}"))
+                message = f"the loop came to {name} more than {part.max_visits:,} times"
+                return self._stopped_by(Outcome(FAILED, f"{part.place}: {message}. End it, or raise max_visits."))
+            if name == self.progress.failed:  # it has another go
+                self.progress, self.failure = replace(self.progress, failed="", is_torn=False), None
             outcome, target = self._attempts(part)
             if outcome.return_code != OK:
-                outcome = replace(
-                    outcome,
-                    error=outcome.error
-                    and self.session.host.secrets.mask(f"{outcome.error}\n(in {name})")[:_LONGEST_MESSAGE],
-                )
+                error = self.session.host.secrets.mask(f"{outcome.error}\n(in {name})")[:_LONGEST_MESSAGE]
+                outcome = replace(outcome, error=error)
                 if target == FAIL or outcome.return_code in (CANCELLED, UNKNOWN_OUTCOME) or self.session.stopping:
                     return self._stopped_by(outcome)
-                self.session.log(f"{name} failed, and {target} follows: {outcome.error}")
-                self.failure = name, outcome
-                # What it committed stays, and counts. Nothing may resume inside it once other steps have run.
-                inner = self.progress.inner
-                outcome = Outcome(OK, outcome.error, outcome.counts, changed_rows=bool(inner and inner.changed_rows))
+                outcome = self._pass_over(part, outcome)
             self.progress = advanced(self._after(part, target), outcome)
             if target == FAIL:
                 told = Outcome(FAILED, f"{part.place}: {name} leads to fail.")
-                return self._stopped_by(self.failure[1] if self.failure else told)
-        return Outcome(
-            OK,
-            self.progress.warning,
-            self.progress.counts,
-            values=self.progress.values,
-            changed_rows=self.progress.changed_rows,
-        )
+                return self._stopped_by(self.failure if self.failure and self.progress.at != name else told)
+        return completed(self.progress)
+
+    def _pass_over(self, part: Part, failure: Outcome) -> Outcome:
+        """What the part committed stays, and counts."""
+        self.session.log(f"{part.name} failed, and {part.on_failure} follows: {failure.error}")
+        changed_rows = bool(self.progress.inner and self.progress.inner.changed_rows)
+        if part.on_failure != part.on_success:
+            self.failure, self.progress = failure, replace(self.progress, failed=part.name, is_torn=changed_rows)
+        return Outcome(OK, failure.error, failure.counts, changed_rows=changed_rows)
 
     def _after(self, part: Part, target: str) -> Progress:
-        """A flow that is told to fail is taken up again at the step that went wrong, not at its cleaning up."""
-        at = target if target != FAIL else self.failure[0] if self.failure else part.name
         progress = replace(
-            self.progress, at=at, inner=None, passed=tuple(dict.fromkeys((*self.progress.passed, part.name)))
+            self.progress, at=target, inner=None, passed=tuple(dict.fromkeys((*self.progress.passed, part.name)))
         )
-        return replace(progress, warning=None) if target == FAIL else progress
+        if target != FAIL:
+            return progress
+        # It is taken up again at the step that went wrong, unless it had found its way back and done more work.
+        cleans_up = progress.failed in self.parts and part.name not in self._after_success_of(progress.failed)
+        return replace(progress, at=progress.failed if cleans_up else part.name, warning=None)
+
+    def _after_success_of(self, name: str) -> set[str]:
+        found, stack = set(), [self.parts[name].on_success]
+        while stack:
+            if (part := self.parts.get(stack.pop())) and part.name not in found:
+                found.add(part.name)
+                stack += [part.on_success, *[part.on_false] * bool(part.evaluate)]
+        return found
 
     def _stopped_by(self, outcome: Outcome) -> Outcome:
         return stopped(self.progress, replace(outcome, progress=self.progress.inner))
@@ -158,7 +166,11 @@ class _Walk:
         for attempt in range(1, part.attempts + 1):
             if session.stopping:
                 return Outcome(CANCELLED), FAIL
-            told = {"error_step": self.failure[0], "error_message": self.failure[1].error} if self.failure else {}
+            told = (
+                {"error_step": self.progress.failed, "error_message": self.failure and self.failure.error}
+                if self.progress.failed
+                else {}
+            )
             session.values = {**self.values, **self.progress.values, **told}
             session.part = part.name, part.log_level
             outcome, target = (
