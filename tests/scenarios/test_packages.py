@@ -91,7 +91,8 @@ def test_rows_that_a_failure_link_may_have_undone_are_neither_repeated_nor_skipp
     load = "insert into t values (1); commit; insert into t select n from late"
     package(
         bench,
-        f"package: [{{name: load, sql: {load}, on_failure: tell, on_success: end}}, {{name: tell, shell: 'true', on_success: fail}}]",
+        f"package: [{{name: load, sql: {load}, on_failure: tell, on_success: end}}, "
+        f"{{name: tell, shell: 'true', on_success: fail}}]",
     )
     with pytest.raises(RefusedError, match="other steps have run since"):
         bench.project.restart(1, failed_only=True)

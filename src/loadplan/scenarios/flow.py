@@ -167,7 +167,7 @@ class _Walk:
             if session.stopping:
                 return Outcome(CANCELLED), FAIL
             told = (
-                {"error_step": self.progress.failed, "error_message": self.failure and self.failure.error}
+                {"error_step": self.progress.failed, "error_message": self.failure.error if self.failure else None}
                 if self.progress.failed
                 else {}
             )
