@@ -148,6 +148,8 @@ class DuckDbReceipts(Receipts):
             client.writes_to = next((name for name in named if name in attached), None)
         name, client.writes_to = client.writes_to, None
         if name not in attached:
+            if name and name != own.lower():  # the rollback has detached it again
+                raise NoReceiptError(f"{name} is attached inside the transaction, and not at the start of the script")
             name, file = own, None
         elif not (file := attached[name]):
             raise NoReceiptError(f"the attached database {name} is not a DuckDB file")

@@ -256,6 +256,10 @@ class PostgresqlReceipts(Receipts):
         self.used.add(book)
         client.command("; ".join(statements))
 
+    def prune(self, client: Client, prefix: str) -> None:
+        client.command("set lock_timeout = '1s'")
+        super().prune(client, prefix)
+
 
 def _lock_key(token: str) -> int:
     return int.from_bytes(sha256(token.encode()).digest()[:7])
