@@ -55,6 +55,8 @@ def test_a_saved_file_loads_like_the_clean_one(read, content, types):
         (CLEAN.replace(",,", ",n/a,").replace("\n2,", "\nn/a,,n/a,n/a\n2,"), "in.csv:3: id: .*nulls", None),
         (CLEAN.replace("Zoë", '"Zoë') + '3,"Al",1,\n', "in.csv:2: a quote", None),
         (CLEAN + '3,"Al', "in.csv:4: a quote", None),
+        (CLEAN.replace(",", ", ").replace("Zoë", '"Zoë"'), "in.csv:2: .*skip_spaces", {"skip_spaces": True}),
+        ("Orders, May\na;b\n1,5;2\n", "in.csv:1: .*Set delimiter", None),
         ("a;b,c\nx;y,z\n", "in.csv:1: .*Set delimiter", None),
         ("", "in.csv:1: there is no header", None),
     ],
@@ -118,6 +120,12 @@ def test_no_match_and_a_cut_gzip_are_errors(read):
         read(None, name="*.csv")
     with pytest.raises(FileError, match="cut short"):
         read(gzip.compress(CLEAN.encode())[:-6], name="in.csv.gz")
+
+
+def test_a_file_without_quoting(read):
+    assert read('a\tb\n"x\t"y"\n', name="in.tsv", quote="none").select(["a", "b"]).to_pylist() == [
+        {"a": '"x', "b": '"y"'}
+    ]
 
 
 def test_a_header_alone_gives_no_rows(read):

@@ -13,7 +13,7 @@ TABLE = pa.table(
     {
         "id": [1, 2**63 - 1, None, -4],
         "note": ["=1+1", "", None, ' a,"b";\r\né '],
-        "code": ["007", "NULL", "#N/A", None],
+        "code": ["007", "NULL", "#N/A", "_x000D_"],
         "amount": pa.array([Decimal("0.1"), Decimal("12345678901234567890.1234"), None, 0], pa.decimal128(30, 4)),
         "ratio": [0.1 + 0.2, float("inf"), None, 1e-7],
         "day": [date(2024, 2, 1), date(1800, 1, 1), None, date(9999, 12, 31)],

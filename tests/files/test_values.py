@@ -29,6 +29,7 @@ def column(*values):
         (pa.int64(), "0.0", 0),
         (pa.int64(), "1,234,567", 1234567),
         (pa.int64(), '""', None),
+        (MONEY, '""', None),
         (pa.float64(), "0,1", 0.1),
         (pa.bool_(), "Yes", True),
         (pa.date32(), "20240131", date(2024, 1, 31)),
@@ -55,8 +56,9 @@ def test_a_value_arrives_exactly(read, kind, written, value):
         (pa.bool_(), "2"),
     ],
 )
-def test_a_value_is_never_bent_to_fit(read, kind, written):
-    table = read(column(written), {"v": kind})
+@pytest.mark.parametrize("decimal", [None, "."])
+def test_a_value_is_never_bent_to_fit(read, kind, written, decimal):
+    table = read(column(written), {"v": kind}, decimal=decimal)
     assert table["v"].to_pylist() == [None]
     assert table[PROBLEM][0].as_py().startswith(f"v: '{written}' ")
 

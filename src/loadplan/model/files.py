@@ -20,6 +20,7 @@ class FileOptions(Spec):
     encoding: Annotated[str, doc("The encoding of a text file, such as cp1252 or utf-16.")] = "utf-8"
     delimiter: Annotated[str | None, doc("One character, or tab. The default is the one that the header uses.")] = None
     quote: Annotated[str, doc("The character around fields that hold a delimiter, or none.")] = '"'
+    skip_spaces: Annotated[bool | None, doc("Whether spaces after a delimiter are padding, as in 'a, b'.")] = None
     decimal: Annotated[str | None, doc("The decimal mark, '.' or ','. It settles numbers such as 1.234.")] = None
     date_format: Annotated[str | None, doc("How dates are spelled, such as DD/MM/YYYY or %d/%m/%Y.")] = None
     timezone: Annotated[str | None, doc("The zone of times that state none, such as Europe/Paris.")] = None

@@ -82,8 +82,13 @@ def format_pattern(date_format: str) -> str:
         )
     # Where nothing separates the fields, only their full width tells them apart.
     widths = {code: rf"(?P<{code}>\d\d)" for code in "mdH"} if "" in parts[2:-1:2] else {}
-    pattern = "".join((_CODES | widths)[part] if at % 2 else re.escape(part) for at, part in enumerate(parts))
+    pattern = "".join((_CODES | widths)[part] if at % 2 else _literal(part) for at, part in enumerate(parts))
     return pattern if "H" in fields else pattern + _TIME
+
+
+def _literal(text: str) -> str:
+    """A format settles the order of the fields; one file may still separate them with / and another with dots."""
+    return "[-/.]" if text in ("-", "/", ".") else re.escape(text)
 
 
 def read_dates(values: pa.Array, order: str, date_format: str | None = None) -> pa.Array:

@@ -31,11 +31,18 @@ def open_delimited(path: Path, name: str, options: FileOptions, known: Collectio
     text = sample[:_SAMPLE_BYTES].decode(errors="ignore")  # the cut may fall inside a character
 
     def rows(delimiter: str) -> list[Row]:
-        found = list(islice(_rows(text, top, delimiter, options.quote), SAMPLE_ROWS))
+        found = list(islice(_rows(text, top, delimiter, options), SAMPLE_ROWS))
         return found[:-1] if len(sample) > _SAMPLE_BYTES and len(found) > 1 else found
 
     delimiter = options.delimiter or _delimiter({each: rows(each) for each in ",;\t|"}, f"{name}:{top}")
-    header = find_header(rows(delimiter), name, options, known)
+    header = find_header(found := rows(delimiter), name, options, known)
+    body = [row for row in found if row.line >= header.data_line]
+    later = [cell for row in body for cell in row.cells[1:] if cell.strip()]
+    if options.skip_spaces is None and sum(cell.startswith(" ") for cell in later) > max(0.8 * len(later), 1):
+        raise FileError(
+            f"{name}:{body[0].line}: a space follows each delimiter. Set skip_spaces: true to drop these spaces, "
+            "or false to keep them in the text."
+        )
     reader = _Reader(path, name, options, delimiter, header)
     return Source(name, [each for each in header.names if each], reader.chunks)
 
@@ -48,8 +55,13 @@ def _from_line(source: Iterator[tuple[int, bytes]], start: int) -> Iterator[tupl
             yield start, rest
 
 
-def _rows(text: str, top: int, delimiter: str, quote: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, quotechar=quote or None)
+def _rows(text: str, top: int, delimiter: str, options: FileOptions) -> Iterator[Row]:
+    reader = csv.reader(
+        io.StringIO(text, newline=""),
+        delimiter=delimiter,
+        quotechar=options.quote or None,
+        skipinitialspace=bool(options.skip_spaces),
+    )
     line = top
     for cells in reader:
         yield Row(line, top + reader.line_num, cells)
@@ -61,10 +73,9 @@ def _delimiter(samples: dict[str, list[Row]], place: str) -> str:
     scores = {}
     for delimiter, rows in samples.items():
         widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
-        top = next((row for row in rows if row.filled), None)
-        scores[delimiter] = (bool(widths), max(widths.values(), default=0) + bool(top and len(top.cells) > 1))
+        scores[delimiter] = max(widths.values(), default=0)
     best, second = sorted(scores, key=scores.__getitem__, reverse=True)[:2]
-    if scores[best] == scores[second] and scores[best][0]:
+    if scores[best] == scores[second] > 0:
         raise FileError(f"{place}: both {best!r} and {second!r} could separate the fields. Set delimiter.")
     return best
 
@@ -81,12 +92,15 @@ class _Reader:
         field = f"(?:{quoted}{quote}|{bare}+)?+"
         fields = f"(?:{field}\\x{ord(delimiter):02x})*+"
         self.whole_rows = re.compile(f"(?:{fields}{field}[\\r\\n])*+".encode())
+        self.spaces = re.compile(f"(?<![^{ends}]) *+({quoted}(?:{quote}|\\Z))?".encode())
         self.open_row = re.compile(f"{fields}{quoted}".encode())
 
     def chunks(self) -> Iterator[Chunk]:
         rest, line = b"", self.header.data_line
         for start, block in _from_line(blocks(self.path, self.name, self.options.encoding), line):
             data, line = rest + block, line if rest else start
+            if self.options.skip_spaces:
+                data = self.spaces.sub(rb"\1", data)
             end = self._end_of_rows(data)
             if end:
                 yield self._parse(data[:end], line)

@@ -38,6 +38,7 @@ class Fitter:
         self.is_date = pa.types.is_date(kind) or pa.types.is_timestamp(kind)
         self.is_number = pa.types.is_integer(kind) or pa.types.is_decimal(kind) or pa.types.is_floating(kind)
         self.spelling = (date_spelling if self.is_date else number_spelling)(source, column, options)
+        self.is_clean = True  # until a chunk needs more than a cast
 
     def fit(self, chunk: Chunk) -> tuple[pa.Array, pa.Array | None]:
         """The values, and the reasons for those that did not fit."""
@@ -65,8 +66,11 @@ class Fitter:
             return each_or_null(values, kind)
         if pa.types.is_floating(values.type) and kind == pa.float64():
             return values.cast(kind)
-        if pa.types.is_integer(kind) and values.type == pa.string() and not pc.ascii_is_decimal(values).false_count:
-            return each_or_null(values, kind)  # the commonest case, in one step
+        if self.is_clean and values.type == pa.string() and self._needs_only_a_cast(values):
+            try:
+                return values.cast(kind)
+            except pa.ArrowInvalid:
+                self.is_clean = False
         text, stored = cells(chunk, self.column)
         if pa.types.is_integer(kind) and pc.match_substring(text, "E+").true_count:
             text = pc.if_else(pc.match_substring(text, "E+"), NULL, text)  # a spreadsheet has dropped digits
@@ -82,6 +86,14 @@ class Fitter:
             return _TRUTHS.take(pc.index_in(pc.ascii_lower(text), _WORDS))
         return each_or_null(_timestamps(dates.read_times(text), pa.timestamp(kind.unit)), kind)
 
+    def _needs_only_a_cast(self, values: pa.Array) -> bool:
+        """Whether Arrow's cast either gives what the long way would, or fails."""
+        if pa.types.is_integer(self.kind):
+            return not pc.ascii_is_decimal(pc.ascii_ltrim(values, "-")).false_count
+        if pa.types.is_decimal(self.kind) and self.spelling.takes_points(self.kind.scale):
+            return present(matching(values, _shape(self.kind))) == present(values)
+        return self.is_date and bool(self.spelling.neutral)
+
     def _numbers(self, text: pa.Array) -> pa.Array:
         kind = self.kind
         if pa.types.is_floating(kind):
@@ -93,9 +105,7 @@ class Fitter:
                 pairs = zip(long.to_pylist(), found.to_pylist(), strict=True)
                 lost = pc.or_(lost, pa.array([whole is not None and int(whole) != near for whole, near in pairs]))
             return pc.if_else(lost, pa.scalar(None, kind), found)
-        digits, scale = (kind.precision - kind.scale, kind.scale) if pa.types.is_decimal(kind) else (20, 0)
-        # The digits are counted here, because Arrow's cast wraps around on very long numbers.
-        shape = rf"-?(?:0|\d{{0,{digits}}})" + (rf"(?:\.\d{{1,{scale}}})?" if scale else "")
+        shape = _shape(kind)
         if present(fitting := matching(text, shape)) < present(text):
             text = matching(numbers.without_exponents(text), r"-?(?:\d+\.?\d*|\.\d+)")
             text = pc.replace_substring_regex(text, r"^(-?)0*(\d*)(?:\.0*|(\.\d*[1-9])0*)?$", r"\10\2\3")
@@ -146,3 +156,9 @@ def _timestamps(text: pa.Array, kind: pa.DataType) -> pa.Array:
         text = pc.replace_substring_regex(text, r"(?:\.0+|(\.\d*[1-9])0*)($|[-+Z])", r"\1\2")
     too_fine = pc.match_substring_regex(text, rf"\.\d{{{_FRACTION[kind.unit] + 1}}}")
     return each_or_null(pc.if_else(too_fine, NULL, text), kind)
+
+
+def _shape(kind: pa.DataType) -> str:
+    """The numbers that fit. Their digits are counted, because Arrow's cast wraps around on very long ones."""
+    digits, scale = (kind.precision - kind.scale, kind.scale) if pa.types.is_decimal(kind) else (20, 0)
+    return rf"-?(?:0|\d{{0,{digits}}})" + (rf"(?:\.\d{{1,{scale}}})?" if scale > 0 else "")

@@ -1,5 +1,6 @@
 """Decides from a column's own values whether 1.234 is a thousand and whether 01/02/2024 is in January."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -69,6 +70,10 @@ class Spelling:
             raise AmbiguityError(f"{self.doubtful} can be read in two ways, and {why}. {self.mend}")
         return found
 
+    def takes_points(self, scale: int) -> bool:
+        """Whether numbers with a point and up to `scale` decimals could teach it nothing more."""
+        return list(self.choices) == ["."] or (self.chosen == "." and (scale < 3 or bool(self.doubtful)))
+
     def _choose(self, values: pa.Array) -> bool:
         one, other = (present(self.read(values, choice)) for choice in self.choices)
         if one != other:
@@ -93,6 +98,6 @@ def date_spelling(source: Source, column: str, options: FileOptions) -> Spelling
         return dates.read_dates(values, order, options.date_format)
 
     choices = dates.ORDERS[:1] if options.date_format else dates.ORDERS
-    neutral = None if dates.percent_codes(options.date_format or "").startswith("%Y-%d") else dates.ISO
-    mend = f"Set date_format to {' or '.join(dates.ORDERS)}, with the file's separators."
+    neutral = None if re.match("%Y.%d", dates.percent_codes(options.date_format or "")) else dates.ISO
+    mend = f"Set date_format to {' or '.join(dates.ORDERS)}."
     return Spelling(source, column, read, choices, mend, neutral, r"\d\d?[-/.]\d\d?[-/.]\d{4}.*", dates.SHORT_YEAR)

@@ -16,7 +16,7 @@ from loadplan.scenarios.files.columns import FileError, Source, normalised
 from loadplan.scenarios.files.headers import REPEATED_HEADER, SAMPLE_ROWS, Row, find_header, unnamed
 
 DIGITS = 15  # all that Excel keeps or shows; any more are the noise of binary arithmetic
-_ESCAPE = re.compile("_x(00[01][0-9A-Fa-f])_")
+_ESCAPE = re.compile("_x(00[01][0-9A-Fa-f]|005F)_")
 
 
 class _Unusable(str):

@@ -19,6 +19,7 @@ from loadplan.model.files import FileOptions
 from loadplan.scenarios.files.columns import FileError, first, shown
 from loadplan.scenarios.files.dates import percent_codes
 from loadplan.scenarios.files.formats import settled
+from loadplan.scenarios.files.numbers import without_exponents
 from loadplan.scenarios.files.text import is_gzip
 from loadplan.scenarios.files.workbooks import DIGITS
 
@@ -102,7 +103,8 @@ def _plain(values: pa.Array, name: str) -> pa.Array:
     if pa.types.is_nested(values.type):
         return pa.array([None if each is None else _JSON.encode(each) for each in values.to_pylist()], pa.string())
     try:
-        return values.cast(pa.string())
+        text = values.cast(pa.string())
+        return without_exponents(text) if pa.types.is_decimal(values.type) else text
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         raise _UnwritableError(f"{name} is {values.type}. Cast it to text, or write Parquet.") from None
 
@@ -162,7 +164,7 @@ def _workbook(schema: pa.Schema, batches: Iterator[pa.RecordBatch], file: IO[byt
     def cell(value: Any) -> Any:
         if not isinstance(value, str):
             return value
-        value = re.sub("[\0-\x08\x0b-\x1f]", lambda code: f"_x{ord(code[0]):04X}_", value)
+        value = re.sub("[\0-\x08\x0b-\x1f]|_(?=x[0-9A-Fa-f]{4}_)", lambda code: f"_x{ord(code[0]):04X}_", value)
         if len(value) > _CELL_LENGTH:
             raise _UnwritableError(f"{shown(value)} is longer than a cell's {_CELL_LENGTH:,} characters. Write CSV.")
         text = WriteOnlyCell(sheet, value)
