@@ -142,7 +142,7 @@ def take_over(load, *arguments):
 @pytest.mark.parametrize("dialect", cases(["postgresql"], ["mariadb"]))
 def test_a_runner_that_is_paused_and_wakes_after_recovery(load, dice, dialect):
     load = load(dialect, SHORT, "postgresql")
-    moments = range(2, 25) if LONG else ["after repository", "before target", "after target"]
+    moments = range(2, 25) if LONG else [3, "after repository", "before target", "after target"]
     for moment in moments:
         paused = load.launch(trap=(moment, SIGSTOP))
         try:

@@ -1,7 +1,7 @@
 """The repository in a PostgreSQL database, for runs on several machines."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,7 +9,7 @@ import psycopg
 
 from loadplan.databases.postgresql import connect
 from loadplan.model.topology import Connection
-from loadplan.repository.store import OutageError, RepositoryError, Store, query_error
+from loadplan.repository.store import OutageError, Parameters, RepositoryError, Store, query_error
 
 _EXCLUSIVE = 0x6C6F6164706C616E  # "loadplan"
 _PASSING = ("08", "57P", "40", "53300", "25P03", "25006")  # lost, shutting down, collided, crowded, idle, a standby
@@ -61,6 +61,12 @@ class PostgresqlStore(Store):
         # A runner that is paused inside a transaction must not keep recovery out for longer than its lease.
         idle = max(round(self._lease * 1000), 1000)
         self.driver.execute(f"set synchronous_commit = on; set idle_in_transaction_session_timeout = {idle}")
+
+    def change_many(self, name: str, rows: Iterable[Parameters]) -> None:
+        # One message. After the pipeline of executemany, the server does not time an idle transaction out.
+        cursor = psycopg.ClientCursor(self.driver)
+        if batch := "\n;".join(cursor.mogrify(self._statements[name], row) for row in rows):
+            self.driver.execute(batch, prepare=False)
 
     def format(self) -> int:
         with self.translating():
