@@ -151,6 +151,15 @@ def test_on_connect_holds_for_every_session(on, dialect, on_connect, undo, probe
     assert bench.query("select * from t") == [(7,)]
 
 
+def test_a_credential_in_on_connect_is_never_shown(on, monkeypatch):
+    monkeypatch.setenv("S3_SECRET", "s3cr3t-value")
+    bench, statement = on("duckdb"), "select cast('${env.S3_SECRET}' as int)"
+    bench.write("loadplan.yaml", f'connections: {{db: {{url: "{bench.url}", on_connect: "{statement}"}}}}')
+    shown = str(bench.run("steps: [{name: a, sql: select 1}]"))
+    assert "'***'" in shown
+    assert "s3cr3t" not in shown
+
+
 def test_a_new_default_reaches_later_sessions(on):
     bench = on("postgresql")
     change = f"create schema a; alter database {bench.url.rpartition('/')[2]} set search_path = a"

@@ -29,6 +29,7 @@ _NOT_ENV = re.compile(r"\$\{(?!env\.\w+\})[^}]*\}")
 # The password runs to the last "@", so that one pasted without URL-encoding still never shows.
 _PASSWORD = re.compile(r"^([\w+]+://[^:/@]*):(.*)@")
 _PASSWORD_OPTION = re.compile(r"(?<=[?&])(ssl|ssl_key_|wallet_)?password=([^&]*)&?")
+_TAKES_CREDENTIALS = re.compile(r"secret|pass(?:word|wd)|pwd|key\b|token|identified|://|\(\s*type\b", re.IGNORECASE)
 
 
 class UnsetEnvError(ValueError):
@@ -67,10 +68,11 @@ class Connection(Struct, frozen=True):
     on_connect: tuple[str, ...] = ()
     key_password: str | None = None  # of a client certificate
     receipts: bool = True
+    credentials: tuple[str, ...] = ()  # that `on_connect` takes from the environment
 
     @property
     def secrets(self) -> list[str | None]:
-        return [self.password, self.key_password]
+        return [self.password, self.key_password, *self.credentials]
 
     @property
     def identity(self) -> str:
@@ -105,8 +107,20 @@ def parse_connection(name: str, spec: ConnectionSpec, folder: Path) -> Connectio
     on_connect = tuple(map(expand_env, spec.on_connect))
     if dialect not in ALCHEMY_DIALECTS:
         url = f"{dialect}://{url.partition('://')[2]}"
+    sensitive = "\n".join(filter(_TAKES_CREDENTIALS.search, spec.on_connect))
+    credentials = tuple(os.environ[variable] for variable in _ENV.findall(sensitive))
     return Connection(
-        name, dialect, url, password, path, options, spec.max_sessions, on_connect, key_password, spec.receipts
+        name,
+        dialect,
+        url,
+        password,
+        path,
+        options,
+        spec.max_sessions,
+        on_connect,
+        key_password,
+        spec.receipts,
+        credentials,
     )
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from loadplan.databases.base import Client, Contents, DatabaseError, Row, Watcher
+from loadplan.databases.base import Client, Contents, DatabaseError, Impatient, Row, Watcher
 from loadplan.databases.folder import working_in
 from loadplan.databases.pool import Pool
 from loadplan.model.project import STATE_FOLDER
@@ -17,13 +17,6 @@ if TYPE_CHECKING:
     from loadplan.compiler.lineage.scans import Scans
 
 T = TypeVar("T")
-
-
-class Impatient(Watcher):
-    """It will not wait for a database that is taken."""
-
-    def wait(self, seconds: float, reason: str) -> None:
-        raise DatabaseError(reason.replace("waits for", "would have to wait for"))
 
 
 class Survey:
