@@ -87,6 +87,12 @@ def test_sql_server_batches_are_sent_whole(read):
     )
 
 
+@pytest.mark.parametrize(("dialect", "end"), [("oracle", "\n/\n"), ("mssql", "\ngo\n")])
+def test_a_large_script_without_semicolons(read, dialect, end):
+    script, _ = read(f"insert into t values (1){end}" * 50_000 + "select ';'", dialect)
+    assert (len(script.statements), script.statements[-1].text) == (50_001, "select ';'")
+
+
 @pytest.mark.parametrize("dialect", ["mysql", "oracle", "generic"])
 def test_ddl_stands_alone(read, dialect):
     script, _ = read("delete from t; truncate table u; insert into t values (1); delete from u; commit", dialect)

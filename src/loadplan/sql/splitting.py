@@ -66,6 +66,7 @@ class _Splitter:
         self.text, self.dialect = text, dialect
         self._command, self._whole = re.compile(manner.command, re.IGNORECASE), re.compile(manner.whole)
         self._end_at(manner.terminator)
+        self._plain_until = 0  # no token starts before it, so the search for one need not be repeated
 
     def _end_at(self, terminator: str | None) -> None:
         self._terminator = re.compile(terminator, re.IGNORECASE | re.MULTILINE) if terminator else None
@@ -139,8 +140,9 @@ class _Splitter:
         text = self.text
         parts: list[str] = []
         end, after = self._next_terminator(at)
-        for token in scan(text, self.dialect, at, lenient=True):
+        for token in scan(text, self.dialect, max(at, self._plain_until), lenient=True):
             if token.start >= end:
+                self._plain_until = token.start
                 break
             parts.append(text[at : token.start])
             if (at := token.end) > end:
@@ -155,6 +157,8 @@ class _Splitter:
                 raise SqlError(f"a client command cannot stand inside a statement. {mend}", token.start)
             else:
                 parts.append(_OUTLINES.get(token.kind, " _ "))
+        else:
+            self._plain_until = len(text)
         yield _outline([*parts, text[at:end]]), end, after
 
 
