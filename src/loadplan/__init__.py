@@ -6,8 +6,11 @@ if TYPE_CHECKING:
     from loadplan.model.errors import InvalidError, LoadplanError, Mistake, RefusedError
     from loadplan.operations.project import Project
     from loadplan.operations.reports import (
+        BundleReport,
         CheckReport,
+        Deployment,
         Event,
+        FileChange,
         Forecast,
         Notice,
         PlanOutline,
@@ -17,13 +20,17 @@ if TYPE_CHECKING:
         RunSummary,
         SessionReport,
         StepReport,
+        VersionReport,
         WindowReport,
     )
     from loadplan.scenarios.worker import Session
 
 __all__ = [
+    "BundleReport",
     "CheckReport",
+    "Deployment",
     "Event",
+    "FileChange",
     "Forecast",
     "InvalidError",
     "LoadplanError",
@@ -39,6 +46,7 @@ __all__ = [
     "Session",
     "SessionReport",
     "StepReport",
+    "VersionReport",
     "WindowReport",
 ]
 

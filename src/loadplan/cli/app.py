@@ -16,6 +16,7 @@ _COMMANDS = {
     "operating": ("stop", "mark-done", "enable", "disable", "purge"),
     "reading": ("status", "runs", "logs", "sql"),
     "window": ("report",),
+    "promoting": ("export", "import", "deploy", "versions", "unpack", "repository"),
     "demo": ("demo",),
 }
 
@@ -27,7 +28,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         for module, names in _COMMANDS.items():
             if cmd_name in names:
-                command: click.Command = getattr(import_module(f"loadplan.cli.{module}"), cmd_name.replace("-", "_"))
+                function = "import_" if cmd_name == "import" else cmd_name.replace("-", "_")
+                command: click.Command = getattr(import_module(f"loadplan.cli.{module}"), function)
                 return command
         if ctx.resilient_parsing:
             return None

@@ -84,7 +84,8 @@ def remark(step: StepReport) -> str:
 
 def title(report: RunReport) -> str:
     context = f" in {report.context}" if report.context else ""
-    return f"{report.plan}{context}: instance {report.instance}, run {report.run}"
+    version = f", version {report.version}" if report.version else ""
+    return f"{report.plan}{context}: instance {report.instance}, run {report.run}{version}"
 
 
 def tree_lines(report: RunReport) -> list[str]:

@@ -45,15 +45,22 @@ def init(folder: str | None, example: str, project: str | None, as_json: bool) -
 @click.option("--connect", is_flag=True, help="Also connect to each database, and test the right to write.")
 @options.context
 @options.db
+@options.version
 @options.project
 @options.as_json
 def check(
-    plan: str | None, connect: bool, context: str | None, db: str | None, project: str | None, as_json: bool
+    plan: str | None,
+    connect: bool,
+    context: str | None,
+    db: str | None,
+    version: int | None,
+    project: str | None,
+    as_json: bool,
 ) -> None:
     """Find every mistake in a plan, or in the whole project."""
     from loadplan.model.errors import plural
 
-    report = options.open_project(project).check(plan, context=context, db=db, connect=connect)
+    report = options.open_project(project).check(plan, context=context, db=db, connect=connect, version=version)
     if as_json:
         emit(report)
         return
@@ -73,6 +80,7 @@ def check(
 @options.exclude
 @options.context
 @options.db
+@options.version
 @options.project
 @options.as_json
 def show(plan: str, mermaid: bool, project: str | None, as_json: bool, **request: Any) -> None:

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -11,10 +12,16 @@ if TYPE_CHECKING:
 def open_project(folder: str | None) -> "Project":
     from loadplan.operations.project import Project
 
-    return Project(folder, click.get_current_context().meta.get("context"))
+    context = click.get_current_context().meta.get("context")
+    if folder and "/" not in folder and not Path(folder).is_dir():
+        return Project(None, context, name=folder)
+    return Project(folder, context)
 
 
-project = click.option("--project", metavar="DIR", help="The project's folder. Default: the nearest one upwards.")
+project = click.option(
+    "--project", metavar="DIR|NAME", help="A project's folder, or a deployed one's name. Default: the nearest upwards."
+)
+version = click.option("--version", type=int, metavar="N", help="Use this stored version.")
 context = click.option("--context", metavar="NAME", help="The context, such as prod.")
 in_context = click.option(
     "--context",

@@ -118,12 +118,8 @@ def _news(sessions: Iterable["SessionReport"], with_code: bool) -> Iterator[list
             if (task.number, task.status) not in tasks:
                 tasks.add((task.number, task.status))
                 facts = ", ".join(filter(None, (task.status, duration(task.seconds), counts(task))))
-                lines.append(
-                    indented(
-                        f"{task.place}  {f'{task.name}: ' if task.name else ''}{' '.join(task.code[:200].split())[:70]}  ({facts})",
-                        2,
-                    )
-                )
+                name, start = f"{task.name}: " if task.name else "", " ".join(task.code[:200].split())[:70]
+                lines.append(indented(f"{task.place}  {name}{start}  ({facts})", 2))
         end = session.output.rfind("\n") + 1 if session.status == "running" else len(session.output)
         if end > offset:
             lines.append("\n".join(f"  | {line}" for line in indented(session.output[offset:end], 0).split("\n")))

@@ -35,6 +35,7 @@ def _run_options(command: Callable[..., int]) -> Callable[..., int]:
         click.option("--detach", is_flag=True, help="Run in the background, and return at once."),
         click.option("--log-level", type=int, metavar="1-5", help="Which tasks to keep in the log. 5 keeps all."),
         click.option("--agent", metavar="NAME", help="The agent that must run it."),
+        options.version,
         options.db,
         click.option("--jobs", "-j", type=int, metavar="N", help="Sessions at once. Default: max_sessions, or 8."),
         click.option(

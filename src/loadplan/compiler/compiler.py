@@ -32,7 +32,7 @@ def find_target(files: ProjectFiles, text: str) -> Target:
         if name := text if text in listing else next((name for name, file in listing.items() if file in paths), None):
             return Target(kind, name)
     for folder in (Path(text).resolve(), (files.folder / text).resolve()) if text else ():
-        if folder.is_dir():
+        if folder.is_dir() and (not files.version or folder.is_relative_to(files.folder)):
             if not Catalog(files, [folder], only_scenarios=False).files:
                 raise InvalidError(f"the folder {text} has no .sql, .sh or .py file to run.")
             return Target("folder", folder.name, files.shown(folder))

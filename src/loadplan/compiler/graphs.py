@@ -1,6 +1,7 @@
 """A graph's children: which are in it, and which wait for which."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 
 from msgspec.structs import replace
 
@@ -8,6 +9,7 @@ from loadplan.compiler.includes import Includes
 from loadplan.compiler.lineage.tracing import Lineage, Placed
 from loadplan.compiler.members import Build, Candidates
 from loadplan.compiler.order import Order
+from loadplan.compiler.programs import ProgramReader
 from loadplan.compiler.properties import Setting
 from loadplan.compiler.selectors import Edges, Index, Member
 from loadplan.model.errors import Mistakes, Place
@@ -34,6 +36,13 @@ class Graphs:
         self._unmatched = dict.fromkeys(
             [*select, *exclude], "it selects among a graph's steps, and the plan has no graph."
         )
+
+    def reading(self, programs: ProgramReader) -> "Graphs":
+        """For a pinned plan, whose graphs select among its own version's scenarios."""
+        graphs = copy(self)
+        graphs.lineage, graphs.catalog = Lineage(programs, self.lineage.survey), programs.catalog
+        graphs.lineage.inline = self.lineage.inline
+        return graphs
 
     def children(self, spec: StepSpec, setting: Setting, build: Build, scopes: Mapping[str, Scope]) -> tuple[Step, ...]:
         candidates = Candidates(self.catalog, self.mistakes, spec, setting, build)

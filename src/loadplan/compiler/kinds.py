@@ -8,6 +8,7 @@ _LEAVES = ("run", *INLINE)
 KINDS = (*_LEAVES, "serial", "parallel", "graph", "case", "plan")
 _ONLY_ON = {
     **dict.fromkeys(("reads", "writes", "layer", "transaction"), _LEAVES),
+    "version": ("run", "plan"),
     "when": ("case",),
     "else": ("case",),
     "exclude": ("graph",),

@@ -60,7 +60,9 @@ class _Counter:
         size = 1 + self.steps(spec.serial or spec.parallel or spec.graph or spec.else_, depth + 1)
         for when in spec.when or ():
             size += 1 + self.steps(when.steps, depth + 1)
-        if spec.plan in self.open:
+        if spec.version:  # it was counted when it was stored, and cannot include a later one
+            pass
+        elif spec.plan in self.open:
             circle = [*self.open[self.open.index(spec.plan) :], spec.plan]
             if self.files.mistakes.is_new("circle", frozenset(circle)):  # each plan on it would report it again
                 message = f"a plan cannot include itself: {' includes '.join(circle)}. Remove one of these steps."

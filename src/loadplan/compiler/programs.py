@@ -34,12 +34,24 @@ class ProgramReader:
         self._programs: dict[object, Program] = {}
         self._scripts: dict[object, tuple[Program | None, set[Mistake]]] = {}
         self._row_scopes: dict[int, Scope] = {}
+        self._pinned: dict[int, ProgramReader] = {}
+
+    def at_version(self, version: int | None) -> "ProgramReader":
+        """The reader of a pinned step's code. Raises InvalidError if there is no such version."""
+        if version is None or version == self.files.version:
+            return self
+        if version not in self._pinned:
+            files = self.files.at_version(version)
+            reader = self._pinned[version] = ProgramReader(files, files.scenarios, self.db)
+            reader._topologies = self._topologies
+            self._scripts.clear()  # Python that was read so far does not expect to share a worker with a version
+        return self._pinned[version]
 
     def topology(self, context: str | None) -> Topology:
         if context not in self._topologies:
             if context and self.files.spec.lost("contexts"):
                 self.mistakes.raise_any()  # which say why the context cannot be found
-            self._topologies[context] = Topology(self.files.spec, self.files.folder, context, self.db)
+            self._topologies[context] = Topology(self.files.spec, self.files.home, context, self.db)
         return self._topologies[context]
 
     def passwords(self) -> list[str | None]:
@@ -88,13 +100,15 @@ class ProgramReader:
         """None if its scenario is not there."""
         if step.scenario is None:
             return Source(cast(Language, step.kind), step.code or "", step.place)
-        if step.scenario in self.catalog.files:
-            scenario = self.catalog[step.scenario]
+        if step.scenario in (catalog := self.at_version(step.version).catalog).files:
+            scenario = catalog[step.scenario]
             return Source(scenario.language, scenario.text, Place(scenario.file))
         return None
 
     def leaf(self, step: Step, scope: Scope, within: tuple[str, ...] = ()) -> Program | None:
         """`within` are the procedures and packages that lead to it."""
+        if (reader := self.at_version(step.version)) is not self:
+            return reader.leaf(step, scope, within)
         if not (source := self.source(step)):
             return None
         if step.wait or source.language == "yaml":
@@ -111,7 +125,9 @@ class ProgramReader:
         return self._programs[key]
 
     def peek(self, step: Step, scope: Scope) -> Program | None:
-        """The program of a step that has SQL, for lineage. Its mistakes are left for `read`, in case the step does not run."""
+        """The program of a step that has SQL, for lineage. Its mistakes are left for `read`, as it may not run."""
+        if (reader := self.at_version(step.version)) is not self:
+            return reader.peek(step, scope)
         source = self.source(step)
         if source and (step.wait or source.language == "yaml"):
             return self._composed(step, scope, ())[0]
@@ -236,6 +252,13 @@ class ProgramReader:
                 ):
                     message = unknown("variable", name, scope.variables, "Declare it, or give the parameter a default.")
                     self.mistakes.add(place, f"the function asks for an {message}")
+        if self.files.version or self.files.pinned:
+            from loadplan.compiler import relocating
+
+            if language != "shell":
+                function, path = relocating.python_function(self.files, function, path, text), None
+            elif self.files.version:
+                text = relocating.shell_text(text, self.files)
         uses = tuple(name for name in dict.fromkeys(named) if name in scope.variables)
         return Program(
             "shell" if language == "shell" else "python",

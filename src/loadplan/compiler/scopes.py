@@ -66,7 +66,7 @@ class ScopeBuilder:
 
     @cached_property
     def _declared_anywhere(self) -> set[str]:
-        others = ProjectFiles(self.files.folder)  # their mistakes are not this plan's
+        others = self.files.again()  # their mistakes are not this plan's
         return {name for plan in others.plan_files for name in others.plan(plan).variables}
 
     def _is_usable(self, name: str, owner: PlanSpec | ProjectSpec) -> bool:

@@ -1,6 +1,7 @@
 """Builds a tree from a plan, with its includes and for_each copies unfolded."""
 
 from collections import Counter
+from copy import copy
 from itertools import product
 from typing import cast
 
@@ -14,7 +15,7 @@ from loadplan.compiler.names import Names
 from loadplan.compiler.properties import PASSED_DOWN, PropertyReader, Setting, can_set
 from loadplan.compiler.scopes import first_line
 from loadplan.model.decoding import INTERNAL_FIELDS
-from loadplan.model.errors import Place
+from loadplan.model.errors import InvalidError, Place
 from loadplan.model.project import Catalog, ProjectFiles
 from loadplan.model.specs import Header, PlanSpec, Properties, StepSpec
 from loadplan.model.tree import ROOT, Kind, Step, Tree, Wait
@@ -35,6 +36,7 @@ class TreeBuilder:
         self.properties = PropertyReader(files, plan, context)
         self.handlers: dict[str, Step] = {}
         self._circular: set[tuple[Place, str]] = set()
+        self._version: int | None = None  # of the pinned plan or scenario that is being built
 
     def build(self, name: str) -> Tree:
         plan, setting = self.plan, Setting((self.plan,), (name,), context=self.context)
@@ -62,11 +64,34 @@ class TreeBuilder:
         if setting.depth > MAX_DEPTH or len(self.names) > MAX_STEPS:
             check_limits(len(self.names), setting.depth, spec.place(), self.mistakes)
         name = self._name(spec.name, spec.run or spec.plan or kind, spec.place("name"), setting)
+        if not (builder := self._pinned(spec) if spec.version else self):
+            return None
         if spec.run:
-            spec = self._with_header(spec, spec.run)
+            spec = builder._with_header(spec, spec.run)
         if spec.for_each is not None:
-            return self._for_each(name, kind, spec, setting)
-        return self._single(name, kind, spec, setting)
+            return builder._for_each(name, kind, spec, setting)
+        return builder._single(name, kind, spec, setting)
+
+    def _pinned(self, spec: StepSpec) -> "TreeBuilder | None":
+        """A builder of the same tree that reads another version's files. None for a mistake that is noted."""
+        assert spec.version
+        try:
+            if self.files.pins is not None and spec.version not in self.files.pins:
+                raise InvalidError(f"the bundle does not say what version {spec.version} is. Export it again.")
+            version = self.files.pins[spec.version] if self.files.pins else spec.version
+            reader = self.graphs.lineage.programs.at_version(version)
+        except InvalidError as error:
+            self.mistakes.add(spec.place("version"), str(error))
+            return None
+        if (spec.run and spec.run not in reader.catalog.files) or (
+            spec.plan and spec.plan not in reader.files.plan_files
+        ):
+            self.mistakes.add(spec.place("version"), f"version {spec.version} has no '{spec.run or spec.plan}'.")
+            return None
+        builder = copy(self)
+        builder.files, builder.catalog, builder._version = reader.files, reader.catalog, version
+        builder.graphs = self.graphs.reading(reader)
+        return builder
 
     def _name(self, stated: str | None, default: str, place: Place, setting: Setting) -> str:
         claim = self.names.stated if stated else self.names.default
@@ -82,6 +107,7 @@ class TreeBuilder:
         step.ignore_tables = tuple(spec.ignore_tables or ())
         if step.is_leaf:
             _fill_leaf(step, spec, inside)
+            step.version = self._version
             if kind == "sql":
                 self.graphs.lineage.inline.append((step, self.properties.scopes[step.scope]))
         elif kind == "graph":
@@ -130,9 +156,9 @@ class TreeBuilder:
         loops, copies = self._loops(spec, setting), []
         for chosen in product(*loops.values()) if loops else ():
             label, values = f"[{','.join(chosen)}]", dict[str, str | None](zip(loops, chosen, strict=True))
-            copy = replace(each, set=values | (spec.set or {}) | values)  # first, as its own set may use them
+            one = replace(each, set=values | (spec.set or {}) | values)  # first, as its own set may use them
             copy_name = self.names.stated(name + label, step.place)
-            copies.append(self._single(copy_name, kind, copy, replace(inside, suffix=inside.suffix + label)))
+            copies.append(self._single(copy_name, kind, one, replace(inside, suffix=inside.suffix + label)))
         step.children = tuple(copies)
         self._set_limits(step, whole)
         return step
@@ -179,7 +205,10 @@ class TreeBuilder:
         """A root with a handler, retry or the like of its own stays a step, inside the one that includes it."""
         if not (plan := self._included(spec, spec.plan or "")):
             return
-        setting = replace(setting, plans=(*setting.plans, plan), plan_names=(*setting.plan_names, spec.plan or ""))
+        name = (
+            f"{spec.plan}#{self._version}" if self._version else spec.plan or ""
+        )  # versions differ in their variables
+        setting = replace(setting, plans=(*setting.plans, plan), plan_names=(*setting.plan_names, name))
         inside = self.properties.apply(step, spec.over(plan, PASSED_DOWN), self.properties.enter_scope(step, setting))
         inside, root = replace(inside, prefix=f"{step.name}.", suffix=""), step
         self.properties.note_required(inside)

@@ -6,7 +6,7 @@ from loadplan.model.errors import some
 from loadplan.model.tree import Step, Tree
 
 # These are how a leaf's code runs, so a fix to them takes effect too.
-_CODE = ("kind", "scenario", "code", "settings", "wait", "place", "connection", "transaction")
+_CODE = ("kind", "scenario", "version", "code", "settings", "wait", "place", "connection", "transaction")
 
 
 def take_current_code(frozen: Tree, current: Tree) -> list[str]:

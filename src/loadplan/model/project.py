@@ -2,11 +2,13 @@
 
 import os
 import re
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from loadplan.model.decoding import S, decode
 from loadplan.model.documents import Node, read_text
@@ -41,8 +43,14 @@ def find_project(start: Path) -> Path | None:
 
 
 class ProjectFiles:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(
+        self, folder: Path, home: Path | None = None, stored: "Callable[[int], ProjectFiles] | None" = None
+    ) -> None:
+        """`folder` has the code. Data and file databases are in `home`, which differs for a stored version."""
+        self.folder, self.home, self._stored = folder, home or folder, stored
+        self.version: int | None = None
+        self.pins: dict[int, int] | None = None  # from numbers as its plans state them to the repository's
+        self.pinned: dict[int, ProjectFiles] = {}
         self.mistakes = Mistakes()
         path = folder / PROJECT_FILE
         if not path.exists() and (folder / "loadplan.yml").exists():
@@ -50,6 +58,22 @@ class ProjectFiles:
         self.spec = self._read_yaml(path, ProjectSpec) if path.exists() else ProjectSpec()
         self.name = self.spec.name or folder.name
         self._plans: dict[str, PlanSpec] = {}
+
+    def again(self) -> "ProjectFiles":
+        """The same files, with mistakes of their own."""
+        files = ProjectFiles(self.folder, self.home, self._stored)
+        files.name, files.version, files.pins = self.name, self.version, self.pins
+        if self.version:
+            files.spec = self.spec
+        return files
+
+    def at_version(self, number: int) -> "ProjectFiles":
+        """That version's plans and code, with this project's connections and variables. Raises InvalidError."""
+        if number not in self.pinned:
+            assert self._stored
+            files = self.pinned[number] = self._stored(number)
+            files.spec, files.mistakes = replace(self.spec, scenarios=files.spec.scenarios), self.mistakes
+        return self.pinned[number]
 
     @cached_property
     def plan_files(self) -> dict[str, str]:
@@ -66,7 +90,8 @@ class ProjectFiles:
     def scenarios(self) -> "Catalog":
         folders = [self.folder / folder for folder in self.spec.scenarios]
         for index, folder in enumerate(folders):
-            if self.spec.node("scenarios") and not folder.is_dir():
+            # A bundle holds no empty folder.
+            if self.spec.node("scenarios") and self.folder == self.home and not folder.is_dir():
                 self.mistakes.add(self.spec.place("scenarios", index), f"there is no folder {self.shown(folder)}.")
         return Catalog(self, folders)
 

@@ -121,6 +121,7 @@ class StepSpec(Header):
         default=None, name="else"
     )
     plan: Annotated[Scalar | None, doc("Another plan, to run as a serial step.")] = None
+    version: Annotated[Positive | None, doc("Take the scenario or plan from this stored version.")] = None
     for_each: Annotated[dict[str, list[Scalar]] | None, doc("Run a copy for each value, in parallel.")] = None
     max_errors: Annotated[
         Annotated[int, Meta(ge=0)] | Literal["all"] | None, doc("How many children may fail. The default is 0.")
@@ -185,6 +186,7 @@ class ProjectSpec(Spec):
     scenarios: Annotated[list[str], doc("Folders to read scenarios from.")] = field(
         default_factory=lambda: ["scenarios"]
     )
+    bundle: Annotated[list[str], doc("More files, folders or globs for export and deploy to take.")] = []
     max_sessions: Annotated[int, Meta(ge=1, le=MAX_SESSIONS, description="Sessions at once in a run.")] = 8
     lease: Annotated[Duration | None, doc("How long a run on another machine may be silent. The default is 60s.")] = (
         None

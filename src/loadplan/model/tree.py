@@ -72,6 +72,7 @@ class Step(Struct, omit_defaults=True, gc=False):
     condition: Condition | None = None  # of a when
 
     scenario: str | None = None
+    version: int | None = None  # the stored version that its code is pinned to
     code: str | None = None  # of an inline step
     wait: Wait | None = None
     settings: Settings = ()  # statements to run first, from a script that included this one and was left out

@@ -5,7 +5,9 @@ from itertools import chain
 
 from loadplan.model.errors import RefusedError
 from loadplan.model.states import STOPPED, UNKNOWN_OUTCOME
+from loadplan.operations.keeping import refuse_stale_values
 from loadplan.operations.launch import Launch
+from loadplan.operations.status import restart_command
 from loadplan.repository.records import Instance, Run, StepRecord
 from loadplan.repository.repository import Repository
 
@@ -26,9 +28,9 @@ def locks(launch: Launch) -> set[str]:
         *((f"name the lock {lock}", context) for lock in tree.locks),
     }
     for step in tree.root.walk():
-        if step.scenario and (program := launch.programs.steps.get(step.name)):
-            if program.writes if step.writes is None else step.writes:
-                names.add((f"run {program.place.file} of {project}", program.topology.context))
+        program = launch.programs.steps.get(step.name) if step.scenario else None
+        if program and (program.writes if step.writes is None else step.writes):
+            names.add((f"run {program.place.file} of {project}", program.topology.context))
     return {f"{name} (context {context})" if context else name for name, context in names}
 
 
@@ -50,6 +52,8 @@ def obstacle(repository: Repository, launch: Launch, run: Run) -> str | None:
 def check_earlier_work(repository: Repository, launch: Launch) -> None:
     instance, policy = launch.instance, launch.engine.tree.unfinished
     latest = repository.latest_like(instance)
+    if launch.after and not launch.passes_over and not (latest and latest.id > instance.id):
+        refuse_stale_values(repository, launch)
     if launch.passes_over or not latest or latest.id == instance.id:
         return
     if launch.after and latest.id > instance.id:
@@ -66,7 +70,10 @@ def check_earlier_work(repository: Repository, launch: Launch) -> None:
     if any(map(_did_work, chain(steps, *(repository.steps(each) for each in earlier if each)))):
         by_a_person = run.return_code == STOPPED or any(step.state.return_code == UNKNOWN_OUTCOME for step in steps)
         resumable = latest.id if policy == "resume" and not by_a_person else None
-        raise UnfinishedError(_refusal(latest, run), resumable)
+        restart = restart_command(
+            latest, repository.tree(latest), list(repository.steps(run)), repository.marks(latest)
+        )
+        raise UnfinishedError(_refusal(latest, run, restart), resumable)
 
 
 def _did_work(step: StepRecord) -> bool:
@@ -80,12 +87,12 @@ def _did_work(step: StepRecord) -> bool:
     return step.is_loader and step.kind != "wait" and bool(changed)
 
 
-def _refusal(instance: Instance, run: Run) -> str:
+def _refusal(instance: Instance, run: Run, restart: str) -> str:
     how = "was stopped" if run.return_code == STOPPED else "failed"
     return (
         f"instance {instance.id} of {instance.plan} {how} after doing some of its work, "
         "which a new run would repeat. Choose:\n"
-        f"  loadplan restart {instance.id}   finish it\n"
+        f"  {restart}   finish it\n"
         f"  {_run_command(instance)} --fresh   leave it, and start from the beginning"
     )
 
@@ -97,6 +104,7 @@ def _run_command(instance: Instance) -> str:
         f"{name}=..." for name in arguments.secrets
     ]
     single = {"--context": instance.context, "--db": "URL" if arguments.db_has_password else arguments.db}
+    single["--version"] = str(arguments.version or "")
     several = {"--var": given, "--select": arguments.select, "--exclude": arguments.exclude}
     words += [word for option, value in single.items() if value for word in (option, value)]
     return shlex.join(

@@ -47,7 +47,7 @@ def check(workspace: Workspace, plan: str | None, context: str | None, db: str |
                 if error.place and not error.may_be_unused:
                     files.mistakes.add(error.place, str(error))
     files.mistakes.raise_any()
-    if (files.folder / PROJECT_FILE).exists():
+    if not files.version and (files.folder / PROJECT_FILE).exists():
         with suppress(OSError, LoadplanError):  # a read-only checkout can be checked too
             write_schemas(workspace)
     report = CheckReport(sizes, len(files.scenarios.files), [], sorted(set(warnings)), list(dict.fromkeys(notes)))
@@ -61,7 +61,7 @@ def check(workspace: Workspace, plan: str | None, context: str | None, db: str |
         for connection, users in used.items():
             writers = [program for program in users if program.script and program.script.writes]
             schemas = sorted({schema for program in writers for schema in program.schemas.values()})
-            report.connections.append(check_connection(files.folder, connection, schemas, bool(writers)))
+            report.connections.append(check_connection(files.home, connection, schemas, bool(writers)))
         if failed := [f"connection '{each.name}': {each.message}" for each in report.connections if not each.ok]:
             raise InvalidError("\n".join(failed))
     return report
@@ -129,6 +129,7 @@ def _properties(step: Step) -> dict[str, Any]:
         "transaction": not step.transaction and "false",
     }
     plain = (
+        "version",
         "refresh",
         "restart",
         "timeout",

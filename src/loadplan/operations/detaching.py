@@ -17,7 +17,7 @@ from loadplan.scenarios.processes import MARK, python_command
 
 
 def start_detached(
-    folder: Path, context: str | None, request: NewRun | Restart, listener: Listener | None
+    folder: Path, context: str | None, name: str | None, request: NewRun | Restart, listener: Listener | None
 ) -> RunReport:
     """Returns once the run is registered. The request goes through a pipe, where no `ps` shows its secrets."""
     environment = {name: value for name, value in os.environ.items() if name != MARK}
@@ -25,7 +25,7 @@ def start_detached(
     with subprocess.Popen(
         python_command(__name__), stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment
     ) as child:
-        replies = BytesIO(child.communicate(pickle.dumps((folder, context, request)))[0])
+        replies = BytesIO(child.communicate(pickle.dumps((folder, context, name, request)))[0])
     try:
         while isinstance(reply := pickle.load(replies), Notice):
             if listener:
@@ -38,7 +38,7 @@ def start_detached(
 
 
 def serve() -> None:
-    folder, context, request = pickle.load(sys.stdin.buffer)
+    folder, context, name, request = pickle.load(sys.stdin.buffer)
     if os.fork():  # so that the caller has no child to wait for
         return
     os.setsid()
@@ -52,7 +52,7 @@ def serve() -> None:
                 replies.close()
 
     try:
-        with Workspace(folder, context) as workspace:
+        with Workspace(folder, context, name) as workspace:
             start(workspace, request, reply)
     except LoadplanError as error:
         reply(error)

@@ -76,7 +76,7 @@ def order_again(workspace: Workspace, launch: Launch, watcher: Watcher) -> Launc
 
 def default_database(compiler: Compiler, context: str | None, db: str | None) -> str | None:
     try:
-        return Topology(compiler.files.spec, compiler.files.folder, context, db).connection().identity
+        return Topology(compiler.files.spec, compiler.files.home, context, db).connection().identity
     except UnresolvedError:
         return None
 

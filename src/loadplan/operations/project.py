@@ -12,14 +12,19 @@ from loadplan.model.errors import InvalidError
 from loadplan.model.project import find_project
 from loadplan.operations import status as reading
 from loadplan.operations.reports import (
+    BundleReport,
     CheckReport,
+    Deployment,
     Event,
+    FileChange,
     PlanOutline,
     Preview,
     PurgeReport,
+    RepositoryKind,
     RunReport,
     RunSummary,
     SessionReport,
+    VersionReport,
     WindowReport,
 )
 from loadplan.operations.requests import NewRun, Restart
@@ -32,6 +37,7 @@ class CommonOptions(TypedDict, total=False):
     db: str | None
     agent: str | None
     log_level: int | None
+    version: int | None
 
 
 class RunOptions(CommonOptions, total=False):
@@ -54,18 +60,24 @@ class Project:
     does not allow it; in both cases nothing has run. A run that fails raises nothing: see its report's `status`.
     """
 
-    def __init__(self, folder: str | os.PathLike[str] | None = None, context: str | None = None) -> None:
+    def __init__(
+        self, folder: str | os.PathLike[str] | None = None, context: str | None = None, *, name: str | None = None
+    ) -> None:
         """With no folder: the nearest one upwards that has a loadplan.yaml, or else the current one.
 
         `context` is the default of every call, and then a plan's name means its latest instance in that context.
+        A folder with no project in it works from the repository's current version; `name` says of which project.
         """
-        self.context = context
+        self.context, self.name = context, name
         self.folder = Path(folder).resolve() if folder is not None else find_project(Path.cwd()) or Path.cwd()
         if not self.folder.is_dir():
             raise InvalidError(f"there is no folder {folder}. Name the one that holds loadplan.yaml.")
 
     def __repr__(self) -> str:
         return f"Project({str(self.folder)!r})"
+
+    def _workspace(self) -> Workspace:
+        return Workspace(self.folder, self.context, self.name)
 
     @classmethod
     def init(cls, folder: str | os.PathLike[str] = ".", example: str = "starter") -> "Project":
@@ -76,12 +88,19 @@ class Project:
         return cls(folder)
 
     def check(
-        self, plan: str | None = None, *, context: str | None = None, db: str | None = None, connect: bool = False
+        self,
+        plan: str | None = None,
+        *,
+        context: str | None = None,
+        db: str | None = None,
+        connect: bool = False,
+        version: int | None = None,
     ) -> CheckReport:
         """Find every mistake in one plan or in all. With `connect`, also try the connections."""
         from loadplan.operations.checking import check
 
-        with Workspace(self.folder, self.context) as workspace:
+        with self._workspace() as workspace:
+            workspace.use_version(version)
             return check(workspace, plan, context or self.context, db, connect)
 
     def show(
@@ -92,11 +111,13 @@ class Project:
         db: str | None = None,
         select: Sequence[str] = (),
         exclude: Sequence[str] = (),
+        version: int | None = None,
     ) -> PlanOutline:
         """The tree that a run would have."""
         from loadplan.operations.checking import show
 
-        with Workspace(self.folder, self.context) as workspace:
+        with self._workspace() as workspace:
+            workspace.use_version(version)
             return show(workspace, plan, context or self.context, db, _listed(select), _listed(exclude))
 
     def run(
@@ -133,30 +154,30 @@ class Project:
         if detach:
             from loadplan.operations.detaching import start_detached
 
-            return start_detached(self.folder, self.context, request, on_event)
+            return start_detached(self.folder, self.context, self.name, request, on_event)
         from loadplan.operations.running import start
 
-        with Workspace(self.folder, self.context) as workspace:
+        with self._workspace() as workspace:
             return start(workspace, request, on_event)
 
     def _preview(self, request: NewRun | Restart) -> Preview:
         from loadplan.operations.preview import preview
 
-        with Workspace(self.folder, self.context) as workspace:
+        with self._workspace() as workspace:
             return preview(workspace, request)
 
     def stop(self, instance: int | str, *, immediate: bool = False) -> RunReport:
         """Ask a run to stop. It returns at once; the run ends when its work has."""
         from loadplan.operations.control import stop
 
-        with Workspace(self.folder, self.context) as workspace:
+        with self._workspace() as workspace:
             return reading.status(workspace, stop(workspace, instance, "immediate" if immediate else "normal"))
 
     def mark_done(self, instance: int | str, step: str) -> RunReport:
         """Let restarts of the instance skip a step that failed, was blocked or did not run."""
         from loadplan.operations.control import mark_done
 
-        with Workspace(self.folder, self.context) as workspace:
+        with self._workspace() as workspace:
             return reading.status(workspace, mark_done(workspace, instance, step))
 
     def enable(self, plan: str, step: str | None = None) -> None:
@@ -170,31 +191,87 @@ class Project:
     def _switch(self, plan: str, step: str | None, enabled: bool) -> None:
         from loadplan.operations.control import switch
 
-        with Workspace(self.folder, self.context) as workspace:
+        with self._workspace() as workspace:
             switch(workspace, plan, step, enabled)
 
     def purge(self, plan: str | None = None, *, days: float | None = None, dry_run: bool = False) -> PurgeReport:
         """Remove instances older than `days`, or than each plan's keep_log_days."""
         from loadplan.operations.purging import purge
 
-        with Workspace(self.folder, self.context) as workspace:
+        with self._workspace() as workspace:
             return purge(workspace, plan, days, dry_run)
+
+    def export(self, file: str | os.PathLike[str], *, version: int | None = None) -> BundleReport:
+        """Write the project's definitions, or a stored version, as one bundle."""
+        from loadplan.operations.versions import export
+
+        with self._workspace() as workspace:
+            return export(workspace, Path(file), version)
+
+    def import_bundle(self, file: str | os.PathLike[str]) -> Deployment:
+        """Store a bundle as the current version of its project."""
+        from loadplan.operations.versions import import_bundle
+
+        with self._workspace() as workspace:
+            return import_bundle(workspace, Path(file))
+
+    def deploy(self) -> Deployment:
+        """Store the folder's files as the current version."""
+        from loadplan.operations.versions import deploy
+
+        with self._workspace() as workspace:
+            return deploy(workspace)
+
+    def versions(self) -> list[VersionReport]:
+        """Oldest first."""
+        from loadplan.operations.versions import listing
+
+        with self._workspace() as workspace:
+            return listing(workspace)
+
+    def compare_versions(self, first: int, second: int) -> list[FileChange]:
+        """The files that differ."""
+        from loadplan.operations.versions import compare
+
+        with self._workspace() as workspace:
+            return compare(workspace, first, second)
+
+    def rollback(self, version: int) -> Deployment:
+        """Make a stored version the current one."""
+        from loadplan.operations.versions import rollback
+
+        with self._workspace() as workspace:
+            return rollback(workspace, version)
+
+    def unpack(self, source: int | str | os.PathLike[str], folder: str | os.PathLike[str]) -> BundleReport:
+        """Write the files of a stored version or a bundle into an empty or a new folder."""
+        from loadplan.operations.versions import unpack
+
+        with self._workspace() as workspace:
+            return unpack(workspace, source if isinstance(source, int) else Path(source), Path(folder))
+
+    def repository_kind(self, kind: RepositoryKind | None = None) -> RepositoryKind:
+        """The repository's kind, after setting it if one is given. It holds for all of its projects."""
+        from loadplan.operations.versions import repository_kind
+
+        with self._workspace() as workspace:
+            return repository_kind(workspace, kind)
 
     def status(self, instance: InstanceRef = None, *, run: int | None = None) -> RunReport:
         """A run of an instance: by default the latest run of the latest instance."""
-        with Workspace(self.folder, self.context) as workspace:
+        with self._workspace() as workspace:
             return reading.status(workspace, instance, run)
 
     def report(self, instance: InstanceRef = None, *, run: int | None = None) -> WindowReport:
         """Where a run's time went, and how long the load would take with more slots or as a graph."""
         from loadplan.operations.window import report
 
-        with Workspace(self.folder, self.context) as workspace:
+        with self._workspace() as workspace:
             return report(workspace, instance, run)
 
     def runs(self, plan: str | None = None, *, keyword: str | None = None, limit: int = 50) -> list[RunSummary]:
         """Newest first."""
-        with Workspace(self.folder, self.context) as workspace:
+        with self._workspace() as workspace:
             return reading.runs(workspace, plan, keyword, limit)
 
     def logs(
@@ -208,7 +285,7 @@ class Project:
         """The sessions of an instance, oldest first, with their code, tasks and output."""
         from loadplan.operations.logs import Logs
 
-        with Workspace(self.folder, self.context) as workspace:
+        with self._workspace() as workspace:
             return Logs(workspace, instance, step, run, keyword).read()
 
     def follow(
@@ -222,14 +299,14 @@ class Project:
         """Like `logs`, but yields a session again whenever it changes, until the run has ended."""
         from loadplan.operations.logs import Logs
 
-        with Workspace(self.folder, self.context) as workspace:
+        with self._workspace() as workspace:
             yield from Logs(workspace, instance, step, run, keyword).follow()
 
     def sql(
         self, query: str, *, connection: str | None = None, context: str | None = None, db: str | None = None
     ) -> list[dict[str, Any]]:
         """Rows with lower-case keys: from a connection, or else from the repository's views."""
-        with Workspace(self.folder, self.context) as workspace:
+        with self._workspace() as workspace:
             if connection or db:
                 from loadplan.operations import adhoc
 

@@ -68,6 +68,7 @@ class RunSummary(Struct, kw_only=True):
     stop: StopKind | None
     started_by: str
     agent: str
+    version: int | None = None  # whose code it ran; None for a checkout's
     start: datetime
     end: datetime | None
 
@@ -215,6 +216,41 @@ class PurgeReport(Struct):
     removed: list[int]
     logs_removed: list[int]  # their results stay, for forecasts
     kept_for_restart: list[int]
+
+
+RepositoryKind = Literal["development", "execution"]
+
+
+class BundleReport(Struct):
+    project: str
+    path: str
+    digest: str
+    files: list[str]
+
+
+class Deployment(Struct):
+    """The version that is now the current one."""
+
+    project: str
+    version: int
+    digest: str
+    is_new: bool  # False: this content was stored before
+    previous: int | None
+
+
+class VersionReport(Struct):
+    project: str
+    version: int
+    current: bool
+    digest: str
+    stored_by: str
+    stored_at: datetime
+
+
+class FileChange(Struct):
+    file: str
+    change: Literal["added", "removed", "changed"]
+    diff: str
 
 
 class Forecast(Struct):

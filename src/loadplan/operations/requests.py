@@ -16,6 +16,7 @@ class Options(Struct, frozen=True, kw_only=True):
     db: str | None = None
     agent: str | None = None
     log_level: int | None = None
+    version: int | None = None
 
 
 class NewRun(Options, frozen=True, kw_only=True):

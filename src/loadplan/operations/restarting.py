@@ -31,16 +31,22 @@ from loadplan.scenarios.program import Programs
 def prepare_restart(workspace: Workspace, request: Restart) -> Launch:
     if request.failed_only and request.repeat:
         raise InvalidError("--failed-only and --repeat contradict each other. Choose one.")
-    repository, files = workspace.repository, workspace.files
-    instance = workspace.instance(request.instance)
+    repository, instance = workspace.repository, workspace.instance(request.instance)
     earlier, arguments = repository.latest_run(instance), instance.arguments
     _check_restartable(instance, earlier, request)
+    version = arguments.version if request.version is None else request.version
+    workspace.choose_code(version, current=earlier.version is not None)
+    files = workspace.files
     doubts = settle_later(repository, files, earlier, request.db)
     tree, notes = repository.tree(instance), []
     compiler, switches = (
         compiler_for(workspace, instance, workspace.survey(), request.db),
         switches_of(workspace, instance.plan),
     )
+    if earlier.version and files.version != earlier.version:
+        notes.append(
+            f"The restart takes the code of version {files.version}. Run {earlier.number} had {earlier.version}."
+        )
     if not compiler.exists():
         notes.append(f"{instance.plan} is no longer in the project. The restart keeps the tree that it started with.")
     else:
@@ -70,7 +76,7 @@ def prepare_restart(workspace: Workspace, request: Restart) -> Launch:
     steps = [*_may_run(engine.root, switches), *(step for top in tree.handlers.values() for step in top.walk())]
     programs = compiler.programs.read(tree, steps)
     for step in steps:
-        if step.scenario and step.scenario not in compiler.catalog.files:
+        if step.scenario and not compiler.programs.source(step):
             files.mistakes.add(step.place, f"scenario '{step.scenario}' is gone. Put it back, or mark the step done.")
     check_options(compiler, request, instance.context)
     files.mistakes.raise_any()

@@ -121,6 +121,7 @@ class _Execution(Watcher):
                 log_level=launch.options.log_level or launch.engine.tree.log_level,
                 claims=self.repository.add_text(self._claims()),
                 start=time.time(),
+                version=self.workspace.files.version,
             )
             self.repository.add_run(self._run, map(record_of, launch.engine.nodes), admission.locks(launch))
             self.repository.audit(
@@ -176,8 +177,12 @@ class _Execution(Watcher):
             writer.replace_tree(launch.engine.tree, map(record_of, launch.engine.nodes), self._claims())
             writer.replace_startup_values(launch.instance.values)
 
-        if take_kept_values(self.repository, launch):
-            self.repository.write(self._run, store)
+        try:
+            if take_kept_values(self.repository, launch):
+                self.repository.write(self._run, store)
+        except InvalidError as error:
+            self._give_up(FAILED, str(error))
+            raise
 
     def _carry_out(self) -> None:
         launch, run, workspace = self.launch, self._run, self.workspace

@@ -9,6 +9,7 @@ from loadplan.engine.engine import Engine
 from loadplan.model.topology import split_password
 from loadplan.model.tree import Tree
 from loadplan.model.variables import no_value
+from loadplan.operations.keeping import check_selection
 from loadplan.operations.launch import (
     Launch,
     assemble,
@@ -25,6 +26,7 @@ from loadplan.repository.records import Arguments, Instance
 
 
 def prepare_new(workspace: Workspace, request: NewRun) -> Launch:
+    workspace.choose_code(request.version)
     files = workspace.files
     target = find_target(files, request.target)
     compiler, switches = Compiler(files, target, workspace.survey(), request.db), switches_of(workspace, target.name)
@@ -48,6 +50,8 @@ def prepare_new(workspace: Workspace, request: NewRun) -> Launch:
             )
             files.mistakes.add(variable.place or tree.root.place, message)
     check_options(compiler, request, request.context)
+    if request.select or request.exclude:
+        check_selection(tree, files.mistakes)
     files.mistakes.raise_any()
 
     db, password = split_password(request.db) if request.db else (None, None)
@@ -60,6 +64,7 @@ def prepare_new(workspace: Workspace, request: NewRun) -> Launch:
         tuple(sorted(request.exclude)),
         db,
         password is not None,
+        request.version,
     )
     stored = {name: value for name, value in values.items() if value is not None and not variables[name].secret}
     instance = Instance(

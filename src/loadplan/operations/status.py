@@ -45,7 +45,8 @@ def runs(workspace: Workspace, plan: str | None, keyword: str | None, limit: int
 
 def _summary(plan: str, context: str | None, run: Run) -> dict[str, Any]:
     fields = {
-        key: getattr(run, key) for key in ("status", "return_code", "error", "reason", "stop", "started_by", "agent")
+        key: getattr(run, key)
+        for key in ("status", "return_code", "error", "reason", "stop", "started_by", "agent", "version")
     }
     times = {"start": moment(run.start), "end": moment(run.end)}
     return {"instance": run.instance_id, "run": run.number, "plan": plan, "context": context, **fields, **times}
@@ -71,7 +72,7 @@ def run_report(workspace: Workspace, instance: Instance, run: Run, tree: Tree, r
         failed_or_blocked=sum(record.state.status in ("error", "blocked") and record.is_loader for record in records),
         variables=shown_values(instance.values, tree.variables()),
         steps=list(steps.values()),
-        restart_command=_restart_command(instance, tree, records, marks) if is_latest else None,
+        restart_command=restart_command(instance, tree, records, marks) if is_latest else None,
     )
 
 
@@ -130,7 +131,7 @@ def _explain_waiting(steps: dict[str, StepReport]) -> None:
             current.setdefault(step.parent, step.name)
 
 
-def _restart_command(instance: Instance, tree: Tree, records: list[StepRecord], marked: Iterable[str]) -> str:
+def restart_command(instance: Instance, tree: Tree, records: list[StepRecord], marked: Iterable[str]) -> str:
     from loadplan.engine.engine import Engine, Setup
     from loadplan.engine.restart import Resumption
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
-from loadplan.model.errors import InvalidError, Mistakes, Place, unknown
-from loadplan.model.project import STATE_FOLDER, ProjectFiles
+from loadplan.model.errors import InvalidError, LoadplanError, Mistakes, Place, unknown
+from loadplan.model.project import PROJECT_FILE, STATE_FOLDER, ProjectFiles
 from loadplan.model.specs import ConnectionSpec
 from loadplan.model.topology import Connection, expand_env, parse_connection
 from loadplan.operations.recovery import recover
@@ -28,13 +28,15 @@ InstanceRef = int | str | None  # a number, a plan's name for its latest instanc
 
 
 class Workspace:
-    def __init__(self, folder: Path, context: str | None = None) -> None:
+    def __init__(self, folder: Path, context: str | None = None, name: str | None = None) -> None:
         self.folder = folder
+        self.name = name  # of a deployed project, to use in place of the folder's files
         self.context = context  # if set, only its instances are looked at
-        self.files = ProjectFiles(folder)
-        self.project = self.files.name
+        self.checkout = ProjectFiles(folder, folder, self.version_files)
+        self.is_checkout = not name and ((folder / PROJECT_FILE).exists() or (folder / "plans").is_dir())
+        self._project: str | None = None
         self._repository: Repository | None = None
-        self._is_real = False
+        self._is_real = self._is_shared = False
         self._surveys: list[Survey] = []
 
     def __enter__(self) -> Self:
@@ -50,6 +52,52 @@ class Workspace:
                 with suppress(OSError, RepositoryError):  # a read-only checkout just has no cache
                     self.state_folder()
                     survey.scans.save()
+
+    @property
+    def _deployed(self) -> str | None:
+        if not self._project and not self.is_checkout:
+            from loadplan.operations.deployed import deployed_project
+
+            self._project = deployed_project(self)
+        return None if self.is_checkout else self._project
+
+    @property
+    def project(self) -> str:
+        return self._project or self._deployed or self.checkout.name
+
+    @project.setter
+    def project(self, name: str) -> None:
+        self._project = name
+
+    @cached_property
+    def files(self) -> ProjectFiles:
+        """The checkout's, or where there is none the current version's."""
+        return self.version_files(None) if self._deployed else self.checkout
+
+    def version_files(self, number: int | None) -> ProjectFiles:
+        from loadplan.operations.deployed import version_files
+
+        return version_files(self, number)
+
+    def use_version(self, number: int | None) -> None:
+        if number is not None:
+            self.files = self.version_files(number)
+
+    def choose_code(self, number: int | None, *, current: bool = False) -> None:
+        """For a run: that version, else the current one if asked for, else what the repository lets run from here."""
+        if number is not None or current or self._deployed:
+            self.files = self.version_files(number)
+        elif self.repository.is_execution():
+            from loadplan.operations.deployed import current_if_unedited
+
+            self.files = current_if_unedited(self)
+        elif self._is_shared and not self.checkout.spec.name:
+            raise InvalidError(
+                "the repository has no version to run, and a project needs a name to share it. "
+                f"Type 'loadplan import FILE', or add 'name:' to {PROJECT_FILE}."
+            )
+        else:
+            self.files = self.checkout
 
     @cached_property
     def pool(self) -> "Pool":
@@ -87,7 +135,7 @@ class Workspace:
         location = self._location()
         self._is_real = create or not isinstance(location, Path) or location.exists()
         if not isinstance(location, Path):
-            store = _postgresql_store(location, self.lease)
+            store = _postgresql_store(location, self.checkout.spec.lease or LEASE_SECONDS)
         else:
             if create and not location.parent.is_dir():
                 self.state_folder() if location.parent == self.folder / STATE_FOLDER else _make_folder(location.parent)
@@ -97,16 +145,20 @@ class Workspace:
         return self._repository
 
     def recover(self) -> None:
-        recover(self.repository, self.files)
+        if self.repository.dead_runs():
+            files = self.checkout
+            with suppress(LoadplanError):  # an import needs no project, and may find several
+                files = self.files
+            recover(self.repository, files)
 
     @property
     def lease(self) -> float:
         return self.files.spec.lease or LEASE_SECONDS
 
     def _location(self) -> Path | Connection:
-        spec = self.files.spec
+        spec = self.checkout.spec
         if spec.lost("repository", "name"):
-            self.files.mistakes.raise_any()  # it may name another repository
+            self.checkout.mistakes.raise_any()  # it may name another repository
         given, mistakes = os.environ.get("LOADPLAN_REPOSITORY"), Mistakes()
         place = Place("LOADPLAN_REPOSITORY", 0) if given else spec.place("repository")
         location: Path | Connection = self.folder / STATE_FOLDER / "repository.db"
@@ -121,7 +173,8 @@ class Workspace:
         except ValueError as error:
             mistakes.add(place, f"repository: {error}")
         is_own = isinstance(location, Path) and Path(os.path.normpath(location)).is_relative_to(self.folder)
-        if not spec.name and not is_own and not mistakes.found:
+        self._is_shared = not is_own
+        if self.is_checkout and not spec.name and not is_own and not mistakes.found:
             message = "a repository outside the project may be shared, so the project needs a name."
             mistakes.add(place, f"{message} Add 'name:' to loadplan.yaml.")
         mistakes.raise_any()

@@ -27,6 +27,7 @@ class PostgresqlStore(Store):
         "bigint": "bigint",
         "bool": "boolean",
         "time": "double precision",
+        "blob": "bytea",
         "compact": "",
         "utc": "to_timestamp({})",
         "now": "date_part('epoch', clock_timestamp())",

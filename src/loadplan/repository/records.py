@@ -20,6 +20,7 @@ class Arguments(Struct, frozen=True, omit_defaults=True):
     exclude: tuple[str, ...] = ()
     db: str | None = None
     db_has_password: bool = False
+    version: int | None = None  # if --version chose one, which restarts then keep
 
 
 class Instance(Struct):
@@ -63,6 +64,7 @@ class Run(Struct):
     disowned: bool = False
     last_write: int = 0
     seen_at: float = 0
+    version: int | None = None
 
 
 class StepRecord(Struct, gc=False):

@@ -196,8 +196,8 @@ class Repository:
     def output(self, session: int) -> str:
         return "".join(text for (text,) in self.store.rows("output", {"id": session}))
 
-    def kept_value(self, project: str, context: str | None, home: str, name: str) -> tuple[str | None] | None:
-        """None if no run has stored one."""
+    def kept_value(self, project: str, context: str | None, home: str, name: str) -> tuple[str | None, int] | None:
+        """With the instance that stored it. None if no run has."""
         key = {"project": project, "context": context or "", "home": home, "name": name}
         return next(iter(self.store.rows("latest_value", key)), None)
 
@@ -244,12 +244,26 @@ class Repository:
         rows = self.store.rows("switches", {"project": project, "plan": plan})
         return {step: Switch(bool(enabled), by) for step, enabled, by in rows}
 
+    def is_execution(self) -> bool:
+        return self.store.rows("setting", {"name": "kind"}) == [("execution",)]
+
+    def set_kind(self, kind: str) -> None:
+        with self.transaction():
+            self.store.change("set_setting", {"name": "kind", "value": kind})
+
     def audit(
-        self, actor: str, action: str, project: str, plan: str, instance: int | None, step: str | None = None
+        self,
+        actor: str,
+        action: str,
+        project: str | None,
+        plan: str | None,
+        instance: int | None,
+        step: str | None = None,
+        version: int | None = None,
     ) -> None:
         fields = {"actor": actor, "action": action, "project": project, "plan": plan, "instance_id": instance}
         with self.transaction():
-            self.store.change("audit", fields | {"step": step, "at": time.time()})
+            self.store.change("audit", fields | {"step": step, "version": version, "at": time.time()})
 
 
 def _plan_key(instance: Instance) -> dict[str, Any]:

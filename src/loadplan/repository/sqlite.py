@@ -17,6 +17,7 @@ class SqliteStore(Store):
         "bigint": "integer",
         "bool": "integer",
         "time": "real",
+        "blob": "blob",
         "compact": "without rowid",
         "now": "0",  # leases are for other machines
         "up_since": "0",

@@ -40,10 +40,11 @@ update lp_instances set load_timestamp = :load_timestamp, load_date = :load_date
 
 -- name: add_run
 insert into lp_runs (
-    instance_id, number, status, owner, lock, lease, agent, pid, started_by, slots, log_level, claims, started_at, seen_at
+    instance_id, number, status, owner, lock, lease, agent, pid, started_by, slots, log_level, claims, started_at,
+    seen_at, version
 ) values (
     :instance_id, :number, 'waiting', :owner, :lock, :lease, :agent, :pid, :started_by, :slots, :log_level, :claims,
-    :start, {now}
+    :start, {now}, :version
 )
 returning id
 
@@ -199,7 +200,8 @@ insert into lp_values (project, context, home, name, value, stored_at, instance_
 values (:project, :context, :home, :name, :value, :at, :instance_id, :step)
 
 -- name: latest_value
-select value from lp_values where project = :project and context = :context and home = :home and name = :name
+select value, instance_id from lp_values
+where project = :project and context = :context and home = :home and name = :name
 order by id desc limit 1
 
 -- name: project_of_instance
@@ -225,8 +227,8 @@ delete from lp_switches where project = :project and plan = :plan and step = :st
 select step, enabled, switched_by from lp_switches where project = :project and plan = :plan
 
 -- name: audit
-insert into lp_audit (acted_at, actor, action, project, plan, instance_id, step)
-values (:at, :actor, :action, :project, :plan, :instance_id, :step)
+insert into lp_audit (acted_at, actor, action, project, plan, instance_id, step, version)
+values (:at, :actor, :action, :project, :plan, :instance_id, :step, :version)
 
 -- name: instance_ages
 select i.id, i.plan, i.context, i.work, i.admitted, r.status, r.ended_at
@@ -259,3 +261,30 @@ where not exists (select 1 from lp_runs where ended_at is null) and digest in (
     select digest from lp_texts
     except select tree from lp_instances except select claims from lp_runs except select code from lp_sessions
 )
+
+-- name: deployed_projects
+select project from lp_current_versions order by project
+
+-- name: versions
+select v.number, v.digest, v.pins, v.stored_by, v.stored_at, v.number = c.number
+from lp_versions v join lp_current_versions c on c.project = v.project
+where v.project = :project order by v.number
+
+-- name: bundle
+select bundle from lp_versions where project = :project and number = :number
+
+-- name: add_version
+insert into lp_versions values (
+    :project, (select coalesce(max(number), 0) + 1 from lp_versions where project = :project),
+    :digest, :pins, :actor, :at, :bundle
+)
+returning number
+
+-- name: set_current_version
+insert into lp_current_versions values (:project, :number) on conflict (project) do update set number = excluded.number
+
+-- name: setting
+select value from lp_settings where name = :name
+
+-- name: set_setting
+insert into lp_settings values (:name, :value) on conflict (name) do update set value = excluded.value

@@ -7,7 +7,8 @@ select i.project, i.plan, i.context, i.id as instance_id, i.global_id, r.number 
     (
         select count(*) from lp_steps s
         where s.run_id = r.id and {is_leaf s} and not s.in_handler and s.status in ('error', 'blocked')
-    ) as number_of_failed_or_disabled_loaders
+    ) as number_of_failed_or_disabled_loaders,
+    r.version
 from lp_runs r join lp_instances i on i.id = r.instance_id;
 
 create view v_steps as
@@ -68,4 +69,4 @@ select project, nullif(context, '') as context, home as declared_in, name, value
 from lp_values;
 
 create view v_audit as
-select {utc acted_at} as action_time, actor, action, project, plan, instance_id, step from lp_audit;
+select {utc acted_at} as action_time, actor, action, project, plan, instance_id, step, version from lp_audit;

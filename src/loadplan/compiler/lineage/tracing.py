@@ -12,7 +12,7 @@ from loadplan.compiler.lineage.names import Key, Name, Namespace, Site
 from loadplan.compiler.lineage.survey import Survey
 from loadplan.compiler.programs import ProgramReader
 from loadplan.model.errors import Place
-from loadplan.model.project import Catalog, ProjectFiles
+from loadplan.model.project import Catalog
 from loadplan.model.topology import Connection, UnresolvedError
 from loadplan.model.tree import Scope, Step
 from loadplan.scenarios.program import Program
@@ -74,7 +74,9 @@ class Lineage:
         unseen = len(footprint.unseen)
         tracers: dict[Connection | None, Tracer] = {}  # a procedure's tasks share their temporary tables and settings
         for program in programs:
-            if program.language in ("shell", "python"):
+            if program.has_needs:
+                footprint.unseen.append((program.place, "a script that it runs has 'needs', which count only here"))
+            elif program.language in ("shell", "python") and not program.declares:
                 footprint.unseen.append(_unseen(program.place, program.language))
             if program.touches:
                 self._touch(program.touches, program.connection, scope, namespace, footprint)
@@ -96,7 +98,7 @@ class Lineage:
             del footprint.unseen[unseen:]
 
     def _states_needs(self, step: Step) -> bool:
-        catalog = self.programs.catalog
+        catalog = self.programs.at_version(step.version).catalog
         return bool(
             step.scenario and step.scenario in catalog.files and catalog[step.scenario].header.needs is not None
         )
@@ -149,7 +151,7 @@ class Lineage:
 
     @cached_property
     def _quiet(self) -> ProgramReader:
-        files = ProjectFiles(self.programs.files.folder)
+        files = self.programs.files.again()
         return ProgramReader(files, Catalog(files, self.programs.catalog.folders), self.programs.db)
 
 

@@ -46,6 +46,7 @@ create table lp_runs (
     disowned {bool} not null default false,  -- recovery has begun, and the owner may write no more
     last_write {bigint} not null default 0,  -- its number, so that one whose answer was lost is not made twice
     seen_at {time} not null,  -- by the repository's clock
+    version integer,  -- of the project, whose code it ran; null for a checkout's
     unique (instance_id, number),
     check ((ended_at is null) = (status in ('waiting', 'running')))
 );
@@ -175,8 +176,33 @@ create table lp_audit (
     acted_at {time} not null,
     actor text not null,
     action text not null,
-    project text not null,
-    plan text not null,
+    project text,
+    plan text,
     instance_id {bigint},
-    step text
+    step text,
+    version integer
+);
+
+-- Never changed or purged: steps pin them, and restarts and rollbacks return to them.
+create table lp_versions (
+    project text not null,
+    number integer not null check (number >= 1),
+    digest text not null,
+    pins text not null,  -- JSON
+    stored_by text not null,
+    stored_at {time} not null,
+    bundle {blob} not null,
+    primary key (project, number),
+    unique (project, digest)
+);
+
+create table lp_current_versions (
+    project text primary key,
+    number integer not null,
+    foreign key (project, number) references lp_versions
+);
+
+create table lp_settings (
+    name text primary key,
+    value text not null
 );

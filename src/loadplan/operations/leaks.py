@@ -1,0 +1,55 @@
+"""Finds secrets that are written out in a project's definitions. No message repeats one."""
+
+import re
+
+from loadplan.model.errors import Place
+from loadplan.model.project import ProjectFiles
+from loadplan.model.specs import ConnectionSpec, ContextSpec, ContextVariableSpec, PlanSpec, ProjectSpec
+
+_ENV = re.compile(r"\$\{env\.\w+\}")
+_PASSWORDS = re.compile(
+    r"://[^:/@]*:(.*)@"  # in a URL
+    r"|(?:password|passwd|pwd|token|secret)(?:=|%3D)([^&;'\s]+)"  # among its options
+    r"|(?:password|secret|secret_access_key|token|identified by)\s*=?\s*['\"]([^'\"]*)",  # in on_connect
+    re.IGNORECASE,
+)
+
+
+def note_leaks(files: ProjectFiles) -> None:
+    project = files.spec
+
+    def check(text: str | None, place: Place, what: str = "a password", name: str = "password") -> None:
+        if _ENV.sub("", text or ""):
+            mend = f"Write ${{env.{name.upper()}}} in its place, and set that where the load runs."
+            files.mistakes.add(place, f"{what} is written out here, and a version holds no secret. {mend}")
+
+    def search(text: str | None, place: Place, name: str) -> None:
+        for found in _PASSWORDS.findall(text or ""):
+            check("".join(found), place, name=name)
+
+    search(project.repository, project.place("repository"), "repository_password")
+    places: list[ProjectSpec | ContextSpec] = [project, *project.contexts.values()]
+    for place in places:
+        for name, connection in place.connections.items():
+            variable = re.sub(r"\W", "_", name) + "_password"
+            if isinstance(connection, ConnectionSpec):
+                search(connection.url, connection.place("url"), variable)
+                check(connection.password, connection.place("password"), name=variable)
+                for index, statement in enumerate(connection.on_connect):
+                    search(statement, connection.place("on_connect", index), variable)
+            else:
+                search(connection, place.place("connections", name), variable)
+
+    owners: list[ProjectSpec | PlanSpec] = [project, *map(files.plan, files.plan_files)]
+    declared = [pair for owner in owners for pair in owner.variables.items()]
+    defaults: list[tuple[str, str | None, Place]] = [
+        (name, spec.default, spec.place("default")) for name, spec in declared
+    ]
+    for context in project.contexts.values():
+        for name, given in context.variables.items():
+            default = given.default if isinstance(given, ContextVariableSpec) else given
+            defaults.append((name, default, context.place("variables", name)))
+    secret = {name for name, spec in declared if spec.secret}
+    for name, default, at in defaults:
+        if name in secret:
+            check(default, at, f"the default of the secret '{name}'", name)
