@@ -89,10 +89,9 @@ def test_a_refresh_and_the_clock(db):
 
 @pytest.mark.parametrize("fails", [False, True])
 def test_a_function_commits_only_if_it_returns(db, fails):
-    cursor = "" if db.dialect == "duckdb" else ".cursor()"  # there a cursor is another connection
     db.write(
         "scenarios/f.py",
-        f"def main(session):\n    session.connection(){cursor}.execute({put(1)!r})\n    assert not {fails}",
+        f"def main(session):\n    session.connection().cursor().execute({put(1)!r})\n    assert not {fails}",
     )
     assert (db.project.run("f").status, rows(db)) == (("error", []) if fails else ("done", [1]))
 

@@ -8,6 +8,8 @@ from urllib.parse import quote
 import pytest
 from support.workbench import until
 
+from loadplan import RefusedError
+
 
 @pytest.fixture
 def db(on):
@@ -234,3 +236,13 @@ def test_a_password_and_a_wrong_option(db, mariadb):
     db.cli("run", "s", "--db", url)
     assert rows(db) == [1]
     assert "Did you mean 'charset'" in db.json("run", "s", "--db", f"{url}?charsett=utf8", code=1)["error"]
+
+
+@pytest.mark.parametrize("setting", ["set @most = (select max(n) from t)", "select max(n) into @most from t"])
+def test_a_computed_user_variable_is_not_computed_anew_on_resuming(on, setting):
+    bench = on("mariadb")
+    bench.query("create table t (n int)")
+    bench.write("scenarios/s.sql", f"{setting}; insert into t values (1); commit; insert into late values (@most)")
+    bench.project.run("s")
+    with pytest.raises(RefusedError, match="was computed"):
+        bench.project.restart(1, failed_only=True)

@@ -1,4 +1,7 @@
+import pytest
 from support.workbench import gate, until
+
+from loadplan import InvalidError, RefusedError
 
 SETTINGS = """
 contexts: {prod: {}}
@@ -65,3 +68,42 @@ def test_a_run_that_waited_sees_the_watermark_of_the_one_before_it(on):
     bench.write("go", "")
     assert [runner.wait() for runner in runners] == [0, 0]
     assert bench.column("select n from target") == [1]
+
+
+@pytest.mark.parametrize(("task", "kept"), [("insert into late values (1)", []), ("drop table late", [(None, "1")])])
+def test_a_failure_ignored_inside_a_procedure_holds_it_back_if_rows_are_missing(on, task, kept):
+    bench = prepared(on)
+    bench.write("scenarios/s.yaml", f"procedure: [{{name: a, sql: {task}, on_error: ignore}}]")
+    report = bench.run("steps: [{name: advance, set: {last: 1}, serial: [{run: s}]}]")
+    assert (report.status, stored(bench)) == ("warning", kept)
+
+
+def test_some_loaders_cannot_move_the_watermark_of_all(on):
+    bench = prepared(on)
+    for name in "ab":
+        bench.write(f"scenarios/{name}.sql", f"create table {name} as select n from source where n > ${{last}}")
+    bench.plan('steps: [{name: g, graph: ["*"], set: {last: 1}}]')
+    with pytest.raises(InvalidError, match="keeps 'last' for all loaders"):
+        bench.run(select=["a"])
+
+
+def test_a_restart_does_not_load_again_what_another_plan_has(on):
+    bench = prepared(on)
+    bench.write("plans/old.yaml", "steps: [{name: first, shell: test -e mended}, {plan: p}]")
+    bench.project.run("old")
+    bench.run()
+    bench.write("mended", "")
+    with pytest.raises(RefusedError, match="instance 2 has moved 'last' to 1"):
+        bench.project.restart(1)
+    assert bench.column("select n from target") == [1]
+
+
+def test_a_kept_value_of_another_type_is_named(on):
+    bench = prepared(on)
+    bench.run()
+    bench.write("loadplan.yaml", (bench.folder / "loadplan.yaml").read_text().replace("number, default: 0", "date"))
+    bench.plan("steps: [{name: a, set: {last: 2027-01-02}, serial: []}]")
+    with pytest.raises(InvalidError, match="kept value of 'last' no longer fits"):
+        bench.run()
+    assert bench.project.status(2).status == "error"
+    assert bench.run(variables={"last": "2027-01-01"}).status == "done"

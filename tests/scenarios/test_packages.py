@@ -96,3 +96,51 @@ def test_rows_that_a_failure_link_may_have_undone_are_neither_repeated_nor_skipp
     )
     with pytest.raises(RefusedError, match="other steps have run since"):
         bench.project.restart(1, failed_only=True)
+
+
+def test_an_ignored_failure_is_not_where_a_retry_resumes(on):
+    bench = on("sqlite", "variables: {n: {type: number, default: 0}}")
+    bench.query("create table t (n int)")
+    text = """
+        retry: {attempts: 3}
+        package:
+          - {name: drop, sql: drop table nothing_here, on_error: ignore}
+          - {name: load, sql: insert into t values (1)}
+          - {name: check, evaluate: n, equals: 0, on_true: fail}
+    """
+    assert "check leads to fail" in package(bench, text).error
+    assert bench.column("select n from t") == [1]
+
+
+@pytest.mark.parametrize(("clean_up", "undoes"), [("delete from work", True), ("insert into log values (1)", False)])
+def test_a_step_is_not_resumed_once_its_input_has_been_cleaned_away(on, clean_up, undoes):
+    bench = on("sqlite")
+    bench.query("create table work (n int)", "create table log (n int)")
+    text = """
+        package:
+          - {name: fill, sql: insert into work values (1)}
+          - {name: load, sql: insert into late select n from work, on_failure: clean_up, on_success: end}
+          - {name: clean_up, sql: %s, on_success: fail}
+    """
+    package(bench, text % clean_up)
+    bench.query("create table late (n int)")
+    if undoes:
+        with pytest.raises(RefusedError, match="clean_up has since changed work"):
+            bench.project.restart(1, failed_only=True)
+    bench.project.restart(1, failed_only=not undoes, repeat=undoes)
+    assert bench.column("select n from late") == [1]
+
+
+def test_a_clean_up_that_failed_is_finished_and_then_the_load_is_tried_again(bench):
+    text = """
+        restart: failed_step
+        package:
+          - {name: load, shell: test -e mended, on_failure: tell, on_success: end}
+          - {name: tell, shell: test -e mended, on_success: fail}
+    """
+    error = package(bench, text).step("s").error
+    assert error.startswith("scenarios/s.yaml:4: the script exited with code 1\n(in tell)")
+    assert "(in load)" in error
+    bench.write("mended", "")
+    assert "goes back to load" in bench.project.restart(1).error
+    assert bench.project.restart(1).status == "done"

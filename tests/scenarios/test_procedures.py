@@ -1,7 +1,7 @@
 import pytest
 from support.workbench import gate, until
 
-from loadplan import RefusedError
+from loadplan import InvalidError, RefusedError
 
 
 def scenario(bench, text, **options):
@@ -166,3 +166,115 @@ def test_a_crash_in_a_shell_task_keeps_what_the_sql_before_it_committed(warehous
     warehouse.write("go", "")
     assert warehouse.project.restart(1, failed_only=True).status == "done"
     assert warehouse.column("select n from t order by n") == [1, 2]
+
+
+def test_settings_outlive_a_shell_task_that_is_given_the_duckdb_file(on):
+    bench = on("duckdb")
+    bench.query("create schema st", "create table st.t (n int)", "create table t (n int)")
+    text = """
+        connection: db
+        procedure:
+          - {name: a, sql: set schema = 'st'}
+          - {name: b, source: {sql: select 1 as n}, python: "jobs:f"}
+          - {name: c, sql: insert into t values (42)}
+    """
+    bench.write("jobs.py", "def f(session): session.connection().execute('insert into t values (1)')")
+    assert scenario(bench, text).status == "done"
+    assert (bench.column("from st.t"), bench.column("from t")) == ([42], [1])
+
+
+def test_a_temporary_table_that_went_with_its_connection_is_not_mistaken_for_another(on):
+    bench = on("duckdb")
+    bench.query("create table t (n int)")
+    tasks = (
+        "{name: a, sql: create temp table t (n int)}, {name: b, shell: 'true'}, {name: c, sql: insert into t select 1}"
+    )
+    assert "temporary object" in scenario(bench, f"connection: db\nprocedure: [{tasks}]").error
+    assert bench.column("from t") == []
+
+
+def test_settings_outlive_a_lost_connection(on):
+    bench = on("postgresql")
+    bench.query("create schema st", "create table st.t (n int)", "create table t (n int)", "create sequence tries")
+    text = """
+        procedure:
+          - {name: a, sql: set search_path = st}
+          - name: b
+            retry: {attempts: 2}
+            sql: |
+              select pg_terminate_backend(pg_backend_pid()) where nextval('public.tries') = 1;
+              insert into t values (42)
+    """
+    assert scenario(bench, text).status == "done"
+    assert bench.column("select n from st.t") == [42]
+
+
+def test_rows_that_python_counted_are_not_repeated_unasked(bench):
+    bench.write("jobs.py", "def f(session): session.count(inserts=1)")
+    scenario(bench, "procedure: [{name: a, python: 'jobs:f'}, {name: b, shell: 'false'}]")
+    with pytest.raises(RefusedError, match="--failed-only"):
+        bench.project.restart(1)
+    with pytest.raises(RefusedError, match="loadplan restart 1 --failed-only"):
+        bench.project.run("s")
+
+
+def test_a_fed_task_is_retried_at_the_row_that_failed(on):
+    bench = on("sqlite")
+    shell = "if [ $row_n = 2 ] && mkdir once; then false; fi; echo $row_n >> trace"
+    source = "{sql: select 1 as n union select 2}"
+    scenario(bench, f"procedure: [{{name: a, source: {source}, shell: '{shell}', retry: {{attempts: 2}}}}]")
+    assert bench.lines() == ["1", "2"]
+
+
+def test_postgresql_values_are_fed_exactly(on):
+    bench = on("postgresql")
+    values = """interval '1 year 1 month' a, '{"a":1.123456789012345678901}'::jsonb b, 'null'::jsonb c, array[1] d"""
+    bench.query(f"create table s as select {values}", "create table t (like s)")
+    insert = "insert into t values (${row.a}, ${row.b}, ${row.c}, ${row.d})"
+    assert scenario(bench, f"procedure: [{{name: a, source: {{sql: table s}}, sql: '{insert}'}}]").status == "done"
+    assert bench.column("select t::text from t") == bench.column("select s::text from s")
+
+
+@pytest.mark.parametrize("value", ["interval 1 month", "now()::timestamp::timestamp_ns"])
+def test_duckdb_values_that_would_change_are_not_fed(on, value):
+    task = f"{{name: a, source: {{sql: 'select 1, {value} as v'}}, shell: 'true'}}"
+    assert "Cast them to text" in scenario(on("duckdb"), f"procedure: [{task}]").error
+
+
+def test_every_ignored_failure_is_reported_with_its_own_words(bench):
+    tasks = "{name: a, shell: echo first; false, on_error: ignore}, {name: b, shell: 'false', on_error: ignore}"
+    assert scenario(bench, f"procedure: [{tasks}]").step("s").error.splitlines()[::2] == [
+        "scenarios/s.yaml:1: the script exited with code 1: first",
+        "scenarios/s.yaml:1: the script exited with code 1",
+    ]
+
+
+def test_a_task_added_before_the_resume_point_is_not_skipped(bench):
+    text = "restart: failed_task\nprocedure: [{name: a, shell: 'true'}, %s{name: b, shell: test -e mended}]"
+    scenario(bench, text % "")
+    bench.write("scenarios/s.yaml", text % "{name: fix, shell: touch mended}, ")
+    with pytest.raises(RefusedError, match="'fix' is new"):
+        bench.project.restart(1)
+
+
+def test_tasks_inherit_transaction_false(on):
+    bench = on("sqlite")
+    bench.query("create table t (n int)")
+    scenario(bench, "transaction: false\nprocedure: [{name: a, sql: insert into t values (1); select * from late}]")
+    assert bench.column("select n from t") == [1]
+
+
+def test_the_headers_of_scripts_that_it_runs_count_in_a_graph(on):
+    bench = on("sqlite")
+    bench.write("scenarios/g/a.sql", "select * from src")
+    bench.write("scenarios/g/b.yaml", "procedure: [{run: fetch}]")
+    bench.write("scenarios/fetch.sh", "# loadplan: {writes: [src]}\ntrue")
+    assert bench.run('steps: [{graph: ["g/*"]}]').step("g/a").needs == ["g/b"]
+    bench.write("scenarios/fetch.sh", "# loadplan: {needs: [g/a], writes: []}\ntrue")
+    with pytest.raises(InvalidError, match="a script that it runs has 'needs'"):
+        bench.run(fresh=True)
+
+
+def test_a_fed_task_with_no_statement_is_a_mistake(on):
+    with pytest.raises(InvalidError, match="no statement to feed"):
+        scenario(on("sqlite"), "procedure: [{name: a, source: {sql: select 1}, sql: '-- later'}]")

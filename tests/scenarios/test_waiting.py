@@ -1,3 +1,4 @@
+import pytest
 from support.workbench import statuses, until
 
 
@@ -53,3 +54,9 @@ def test_in_a_graph_the_files_reader_goes_after_it(on):
         "steps: [{graph: [{name: load, sql: create table t as from 'a.csv'}, {name: w, wait: {file: a.csv}}]}]"
     )
     assert (report.step("load").needs, set(statuses(report).values())) == (["w"], {"done"})
+
+
+@pytest.mark.parametrize("no", ["'false'", "'0'", "'N'", "x'00'"])
+def test_a_flag_kept_as_text_or_bits_can_say_no(on, no):
+    report = on("sqlite").run(f'steps: [{{name: w, wait: {{sql: "select {no}"}}, timeout: 0.2}}]')
+    assert report.step("w").return_code == "TIMEOUT"

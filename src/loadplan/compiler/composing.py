@@ -10,6 +10,7 @@ from loadplan.compiler.scopes import first_line
 from loadplan.model.conditions import Condition
 from loadplan.model.errors import Place
 from loadplan.model.scenarios import PackageStepSpec, PartSpec, ScenarioSpec
+from loadplan.model.specs import Header
 from loadplan.model.states import END, FAIL
 from loadplan.model.tree import Kind, Scope, Step
 from loadplan.scenarios.feeding import Feed
@@ -89,6 +90,13 @@ def read_scenario(reader: "ProgramReader", step: Step, scope: Scope, within: tup
     )
 
 
+def _with_header(program: Program, header: Header) -> Program:
+    """What a scenario declares for graphs holds for whatever runs it."""
+    touches = (*(("read", name) for name in header.reads or ()), *(("change", name) for name in header.writes or ()))
+    declares = header.reads is not None or header.writes is not None
+    return replace(program, touches=program.touches + touches, declares=declares, has_needs=bool(header.needs))
+
+
 class _FlowReader:
     def __init__(
         self, reader: "ProgramReader", step: Step, scope: Scope, within: tuple[str, ...], is_package: bool
@@ -144,9 +152,8 @@ class _FlowReader:
         catalog, leaf = self.reader.catalog, Step("", cast(Kind, kind), first_line(spec, kind))
         header = catalog[spec.run].header if spec.run in catalog.files else None
         leaf.connection = spec.connection or (header and header.connection) or self.step.connection
-        leaf.transaction = (
-            header.transaction if header and spec.transaction is None else spec.transaction
-        ) is not False
+        stated = (spec.transaction, header and header.transaction, self.step.transaction)
+        leaf.transaction = next(each for each in stated if isinstance(each, bool))
         leaf.scenario, leaf.code = spec.run, None if spec.run else getattr(spec, kind)
         if spec.run and not header:
             self.mistakes.add_unknown(leaf.place, "scenario", spec.run, catalog.files)
@@ -155,10 +162,8 @@ class _FlowReader:
             self.mistakes.add(
                 leaf.place, f"scenarios cannot run themselves, nor nest over {MAX_NESTING} deep: {chain}."
             )
-        elif spec.source:
-            return self._fed(leaf, spec)
-        else:
-            return self.reader.leaf(leaf, self.scope, self.within)
+        elif program := self._fed(leaf, spec) if spec.source else self.reader.leaf(leaf, self.scope, self.within):
+            return _with_header(program, header) if header else program
         return None
 
     def _fed(self, leaf: Step, spec: PartSpec) -> Program | None:
@@ -180,6 +185,9 @@ class _FlowReader:
                     leaf.place, "a source feeds SQL, a shell script or a Python function, not a .yaml scenario."
                 )
             return replace(target, routine=feed, uses=(), parts=(query, target))
+        if not target.script.statements:
+            self.mistakes.add(leaf.place, "there is no statement to feed. Write one, or remove the task.")
+            return None
         for statement in target.script.statements:
             if statement.action in ("begin", "commit", "rollback") or statement.copy or not leaf.transaction:
                 self.mistakes.add(

@@ -60,7 +60,7 @@ class Result(Struct, frozen=True):
     columns: list[str] = []
     rows: list[Row] = []  # the first few
     total: int = 0
-    inexact: bool = False  # its first column has a type that Python's values cannot stand for exactly
+    inexact: bool = False  # a column has a type that Python's values cannot stand for exactly
 
 
 class Contents(Struct, frozen=True):
@@ -103,7 +103,6 @@ class Client(ABC):
 
     driver: Any  # the DB-API connection
     watcher: Watcher
-    has_state = False  # a script has made settings or temporary objects on it
     commit_can_be_cancelled = True  # and an error then means that nothing committed
 
     @abstractmethod

@@ -103,7 +103,7 @@ class DuckDbClient(Client):
                 columns,
                 rows,
                 total,
-                bool(described) and str(described[0][1]) == "TIMESTAMP_NS",
+                any(str(column[1]) == "TIMESTAMP_NS" for column in described),
             )
         count = None if columns == ["Success"] else rows[0][0] if rows else 0
         return Result(counted(statement, count))

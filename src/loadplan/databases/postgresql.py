@@ -12,6 +12,7 @@ import psycopg
 from msgspec.structs import replace
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
+from psycopg.types.string import TextLoader
 
 from loadplan.databases.base import ABORTED, Client, Contents, Database, DatabaseError, Result, Row, Watcher, counted
 from loadplan.databases.receipts import Book, Receipts
@@ -21,6 +22,7 @@ from loadplan.sql.placeholders import literal, quote_identifier
 from loadplan.sql.statements import Statement
 from loadplan.sql.tokens import STRINGS, words
 
+_BEST_AS_TEXT = re.compile(r"^jsonb?$|^interval|range$|^record$|\[\]$")  # Python's values would alter them
 # The transaction's own statistics are the only row counts that CALL, DO and MERGE give.
 _CHANGED_ROWS = """
     select relid, n_tup_ins, n_tup_upd, n_tup_del from pg_catalog.pg_stat_xact_user_tables
@@ -118,6 +120,9 @@ class PostgresqlClient(Client):
 
     def _rows(self, cursor: psycopg.Cursor[Any], keep: int | None) -> list[Row]:
         count = cursor.rowcount if keep is None else min(keep, cursor.rowcount)
+        for column in cursor.description or ():
+            if _BEST_AS_TEXT.search(column.type_display):
+                cursor.adapters.register_loader(column.type_code, TextLoader)
         try:
             return cursor.fetchmany(count) if count > 0 else cursor.fetchall()[:keep]
         except (psycopg.DataError, NotImplementedError):

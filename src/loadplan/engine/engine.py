@@ -225,7 +225,7 @@ class Engine:
             node.state.values = {**(node.state.values or {}), **outcome.values}
         if outcome.return_code == OK and outcome.error:
             node.state.error = outcome.error
-            if not outcome.counts.errors:  # rejected rows are within the limit that the mapping itself sets
+            if outcome.has_gap:  # unlike rejected rows, which are within the limit that their mapping sets
                 node.state.absorbed = "ignored"
                 self._absorb(node, "ignored")
             self._end(node, "warning")

@@ -7,6 +7,8 @@ from msgspec.structs import replace
 from loadplan.model.errors import plural
 from loadplan.model.states import END, LOST, NO_ROWS, OK, Frame, Outcome, Progress
 
+LONGEST_MESSAGE = 4000  # it is stored with the progress
+
 
 def finished(progress: Progress | None) -> Outcome:
     """The outcome of a script or a mapping that has come to its end with this progress."""
@@ -17,19 +19,27 @@ def finished(progress: Progress | None) -> Outcome:
 
 
 def advanced(after: Progress, outcome: Outcome) -> Progress:
-    """Once a part has ended with this outcome, and the whole goes on. Only SQL's changes are known to be changes."""
+    """Once a part has ended with this outcome, and the whole goes on. Changes are known of SQL, and where counted."""
     return replace(
         after,
         statements=after.statements + 1,
         counts=after.counts.plus_known(outcome.counts),
-        changed_rows=after.changed_rows or outcome.changed_rows,
-        warning=after.warning or outcome.error,
+        changed_rows=after.changed_rows or outcome.changed_rows or bool(outcome.counts.rows),
+        warning="\n".join(filter(None, (after.warning, outcome.error)))[:LONGEST_MESSAGE] or None,
+        has_gap=after.has_gap or outcome.has_gap,
         values=after.values | outcome.values,
     )
 
 
 def completed(progress: Progress) -> Outcome:
-    return Outcome(OK, progress.warning, progress.counts, values=progress.values, changed_rows=progress.changed_rows)
+    return Outcome(
+        OK,
+        progress.warning,
+        progress.counts,
+        values=progress.values,
+        changed_rows=progress.changed_rows,
+        has_gap=progress.has_gap or bool(progress.failed),
+    )
 
 
 def stopped(before: Progress, outcome: Outcome) -> Outcome:

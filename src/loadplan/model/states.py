@@ -70,7 +70,8 @@ class Progress(Struct, frozen=True, omit_defaults=True):
     inner: "Progress | None" = None  # how far that part has committed
     passed: tuple[str, ...] = ()
     values: dict[str, str | None] = {}  # what its steps have set
-    warning: str | None = None  # a failure that it has passed over
+    warning: str | None = None  # the failures that it has passed over
+    has_gap: bool = False  # it has ignored the failure of work that may load rows
     is_package: bool = False
     failed: str = ""  # the step whose failure link it has followed
     is_torn: bool = False  # that step had committed row changes, which the steps after it may or may not have undone
@@ -122,6 +123,7 @@ class Outcome(Struct, frozen=True, gc=False):
     unsettled: bool = False  # its receipt could not be read yet
     changed_rows: bool = False  # of work that succeeded
     values: dict[str, str | None] = {}  # what a package has set
+    has_gap: bool = False  # it passed over the failure of work that may load rows
 
 
 class Task(Struct, gc=False):

@@ -95,8 +95,11 @@ def _record(
         state.return_code, state.error = outcome.return_code, outcome.error
         state.counts, state.progress = outcome.counts, outcome.progress
         state.values = {**(state.values or {}), **outcome.values} or None
+        succeeded = outcome.return_code == OK
+        state.absorbed = "ignored" if succeeded and outcome.has_gap else state.absorbed
         writer.save_steps([(session.position, state)])
-        if outcome.return_code == OK and state.values and (instance := repository.instance(writer.run.instance_id)):
+        keeps = succeeded and state.values and not outcome.has_gap
+        if keeps and (instance := repository.instance(writer.run.instance_id)):
             tree = repository.tree(instance)
             for step in (step for step in tree.steps() if step.name == session.step):
                 writer.keep_values(tree.scopes[step.scope], step.name, state)

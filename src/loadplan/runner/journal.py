@@ -146,4 +146,5 @@ def _has_loaded_all(node: Node) -> bool:
     """A watermark must not move past the rows of a step whose failure was ignored or tolerated."""
     if node.state.status not in ("done", "warning") or node.state.return_code != OK:
         return False
-    return all(each.state.return_code in (None, OK) or each.state.absorbed == "marked done" for each in node.walk())
+    states = (each.state for each in node.walk() if each.state.absorbed != "marked done")
+    return all(state.return_code in (None, OK) and not state.absorbed for state in states)

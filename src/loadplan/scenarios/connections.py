@@ -1,12 +1,14 @@
 """The connections that a Python function asks its session for."""
 
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import islice
 from typing import Any, Self
 
 import msgspec
 
-from loadplan.databases.base import Client, DatabaseError, Watcher
+from loadplan.databases.base import Client, DatabaseError, Row, Watcher
 from loadplan.databases.pool import Pool
 from loadplan.model.errors import unknown
 from loadplan.model.states import UNKNOWN_OUTCOME
@@ -19,11 +21,52 @@ class UnsettledError(DatabaseError):
     loadplan_return_code = UNKNOWN_OUTCOME
 
 
+class SharedCursor:
+    """For DuckDB, whose own cursors are connections of their own, outside the function's transaction."""
+
+    rowcount, arraysize = -1, 1
+
+    def __init__(self, driver: Any) -> None:
+        self._driver, self.description = driver, None
+        self._rows: Iterator[Row] = iter(())
+
+    def _taken(self, result: Any) -> Self:
+        self.description = result.description
+        self._rows = iter(result.fetchall())  # the next statement of any cursor would replace them
+        return self
+
+    def execute(self, *arguments: object) -> Self:
+        return self._taken(self._driver.execute(*arguments))
+
+    def executemany(self, *arguments: object) -> Self:
+        return self._taken(self._driver.executemany(*arguments))
+
+    def fetchone(self) -> Row | None:
+        return next(self._rows, None)
+
+    def fetchmany(self, size: int | None = None) -> list[Row]:
+        return list(islice(self._rows, size or self.arraysize))
+
+    def fetchall(self) -> list[Row]:
+        return list(self._rows)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
 class Lent:
     """The driver's connection, except that it stays open and in a transaction until the session ends."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, dialect: str) -> None:
         vars(self)["_client"] = client
+        if dialect == "duckdb":
+            vars(self)["cursor"] = lambda: SharedCursor(client.driver)
         client.lend()
 
     @property  # type: ignore[misc]
@@ -69,7 +112,7 @@ class FunctionConnections(Watcher):
             raise DatabaseError(unknown("connection", name or "default", self._connections, mend))
         if name not in self._clients:
             self._clients[name] = self._stack.enter_context(self._pool[self._connections[name]].client(self))
-            self._lent[name] = Lent(self._clients[name])
+            self._lent[name] = Lent(self._clients[name], self._connections[name].dialect)
         return self._lent[name]
 
     def close(self, *, commit: bool) -> None:

@@ -54,19 +54,22 @@ class Executor:
             if outcome.return_code != OK:
                 session.release_connections(lambda database, client: not _is_usable(client))
             return outcome
-        # It may want a DuckDB file that earlier parts opened. We keep that only for their settings and temp tables.
-        session.release_connections(
-            lambda database, client: (
-                database.connection.dialect == "duckdb"
-                and (database.connection == program.connection or not client.has_state)
-            )
-        )
+        self.make_way(program, session)
         task = session.begin_task(str(program.place), program.text, level=2)
         outcome = self.run(program, session)
         task.status, task.counts = "done" if outcome.return_code == OK else "error", outcome.counts
         task.error, task.end = outcome.error, time.time()
         session.tasks.append(task)
         return outcome
+
+    def make_way(self, program: Program, session: Session) -> None:
+        """A script may want a DuckDB file that earlier parts opened. We keep one only for its temporary tables."""
+        session.release_connections(
+            lambda database, client: (
+                database.connection.dialect == "duckdb"
+                and (database.connection == program.connection or not session.carried[database].temporary)
+            )
+        )
 
     def let_go(self) -> None:
         self.pool.let_go()

@@ -1,12 +1,13 @@
 """A task that runs once for each row of a query."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from datetime import timedelta
 from decimal import Decimal
 from itertools import islice
 from math import isfinite
 from typing import TYPE_CHECKING, Any
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 ROWS_IN_A_STATEMENT = 500
 _TAKES_MANY_ROWS = ("postgresql", "duckdb", "sqlite", "mysql")
+_INEXACT = "this source cannot feed intervals, lists, structs or nanoseconds exactly. Cast them to text in its query."
 
 
 class Feed(Struct, frozen=True):
@@ -41,6 +43,8 @@ class Feed(Struct, frozen=True):
             raise CancelledError
         if outcome.return_code != OK or not result or not result.columns:
             raise DatabaseError(outcome.error or "the source's last statement must be a query.")
+        if result.inexact and self.source.script and self.source.script.dialect == "duckdb":
+            raise DatabaseError(_INEXACT)
         columns = [column.lower() for column in result.columns]
         if len({*columns}) < len(columns):
             raise DatabaseError("two of the source's columns have the same name. Rename one.")
@@ -50,10 +54,14 @@ class Feed(Struct, frozen=True):
         return [dict(zip(columns, map(_plain, row), strict=True)) for row in result.rows]
 
     def run(self, executor: "Executor", session: Session) -> Outcome:
-        """For shell and Python, which get each column as row_NAME. Rows that were done are not noted one by one."""
+        """For shell and Python, which get each column as row_NAME. Only the session knows which rows are done."""
         values, total = session.values, Outcome().counts
         try:
-            for number, row in enumerate(self._rows(executor, session), 1):
+            if session.rows_left is None:
+                session.rows_left = deque(enumerate(self._rows(executor, session), 1))
+            executor.make_way(self.target, session)
+            while session.rows_left:
+                number, row = session.rows_left[0]
                 if session.stopping:
                     raise CancelledError
                 session.values = {
@@ -63,6 +71,7 @@ class Feed(Struct, frozen=True):
                 if (outcome := executor.run(self.target, session)).return_code != OK:
                     return replace(outcome, error=outcome.error and f"{outcome.error}\n(at row {number})")
                 total = total.plus_known(outcome.counts)
+                session.rows_left.popleft()
         finally:
             session.values = values
         return Outcome(OK, None, total)
@@ -129,6 +138,6 @@ def _plain(value: Any) -> Value:
         return str(value)
     if isinstance(value, bytes | memoryview):
         raise DatabaseError("a source cannot feed binary values. Use a mapping, or encode them in the query.")
-    if isinstance(value, dict | list):
-        return msgspec.json.encode(value).decode()
+    if isinstance(value, dict | list | tuple | timedelta):
+        raise DatabaseError(_INEXACT)
     return value if isinstance(value, Value) else str(value)

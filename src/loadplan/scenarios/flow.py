@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 
 from loadplan.model.conditions import Condition
 from loadplan.model.errors import Place
-from loadplan.model.frames import advanced, completed, stopped
+from loadplan.model.frames import LONGEST_MESSAGE, advanced, completed, stopped
 from loadplan.model.states import (
     CANCELLED,
     END,
@@ -30,12 +31,13 @@ from loadplan.scenarios.resuming import lost_temporary
 from loadplan.scenarios.session import Session
 from loadplan.scenarios.transactions import checkpoint_of_part
 from loadplan.sql.script import Script
-from loadplan.sql.statements import Statement, is_session_setting
+from loadplan.sql.statements import ROW_CHANGES, Statement, is_session_setting
 
 if TYPE_CHECKING:
     from loadplan.scenarios.executor import Executor
 
-_LONGEST_MESSAGE = 4000  # it is stored with the progress
+_FILLS = {"append", "change", "create", "ensure"}
+_UNDOES = {"change", "empty", "drop", "create"}
 
 
 class Part(Struct):
@@ -79,6 +81,8 @@ class Flow(Struct, frozen=True):
         if progress.is_torn and progress.at == progress.failed:
             cause = f"{progress.at} had committed some rows when it failed, and other steps have run since."
             return f"{cause} If those undid them, it may start over."
+        if problem := self._undone(progress) if self.is_package else self._added(progress):
+            return problem
         program = parts[progress.at].program
         if progress.inner and (
             problem := program.cannot_resume(progress.inner) if program else "it is no longer work."
@@ -91,6 +95,43 @@ class Flow(Struct, frozen=True):
         if place := lost_temporary(done, rest):
             return f"the temporary object made at {place} ended with its session, and later statements need it."
         return None
+
+    def _added(self, progress: Progress) -> str | None:
+        earlier = takewhile(lambda name: name != progress.at, (part.name for part in self.parts))
+        if new := next((name for name in earlier if name not in progress.passed), None):
+            return f"'{new}' is new, and stands before {progress.at}, where it goes on. Make it part of that task."
+        return None
+
+    def _undone(self, progress: Progress) -> str | None:
+        """A clean-up may have thrown away what the failed step is to go on from."""
+        if progress.at != progress.failed or progress.at not in progress.passed:
+            return None
+        parts, turn = {part.name: part for part in self.parts}, progress.passed.index(progress.at)
+        before, since = (
+            [parts[name] for name in names if name in parts]
+            for names in (progress.passed[:turn], progress.passed[turn + 1 :])
+        )
+        filled = {table: part.name for part in before for table in _tables(part, _FILLS)}
+        needed = _tables(parts[progress.at], _FILLS | {"read"}) if _statements(parts[progress.at]) else filled.keys()
+        for part in since:
+            if table := min(_tables(part, _UNDOES) & filled.keys() & needed, default=None):
+                return f"{part.name} has since changed {table}, which {filled[table]} had filled. It must start over."
+        return None
+
+
+def _tables(part: Part, verbs: set[str]) -> set[str]:
+    from loadplan.sql.lineage.commands import find_uses
+
+    scripts = (inner.script for each in part.programs() for inner in each.walk() if inner.script)
+    uses = (use for script in scripts for each in script.statements for use in find_uses(each.text, script.dialect))
+    return {use.name[-1] for use in uses if use.verb in verbs}
+
+
+def _may_load(part: Part) -> bool:
+    programs = (inner for each in part.programs() for inner in each.walk())
+    return any(each.language in ("shell", "python") for each in programs) or any(
+        statement.action in ROW_CHANGES for statement in _statements(part)
+    )
 
 
 def _statements(part: Part) -> list[Statement]:
@@ -120,14 +161,16 @@ class _Walk:
                 self.progress, self.failure = replace(self.progress, failed="", is_torn=False), None
             outcome, target = self._attempts(part)
             if outcome.return_code != OK:
-                error = self.session.host.secrets.mask(f"{outcome.error}\n(in {name})")[:_LONGEST_MESSAGE]
+                earlier = f"\nBefore that: {self.failure.error}" if self.failure and target == FAIL else ""
+                error = self.session.host.secrets.mask(f"{outcome.error}\n(in {name}){earlier}")[:LONGEST_MESSAGE]
                 outcome = replace(outcome, error=error)
                 if target == FAIL or outcome.return_code in (CANCELLED, UNKNOWN_OUTCOME) or self.session.stopping:
                     return self._stopped_by(outcome)
                 outcome = self._pass_over(part, outcome)
             self.progress = advanced(self._after(part, target), outcome)
             if target == FAIL:
-                told = Outcome(FAILED, f"{part.place}: {name} leads to fail.")
+                goes_back = f" A restart goes back to {self.progress.at}, which had failed."
+                told = Outcome(FAILED, f"{part.place}: {name} leads to fail.{goes_back * (self.progress.at != name)}")
                 return self._stopped_by(self.failure if self.failure and self.progress.at != name else told)
         return completed(self.progress)
 
@@ -135,9 +178,11 @@ class _Walk:
         """What the part committed stays, and counts."""
         self.session.log(f"{part.name} failed, and {part.on_failure} follows: {failure.error}")
         changed_rows = bool(self.progress.inner and self.progress.inner.changed_rows)
-        if part.on_failure != part.on_success:
+        if not (is_ignored := part.on_failure == part.on_success):
             self.failure, self.progress = failure, replace(self.progress, failed=part.name, is_torn=changed_rows)
-        return Outcome(OK, failure.error, failure.counts, changed_rows=changed_rows)
+        return Outcome(
+            OK, failure.error, failure.counts, changed_rows=changed_rows, has_gap=is_ignored and _may_load(part)
+        )
 
     def _after(self, part: Part, target: str) -> Progress:
         progress = replace(
@@ -163,6 +208,7 @@ class _Walk:
     def _attempts(self, part: Part) -> tuple[Outcome, str]:
         """How the part ended, and where that leads."""
         session = self.session
+        session.rows_left = None
         for attempt in range(1, part.attempts + 1):
             if session.stopping:
                 return Outcome(CANCELLED), FAIL
@@ -184,7 +230,9 @@ class _Walk:
             session.log(f"{part.name} failed, and is tried again in {format_duration(part.delay)}: {outcome.error}")
             due = time.monotonic() + part.delay
             while time.monotonic() < due and not session.stopping:
+                session.waits(f"waits {format_duration(part.delay)} to try {part.name} again")
                 time.sleep(min(0.05, part.delay))
+            session.waits(None)
         return outcome, part.on_failure
 
     def _work(self, part: Part, program: Program) -> Outcome:

@@ -18,7 +18,7 @@ class Output:
         self._decoder: codecs.IncrementalDecoder | None = None
         self._held = ""
         self._pending: list[str] = []
-        self._total = 0
+        self.total = 0
         self.tail = ""
 
     def write_bytes(self, data: bytes) -> None:
@@ -31,15 +31,19 @@ class Output:
             self._keep(text)
 
     def _keep(self, text: str) -> None:
-        if self._total < HEAD_CHARACTERS:
-            self._pending.append(text[: HEAD_CHARACTERS - self._total])
-        self._total += len(text)
+        if self.total < HEAD_CHARACTERS:
+            self._pending.append(text[: HEAD_CHARACTERS - self.total])
+        self.total += len(text)
         self.tail = (self.tail + text)[-TAIL_CHARACTERS:]
+
+    def since(self, total: int) -> str:
+        """The end of what was written after that many characters."""
+        return self.tail[total - self.total :] if self.total > total else ""
 
     def close(self) -> None:
         if self._held:
             self._keep(self._secrets.mask(self._held))
-        if (beyond := self._total - HEAD_CHARACTERS) > TAIL_CHARACTERS:
+        if (beyond := self.total - HEAD_CHARACTERS) > TAIL_CHARACTERS:
             self._pending.append(f"\n[output is capped: {beyond - TAIL_CHARACTERS:,} characters left out here]\n")
         if beyond > 0:
             self._pending.append(self.tail[-beyond:])

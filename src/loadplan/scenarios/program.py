@@ -52,6 +52,8 @@ class Program(Struct, frozen=True, eq=False):
     bulk: Bulk | None = None  # what runs in place of the script's one statement
     parts: "tuple[Program, ...]" = ()  # those that its routine or bulk runs
     touches: tuple[tuple[str, str], ...] = ()  # for lineage: a verb, and a table or file that no SQL of its names
+    declares: bool = False  # as a part, its header names all its tables, which are among its touches
+    has_needs: bool = False  # as a part, its header names what it needs, which no graph reads there
     problem: str | None = None  # why it must fail without starting
 
     def walk(self) -> "Iterator[Program]":

@@ -14,6 +14,8 @@ _TEMPORARY = re.compile(
     r"(?:\w+ ?\. ?)?|\w+ (?:IF NOT EXISTS )?(?:PG_)?TEMP ?\. ?)|(?:SELECT|WITH) .*\bINTO TEMP(?:ORARY)? (?:TABLE )?)"
     r"(?P<name>\w+)"
 )
+_USER_VARIABLE = re.compile(r"(?<![@\w])@\w+")  # of MySQL
+_ASSIGNED = re.compile(r"@\w+\s*:=|(?:^SET|,)\s*@\w+\s*=|\bINTO\s+@[@\w\s,]+")
 
 
 def cannot_resume(script: Script, progress: Progress) -> str | None:
@@ -28,11 +30,22 @@ def cannot_resume(script: Script, progress: Progress) -> str | None:
     for statement in done:
         if statement.matches(computed) and re.search(r"(?i)getvariable|current_setting", _text(rest)):
             return f"the value set at {statement.place} came from a query, whose answer may have changed since."
+    later = set(_USER_VARIABLE.findall(_text(rest))) if script.dialect == "mysql" else set()
+    for statement in done if later else ():
+        text = statement.text.upper()
+        if statement.matches("CALL") or re.search(r"\bSELECT\b|\(", text):
+            assigned = _ASSIGNED.findall(text) if not statement.matches("CALL") else [text]
+            if later & set(_USER_VARIABLE.findall(" ".join(assigned))):
+                return f"the value set at {statement.place} was computed, and might come out otherwise now."
     return None
 
 
 def _text(statements: Iterable[Statement]) -> str:
     return " ".join(statement.text for statement in statements).upper()
+
+
+def is_temporary(statement: Statement) -> bool:
+    return bool(_TEMPORARY.match(statement.outline))
 
 
 def lost_temporary(done: list[Statement], rest: list[Statement]) -> Place | None:

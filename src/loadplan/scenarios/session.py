@@ -2,18 +2,21 @@
 
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Protocol
 
+from msgspec import Struct
+
 from loadplan.databases.base import Client, Database
 from loadplan.model.secrets import Secrets
 from loadplan.model.states import Checkpoint, Frame, Progress, Task
-from loadplan.model.values import Values
+from loadplan.model.values import Value, Values
 from loadplan.model.variables import Variables
 from loadplan.scenarios.output import Output
+from loadplan.sql.statements import Statement
 
 
 class CancelledError(Exception):
@@ -33,6 +36,18 @@ class Host(Protocol):
         """Returns once the checkpoint is durable."""
 
 
+class Carried(Struct):
+    """What a session's finished scripts have left on a connection, for the scripts after them."""
+
+    settings: list[tuple[Statement, str]] = []  # each with the SQL that ran
+    temporary: list[Statement] = []
+    lost: list[Statement] = []  # which made temporary objects on a connection that has since been closed
+    is_stale: bool = False  # the settings must be made again
+
+    def drop(self) -> None:
+        self.lost, self.temporary, self.is_stale = self.lost + self.temporary, [], True
+
+
 class Session:
     def __init__(self, host: Host, values: Values, variables: Variables, resume: Progress | None = None) -> None:
         self.host, self.values, self.variables, self.resume = host, values, variables, resume
@@ -44,6 +59,8 @@ class Session:
         self.interrupted = False  # a cancel found work to end
         self.frames: tuple[Frame, ...] = ()  # the procedures and packages around the work in hand
         self.part: tuple[str, int | None] | None = None  # its name there, and its log level
+        self.rows_left: deque[tuple[int, dict[str, Value]]] | None = None  # of a fed task, for its next attempt
+        self.carried: defaultdict[Database, Carried] = defaultdict(Carried)
         self._tasks = 0
         self._held: dict[Database, tuple[Client, ExitStack]] | None = None
         self._interrupt: Callable[[], None] | None = None
@@ -82,11 +99,17 @@ class Session:
             if outer is None:
                 self.release_connections()
                 self._held = None
+                self.carried.clear()
+
+    @property
+    def is_holding(self) -> bool:
+        return self._held is not None
 
     def release_connections(self, which: Callable[[Database, Client], bool] = lambda database, client: True) -> None:
         for database, (client, stack) in list((self._held or {}).items()):
             if self._held and which(database, client):
                 del self._held[database]
+                self.carried[database].drop()
                 stack.close()
 
     def client(self, database: Database) -> AbstractContextManager[Client]:

@@ -15,6 +15,7 @@ _LONGEST_ARGUMENT = 30_000  # characters; Linux takes 128 kB
 
 
 def run_shell(program: Program, session: Session) -> Outcome:
+    start = session.output.total  # earlier tasks may have printed too
     try:
         with (
             _command(program, session) as command,
@@ -35,7 +36,7 @@ def run_shell(program: Program, session: Session) -> Outcome:
     if code == 0:
         return Outcome()
     return_code, words = describe_exit(code)
-    last = session.output.tail.rstrip().rpartition("\n")[2].strip()[-500:]
+    last = session.output.since(start).rstrip().rpartition("\n")[2].strip()[-500:]
     return Outcome(return_code, f"{program.place}: the script {words}{f': {last}' if last else ''}")
 
 

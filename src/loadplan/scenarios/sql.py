@@ -12,12 +12,12 @@ from loadplan.model.states import CANCELLED, FAILED, UNKNOWN_COUNTS, UNKNOWN_OUT
 from loadplan.model.values import Value, to_text
 from loadplan.scenarios.copying import client_copy
 from loadplan.scenarios.ledger import Ledger
-from loadplan.scenarios.resuming import cannot_resume
+from loadplan.scenarios.resuming import cannot_resume, is_temporary, lost_temporary
 from loadplan.scenarios.session import CancelledError, Session
 from loadplan.scenarios.transactions import Guard
 from loadplan.sql.placeholders import render, written_line
 from loadplan.sql.script import Script, Unit
-from loadplan.sql.statements import ROW_CHANGES, Statement
+from loadplan.sql.statements import ROW_CHANGES, Statement, is_session_setting
 
 ROWS_SHOWN = 20
 CONFLICTS_WITHOUT_RIVAL = 7
@@ -51,18 +51,21 @@ class SqlSession:
         self.body: Callable[[Client], Counts] | None = None  # of a bulk program, whose statement only stands for it
         self.last: Result | None = None
         self.keep = keep  # rows of each result
-        self._settings: list[Statement] = []  # those that have run
+        self._settings: list[tuple[Statement, str]] = []  # those that have run, each with its SQL
 
     def run(self) -> Outcome:
         try:
             with self.session.client(self.database) as client:
                 self.session.waits(None)
                 self.guard.before_script(client, self.script.writes)
+                self._take_over(client)
                 self._restore_settings(client)
                 for unit in self.script.units_from(self.ledger.committed):
                     if self.session.stopping:
                         raise CancelledError
                     self._run_unit(client, unit)
+                    if self.session.is_holding:
+                        self._hand_on(unit)
         except StatementError as error:
             if error.unknown:
                 return self._unknown(error)
@@ -72,6 +75,28 @@ class SqlSession:
         except CancelledError:
             return self._outcome(CANCELLED, None)
         return finished(self.ledger.progress)
+
+    def _take_over(self, client: Client) -> None:
+        """From the earlier tasks of a procedure, if their connection has been closed or lost."""
+        carried, statements = self.session.carried[self.database], self.script.statements
+        if not any(map(is_temporary, statements)) and (place := lost_temporary(carried.lost, statements)):
+            raise DatabaseError(
+                f"the temporary object made at {place} ended when its connection closed. Use an ordinary table."
+            )
+        for statement, sql in carried.settings if carried.is_stale else ():
+            with _blaming(statement.place):
+                client.execute(sql, statement, 0)
+        carried.is_stale = False
+
+    def _hand_on(self, unit: Unit) -> None:
+        carried, committed = self.session.carried[self.database], self.script.statements[unit.start : unit.stop]
+        ran = {id(statement): sql for statement, sql in self._settings}
+        carried.settings += (
+            (each, ran[id(each)]) for each in committed if is_session_setting(each) and id(each) in ran
+        )
+        if temporary := list(filter(is_temporary, committed)):
+            carried.temporary += temporary
+            carried.lost = []
 
     def _outcome(self, return_code: str, error: str | None) -> Outcome:
         return Outcome(return_code, error, self.ledger.counts, self.ledger.progress)
@@ -121,7 +146,9 @@ class SqlSession:
             self.guard.before_doubtful_work(f"the statement at {place} is outside our transaction", progress)
         elif changes:
             # Earlier settings count too: after a USE, a name means another database.
-            self.guard.before_transaction(client, unit, self._rendered(chain(self._settings, statements)), progress)
+            self.guard.before_transaction(
+                client, unit, self._rendered(chain((each for each, _ in self._settings), statements)), progress
+            )
         else:
             self.guard.before_harmless_work(progress)
         if unit.mode == "transaction":
@@ -240,8 +267,7 @@ class SqlSession:
         else:
             task.status, task.counts = "done", self.last.counts
             self.ledger.open.append(task)
-            self._settings += [statement] * (statement.action == "setting")
-            client.has_state |= statement.action == "setting" or " TEMP" in statement.outline[:40]
+            self._settings += [(statement, sql)] * (statement.action == "setting")
         finally:
             task.end = time.time()
             session.tasks.append(task)

@@ -17,12 +17,21 @@ from loadplan.scenarios.session import Session
 if TYPE_CHECKING:
     from loadplan.scenarios.executor import Executor
 
+_NO = ("", "0", "f", "false", "n", "no", "off", "null")
+
 
 def _pause(session: Session, seconds: float, reason: str) -> None:
     """In short naps, so that a stop is noticed."""
     due = time.monotonic() + seconds
     while (left := due - time.monotonic()) > 0:
         session.wait(min(left, 0.1), reason)
+
+
+def _is_yes(value: object) -> bool:
+    """Flags are also kept as text, and as bits."""
+    if isinstance(value, bytes):
+        return any(value)
+    return value.strip().lower() not in _NO if isinstance(value, str) else value not in (None, 0)
 
 
 class WaitForFile(Struct, frozen=True):
@@ -71,7 +80,7 @@ class WaitForQuery(Struct, frozen=True):
                 outcome, result = executor.query(self.query, session, 1)
             if outcome.return_code != OK:
                 return Outcome(outcome.return_code, outcome.error)
-            if result and result.rows and result.rows[0][0] not in (None, 0):
+            if result and result.rows and _is_yes(result.rows[0][0]):
                 return Outcome()
             executor.let_go()  # whoever is to make it true may need the DuckDB file
             _pause(session, max(self.every, 0.01), "waits for its query to return a row that is not null, false or 0")

@@ -79,7 +79,8 @@ class Lineage:
             elif program.language in ("shell", "python") and not program.declares:
                 footprint.unseen.append(_unseen(program.place, program.language))
             if program.touches:
-                self._touch(program.touches, program.connection, scope, namespace, footprint)
+                connection = program.connection or (self._connection(step, scope) if program.declares else None)
+                self._touch(program.touches, connection, scope, namespace, footprint)
             if not program.script or program.bulk:
                 continue
             if program.connection not in tracers:
@@ -103,11 +104,14 @@ class Lineage:
             step.scenario and step.scenario in catalog.files and catalog[step.scenario].header.needs is not None
         )
 
-    def _declared(self, step: Step, scope: Scope, namespace: Namespace, footprint: Footprint) -> None:
+    def _connection(self, step: Step, scope: Scope) -> Connection | None:
         try:
-            connection = self.programs.topology(scope.context).connection(step.connection)
+            return self.programs.topology(scope.context).connection(step.connection)
         except UnresolvedError:
-            connection = None
+            return None
+
+    def _declared(self, step: Step, scope: Scope, namespace: Namespace, footprint: Footprint) -> None:
+        connection = self._connection(step, scope)
         touches = [*(("read", text) for text in step.reads or ()), *(("change", text) for text in step.writes or ())]
         self._touch(touches, connection, scope, namespace, footprint, unless=footprint.roles())
 
