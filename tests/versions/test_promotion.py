@@ -180,3 +180,21 @@ def test_purging_leaves_versions(dev, prod, monkeypatch):
     assert dev.project.purge(days=0).removed == [1]
     prod.run(version=1)
     assert prod.lines() == ["one"]
+
+
+def test_a_shared_repository_takes_only_named_projects(dev, prod):
+    dev.write("loadplan.yaml", "")
+    dev.project.export(dev.folder / "a.zip")
+    with pytest.raises(InvalidError, match="needs a name"):
+        prod.project.import_bundle(dev.folder / "a.zip")
+    assert prod.project.versions() == []
+
+
+def test_a_failed_pinned_step_restarts_with_its_pin(dev):
+    dev.write("scenarios/pack.yaml", "package: [{name: wait, shell: test -e go}, {run: say}]")
+    dev.project.deploy()
+    (dev.folder / "scenarios/pack.yaml").unlink()
+    dev.write("scenarios/say.sh", "echo two >> trace")
+    assert dev.run("steps: [{run: pack, version: 1}]").status == "error"
+    dev.write("go", "")
+    assert (dev.project.restart("p").status, dev.lines()) == ("done", ["one"])

@@ -55,6 +55,11 @@ def verify(workspace: Workspace, bundle: Bundle, pins: dict[int, int]) -> None:
         files.pins = pins
         if files.spec.name not in (None, bundle.project):
             raise InvalidError(f"the bundle is for '{bundle.project}', but its {PROJECT_FILE} says '{files.name}'.")
+        if not files.spec.name and workspace.is_shared:  # two checkouts may well have folders of one name
+            mend = "Add 'name:', and export it again."
+            files.mistakes.add(
+                Place(PROJECT_FILE), f"the repository may be shared, so the project needs a name. {mend}"
+            )
         for name in _validate(workspace, files)[0] - bundle.files.keys():
             files.mistakes.add(Place(name), "a script includes this file, and the bundle does not hold it.")
         files.mistakes.raise_any()

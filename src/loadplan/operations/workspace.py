@@ -36,7 +36,7 @@ class Workspace:
         self.is_checkout = not name and ((folder / PROJECT_FILE).exists() or (folder / "plans").is_dir())
         self._project: str | None = None
         self._repository: Repository | None = None
-        self._is_real = self._is_shared = False
+        self._is_real = self.is_shared = False
         self._surveys: list[Survey] = []
 
     def __enter__(self) -> Self:
@@ -91,7 +91,7 @@ class Workspace:
             from loadplan.operations.deployed import current_if_unedited
 
             self.files = current_if_unedited(self)
-        elif self._is_shared and not self.checkout.spec.name:
+        elif self.is_shared and not self.checkout.spec.name:
             raise InvalidError(
                 "the repository has no version to run, and a project needs a name to share it. "
                 f"Type 'loadplan import FILE', or add 'name:' to {PROJECT_FILE}."
@@ -173,7 +173,7 @@ class Workspace:
         except ValueError as error:
             mistakes.add(place, f"repository: {error}")
         is_own = isinstance(location, Path) and Path(os.path.normpath(location)).is_relative_to(self.folder)
-        self._is_shared = not is_own
+        self.is_shared = not is_own
         if self.is_checkout and not spec.name and not is_own and not mistakes.found:
             message = "a repository outside the project may be shared, so the project needs a name."
             mistakes.add(place, f"{message} Add 'name:' to loadplan.yaml.")
