@@ -2,8 +2,11 @@
 
 import shutil
 from decimal import Decimal
+from itertools import count
+from signal import SIGKILL
 
 import pytest
+from support.launcher import Launch
 from support.workbench import statuses
 
 from loadplan import Project
@@ -95,3 +98,31 @@ def test_a_failed_step_marked_done(example, bench):
 
     assert statuses(project.restart("orders"))["rates"] == "done_previously"
     assert bench.query("select * from revenue order by 1") == [(1, 110), (2, 55)]
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "postgresql"])
+def test_a_vendors_second_night_is_killed_before_and_after_each_commit(on, dialect):
+    bench = on(dialect)
+    (bench.folder / "loadplan.yaml").unlink()
+    project = Project.init(bench.folder, "vendor")
+    plan, night = bench.folder / "plans/nightly.yaml", ["--db", bench.url, "--var", "load_date=2027-03-02"]
+    plan.write_text(plan.read_text().replace("0.5s", "0s"))
+    for point in count(1):
+        tables = ("stage_orders", "rejected_orders", "dim_customer", "dim_product", "fact_orders")
+        bench.query(*(f"drop table if exists {table}" for table in tables))
+        assert project.run("nightly", db=bench.url, variables={"load_date": "2027-03-01"}).status == "warning"
+        launch = Launch(bench.folder, "run", "nightly", *night, trap=(point, SIGKILL))
+        ended = launch.wait() == 0
+        if (latest := project.status()).load_date != "2027-03-02" and "before target" not in launch.points:
+            project.run("nightly", db=bench.url, variables={"load_date": "2027-03-02"}, fresh=True)
+        elif latest.status == "error":
+            project.restart(latest.instance)
+
+        assert bench.column("select order_id from fact_orders order by 1") == [1, 2, 4, 5, 7, 8], launch.points
+        assert bench.query("select count(*) from rejected_orders") == [(2,)]
+        history = "select city, is_current from dim_customer where customer_id = '007' order by valid_from"
+        assert bench.query(history) == [("Bergen", False), ("Oslo", True)]
+        assert bench.column("select list_price from dim_product order by product") == [Decimal("4.75"), 9, 22]
+        if ended:
+            break
+    assert point > 16

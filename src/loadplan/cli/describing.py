@@ -76,6 +76,7 @@ def is_origin(step: StepReport, steps_with_failed_child: set[str | None]) -> boo
 def remark(step: StepReport) -> str:
     """One line: the error if the step's own work failed, else why it is as it is."""
     error = step.error.partition("\n")[0] if step.error and step.is_leaf and step.status != "done_previously" else None
+    error = None if step.errors and error and error.endswith(" rejected.") else error  # the counts say so
     marked = step.marked_done_by and step.status != "done_previously" and f"marked done by {step.marked_done_by}"
     # A for_each copy has its values in its name.
     values = step.values and not step.name.endswith("]") and ", ".join(f"{n}={v}"[:80] for n, v in step.values.items())
@@ -140,7 +141,8 @@ def ending_lines(report: RunReport, project_option: str) -> list[str]:
         attempts = f" after {step.attempts} attempts" if step.attempts > 1 and step.is_leaf and step.session_id else ""
         lines += [
             "",
-            f"{click.style(step.name, bold=True)} {how}{attempts} ({step.return_code})",
+            f"{click.style(step.name, bold=True)} {how}{attempts}"
+            + f" ({step.return_code})" * (step.return_code != "0"),
             indented(step.error or "", 2),
         ]
         if step.committed_statements:

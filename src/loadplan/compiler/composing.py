@@ -13,8 +13,8 @@ from loadplan.model.scenarios import PackageStepSpec, PartSpec, ScenarioSpec
 from loadplan.model.specs import Header
 from loadplan.model.states import END, FAIL
 from loadplan.model.tree import Kind, Scope, Step
-from loadplan.scenarios.feeding import Feed
-from loadplan.scenarios.flow import Flow, Part
+from loadplan.scenarios.flows.feeding import Feed
+from loadplan.scenarios.flows.flow import Flow, Part
 from loadplan.scenarios.program import Program, bulk_program
 from loadplan.scenarios.waiting import WaitForFile, WaitForQuery
 from loadplan.sql.statements import ROW_CHANGES

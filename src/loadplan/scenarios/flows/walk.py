@@ -1,16 +1,11 @@
-"""Procedures and packages: parts that run one after another in one session. A procedure is a package with no links."""
+"""One session's way through a procedure or package."""
 
 import time
 from collections import Counter
-from collections.abc import Iterator
-from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from loadplan.model.conditions import Condition
-from loadplan.model.errors import Place
 from loadplan.model.frames import LONGEST_MESSAGE, advanced, completed, stopped
 from loadplan.model.states import (
     CANCELLED,
@@ -27,119 +22,18 @@ from loadplan.model.states import (
 from loadplan.model.values import canonical, format_duration
 from loadplan.model.variables import interpolate, typed
 from loadplan.scenarios.program import Program
-from loadplan.scenarios.resuming import lost_temporary
 from loadplan.scenarios.session import Session
 from loadplan.scenarios.transactions import checkpoint_of_part
 from loadplan.sql.script import Script
-from loadplan.sql.statements import ROW_CHANGES, Statement, is_session_setting
+from loadplan.sql.statements import is_session_setting
 
 if TYPE_CHECKING:
     from loadplan.scenarios.executor import Executor
-
-_FILLS = {"append", "change", "create", "ensure"}
-_UNDOES = {"change", "empty", "drop", "create"}
+    from loadplan.scenarios.flows.flow import Flow, Part
 
 
-class Part(Struct):
-    """A procedure's task or a package's step. It has a program, or else works on variables."""
-
-    name: str
-    place: Place
-    on_success: str
-    on_failure: str = FAIL
-    on_false: str = END
-    attempts: int = 1
-    delay: float = 0
-    max_visits: int = 1
-    log_level: int | None = None
-    program: Program | None = None
-    set: tuple[tuple[str, str | None], ...] = ()
-    refresh: tuple[tuple[str, Program], ...] = ()
-    increment: str | None = None
-    evaluate: tuple[str, Condition] | None = None
-
-    def programs(self) -> Iterator[Program]:
-        yield from filter(None, (self.program, *(query for _, query in self.refresh)))
-
-
-class Flow(Struct, frozen=True):
-    parts: tuple[Part, ...]
-    is_package: bool
-
-    def run(self, executor: "Executor", session: Session) -> Outcome:
-        outer = session.values, session.resume, session.frames, session.part
-        try:
-            with session.holding_connections():
-                return _Walk(self, executor, session).run()
-        finally:
-            session.values, session.resume, session.frames, session.part = outer
-
-    def cannot_resume(self, progress: Progress) -> str | None:
-        parts = {part.name: part for part in self.parts}
-        if progress.at not in parts:
-            return f"it stood at '{progress.at}', which it no longer has. Put that back."
-        if progress.is_torn and progress.at == progress.failed:
-            cause = f"{progress.at} had committed some rows when it failed, and other steps have run since."
-            return f"{cause} If those undid them, it may start over."
-        if problem := self._undone(progress) if self.is_package else self._added(progress):
-            return problem
-        program = parts[progress.at].program
-        if progress.inner and (
-            problem := program.cannot_resume(progress.inner) if program else "it is no longer work."
-        ):
-            return f"in {progress.at}, {problem}"
-        done, rest = (
-            [s for part in self.parts if (part.name in progress.passed) == side for s in _statements(part)]
-            for side in (True, False)
-        )
-        if place := lost_temporary(done, rest):
-            return f"the temporary object made at {place} ended with its session, and later statements need it."
-        return None
-
-    def _added(self, progress: Progress) -> str | None:
-        earlier = takewhile(lambda name: name != progress.at, (part.name for part in self.parts))
-        if new := next((name for name in earlier if name not in progress.passed), None):
-            return f"'{new}' is new, and stands before {progress.at}, where it goes on. Make it part of that task."
-        return None
-
-    def _undone(self, progress: Progress) -> str | None:
-        """A clean-up may have thrown away what the failed step is to go on from."""
-        if progress.at != progress.failed or progress.at not in progress.passed:
-            return None
-        parts, turn = {part.name: part for part in self.parts}, progress.passed.index(progress.at)
-        before, since = (
-            [parts[name] for name in names if name in parts]
-            for names in (progress.passed[:turn], progress.passed[turn + 1 :])
-        )
-        filled = {table: part.name for part in before for table in _tables(part, _FILLS)}
-        needed = _tables(parts[progress.at], _FILLS | {"read"}) if _statements(parts[progress.at]) else filled.keys()
-        for part in since:
-            if table := min(_tables(part, _UNDOES) & filled.keys() & needed, default=None):
-                return f"{part.name} has since changed {table}, which {filled[table]} had filled. It must start over."
-        return None
-
-
-def _tables(part: Part, verbs: set[str]) -> set[str]:
-    from loadplan.sql.lineage.commands import find_uses
-
-    scripts = (inner.script for each in part.programs() for inner in each.walk() if inner.script)
-    uses = (use for script in scripts for each in script.statements for use in find_uses(each.text, script.dialect))
-    return {use.name[-1] for use in uses if use.verb in verbs}
-
-
-def _may_load(part: Part) -> bool:
-    programs = (inner for each in part.programs() for inner in each.walk())
-    return any(each.language in ("shell", "python") for each in programs) or any(
-        statement.action in ROW_CHANGES for statement in _statements(part)
-    )
-
-
-def _statements(part: Part) -> list[Statement]:
-    return [s for each in part.programs() for inner in each.walk() if inner.script for s in inner.script.statements]
-
-
-class _Walk:
-    def __init__(self, flow: Flow, executor: "Executor", session: Session) -> None:
+class Walk:
+    def __init__(self, flow: "Flow", executor: "Executor", session: Session) -> None:
         self.flow, self.executor, self.session = flow, executor, session
         self.parts = {part.name: part for part in flow.parts}
         self.values, self.frames = session.values, session.frames
@@ -174,17 +68,17 @@ class _Walk:
                 return self._stopped_by(self.failure if self.failure and self.progress.at != name else told)
         return completed(self.progress)
 
-    def _pass_over(self, part: Part, failure: Outcome) -> Outcome:
+    def _pass_over(self, part: "Part", failure: Outcome) -> Outcome:
         """What the part committed stays, and counts."""
         self.session.log(f"{part.name} failed, and {part.on_failure} follows: {failure.error}")
         changed_rows = bool(self.progress.inner and self.progress.inner.changed_rows)
         if not (is_ignored := part.on_failure == part.on_success):
             self.failure, self.progress = failure, replace(self.progress, failed=part.name, is_torn=changed_rows)
         return Outcome(
-            OK, failure.error, failure.counts, changed_rows=changed_rows, has_gap=is_ignored and _may_load(part)
+            OK, failure.error, failure.counts, changed_rows=changed_rows, has_gap=is_ignored and part.may_load
         )
 
-    def _after(self, part: Part, target: str) -> Progress:
+    def _after(self, part: "Part", target: str) -> Progress:
         progress = replace(
             self.progress, at=target, inner=None, passed=tuple(dict.fromkeys((*self.progress.passed, part.name)))
         )
@@ -205,7 +99,7 @@ class _Walk:
     def _stopped_by(self, outcome: Outcome) -> Outcome:
         return stopped(self.progress, replace(outcome, progress=self.progress.inner))
 
-    def _attempts(self, part: Part) -> tuple[Outcome, str]:
+    def _attempts(self, part: "Part") -> tuple[Outcome, str]:
         """How the part ended, and where that leads."""
         session = self.session
         session.rows_left = None
@@ -235,14 +129,14 @@ class _Walk:
             session.waits(None)
         return outcome, part.on_failure
 
-    def _work(self, part: Part, program: Program) -> Outcome:
+    def _work(self, part: "Part", program: Program) -> Outcome:
         session = self.session
         session.resume = self.progress.inner
         session.frames = (*self.frames, Frame(replace(self.progress, inner=None), self._after(part, part.on_success)))
         checkpoint_of_part(session, program)
         return self.executor.run_part(program, session)
 
-    def _on_variables(self, part: Part) -> tuple[Outcome, str]:
+    def _on_variables(self, part: "Part") -> tuple[Outcome, str]:
         session, variables = self.session, self.session.variables
         try:
             for name, template in part.set:

@@ -1,0 +1,1 @@
+"""Procedures and packages: parts that run one after another in one session."""
