@@ -1,0 +1,131 @@
+"""What a mapping needs of a database."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from hashlib import sha256
+
+import msgspec
+import pyarrow as pa
+from msgspec import Struct
+
+from loadplan.databases.base import Client, DatabaseError
+from loadplan.sql.placeholders import quote_identifier
+
+_JSON = msgspec.json.Encoder(decimal_format="number")
+_TYPES = {
+    pa.bool_(): "boolean",
+    **dict.fromkeys([pa.int8(), pa.uint8(), pa.int16()], "smallint"),
+    **dict.fromkeys([pa.uint16(), pa.int32()], "integer"),
+    **dict.fromkeys([pa.uint32(), pa.int64()], "bigint"),
+    pa.uint64(): "decimal(20,0)",
+    pa.float32(): "real",
+    pa.float64(): "double precision",
+    **dict.fromkeys([pa.date32(), pa.date64()], "date"),
+    **dict.fromkeys([pa.string(), pa.large_string(), pa.string_view(), pa.null()], "text"),
+}
+
+
+class Column(Struct, frozen=True):
+    name: str
+    type: str  # as its database spells it
+    kind: pa.DataType | None  # which holds just what it holds; text for a type that only the database can read
+    required: bool = False
+    length: int | None = None
+
+
+class Port(ABC):
+    """A client's bulk paths, and the SQL that differs between databases."""
+
+    dialect: str
+    differs = "is distinct from"
+    binary = "blob"
+
+    def __init__(self, client: Client) -> None:
+        self.client, self.run = client, client.command
+
+    @abstractmethod
+    def columns(self, table: str) -> list[Column] | None:
+        """None if there is no such table."""
+
+    @abstractmethod
+    def describe(self, query: str) -> list[Column]:
+        """Without running it."""
+
+    @abstractmethod
+    def read(self, query: str) -> pa.RecordBatchReader: ...
+
+    @abstractmethod
+    def write(self, table: str, names: Sequence[str], batches: Iterable[pa.RecordBatch]) -> int:
+        """Returns the number of rows. The batches are drawn in the caller's thread."""
+
+    @abstractmethod
+    def lock(self, table: str) -> None:
+        """Keep out other mappings that lock it, until the transaction ends. The table need not exist."""
+
+    @abstractmethod
+    def misfit(self, value: str, source: Column, target: Column) -> str | None:
+        """A condition that holds if the target would not keep the value as it is. None if it always does."""
+
+    def cast(self, value: str, source: Column, target: Column) -> str:
+        return value if source.type == target.type else f"cast({value} as {target.type})"
+
+    def comparable(self, value: str, column: Column) -> str:
+        return value
+
+    def lacks(self, table: str, values: Sequence[str], names: Sequence[str]) -> str:
+        """A condition that no row of the table has those values in those columns."""
+        same = " and ".join(f"_other.{name} = {value}" for name, value in zip(names, values, strict=True))
+        return f"not exists (select 1 from {table} as _other where {same})"
+
+    def analyze(self, table: str) -> None:  # noqa: B027
+        """Tell the planner of a temporary table's rows."""
+
+    def change(self, sql: str) -> int:
+        with self.client.translating(sql):
+            return int(self.client.driver.execute(sql).rowcount)
+
+    def create(self, table: str, columns: Iterable[tuple[str, str]], temporary: bool = False) -> None:
+        listed = ", ".join(f"{quote_identifier(name)} {type_}" for name, type_ in columns)
+        self.run(f"create {'temporary ' * temporary}table {table} ({listed})")
+
+    def type_for(self, field: pa.Field) -> str:
+        kind = field.type
+        if pa.types.is_decimal(kind):
+            return f"decimal({kind.precision},{kind.scale})"
+        if pa.types.is_timestamp(kind):
+            return "timestamptz" if kind.tz else "timestamp"
+        if pa.types.is_time(kind):
+            return "time"
+        if is_binary(kind):
+            return self.binary
+        if pa.types.is_nested(kind):
+            return "text"
+        if kind not in _TYPES:
+            raise DatabaseError(f"{field.name}: {self.dialect} has no type for {kind}. Cast it to text in a query.")
+        return _TYPES[kind]
+
+
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(map(quote_identifier, names))
+
+
+def name_parts(table: str) -> list[str]:
+    return [quoted.replace('""', '"') or plain for quoted, plain in re.findall(r'"((?:[^"]|"")+)"|([^."]+)', table)]
+
+
+def lock_number(table: str) -> int:
+    """Its schema is left out, since one table can be named with or without it."""
+    return int.from_bytes(sha256(name_parts(table)[-1].lower().encode()).digest()[:7])
+
+
+def is_binary(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_fixed_size_binary(kind))
+
+
+def is_exact_number(kind: pa.DataType | None) -> bool:
+    return kind is not None and (pa.types.is_integer(kind) or pa.types.is_decimal(kind))
+
+
+def as_json(values: pa.Array) -> pa.Array:
+    return pa.array([None if each is None else _JSON.encode(each).decode() for each in values.to_pylist()], pa.string())

@@ -1,0 +1,200 @@
+"""PostgreSQL's COPY, as CSV that Arrow writes and parses."""
+
+import re
+import selectors
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import islice, takewhile, tee
+from operator import itemgetter
+
+import pyarrow as pa
+from psycopg.copy import QueuedLibpqWriter
+from psycopg.errors import error_from_result
+from psycopg.pq import ExecStatus
+from pyarrow import csv
+
+from loadplan.databases.base import DatabaseError
+from loadplan.databases.bulk.base import Column, Port, as_json, is_binary, is_exact_number, listed, lock_number
+from loadplan.sql.placeholders import literal, quote_identifier
+
+_BLOCK_BYTES = 4 << 20
+_KINDS = {
+    "boolean": pa.bool_(),
+    "smallint": pa.int16(),
+    "integer": pa.int32(),
+    "bigint": pa.int64(),
+    "real": pa.float32(),
+    "double precision": pa.float64(),
+    "date": pa.date32(),
+    "time without time zone": pa.time64("us"),
+    "bytea": pa.binary(),
+    "numeric": None,
+}
+_COLUMNS = """
+    select attname, pg_catalog.format_type(atttypid, atttypmod), attnotnull from pg_catalog.pg_attribute
+    where attrelid = pg_catalog.to_regclass({}) and attnum > 0 and not attisdropped order by attnum
+"""
+
+
+def _column(name: str, type_: str, required: bool = False) -> Column:
+    kind, length = _KINDS.get(type_, pa.string()), None
+    if match := re.fullmatch(r"numeric\((\d+),(-?\d+)\)", type_):
+        precision, scale = int(match[1]), int(match[2])
+        kind = pa.decimal128(precision, scale) if 0 <= scale <= precision <= 38 else None
+    elif match := re.fullmatch(r"timestamp(?:\((\d)\))? with(out)? time zone", type_):
+        unit = {None: "us", "6": "us", "3": "ms", "0": "s"}.get(match[1])
+        kind = pa.timestamp(unit, None if match[2] else "UTC") if unit else None
+    elif match := re.fullmatch(r"character(?: varying)?\((\d+)\)", type_):
+        length = int(match[1])
+    elif re.fullmatch(r"time\(\d\) without time zone", type_):
+        kind = None
+    return Column(name, type_, kind, required, length)
+
+
+class PostgresqlPort(Port):
+    dialect = "postgresql"
+    binary = "bytea"
+
+    def columns(self, table: str) -> list[Column] | None:
+        return [_column(*row) for row in self.run(_COLUMNS.format(literal(table, self.dialect)))] or None
+
+    def describe(self, query: str) -> list[Column]:
+        with self.client.translating(query):
+            result = self.client.driver.execute(f"select * from ({query}) as _source limit 0").pgresult
+        numbers = range(result.nfields)
+        types = ", ".join(f"pg_catalog.format_type({result.ftype(n)}, {result.fmod(n)})" for n in numbers)
+        return [_column(result.fname(n).decode(), type_) for n, type_ in enumerate(self.run(f"select {types}")[0])]
+
+    def read(self, query: str) -> pa.RecordBatchReader:
+        self.run("set local datestyle = 'ISO'; set local extra_float_digits = 3; set local bytea_output = 'hex'")
+        columns = self.describe(query)
+        schema = pa.schema([(each.name, kind) for each, kind in zip(columns, self._kinds(query, columns), strict=True)])
+        names = [str(number) for number in range(len(columns))]
+        options = (
+            csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 30),
+            csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
+            csv.ConvertOptions(
+                column_types=dict(zip(names, schema.types, strict=True)),
+                null_values=[""],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=False,
+                true_values=["t"],
+                false_values=["f"],
+            ),
+        )
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            for block in self._blocks(f"copy ({query}) to stdout (format csv, encoding 'UTF8', force_quote *)"):
+                try:
+                    parsed = csv.read_csv(pa.BufferReader(block), *options)
+                except pa.ArrowInvalid as error:
+                    named = re.sub(r"In CSV column #(\d+)", lambda match: columns[int(match[1])].name, str(error))
+                    raise DatabaseError(f"{named}. Cast it to text in the query.") from None
+                for batch in parsed.to_batches():
+                    yield pa.record_batch([_from_hex(values) for values in batch.columns], schema=schema)
+
+        return pa.RecordBatchReader.from_batches(schema, batches())
+
+    def _kinds(self, query: str, columns: list[Column]) -> list[pa.DataType]:
+        """A numeric with no declared scale, such as a sum, costs a run of the query to find one."""
+        kinds = {each.name: each.kind or pa.string() for each in columns}
+        if loose := [each.name for each in columns if each.kind is None and each.type.startswith("numeric")]:
+            sizes = ", ".join(f"max(scale({name})), max(abs({name}))" for name in map(quote_identifier, loose))
+            [found] = self.run(f"select {sizes} from ({query}) as _source")
+            for name, scale, largest in zip(loose, found[::2], found[1::2], strict=True):
+                if largest is None or (largest.is_finite() and max(largest.adjusted() + 1, 0) + scale <= 38):
+                    kinds[name] = pa.decimal128(38, scale or 0)
+        return [kinds[each.name] for each in columns]
+
+    def _blocks(self, sql: str) -> Iterator[bytearray]:
+        """Whole rows. libpq hands them over one by one, so iterators written in C do the looping."""
+        connection, block = self.client.driver.pgconn, bytearray()
+        with self.client.translating(sql), self.client.driver.cursor().copy(sql), selectors.DefaultSelector() as ready:
+            ready.register(connection.socket, selectors.EVENT_READ)
+            while True:
+                messages, again = tee(iter(partial(connection.get_copy_data, 1), None))
+                rows = list(map(itemgetter(1), takewhile(itemgetter(1), messages)))
+                block += b"".join(rows)
+                if next(islice(again, len(rows), None))[0] < 0:
+                    break
+                if len(block) >= _BLOCK_BYTES:
+                    yield block
+                    block = bytearray()
+                ready.select()
+                connection.consume_input()
+            for result in list(iter(connection.get_result, None)):
+                if result.status != ExecStatus.COMMAND_OK:
+                    raise error_from_result(result)
+        if block:
+            yield block
+
+    def write(self, table: str, names: Sequence[str], batches: Iterable[pa.RecordBatch]) -> int:
+        sql = f"copy {table} ({listed(names)}) from stdin (format csv, encoding 'UTF8')"
+        options = csv.WriteOptions(include_header=False, batch_size=8192)
+        with self.client.translating(sql), self.client.driver.cursor() as cursor:
+            # The queue lets the server work on one batch while the next is read.
+            with cursor.copy(sql, writer=QueuedLibpqWriter(cursor)) as channel:
+                for batch in batches:
+                    text = pa.BufferOutputStream()
+                    csv.write_csv(
+                        pa.record_batch(list(map(_for_csv, names, batch.columns)), list(names)), text, options
+                    )
+                    channel.write(memoryview(text.getvalue()).cast("B"))
+            return int(cursor.rowcount)
+
+    def lock(self, table: str) -> None:
+        self.run(f"select pg_catalog.pg_advisory_xact_lock({lock_number(table)})")
+
+    def misfit(self, value: str, source: Column, target: Column) -> str | None:
+        if target.type in (source.type, "text", "character varying"):
+            return None
+        if target.length:
+            return f"length({value}::text) > {target.length}"
+        if (kind := target.kind) is not None and is_exact_number(kind) and source.type != "boolean":
+            number = f"{value}::text::numeric"  # a float's own cast keeps only 15 digits
+            if pa.types.is_decimal(kind):
+                lost = f"round({number}, {kind.scale}) <> {number} or abs({number}) >= 1e{kind.precision - kind.scale}"
+            else:
+                limit = 2 ** (kind.bit_width - 1)
+                lost = f"round({number}) <> {number} or {number} not between -{limit} and {limit - 1}"
+            shape = r"'^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]{1,3})? *$'"
+            return f"case when {value}::text !~ {shape} then true else {lost} end"
+        fitted = self.cast(value, source, target)
+        if source.kind != pa.string():
+            return f"cast({fitted} as {source.type}) <> {value}"
+        if target.type.startswith(("date", "timestamp")):
+            return f"{value}::timestamptz <> {fitted} or {value}::text ~ '[.][0-9]{{6}}0*[1-9]'"
+        return f"{value}::numeric <> {fitted}" if target.type.startswith("numeric(") else None
+
+    def cast(self, value: str, source: Column, target: Column) -> str:
+        is_number = is_exact_number(target.kind) or target.type.startswith("numeric")
+        if is_number and source.type not in (target.type, "boolean") and not is_exact_number(source.kind):
+            value += "::text::numeric"
+        return super().cast(value, source, target)
+
+    def comparable(self, value: str, column: Column) -> str:
+        return f"{value}::text" if column.type in ("json", "json[]", "xml", "point", "polygon") else value
+
+    def analyze(self, table: str) -> None:
+        self.run(f"analyze {table}")
+
+
+def _from_hex(values: pa.Array) -> pa.Array:
+    if values.type != pa.binary():
+        return values
+    return pa.array([each and bytes.fromhex(each[2:].decode()) for each in values.to_pylist()], pa.binary())
+
+
+def _for_csv(name: str, values: pa.Array) -> pa.Array:
+    kind = values.type
+    if is_binary(kind):
+        return pa.array([None if each is None else f"\\x{each.hex()}" for each in values.to_pylist()], pa.string())
+    if getattr(kind, "unit", None) == "ns":
+        try:
+            return values.cast(pa.time64("us") if pa.types.is_time(kind) else pa.timestamp("us", kind.tz))
+        except pa.ArrowInvalid:
+            raise DatabaseError(f"{name}: PostgreSQL would round its nanoseconds. Load it as text.") from None
+    return as_json(values) if pa.types.is_nested(kind) else values
+
+
+PORT = PostgresqlPort

@@ -1,0 +1,166 @@
+"""SQLite, whose values have types of their own and whose columns only lean towards one."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
+from math import isnan
+from typing import Any
+from uuid import uuid4
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from loadplan.databases.base import DatabaseError
+from loadplan.databases.bulk.base import Column, Port, as_json, listed, name_parts
+from loadplan.sql.placeholders import quote_identifier
+
+_ROWS = 10_000
+_KINDS = {
+    "INT": pa.int64(),
+    "CHAR|CLOB|TEXT": pa.string(),
+    "BLOB": pa.binary(),
+    "REAL|FLOA|DOUB": pa.float64(),
+    "BOOL": pa.bool_(),
+    "TIMESTAMPTZ|WITH TIME ZONE": pa.timestamp("us", "UTC"),
+    "TIMESTAMP|DATETIME": pa.timestamp("us"),
+    "DATE": pa.date32(),
+}
+
+
+def _kind(type_: str) -> pa.DataType | None:
+    if (match := re.fullmatch(r"(?i)(?:decimal|numeric) ?\((\d+), ?(\d+)\)", type_)) and int(match[1]) <= 38:
+        return pa.decimal128(int(match[1]), int(match[2]))
+    return next((kind for pattern, kind in _KINDS.items() if re.search(pattern, type_.upper())), None)
+
+
+class SqlitePort(Port):
+    dialect = "sqlite"
+    differs = "is not"
+
+    def columns(self, table: str) -> list[Column] | None:
+        *home, name = map(quote_identifier, name_parts(table))
+        rows = self.run(f"pragma {'.'.join([*home, 'table_info'])}({name})")
+        return [Column(name, type_, _kind(type_), bool(required)) for _, name, type_, required, *_ in rows] or None
+
+    def describe(self, query: str) -> list[Column]:
+        self.run(f"create temporary view _loadplan_described as {query}")
+        try:
+            columns = self.columns("_loadplan_described") or []
+        finally:
+            self.run("drop view _loadplan_described")
+        # A view numbers the names that it has twice.
+        return [Column(re.sub(r":\d+$", "", each.name), each.type, each.kind) for each in columns]
+
+    def read(self, query: str) -> pa.RecordBatchReader:
+        # Only the values tell the types, so the rows are set aside and looked over first.
+        columns, table = self.describe(query), f"_loadplan_{uuid4().hex}"
+        self.run(f"create temporary table {table} as {query}")
+        schema = pa.schema([(each.name, self._kind_of_values(table, each)) for each in columns])
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            with self.client.translating(query):
+                cursor = self.client.driver.execute(f"select * from {table}")
+                while rows := cursor.fetchmany(_ROWS):
+                    yield pa.record_batch(list(map(_array, zip(*rows, strict=True), schema)), schema=schema)
+            self.run(f"drop table {table}")
+
+        return pa.RecordBatchReader.from_batches(schema, batches())
+
+    def _kind_of_values(self, table: str, column: Column) -> pa.DataType:
+        name, kind = quote_identifier(column.name), column.kind or pa.string()
+        fits = "false"
+        if pa.types.is_decimal(kind):
+            fits = f"round({name}, {kind.scale}) = {name} and abs({name}) < 1e{kind.precision - kind.scale}"
+        elif kind == pa.bool_():
+            fits = f"{name} in (0, 1)"
+        elif kind == pa.date32():
+            fits = f"date({name}, '+0 days') is {name}"
+        elif pa.types.is_timestamp(kind):
+            zone = "[+-][0-9][0-9]:[0-9][0-9]"
+            zoned = f"({name} glob '*:*{zone}' or {name} glob '*Z')"
+            fits = f"{name} glob '????-??-??*' and datetime({name}) is not null and {zoned} = {bool(kind.tz)}"
+            fits += f" and {name} not glob '*.{'[0-9]' * 7}*'"
+        [(found, all_fit, is_long)] = self.run(
+            f"select group_concat(distinct typeof({name})), min({fits}), "
+            f"max(typeof({name}) = 'integer' and {name} not between -{2**53} and {2**53}) "
+            f"from {table} where {name} is not null"
+        )
+        if not found or all_fit:
+            return kind
+        if {*found.split(",")} == {"integer", "real"} and not is_long:
+            return pa.float64()
+        return {"integer": pa.int64(), "real": pa.float64(), "blob": pa.binary()}.get(found, pa.string())
+
+    def write(self, table: str, names: Sequence[str], batches: Iterable[pa.RecordBatch]) -> int:
+        sql, rows = f"insert into {table} ({listed(names)}) values ({', '.join('?' * len(names))})", 0
+        for batch in batches:
+            for start in range(0, len(batch), _ROWS):
+                columns = map(_values, names, batch.slice(start, _ROWS).columns)
+                with self.client.translating(sql):
+                    rows += self.client.driver.executemany(sql, zip(*columns, strict=True)).rowcount
+        return rows
+
+    def lock(self, table: str) -> None:
+        """A transaction that writes has the whole file."""
+
+    def misfit(self, value: str, source: Column, target: Column) -> str | None:
+        if source.kind == target.kind or target.kind in (pa.string(), pa.binary()) or not target.type:
+            return None
+        # A column keeps what does not suit it as it is, but turns any text that looks like a number into one.
+        digits = f"length(trim(replace(replace({value}, '.', ''), '-', ''), '0'))"
+        is_whole = f"cast(cast({value} as integer) as text) = {value} and {target.kind != pa.float64()}"
+        return (
+            f"typeof({value}) <> 'real' and cast({value} as numeric) = {value} and {digits} > 15 and not ({is_whole})"
+        )
+
+    def cast(self, value: str, source: Column, target: Column) -> str:
+        if source.kind == target.kind or not target.type:
+            return value
+        if target.kind == pa.string():
+            return f"cast({value} as text)"
+        return f"case when cast({value} as numeric) = {value} then cast({value} as numeric) else {value} end"
+
+    def comparable(self, value: str, column: Column) -> str:
+        return f"{value} collate binary"
+
+    def lacks(self, table: str, values: Sequence[str], names: Sequence[str]) -> str:
+        # NOT EXISTS would scan a table that has no index once for each row.
+        others = ", ".join(f"_other.{name}" for name in names)
+        return f"case when ({', '.join(values)}) in (select {others} from {table} as _other) then 0 else 1 end"
+
+
+def _array(values: Sequence[Any], field: pa.Field) -> pa.Array:
+    kind = field.type
+    try:
+        if kind in (pa.int64(), pa.float64(), pa.binary()):
+            return pa.array(values, kind)
+        texts = [each if each is None or isinstance(each, str | bytes) else repr(each) for each in values]
+        return pa.array(texts, pa.string()).cast(kind)
+    except pa.ArrowException as error:
+        raise DatabaseError(f"{field.name}: {error}. Cast it in the query.") from None
+
+
+def _values(name: str, values: pa.Array) -> list[Any]:
+    kind = values.type
+    if pa.types.is_decimal(kind) or kind == pa.uint64():
+        return [None if each is None else _number(name, Decimal(each)) for each in values.to_pylist()]
+    if pa.types.is_temporal(kind):  # as SQLite's own functions and load_timestamp spell them
+        zoned = bool(getattr(kind, "tz", None))
+        text = (values.cast(pa.timestamp(kind.unit)) if zoned else values).cast(pa.string())
+        text = pc.replace_substring_regex(text, r"\.0+$", "")
+        values = pc.binary_join_element_wise(text, "+00:00", "") if zoned else text
+    found: list[Any] = (as_json(values) if pa.types.is_nested(kind) else values).to_pylist()
+    if pa.types.is_floating(kind) and any(each is not None and isnan(each) for each in found):
+        raise DatabaseError(f"{name}: SQLite would turn NaN into null. Load it as text.")
+    return found
+
+
+def _number(name: str, value: Decimal) -> int | float:
+    if value == value.to_integral_value() and abs(value) < 2**63:
+        return int(value)
+    if Decimal(repr(float(value))) != value:
+        raise DatabaseError(f"{name}: SQLite would round {value}. Load it as text, into a text column.")
+    return float(value)
+
+
+PORT = SqlitePort

@@ -1,0 +1,1 @@
+"""Mappings. Only `definition` may be imported before one runs: the other modules load pyarrow, which is slow."""

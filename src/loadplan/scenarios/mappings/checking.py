@@ -1,0 +1,71 @@
+"""Marks the staged rows that must not be loaded, each with its reasons."""
+
+from collections.abc import Mapping
+
+from loadplan.databases.base import DatabaseError
+from loadplan.databases.bulk.base import Column
+from loadplan.scenarios.files import PROBLEM
+from loadplan.scenarios.mappings.definition import Check, TableMapping
+from loadplan.scenarios.mappings.staging import FAILED, Stage, by_name
+from loadplan.scenarios.session import Session
+from loadplan.sql.placeholders import literal, quote_identifier
+
+
+class Checker:
+    def __init__(self, stage: Stage, loaded: Mapping[str, Column], session: Session) -> None:
+        self.stage, self.port, self.loaded, self.session = stage, stage.port, loaded, session
+
+    def mark(self, mapping: TableMapping) -> None:
+        for name, column in self.loaded.items():
+            value = quote_identifier(name)
+            if misfit := self.port.misfit(value, self.stage.columns[name], column):
+                head, tail = self._text(f"{name}: '"), self._text(f"' does not fit {column.type.lower()}")
+                self._note(PROBLEM, f"{head} || substr(cast({value} as text), 1, 200) || {tail}", misfit)
+        for name, column in self.loaded.items():
+            if column.required:
+                self._fail(f"{name} is null", f"{quote_identifier(name)} is null")
+        if mapping.key:
+            values, names = self._values(mapping.key), ", ".join(mapping.key)
+            self._fail(f"null key ({names})", " or ".join(f"{value} is null" for value in values))
+            self._fail(f"duplicate key ({names})", self._repeats(values))
+        for check in mapping.checks:
+            try:
+                self._fail(f"fails {check.name}", self._failure(check))
+            except DatabaseError as error:
+                raise DatabaseError(f"check {check.name} ({check.place}): {error}", lost=error.lost) from None
+
+    def _failure(self, check: Check) -> str:
+        if check.condition:
+            return f"({check.condition.sql(self.session)}) is not true"
+        values = self._values(check.columns)
+        if check.kind == "not_null":
+            return " or ".join(f"{value} is null" for value in values)
+        if check.kind == "unique":
+            return self._repeats(values)
+        known = by_name(self.port.describe(f"select * from {check.table}"))
+        names = [quote_identifier(known[n.lower()].name if n.lower() in known else n) for n in check.referenced]
+        # As with a foreign key, a null refers to nothing.
+        return " and ".join(
+            [*(f"{value} is not null" for value in values), self.port.lacks(check.table, values, names)]
+        )
+
+    def _values(self, names: tuple[str, ...]) -> list[str]:
+        return [self.stage.value(name, self.loaded) for name in names]
+
+    def _repeats(self, values: list[str]) -> str:
+        listed, table = ", ".join(values), self.stage.table
+        known = " and ".join(f"{value} is not null" for value in values)
+        repeated = f"select {listed} from {table} where {PROBLEM} is null and {known} group by {listed}"
+        return f"({listed}) in ({repeated} having count(*) > 1)"
+
+    def _fail(self, reason: str, condition: str) -> None:
+        # A value that could not be read is null now, so what its row fails would mislead.
+        self._note(FAILED, self._text(reason), f"{PROBLEM} is null and ({condition})")
+
+    def _note(self, column: str, reason: str, condition: str) -> None:
+        self.port.run(
+            f"update {self.stage.table} set {column} = coalesce({column} || '; ', '') || {reason} where {condition}"
+        )
+
+    def _text(self, text: str) -> str:
+        return literal(text, self.port.dialect)

@@ -1,0 +1,104 @@
+"""A mapping, read and checked."""
+
+from collections.abc import Callable
+from decimal import Decimal
+from importlib import import_module
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
+
+from loadplan.databases.base import Client, DatabaseError
+from loadplan.model.errors import Place
+from loadplan.model.files import FileOptions
+from loadplan.model.mappings import Mode
+from loadplan.model.states import Counts, Outcome
+from loadplan.model.topology import Connection
+from loadplan.model.variables import typed
+from loadplan.scenarios.program import Program
+from loadplan.scenarios.session import Session
+from loadplan.sql.placeholders import render
+
+if TYPE_CHECKING:
+    from loadplan.scenarios.executor import Executor
+
+DIALECTS = ("duckdb", "postgresql", "sqlite")
+HISTORY = VALID_FROM, VALID_TO, IS_CURRENT = "valid_from", "valid_to", "is_current"
+
+
+class Fragment(Struct, frozen=True):
+    """A user's SQL, read as the one statement that `prefix` makes of it."""
+
+    program: Program
+    prefix: str = ""
+
+    def sql(self, session: Session) -> str:
+        script = self.program.script
+        assert script
+        values = typed(self.program.uses, session.values, session.variables) | self.program.schemas
+        try:
+            text = render(script.statements[0].template, values, script.dialect)
+        except ValueError as error:
+            raise DatabaseError(str(error)) from None
+        return text.removeprefix(self.prefix).strip() + "\n"  # it may end in a comment
+
+
+class File(Struct, frozen=True):
+    path: str
+    options: FileOptions
+
+
+class Check(Struct, frozen=True):
+    name: str
+    place: Place
+    kind: Literal["condition", "not_null", "unique", "references"]
+    columns: tuple[str, ...] = ()
+    condition: Fragment | None = None
+    table: str = ""
+    referenced: tuple[str, ...] = ()
+
+
+class Rejects(Struct, frozen=True):
+    table: str
+    limit: Decimal | None = None
+    is_percent: bool = False
+
+    def allows(self, bad: int, total: int) -> bool:
+        return self.limit is None or bad <= (self.limit * total / 100 if self.is_percent else self.limit)
+
+
+class TableMapping(Struct, frozen=True):
+    source: File | Fragment
+    connection: Connection
+    table: str
+    mode: Mode
+    key: tuple[str, ...]
+    columns: dict[str, Fragment]
+    ignore: tuple[str, ...]
+    checks: tuple[Check, ...]
+    rejects: Rejects | None
+
+    def prepare(self, executor: "Executor", session: Session) -> Callable[[Client], Counts]:
+        _need_arrow()
+        from loadplan.scenarios.mappings.loading import load
+
+        return lambda client: load(self, executor, session, client)
+
+
+class FileMapping(Struct, frozen=True):
+    source: File | Fragment
+    target: File
+    columns: dict[str, Fragment]
+    ignore: tuple[str, ...]
+
+    def run(self, executor: "Executor", session: Session) -> Outcome:
+        _need_arrow()
+        from loadplan.scenarios.mappings.exporting import export
+
+        return export(self, executor, session)
+
+
+def _need_arrow() -> None:
+    try:
+        import_module("pyarrow")
+    except ImportError as error:
+        raise DatabaseError(f"mappings need pyarrow, which cannot be loaded ({error}). Install it.") from None

@@ -1,0 +1,77 @@
+"""Sets bad rows aside, or fails for them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from loadplan.databases.base import DatabaseError
+from loadplan.databases.bulk.base import Column, listed
+from loadplan.model.errors import plural
+from loadplan.scenarios.files import FILE, LINE, PROBLEM
+from loadplan.scenarios.mappings.definition import Rejects
+from loadplan.scenarios.mappings.sources import origin
+from loadplan.scenarios.mappings.staging import FAILED, GOOD, Stage, by_name
+from loadplan.scenarios.session import Session
+from loadplan.sql.placeholders import quote_identifier
+
+_SHOWN = 5
+_REASON = f"coalesce({PROBLEM}, {FAILED})"
+_MEND = "Nothing was loaded. To set bad rows aside, add 'rejects: {table: NAME}'."
+_OWN = {"reject_file": "text", "reject_line": "bigint", "reject_reason": "text", "rejected_at": "timestamp"}
+
+
+def set_aside(stage: Stage, rejects: Rejects | None, moment: str, session: Session) -> int:
+    """Returns how many. `moment` is SQL for the load's timestamp."""
+    port, bad_rows = stage.port, f"from {stage.table} where not ({GOOD})"
+    [(total, bad)] = port.run(f"select count(*), count({_REASON}) from {stage.table}")
+    if bad and not (rejects and rejects.allows(bad, total)):
+        first = port.run(f"select {FILE}, {LINE}, {_REASON} {bad_rows} order by 1, 2 limit {_SHOWN}")
+        lines = [f"{origin(file, line)}: {reason}" for file, line, reason in first]
+        limit = (
+            rejects and f"That is more than the max of {rejects.limit}{'%' * rejects.is_percent}. Nothing was loaded."
+        )
+        raise DatabaseError("\n".join([*lines, f"Bad rows: {bad} of {total}. {limit or _MEND}"]))
+    if not rejects:
+        return 0
+    # As text, since a value may be rejected for not fitting its type.
+    values = {name: f"cast({quote_identifier(name)} as text)" for name in stage.columns}
+    values = {f"source_{name}" if name in _OWN else name: sql for name, sql in values.items()}
+    values |= dict(zip(_OWN, (FILE, LINE, _REASON, moment), strict=True))
+    names = _prepare(stage, rejects.table, {name: _OWN.get(name, "text") for name in values})
+    if bad:
+        port.run(f"insert into {rejects.table} ({listed(names)}) select {', '.join(values.values())} {bad_rows}")
+        session.log(f"{plural(bad, 'row')} of {total} set aside in {rejects.table}.")
+    return int(bad)
+
+
+def _prepare(stage: Stage, table: str, types: Mapping[str, str]) -> list[str]:
+    """Give the table those columns, and return its spelling of them."""
+    port = stage.port
+    if not {*types} <= {*(found := by_name(port.columns(table) or ()))}:
+        port.lock(table)
+        if not (found := by_name(port.columns(table) or ())):
+            port.create(table, types.items())
+        for name in types if found else ():
+            if name not in found:
+                port.run(f"alter table {table} add column {quote_identifier(name)} {types[name]}")
+    return [found[name].name if name in found else name for name in types]
+
+
+def all_good(batches: Iterable[pa.RecordBatch], target: Mapping[str, Column]) -> Iterator[pa.RecordBatch]:
+    """For rows that are not staged. `target` has the column that each of theirs goes into, if it has rules."""
+    for batch in batches:
+        if batch[PROBLEM].null_count < len(batch):
+            at = pc.index(batch[PROBLEM].is_valid(), True).as_py()
+            raise _bad_row(batch, at, batch[PROBLEM][at].as_py())
+        for name, column in target.items():
+            if column.required and batch[name].null_count:
+                raise _bad_row(batch, pc.index(batch[name].is_null(), True).as_py(), f"{name} is null")
+            if column.length and (long := pc.greater(pc.utf8_length(batch[name]), column.length)).true_count:
+                at = pc.index(long, True).as_py()
+                raise _bad_row(batch, at, f"{name}: '{batch[name][at].as_py()[:200]}' does not fit {column.type}")
+        yield batch
+
+
+def _bad_row(batch: pa.RecordBatch, at: int, reason: str) -> DatabaseError:
+    return DatabaseError(f"{origin(batch[FILE][at].as_py(), batch[LINE][at].as_py())}: {reason}\n{_MEND}")

@@ -1,0 +1,93 @@
+"""Opens a mapping's source as a stream of Arrow batches."""
+
+import glob
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from loadplan.databases.base import Client, DatabaseError
+from loadplan.databases.bulk import port_of
+from loadplan.databases.bulk.base import Port
+from loadplan.model.variables import interpolate
+from loadplan.scenarios.files import FILE, LINE, PROBLEM, FileError, normalised, read_files
+from loadplan.scenarios.mappings.definition import File, Fragment
+from loadplan.scenarios.session import CancelledError, Session
+
+if TYPE_CHECKING:
+    from loadplan.scenarios.executor import Executor
+
+ORIGIN = FILE, LINE, PROBLEM
+
+
+@contextmanager
+def reading(query: Fragment | None, executor: "Executor", session: Session, *others: Client) -> Iterator[Port | None]:
+    """The port of a query's connection. Inside the block, a cancel interrupts it and the other clients."""
+
+    def interrupt() -> None:
+        for each in others:
+            each.interrupt()
+
+    try:
+        if not query or not (connection := query.program.connection):
+            with session.interruptible(interrupt):
+                yield None
+            return
+        with session.client(executor.pool[connection]) as client:
+            others += (client,)
+            client.begin(writes=False)
+            try:
+                with session.interruptible(interrupt):
+                    yield port_of(client, connection.dialect)
+            finally:
+                client.rollback()
+    except (FileError, pa.ArrowException) as error:
+        raise DatabaseError(str(error)) from None
+    except DatabaseError as error:
+        error.line = 0  # it counts in SQL that the user never saw
+        raise
+
+
+def names_of(names: Iterable[str]) -> list[str]:
+    """A query's columns, spelled as a file's are."""
+    found = [normalised(name) for name in names]
+    for name, count in Counter(found).items():
+        if count > 1:
+            raise DatabaseError(f"the source has two columns named '{name}'. Rename one in the query.")
+    return found
+
+
+def open_files(source: File, session: Session, types: Mapping[str, pa.DataType]) -> pa.RecordBatchReader:
+    pattern = interpolate(source.path, session.values, session.variables, glob.escape)
+    return read_files(os.path.expanduser(pattern), session.host.folder, source.options, types)  # noqa: PTH111
+
+
+def open_query(port: Port, sql: str) -> pa.RecordBatchReader:
+    """With the columns that files have for a row's origin. Its line is its number."""
+    reader = port.read(sql)
+    kinds = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in reader.schema.types]
+    names = [*names_of(reader.schema.names), *ORIGIN]
+    schema = pa.schema(zip(names, [*kinds, pa.string(), pa.int64(), pa.string()], strict=True))
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        done = 0
+        for batch in reader:
+            nothing, lines = pa.nulls(len(batch), pa.string()), pa.arange(done + 1, done + len(batch) + 1)
+            done += len(batch)
+            yield pa.record_batch([*batch.columns, nothing, lines, nothing], names).cast(schema)
+
+    return pa.RecordBatchReader.from_batches(schema, batches())
+
+
+def watched(batches: Iterable[pa.RecordBatch], session: Session) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        if session.cancelled:
+            raise CancelledError
+        yield batch
+
+
+def origin(file: str | None, line: int) -> str:
+    return f"{file}:{line}" if file else f"row {line} of the query"
