@@ -252,13 +252,10 @@ class ProgramReader:
                 ):
                     message = unknown("variable", name, scope.variables, "Declare it, or give the parameter a default.")
                     self.mistakes.add(place, f"the function asks for an {message}")
-        if self.files.version or self.files.pinned:
-            from loadplan.compiler import relocating
+        if self.files.version and language == "shell":
+            from loadplan.compiler.relocating import shell_text
 
-            if language != "shell":
-                function, path = relocating.python_function(self.files, function, path, text), None
-            elif self.files.version:
-                text = relocating.shell_text(text, self.files)
+            text = shell_text(text, self.files)
         uses = tuple(name for name in dict.fromkeys(named) if name in scope.variables)
         return Program(
             "shell" if language == "shell" else "python",
@@ -269,6 +266,7 @@ class ProgramReader:
             uses,
             path=path,
             function=function,
+            root=str(self.files.folder),
         )
 
     def _connection(self, topology: Topology, name: str | None, place: Place) -> Connection | None:

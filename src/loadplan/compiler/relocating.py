@@ -1,6 +1,5 @@
 """A version's code lies in a cache, while its steps work in the folder that has the data. This joins the two."""
 
-import marshal
 import os
 import re
 
@@ -23,9 +22,3 @@ def shell_text(text: str, files: ProjectFiles) -> str:
         return f"./{cache}/{name}" if is_ours else word[0]
 
     return _PATH.sub(moved, text)
-
-
-def python_function(files: ProjectFiles, function: str | None, path: str | None, text: str) -> str:
-    """A module:function that stands for this one, with its imports coming from `files`."""
-    code = {"function": function, "path": path, "text": text if path else None}
-    return f"loadplan.compiler.importing:call_{marshal.dumps((str(files.folder), code)).hex()}"

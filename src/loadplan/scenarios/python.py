@@ -73,6 +73,7 @@ def _describe(program: Program, session: Session) -> dict[str, Any]:
         "place": str(program.place),
         "function": program.function,
         "path": program.path,
+        "root": program.root,
         "text": program.text if program.path else None,
         "variables": {
             name: (variable.type, None if variable.nullable else no_value(name, variable))

@@ -52,7 +52,7 @@ class Session:
 
 def serve() -> None:
     folder, environment = os.getcwd(), dict(os.environ)  # noqa: PTH109
-    sys.path.insert(0, folder)
+    sys.path.insert(0, root := folder)
     sys.dont_write_bytecode = True  # a stale .pyc could hide a fix that was made within the same second
     programs: dict[int, dict[str, Any]] = {}
     requests, replies = map(int, sys.argv[1:])
@@ -64,7 +64,10 @@ def serve() -> None:
     with os.fdopen(requests, "rb") as incoming, os.fdopen(replies, "wb", closefd=False) as outgoing:
         while size := int.from_bytes(incoming.read(8)):
             key, description, values = marshal.loads(incoming.read(size))
-            reply = _run(programs.setdefault(key, description), values)
+            if (program := programs.setdefault(key, description))["root"] != root:
+                _forget(f"{root}/")
+                sys.path.insert(0, root := program["root"])
+            reply = _run(program, values)
             # DuckDB keeps a file locked for as long as any forgotten connection to it lives.
             reply["reusable"] = "duckdb" not in sys.modules
             os.chdir(folder)
@@ -92,6 +95,23 @@ def _run(program: dict[str, Any], values: dict[str, str | None]) -> dict[str, An
         message = _report(error, program).encode(errors="replace").decode()
         session._finish(succeeded=False)
     return {"code": code, "error": message, "counts": session._counts if code == "0" and not session._unknown else None}
+
+
+def _forget(folder: str) -> None:
+    """The modules of one version, before a step runs another's."""
+    from importlib import invalidate_caches
+
+    def is_inside(path: str) -> bool:
+        installed = "-packages" in path or path.startswith((f"{sys.prefix}/lib/", f"{sys.base_prefix}/lib/"))
+        return path.startswith(folder) and not installed
+
+    for name, module in list(sys.modules.items()):
+        known = getattr(module, "__dict__", {})
+        places = [known["__file__"]] if known.get("__file__") else getattr(known.get("__path__"), "_path", ())
+        if name.partition(".")[0] != "loadplan" and any(map(is_inside, places)):
+            del sys.modules[name]
+    sys.path[:] = [path for path in sys.path if not is_inside(f"{path}/")]
+    invalidate_caches()
 
 
 def _load(program: dict[str, Any]) -> Callable[..., Any]:
