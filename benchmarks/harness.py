@@ -19,7 +19,7 @@ PEERS = {
     "dbos": ["dbos==3.9.0"],
     "dbt": ["dbt-core==1.11.17", "dbt-duckdb==1.12.0", f"duckdb=={version('duckdb')}"],
     "sqlmesh": ["sqlmesh==0.236.4", f"duckdb=={version('duckdb')}"],
-    "dlt": ["dlt[duckdb,parquet,postgres,sql_database]", "connectorx", f"duckdb=={version('duckdb')}"],
+    "dlt": ["dlt[duckdb,parquet,postgres,sql-database]==1.31.0", "connectorx==0.4.6", f"duckdb=={version('duckdb')}"],
 }
 QUIET = {"DO_NOT_TRACK": "1"}
 

@@ -1,6 +1,7 @@
 """Mappings beside psql and dlt, as whole processes. Arguments: POSTGRESQL_URL [ROWS ...]
 
-The tables s and t of that database are dropped. ROUNDS in the environment repeats each run; SHAPES picks narrow or wide.
+The tables s and t of that database are dropped.
+In the environment, ROUNDS repeats each run, SHAPES picks narrow or wide, and DLT_BACKEND may be connectorx.
 """
 
 import os

@@ -8,7 +8,7 @@ source, disposition, *backend = sys.argv[1:]
 if backend:
     from dlt.sources.sql_database import sql_table
 
-    rows = sql_table(source, "s", backend=backend[0], chunk_size=100_000)
+    rows = sql_table(source.replace("://", "+psycopg2://"), "s", backend=backend[0], chunk_size=100_000)
 else:
     from pyarrow import csv
 

@@ -21,7 +21,9 @@ def test_an_interrupted_mapping_changes_nothing_and_a_restart_loads_once(on, pos
     with psycopg.connect(other, autocommit=True) as holder:
         holder.execute("select pg_advisory_lock(1)")
         process = bench.start("run", "m")
-        until(lambda: holder.execute("select 1 from pg_locks where locktype = 'advisory' and not granted").fetchall())
+        waiting = "select 1 from pg_locks where locktype = 'advisory' and not granted"
+        until(lambda: holder.execute(waiting).fetchall() or process.poll() is not None)
+        assert process.poll() is None, process.communicate()
         process.kill() if ending == "kill" else process.terminate()
         process.communicate()
     if ending == "stop":

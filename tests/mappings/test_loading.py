@@ -120,12 +120,14 @@ def test_a_query_is_never_rounded_or_cut(on, dialect):
         ]
     ):
         bench.query(f"create table t{number} (v {type_})")
-        mapping = f'{{from: {{sql: "select {good} as v union all select {bad}"}}, into: t{number}, key: v, rejects: {{table: r}}}}'
+        query = f"select {good} as v union all select {bad}"
+        mapping = f'{{from: {{sql: "{query}"}}, into: t{number}, key: v, rejects: {{table: r}}}}'
         assert counts(run(bench, mapping, "warning")) == (1, 0, 0, 1)
 
 
 def test_a_query_becomes_a_file(warehouse):
-    mapping = "{from: {sql: \"select 1 as a, '' as b, cast(null as text) as c\"}, into: {file: out/x.csv}, columns: {d: a + 1}}"
+    query = "select 1 as a, '' as b, cast(null as text) as c"
+    mapping = f'{{from: {{sql: "{query}"}}, into: {{file: out/x.csv}}, columns: {{d: a + 1}}}}'
     assert counts(run(warehouse, mapping)) == (1, 0, 0, 0)
     run(warehouse, "{from: {file: out/x.csv}, into: {file: x.parquet}}")
     run(warehouse, "{from: {file: x.parquet}, into: t}")

@@ -56,7 +56,7 @@ def test_a_graph_orders_mappings_by_their_tables_and_files(on, dialect):
     for name, mapping in mappings.items():
         bench.write(f"scenarios/load/{name}.yaml", f"mapping: {mapping}")
     for _ in range(2):
-        report = bench.project.run("load")
+        report = bench.project.run("scenarios/load")
         assert report.status == "done", [step.error for step in report.steps]
-    assert [report.step(f"load/{name}").needs for name in "abcd"] == [["load/b"], ["load/c"], ["load/d"], []]
+    assert [report.step(name).needs for name in "abcd"] == [["b"], ["c"], ["d"], []]
     assert bench.column("select n from stg.t") == [1]

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from loadplan.compiler.composing import read_query
 from loadplan.compiler.scopes import first_line
 from loadplan.model.errors import Place
 from loadplan.model.files import FileOptions
@@ -24,6 +23,7 @@ from loadplan.scenarios.mappings.definition import (
 )
 from loadplan.scenarios.program import Program, bulk_program
 from loadplan.sql.placeholders import render
+from loadplan.sql.statements import Statement
 
 if TYPE_CHECKING:
     from loadplan.compiler.programs import ProgramReader
@@ -41,6 +41,12 @@ def read_mapping(reader: "ProgramReader", spec: MappingSpec, step: Step, scope: 
         return None
     into = IntoSpec.at(spec.place("into"), table=spec.into) if isinstance(spec.into, str) else spec.into
     return _MappingReader(reader, spec, step, scope).read(spec.from_, into, text)
+
+
+def _is_query(statement: Statement) -> bool:
+    if statement.action == "opaque":  # as one that calls a user's function is
+        return statement.matches(r"(?!.*\b(?:INSERT|UPDATE|DELETE|MERGE)\b)[( ]*(?:SELECT|WITH|VALUES)")
+    return statement.action == "read"
 
 
 class _MappingReader:
@@ -82,7 +88,7 @@ class _MappingReader:
 
     def _query(self, spec: FromSpec) -> Fragment | None:
         place = first_line(spec, "sql")
-        query = read_query(self.reader, spec.sql or "", place, spec.connection or self.connection, self.scope)
+        query = self.reader.sql(spec.sql or "", place, spec.connection or self.connection, self.scope)
         if not query or not self._is_supported(query):
             return None
         return self._fragment(query, "", "a mapping's source is one query. Move other statements to an earlier step.")
@@ -99,7 +105,8 @@ class _MappingReader:
         return dialect in DIALECTS
 
     def _fragment(self, program: Program, prefix: str, complaint: str) -> Fragment | None:
-        if not program.script or [each.action for each in program.script.statements] != ["read"]:
+        statements = program.script.statements if program.script else []
+        if len(statements) != 1 or not _is_query(statements[0]):
             self.mistakes.add(program.place, complaint)
             return None
         self.parts.append(program)
@@ -107,7 +114,7 @@ class _MappingReader:
 
     def _expression(self, text: str, place: Place) -> Fragment | None:
         program = self.reader.sql(_SELECT + text, place, self.connection, self.scope)
-        return program and self._fragment(program, _SELECT, "one SQL expression belongs here.")
+        return self._fragment(program, _SELECT, "one SQL expression belongs here.") if program else None
 
     def _columns(self) -> dict[str, Fragment]:
         found: dict[str, Fragment] = {}
@@ -177,7 +184,7 @@ class _MappingReader:
         place = self.spec.place("checks", name)
         if isinstance(spec, str):
             condition = self._expression(spec, place)
-            return condition and Check(name, place, "condition", condition=condition)
+            return Check(name, place, "condition", condition=condition) if condition else None
         if sum(map(bool, (spec.not_null, spec.unique, spec.references))) != 1 or (spec.columns and not spec.references):
             if not spec.flawed:
                 self.mistakes.add(place, "a check is a condition, or has one of: not_null, unique, references.")
