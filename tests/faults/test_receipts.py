@@ -107,6 +107,8 @@ def test_a_role_that_may_not_create_the_table(request, db, crash, dialect, block
         bench.query(*re.search(rf"-- {block}\n(.*?)```", page, re.DOTALL)[1].replace("loader", role).splitlines())
     bench.reconnect(url=request.getfixturevalue(dialect).url(database, user))
     crash("after target", INSERT)
+    if dialect == "postgresql":
+        assert ("_loadplan.receipts" in bench.cli("check", "--connect", code=0 if prepared else 2).stderr) != prepared
     step = bench.project.status().step("s")
     assert step.return_code == ("0" if prepared else "UNKNOWN_OUTCOME")
     assert prepared or "cannot create or write" in step.error

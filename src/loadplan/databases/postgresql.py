@@ -231,6 +231,22 @@ class PostgresqlReceipts(Receipts):
         super().probe(client, book)
         self._writer = client.command("select current_user")[0][0]
 
+    def denied(self, client: Client) -> list[str]:
+        book = Book(self.table)
+        with suppress(DatabaseError):
+            self.probe(client, book)
+            return []
+        try:
+            client.begin()
+            for statement in self.creation(book):
+                client.command(statement)
+        except DatabaseError:
+            mend = "Have it created as docs/guarantees.md shows, or state 'receipts: false'"
+            return [f"may not create or write {self.table}, so a crash would leave outcomes unknown. {mend}"]
+        finally:
+            client.rollback()
+        return []
+
     def sign(self, client: Client, token: str) -> None:
         # A lock, since a script may set any application_name. DISCARD ALL releases it.
         client.command(f"select pg_catalog.pg_try_advisory_lock({_lock_key(token)})")

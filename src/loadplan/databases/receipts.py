@@ -67,6 +67,10 @@ class Receipts:
         """Raises unless the table is there and may be written."""
         client.command(f"insert into {book.table} select * from {book.table} where 1 = 0")
 
+    def denied(self, client: "Client") -> list[str]:
+        """What stands in the way of receipts for a role that may create tables. Nothing is changed."""
+        return []
+
     def _provide(self, client: "Client", book: Book) -> str | None:
         cause = None
         for _ in range(3):  # another process may be creating it too

@@ -78,6 +78,7 @@ def check_connection(folder: Path, connection: Connection, schemas: list[str], w
         session = Session(Visit(folder, secrets), {}, {})
         with working_in(folder), closing(Pool()) as pool, pool[connection].client(session) as client:
             denied = client.denied(schemas) if writes else []
+            denied += pool[connection].receipts.denied(client) if writes and connection.receipts else []
     except DatabaseError as error:
         return found(False, str(error))
     return found(
