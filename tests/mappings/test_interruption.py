@@ -35,6 +35,8 @@ def test_an_interrupted_mapping_changes_nothing_and_a_restart_loads_once(on, pos
 
 def test_a_timeout_cancels_pushed_down_work(warehouse):
     endless = "with recursive r(n) as (select 1 union all select n from r) select count(*) as n from r"
+    if warehouse.dialect in ("mysql", "mariadb"):
+        endless = "select count(md5(seq)) as n from seq_1_to_1000000000000"
     warehouse.query("create table t (n bigint)", "insert into t values (1)")
     warehouse.write("scenarios/m.yaml", f"mapping: {{from: {{sql: '{endless}'}}, into: t, mode: replace}}")
     assert warehouse.run("steps: [{run: m, timeout: 0.3}]").step("m").return_code == "TIMEOUT"

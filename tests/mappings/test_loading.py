@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-DIALECTS = ["duckdb", "sqlite", "postgresql"]
+DIALECTS = ["duckdb", "sqlite", "postgresql", "mariadb"]
 
 
 def run(bench, mapping, status="done", **options):
@@ -15,6 +15,13 @@ def run(bench, mapping, status="done", **options):
     return step
 
 
+def spelled(bench, sql):
+    """As MariaDB has it, if that is the database."""
+    if bench.dialect not in ("mysql", "mariadb"):
+        return sql
+    return sql.replace('"', "`").replace(" as text)", " as char)").replace(" timestamp", " datetime(6)")
+
+
 def counts(step):
     return step.inserts, step.updates, step.deletes, step.errors
 
@@ -22,7 +29,9 @@ def counts(step):
 def test_a_file_makes_its_table_and_arrives_exactly(warehouse):
     warehouse.write("in.csv", 'Id,Zip Code,Amount,At,Note\n1,007,10.10,2024-01-31 10:00:00.123456,""\n2,010,0.05,,\n')
     assert counts(run(warehouse, "{from: {file: in.csv}, into: t}")) == (2, 0, 0, 0)
-    rows = warehouse.query('select id, zip_code, amount, cast("at" as text), note from t order by id')
+    rows = warehouse.query(
+        spelled(warehouse, 'select id, zip_code, amount, cast("at" as text), note from t order by id')
+    )
     assert [(*row[:2], Decimal(str(row[2])), *row[3:]) for row in rows] == [
         (1, "007", Decimal("10.10"), "2024-01-31 10:00:00.123456", ""),
         (2, "010", Decimal("0.05"), None, None),
@@ -33,7 +42,7 @@ def test_a_file_makes_its_table_and_arrives_exactly(warehouse):
 
 def test_columns_are_matched_renamed_and_computed(warehouse):
     warehouse.configure('variables: {tag: {default: "o\'; --"}}')
-    warehouse.query('create table t ("Name" text, total integer, tag text, id integer)')
+    warehouse.query(spelled(warehouse, 'create table t ("Name" text, total integer, tag text, id integer)'))
     warehouse.write("in.csv", "ID,Full Name,qty,price,junk\n1,007,2,3,x\n")
     mapping = "{from: {file: in.csv}, into: t, columns: {name: Full Name, total: qty * price, tag: '${tag}'}%s}"
     assert "t has no column 'junk'" in run(warehouse, mapping % "", "error").error
@@ -78,12 +87,12 @@ def test_bad_rows_are_set_aside_up_to_the_limit(warehouse):
 @pytest.mark.parametrize("source", DIALECTS)
 def test_a_query_arrives_exactly_from_any_database(warehouse, source, request):
     target = warehouse.url
-    other = request.getfixturevalue(source).new_database() if source == "postgresql" else f"{source}:///other.db"
+    other = request.getfixturevalue(source).new_database() if source in DIALECTS[2:] else f"{source}:///other.db"
     warehouse.use(other)
     warehouse.query(
-        "create table s (id integer, amount decimal(12,3), seen timestamp, note text, ok boolean)",
+        spelled(warehouse, "create table s (id integer, amount decimal(12,3), seen timestamp, note text, ok boolean)"),
         "insert into s values (1, 123456789.125, '2024-01-31 10:00:00.000001', '', true), (2, null, null, null, null),"
-        "(3, -0.001, '2024-01-31 00:00:00', '007,\"\n\\.', false)",
+        "(3, -0.001, '2024-01-31 00:00:00', '007,\"\n\\.', false)".replace("\\", "\\" * (1 + (source == "mariadb"))),
     )
     warehouse.use(target)
     warehouse.write("loadplan.yaml", f"connections:\n  db: {target}\n  other: {other}\n")
@@ -92,8 +101,8 @@ def test_a_query_arrives_exactly_from_any_database(warehouse, source, request):
     assert counts(step) == (0, 0, 0, 0)
     run(warehouse, "{from: {connection: other, sql: select * from s}, into: u}")
     for table in "tu":
-        rows = warehouse.query(f"select amount, cast(seen as text), note, ok from {table} order by id")
-        assert [(amount and Decimal(str(amount)), *rest) for amount, *rest in rows] == [
+        rows = warehouse.query(f"select amount, seen, note, ok from {table} order by id")
+        assert [(amount and Decimal(str(amount)), seen and str(seen), *rest) for amount, seen, *rest in rows] == [
             (Decimal("123456789.125"), "2024-01-31 10:00:00.000001", "", True),
             (None, None, None, None),
             (Decimal("-0.001"), "2024-01-31 00:00:00", '007,"\n\\.', False),
@@ -106,7 +115,7 @@ def test_a_query_may_replace_the_table_that_it_reads(warehouse):
     assert warehouse.column("select n from t order by n") == [10, 20]
 
 
-@pytest.mark.parametrize("dialect", ["duckdb", "postgresql"])
+@pytest.mark.parametrize("dialect", ["duckdb", "postgresql", "mariadb"])
 def test_a_query_is_never_rounded_or_cut(on, dialect):
     bench = on(dialect)
     for number, (type_, good, bad) in enumerate(
@@ -116,7 +125,7 @@ def test_a_query_is_never_rounded_or_cut(on, dialect):
             ("smallint", "1", "70000"),
             ("decimal(5,2)", "'1.250'", "'1.255'"),
             ("integer", "'1'", "'x'"),
-            ("date", "timestamp '2024-01-01'", "timestamp '2024-01-01 10:00:00'"),
+            ("date", "timestamp '2024-01-01 00:00:00'", "timestamp '2024-01-01 10:00:00'"),
         ]
     ):
         bench.query(f"create table t{number} (v {type_})")
@@ -126,7 +135,7 @@ def test_a_query_is_never_rounded_or_cut(on, dialect):
 
 
 def test_a_query_becomes_a_file(warehouse):
-    query = "select 1 as a, '' as b, cast(null as text) as c"
+    query = spelled(warehouse, "select 1 as a, '' as b, cast(null as text) as c")
     mapping = f'{{from: {{sql: "{query}"}}, into: {{file: out/x.csv}}, columns: {{d: a + 1}}}}'
     assert counts(run(warehouse, mapping)) == (1, 0, 0, 0)
     run(warehouse, "{from: {file: out/x.csv}, into: {file: x.parquet}}")
@@ -137,7 +146,7 @@ def test_a_query_becomes_a_file(warehouse):
 @pytest.mark.parametrize("mode", ["merge", "scd2"])
 def test_random_histories_agree_with_a_naive_model(warehouse, mode):
     history = ", valid_from timestamp, valid_to timestamp, is_current boolean" * (mode == "scd2")
-    warehouse.query(f"create table t (a integer, b text, x text, y integer{history})")
+    warehouse.query(spelled(warehouse, f"create table t (a integer, b text, x text, y integer{history})"))
     chance, current, closed, moments = random.Random(7), {}, [], []
     for turn in range(8):
         keys = chance.sample([(a, b) for a in range(6) for b in ("01", "1")], 8)

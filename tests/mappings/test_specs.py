@@ -33,11 +33,11 @@ def test_mistakes_have_a_line_and_a_mend(on, line, message):
         ("{from: {file: a.csv}, into: b.csv}", "{file: b.csv}"),
         ("{from: {file: a.csv}, into: '${schema.nope}.t'}", "nope"),
         ("{from: {file: a.csv}, into: {file: b.csv}, key: id}", "needs a table"),
-        ("{from: {file: a.csv}, into: {connection: shop, table: t}}", "but 'shop' is mysql"),
+        ("{from: {file: a.csv}, into: {connection: shop, table: t}}", "but 'shop' is oracle"),
     ],
 )
 def test_both_ends_are_checked(bench, mapping, message):
-    bench.configure("connections: {db: 'sqlite:///db', shop: 'mysql://u@127.0.0.1/shop'}")
+    bench.configure("connections: {db: 'sqlite:///db', shop: 'oracle://u@127.0.0.1/shop'}")
     bench.write("scenarios/m.yaml", f"mapping: {mapping}")
     [mistake] = bench.mistakes("steps: [{run: m}]")
     assert message in mistake

@@ -12,7 +12,6 @@ from loadplan.model.files import FileOptions
 from loadplan.model.mappings import CheckSpec, FromSpec, IntoSpec, MappingSpec
 from loadplan.model.tree import Scope, Step
 from loadplan.scenarios.mappings.definition import (
-    DIALECTS,
     HISTORY,
     Check,
     File,
@@ -28,7 +27,7 @@ from loadplan.sql.statements import Statement
 if TYPE_CHECKING:
     from loadplan.compiler.programs import ProgramReader
 
-_PART = r'(?:[^\W\d][\w$]*|"(?:[^"]|"")+"|\$\{schema\.[\w-]+\})'
+_PART = r'(?:[^\W\d][\w$]*|`[^`]+`|"(?:[^"]|"")+"|\$\{schema\.[\w-]+\})'
 _TABLE = rf"{_PART}(?:\.{_PART}){{0,2}}"
 _VERBS = {"append": ["append"], "replace": ["empty", "append"], "merge": ["change"], "scd2": ["change"]}
 _INSERT, _SELECT = "insert into ", "select "
@@ -89,20 +88,17 @@ class _MappingReader:
     def _query(self, spec: FromSpec) -> Fragment | None:
         place = first_line(spec, "sql")
         query = self.reader.sql(spec.sql or "", place, spec.connection or self.connection, self.scope)
-        if not query or not self._is_supported(query):
+        if not query:
             return None
         return self._fragment(query, "", "a mapping's source is one query. Move other statements to an earlier step.")
 
     def _is_supported(self, program: Program) -> bool:
         assert program.connection
-        name, dialect = program.connection.name, program.connection.dialect
-        if dialect not in DIALECTS:
-            self.mistakes.add(
-                program.place,
-                f"mappings work on DuckDB, PostgreSQL and SQLite, but '{name}' is {dialect}. "
-                "Use a procedure whose task has a 'source:'.",
-            )
-        return dialect in DIALECTS
+        if not program.connection.takes_mappings:
+            cause = f"a mapping loads DuckDB, MariaDB, MySQL, PostgreSQL or SQLite, but '{program.connection.name}' is"
+            mend = "Use a procedure whose task has a 'source:'."
+            self.mistakes.add(program.place, f"{cause} {program.connection.dialect}. {mend}")
+        return program.connection.takes_mappings
 
     def _fragment(self, program: Program, prefix: str, complaint: str) -> Fragment | None:
         statements = program.script.statements if program.script else []

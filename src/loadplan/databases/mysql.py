@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
+from datetime import datetime
 from hashlib import sha256
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -219,6 +220,10 @@ class MysqlClient(Client):
     def lend(self) -> None:
         with self.translating(""):
             self.driver.autocommit(False)
+
+    def now(self) -> datetime:
+        moment: datetime = self.command("select localtimestamp(6)")[0][0]
+        return moment
 
     def interrupt(self) -> None:
         with suppress(pymysql.Error), closing(self.database.connect(database=None)) as other:

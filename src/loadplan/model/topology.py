@@ -75,6 +75,11 @@ class Connection(Struct, frozen=True):
         return [self.password, self.key_password, *self.credentials]
 
     @property
+    def takes_mappings(self) -> bool:
+        """As their target. Any connection can be a source."""
+        return self.dialect in ("duckdb", "mysql", "postgresql", "sqlite")
+
+    @property
     def identity(self) -> str:
         """The same for all connections to one database, as far as their URLs can tell."""
         return self.path or re.sub(r"(?<=//)[^/]*@|:(?:5432|3306|1521)(?=/)", "", self.url).replace(

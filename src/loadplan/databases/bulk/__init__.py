@@ -3,9 +3,18 @@
 from importlib import import_module
 
 from loadplan.databases.base import Client
-from loadplan.databases.bulk.base import Port
+from loadplan.databases.bulk.base import Port, Source
+from loadplan.model.topology import Connection
 
 
-def port_of(client: Client, dialect: str) -> Port:
-    port: Port = import_module(f"loadplan.databases.bulk.{dialect}").PORT(client)
+def port_of(client: Client, connection: Connection) -> Port:
+    port: Port = import_module(f"loadplan.databases.bulk.{connection.dialect}").PORT(client, connection.dialect)
     return port
+
+
+def source_of(client: Client, connection: Connection) -> Source:
+    if connection.takes_mappings:
+        return port_of(client, connection)
+    from loadplan.databases.bulk.dbapi import CursorSource, OracleSource
+
+    return (OracleSource if connection.dialect == "oracle" else CursorSource)(client, connection.dialect)

@@ -34,15 +34,47 @@ class Column(Struct, frozen=True):
     length: int | None = None
 
 
-class Port(ABC):
+class Merge(Struct, frozen=True):
+    """Pieces of SQL, in which the target's rows are _old and the others _new."""
+
+    table: str
+    rows: str  # a query
+    key: list[str]
+    matches: str
+    differs: str  # empty if all columns are in the key
+    changes: list[str]  # to a row that differs
+    names: str
+    values: str  # for those names, of a row that matches none once the changes are made
+
+
+class Source(ABC):
+    """A client's way out for a query's rows."""
+
+    def __init__(self, client: Client, dialect: str) -> None:
+        self.client, self.run, self.dialect = client, client.command, dialect
+
+    @abstractmethod
+    def names(self, query: str) -> list[str]:
+        """Of its columns, without running it."""
+
+    @abstractmethod
+    def read(self, query: str) -> pa.RecordBatchReader: ...
+
+    def quote(self, name: str) -> str:
+        return quote_identifier(name, self.dialect)
+
+    def listed(self, names: Iterable[str]) -> str:
+        return ", ".join(map(self.quote, names))
+
+
+class Port(Source):
     """A client's bulk paths, and the SQL that differs between databases."""
 
-    dialect: str
-    differs = "is distinct from"
     binary = "blob"
+    no_text = "cast(null as text)"
 
-    def __init__(self, client: Client) -> None:
-        self.client, self.run = client, client.command
+    def names(self, query: str) -> list[str]:
+        return [column.name for column in self.describe(query)]
 
     @abstractmethod
     def columns(self, table: str) -> list[Column] | None:
@@ -51,9 +83,6 @@ class Port(ABC):
     @abstractmethod
     def describe(self, query: str) -> list[Column]:
         """Without running it."""
-
-    @abstractmethod
-    def read(self, query: str) -> pa.RecordBatchReader: ...
 
     @abstractmethod
     def write(self, table: str, names: Sequence[str], batches: Iterable[pa.RecordBatch]) -> int:
@@ -70,15 +99,45 @@ class Port(ABC):
     def cast(self, value: str, source: Column, target: Column) -> str:
         return value if source.type == target.type else f"cast({value} as {target.type})"
 
-    def comparable(self, value: str, column: Column) -> str:
-        return value
+    def differs(self, old: str, new: str, column: Column) -> str:
+        return f"{old} is distinct from {new}"
+
+    def text(self, value: str) -> str:
+        return f"cast({value} as text)"
+
+    def concat(self, *texts: str) -> str:
+        return " || ".join(texts)
+
+    def among(self, values: Sequence[str], query: str) -> str:
+        """A condition that the query has a row of those values."""
+        return f"({', '.join(values)}) in ({query})"
+
+    def merge(self, merge: Merge) -> tuple[int, int]:
+        """Returns how many rows it inserted, and how many it updated."""
+        old, new = f"{merge.table} as _old", f"({merge.rows}) as _new"
+        update = f"update {old} set {', '.join(merge.changes)} from {new} where {merge.matches} and ({merge.differs})"
+        updates = self.change(update) if merge.differs else 0
+        select = (
+            f"select {merge.values} from {new} left join {old} on {merge.matches} where _old.{merge.key[0]} is null"
+        )
+        return self.change(f"insert into {merge.table} ({merge.names}) {select}"), updates
+
+    def create_from(self, table: str, query: str) -> None:
+        """A temporary table."""
+        self.run(f"create temporary table {table} as {query}")
+
+    def add_column(self, table: str, name: str, type_: str) -> None:
+        self.run(f"alter table {table} add column {self.quote(name)} {type_}")
+
+    def drop_temporary(self, table: str) -> None:
+        self.run(f"drop table {table}")
 
     def lacks(self, table: str, values: Sequence[str], names: Sequence[str]) -> str:
         """A condition that no row of the table has those values in those columns."""
         same = " and ".join(f"_other.{name} = {value}" for name, value in zip(names, values, strict=True))
         return f"not exists (select 1 from {table} as _other where {same})"
 
-    def analyze(self, table: str) -> None:  # noqa: B027
+    def analyze(self, table: str) -> None:
         """Tell the planner of a temporary table's rows."""
 
     def change(self, sql: str) -> int:
@@ -86,7 +145,7 @@ class Port(ABC):
             return int(self.client.driver.execute(sql).rowcount)
 
     def create(self, table: str, columns: Iterable[tuple[str, str]], temporary: bool = False) -> None:
-        listed = ", ".join(f"{quote_identifier(name)} {type_}" for name, type_ in columns)
+        listed = ", ".join(f"{self.quote(name)} {type_}" for name, type_ in columns)
         self.run(f"create {'temporary ' * temporary}table {table} ({listed})")
 
     def type_for(self, field: pa.Field) -> str:
@@ -104,10 +163,6 @@ class Port(ABC):
         if kind not in _TYPES:
             raise DatabaseError(f"{field.name}: {self.dialect} has no type for {kind}. Cast it to text in a query.")
         return _TYPES[kind]
-
-
-def listed(names: Iterable[str]) -> str:
-    return ", ".join(map(quote_identifier, names))
 
 
 def name_parts(table: str) -> list[str]:

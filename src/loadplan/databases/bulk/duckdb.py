@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import pyarrow as pa
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import Column, Port, is_exact_number, listed, lock_number, name_parts
+from loadplan.databases.bulk.base import Column, Port, is_exact_number, lock_number, name_parts
 from loadplan.sql.placeholders import literal
 
 _ROW_GROUP, _CHUNK_BYTES = 122_880, 32 << 20
@@ -24,8 +24,6 @@ class _Stream:
 
 
 class DuckDbPort(Port):
-    dialect = "duckdb"
-
     def columns(self, table: str) -> list[Column] | None:
         # A failed look at the table itself could end the transaction.
         *home, name = (literal(part.lower(), "duckdb") for part in name_parts(table))
@@ -63,7 +61,7 @@ class DuckDbPort(Port):
         return pa.RecordBatchReader.from_batches(reader.schema, batches())
 
     def write(self, table: str, names: Sequence[str], batches: Iterable[pa.RecordBatch]) -> int:
-        sql, rows = f"insert into {table} ({listed(names)}) select * from {_VIEW}", 0
+        sql, rows = f"insert into {table} ({self.listed(names)}) select * from {_VIEW}", 0
 
         def insert(chunk: pa.Table) -> None:
             with self.client.translating(sql):
@@ -84,7 +82,7 @@ class DuckDbPort(Port):
 
     def lock(self, table: str) -> None:
         # DuckDB has no locks, and two inserts never conflict. Two transactions that create one view do.
-        view = ".".join(listed([part]) for part in (*name_parts(table)[:-1], f"_loadplan_{lock_number(table)}"))
+        view = ".".join(self.listed([part]) for part in (*name_parts(table)[:-1], f"_loadplan_{lock_number(table)}"))
         self.run(f"create view {view} as select 1; drop view {view}")
 
     def misfit(self, value: str, source: Column, target: Column) -> str | None:

@@ -14,7 +14,7 @@ from psycopg.pq import ExecStatus
 from pyarrow import csv
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import Column, Port, as_json, is_binary, is_exact_number, listed, lock_number
+from loadplan.databases.bulk.base import Column, Port, as_json, is_binary, is_exact_number, lock_number
 from loadplan.sql.placeholders import literal, quote_identifier
 
 _BLOCK_BYTES = 4 << 20
@@ -52,7 +52,6 @@ def _column(name: str, type_: str, required: bool = False) -> Column:
 
 
 class PostgresqlPort(Port):
-    dialect = "postgresql"
     binary = "bytea"
 
     def columns(self, table: str) -> list[Column] | None:
@@ -129,7 +128,7 @@ class PostgresqlPort(Port):
             yield block
 
     def write(self, table: str, names: Sequence[str], batches: Iterable[pa.RecordBatch]) -> int:
-        sql = f"copy {table} ({listed(names)}) from stdin (format csv, encoding 'UTF8')"
+        sql = f"copy {table} ({self.listed(names)}) from stdin (format csv, encoding 'UTF8')"
         options = csv.WriteOptions(include_header=False, batch_size=8192)
         with self.client.translating(sql), self.client.driver.cursor() as cursor:
             # The queue lets the server work on one batch while the next is read.
@@ -172,8 +171,9 @@ class PostgresqlPort(Port):
             value += "::text::numeric"
         return super().cast(value, source, target)
 
-    def comparable(self, value: str, column: Column) -> str:
-        return f"{value}::text" if column.type in ("json", "json[]", "xml", "point", "polygon") else value
+    def differs(self, old: str, new: str, column: Column) -> str:
+        cast = "::text" * (column.type in ("json", "json[]", "xml", "point", "polygon"))
+        return super().differs(old + cast, new + cast, column)
 
     def analyze(self, table: str) -> None:
         self.run(f"analyze {table}")

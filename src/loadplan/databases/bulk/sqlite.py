@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import Column, Port, as_json, listed, name_parts
+from loadplan.databases.bulk.base import Column, Port, as_json, name_parts
 from loadplan.sql.placeholders import quote_identifier
 
 _ROWS = 10_000
@@ -34,9 +34,6 @@ def _kind(type_: str) -> pa.DataType | None:
 
 
 class SqlitePort(Port):
-    dialect = "sqlite"
-    differs = "is not"
-
     def columns(self, table: str) -> list[Column] | None:
         *home, name = map(quote_identifier, name_parts(table))
         rows = self.run(f"pragma {'.'.join([*home, 'table_info'])}({name})")
@@ -92,7 +89,7 @@ class SqlitePort(Port):
         return {"integer": pa.int64(), "real": pa.float64(), "blob": pa.binary()}.get(found, pa.string())
 
     def write(self, table: str, names: Sequence[str], batches: Iterable[pa.RecordBatch]) -> int:
-        sql, rows = f"insert into {table} ({listed(names)}) values ({', '.join('?' * len(names))})", 0
+        sql, rows = f"insert into {table} ({self.listed(names)}) values ({', '.join('?' * len(names))})", 0
         for batch in batches:
             for start in range(0, len(batch), _ROWS):
                 columns = map(_values, names, batch.slice(start, _ROWS).columns)
@@ -120,8 +117,8 @@ class SqlitePort(Port):
             return f"cast({value} as text)"
         return f"case when cast({value} as numeric) = {value} then cast({value} as numeric) else {value} end"
 
-    def comparable(self, value: str, column: Column) -> str:
-        return f"{value} collate binary"
+    def differs(self, old: str, new: str, column: Column) -> str:
+        return f"{old} collate binary is not {new}"
 
     def lacks(self, table: str, values: Sequence[str], names: Sequence[str]) -> str:
         # NOT EXISTS would scan a table that has no index once for each row.

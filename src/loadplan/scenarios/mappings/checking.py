@@ -8,7 +8,7 @@ from loadplan.scenarios.files import PROBLEM
 from loadplan.scenarios.mappings.definition import Check, TableMapping
 from loadplan.scenarios.mappings.staging import FAILED, Stage, by_name
 from loadplan.scenarios.session import Session
-from loadplan.sql.placeholders import literal, quote_identifier
+from loadplan.sql.placeholders import literal
 
 
 class Checker:
@@ -17,13 +17,13 @@ class Checker:
 
     def mark(self, mapping: TableMapping) -> None:
         for name, column in self.loaded.items():
-            value = quote_identifier(name)
+            value = self.port.quote(name)
             if misfit := self.port.misfit(value, self.stage.columns[name], column):
                 head, tail = self._text(f"{name}: '"), self._text(f"' does not fit {column.type.lower()}")
-                self._note(PROBLEM, f"{head} || substr(cast({value} as text), 1, 200) || {tail}", misfit)
+                self._note(PROBLEM, self.port.concat(head, f"substr({self.port.text(value)}, 1, 200)", tail), misfit)
         for name, column in self.loaded.items():
             if column.required:
-                self._fail(f"{name} is null", f"{quote_identifier(name)} is null")
+                self._fail(f"{name} is null", f"{self.port.quote(name)} is null")
         if mapping.key:
             values, names = self._values(mapping.key), ", ".join(mapping.key)
             self._fail(f"null key ({names})", " or ".join(f"{value} is null" for value in values))
@@ -43,7 +43,7 @@ class Checker:
         if check.kind == "unique":
             return self._repeats(values)
         known = by_name(self.port.describe(f"select * from {check.table}"))
-        names = [quote_identifier(known[n.lower()].name if n.lower() in known else n) for n in check.referenced]
+        names = [self.port.quote(known[n.lower()].name if n.lower() in known else n) for n in check.referenced]
         # As with a foreign key, a null refers to nothing.
         return " and ".join(
             [*(f"{value} is not null" for value in values), self.port.lacks(check.table, values, names)]
@@ -55,17 +55,18 @@ class Checker:
     def _repeats(self, values: list[str]) -> str:
         listed, table = ", ".join(values), self.stage.table
         known = " and ".join(f"{value} is not null" for value in values)
-        repeated = f"select {listed} from {table} where {PROBLEM} is null and {known} group by {listed}"
-        return f"({listed}) in ({repeated} having count(*) > 1)"
+        named = ", ".join(f"{value} as _key_{number}" for number, value in enumerate(values))
+        repeated = f"select {named} from {table} where {PROBLEM} is null and {known} group by {listed}"
+        return self.port.among(values, f"{repeated} having count(*) > 1")
 
     def _fail(self, reason: str, condition: str) -> None:
         # A value that could not be read is null now, so what its row fails would mislead.
         self._note(FAILED, self._text(reason), f"{PROBLEM} is null and ({condition})")
 
     def _note(self, column: str, reason: str, condition: str) -> None:
-        self.port.run(
-            f"update {self.stage.table} set {column} = coalesce({column} || '; ', '') || {reason} where {condition}"
-        )
+        earlier = self.port.concat(column, "'; '")
+        reasons = self.port.concat(f"coalesce({earlier}, '')", reason)
+        self.port.run(f"update {self.stage.table} set {column} = {reasons} where {condition}")
 
     def _text(self, text: str) -> str:
         return literal(text, self.port.dialect)

@@ -21,7 +21,6 @@ from loadplan.sql.placeholders import render
 if TYPE_CHECKING:
     from loadplan.scenarios.executor import Executor
 
-DIALECTS = ("duckdb", "postgresql", "sqlite")
 HISTORY = VALID_FROM, VALID_TO, IS_CURRENT = "valid_from", "valid_to", "is_current"
 
 

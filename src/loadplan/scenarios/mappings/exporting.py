@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import Port
+from loadplan.databases.bulk.base import Source
 from loadplan.model.states import OK, Counts, Outcome
 from loadplan.model.variables import interpolate
 from loadplan.scenarios.files import FILE, LINE, PROBLEM, write_file
@@ -15,7 +15,6 @@ from loadplan.scenarios.mappings.definition import File, FileMapping, Fragment
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.sources import ORIGIN, names_of, open_files, origin, reading, watched
 from loadplan.scenarios.session import CancelledError, Session
-from loadplan.sql.placeholders import quote_identifier
 
 if TYPE_CHECKING:
     from loadplan.scenarios.executor import Executor
@@ -40,16 +39,16 @@ def export(mapping: FileMapping, executor: "Executor", session: Session) -> Outc
     return Outcome(OK, None, Counts.of(inserts=rows))
 
 
-def _query(mapping: FileMapping, sql: str, port: Port, session: Session) -> str:
-    spelled = [column.name for column in port.describe(sql)]
-    source = dict(zip(names_of(spelled), map(quote_identifier, spelled), strict=True))
+def _query(mapping: FileMapping, sql: str, port: Source, session: Session) -> str:
+    spelled = port.names(sql)
+    source = dict(zip(names_of(spelled), map(port.quote, spelled), strict=True))
     if not mapping.columns and not mapping.ignore:
         return sql
     shape = Shape(mapping.columns, mapping.ignore, session, port.dialect)
-    titles = source | dict(zip(shape.given, map(quote_identifier, mapping.columns), strict=True))
+    titles = source | dict(zip(shape.given, map(port.quote, mapping.columns), strict=True))
     values = source | shape.given | {name: source[old] for name, old in shape.renames(list(source)).items()}
     listed = ", ".join(f"({values[name]}) as {titles[name]}" for name in shape.outputs(list(source)))
-    return f"select {listed} from ({sql}) as _source"
+    return f"select {listed} from ({sql}) q"
 
 
 def _file_rows(mapping: FileMapping, source: File, session: Session) -> pa.RecordBatchReader:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from loadplan.databases.base import Client, DatabaseError
 from loadplan.databases.bulk import port_of
-from loadplan.databases.bulk.base import Column, Port, listed
+from loadplan.databases.bulk.base import Column, Port
 from loadplan.model.errors import unknown
 from loadplan.model.states import Counts
 from loadplan.model.variables import typed
@@ -31,7 +31,7 @@ def load(mapping: TableMapping, executor: "Executor", session: Session, client: 
     source = mapping.source
     foreign = source if isinstance(source, Fragment) and source.program.connection != mapping.connection else None
     with reading(foreign, executor, session, client) as other:
-        loader = _Loader(mapping, port_of(client, mapping.connection.dialect), session)
+        loader = _Loader(mapping, port_of(client, mapping.connection), session)
         if isinstance(source, File):
             return loader.stream(
                 open_files(source, session, loader.shape.file_types(loader.target or {}, bool(mapping.checks)))
@@ -71,7 +71,10 @@ class _Loader:
         if self.mapping.mode == "append" and (origins := self._origins(list(source), loaded)):
             target = self._create({name: source[old].type for name, old in origins.items()})
             if all(source[old].type == target[n].type and not target[n].required for n, old in origins.items()):
-                names, values = listed(target[n].name for n in loaded), listed(source[n].name for n in origins.values())
+                names, values = (
+                    self.port.listed(target[n].name for n in loaded),
+                    self.port.listed(source[n].name for n in origins.values()),
+                )
                 insert = f"insert into {self.table} ({names}) select {values} from ({sql}) as _source"
                 return Counts.of(inserts=self.port.change(insert))
         stage = Stage(self.port)

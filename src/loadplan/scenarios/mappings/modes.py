@@ -3,20 +3,19 @@
 from collections.abc import Mapping
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import Column, listed
+from loadplan.databases.bulk.base import Column, Merge
 from loadplan.model.states import Counts
 from loadplan.scenarios.files import normalised
 from loadplan.scenarios.mappings.definition import HISTORY, IS_CURRENT, TableMapping
 from loadplan.scenarios.mappings.staging import GOOD, Stage
-from loadplan.sql.placeholders import quote_identifier
 
 
 def apply(mapping: TableMapping, stage: Stage, loaded: list[str], target: Mapping[str, Column], moment: str) -> Counts:
     """`moment` is SQL for the load's timestamp."""
     port, table = stage.port, mapping.table
-    own = {name: quote_identifier(column.name) for name, column in target.items()}
+    own = {name: port.quote(column.name) for name, column in target.items()}
     values = ", ".join(f"{stage.value(name, target)} as {own[name]}" for name in loaded)
-    rows, names = f"select {values} from {stage.table} where {GOOD}", listed(target[name].name for name in loaded)
+    rows, names = f"select {values} from {stage.table} where {GOOD}", port.listed(target[name].name for name in loaded)
     if mapping.mode in ("append", "replace"):
         deletes = port.change(f"delete from {table}") if mapping.mode == "replace" else 0
         return Counts.of(inserts=port.change(f"insert into {table} ({names}) {rows}"), deletes=deletes)
@@ -24,11 +23,9 @@ def apply(mapping: TableMapping, stage: Stage, loaded: list[str], target: Mappin
     key = [normalised(name) for name in mapping.key]
     others = [name for name in loaded if name not in key]
     matches = " and ".join(f"_old.{own[name]} = _new.{own[name]}" for name in key)
-    differs = " or ".join(
-        f" {port.differs} ".join(port.comparable(f"{side}.{own[name]}", target[name]) for side in ("_old", "_new"))
-        for name in others
-    )
-    changes, fresh = ", ".join(f"{own[name]} = _new.{own[name]}" for name in others), "_new.*"
+    differs = " or ".join(port.differs(f"_old.{own[name]}", f"_new.{own[name]}", target[name]) for name in others)
+    changes = [f"{own[name]} = _new.{own[name]}" for name in others]
+    fresh = ", ".join(f"_new.{own[name]}" for name in loaded)
     if mapping.mode == "scd2":
         start, end, current = (own[name] for name in HISTORY)
         yes, no = ("true", "false") if target[IS_CURRENT].type.lower() == "boolean" else ("1", "0")
@@ -36,12 +33,8 @@ def apply(mapping: TableMapping, stage: Stage, loaded: list[str], target: Mappin
         later = f"select 1 from {table} where {start} > {moment} limit 1"
         if port.run(later):
             raise DatabaseError(f"{table} has versions that start after this load's timestamp. Start a new run.")
-        changes = f"{end} = {moment}, {current} = {no}"
+        changes = [f"{end} = {moment}", f"{current} = {no}"]
         names, fresh = f"{names}, {start}, {current}", f"{fresh}, {moment}, {yes}"
-    update = f"update {table} as _old set {changes} from ({rows}) as _new where {matches} and ({differs})"
-    updates = port.change(update) if others else 0
-    inserts = port.change(
-        f"insert into {table} ({names}) select {fresh} from ({rows}) as _new "
-        f"left join {table} as _old on {matches} where _old.{own[key[0]]} is null"
-    )
+    merge = Merge(table, rows, [own[name] for name in key], matches, differs, changes, names, fresh)
+    inserts, updates = port.merge(merge)
     return Counts.of(inserts=inserts, updates=updates)

@@ -6,14 +6,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import Column, listed
+from loadplan.databases.bulk.base import Column
 from loadplan.model.errors import plural
 from loadplan.scenarios.files import FILE, LINE, PROBLEM
 from loadplan.scenarios.mappings.definition import Rejects
 from loadplan.scenarios.mappings.sources import origin
 from loadplan.scenarios.mappings.staging import FAILED, GOOD, Stage, by_name
 from loadplan.scenarios.session import Session
-from loadplan.sql.placeholders import quote_identifier
 
 _SHOWN = 5
 _REASON = f"coalesce({PROBLEM}, {FAILED})"
@@ -35,12 +34,12 @@ def set_aside(stage: Stage, rejects: Rejects | None, moment: str, session: Sessi
     if not rejects:
         return 0
     # As text, since a value may be rejected for not fitting its type.
-    values = {name: f"cast({quote_identifier(name)} as text)" for name in stage.columns}
+    values = {name: port.text(port.quote(name)) for name in stage.columns}
     values = {f"source_{name}" if name in _OWN else name: sql for name, sql in values.items()}
     values |= dict(zip(_OWN, (FILE, LINE, _REASON, moment), strict=True))
     names = _prepare(stage, rejects.table, {name: _OWN.get(name, "text") for name in values})
     if bad:
-        port.run(f"insert into {rejects.table} ({listed(names)}) select {', '.join(values.values())} {bad_rows}")
+        port.run(f"insert into {rejects.table} ({port.listed(names)}) select {', '.join(values.values())} {bad_rows}")
         session.log(f"{plural(bad, 'row')} of {total} set aside in {rejects.table}.")
     return int(bad)
 
@@ -54,7 +53,7 @@ def _prepare(stage: Stage, table: str, types: Mapping[str, str]) -> list[str]:
             port.create(table, types.items())
         for name in types if found else ():
             if name not in found:
-                port.run(f"alter table {table} add column {quote_identifier(name)} {types[name]}")
+                port.add_column(table, name, types[name])
     return [found[name].name if name in found else name for name in types]
 
 

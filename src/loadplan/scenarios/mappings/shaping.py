@@ -19,10 +19,11 @@ class Shape:
 
     def __init__(self, columns: Mapping[str, Fragment], ignore: Iterable[str], session: Session, dialect: str) -> None:
         self.given = {normalised(name): fragment.sql(session) for name, fragment in columns.items()}
+        self._dialect = dialect
         self.ignore = [normalised(name) for name in ignore]
-        self._bare = {name: normalised(sql.strip().strip('"')) for name, sql in self.given.items()}
+        self._bare = {name: normalised(sql.strip().strip('"`')) for name, sql in self.given.items()}
         self._mentioned = {
-            normalised(token.text.strip('"')) for sql in self.given.values() for token in words(sql, dialect)
+            normalised(token.text.strip('"`')) for sql in self.given.values() for token in words(sql, dialect)
         }
 
     def file_types(self, target: Mapping[str, Column], is_checked: bool) -> dict[str, pa.DataType]:
@@ -39,7 +40,7 @@ class Shape:
         return {name: old for name, old in self._bare.items() if old in source}
 
     def expressions(self, source: Sequence[str]) -> dict[str, str]:
-        return self.given | {name: quote_identifier(old) for name, old in self.renames(source).items()}
+        return self.given | {name: quote_identifier(old, self._dialect) for name, old in self.renames(source).items()}
 
     def outputs(self, source: Sequence[str], target: Mapping[str, Column] | None = None, table: str = "") -> list[str]:
         """The columns that are loaded."""

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from loadplan.databases.base import Client, DatabaseError
-from loadplan.databases.bulk import port_of
-from loadplan.databases.bulk.base import Port
+from loadplan.databases.bulk import source_of
+from loadplan.databases.bulk.base import Source
 from loadplan.model.variables import interpolate
 from loadplan.scenarios.files import FILE, LINE, PROBLEM, FileError, normalised, read_files
 from loadplan.scenarios.mappings.definition import File, Fragment
@@ -24,8 +24,8 @@ ORIGIN = FILE, LINE, PROBLEM
 
 
 @contextmanager
-def reading(query: Fragment | None, executor: "Executor", session: Session, *others: Client) -> Iterator[Port | None]:
-    """The port of a query's connection. Inside the block, a cancel interrupts it and the other clients."""
+def reading(query: Fragment | None, executor: "Executor", session: Session, *others: Client) -> Iterator[Source | None]:
+    """The source of a query's connection. Inside the block, a cancel interrupts it and the other clients."""
 
     def interrupt() -> None:
         for each in others:
@@ -41,7 +41,7 @@ def reading(query: Fragment | None, executor: "Executor", session: Session, *oth
             client.begin(writes=False)
             try:
                 with session.interruptible(interrupt):
-                    yield port_of(client, connection.dialect)
+                    yield source_of(client, connection)
             finally:
                 client.rollback()
     except (FileError, pa.ArrowException) as error:
@@ -65,9 +65,9 @@ def open_files(source: File, session: Session, types: Mapping[str, pa.DataType])
     return read_files(os.path.expanduser(pattern), session.host.folder, source.options, types)  # noqa: PTH111
 
 
-def open_query(port: Port, sql: str) -> pa.RecordBatchReader:
+def open_query(source: Source, sql: str) -> pa.RecordBatchReader:
     """With the columns that files have for a row's origin. Its line is its number."""
-    reader = port.read(sql)
+    reader = source.read(sql)
     kinds = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in reader.schema.types]
     names = [*names_of(reader.schema.names), *ORIGIN]
     schema = pa.schema(zip(names, [*kinds, pa.string(), pa.int64(), pa.string()], strict=True))

@@ -6,16 +6,14 @@ from uuid import uuid4
 import pyarrow as pa
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import Column, Port, listed
+from loadplan.databases.bulk.base import Column, Port
 from loadplan.model.errors import unknown
 from loadplan.scenarios.files import FILE, LINE, PROBLEM, normalised
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.sources import ORIGIN
-from loadplan.sql.placeholders import quote_identifier
 
 FAILED = "_loadplan_failed"  # the checks that a row fails. PROBLEM says why it cannot even be read.
 GOOD = f"{PROBLEM} is null and {FAILED} is null"
-_NO_TEXT = "cast(null as text)"
 
 
 def by_name(columns: Iterable[Column]) -> dict[str, Column]:
@@ -34,10 +32,12 @@ class Stage:
         self.columns = self._described()
 
     def fill_from_query(self, sql: str, columns: Mapping[str, Column]) -> None:
-        named = ", ".join(f"{quote_identifier(each.name)} as {quote_identifier(n)}" for n, each in columns.items())
-        self.port.run(
-            f"create temporary table {self.table} as select {named}, {_NO_TEXT} as {FILE}, "
-            f"row_number() over () as {LINE}, {_NO_TEXT} as {PROBLEM}, {_NO_TEXT} as {FAILED} from ({sql}) as _source"
+        no_text = self.port.no_text
+        named = ", ".join(f"{self.port.quote(each.name)} as {self.port.quote(n)}" for n, each in columns.items())
+        self.port.create_from(
+            self.table,
+            f"select {named}, {no_text} as {FILE}, "
+            f"row_number() over () as {LINE}, {no_text} as {PROBLEM}, {no_text} as {FAILED} from ({sql}) as _source",
         )
         self.columns = dict(columns)
 
@@ -47,11 +47,10 @@ class Stage:
             kept = {name: column for name, column in self.columns.items() if name not in expressions}
             # SQLite forgets declared types when it copies a table.
             known = kept | {name: self.columns[old] for name, old in shape.renames(list(self.columns)).items()}
-            added = ", ".join(f"({sql}) as {quote_identifier(name)}" for name, sql in expressions.items())
+            added = ", ".join(f"({sql}) as {self.port.quote(name)}" for name, sql in expressions.items())
             try:
-                self.port.run(
-                    f"create temporary table {self.table}_2 as "
-                    f"select {listed([*kept, *ORIGIN, FAILED])}, {added} from {self.table}"
+                self.port.create_from(
+                    f"{self.table}_2", f"select {self.port.listed([*kept, *ORIGIN, FAILED])}, {added} from {self.table}"
                 )
             except DatabaseError as error:
                 raise DatabaseError(f"columns: {error}", lost=error.lost) from None
@@ -68,8 +67,8 @@ class Stage:
         """SQL for a column as the target will hold it."""
         if (name := normalised(name)) not in self.columns:
             raise DatabaseError(unknown("column", name, self.columns))
-        value = f"{self.table}.{quote_identifier(name)}"
+        value = f"{self.table}.{self.port.quote(name)}"
         return self.port.cast(value, self.columns[name], target[name]) if name in target else value
 
     def drop(self) -> None:
-        self.port.run(f"drop table {self.table}")
+        self.port.drop_temporary(self.table)

@@ -1,0 +1,234 @@
+"""MariaDB and MySQL, where DDL commits, text may ignore case, and a value that does not fit is often only a warning."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+from uuid import uuid4
+
+import pyarrow as pa
+from pymysql.constants import FIELD_TYPE
+from pymysql.cursors import SSCursor
+
+from loadplan.databases.base import DatabaseError
+from loadplan.databases.bulk.base import Column, Merge, Port, as_json, is_exact_number, lock_number
+from loadplan.databases.bulk.dbapi import CursorSource
+
+_ROWS, _STATEMENT_BYTES = 2000, 1 << 20
+_INDEXED_CHARACTERS = 100
+_BITS = {"tinyint": 8, "smallint": 16, "int": 32, "bigint": 64}
+_KINDS = {
+    "tinyint(1)": pa.bool_(),
+    "float": pa.float32(),
+    "double": pa.float64(),
+    "date": pa.date32(),
+    "time(6)": pa.time64("us"),
+}
+_SPELLINGS = {"timestamp": "datetime(6)", "time": "time(6)", "real": "float"}
+_FIELD_KINDS = {
+    **dict.fromkeys(
+        (FIELD_TYPE.TINY, FIELD_TYPE.SHORT, FIELD_TYPE.INT24, FIELD_TYPE.LONG, FIELD_TYPE.LONGLONG), pa.int64()
+    ),
+    **dict.fromkeys((FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP), pa.timestamp("us")),
+    FIELD_TYPE.DOUBLE: pa.float64(),
+    FIELD_TYPE.DATE: pa.date32(),
+}
+_NUMBER = "'^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]{1,2})? *$'"
+
+
+def _column(name: str, type_: str, collation: str | None, nullable: str) -> Column:
+    kind, length = _KINDS.get(type_), None
+    if collation:
+        kind, match = pa.string(), re.fullmatch(r"(?:var)?char\((\d+)\)", type_)
+        type_, length = f"{type_} collate {collation}", int(match[1]) if match else None
+    elif not kind and (match := re.fullmatch(r"(\w*int)(?:\(\d+\))?( unsigned)?.*", type_)):
+        kind = getattr(pa, f"{'uint' if match[2] else 'int'}{_BITS.get(match[1], 32)}")()
+    elif (match := re.match(r"decimal\((\d+),(\d+)\)", type_)) and int(match[1]) <= 38:
+        kind = pa.decimal128(int(match[1]), int(match[2]))
+    elif match := re.fullmatch(r"(?:datetime|timestamp)(?:\(([36])\))?", type_):
+        kind = pa.timestamp({None: "s", "3": "ms", "6": "us"}[match[1]])
+    elif re.search("blob|binary", type_):
+        kind = pa.binary()
+    return Column(name, type_, kind, nullable == "NO", length)
+
+
+class MysqlPort(CursorSource, Port):
+    binary = "longblob"
+    no_text = "cast(null as char(20000))"  # the length makes it a column of the type text
+
+    def cursor(self, query: str) -> Any:
+        self._check_session()
+        cursor = self.client.driver.cursor(SSCursor)
+        cursor.execute(query)
+        return cursor
+
+    def declared(self, cursor: Any) -> list[pa.DataType | None]:
+        for name, code, *_ in cursor.description:
+            if code == FIELD_TYPE.FLOAT:
+                raise DatabaseError(f"{name}: the server sends only six digits of a FLOAT. Cast it to double.")
+        return [
+            pa.decimal128(38, scale) if code == FIELD_TYPE.NEWDECIMAL else _FIELD_KINDS.get(code)
+            for _, code, _, _, _, scale, _ in cursor.description
+        ]
+
+    def _check_session(self) -> None:
+        [(mode, charset)] = self.run("select @@sql_mode, @@character_set_client")
+        if "NO_BACKSLASH_ESCAPES" in mode or charset != "utf8mb4":
+            raise DatabaseError("a mapping needs the character set utf8mb4, and no NO_BACKSLASH_ESCAPES in sql_mode.")
+
+    @cached_property
+    def _exact(self) -> str:
+        """The collation under which texts are equal only if they are the same."""
+        return "utf8mb4_nopad_bin" if "MariaDB" in self.client.driver.get_server_info() else "utf8mb4_0900_bin"
+
+    def columns(self, table: str) -> list[Column] | None:
+        self._check_session()
+        try:
+            return [_column(*row[:4]) for row in self.run(f"show full columns from {table}")]
+        except DatabaseError as error:
+            if str(error).endswith("(error 1146)"):
+                return None
+            raise
+
+    def describe(self, query: str) -> list[Column]:
+        self.run(f"create temporary table _loadplan_described as select * from ({query}) as _source limit 0")
+        columns = self.columns("_loadplan_described") or []
+        self.drop_temporary("_loadplan_described")
+        return columns
+
+    def drop_temporary(self, table: str) -> None:
+        self.run(f"drop temporary table {table}")  # a plain DROP would commit
+
+    def create(self, table: str, columns: Iterable[tuple[str, str]], temporary: bool = False) -> None:
+        super().create(table, [(name, self._spelled(name, type_)) for name, type_ in columns], temporary)
+        if not temporary:
+            self.run("start transaction")  # it has committed, but before any row was written
+
+    def add_column(self, table: str, name: str, type_: str) -> None:
+        super().add_column(table, name, self._spelled(name, type_))
+        self.run("start transaction")
+
+    def _spelled(self, name: str, type_: str) -> str:
+        if type_ == "timestamptz":
+            raise DatabaseError(f"{name}: this database has no type for times with a zone. Load it as text.")
+        return f"longtext collate {self._exact}" if type_ == "text" else _SPELLINGS.get(type_, type_)
+
+    def change(self, sql: str) -> int:
+        with self.client.translating(sql), self.client.driver.cursor() as cursor:
+            count, warnings = cursor.execute(sql), cursor.warning_count
+        if warnings:
+            self._heed_warnings()
+        return int(count)
+
+    def read(self, query: str) -> pa.RecordBatchReader:
+        reader = super().read(query)
+        self._heed_warnings()
+        return reader
+
+    def create_from(self, table: str, query: str) -> None:
+        self.change(f"create temporary table {table} as {query}")
+
+    def _heed_warnings(self) -> None:
+        for _, code, message in self.run("show warnings"):
+            raise DatabaseError(f"the rows would not arrive as they are: {message} (warning {code})")
+
+    def write(self, table: str, names: Sequence[str], batches: Iterable[pa.RecordBatch]) -> int:
+        head, rows = f"insert into {table} ({self.listed(names)}) values ", 0
+        for batch in batches:
+            step = max(1, min(_ROWS, len(batch) * _STATEMENT_BYTES // max(batch.nbytes, 1)))
+            for start in range(0, len(batch), step):
+                values = zip(*map(_values, names, batch.slice(start, step).columns), strict=True)
+                with self.client.translating(head):
+                    sql = head + ",".join(map(self.client.driver.escape, values))
+                rows += self.change(sql)
+        return rows
+
+    def lock(self, table: str) -> None:
+        # It lasts as long as the connection, which ends with the session.
+        self.run(f"do get_lock(concat('loadplan ', md5(coalesce(database(), '')), {lock_number(table)}), 31536000)")
+
+    def misfit(self, value: str, source: Column, target: Column) -> str | None:
+        if source.type == target.type:
+            return None
+        if target.length:
+            return f"char_length({value}) > {target.length}"
+        if (kind := target.kind) is not None and is_exact_number(kind):
+            number, scale = f"cast({value} as decimal(65,25))", getattr(kind, "scale", 0)
+            if pa.types.is_decimal(kind):
+                beyond = f"abs({number}) >= 1{'0' * (kind.precision - scale)}"
+            else:
+                least = -(2 ** (kind.bit_width - 1)) * pa.types.is_signed_integer(kind)
+                beyond = f"{number} not between {least} and {least + 2**kind.bit_width - 1}"
+            lost = f"round({number}, {scale}) <> {number} or {beyond}"
+            return f"case when {self.text(value)} not regexp {_NUMBER} then true else {lost} end"
+        if target.type.startswith(("date", "time")):
+            finest = "time(6)" if re.match(r"time\b", target.type) else "datetime(6)"
+            return f"cast({value} as {finest}) <> {self.cast(value, source, target)}"
+        return None
+
+    def cast(self, value: str, source: Column, target: Column) -> str:
+        name, _, collation = target.type.partition(" collate ")
+        if collation:  # so that keys are equal just when the target takes them to be
+            return f"convert({value} using {collation.partition('_')[0]}) collate {collation}"
+        if source.type == name:
+            return value
+        if is_exact_number(target.kind):
+            return f"cast({value} as decimal(65,{getattr(target.kind, 'scale', 0)}))"
+        if name in ("float", "double") or name.startswith(("date", "time")):
+            return f"cast({value} as {name.replace('timestamp', 'datetime')})"
+        return value
+
+    def differs(self, old: str, new: str, column: Column) -> str:
+        exact = "cast({} as binary)" if " collate " in column.type else "{}"
+        return f"not ({exact.format(old)} <=> {exact.format(new)})"
+
+    def text(self, value: str) -> str:
+        return f"cast({value} as char)"
+
+    def concat(self, *texts: str) -> str:
+        return f"concat({', '.join(texts)})"
+
+    def _indexed(self, query: str, key: Sequence[str] = ()) -> tuple[str, list[str]]:
+        """A copy of the query's rows, and its key: the planner would make no index on long text by itself."""
+        table, columns = f"_loadplan_{uuid4().hex}", self.describe(query)
+        columns = [each for each in columns if not key or self.quote(each.name) in key]
+        is_long = [
+            bool(re.match(r"\w*(?:text|blob)", c.type)) or (c.length or 0) > _INDEXED_CHARACTERS for c in columns
+        ]
+        names = [self.quote(column.name) for column in columns]
+        index = ", ".join(name + f"({_INDEXED_CHARACTERS})" * long for name, long in zip(names, is_long, strict=True))
+        self.change(
+            f"create temporary table {table} (_loadplan_seen boolean default false, index ({index})) as {query}"
+        )
+        return table, names
+
+    def among(self, values: Sequence[str], query: str) -> str:
+        table, names = self._indexed(query)
+        return f"not ({super().lacks(table, values, names)})"
+
+    def lacks(self, table: str, values: Sequence[str], names: Sequence[str]) -> str:
+        known = f"select {', '.join(names)} from {table}"
+        return f"not ({self.among(values, known)})"
+
+    def merge(self, merge: Merge) -> tuple[int, int]:
+        new, _ = self._indexed(merge.rows, merge.key)
+        both = f"update {merge.table} as _old join {new} as _new on {merge.matches} set"
+        changes = ", ".join(f"_old.{change}" for change in merge.changes)
+        updates = self.change(f"{both} {changes} where {merge.differs}") if merge.differs else 0
+        self.change(f"{both} _new._loadplan_seen = true")
+        select = f"select {merge.values} from {new} as _new where not _loadplan_seen"
+        return self.change(f"insert into {merge.table} ({merge.names}) {select}"), updates
+
+
+def _values(name: str, values: pa.Array) -> list[Any]:
+    kind = values.type
+    if getattr(kind, "unit", None) == "ns":
+        try:
+            values = values.cast(pa.time64("us") if pa.types.is_time(kind) else pa.timestamp("us"))
+        except pa.ArrowInvalid:
+            raise DatabaseError(f"{name}: this database would round its nanoseconds. Load it as text.") from None
+    found: list[Any] = (as_json(values) if pa.types.is_nested(kind) else values).to_pylist()
+    return found
+
+
+PORT = MysqlPort

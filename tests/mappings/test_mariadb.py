@@ -1,0 +1,72 @@
+"""What is particular to MariaDB as a target, and to sources that are read through a cursor."""
+
+from decimal import Decimal
+from itertools import count
+from signal import SIGKILL
+
+import pytest
+from support.launcher import Launch
+
+
+def step(bench, mapping):
+    bench.write("scenarios/m.yaml", f"mapping: {mapping}\n")
+    return bench.project.run("m").step("m")
+
+
+def test_the_tables_that_it_creates_do_not_commit_its_rows(on):
+    bench = on("mariadb")
+    bench.write("in.csv", "id,v\n1,a\n2,\n")
+    mapping = "{from: {file: in.csv}, into: t, checks: {has: v is not null}, rejects: {table: r}}"
+    bench.write("scenarios/m.yaml", f"mapping: {mapping}")
+    for point in count(1):
+        bench.query("drop table if exists t, r")
+        if Launch(bench.folder, "run", "m", trap=(point, SIGKILL)).wait() == 0:
+            break
+        if any(run.status == "error" for run in bench.project.runs(limit=1)):
+            bench.project.restart("m")
+            assert (bench.column("select id from t"), bench.column("select id from r")) == ([1], ["2"])
+    assert point > 4
+
+
+def test_keys_are_equal_when_the_target_says_so_and_values_only_when_they_are_the_same(on):
+    bench = on("mariadb")
+    bench.query("create table t (k varchar(9), v varchar(9)) collate utf8mb4_general_ci", "insert t values ('a', 'x')")
+    bench.write("in.csv", "k,v\nA,X\nb,1\nB,2\n")
+    report = step(bench, "{from: {file: in.csv}, into: t, mode: merge, key: k, rejects: {table: r}}")
+    assert (report.inserts, report.updates, report.errors, bench.query("select * from t")) == (0, 1, 2, [("a", "X")])
+    assert step(bench, "{from: {file: in.csv}, into: made, mode: merge, key: k}").inserts == 3
+
+
+def test_a_lenient_server_cuts_nothing(on):
+    bench = on("mariadb")
+    bench.query("create table t (v tinytext)")
+    bench.use(f"{bench.url}{'&' if '?' in bench.url else '?'}sql_mode=NO_ENGINE_SUBSTITUTION")
+    bench.write("in.csv", f"v\nshort\n{'x' * 300}\n")
+    assert "would not arrive" in step(bench, "{from: {file: in.csv}, into: t}").error
+    assert bench.query("select * from t") == []
+
+
+@pytest.mark.parametrize(
+    ("value", "arrives"),
+    [
+        ("time '-25:00:00.5'", "-25:00:00.500000"),
+        ("18446744073709551615", Decimal(2**64 - 1)),
+        ("x'00ff'", b"\0\xff"),
+        ("cast(1.5 as float)", "Cast it to double"),
+        ("cast('x' as integer)", "would not arrive"),
+    ],
+)
+def test_a_value_leaves_exactly_or_not_at_all(on, mariadb, value, arrives):
+    bench = on("duckdb")
+    bench.write("loadplan.yaml", f"connections:\n  db: {bench.url}\n  shop: {mariadb.new_database()}\n")
+    report = step(bench, f'{{from: {{connection: shop, sql: "select {value} as v"}}, into: t}}')
+    assert arrives in (report.error or bench.column("from t"))
+
+
+def test_the_last_row_of_a_source_through_sqlalchemy_can_widen_a_column(on, postgresql):
+    bench = on("duckdb")
+    other = postgresql.new_database().replace("://", "+psycopg://") + "?adapter=sqlalchemy"
+    bench.write("loadplan.yaml", f"connections:\n  db: {bench.url}\n  other: {other}\n")
+    query = "select case when n < 25000 then n else 0.125 end as v from generate_series(1, 25000) n"
+    assert step(bench, f"{{from: {{connection: other, sql: '{query}'}}, into: t}}").inserts == 25000
+    assert bench.query("select min(v), max(v) from t") == [(Decimal("0.125"), 24999)]
