@@ -173,3 +173,55 @@ def test_parallel_mappings_merge_into_one_table(warehouse, exists):
     report = warehouse.run("steps:\n  - parallel:\n" + "".join(f"      - {{name: m{n}, run: m}}\n" for n in range(4)))
     assert report.status == "done", [step.error for step in report.steps]
     assert warehouse.query("select count(*), count(distinct id) from t") == [(3000, 3000)]
+
+
+def test_postgresql_types_survive_a_round_trip_through_duckdb(on):
+    bench = on("postgresql")
+    bench.write("loadplan.yaml", f"connections:\n  db: {bench.url}\n  duck: duckdb:///d.duckdb\n")
+    bench.query(
+        'create table s (id int, n numeric, z timestamptz, b bytea, u uuid, j json, f float8, "Mixed Case" varchar(3))',
+        "insert into s values (1, 12345678901234567890.000000001, '2024-01-31 10:00:00.5+05:30', '\\x00ff', "
+        """gen_random_uuid(), '{"a": 1}', 0.1::float8 + 0.2::float8, 'é')""",
+        "insert into s values (2, 0.000000001, null, '', null, null, 'NaN', '')",
+        "create table back (like s)",
+    )
+    run(bench, "{from: {sql: select * from s}, into: {connection: duck, table: t}}")
+    back = "{from: {connection: duck, sql: select * from t}, into: back, mode: %s}"
+    assert counts(run(bench, back % "append")) == (2, 0, 0, 0)
+    assert counts(run(bench, back % "merge, key: id")) == (0, 0, 0, 0)
+    query = 'select id, n, z, b, u, j, f::text, "Mixed Case" from %s order by id'
+    assert bench.query(query % "back") == bench.query(query % "s")
+
+
+@pytest.mark.parametrize("extra", ["", ", key: id"])
+def test_text_is_never_cut(on, extra):
+    bench = on("postgresql")
+    bench.query("create table t (id integer, code varchar(3), n numeric)")
+    bench.write("in.csv", "id,code\n1,abc\n2,abcd\n")
+    error = run(bench, f"{{from: {{file: in.csv}}, into: t{extra}}}", "error").error
+    assert "in.csv:3: code: 'abcd' does not fit character varying(3)" in error
+
+
+def test_a_table_with_a_primary_key_is_replaced_and_merged(warehouse):
+    warehouse.query("create table t (id integer primary key, v text, kept text default 'd')")
+    warehouse.write("in.csv", "v,id\na,1\nb,2\n")
+    for _ in range(2):
+        run(warehouse, "{from: {file: in.csv}, into: t, mode: replace}")
+    step = run(warehouse, "{from: {sql: \"select '2' as id, 5 as v -- note\"}, into: t, mode: merge, key: ID}")
+    assert counts(step) == (0, 1, 0, 0)
+    assert warehouse.query("select * from t order by id") == [(1, "a", "d"), (2, "5", "d")]
+
+
+def test_sqlite_does_not_round_a_long_decimal(on):
+    bench = on("sqlite")
+    bench.write("in.csv", "n\n1234567890.1234567891\n")
+    assert "SQLite would round" in run(bench, "{from: {file: in.csv}, into: t}", "error").error
+
+
+@pytest.mark.parametrize("rows", [0, 300_000])
+def test_a_stream_may_be_empty_or_refused_midway(warehouse, rows):
+    warehouse.query("create table t (id integer check (id <> 5), pad text)")
+    warehouse.write("in.csv", "id,pad\n" + "".join(f"{n},{'x' * 80}\n" for n in range(rows)))
+    step = run(warehouse, "{from: {file: in.csv}, into: t}", "error" if rows else "done")
+    assert not rows or "check constraint" in step.error.lower()
+    assert warehouse.query("select * from t") == []

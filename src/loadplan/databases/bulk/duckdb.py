@@ -1,7 +1,10 @@
 """DuckDB reads and writes Arrow itself."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
+from queue import SimpleQueue
+from threading import Semaphore
 
 import pyarrow as pa
 
@@ -9,18 +12,8 @@ from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column, Port, is_exact_number, listed, lock_number, name_parts
 from loadplan.sql.placeholders import literal
 
-_ROW_GROUP, _CHUNK_BYTES = 122_880, 32 << 20
+_ROWS, _BATCHES_AHEAD = 30_000, 3
 _VIEW = "_loadplan_arrow"
-
-
-class _Stream:
-    """Given a table itself, DuckDB would import pyarrow.dataset, and pandas with it."""
-
-    def __init__(self, table: pa.Table) -> None:
-        self.table = table
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self.table.__arrow_c_stream__()
 
 
 class DuckDbPort(Port):
@@ -51,7 +44,7 @@ class DuckDbPort(Port):
     def read(self, query: str) -> pa.RecordBatchReader:
         with self.client.translating(query):
             result = self.client.driver.sql(query)
-            reader = (getattr(result, "to_arrow_reader", None) or result.fetch_arrow_reader)(_ROW_GROUP // 4)
+            reader = (getattr(result, "to_arrow_reader", None) or result.fetch_arrow_reader)(_ROWS)
 
         def batches() -> Iterator[pa.RecordBatch]:
             try:
@@ -64,22 +57,37 @@ class DuckDbPort(Port):
 
     def write(self, table: str, names: Sequence[str], batches: Iterable[pa.RecordBatch]) -> int:
         sql, rows = f"insert into {table} ({listed(names)}) select * from {_VIEW}", 0
+        batches = iter(batches)
+        if (first := next(batches, None)) is None:
+            return 0
+        queue: SimpleQueue[pa.RecordBatch | None] = SimpleQueue()
+        room = Semaphore(_BATCHES_AHEAD)
 
-        def insert(chunk: pa.Table) -> None:
+        def queued() -> Iterator[pa.RecordBatch]:
+            while (batch := queue.get()) is not None:
+                room.release()
+                yield batch
+
+        def insert(reader: pa.RecordBatchReader) -> None:
             with self.client.translating(sql):
-                self.client.driver.register(_VIEW, _Stream(chunk))
+                self.client.driver.register(_VIEW, reader.__arrow_c_stream__())
                 self.client.driver.execute(sql)
                 self.client.driver.unregister(_VIEW)
 
-        # One chunk is inserted while the next is read. A scan of the whole stream would read it in DuckDB's threads.
+        # It is one INSERT, since DuckDB holds the rows of later ones in memory until the commit.
+        # The queue keeps the reading, and its errors, out of DuckDB's threads.
         with ThreadPoolExecutor(1) as pool:
-            pending: Future[None] | None = None
-            for chunk in _chunks(batches):
-                if pending:
-                    pending.result()
-                pending, rows = pool.submit(insert, chunk), rows + len(chunk)
-            if pending:
-                pending.result()
+            inserting = pool.submit(insert, pa.RecordBatchReader.from_batches(first.schema, queued()))
+            try:
+                for batch in chain([first], batches):
+                    while not room.acquire(timeout=0.05):
+                        if inserting.done():
+                            inserting.result()
+                    queue.put(batch)
+                    rows += len(batch)
+            finally:
+                queue.put(None)
+            inserting.result()
         return rows
 
     def lock(self, table: str) -> None:
@@ -113,21 +121,8 @@ class DuckDbPort(Port):
 
     def type_for(self, field: pa.Field) -> str:
         with self.client.translating(""):
-            return str(self.client.driver.from_arrow(_Stream(pa.schema([field]).empty_table())).types[0]).replace(
-                '"NULL"', "VARCHAR"
-            )
-
-
-def _chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    held, size = [], 0
-    for batch in batches:
-        held.append(batch)
-        size += batch.nbytes
-        if size >= _CHUNK_BYTES:
-            yield pa.Table.from_batches(held)
-            held, size = [], 0
-    if held:
-        yield pa.Table.from_batches(held)
+            [type_] = self.client.driver.from_arrow(pa.schema([field]).empty_table().__arrow_c_stream__()).types
+        return "VARCHAR" if pa.types.is_null(field.type) else str(type_)
 
 
 PORT = DuckDbPort
