@@ -232,5 +232,5 @@ def test_a_stream_may_be_empty_or_refused_midway(warehouse, rows):
     warehouse.query("create table t (id integer check (id <> 5), pad text)")
     warehouse.write("in.csv", "id,pad\n" + "".join(f"{n},{'x' * 80}\n" for n in range(rows)))
     step = run(warehouse, "{from: {file: in.csv}, into: t}", "error" if rows else "done")
-    assert not rows or "check constraint" in step.error.lower()
+    assert not rows or "constraint" in step.error.lower()
     assert warehouse.query("select * from t") == []

@@ -57,6 +57,11 @@ def test_each_example_can_be_deployed(example, tmp_path):
         "connections: {db: {url: 'postgresql://etl@db/dw', password: hunter2}}",
         "connections: {db: {url: 'duckdb:///x', on_connect: \"create secret (type s3, secret 'hunter2')\"}}",
         "contexts: {prod: {connections: {db: 'mysql://etl:hunter2${env.MORE}@db/dw'}}}",
+        "connections: {db: 'postgresql://etl@corp:hunter2@db/dw'}",
+        "connections: {db: {url: 'duckdb:///x', on_connect: \"set s3_secret_access_key to 'hunter2'\"}}",
+        "connections: {db: {url: 'duckdb:///x', on_connect: \"attach 'e.db' (encryption_key 'hunter2')\"}}",
+        "connections: {db: {url: 'duckdb:///x', on_connect: \"attach 'password = hunter2' (type postgres)\"}}",
+        "# old: postgresql://etl:hunter2@db/dw",
         "variables: {key: {secret: true, default: hunter2}}",
         "contexts: {prod: {variables: {token: hunter2}}}",
         "repository: postgresql://etl:hunter2@db/runs",
@@ -69,6 +74,11 @@ def test_a_written_secret_is_refused(shop, setting, tmp_path):
         shop.project.export(tmp_path / "a.zip")
     assert "hunter2" not in str(caught.value)
     assert not (tmp_path / "a.zip").exists()
+
+
+def test_a_port_before_a_user_option_is_no_password(shop):
+    shop.write("loadplan.yaml", "connections: {db: 'postgresql://db:5432/dw?user=me@corp'}")
+    assert shop.project.deploy().version == 1
 
 
 def test_the_environment_is_neither_needed_nor_stored(shop, tmp_path, monkeypatch):

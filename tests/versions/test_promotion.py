@@ -198,3 +198,27 @@ def test_a_failed_pinned_step_restarts_with_its_pin(dev):
     assert dev.run("steps: [{run: pack, version: 1}]").status == "error"
     dev.write("go", "")
     assert (dev.project.restart("p").status, dev.lines()) == ("done", ["one"])
+
+
+def test_a_version_in_a_checkout_never_runs_the_checkouts_scripts(bench):
+    bench.write("tools/a.sh", "echo old >> trace")
+    own = """sh tools/a.sh; sh "$LOADPLAN_CODE"/tools/a.sh; echo "$(sh tools/a.sh)" """
+    bench.plan(f"steps: [{{name: a, shell: '{own}'}}]")
+    bench.plan("steps: [{name: a, shell: 'for f in tools/*.sh; do sh $f; done'}]", "loop")
+    bench.project.deploy()
+    bench.write("tools/a.sh", "echo new >> trace")
+    assert (bench.run(version=1).status, bench.lines()) == ("done", ["old"] * 3)
+    with pytest.raises(InvalidError, match=r"may reach tools/a\.sh"):
+        bench.project.run("loop", version=1)
+
+
+def test_a_versions_files_are_read_by_mappings_and_changed_by_nothing(on):
+    bench = on("sqlite", "bundle: [lookups]")
+    bench.write("lookups/c.csv", "n\n1\n")
+    bench.write("scenarios/m.yaml", "mapping: {from: {file: lookups/c.csv}, into: t}")
+    shell = """echo "read lookups/c.csv" >> trace; sed -i s/1/2/ lookups/c.csv"""
+    bench.plan(f"steps: [{{run: m}}, {{name: a, shell: '{shell}'}}]")
+    bench.project.deploy()
+    bench.write("lookups/c.csv", "n\n3\n")
+    assert [bench.run(version=1).status for _ in range(2)] == ["done"] * 2
+    assert (bench.column("select n from t"), bench.lines()) == ([1, 1], ["read lookups/c.csv"] * 2)

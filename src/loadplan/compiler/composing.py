@@ -17,7 +17,7 @@ from loadplan.scenarios.flows.feeding import Feed
 from loadplan.scenarios.flows.flow import Flow, Part
 from loadplan.scenarios.program import Program, bulk_program
 from loadplan.scenarios.waiting import WaitForFile, WaitForQuery
-from loadplan.sql.statements import ROW_CHANGES
+from loadplan.sql.statements import ROW_CHANGES, is_query
 
 if TYPE_CHECKING:
     from loadplan.compiler.programs import ProgramReader
@@ -56,7 +56,7 @@ def read_query(
     """One that is run for its rows. It leaves no receipt, so it must change none."""
     query = reader.sql(text, place, connection, scope)
     for statement in query.script.statements if query and query.script else ():
-        if statement.action in ROW_CHANGES and (statement.action != "opaque" or statement.matches("WITH|CALL|DO")):
+        if statement.action in ROW_CHANGES and not is_query(statement):
             reader.mistakes.add(statement.place, "this query may be run again at any time, so it must not change rows.")
     return query
 

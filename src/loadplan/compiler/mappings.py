@@ -22,7 +22,7 @@ from loadplan.scenarios.mappings.definition import (
 )
 from loadplan.scenarios.program import Program, bulk_program
 from loadplan.sql.placeholders import render
-from loadplan.sql.statements import Statement
+from loadplan.sql.statements import is_query
 
 if TYPE_CHECKING:
     from loadplan.compiler.programs import ProgramReader
@@ -40,12 +40,6 @@ def read_mapping(reader: "ProgramReader", spec: MappingSpec, step: Step, scope: 
         return None
     into = IntoSpec.at(spec.place("into"), table=spec.into) if isinstance(spec.into, str) else spec.into
     return _MappingReader(reader, spec, step, scope).read(spec.from_, into, text)
-
-
-def _is_query(statement: Statement) -> bool:
-    if statement.action == "opaque":  # as one that calls a user's function is
-        return statement.matches(r"(?!.*\b(?:INSERT|UPDATE|DELETE|MERGE)\b)[( ]*(?:SELECT|WITH|VALUES)")
-    return statement.action == "read"
 
 
 class _MappingReader:
@@ -83,7 +77,8 @@ class _MappingReader:
         path = str(end.file)
         self.uses += self.reader.in_text(path, end.place("file"), self.scope)
         self.touches.append((verb, path if "/" in path else f"./{path}"))
-        return File(path, FileOptions(**{key: getattr(end, key) for key in FileOptions.__struct_fields__}))
+        bundle = self.reader.files.folder if self.reader.files.version else None
+        return File(path, FileOptions(**{key: getattr(end, key) for key in FileOptions.__struct_fields__}), bundle)
 
     def _query(self, spec: FromSpec) -> Fragment | None:
         place = first_line(spec, "sql")
@@ -102,7 +97,7 @@ class _MappingReader:
 
     def _fragment(self, program: Program, prefix: str, complaint: str) -> Fragment | None:
         statements = program.script.statements if program.script else []
-        if len(statements) != 1 or not _is_query(statements[0]):
+        if len(statements) != 1 or not is_query(statements[0]):
             self.mistakes.add(program.place, complaint)
             return None
         self.parts.append(program)

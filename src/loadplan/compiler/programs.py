@@ -255,7 +255,7 @@ class ProgramReader:
         if self.files.version and language == "shell":
             from loadplan.compiler.relocating import shell_text
 
-            text = shell_text(text, self.files)
+            text = shell_text(text, place, self.files)
         uses = tuple(name for name in dict.fromkeys(named) if name in scope.variables)
         return Program(
             "shell" if language == "shell" else "python",

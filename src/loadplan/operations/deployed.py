@@ -1,5 +1,6 @@
 """Finds a stored version, and gives it to the compiler as a project's files."""
 
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -47,23 +48,34 @@ def stored_bundle(workspace: "Workspace", version: Version) -> "Bundle":
 def version_files(workspace: "Workspace", number: int | None) -> ProjectFiles:
     version = find_version(workspace, number)
     folder = workspace.state_folder() / "versions" / version.digest[:24]
-    if not folder.is_dir():
-        _cache(stored_bundle(workspace, version), folder)
+    _cache(stored_bundle(workspace, version), folder)
     files = ProjectFiles(folder, workspace.folder, workspace.version_files)
     files.name, files.version, files.pins = version.project, version.number, version.pins
     return files
 
 
 def _cache(bundle: "Bundle", folder: Path) -> None:
-    """The folder appears whole or not at all."""
+    """The folder appears whole or not at all. Files that a step has changed there are put right."""
+    changed = [
+        name
+        for name, file in bundle.files.items()
+        if not (folder / name).is_file() or (folder / name).read_bytes() != file.content
+    ]
+    if not changed:
+        return
     try:
         folder.parent.mkdir(exist_ok=True)
         with TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
             bundle.write_into(draft := Path(scratch, "draft"))
-            draft.rename(folder)
+            if not folder.is_dir():
+                with suppress(OSError):  # another process may be faster
+                    draft.rename(folder)
+                    return
+            for name in changed:
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (draft / name).replace(folder / name)
     except OSError as error:
-        if not folder.is_dir():  # else another process was faster
-            raise RepositoryError(f"cannot unpack the version into {folder}: {error.strerror}") from None
+        raise RepositoryError(f"cannot unpack the version into {folder}: {error.strerror}") from None
 
 
 def current_if_unedited(workspace: "Workspace") -> ProjectFiles:

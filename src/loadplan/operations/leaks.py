@@ -3,14 +3,14 @@
 import re
 
 from loadplan.model.errors import Place
-from loadplan.model.project import ProjectFiles
+from loadplan.model.project import PROJECT_FILE, ProjectFiles
 from loadplan.model.specs import ConnectionSpec, ContextSpec, ContextVariableSpec, PlanSpec, ProjectSpec
 
 _ENV = re.compile(r"\$\{env\.\w+\}")
 _PASSWORDS = re.compile(
-    r"://[^:/@]*:(.*)@"  # in a URL
-    r"|(?:password|passwd|pwd|token|secret)(?:=|%3D)([^&;'\s]+)"  # among its options
-    r"|(?:password|secret|secret_access_key|token|identified by)\s*=?\s*['\"]([^'\"]*)",  # in on_connect
+    r"://[^:/]*:(?!\d+/[^@]*\?)(\S*)@"  # in a URL, where it is not the port
+    r"|(?:password|passwd|pwd|token|secret)\s*(?:=|%3D)\s*([^&;'\"\s]+)"  # among options
+    r"|(?:password|secret\w*|token|\w*_key|identified by)\s*(?:=|to)?\s*['\"]([^'\"]*)",  # in on_connect
     re.IGNORECASE,
 )
 
@@ -28,6 +28,10 @@ def note_leaks(files: ProjectFiles) -> None:
             check("".join(found), place, name=name)
 
     search(project.repository, project.place("repository"), "repository_password")
+    settings = files.folder / PROJECT_FILE
+    for number, line in enumerate(settings.read_text("utf-8-sig").splitlines() if settings.is_file() else (), 1):
+        if comment := re.search(r"(?:^|\s)#(.*)", line):
+            search(comment[1], Place(PROJECT_FILE, number), "password")
     places: list[ProjectSpec | ContextSpec] = [project, *project.contexts.values()]
     for place in places:
         for name, connection in place.connections.items():

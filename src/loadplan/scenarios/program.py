@@ -48,7 +48,7 @@ class Program(Struct, frozen=True, eq=False):
     columns: tuple[str, ...] = ()  # of a source, that the script uses, as "row.NAME"
     path: str | None = None  # of a shell or Python scenario
     function: str | None = None  # module:function
-    root: str = ""  # the folder that its imports come from: the project's, or a version's
+    root: str = ""  # of the code around it: the project's folder, or a version's
     routine: Routine | None = None
     bulk: Bulk | None = None  # what runs in place of the script's one statement
     parts: "tuple[Program, ...]" = ()  # those that its routine or bulk runs

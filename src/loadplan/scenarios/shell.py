@@ -19,7 +19,7 @@ def run_shell(program: Program, session: Session) -> Outcome:
     try:
         with (
             _command(program, session) as command,
-            closing(Child(command, session, environment(session.values))) as child,
+            closing(Child(command, session, environment({**session.values, "LOADPLAN_CODE": program.root}))) as child,
         ):
             try:
                 with session.interruptible(child.end):

@@ -248,6 +248,12 @@ def savepoint(statement: Statement, dialect: str) -> tuple[str, str] | None:
     return verb.upper(), (name if exact else name.lower()).strip("\"'`[]")
 
 
+def is_query(statement: Statement) -> bool:
+    if statement.action == "opaque":  # as one that calls a user's function is
+        return statement.matches(r"(?!.*\b(?:INSERT|UPDATE|DELETE|MERGE)\b)[( ]*(?:SELECT|WITH|VALUES)")
+    return statement.action == "read"
+
+
 def is_session_setting(statement: Statement) -> bool:
     """It lasts until the session ends, so a resumed script needs it again."""
     return statement.action == "setting" and not statement.matches(_FOR_ONE_TRANSACTION)

@@ -8,6 +8,7 @@ from hashlib import sha256
 import msgspec
 import pyarrow as pa
 from msgspec import Struct
+from msgspec.structs import replace
 
 from loadplan.databases.base import Client, DatabaseError
 from loadplan.sql.placeholders import quote_identifier
@@ -32,6 +33,8 @@ class Column(Struct, frozen=True):
     kind: pa.DataType | None  # which holds just what it holds; text for a type that only the database can read
     required: bool = False
     length: int | None = None
+    collation: str | None = None  # if it has one of its own, under which other texts may be equal
+    may_round: bool = False  # it changes some values of its kind, so each must be looked at
 
 
 class Merge(Struct, frozen=True):
@@ -167,6 +170,16 @@ class Port(Source):
 
 def name_parts(table: str) -> list[str]:
     return [quoted.replace('""', '"') or plain for quoted, plain in re.findall(r'"((?:[^"]|"")+)"|([^."]+)', table)]
+
+
+def with_collations(columns: list[Column], ddl: str) -> list[Column]:
+    """For databases whose catalog shows them only in the table's DDL."""
+
+    def collation(name: str) -> str | None:
+        own = rf"""[(,]\s*["`\[]?{re.escape(name)}["`\]]?\s(?:[^,(]|\([^)]*\))*?\bcollate\s+"?([\w.]+)"""
+        return match[1] if (match := re.search(own, ddl, re.IGNORECASE)) else None
+
+    return [replace(each, collation=collation(each.name)) for each in columns] if "collate" in ddl.lower() else columns
 
 
 def lock_number(table: str) -> int:

@@ -7,9 +7,10 @@ from queue import SimpleQueue
 from threading import Semaphore
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import Column, Port, is_exact_number, lock_number, name_parts
+from loadplan.databases.bulk.base import Column, Port, is_exact_number, lock_number, name_parts, with_collations
 from loadplan.sql.placeholders import literal
 
 _ROWS, _BATCHES_AHEAD = 30_000, 3
@@ -27,9 +28,9 @@ class DuckDbPort(Port):
             "or lower(database_name) = {0} and schema_name = 'main')",
             "lower(database_name) = {0} and lower(schema_name) = {1}",
         ][min(len(home), 2)].format(*home)
-        if not self.run(f"select 1 from duckdb_tables() where lower(table_name) = {name} and {place}"):
+        if not (found := self.run(f"select sql from duckdb_tables() where lower(table_name) = {name} and {place}")):
             return None
-        return self._columns(table, f"select * from {table}")
+        return with_collations(self._columns(table, f"select * from {table}"), found[0][0])
 
     def describe(self, query: str) -> list[Column]:
         return self._columns(query, query)
@@ -42,12 +43,16 @@ class DuckDbPort(Port):
     def read(self, query: str) -> pa.RecordBatchReader:
         with self.client.translating(query):
             result = self.client.driver.sql(query)
+            types = list(map(str, result.types))
             reader = (getattr(result, "to_arrow_reader", None) or result.fetch_arrow_reader)(_ROWS)
 
         def batches() -> Iterator[pa.RecordBatch]:
             try:
                 with self.client.translating(query):
-                    yield from reader
+                    for batch in reader:
+                        for name, values, type_ in zip(batch.schema.names, batch.columns, types, strict=True):
+                            _refuse_unportable(name, values, type_)
+                        yield batch
             except (OSError, pa.ArrowException) as error:  # how a query's late failure comes through Arrow
                 raise DatabaseError(str(error)) from None
 
@@ -114,6 +119,10 @@ class DuckDbPort(Port):
     def cast(self, value: str, source: Column, target: Column) -> str:
         return value if source.type == target.type else f"try_cast({value} as {target.type})"
 
+    def differs(self, old: str, new: str, column: Column) -> str:
+        exact = "encode({})" if column.collation else "{}"
+        return super().differs(exact.format(old), exact.format(new), column)
+
     def change(self, sql: str) -> int:
         return int(self.run(sql)[0][0])
 
@@ -121,6 +130,17 @@ class DuckDbPort(Port):
         with self.client.translating(""):
             [type_] = self.client.driver.from_arrow(pa.schema([field]).empty_table().__arrow_c_stream__()).types
         return "VARCHAR" if pa.types.is_null(field.type) else str(type_)
+
+
+def _refuse_unportable(name: str, values: pa.Array, type_: str) -> None:
+    """Arrow would hand these on as other values."""
+    found = type_ if type_ in ("UHUGEINT", "BIT", "BIGNUM", "VARINT") and len(values) else None
+    if pa.types.is_date32(values.type) or pa.types.is_timestamp(values.type):
+        bits = values.type.bit_width
+        ends = pc.min_max(values.view(pa.int32() if bits == 32 else pa.int64())).as_py().values()
+        found = "infinity" if any(abs(each or 0) == 2 ** (bits - 1) - 1 for each in ends) else None
+    if found:
+        raise DatabaseError(f"{name}: {found} cannot leave DuckDB as it is. Cast it to text in the query.")
 
 
 PORT = DuckDbPort

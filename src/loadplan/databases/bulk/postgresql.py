@@ -31,8 +31,15 @@ _KINDS = {
     "numeric": None,
 }
 _COLUMNS = """
-    select attname, pg_catalog.format_type(atttypid, atttypmod), attnotnull from pg_catalog.pg_attribute
-    where attrelid = pg_catalog.to_regclass({}) and attnum > 0 and not attisdropped order by attnum
+    with recursive typed(number, name, type, modifier, required) as (
+        select attnum, attname, atttypid, atttypmod, attnotnull from pg_catalog.pg_attribute
+        where attrelid = pg_catalog.to_regclass({}) and attnum > 0 and not attisdropped
+        union all  -- a domain cuts and rounds as the type under it does
+        select number, name, typbasetype, typtypmod, required or typnotnull
+        from typed join pg_catalog.pg_type on oid = type and typtype = 'd'
+    )
+    select name, pg_catalog.format_type(type, modifier), required
+    from typed join pg_catalog.pg_type on oid = type and typtype <> 'd' order by number
 """
 
 
@@ -48,7 +55,8 @@ def _column(name: str, type_: str, required: bool = False) -> Column:
         length = int(match[1])
     elif re.fullmatch(r"time\(\d\) without time zone", type_):
         kind = None
-    return Column(name, type_, kind, required, length)
+    may_round = kind == pa.string() and not length and (type_ == "money" or "(" in type_)
+    return Column(name, type_, kind, required, length, may_round=may_round)
 
 
 class PostgresqlPort(Port):
@@ -149,6 +157,11 @@ class PostgresqlPort(Port):
             return None
         if target.length:
             return f"length({value}::text) > {target.length}"
+        if target.type == "money":
+            return f"{value}::text::numeric <> {value}::text::numeric::money::numeric"
+        if target.may_round:
+            unlimited = re.sub(r"\([\d,]+\)", "", re.sub(r"^(bit|character)\(", r"\1 varying(", target.type))
+            return f"{value}::text::{unlimited}::text <> {value}::text::{target.type}::text"
         if (kind := target.kind) is not None and is_exact_number(kind) and source.type != "boolean":
             number = f"{value}::text::numeric"  # a float's own cast keeps only 15 digits
             if pa.types.is_decimal(kind):
@@ -166,7 +179,7 @@ class PostgresqlPort(Port):
         return f"{value}::numeric <> {fitted}" if target.type.startswith("numeric(") else None
 
     def cast(self, value: str, source: Column, target: Column) -> str:
-        is_number = is_exact_number(target.kind) or target.type.startswith("numeric")
+        is_number = is_exact_number(target.kind) or re.fullmatch(r"money|numeric[^[]*", target.type)
         if is_number and source.type not in (target.type, "boolean") and not is_exact_number(source.kind):
             value += "::text::numeric"
         return super().cast(value, source, target)

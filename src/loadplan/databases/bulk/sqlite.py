@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import Column, Port, as_json, name_parts
-from loadplan.sql.placeholders import quote_identifier
+from loadplan.databases.bulk.base import Column, Port, as_json, name_parts, with_collations
+from loadplan.sql.placeholders import literal, quote_identifier
 
 _ROWS = 10_000
 _KINDS = {
@@ -37,7 +37,10 @@ class SqlitePort(Port):
     def columns(self, table: str) -> list[Column] | None:
         *home, name = map(quote_identifier, name_parts(table))
         rows = self.run(f"pragma {'.'.join([*home, 'table_info'])}({name})")
-        return [Column(name, type_, _kind(type_), bool(required)) for _, name, type_, required, *_ in rows] or None
+        columns = [Column(name, type_, _kind(type_), bool(required)) for _, name, type_, required, *_ in rows]
+        spelled = literal(name_parts(table)[-1], self.dialect)
+        ddl = self.run(f"select sql from {'.'.join([*home, 'sqlite_master'])} where name = {spelled} collate nocase")
+        return with_collations(columns, ddl[0][0] or "" if ddl else "") or None
 
     def describe(self, query: str) -> list[Column]:
         self.run(f"create temporary view _loadplan_described as {query}")

@@ -12,6 +12,7 @@ from loadplan.scenarios.files.spelling import cells, date_spelling, number_spell
 
 _TRUE, _FALSE = ["true", "t", "yes", "y", "1"], ["false", "f", "no", "n", "0"]
 _WORDS, _TRUTHS = pa.array(_TRUE + _FALSE), pa.array([True] * len(_TRUE) + [False] * len(_FALSE))
+_PADDED = "would lose its leading zeros. Make the column text, or cast the value under columns"
 _FRACTION = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 
 
@@ -37,6 +38,7 @@ class Fitter:
         self.source, self.column, self.kind, self.options = source, column, kind, options
         self.is_date = pa.types.is_date(kind) or pa.types.is_timestamp(kind)
         self.is_number = pa.types.is_integer(kind) or pa.types.is_decimal(kind) or pa.types.is_floating(kind)
+        self.is_whole = pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and not kind.scale)
         self.spelling = (date_spelling if self.is_date else number_spelling)(source, column, options)
         self.is_clean = True  # until a chunk needs more than a cast
 
@@ -49,6 +51,9 @@ class Fitter:
             fitted = self._convert(chunk, values)
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid, pa.ArrowTypeError):
             raise FileError(f"{self.source.name}: {self.column}: {values.type} cannot become {self.kind}.") from None
+        padded = _padded(values) if self.is_whole and values.type == pa.string() else None
+        if padded is not None:
+            fitted = pc.if_else(padded, pa.scalar(None, self.kind), fitted)
         if fitted.null_count == values.null_count:
             return fitted, None
         text = values.cast(pa.string())
@@ -56,7 +61,8 @@ class Fitter:
         if not bad.true_count:
             return fitted, None
         text = pc.utf8_slice_codeunits(pc.if_else(bad, text, NULL), 0, 200)
-        return fitted, pc.binary_join_element_wise(f"{self.column}: '", text, f"' {self._complaint()}", "")
+        complaint = self._complaint() if padded is None else pc.if_else(padded, _PADDED, self._complaint())
+        return fitted, pc.binary_join_element_wise(f"{self.column}: '", text, "' ", complaint, "")
 
     def _convert(self, chunk: Chunk, values: pa.Array) -> pa.Array:
         kind = self.kind
@@ -147,6 +153,13 @@ class Fitter:
             what = "date" if pa.types.is_date(kind) else "timestamp"
             return f"is not a {what} that fits (date_format: {self.options.date_format or 'not set'})"
         return "is not true or false" if pa.types.is_boolean(kind) else f"does not fit {kind}"
+
+
+def _padded(values: pa.Array) -> pa.Array | None:
+    """Codes such as 007, which a number would make equal to 7. None if there is none."""
+    if not pc.and_(pc.starts_with(values, "0"), pc.greater(pc.binary_length(values), 1)).true_count:
+        return None
+    return pc.match_substring_regex(values, r"^0\d")
 
 
 def _timestamps(text: pa.Array, kind: pa.DataType) -> pa.Array:

@@ -28,14 +28,14 @@ _OPENERS = {
 
 
 def read_files(
-    pattern: str, folder: Path, options: FileOptions, types: Mapping[str, pa.DataType] = {}
+    pattern: str, folder: Path, options: FileOptions, types: Mapping[str, pa.DataType] = {}, without: Path | None = None
 ) -> pa.RecordBatchReader:
     """The files' columns, then FILE, LINE and PROBLEM. A FileError may also come while the batches are read.
 
-    Columns that `types` lacks cost a pass over the files before this returns.
+    Columns that `types` lacks cost a pass over the files before this returns. `without` is no match of a pattern.
     """
     sources = []
-    for name in _matches(pattern, folder):
+    for name in _matches(pattern, folder, without):
         own = settled(options, folder / name, name)
         sources.append(_OPENERS[str(own.format)](folder / name, name, own, set(types)))
     names = _columns(sources, options)
@@ -50,13 +50,14 @@ def read_files(
     return pa.RecordBatchReader.from_batches(schema, batches)
 
 
-def _matches(pattern: str, folder: Path) -> list[str]:
+def _matches(pattern: str, folder: Path, without: Path | None) -> list[str]:
     if (folder / pattern).is_file():  # a name may hold brackets
         return [pattern]
     # Unlike Path.glob, this takes absolute patterns and leaves out hidden files, such as unfinished uploads.
     found = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
     # Excel keeps a ~$ file beside an open workbook.
     names = sorted({name for name in found if (folder / name).is_file() and not Path(name).name.startswith("~$")})
+    names = [name for name in names if not without or (folder / name).resolve() != without.resolve()]
     if not names:
         raise FileError(f"{pattern}: no file matches in {folder}.")
     return names

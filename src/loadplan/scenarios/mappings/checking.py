@@ -2,13 +2,29 @@
 
 from collections.abc import Mapping
 
+import pyarrow as pa
+
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import Column
+from loadplan.databases.bulk.base import Column, is_exact_number
 from loadplan.scenarios.files import PROBLEM
 from loadplan.scenarios.mappings.definition import Check, TableMapping
 from loadplan.scenarios.mappings.staging import FAILED, Stage, by_name
 from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import literal
+
+
+def _is_moment(column: Column) -> bool:
+    return column.kind is not None and (pa.types.is_timestamp(column.kind) or pa.types.is_date(column.kind))
+
+
+def _refuse_a_guessed_zone(name: str, source: Column, target: Column) -> None:
+    """The database would take its session's, which differs from machine to machine."""
+    zoned = [bool(getattr(each.kind, "tz", None)) for each in (source, target)]
+    if _is_moment(source) and _is_moment(target) and zoned[0] != zoned[1]:
+        clash = (
+            "has a zone, but the target's column has none" if zoned[0] else "has no zone, but the target's column has"
+        )
+        raise DatabaseError(f"{name} {clash}. Convert it in the query or under columns, as with AT TIME ZONE 'UTC'.")
 
 
 class Checker:
@@ -18,9 +34,13 @@ class Checker:
     def mark(self, mapping: TableMapping) -> None:
         for name, column in self.loaded.items():
             value = self.port.quote(name)
-            if misfit := self.port.misfit(value, self.stage.columns[name], column):
+            source = self.stage.columns[name]
+            _refuse_a_guessed_zone(name, source, column)
+            misread, misfit = self._misread(value, source, column), self.port.misfit(value, source, column)
+            # In this order, since the database's own test may fail on what ours finds.
+            if condition := f"case when {misread} then true else {misfit or 'false'} end" if misread else misfit:
                 head, tail = self._text(f"{name}: '"), self._text(f"' does not fit {column.type.lower()}")
-                self._note(PROBLEM, self.port.concat(head, f"substr({self.port.text(value)}, 1, 200)", tail), misfit)
+                self._note(PROBLEM, self.port.concat(head, f"substr({self.port.text(value)}, 1, 200)", tail), condition)
         for name, column in self.loaded.items():
             if column.required:
                 self._fail(f"{name} is null", f"{self.port.quote(name)} is null")
@@ -33,6 +53,15 @@ class Checker:
                 self._fail(f"fails {check.name}", self._failure(check))
             except DatabaseError as error:
                 raise DatabaseError(f"check {check.name} ({check.place}): {error}", lost=error.lost) from None
+
+    def _misread(self, value: str, source: Column, target: Column) -> str | None:
+        """Text that a database would take, but with a loss or a guess: 007 as a number, 01/02/2024 as a date."""
+        if source.kind not in (None, pa.string()) or source.type == target.type or target.kind is None:
+            return None
+        text = self.port.text(value)
+        if is_exact_number(target.kind) and not getattr(target.kind, "scale", 0):
+            return f"{text} like '0_%' and {text} not like '0.%'"
+        return f"{text} not like '____-%' and {text} not like '%infinity'" if _is_moment(target) else None
 
     def _failure(self, check: Check) -> str:
         if check.condition:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from decimal import Decimal
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
@@ -16,7 +17,8 @@ from loadplan.model.topology import Connection
 from loadplan.model.variables import typed
 from loadplan.scenarios.program import Program
 from loadplan.scenarios.session import Session
-from loadplan.sql.placeholders import render
+from loadplan.sql.placeholders import quote_identifier, render
+from loadplan.sql.tokens import words
 
 if TYPE_CHECKING:
     from loadplan.scenarios.executor import Executor
@@ -38,12 +40,17 @@ class Fragment(Struct, frozen=True):
             text = render(script.statements[0].template, values, script.dialect)
         except ValueError as error:
             raise DatabaseError(str(error)) from None
+        if self.prefix and script.dialect == "sqlite":  # which takes an unknown name in double quotes for text
+            for token in reversed([token for token in words(text, "sqlite") if token.text.startswith('"')]):
+                name = quote_identifier(token.text[1:-1].replace('""', '"'), "mysql")
+                text = text[: token.start] + name + text[token.end :]
         return text.removeprefix(self.prefix).strip() + "\n"  # it may end in a comment
 
 
 class File(Struct, frozen=True):
     path: str
     options: FileOptions
+    bundle: Path | None = None  # a version's folder, whose files go before those of the working folder
 
 
 class Check(Struct, frozen=True):

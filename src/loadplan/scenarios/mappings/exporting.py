@@ -22,16 +22,16 @@ if TYPE_CHECKING:
 
 def export(mapping: FileMapping, executor: "Executor", session: Session) -> Outcome:
     source = mapping.source
-    name = interpolate(mapping.target.path, session.values, session.variables)
+    path = session.host.folder / Path(interpolate(mapping.target.path, session.values, session.variables)).expanduser()
     try:
         with reading(source if isinstance(source, Fragment) else None, executor, session) as port:
             if isinstance(source, File):
-                reader = _file_rows(mapping, source, session)
+                reader = _file_rows(mapping, source, session, path)
             else:
                 assert port
                 reader = port.read(_query(mapping, source.sql(session), port, session))
             reader = pa.RecordBatchReader.from_batches(reader.schema, watched(reader, session))
-            rows = write_file(reader, session.host.folder / Path(name).expanduser(), mapping.target.options)
+            rows = write_file(reader, path, mapping.target.options)
     except DatabaseError:
         if session.cancelled:
             raise CancelledError from None
@@ -51,8 +51,8 @@ def _query(mapping: FileMapping, sql: str, port: Source, session: Session) -> st
     return f"select {listed} from ({sql}) q"
 
 
-def _file_rows(mapping: FileMapping, source: File, session: Session) -> pa.RecordBatchReader:
-    reader = open_files(source, session, {})
+def _file_rows(mapping: FileMapping, source: File, session: Session, target: Path) -> pa.RecordBatchReader:
+    reader = open_files(source, session, {}, without=target)
     names = Shape({}, mapping.ignore, session, "").outputs([name for name in reader.schema.names if name not in ORIGIN])
 
     def batches() -> Iterator[pa.RecordBatch]:

@@ -57,7 +57,7 @@ class _Loader:
                 fields = {name: reader.schema.field(old) for name, old in origins.items()}
                 is_new = self.target is None
                 target = self._create({name: self.port.type_for(field) for name, field in fields.items()})
-                if is_new or all(field.type == target[name].kind for name, field in fields.items()):
+                if is_new or all(f.type == target[n].kind and not target[n].may_round for n, f in fields.items()):
                     return self._write(batches, origins, target)
             stage = Stage(self.port)
             stage.fill_from_stream(reader.schema, batches)

@@ -2,12 +2,20 @@
 
 from collections.abc import Mapping
 
+import pyarrow as pa
+
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column, Merge
 from loadplan.model.states import Counts
 from loadplan.scenarios.files import normalised
 from loadplan.scenarios.mappings.definition import HISTORY, IS_CURRENT, TableMapping
 from loadplan.scenarios.mappings.staging import GOOD, Stage
+
+
+def _flags(column: Column) -> tuple[str, str]:
+    if column.type.lower() == "boolean":
+        return "true", "false"
+    return ("'Y'", "'N'") if column.kind == pa.string() else ("1", "0")
 
 
 def apply(mapping: TableMapping, stage: Stage, loaded: list[str], target: Mapping[str, Column], moment: str) -> Counts:
@@ -28,7 +36,9 @@ def apply(mapping: TableMapping, stage: Stage, loaded: list[str], target: Mappin
     fresh = ", ".join(f"_new.{own[name]}" for name in loaded)
     if mapping.mode == "scd2":
         start, end, current = (own[name] for name in HISTORY)
-        yes, no = ("true", "false") if target[IS_CURRENT].type.lower() == "boolean" else ("1", "0")
+        yes, no = _flags(target[IS_CURRENT])
+        if odd := port.run(f"select {current} from {table} where {current} not in ({yes}, {no}) limit 1"):
+            raise DatabaseError(f"{table}.{IS_CURRENT} holds {odd[0][0]!r}. It must hold only {yes} and {no}.")
         matches += f" and _old.{current} = {yes}"
         later = f"select 1 from {table} where {start} > {moment} limit 1"
         if port.run(later):

@@ -13,6 +13,8 @@ from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import quote_identifier
 from loadplan.sql.tokens import words
 
+_NEEDS_A_TYPE = {*"+-*/%<>", *"between round abs extract year month day strftime to_char date_part date_trunc".split()}  # noqa: SIM905
+
 
 class Shape:
     """All its names are normalised."""
@@ -22,9 +24,11 @@ class Shape:
         self._dialect = dialect
         self.ignore = [normalised(name) for name in ignore]
         self._bare = {name: normalised(sql.strip().strip('"`')) for name, sql in self.given.items()}
-        self._mentioned = {
-            normalised(token.text.strip('"`')) for sql in self.given.values() for token in words(sql, dialect)
+        self._words = {
+            name: {normalised(token.text.strip('"`')) for token in words(sql, dialect)}
+            for name, sql in self.given.items()
         }
+        self._mentioned = set[str]().union(*self._words.values())
 
     def file_types(self, target: Mapping[str, Column], is_checked: bool) -> dict[str, pa.DataType]:
         """A file's column that arrives as it is gets read as its target's type."""
@@ -32,6 +36,11 @@ class Shape:
         for name, column in target.items():
             old, kind = self._bare.get(name, name), column.kind
             types[old] = kind if types.get(old, kind) == kind else pa.string()  # only text suits two types
+        # One that only makes text stays text: typed from tonight's values, 1.1 beside 2.25 would come out as 1.10.
+        for old in self._mentioned - types.keys():
+            uses = [(target.get(name), used) for name, used in self._words.items() if old in used]
+            if all(column and column.kind == pa.string() and not used & _NEEDS_A_TYPE for column, used in uses):
+                types[old] = pa.string()
         # What nothing reads needs no type, and must not fail for want of one.
         types |= {name: pa.string() for name in self.ignore if name not in self._mentioned and not is_checked}
         return {name: kind for name, kind in types.items() if kind is not None}
@@ -53,7 +62,7 @@ class Shape:
             found += [renamed[name]] if name in renamed else []
             if name in self.given or name in self.ignore:
                 continue
-            if name not in renamed if target is None else name in target or name not in {*self._mentioned, *renamed}:
+            if name not in renamed and (target is None or name in target or name not in self._mentioned):
                 found.append(name)
         found = list(dict.fromkeys([*found, *self.given]))
         for name in found:

@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -60,9 +61,13 @@ def names_of(names: Iterable[str]) -> list[str]:
     return found
 
 
-def open_files(source: File, session: Session, types: Mapping[str, pa.DataType]) -> pa.RecordBatchReader:
-    pattern = interpolate(source.path, session.values, session.variables, glob.escape)
-    return read_files(os.path.expanduser(pattern), session.host.folder, source.options, types)  # noqa: PTH111
+def open_files(
+    source: File, session: Session, types: Mapping[str, pa.DataType], without: Path | None = None
+) -> pa.RecordBatchReader:
+    pattern = os.path.expanduser(interpolate(source.path, session.values, session.variables, glob.escape))  # noqa: PTH111
+    bundled = source.bundle and glob.glob(pattern, root_dir=source.bundle, recursive=True)  # noqa: PTH207
+    folder = source.bundle if source.bundle and bundled else session.host.folder
+    return read_files(pattern, folder, source.options, types, without)
 
 
 def open_query(source: Source, sql: str) -> pa.RecordBatchReader:

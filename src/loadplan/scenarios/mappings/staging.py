@@ -68,7 +68,11 @@ class Stage:
         if (name := normalised(name)) not in self.columns:
             raise DatabaseError(unknown("column", name, self.columns))
         value = f"{self.table}.{self.port.quote(name)}"
-        return self.port.cast(value, self.columns[name], target[name]) if name in target else value
+        if not (column := target.get(name)):
+            return value
+        return self.port.cast(value, self.columns[name], column) + f" collate {column.collation}" * bool(
+            column.collation
+        )
 
     def drop(self) -> None:
         self.port.drop_temporary(self.table)

@@ -1,0 +1,99 @@
+"""Values and keys that a database would change without a word."""
+
+import pytest
+
+
+def step(bench, mapping, csv=None):
+    if csv:
+        bench.write("in.csv", csv)
+    bench.write("scenarios/m.yaml", f"mapping: {mapping}\n")
+    return bench.project.run("m", fresh=True).step("m")
+
+
+@pytest.mark.parametrize("source", ["{file: in.csv}", "{sql: \"select '007' as id, 'Bond' as v\"}"])
+def test_007_does_not_overwrite_7(warehouse, source):
+    step(warehouse, "{from: {file: in.csv}, into: t}", "id,v\n7,Ada\n0,Nil\n")
+    assert "'007'" in step(warehouse, f"{{from: {source}, into: t, mode: merge, key: id}}", "id,v\n007,Bond\n").error
+    assert warehouse.column("select v from t order by id") == ["Nil", "Ada"]
+
+
+def test_padded_numbers_load_through_a_cast(on):
+    bench = on("duckdb")
+    bench.query("create table t (n int)")
+    assert step(bench, "{from: {file: in.csv}, into: t, columns: {n: n::int}}", "n\n007\n").inserts == 1
+
+
+def test_what_only_makes_text_is_read_as_text(warehouse):
+    warehouse.query("create table t (v text, size text)")
+    columns = """{v: "trim(coalesce(v, '-'))", size: "case when n > 9 then 'big' else 'small' end"}"""
+    step(warehouse, f"{{from: {{file: in.csv}}, into: t, columns: {columns}}}", "v,n\n1.1,10\n2.25,2\n")
+    assert warehouse.query("select * from t order by v") == [("1.1", "big"), ("2.25", "small")]
+
+
+def test_a_renamed_column_does_not_also_fill_its_namesake(warehouse):
+    warehouse.query("create table t (id integer default -1, customer_id integer)")
+    step(warehouse, "{from: {file: in.csv}, into: t, columns: {customer_id: id}}", "id\n500\n")
+    assert warehouse.query("select * from t") == [(-1, 500)]
+
+
+@pytest.mark.parametrize(
+    ("type_", "good", "bad"),
+    [
+        ("code", "ABC", "ABCDEF"),
+        ("cash", "0.12", "0.125"),
+        ("varchar(3)[]", "{ABC}", "{ABCDEF}"),
+        ("numeric(9,2)[]", "{0.12}", "{0.125}"),
+        ("bit(2)", "10", "1011"),
+        ("money", "0.12", "0.125"),
+    ],
+)
+def test_postgresql_cuts_nothing(on, type_, good, bad):
+    bench = on("postgresql")
+    bench.query("create domain code as varchar(3)", "create domain cash as numeric(9,2)", f"create table t (v {type_})")
+    assert step(bench, "{from: {file: in.csv}, into: t}", f"v\n{good}\n").inserts == 1
+    assert "in.csv:2: v: " in step(bench, "{from: {file: in.csv}, into: t}", f"v\n{bad}\n").error
+
+
+@pytest.mark.parametrize("value", ["'infinity'::date", "'-infinity'::timestamp", "1::uhugeint", "'101'::bit"])
+def test_duckdbs_own_values_do_not_leave_as_others(on, value):
+    mapping = f'{{from: {{sql: "select {value} as v"}}, into: {{file: out.csv}}}}'
+    assert "Cast it to text" in step(on("duckdb"), mapping).error
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "postgresql"])
+@pytest.mark.parametrize(
+    ("value", "words"), [("timestamptz '2024-01-01 10:00:00+02'", "has a zone"), ("'01/02/2024'::text", "does not fit")]
+)
+def test_neither_zone_nor_date_order_is_guessed(on, dialect, value, words):
+    bench = on(dialect)
+    bench.query("create table t (v timestamp)")
+    assert words in step(bench, f'{{from: {{sql: "select {value} as v"}}, into: t}}').error
+
+
+def test_an_unknown_quoted_name_is_no_text_on_sqlite(on):
+    mapping = """{from: {file: in.csv}, into: t, checks: {named: '"Last Name" is not null'}}"""
+    assert "no such column: Last Name" in step(on("sqlite"), mapping, "Id,Last Name\n1,\n").error
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite"])
+def test_keys_follow_the_targets_collation_and_changes_do_not(on, dialect):
+    bench = on(dialect)
+    bench.query("create table t (k text collate nocase, v text collate nocase)", "insert into t values ('a', 'bob')")
+    mapping = "{from: {file: in.csv}, into: t, mode: merge, key: k, rejects: {table: r}}"
+    assert step(bench, mapping, "k,v\nA,Bob\nb,p\nB,q\n").errors == 2
+    assert bench.query("select * from t") == [("a", "Bob")]
+
+
+def test_scd2_with_y_and_n(warehouse):
+    warehouse.query("create table t (id int, v text, valid_from timestamp, valid_to timestamp, is_current char(1))")
+    warehouse.query("insert into t values (1, 'a', '2020-01-01', null, 'Y'), (2, 'a', '2020-01-01', null, 'Y')")
+    mapping = "{from: {file: in.csv}, into: t, mode: scd2, key: id}"
+    step(warehouse, mapping, "id,v\n1,a\n2,b\n")
+    assert warehouse.column("select is_current from t order by id, v") == ["Y", "N", "Y"]
+    warehouse.query("update t set is_current = 'T' where id = 1")
+    assert "holds 'T'" in step(warehouse, mapping).error
+
+
+def test_a_file_is_not_its_own_source(bench):
+    mapping = "{from: {file: '*.csv'}, into: {file: all.csv}}"
+    assert [step(bench, mapping, "n\n1\n").inserts for _ in range(2)] == [1, 1]
