@@ -1,6 +1,8 @@
 """Values and keys that a database would change without a word."""
 
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 
 def step(bench, mapping, csv=None):
@@ -97,3 +99,18 @@ def test_scd2_with_y_and_n(warehouse):
 def test_a_file_is_not_its_own_source(bench):
     mapping = "{from: {file: '*.csv'}, into: {file: all.csv}}"
     assert [step(bench, mapping, "n\n1\n").inserts for _ in range(2)] == [1, 1]
+
+
+def test_a_list_loads_into_the_table_that_its_first_night_made(warehouse):
+    parquet.write_table(pa.table({"id": [1], "tags": [[1, 2]]}), warehouse.folder / "in.parquet")
+    assert [step(warehouse, "{from: {file: in.parquet}, into: t}").inserts for _ in range(2)] == [1, 1]
+    assert len(warehouse.query("select distinct tags from t")) == 1
+
+
+@pytest.mark.parametrize(("mode", "status"), [("append", "done"), ("replace", "error")])
+def test_empty_json_lines_add_nothing_and_empty_nothing(on, mode, status):
+    bench = on("duckdb")
+    bench.query("create table t as select 1 as n")
+    bench.write("in.jsonl", "")
+    assert step(bench, f"{{from: {{file: in.jsonl}}, into: t, mode: {mode}}}").status == status
+    assert bench.column("from t") == [1]

@@ -70,3 +70,54 @@ def test_the_last_row_of_a_source_through_sqlalchemy_can_widen_a_column(on, post
     query = "select case when n < 25000 then n else 0.125 end as v from generate_series(1, 25000) n"
     assert step(bench, f"{{from: {{connection: other, sql: '{query}'}}, into: t}}").inserts == 25000
     assert bench.query("select min(v), max(v) from t") == [(Decimal("0.125"), 24999)]
+
+
+@pytest.mark.parametrize(
+    ("type_", "value"),
+    [
+        ("int auto_increment primary key", "0"),
+        ("binary(4)", "ab"),
+        ("char(5) collate utf8mb4_nopad_bin", "ab  "),
+        ("enum('a','b')", "A"),
+        ("set('a','b')", '"b,a"'),
+        ("bit(8)", "5"),
+        ("year", "2024"),
+    ],
+)
+@pytest.mark.parametrize("key", ["v", "n"])
+def test_a_value_that_the_server_stores_in_its_own_form_merges_once(on, type_, value, key):
+    bench = on("mariadb")
+    bench.query(f"create table t (v {type_}, n int)")
+    bench.write("in.csv", f"v,n\n{value},1\n")
+    reports = [step(bench, f"{{from: {{file: in.csv}}, into: t, mode: merge, key: {key}}}") for _ in range(2)]
+    assert [(each.inserts, each.updates) for each in reports] == [(1, 0), (0, 0)]
+
+
+@pytest.mark.parametrize(
+    ("type_", "good", "bad"),
+    [
+        ("time", "10:00:00", "10:00:00.5"),
+        ("datetime(2)", "2024-01-01 10:00:00.12", "2024-01-01 10:00:00.129"),
+        ("double(9,2)", "1.23", "1.2399"),
+        ("enum('a','b')", "a", "zz"),
+        ("mediumint", "1", "9000000"),
+        ("year", "2024", "24"),
+        ("bit(2)", "3", "4"),
+    ],
+)
+def test_a_value_that_does_not_fit_is_a_bad_row(on, type_, good, bad):
+    bench = on("mariadb")
+    bench.query(f"create table t (v {type_})")
+    bench.write("in.csv", f"v\n{good}\n{bad}\n")
+    assert "in.csv:3: v: " in step(bench, "{from: {file: in.csv}, into: t}").error
+    report = step(bench, "{from: {file: in.csv}, into: t, rejects: {table: r}}")
+    assert (report.inserts, report.errors) == (1, 1)
+
+
+def test_quotients_and_bits(on):
+    bench = on("mariadb")
+    bench.query("create table t (a decimal(18,4), b bit(8))")
+    bench.write("in.jsonl", '{"n": 10, "b": "5"}')
+    assert step(bench, "{from: {file: in.jsonl}, into: t, columns: {a: n / 3}}").inserts == 1
+    step(bench, "{from: {sql: select * from t}, into: {file: out.csv}}")
+    assert [line.replace('"', "") for line in bench.lines("out.csv")] == ["a,b", "3.3333,5"]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 from uuid import uuid4
@@ -33,6 +34,7 @@ _FIELD_KINDS = {
     FIELD_TYPE.DOUBLE: pa.float64(),
     FIELD_TYPE.DATE: pa.date32(),
 }
+_NARROW = ("bit", "year", "mediumint", "enum")  # they hold less than their kind
 _NUMBER = "'^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]{1,2})? *$'"
 
 
@@ -49,7 +51,18 @@ def _column(name: str, type_: str, collation: str | None, nullable: str) -> Colu
         kind = pa.timestamp({None: "s", "3": "ms", "6": "us"}[match[1]])
     elif re.search("blob|binary", type_):
         kind = pa.binary()
-    return Column(name, type_, kind, nullable == "NO", length)
+    elif type_.startswith(("bit", "year")):
+        kind = pa.uint64()
+    return Column(name, type_, kind, nullable == "NO", length, may_round=type_.startswith(_NARROW))
+
+
+def _range(column: Column, kind: pa.DataType) -> tuple[int, int]:
+    if column.type.startswith("year"):
+        return 1901, 2155  # it would take 24 for 2024
+    stated = re.match(r"bit\((\d+)", column.type)
+    bits = int(stated[1]) if stated else 24 if column.type.startswith("medium") else kind.bit_width
+    least = -(2 ** (bits - 1)) * pa.types.is_signed_integer(kind)
+    return least, least + 2**bits - 1
 
 
 class MysqlPort(CursorSource, Port):
@@ -58,8 +71,13 @@ class MysqlPort(CursorSource, Port):
 
     def cursor(self, query: str) -> Any:
         self._check_session()
-        cursor = self.client.driver.cursor(SSCursor)
-        cursor.execute(query)
+        driver = self.client.driver
+        cursor, usual = driver.cursor(SSCursor), driver.decoders
+        driver.decoders = usual | {FIELD_TYPE.BIT: int.from_bytes}
+        try:
+            cursor.execute(query)
+        finally:
+            driver.decoders = usual
         return cursor
 
     def declared(self, cursor: Any) -> list[pa.DataType | None]:
@@ -114,23 +132,31 @@ class MysqlPort(CursorSource, Port):
         return f"longtext collate {self._exact}" if type_ == "text" else _SPELLINGS.get(type_, type_)
 
     def change(self, sql: str) -> int:
-        with self.client.translating(sql), self.client.driver.cursor() as cursor:
-            count, warnings = cursor.execute(sql), cursor.warning_count
-        if warnings:
-            self._heed_warnings()
+        # Else the key 0, which dimensions give their unknown member, would become the next auto_increment.
+        self.run("set @_loadplan_mode = @@sql_mode, sql_mode = concat(@@sql_mode, ',NO_AUTO_VALUE_ON_ZERO')")
+        try:
+            with self.client.translating(sql), self.client.driver.cursor() as cursor:
+                count, warnings = cursor.execute(sql), cursor.warning_count
+            if warnings:
+                self._heed_warnings()
+        finally:
+            with suppress(DatabaseError):
+                self.run("set sql_mode = @_loadplan_mode")
         return int(count)
 
     def read(self, query: str) -> pa.RecordBatchReader:
         reader = super().read(query)
-        self._heed_warnings()
+        self._heed_warnings(notes=False)
         return reader
 
     def create_from(self, table: str, query: str) -> None:
-        self.change(f"create temporary table {table} as {query}")
+        self.run(f"create temporary table {table} as {query}")
+        self._heed_warnings(notes=False)  # a quotient has one for the digits that a query would not show either
 
-    def _heed_warnings(self) -> None:
-        for _, code, message in self.run("show warnings"):
-            raise DatabaseError(f"the rows would not arrive as they are: {message} (warning {code})")
+    def _heed_warnings(self, notes: bool = True) -> None:
+        for level, code, message in self.run("show warnings"):
+            if notes or level != "Note":
+                raise DatabaseError(f"the rows would not arrive as they are: {message} (warning {code})")
 
     def write(self, table: str, names: Sequence[str], batches: Iterable[pa.RecordBatch]) -> int:
         head, rows = f"insert into {table} ({self.listed(names)}) values ", 0
@@ -157,18 +183,24 @@ class MysqlPort(CursorSource, Port):
             if pa.types.is_decimal(kind):
                 beyond = f"abs({number}) >= 1{'0' * (kind.precision - scale)}"
             else:
-                least = -(2 ** (kind.bit_width - 1)) * pa.types.is_signed_integer(kind)
-                beyond = f"{number} not between {least} and {least + 2**kind.bit_width - 1}"
+                beyond = "{} not between {} and {}".format(number, *_range(target, kind))
             lost = f"round({number}, {scale}) <> {number} or {beyond}"
             return f"case when {self.text(value)} not regexp {_NUMBER} then true else {lost} end"
         if target.type.startswith(("date", "time")):
             finest = "time(6)" if re.match(r"time\b", target.type) else "datetime(6)"
-            return f"cast({value} as {finest}) <> {self.cast(value, source, target)}"
+            exact, digits = f"cast({value} as {finest})", int(re.sub(r"\D", "", target.type) or 0)
+            has_time = f" or time({exact}) <> '00:00:00'" * (target.type == "date")
+            return f"microsecond({exact}) % {10 ** (6 - digits)} <> 0{has_time}"
+        if scaled := re.match(r"(?:double|float)\(\d+,(\d+)\)", target.type):
+            return f"round({value}, {scaled[1]}) <> {value}"
+        if members := re.match(r"enum(\(.*\)) collate", target.type):
+            return f"{self.cast(value, source, target)} not in {members[1]}"
         return None
 
     def cast(self, value: str, source: Column, target: Column) -> str:
         name, _, collation = target.type.partition(" collate ")
         if collation:  # so that keys are equal just when the target takes them to be
+            value = f"rtrim({value})" if name.startswith("char") else value
             return f"convert({value} using {collation.partition('_')[0]}) collate {collation}"
         if source.type == name:
             return value
@@ -188,9 +220,16 @@ class MysqlPort(CursorSource, Port):
     def concat(self, *texts: str) -> str:
         return f"concat({', '.join(texts)})"
 
-    def _indexed(self, query: str, key: Sequence[str] = ()) -> tuple[str, list[str]]:
-        """A copy of the query's rows, and its key: the planner would make no index on long text by itself."""
+    def _indexed(self, query: str, key: Sequence[str] = (), like: str | None = None) -> tuple[str, list[str]]:
+        """A copy of the query's rows, and its key: the planner would make no index on long text by itself.
+
+        With the column types of the table `like`, its values are just what that table would store.
+        """
         table, columns = f"_loadplan_{uuid4().hex}", self.describe(query)
+        if like:
+            own = {each.name: each for each in self.columns(like) or ()}
+            columns = [own[each.name] for each in columns]
+        typed = "".join(f"{self.quote(each.name)} {each.type} null, " for each in columns if like)
         columns = [each for each in columns if not key or self.quote(each.name) in key]
         is_long = [
             bool(re.match(r"\w*(?:text|blob)", c.type)) or (c.length or 0) > _INDEXED_CHARACTERS for c in columns
@@ -198,7 +237,7 @@ class MysqlPort(CursorSource, Port):
         names = [self.quote(column.name) for column in columns]
         index = ", ".join(name + f"({_INDEXED_CHARACTERS})" * long for name, long in zip(names, is_long, strict=True))
         self.change(
-            f"create temporary table {table} (_loadplan_seen boolean default false, index ({index})) as {query}"
+            f"create temporary table {table} ({typed}_loadplan_seen boolean default false, index ({index})) as {query}"
         )
         return table, names
 
@@ -211,7 +250,7 @@ class MysqlPort(CursorSource, Port):
         return f"not ({self.among(values, known)})"
 
     def merge(self, merge: Merge) -> tuple[int, int]:
-        new, _ = self._indexed(merge.rows, merge.key)
+        new, _ = self._indexed(merge.rows, merge.key, like=merge.table)
         both = f"update {merge.table} as _old join {new} as _new on {merge.matches} set"
         changes = ", ".join(f"_old.{change}" for change in merge.changes)
         updates = self.change(f"{both} {changes} where {merge.differs}") if merge.differs else 0

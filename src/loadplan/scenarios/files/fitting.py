@@ -5,6 +5,7 @@ from collections.abc import Callable
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from loadplan.databases.bulk.base import as_json
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files import dates, numbers
 from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, first, matching, present, shown
@@ -47,6 +48,8 @@ class Fitter:
         values = chunk.columns[self.column]
         if values.type == self.kind:
             return values, None
+        if pa.types.is_nested(values.type) and self.kind == pa.string():
+            return as_json(values), None
         try:
             fitted = self._convert(chunk, values)
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid, pa.ArrowTypeError):

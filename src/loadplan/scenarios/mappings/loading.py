@@ -50,6 +50,8 @@ class _Loader:
 
     def stream(self, reader: pa.RecordBatchReader) -> Counts:
         source = [name for name in reader.schema.names if name not in ORIGIN]
+        if not source and self.target and self.mapping.mode != "replace":  # JSON Lines on a quiet night
+            return Counts.of()
         loaded = self._loaded(source)
         with closing(reader):
             batches = watched(reader, self.session)
