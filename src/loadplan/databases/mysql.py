@@ -257,7 +257,7 @@ class MysqlReceipts(Receipts):
             try:
                 client.command(f"kill {holder}")
             except DatabaseError as error:
-                if not _is(error, ER.NO_SUCH_THREAD):
+                if not has_code(error, ER.NO_SUCH_THREAD):
                     raise
             client.watcher.wait(0.02, "waits for an old statement to end on the server")
 
@@ -265,7 +265,7 @@ class MysqlReceipts(Receipts):
         try:
             super().leave(client, book, token, outcome)
         except DatabaseError as error:
-            if not _is(error, _READ_ONLY_TRANSACTION):
+            if not has_code(error, _READ_ONLY_TRANSACTION):
                 raise
 
     def prune(self, client: Client, prefix: str) -> None:
@@ -275,7 +275,7 @@ class MysqlReceipts(Receipts):
         super().prune(client, prefix)
 
 
-def _is(error: DatabaseError, code: int) -> bool:
+def has_code(error: DatabaseError, code: int) -> bool:
     return str(error).endswith(f"(error {code})")
 
 

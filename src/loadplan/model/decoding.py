@@ -7,7 +7,7 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from loadplan.model.documents import Node
@@ -35,6 +35,10 @@ class _AlreadyNotedError(ValueError):
 _WHOLE = "*"
 # Any other key without a value is unfinished, or its lines have lost their indentation.
 _MAY_BE_BLANK = {"default", "description", "variables", "connections", "schemas", "agents", "contexts", "exceptions"}
+
+
+def doc(description: str) -> Meta:
+    return Meta(description=description)
 
 
 class Spec(Struct, kw_only=True, forbid_unknown_fields=True):

@@ -4,13 +4,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from loadplan.model.decoding import Scalar, Spec
+from loadplan.model.decoding import Scalar, Spec, doc
 
 FileFormat = Literal["csv", "tsv", "excel", "jsonl", "parquet"]
-
-
-def doc(description: str) -> Meta:  # not the one in specs, so that specs can import this module
-    return Meta(description=description)
 
 
 class FileOptions(Spec):

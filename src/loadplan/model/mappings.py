@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import field
 
-from loadplan.model.decoding import Scalar, Spec
-from loadplan.model.files import FileOptions, doc
+from loadplan.model.decoding import Scalar, Spec, doc
+from loadplan.model.files import FileOptions
 
 Mode = Literal["append", "replace", "merge", "scd2"]
 

@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from loadplan.model.decoding import Scalar, Spec
+from loadplan.model.decoding import Scalar, Spec, doc
 from loadplan.model.mappings import MappingSpec
-from loadplan.model.specs import Header, Positive, RetrySpec, doc
+from loadplan.model.specs import Header, Positive, RetrySpec
 
 Link = Annotated[Scalar | None, doc("A step of this package, or end, or fail.")]
 

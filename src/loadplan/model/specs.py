@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from loadplan.model.decoding import Duration, Scalar, Spec, Statement
+from loadplan.model.decoding import Duration, Scalar, Spec, Statement, doc
 from loadplan.model.values import TypeName
 
 RestartType = Literal["from_failure", "failed_children", "all_children", "new_session", "failed_step", "failed_task"]
@@ -13,10 +13,6 @@ Unfinished = Literal["refuse", "resume", "ignore"]
 Logging = Literal["always", "never", "errors"]
 Positive = Annotated[int, Meta(ge=1)]
 MAX_SESSIONS = 512
-
-
-def doc(description: str) -> Meta:
-    return Meta(description=description)
 
 
 class VariableSpec(Spec):

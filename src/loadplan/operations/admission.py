@@ -51,28 +51,29 @@ def obstacle(repository: Repository, launch: Launch, run: Run) -> str | None:
 
 def check_earlier_work(repository: Repository, launch: Launch) -> None:
     instance, policy = launch.instance, launch.engine.tree.unfinished
-    latest = repository.latest_like(instance)
-    if launch.after and not launch.passes_over and not (latest and latest.id > instance.id):
-        refuse_stale_values(repository, launch)
-    if launch.passes_over or not latest or latest.id == instance.id:
+    if launch.passes_over:
         return
-    if launch.after and latest.id > instance.id:
-        raise RefusedError(
-            f"instance {instance.id} was passed over: instance {latest.id} of {instance.plan} started after it, "
-            f"and may have loaded the same rows. To restart it all the same, add --force."
-        )
+    latest = repository.latest_like(instance)
+    if launch.after:
+        if latest and latest.id > instance.id:
+            raise RefusedError(
+                f"instance {instance.id} was passed over: instance {latest.id} of {instance.plan} started after it, "
+                f"and may have loaded the same rows. To restart it all the same, add --force."
+            )
+        refuse_stale_values(repository, launch)
+    if not latest or latest.id == instance.id:
+        return
     run = repository.latest_run(latest)
     if policy == "ignore" or run.status != "error":
         return
-    steps = [step for step in repository.steps(run) if step.is_loader]
+    records = repository.steps(run)
+    steps = [step for step in records if step.is_loader]
     # A restart that starts steps afresh forgets, in its own run, that they had once succeeded.
     earlier = (repository.run(latest.id, number) for number in range(1, run.number))
     if any(map(_did_work, chain(steps, *(repository.steps(each) for each in earlier if each)))):
         by_a_person = run.return_code == STOPPED or any(step.state.return_code == UNKNOWN_OUTCOME for step in steps)
         resumable = latest.id if policy == "resume" and not by_a_person else None
-        restart = restart_command(
-            latest, repository.tree(latest), list(repository.steps(run)), repository.marks(latest)
-        )
+        restart = restart_command(latest, repository.tree(latest), records, repository.marks(latest))
         raise UnfinishedError(_refusal(latest, run, restart), resumable)
 
 

@@ -47,21 +47,29 @@ def stored_bundle(workspace: "Workspace", version: Version) -> "Bundle":
 
 def version_files(workspace: "Workspace", number: int | None) -> ProjectFiles:
     version = find_version(workspace, number)
+    return _unpacked(workspace, version, stored_bundle(workspace, version))
+
+
+def _unpacked(workspace: "Workspace", version: Version, bundle: "Bundle") -> ProjectFiles:
     folder = workspace.state_folder() / "versions" / version.digest[:24]
-    _cache(stored_bundle(workspace, version), folder)
+    _cache(bundle, folder)
     files = ProjectFiles(folder, workspace.folder, workspace.version_files)
     files.name, files.version, files.pins = version.project, version.number, version.pins
     return files
 
 
-def _cache(bundle: "Bundle", folder: Path) -> None:
-    """The folder appears whole or not at all. Files that a step has changed there are put right."""
-    changed = [
+def _differing(bundle: "Bundle", folder: Path) -> list[str]:
+    """The bundle's files that the folder lacks, or has with other content."""
+    return [
         name
         for name, file in bundle.files.items()
         if not (folder / name).is_file() or (folder / name).read_bytes() != file.content
     ]
-    if not changed:
+
+
+def _cache(bundle: "Bundle", folder: Path) -> None:
+    """The folder appears whole or not at all. Files that a step has changed there are put right."""
+    if not (changed := _differing(bundle, folder)):
         return
     try:
         folder.parent.mkdir(exist_ok=True)
@@ -84,17 +92,11 @@ def current_if_unedited(workspace: "Workspace") -> ProjectFiles:
     if not Versions(workspace.repository.store).of(workspace.project):
         raise RefusedError(f"{refusal}, and {workspace.project} has none. Use 'loadplan export', then 'import'.")
     version, checkout = find_version(workspace, None), workspace.checkout
-    stored = stored_bundle(workspace, version).files
-    edited = [
-        name
-        for name in sorted({*stored, *checkout.plan_files.values(), *checkout.scenarios.files.values()})
-        if name not in stored
-        or not (path := checkout.folder / name).is_file()
-        or path.read_bytes() != stored[name].content
-    ]
-    if edited:
+    bundle = stored_bundle(workspace, version)
+    added = {*checkout.plan_files.values(), *checkout.scenarios.files.values()} - bundle.files.keys()
+    if edited := sorted([*added, *_differing(bundle, checkout.folder)]):
         raise RefusedError(
             f"{refusal}, and the files here differ from version {version.number}: {some(edited)}. "
             f"Export and import them, or add --version {version.number} to run that."
         )
-    return version_files(workspace, version.number)
+    return _unpacked(workspace, version, bundle)

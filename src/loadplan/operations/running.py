@@ -85,8 +85,7 @@ class _Execution(Watcher):
             self._announce()
             with suppress(_StoppedError):
                 self._wait_for_turn(obstacle)
-                self._settle_order(waited=bool(obstacle))
-                self._take_kept_values()
+                self._bring_up_to_date(waited=bool(obstacle))
                 self._carry_out()
             owners.forget(lock)
             report = self._report()
@@ -157,14 +156,18 @@ class _Execution(Watcher):
                 self._give_up(FAILED, f"refused: {refusal}")
                 raise
 
+    def _bring_up_to_date(self, waited: bool) -> None:
+        try:
+            self._settle_order(waited)
+            self._take_kept_values()
+        except InvalidError as error:
+            self._give_up(FAILED, str(error))
+            raise
+
     def _settle_order(self, waited: bool) -> None:
         launch = self.launch
         if launch.engine.tree.provisional or (waited and launch.used_catalog and not launch.after):
-            try:
-                self.launch = launch = order_again(self.workspace, launch, self)
-            except InvalidError as error:
-                self._give_up(FAILED, str(error))
-                raise
+            self.launch = launch = order_again(self.workspace, launch, self)
             steps, claims = list(map(record_of, launch.engine.nodes)), self._claims()
             self.repository.write(self._run, lambda writer: writer.replace_tree(launch.engine.tree, steps, claims))
             if self._told:
@@ -177,12 +180,8 @@ class _Execution(Watcher):
             writer.replace_tree(launch.engine.tree, map(record_of, launch.engine.nodes), self._claims())
             writer.replace_startup_values(launch.instance.values)
 
-        try:
-            if take_kept_values(self.repository, launch):
-                self.repository.write(self._run, store)
-        except InvalidError as error:
-            self._give_up(FAILED, str(error))
-            raise
+        if take_kept_values(self.repository, launch):
+            self.repository.write(self._run, store)
 
     def _carry_out(self) -> None:
         launch, run, workspace = self.launch, self._run, self.workspace

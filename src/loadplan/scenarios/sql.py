@@ -58,7 +58,8 @@ class SqlSession:
             with self.session.client(self.database) as client:
                 self.session.waits(None)
                 self.guard.before_script(client, self.script.writes)
-                self._take_over(client)
+                if self.session.is_holding:
+                    self._take_over(client)
                 self._restore_settings(client)
                 for unit in self.script.units_from(self.ledger.committed):
                     if self.session.stopping:

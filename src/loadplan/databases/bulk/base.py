@@ -197,3 +197,14 @@ def is_exact_number(kind: pa.DataType | None) -> bool:
 
 def as_json(values: pa.Array) -> pa.Array:
     return pa.array([None if each is None else _JSON.encode(each).decode() for each in values.to_pylist()], pa.string())
+
+
+def in_microseconds(name: str, values: pa.Array, database: str) -> pa.Array:
+    """For a database that keeps no finer times. Values of other types pass."""
+    kind = values.type
+    if getattr(kind, "unit", None) != "ns":
+        return values
+    try:
+        return values.cast(pa.time64("us") if pa.types.is_time(kind) else pa.timestamp("us", kind.tz))
+    except pa.ArrowInvalid:
+        raise DatabaseError(f"{name}: {database} would round its nanoseconds. Load it as text.") from None

@@ -8,12 +8,13 @@ from typing import Any
 from uuid import uuid4
 
 import pyarrow as pa
-from pymysql.constants import FIELD_TYPE
+from pymysql.constants import ER, FIELD_TYPE
 from pymysql.cursors import SSCursor
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import Column, Merge, Port, as_json, is_exact_number, lock_number
+from loadplan.databases.bulk.base import Column, Merge, Port, as_json, in_microseconds, is_exact_number, lock_number
 from loadplan.databases.bulk.dbapi import CursorSource
+from loadplan.databases.mysql import has_code
 
 _ROWS, _STATEMENT_BYTES = 2000, 1 << 20
 _INDEXED_CHARACTERS = 100
@@ -104,7 +105,7 @@ class MysqlPort(CursorSource, Port):
         try:
             return [_column(*row[:4]) for row in self.run(f"show full columns from {table}")]
         except DatabaseError as error:
-            if str(error).endswith("(error 1146)"):
+            if has_code(error, ER.NO_SUCH_TABLE):
                 return None
             raise
 
@@ -150,7 +151,7 @@ class MysqlPort(CursorSource, Port):
         return reader
 
     def create_from(self, table: str, query: str) -> None:
-        self.run(f"create temporary table {table} as {query}")
+        super().create_from(table, query)
         self._heed_warnings(notes=False)  # a quotient has one for the digits that a query would not show either
 
     def _heed_warnings(self, notes: bool = True) -> None:
@@ -260,13 +261,8 @@ class MysqlPort(CursorSource, Port):
 
 
 def _values(name: str, values: pa.Array) -> list[Any]:
-    kind = values.type
-    if getattr(kind, "unit", None) == "ns":
-        try:
-            values = values.cast(pa.time64("us") if pa.types.is_time(kind) else pa.timestamp("us"))
-        except pa.ArrowInvalid:
-            raise DatabaseError(f"{name}: this database would round its nanoseconds. Load it as text.") from None
-    found: list[Any] = (as_json(values) if pa.types.is_nested(kind) else values).to_pylist()
+    values = in_microseconds(name, values, "this database")
+    found: list[Any] = (as_json(values) if pa.types.is_nested(values.type) else values).to_pylist()
     return found
 
 

@@ -14,7 +14,7 @@ from psycopg.pq import ExecStatus
 from pyarrow import csv
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import Column, Port, as_json, is_binary, is_exact_number, lock_number
+from loadplan.databases.bulk.base import Column, Port, as_json, in_microseconds, is_binary, is_exact_number, lock_number
 from loadplan.sql.placeholders import literal, quote_identifier
 
 _BLOCK_BYTES = 4 << 20
@@ -202,12 +202,7 @@ def _for_csv(name: str, values: pa.Array) -> pa.Array:
     kind = values.type
     if is_binary(kind):
         return pa.array([None if each is None else f"\\x{each.hex()}" for each in values.to_pylist()], pa.string())
-    if getattr(kind, "unit", None) == "ns":
-        try:
-            return values.cast(pa.time64("us") if pa.types.is_time(kind) else pa.timestamp("us", kind.tz))
-        except pa.ArrowInvalid:
-            raise DatabaseError(f"{name}: PostgreSQL would round its nanoseconds. Load it as text.") from None
-    return as_json(values) if pa.types.is_nested(kind) else values
+    return as_json(values) if pa.types.is_nested(kind) else in_microseconds(name, values, "PostgreSQL")
 
 
 PORT = PostgresqlPort

@@ -54,7 +54,7 @@ class SqlitePort(Port):
     def read(self, query: str) -> pa.RecordBatchReader:
         # Only the values tell the types, so the rows are set aside and looked over first.
         columns, table = self.describe(query), f"_loadplan_{uuid4().hex}"
-        self.run(f"create temporary table {table} as {query}")
+        self.create_from(table, query)
         schema = pa.schema([(each.name, self._kind_of_values(table, each)) for each in columns])
 
         def batches() -> Iterator[pa.RecordBatch]:
@@ -62,7 +62,7 @@ class SqlitePort(Port):
                 cursor = self.client.driver.execute(f"select * from {table}")
                 while rows := cursor.fetchmany(_ROWS):
                     yield pa.record_batch(list(map(_array, zip(*rows, strict=True), schema)), schema=schema)
-            self.run(f"drop table {table}")
+            self.drop_temporary(table)
 
         return pa.RecordBatchReader.from_batches(schema, batches())
 

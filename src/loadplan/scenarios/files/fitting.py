@@ -38,7 +38,7 @@ class Fitter:
     def __init__(self, source: Source, column: str, kind: pa.DataType, options: FileOptions) -> None:
         self.source, self.column, self.kind, self.options = source, column, kind, options
         self.is_date = pa.types.is_date(kind) or pa.types.is_timestamp(kind)
-        self.is_number = pa.types.is_integer(kind) or pa.types.is_decimal(kind) or pa.types.is_floating(kind)
+        self.is_number = numbers.is_number(kind)
         self.is_whole = pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and not kind.scale)
         self.spelling = (date_spelling if self.is_date else number_spelling)(source, column, options)
         self.is_clean = True  # until a chunk needs more than a cast

@@ -8,9 +8,12 @@ import pyarrow.compute as pc
 from loadplan.scenarios.files.columns import matching, present
 
 WHOLE = r"-?\d+"
-PLAIN = r"-?\d+(?:\.\d+)?"
 EXPONENT = r"(?:[eE][-+]?\d{1,3})"
 _SPACES = " '\u00a0\u202f\u2019"
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_decimal(kind) or pa.types.is_floating(kind))
 
 
 def read_numbers(values: pa.Array, mark: str) -> pa.Array:

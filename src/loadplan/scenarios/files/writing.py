@@ -15,11 +15,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import parquet
 
+from loadplan.databases.bulk.base import as_json
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files.columns import FileError, first, shown
 from loadplan.scenarios.files.dates import percent_codes
 from loadplan.scenarios.files.formats import settled
-from loadplan.scenarios.files.numbers import without_exponents
+from loadplan.scenarios.files.numbers import is_number, without_exponents
 from loadplan.scenarios.files.text import is_gzip
 from loadplan.scenarios.files.workbooks import DIGITS
 
@@ -94,14 +95,10 @@ def _text(schema: pa.Schema, batches: Iterator[pa.RecordBatch], file: IO[bytes],
         file.write(encoder.encode(_jsonl(batch) if options.format == "jsonl" else _csv(batch, options)))
 
 
-def _is_number(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_decimal(kind) or pa.types.is_floating(kind))
-
-
 def _plain(values: pa.Array, name: str) -> pa.Array:
     """Text that loses nothing. Lists and structs become JSON."""
     if pa.types.is_nested(values.type):
-        return pa.array([None if each is None else _JSON.encode(each) for each in values.to_pylist()], pa.string())
+        return as_json(values)
     try:
         text = values.cast(pa.string())
         return without_exponents(text) if pa.types.is_decimal(values.type) else text
@@ -116,7 +113,7 @@ def _csv(batch: pa.RecordBatch, options: FileOptions) -> str:
     fields = []
     for name, values in zip(batch.schema.names, batch.columns, strict=True):
         text = _plain(values, name)
-        if options.decimal == "," and _is_number(values.type):
+        if options.decimal == "," and is_number(values.type):
             text = pc.replace_substring(text, ".", ",")
         if options.date_format and (pa.types.is_date(values.type) or pa.types.is_timestamp(values.type)):
             text = _respelled(values, text, options.date_format)
@@ -142,7 +139,7 @@ def _jsonl(batch: pa.RecordBatch) -> str:
     columns = []
     for name, values in zip(batch.schema.names, batch.columns, strict=True):
         kind = values.type
-        native = _is_number(kind) or pa.types.is_boolean(kind) or pa.types.is_nested(kind)
+        native = is_number(kind) or pa.types.is_boolean(kind) or pa.types.is_nested(kind)
         cells = (values if native else _plain(values, name)).to_pylist()
         if pa.types.is_floating(kind):  # JSON has no number for these, and null would hide them
             cells = [each if each is None or each - each == 0 else str(each) for each in cells]
@@ -187,7 +184,7 @@ def _workbook(schema: pa.Schema, batches: Iterator[pa.RecordBatch], file: IO[byt
 def _sheet_values(values: pa.Array, name: str) -> list[Any]:
     """Excel's own numbers and dates where they hold the value exactly, and text elsewhere."""
     kind, text = values.type, _plain(values, name)
-    if _is_number(kind):
+    if is_number(kind):
         digits = pc.binary_length(pc.replace_substring_regex(text, r"^[-0.]+|\.0*$|\.", ""))
         exact = pc.and_(pc.less_equal(digits, DIGITS), pc.match_substring_regex(text, r"\d$"))
     elif pa.types.is_date(kind) or (pa.types.is_timestamp(kind) and not kind.tz):

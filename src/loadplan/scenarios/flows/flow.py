@@ -17,6 +17,7 @@ from loadplan.scenarios.flows.resuming import cannot_resume
 from loadplan.scenarios.flows.walk import Walk
 from loadplan.scenarios.program import Program
 from loadplan.scenarios.session import Session
+from loadplan.sql.script import Script
 from loadplan.sql.statements import ROW_CHANGES, Statement
 
 if TYPE_CHECKING:
@@ -44,9 +45,11 @@ class Part(Struct):
     def programs(self) -> Iterator[Program]:
         yield from filter(None, (self.program, *(query for _, query in self.refresh)))
 
+    def scripts(self) -> Iterator[Script]:
+        return (inner.script for each in self.programs() for inner in each.walk() if inner.script)
+
     def statements(self) -> list[Statement]:
-        scripts = (inner.script for each in self.programs() for inner in each.walk() if inner.script)
-        return [statement for script in scripts for statement in script.statements]
+        return [statement for script in self.scripts() for statement in script.statements]
 
     @property
     def may_load(self) -> bool:

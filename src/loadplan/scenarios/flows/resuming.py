@@ -63,6 +63,7 @@ def _undone(flow: "Flow", progress: Progress) -> str | None:
 def _tables(part: "Part", verbs: set[str]) -> set[str]:
     from loadplan.sql.lineage.commands import find_uses
 
-    scripts = (inner.script for each in part.programs() for inner in each.walk() if inner.script)
-    uses = (use for script in scripts for each in script.statements for use in find_uses(each.text, script.dialect))
+    uses = (
+        use for script in part.scripts() for each in script.statements for use in find_uses(each.text, script.dialect)
+    )
     return {use.name[-1] for use in uses if use.verb in verbs}
