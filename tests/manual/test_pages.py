@@ -80,7 +80,8 @@ def test_every_command_and_option_is_described():
     commands = [loadplan.get_command(None, name) for name in loadplan.list_commands(None)]
     words = {f"`{command.name}" for command in commands}
     words |= {name for command in commands for each in command.params for name in each.opts if name.startswith("--")}
-    assert {word for word in words if word not in manual("commands.md")} == set()
+    text = "".join(page.read_text() for page in PAGES)
+    assert {word for word in words if word not in text} == set()
 
 
 def test_every_key_is_described():

@@ -17,6 +17,10 @@ _COMMANDS = {
     "reading": ("status", "runs", "logs", "sql"),
     "window": ("report",),
     "promoting": ("export", "import", "deploy", "versions", "unpack", "repository"),
+    "scheduling": ("schedules", "backfill"),
+    "serving": ("serve", "users"),
+    "agents": ("agent", "agents"),
+    "odi": ("odi",),
     "demo": ("demo",),
 }
 

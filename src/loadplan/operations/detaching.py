@@ -5,27 +5,24 @@ import pickle
 import subprocess
 import sys
 from io import BytesIO
-from pathlib import Path
 
 from loadplan.model.errors import LoadplanError
 from loadplan.operations.events import Listener
 from loadplan.operations.reports import Event, Notice, RunReport
 from loadplan.operations.requests import NewRun, Restart
 from loadplan.operations.running import start
-from loadplan.operations.workspace import Workspace
+from loadplan.operations.workspace import Whereabouts, Workspace
 from loadplan.scenarios.processes import MARK, python_command
 
 
-def start_detached(
-    folder: Path, context: str | None, name: str | None, request: NewRun | Restart, listener: Listener | None
-) -> RunReport:
+def start_detached(where: Whereabouts, request: NewRun | Restart, listener: Listener | None) -> RunReport:
     """Returns once the run is registered. The request goes through a pipe, where no `ps` shows its secrets."""
     environment = {name: value for name, value in os.environ.items() if name != MARK}
     pipe = subprocess.PIPE
     with subprocess.Popen(
         python_command(__name__), stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment
     ) as child:
-        replies = BytesIO(child.communicate(pickle.dumps((folder, context, name, request)))[0])
+        replies = BytesIO(child.communicate(pickle.dumps((where, request)))[0])
     try:
         while isinstance(reply := pickle.load(replies), Notice):
             if listener:
@@ -38,7 +35,7 @@ def start_detached(
 
 
 def serve() -> None:
-    folder, context, name, request = pickle.load(sys.stdin.buffer)
+    where, request = pickle.load(sys.stdin.buffer)
     if os.fork():  # so that the caller has no child to wait for
         return
     os.setsid()
@@ -52,7 +49,7 @@ def serve() -> None:
                 replies.close()
 
     try:
-        with Workspace(folder, context, name) as workspace:
-            start(workspace, request, reply)
+        with Workspace(*where) as workspace:
+            reply(start(workspace, request, reply))
     except LoadplanError as error:
         reply(error)

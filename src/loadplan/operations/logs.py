@@ -97,6 +97,7 @@ class Logs:
             status="running" if session.end is None else "done" if session.return_code == OK else "error",
             return_code=session.return_code,
             error=session.error,
+            agent=session.agent,
             connection=session.connection,
             keywords=session.keywords.split(",") if session.keywords else [],
             place=session.place,

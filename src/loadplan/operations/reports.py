@@ -172,6 +172,7 @@ class SessionReport(Timed):
     status: Literal["running", "done", "error"]
     return_code: str | None
     error: str | None
+    agent: str
     connection: str | None
     keywords: list[str]
     place: str

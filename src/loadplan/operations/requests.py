@@ -17,6 +17,7 @@ class Options(Struct, frozen=True, kw_only=True):
     agent: str | None = None
     log_level: int | None = None
     version: int | None = None
+    key: str | None = None  # a start that repeats an earlier one's key starts nothing, and reports that one's run
 
 
 class NewRun(Options, frozen=True, kw_only=True):

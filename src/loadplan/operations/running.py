@@ -17,11 +17,11 @@ from loadplan.operations.forecast import Replay, freeze_claims
 from loadplan.operations.keeping import take_kept_values
 from loadplan.operations.launch import Launch, order_again
 from loadplan.operations.reports import Notice, RunReport
-from loadplan.operations.requests import NewRun, Restart
+from loadplan.operations.requests import NewRun, Options, Restart
 from loadplan.operations.restarting import prepare_restart
 from loadplan.operations.signals import collecting_stops
 from loadplan.operations.starting import prepare_new
-from loadplan.operations.status import run_report
+from loadplan.operations.status import run_report, status
 from loadplan.operations.workspace import Workspace
 from loadplan.repository import owners
 from loadplan.repository.records import Run
@@ -39,9 +39,13 @@ _STOPPING = {
 
 def start(workspace: Workspace, request: NewRun | Restart, listener: Listener | None) -> RunReport:
     try:
+        if report := _started_before(workspace, request):
+            return report
         return _Execution(workspace, prepare(workspace, request), listener).run()
-    except admission.UnfinishedError as refusal:
-        if refusal.resumable is None or isinstance(request, Restart):
+    except RefusedError as refusal:
+        if report := _started_before(workspace, request):  # just now, by another process
+            return report
+        if not isinstance(refusal, admission.UnfinishedError) or not refusal.resumable or isinstance(request, Restart):
             raise
         earlier = refusal.resumable
     if listener:
@@ -49,6 +53,15 @@ def start(workspace: Workspace, request: NewRun | Restart, listener: Listener | 
     options = {key: getattr(request, key) for key in ("variables", "jobs", "db", "agent", "log_level")}
     resumed = start(workspace, Restart(instance=earlier, **options), listener)
     return resumed if resumed.status == "error" else start(workspace, request, listener)
+
+
+def _key(workspace: Workspace, request: Options) -> str | None:
+    return request.key and f"{workspace.project} {request.key}"
+
+
+def _started_before(workspace: Workspace, request: Options) -> RunReport | None:
+    run = workspace.repository.run_by_key(key) if (key := _key(workspace, request)) else None
+    return status(workspace, run.instance_id, run.number) if run else None
 
 
 def prepare(workspace: Workspace, request: NewRun | Restart) -> Launch:
@@ -98,7 +111,10 @@ class _Execution(Watcher):
     def _register(self, lock: Path) -> str | None:
         """One transaction, so a refused run leaves no trace."""
         launch, instance, actor = self.launch, self.launch.instance, self.workspace.actor
+        key = _key(self.workspace, launch.options)
         with self.repository.transaction():
+            if key and self.repository.run_by_key(key):
+                raise RefusedError("a run with this key has started.")
             if not launch.after:
                 self.repository.add_instance(instance, launch.engine.tree)
             elif self.repository.latest_run(instance).id != launch.after.id:
@@ -121,6 +137,7 @@ class _Execution(Watcher):
                 claims=self.repository.add_text(self._claims()),
                 start=time.time(),
                 version=self.workspace.files.version,
+                key=key,
             )
             self.repository.add_run(self._run, map(record_of, launch.engine.nodes), admission.locks(launch))
             self.repository.audit(

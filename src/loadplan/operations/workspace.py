@@ -25,11 +25,14 @@ if TYPE_CHECKING:
 
 LEASE_SECONDS = 60
 InstanceRef = int | str | None  # a number, a plan's name for its latest instance, or None for the project's latest
+Whereabouts = tuple[Path, str | None, str | None, str | None]  # the arguments of a Workspace
 
 
 class Workspace:
-    def __init__(self, folder: Path, context: str | None = None, name: str | None = None) -> None:
-        self.folder = folder
+    def __init__(
+        self, folder: Path, context: str | None = None, name: str | None = None, actor: str | None = None
+    ) -> None:
+        self.folder, self._actor = folder, actor
         self.name = name  # of a deployed project, to use in place of the folder's files
         self.context = context  # if set, only its instances are looked at
         self.checkout = ProjectFiles(folder, folder, self.version_files)
@@ -115,7 +118,7 @@ class Workspace:
     @cached_property
     def actor(self) -> str:
         try:
-            return pwd.getpwuid(os.getuid()).pw_name
+            return self._actor or pwd.getpwuid(os.getuid()).pw_name
         except KeyError:  # a container's user may have no name
             return f"uid {os.getuid()}"
 

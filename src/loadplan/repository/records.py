@@ -65,6 +65,7 @@ class Run(Struct):
     last_write: int = 0
     seen_at: float = 0
     version: int | None = None
+    key: str | None = None
 
 
 class StepRecord(Struct, gc=False):
@@ -98,6 +99,7 @@ class SessionRecord(Struct, gc=False):
     error: str | None = None
     counts: Counts = Counts()
     logged: bool = True
+    agent: str = ""
 
 
 class InstanceAge(Struct, frozen=True):

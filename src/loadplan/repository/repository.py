@@ -133,6 +133,9 @@ class Repository:
         """That run, or the latest."""
         return next((Run(*row) for row in self.store.rows("run", {"instance_id": instance, "number": number})), None)
 
+    def run_by_key(self, key: str) -> Run | None:
+        return next((Run(*row) for row in self.store.rows("run_by_key", {"key": key})), None)
+
     def latest_run(self, instance: Instance) -> Run:
         run = self.run(instance.id)
         assert run  # an instance is added together with its first run
@@ -183,7 +186,7 @@ class Repository:
         for row in self.store.rows("sessions", {"instance_id": instance, "number": number, "after": after}):
             sessions.append(session := SessionRecord(*row[:14]))
             session.checkpoint = msgspec.json.decode(row[10], type=Checkpoint) if row[10] else None
-            session.counts, session.logged = Counts(*row[14:19]), bool(row[19])
+            session.counts, session.logged, session.agent = Counts(*row[14:19]), bool(row[19]), row[20]
         return sessions
 
     def tasks(self, session: int) -> list[Task]:

@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -34,6 +35,28 @@ def query_error(cause: str) -> InvalidError:
     return InvalidError(f"{cause}\nThe repository's views are {views}. For your own tables, add --connection NAME.")
 
 
+def _sql_in(folder: str) -> str:
+    return "\n".join(file.read_text() for file in sorted((HERE / folder).glob("*.sql")))
+
+
+@cache
+def _named_statements() -> dict[str, str]:
+    _, *named = re.split(r"^-- name: (\w+)\n", _sql_in("statements"), flags=re.MULTILINE)
+    assert len(set(named[::2])) == len(named) / 2, "a statement's name is repeated"
+    return dict(zip(named[::2], named[1::2], strict=True))
+
+
+class _Statements(dict[str, str]):
+    """In a store's own spelling, which is worked out only for those that are used."""
+
+    def __init__(self, store: "Store") -> None:
+        self._store = store
+
+    def __missing__(self, name: str) -> str:
+        sql = self[name] = self._store.bind_style(self._store.spell(_named_statements()[name]))
+        return sql
+
+
 class Store(ABC):
     driver: Any
     location: str  # for messages
@@ -42,10 +65,7 @@ class Store(ABC):
     beginnings: Mapping[Access, str]
 
     def __init__(self) -> None:
-        _, *named = re.split(
-            r"^-- name: (\w+)\n", self.spell((HERE / "statements.sql").read_text()), flags=re.MULTILINE
-        )
-        self._statements = dict(zip(named[::2], map(self.bind_style, named[1::2]), strict=True))
+        self._statements = _Statements(self)
         self._depth = 0
         self.on_outage: Callable[[OutageError], None] | None = None  # pauses, or raises to give up
 
@@ -125,7 +145,7 @@ class Store(ABC):
                 raise RefusedError(f"{message} Upgrade loadplan.")
             views = (HERE / "views.sql").read_text()
             drops = [f"drop view if exists {view};" for view in reversed(view_names())]
-            migrations = [(HERE / f"migrations/{number:03}.sql").read_text() for number in range(found + 1, FORMAT + 1)]
+            migrations = [_sql_in(f"migrations/{number:03}") for number in range(found + 1, FORMAT + 1)]
             stamp = "create table if not exists lp_format (version integer not null);\ndelete from lp_format;\n"
             stamp += f"insert into lp_format values ({FORMAT});"
             for statement in re.split(

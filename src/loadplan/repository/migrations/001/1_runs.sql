@@ -47,6 +47,7 @@ create table lp_runs (
     last_write {bigint} not null default 0,  -- its number, so that one whose answer was lost is not made twice
     seen_at {time} not null,  -- by the repository's clock
     version integer,  -- of the project, whose code it ran; null for a checkout's
+    start_key text unique,  -- however often a start with this key is asked for, it makes one run
     unique (instance_id, number),
     check ((ended_at is null) = (status in ('waiting', 'running')))
 );
@@ -110,6 +111,7 @@ create table lp_sessions (
     deletes {bigint},
     errors {bigint},
     logged {bool} not null default true,  -- false: the plan wants no log of it, and only its result is kept
+    agent text,  -- the physical one that took it; null if the run's own process did
     check ((ended_at is null) = (return_code is null))
 );
 create index lp_sessions_of_step on lp_sessions (run_id, position);

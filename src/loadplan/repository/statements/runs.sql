@@ -1,4 +1,4 @@
--- Every statement, by name. They are portable; those that run for each step take their parameters by position.
+-- Statements are portable; those that run for each step take their parameters by position.
 
 -- name: add_text
 insert into lp_texts values (:digest, :body) on conflict do nothing
@@ -41,16 +41,19 @@ update lp_instances set load_timestamp = :load_timestamp, load_date = :load_date
 -- name: add_run
 insert into lp_runs (
     instance_id, number, status, owner, lock, lease, agent, pid, started_by, slots, log_level, claims, started_at,
-    seen_at, version
+    seen_at, version, start_key
 ) values (
     :instance_id, :number, 'waiting', :owner, :lock, :lease, :agent, :pid, :started_by, :slots, :log_level, :claims,
-    :start, {now}, :version
+    :start, {now}, :version, :key
 )
 returning id
 
 -- name: run
 select * from lp_runs where instance_id = :instance_id and number = coalesce(:number, number)
 order by number desc limit 1
+
+-- name: run_by_key
+select * from lp_runs where start_key = :key
 
 -- name: live_runs
 -- After an outage of the repository itself, every runner gets a whole lease to come back in.
@@ -156,7 +159,8 @@ where id = ?
 
 -- name: sessions
 select e.id, r.number, e.position, s.name, e.attempt, e.place, e.code, e.connection, e.keywords, e.started_at,
-    e.checkpoint, e.ended_at, e.return_code, e.error, e.row_count, e.inserts, e.updates, e.deletes, e.errors, e.logged
+    e.checkpoint, e.ended_at, e.return_code, e.error, e.row_count, e.inserts, e.updates, e.deletes, e.errors, e.logged,
+    coalesce(e.agent, r.agent)
 from lp_runs r
 join lp_sessions e on e.run_id = r.id
 join lp_steps s on s.run_id = e.run_id and s.position = e.position

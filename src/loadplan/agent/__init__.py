@@ -1,0 +1,1 @@
+"""Serves sessions for runs on other machines."""

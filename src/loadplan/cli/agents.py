@@ -1,0 +1,6 @@
+"""agent and agents."""
+
+import click
+
+agent = click.Command("agent")
+agents = click.Command("agents")

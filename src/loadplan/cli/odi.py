@@ -1,0 +1,5 @@
+"""odi."""
+
+import click
+
+odi = click.Command("odi")

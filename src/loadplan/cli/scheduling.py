@@ -1,0 +1,6 @@
+"""schedules and backfill."""
+
+import click
+
+schedules = click.Command("schedules")
+backfill = click.Command("backfill")

@@ -1,0 +1,6 @@
+"""serve and users."""
+
+import click
+
+serve = click.Command("serve")
+users = click.Command("users")

@@ -1,0 +1,1 @@
+"""Oracle Data Integrator's exports, scripts and web service, translated onto the ordinary model and operations."""

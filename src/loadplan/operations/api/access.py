@@ -1,0 +1,7 @@
+"""Users, tokens and the audit trail."""
+
+from loadplan.operations.api.base import Base
+
+
+class Access(Base):
+    pass

@@ -1,0 +1,7 @@
+"""Editing the project's files."""
+
+from loadplan.operations.api.base import Base
+
+
+class Designing(Base):
+    pass

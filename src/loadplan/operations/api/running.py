@@ -1,0 +1,104 @@
+"""Starting, stopping and restarting."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypedDict, Unpack
+
+from loadplan.operations import status as reading
+from loadplan.operations.api.base import Base, listed
+from loadplan.operations.reports import (
+    Event,
+    Preview,
+    RunReport,
+)
+from loadplan.operations.requests import NewRun, Restart
+
+
+class CommonOptions(TypedDict, total=False):
+    variables: Mapping[str, Any]
+    jobs: int | None
+    db: str | None
+    agent: str | None
+    log_level: int | None
+    version: int | None
+    key: str | None
+
+
+class RunOptions(CommonOptions, total=False):
+    context: str | None
+    select: Sequence[str]
+    exclude: Sequence[str]
+    fresh: bool
+
+
+class RestartOptions(CommonOptions, total=False):
+    failed_only: bool
+    repeat: bool
+    force: bool
+
+
+class Running(Base):
+    def run(
+        self,
+        target: str,
+        *,
+        detach: bool = False,
+        on_event: Callable[[Event], None] | None = None,
+        **options: Unpack[RunOptions],
+    ) -> RunReport:
+        """Start a new instance of a plan, scenario or folder, and wait for its end unless `detach`."""
+        return self._start(_new_run(target, self.context, options), detach, on_event)
+
+    def restart(
+        self,
+        instance: int | str,
+        *,
+        detach: bool = False,
+        on_event: Callable[[Event], None] | None = None,
+        **options: Unpack[RestartOptions],
+    ) -> RunReport:
+        """Add a run to a failed instance, which does whatever has not succeeded."""
+        return self._start(Restart(instance=instance, **options), detach, on_event)
+
+    def preview_run(self, target: str, **options: Unpack[RunOptions]) -> Preview:
+        """What `run` would do, and why."""
+        return self._preview(_new_run(target, self.context, options))
+
+    def preview_restart(self, instance: int | str, **options: Unpack[RestartOptions]) -> Preview:
+        """What `restart` would do, and why."""
+        return self._preview(Restart(instance=instance, **options))
+
+    def _start(self, request: NewRun | Restart, detach: bool, on_event: Callable[[Event], None] | None) -> RunReport:
+        if detach:
+            from loadplan.operations.detaching import start_detached
+
+            return start_detached(self._where, request, on_event)
+        from loadplan.operations.running import start
+
+        with self._workspace() as workspace:
+            return start(workspace, request, on_event)
+
+    def _preview(self, request: NewRun | Restart) -> Preview:
+        from loadplan.operations.preview import preview
+
+        with self._workspace() as workspace:
+            return preview(workspace, request)
+
+    def stop(self, instance: int | str, *, immediate: bool = False) -> RunReport:
+        """Ask a run to stop. It returns at once; the run ends when its work has."""
+        from loadplan.operations.control import stop
+
+        with self._workspace() as workspace:
+            return reading.status(workspace, stop(workspace, instance, "immediate" if immediate else "normal"))
+
+    def mark_done(self, instance: int | str, step: str) -> RunReport:
+        """Let restarts of the instance skip a step that failed, was blocked or did not run."""
+        from loadplan.operations.control import mark_done
+
+        with self._workspace() as workspace:
+            return reading.status(workspace, mark_done(workspace, instance, step))
+
+
+def _new_run(target: str, context: str | None, options: RunOptions) -> NewRun:
+    options["select"], options["exclude"] = listed(options.get("select", ())), listed(options.get("exclude", ()))
+    options["context"] = options.get("context") or context
+    return NewRun(target=target, **options)

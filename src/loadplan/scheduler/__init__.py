@@ -1,0 +1,1 @@
+"""When to start runs, and whom to tell about them."""
