@@ -1,6 +1,89 @@
 """agent and agents."""
 
+import os
+import re
+import signal
+import threading
+
 import click
 
-agent = click.Command("agent")
-agents = click.Command("agents")
+from loadplan.cli import options
+from loadplan.cli.app import EXIT_FAILED
+from loadplan.cli.output import emit, indented, local, say, table
+
+
+@click.command()
+@click.argument("name")
+@click.option("--max-sessions", type=click.IntRange(1, 512), default=8, show_default=True, metavar="N", help="At once.")
+@click.option(
+    "--lease",
+    type=click.FloatRange(1, 86400),
+    default=60,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long it may be silent before its work is taken over.",
+)
+@click.option("--project", metavar="DIR", help="The folder that its steps work in. Default: the current one.")
+def agent(name: str, max_sessions: int, lease: float, project: str | None) -> None:
+    """Serve sessions for runs on other machines, and fire schedules.
+
+    It needs a PostgreSQL repository, named by LOADPLAN_REPOSITORY, and takes its code from there.
+    """
+    from loadplan.model.agents import LOCAL
+    from loadplan.model.errors import InvalidError
+    from loadplan.operations.project import Project
+    from loadplan.operations.workspace import Workspace
+
+    if name == LOCAL or not re.fullmatch(r"\w[\w.-]{0,99}", name):
+        raise InvalidError(f"an agent's name is letters, digits, '.', '-' and '_', and not '{LOCAL}'.")
+    home, schedulers, stop = Project(project).folder, set[str](), threading.Event()
+    os.environ["LOADPLAN_AGENT"] = name  # the runs that its schedules start are known by it
+
+    def fire_schedules(projects: list[str]) -> None:
+        pass
+
+    with Workspace(home) as workspace:
+        if not workspace.is_on_postgresql:
+            raise InvalidError(
+                "an agent needs a PostgreSQL repository. Set LOADPLAN_REPOSITORY=postgresql://USER@HOST/DATABASE. "
+                "On one machine, 'loadplan serve' needs no agent."
+            )
+        from loadplan.agent.agent import Agent
+
+        served = Agent(workspace, name, max_sessions, lease)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: (served.drain(), stop.set()))
+        served.serve(fire_schedules)
+
+
+@click.command()
+@click.argument("name", required=False)
+@click.option("--test", is_flag=True, help="Have each agent try the connections from its own machine.")
+@options.context
+@options.project
+@options.as_json
+def agents(name: str | None, test: bool, context: str | None, project: str | None, as_json: bool) -> int:
+    """List agents, or test them. NAME is a physical or a logical agent."""
+    opened = options.open_project(project)
+    if test:
+        results = opened.test_agents(name, context=context)
+        lines = []
+        for result in results:
+            lines.append(indented(f"{result.name}: {'ok' if result.ok else 'FAILED'}: {result.message}", 0))
+            lines += [indented(f"{each.name}: {each.message}", 2) for each in result.connections]
+        emit(results) if as_json else say(*lines)
+        return 0 if all(result.ok for result in results) else EXIT_FAILED
+    found = [each for each in opened.agents(context=context) if name in (None, each.name, *each.serves)]
+    rows = [
+        (
+            each.name,
+            each.status,
+            ", ".join(each.serves),
+            f"{each.sessions} of {each.max_sessions}" if each.max_sessions else "",
+            each.host or "",
+            local(each.last_seen),
+        )
+        for each in found
+    ]
+    emit(found) if as_json else say(*table([("AGENT", "STATUS", "SERVES", "SESSIONS", "HOST", "LAST SEEN"), *rows]))
+    return 0

@@ -8,7 +8,7 @@ from msgspec import Struct
 from loadplan.compiler.graphs import Graphs
 from loadplan.compiler.lineage.survey import Survey
 from loadplan.compiler.lineage.tracing import Lineage
-from loadplan.compiler.programs import ProgramReader
+from loadplan.compiler.programs import ProgramReader, catalog_of
 from loadplan.compiler.steps import TreeBuilder
 from loadplan.model.errors import InvalidError, Place, unknown
 from loadplan.model.project import PROJECT_FILE, Catalog, ProjectFiles
@@ -47,12 +47,13 @@ def find_target(files: ProjectFiles, text: str) -> Target:
 class Compiler:
     """Mistakes gather in `files.mistakes`, for the caller to raise once it has read the programs too."""
 
-    def __init__(self, files: ProjectFiles, target: Target, survey: Survey, db: str | None = None) -> None:
+    def __init__(
+        self, files: ProjectFiles, target: Target, survey: Survey, db: str | None = None, agent: str | None = None
+    ) -> None:
         self.files, self.target, self.survey = files, target, survey
-        self.catalog = (
-            Catalog(files, [files.folder / target.folder], only_scenarios=False) if target.folder else files.scenarios
-        )
-        self.programs = ProgramReader(files, self.catalog, db)
+        self.catalog = catalog_of(files, target.folder)
+        has_agents = bool(agent or files.spec.agents or any(each.agents for each in files.spec.contexts.values()))
+        self.programs = ProgramReader(files, self.catalog, db, agent, may_delegate=has_agents)
         self.lineage = Lineage(self.programs, survey)
         self.unreadable = False  # the tree lacks what could not be read
         self.notes: list[str] = []

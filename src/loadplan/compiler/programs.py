@@ -1,12 +1,13 @@
 """Reads the code of leaves and refresh queries, and checks it against the variables and topology it will get."""
 
-import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from copy import copy
 from typing import NamedTuple, cast
 
 from loadplan.compiler.functions import Functions
+from loadplan.compiler.routes import finish_routes, route
 from loadplan.model.errors import Mistake, Mistakes, Place, unknown
 from loadplan.model.project import Catalog, Language, ProjectFiles
 from loadplan.model.topology import Connection, Topology, UnresolvedError
@@ -26,8 +27,23 @@ class Source(NamedTuple):
     place: Place
 
 
+def catalog_of(files: ProjectFiles, folder: str | None) -> Catalog:
+    """The scripts of a folder that is run as a graph, or else the project's scenarios."""
+    return Catalog(files, [files.folder / folder], only_scenarios=False) if folder else files.scenarios
+
+
 class ProgramReader:
-    def __init__(self, files: ProjectFiles, catalog: Catalog, db: str | None) -> None:
+    def __init__(
+        self,
+        files: ProjectFiles,
+        catalog: Catalog,
+        db: str | None,
+        agent: str | None = None,
+        *,
+        may_delegate: bool = False,
+    ) -> None:
+        """`agent` takes the place of the plan's own."""
+        self.agent, self._may_delegate = agent, may_delegate
         self.files, self.catalog, self.db, self.mistakes = files, catalog, db, files.mistakes
         self._functions = Functions(files, self.mistakes)
         self._topologies: dict[str | None, Topology] = {}
@@ -43,7 +59,7 @@ class ProgramReader:
         if version not in self._pinned:
             files = self.files.at_version(version)
             reader = self._pinned[version] = ProgramReader(files, files.scenarios, self.db)
-            reader._topologies = self._topologies
+            reader._topologies, reader._may_delegate = self._topologies, self._may_delegate
             self._scripts.clear()  # Python that was read so far does not expect to share a worker with a version
         return self._pinned[version]
 
@@ -51,7 +67,9 @@ class ProgramReader:
         if context not in self._topologies:
             if context and self.files.spec.lost("contexts"):
                 self.mistakes.raise_any()  # which say why the context cannot be found
-            self._topologies[context] = Topology(self.files.spec, self.files.home, context, self.db)
+            self._topologies[context] = Topology(
+                self.files.spec, self.files.home, context, self.db, may_delegate=self._may_delegate
+            )
         return self._topologies[context]
 
     def passwords(self) -> list[str | None]:
@@ -64,37 +82,36 @@ class ProgramReader:
 
     def read(self, tree: Tree, steps: Iterable[Step]) -> Programs:
         """The programs of these steps. Steps that cannot run need none, so their mistakes hold nothing up."""
-        programs = Programs()
+        programs, steps = Programs(), list(steps)
         programs.refreshes[tree.root.scope, "load_timestamp"] = self._clock(tree.scopes[tree.root.scope])
         for step in steps:
             scope = tree.scopes[step.scope]
             for name in step.refresh:
-                variable = scope.variables[name]
-                if (step.scope, name) not in programs.refreshes and (
-                    program := self.sql(
-                        variable.refresh or "", variable.place or step.place, variable.connection, scope
-                    )
-                ):
+                if (step.scope, name) not in programs.refreshes and (program := self.program(step, scope, name)):
                     programs.refreshes[step.scope, name] = program
             if step.is_leaf and (program := self.leaf(step, scope)):
                 programs.steps[step.name] = program
-                if step.agent:
-                    self.check_agent(step.agent, scope.context, step.place)
+            agent = self.agent if self.agent and step.agent == tree.root.agent else step.agent
+            if agent and (sent := route(agent, self.topology(scope.context), step.place, self.mistakes)):
+                programs.routes[step.name, None] = sent
+        if self._may_delegate:
+            finish_routes(tree, steps, programs, self.mistakes)
         return programs
 
-    def _clock(self, scope: Scope) -> Program:
-        topology = self.topology(scope.context)
-        connection = topology.connections().get(next(iter(topology.connection_names), ""))
-        return Program("sql", Place("load_timestamp"), "", topology, connection)
+    def program(self, step: Step, scope: Scope, refresh: str | None) -> Program | None:
+        """A leaf's, or that of one of a step's refreshes."""
+        if refresh is None:
+            return self.leaf(step, scope)
+        if refresh == "load_timestamp":
+            return self._clock(scope)
+        variable = scope.variables[refresh]
+        return self.sql(variable.refresh or "", variable.place or step.place, variable.connection, scope)
 
-    def check_agent(self, agent: str, context: str | None, place: Place) -> None:
-        """All sessions run where the run was started, so work meant for another machine is refused."""
-        hosts = self.topology(context).agents.get(agent, [agent])
-        if not {"local", os.uname().nodename} & {*hosts}:
-            mend = f"Start the run there, or list 'local' or '{os.uname().nodename}' for it under agents."
-            self.mistakes.add(
-                place, f"agent '{agent}' is served by {', '.join(hosts) or 'nobody'}, not by this machine. {mend}"
-            )
+    def _clock(self, scope: Scope) -> Program:
+        topology, connection = self.topology(scope.context), None
+        with suppress(UnresolvedError):
+            connection = topology.connection()
+        return Program("sql", Place("load_timestamp"), "", topology, connection)
 
     def source(self, step: Step) -> Source | None:
         """None if its scenario is not there."""

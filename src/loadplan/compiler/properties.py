@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from loadplan.compiler.kinds import RESTART_TYPES
 from loadplan.compiler.scopes import ScopeBuilder, name_problem
+from loadplan.model.agents import LOCAL
 from loadplan.model.errors import Mistakes, Place, closest
 from loadplan.model.project import ProjectFiles
 from loadplan.model.specs import PlanSpec, Properties
@@ -67,11 +68,12 @@ class PropertyReader:
         if spec.connection is not None:
             self._builder.check_name("connection", spec.connection, spec.place("connection"))
             setting = replace(setting, connection=spec.connection)
-        if spec.agent is not None and self._builder.check_name("agent", spec.agent, spec.place("agent")):
+        if spec.agent == LOCAL or (spec.agent and self._builder.check_name("agent", spec.agent, spec.place("agent"))):
             setting = replace(setting, agent=spec.agent)
         if spec.context is not None and self._builder.check_name("context", spec.context, spec.place("context")):
             setting = self.enter_scope(step, replace(setting, context=spec.context))
         step.scope, step.keywords, step.priority = setting.scope, setting.keywords, setting.priority
+        step.agent = setting.agent
         return setting
 
     def _failure_rules(self, step: Step, spec: Properties) -> None:

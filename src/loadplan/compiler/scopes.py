@@ -96,6 +96,7 @@ class ScopeBuilder:
         return self._with_default(name, variable, spec.default, spec.place("default"))
 
     def _with_default(self, name: str, variable: Variable, text: str | None, place: Place) -> Variable:
+        variable = replace(variable, written=text) if variable.secret else variable
         try:
             return replace(variable, default=canonical(text and expand_env(text), variable.type), unset_env=None)
         except UnsetEnvError as error:

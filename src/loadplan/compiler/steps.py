@@ -255,7 +255,7 @@ class TreeBuilder:
 
 
 def _fill_leaf(step: Step, spec: StepSpec, setting: Setting) -> None:
-    step.connection, step.agent, step.transaction = setting.connection, setting.agent, spec.transaction is not False
+    step.connection, step.transaction = setting.connection, spec.transaction is not False
     step.reads = None if spec.reads is None else tuple(spec.reads)
     step.writes = None if spec.writes is None else tuple(spec.writes)
     step.scenario, step.layer = spec.run, spec.layer

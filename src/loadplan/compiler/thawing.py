@@ -6,7 +6,7 @@ from loadplan.model.errors import some
 from loadplan.model.tree import Step, Tree
 
 # These are how a leaf's code runs, so a fix to them takes effect too.
-_CODE = ("kind", "scenario", "version", "code", "settings", "wait", "place", "connection", "transaction")
+_CODE = ("kind", "scenario", "version", "code", "settings", "wait", "place", "connection", "transaction", "agent")
 
 
 def take_current_code(frozen: Tree, current: Tree) -> list[str]:
@@ -16,13 +16,15 @@ def take_current_code(frozen: Tree, current: Tree) -> list[str]:
         if (new := now.get(name)) and new.is_leaf and step.is_leaf:
             for field in _CODE:
                 setattr(step, field, getattr(new, field))
+        elif new:
+            step.agent = new.agent
     for key, scope in frozen.scopes.items():
         declared = current.scopes[key].variables if key in current.scopes else {}
         for name, variable in scope.variables.items():
             if (today := declared.get(name)) and today.refresh:
                 variable = replace(variable, refresh=today.refresh, connection=today.connection, place=today.place)
             if today and variable.secret:
-                variable = replace(variable, default=today.default, unset_env=today.unset_env)
+                variable = replace(variable, default=today.default, written=today.written, unset_env=today.unset_env)
             scope.variables[name] = variable
         # A mended script may use a variable that was declared for it.
         scope.variables |= {name: today for name, today in declared.items() if name not in scope.variables}

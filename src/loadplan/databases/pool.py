@@ -24,6 +24,8 @@ class Pool:
         self._lock = threading.Lock()
 
     def __getitem__(self, connection: Connection) -> Database:
+        if connection.unset:
+            raise DatabaseError(connection.unset.message)
         with self._lock:
             if connection not in self._databases:
                 self._databases[connection] = adapter(connection.dialect)(connection)

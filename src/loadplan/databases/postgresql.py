@@ -341,13 +341,18 @@ def _wake(client: Client) -> bool:
     return True
 
 
-def connect(connection: Connection) -> psycopg.Connection[Any]:
+def connection_settings(connection: Connection) -> dict[str, Any]:
     settings: dict[str, Any] = {"fallback_application_name": "loadplan", "client_encoding": "utf8"}
     if "PGCONNECT_TIMEOUT" not in os.environ:
         settings["connect_timeout"] = 15
-    settings |= conninfo_to_dict(connection.url, password=connection.password, sslpassword=connection.key_password)
+    return settings | conninfo_to_dict(
+        connection.url, password=connection.password, sslpassword=connection.key_password
+    )
+
+
+def connect(connection: Connection) -> psycopg.Connection[Any]:
     # DISCARD ALL forgets prepared statements, and a script's statements run only once anyway.
-    return psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
+    return psycopg.connect(autocommit=True, prepare_threshold=None, **connection_settings(connection))
 
 
 ADAPTER = Postgresql

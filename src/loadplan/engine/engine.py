@@ -20,6 +20,7 @@ from loadplan.model.states import (
     BRANCH_NOT_TAKEN,
     CANCELLED,
     FAILED,
+    LOST,
     OK,
     STOPPED,
     SUCCEEDED,
@@ -29,6 +30,8 @@ from loadplan.model.states import (
 )
 from loadplan.model.tree import Scope, Step, Tree
 from loadplan.model.values import Values, format_duration
+
+MAX_TAKEOVERS = 5  # a step may be what kills its agents
 
 
 class Start(Struct, frozen=True):
@@ -104,6 +107,9 @@ class Engine:
     def session_waits(self, node: Node, reason: str | None) -> None:
         if node.phase == "working":
             self._mark(node, "running", reason or node.running_reason)
+
+    def ration(self, resource: str, limit: int, why: str) -> None:
+        self._decisions.changed.update(dict.fromkeys(self._slots.ration(resource, limit, why)))
 
     def stop(self, *, immediate: bool) -> None:
         self.stopped = True
@@ -233,6 +239,11 @@ class Engine:
             self._end(node, "done", node.again and f"ran again: {node.again}")
         elif outcome.return_code == CANCELLED:
             self._fail(node, containers.interruption(node))
+        elif outcome.return_code == LOST and not (node.halted or node.timed_out) and node.takeovers < MAX_TAKEOVERS:
+            # Its agent died and its receipts have been read. That is no fault of the step, so it costs no attempt.
+            node.takeovers, node.state.return_code = node.takeovers + 1, LOST
+            self._retry(node)
+            node.state.attempt -= 1
         else:
             self._fail(node, Failure(outcome.return_code, outcome.error or "", node.name))
 

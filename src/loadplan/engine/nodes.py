@@ -51,6 +51,7 @@ class Node(Struct, eq=False):
     failure: Failure | None = None
     halted: str | None = None  # the return code of the stop or cancel that reached it
     timed_out: bool = False
+    takeovers: int = 0
     deadline: Timer | None = None
     pause: Timer | None = None
     handler: "Node | None" = None

@@ -15,7 +15,7 @@ _HOW_IT_ENDED = {
     STOPPED: "was stopped",
     CANCELLED: "was cancelled",
     TIMEOUT: "timed out",
-    LOST: "was lost with its runner",
+    LOST: "was cut off",
     UNKNOWN_OUTCOME: "may or may not have taken effect",
 }
 

@@ -28,6 +28,14 @@ class Slots:
         self._queued: dict[Node, Claims] = {}
         self._held: dict[Node, Claims] = {}
         self._used: Counter[str] = Counter()
+        self._rations: dict[str, tuple[int, str]] = {}
+
+    def ration(self, resource: str, limit: int, why: str) -> list[Node]:
+        """Set a limit that changes while the run goes. Returns the steps whose reason for waiting has changed."""
+        earlier, self._rations[resource] = self._rations.get(resource), (limit, why)
+        if not earlier or earlier[1] == why:
+            return []
+        return [node for node, claims in self._queued.items() if any(each.resource == resource for each in claims)]
 
     def request(self, node: Node, claims: Claims) -> None:
         self._queued[node] = claims
@@ -46,7 +54,8 @@ class Slots:
         while self._queued and len(self._held) < self.total and (node := self._best(reserved)):
             claims = self._queued[node]
             if short := self._short(claims):
-                reserved.update(short)
+                # What waits for an agent keeps nothing else from others: that agent may not be running at all.
+                reserved.update([each for each in short if each in self._rations] or short)
                 continue
             self._held[node] = self._queued.pop(node)
             for claim in claims:
@@ -57,10 +66,14 @@ class Slots:
         claims = self._queued[node]
         if len(self._held) >= self.total and not self._short(claims):
             return f"waits for a free slot (the limit is {self.total})"
-        return f"waits for {(self._short(claims) or [claims[-1].resource])[0]}"
+        resource = (self._short(claims) or [claims[-1].resource])[0]
+        return f"waits for {resource}" + (f": {self._rations[resource][1]}" if resource in self._rations else "")
 
     def _short(self, claims: Claims) -> list[str]:
-        return [claim.resource for claim in claims if self._used[claim.resource] + claim.amount > claim.limit]
+        return [claim.resource for claim in claims if self._used[claim.resource] + claim.amount > self._limit(claim)]
+
+    def _limit(self, claim: Claim) -> int:
+        return self._rations[claim.resource][0] if claim.resource in self._rations else claim.limit
 
     def _best(self, reserved: set[str]) -> Node | None:
         best = None

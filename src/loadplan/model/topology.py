@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, unquote
 
 from msgspec import Struct
 
-from loadplan.model.errors import InvalidError, Place, unknown
+from loadplan.model.errors import InvalidError, Mistake, Place, unknown
 from loadplan.model.specs import ConnectionSpec, ContextSpec, ProjectSpec
 
 DIALECTS = {
@@ -69,6 +69,7 @@ class Connection(Struct, frozen=True):
     key_password: str | None = None  # of a client certificate
     receipts: bool = True
     credentials: tuple[str, ...] = ()  # that `on_connect` takes from the environment
+    unset: Mistake | None = None  # why this machine cannot make it, though an agent may
 
     @property
     def secrets(self) -> list[str | None]:
@@ -152,7 +153,16 @@ class UnresolvedError(ValueError):
 class Topology:
     """One context. Names resolve on first use, so an unset ${env.X} matters only to the plans that need it."""
 
-    def __init__(self, project: ProjectSpec, folder: Path, context: str | None, db: str | None = None) -> None:
+    def __init__(
+        self,
+        project: ProjectSpec,
+        folder: Path,
+        context: str | None,
+        db: str | None = None,
+        *,
+        may_delegate: bool = False,
+    ) -> None:
+        """With `may_delegate`, a connection whose credentials are only on agents' machines still resolves, as unset."""
         if context is not None and context not in project.contexts:
             raise InvalidError(unknown("context", context, project.contexts, "Add it under contexts in loadplan.yaml."))
         self.context = context
@@ -161,6 +171,7 @@ class Topology:
         self.connection_names = list(project.connections | self._overrides.connections) or (["db"] if db else [])
         self.schemas = project.schemas | self._overrides.schemas
         self.agents = project.agents | self._overrides.agents
+        self._may_delegate = may_delegate
         self._connections: dict[str | None, Connection] = {}
 
     def connection(self, name: str | None = None) -> Connection:
@@ -177,10 +188,18 @@ class Topology:
             try:
                 self._connections[name] = parse_connection(logical, spec, self._folder)
             except ValueError as error:
-                raise UnresolvedError(
-                    f"connection '{logical}': {error}", place, isinstance(error, UnsetEnvError)
-                ) from None
+                message, is_unset = f"connection '{logical}': {error}", isinstance(error, UnsetEnvError)
+                url = split_password(spec.url or "")[0]
+                dialect = DIALECTS.get(re.split(r"[+:]", url)[0].lower())
+                if not (is_unset and self._may_delegate and dialect and dialect not in FILE_DIALECTS):
+                    raise UnresolvedError(message, place, is_unset) from None
+                unset = Mistake(place.file, place.line, message)
+                self._connections[name] = Connection(logical, dialect, url, max_sessions=spec.max_sessions, unset=unset)
         return self._connections[name]
+
+    def is_logical_agent(self, name: str) -> bool:
+        """In any context."""
+        return name in self._project.agents or any(name in each.agents for each in self._project.contexts.values())
 
     def connections(self) -> dict[str, Connection]:
         """Those that resolve."""
@@ -190,7 +209,7 @@ class Topology:
                 resolved[name] = self.connection(name)
             except UnresolvedError:
                 continue
-        return resolved
+        return {name: each for name, each in resolved.items() if not each.unset}
 
     def schema(self, name: str) -> str:
         if name not in self.schemas:

@@ -128,7 +128,8 @@ class Tree(Struct, omit_defaults=True):
         """The JSON to store, which holds no secret's default."""
         scopes = {
             key: Scope(
-                scope.context, {n: replace(v, default=None) if v.secret else v for n, v in scope.variables.items()}
+                scope.context,
+                {n: replace(v, default=None, written=None) if v.secret else v for n, v in scope.variables.items()},
             )
             for key, scope in self.scopes.items()
         }

@@ -21,6 +21,7 @@ class Variable(Struct, frozen=True, omit_defaults=True):
     place: Place | None = None  # of the refresh query if there is one, else of the declaration
     keep: Literal["latest", "history"] | None = None
     home: str = ""  # the file that declares it, under which a kept value is stored
+    written: str | None = None  # a secret's default as its file has it, for an agent to expand
     unset_env: str | None = None  # the environment variable whose absence left it without a default
 
 

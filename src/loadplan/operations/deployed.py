@@ -86,17 +86,20 @@ def _cache(bundle: "Bundle", folder: Path) -> None:
         raise RepositoryError(f"cannot unpack the version into {folder}: {error.strerror}") from None
 
 
-def current_if_unedited(workspace: "Workspace") -> ProjectFiles:
-    """What an execution repository runs for a checkout. Edits are refused, since they would silently not run."""
-    refusal = "this is an execution repository, which runs only imported versions"
+def current_if_unedited(
+    workspace: "Workspace",
+    refusal: str = "this is an execution repository, which runs only imported versions",
+    mend: str = "Use 'loadplan export', then 'import'",
+) -> ProjectFiles:
+    """For a checkout whose own files cannot run. Edits are refused, since they would silently not run."""
     if not Versions(workspace.repository.store).of(workspace.project):
-        raise RefusedError(f"{refusal}, and {workspace.project} has none. Use 'loadplan export', then 'import'.")
+        raise RefusedError(f"{refusal}, and {workspace.project} has none. {mend}.")
     version, checkout = find_version(workspace, None), workspace.checkout
     bundle = stored_bundle(workspace, version)
     added = {*checkout.plan_files.values(), *checkout.scenarios.files.values()} - bundle.files.keys()
     if edited := sorted([*added, *_differing(bundle, checkout.folder)]):
         raise RefusedError(
             f"{refusal}, and the files here differ from version {version.number}: {some(edited)}. "
-            f"Export and import them, or add --version {version.number} to run that."
+            f"{mend}, or add --version {version.number} to run that."
         )
     return _unpacked(workspace, version, bundle)

@@ -1,4 +1,4 @@
-"""What became of a session whose runner did not live to record it."""
+"""What became of a session whose runner or agent did not live to record it."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -21,20 +21,17 @@ from loadplan.model.states import (
     Receipt,
 )
 from loadplan.model.topology import FILE_DIALECTS, MEMORY, Connection, Topology, UnresolvedError
-from loadplan.repository.records import Run, SessionRecord
-from loadplan.repository.repository import Repository
-from loadplan.scenarios.settling import file_connection, settle
+from loadplan.scenarios.settling import cut_off, file_connection, settle
 
 PATIENCE_SECONDS = 10  # for a locked file or a dying backend; a restart asks again
 
 
 class Inquest:
-    def __init__(self, repository: Repository, files: ProjectFiles, run: Run, db: str | None = None) -> None:
-        instance = repository.instance(run.instance_id)
-        self._files, self._run, self._db = files, run, db or (instance and instance.arguments.db)
+    def __init__(self, files: ProjectFiles, db: str | None) -> None:
+        self._files, self._db = files, db
         self._pool = Pool()
         self._unreachable: dict[str, str] = {}
-        self.obstacles: dict[int, str] = {}  # by session: why it is not settled
+        self.obstacles: dict[str, str] = {}  # by token: why it is not settled
 
     def __enter__(self) -> Self:
         return self
@@ -42,20 +39,20 @@ class Inquest:
     def __exit__(self, *error: object) -> None:
         self._pool.close()
 
-    def outcome(self, session: SessionRecord) -> Outcome:
-        if not (checkpoint := session.checkpoint):
-            return _unknown(NO_RECEIPT_FOR_PROCESSES, None)
-        return enclosed(checkpoint.frames, self._of_innermost(session, checkpoint))
+    def outcome(self, checkpoint: Checkpoint | None) -> Outcome:
+        if not checkpoint:
+            return cut_off(NO_RECEIPT_FOR_PROCESSES, None)
+        return enclosed(checkpoint.frames, self._of_innermost(checkpoint))
 
-    def _of_innermost(self, session: SessionRecord, checkpoint: Checkpoint) -> Outcome:
+    def _of_innermost(self, checkpoint: Checkpoint) -> Outcome:
         receipt = None
         try:
             receipt = self._settle(checkpoint)
         except NoReceiptError as error:
-            return _unknown(str(error), checkpoint)
+            return cut_off(str(error), checkpoint)
         except DatabaseError as error:
             if checkpoint.transaction is not None or checkpoint.doubt:  # or it changes nothing, even if it still runs
-                self.obstacles[session.id] = str(error)
+                self.obstacles[checkpoint.token] = str(error)
                 plan = (
                     "A restart first makes sure that it has ended"
                     if checkpoint.doubt
@@ -64,7 +61,7 @@ class Inquest:
                 message = f"it may or may not have committed. {plan}. For now: {error}"
                 return Outcome(UNKNOWN_OUTCOME, message, progress=checkpoint.progress, unsettled=True)
         if checkpoint.doubt:
-            return _unknown(checkpoint.doubt, checkpoint)
+            return cut_off(checkpoint.doubt, checkpoint)
         if receipt and receipt.is_last:
             return finished(receipt.progress)
         progress = receipt.progress if receipt else checkpoint.progress
@@ -91,7 +88,7 @@ class Inquest:
                 raise DatabaseError(f"the file {checkpoint.database} is not there.")
             return file_connection(checkpoint)
         try:
-            topology = Topology(self._files.spec, self._files.folder, checkpoint.context, self._db or None)
+            topology = Topology(self._files.spec, self._files.home, checkpoint.context, self._db or None)
             connection = topology.connection(checkpoint.connection)
         except (UnresolvedError, InvalidError) as error:
             raise DatabaseError(str(error)) from None
@@ -101,13 +98,6 @@ class Inquest:
             )
         return connection
 
-    def prune_if_settled(self, outcomes: Iterable[Outcome]) -> None:
+    def prune_if_settled(self, outcomes: Iterable[Outcome], owner: str) -> None:
         if not any(outcome.unsettled for outcome in outcomes):
-            self._pool.prune_receipts(self._run.owner)
-
-
-def _unknown(reason: str, checkpoint: Checkpoint | None) -> Outcome:
-    message = (
-        f"it was cut off, and its work may or may not have taken effect: {reason}. Look at the data before a restart."
-    )
-    return Outcome(UNKNOWN_OUTCOME, message, progress=checkpoint.progress if checkpoint else None)
+            self._pool.prune_receipts(owner)

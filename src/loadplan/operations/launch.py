@@ -10,6 +10,7 @@ from loadplan.compiler.compiler import Compiler, Target, switched_on
 from loadplan.compiler.lineage.survey import Survey
 from loadplan.databases.base import Watcher
 from loadplan.engine.engine import Engine, Setup
+from loadplan.model.agents import LOCAL
 from loadplan.model.errors import InvalidError, Mistakes, Place, RefusedError, unknown
 from loadplan.model.secrets import Secrets
 from loadplan.model.specs import MAX_SESSIONS
@@ -20,6 +21,7 @@ from loadplan.model.variables import BUILT_IN
 from loadplan.operations.history import usual_seconds
 from loadplan.operations.requests import Options
 from loadplan.operations.workspace import Workspace
+from loadplan.repository.agents import Agents
 from loadplan.repository.records import Instance, Run
 from loadplan.runner.claims import ClaimBook
 from loadplan.scenarios.program import Programs
@@ -38,17 +40,16 @@ class Launch(Struct):
     notes: list[str] = []
 
 
-def compiler_for(workspace: Workspace, instance: Instance, survey: Survey, db: str | None = None) -> Compiler:
+def compiler_for(workspace: Workspace, instance: Instance, survey: Survey, options: Options) -> Compiler:
     arguments = instance.arguments
-    return Compiler(
-        workspace.files, Target(arguments.kind, instance.plan, arguments.folder), survey, db or arguments.db
-    )
+    target = Target(arguments.kind, instance.plan, arguments.folder)
+    return Compiler(workspace.files, target, survey, options.db or arguments.db, options.agent or arguments.agent)
 
 
 def order_again(workspace: Workspace, launch: Launch, watcher: Watcher) -> Launch:
     """For a run that is about to begin, if a catalog could not be read or may have changed while it waited."""
     instance, setup, arguments = launch.instance, launch.engine.setup, launch.instance.arguments
-    compiler = compiler_for(workspace, instance, workspace.survey(watcher), launch.options.db)
+    compiler = compiler_for(workspace, instance, workspace.survey(watcher), launch.options)
     if not compiler.exists():
         raise InvalidError(
             f"{instance.plan} is no longer in the project, and its steps were never ordered. Put it back."
@@ -70,7 +71,7 @@ def order_again(workspace: Workspace, launch: Launch, watcher: Watcher) -> Launc
         if earlier := taken_over.get(node.name):
             node.state, node.why = earlier.state, earlier.why
     again = assemble(instance, engine, values, programs, compiler, launch.options, launch.passes_over)
-    again.after = launch.after
+    again.after, programs.brief = launch.after, launch.programs.brief
     return again
 
 
@@ -107,20 +108,35 @@ def switches_of(workspace: Workspace, plan: str) -> dict[str, bool]:
     return {step: switch.enabled for step, switch in switches.items()}
 
 
-def needed_values(steps: list[Step], programs: Programs) -> set[str]:
-    """The variables whose startup value some step is known to use."""
+def needed_values(tree: Tree, steps: list[Step], programs: Programs) -> set[str]:
+    """The variables whose startup value some step is known to use. Agents have their own secrets."""
     needed = {name for program in programs.all() for name in program.uses}
+    if programs.routes:
+        needed -= {name for name, variable in tree.variables().items() if variable.secret}
+        needed.update(name for program in programs.here() for name in program.uses)
     needed.update(step.variable for step in steps if step.variable)
     return needed - {name for step in steps for name in (*step.refresh, *dict(step.set))}
 
 
-def check_options(compiler: Compiler, options: Options, context: str | None) -> None:
+def check_options(workspace: Workspace, compiler: Compiler, options: Options, context: str | None) -> None:
     mistakes = compiler.files.mistakes
     for option, value, most in (("--jobs", options.jobs, MAX_SESSIONS), ("--log-level", options.log_level, 5)):
         if value is not None and not 1 <= value <= most:
             mistakes.add(Place(option, 0), f"it must be from 1 to {most}.")
-    if options.agent:
-        compiler.programs.check_agent(options.agent, context, Place("--agent", 0))
+    if (
+        options.agent
+        and options.agent != LOCAL
+        and not compiler.programs.topology(context).is_logical_agent(options.agent)
+    ):
+        # A name that no agent has ever had would be waited for without end.
+        logical = compiler.programs.topology(context).agents
+        known = {
+            *logical,
+            *(name for names in logical.values() for name in names),
+            *Agents(workspace.repository.store).all(),
+        }
+        if options.agent not in known:
+            mistakes.add(Place("--agent", 0), unknown("agent", options.agent, known, "'loadplan agents' lists them."))
 
 
 def engine_setup(

@@ -8,16 +8,21 @@ import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from loadplan.model.states import LIVE, LOST, OK, Outcome, StepState
+from msgspec.structs import replace
+
+from loadplan.model.states import CANCELLED, LIVE, LOST, OK, Outcome, StepState
 from loadplan.repository import owners
+from loadplan.repository.agents import Agents
 from loadplan.repository.records import Run, SessionRecord, StepRecord
 from loadplan.repository.repository import Repository
 from loadplan.repository.writer import RunWriter
 
 if TYPE_CHECKING:
     from loadplan.model.project import ProjectFiles
+    from loadplan.operations.inquest import Inquest
 
 DIED = "the process that ran it died"
+RECALL_SECONDS = 10
 
 
 def recover(repository: Repository, files: "ProjectFiles") -> None:
@@ -29,15 +34,15 @@ def recover(repository: Repository, files: "ProjectFiles") -> None:
 
 
 def _close(repository: Repository, files: "ProjectFiles", run: Run) -> None:
-    from loadplan.operations.inquest import Inquest
     from loadplan.scenarios.processes import end_processes
 
     end_processes(f"{run.owner}/")
-    steps = repository.steps(run)
+    steps, replies = repository.steps(run), _recall(Agents(repository.store), run)
     # One that ended in doubt has kept its checkpoint. Its receipt must be read before the run's are pruned.
     sessions = [each for each in repository.sessions(run.instance_id, run.number) if not each.end or each.checkpoint]
-    with Inquest(repository, files, run) as inquest:
-        outcomes, now = {session.id: inquest.outcome(session) for session in sessions}, time.time()
+    with _inquest(repository, files, run) as inquest:
+        outcomes = {each.id: _told(each, replies.get(each.id)) or inquest.outcome(each.checkpoint) for each in sessions}
+        now = time.time()
         for step in steps:
             _abandon(step.state, now)
         with repository.repairing(run) as writer:
@@ -46,8 +51,40 @@ def _close(repository: Repository, files: "ProjectFiles", run: Run) -> None:
             writer.save_steps((step.position, step.state) for step in steps)
             _record(repository, writer, sessions, outcomes, steps, now)
             writer.end("error", LOST, f"{DIED} (process {run.pid} on {run.agent})", now)
-        inquest.prune_if_settled(outcomes.values())
+        inquest.prune_if_settled(outcomes.values(), run.owner)
     owners.forget(run.lock)
+
+
+def _recall(agents: Agents, run: Run) -> dict[int | None, Outcome]:
+    """Have agents cancel the run's sessions, and fence those that do not answer. Returns the answers by session."""
+    if not agents.assignments(run):
+        return {}
+    agents.cancel_all(run)
+    deadline = time.monotonic() + RECALL_SECONDS
+    while time.monotonic() < deadline:
+        working = {each.owner for each in agents.assignments(run) if not each.reply}
+        if not any(agent.is_alive and agent.owner in working for agent in agents.all().values()):
+            break
+        time.sleep(0.05)
+    agents.fence_all(run)
+    return {each.session: each.reply.outcome for each in agents.assignments(run) if each.reply}
+
+
+def _told(session: SessionRecord, reply: Outcome | None) -> Outcome | None:
+    """An agent's word stands, unless it had to end work whose effect no receipt can tell."""
+    if not reply or reply.return_code != CANCELLED:
+        return reply
+    if session.checkpoint and not session.checkpoint.doubt:
+        progress = reply.progress or session.checkpoint.progress
+        return replace(reply, return_code=LOST, error=f"its agent cancelled it, as {DIED}.", progress=progress)
+    return None
+
+
+def _inquest(repository: Repository, files: "ProjectFiles", run: Run, db: str | None = None) -> "Inquest":
+    from loadplan.operations.inquest import Inquest
+
+    instance = repository.instance(run.instance_id)
+    return Inquest(files, db or (instance.arguments.db if instance else None))
 
 
 def settle_later(repository: Repository, files: "ProjectFiles", run: Run, db: str | None) -> dict[str, str]:
@@ -55,10 +92,8 @@ def settle_later(repository: Repository, files: "ProjectFiles", run: Run, db: st
     sessions = [session for session in repository.sessions(run.instance_id, run.number) if session.checkpoint]
     if not sessions:
         return {}
-    from loadplan.operations.inquest import Inquest
-
-    with Inquest(repository, files, run, db) as inquest:
-        outcomes = {session.id: inquest.outcome(session) for session in sessions}
+    with _inquest(repository, files, run, db) as inquest:
+        outcomes = {session.id: inquest.outcome(session.checkpoint) for session in sessions}
         with repository.repairing(run) as writer:
             # Whoever settled one meanwhile may have pruned its receipt, which to us then looked like none.
             still = {each.id for each in repository.sessions(run.instance_id, run.number) if each.checkpoint}
@@ -66,8 +101,12 @@ def settle_later(repository: Repository, files: "ProjectFiles", run: Run, db: st
             if writer:
                 _record(repository, writer, sessions, outcomes, repository.steps(run), run.end or time.time())
         if writer:
-            inquest.prune_if_settled(outcomes.values())
-        return {session.step: inquest.obstacles[session.id] for session in sessions if outcomes[session.id].unsettled}
+            inquest.prune_if_settled(outcomes.values(), run.owner)
+        return {
+            each.step: inquest.obstacles[each.checkpoint.token]
+            for each in sessions
+            if each.checkpoint and outcomes[each.id].unsettled
+        }
 
 
 def _abandon(state: StepState, now: float) -> None:

@@ -23,6 +23,7 @@ from loadplan.operations.launch import (
 )
 from loadplan.operations.recovery import settle_later
 from loadplan.operations.requests import Restart
+from loadplan.operations.spreading import for_agents
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.records import Instance, Run
 from loadplan.scenarios.program import Programs
@@ -32,15 +33,19 @@ def prepare_restart(workspace: Workspace, request: Restart) -> Launch:
     if request.failed_only and request.repeat:
         raise InvalidError("--failed-only and --repeat contradict each other. Choose one.")
     repository, instance = workspace.repository, workspace.instance(request.instance)
-    earlier, arguments = repository.latest_run(instance), instance.arguments
+    earlier = repository.latest_run(instance)
     _check_restartable(instance, earlier, request)
-    version = arguments.version if request.version is None else request.version
+    version = instance.arguments.version if request.version is None else request.version
     workspace.choose_code(version, current=earlier.version is not None)
-    files = workspace.files
+    return for_agents(workspace, lambda: _prepare(workspace, request, instance, earlier))
+
+
+def _prepare(workspace: Workspace, request: Restart, instance: Instance, earlier: Run) -> Launch:
+    repository, files, arguments = workspace.repository, workspace.files, instance.arguments
     doubts = settle_later(repository, files, earlier, request.db)
     tree, notes = repository.tree(instance), []
     compiler, switches = (
-        compiler_for(workspace, instance, workspace.survey(), request.db),
+        compiler_for(workspace, instance, workspace.survey(), request),
         switches_of(workspace, instance.plan),
     )
     if earlier.version and files.version != earlier.version:
@@ -78,7 +83,7 @@ def prepare_restart(workspace: Workspace, request: Restart) -> Launch:
     for step in steps:
         if step.scenario and not compiler.programs.source(step):
             files.mistakes.add(step.place, f"scenario '{step.scenario}' is gone. Put it back, or mark the step done.")
-    check_options(compiler, request, instance.context)
+    check_options(workspace, compiler, request, instance.context)
     files.mistakes.raise_any()
     _check_secrets(instance, tree, steps, programs, values, request)
     _check_database(instance, compiler, request)
@@ -118,9 +123,9 @@ def _check_secrets(
     values: Mapping[str, str | None],
     request: Restart,
 ) -> None:
-    needed, arguments = needed_values(steps, programs), instance.arguments
+    needed, arguments = needed_values(tree, steps, programs), instance.arguments
     # A shell script hands its environment on to programs that we cannot read.
-    opaque = any(program.language in ("shell", "python") for program in programs.all())
+    opaque = any(program.language in ("shell", "python") for program in programs.here())
     missing = [
         f"--var {name}=..."
         for name in arguments.secrets

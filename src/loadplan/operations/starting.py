@@ -21,15 +21,23 @@ from loadplan.operations.launch import (
     switches_of,
 )
 from loadplan.operations.requests import NewRun
+from loadplan.operations.spreading import for_agents
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.records import Arguments, Instance
 
 
 def prepare_new(workspace: Workspace, request: NewRun) -> Launch:
     workspace.choose_code(request.version)
+    return for_agents(workspace, lambda: _prepare(workspace, request))
+
+
+def _prepare(workspace: Workspace, request: NewRun) -> Launch:
     files = workspace.files
     target = find_target(files, request.target)
-    compiler, switches = Compiler(files, target, workspace.survey(), request.db), switches_of(workspace, target.name)
+    compiler, switches = (
+        Compiler(files, target, workspace.survey(), request.db, request.agent),
+        switches_of(workspace, target.name),
+    )
     tree = compiler.tree(request.context, request.select, request.exclude, switches)
     if compiler.unreadable:
         files.mistakes.raise_any()
@@ -37,7 +45,7 @@ def prepare_new(workspace: Workspace, request: NewRun) -> Launch:
     values = {name: variable.default for name, variable in variables.items()} | given
     steps = list(switched_on(tree, switches))
     programs = compiler.programs.read(tree, steps)
-    needed = needed_values(steps, programs)
+    needed = needed_values(tree, steps, programs)
     for name, variable in variables.items():
         is_kept = variable.keep and workspace.repository.kept_value(
             workspace.project, request.context, variable.home, name
@@ -49,7 +57,7 @@ def prepare_new(workspace: Workspace, request: NewRun) -> Launch:
                 else f"variable '{name}' is required. Pass --var {name}=VALUE."
             )
             files.mistakes.add(variable.place or tree.root.place, message)
-    check_options(compiler, request, request.context)
+    check_options(workspace, compiler, request, request.context)
     if request.select or request.exclude:
         check_selection(tree, files.mistakes)
     files.mistakes.raise_any()
@@ -65,6 +73,7 @@ def prepare_new(workspace: Workspace, request: NewRun) -> Launch:
         db,
         password is not None,
         request.version,
+        request.agent,
     )
     stored = {name: value for name, value in values.items() if value is not None and not variables[name].secret}
     instance = Instance(

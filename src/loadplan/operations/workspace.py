@@ -155,6 +155,10 @@ class Workspace:
             recover(self.repository, files)
 
     @property
+    def is_on_postgresql(self) -> bool:
+        return not isinstance(self._location(), Path)
+
+    @property
     def lease(self) -> float:
         return self.files.spec.lease or LEASE_SECONDS
 

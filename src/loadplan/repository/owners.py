@@ -42,6 +42,11 @@ def is_alive(store: Store, run: Run, lease_holds: bool) -> bool:
     return lease_holds if locked is None else locked
 
 
+def has_died(lock: str) -> bool:
+    """Its file is there, and no longer held."""
+    return _is_locked(Path(lock)) is False
+
+
 def _is_locked(path: Path) -> bool | None:
     """None if there is no such file."""
     try:

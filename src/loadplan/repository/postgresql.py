@@ -36,7 +36,7 @@ class PostgresqlStore(Store):
 
     def __init__(self, connection: Connection, lease: float) -> None:
         super().__init__()
-        self.location, self._connection, self._lease = connection.url, connection, lease
+        self.location, self.connection, self._lease = connection.url, connection, lease
         self.driver = None
         self.migrate()
 
@@ -57,7 +57,7 @@ class PostgresqlStore(Store):
             raise (OutageError if is_out else RepositoryError)(message) from None
 
     def _connect(self) -> None:
-        self.driver = connect(self._connection)
+        self.driver = connect(self.connection)
         self.driver.prepare_threshold = 2
         # A runner that is paused inside a transaction must not keep recovery out for longer than its lease.
         idle = max(round(self._lease * 1000), 1000)

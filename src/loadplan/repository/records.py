@@ -21,6 +21,7 @@ class Arguments(Struct, frozen=True, omit_defaults=True):
     db: str | None = None
     db_has_password: bool = False
     version: int | None = None  # if --version chose one, which restarts then keep
+    agent: str | None = None  # likewise
 
 
 class Instance(Struct):

@@ -9,7 +9,27 @@ from loadplan.repository.records import Run, SessionRecord, StepRecord, state_co
 from loadplan.repository.store import Store
 
 
-class RunWriter:
+class SessionWriter:
+    """Those that an agent can make too, to the sessions that it has claimed."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+
+    def save_checkpoint(self, session: int, checkpoint: Checkpoint | None) -> None:
+        self.store.change("save_checkpoint", (checkpoint and to_json(checkpoint), session))
+
+    def save_tasks(self, session: int, tasks: Iterable[Task]) -> None:
+        rows = (
+            (session, t.number, t.place, t.name, t.code, t.start, t.end, t.status, t.error, *t.counts.numbers())
+            for t in tasks
+        )
+        self.store.change_many("save_task", rows)
+
+    def add_output(self, session: int, text: str) -> None:
+        self.store.change("add_output", (session, text))
+
+
+class RunWriter(SessionWriter):
     def __init__(self, store: Store, run: Run) -> None:
         self.store, self.run = store, run
 
@@ -24,6 +44,7 @@ class RunWriter:
         fields = {"id": self.run.id, "status": status, "return_code": return_code, "error": error, "end": end}
         self.store.change("end_run", fields)
         self.store.change("drop_locks", {"id": self.run.id})
+        self.store.change("drop_assignments", {"id": self.run.id})
 
     def replace_tree(self, tree: Tree, steps: Iterable[StepRecord], claims: str) -> None:
         """Before any step has started."""
@@ -59,21 +80,11 @@ class RunWriter:
         )[0][0]
         return number
 
-    def save_checkpoint(self, session: int, checkpoint: Checkpoint) -> None:
-        self.store.change("save_checkpoint", (to_json(checkpoint), session))
-
     def end_session(self, session: int, outcome: Outcome, end: float) -> None:
         self.store.change(
             "end_session",
             (outcome.unsettled, end, outcome.return_code, outcome.error, *outcome.counts.numbers(), session),
         )
-
-    def save_tasks(self, session: int, tasks: Iterable[Task]) -> None:
-        rows = (
-            (session, t.number, t.place, t.name, t.code, t.start, t.end, t.status, t.error, *t.counts.numbers())
-            for t in tasks
-        )
-        self.store.change_many("save_task", rows)
 
     def end_running_tasks(self, session: int, status: str, end: float) -> None:
         self.store.change("end_running_tasks", {"id": session, "status": status, "end": end})
@@ -97,9 +108,6 @@ class RunWriter:
 
     def replace_startup_values(self, values: dict[str, str]) -> None:
         self.store.change("replace_startup_values", {"id": self.run.instance_id, "values": to_json(values)})
-
-    def add_output(self, session: int, text: str) -> None:
-        self.store.change("add_output", (session, text))
 
 
 def add_text(store: Store, body: str) -> str:

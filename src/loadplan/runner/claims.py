@@ -15,7 +15,9 @@ class ClaimBook:
         self._claims = cache(_claims)
 
     def __call__(self, step: Step, refresh: str | None) -> Claims:
-        return self._claims(self._programs.of(step, refresh))
+        claims = self._claims(self._programs.of(step, refresh))
+        route = self._programs.route(step, refresh)
+        return (*claims, Claim(str(route), MAX_SESSIONS)) if route else claims  # the dispatcher rations it
 
 
 def _claims(program: Program) -> Claims:

@@ -3,21 +3,22 @@
 import time
 from collections.abc import Collection, Iterable
 from threading import Event
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from loadplan.engine.engine import Engine, Start
 from loadplan.engine.nodes import Node
 from loadplan.model.secrets import Secrets
-from loadplan.model.states import OK, STOPPED, Checkpoint, Outcome, RunStatus, Task
+from loadplan.model.states import OK, STOPPED, Checkpoint, Outcome, RunStatus
 from loadplan.repository.records import Run, SessionRecord, StepRecord
 from loadplan.repository.repository import Repository
 from loadplan.repository.writer import RunWriter
 from loadplan.scenarios.program import Program
 from loadplan.scenarios.session import Session
 
-TASK_CHARACTERS = 100_000  # the session's code is always kept whole
+if TYPE_CHECKING:
+    from loadplan.runner.dispatch import Dispatcher
 
 
 class Work(Struct, eq=False):
@@ -27,6 +28,7 @@ class Work(Struct, eq=False):
     program: Program
     session: Session
     id: int | None = None  # a refresh is not recorded as a session
+    is_remote: bool = False
 
 
 def record_of(node: Node) -> StepRecord:
@@ -40,6 +42,7 @@ class Journal:
         self.running: list[Work] = []  # whose tasks and output so far are due to be written
         self.ended: list[tuple[Work, Outcome]] = []
         self.checkpoints: list[tuple[Work, Checkpoint, Event]] = []
+        self.dispatcher: Dispatcher | None = None
         self.all_settled = True
         self._steps = len(engine.nodes)
         self._code: dict[Program, str] = {}
@@ -49,10 +52,15 @@ class Journal:
     def commit(self, now: float, changed: Collection[Node], starting: list[Work]) -> None:
         sessions = [*self.running, *(work for work, _ in self.ended), *(work for work, _, _ in self.checkpoints)]
         self.running = []
-        logs = [(work.id, self._take_tasks(work), work.session.output.take()) for work in sessions if work.id]
+        logs = [
+            (work.id, work.session.take_tasks(self.run.log_level), work.session.output.take())
+            for work in sessions
+            if work.id
+        ]
         logs = [log for log in logs if log[1] or log[2]]
         is_due = time.monotonic() > self._written + self.run.lease / 4  # an empty write renews the lease
-        if not (changed or logs or self.ended or self.checkpoints or self.engine.ended or is_due):
+        dispatcher = self.dispatcher if self.dispatcher and self.dispatcher.has_changes else None
+        if not (dispatcher or changed or logs or self.ended or self.checkpoints or self.engine.ended or is_due):
             return
         code: dict[Program, str] = {}
 
@@ -72,9 +80,13 @@ class Journal:
                     if not (digest := self._code.get(work.program) or code.get(work.program)):
                         digest = code[work.program] = writer.add_code(self.secrets.mask(work.program.text))
                     work.id = work.start.node.state.session_id = self._open(writer, work, digest, now)
+            if dispatcher:
+                dispatcher.write(writer)
             self._write_steps(writer, changed, now)
 
         self.repository.write(self.run, write)
+        if dispatcher:
+            dispatcher.written()
         self._code |= code
         self._steps, self._written = len(self.engine.nodes), time.monotonic()
         self._clock_saved = bool((self.engine.root.values or {}).get("load_timestamp"))
@@ -89,17 +101,6 @@ class Journal:
         kept, tree = ("always", "errors") if outcome.return_code != OK else ("always",), self.engine.tree
         if tree.log_sessions not in kept or tree.log_steps not in kept:
             writer.drop_log(session, only_tasks=tree.log_sessions in kept)
-
-    def _take_tasks(self, work: Work) -> list[Task]:
-        tasks, mask = {}, self.secrets.mask
-        while work.session.tasks:
-            task = work.session.tasks.popleft()
-            tasks[task.number] = task
-        kept = (task for task in tasks.values() if task.level <= self.run.log_level or task.status == "error")
-        return [
-            replace(task, code=mask(task.code)[:TASK_CHARACTERS], error=task.error and mask(task.error))
-            for task in kept
-        ]
 
     def _open(self, writer: RunWriter, work: Work, code: str, now: float) -> int:
         node, program = work.start.node, work.program

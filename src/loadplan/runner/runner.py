@@ -9,14 +9,14 @@ from heapq import heappop, heappush
 from itertools import count
 from pathlib import Path
 from queue import SimpleQueue
-
-from msgspec.structs import replace
+from typing import TYPE_CHECKING
 
 from loadplan.databases.pool import Pool
 from loadplan.engine.engine import Decisions, Engine, Start
 from loadplan.engine.nodes import Node, Timer
+from loadplan.model.agents import Brief
 from loadplan.model.secrets import Secrets
-from loadplan.model.states import CANCELLED, UNKNOWN_OUTCOME, Checkpoint, Outcome, StopKind
+from loadplan.model.states import Checkpoint, Outcome, StopKind
 from loadplan.model.topology import Connection
 from loadplan.repository.records import Run
 from loadplan.repository.repository import Repository
@@ -25,10 +25,12 @@ from loadplan.scenarios.executor import Executor
 from loadplan.scenarios.program import Programs
 from loadplan.scenarios.session import CancelledError, Session
 from loadplan.scenarios.settling import file_connection, prune_file
-from loadplan.scenarios.transactions import first_checkpoint
+from loadplan.scenarios.transactions import first_checkpoint, nothing_begun
+
+if TYPE_CHECKING:
+    from loadplan.runner.dispatch import Dispatcher
 
 TICK_SECONDS = 0.1  # how soon a stop is noticed, and how fresh the stored output is
-MESSAGE_CHARACTERS = 10_000  # handlers get it in their environment
 
 
 class Runner:
@@ -69,8 +71,18 @@ class Runner:
         self._next_tick = 0.0
         self._stop: StopKind | None = None
         self._fault: BaseException | None = None
+        self._dispatcher = self._journal.dispatcher = self._reach_agents(programs.brief) if programs.brief else None
+
+    def _reach_agents(self, brief: Brief) -> "Dispatcher":
+        from loadplan.runner.dispatch import Dispatcher
+
+        self._executor.shares_files = True
+        self._executor.let_go()
+        return Dispatcher(self.repository, self._run, self.engine, self.programs.all_routes(), brief)
 
     def run(self) -> None:
+        if self._dispatcher:
+            self._dispatcher.listen(self._post)
         try:
             while not self.engine.ended and not self._fault:
                 self._wake.clear()
@@ -108,9 +120,14 @@ class Runner:
             self._inbox.popleft()()
         self._notice_time()
         self._notice_stop()
+        for work, reply in self._dispatcher.look() if self._dispatcher else ():
+            self._record(work, reply.outcome, reply.value)
         now = time.time()
         decisions = self.engine.decide(now)
         starting = [self._prepare(start) for start in decisions.starts]
+        if self._dispatcher:
+            for cancel in decisions.cancels:
+                self._dispatcher.cancel(cancel.node, immediate=cancel.immediate)
         self._journal.commit(now, decisions.changed, starting)
         self._report(decisions.changed)
         self._act(decisions, starting)
@@ -135,9 +152,13 @@ class Runner:
         variables = self.engine.tree.scopes[node.step.scope].variables
         session = Session(self, start.values, variables, None if start.refresh else node.state.progress)
         program = self.programs.of(node.step, start.refresh)
-        if not start.refresh:
-            session.checkpoint = first_checkpoint(program, f"{self.owner}-{next(self._order)}", session.resume)
-        return Work(start, program, session)
+        work, token = Work(start, program, session), f"{self.owner}-{next(self._order)}"
+        if self._dispatcher and (route := self.programs.route(node.step, start.refresh)):
+            work.is_remote, session.checkpoint = True, nothing_begun(token, session.resume)
+            self._dispatcher.send(work, route, token)
+        elif not start.refresh:
+            session.checkpoint = first_checkpoint(program, token, session.resume)
+        return work
 
     def _act(self, decisions: Decisions, starting: list[Work]) -> None:
         for cancel in decisions.cancels:
@@ -145,7 +166,7 @@ class Runner:
                 work.session.cancel(immediate=cancel.immediate)
         for timer in decisions.timers:
             heappush(self._timers, (time.monotonic() + timer.seconds, next(self._order), timer))
-        for work in starting:
+        for work in (work for work in starting if not work.is_remote):
             work.session.values = {**work.session.values, "session_id": str(work.id) if work.id else None}
             self._working[work.start.node] = self._by_session[work.session] = work
             if len(self._threads) < len(self._working):
@@ -154,8 +175,11 @@ class Runner:
             self._jobs.put(work)
 
     def _ended(self, work: Work, outcome: Outcome, value: str | None) -> None:
+        del self._working[work.start.node], self._by_session[work.session]
+        self._record(work, outcome, value)
+
+    def _record(self, work: Work, outcome: Outcome, value: str | None) -> None:
         node = work.start.node
-        del self._working[node], self._by_session[work.session]
         if work.start.refresh:
             self.engine.refresh_ended(node, outcome, value)
         else:
@@ -164,6 +188,8 @@ class Runner:
 
     def _shut_down(self) -> None:
         """After a fault of the loop itself too: no work may outlive the run's owner."""
+        if self._dispatcher:
+            self._dispatcher.close()
         with self._turn:
             for work in self._working.values():
                 work.session.cancel(immediate=True)
@@ -177,22 +203,7 @@ class Runner:
 
     def _serve(self) -> None:
         while work := self._jobs.get():
-            value, session = None, work.session
-            try:
-                if work.start.refresh:
-                    outcome, value = self._executor.refresh(work.start.refresh, work.program, session)
-                else:
-                    outcome = self._executor.run(work.program, session)
-            except CancelledError:
-                outcome = Outcome(CANCELLED)
-            except Exception as error:
-                message = f"loadplan itself failed in this step ({type(error).__name__}: {error}). Please report it."
-                outcome = Outcome(UNKNOWN_OUTCOME, message, progress=session.resume, unsettled=bool(session.checkpoint))
-            session.output.close()
-            if outcome.error:
-                outcome = replace(
-                    outcome, error=self.secrets.mask(outcome.error)[:MESSAGE_CHARACTERS].replace("\0", "")
-                )
+            outcome, value = self._executor.carry_out(work.program, work.session, work.start.refresh)
             self._post(partial(self._ended, work, outcome, value))
 
     def waits(self, session: Session, reason: str | None) -> None:

@@ -3,10 +3,12 @@
 import time
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from loadplan.databases.base import Client, DatabaseError, Result
 from loadplan.databases.pool import Pool
 from loadplan.model.errors import LoadplanError
-from loadplan.model.states import CANCELLED, FAILED, OK, UNKNOWN_COUNTS, Outcome
+from loadplan.model.states import CANCELLED, FAILED, OK, UNKNOWN_COUNTS, UNKNOWN_OUTCOME, Outcome
 from loadplan.model.topology import FILE_DIALECTS
 from loadplan.model.values import canonical
 from loadplan.model.variables import typed
@@ -17,14 +19,34 @@ from loadplan.scenarios.session import CancelledError, Session
 from loadplan.scenarios.shell import run_shell
 from loadplan.scenarios.sql import ROWS_SHOWN, SqlSession
 
+MESSAGE_CHARACTERS = 10_000  # handlers get it in their environment
+
 
 class Executor:
     """Its methods block, and are called from many threads at once."""
 
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
+        self.shares_files = False  # an agent, or the run that it serves, may be waiting for a DuckDB file
         self._workers = Workers()
         self._processes: set[Session] = set()
+
+    def carry_out(self, program: Program, session: Session, refresh: str | None) -> tuple[Outcome, str | None]:
+        """A whole session, or the refresh of that variable with its value. It raises nothing."""
+        value = None
+        try:
+            outcome, value = self.refresh(refresh, program, session) if refresh else (self.run(program, session), None)
+        except CancelledError:
+            outcome = Outcome(CANCELLED)
+        except Exception as error:
+            outcome = own_fault(error, session)
+        session.output.close()
+        if self.shares_files:
+            self.let_go()
+        if outcome.error:
+            message = session.host.secrets.mask(outcome.error)[:MESSAGE_CHARACTERS].replace("\0", "")
+            outcome = replace(outcome, error=message)
+        return outcome, value
 
     def run(self, program: Program, session: Session) -> Outcome:
         if program.problem:
@@ -117,6 +139,11 @@ class Executor:
 
     def close(self) -> None:
         self._workers.close()
+
+
+def own_fault(error: Exception, session: Session) -> Outcome:
+    message = f"loadplan itself failed in this step ({type(error).__name__}: {error}). Please report it."
+    return Outcome(UNKNOWN_OUTCOME, message, progress=session.resume, unsettled=bool(session.checkpoint))
 
 
 def _is_usable(client: Client) -> bool:

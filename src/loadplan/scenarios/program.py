@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal, Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
+from loadplan.model.agents import Brief, Route
 from loadplan.model.errors import Place
 from loadplan.model.states import Counts, Outcome, Progress
 from loadplan.model.topology import Connection, Topology
@@ -93,6 +94,19 @@ class Programs(Struct):
 
     steps: dict[str, Program] = {}
     refreshes: dict[tuple[str, str], Program] = {}  # by scope and variable; load_timestamp's has no script
+    routes: dict[tuple[str, str | None], Route] = {}  # by step and refreshed variable: the work that goes to agents
+    brief: Brief | None = None  # if any does
+
+    def route(self, step: Step, refresh: str | None) -> Route | None:
+        return self.routes.get((step.name, refresh)) if self.routes else None
+
+    def all_routes(self) -> set[Route]:
+        return set(self.routes.values())
+
+    def here(self) -> set[Program]:
+        """Like `all`, without the leaves that go to agents."""
+        own = (program for name, program in self.steps.items() if (name, None) not in self.routes)
+        return {part for program in {*own, *self.refreshes.values()} for part in program.walk()}
 
     def all(self) -> set[Program]:
         """With their parts."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from loadplan.databases.base import Client, Database
 from loadplan.model.secrets import Secrets
@@ -18,13 +19,15 @@ from loadplan.model.variables import Variables
 from loadplan.scenarios.output import Output
 from loadplan.sql.statements import Statement
 
+TASK_CHARACTERS = 100_000  # the session's code is always kept whole
+
 
 class CancelledError(Exception):
     """The session gave way to a stop, a timeout or a cancel."""
 
 
 class Host(Protocol):
-    """What a session needs of its runner. Called from the session's thread."""
+    """What a session needs of its runner or agent. Called from the session's thread."""
 
     folder: Path
     secrets: Secrets
@@ -79,6 +82,18 @@ class Session:
         )
         self.tasks.append(task)
         return task
+
+    def take_tasks(self, log_level: int) -> list[Task]:
+        """Those that have changed since the last call, as they are to be stored."""
+        tasks, mask = {}, self.host.secrets.mask
+        while self.tasks:
+            task = self.tasks.popleft()
+            tasks[task.number] = task
+        kept = (task for task in tasks.values() if task.level <= log_level or task.status == "error")
+        return [
+            replace(task, code=mask(task.code)[:TASK_CHARACTERS], error=task.error and mask(task.error))
+            for task in kept
+        ]
 
     @contextmanager
     def unrecorded(self) -> Iterator[None]:

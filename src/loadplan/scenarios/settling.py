@@ -7,7 +7,7 @@ import msgspec
 
 from loadplan.databases.base import Database, DatabaseError, Impatient, Watcher
 from loadplan.databases.pool import adapter
-from loadplan.model.states import Checkpoint, Receipt
+from loadplan.model.states import UNKNOWN_OUTCOME, Checkpoint, Outcome, Receipt
 from loadplan.model.topology import Connection
 
 
@@ -24,6 +24,14 @@ def prune_file(connection: Connection, prefix: str) -> None:
         with suppress(DatabaseError), closing(database), database.client(Impatient()) as client:
             database.receipts.used.add(database.receipts.locate(client, ()))
             database.receipts.prune(client, prefix)
+
+
+def cut_off(reason: str, checkpoint: Checkpoint | None) -> Outcome:
+    """Of work for which no receipt can speak."""
+    message = (
+        f"it was cut off, and its work may or may not have taken effect: {reason}. Look at the data before a restart."
+    )
+    return Outcome(UNKNOWN_OUTCOME, message, progress=checkpoint.progress if checkpoint else None)
 
 
 def settle(database: Database, checkpoint: Checkpoint, watcher: Watcher) -> Receipt | None:

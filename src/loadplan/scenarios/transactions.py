@@ -19,12 +19,16 @@ from loadplan.sql.script import Unit
 SETTLE_SECONDS = 120  # how long a session waits for its server to come back; a restart can still ask later
 
 
+def nothing_begun(token: str, resume: Progress | None) -> Checkpoint:
+    return Checkpoint(token, "", None, "", "", resume)
+
+
 def first_checkpoint(program: Program, token: str, resume: Progress | None) -> Checkpoint | None:
     """Written with the session's start. It is right for most scripts, which then need no other."""
     if not (script := program.script) or not (connection := program.connection):
         # A routine does its work through parts, each of which says so first.
         is_process = program.language in ("shell", "python")
-        return None if is_process else Checkpoint(token, "", None, "", "", resume)
+        return None if is_process else nothing_begun(token, resume)
     units = script.units_from(resume.statements if resume else 0)
     first = next((unit for unit in units if script.changes(unit)), None)
     transaction = first.start if first and first.mode == "transaction" and not _switched_off(connection) else None

@@ -1,0 +1,51 @@
+"""What a run and an agent say to each other. It is stored, so it holds no secret."""
+
+from msgspec import Struct
+
+from loadplan.model.states import Outcome, Progress
+from loadplan.model.tree import Scope, Step
+
+LOCAL = "local"  # the physical agent that is the run's own process
+
+
+class Route(Struct, frozen=True):
+    """A logical agent, and the physical ones that serve it in a context."""
+
+    name: str
+    members: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"agent {self.name}" + ("" if self.members == (self.name,) else f" ({', '.join(self.members)})")
+
+
+class Brief(Struct, frozen=True):
+    """What all of a run's orders share."""
+
+    project: str
+    version: int
+    folder: str | None  # of a run of a folder of scripts
+    db: str | None
+    log_level: int
+    scopes: dict[str, Scope]
+
+
+class Order(Struct, frozen=True, tag=True):
+    """Run a leaf's session, or refresh one of a step's variables."""
+
+    brief: str  # a digest
+    step: Step
+    refresh: str | None
+    values: dict[str, str | None]
+    resume: Progress | None
+
+
+class Probe(Struct, frozen=True, tag=True):
+    """Try a project's connections from the agent's machine."""
+
+    project: str
+    context: str | None
+
+
+class Reply(Struct, frozen=True):
+    outcome: Outcome
+    value: str | None = None  # of a refresh, or a probe's findings

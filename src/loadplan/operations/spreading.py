@@ -1,0 +1,56 @@
+"""What a run needs before any of its work goes to agents."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from loadplan.model.agents import Brief
+from loadplan.model.errors import InvalidError, RefusedError, some
+from loadplan.model.tree import Scope
+from loadplan.operations.launch import Launch
+from loadplan.operations.workspace import Workspace
+
+
+def for_agents(workspace: Workspace, prepare: Callable[[], Launch]) -> Launch:
+    """The prepared run. One that goes to agents from a checkout is read again, from the version that they will run."""
+    launch = prepare()
+    if not (routes := launch.programs.all_routes()):
+        return launch
+    if not workspace.is_on_postgresql:
+        raise InvalidError(
+            f"{min(map(str, routes))} can be reached only through a PostgreSQL repository. "
+            "Set 'repository:' in loadplan.yaml, or list 'local' for it under agents to run its steps here."
+        )
+    if not workspace.files.version:
+        from loadplan.operations.deployed import current_if_unedited
+
+        workspace.files = current_if_unedited(workspace, "agents run only stored versions", "Type 'loadplan deploy'")
+        launch = prepare()
+    _refuse_travelling_secrets(launch)
+    arguments, tree = launch.instance.arguments, launch.engine.tree
+    assert workspace.files.version
+    scopes = {
+        key: Scope(scope.context, {n: replace(v, default=None) if v.secret else v for n, v in scope.variables.items()})
+        for key, scope in tree.scopes.items()
+    }
+    level = launch.options.log_level or tree.log_level
+    launch.programs.brief = Brief(
+        launch.instance.project, workspace.files.version, arguments.folder, arguments.db, level, scopes
+    )
+    return launch
+
+
+def _refuse_travelling_secrets(launch: Launch) -> None:
+    """All that goes to an agent is stored on its way, so an agent has only the secrets of its own environment."""
+    tree, programs = launch.engine.tree, launch.programs
+    if launch.instance.arguments.db_has_password or launch.options.db not in (None, launch.instance.arguments.db):
+        raise RefusedError("--db cannot be passed on to agents with a password or at a restart. Use a connection.")
+    steps, variables = {step.name: step for step in tree.steps()}, tree.variables()
+    made_here = {*launch.options.variables, *(n for step in steps.values() for n in (*step.refresh, *dict(step.set)))}
+    for (name, refresh), route in programs.routes.items():
+        used = {each for part in programs.of(steps[name], refresh).walk() for each in part.uses}
+        if secrets := sorted(each for each in used & made_here if variables[each].secret):
+            raise RefusedError(
+                f"{name} runs on {route} and uses the secret {some(secrets)}, which is never sent to an agent. "
+                "Give it the default ${env.NAME} in place of --var, set or refresh, and export that for the agent."
+            )
