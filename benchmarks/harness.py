@@ -5,11 +5,13 @@ import subprocess
 import sys
 import time
 from compileall import compile_dir
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
+from urllib.parse import urlsplit
 
 HERE = Path(__file__).resolve().parent
 ENVIRONMENTS = Path(os.environ.get("BENCHMARK_ENVIRONMENTS", HERE / ".environments"))
@@ -38,6 +40,20 @@ def write(folder, files):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
     return folder
+
+
+@contextmanager
+def scratch_database(url):
+    """The URL of a new database on that PostgreSQL server, which is dropped afterwards."""
+    import psycopg
+
+    name = f"loadplan_benchmark_{os.urandom(4).hex()}"
+    with psycopg.connect(url, autocommit=True) as admin:
+        admin.execute(f"create database {name}")
+        try:
+            yield urlsplit(url)._replace(path=f"/{name}").geturl()
+        finally:
+            admin.execute(f"drop database {name} with (force)")
 
 
 @dataclass

@@ -55,7 +55,7 @@ def test_json_has_the_documented_keys_and_is_the_same_from_status(load):
         (["run", "p", "--var", "n"], "NAME=VALUE"),
         (["run", "p", "--jobs", "0"], "from 1 to 512"),
         (["run", "p", "--context", "prod"], "unknown context"),
-        (["run", "p", "--agent", "far"], "not by this machine"),
+        (["run", "p", "--agent", "far"], "unknown agent"),
         (["run", "p", "--detach", "--select", "nothing"], "matches nothing"),
         (["restart", "7"], "there is no instance 7"),
         (["status", "p"], "has not run yet"),

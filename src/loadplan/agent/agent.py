@@ -23,7 +23,7 @@ from loadplan.operations.agents import answer_probe
 from loadplan.operations.workspace import Workspace
 from loadplan.repository import delivery, owners
 from loadplan.repository.agents import AgentRecord, Agents, Claim
-from loadplan.repository.store import OutageError
+from loadplan.repository.store import OutageError, RepositoryError
 from loadplan.repository.versions import Versions
 from loadplan.scenarios.processes import end_processes
 
@@ -139,8 +139,8 @@ class Agent:
                 self.ask(lambda book: book.write(claim, lambda writer: None, None, reply))
             else:
                 self._run(claim, claim.work)
-        except OutageError:
-            log.warning("The repository was not told how %s ended. Its run will find out by receipt.", claim.token)
+        except Exception as error:
+            log.warning("A session got no reply, so its run will settle it by receipt: %s", error)
         finally:
             del self._taken[claim.token]
 
@@ -153,7 +153,7 @@ class Agent:
             visit = self._visits.setdefault(claim.run, Visit(self.home, brief))
         errand = Errand(self, claim, order, visit)
         self._taken[claim.token] = claim.run, errand
-        reply: Reply = errand.run()
+        reply = errand.run()
         # Work that we cancel ourselves gets no reply, so that its run treats it as lost and has it taken over.
         if not (self._is_aborting and reply.outcome.return_code == CANCELLED) and not errand.answer(reply):
             log.warning("%s was taken from this agent, which had been silent for too long.", order.step.name)
@@ -163,21 +163,27 @@ class Agent:
     def _keep_house(self, found_projects: Callable[[list[str]], None]) -> None:
         renew_at = tidy_at = 0.0
         told = "serving"
-        with suppress(OutageError):  # only while it aborts
+        try:
             while told == "serving" or self._taken:
                 if (now := time.monotonic()) > renew_at or told != self._record.state:
                     told, renew_at = self._renew(told), now + min(self._record.lease / 4, 5)
+                    self.ask(self._give_back_unanswered)
                     found_projects(self.ask(lambda book: Versions(book.store).projects()))
                 self._attend()
                 if now > tidy_at:
                     tidy_at = now + TIDY_SECONDS
                     self._end_visits()
                 time.sleep(TICK_SECONDS)
+        finally:
+            self._shut_down()
+
+    def _shut_down(self) -> None:
+        """After a fault too: no session may outlive the lease that covers it."""
         self._is_aborting, self._record.state = True, "stopped"
         while self._taken:
             self._cancel()
             time.sleep(TICK_SECONDS)
-        with suppress(OutageError):
+        with suppress(RepositoryError):
             self._end_visits()
             self.ask(lambda book: book.renew(self._record))
         for visit in self._visits.values():
@@ -192,6 +198,11 @@ class Agent:
             self._is_replaced = self._is_aborting = True
             self._record.state = state = "draining"
         return state
+
+    def _give_back_unanswered(self, book: Agents) -> None:
+        """While this agent lives, a run would wait for ever on a claim that no thread is working on."""
+        for token in book.held_by(self._record).keys() - set(self._taken):
+            book.fence(token, self._record.owner)
 
     def _attend(self) -> None:
         if self._is_aborting:

@@ -33,6 +33,7 @@ def agent(name: str, max_sessions: int, lease: float, project: str | None) -> No
     from loadplan.model.errors import InvalidError
     from loadplan.operations.project import Project
     from loadplan.operations.workspace import Workspace
+    from loadplan.scheduler.scheduler import Scheduler
 
     if name == LOCAL or not re.fullmatch(r"\w[\w.-]{0,99}", name):
         raise InvalidError(f"an agent's name is letters, digits, '.', '-' and '_', and not '{LOCAL}'.")
@@ -40,7 +41,14 @@ def agent(name: str, max_sessions: int, lease: float, project: str | None) -> No
     os.environ["LOADPLAN_AGENT"] = name  # the runs that its schedules start are known by it
 
     def fire_schedules(projects: list[str]) -> None:
-        pass
+        for each in set(projects) - schedulers:
+            schedulers.add(each)
+            scheduler = Scheduler(Project(home, name=each), agent=name)
+            threading.Thread(target=scheduler.run, args=(stop,), daemon=True).start()
+
+    def drain(*signal_and_frame: object) -> None:
+        stop.set()
+        served.drain()
 
     with Workspace(home) as workspace:
         if not workspace.is_on_postgresql:
@@ -52,7 +60,7 @@ def agent(name: str, max_sessions: int, lease: float, project: str | None) -> No
 
         served = Agent(workspace, name, max_sessions, lease)
         for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: (served.drain(), stop.set()))
+            signal.signal(number, drain)
         served.serve(fire_schedules)
 
 

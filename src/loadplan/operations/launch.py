@@ -40,8 +40,8 @@ class Launch(Struct):
     notes: list[str] = []
 
 
-def compiler_for(workspace: Workspace, instance: Instance, survey: Survey, options: Options) -> Compiler:
-    arguments = instance.arguments
+def compiler_for(workspace: Workspace, instance: Instance, survey: Survey, options: Options | None = None) -> Compiler:
+    arguments, options = instance.arguments, options or Options()
     target = Target(arguments.kind, instance.plan, arguments.folder)
     return Compiler(workspace.files, target, survey, options.db or arguments.db, options.agent or arguments.agent)
 

@@ -37,7 +37,7 @@ def prepare_restart(workspace: Workspace, request: Restart) -> Launch:
     _check_restartable(instance, earlier, request)
     version = instance.arguments.version if request.version is None else request.version
     workspace.choose_code(version, current=earlier.version is not None)
-    return for_agents(workspace, lambda: _prepare(workspace, request, instance, earlier))
+    return for_agents(workspace, version, lambda: _prepare(workspace, request, instance, earlier))
 
 
 def _prepare(workspace: Workspace, request: Restart, instance: Instance, earlier: Run) -> Launch:

@@ -11,7 +11,7 @@ from loadplan.operations.launch import Launch
 from loadplan.operations.workspace import Workspace
 
 
-def for_agents(workspace: Workspace, prepare: Callable[[], Launch]) -> Launch:
+def for_agents(workspace: Workspace, version: int | None, prepare: Callable[[], Launch]) -> Launch:
     """The prepared run. One that goes to agents from a checkout is read again, from the version that they will run."""
     launch = prepare()
     if not (routes := launch.programs.all_routes()):
@@ -21,11 +21,12 @@ def for_agents(workspace: Workspace, prepare: Callable[[], Launch]) -> Launch:
             f"{min(map(str, routes))} can be reached only through a PostgreSQL repository. "
             "Set 'repository:' in loadplan.yaml, or list 'local' for it under agents to run its steps here."
         )
-    if not workspace.files.version:
+    if workspace.is_checkout and version is None:
         from loadplan.operations.deployed import current_if_unedited
 
+        was_stored = workspace.files.version
         workspace.files = current_if_unedited(workspace, "agents run only stored versions", "Type 'loadplan deploy'")
-        launch = prepare()
+        launch = launch if was_stored == workspace.files.version else prepare()
     _refuse_travelling_secrets(launch)
     arguments, tree = launch.instance.arguments, launch.engine.tree
     assert workspace.files.version

@@ -28,7 +28,7 @@ from loadplan.repository.records import Arguments, Instance
 
 def prepare_new(workspace: Workspace, request: NewRun) -> Launch:
     workspace.choose_code(request.version)
-    return for_agents(workspace, lambda: _prepare(workspace, request))
+    return for_agents(workspace, request.version, lambda: _prepare(workspace, request))
 
 
 def _prepare(workspace: Workspace, request: NewRun) -> Launch:

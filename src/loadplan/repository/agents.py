@@ -98,7 +98,8 @@ class Agents:
 
     def fence(self, token: str, owner: str) -> None:
         """From now on that process can write nothing to the session, so its checkpoint stands still."""
-        self.store.change("fence_assignment_if_unanswered", (token, owner))
+        with self.store.transaction("own"):
+            self.store.change("fence_assignment_if_unanswered", (token, owner))
 
     def cancel(self, token: str, kind: StopKind) -> None:
         self.store.change("cancel_assignment", (kind, token))
@@ -148,7 +149,7 @@ class Agents:
         return True
 
     def held_by(self, agent: AgentRecord) -> dict[str, StopKind | None]:
-        """Its claims, each with the cancel that has been asked for."""
+        """Its unanswered claims, each with the cancel that has been asked for."""
         return dict(self.store.rows("assignments_of_owner", (agent.owner,)))
 
     def has_ended(self, run: int) -> tuple[bool, str | None]:

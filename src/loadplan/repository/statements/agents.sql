@@ -69,13 +69,13 @@ select c.*, e.checkpoint from claimed c left join lp_sessions e on e.id = c.sess
 -- name: stamp_assignment_if_owner
 update lp_assignments set last_write = last_write + 1, reason = ?, reply = ?
 where token = ? and owner = ? and last_write = ?
-returning case when reply is not null then pg_notify('loadplan_run_' || run_id, '') end
+returning case when reply is not null and run_id is not null then pg_notify('loadplan_run_' || run_id, '') end
 
 -- name: last_write_of_assignment
 select last_write from lp_assignments where token = ? and owner = ?
 
 -- name: assignments_of_owner
-select token, cancel from lp_assignments where owner = ?
+select token, cancel from lp_assignments where owner = ? and reply is null
 
 -- name: run_has_ended
 select ended_at is not null, exists (select 1 from lp_sessions where run_id = r.id and checkpoint is not null), owner
