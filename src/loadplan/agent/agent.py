@@ -16,7 +16,7 @@ import msgspec
 from loadplan.agent.errand import Errand
 from loadplan.agent.visits import Visit
 from loadplan.databases.folder import working_in
-from loadplan.model.agents import Brief, Order, Probe, Reply
+from loadplan.model.agents import Brief, Order, Probe
 from loadplan.model.errors import RefusedError
 from loadplan.model.states import CANCELLED
 from loadplan.operations.agents import answer_probe

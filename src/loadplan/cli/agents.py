@@ -9,6 +9,7 @@ import click
 
 from loadplan.cli import options
 from loadplan.cli.app import EXIT_FAILED
+from loadplan.cli.logs_setup import log_format, set_up_logs
 from loadplan.cli.output import emit, indented, local, say, table
 
 
@@ -24,7 +25,8 @@ from loadplan.cli.output import emit, indented, local, say, table
     help="How long it may be silent before its work is taken over.",
 )
 @click.option("--project", metavar="DIR", help="The folder that its steps work in. Default: the current one.")
-def agent(name: str, max_sessions: int, lease: float, project: str | None) -> None:
+@log_format
+def agent(name: str, max_sessions: int, lease: float, log_format: str, project: str | None) -> None:
     """Serve sessions for runs on other machines, and fire schedules.
 
     It needs a PostgreSQL repository, named by LOADPLAN_REPOSITORY, and takes its code from there.
@@ -37,6 +39,7 @@ def agent(name: str, max_sessions: int, lease: float, project: str | None) -> No
 
     if name == LOCAL or not re.fullmatch(r"\w[\w.-]{0,99}", name):
         raise InvalidError(f"an agent's name is letters, digits, '.', '-' and '_', and not '{LOCAL}'.")
+    set_up_logs(log_format)
     home, schedulers, stop = Project(project).folder, set[str](), threading.Event()
     os.environ["LOADPLAN_AGENT"] = name  # the runs that its schedules start are known by it
 

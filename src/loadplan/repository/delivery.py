@@ -67,6 +67,8 @@ def deliver(store: Store, assignments: Iterable[tuple[str, str, int]]) -> None:
 async def receive(store: Store, agent: str, at_once: int, take: Callable[[str], Awaitable[None]]) -> None:
     """Until it is cancelled. Procrastinate's worker ends when it loses the server, and is then made anew."""
     assert isinstance(store, PostgresqlStore)
+    for chatty in ("procrastinate", "psycopg"):  # the agent reports an outage itself, once
+        logging.getLogger(chatty).setLevel(logging.CRITICAL)
     while True:
         settings = connection_settings(store.connection)
         # Jobs need not outlive a crash of the server: their runs deliver them again.

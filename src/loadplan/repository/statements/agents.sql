@@ -4,8 +4,11 @@
 -- After an outage of the repository itself, every agent gets a whole lease to come back in.
 select name, owner, lock, host, pid, max_sessions, lease, state, started_at, seen_at,
     state <> 'stopped' and ({now} < seen_at + lease or {now} < {up_since} + lease),
-    (select count(*) from lp_assignments w where w.agent = a.name and w.reply is null and w.holds_slot)
-from lp_agents a order by name
+    coalesce(sessions, 0)
+from lp_agents
+left join (select agent, count(*) as sessions from lp_assignments where reply is null and holds_slot group by agent) w
+    on agent = name
+order by name
 
 -- name: register_agent
 insert into lp_agents values (:name, :owner, :lock, :host, :pid, :max_sessions, :lease, 'serving', {now}, {now})
