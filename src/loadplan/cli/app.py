@@ -7,6 +7,8 @@ from importlib import import_module
 
 import click
 
+from loadplan.cli import options
+
 EXIT_FAILED, EXIT_INVALID, EXIT_REFUSED = 1, 2, 3
 
 # Only the module of the command in hand is imported.
@@ -18,7 +20,8 @@ _COMMANDS = {
     "window": ("report",),
     "promoting": ("export", "import", "deploy", "versions", "unpack", "repository"),
     "scheduling": ("schedules", "backfill"),
-    "serving": ("serve", "users"),
+    "serving": ("serve",),
+    "users": ("users", "audit"),
     "agents": ("agent", "agents"),
     "odi": ("odi",),
     "demo": ("demo",),
@@ -45,13 +48,13 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="loadplan")
 @click.option("--project", hidden=True)
+@click.option("--server", hidden=True)
 @click.option("--context", hidden=True)
 @click.option("--json", "as_json", is_flag=True, hidden=True)
 @click.pass_context
 def loadplan(ctx: click.Context, /, **shared: object) -> None:
     """Run, stop and restart the loads of a data warehouse. New here? Try 'loadplan demo'."""
-    # These three may also stand before the command.
-    ctx.default_map = {ctx.invoked_subcommand or "": {name: value for name, value in shared.items() if value}}
+    options.pass_on(ctx, **shared)
 
 
 def main() -> None:

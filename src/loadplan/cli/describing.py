@@ -165,4 +165,6 @@ def ending_lines(report: RunReport, project_option: str) -> list[str]:
 
 
 def project_option(folder: str | None) -> str:
+    if server := click.get_current_context().meta.get("server"):
+        return f" --server {shlex.quote(server)}"
     return f" --project {shlex.quote(folder)}" if folder else ""

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @click.option(
     "--example", default="starter", metavar="NAME", help="Start from this example. An unknown name lists them."
 )
-@options.project
+@options.local_project
 @options.as_json
 def init(folder: str | None, example: str, project: str | None, as_json: bool) -> None:
     """Write a new project, here or in FOLDER."""
@@ -111,9 +111,9 @@ def _properties(step: "StepOutline") -> str:
     def words(value: object) -> str:
         if isinstance(value, dict):
             return " ".join(f"{key}={words(each)}" for key, each in value.items())
-        return (
-            " ".join(value) if isinstance(value, tuple) else f"{value:g}s" if isinstance(value, float) else str(value)
-        )
+        if isinstance(value, tuple | list):
+            return " ".join(value)
+        return f"{value:g}s" if isinstance(value, float) else str(value)
 
     return ", ".join(
         [*["switched off"] * (not step.enabled), *(f"{key}: {words(v)}" for key, v in step.properties.items())]

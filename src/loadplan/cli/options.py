@@ -1,15 +1,36 @@
 """Options that several commands share."""
 
+import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 if TYPE_CHECKING:
     from loadplan.operations.project import Project
 
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def pass_on(ctx: click.Context, **shared: object) -> None:
+    """Options that may also stand before a command."""
+    ctx.default_map = {ctx.invoked_subcommand or "": {name: value for name, value in shared.items() if value}}
+
 
 def open_project(folder: str | None) -> "Project":
+    """The server's, if one is named. --project wins over LOADPLAN_SERVER."""
+    ctx = click.get_current_context()
+    if folder and ctx.meta.get("server"):
+        raise click.UsageError("a server has one project. Leave out --project or --server.")
+    if not folder and (url := ctx.meta.get("server") or os.environ.get("LOADPLAN_SERVER")):
+        from loadplan.remote.client import Client
+
+        return ctx.with_resource(Client(url, context=ctx.meta.get("context")))
+    return open_local_project(folder)
+
+
+def open_local_project(folder: str | None) -> "Project":
     from loadplan.operations.project import Project
 
     context = click.get_current_context().meta.get("context")
@@ -18,9 +39,22 @@ def open_project(folder: str | None) -> "Project":
     return Project(folder, context)
 
 
-project = click.option(
+local_project = click.option(
     "--project", metavar="DIR|NAME", help="A project's folder, or a deployed one's name. Default: the nearest upwards."
 )
+_server = click.option(
+    "--server",
+    metavar="URL",
+    expose_value=False,
+    callback=lambda ctx, parameter, url: ctx.meta.update(server=url),
+    help="Work through this server, with LOADPLAN_TOKEN. Default: LOADPLAN_SERVER.",
+)
+
+
+def project(command: F) -> F:
+    return local_project(_server(command))
+
+
 version = click.option("--version", type=int, metavar="N", help="Use this stored version.")
 context = click.option("--context", metavar="NAME", help="The context, such as prod.")
 in_context = click.option(

@@ -19,7 +19,7 @@ from loadplan.operations.launch import Launch, order_again
 from loadplan.operations.reports import Notice, RunReport
 from loadplan.operations.requests import NewRun, Options, Restart
 from loadplan.operations.restarting import prepare_restart
-from loadplan.operations.signals import collecting_stops
+from loadplan.operations.signals import STOPPING, collecting_stops
 from loadplan.operations.starting import prepare_new
 from loadplan.operations.status import run_report, status
 from loadplan.operations.workspace import Workspace
@@ -31,10 +31,6 @@ from loadplan.runner.journal import record_of
 from loadplan.runner.runner import Runner
 
 POLL_SECONDS = 0.2  # of a run that waits for its turn, or for the repository
-_STOPPING = {
-    "normal": "Stopping: running steps finish their transaction or command. Press Ctrl-C again to cancel them.",
-    "immediate": "Stopping now: cancelling what is running.",
-}
 
 
 def start(workspace: Workspace, request: NewRun | Restart, listener: Listener | None) -> RunReport:
@@ -266,7 +262,7 @@ class _Execution(Watcher):
 
         while self._stops:
             self.repository.write(self._run, record)
-            self._events.tell(Notice(_STOPPING[self._stops.pop(0)]))
+            self._events.tell(Notice(STOPPING[self._stops.pop(0)]))
 
     def _announce(self) -> None:
         if self._events.listener:

@@ -7,6 +7,11 @@ from contextlib import ExitStack, contextmanager
 
 from loadplan.model.states import StopKind
 
+STOPPING = {
+    "normal": "Stopping: running steps finish their transaction or command. Press Ctrl-C again to cancel them.",
+    "immediate": "Stopping now: cancelling what is running.",
+}
+
 
 @contextmanager
 def collecting_stops(stops: list[StopKind]) -> Iterator[None]:

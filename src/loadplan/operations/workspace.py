@@ -2,6 +2,7 @@
 
 import os
 import pwd
+from collections.abc import Hashable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -22,17 +23,28 @@ if TYPE_CHECKING:
     from loadplan.compiler.lineage.survey import Survey
     from loadplan.databases.base import Watcher
     from loadplan.databases.pool import Pool
+    from loadplan.operations.reuse import Reuse
 
 LEASE_SECONDS = 60
 InstanceRef = int | str | None  # a number, a plan's name for its latest instance, or None for the project's latest
 Whereabouts = tuple[Path, str | None, str | None, str | None]  # the arguments of a Workspace
 
 
+class MissingError(InvalidError):
+    """The call names something that does not exist."""
+
+
 class Workspace:
     def __init__(
-        self, folder: Path, context: str | None = None, name: str | None = None, actor: str | None = None
+        self,
+        folder: Path,
+        context: str | None = None,
+        name: str | None = None,
+        actor: str | None = None,
+        reuse: "Reuse | None" = None,
     ) -> None:
-        self.folder, self._actor = folder, actor
+        self.folder, self._actor, self._reuse = folder, actor, reuse
+        self._lent_as: Hashable = None
         self.name = name  # of a deployed project, to use in place of the folder's files
         self.context = context  # if set, only its instances are looked at
         self.checkout = ProjectFiles(folder, folder, self.version_files)
@@ -48,7 +60,9 @@ class Workspace:
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
         if "pool" in vars(self):
             self.pool.close()
-        if self._repository:
+        if self._repository and self._reuse and self._lent_as:
+            self._reuse.take_back(self._lent_as, self._repository.store)
+        elif self._repository:
             self._repository.store.close()
         for survey in self._surveys:
             if survey.has_new_scans and not error:
@@ -66,11 +80,20 @@ class Workspace:
 
     @property
     def project(self) -> str:
+        if self._reuse and not self._repository:
+            self._location()  # which may know the name better than a broken file does
         return self._project or self._deployed or self.checkout.name
 
     @project.setter
     def project(self, name: str) -> None:
         self._project = name
+
+    def need_project(self) -> None:
+        if not self.is_checkout and not self._deployed:
+            raise InvalidError(
+                f"there is no {PROJECT_FILE} here or above, and no deployed version. "
+                "Go to a project, pass --project, or type 'loadplan init' or 'loadplan import FILE'."
+            )
 
     @cached_property
     def files(self) -> ProjectFiles:
@@ -78,9 +101,17 @@ class Workspace:
         return self.version_files(None) if self._deployed else self.checkout
 
     def version_files(self, number: int | None) -> ProjectFiles:
-        from loadplan.operations.deployed import version_files
+        from loadplan.operations.deployed import find_version, version_files
 
-        return version_files(self, number)
+        if not self._reuse:
+            return version_files(self, number)
+        version = find_version(self, number)
+        files = self._reuse.versions.get(version.digest)
+        if not files or files.version != version.number or not files.folder.is_dir():
+            files = self._reuse.versions[version.digest] = version_files(self, version.number)
+        fresh = ProjectFiles(files.folder, self.folder, self.version_files)
+        fresh.name, fresh.version, fresh.pins = files.name, files.version, files.pins
+        return fresh
 
     def use_version(self, number: int | None) -> None:
         if number is not None:
@@ -137,15 +168,22 @@ class Workspace:
     def _open(self, *, create: bool) -> Repository:
         location = self._location()
         self._is_real = create or not isinstance(location, Path) or location.exists()
-        if not isinstance(location, Path):
-            store = _postgresql_store(location, self.checkout.spec.lease or LEASE_SECONDS)
+        if self._reuse and (not isinstance(location, Path) or location.exists()):
+            # A file that was put in the place of another is another repository.
+            self._lent_as = location.stat().st_ino if isinstance(location, Path) else location
+            store = self._reuse.lend(self._lent_as, lambda: self._connect(location))
         else:
-            if create and not location.parent.is_dir():
-                self.state_folder() if location.parent == self.folder / STATE_FOLDER else _make_folder(location.parent)
-            store = SqliteStore(location if self._is_real else None)
+            store = self._connect(location)
         self._repository = Repository(store)
         self.recover()
         return self._repository
+
+    def _connect(self, location: Path | Connection) -> Store:
+        if not isinstance(location, Path):
+            return _postgresql_store(location, self.checkout.spec.lease or LEASE_SECONDS)
+        if self._is_real and not location.parent.is_dir():
+            self.state_folder() if location.parent == self.folder / STATE_FOLDER else _make_folder(location.parent)
+        return SqliteStore(location if self._is_real else None)
 
     def recover(self) -> None:
         if self.repository.dead_runs():
@@ -163,6 +201,18 @@ class Workspace:
         return self.files.spec.lease or LEASE_SECONDS
 
     def _location(self) -> Path | Connection:
+        """A server keeps to what it had while loadplan.yaml is broken, or a typo would lock everyone out."""
+        if not self._reuse:
+            return self._stated_location()
+        try:
+            self._reuse.last_good = self._stated_location(), self.checkout.name
+        except InvalidError:
+            if not self._reuse.last_good:
+                raise
+        location, self.checkout.name = self._reuse.last_good
+        return location
+
+    def _stated_location(self) -> Path | Connection:
         spec = self.checkout.spec
         if spec.lost("repository", "name"):
             self.checkout.mistakes.raise_any()  # it may name another repository
@@ -205,19 +255,19 @@ class Workspace:
         if instance := repository.latest_instance(self.project, None if ref is None else text, self.context):
             return instance
         if text.isdecimal():
-            raise InvalidError(f"there is no instance {ref}. 'loadplan runs' lists them.")
+            raise MissingError(f"there is no instance {ref}. 'loadplan runs' lists them.")
         if ref is None or text in self.files.plan_files:
             fact = f"{ref} has not run yet" if ref else "nothing has run yet"
             where = f" in {self.context}" if self.context else ""
-            raise InvalidError(f"{fact}{where}. Start it with 'loadplan run {ref or 'PLAN'}'.")
-        raise InvalidError(unknown("plan", text, {*repository.plans(self.project), *self.files.plan_files}))
+            raise MissingError(f"{fact}{where}. Start it with 'loadplan run {ref or 'PLAN'}'.")
+        raise MissingError(unknown("plan", text, {*repository.plans(self.project), *self.files.plan_files}))
 
     def run(self, instance: Instance, number: int | None) -> Run:
         latest = self.repository.latest_run(instance)
         if number is None:
             return latest
         if not (1 <= number <= latest.number and (run := self.repository.run(instance.id, number))):
-            raise InvalidError(f"instance {instance.id} has no run {number}. Its latest is run {latest.number}.")
+            raise MissingError(f"instance {instance.id} has no run {number}. Its latest is run {latest.number}.")
         return run
 
 

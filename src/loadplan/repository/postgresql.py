@@ -2,17 +2,37 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 import psycopg
 
 from loadplan.databases.postgresql import connect
 from loadplan.model.topology import Connection
-from loadplan.repository.store import OutageError, Parameters, RepositoryError, Store, query_error
+from loadplan.repository.store import ONLY_READ, OutageError, Parameters, RepositoryError, Store, query_error
 
 _EXCLUSIVE = 0x6C6F6164706C616E  # "loadplan"
 _PASSING = ("08", "57P", "40", "53300", "25P03", "25006")  # lost, shutting down, collided, crowded, idle, a standby
+_TABLES = """
+    select case when relnamespace = (select relnamespace from pg_class where oid = 'lp_format'::regclass)
+        then relname::text else relnamespace::regnamespace || '.' || relname end
+    from pg_class where oid = any(%s::oid[])
+"""
+# An immutable function sees only its arguments. Of the others, only casts, operators and these few are open.
+_CLOSED_FUNCTIONS = """
+    select proname from pg_proc p
+    where oid = any(%(called)s::oid[] || %(operators)s::oid[]) and not (
+        pronamespace = 'pg_catalog'::regnamespace and (
+            provolatile = 'i' or oid = any(%(operators)s::oid[]) or proname ~ %(harmless)s
+            or exists (select from pg_cast where castfunc = p.oid)
+        )
+    )
+"""
+_HARMLESS = (
+    "^(now|(clock|statement|transaction)_timestamp|age|extract|date_(part|trunc|bin|add|subtract)|timezone"
+    "|make_timestamptz|to_(char|date|timestamp|number|jsonb?)|concat(_ws)?|format|array_to_string|generate_series"
+    "|random|(row|array)_to_json|jsonb?_(agg|object_agg|build_array|build_object))$"
+)
 
 
 class PostgresqlStore(Store):
@@ -77,14 +97,38 @@ class PostgresqlStore(Store):
             return int(self.driver.execute("select version from lp_format").fetchall()[0][0])
 
     def query(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
-        with self.transaction("read"):
+        sql = re.sub(r";[;\s]{0,99}(--.*)?\s*\Z", "", sql)
+        limit = f"set local statement_timeout = {round(self.query_limits.seconds * 1000) if self.query_limits else 0}"
+        with self.translating():
             try:
-                self.driver.execute("select")  # from here on, the transaction cannot be made writable
-                cursor = self.driver.execute(sql, prepare=True)  # which takes one statement only
-                return [
-                    column.name for column in cursor.description or ()
-                ], cursor.fetchall() if cursor.description else []
-            except psycopg.errors.ReadOnlySqlTransaction:
-                raise query_error("the repository can only be read") from None
+                with self.driver.transaction(force_rollback=True):
+                    self.driver.execute(limit)
+                    self._check_reach(sql)
+                with self.driver.transaction(force_rollback=True), self.driver.cursor() as cursor:
+                    cursor.execute(f"set transaction read only; {limit}")
+                    with closing(cursor.stream(sql)) as stream:
+                        rows = self._within_limits(stream)
+                    return [column.name for column in cursor.description or ()], rows
+            except psycopg.errors.QueryCanceled:
+                raise self._too_slow() from None
             except psycopg.Error as error:
-                raise query_error(error.diag.message_primary or str(error)) from None
+                is_query = re.match(r"(?i)(\s|\(|--.*|/\*(?s:.*?)\*/)*+(select|with|values|table)\b", sql)
+                raise query_error(error.diag.message_primary or str(error) if is_query else ONLY_READ) from None
+
+    def _check_reach(self, sql: str) -> None:
+        """Our account owns every table, so privileges cannot confine a query, and a parser of ours could be fooled.
+
+        As a view, the server's own parser resolves its tables and functions, and nothing of it is evaluated.
+        """
+        view = f"create temporary view lp_asked as select from (\n{sql}\n) asked"
+        self.driver.execute(view, binary=True)  # which takes one statement only
+        parsed = "select ev_action::text, ev_class from pg_rewrite where ev_class = 'pg_temp.lp_asked'::regclass"
+        tree, own = self.driver.execute(parsed).fetchone()
+
+        def oids(fields: str) -> list[int]:
+            return list({*map(int, re.findall(rf":(?:{fields}) (\d+)", tree))} - {own})
+
+        self._check_readable(name for (name,) in self.driver.execute(_TABLES, [oids("relid")]))
+        functions = {"called": oids("funcid|aggfnoid|winfnoid"), "operators": oids("opfuncid"), "harmless": _HARMLESS}
+        for (name,) in self.driver.execute(_CLOSED_FUNCTIONS, functions):
+            raise query_error(f"the function {name} is not open to queries.")

@@ -2,12 +2,13 @@
 
 import fcntl
 import sqlite3
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from loadplan.repository.store import OutageError, RepositoryError, Store, query_error
+from loadplan.repository.store import ONLY_READ, OutageError, RepositoryError, Store, query_error
 
 
 class SqliteStore(Store):
@@ -66,11 +67,31 @@ class SqliteStore(Store):
 
     def query(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         reading = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
-        self.driver.set_authorizer(lambda action, *_: sqlite3.SQLITE_OK if action in reading else sqlite3.SQLITE_DENY)
-        try:
-            cursor = self.driver.execute(sql)
-            return [column[0] for column in cursor.description or ()], cursor.fetchall()
-        except sqlite3.Error as error:
-            raise query_error(str(error).replace("not authorized", "the repository can only be read")) from None
-        finally:
-            self.driver.set_authorizer(None)
+        with self.transaction("read"), ExitStack() as stack:
+            tables = dict(self.driver.execute("select rootpage, lower(tbl_name) from sqlite_master"))
+            self.driver.set_authorizer(
+                lambda action, *_: sqlite3.SQLITE_OK if action in reading else sqlite3.SQLITE_DENY
+            )
+            stack.callback(self.driver.set_authorizer, None)
+            if limits := self.query_limits:
+                deadline, length = time.monotonic() + limits.seconds, sqlite3.SQLITE_LIMIT_LENGTH
+                self.driver.set_progress_handler(lambda: time.monotonic() > deadline, 1000)
+                stack.callback(self.driver.set_progress_handler, None, 0)
+                # Of one value. A row may have 2,000.
+                stack.callback(self.driver.setlimit, length, self.driver.setlimit(length, limits.size // 50))
+            try:
+                self._check_readable(self._opened_by(sql, tables))
+                cursor = stack.enter_context(closing(self.driver.execute(sql)))
+                return [column[0] for column in cursor.description or ()], self._within_limits(cursor)
+            except sqlite3.Error as error:
+                if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_INTERRUPT:
+                    raise self._too_slow() from None
+                raise query_error(str(error).replace("not authorized", ONLY_READ)) from None
+
+    def _opened_by(self, sql: str, tables: dict[int, str]) -> Iterator[str]:
+        """From the compiled program, since the authorizer is not told of the columns that a join uses by name."""
+        for _, operation, _, page, *_ in self.driver.execute(f"explain {sql}").fetchall():
+            if operation in ("OpenRead", "ReopenIdx"):
+                yield tables.get(page, "the catalog")
+            elif operation == "VOpen":
+                yield "a virtual table"

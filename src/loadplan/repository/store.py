@@ -8,6 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from msgspec import Struct
+
 from loadplan.model.errors import InvalidError, LoadplanError, RefusedError
 from loadplan.model.tree import LEAF_KINDS
 
@@ -16,6 +18,7 @@ Access = Literal["read", "own", "exclusive"]  # "own" writes only the rows of on
 T = TypeVar("T")
 HERE = Path(__file__).parent
 FORMAT = 1  # the number of the last migration
+ONLY_READ = "the repository can only be read"
 
 
 class RepositoryError(LoadplanError):
@@ -26,8 +29,20 @@ class OutageError(RepositoryError):
     """For now: it may come back."""
 
 
+class QueryLimits(Struct, frozen=True):
+    """On a query that comes from someone who could not open the repository."""
+
+    seconds: float
+    size: int  # of the answer, in characters
+    hidden: frozenset[str]  # views, and the tables under them
+
+
+def _views() -> str:
+    return (HERE / "views.sql").read_text()
+
+
 def view_names() -> list[str]:
-    return re.findall(r"create view (\w+)", (HERE / "views.sql").read_text())
+    return re.findall(r"create view (\w+)", _views())
 
 
 def query_error(cause: str) -> InvalidError:
@@ -67,6 +82,7 @@ class Store(ABC):
     def __init__(self) -> None:
         self._statements = _Statements(self)
         self._depth = 0
+        self.query_limits: QueryLimits | None = None
         self.on_outage: Callable[[OutageError], None] | None = None  # pauses, or raises to give up
 
     @abstractmethod
@@ -79,7 +95,25 @@ class Store(ABC):
 
     @abstractmethod
     def query(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
-        """Run a user's statement, which cannot write."""
+        """Run a user's statement. It cannot write, and reads only the views and the tables that they show."""
+
+    def _check_readable(self, tables: Iterable[str]) -> None:
+        readable = {*map(str.lower, view_names()), *re.findall(r"\blp_\w+", _views())}
+        readable -= self.query_limits.hidden if self.query_limits else set()
+        if closed := sorted(set(tables) - readable):
+            raise query_error(f"{closed[0]} is not open to queries.")
+
+    def _within_limits(self, rows: Iterable[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+        kept, size = [], 0
+        for row in rows:
+            kept.append(row)
+            if self.query_limits and (size := size + len(repr(row)) + 20 * len(row)) > self.query_limits.size:
+                raise InvalidError("the answer is too large for a server. Ask for fewer rows or columns.")
+        return kept
+
+    def _too_slow(self) -> InvalidError:
+        seconds = f" after {self.query_limits.seconds:g} s, which is a server's limit" if self.query_limits else ""
+        return InvalidError(f"the query was cancelled{seconds}. Narrow it with a where clause.")
 
     def bind_style(self, sql: str) -> str:
         return sql
@@ -143,7 +177,7 @@ class Store(ABC):
             if found > FORMAT:
                 message = f"the repository {self.location} has format {found}, and this loadplan knows up to {FORMAT}."
                 raise RefusedError(f"{message} Upgrade loadplan.")
-            views = (HERE / "views.sql").read_text()
+            views = _views()
             drops = [f"drop view if exists {view};" for view in reversed(view_names())]
             migrations = [_sql_in(f"migrations/{number:03}") for number in range(found + 1, FORMAT + 1)]
             stamp = "create table if not exists lp_format (version integer not null);\ndelete from lp_format;\n"

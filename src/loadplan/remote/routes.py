@@ -1,0 +1,60 @@
+"""Every route to an operation of Project. The server, its OpenAPI document and the client are made from this list."""
+
+from loadplan.operations.bundles import MAX_BYTES
+from loadplan.operations.project import Project
+from loadplan.remote.declaring import Route
+from loadplan.remote.wire import download_bundle, upload_bundle
+
+DOWNLOAD = Route("GET", "/bundle", "designer", download_bundle, media="application/zip")
+UPLOAD = Route("PUT", "/bundle", "designer", upload_bundle, most_bytes=MAX_BYTES)
+
+# Of an operation's routes, the client takes the first that offers all that it was given.
+ROUTES = [
+    Route("GET", "/plans/outline", "viewer", Project.show),
+    Route("GET", "/plans/check", "viewer", Project.check, without=["connect"]),
+    Route("POST", "/plans/check", "operator", Project.check),
+    Route("POST", "/plans/enable", "operator", Project.enable),
+    Route("POST", "/plans/disable", "operator", Project.disable),
+    # Runs
+    Route("GET", "/runs", "viewer", Project.runs),
+    Route("GET", "/runs/status", "viewer", Project.status),
+    Route("GET", "/runs/report", "viewer", Project.report),
+    Route("GET", "/logs", "viewer", Project.logs),
+    Route("POST", "/runs", "operator", Project.run, status=202),
+    Route("POST", "/runs/preview", "operator", Project.preview_run),
+    Route("POST", "/runs/restart", "operator", Project.restart, status=202),
+    Route("POST", "/runs/restart/preview", "operator", Project.preview_restart),
+    Route("POST", "/runs/stop", "operator", Project.stop),
+    Route("POST", "/runs/mark-done", "operator", Project.mark_done),
+    Route("POST", "/runs/purge", "admin", Project.purge),
+    # Queries. On a connection, one can do all that a scenario can.
+    Route("POST", "/repository/sql", "viewer", Project.sql, without=["connection"]),
+    Route("POST", "/connections/sql", "designer", Project.sql),
+    # Versions
+    Route("GET", "/versions", "viewer", Project.versions),
+    Route("GET", "/versions/changes", "designer", Project.compare_versions),
+    Route("POST", "/versions", "designer", Project.deploy),
+    Route("POST", "/versions/rollback", "designer", Project.rollback),
+    DOWNLOAD,
+    UPLOAD,
+    Route("GET", "/repository/kind", "viewer", Project.repository_kind, without=["kind"]),
+    Route("PUT", "/repository/kind", "admin", Project.repository_kind),
+    # Access
+    Route("GET", "/users", "admin", Project.users),
+    Route("POST", "/users", "admin", Project.add_user, status=201),
+    Route("PATCH", "/users", "admin", Project.change_user),
+    Route("DELETE", "/users", "admin", Project.remove_user),
+    Route("POST", "/users/link", "admin", Project.sign_in_link, status=201),
+    Route("GET", "/tokens", "admin", Project.tokens),
+    Route("POST", "/tokens", "admin", Project.add_token, status=201),
+    Route("DELETE", "/tokens", "admin", Project.revoke_token),
+    Route("GET", "/audit", "admin", Project.audit),
+]
+
+NO_ROUTE = {
+    "init": "it makes a project where there is none, and so no server",
+    "follow": "it is the event stream of /logs/events",
+    "export": "it names a file of the caller's, so the client downloads /bundle",
+    "unpack": "it names a folder of the caller's, so the client downloads /bundle",
+    "import_bundle": "it names a file of the caller's, so the client uploads to /bundle",
+}
