@@ -1,9 +1,11 @@
 """A route: an operation, its address and the role that it takes. All else follows from the operation's signature."""
 
+import ast
 import inspect
+import sys
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Annotated, Any, Literal, get_args, get_type_hints
 
 import msgspec
@@ -24,6 +26,16 @@ _NARROWER: dict[str, Any] = {
     "limit": Annotated[int, Meta(ge=1, le=MAX_LIMIT)],
     "variables": dict[str, str | int | float | bool | None],
 }
+
+
+@cache
+def _names_in(module: str) -> dict[str, Any]:
+    """Also those that it imports only for type checkers, as the areas of Project do to keep commands fast."""
+    names = dict(vars(sys.modules[module]))
+    for node in ast.parse(inspect.getsource(sys.modules[module])).body:
+        if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
+            exec(compile(ast.Module(node.body, []), module, "exec"), names)
+    return names
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +60,13 @@ class Route:
         return inspect.signature(self.operation)
 
     @cached_property
+    def _hints(self) -> dict[str, Any]:
+        return get_type_hints(self.operation, _names_in(self.operation.__module__), include_extras=True)
+
+    @cached_property
     def parameters(self) -> dict[str, tuple[Any, ...]]:
         """All of the operation's but the first: the type, and the default if there is one."""
-        hints, found = get_type_hints(self.operation, include_extras=True), dict[str, tuple[Any, ...]]()
+        hints, found = self._hints, dict[str, tuple[Any, ...]]()
         for each in list(self.signature.parameters.values())[1:]:
             if each.kind is each.VAR_KEYWORD:
                 options = get_type_hints(get_args(hints[each.name])[0])
@@ -84,9 +100,9 @@ class Route:
         """As `Project(context=)` does, for whatever is about plans and their runs."""
         return not {"plan", "instance", "target", "context"}.isdisjoint(self.parameters)
 
-    @cached_property
+    @property
     def result(self) -> Any:
-        return get_type_hints(self.operation)["return"]
+        return self._hints["return"]
 
     @property
     def name(self) -> str:

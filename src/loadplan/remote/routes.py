@@ -39,6 +39,9 @@ ROUTES = [
     UPLOAD,
     Route("GET", "/repository/kind", "viewer", Project.repository_kind, without=["kind"]),
     Route("PUT", "/repository/kind", "admin", Project.repository_kind),
+    # Agents
+    Route("GET", "/agents", "viewer", Project.agents),
+    Route("POST", "/agents/test", "operator", Project.test_agents),
     # Access
     Route("GET", "/users", "admin", Project.users),
     Route("POST", "/users", "admin", Project.add_user, status=201),
