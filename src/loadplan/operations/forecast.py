@@ -77,6 +77,10 @@ class Replay:
         return engine
 
     def expected_end(self, records: list[StepRecord], now: float) -> float | None:
+        rest = self.rest(records, now)
+        return rest.now if rest else None
+
+    def rest(self, records: list[StepRecord], now: float) -> Simulation | None:
         """Of a run under way, if the plan has a history. A step that is overdue is taken to end at any moment."""
         if not self.usual:
             return None
@@ -92,4 +96,4 @@ class Replay:
             if states[node.name].status in SUCCEEDED:
                 node.state = replace(states[node.name])
         failed = {name for name, state in states.items() if state.status == "error"}
-        return Simulation(engine, now, failed).now
+        return Simulation(engine, now, failed)

@@ -7,8 +7,8 @@ from functools import cache
 from msgspec.structs import asdict
 
 from loadplan.model.errors import InvalidError, unknown
-from loadplan.model.states import OK
-from loadplan.operations.reports import SessionReport, TaskReport, moment
+from loadplan.model.states import OK, Task
+from loadplan.operations.reports import SessionReport, SessionSummary, TaskReport, moment
 from loadplan.operations.workspace import InstanceRef, Workspace
 from loadplan.repository.records import SessionRecord
 
@@ -75,36 +75,36 @@ class Logs:
         return name is not None
 
     def _report(self, session: SessionRecord) -> SessionReport:
-        tasks = [
-            TaskReport(
-                t.number,
-                t.name,
-                t.place,
-                t.status,
-                t.code,
-                t.error,
-                start=moment(t.start),
-                end=moment(t.end),
-                **asdict(t.counts),
-            )
-            for t in self.repository.tasks(session.id)
-        ]
         return SessionReport(
-            session_id=session.id,
-            run=session.run_number,
-            step=session.step,
-            attempt=session.attempt,
-            status="running" if session.end is None else "done" if session.return_code == OK else "error",
-            return_code=session.return_code,
-            error=session.error,
-            agent=session.agent,
-            connection=session.connection,
-            keywords=session.keywords.split(",") if session.keywords else [],
-            place=session.place,
+            **asdict(session_summary(self.instance.id, self.instance.plan, self.instance.context, session)),
             code=self._code(session.code),
             output=self.repository.output(session.id),
-            tasks=tasks,
-            start=moment(session.start),
-            end=moment(session.end),
-            **asdict(session.counts),
+            tasks=list(map(task_report, self.repository.tasks(session.id))),
         )
+
+
+def task_report(task: Task) -> TaskReport:
+    fields = task.number, task.name, task.place, task.status, task.code, task.error
+    return TaskReport(*fields, start=moment(task.start), end=moment(task.end), **asdict(task.counts))
+
+
+def session_summary(instance: int, plan: str, context: str | None, session: SessionRecord) -> SessionSummary:
+    return SessionSummary(
+        session_id=session.id,
+        instance=instance,
+        plan=plan,
+        context=context,
+        run=session.run_number,
+        step=session.step,
+        attempt=session.attempt,
+        status="running" if session.end is None else "done" if session.return_code == OK else "error",
+        return_code=session.return_code,
+        error=session.error,
+        agent=session.agent,
+        connection=session.connection,
+        keywords=session.keywords.split(",") if session.keywords else [],
+        place=session.place,
+        start=moment(session.start),
+        end=moment(session.end),
+        **asdict(session.counts),
+    )

@@ -164,8 +164,11 @@ class TaskReport(Timed):
     error: str | None
 
 
-class SessionReport(Timed):
+class SessionSummary(Timed):
     session_id: int
+    instance: int
+    plan: str
+    context: str | None
     run: int
     step: str
     attempt: int
@@ -176,6 +179,9 @@ class SessionReport(Timed):
     connection: str | None
     keywords: list[str]
     place: str
+
+
+class SessionReport(SessionSummary):
     code: str
     output: str
     tasks: list[TaskReport]

@@ -12,6 +12,7 @@ from loadplan.model.states import LIVE
 from loadplan.model.tree import Tree
 from loadplan.model.values import Values, parse
 from loadplan.model.variables import BUILT_IN, Variables
+from loadplan.operations.monitoring.reports import StepRow
 from loadplan.operations.reports import Counted, RunReport, RunSummary, StepReport, moment
 from loadplan.operations.workspace import InstanceRef, Workspace
 from loadplan.repository.records import Instance, Run, StepRecord
@@ -32,7 +33,10 @@ def status(workspace: Workspace, ref: InstanceRef, number: int | None = None) ->
 
 
 def runs(workspace: Workspace, plan: str | None, keyword: str | None, limit: int) -> list[RunSummary]:
-    found = workspace.repository.recent_runs(workspace.project, plan, workspace.context, keyword, limit)
+    from loadplan.repository.searching import Filter, Search
+
+    wanted = Filter(workspace.project, plan=plan, context=workspace.context, keyword=keyword)
+    found = Search(workspace.repository.store).runs(wanted, None, limit)
     if (
         plan
         and not found
@@ -40,7 +44,11 @@ def runs(workspace: Workspace, plan: str | None, keyword: str | None, limit: int
         and plan not in workspace.files.scenarios.files
     ):
         raise InvalidError(unknown("plan", plan, {*workspace.repository.plans(workspace.project), *plans}))
-    return [RunSummary(**_summary(plan, context, run)) for plan, context, run in found]
+    return [run_summary(*each) for each in found]
+
+
+def run_summary(plan: str, context: str | None, run: Run) -> RunSummary:
+    return RunSummary(**_summary(plan, context, run))
 
 
 def _summary(plan: str, context: str | None, run: Run) -> dict[str, Any]:
@@ -114,21 +122,23 @@ def _add_counts(total: Counted, part: Counted) -> None:
             setattr(total, key, (getattr(total, key) or 0) + count)
 
 
+def why_waiting(step: StepReport | StepRow, parent: StepReport | StepRow, first: str, unmet: list[str]) -> str:
+    """It follows from the tree, so it is not stored. `first` is the parent's first child that has not ended."""
+    if parent.status != "running":
+        return f"waits for {parent.name} to start"
+    if parent.kind not in ("parallel", "graph") and first != step.name:
+        return f"waits for {first}"
+    return f"waits for {some(unmet) or f'a place under the max_parallel of {parent.name}'}"
+
+
 def _explain_waiting(steps: dict[str, StepReport]) -> None:
-    """What a step waits for follows from the tree, so it is not stored."""
-    current: dict[str | None, str] = {}  # each container's first child that has not ended
+    first: dict[str | None, str] = {}
     for step in steps.values():
-        parent = steps.get(step.parent or "")
-        if parent and step.status == "waiting" and not step.attempts:
-            unmet = [need for need in step.needs if steps[need].status in LIVE]
-            if parent.status != "running":
-                step.reason = f"waits for {parent.name} to start"
-            elif parent.kind not in ("parallel", "graph") and step.parent in current:
-                step.reason = f"waits for {current[step.parent]}"
-            else:
-                step.reason = f"waits for {some(unmet) or f'a place under the max_parallel of {parent.name}'}"
         if step.status in LIVE:
-            current.setdefault(step.parent, step.name)
+            first.setdefault(step.parent, step.name)
+        if step.parent and step.status == "waiting" and not step.attempts:
+            unmet = [need for need in step.needs if steps[need].status in LIVE]
+            step.reason = why_waiting(step, steps[step.parent], first[step.parent], unmet)
 
 
 def restart_command(instance: Instance, tree: Tree, records: list[StepRecord], marked: Iterable[str]) -> str:

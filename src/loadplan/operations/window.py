@@ -19,7 +19,7 @@ from loadplan.operations.forecast import Replay
 from loadplan.operations.launch import compiler_for
 from loadplan.operations.reports import StepTime, Unusual, WindowReport
 from loadplan.operations.workspace import InstanceRef, Workspace
-from loadplan.repository.records import Instance
+from loadplan.repository.records import Instance, StepRecord
 
 # A step is unusual if it is off by this factor, and by more than noise.
 FACTOR, LEAST_SECONDS, LEAST_ROWS = 2, 0.25, 5
@@ -27,36 +27,45 @@ LEAST_LOADS = 2  # to tell the usual rows from, since a first load has all there
 MOST_LISTED = 10
 
 
+class Window:
+    """A run, played again with the times that its steps took."""
+
+    def __init__(self, replay: Replay, records: list[StepRecord]) -> None:
+        run, usual = replay.run, replay.usual
+        loaders, now = {record.name: record.state for record in records if record.is_loader}, run.end or time.time()
+        times = {name: _time(name, state, now) for name, state in loaders.items() if state.start or state.queued}
+        self.times = times
+        self.finished = {name: state for name, state in loaders.items() if name in times and state.return_code == OK}
+        # Replays are of the whole load, so a step that has not finished counts with its usual time at least.
+        self.seconds = usual | {
+            name: max(each.seconds, 0 if name in self.finished else usual.get(name, 0)) for name, each in times.items()
+        }
+        self.tree = replay.tree()
+        self.played = Simulation(replay.engine(self.tree, records, self.seconds, run.slots))
+        self.work = {node.name: self.seconds.get(node.name, 0) for node in self.played.sessions}
+        chain = longest_chain(replay.engine(self.tree, records, self.work, run.slots).root, self.work)
+        self.critical_path = [
+            StepTime(node.name, self.work[node.name], times[node.name].queued_seconds if node.name in times else 0)
+            for node in chain
+        ]
+
+
 def report(workspace: Workspace, ref: InstanceRef, number: int | None) -> WindowReport:
     instance, repository = workspace.instance(ref), workspace.repository
     run = workspace.run(instance, number)
     records, replay = repository.steps(run), Replay(repository, instance, run)
-    loaders, now = {record.name: record.state for record in records if record.is_loader}, run.end or time.time()
-    times = {name: _time(name, state, now) for name, state in loaders.items() if state.start or state.queued}
-    finished = {name: state for name, state in loaders.items() if name in times and state.return_code == OK}
-    # Replays are of the whole load, so a step that has not finished counts with its usual time at least.
-    seconds = replay.usual | {
-        name: max(each.seconds, 0 if name in finished else replay.usual.get(name, 0)) for name, each in times.items()
-    }
+    window = Window(replay, records)
+    tree, simulation, times, path = window.tree, window.played, window.times, window.critical_path
 
     def load_time(tree: Tree, slots: int) -> float:
-        return Simulation(replay.engine(tree, records, seconds, slots)).now
+        return Simulation(replay.engine(tree, records, window.seconds, slots)).now
 
-    tree = replay.tree()
-    simulation = Simulation(replay.engine(tree, records, seconds, run.slots))
-    engine = replay.engine(
-        tree, records, {node.name: seconds.get(node.name, 0) for node in simulation.sessions}, run.slots
-    )
-    path = [
-        StepTime(node.name, seconds.get(node.name, 0), times[node.name].queued_seconds if node.name in times else 0)
-        for node in longest_chain(engine.root, engine.setup.durations)
-    ]
     more = sorted({min(run.slots * factor, MAX_SESSIONS) for factor in (2, 4)} - {run.slots})
     as_graph = _as_graph(workspace, instance, tree, [node.step for node in simulation.sessions], simulation)
     past = repository.history(instance, history.INSTANCES)
     usual_seconds = history.medians((step, taken) for step, taken, _ in past)
     usual_rows = history.medians(((step, count) for step, _, count in past), LEAST_LOADS)
-    rows = {name: state.counts.rows for name, state in finished.items()}
+    rows = {name: state.counts.rows for name, state in window.finished.items()}
     return WindowReport(
         instance=instance.id,
         run=run.number,
@@ -64,7 +73,7 @@ def report(workspace: Workspace, ref: InstanceRef, number: int | None) -> Window
         status=run.status,
         slots=run.slots,
         seconds=None if run.end is None else run.end - run.start,
-        work_seconds=sum(engine.setup.durations.values()),
+        work_seconds=sum(window.work.values()),
         critical_path=path,
         critical_seconds=sum(step.seconds for step in path),
         queued_seconds=sum(each.queued_seconds for each in times.values()),

@@ -150,3 +150,10 @@ def state_from(row: tuple[Any, ...]) -> StepState:
     if row[9]:
         state.values, state.branch, state.progress, state.absorbed = msgspec.json.decode(row[9], type=_Memory)
     return state
+
+
+def session_from(row: tuple[Any, ...]) -> SessionRecord:
+    session = SessionRecord(*row[:14])
+    session.checkpoint = msgspec.json.decode(row[10], type=Checkpoint) if row[10] else None
+    session.counts, session.logged, session.agent = Counts(*row[14:19]), bool(row[19]), row[20]
+    return session

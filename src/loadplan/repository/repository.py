@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import asdict
 
 from loadplan.model.errors import LoadplanError
-from loadplan.model.states import Checkpoint, Counts, StopKind, Task
+from loadplan.model.states import Counts, StopKind, Task
 from loadplan.model.tree import Tree
 from loadplan.repository import owners
 from loadplan.repository.records import (
@@ -21,6 +21,7 @@ from loadplan.repository.records import (
     SessionRecord,
     StepRecord,
     Switch,
+    session_from,
     state_from,
     to_json,
 )
@@ -96,9 +97,9 @@ class Repository:
         return None
 
     def latest_instance(self, project: str, plan: str | None, context: str | None) -> Instance | None:
-        return self.instance(
-            self.store.rows("latest_instance", {"project": project, "plan": plan, "context": context or ""})[0][0]
-        )
+        key = {"project": project, "plan": plan, "context": context or ""}
+        found = self.store.rows("latest_instance" if plan is None else "latest_instance_of_plan", key)
+        return self.instance(found[0][0]) if found else None
 
     def latest_like(self, instance: Instance) -> Instance | None:
         """The latest admitted instance with the same plan, context and arguments."""
@@ -149,16 +150,6 @@ class Repository:
         runs = ((Run(*row), lease_holds) for lease_holds, *row in self.store.rows("live_runs"))
         return [run for run, lease_holds in runs if not owners.is_alive(self.store, run, lease_holds)]
 
-    def recent_runs(
-        self, project: str, plan: str | None, context: str | None, keyword: str | None, limit: int
-    ) -> list[tuple[str, str | None, Run]]:
-        """With their plans and contexts, newest first."""
-        rows = self.store.rows(
-            "recent_runs",
-            {"project": project, "plan": plan, "context": context or "", "keyword": keyword or "", "limit": limit},
-        )
-        return [(plan, context, Run(*run)) for plan, context, *run in rows]
-
     def rival(self, run: Run) -> tuple[str, str, int] | None:
         """The lock, plan and instance of a conflicting run that is running, or has waited longer."""
         return next(iter(self.store.rows("rival", {"id": run.id})), None)
@@ -182,15 +173,11 @@ class Repository:
         return self.store.rows("recent_sessions_done", _plan_key(instance) | window)
 
     def sessions(self, instance: int, number: int | None = None, after: int = 0) -> list[SessionRecord]:
-        sessions = []
-        for row in self.store.rows("sessions", {"instance_id": instance, "number": number, "after": after}):
-            sessions.append(session := SessionRecord(*row[:14]))
-            session.checkpoint = msgspec.json.decode(row[10], type=Checkpoint) if row[10] else None
-            session.counts, session.logged, session.agent = Counts(*row[14:19]), bool(row[19]), row[20]
-        return sessions
+        rows = self.store.rows("sessions", {"instance_id": instance, "number": number, "after": after})
+        return list(map(session_from, rows))
 
-    def tasks(self, session: int) -> list[Task]:
-        rows = self.store.rows("tasks", {"id": session})
+    def tasks(self, session: int, after: int = -1, limit: int = 2**31) -> list[Task]:
+        rows = self.store.rows("tasks", {"id": session, "after": after, "limit": limit})
         return [
             Task(row[0], row[1], row[2], row[3], row[4], row[5], Counts(*row[7:12]), row[6], name=row[12])
             for row in rows
@@ -211,7 +198,7 @@ class Repository:
         return [InstanceAge(*row) for row in self.store.rows("instance_ages", {"project": project, "plan": plan})]
 
     def drop_instance(self, number: int, before: float) -> bool:
-        """False if it has had a run since that time."""
+        """False if it has had a run since that time, or has the run that v_lastload shows."""
         with self.transaction():
             return bool(self.store.change("drop_instance_if_idle", {"id": number, "before": before}))
 

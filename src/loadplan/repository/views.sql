@@ -55,13 +55,9 @@ select i.project, i.plan, i.context, s.name as load_object,
 from lp_steps s join lp_runs r on r.id = s.run_id join lp_instances i on i.id = r.instance_id
 where {is_leaf s} and not s.in_handler and not (s.status = 'skipped' and s.reason like 'branch not taken%');
 
+-- A cross join makes SQLite start from the small table.
 create view v_lastload as
-select * from v_loader_history
-where run_id in (
-    select max(r.id) from lp_runs r join lp_instances i on i.id = r.instance_id
-    where i.admitted and r.status <> 'waiting'
-    group by i.project, i.plan
-);
+select h.* from lp_latest_runs l cross join v_loader_history h where h.run_id = l.run_id;
 
 create view v_variables as
 select project, nullif(context, '') as context, home as declared_in, name, value, {utc stored_at} as stored_time,

@@ -32,6 +32,7 @@ class SessionWriter:
 class RunWriter(SessionWriter):
     def __init__(self, store: Store, run: Run) -> None:
         self.store, self.run = store, run
+        self.number = run.last_write + 1  # of this write
 
     def explain(self, reason: str | None) -> None:
         self.store.change("explain_run", {"id": self.run.id, "reason": reason})
@@ -39,6 +40,7 @@ class RunWriter(SessionWriter):
     def admit(self) -> None:
         self.store.change("admit_run", {"id": self.run.id})
         self.store.change("admit_instance", {"id": self.run.instance_id})
+        self.store.change("make_latest_run", {"id": self.run.id, "instance_id": self.run.instance_id})
 
     def end(self, status: RunStatus, return_code: str, error: str | None, end: float) -> None:
         fields = {"id": self.run.id, "status": status, "return_code": return_code, "error": error, "end": end}
@@ -62,12 +64,15 @@ class RunWriter(SessionWriter):
 
     def add_steps(self, steps: Iterable[StepRecord]) -> None:
         run = self.run.id
-        rows = ((*state_columns(s.state), run, s.position, s.name, s.kind, s.parent, s.in_handler) for s in steps)
+        rows = (
+            (*state_columns(s.state), run, s.position, s.name, s.kind, s.parent, s.in_handler, self.number)
+            for s in steps
+        )
         self.store.change_many("add_step", rows)
 
     def save_steps(self, states: Iterable[tuple[int, StepState]]) -> None:
         self.store.change_many(
-            "save_step", ((*state_columns(state), self.run.id, position) for position, state in states)
+            "save_step", ((*state_columns(state), self.number, self.run.id, position) for position, state in states)
         )
 
     def add_code(self, text: str) -> str:

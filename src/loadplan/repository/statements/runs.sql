@@ -16,11 +16,16 @@ select id, global_id, project, plan, context, arguments, startup_values, tree, w
 from lp_instances where id = :id
 
 -- name: latest_instance
-select max(id) from lp_instances where project = :project and plan = coalesce(:plan, plan) and :context in ('', context)
+select id from lp_instances where project = :project and :context in ('', context) order by id desc limit 1
+
+-- name: latest_instance_of_plan
+select id from lp_instances where project = :project and plan = :plan and :context in ('', context)
+order by id desc limit 1
 
 -- name: latest_admitted_like
 select id from lp_instances
-where project = :project and plan = :plan and coalesce(context, '') = :context and work = :work and admitted
+where project = :project and plan = :plan and coalesce(context, '') = :context and admitted
+    and substr(work, 1, 200) = substr(:work, 1, 200) and work = :work
 order by id desc limit 1
 
 -- name: plans
@@ -59,16 +64,6 @@ select * from lp_runs where start_key = :key
 -- After an outage of the repository itself, every runner gets a whole lease to come back in.
 select {now} < seen_at + lease or {now} < {up_since} + lease, r.* from lp_runs r where ended_at is null
 
--- name: recent_runs
-select i.plan, i.context, r.* from lp_runs r join lp_instances i on i.id = r.instance_id
-where i.project = :project and i.plan = coalesce(:plan, i.plan) and :context in ('', i.context)
-    and (:keyword = '' or exists (
-        select 1 from lp_sessions e
-        where e.run_id = r.id and replace(lower(',' || e.keywords || ','), lower(',' || :keyword || ','), '')
-            <> lower(',' || e.keywords || ',')
-    ))
-order by r.id desc limit :limit
-
 -- name: stop_of_run_if_owner
 select coalesce(stop, '') from lp_runs where id = ? and owner = ? and ended_at is null and not disowned
 
@@ -96,6 +91,11 @@ update lp_runs set status = 'running', reason = null where id = :id
 -- name: admit_instance
 update lp_instances set admitted = true where id = :id
 
+-- name: make_latest_run
+insert into lp_latest_runs
+select project, plan, coalesce(context, ''), :id from lp_instances where id = :instance_id
+on conflict (project, plan, context) do update set run_id = excluded.run_id
+
 -- name: end_run
 update lp_runs set status = :status, return_code = :return_code, error = :error, ended_at = :end, reason = null
 where id = :id
@@ -118,13 +118,13 @@ order by r.id, theirs.name limit 1
 -- name: add_step
 insert into lp_steps (
     status, reason, return_code, error, attempt, session_id, queued_at, started_at, ended_at, memory,
-    row_count, inserts, updates, deletes, errors, run_id, position, name, kind, parent, in_handler
-) values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+    row_count, inserts, updates, deletes, errors, run_id, position, name, kind, parent, in_handler, written
+) values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 
 -- name: save_step
 update lp_steps set status = ?, reason = ?, return_code = ?, error = ?, attempt = ?, session_id = ?,
     queued_at = ?, started_at = ?, ended_at = ?, memory = ?,
-    row_count = ?, inserts = ?, updates = ?, deletes = ?, errors = ?
+    row_count = ?, inserts = ?, updates = ?, deletes = ?, errors = ?, written = ?
 where run_id = ? and position = ?
 
 -- name: steps
@@ -179,7 +179,7 @@ update lp_tasks set status = :status, ended_at = :end where session_id = :id and
 
 -- name: tasks
 select number, place, code, started_at, ended_at, status, error, row_count, inserts, updates, deletes, errors, name
-from lp_tasks where session_id = :id order by number
+from lp_tasks where session_id = :id and number > :after order by number limit :limit
 
 -- name: drop_tasks
 delete from lp_tasks where session_id = :id
@@ -244,6 +244,7 @@ order by i.id
 -- name: drop_instance_if_idle
 delete from lp_instances
 where id = :id and not exists (select 1 from lp_runs where instance_id = :id and (ended_at is null or ended_at > :before))
+    and not exists (select 1 from lp_runs r join lp_latest_runs l on l.run_id = r.id where r.instance_id = :id)
 
 -- name: unlog_instance
 update lp_sessions set logged = false

@@ -21,6 +21,9 @@ create table lp_instances (
     load_date text
 );
 create index lp_instances_of_plan on lp_instances (project, plan, id);
+create index lp_instances_of_project on lp_instances (project, id);
+-- Only the start of `work`, as PostgreSQL limits the length of an index's entry.
+create index lp_instances_of_work on lp_instances (project, plan, substr(work, 1, 200), id);
 
 create table lp_runs (
     id {serial},
@@ -53,6 +56,16 @@ create table lp_runs (
 );
 -- However many people restart an instance at once, it has one live run.
 create unique index lp_one_live_run on lp_runs (instance_id) where ended_at is null;
+create index lp_failed_runs on lp_runs (id) where status = 'error';
+
+-- The run of each plan and context that began last. Finding it anew would take longer as history grows.
+create table lp_latest_runs (
+    project text not null,
+    plan text not null,
+    context text not null,  -- '' for none
+    run_id {bigint} not null references lp_runs on delete cascade,
+    primary key (project, plan, context)
+) {compact};
 
 -- What a live run holds, or waits for, under the concurrency rule.
 create table lp_locks (
@@ -88,6 +101,7 @@ create table lp_steps (
     updates {bigint},
     deletes {bigint},
     errors {bigint},
+    written {bigint} not null,  -- the run's last_write when this row last changed
     primary key (run_id, position)
 ) {compact};
 
@@ -115,6 +129,10 @@ create table lp_sessions (
     check ((ended_at is null) = (return_code is null))
 );
 create index lp_sessions_of_step on lp_sessions (run_id, position);
+-- Partial, so that a plain session costs its run nothing more.
+create index lp_failed_sessions on lp_sessions (run_id, id) where return_code <> '0';
+create index lp_sessions_of_keywords on lp_sessions (keywords, run_id) where keywords is not null;
+create index lp_sessions_of_agent on lp_sessions (agent, run_id) where agent is not null;
 
 create table lp_tasks (
     session_id {bigint} not null references lp_sessions on delete cascade,

@@ -1,0 +1,75 @@
+"""Forecasts and critical paths, kept between requests.
+
+Replaying a large plan takes a second or so. That happens in a thread, while the answer before it is given out.
+"""
+
+import time
+from contextlib import suppress
+from datetime import datetime
+from functools import lru_cache
+from threading import Lock, Thread
+
+from loadplan.model.errors import LoadplanError
+from loadplan.model.states import LIVE
+from loadplan.operations.events import FORECAST_SECONDS
+from loadplan.operations.forecast import Replay
+from loadplan.operations.monitoring.reports import Span, Timeline
+from loadplan.operations.reports import moment
+from loadplan.operations.window import Window
+from loadplan.operations.workspace import Workspace
+from loadplan.repository.monitoring import Monitor
+from loadplan.repository.records import Run
+
+FEW_LOADERS = 200  # so few are replayed while the caller waits
+SHARE = 0.02  # of the time, at most, goes into one run's forecasts
+
+
+class _Outlook:
+    def __init__(self) -> None:
+        self.timeline, self.due, self.at_work = Timeline(None), 0.0, Lock()
+
+    def renew(self, workspace: Workspace, run: Run) -> None:
+        with self.at_work:
+            if time.monotonic() >= self.due:
+                began = time.thread_time()
+                self.timeline = _work_out(workspace, run)
+                pause = max(FORECAST_SECONDS, (time.thread_time() - began) / SHARE)
+                self.due = time.monotonic() + pause if run.end is None else float("inf")
+
+    def renew_aside(self, workspace: Workspace, run: Run) -> None:
+        with suppress(LoadplanError), workspace:  # the next request meets the same trouble, and tells of it
+            self.renew(workspace, run)
+
+
+@lru_cache(maxsize=64)
+def _outlook(owner: str, status: str) -> _Outlook:
+    return _Outlook()
+
+
+def expected_end(workspace: Workspace, run: Run) -> datetime | None:
+    return timeline(workspace, run, wait=False).expected_end if run.status == "running" else None
+
+
+def timeline(workspace: Workspace, run: Run, *, wait: bool) -> Timeline:
+    outlook = _outlook(run.owner, run.status)
+    if time.monotonic() >= outlook.due and (wait or not outlook.at_work.locked()):
+        if wait or sum(Monitor(workspace.repository.store).loaders_by_status(run).values()) <= FEW_LOADERS:
+            outlook.renew(workspace, run)
+        else:
+            own = Workspace(workspace.folder, None, workspace.name)
+            Thread(target=outlook.renew_aside, args=(own, run), daemon=True).start()
+    return outlook.timeline
+
+
+def _work_out(workspace: Workspace, run: Run) -> Timeline:
+    repository, now = workspace.repository, time.time()
+    with repository.transaction("read"):
+        records, replay = repository.steps(run), Replay(repository, workspace.instance(run.instance_id), run)
+    window, rest = Window(replay, records), replay.rest(records, now) if run.status == "running" else None
+    expected = [
+        Span(node.position, state.start or node.state.start or now, node.state.end or now)
+        for node in (rest.sessions if rest else ())
+        if (state := records[node.position].state).status in LIVE
+    ]
+    queued = sum(each.queued_seconds for each in window.times.values())
+    return Timeline(moment(now), moment(rest.now) if rest else None, window.critical_path, queued, expected)

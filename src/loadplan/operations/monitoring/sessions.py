@@ -1,0 +1,51 @@
+"""One session, in pieces small enough to ask for again and again."""
+
+from loadplan.model.errors import InvalidError
+from loadplan.model.states import Task
+from loadplan.operations.logs import task_report
+from loadplan.operations.monitoring.arguments import within
+from loadplan.operations.monitoring.lists import MAX_PAGE, summary_of
+from loadplan.operations.monitoring.reports import SessionDetail, SessionText, TaskPage
+from loadplan.operations.workspace import Workspace
+from loadplan.repository.monitoring import Monitor
+from loadplan.repository.repository import Repository
+from loadplan.repository.searching import PlanSession, Search
+
+CODE_CHARACTERS = 1_000_000  # in one answer
+
+
+def detail(workspace: Workspace, number: int) -> SessionDetail:
+    found, repository = _find(workspace, number), workspace.repository
+    task = None if found.session.error is None else failed_task(repository, number)
+    count = Monitor(repository.store).count_tasks(number)
+    return SessionDetail(summary_of(found), found.session.logged, count, task_report(task) if task else None)
+
+
+def failed_task(repository: Repository, session: int) -> Task | None:
+    number = Monitor(repository.store).last_failed_task(session)
+    return None if number is None else next(iter(repository.tasks(session, number - 1, 1)), None)
+
+
+def tasks(workspace: Workspace, number: int, after: int, limit: int) -> TaskPage:
+    _find(workspace, number)
+    found = workspace.repository.tasks(number, within("after", after, 0), within("limit", limit, 1, MAX_PAGE) + 1)
+    return TaskPage(list(map(task_report, found[:limit])), found[limit - 1].number if len(found) > limit else None)
+
+
+def code(workspace: Workspace, number: int, offset: int) -> SessionText:
+    whole = workspace.repository.text(_find(workspace, number).session.code)
+    end = min(within("offset", offset, 0) + CODE_CHARACTERS, len(whole))
+    return SessionText(whole[offset:end], end, end == len(whole))
+
+
+def output(workspace: Workspace, number: int, offset: int) -> SessionText:
+    has_ended = _find(workspace, number).session.end is not None  # first, so that no last words are missed
+    whole = workspace.repository.output(number)
+    return SessionText(whole[within("offset", offset, 0) :], len(whole), has_ended)
+
+
+def _find(workspace: Workspace, number: int) -> PlanSession:
+    found = 0 < number < 2**63 and Search(workspace.repository.store).session(workspace.project, number)
+    if not found or workspace.context not in (None, found.context):
+        raise InvalidError(f"there is no session {number} here. It may have been purged.")
+    return found

@@ -1,0 +1,70 @@
+"""The repository's verbs for watching runs. None takes longer as the history of steps grows."""
+
+from typing import Any, NamedTuple
+
+from loadplan.model.states import RunStatus, Status, StepState
+from loadplan.repository.records import Run, state_from
+from loadplan.repository.searching import PlanRun, plan_runs
+from loadplan.repository.store import Store
+
+
+class FailedStep(NamedTuple):
+    name: str
+    parent: str | None
+    return_code: str | None
+    error: str | None
+    session_id: int | None
+    end: float | None
+
+
+class Monitor:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+
+    def live_runs(self, project: str, context: str | None) -> list[PlanRun]:
+        """Oldest first."""
+        rows = self.store.rows("live_runs_of_project", {"project": project, "context": context or ""})
+        return sorted(plan_runs(rows), key=lambda each: each.run.id)
+
+    def unmended_runs(self, project: str, context: str | None) -> list[PlanRun]:
+        """Those that failed, with no restart since and no later instance of the same work. Newest first."""
+        return plan_runs(self.store.rows("unmended_runs", {"project": project, "context": context or ""}))
+
+    def recent_results(
+        self, project: str, context: str | None, limit: int
+    ) -> list[tuple[str, int, int, str | None, RunStatus, float, float | None]]:
+        """The plan, instance, number, context, status, start and end of each plan's last instances."""
+        return self.store.rows("recent_results", {"project": project, "context": context or "", "limit": limit})
+
+    def switched_off(self, project: str) -> dict[str, str]:
+        """Plans, and who did it."""
+        return dict(self.store.rows("plans_switched_off", {"project": project}))
+
+    def loaded(self, project: str) -> list[tuple[str, str]]:
+        """Each plan and context that has run."""
+        return self.store.rows("loaded_plans", {"project": project})
+
+    def agents(self, project: str) -> list[str]:
+        return [agent for (agent,) in self.store.rows("agents_of_runs", {"project": project})]
+
+    def runs_of(self, instance: int) -> list[Run]:
+        return [Run(*row) for row in self.store.rows("runs_of_instance", {"id": instance})]
+
+    def loaders_by_status(self, run: Run) -> dict[Status, int]:
+        return dict(self.store.rows("loaders_by_status", {"id": run.id}))
+
+    def failed_steps(self, run: Run) -> list[FailedStep]:
+        return [FailedStep(*row) for row in self.store.rows("failed_steps", {"id": run.id})]
+
+    def steps_written_since(self, run: Run, write: int) -> list[Any]:
+        """For each: its write's number, its parent's name, and the leading fields of a StepRow."""
+        return self.store.rows("steps_written_since", {"id": run.id, "since": write})
+
+    def state(self, run: Run, position: int) -> StepState:
+        return state_from(self.store.rows("step", {"id": run.id, "position": position})[0])
+
+    def last_failed_task(self, session: int) -> int | None:
+        return next((number for (number,) in self.store.rows("last_failed_task", {"id": session})), None)
+
+    def count_tasks(self, session: int) -> int:
+        return int(self.store.rows("count_tasks", {"id": session})[0][0])
