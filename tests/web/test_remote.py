@@ -68,6 +68,7 @@ def test_the_client_has_the_methods_of_a_project(server, on):
     assert (client.repository_kind(), client.repository_kind("execution")) == ("development", "execution")
     exact = "select 12345678901234567890.10 as n"
     assert client.sql(exact, connection="db") == [{"n": Decimal("12345678901234567890.10")}]
+    assert [(each.actor, each.action) for each in client.audit(limit=1).items] == [("admin", "sql on db")]
     assert server.client("viewer").sql("select plan from v_runs") == [{"plan": "p"}]
     with pytest.raises(RefusedError, match="role designer"):
         server.client("operator").sql(exact, connection="db")

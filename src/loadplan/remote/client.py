@@ -45,7 +45,7 @@ class Client(Project):
         self._line.close()
 
     @property
-    def _where(self) -> NoReturn:
+    def folder(self) -> NoReturn:  # type: ignore[override]
         raise InvalidError("this works only on the project's own machine. Leave out --server and LOADPLAN_SERVER.")
 
     def follow(

@@ -54,6 +54,7 @@ class Route:
     status: int = 200
     media: str = "application/json"  # of the answer
     most_bytes: int = MAX_BODY
+    audit_as: str | None = None  # for an operation that leaves no entry of its own; {name} is an argument
 
     @cached_property
     def signature(self) -> inspect.Signature:

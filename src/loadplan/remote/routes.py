@@ -5,7 +5,7 @@ from loadplan.operations.project import Project
 from loadplan.remote.declaring import Route
 from loadplan.remote.wire import download_bundle, upload_bundle
 
-DOWNLOAD = Route("GET", "/bundle", "designer", download_bundle, media="application/zip")
+DOWNLOAD = Route("GET", "/bundle", "designer", download_bundle, media="application/zip", audit_as="export")
 UPLOAD = Route("PUT", "/bundle", "designer", upload_bundle, most_bytes=MAX_BYTES)
 
 # Of an operation's routes, the client takes the first that offers all that it was given.
@@ -26,10 +26,10 @@ ROUTES = [
     Route("POST", "/runs/restart/preview", "operator", Project.preview_restart),
     Route("POST", "/runs/stop", "operator", Project.stop),
     Route("POST", "/runs/mark-done", "operator", Project.mark_done),
-    Route("POST", "/runs/purge", "admin", Project.purge),
+    Route("POST", "/runs/purge", "admin", Project.purge, audit_as="purge"),
     # Queries. On a connection, one can do all that a scenario can.
     Route("POST", "/repository/sql", "viewer", Project.sql, without=["connection"]),
-    Route("POST", "/connections/sql", "designer", Project.sql),
+    Route("POST", "/connections/sql", "designer", Project.sql, audit_as="sql on {connection}"),
     # Versions
     Route("GET", "/versions", "viewer", Project.versions),
     Route("GET", "/versions/changes", "designer", Project.compare_versions),

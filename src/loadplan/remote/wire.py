@@ -10,6 +10,7 @@ from loadplan.model.errors import InvalidError, Mistake
 from loadplan.operations.project import Project
 from loadplan.operations.reports import Deployment, Forecast, RunReport, RunSummary, SessionReport, StepReport
 
+STREAM = "text/event-stream"
 RUN_EVENTS, LOG_EVENTS = "/runs/events", "/logs/events"
 EVENTS: dict[str, Any] = {
     "run": RunReport,

@@ -1,5 +1,6 @@
 """Turns a declared route into one that FastAPI serves."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -94,6 +95,10 @@ def perform(call: Call, route: Route, arguments: dict[str, Any]) -> Any:
                 # A folder that was run on the machine itself has a history under its name.
                 is_past = name == "plan" and text in workspace.repository.plans(workspace.project)
                 check_target(workspace, text, may_be_past=is_past)
+    if route.audit_as and not arguments.get("dry_run"):  # beforehand, since one that fails may have changed something
+        with call.served.workspace(call.caller.user) as workspace:
+            action = route.audit_as.format_map(defaultdict(lambda: "-", arguments))
+            workspace.repository.audit(workspace.actor, action, workspace.project, arguments.get("plan"), None)
     notices: list[str] = []
 
     def hear(event: Event) -> None:

@@ -11,11 +11,10 @@ from starlette.concurrency import run_in_threadpool
 from loadplan.operations.logs import Logs
 from loadplan.operations.workspace import InstanceRef
 from loadplan.remote.declaring import Route
-from loadplan.remote.wire import HEARTBEAT_SECONDS, LOG_EVENTS, RUN_EVENTS
+from loadplan.remote.wire import HEARTBEAT_SECONDS, LOG_EVENTS, RUN_EVENTS, STREAM
 from loadplan.web.calling import Call
 from loadplan.web.feeds import Feed, LogFeed, ProjectFeed, RunFeed
 
-MEDIA = "text/event-stream"
 
 
 def project_events(call: Call) -> StreamingResponse:
@@ -57,11 +56,11 @@ def stream(call: Call, feed: Feed) -> StreamingResponse:
                         return
                 yield frame
 
-    return StreamingResponse(frames(), media_type=MEDIA, headers={"X-Accel-Buffering": "no"})
+    return StreamingResponse(frames(), media_type=STREAM, headers={"X-Accel-Buffering": "no"})
 
 
 ROUTES = [
-    Route("GET", "/events", "viewer", project_events, media=MEDIA),
-    Route("GET", RUN_EVENTS, "viewer", run_events, media=MEDIA),
-    Route("GET", LOG_EVENTS, "viewer", log_events, media=MEDIA),
+    Route("GET", "/events", "viewer", project_events, media=STREAM),
+    Route("GET", RUN_EVENTS, "viewer", run_events, media=STREAM),
+    Route("GET", LOG_EVENTS, "viewer", log_events, media=STREAM),
 ]

@@ -11,7 +11,7 @@ from fastapi import Response
 
 from loadplan.operations.reports import RunReport
 from loadplan.remote.declaring import PREFIX, Route
-from loadplan.remote.wire import EVENTS, Failure, Started
+from loadplan.remote.wire import EVENTS, STREAM, Failure, Started
 from loadplan.web.calling import MAX_KEY
 
 Schema = dict[str, Any]
@@ -68,7 +68,7 @@ def _request(route: Route, components: Schema, reference: Schema) -> Schema:
         {"name": name, "in": "query", "required": name in arguments["required"], "schema": _without_null(schema)}
         for name, schema in arguments["properties"].items()
     ]
-    upload = {"requestBody": {"required": True, "content": {"application/zip": {"schema": _BYTES}}}}
+    upload = {"requestBody": {"required": True, "content": {"application/octet-stream": {"schema": _BYTES}}}}
     return {"parameters": query} | (upload if route.upload else {})
 
 
@@ -82,4 +82,8 @@ def _success(route: Route, schemas: dict[Any, Schema]) -> Schema:
     if route.result is NoneType:
         return {"204": {"description": "Done."}}
     schema = _BYTES if _result(route) is bytes else schemas[_result(route)]
+    if route.media == STREAM:  # of each event
+        data = {name: {"contentMediaType": "application/json", "contentSchema": schemas[kind]} for name, kind in EVENTS.items()}
+        events = [{"event": {"const": name}, "data": {"type": "string", **data.get(name, {})}} for name in (*EVENTS, "end")]
+        schema = {"anyOf": [{"type": "object", "properties": event} for event in events]}
     return {str(route.status): {"description": "The answer.", "content": {route.media: {"schema": schema}}}}

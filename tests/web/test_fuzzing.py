@@ -1,0 +1,63 @@
+"""schemathesis against every route. LOADPLAN_FUZZ sets the number of examples for each."""
+
+import os
+
+import pytest
+import schemathesis
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
+from support.server import add_users, bearer
+from support.workbench import Workbench, until
+
+from loadplan.web.app import ROUTES, create_app
+
+# Text on a connection is run, and could name any file or host. A stream of the project never ends.
+LEFT_OUT = {("POST", "/connections/sql"), ("GET", "/events")}
+# Names that exist, so that examples get past the first check.
+KNOWN = {"plan": "p", "target": "p", "instance": 1, "step": "a", "user": "viewer", "context": "prod", "version": 1}
+
+
+@pytest.fixture(scope="module")
+def fuzzed(tmp_path_factory):
+    """A project with no connection, no agent and no alert."""
+    with Workbench(tmp_path_factory.mktemp("fuzzed") / "project") as bench:
+        bench.configure("contexts: {prod: {}}\nvariables: {n: {type: number, default: 1}}")
+        bench.run("steps: [{name: a, shell: 'false'}]", context="prod")
+        bench.project.deploy()
+        add_users(bench.project)
+        bench.project.add_user("the.fuzzer", "admin")
+        app = create_app(bench.project, "http://localhost")
+        schema = schemathesis.openapi.from_dict(app.openapi())
+        schema.app = app
+        schema.validate()
+        yield bench, schema
+        until(lambda: all(run.end for run in bench.project.runs()))
+        app.state.served.reuse.close()
+
+
+@pytest.mark.parametrize("route", [r for r in ROUTES if (r.method, r.path) not in LEFT_OUT], ids=lambda r: r.name)
+def test_no_request_makes_a_server_error_or_an_undeclared_answer(fuzzed, route):
+    bench, schema = fuzzed
+    operation, token = schema[f"/api{route.path}"][route.method], bench.project.add_token("the.fuzzer").token
+    cases = st.one_of(*(operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode))
+
+    @settings(
+        max_examples=int(os.environ.get("LOADPLAN_FUZZ", 5)),
+        derandomize=True,
+        database=None,
+        deadline=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(cases, st.booleans())
+    def fuzz(case, with_known_names):
+        for part in (case.query, case.body):
+            if with_known_names and isinstance(part, dict):
+                part.update({name: KNOWN[name] for name in part.keys() & KNOWN.keys()})
+        response = case.call(headers=bearer(token))
+        assert response.status_code != 401 or route.path == "/session"
+        case.validate_response(response, [not_a_server_error, content_type_conformance, response_schema_conformance])
+
+    fuzz()
