@@ -16,7 +16,9 @@ from harness import print_table, scratch_database, write
 
 from loadplan import Project
 
-STEPS, RUNS, WATCHERS, READS = (int(os.environ.get(k, v)) for k, v in dict(STEPS=500, RUNS=40, WATCHERS=20, READS=100).items())
+STEPS, RUNS, WATCHERS, READS = (
+    int(os.environ.get(k, v)) for k, v in dict(STEPS=500, RUNS=40, WATCHERS=20, READS=100).items()
+)
 PATHS = ["/health", "/session", "/runs", "/runs/status", "/logs?step=s1", "/plans/outline?plan=p", "/audit", "/metrics"]
 
 
@@ -65,7 +67,9 @@ def main(stack):
     print_table([("Read", "Median", "95th percentile"), *read_times(http)])
     laps = [[project.status(run_once(http, watchers)).seconds for watchers in (0, WATCHERS)] for _ in range(5)]
     alone, watched = map(median, zip(*laps, strict=True))
-    print(f"{10 * STEPS} steps: {alone:.2f} s alone, {watched:.2f} s with {WATCHERS} watchers ({watched / alone - 1:+.0%}).")
+    print(
+        f"{10 * STEPS} steps: {alone:.2f} s alone, {watched:.2f} s with {WATCHERS} watchers ({watched / alone - 1:+.0%})."
+    )
 
 
 if __name__ == "__main__":

@@ -16,7 +16,6 @@ from loadplan.web.calling import Call
 from loadplan.web.feeds import Feed, LogFeed, ProjectFeed, RunFeed
 
 
-
 def project_events(call: Call) -> StreamingResponse:
     """A `summary` (RunSummary) for each of the latest runs, and another whenever a run starts, changes or ends."""
     return stream(call, ProjectFeed(call.served.project()))

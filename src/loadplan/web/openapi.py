@@ -83,7 +83,12 @@ def _success(route: Route, schemas: dict[Any, Schema]) -> Schema:
         return {"204": {"description": "Done."}}
     schema = _BYTES if _result(route) is bytes else schemas[_result(route)]
     if route.media == STREAM:  # of each event
-        data = {name: {"contentMediaType": "application/json", "contentSchema": schemas[kind]} for name, kind in EVENTS.items()}
-        events = [{"event": {"const": name}, "data": {"type": "string", **data.get(name, {})}} for name in (*EVENTS, "end")]
+        data = {
+            name: {"contentMediaType": "application/json", "contentSchema": schemas[kind]}
+            for name, kind in EVENTS.items()
+        }
+        events = [
+            {"event": {"const": name}, "data": {"type": "string", **data.get(name, {})}} for name in (*EVENTS, "end")
+        ]
         schema = {"anyOf": [{"type": "object", "properties": event} for event in events]}
     return {str(route.status): {"description": "The answer.", "content": {route.media: {"schema": schema}}}}
