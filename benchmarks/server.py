@@ -16,10 +16,19 @@ from harness import print_table, scratch_database, write
 
 from loadplan import Project
 
-STEPS, RUNS, WATCHERS, READS = (
-    int(os.environ.get(k, v)) for k, v in dict(STEPS=500, RUNS=40, WATCHERS=20, READS=100).items()
-)
-PATHS = ["/health", "/session", "/runs", "/runs/status", "/logs?step=s1", "/plans/outline?plan=p", "/audit", "/metrics"]
+SIZES = {"STEPS": 500, "RUNS": 40, "WATCHERS": 20, "READS": 100}
+STEPS, RUNS, WATCHERS, READS = (int(os.environ.get(k, v)) for k, v in SIZES.items())
+PATHS = [
+    "/health",
+    "/session",
+    "/overview",
+    "/executions",
+    "/runs/status",
+    "/logs?step=s1",
+    "/plans/outline?plan=p",
+    "/audit",
+    "/metrics",
+]
 
 
 def plan(steps):
@@ -36,7 +45,7 @@ def run_once(http, watchers):
     """Returns its instance. The watchers leave their events unread, so that only the work of the server counts."""
     number = http.post("/runs", json={"target": "long"}).raise_for_status().json()["instance"]
     with ExitStack() as stack:
-        for path in ["/events", f"/runs/events?instance={number}"] * watchers:
+        for path in ["/events", f"/runs/steps/events?instance={number}"] * watchers:
             stack.enter_context(http.stream("GET", path))
         while not http.get("/runs?limit=1").json()[0]["end"]:
             time.sleep(0.5)
@@ -67,9 +76,7 @@ def main(stack):
     print_table([("Read", "Median", "95th percentile"), *read_times(http)])
     laps = [[project.status(run_once(http, watchers)).seconds for watchers in (0, WATCHERS)] for _ in range(5)]
     alone, watched = map(median, zip(*laps, strict=True))
-    print(
-        f"{10 * STEPS} steps: {alone:.2f} s alone, {watched:.2f} s with {WATCHERS} watchers ({watched / alone - 1:+.0%})."
-    )
+    print(f"{10 * STEPS} steps: {alone:.2f} s alone, {watched:.2f} s with {WATCHERS} watchers.")
 
 
 if __name__ == "__main__":

@@ -190,8 +190,8 @@ def test_the_audit_trail_is_paged_and_filtered(either_repository, api, bench):
 
     def actions(**filters):
         page = api.http("admin").get("/api/audit", params=filters).json()
-        rest = actions(**filters | {"before": page["next"]}) if page["next"] else []
-        return [each["action"] for each in page["items"]] + rest
+        rest = actions(**filters | {"after": page["next"]}) if page["next"] else []
+        return [each["action"] for each in page["entries"]] + rest
 
     assert len(actions()) == 10
     assert actions(limit=3) == actions()

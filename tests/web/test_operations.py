@@ -22,7 +22,7 @@ def test_a_load_is_started_marked_and_restarted_under_the_callers_name(api, benc
     assert http.post("/api/runs/restart/preview", json={"instance": 1}).json()["will_run"] == ["b"]
     assert http.post("/api/runs/restart", json={"instance": "eu/night"}).json()["run"] == 2
     assert ended(bench).status == "done"
-    trail = api.http("admin").get("/api/audit", params={"actor": "Operator"}).json()["items"]
+    trail = api.http("admin").get("/api/audit", params={"actor": "Operator"}).json()["entries"]
     assert [(each["action"], each["step"]) for each in trail] == [("restart", None), ("mark-done", ODD), ("run", None)]
 
 

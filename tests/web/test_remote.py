@@ -62,13 +62,15 @@ def test_the_client_has_the_methods_of_a_project(server, on):
     }
     assert server.client(context="prod").runs("p", limit=1) == project.runs()
     assert client.logs(1, "c") == project.logs(1, "c") != []
+    assert client.executions(since=date(2020, 1, 1), limit=1) == project.executions(limit=1)
+    assert client.run_steps(1) == project.run_steps(1)
     assert client.check() == project.check()
     assert [each.name for each in client.check(connect=True).connections] == ["db"]
     assert client.disable("p", "c") is None
     assert (client.repository_kind(), client.repository_kind("execution")) == ("development", "execution")
     exact = "select 12345678901234567890.10 as n"
     assert client.sql(exact, connection="db") == [{"n": Decimal("12345678901234567890.10")}]
-    assert [(each.actor, each.action) for each in client.audit(limit=1).items] == [("admin", "sql on db")]
+    assert [(each.actor, each.action) for each in client.audit(limit=1).entries] == [("admin", "sql on db")]
     assert server.client("viewer").sql("select plan from v_runs") == [{"plan": "p"}]
     with pytest.raises(RefusedError, match="role designer"):
         server.client("operator").sql(exact, connection="db")
@@ -97,7 +99,7 @@ def test_ctrl_c_stops_the_servers_run(server, bench):
         follower.send_signal(signal.SIGINT)
     assert follower.wait() == 1
     assert bench.project.status().return_code == "STOPPED"
-    assert [each.action for each in bench.project.audit(actor="operator").items] == [
+    assert [each.action for each in bench.project.audit(actor="operator").entries] == [
         "stop immediate",
         "stop normal",
         "run",
@@ -137,7 +139,10 @@ def test_watchers_hear_of_steps_output_and_runs_as_they_change(either_repository
         next(data for _, data in sessions if data["output"] == "early\n")
         watchers = [watch("/runs/events?instance=p") for _ in range(20)]
         assert {next(each)[0] for each in watchers} == {"run"}
+        rows = watch("/runs/steps/events")
+        assert len(next(rows)[1]["steps"]) == 3
         bench.write("a", "")
+        assert "root_step" not in next(data for _, data in rows if data["steps"])["steps"][-1]
         for each in watchers:
             next(data for name, data in each if name == "step" and (data["name"], data["status"]) == ("a", "done"))
         bench.write("b", "")
@@ -146,6 +151,7 @@ def test_watchers_hear_of_steps_output_and_runs_as_they_change(either_repository
             assert (report["status"], last) == ("done", "end")
         assert [data["output"] for name, data in sessions if name == "session"][-1] == "early\nlate\n"
         assert next(summaries)[1]["status"] == "done"
+        assert [data["run"]["status"] for name, data in rows if name == "steps"][-1] == "done"
 
 
 def test_a_watcher_hears_that_the_runner_died(server, bench):

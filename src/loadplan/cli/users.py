@@ -147,7 +147,7 @@ def _time(ctx: click.Context, parameter: click.Parameter, text: str | None) -> d
 @click.option("--instance", type=click.IntRange(1, 10**15), metavar="N", help="Only what was done to this instance.")
 @click.option("--since", metavar="TIME", callback=_time, help="From this time on.")
 @click.option("--until", metavar="TIME", callback=_time, help="Before this time.")
-@click.option("--before", type=click.IntRange(1, 10**15), metavar="ENTRY", help="Go on below this entry.")
+@click.option("--after", type=click.IntRange(1, 10**15), metavar="ENTRY", help="The page that follows this entry.")
 @click.option("--limit", type=int, default=50, show_default=True, metavar="N", help="How many.")
 @options.project
 @options.as_json
@@ -155,8 +155,8 @@ def audit(project: str | None, as_json: bool, **filters: Any) -> None:
     """Show who started, stopped, marked or changed what, newest first."""
     page = options.open_project(project).audit(**filters)
     rows = []
-    for e in page.items:
+    for e in page.entries:
         subject = (e.plan, e.instance and f"instance {e.instance}", e.step, e.version and f"version {e.version}")
         rows.append((str(e.id), local(e.at), e.actor, e.action, ", ".join(filter(None, subject))))  # type: ignore[arg-type]
     lines = table([("ENTRY", "TIME", "WHO", "ACTION", "ON"), *rows]) if rows else ["There is no such entry."]
-    emit(page) if as_json else say(*lines, *[f"For older ones, add --before {page.next}."] * bool(page.next))
+    emit(page) if as_json else say(*lines, *[f"For older ones, add --after {page.next}."] * bool(page.next))

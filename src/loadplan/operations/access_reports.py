@@ -46,5 +46,5 @@ class AuditEntry(Struct):
 
 
 class AuditPage(Struct):
-    items: list[AuditEntry]
-    next: int | None  # pass it as `before` for the page after this one
+    entries: list[AuditEntry]
+    next: int | None  # give it as `after` for the next page

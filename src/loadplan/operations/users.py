@@ -161,7 +161,7 @@ def audit_trail(
     instance: int | None,
     since: datetime | None,
     until: datetime | None,
-    before: int | None,
+    after: int | None,
     limit: int,
 ) -> AuditPage:
     if not 1 <= limit <= MAX_PAGE:
@@ -174,7 +174,7 @@ def audit_trail(
         **{key: (word or "").strip() for key, word in words.items()},
         **times,
         instance=instance or 0,
-        before=before or 2**62,
+        before=after or 2**62,
         limit=limit + 1,
     )
     items = [AuditEntry(row[0], datetime.fromtimestamp(row[1], UTC), *row[2:]) for row in rows[:limit]]

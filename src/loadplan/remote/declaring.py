@@ -5,7 +5,9 @@ import inspect
 import sys
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from datetime import date, datetime
 from functools import cache, cached_property
+from types import NoneType
 from typing import Annotated, Any, Literal, get_args, get_type_hints
 
 import msgspec
@@ -26,6 +28,12 @@ _NARROWER: dict[str, Any] = {
     "limit": Annotated[int, Meta(ge=1, le=MAX_LIMIT)],
     "variables": dict[str, str | int | float | bool | None],
 }
+
+
+def _on_the_wire(name: str, kind: Any) -> Any:
+    if str in (options := get_args(kind)) and {date, datetime} & {*options}:  # the operation reads the text itself
+        return str | None if NoneType in options else str
+    return _NARROWER.get(name, kind)
 
 
 @cache
@@ -92,7 +100,7 @@ class Route:
         fields = {name: rest for name, rest in self.parameters.items() if name not in left_out}
         if self.takes_context:
             fields.setdefault("context", (str | None, None))
-        specs: list[Any] = [(name, _NARROWER.get(name, kind), *default) for name, (kind, *default) in fields.items()]
+        specs: list[Any] = [(name, _on_the_wire(name, kind), *default) for name, (kind, *default) in fields.items()]
         title = f"{self.name.title().replace('_', '')}Request"
         return msgspec.defstruct(title, specs, kw_only=True, forbid_unknown_fields=True)
 

@@ -11,7 +11,7 @@ import msgspec
 
 from loadplan.model.errors import InvalidError, LoadplanError, RefusedError
 from loadplan.remote.declaring import PREFIX
-from loadplan.remote.wire import EVENTS, HEARTBEAT_SECONDS, Failure
+from loadplan.remote.wire import EVENTS, HEARTBEAT_SECONDS, ErrorReport
 
 PATIENCE_SECONDS = 120  # for a server that goes away while a run is followed
 
@@ -91,9 +91,9 @@ class Line:
     def _error(self, response: httpx.Response) -> LoadplanError:
         code = response.status_code
         try:
-            failure = msgspec.json.decode(response.read(), type=Failure)
+            failure = msgspec.json.decode(response.read(), type=ErrorReport)
         except msgspec.DecodeError:
-            failure = Failure(f"{self.url} answered {code} {response.reason_phrase}, and not as loadplan does.", [])
+            failure = ErrorReport(f"{self.url} answered {code} {response.reason_phrase}, and not as loadplan does.", [])
         if code in (401, 403, 409, 429):
             return RefusedError(failure.error)
         if code in (502, 503, 504):

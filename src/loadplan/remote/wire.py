@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from loadplan.model.errors import InvalidError, Mistake
+from loadplan.operations.monitoring.reports import RunSteps
 from loadplan.operations.project import Project
 from loadplan.operations.reports import Deployment, Forecast, RunReport, RunSummary, SessionReport, StepReport
 
@@ -15,6 +16,7 @@ RUN_EVENTS, LOG_EVENTS = "/runs/events", "/logs/events"
 EVENTS: dict[str, Any] = {
     "run": RunReport,
     "step": StepReport,
+    "steps": RunSteps,
     "forecast": Forecast,
     "session": SessionReport,
     "summary": RunSummary,
@@ -22,7 +24,7 @@ EVENTS: dict[str, Any] = {
 HEARTBEAT_SECONDS = 10
 
 
-class Failure(Struct):
+class ErrorReport(Struct):
     error: str
     mistakes: list[Mistake]
 

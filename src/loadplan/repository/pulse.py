@@ -33,7 +33,7 @@ class PlanOutcome(Struct, frozen=True):
 
 def pulse(store: Store, project: str) -> Pulse:
     newest = store.rows("newest_run")[0][0]
-    return Pulse(newest, [LiveRun(*row) for row in store.rows("live_runs_of_project", {"project": project})])
+    return Pulse(newest, [LiveRun(*row) for row in store.rows("pulse_of_live_runs", {"project": project})])
 
 
 def outcomes(store: Store, project: str) -> list[PlanOutcome]:

@@ -9,7 +9,7 @@ from starlette.responses import Response
 from loadplan.model.errors import InvalidError, LoadplanError, RefusedError
 from loadplan.operations.workspace import MissingError
 from loadplan.remote.declaring import ENCODER
-from loadplan.remote.wire import Failure
+from loadplan.remote.wire import ErrorReport
 from loadplan.repository.store import RepositoryError
 
 log = logging.getLogger(__name__)
@@ -22,10 +22,10 @@ def answer(content: object, status: int = 200, headers: Mapping[str, str] | None
 
 def explain(error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        return answer(Failure(error.detail, []), error.status_code, error.headers)
+        return answer(ErrorReport(error.detail, []), error.status_code, error.headers)
     for kind, status in _STATUSES.items():
         if isinstance(error, kind):
             message = str(error).encode(errors="replace").decode()
-            return answer(Failure(message, error.mistakes if isinstance(error, InvalidError) else []), status)
+            return answer(ErrorReport(message, error.mistakes if isinstance(error, InvalidError) else []), status)
     log.error("A request failed unexpectedly.", exc_info=error)
-    return answer(Failure("loadplan failed unexpectedly. The server's log says where; please report it.", []), 500)
+    return answer(ErrorReport("loadplan failed unexpectedly. The server's log says where; please report it.", []), 500)

@@ -13,7 +13,7 @@ from loadplan.operations.workspace import InstanceRef
 from loadplan.remote.declaring import Route
 from loadplan.remote.wire import HEARTBEAT_SECONDS, LOG_EVENTS, RUN_EVENTS, STREAM
 from loadplan.web.calling import Call
-from loadplan.web.feeds import Feed, LogFeed, ProjectFeed, RunFeed
+from loadplan.web.feeds import Feed, LogFeed, ProjectFeed, RunFeed, StepsFeed
 
 
 def project_events(call: Call) -> StreamingResponse:
@@ -24,9 +24,18 @@ def project_events(call: Call) -> StreamingResponse:
 def run_events(call: Call, instance: InstanceRef = None, run: int | None = None) -> StreamingResponse:
     """A `run` (RunReport), then `step` (StepReport) and `forecast` events. `run` comes again whenever more than steps
     has changed, and once more before `end`."""
+    return _stream_run(call, RunFeed, instance, run)
+
+
+def steps_events(call: Call, instance: InstanceRef = None, run: int | None = None) -> StreamingResponse:
+    """A `steps` (RunSteps) with all rows, then others with the rows that have changed, and `end`."""
+    return _stream_run(call, StepsFeed, instance, run)
+
+
+def _stream_run(call: Call, feed: type[RunFeed], instance: InstanceRef, run: int | None) -> StreamingResponse:
     with call.served.workspace(context=call.context) as workspace:
         found = workspace.run(workspace.instance(instance), run)
-    return stream(call, RunFeed(call.served.project(), found.instance_id, found.number))
+    return stream(call, feed(call.served.project(), found.instance_id, found.number))
 
 
 def log_events(
@@ -61,5 +70,6 @@ def stream(call: Call, feed: Feed) -> StreamingResponse:
 ROUTES = [
     Route("GET", "/events", "viewer", project_events, media=STREAM),
     Route("GET", RUN_EVENTS, "viewer", run_events, media=STREAM),
+    Route("GET", "/runs/steps/events", "viewer", steps_events, media=STREAM),
     Route("GET", LOG_EVENTS, "viewer", log_events, media=STREAM),
 ]

@@ -55,6 +55,20 @@ def _outline(report: RunReport) -> object:
     return replace(report, steps=[], expected_end=None, failed_or_blocked=0), [step.name for step in report.steps]
 
 
+class StepsFeed(RunFeed):
+    """For large plans: its cost follows the number of steps that have changed."""
+
+    def __init__(self, project: Project, instance: int, run: int) -> None:
+        super().__init__(project, instance, run)
+        self.key = ("steps", instance, run)
+        self._cursor: str | None = None
+
+    def read(self) -> tuple[News, News]:
+        news, whole = (self._project.run_steps(self._instance, run=self._run, since=at) for at in (self._cursor, None))
+        self._cursor, self.has_ended = news.cursor, news.run.end is not None
+        return [("steps", whole)], [("steps", news)] if news.changed or self.has_ended else []
+
+
 class LogFeed(Feed):
     def __init__(self, project: Project, instance: int, step: str | None, run: int | None, keyword: str | None) -> None:
         self.key = ("logs", instance, step, run, keyword)

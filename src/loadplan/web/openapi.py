@@ -11,7 +11,7 @@ from fastapi import Response
 
 from loadplan.operations.reports import RunReport
 from loadplan.remote.declaring import PREFIX, Route
-from loadplan.remote.wire import EVENTS, STREAM, Failure, Started
+from loadplan.remote.wire import EVENTS, STREAM, ErrorReport, Started
 from loadplan.web.calling import MAX_KEY
 
 Schema = dict[str, Any]
@@ -25,7 +25,7 @@ _KEY = {
 
 
 def document(routes: Sequence[Route], url: str, cookie: str) -> Schema:
-    kinds = [Failure, *EVENTS.values(), *(each for route in routes for each in (route.arguments, _result(route)))]
+    kinds = [ErrorReport, *EVENTS.values(), *(each for route in routes for each in (route.arguments, _result(route)))]
     listed, components = msgspec.json.schema_components(kinds, ref_template="#/components/schemas/{name}")
     schemas, paths = dict(zip(kinds, listed, strict=True)), dict[str, Schema]()
     for route in routes:
@@ -36,7 +36,12 @@ def document(routes: Sequence[Route], url: str, cookie: str) -> Schema:
             "x-role": route.role,
             "security": [] if route.role == "anyone" else [{"token": []}, {"session": []}],
             "responses": _success(route, schemas)
-            | {"default": {"description": "An error.", "content": {"application/json": {"schema": schemas[Failure]}}}},
+            | {
+                "default": {
+                    "description": "An error.",
+                    "content": {"application/json": {"schema": schemas[ErrorReport]}},
+                }
+            },
         }
         paths.setdefault(PREFIX + route.path, {})[route.method.lower()] = operation
     credentials = {

@@ -73,7 +73,7 @@ class Access(Base):
         instance: int | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
-        before: int | None = None,
+        after: int | None = None,
         limit: int = 50,
     ) -> AuditPage:
         """Who did what, newest first. `action` is an action's first words, such as "stop" or "user add"."""
@@ -81,4 +81,4 @@ class Access(Base):
 
         words = {"actor": actor, "action": action and action.lower(), "plan": plan}
         with self._workspace() as workspace:
-            return audit_trail(workspace, words, instance, since, until, before, limit)
+            return audit_trail(workspace, words, instance, since, until, after, limit)

@@ -12,7 +12,7 @@ from (
 join lp_runs r on r.id = latest.id
 join lp_instances i on i.id = r.instance_id
 
--- name: live_runs_of_project
+-- name: pulse_of_live_runs
 select r.instance_id, r.number, r.status, r.reason, r.stop, r.last_write
 from lp_runs r join lp_instances i on i.id = r.instance_id
 where r.ended_at is null and i.project = :project order by r.id
