@@ -1,5 +1,7 @@
 """Users' files as text, and the nodes that YAML is read into. Scalars stay text until a field gives them a type."""
 
+from collections.abc import Callable
+from contextvars import ContextVar
 from pathlib import Path
 
 from msgspec import Struct
@@ -7,6 +9,8 @@ from msgspec import Struct
 from loadplan.model.errors import Mistakes, Place
 
 MAX_FILE_BYTES = 256 * 2**20
+# While a draft is checked, this gives its text to every reader of its file.
+DRAFT: ContextVar[Callable[[Path], str | None] | None] = ContextVar("draft", default=None)
 
 
 class Node(Struct, gc=False):
@@ -28,6 +32,8 @@ class Node(Struct, gc=False):
 
 def read_text(path: Path, file: str, mistakes: Mistakes) -> str | None:
     """The text of `path`, which the user knows as `file`."""
+    if (draft := DRAFT.get()) and (text := draft(path)) is not None:
+        return text
     try:
         if path.stat().st_size <= MAX_FILE_BYTES:
             return path.read_text("utf-8-sig")

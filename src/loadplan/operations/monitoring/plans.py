@@ -9,7 +9,7 @@ from typing import NamedTuple
 from loadplan.compiler.scopes import ScopeBuilder
 from loadplan.model.composing import parse_yaml
 from loadplan.model.decoding import decode
-from loadplan.model.documents import read_text
+from loadplan.model.documents import Node, read_text
 from loadplan.model.errors import InvalidError, Mistakes, Place, unknown
 from loadplan.model.project import ProjectFiles
 from loadplan.model.secrets import MASK
@@ -26,7 +26,8 @@ _SECRET_OPTION = re.compile(r"(?i)([?&;][^=&;]*(?:secret|pass|pwd|key|token|odbc
 
 class Head(NamedTuple):
     spec: PlanSpec  # without its steps
-    includes: list[tuple[str, int | None]]  # plans, and the versions that they are pinned to
+    includes: list[tuple[str, int | None, Place]]  # plans, and the versions that they are pinned to
+    schedules: list[dict[str, Node]]
 
 
 def folder_of(plan: str) -> str:
@@ -51,9 +52,12 @@ def head_of(files: ProjectFiles, plan: str) -> Head:
 def _head(file: str, text: str) -> Head:
     plan = decode(parse_yaml(text, Place(file), Mistakes()), PlanSpec, file, Mistakes())
     steps = _all_steps([*plan.steps, *(step for handler in plan.exceptions.values() for step in handler)])
-    includes = dict.fromkeys((step.plan, step.version) for step in steps if step.plan)
+    includes = [(str(step.plan), step.version, step.place("plan")) for step in steps if step.plan]
+    listed = node.value if (node := plan.node("schedules")) and isinstance(node.value, list) else []
     kept = {key: getattr(plan, key) for key in ("description", "enabled", "variables", "log_level", "context")}
-    return Head(PlanSpec.at(plan.place(), **kept), list(includes))
+    return Head(
+        PlanSpec.at(plan.place(), **kept), includes, [each.value for each in listed if isinstance(each.value, dict)]
+    )
 
 
 def _all_steps(steps: list[StepSpec]) -> Iterator[StepSpec]:
@@ -97,7 +101,7 @@ def _lines(
         seen.add((plan, files.version))
         head = head_of(files, plan)
         yield (line := (*above, head.spec))
-        for included, pin in head.includes:
+        for included, pin, _ in head.includes:
             home = files.at_version((files.pins or {}).get(pin, pin)) if pin else files
             yield from _lines(home, included, line, seen)
 
