@@ -2,15 +2,17 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from itertools import accumulate, takewhile
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from loadplan.compiler.lineage.survey import Survey
 from loadplan.databases.base import Client, Watcher
 from loadplan.model.documents import DRAFT
 from loadplan.model.errors import InvalidError, Mistake, RefusedError
-from loadplan.model.project import ProjectFiles
+from loadplan.model.project import PROJECT_FILE, Catalog, ProjectFiles, Scenario
 from loadplan.model.topology import Connection
 from loadplan.operations.checking import check
 from loadplan.operations.designing.documents import read_document
@@ -24,19 +26,41 @@ from loadplan.operations.workspace import Workspace
 T = TypeVar("T")
 
 
-class _DraftFiles(ProjectFiles):
-    def __init__(
-        self, files: ProjectFiles, stored: Callable[[int], ProjectFiles], target: DesignFile, text: str | None
-    ) -> None:
-        """With no text, the file is gone."""
-        super().__init__(files.folder, files.home, stored)
-        self.name, self.version, self.pins = files.name, files.version, files.pins
-        self._target, self._text, self.was_read = target, text, False
+class _Catalog(Catalog):
+    """Notes which scenarios are used."""
 
-    def text_of(self, path: Path) -> str | None:
-        is_draft = path.name == self._target.path.name and path.resolve() == self._target.real
-        self.was_read |= is_draft
-        return self._text if is_draft else None
+    def __init__(self, files: ProjectFiles, folders: list[Path], used: set[str]) -> None:
+        super().__init__(files, folders)
+        self._used = used
+
+    def __getitem__(self, name: str) -> Scenario:
+        self._used.add(name)
+        return super().__getitem__(name)
+
+
+class _DraftFiles(ProjectFiles):
+    def __init__(self, workspace: Workspace, target: DesignFile, text: str | None) -> None:
+        """With no text, the file is gone."""
+        files = workspace.files
+        super().__init__(files.folder, files.home, workspace.version_files)
+        self.name, self.version, self.pins = files.name, files.version, files.pins
+        self._workspace, self._target, self._text = workspace, target, text
+        self.used: set[str] = set()
+
+    def again(self) -> "_DraftFiles":
+        return _DraftFiles(self._workspace, self._target, self._text)
+
+    @cached_property
+    def scenarios(self) -> Catalog:
+        return _Catalog(self, [self.folder / folder for folder in self.spec.scenarios], self.used)
+
+    @contextmanager
+    def in_place(self) -> Iterator["_DraftFiles"]:
+        token = DRAFT.set(lambda path: self._text if path.resolve() == self._target.real else None)
+        try:
+            yield self
+        finally:
+            DRAFT.reset(token)
 
     def list_files(self, folders: list[Path], endings: tuple[str, ...]) -> dict[str, str]:
         found, target = super().list_files(folders, endings), self._target
@@ -61,58 +85,39 @@ class _Trial(Workspace):
         raise RefusedError("checking a draft writes nothing.")
 
 
-class _Change:
-    """A text in the place of a file's."""
+def _contexts(files: _DraftFiles, plan: str, own: str | None) -> list[str | None]:
+    """The caller's, and those in which the plan is scheduled."""
+    with files.in_place():
+        stated = [each["context"].value for each in head_of(files, plan).schedules if "context" in each]
+    return list(dict.fromkeys([own, *(name for name in files.spec.contexts if name in stated)]))
 
-    def __init__(self, workspace: Workspace, target: DesignFile, text: str | None) -> None:
-        self._workspace, self._target, self._text = workspace, target, text
-        self.was_read = False
 
-    def _files(self) -> _DraftFiles:
-        return _DraftFiles(self._workspace.files, self._workspace.version_files, self._target, self._text)
-
-    def contexts(self, plan: str) -> list[str | None]:
-        """The caller's, and those in which it is scheduled."""
-        token = DRAFT.set((files := self._files()).text_of)
+def _check(files: _DraftFiles, name: str, context: str | None) -> tuple[list[Mistake], list[Mistake]]:
+    """Mistakes and warnings."""
+    with (again := files.again()).in_place(), _Trial(files.home, None, files.name if files.version else None) as trial:
+        trial.files, again.used = again, files.used
         try:
-            stated = [each["context"].value for each in head_of(files, plan).schedules if "context" in each]
-        finally:
-            DRAFT.reset(token)
-        known = (name for name in files.spec.contexts if name in stated)
-        return list(dict.fromkeys([self._workspace.context, *known]))
-
-    def check(self, name: str, context: str | None) -> tuple[list[Mistake], list[Mistake]]:
-        """Mistakes and warnings."""
-        token = DRAFT.set((files := self._files()).text_of)
-        try:
-            with _Trial(self._workspace.folder, None, self._workspace.name) as trial:
-                trial.files = files
-                return [], check(trial, name, context, None, connect=False).warnings
+            return [], check(trial, name, context, None, connect=False).warnings
         except InvalidError as error:
-            return error.mistakes or [Mistake(self._target.file, 1, str(error))], []
-        finally:
-            DRAFT.reset(token)
-            self.was_read |= files.was_read
+            return error.mistakes or [Mistake(PROJECT_FILE, 1, str(error))], []
 
 
 def review(workspace: Workspace, target: DesignFile, text: str | None) -> Draft:
     """Another plan's mistakes are told only if this change makes them, or they are in this file."""
-    after, before = (
-        _Change(workspace, target, text),
-        _Change(workspace, target, target.text if target.content is not None else None),
-    )
+    after = _DraftFiles(workspace, target, text)
+    before = _DraftFiles(workspace, target, None if target.content is None else target.text)
     is_plan, files = target.kind == "plan", workspace.files
     mistakes, warnings, breaks = set[Mistake](), set[Mistake](), set[str]()
     for plan in [target.name, *dependants(files, target.name)] if is_plan else files.plan_files:
         is_own = is_plan and plan == target.name
-        for context in after.contexts(plan):
-            found, doubts = after.check(plan, context)
-            is_broken = bool(found) and ((is_own and target.content is None) or not before.check(plan, context)[0])
+        for context in _contexts(after, plan, workspace.context):
+            found, doubts = _check(after, plan, context)
+            is_broken = bool(found) and ((is_own and target.content is None) or not _check(before, plan, context)[0])
             breaks.update([plan] * is_broken)
             mistakes.update(each for each in found if is_own or is_broken or each.file == target.file)
             warnings.update(each for each in doubts if is_own or each.file == target.file)
-    if not is_plan and text is not None and not after.was_read:  # no plan uses it, so it would be run by itself
-        mistakes.update(after.check(str(target.path), workspace.context)[0])
+    if not is_plan and text is not None and target.name not in after.used:  # so it would be run by itself
+        mistakes.update(_check(after, str(target.path), workspace.context)[0])
     document = read_document(text or "") if is_plan else None
     paths = _Paths(text or "") if isinstance(document, dict) and (mistakes or warnings) else None
 
