@@ -136,3 +136,10 @@ def test_projects_that_share_a_repository_see_only_their_own(shop, history):
     assert not history.overview().failed + history.filter_values().keywords
     with pytest.raises(InvalidError, match="no session 1"):
         history.session_code(1)
+
+
+def test_an_operator_s_switch_beats_the_file(bench):
+    bench.plan("enabled: false\nsteps: []")
+    assert not bench.project.overview().plans[0].enabled
+    bench.project.enable("p")
+    assert bench.project.overview().plans[0].enabled

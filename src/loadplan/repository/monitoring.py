@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from loadplan.model.states import RunStatus, Status, StepState
-from loadplan.repository.records import Run, state_from
+from loadplan.repository.records import Run, Switch, state_from
 from loadplan.repository.searching import PlanRun, plan_runs
 from loadplan.repository.store import Store
 
@@ -36,9 +36,10 @@ class Monitor:
         """The plan, instance, number, context, status, start and end of each plan's last instances."""
         return self.store.rows("recent_results", {"project": project, "context": context or "", "limit": limit})
 
-    def switched_off(self, project: str) -> dict[str, str]:
-        """Plans, and who did it."""
-        return dict(self.store.rows("plans_switched_off", {"project": project}))
+    def switches(self, project: str) -> dict[str, Switch]:
+        """Of whole plans."""
+        rows = self.store.rows("switches_of_plans", {"project": project})
+        return {plan: Switch(bool(enabled), by) for plan, enabled, by in rows}
 
     def loaded(self, project: str) -> list[tuple[str, str]]:
         """Each plan and context that has run."""

@@ -124,6 +124,10 @@ class Switch(Struct, frozen=True):
     enabled: bool
     by: str
 
+    @property
+    def off_by(self) -> str | None:
+        return None if self.enabled else self.by
+
 
 _Memory = tuple[dict[str, str | None] | None, str | None, Progress | None, Absorbed | None]
 

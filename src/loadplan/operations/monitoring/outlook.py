@@ -25,14 +25,15 @@ SHARE = 0.02  # of the time, at most, goes into one run's forecasts
 
 
 class _Outlook:
-    def __init__(self) -> None:
+    def __init__(self, with_path: bool) -> None:
+        self.with_path = with_path
         self.timeline, self.due, self.at_work = Timeline(None), 0.0, Lock()
 
     def renew(self, workspace: Workspace, run: Run) -> None:
         with self.at_work:
             if time.monotonic() >= self.due:
                 began = time.thread_time()
-                self.timeline = _work_out(workspace, run)
+                self.timeline = _work_out(workspace, run, self.with_path)
                 pause = max(FORECAST_SECONDS, (time.thread_time() - began) / SHARE)
                 self.due = time.monotonic() + pause if run.end is None else float("inf")
 
@@ -42,16 +43,16 @@ class _Outlook:
 
 
 @lru_cache(maxsize=64)
-def _outlook(owner: str, status: str) -> _Outlook:
-    return _Outlook()
+def _outlook(owner: str, status: str, with_path: bool) -> _Outlook:
+    return _Outlook(with_path)
 
 
 def expected_end(workspace: Workspace, run: Run) -> datetime | None:
-    return timeline(workspace, run, wait=False).expected_end if run.status == "running" else None
+    return timeline(workspace, run, wait=False, with_path=False).expected_end if run.status == "running" else None
 
 
-def timeline(workspace: Workspace, run: Run, *, wait: bool) -> Timeline:
-    outlook = _outlook(run.owner, run.status)
+def timeline(workspace: Workspace, run: Run, *, wait: bool, with_path: bool = True) -> Timeline:
+    outlook = _outlook(run.owner, run.status, with_path)
     if time.monotonic() >= outlook.due and (wait or not outlook.at_work.locked()):
         if wait or sum(Monitor(workspace.repository.store).loaders_by_status(run).values()) <= FEW_LOADERS:
             outlook.renew(workspace, run)
@@ -61,15 +62,19 @@ def timeline(workspace: Workspace, run: Run, *, wait: bool) -> Timeline:
     return outlook.timeline
 
 
-def _work_out(workspace: Workspace, run: Run) -> Timeline:
+def _work_out(workspace: Workspace, run: Run, with_path: bool) -> Timeline:
     repository, now = workspace.repository, time.time()
     with repository.transaction("read"):
         records, replay = repository.steps(run), Replay(repository, workspace.instance(run.instance_id), run)
-    window, rest = Window(replay, records), replay.rest(records, now) if run.status == "running" else None
+    rest = replay.rest(records, now) if run.status == "running" else None
+    end = moment(rest.now) if rest else None
+    if not with_path:
+        return Timeline(moment(now), end)
+    window = Window(replay, records)
     expected = [
         Span(node.position, state.start or node.state.start or now, node.state.end or now)
         for node in (rest.sessions if rest else ())
         if (state := records[node.position].state).status in LIVE
     ]
     queued = sum(each.queued_seconds for each in window.times.values())
-    return Timeline(moment(now), moment(rest.now) if rest else None, window.critical_path, queued, expected)
+    return Timeline(moment(now), end, window.critical_path, queued, expected)

@@ -26,16 +26,17 @@ def overview(workspace: Workspace, recent: int) -> Overview:
         unmended = monitor.unmended_runs(project, context)
         failed = [FailedRun(run_summary(*each), failure_of(repository, each.run)) for each in unmended[:MOST_FAILED]]
         rows = monitor.recent_results(project, context, within("recent", recent, 1, MOST_RECENT))
-        switched_off = monitor.switched_off(project)
+        switches = monitor.switches(project)
     for plan, instance, number, its_context, status, start, end in rows:
         result = Result(instance, number, its_context, status, datetime.fromtimestamp(start, UTC), end and end - start)
         results.setdefault(plan, []).append(result)
 
     def card(plan: str) -> PlanCard:
         head = head_of(files, plan).spec if plan in files.plan_files else None
-        enabled = plan not in switched_off and not (head and head.enabled is False)
+        switch = switches.get(plan)
+        enabled, off_by = (switch.enabled, switch.off_by) if switch else (not head or head.enabled is not False, None)
         description = head.description if head else None
-        return PlanCard(plan, folder_of(plan), description, bool(head), enabled, switched_off.get(plan), results[plan])
+        return PlanCard(plan, folder_of(plan), description, bool(head), enabled, off_by, results[plan])
 
     running = [LiveRun(run_summary(*each), loaders, expected_end(workspace, each.run)) for each, loaders in live]
     return Overview(project, running, failed, len(unmended) - len(failed), list(map(card, sorted(results))))

@@ -88,7 +88,8 @@ def start_form(workspace: Workspace, plan: str) -> StartForm:
                     variables[name] = variable_report(name, each, kept[0] if kept else each.default)
         return ContextForm(context, list(Topology(files.spec, files.home, context).agents), list(variables.values()))
 
-    off = Monitor(repository.store).switched_off(workspace.project).get(plan)
+    switch = Monitor(repository.store).switches(workspace.project).get(plan)
+    off = switch.off_by if switch else None
     contexts = list(map(form, [None, *files.spec.contexts]))
     return StartForm(plan, spec.description, off, spec.log_level, files.spec.max_sessions, contexts)
 

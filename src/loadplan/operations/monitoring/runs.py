@@ -126,13 +126,14 @@ def step_detail(workspace: Workspace, ref: InstanceRef, number: int | None, name
         if name not in board.ids:
             raise InvalidError(unknown("step", name, (row.name for row in board.rows)))
         row, step = board.rows[board.ids[name]], board.steps[board.ids[name]]
-        state, reason = Monitor(store).state(run, row.id), row.reason
+        reason = row.reason
         if run.status == "running" and row.parent is not None and row.status == "waiting" and not row.attempts:
             siblings = map(board.rows.__getitem__, board.children[row.parent])
             first = next(each.name for each in siblings if each.status in LIVE)
             unmet = [need.step for need in step.needs if board.rows[_sibling(board, row, need.step)].status in LIVE]
             reason = why_waiting(row, board.rows[row.parent], first, unmet)
         properties = _properties(step, board.tree)
+    state = Monitor(store).state(run, row.id)  # only now, as the board may be ahead of that transaction
     sessions = Search(store).attempts(instance.project, instance.id, name, row.id, MOST_SESSIONS)
     return StepDetail(
         id=row.id,

@@ -35,8 +35,8 @@ where i.project = :project and i.plan = o.plan and i.id >= o.id and :context in 
     and r.instance_id = i.id and r.number = (select max(number) from lp_runs where instance_id = i.id)
 order by i.id desc
 
--- name: plans_switched_off
-select plan, switched_by from lp_switches where project = :project and step = 'root_step' and not enabled
+-- name: switches_of_plans
+select plan, enabled, switched_by from lp_switches where project = :project and step = 'root_step'
 
 -- name: loaded_plans
 select plan, context from lp_latest_runs where project = :project
