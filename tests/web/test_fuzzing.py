@@ -1,4 +1,4 @@
-"""schemathesis against every route. LOADPLAN_FUZZ sets the number of examples for each."""
+"""schemathesis against every route. LOADPLAN_FUZZ sets the number of examples for each, and adds PostgreSQL."""
 
 import os
 
@@ -20,11 +20,14 @@ KNOWN = {"plan": "p", "target": "p", "instance": 1, "step": "a", "user": "viewer
 KNOWN |= {"session": 1, "run": 1, "first": 1, "second": 1, "limit": 1}
 
 
-@pytest.fixture(scope="module")
-def fuzzed(tmp_path_factory):
+@pytest.fixture(scope="module", params=["sqlite", *["postgresql"] * ("LOADPLAN_FUZZ" in os.environ)])
+def fuzzed(request, tmp_path_factory):
     """A project with no connection, no agent and no alert."""
     with Workbench(tmp_path_factory.mktemp("fuzzed") / "project") as bench:
-        bench.configure("contexts: {prod: {}}\nvariables: {n: {type: number, default: 1}}")
+        url = request.getfixturevalue("postgresql").new_database() if request.param == "postgresql" else "r.db"
+        bench.configure(
+            f"name: shop\nrepository: {url}\ncontexts: {{prod: {{}}}}\nvariables: {{n: {{type: number, default: 1}}}}"
+        )
         bench.run("steps: [{name: a, shell: 'false'}]", context="prod")
         bench.project.deploy()
         add_users(bench.project)
