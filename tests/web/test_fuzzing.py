@@ -17,7 +17,7 @@ from loadplan.web.app import ROUTES, create_app
 LEFT_OUT = {("POST", "/connections/sql"), ("GET", "/events")}
 # Names that exist, so that examples get past the first check.
 KNOWN = {"plan": "p", "target": "p", "instance": 1, "step": "a", "user": "viewer", "context": "prod", "version": 1}
-KNOWN |= {"session": 1, "run": 1, "first": 1, "second": 1, "limit": 1}
+KNOWN |= {"session": 1, "run": 1, "first": 1, "second": 1, "limit": 1, "name": "p"}
 
 
 @pytest.fixture(scope="module", params=["sqlite", *["postgresql"] * ("LOADPLAN_FUZZ" in os.environ)])

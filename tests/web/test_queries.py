@@ -64,8 +64,8 @@ def test_it_reads_the_views_and_nothing_of_users(either_repository, api, bench):
     for view in set(view_names()) - {"v_audit"}:
         assert ask(api, f"select * from {view}").status_code == 200, view
     assert ask(api, OPEN_ON[either_repository]).json() == [{"ok": True}]
-    assert ask(api, "-- mine\nselect plan, plan, '100%' as p from v_runs; -- all").json() == [
-        {"plan": "p", "plan_": "p", "p": "100%"}
+    assert ask(api, "-- mine\nselect plan, plan, '100%;--' as p from v_runs; -- all").json() == [
+        {"plan": "p", "plan_": "p", "p": "100%;--"}
     ]
     assert len(bench.project.users()) == 4
 

@@ -11,6 +11,7 @@ import pytest
 from support.workbench import gate, statuses
 
 from loadplan import InvalidError, Notice, RefusedError
+from loadplan.operations.designing.reports import Edit
 
 FAILING = """
 variables: {day: {type: date, default: 2027-01-01}}
@@ -66,6 +67,9 @@ def test_the_client_has_the_methods_of_a_project(server, on):
     assert client.run_steps(1) == project.run_steps(1)
     assert client.check() == project.check()
     assert [each.name for each in client.check(connect=True).connections] == ["db"]
+    saved = client.save_plan("p", client.read_plan("p").stamp, [Edit("set", ["description"], "Far")])
+    assert saved.source == project.read_plan("p")
+    assert client.show("p").description == "Far"
     assert client.disable("p", "c") is None
     assert (client.repository_kind(), client.repository_kind("execution")) == ("development", "execution")
     exact = "select 12345678901234567890.10 as n"

@@ -9,7 +9,9 @@ import psycopg
 
 from loadplan.databases.postgresql import connect
 from loadplan.model.topology import Connection
-from loadplan.repository.store import ONLY_READ, OutageError, Parameters, RepositoryError, Store, query_error
+from loadplan.repository.store import ONLY_READ, OutageError, Parameters, RepositoryError, Store
+from loadplan.sql.splitting import split
+from loadplan.sql.tokens import SqlError
 
 _EXCLUSIVE = 0x6C6F6164706C616E  # "loadplan"
 _PASSING = ("08", "57P", "40", "53300", "25P03", "25006")  # lost, shutting down, collided, crowded, idle, a standby
@@ -97,7 +99,13 @@ class PostgresqlStore(Store):
             return int(self.driver.execute("select version from lp_format").fetchall()[0][0])
 
     def query(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
-        sql = re.sub(r";[;\s]{0,99}(--.*)?\s*\Z", "", sql)
+        try:
+            (statement,) = split(sql, "postgresql")
+        except SqlError as error:
+            raise self._query_error(str(error)) from None
+        except ValueError:
+            raise self._query_error("give one statement.") from None
+        sql = statement.text
         limit = f"set local statement_timeout = {round(self.query_limits.seconds * 1000) if self.query_limits else 0}"
         with self.translating():
             try:
@@ -112,8 +120,8 @@ class PostgresqlStore(Store):
             except psycopg.errors.QueryCanceled:
                 raise self._too_slow() from None
             except psycopg.Error as error:
-                is_query = re.match(r"(?i)(\s|\(|--.*|/\*(?s:.*?)\*/)*+(select|with|values|table)\b", sql)
-                raise query_error(error.diag.message_primary or str(error) if is_query else ONLY_READ) from None
+                is_query = re.match(r"[( ]*(SELECT|WITH|VALUES|TABLE)\b", statement.outline)
+                raise self._query_error(error.diag.message_primary or str(error) if is_query else ONLY_READ) from None
 
     def _check_reach(self, sql: str) -> None:
         """Our account owns every table, so privileges cannot confine a query, and a parser of ours could be fooled.
@@ -131,4 +139,4 @@ class PostgresqlStore(Store):
         self._check_readable(name for (name,) in self.driver.execute(_TABLES, [oids("relid")]))
         functions = {"called": oids("funcid|aggfnoid|winfnoid"), "operators": oids("opfuncid"), "harmless": _HARMLESS}
         for (name,) in self.driver.execute(_CLOSED_FUNCTIONS, functions):
-            raise query_error(f"the function {name} is not open to queries.")
+            raise self._query_error(f"the function {name} is not open to queries.")

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from loadplan.repository.store import ONLY_READ, OutageError, RepositoryError, Store, query_error
+from loadplan.repository.store import ONLY_READ, OutageError, RepositoryError, Store
 
 
 class SqliteStore(Store):
@@ -86,7 +86,7 @@ class SqliteStore(Store):
             except sqlite3.Error as error:
                 if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_INTERRUPT:
                     raise self._too_slow() from None
-                raise query_error(str(error).replace("not authorized", ONLY_READ)) from None
+                raise self._query_error(str(error).replace("not authorized", ONLY_READ)) from None
 
     def _opened_by(self, sql: str, tables: dict[int, str]) -> Iterator[str]:
         """From the compiled program, since the authorizer is not told of the columns that a join uses by name."""

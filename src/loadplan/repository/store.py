@@ -45,11 +45,6 @@ def view_names() -> list[str]:
     return re.findall(r"create view (\w+)", _views())
 
 
-def query_error(cause: str) -> InvalidError:
-    views = ", ".join(view_names())
-    return InvalidError(f"{cause}\nThe repository's views are {views}. For your own tables, add --connection NAME.")
-
-
 def _sql_in(folder: str) -> str:
     return "\n".join(file.read_text() for file in sorted((HERE / folder).glob("*.sql")))
 
@@ -97,11 +92,18 @@ class Store(ABC):
     def query(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         """Run a user's statement. It cannot write, and reads only the views and the tables that they show."""
 
+    @property
+    def _hidden(self) -> frozenset[str]:
+        return self.query_limits.hidden if self.query_limits else frozenset()
+
+    def _query_error(self, cause: str) -> InvalidError:
+        views = ", ".join(view for view in view_names() if view not in self._hidden)
+        return InvalidError(f"{cause}\nThe repository's views are {views}. For your own tables, add --connection NAME.")
+
     def _check_readable(self, tables: Iterable[str]) -> None:
-        readable = {*map(str.lower, view_names()), *re.findall(r"\blp_\w+", _views())}
-        readable -= self.query_limits.hidden if self.query_limits else set()
+        readable = {*map(str.lower, view_names()), *re.findall(r"\blp_\w+", _views())} - self._hidden
         if closed := sorted(set(tables) - readable):
-            raise query_error(f"{closed[0]} is not open to queries.")
+            raise self._query_error(f"{closed[0]} is not open to queries.")
 
     def _within_limits(self, rows: Iterable[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
         kept, size = [], 0
