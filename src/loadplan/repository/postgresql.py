@@ -83,7 +83,10 @@ class PostgresqlStore(Store):
         self.driver.prepare_threshold = 2
         # A runner that is paused inside a transaction must not keep recovery out for longer than its lease.
         idle = max(round(self._lease * 1000), 1000)
-        self.driver.execute(f"set synchronous_commit = on; set idle_in_transaction_session_timeout = {idle}")
+        # Compiling a statement takes longer than running any of ours.
+        self.driver.execute(
+            f"set jit = off; set synchronous_commit = on; set idle_in_transaction_session_timeout = {idle}"
+        )
 
     def change_many(self, name: str, rows: Iterable[Parameters]) -> None:
         # One message. After the pipeline of executemany, the server does not time an idle transaction out.

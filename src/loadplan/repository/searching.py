@@ -18,11 +18,12 @@ _NEWEST = 2**62
 _OF_PLANS = {
     "project": "i.project = :project",
     "plan": "i.plan = :plan",
-    "folder": "substr(i.plan, 1, length(:folder) + 1) = :folder || '/'",
+    # PostgreSQL takes a bare "=" to be rarely true, and would then sort all runs to find the newest.
+    "folder": "coalesce(substr(i.plan, 1, length(:folder) + 1) = :folder || '/', false)",
     "context": "i.context = :context",
 }
 # As a value and not with EXISTS, which PostgreSQL may answer by reading every session.
-_HAS_SESSION = "(select 1 from lp_sessions e where e.run_id = r.id and {} limit 1) = 1"
+_HAS_SESSION = "(select 1 from lp_sessions e where e.run_id = r.id and {} limit 1) is not null"
 _OF_RUNS = {
     "status": "r.status = :status",
     "since": "r.started_at >= :since",
