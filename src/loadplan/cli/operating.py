@@ -64,17 +64,21 @@ def _switch(name: str, help_text: str) -> click.Command:
     @click.command(name, help=help_text)
     @click.argument("plan")
     @click.argument("step", required=False)
+    @click.option("--schedule", type=int, metavar="N", help="One of its schedules, as 'schedules' numbers them.")
     @options.project
     @options.as_json
-    def switch(plan: str, step: str | None, project: str | None, as_json: bool) -> None:
-        getattr(options.open_project(project), name)(plan, step)
+    def switch(plan: str, step: str | None, schedule: int | None, project: str | None, as_json: bool) -> None:
+        getattr(options.open_project(project), name)(plan, step, schedule=schedule)
         if as_json:
-            emit({"plan": plan, "step": step, "enabled": name == "enable"})
+            what = {"step": step} if schedule is None else {"schedule": schedule}
+            emit({"plan": plan, **what, "enabled": name == "enable"})
+        elif schedule:
+            say(f"Schedule {schedule} of {plan} is {name}d from now on.")
         else:
             say(f"{f'{step} in ' if step else ''}{plan} is {name}d for runs and restarts from now on.")
 
     return switch
 
 
-enable = _switch("enable", "Switch a plan or a step on, without changing a file.")
-disable = _switch("disable", "Switch a plan or a step off, without changing a file.")
+enable = _switch("enable", "Switch a plan, a step or a schedule on, without changing a file.")
+disable = _switch("disable", "Switch a plan, a step or a schedule off, without changing a file.")

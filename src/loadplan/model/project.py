@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from loadplan.model.decoding import S, decode
 from loadplan.model.documents import Node, read_text
 from loadplan.model.errors import InvalidError, Mistakes, Place
-from loadplan.model.specs import Header, PlanSpec, ProjectSpec
+from loadplan.model.specs import PlanSpec, ProjectSpec, ScriptHeader
 
 PROJECT_FILE = "loadplan.yaml"
 STATE_FOLDER = ".loadplan"
@@ -27,7 +27,7 @@ _HEADER = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _IS_SCENARIO = re.compile(r"^\W*(?:procedure|package|mapping)\W*:", re.MULTILINE)
-NO_HEADER = Header()
+NO_HEADER = ScriptHeader()
 
 
 class Scenario(Struct, frozen=True):
@@ -35,7 +35,7 @@ class Scenario(Struct, frozen=True):
     language: Language
     file: str
     text: str
-    header: Header
+    header: ScriptHeader
 
 
 def find_project(start: Path) -> Path | None:
@@ -150,7 +150,7 @@ class Catalog:
         return self._read[name]
 
 
-def _read_scenario(text: str, file: str, mistakes: Mistakes) -> Header:
+def _read_scenario(text: str, file: str, mistakes: Mistakes) -> ScriptHeader:
     from loadplan.model.composing import parse_yaml
     from loadplan.model.scenarios import ScenarioSpec
 
@@ -160,7 +160,7 @@ def _read_scenario(text: str, file: str, mistakes: Mistakes) -> Header:
     return decode(parse_yaml(text, Place(file), mistakes), ScenarioSpec, file, mistakes)
 
 
-def _read_header(text: str, language: Language, file: str, mistakes: Mistakes) -> Header:
+def _read_header(text: str, language: Language, file: str, mistakes: Mistakes) -> ScriptHeader:
     """Several header lines add up."""
     if language == "yaml":
         return _read_scenario(text, file, mistakes)
@@ -188,5 +188,5 @@ def _read_header(text: str, language: Language, file: str, mistakes: Mistakes) -
                 mistakes.add(place, f"'{key}' is repeated in the header. Keep one.")
             entries |= node.value
         else:
-            decode(node, Header, file, mistakes)  # which says what is wrong with it
-    return decode(Node(1, entries), Header, file, mistakes) if entries else NO_HEADER
+            decode(node, ScriptHeader, file, mistakes)  # which says what is wrong with it
+    return decode(Node(1, entries), ScriptHeader, file, mistakes) if entries else NO_HEADER

@@ -6,7 +6,7 @@ from msgspec import Meta, field
 
 from loadplan.model.decoding import Scalar, Spec, doc
 from loadplan.model.mappings import MappingSpec
-from loadplan.model.specs import Header, Positive, RetrySpec
+from loadplan.model.specs import Positive, RetrySpec, ScriptHeader
 
 Link = Annotated[Scalar | None, doc("A step of this package, or end, or fail.")]
 
@@ -56,7 +56,7 @@ class PackageStepSpec(PartSpec):
     max_visits: Annotated[Positive, doc("How often a loop may come to this step.")] = 1000
 
 
-class ScenarioSpec(Header):
+class ScenarioSpec(ScriptHeader):
     """A procedure, a package or a mapping. The other keys are what a script's header may state."""
 
     description: str | None = None

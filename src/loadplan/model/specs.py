@@ -11,6 +11,8 @@ RestartType = Literal["from_failure", "failed_children", "all_children", "new_se
 Concurrency = Literal["error", "wait", "allow"]
 Unfinished = Literal["refuse", "resume", "ignore"]
 Logging = Literal["always", "never", "errors"]
+AlertKind = Literal["error", "warning", "late", "missed", "refused", "lost"]
+Missed = Literal["latest", "skip", "all"]
 Positive = Annotated[int, Meta(ge=1)]
 MAX_SESSIONS = 512
 
@@ -42,6 +44,66 @@ class RetrySpec(Spec):
     delay: Annotated[Duration | None, doc("The pause between attempts.")] = None
 
 
+class HourlySpec(Spec):
+    """Once in each hour."""
+
+    minute: Annotated[list[Scalar], doc("From 0 to 59.")] = []
+
+
+class RepeatSpec(Spec):
+    """Run again after each end."""
+
+    shape = "Write repeat: {count: {}}, where count includes the first run."
+
+    count: Annotated[Positive | None, doc("How many instances in all, counting the first.")] = None
+    interval: Annotated[Duration | None, doc("The pause between one's end and the next one's start.")] = None
+    for_: Annotated[Duration | None, doc("None starts later than this after the first.")] = field(
+        default=None, name="for"
+    )
+
+
+class ScheduleSpec(Spec):
+    """When to start: one of on_startup, once, hourly, daily, weekly, monthly, yearly, every, cron and after."""
+
+    shape = "Write a schedule as '- {daily: \"02:30\"}'."
+
+    on_startup: Annotated[bool | None, doc("Whenever a scheduler starts.")] = None
+    once: Annotated[Scalar | None, doc("Such as 2027-03-01 02:00.")] = None
+    hourly: Annotated[list[Scalar] | HourlySpec | None, doc("{minute: 15}, or the minutes.")] = None
+    daily: Annotated[list[Scalar] | None, doc("Times of day, such as 02:30.")] = None
+    weekly: Annotated[list[Scalar] | None, doc("Days of the week, such as [mon, thu] or mon-fri.")] = None
+    monthly: Annotated[list[Scalar] | None, doc("Such as 15, last, second tuesday or last workday.")] = None
+    yearly: Annotated[list[Scalar] | None, doc("Month and day, such as 12-31.")] = None
+    every: Annotated[Duration | None, doc("Such as 10m.")] = None
+    cron: Annotated[str | None, doc("Five fields, or six with seconds first.")] = None
+    after: Annotated[Scalar | None, doc("PLAN or PROJECT:PLAN: once for each instance of it that succeeds.")] = None
+    at_: Annotated[list[Scalar] | None, doc("Times of day. The default is 00:00.")] = field(default=None, name="at")
+    timezone: Annotated[str | None, doc("Such as Europe/Berlin. The default is the host's.")] = None
+    from_: Annotated[Scalar | None, doc("The first day or moment.")] = field(default=None, name="from")
+    until: Annotated[Scalar | None, doc("The last day or moment.")] = None
+    between: Annotated[list[Scalar] | None, doc("Only in these hours, such as [08:00, 18:00].")] = None
+    except_weekdays: Annotated[list[Scalar], doc("Such as [sat, sun].")] = []
+    except_monthdays: Annotated[list[Scalar], doc("Days as monthly takes them.")] = []
+    holidays: Annotated[list[Scalar], doc("Days to leave out: countries such as DE or US-NY, and dates.")] = []
+    repeat: RepeatSpec | None = None
+    attempts: Annotated[Positive, doc("Runs of an instance in all. Later ones restart from the failure.")] = 1
+    delay: Annotated[Duration | None, doc("The pause between attempts.")] = None
+    stop_after: Annotated[Duration | None, doc("Cancel what still runs this long after the start.")] = None
+    missed: Annotated[Missed, doc("Which fire times to make up after no scheduler ran.")] = "latest"
+    deadline: Annotated[Scalar | None, doc("A time of day, or a duration. Past it, the load is late.")] = None
+    active: Annotated[bool, doc("false waits for 'loadplan enable PLAN --schedule N'.")] = True
+    context: str | None = None
+    agent: str | None = None
+    variables: Annotated[dict[str, Scalar | None], doc("Startup values.")] = {}
+
+
+class NotifySpec(Spec):
+    """Where alerts go."""
+
+    to: Annotated[str | None, doc("An Apprise URL, usually as ${env.NAME}.")] = None
+    when: Annotated[list[AlertKind] | None, doc("The default is all of them.")] = None
+
+
 class Properties(Spec):
     enabled: Annotated[bool | None, doc("false skips the step.")] = None
     restart: Annotated[RestartType | None, doc("What a restart does with this step after a failure.")] = None
@@ -69,6 +131,12 @@ class Header(Properties):
     writes: Annotated[list[str] | None, doc("Tables that it writes.")] = None
     layer: Annotated[Scalar | None, doc("For layer: selectors. The default is the scenario's first folder.")] = None
     transaction: Annotated[bool | None, doc("false lets each SQL statement commit by itself.")] = None
+
+
+class ScriptHeader(Header):
+    """A step can state all of it but the schedules."""
+
+    schedules: Annotated[list[ScheduleSpec], doc("When to run the scenario by itself.")] = []
 
 
 class WhenSpec(Spec):
@@ -139,6 +207,8 @@ class PlanSpec(Properties):
     concurrency: Annotated[Concurrency, doc("What to do when a conflicting run is live.")] = "error"
     lock: Annotated[list[Scalar], doc("Runs that name the same lock conflict, across projects too.")] = []
     unfinished: Annotated[Unfinished | None, doc("What a new run does about an earlier, failed instance.")] = None
+    schedules: Annotated[list[ScheduleSpec], doc("When 'serve' and 'agent' start it.")] = []
+    notify: Annotated[list[str | NotifySpec], doc("Where its alerts go, besides the project's.")] = []
     keep_log_days: Annotated[
         Annotated[int, Meta(ge=0)] | None, doc("Older instances are purged. By default none are.")
     ] = None
@@ -195,3 +265,5 @@ class ProjectSpec(Spec):
     agents: Annotated[dict[str, list[str]], doc("Logical agents, and the hosts that serve each.")] = {}
     contexts: dict[str, ContextSpec] = {}
     variables: dict[str, VariableSpec] = {}
+    notify: Annotated[list[str | NotifySpec], doc("Where the alerts of all plans and scenarios go.")] = []
+    url: Annotated[str | None, doc("The console's public address, for the links in alerts.")] = None

@@ -3,12 +3,16 @@
 import shlex
 from itertools import chain
 
+import msgspec
+from msgspec.structs import replace
+
 from loadplan.model.errors import RefusedError
 from loadplan.model.states import STOPPED, UNKNOWN_OUTCOME
 from loadplan.operations.keeping import refuse_stale_values
 from loadplan.operations.launch import Launch
+from loadplan.operations.requests import SCHEDULER
 from loadplan.operations.status import restart_command
-from loadplan.repository.records import Instance, Run, StepRecord
+from loadplan.repository.records import Arguments, Instance, Run, StepRecord, to_json
 from loadplan.repository.repository import Repository
 
 
@@ -53,7 +57,7 @@ def check_earlier_work(repository: Repository, launch: Launch) -> None:
     instance, policy = launch.instance, launch.engine.tree.unfinished
     if launch.passes_over:
         return
-    latest = repository.latest_like(instance)
+    latest = _latest_like(repository, instance)
     if launch.after:
         if latest and latest.id > instance.id:
             raise RefusedError(
@@ -71,10 +75,39 @@ def check_earlier_work(repository: Repository, launch: Launch) -> None:
     # A restart that starts steps afresh forgets, in its own run, that they had once succeeded.
     earlier = (repository.run(latest.id, number) for number in range(1, run.number))
     if any(map(_did_work, chain(steps, *(repository.steps(each) for each in earlier if each)))):
-        by_a_person = run.return_code == STOPPED or any(step.state.return_code == UNKNOWN_OUTCOME for step in steps)
-        resumable = latest.id if policy == "resume" and not by_a_person else None
+        resumes = policy == "resume" or (policy is None and launch.options.fire)
+        resumable = latest.id if resumes and not needs_a_person(run, records) else None
         restart = restart_command(latest, repository.tree(latest), records, repository.marks(latest))
-        raise UnfinishedError(_refusal(latest, run, restart), resumable)
+        raise UnfinishedError(_refusal(latest, run, restart, instance), resumable)
+
+
+def needs_a_person(run: Run, steps: list[StepRecord]) -> bool:
+    """Whether a failed run may be restarted only by one: a person stopped it, or a step's outcome is unknown."""
+    return (run.return_code == STOPPED and run.stopped_by != SCHEDULER) or any(
+        step.is_loader and step.state.return_code == UNKNOWN_OUTCOME for step in steps
+    )
+
+
+def with_date(work: str, day: str | None) -> str:
+    """A schedule's work has none: if each night were other work, last night's failure would be run over."""
+    arguments = msgspec.json.decode(work, type=Arguments)
+    arguments.variables.pop("load_date", None)
+    return to_json(replace(arguments, variables=arguments.variables | ({"load_date": day} if day else {})))
+
+
+def _is_dated(instance: Instance) -> bool:
+    return "load_date" in instance.arguments.variables and instance.work != with_date(instance.work, None)
+
+
+def _latest_like(repository: Repository, instance: Instance) -> Instance | None:
+    """A scheduled instance, and one that a person gave the same date, do the same work."""
+    latest, is_dated = repository.latest_like(instance), _is_dated(instance)
+    dated = instance if is_dated else latest
+    if not (day := dated and dated.arguments.variables.get("load_date")):
+        return latest
+    twin = repository.latest_like(replace(instance, work=with_date(instance.work, None if is_dated else day)))
+    is_later = twin and twin.arguments.variables.get("load_date") == day and (not latest or twin.id > latest.id)
+    return twin if is_later else latest
 
 
 def _did_work(step: StepRecord) -> bool:
@@ -88,22 +121,21 @@ def _did_work(step: StepRecord) -> bool:
     return step.is_loader and step.kind != "wait" and bool(changed)
 
 
-def _refusal(instance: Instance, run: Run, restart: str) -> str:
+def _refusal(instance: Instance, run: Run, restart: str, refused: Instance) -> str:
     how = "was stopped" if run.return_code == STOPPED else "failed"
     return (
         f"instance {instance.id} of {instance.plan} {how} after doing some of its work, "
         "which a new run would repeat. Choose:\n"
         f"  {restart}   finish it\n"
-        f"  {_run_command(instance)} --fresh   leave it, and start from the beginning"
+        f"  {_run_command(instance, _is_dated(refused))} --fresh   leave it, and start from the beginning"
     )
 
 
-def _run_command(instance: Instance) -> str:
+def _run_command(instance: Instance, with_its_date: bool) -> str:
     """With all its arguments: pasted without its context, it would load another database."""
     arguments, words = instance.arguments, ["loadplan", "run", instance.arguments.folder or instance.plan]
-    given = [f"{name}={value or ''}" for name, value in arguments.variables.items()] + [
-        f"{name}=..." for name in arguments.secrets
-    ]
+    values = {name: value for name, value in arguments.variables.items() if name != "load_date" or with_its_date}
+    given = [f"{name}={value or ''}" for name, value in values.items()] + [f"{name}=..." for name in arguments.secrets]
     single = {"--context": instance.context, "--db": "URL" if arguments.db_has_password else arguments.db}
     single["--version"] = str(arguments.version or "")
     several = {"--var": given, "--select": arguments.select, "--exclude": arguments.exclude}

@@ -13,6 +13,7 @@ from loadplan.model.topology import Connection, UnresolvedError
 from loadplan.model.tree import Step
 from loadplan.operations.reports import CheckReport, PlanOutline, StepOutline
 from loadplan.operations.scaffold import write_schemas
+from loadplan.operations.schedule_checks import note_schedule_mistakes
 from loadplan.operations.status import shown_values
 from loadplan.operations.workspace import Workspace
 from loadplan.scenarios.program import Program
@@ -46,6 +47,7 @@ def check(workspace: Workspace, plan: str | None, context: str | None, db: str |
             except UnresolvedError as error:
                 if error.place and not error.may_be_unused:
                     files.mistakes.add(error.place, str(error))
+    note_schedule_mistakes(workspace, files, targets[0] if plan else None)
     files.mistakes.raise_any()
     if not files.version and (files.folder / PROJECT_FILE).exists():
         with suppress(OSError, LoadplanError):  # a read-only checkout can be checked too

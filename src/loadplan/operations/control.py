@@ -5,6 +5,7 @@ from loadplan.model.errors import InvalidError, RefusedError, unknown
 from loadplan.model.states import StopKind
 from loadplan.model.tree import ROOT
 from loadplan.operations.workspace import InstanceRef, Workspace
+from loadplan.repository.fires import Fires
 
 
 def stop(workspace: Workspace, ref: InstanceRef, kind: StopKind) -> int:
@@ -71,6 +72,8 @@ def switch(workspace: Workspace, plan: str, name: str | None, enabled: bool) -> 
         repository.switch(
             workspace.project, target.name, name, None if enabled and as_written else enabled, workspace.actor
         )
+        if name == ROOT and not enabled:  # so that switching it on again starts no past run
+            Fires(repository.store, workspace.project).disarm(target.name)
         repository.audit(
             workspace.actor, "enable" if enabled else "disable", workspace.project, target.name, None, name
         )

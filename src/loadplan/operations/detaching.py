@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+from contextlib import suppress
 from io import BytesIO
 
 from loadplan.model.errors import LoadplanError
@@ -44,9 +45,12 @@ def serve() -> None:
 
     def reply(event: Event | LoadplanError) -> None:
         if not replies.closed:
-            pickle.dump(event, replies)
-            if not isinstance(event, Notice):
-                replies.close()
+            with suppress(BrokenPipeError):  # the caller's death must not stop the run
+                try:
+                    pickle.dump(event, replies)
+                finally:
+                    if not isinstance(event, Notice):
+                        replies.close()
 
     try:
         with Workspace(*where) as workspace:

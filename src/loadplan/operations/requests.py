@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from loadplan.operations.workspace import InstanceRef
 
+SCHEDULER = "scheduler"  # as an actor
+
 
 class Options(Struct, frozen=True, kw_only=True):
     """What `run` and `restart` both take."""
@@ -18,6 +20,7 @@ class Options(Struct, frozen=True, kw_only=True):
     log_level: int | None = None
     version: int | None = None
     key: str | None = None  # a start that repeats an earlier one's key starts nothing, and reports that one's run
+    fire: bool = False  # a schedule asks, and `key` is its fire time's
 
 
 class NewRun(Options, frozen=True, kw_only=True):

@@ -2,7 +2,7 @@
 
 import os
 import time
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 
@@ -41,7 +41,9 @@ def start(workspace: Workspace, request: NewRun | Restart, listener: Listener | 
     except RefusedError as refusal:
         if report := _started_before(workspace, request):  # just now, by another process
             return report
-        if not isinstance(refusal, admission.UnfinishedError) or not refusal.resumable or isinstance(request, Restart):
+        if not isinstance(refusal, admission.UnfinishedError) or not refusal.resumable:
+            raise
+        if isinstance(request, Restart) or request.fire:  # a scheduler resumes it in a process of its own
             raise
         earlier = refusal.resumable
     if listener:
@@ -61,7 +63,10 @@ def _started_before(workspace: Workspace, request: Options) -> RunReport | None:
 
 
 def prepare(workspace: Workspace, request: NewRun | Restart) -> Launch:
-    return prepare_new(workspace, request) if isinstance(request, NewRun) else prepare_restart(workspace, request)
+    launch = prepare_new(workspace, request) if isinstance(request, NewRun) else prepare_restart(workspace, request)
+    if request.fire and not launch.after:
+        launch.instance.work = admission.with_date(launch.instance.work, None)
+    return launch
 
 
 class _StoppedError(Exception):
@@ -92,7 +97,7 @@ class _Execution(Watcher):
             for note in self.launch.notes:
                 self._events.tell(Notice(note))
             self._announce()
-            with suppress(_StoppedError):
+            with self._alerting(), suppress(_StoppedError):
                 self._wait_for_turn(obstacle)
                 self._bring_up_to_date(waited=bool(obstacle))
                 self._carry_out()
@@ -135,12 +140,21 @@ class _Execution(Watcher):
                 version=self.workspace.files.version,
                 key=key,
             )
+            if launch.options.fire:
+                self._begin_fire()
             self.repository.add_run(self._run, map(record_of, launch.engine.nodes), admission.locks(launch))
             self.repository.audit(
                 actor, "restart" if launch.after else "run", instance.project, instance.plan, instance.id
             )
             launch.values |= {"instance_id": str(instance.id), "run_number": str(self._run.number)}
             return self._try_to_begin()
+
+    def _begin_fire(self) -> None:
+        from loadplan.repository.fires import Fires
+
+        fires = Fires(self.repository.store, self.workspace.project)
+        if not fires.begin(self.launch.options.key or "", self._run.instance_id, self._run.start):
+            raise RefusedError("its fire time has been settled meanwhile.")
 
     def _claims(self) -> str:
         engine = self.launch.engine
@@ -203,6 +217,14 @@ class _Execution(Watcher):
         parts = self.repository, run, launch.engine, launch.programs, workspace.pool, launch.secrets, workspace.folder
         with working_in(workspace.folder) if embedded else nullcontext():
             Runner(*parts, self._events.of_steps(launch.engine, replay), self._pass_on_stops).run()
+
+    def _alerting(self) -> AbstractContextManager[None]:
+        files, plan = self.workspace.files, self.launch.instance.plan
+        if not files.spec.notify and not (plan in files.plan_files and files.plan(plan).notify):
+            return nullcontext()
+        from loadplan.operations.alerting import alerting
+
+        return alerting(self.workspace, self._run, self.launch, lambda text: self._events.tell(Notice(text)))
 
     def _purge(self) -> None:
         if (days := self.launch.engine.tree.keep_log_days) is not None:

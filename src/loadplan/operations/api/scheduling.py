@@ -1,19 +1,130 @@
 """When plans run, and whether."""
 
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import date, datetime
+from typing import TYPE_CHECKING, Any
+
+from loadplan.model.errors import InvalidError
 from loadplan.operations.api.base import Base
+from loadplan.operations.reports import Event
+from loadplan.operations.requests import NewRun
+from loadplan.operations.workspace import InstanceRef
+
+if TYPE_CHECKING:
+    from loadplan.operations.schedule_reports import (
+        AlertReport,
+        BackfillDay,
+        BackfillReport,
+        FireReport,
+        FireTime,
+        SchedulePreview,
+        Timetable,
+    )
+    from loadplan.operations.scheduling import Schedules
 
 
 class Scheduling(Base):
-    def enable(self, plan: str, step: str | None = None) -> None:
-        """Switch a plan or a step on, whatever its file says."""
-        self._switch(plan, step, enabled=True)
+    """A time without a zone is read on each schedule's own wall clock."""
 
-    def disable(self, plan: str, step: str | None = None) -> None:
-        """Switch a step off for all later runs, or have later runs of the whole plan refused."""
-        self._switch(plan, step, enabled=False)
+    def enable(self, plan: str, step: str | None = None, *, schedule: int | None = None) -> None:
+        """Switch a plan, a step or a schedule on, whatever its file says."""
+        self._switch(plan, step, schedule, enabled=True)
 
-    def _switch(self, plan: str, step: str | None, enabled: bool) -> None:
+    def disable(self, plan: str, step: str | None = None, *, schedule: int | None = None) -> None:
+        """Switch a step or a schedule off, or have later runs of the whole plan refused."""
+        self._switch(plan, step, schedule, enabled=False)
+
+    def _switch(self, plan: str, step: str | None, schedule: int | None, enabled: bool) -> None:
         from loadplan.operations.control import switch
 
+        if schedule is None:
+            with self._workspace() as workspace:
+                switch(workspace, plan, step, enabled)
+        elif step:
+            raise InvalidError("name a step or a schedule, not both.")
+        else:
+            with self._schedules(plan) as schedules:
+                schedules.switch(schedule, enabled)
+
+    @contextmanager
+    def _schedules(self, plan: str | None = None) -> Iterator["Schedules"]:
+        from loadplan.operations.scheduling import Schedules
+
         with self._workspace() as workspace:
-            switch(workspace, plan, step, enabled)
+            yield Schedules(workspace, plan)
+
+    def schedules(self, plan: str | None = None) -> "Timetable":
+        """Each schedule with its state and its next and last fire, and the plans that mistakes keep from running."""
+        with self._schedules(plan) as schedules:
+            return schedules.timetable()
+
+    def fire_times(
+        self,
+        plan: str | None = None,
+        *,
+        start: datetime | date | str | None = None,
+        end: datetime | date | str | None = None,
+        count: int = 10,
+    ) -> list["FireTime"]:
+        """The first `count` of the active schedules, from `start` (by default now) to `end`, both included."""
+        with self._schedules(plan) as schedules:
+            return schedules.times(start, end, count)
+
+    def fires(
+        self, plan: str | None = None, *, since: datetime | date | str | None = None, limit: int = 50
+    ) -> list["FireReport"]:
+        """What became of past fire times. Newest first."""
+        with self._schedules(plan) as schedules:
+            return schedules.history(since, limit)
+
+    def fire_of(self, instance: InstanceRef) -> "FireReport | None":
+        """The fire time that started an instance, with its deadline."""
+        with self._schedules() as schedules:
+            return schedules.fire_of(instance)
+
+    def late(self) -> list["FireReport"]:
+        """The loads that are past their deadline, or forecast to be, and have not succeeded since."""
+        with self._schedules() as schedules:
+            return schedules.late()
+
+    def preview_schedule(
+        self, schedule: Mapping[str, Any], *, start: datetime | date | str | None = None, count: int = 10
+    ) -> "SchedulePreview":
+        """Of a schedule that is in no file. It has the keys that a file's would."""
+        from loadplan.operations.scheduling import preview
+
+        return preview(schedule, start, count)
+
+    def alerts(self, plan: str | None = None, *, limit: int = 50) -> list["AlertReport"]:
+        """Newest first, with how each delivery stands."""
+        from loadplan.operations.scheduling import alerts
+
+        with self._workspace() as workspace:
+            return alerts(workspace, plan, limit)
+
+    def backfill(
+        self,
+        plan: str,
+        first: date | str,
+        last: date | str,
+        *,
+        schedule: int | None = None,
+        context: str | None = None,
+        variables: Mapping[str, Any] | None = None,
+        jobs: int | None = None,
+        agent: str | None = None,
+        dry_run: bool = False,
+        on_day: Callable[["BackfillDay"], None] | None = None,
+        on_event: Callable[[Event], None] | None = None,
+    ) -> "BackfillReport":
+        """Load each date that is not loaded yet, in order, up to the first that fails.
+
+        With `schedule`, only the dates on which that one fires, and with its context, agent and variables.
+        """
+        from loadplan.operations.backfilling import backfill
+
+        request = NewRun(
+            target=plan, context=context or self.context, variables=variables or {}, jobs=jobs, agent=agent
+        )
+        return backfill(self._where, request, first, last, schedule, dry_run, on_day, on_event)

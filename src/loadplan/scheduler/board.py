@@ -1,0 +1,154 @@
+"""The schedules that count now. It notices edits, deployments and operators' switches."""
+
+import logging
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from loadplan.model.errors import Mistake
+from loadplan.model.project import LANGUAGES, ProjectFiles
+from loadplan.model.schedules import Schedule
+from loadplan.operations.alerting import Alerter, Recipient, recipients_of
+from loadplan.operations.requests import SCHEDULER
+from loadplan.operations.timetable import Entry, is_active, match_switches, read_entry, scheduled_files, targets
+from loadplan.operations.workspace import Whereabouts, Workspace
+from loadplan.repository.fires import Fire, Fires, ScheduleSwitch
+
+log = logging.getLogger("loadplan.scheduler")
+LOOK_SECONDS = (1, 30)  # between looks at a checkout's files: at least, and at most
+LOOK_SHARE = 0.002  # of a core, that those looks may take
+Stamp = tuple[int, int, int]
+
+
+class Board:
+    def __init__(
+        self, workspace: Workspace, agent: str | None, clock: Callable[[], float], earlier: "Board | None"
+    ) -> None:
+        """What an `earlier` one knew of recipients stands in for what a broken file no longer tells."""
+        self.workspace, self.agent, self.clock = workspace, agent, clock
+        self.repository, self.project = workspace.writable_repository(), workspace.project
+        self.fires = Fires(self.repository.store, self.project)
+        self.entries: dict[str, Entry] = earlier.entries if earlier else {}
+        self.active: dict[str, list[Schedule]] = {}
+        self.changed_at = 0.0  # the earliest that the last change can have been made
+        self._recipients: list[Recipient] = earlier._recipients if earlier else []
+        self._stamps: dict[str, Stamp | None] = {}
+        self._switches: tuple[dict[str, list[ScheduleSwitch]], dict[str, str]] | None = None
+        self._looked = self._next_look = 0.0
+        self.files = workspace.checkout
+        self._source: tuple[bool, int | None] | None = None
+        self.alerter = self._alerter()
+
+    def _alerter(self) -> Alerter:
+        def recipients(plan: str) -> list[Recipient]:
+            return self._recipients + ((plan in self.entries and self.entries[plan].recipients) or [])
+
+        return Alerter(self.repository, self.project, recipients, self.files.spec.url, self.clock)
+
+    def is_current(self) -> bool:
+        """False once the repository's file is deleted, or a first deployment has given the project its name."""
+        store = self.repository.store
+        return (not store.owners or Path(store.location).exists()) and self.workspace.project == self.project
+
+    @property
+    def where(self) -> Whereabouts:
+        """Of the runs to start. Beside a checkout, an execution repository runs its current version."""
+        return self.workspace.folder, None, self.project if self.files.version else None, SCHEDULER
+
+    def refresh(self, version: int | None, now: float, audited: bool, firing: bool) -> bool:
+        """Whether anything has changed. Before a fire time it looks at the files however recently it has."""
+        edited = False
+        if audited or not self._source:
+            from_checkout = self.workspace.is_checkout and not self.repository.is_execution()
+            if (source := (from_checkout, None if from_checkout else version)) != self._source:
+                self._stamps = {}
+                if from_checkout:
+                    self._look(now)
+                elif version:
+                    self._read(scheduled_files(self.workspace), {})
+                else:
+                    self.entries = {}
+                self._source, self.changed_at, edited = source, now, True
+        if self._source[0] and not self._looked <= now < (self._looked + 0.2 if firing else self._next_look):
+            edited |= self._look(now)
+        if edited or audited:
+            switches = self.fires.switches(), self.fires.plans_switched_off()
+            if edited or switches != self._switches:
+                self._switch(*switches)
+                self._switches, self.changed_at = switches, self.changed_at if edited else now
+                return True
+        return False
+
+    def _look(self, now: float) -> bool:
+        began, files = time.thread_time(), self.workspace.checkout
+        folders = [files.folder / folder for folder in ("plans", *files.spec.scenarios)]
+        names = [file for folder in folders for file in files.list_files([folder], tuple(LANGUAGES)).values()]
+        stamps = {file: stamp(f"{files.folder}/{file}") for file in names}
+        pause = min(max((time.thread_time() - began) / LOOK_SHARE, LOOK_SECONDS[0]), LOOK_SECONDS[1])
+        if edited := stamps != self._stamps or not self._looked:
+            newest = max((each[0] / 1e9 for each in stamps.values() if each), default=now)
+            self._read(scheduled_files(self.workspace), stamps)
+            self.changed_at = min(max(self._looked, newest), now)
+        self._stamps, self._looked, self._next_look = stamps, now, now + pause
+        return edited
+
+    def _read(self, files: ProjectFiles, stamps: dict[str, Stamp | None]) -> None:
+        entries, reader = {}, files.again()
+        for file, target in targets(reader).items():
+            known = self.entries.get(target.name)
+            if known and file in self._stamps and self._stamps[file] == stamps.get(file):
+                entries[target.name] = known
+                continue
+            entry = entries[target.name] = read_entry(reader, file, target)
+            if known and entry.mistakes:
+                entry.recipients = entry.recipients or known.recipients
+                entry.is_broken |= known.is_broken or bool(known.schedules)
+            if entry.is_broken:
+                log.error("%s has mistakes, and does not run as scheduled: %s", entry.name, _listed(entry.mistakes))
+        if files.mistakes.found:
+            log.error("No run can start: %s", _listed(sorted(files.mistakes.found)))
+        if (recipients := recipients_of(files.spec)) is not None:
+            self._recipients = recipients
+        self.entries, self.files = entries, files
+        self.alerter = self._alerter()
+
+    def _switch(self, switches: dict[str, list[ScheduleSwitch]], off: dict[str, str]) -> None:
+        active = {}
+        for name, entry in self.entries.items():
+            matched = match_switches(entry.schedules, switches.get(name, []))
+            active[name] = [each for each in entry.schedules if name not in off and is_active(each, matched)]
+            if not entry.mistakes and list(matched.values()) != switches.get(name, []):
+                with self.repository.transaction():  # read again, since an operator may have been faster
+                    current = match_switches(entry.schedules, self.fires.switches().get(name, []))
+                    self.fires.replace_switches(name, current.values())
+        self.active = active
+
+    def is_mine(self, schedule: Schedule, context: str | None) -> bool:
+        """Whether this scheduler starts its runs."""
+        if not self.agent or not schedule.agent:
+            return True
+        project = self.files.spec
+        agents = project.agents | (project.contexts[context].agents if context in project.contexts else {})
+        return self.agent in agents.get(schedule.agent, [schedule.agent])
+
+    def schedule_of(self, fire: Fire) -> Schedule | None:
+        """If its times were edited meanwhile, the fire goes on under the new rules."""
+        work = fire.schedule.split("-")[1]
+        same = [each for each in self.active.get(fire.plan, ()) if each.identity.split("-")[1] == work]
+        return next((each for each in same if each.identity == fire.schedule), next(iter(same), None))
+
+    def is_broken(self, plan: str) -> bool:
+        return plan in self.entries and bool(self.entries[plan].mistakes)
+
+
+def stamp(path: str) -> Stamp | None:
+    with suppress(OSError):
+        found = os.stat(path)  # noqa: PTH116 - thousands of Path objects would cost more than the calls
+        return found.st_ctime_ns, found.st_size, found.st_ino
+    return None
+
+
+def _listed(mistakes: list[Mistake]) -> str:
+    return " ".join(map(str, mistakes[:5]))

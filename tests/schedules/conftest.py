@@ -1,0 +1,105 @@
+import json
+import threading
+import time
+from datetime import datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from support.workbench import until
+
+from loadplan.scheduler.scheduler import Scheduler
+
+
+class Listener(ThreadingHTTPServer):
+    """Where alerts go. It answers with the statuses in `answers`, and after those with 200."""
+
+    def __init__(self):
+        self.received, self.answers = [], []
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"json://127.0.0.1:{self.server_port}/hook/s3cr3t-t0ken"
+
+    def titles(self):
+        return [each["title"] for each in self.received]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        status = self.server.answers.pop(0) if self.server.answers else 200
+        self.server.received += [message] * (status == 200)
+        self.send_response(status)
+        self.end_headers()
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def listener(monkeypatch):
+    with Listener() as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        monkeypatch.setenv("ALERT_URL", server.url)
+        yield server
+        server.shutdown()
+
+
+class Driver:
+    """Real schedulers, whose clock and ticks are the test's. Runs keep the real time."""
+
+    def __init__(self, bench):
+        self.bench, self.project, self.schedulers = bench, bench.project, []
+        self.now = None  # None is the real time
+
+    def clock(self):
+        return self.now or time.time()
+
+    def start(self, at=None, project=None, **options):
+        self.now = datetime.fromisoformat(f"{at}Z").timestamp() if at else self.now
+        self.schedulers.append(Scheduler(project or self.project, **options))
+        self.schedulers[-1].clock = self.clock
+        self.tick()
+
+    def stop(self):
+        while self.schedulers:
+            self.schedulers.pop().close()
+
+    def tick(self):
+        for scheduler in self.schedulers:
+            scheduler._next_round = 0
+            scheduler.tick()
+
+    def go_to(self, at):
+        """As if the schedulers had been awake all the while."""
+        self.now = datetime.fromisoformat(f"{at}Z").timestamp() if isinstance(at, str) else at
+        for scheduler in self.schedulers:
+            scheduler._ticked = self.now
+        self.tick()
+
+    def until(self, condition):
+        return until(lambda: self.tick() or condition())
+
+    def settle(self):
+        """Until nothing is under way. Returns the fires' dates and states, oldest first."""
+        self.until(lambda: all(fire.state not in ("due", "running") for fire in self.project.fires(limit=5000)))
+        self.tick()
+        return [(fire.load_date, fire.state) for fire in reversed(self.project.fires(limit=5000))]
+
+    def alerts(self):
+        return [alert.kind for alert in reversed(self.project.alerts())]
+
+
+@pytest.fixture
+def driver(bench, caplog):
+    driving = Driver(bench)
+    yield driving
+    driving.stop()
+    assert [record.getMessage() for record in caplog.get_records("call") if record.exc_info] == []
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def shared(request, bench, monkeypatch, tmp_path):
+    """A repository of each kind in turn, which several projects can share."""
+    is_file = request.param == "sqlite"
+    url = str(tmp_path / "shared.db") if is_file else request.getfixturevalue("postgresql").new_database()
+    monkeypatch.setenv("LOADPLAN_REPOSITORY", url)
+    bench.write("loadplan.yaml", "name: shop")
