@@ -211,3 +211,21 @@ def test_where_nothing_can_be_changed_all_can_be_read(bench, project, why):
     ):
         with pytest.raises(RefusedError, match=why):
             change()
+
+
+def test_schedules_are_guarded(bench, project):
+    bench.configure("contexts: {prod: {connections: {crm: 'sqlite:///crm.db'}}}")
+    bench.plan("schedules: [{daily: '02:30', context: prod}]\nsteps: [{name: a, shell: 'true'}]")
+    with pytest.raises(InvalidError, match="context 'prod' does not name the connection 'db'"):
+        project.save_plan("p", stamp(project), [Edit("insert", ["steps", "-"], {"run": "stage/a"})])
+    assert [
+        each.path for each in project.check_plan("p", [Edit("set", ["schedules", 0, "daily"], "25:00")]).mistakes
+    ] == [("schedules", 0, "daily")]
+    project.disable("p", schedule=1)
+    project.rename_plan("p", "q", stamp(project))
+    assert not project.fire_times("q")
+    project.enable("q", schedule=1)
+    assert project.fire_times("q")
+    bench.plan("schedules: [{after: q}]\nsteps: []", "later")
+    with pytest.raises(RefusedError, match="later runs after it"):
+        project.delete_plan("q", stamp(project, "q"))

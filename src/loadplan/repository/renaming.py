@@ -4,23 +4,24 @@ from loadplan.model.tree import Tree
 from loadplan.repository.store import Store
 from loadplan.repository.writer import add_text
 
+_BY_PLAN = ("lp_latest_runs", "lp_switches", "lp_schedules", "lp_schedule_switches", "lp_fires")
+# What an earlier plan of the new name has left behind makes way.
 _STATEMENTS = (
-    "rename_instances",
-    "rename_latest_runs",
-    "drop_switches_of_new_name",
-    "rename_switches",
-    "drop_values_of_new_file",
-    "rename_values",
+    "update lp_instances set plan = :new where project = :project and plan = :old",
+    *(f"delete from {table} where project = :project and plan = :new" for table in _BY_PLAN),
+    *(f"update {table} set plan = :new where project = :project and plan = :old" for table in _BY_PLAN),
+    "delete from lp_values where project = :project and home = :new_file",
+    "update lp_values set home = :new_file where project = :project and home = :old_file",
 )
 
 
 def rename_plan(
     store: Store, project: str, names: tuple[str, str], files: tuple[str, str], trees: dict[int, Tree]
 ) -> None:
-    """Both pairs are the old and the new. `trees` replace those of some instances. The audit trail stays as it is."""
+    """Both pairs are the old and the new. `trees` replace those of some instances. Audit and alerts stay."""
     fields = {"project": project, "old": names[0], "new": names[1], "old_file": files[0], "new_file": files[1]}
     with store.transaction():
         for statement in _STATEMENTS:
-            store.change(statement, fields)
+            store.driver.execute(store.bind_style(statement), fields)
         for instance, tree in trees.items():
             store.change("replace_tree", {"id": instance, "tree": add_text(store, tree.freeze())})
