@@ -179,6 +179,8 @@ def test_the_last_admin_stays(api, bench):
             attempt()
     with pytest.raises(RefusedError, match="already"):
         bench.project.add_user("Admin")
+    with pytest.raises(InvalidError, match="scheduled runs"):
+        bench.project.add_user("Scheduler")
     with pytest.raises(InvalidError, match="a user's name"):
         bench.project.add_user("=cmd()")
 

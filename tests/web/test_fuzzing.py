@@ -60,6 +60,8 @@ def test_no_request_makes_a_server_error_or_an_undeclared_answer(fuzzed, route):
         for part in (case.query, case.body):
             if with_known_names and isinstance(part, dict):
                 part.update({name: KNOWN[name] for name in part.keys() & KNOWN.keys()})
+        if route.path == "/backfill" and isinstance(case.body, dict):  # or it could go on for a hundred years
+            case.body |= {"dry_run": True} | ({"first": "2027-01-01", "last": "2027-01-02"} if with_known_names else {})
         response = case.call(headers=bearer(token))
         assert response.status_code != 401 or route.path == "/session"
         case.validate_response(response, [not_a_server_error, content_type_conformance, response_schema_conformance])

@@ -8,7 +8,7 @@ from datetime import date
 from decimal import Decimal
 
 import pytest
-from support.workbench import gate, statuses
+from support.workbench import gate, statuses, until
 
 from loadplan import InvalidError, Notice, RefusedError
 from loadplan.operations.designing.reports import Edit
@@ -118,6 +118,35 @@ def test_an_unfinished_instance_is_resumed_before_the_new_one(server, bench):
     assert (report.instance, statuses(report)) == (2, {"a/b#2": "done", "c": "done"})
     assert "resume it first" in next(event.text for event in heard if isinstance(event, Notice))
     assert [(run.instance, run.run, run.status) for run in bench.project.runs()][:2] == [(2, 1, "done"), (1, 2, "done")]
+
+
+def test_a_backfill_goes_date_by_date_and_needs_no_server_once_it_has_begun(server, bench):
+    bench.plan("steps: [{name: a, shell: 'test $load_date != 2027-01-02 || test -e mended'}]")
+    command = "backfill", "p", "--from", "2027-01-01", "--to", "2027-01-03"
+    days = bench.json(*command, env=server.env("operator"), code=1)["days"]
+    assert [(day["instance"], day["status"]) for day in days] == [(1, "done"), (2, "error")]
+    assert bench.cli(*command, "--dry-run", env=server.env()).stdout == bench.cli(*command, "--dry-run").stdout
+    bench.plan(f"steps: [{{name: a, shell: '{gate('a')}'}}]")
+    asked = server.http("operator").post(
+        "/api/backfill", json={"plan": "p", "first": "2027-01-01", "last": "2027-01-03"}
+    )
+    assert [(day["action"], day["status"]) for day in asked.json()["days"]] == [
+        ("skip", "done"),
+        ("restart", "running"),
+        ("run", None),
+    ]
+    server.stop()
+    bench.write("a", "")
+    until(
+        lambda: [(run.status, run.started_by) for run in bench.project.runs(limit=3)].count(("done", "operator")) == 2
+    )
+
+
+def test_the_server_fires_schedules(serve, bench):
+    bench.plan("schedules: [{on_startup: true}]\nsteps: [{name: a, shell: 'true'}]")
+    client = serve().client("viewer")
+    until(lambda: [run.status for run in client.runs()] == ["done"])
+    assert client.fire_of(1).plan == client.schedules().schedules[0].plan == "p"
 
 
 def events(response):

@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from io import BytesIO
 
@@ -16,8 +17,13 @@ from loadplan.operations.workspace import Whereabouts, Workspace
 from loadplan.scenarios.processes import MARK, python_command
 
 
-def start_detached(where: Whereabouts, request: NewRun | Restart, listener: Listener | None) -> RunReport:
-    """Returns once the run is registered. The request goes through a pipe, where no `ps` shows its secrets."""
+def start_detached(
+    where: Whereabouts, request: NewRun | Restart | Callable[[Listener], None], listener: Listener | None
+) -> RunReport:
+    """Returns once the run is registered. The request goes through a pipe, where no `ps` shows its secrets.
+
+    A function is called there with a listener, and the first run that it announces is the one returned.
+    """
     environment = {name: value for name, value in os.environ.items() if name != MARK}
     pipe = subprocess.PIPE
     with subprocess.Popen(
@@ -53,7 +59,10 @@ def serve() -> None:
                         replies.close()
 
     try:
-        with Workspace(*where) as workspace:
-            reply(start(workspace, request, reply))
+        if callable(request):
+            request(reply)
+        else:
+            with Workspace(*where) as workspace:
+                reply(start(workspace, request, reply))
     except LoadplanError as error:
         reply(error)

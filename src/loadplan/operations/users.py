@@ -13,6 +13,7 @@ from loadplan.model.roles import Role, includes, role_named
 from loadplan.operations.access_reports import AuditEntry, AuditPage, NewToken, TokenReport, UserReport
 from loadplan.operations.credentials import accounts_of, audit, hash_password, issue, role_of, user_name
 from loadplan.operations.reports import moment
+from loadplan.operations.requests import SCHEDULER
 from loadplan.operations.workspace import MissingError, Workspace
 from loadplan.repository.accounts import Accounts, Credential, User
 
@@ -42,6 +43,8 @@ def listing(workspace: Workspace) -> list[UserReport]:
 def add(workspace: Workspace, name: str, role: Role, password: str | None) -> UserReport:
     if not re.fullmatch(r"\w[\w.@+-]{0,99}", name := user_name(name)):
         raise InvalidError("a user's name is up to 100 letters, digits and . @ + - _, and starts with no sign.")
+    if name == SCHEDULER:
+        raise InvalidError(f"{name} is who starts scheduled runs. Choose another name.")
     user = User(name, role_named(role), None if password is None else hash_password(password), time.time())
     with changing(workspace) as accounts:
         if accounts.user(name):

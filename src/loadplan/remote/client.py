@@ -3,6 +3,8 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from copy import copy
+from datetime import date
 from functools import wraps
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,17 +15,18 @@ from urllib.parse import quote
 import msgspec
 
 from loadplan.model.errors import InvalidError, RefusedError
-from loadplan.model.states import FAILED, StopKind
+from loadplan.model.states import FAILED, LIVE, StopKind
 from loadplan.operations.api.base import listed
 from loadplan.operations.bundles import open_bundle, read_bundle
 from loadplan.operations.project import Project
 from loadplan.operations.reports import BundleReport, Deployment, Event, Notice, RunReport, SessionReport
+from loadplan.operations.schedule_reports import BackfillReport
 from loadplan.operations.signals import STOPPING
 from loadplan.operations.workspace import InstanceRef
 from loadplan.remote.declaring import Route
 from loadplan.remote.following import follow_run
 from loadplan.remote.line import Line, decode
-from loadplan.remote.routes import DOWNLOAD, ROUTES, UPLOAD
+from loadplan.remote.routes import BACKFILL, DOWNLOAD, ROUTES, UPLOAD
 from loadplan.remote.wire import LOG_EVENTS, Started
 
 
@@ -47,6 +50,13 @@ class Client(Project):
     @property
     def folder(self) -> NoReturn:  # type: ignore[override]
         raise InvalidError("this works only on the project's own machine. Leave out --server and LOADPLAN_SERVER.")
+
+    @property
+    def _anywhere(self) -> Self:
+        """For a run of our own starting, which may be in another context than the default."""
+        other = copy(self)
+        other.context = None
+        return other
 
     def follow(
         self,
@@ -85,6 +95,32 @@ class Client(Project):
                 source = self.export(Path(scratch, "bundle"), version=source).path
             return Project(scratch).unpack(source, folder)
 
+    def backfill(self, plan: str, first: date | str, last: date | str, **options: Any) -> BackfillReport:
+        """One date at a time, so that it ends with its caller, as it does on the machine."""
+        on_day, tell = options.pop("on_day", None), options.pop("on_event", None) or (lambda event: None)
+
+        def ask(first: date | str, last: date | str, **more: bool) -> BackfillReport:
+            answer: BackfillReport = self._call(
+                [BACKFILL], options | more | {"plan": plan, "first": first, "last": last}
+            )
+            return answer
+
+        report = ask(first, last, dry_run=True)
+        days, report.days = report.days, []
+        for day in days:
+            if day.action != "skip" and not options.get("dry_run"):
+                (day,) = ask(day.date, day.date).days
+            if day.status in LIVE:
+                ended = self._see_out(self._anywhere.status(day.instance), tell)
+                day.status, report.error = ended.status, ended.error if ended.status == "error" else None
+            report.days.append(day)
+            if on_day:
+                on_day(day)
+            if day.status == "error":
+                report.status = "error"
+                break
+        return report
+
     def _call(self, routes: list[Route], arguments: dict[str, Any]) -> Any:
         key, tell, detach = (arguments.pop(name, None) for name in ("key", "on_event", "detach"))
         defaults = {name: default[0] for name, (_, *default) in routes[0].parameters.items() if default}
@@ -99,7 +135,7 @@ class Client(Project):
             raise InvalidError("a server works only with the project's own connections. Leave out --db.")
         fitting = (each for each in routes if given.keys() <= {*each.arguments.__struct_fields__, each.upload})
         route = next(fitting, routes[-1])
-        if "on_event" in route.parameters and route.result is RunReport:
+        if route.starts_a_run:
             return self._run(route, given, key or os.urandom(16).hex(), bool(detach), tell or (lambda event: None))
         return self._send(route, given, route.result, key)
 
@@ -120,18 +156,21 @@ class Client(Project):
         report = RunReport(**fields)
         if detach:
             return report
+        ended = self._see_out(report, tell)
+        if "target" in given and ended.run > 1 and ended.status != "error":
+            # The plan had an unfinished instance resumed first. The key finds the new one that follows it.
+            return self._run(route, given, key, detach, tell)
+        return ended
 
+    def _see_out(self, report: RunReport, tell: Callable[[Event], None]) -> RunReport:
         def stop(kind: StopKind) -> None:
             with suppress(RefusedError):  # it has just ended
-                self.stop(report.instance, immediate=kind == "immediate")
+                self._anywhere.stop(report.instance, immediate=kind == "immediate")
                 tell(Notice(STOPPING[kind]))
 
         ended = follow_run(self._line, report, tell, stop)
         if ended.return_code == FAILED and (ended.error or "").startswith("refused: "):  # after waiting for its turn
             raise RefusedError((ended.error or "").removeprefix("refused: "))
-        if "target" in given and ended.run > 1 and ended.status != "error":
-            # The plan had an unfinished instance resumed first. The key finds the new one that follows it.
-            return self._run(route, given, key, detach, tell)
         return ended
 
 
@@ -150,5 +189,5 @@ def _remote(routes: list[Route]) -> Callable[..., Any]:
     return method
 
 
-for _name in {route.operation.__name__ for route in ROUTES} & {*dir(Project)}:
+for _name in {route.operation.__name__ for route in ROUTES} & {*dir(Project)} - {*vars(Client)}:
     setattr(Client, _name, _remote([route for route in ROUTES if route.operation.__name__ == _name]))

@@ -23,7 +23,7 @@ MAX_LIMIT = 10_000
 ENCODER = msgspec.json.Encoder(enc_hook=str, decimal_format="number")
 
 # No route takes these. A server always detaches, a key is a header, and a URL could point it at any file or host.
-_NOT_ARGUMENTS = {"on_event", "detach", "key", "db"}
+_NOT_ARGUMENTS = {"on_event", "on_day", "detach", "key", "db"}
 _NARROWER: dict[str, Any] = {
     "limit": Annotated[int, Meta(ge=1, le=MAX_LIMIT)],
     "variables": dict[str, str | int | float | bool | None],
@@ -83,6 +83,10 @@ class Route:
             else:
                 found[each.name] = (hints[each.name],) + (each.default,) * (each.default is not each.empty)
         return found
+
+    @property
+    def starts_a_run(self) -> bool:
+        return "detach" in self.parameters
 
     @cached_property
     def upload(self) -> str | None:

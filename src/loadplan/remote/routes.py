@@ -2,11 +2,13 @@
 
 from loadplan.operations.bundles import MAX_BYTES
 from loadplan.operations.project import Project
+from loadplan.remote.backfilling import backfill
 from loadplan.remote.declaring import Route
 from loadplan.remote.wire import download_bundle, upload_bundle
 
 DOWNLOAD = Route("GET", "/bundle", "designer", download_bundle, media="application/zip", audit_as="export")
 UPLOAD = Route("PUT", "/bundle", "designer", upload_bundle, most_bytes=MAX_BYTES)
+BACKFILL = Route("POST", "/backfill", "operator", backfill, status=202)
 
 # Of an operation's routes, the client takes the first that offers all that it was given.
 ROUTES = [
@@ -45,6 +47,15 @@ ROUTES = [
     Route("GET", "/plans/start-form", "viewer", Project.start_form),
     Route("GET", "/topology", "viewer", Project.topology),
     Route("POST", "/connections/test", "operator", Project.test_connection),
+    # Schedules
+    Route("GET", "/schedules", "viewer", Project.schedules),
+    Route("GET", "/schedules/times", "viewer", Project.fire_times),
+    Route("GET", "/schedules/fires", "viewer", Project.fires),
+    Route("GET", "/schedules/late", "viewer", Project.late),
+    Route("POST", "/schedules/preview", "designer", Project.preview_schedule),
+    Route("GET", "/runs/fire", "viewer", Project.fire_of),
+    Route("GET", "/alerts", "viewer", Project.alerts),
+    BACKFILL,
     # Designing. A file's text is for designers only, since nothing in it is masked.
     Route("GET", "/designs", "viewer", Project.designs),
     Route("GET", "/designs/schema", "viewer", Project.plan_schema),

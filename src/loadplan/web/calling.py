@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from types import NoneType
 from typing import Any
 from urllib.parse import unquote
 
@@ -13,7 +14,7 @@ from starlette.concurrency import run_in_threadpool
 from loadplan.model.errors import InvalidError
 from loadplan.operations.access_reports import Caller
 from loadplan.operations.project import Project
-from loadplan.operations.reports import Event, Notice, RunReport
+from loadplan.operations.reports import Event, Notice
 from loadplan.remote.declaring import PREFIX, Route
 from loadplan.remote.wire import Started
 from loadplan.web.errors import answer
@@ -76,7 +77,7 @@ class Endpoint:
         result = perform(call, route, arguments)
         if isinstance(result, Response):
             return result
-        if result is None:
+        if route.result is NoneType:
             response = Response(status_code=204)
         elif isinstance(result, bytes):
             response = Response(result, route.status, media_type=route.media)
@@ -107,7 +108,7 @@ def perform(call: Call, route: Route, arguments: dict[str, Any]) -> Any:
     ours = {"detach": True, "on_event": hear, "key": _key(call) if "key" in route.parameters else None}
     arguments |= {name: value for name, value in ours.items() if name in route.parameters}
     result = route.operation(call if "call" in route.signature.parameters else call.project, **arguments)
-    if "on_event" in route.parameters and isinstance(result, RunReport):
+    if route.starts_a_run:
         return Started(**msgspec.structs.asdict(result), notices=notices)
     return result
 

@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 from fastapi import Response
 
-from loadplan.operations.reports import RunReport
 from loadplan.remote.declaring import PREFIX, Route
 from loadplan.remote.wire import EVENTS, STREAM, ErrorReport, Started
 from loadplan.web.calling import MAX_KEY
@@ -58,7 +57,7 @@ def document(routes: Sequence[Route], url: str, cookie: str) -> Schema:
 
 
 def _result(route: Route) -> Any:
-    if route.result is RunReport and "on_event" in route.parameters:
+    if route.starts_a_run:
         return Started
     return bytes if inspect.isclass(route.result) and issubclass(route.result, Response) else route.result
 
@@ -67,7 +66,7 @@ def _request(route: Route, components: Schema, reference: Schema) -> Schema:
     arguments = components[route.arguments.__name__]
     if route.has_json_body:
         body = {"required": bool(arguments["required"]), "content": {"application/json": {"schema": reference}}}
-        return {"requestBody": body, "parameters": [_KEY] * ("on_event" in route.parameters)}
+        return {"requestBody": body, "parameters": [_KEY] * route.starts_a_run}
     del components[route.arguments.__name__]
     query = [
         {"name": name, "in": "query", "required": name in arguments["required"], "schema": _without_null(schema)}
