@@ -104,6 +104,21 @@ def test_a_switch_follows_its_schedule(bench):
         bench.project.enable("p", schedule=2)
 
 
+def test_a_switch_goes_with_its_schedule_but_not_for_a_scheduler_that_has_other_files(shared, bench, driver, tmp_path):
+    bench.plan(TRACE + daily())
+    bench.project.disable("p", schedule=1)
+    with Workbench(tmp_path / "older") as older:
+        older.configure("name: shop")
+        older.plan(TRACE)
+        driver.start("2040-03-01 00:00", project=older.project)
+    assert not bench.project.schedules().schedules[0].active
+    driver.start()
+    bench.plan(TRACE)
+    driver.go_to("2040-03-01 00:01")
+    bench.plan(TRACE + daily(at="9:00"))
+    assert bench.project.schedules().schedules[0].active
+
+
 def test_a_broken_plan_is_reported_and_stops_no_other(bench, driver):
     bench.plan(TRACE + daily())
     bench.plan(TRACE + daily(), "q")

@@ -17,6 +17,7 @@ from loadplan.model.specs import PlanSpec, ProjectSpec, ScriptHeader
 
 PROJECT_FILE = "loadplan.yaml"
 STATE_FOLDER = ".loadplan"
+PLAN_ENDINGS = (".yaml", ".yml")
 Language = Literal["sql", "shell", "python", "yaml"]
 LANGUAGES: dict[str, Language] = {".sql": "sql", ".sh": "shell", ".py": "python", ".yaml": "yaml", ".yml": "yaml"}
 
@@ -77,7 +78,7 @@ class ProjectFiles:
 
     @cached_property
     def plan_files(self) -> dict[str, str]:
-        return self.list_files([self.folder / "plans"], (".yaml", ".yml"))
+        return self.list_files([self.folder / "plans"], PLAN_ENDINGS)
 
     def plan(self, name: str) -> PlanSpec:
         if name not in self._plans:

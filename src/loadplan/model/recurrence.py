@@ -67,8 +67,10 @@ def fire_dates(timing: Timing, days: list[date]) -> list[date]:
 def allows(timing: Timing, moment: float) -> bool:
     """Whether from, until, between and the days left out let it fire then."""
     first, last = _validity(timing)
+    if not first <= moment <= last:
+        return False
     wall = wall_of(moment, timing.zone)
-    return first <= moment <= last and is_open(timing, wall.date()) and _in_hours(timing, wall.time())
+    return is_open(timing, wall.date()) and _in_hours(timing, wall.time())
 
 
 def is_open(timing: Timing, day: date) -> bool:

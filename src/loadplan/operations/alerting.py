@@ -25,7 +25,7 @@ from loadplan.repository.repository import Repository
 CLAIM_SECONDS = 2 * SEND_SECONDS  # after which a delivery whose sender has died is made again
 GIVE_UP_SECONDS = 86400
 MAX_STEPS, MAX_ERROR = 5, 600  # that an alert shows: steps, and characters of each one's error
-_ENV = re.compile(r"\$\{env\.(\w+)\}")
+ENV = re.compile(r"\$\{env\.(\w+)\}")
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _MENTION = re.compile(r"@(?=everyone|here|channel|all\b|room)|<(?=[@!#])")
 
@@ -48,7 +48,7 @@ def recipients_of(owner: ProjectSpec | PlanSpec) -> list[Recipient] | None:
     for index, each in enumerate(owner.notify):
         url, when = (each, None) if isinstance(each, str) else (each.to or "", each.when)
         place = owner.place("notify", index)
-        name = url if _ENV.fullmatch(url) else f"{place.file}, notify {index + 1}"
+        name = url if ENV.fullmatch(url) else f"{place.file}, notify {index + 1}"
         found.append(Recipient(name, url, frozenset(get_args(AlertKind) if when is None else when), place))
     return [recipient for recipient in found if recipient.url]
 
@@ -147,7 +147,7 @@ def alerting(workspace: Workspace, run: Run, launch: Launch, tell: Callable[[str
     owners: list[ProjectSpec | PlanSpec] = [files.spec, *([files.plan(plan)] if plan in files.plan_files else [])]
     recipients = [each for owner in owners for each in recipients_of(owner) or ()]
     for each in recipients:  # steps inherit the environment, and may print it
-        for secret in (_expanded(each.url), *map(os.environ.get, _ENV.findall(each.url))):
+        for secret in (_expanded(each.url), *map(os.environ.get, ENV.findall(each.url))):
             launch.secrets.add(secret if len(secret or "") >= 12 else None)
     try:
         yield

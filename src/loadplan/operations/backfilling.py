@@ -42,11 +42,11 @@ def backfill(
     with Workspace(*where) as workspace:
         if schedule is not None:
             request, days = _as_scheduled(workspace, request, schedule, days)
-        request = replace(request, target=prepare(workspace, _dated(request, date.today())).instance.plan)
-    report = BackfillReport(request.target, "done", [], None)
+        plan = prepare(workspace, _dated(request, date.today())).instance.plan  # and its mistakes, before any runs
+    report = BackfillReport(plan, "done", [], None)
     for day in days:
         with Workspace(*where) as workspace:
-            entry, work = _decide(workspace, _dated(request, day), day)
+            entry, work = _decide(workspace, plan, _dated(request, day), day)
             if work and not dry_run:
                 ended = start(workspace, work, listener)
                 entry.instance, entry.status = ended.instance, ended.status
@@ -90,8 +90,8 @@ def _dated(request: NewRun, day: date) -> NewRun:
     return replace(request, variables={**request.variables, "load_date": day})
 
 
-def _decide(workspace: Workspace, request: NewRun, day: date) -> tuple[BackfillDay, NewRun | Restart | None]:
-    repository, plan = workspace.repository, request.target
+def _decide(workspace: Workspace, plan: str, request: NewRun, day: date) -> tuple[BackfillDay, NewRun | Restart | None]:
+    repository = workspace.repository
     given = {name: value for name, value in request.variables.items() if name != "load_date"}
     earlier = instances_of_date(repository, workspace.project, plan, request.context, str(day), given)
     if not earlier:

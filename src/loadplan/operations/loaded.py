@@ -12,7 +12,8 @@ from loadplan.repository.repository import Repository
 
 
 def is_whole(instance: Instance) -> bool:
-    return not instance.arguments.select and not instance.arguments.exclude
+    """All of its plan, and into its context's own databases."""
+    return not (instance.arguments.select or instance.arguments.exclude or instance.arguments.db)
 
 
 def instances_of_date(
@@ -26,7 +27,6 @@ def instances_of_date(
         if each
         and (each.load_date or each.values.get("load_date")) == day
         and is_whole(each)
-        and not each.arguments.db
         and _has_values(repository, each, given)
     ]
 

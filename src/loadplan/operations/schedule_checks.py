@@ -6,19 +6,19 @@ from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 
 from loadplan.compiler.compiler import Compiler, Target
+from loadplan.model.agents import LOCAL
 from loadplan.model.errors import Mistakes, Place, unknown
 from loadplan.model.project import ProjectFiles
 from loadplan.model.schedules import Schedule
 from loadplan.model.specs import PlanSpec, ProjectSpec, ScheduleSpec
 from loadplan.model.topology import Topology, UnsetEnvError, expand_env
 from loadplan.model.tree import Tree
-from loadplan.operations.alerting import recipients_of
+from loadplan.operations.alerting import ENV, recipients_of
 from loadplan.operations.launch import given_values
 from loadplan.operations.sending import NOT_A_URL, unusable
 from loadplan.operations.timetable import spec_of, targets, usable_schedules
 from loadplan.operations.workspace import Workspace
-
-_ENV = re.compile(r"\$\{env\.\w+\}")
+from loadplan.repository.agents import Agents
 
 
 def note_schedule_mistakes(workspace: Workspace, files: ProjectFiles, only: Target | None = None) -> None:
@@ -27,12 +27,13 @@ def note_schedule_mistakes(workspace: Workspace, files: ProjectFiles, only: Targ
         return
     mistakes, aside = files.mistakes, files.again()  # what compiling finds has been said already
     chosen = [only] if only else list(targets(files).values())
+    survey = workspace.survey(servers=False)
     for target in chosen:
         specs = spec_of(files, target).schedules
         for schedule in usable_schedules(specs, mistakes):
             spec = specs[schedule.number - 1]
-            if _names_exist(files, schedule, spec):
-                compiler = Compiler(aside, target, workspace.survey(servers=False))
+            if _names_exist(workspace, files, schedule, spec):
+                compiler = Compiler(aside, target, survey)
                 tree = compiler.tree(schedule.context, order_matters=False)
                 if not compiler.unreadable:
                     _check_variables(spec, tree, mistakes)
@@ -51,14 +52,14 @@ def note_written_urls(files: ProjectFiles) -> None:
     owners: list[ProjectSpec | PlanSpec] = [files.spec, *map(files.plan, files.plan_files)]
     for owner in owners:
         for recipient in recipients_of(owner) or ():
-            if not _ENV.search(recipient.url) or re.search(r"://[^:/@]*:[^@]+@", _ENV.sub("", recipient.url)):
+            if not ENV.search(recipient.url) or re.search(r"://[^:/@]*:[^@]+@", ENV.sub("", recipient.url)):
                 mend = "Write ${env.ALERT_URL} in its place, and set that where the load runs."
                 files.mistakes.add(
                     recipient.place, f"an alert's URL is written out here, and a version holds no secret. {mend}"
                 )
 
 
-def _names_exist(files: ProjectFiles, schedule: Schedule, spec: ScheduleSpec) -> bool:
+def _names_exist(workspace: Workspace, files: ProjectFiles, schedule: Schedule, spec: ScheduleSpec) -> bool:
     mistakes, project = files.mistakes, files.spec
     if project.lost("contexts", "agents"):
         return False
@@ -69,8 +70,12 @@ def _names_exist(files: ProjectFiles, schedule: Schedule, spec: ScheduleSpec) ->
     # Without a context of its own it takes the scheduler's, which may be any.
     contexts = [schedule.context] if schedule.context else [None, *project.contexts]
     groups = [group for context in contexts for group in Topology(project, files.home, context).agents.items()]
-    agents = {"local", *(name for logical, members in groups for name in (logical, *members))}
-    if schedule.agent is not None and schedule.agent not in agents:
+    agents = {LOCAL, *(name for logical, members in groups for name in (logical, *members))}
+    if (
+        schedule.agent
+        and schedule.agent not in agents
+        and schedule.agent not in Agents(workspace.repository.store).all()
+    ):
         mistakes.add_unknown(
             spec.place("agent"), "agent", schedule.agent, agents, "Add it under agents in loadplan.yaml."
         )
@@ -86,7 +91,7 @@ def _check_variables(spec: ScheduleSpec, tree: Tree, mistakes: Mistakes) -> None
         place, found = spec.place("variables", name), mistakes.aside()
         if name == "load_date":
             mistakes.add(place, "load_date is the fire date, so a schedule cannot give it. Remove it.")
-        elif name in variables and variables[name].secret and _ENV.sub("", text or ""):
+        elif name in variables and variables[name].secret and ENV.sub("", text or ""):
             mistakes.add(
                 place, f"'{name}' is secret, and files are stored. Write ${{env.{name.upper()}}} in its place."
             )
@@ -136,7 +141,7 @@ def _check_recipients(owners: Iterable[ProjectSpec | PlanSpec], mistakes: Mistak
             if not isinstance(each, str) and not each.to and not each.flawed:
                 mistakes.add(each.place(), "say where its alerts go, with 'to: ${env.ALERT_URL}'.")
         for recipient in recipients_of(owner) or ():
-            if "${" in _ENV.sub("", recipient.url):
+            if "${" in ENV.sub("", recipient.url):
                 mistakes.add(recipient.place, "an environment variable is written ${env.NAME}.")
                 continue
             with suppress(UnsetEnvError):  # it may be set where the scheduler runs

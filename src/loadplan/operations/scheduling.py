@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import islice, takewhile
 from typing import Any
 
-from loadplan.compiler.compiler import find_target
+from loadplan.compiler.compiler import Target, find_target
 from loadplan.model import calendars
 from loadplan.model.decoding import decode
 from loadplan.model.documents import Node
@@ -51,16 +51,16 @@ class Schedules:
     """Of one plan or scenario, or of the whole project."""
 
     def __init__(self, workspace: Workspace, plan: str | None = None) -> None:
+        workspace.need_project()
         self.workspace, self.files = workspace, scheduled_files(workspace)
         self.files.mistakes.raise_any()
-        self.target = find_target(self.files, plan) if plan is not None else None
-        self.plan = self.target.name if self.target else None
+        self.plan = None if plan is None else find_target(self.files, plan).name
         self.fires = Fires(workspace.repository.store, workspace.project)
         self._switches, self._off = self.fires.switches(), self.fires.plans_switched_off()
         self._read: dict[str, Entry] = {}
 
     @cached_property
-    def _targets(self) -> dict[str, Any]:
+    def _targets(self) -> dict[str, tuple[str, Target]]:
         return {each.name: (file, each) for file, each in targets(self.files).items()}
 
     def entry(self, name: str) -> Entry:

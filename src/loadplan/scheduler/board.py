@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from loadplan.model.errors import Mistake
-from loadplan.model.project import LANGUAGES, ProjectFiles
+from loadplan.model.project import LANGUAGES, PLAN_ENDINGS, ProjectFiles
 from loadplan.model.schedules import Schedule
 from loadplan.operations.alerting import Alerter, Recipient, recipients_of
 from loadplan.operations.requests import SCHEDULER
@@ -34,6 +34,7 @@ class Board:
         self.active: dict[str, list[Schedule]] = {}
         self.changed_at = 0.0  # the earliest that the last change can have been made
         self._recipients: list[Recipient] = earlier._recipients if earlier else []
+        self._seen: set[tuple[str, str]] = earlier._seen if earlier else set()
         self._stamps: dict[str, Stamp | None] = {}
         self._switches: tuple[dict[str, list[ScheduleSwitch]], dict[str, str]] | None = None
         self._looked = self._next_look = 0.0
@@ -83,8 +84,8 @@ class Board:
 
     def _look(self, now: float) -> bool:
         began, files = time.thread_time(), self.workspace.checkout
-        folders = [files.folder / folder for folder in ("plans", *files.spec.scenarios)]
-        names = [file for folder in folders for file in files.list_files([folder], tuple(LANGUAGES)).values()]
+        scenarios = files.list_files([files.folder / folder for folder in files.spec.scenarios], tuple(LANGUAGES))
+        names = [*files.list_files([files.folder / "plans"], PLAN_ENDINGS).values(), *scenarios.values()]
         stamps = {file: stamp(f"{files.folder}/{file}") for file in names}
         pause = min(max((time.thread_time() - began) / LOOK_SHARE, LOOK_SECONDS[0]), LOOK_SECONDS[1])
         if edited := stamps != self._stamps or not self._looked:
@@ -120,10 +121,20 @@ class Board:
             matched = match_switches(entry.schedules, switches.get(name, []))
             active[name] = [each for each in entry.schedules if name not in off and is_active(each, matched)]
             if not entry.mistakes and list(matched.values()) != switches.get(name, []):
-                with self.repository.transaction():  # read again, since an operator may have been faster
-                    current = match_switches(entry.schedules, self.fires.switches().get(name, []))
-                    self.fires.replace_switches(name, current.values())
+                self._update_switches(entry)
         self.active = active
+        self._seen |= {(name, each.identity) for name, entry in self.entries.items() for each in entry.schedules}
+
+    def _update_switches(self, entry: Entry) -> None:
+        """A switch for a schedule that was never here stays: another scheduler may have other files."""
+        with self.repository.transaction():  # read again, since an operator may have been faster
+            stored = self.fires.switches().get(entry.name, [])
+            foreign = [
+                each
+                for each in stored
+                if (entry.name, each.schedule) not in self._seen and not match_switches(entry.schedules, [each])
+            ]
+            self.fires.replace_switches(entry.name, [*match_switches(entry.schedules, stored).values(), *foreign])
 
     def is_mine(self, schedule: Schedule, context: str | None) -> bool:
         """Whether this scheduler starts its runs."""
