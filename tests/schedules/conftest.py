@@ -92,6 +92,7 @@ class Driver:
 def driver(bench, caplog):
     driving = Driver(bench)
     yield driving
+    bench.write("g", "")  # the gate, at which a failed test would leave a detached run waiting
     driving.stop()
     assert [record.getMessage() for record in caplog.get_records("call") if record.exc_info] == []
 
