@@ -126,7 +126,7 @@ def test_the_server_goes_only_by_its_own_names(make_api):
 
 
 def test_every_answer_forbids_inline_script_and_framing(api):
-    for path in ("/sign-in", "/api/health", "/api/runs", "/nothing", "/static/sign-in.js", "/static/..%2Fapp.py"):
+    for path in ("/sign-in", "/api/health", "/api/runs", "/nothing", "/static/main.js", "/static/..%2Fapp.py"):
         answer = api.http().get(path)
         policy = answer.headers["content-security-policy"]
         assert ("script-src 'self';" in policy, "frame-ancestors 'none'" in policy, "unsafe" in policy) == (

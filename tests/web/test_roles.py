@@ -15,8 +15,7 @@ from loadplan.web.gate import needs
 OPEN = {
     ("GET", "/api/health"),
     ("POST", "/api/session"),
-    ("GET", "/"),
-    ("GET", "/sign-in"),
+    ("GET", "/{path:page}"),
     ("GET", "/static/{name:path}"),
 }
 

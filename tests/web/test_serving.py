@@ -30,14 +30,14 @@ def test_the_first_start_is_private_and_prints_a_link_that_signs_the_owner_in(se
         page = browser.new_page()
         page.goto(link)
         expect(page.get_by_text("(admin)")).to_be_visible(timeout=60_000)
-        assert page.url == f"{server.url}/sign-in"
+        assert page.url == f"{server.url}/"
         (other := browser.new_page()).goto(link)
         expect(other.get_by_role("alert")).to_contain_text("has been used", timeout=60_000)
         server.bench.project.add_user("ada", password=PASSWORD)
         other.get_by_label("User").fill("ada")
         other.get_by_label("Password").fill(PASSWORD)
         other.keyboard.press("Enter")
-        expect(other.get_by_text("Signed in as ada (viewer).")).to_be_visible(timeout=60_000)
+        expect(other.get_by_text("ada (viewer)")).to_be_visible(timeout=60_000)
     assert server.stop() == 0
     assert [secret for secret in (link.partition("#")[2], PASSWORD) if secret in str(server.log())] == []
     assert {"method": "POST", "route": "/api/session", "status": 401}.items() <= next(

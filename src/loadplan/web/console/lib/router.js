@@ -1,0 +1,55 @@
+// Addresses. Paths are written as "/executions", whatever prefix a proxy puts before them.
+
+const ROOT = new URL("../../..", import.meta.url).pathname.slice(0, -1);
+let show, shown, mayLeave;
+
+/** Values that are null or empty are left out, and a list repeats its name. */
+export function href(path, query = {}) {
+  const pairs = Object.entries(query).flatMap(([name, values]) => [values].flat().map((value) => [name, value]));
+  const search = String(new URLSearchParams(pairs.filter(([, value]) => value != null && value !== "")));
+  return ROOT + path + (search && `?${search}`);
+}
+
+export const currentPath = () => location.pathname.slice(ROOT.length).replace(/\/+$/, "") || "/";
+export const currentQuery = () => Object.fromEntries(new URLSearchParams(location.search));
+
+/** Shows the page at an address that `href` made. */
+export async function go(address, { replace = false } = {}) {
+  if (mayLeave && !(await mayLeave())) return;
+  history[replace || address === shown ? "replaceState" : "pushState"](null, "", address);
+  reload();
+}
+
+/** Puts a page's state into its address, without drawing it again. Null removes a value. */
+export function setQuery(changes, { push = false } = {}) {
+  shown = href(currentPath(), { ...currentQuery(), ...changes });
+  history[push ? "pushState" : "replaceState"](null, "", shown);
+}
+
+export function reload() {
+  [shown, mayLeave] = [location.pathname + location.search, null];
+  show();
+}
+
+/** Until the page is left, `ask` is awaited before any move to another, and can forbid it. */
+export function guardLeaving(ask) {
+  mayLeave = ask;
+}
+
+export function startRouter(showPage) {
+  show = showPage;
+  addEventListener("popstate", async () => {
+    if (mayLeave && !(await mayLeave())) history.pushState(null, "", shown);
+    else reload();
+  });
+  addEventListener("click", (event) => {
+    const link = event.target.closest("a[href]");
+    const isPlain = !(event.defaultPrevented || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey);
+    if (!link || !isPlain || link.hasAttribute("download") || link.hasAttribute("target")) return;
+    const address = link.getAttribute("href");
+    if (!address.startsWith(`${ROOT}/`)) return;
+    event.preventDefault();
+    go(address);
+  });
+  reload();
+}
