@@ -1,5 +1,6 @@
 """Reads procedures, packages and wait steps into programs."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, cast
 
 from msgspec.structs import replace
@@ -9,12 +10,15 @@ from loadplan.compiler.properties import can_set
 from loadplan.compiler.scopes import first_line
 from loadplan.model.conditions import Condition
 from loadplan.model.errors import Place
-from loadplan.model.scenarios import PackageStepSpec, PartSpec, ScenarioSpec
+from loadplan.model.scenarios import PackageStepSpec, PartSpec, ScenarioSpec, SourceSpec
 from loadplan.model.specs import Header
 from loadplan.model.states import END, FAIL
 from loadplan.model.tree import Kind, Scope, Step
+from loadplan.model.variables import ROW, Variable, mentioned
+from loadplan.scenarios.flows.calling import calling
 from loadplan.scenarios.flows.feeding import Feed
 from loadplan.scenarios.flows.flow import Flow, Part
+from loadplan.scenarios.flows.reading import FileSource
 from loadplan.scenarios.program import Program, bulk_program
 from loadplan.scenarios.waiting import WaitForFile, WaitForQuery
 from loadplan.sql.statements import ROW_CHANGES, is_query
@@ -75,19 +79,14 @@ def read_scenario(reader: "ProgramReader", step: Step, scope: Scope, within: tup
 
         return read_mapping(reader, spec.mapping, step, scope, scenario.text)
     flow = _FlowReader(reader, step, scope, (*within, scenario.name), is_package=kinds == ["package"])
-    routine = flow.read([*(spec.procedure or ()), *(spec.package or ())])
-    parts = tuple(program for part in routine.parts for program in part.programs())
-    included = dict.fromkeys(part for part in parts if part.place.file != place.file)
-    text = scenario.text + "".join(f"\n# {part.place.file}\n{part.text}" for part in included)
-    return Program(
-        "package" if routine.is_package else "procedure",
-        place,
-        text,
-        reader.topology(scope.context),
-        None,
-        routine=routine,
-        parts=parts,
-    )
+    program = flow.program([*(spec.procedure or ()), *(spec.package or ())], place)
+    included = dict.fromkeys(_from_other_files(program))
+    return replace(program, text=scenario.text + "".join(f"\n# {part.place.file}\n{part.text}" for part in included))
+
+
+def _from_other_files(program: Program) -> Iterator[Program]:
+    for part in program.parts:
+        yield from _from_other_files(part) if part.place.file == program.place.file else (part,)
 
 
 def _with_header(program: Program, header: Header) -> Program:
@@ -104,7 +103,14 @@ class _FlowReader:
         self.reader, self.step, self.scope, self.within, self.is_package = reader, step, scope, within, is_package
         self.mistakes = reader.mistakes
 
-    def read(self, specs: list[PartSpec]) -> Flow:
+    def program(self, specs: list[PartSpec], place: Place) -> Program:
+        flow, topology = self._read(specs), self.reader.topology(self.scope.context)
+        parts = tuple(program for part in flow.parts for program in part.programs())
+        return Program(
+            "package" if self.is_package else "procedure", place, "", topology, None, routine=flow, parts=parts
+        )
+
+    def _read(self, specs: list[PartSpec]) -> Flow:
         names: dict[str, PartSpec] = {}
         for spec in specs:
             name = spec.name or spec.run or ""
@@ -124,13 +130,20 @@ class _FlowReader:
             part.attempts, part.delay = spec.retry.attempts, spec.retry.delay or 0
         if spec.on_error == "ignore":
             part.on_failure = following
-        choices = (*_WORK, *_ON_VARIABLES) if self.is_package else _WORK
+        choices = (*_WORK, "procedure", *_ON_VARIABLES) if self.is_package else _WORK
         kinds = [kind for kind in choices if getattr(spec, kind) is not None]
+        if spec.with_ is not None and not spec.run:
+            self.mistakes.add(spec.place("with"), "'with' gives values to the scenario under 'run', and this has none.")
+        if spec.todo is not None:
+            self.mistakes.add(spec.place("todo"), f"still to do: {spec.todo}")
+            return part
         if len(kinds) != 1:
             if not spec.flawed:
                 self.mistakes.add(spec.place(), f"give it exactly one of: {', '.join(choices)}.")
         elif kinds[0] in _WORK:
             part.program = self._work(kinds[0], spec)
+        elif isinstance(spec, PackageStepSpec) and spec.procedure is not None:
+            part.program = self._procedure(spec)
         elif isinstance(spec, PackageStepSpec):
             self._on_variables(part, kinds[0], spec)
         if isinstance(spec, PackageStepSpec):
@@ -146,7 +159,15 @@ class _FlowReader:
                 self.mistakes.add_unknown(spec.place(key), "step", target, targets)
         part.on_success = spec.on_true or spec.on_success or following
         part.on_false, part.on_failure = spec.on_false or following, spec.on_failure or part.on_failure
-        part.max_visits = spec.max_visits
+        part.max_visits, part.retries_whole = spec.max_visits, spec.retry_from == "start"
+
+    def _procedure(self, spec: PackageStepSpec) -> Program:
+        if spec.source:
+            self.mistakes.add(spec.place("source"), "a source feeds one task. Move it to one of the procedure's.")
+        step = replace(self.step, connection=spec.connection or self.step.connection)
+        step.transaction = step.transaction if spec.transaction is None else spec.transaction
+        tasks = _FlowReader(self.reader, step, self.scope, self.within, is_package=False)
+        return tasks.program(spec.procedure or [], spec.place("procedure"))
 
     def _work(self, kind: str, spec: PartSpec) -> Program | None:
         catalog, leaf = self.reader.catalog, Step("", cast(Kind, kind), first_line(spec, kind))
@@ -162,29 +183,56 @@ class _FlowReader:
             self.mistakes.add(
                 leaf.place, f"scenarios cannot run themselves, nor nest over {MAX_NESTING} deep: {chain}."
             )
-        elif program := self._fed(leaf, spec) if spec.source else self.reader.leaf(leaf, self.scope, self.within):
+        elif program := self._fed(leaf, spec) if spec.source else self._leaf(leaf, spec, self.scope):
             return _with_header(program, header) if header else program
         return None
 
-    def _fed(self, leaf: Step, spec: PartSpec) -> Program | None:
-        assert spec.source
-        source = spec.source
+    def _leaf(self, leaf: Step, spec: PartSpec, scope: Scope) -> Program | None:
+        if spec.with_ is None:
+            return self.reader.leaf(leaf, scope, self.within)
+        columns = [name for text in spec.with_.values() for name in mentioned(text or "") if name.startswith(ROW)]
+        known = Scope(scope.context, self.scope.variables | dict.fromkeys(columns if spec.source else (), Variable()))
+        given = tuple(
+            pair for pair in spec.with_.items() if can_set(*pair, known, spec.place("with", pair[0]), self.mistakes)
+        )
+        target = self.reader.leaf(leaf, self.scope, self.within)
+        return target and calling(target, given, tuple(columns), leaf.place)
+
+    def _query(self, source: SourceSpec, connection: str | None) -> Program | None:
         if not source.sql:
             self.mistakes.add(source.place(), "a source needs 'sql:', a query for its rows.")
             return None
-        query = read_query(
-            self.reader, source.sql, first_line(source, "sql"), source.connection or leaf.connection, self.scope
+        return read_query(
+            self.reader, source.sql, first_line(source, "sql"), source.connection or connection, self.scope
         )
-        target = self.reader.leaf(leaf, self.reader.with_rows(self.scope), self.within)
-        if not query or not target:
+
+    def _file(self, source: SourceSpec, columns: tuple[str, ...]) -> FileSource:
+        self.reader.in_text(source.file or "", source.place("file"), self.scope)
+        file = FileSource(source)
+        for key, message in file.mistakes(columns):
+            self.mistakes.add(source.place(*key), message)
+        return file
+
+    def _fed(self, leaf: Step, spec: PartSpec) -> Program | None:
+        assert spec.source
+        target = self._leaf(leaf, spec, self.reader.with_rows(self.scope))
+        source: Program | FileSource | None
+        if spec.source.file:
+            source = self._file(spec.source, target.columns if target else ())
+        else:
+            source = self._query(spec.source, leaf.connection)
+        if not source or not target:
             return None
-        feed = Feed(query, target)
+        if path := spec.source.file:
+            target = replace(target, touches=(*target.touches, ("read", path if "/" in path else f"./{path}")))
+        feed, parts = Feed(source, target), (source, target) if isinstance(source, Program) else (target,)
         if not target.script:
-            if target.routine or target.bulk:
+            if (target.routine and spec.with_ is None) or target.bulk:
                 self.mistakes.add(
-                    leaf.place, "a source feeds SQL, a shell script or a Python function, not a .yaml scenario."
+                    leaf.place,
+                    "a source feeds SQL, a shell script or a Python function, not a .yaml scenario without 'with:'.",
                 )
-            return replace(target, routine=feed, uses=(), parts=(query, target))
+            return replace(target, routine=feed, uses=(), parts=parts)
         if not target.script.statements:
             self.mistakes.add(leaf.place, "there is no statement to feed. Write one, or remove the task.")
             return None
@@ -193,7 +241,7 @@ class _FlowReader:
                 self.mistakes.add(
                     statement.place, "a source's rows are written in one transaction. Leave that to the task."
                 )
-        return bulk_program(target, feed, parts=(query, target), statements=target.script.statements)
+        return bulk_program(target, feed, parts=parts, statements=target.script.statements)
 
     def _on_variables(self, part: Part, kind: str, spec: PackageStepSpec) -> None:
         variables, place = self.scope.variables, spec.place(kind)
@@ -201,13 +249,20 @@ class _FlowReader:
             if not (variable := variables.get(name)):
                 self.mistakes.add_unknown(place, "variable", name, variables, "Declare it under variables.")
             elif kind == "evaluate":
-                part.evaluate = name, read_condition(spec, name, variable.type, self.mistakes) or Condition("in", ())
+                condition = read_condition(spec, name, variable.type, self.mistakes, takes_variables=True)
+                part.evaluate = name, condition or Condition("in", ())
+                self.reader.in_text(" ".join(part.evaluate[1].operands), place, self.scope)
             elif kind == "increment":
-                part.increment = name
+                part.increment, part.by = name, spec.by
                 if variable.type != "number" or not can_set(name, "0", self.scope, place, self.mistakes):
                     self.mistakes.add(
                         place, f"only a declared number that is not secret can be incremented, and '{name}' is not."
                     )
+            elif spec.source:
+                if len(spec.refresh or ()) > 1:
+                    self.mistakes.add(place, "a source gives one value. Refresh each variable in a step of its own.")
+                elif query := self._query(spec.source, spec.connection or self.step.connection):
+                    part.refresh += ((name, query),)
             elif not variable.refresh or not variable.place:
                 self.mistakes.add(place, f"variable '{name}' has no refresh query. Add one where it is declared.")
             elif query := self.reader.sql(variable.refresh, variable.place, variable.connection, self.scope):

@@ -6,12 +6,15 @@ from loadplan.model.conditions import Condition, Operator
 from loadplan.model.decoding import Spec
 from loadplan.model.errors import Mistakes
 from loadplan.model.values import TypeName, canonical, to_text
+from loadplan.model.variables import mentioned
 
 _OPERATORS = get_args(Operator)
 _NULL = "Null matches only 'is_null: true'."
 
 
-def read_condition(when: Spec, variable: str, type_name: TypeName, mistakes: Mistakes) -> Condition | None:
+def read_condition(
+    when: Spec, variable: str, type_name: TypeName, mistakes: Mistakes, *, takes_variables: bool = False
+) -> Condition | None:
     operands = {name: getattr(when, "in_" if name == "in" else name) for name in _OPERATORS}
     stated = [name for name, operand in operands.items() if operand is not None]
     if len(stated) != 1:
@@ -25,6 +28,8 @@ def read_condition(when: Spec, variable: str, type_name: TypeName, mistakes: Mis
         return None
     values = operands[operator] if operator == "in" else [operands[operator]]
     type_name = "boolean" if operator == "is_null" else type_name
+    if takes_variables and operator != "is_null" and any(map(mentioned, values)):
+        return Condition(operator, tuple(values))
     try:
         return Condition(operator, tuple(to_text(canonical(value, type_name)) for value in values))
     except ValueError as error:

@@ -313,7 +313,7 @@ class Mysql(Database):
             return False
         # The tables that an INSERT reads may be of any kind.
         target = statement.text if statement.matches("UPDATE|DELETE|WITH") else _before_source(statement.text)
-        is_hidden = re.search(r"[`\"][^`\"]*\$\{", target)
+        is_hidden = re.search(r"[`\"][^`\"]*\$\{|:name\}", target)
         return bool(is_hidden or _names(target) & tables or (routines and _names(statement.text) & routines))
 
     def may_commit_part(self, statement: Statement) -> bool:

@@ -1,6 +1,7 @@
 """Shell sessions. Variables arrive in the environment; the text is never rewritten."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -19,7 +20,7 @@ def run_shell(program: Program, session: Session) -> Outcome:
     try:
         with (
             _command(program, session) as command,
-            closing(Child(command, session, environment({**session.values, "LOADPLAN_CODE": program.root}))) as child,
+            closing(Child(command, session, _environment(program, session))) as child,
         ):
             try:
                 with session.interruptible(child.end):
@@ -38,6 +39,12 @@ def run_shell(program: Program, session: Session) -> Outcome:
     return_code, words = describe_exit(code)
     last = session.output.since(start).rstrip().rpartition("\n")[2].strip()[-500:]
     return Outcome(return_code, f"{program.place}: the script {words}{f': {last}' if last else ''}")
+
+
+def _environment(program: Program, session: Session) -> dict[str, str]:
+    """A script finds `loadplan` even if its virtual environment is not activated."""
+    found = environment({**session.values, "LOADPLAN_CODE": program.root})
+    return found | {"PATH": f"{found.get('PATH', os.defpath)}:{Path(sys.executable).parent}"}
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from loadplan.model.values import PLACEHOLDER, Value, to_text
+from loadplan.model.values import PLACEHOLDER, Value, parse, to_text
 from loadplan.sql.tokens import STRINGS, SqlError, Token, dollar_tag, scan, words
 
 SCHEMA_PREFIX = "schema."
@@ -19,15 +19,15 @@ class Hole(Struct, frozen=True):
     name: str
     format: str | None
     offset: int  # in the statement
-    place: Literal["code", "text", "string", "escaped_string", "quoted"]  # "text" is quoted by what encloses it
+    place: Literal["code", "text", "string", "escaped_string", "quoted", "name", "number"]  # "text" is quoted around
     quote: str = ""  # of a quoted identifier
     alone: bool = False  # no operator can bind to it, and brackets might not be allowed: SET x = -5
 
 
 class Quoted(Struct, frozen=True):
-    """A dollar-quoted string, or a routine's body: rendered first and quoted afterwards."""
+    """A dollar-quoted string, a routine's body or a name: rendered first and quoted afterwards."""
 
-    quote: str
+    quote: str  # empty for a name
     parts: "Template"
 
 
@@ -70,6 +70,8 @@ TWICE = "the database parses this text a second time, where a value could become
 _OPEN_ESCAPE = re.compile(r"(?<!\\)(?:\\\\)*\\(?:[xuU][0-9a-fA-F]{0,7}|[0-7]{0,2})$")
 _BEFORE_A_CONSTANT = {"=", "(", "TO", "BY", "WITH", "INCREMENT", "START", "RESTART", "MINVALUE", "MAXVALUE"}
 _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_AS = r"\$\{ *((?:row\.)?[^\W\d]\w*) *:%s\}"
+_AS_NAME, _AS_NUMBER = re.compile(_AS % "name"), re.compile(_AS % "number")
 
 
 def parse_template(text: str, dialect: str) -> Template:
@@ -144,10 +146,12 @@ def _code(text: str, dialect: str, base: int, depth: int) -> Template:
             command = len(calls)
         elif word == ";" or (word in ("USING", "LOOP") and command == len(calls)):
             command = 0
-        if "${" not in token.text:
+        if "${" not in token.text or token.start < at:
             continue
-        twice = calls[-1] or command or before == "PROGRAM"
-        if token.kind == "placeholder":
+        twice, start, end = calls[-1] or command or before == "PROGRAM", token.start, token.end
+        if _AS_NAME.fullmatch(token.text):
+            start, end, parts = _built_name(text, at, token, dialect, base)
+        elif token.kind == "placeholder":
             last = index + 1 == len(tokens) or tokens[index + 1].kind == "word" or spelled[index + 1] in (")", ";")
             parts = _bare(text, token, base, alone=last and before in _BEFORE_A_CONSTANT)
         elif token.kind in STRINGS and (language := _language_of_body(spelled, previous, routine)):
@@ -162,8 +166,8 @@ def _code(text: str, dialect: str, base: int, depth: int) -> Template:
             if not hole.name.startswith(SCHEMA_PREFIX):
                 mend = "Pass it with EXECUTE ... USING, or use it outside the dynamic text."
                 raise SqlError(f"${{{hole.name}}} is refused here: {TWICE} {mend}", hole.offset)
-        template += [text[at : token.start], *parts]
-        at = token.end
+        template += [text[at:start], *parts]
+        at = end
     return [*template, text[at:]]
 
 
@@ -176,20 +180,41 @@ def _joins_a_string(tokens: list[Token], index: int) -> bool:
     return after in ("string", "escaped_string", "double") or (index > 0 and tokens[index - 1].kind in joining)
 
 
+def _built_name(text: str, at: int, token: Token, dialect: str, base: int) -> tuple[int, int, Template]:
+    """The whole word around ${x:name}, and where it starts and ends. It is sent as one quoted name."""
+    letter = re.compile(r"[\w#]|\$(?!\{)" if dialect in ("oracle", "mssql") else r"\w|\$(?!\{)")
+    start = end = token.start
+    while start > at and letter.match(text, start - 1):
+        start -= 1
+    parts: Template = [text[start:end]]
+    while match := _AS_NAME.match(text, end) or letter.match(text, end):
+        parts.append(Hole(match[1], None, base + end, "name") if match.lastindex else match[0])
+        end = match.end()
+    if dialect == "generic":
+        mend = 'Quote the whole name: "sales_${region}".'
+        raise SqlError(f"{token.text} needs a database whose rules for names are known. {mend}", base + token.start)
+    if re.search(r"['\"`&$}]", text[max(start - 1, 0) : start] + text[end : end + 1]):
+        raise SqlError(f"{token.text} touches a quote or another placeholder. Add a space.", base + token.start)
+    return start, end, [Quoted("", parts)]
+
+
 def _bare(text: str, token: Token, base: int, alone: bool) -> Template:
-    match = PLACEHOLDER.fullmatch(token.text)
-    if not match:
+    if number := _AS_NUMBER.fullmatch(token.text):
+        hole = Hole(number[1], None, base + token.start, "number", alone=alone)
+    elif not (match := PLACEHOLDER.fullmatch(token.text)):
         raise SqlError(f"{token.text} is not a placeholder. Write ${{name}} or ${{name:%Y%m%d}}.", base + token.start)
-    if match["escape"]:
+    elif match["escape"]:
         return [token.text[1:]]
-    touching = r"[\w'\"`$]" if match["name"].startswith(SCHEMA_PREFIX) else r"[\w'\"`$.&]"
+    else:
+        hole = Hole(match["name"], match["format"], base + token.start, "code", alone=alone)
+    touching = r"[\w'\"`$]" if hole.name.startswith(SCHEMA_PREFIX) else r"[\w'\"`$.&]"
     sides = text[max(token.start - 2, 0) : token.start], text[token.end : token.end + 2][::-1]
     if any(side != ".." and re.match(touching, side[-1:]) for side in sides):  # FOR i IN 1..${n}
         mend = 'Put a space around it. To build a name, quote the whole name: "sales_${region}".'
         raise SqlError(
             f"{token.text} touches the text beside it, so a value could change it. {mend}", base + token.start
         )
-    return [Hole(match["name"], match["format"], base + token.start, "code", alone=alone)]
+    return [hole]
 
 
 def _inside(text: str, token: Token, base: int) -> Template:
@@ -267,8 +292,10 @@ def render(template: Template, values: Mapping[str, Value], dialect: str) -> str
             rendered.append(part)
         elif isinstance(part, Hole):
             rendered.append(_encode(part, values[part.name], dialect))
-        else:
+        elif part.quote:
             rendered.append(_quote(render(part.parts, values, dialect), part.quote))
+        else:
+            rendered.append(quote_identifier(_FOLDS.get(dialect, str)(render(part.parts, values, dialect)), dialect))
     return "".join(rendered)
 
 
@@ -294,7 +321,17 @@ def _encode(hole: Hole, value: Value, dialect: str) -> str:
     text = to_text(value, hole.format)
     if (rule := _CANNOT_HOLD.get((dialect, hole.quote))) and re.search(rule[0], text):
         raise ValueError(f"variable '{hole.name}' cannot be kept as data here: it holds {rule[1]}")
-    if hole.place == "code":
+    stands_for_itself = text == f"${{{hole.name}}}"  # as it does for lineage
+    if hole.place == "name":
+        if not stands_for_itself and not re.fullmatch(r"[\w$#]+", text):
+            raise ValueError(f"'{hole.name}' is part of a name, so its value must be letters, digits, _, $ or #.")
+        return text
+    if hole.place == "number" and not stands_for_itself:
+        try:
+            text = to_text(value := parse(text, "number"))
+        except ValueError:
+            raise ValueError(f"'{hole.name}' stands for a number here, and its value is not one.") from None
+    if hole.place in ("code", "number"):
         if hole.name.startswith(SCHEMA_PREFIX):
             return ".".join(_identifier(part, dialect) for part in text.split("."))
         code = literal(text if hole.format and value is not None else value, dialect)

@@ -1,7 +1,8 @@
-"""A task that runs once for each row of a query."""
+"""A task that runs once for each row of a query or a file."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import nullcontext
 from datetime import timedelta
 from decimal import Decimal
 from itertools import islice
@@ -16,6 +17,7 @@ from loadplan.model.errors import unknown
 from loadplan.model.states import CANCELLED, NO_ROWS, OK, Counts, Outcome
 from loadplan.model.values import Value, to_text
 from loadplan.model.variables import ROW, typed
+from loadplan.scenarios.flows.reading import FileSource
 from loadplan.scenarios.program import Program
 from loadplan.scenarios.session import CancelledError, Session
 from loadplan.sql.placeholders import holes, render
@@ -33,10 +35,12 @@ _INEXACT = "this source cannot feed intervals, lists, structs or nanoseconds exa
 class Feed(Struct, frozen=True):
     """The rows are fetched first, so that the target can be in the same database without seeing its own writes."""
 
-    source: Program
+    source: Program | FileSource
     target: Program
 
-    def _rows(self, executor: "Executor", session: Session) -> list[dict[str, Value]]:
+    def _rows(self, executor: "Executor", session: Session) -> Iterable[dict[str, Value]]:
+        if isinstance(self.source, FileSource):
+            return self.source.rows(session)
         with session.unrecorded():
             outcome, result = executor.query(self.source, session, None)
         if outcome.return_code == CANCELLED:
@@ -54,27 +58,38 @@ class Feed(Struct, frozen=True):
         return [dict(zip(columns, map(_plain, row), strict=True)) for row in result.rows]
 
     def run(self, executor: "Executor", session: Session) -> Outcome:
-        """For shell and Python, which get each column as row_NAME. Only the session knows which rows are done."""
-        values, total = session.values, Outcome().counts
+        """For work other than SQL, which gets each column as row_NAME. Only the session knows which rows are done."""
+        values, total, warning, has_gap, kept = session.values, Outcome().counts, None, False, Outcome().values
         try:
             if session.rows_left is None:
                 session.rows_left = deque(enumerate(self._rows(executor, session), 1))
-            executor.make_way(self.target, session)
+            if self.target.routine and session.checkpoint:
+                session.save(replace(session.checkpoint, doubt="no receipt tells which of a source's rows were done"))
+            elif not self.target.routine:
+                executor.make_way(self.target, session)
             while session.rows_left:
                 number, row = session.rows_left[0]
                 if session.stopping:
                     raise CancelledError
                 session.values = {
                     **values,
+                    **kept,
                     **{f"row_{name}": None if value is None else to_text(value) for name, value in row.items()},
                 }
-                if (outcome := executor.run(self.target, session)).return_code != OK:
-                    return replace(outcome, error=outcome.error and f"{outcome.error}\n(at row {number})")
-                total = total.plus_known(outcome.counts)
-                session.rows_left.popleft()
+                left = session.rows_left
+                with session.unrecorded() if self.target.routine else nullcontext():
+                    outcome = executor.run(self.target, session)
+                session.rows_left = left  # a scenario may have sources of its own
+                if outcome.return_code != OK:
+                    return replace(
+                        outcome, error=outcome.error and f"{outcome.error}\n(at row {number})", progress=None
+                    )
+                total, warning = total.plus_known(outcome.counts), warning or outcome.error
+                has_gap, kept = has_gap or outcome.has_gap, kept | outcome.values
+                left.popleft()
         finally:
             session.values = values
-        return Outcome(OK, None, total)
+        return Outcome(OK, warning, total, values=kept, has_gap=has_gap)
 
     def prepare(self, executor: "Executor", session: Session) -> Callable[[Client], Counts]:
         """For SQL: all rows in one transaction."""

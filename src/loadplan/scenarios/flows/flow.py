@@ -34,12 +34,14 @@ class Part(Struct):
     on_false: str = END
     attempts: int = 1
     delay: float = 0
+    retries_whole: bool = False
     max_visits: int = 1
     log_level: int | None = None
     program: Program | None = None
     set: tuple[tuple[str, str | None], ...] = ()
     refresh: tuple[tuple[str, Program], ...] = ()
     increment: str | None = None
+    by: int = 1
     evaluate: tuple[str, Condition] | None = None
 
     def programs(self) -> Iterator[Program]:
@@ -62,6 +64,7 @@ class Part(Struct):
 class Flow(Struct, frozen=True):
     parts: tuple[Part, ...]
     is_package: bool
+    is_called: bool = False  # with values of its own: see `Call`
 
     def run(self, executor: "Executor", session: Session) -> Outcome:
         outer = session.values, session.resume, session.frames, session.part

@@ -66,7 +66,13 @@ class Walk:
                 goes_back = f" A restart goes back to {self.progress.at}, which had failed."
                 told = Outcome(FAILED, f"{part.place}: {name} leads to fail.{goes_back * (self.progress.at != name)}")
                 return self._stopped_by(self.failure if self.failure and self.progress.at != name else told)
-        return completed(self.progress)
+        return completed(self._at_end(self.progress))
+
+    def _at_end(self, progress: Progress) -> Progress:
+        if not self.flow.is_called:
+            return progress
+        variables = self.session.variables
+        return replace(progress, values={name: text for name, text in progress.values.items() if variables[name].keep})
 
     def _pass_over(self, part: "Part", failure: Outcome) -> Outcome:
         """What the part committed stays, and counts."""
@@ -82,6 +88,8 @@ class Walk:
         progress = replace(
             self.progress, at=target, inner=None, passed=tuple(dict.fromkeys((*self.progress.passed, part.name)))
         )
+        if target == END:
+            return self._at_end(progress)
         if target != FAIL:
             return progress
         # It is taken up again at the step that went wrong, unless it had found its way back and done more work.
@@ -127,7 +135,19 @@ class Walk:
                 session.waits(f"waits {format_duration(part.delay)} to try {part.name} again")
                 time.sleep(min(0.05, part.delay))
             session.waits(None)
+            if part.retries_whole and not session.stopping:
+                self._start_over()
         return outcome, part.on_failure
+
+    def _start_over(self) -> None:
+        """The step in hand. What it has committed stays, and counts."""
+        if inner := self.progress.inner:
+            counts, changed = (
+                self.progress.counts.plus_known(inner.counts),
+                self.progress.changed_rows or inner.changed_rows,
+            )
+            self.progress = replace(self.progress, inner=None, counts=counts, changed_rows=changed)
+        self.session.rows_left = None
 
     def _work(self, part: "Part", program: Program) -> Outcome:
         session = self.session
@@ -144,9 +164,11 @@ class Walk:
                     name, canonical(template and interpolate(template, session.values, variables), variables[name].type)
                 )
             if name := part.increment or "":
-                self._bind(name, canonical(typed([name], session.values, variables)[name] + 1, "number"))  # type: ignore[operator]
+                self._bind(name, canonical(typed([name], session.values, variables)[name] + part.by, "number"))  # type: ignore[operator]
             if part.evaluate:
-                name, condition = part.evaluate
+                name, written = part.evaluate
+                operands = tuple(interpolate(each, session.values, variables) for each in written.operands)
+                condition = replace(written, operands=operands)
                 holds = condition.matches(typed([name], session.values, variables)[name], variables[name].type)
                 session.log(f"{part.name}: {name} {condition} is {str(holds).lower()}")
                 return Outcome(), part.on_success if holds else part.on_false
