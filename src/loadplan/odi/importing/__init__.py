@@ -1,0 +1,1 @@
+"""Turns ODI's exports into the files of a project."""

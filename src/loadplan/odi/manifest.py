@@ -1,0 +1,126 @@
+"""odi.json: what the imports so far have learnt, so that a later one can add to the project."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from loadplan.model.errors import InvalidError
+from loadplan.model.values import TypeName
+
+MANIFEST = "odi.json"
+LATEST = "-1"
+Row = dict[str, str]  # an object of an export, without its null fields
+Kind = Literal["plan", "scenario", "variable", "context", "agent", "connection", "schema", "path", "own"]
+
+
+class Record(Struct, omit_defaults=True):
+    pass
+
+
+class Variable(Record):
+    type: TypeName = "text"
+    default: str | None = None
+    keep: Literal["latest", "history"] | None = None
+    secret: bool = False
+
+
+class Query(Record):
+    """A variable's refresh query, as ODI wrote it."""
+
+    sql: str
+    schema: str
+
+
+class Scenario(Record):
+    """One that is only named, by a plan or another scenario, is not `imported`."""
+
+    name: str
+    version: str
+    imported: bool = False
+    tasks: int = 0  # that have code
+    variables: list[str] = []
+    reads: list[str] = []  # variables that it may use before it has given them a value
+    writes: list[str] = []
+    calls: list[str] = []  # keys of scenarios
+    notes: list[str] = []
+
+    @property
+    def key(self) -> str:
+        return scenario_key(self.name, self.version)
+
+    def __str__(self) -> str:
+        return f"{self.name}, " + ("latest version" if self.version == LATEST else f"version {self.version}")
+
+
+class Plan(Record):
+    """As exported. Plans are written anew by each import, since they depend on the scenarios that are known."""
+
+    row: Row
+    steps: list[Row] = []
+    variables: list[Row] = []
+    step_variables: list[Row] = []
+    queries: dict[str, Query] = {}
+    description: str | None = None
+
+
+class Schedule(Record):
+    row: Row
+    variables: dict[str, str | None] = {}
+
+
+class Server(Record):
+    """`url` is ours, or None if the JDBC URL has no counterpart."""
+
+    dialect: str | None = None  # None if it is no database: files, XML, queues
+    url: str | None = None
+    jdbc: str = ""  # without its password
+    has_password: bool = False
+    on_connect: str | None = None
+    encoding: str | None = None  # of files
+    notes: list[str] = []
+
+
+class Topology(Record):
+    """Links are by name, or by CLASS.ID where an export gives no name."""
+
+    contexts: dict[str, str] = {}  # codes, by name
+    default_context: str = "GLOBAL"
+    servers: dict[str, Server] = {}
+    physical: dict[str, Row] = {}
+    links: list[tuple[str, str, str]] = []  # context, logical schema, physical schema
+    ids: dict[str, str] = {}
+
+
+class Manifest(Record):
+    names: dict[Kind, dict[str, str]] = {}  # ours, by ODI's
+    plans: dict[str, Plan] = {}
+    scenarios: dict[str, Scenario] = {}
+    schedules: dict[str, list[Schedule]] = {}  # by a plan's name or a scenario's key
+    variables: dict[str, Variable] = {}
+    queries: dict[str, Query] = {}
+    topology: Topology = msgspec.field(default_factory=Topology)
+    agent: dict[str, str] = {}  # how delegated scenarios reach ODI
+    notes: dict[str, list[str]] = {}  # by file, on plans and settings
+    files: dict[str, str] = {}  # the digest of each, as it was last generated
+    settings: dict[str, Any] = {}  # loadplan.yaml, as it was last generated
+
+    def versions(self, name: str) -> list[str]:
+        """Those imported, oldest first. ODI counts 001, 002, but any text can be a version."""
+        found = (each.version for each in self.scenarios.values() if each.imported and each.name == name)
+        return sorted(found, key=lambda version: (version.zfill(40) if version.isdecimal() else version, version))
+
+
+def scenario_key(name: str, version: str) -> str:
+    return f"{name}#{version}"
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """An empty one if nothing was imported."""
+    try:
+        return msgspec.json.decode((folder / MANIFEST).read_bytes(), type=Manifest)
+    except FileNotFoundError:
+        return Manifest()
+    except (OSError, msgspec.DecodeError) as error:
+        raise InvalidError(f"{MANIFEST} cannot be read: {error}. Restore it from version control.") from None
