@@ -6,7 +6,7 @@ import sys
 import time
 from compileall import compile_dir
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -61,6 +61,8 @@ class Contender:
     command: list
     folder: Path
     before: object = None  # called before each run, outside the timing
+    env: dict = field(default_factory=dict)
+    megabytes: float = 0  # the peak of its largest process, in any run
 
     def seconds(self):
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -68,9 +70,11 @@ class Contender:
             self.before()
         with (self.folder / "output.log").open("w") as log:
             start = time.perf_counter()
-            ended = subprocess.run(self.command, cwd=self.folder, stdout=log, stderr=log, env=os.environ | QUIET)
-            taken = time.perf_counter() - start
-        if ended.returncode:
+            env = os.environ | QUIET | self.env
+            with subprocess.Popen(self.command, cwd=self.folder, stdout=log, stderr=log, env=env) as process:
+                _, status, usage = os.wait4(process.pid, 0)
+            taken, self.megabytes = time.perf_counter() - start, max(self.megabytes, usage.ru_maxrss / 1000)
+        if status:
             sys.exit(f"{self.command} failed:\n{(self.folder / 'output.log').read_text()[-2000:]}")
         return taken
 
@@ -80,6 +84,49 @@ def race(contenders, rounds):
     compile_dir(Path(find_spec("loadplan").origin).parent, quiet=2)  # as pip does for the peers
     laps = [{key: contender.seconds() for key, contender in contenders.items()} for _ in range(rounds + 1)]
     return {key: median(lap[key] for lap in laps[1:]) for key in contenders}
+
+
+@dataclass
+class Result:
+    """A line of the table. `margin` is how many times better loadplan is than `target` asks, so 1 just meets it."""
+
+    work: str
+    ours: str
+    against: str
+    found: str
+    target: str
+    margin: float
+
+
+def shown(seconds):
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
+
+
+def faster(work, ours, peer, theirs, times):
+    found = f"{theirs / ours:.2f}x faster"
+    return Result(work, shown(ours), f"{peer}, {shown(theirs)}", found, f"{times}x faster", theirs / ours / times)
+
+
+def within(work, ours, floor, theirs, times):
+    found = f"{ours / theirs:.2f}x as long"
+    return Result(work, shown(ours), f"{floor}, {shown(theirs)}", found, f"at most {times}x", times * theirs / ours)
+
+
+def under(work, ours, limit, show=shown):
+    return Result(work, show(ours), "", "", f"under {show(limit)}", limit / ours if ours else float("inf"))
+
+
+def over(work, ours, limit):
+    return Result(work, f"{ours:,.0f}", "", "", f"at least {limit}", ours / limit)
+
+
+def in_megabytes(number):
+    return f"{number:.0f} MB"
+
+
+def table_of(results):
+    rows = [(r.work, r.ours, r.against, r.found, r.target, "yes" if r.margin >= 1 else "**no**") for r in results]
+    return [("Work", "loadplan", "Against", "Ratio", "Target", "Met"), *rows]
 
 
 def print_table(rows):

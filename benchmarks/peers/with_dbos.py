@@ -1,4 +1,4 @@
-"""No-op DBOS steps, checkpointed in SQLite with a write-ahead log. Arguments: chain|fan STEPS"""
+"""No-op DBOS steps, checkpointed in SQLite with a write-ahead log. Arguments: chain|fan STEPS [POSTGRESQL_URL]"""
 
 import asyncio
 import sqlite3
@@ -8,12 +8,13 @@ from contextlib import closing
 from dbos import DBOS
 
 SHAPE, STEPS = sys.argv[1], int(sys.argv[2])
+URL = sys.argv[3] if sys.argv[3:] else "sqlite:///dbos.db"
 
 with closing(sqlite3.connect("dbos.db")) as file:
     file.execute("pragma journal_mode = wal")
 # The short polling interval keeps its shutdown from waiting a second.
 settings = {"log_level": "WARNING", "enable_otlp": False, "notification_listener_polling_interval_sec": 0.02}
-DBOS(config={"name": "benchmark", "system_database_url": "sqlite:///dbos.db", **settings})
+DBOS(config={"name": "benchmark", "system_database_url": URL, **settings})
 
 
 @DBOS.step()
