@@ -25,7 +25,9 @@ COMMAND = "touch out"
 
 def contender(tool, shape, steps, folder, url=None):
     if tool in PEERS:
-        return Contender([program_of(tool), HERE / f"peers/with_{tool}.py", shape, str(steps), *[url] * bool(url)], folder)
+        return Contender(
+            [program_of(tool), HERE / f"peers/with_{tool}.py", shape, str(steps), *[url] * bool(url)], folder
+        )
     if tool == "make":  # with the shell and the options that our steps have; the ; keeps make from skipping it
         rules = "".join(f"s{n + 1}: s{n}\n\t@{COMMAND};\n" for n in range(steps))
         write(folder, {"Makefile": f"SHELL = bash\n.SHELLFLAGS = -e -o pipefail -c\ns0:\n{rules}"})
@@ -41,7 +43,9 @@ def per_step(shape, tools, urls=None):
     """The process's time less that of one step, over the remaining steps."""
     with TemporaryDirectory() as scratch:
         keys = [(tool, steps) for steps in (1, STEPS) for tool in tools]
-        made = {(tool, n): contender(tool, shape, n, Path(scratch, f"{tool}{n}"), urls and urls[tool]) for tool, n in keys}
+        made = {
+            (tool, n): contender(tool, shape, n, Path(scratch, f"{tool}{n}"), urls and urls[tool]) for tool, n in keys
+        }
         seconds = race(made, ROUNDS)
     return {tool: (seconds[tool, STEPS] - seconds[tool, 1]) / (STEPS - 1) for tool in tools}
 

@@ -48,7 +48,9 @@ def project(folder, shape, steps):
 def measure(*shapes):
     for shape in shapes or SHAPES:
         with TemporaryDirectory() as scratch:
-            made = {n: Contender([LOADPLAN, "run", "bench"], project(Path(scratch, str(n)), shape, n)) for n in (1, SMALL)}
+            made = {
+                n: Contender([LOADPLAN, "run", "bench"], project(Path(scratch, str(n)), shape, n)) for n in (1, SMALL)
+            }
             seconds = race(made, 5)
             folder = project(Path(scratch, "large"), shape, LARGE)
             # Its last step fails, which leaves all 100,000 for a restart to plan over.

@@ -8,6 +8,8 @@ import psycopg
 import pytest
 from support.workbench import Workbench, gate, is_alive, until
 
+from loadplan.repository.postgresql import PostgresqlStore
+
 
 def test_chatty_steps_readers_and_a_purge_meet_no_lock_error(bench):
     chatter = 'until [ -e go ]; do seq 200; sleep 0.05; done; echo "end $n"'
@@ -90,18 +92,18 @@ def test_an_immediate_stop_gets_out_of_an_outage(served, postgresql):
 @pytest.mark.parametrize("lands", [True, False])
 def test_a_commit_whose_answer_is_lost_is_made_exactly_once(served, monkeypatch, lands):
     served.write("go", "")
-    commit, calls = psycopg.Connection.commit, []
+    commit, calls = PostgresqlStore._commit, []
 
-    def unreliable(driver):
-        calls.append(driver)
+    def unreliable(store):
+        calls.append(store)
         if len(calls) <= 2 or len(calls) % 2 == 0:  # the first two make the tables and register the run
-            return commit(driver)
+            return commit(store)
         if lands:
-            commit(driver)
-        driver.close()
+            commit(store)
+        store.driver.close()
         raise psycopg.OperationalError("the connection was lost")
 
-    monkeypatch.setattr(psycopg.Connection, "commit", unreliable)
+    monkeypatch.setattr(PostgresqlStore, "_commit", unreliable)
     assert served.run().status == "done"
     monkeypatch.undo()
     assert served.lines() == served.column("select step from v_sessions order by session_id") == ["a", "b"]

@@ -87,7 +87,7 @@ class Agents:
     def assign(
         self, token: str, run: Run | None, session: int | None, work: Order | Probe, holds_slot: bool, agent: str | None
     ) -> None:
-        self.store.change("add_assignment", (token, run and run.id, session, to_json(work), holds_slot, agent))
+        self.store.send("add_assignment", (token, run and run.id, session, to_json(work), holds_slot, agent))
 
     def move(self, token: str, agent: str | None) -> None:
         self.store.change("move_assignment_if_unclaimed", (agent, token))
@@ -105,7 +105,7 @@ class Agents:
         self.store.change("cancel_assignment", (kind, token))
 
     def drop(self, token: str) -> None:
-        self.store.change("drop_assignment", (token,))
+        self.store.send("drop_assignment", (token,))
 
     # For recovery
 

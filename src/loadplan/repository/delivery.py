@@ -58,6 +58,7 @@ def deliver(store: Store, assignments: Iterable[tuple[str, str, int]]) -> None:
             )
         )
     if jobs:
+        store.flush()
         try:
             _jobs.batch_defer_jobs(jobs, connection=store.driver)
         except procrastinate.exceptions.ConnectorException as error:
@@ -69,6 +70,7 @@ async def receive(store: Store, agent: str, at_once: int, take: Callable[[str], 
     assert isinstance(store, PostgresqlStore)
     for chatty in ("procrastinate", "psycopg"):  # the agent reports an outage itself, once
         logging.getLogger(chatty).setLevel(logging.CRITICAL)
+    asyncio.get_running_loop().set_exception_handler(lambda loop, fault: log.debug("delivery: %s", fault))
     while True:
         settings = connection_settings(store.connection)
         # Jobs need not outlive a crash of the server: their runs deliver them again.

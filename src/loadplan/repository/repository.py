@@ -25,7 +25,7 @@ from loadplan.repository.records import (
     state_from,
     to_json,
 )
-from loadplan.repository.store import Access, Store
+from loadplan.repository.store import Access, Store, UnmetError
 from loadplan.repository.writer import RunWriter, add_text
 
 
@@ -47,18 +47,24 @@ class Repository:
     def write(self, run: Run, changes: Callable[[RunWriter], object], access: Access = "own") -> None:
         """How a runner changes its run: in one transaction, once only, and only while it is the owner.
 
-        After an outage `changes` is called again, unless its first call did commit.
+        After an outage `changes` is called again, and has no effect there if its first call did commit.
         """
 
         def attempt() -> None:
-            with self.transaction(access):
-                if self.store.change("stamp_write_if_owner", (run.id, run.owner, run.last_write)):
+            try:
+                with self.transaction(access):
+                    self.store.require("stamp_write_if_owner", (run.id, run.owner, run.last_write))
                     changes(RunWriter(self.store, run))
-                elif self.store.rows("last_write", (run.id,)) != [(run.last_write + 1,)]:
-                    raise DisownedError(run)
+            except UnmetError:
+                if self.store.rows("last_write", (run.id,)) != [(run.last_write + 1,)]:
+                    raise DisownedError(run) from None
 
         self.store.patiently(attempt)
         run.last_write += 1
+
+    def reserve_session(self) -> int:
+        """The id for a session that is about to be opened, or 0 if opening gives it one."""
+        return self.store.reserve("lp_sessions") or 0
 
     def requested_stop(self, run: Run) -> StopKind | None:
         if not (rows := self.store.rows("stop_of_run_if_owner", (run.id, run.owner))):
@@ -127,7 +133,7 @@ class Repository:
         """Gives it its id. It starts as `waiting`, with the steps that it takes over already in place."""
         with self.transaction():
             run.id = self.store.rows("add_run", asdict(run))[0][0]
-            self.store.change_many("add_lock", ((run.id, name) for name in locks))
+            self.store.send_many("add_lock", ((run.id, name) for name in locks))
             RunWriter(self.store, run).add_steps(steps)
 
     def run(self, instance: int, number: int | None = None) -> Run | None:

@@ -29,6 +29,10 @@ class OutageError(RepositoryError):
     """For now: it may come back."""
 
 
+class UnmetError(Exception):
+    """A statement that had to change a row found none. Its transaction is rolled back."""
+
+
 class QueryLimits(Struct, frozen=True):
     """On a query that comes from someone who could not open the repository."""
 
@@ -126,6 +130,7 @@ class Store(ABC):
 
     def rows(self, name: str, parameters: Parameters = ()) -> list[Any]:
         if self._depth:
+            self.flush()
             return list(self.driver.execute(self._statements[name], parameters))
 
         def read() -> list[Any]:
@@ -146,11 +151,44 @@ class Store(ABC):
 
     def change(self, name: str, parameters: Parameters) -> int:
         """Inside a transaction. Returns how many rows it changed."""
+        self.flush()
         count: int = self.driver.execute(self._statements[name], parameters).rowcount
         return count
 
-    def change_many(self, name: str, rows: Iterable[Parameters]) -> None:
-        self.driver.cursor().executemany(self._statements[name], rows)
+    # A server's store keeps these back, so that a run's whole transaction travels as one message.
+
+    def send(self, name: str, row: Sequence[Any]) -> None:
+        """A change whose count nobody needs."""
+        self.send_many(name, (row,))
+
+    def send_many(self, name: str, rows: Iterable[Sequence[Any]]) -> None:
+        self.driver.executemany(self._statements[name], rows)
+
+    def require(self, name: str, row: Sequence[Any]) -> None:
+        """A change that must find its row, or else the transaction raises UnmetError."""
+        if not self.driver.execute(self._statements[name], row).rowcount:
+            raise UnmetError
+
+    def insert(self, name: str, number: int | None, row: Sequence[Any]) -> int:
+        """A row whose first column is its id: `number`, which came from `reserve`."""
+        found: int = self.driver.execute(self._statements[name], (number, *row)).lastrowid
+        return found
+
+    def _begin(self, access: Access) -> None:
+        self.driver.execute(self.beginnings[access])
+
+    def _commit(self) -> None:
+        self.driver.commit()
+
+    def _roll_back(self) -> None:
+        self.driver.rollback()
+
+    def flush(self) -> None:  # noqa: B027
+        """Carry out what has been kept back."""
+
+    def reserve(self, table: str) -> int | None:
+        """An id for `insert`, if this store needs it beforehand. Ids ascend, but may have gaps."""
+        return None
 
     @contextmanager
     def transaction(self, access: Access = "exclusive") -> Iterator[None]:
@@ -159,14 +197,14 @@ class Store(ABC):
             yield
             return
         with self.translating():
-            self.driver.execute(self.beginnings[access])
+            self._begin(access)
             self._depth = 1
             try:
                 yield
-                self.driver.commit()
+                self._commit()
             except BaseException:
                 with suppress(Exception):  # the first error is the one that tells
-                    self.driver.rollback()
+                    self._roll_back()
                 raise
             finally:
                 self._depth = 0

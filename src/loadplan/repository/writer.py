@@ -16,17 +16,17 @@ class SessionWriter:
         self.store = store
 
     def save_checkpoint(self, session: int, checkpoint: Checkpoint | None) -> None:
-        self.store.change("save_checkpoint", (checkpoint and to_json(checkpoint), session))
+        self.store.send("save_checkpoint", (checkpoint and to_json(checkpoint), session))
 
     def save_tasks(self, session: int, tasks: Iterable[Task]) -> None:
         rows = (
             (session, t.number, t.place, t.name, t.code, t.start, t.end, t.status, t.error, *t.counts.numbers())
             for t in tasks
         )
-        self.store.change_many("save_task", rows)
+        self.store.send_many("save_task", rows)
 
     def add_output(self, session: int, text: str) -> None:
-        self.store.change("add_output", (session, text))
+        self.store.send("add_output", (session, text))
 
 
 class RunWriter(SessionWriter):
@@ -68,10 +68,10 @@ class RunWriter(SessionWriter):
             (*state_columns(s.state), run, s.position, s.name, s.kind, s.parent, s.in_handler, self.number)
             for s in steps
         )
-        self.store.change_many("add_step", rows)
+        self.store.send_many("add_step", rows)
 
     def save_steps(self, states: Iterable[tuple[int, StepState]]) -> None:
-        self.store.change_many(
+        self.store.send_many(
             "save_step", ((*state_columns(state), self.number, self.run.id, position) for position, state in states)
         )
 
@@ -80,13 +80,11 @@ class RunWriter(SessionWriter):
 
     def open_session(self, new: SessionRecord) -> int:
         fields = (new.position, new.attempt, new.place, new.code, new.connection, new.keywords, new.start)
-        number: int = self.store.rows(
-            "open_session", (self.run.id, *fields, new.checkpoint and to_json(new.checkpoint))
-        )[0][0]
-        return number
+        row = (self.run.id, *fields, new.checkpoint and to_json(new.checkpoint))
+        return self.store.insert("open_session", new.id or None, row)
 
     def end_session(self, session: int, outcome: Outcome, end: float) -> None:
-        self.store.change(
+        self.store.send(
             "end_session",
             (outcome.unsettled, end, outcome.return_code, outcome.error, *outcome.counts.numbers(), session),
         )
@@ -117,5 +115,5 @@ class RunWriter(SessionWriter):
 
 def add_text(store: Store, body: str) -> str:
     digest = sha256(body.encode()).hexdigest()[:32]
-    store.change("add_text", {"digest": digest, "body": body})
+    store.send("add_text", (digest, body))
     return digest

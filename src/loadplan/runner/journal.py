@@ -63,6 +63,7 @@ class Journal:
         if not (dispatcher or changed or logs or self.ended or self.checkpoints or self.engine.ended or is_due):
             return
         code: dict[Program, str] = {}
+        opening = [(work, self.repository.reserve_session()) for work in starting if not work.start.refresh]
 
         def write(writer: RunWriter) -> None:
             """It is called again after an outage, so it keeps no note of what it has written."""
@@ -75,11 +76,10 @@ class Journal:
                 writer.save_checkpoint(work.id or 0, checkpoint)
             for work, outcome in self.ended:
                 self._close(writer, work.id or 0, outcome, now)
-            for work in starting:
-                if not work.start.refresh:
-                    if not (digest := self._code.get(work.program) or code.get(work.program)):
-                        digest = code[work.program] = writer.add_code(self.secrets.mask(work.program.text))
-                    work.id = work.start.node.state.session_id = self._open(writer, work, digest, now)
+            for work, number in opening:
+                if not (digest := self._code.get(work.program) or code.get(work.program)):
+                    digest = code[work.program] = writer.add_code(self.secrets.mask(work.program.text))
+                work.id = work.start.node.state.session_id = self._open(writer, work, number, digest, now)
             if dispatcher:
                 dispatcher.write(writer)
             self._write_steps(writer, changed, now)
@@ -102,11 +102,11 @@ class Journal:
         if tree.log_sessions not in kept or tree.log_steps not in kept:
             writer.drop_log(session, only_tasks=tree.log_sessions in kept)
 
-    def _open(self, writer: RunWriter, work: Work, code: str, now: float) -> int:
+    def _open(self, writer: RunWriter, work: Work, number: int, code: str, now: float) -> int:
         node, program = work.start.node, work.program
         return writer.open_session(
             SessionRecord(
-                id=0,
+                id=number,
                 run_number=self.run.number,
                 position=node.position,
                 step=node.name,

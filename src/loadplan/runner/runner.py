@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from loadplan.runner.dispatch import Dispatcher
 
 TICK_SECONDS = 0.1  # how soon a stop is noticed, and how fresh the stored output is
+STOP_SECONDS = 0.002  # steps that end faster share a look for a stop; asking for one takes longer than this
 
 
 class Runner:
@@ -68,7 +69,7 @@ class Runner:
         self._timers: list[tuple[float, int, Timer]] = []
         self._attached: set[Connection] = set()  # files that hold receipts, besides the connections' own
         self._order = count()
-        self._next_tick = 0.0
+        self._next_tick = self._next_stop_check = 0.0
         self._stop: StopKind | None = None
         self._fault: BaseException | None = None
         self._dispatcher = self._journal.dispatcher = self._reach_agents(programs.brief) if programs.brief else None
@@ -143,6 +144,9 @@ class Runner:
 
     def _notice_stop(self) -> None:
         self._pass_on_signals()
+        if (now := time.monotonic()) < self._next_stop_check:
+            return
+        self._next_stop_check = now + STOP_SECONDS
         if (stop := self.repository.requested_stop(self._run)) != self._stop:
             self._stop = stop
             self.engine.stop(immediate=stop == "immediate")

@@ -1,7 +1,7 @@
 -- Statements are portable; those that run for each step take their parameters by position.
 
 -- name: add_text
-insert into lp_texts values (:digest, :body) on conflict do nothing
+insert into lp_texts values (?, ?) on conflict do nothing
 
 -- name: text
 select body from lp_texts where digest = :digest
@@ -145,9 +145,11 @@ where e.return_code = '0' and e.run_id in (
 )
 
 -- name: open_session
-insert into lp_sessions (run_id, position, attempt, place, code, connection, keywords, started_at, checkpoint)
-values (?, ?, ?, ?, ?, ?, ?, ?, ?)
-returning id
+insert into lp_sessions (id, run_id, position, attempt, place, code, connection, keywords, started_at, checkpoint)
+values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+
+-- name: reserve_ids
+select nextval(pg_get_serial_sequence(?, 'id')) from generate_series(1, ?)
 
 -- name: save_checkpoint
 update lp_sessions set checkpoint = ? where id = ?
