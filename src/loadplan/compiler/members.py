@@ -1,6 +1,7 @@
 """Which steps a graph may hold: those written out in it, and the scenarios that its selectors and needs reach."""
 
 from collections.abc import Callable, Collection
+from functools import lru_cache
 
 from loadplan.compiler.properties import Setting
 from loadplan.compiler.selectors import Edges, Index, Member, glob, is_closure, is_pattern
@@ -119,7 +120,12 @@ class Candidates:
                     self._complain(selector, place, "needs: ")
                 for other in found:
                     if other is not member or not (is_pattern(selector) or len(found) > 1):
-                        self.declared[member][other] = Need("", f"named in needs at {place}")
+                        self.declared[member][other] = _named_at(place)
+
+
+@lru_cache(1)  # the needs of one line share it
+def _named_at(place: Place) -> Need:
+    return Need("", f"named in needs at {place}")
 
 
 def _needs(header: Header) -> list[tuple[str, Place]] | None:

@@ -11,7 +11,8 @@ _CODE = ("kind", "scenario", "version", "code", "settings", "wait", "place", "co
 
 def take_current_code(frozen: Tree, current: Tree) -> list[str]:
     """Update `frozen` in place, and say how the plan differs from it otherwise."""
-    now, then = _by_name(current), _by_name(frozen)
+    is_same = (frozen.root, frozen.handlers) == (current.root, current.handlers)
+    now, then = ({}, {}) if is_same else (_by_name(current), _by_name(frozen))
     for name, step in then.items():
         if (new := now.get(name)) and new.is_leaf and step.is_leaf:
             for field in _CODE:
@@ -35,7 +36,9 @@ def take_current_code(frozen: Tree, current: Tree) -> list[str]:
         "changed": [
             name
             for name, step in then.items()
-            if name in now and _shape(step, now, ordered) != _shape(now[name], then, ordered)
+            if name in now
+            and (step.children or step != now[name])
+            and _shape(step, now, ordered) != _shape(now[name], then, ordered)
         ],
     }
     return [f"{how} {some(names, 10)}" for how, names in differences.items() if names]

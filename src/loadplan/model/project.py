@@ -87,6 +87,9 @@ class ProjectFiles:
                 self.mistakes.add(plan.place(), "the plan has no steps. Add 'steps:' with a list below it.")
         return self._plans[name]
 
+    def forget_plans(self) -> None:
+        self._plans.clear()
+
     @cached_property
     def scenarios(self) -> "Catalog":
         folders = [self.folder / folder for folder in self.spec.scenarios]

@@ -38,12 +38,22 @@ class Launch(Struct):
     passes_over: bool  # --fresh or --force
     after: Run | None = None  # the run that it takes over from
     notes: list[str] = []
+    alerts: bool = False  # the plan or its project has someone to notify
 
 
 def compiler_for(workspace: Workspace, instance: Instance, survey: Survey, options: Options | None = None) -> Compiler:
     arguments, options = instance.arguments, options or Options()
     target = Target(arguments.kind, instance.plan, arguments.folder)
     return Compiler(workspace.files, target, survey, options.db or arguments.db, options.agent or arguments.agent)
+
+
+def finish_reading(compiler: Compiler, tree: Tree) -> bool:
+    """Returns whether there is anyone to alert. A large plan's specs are let go, as they outweigh its run."""
+    files, target = compiler.files, compiler.target
+    alerts = bool(files.spec.notify or (target.kind == "plan" and compiler.exists() and files.plan(target.name).notify))
+    if not tree.provisional and not compiler.survey.consulted:  # or it may have to be ordered again
+        files.forget_plans()
+    return alerts
 
 
 def order_again(workspace: Workspace, launch: Launch, watcher: Watcher) -> Launch:
@@ -71,7 +81,7 @@ def order_again(workspace: Workspace, launch: Launch, watcher: Watcher) -> Launc
         if earlier := taken_over.get(node.name):
             node.state, node.why = earlier.state, earlier.why
     again = assemble(instance, engine, values, programs, compiler, launch.options, launch.passes_over)
-    again.after, programs.brief = launch.after, launch.programs.brief
+    again.after, again.alerts, programs.brief = launch.after, launch.alerts, launch.programs.brief
     return again
 
 

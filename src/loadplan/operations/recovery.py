@@ -89,9 +89,9 @@ def _inquest(repository: Repository, files: "ProjectFiles", run: Run, db: str | 
 
 def settle_later(repository: Repository, files: "ProjectFiles", run: Run, db: str | None) -> dict[str, str]:
     """Ask again about the sessions of an ended run whose receipts could not be read. Returns those still in doubt."""
-    sessions = [session for session in repository.sessions(run.instance_id, run.number) if session.checkpoint]
-    if not sessions:
+    if not repository.has_sessions_in_doubt(run):
         return {}
+    sessions = [session for session in repository.sessions(run.instance_id, run.number) if session.checkpoint]
     with _inquest(repository, files, run, db) as inquest:
         outcomes = {session.id: inquest.outcome(session.checkpoint) for session in sessions}
         with repository.repairing(run) as writer:

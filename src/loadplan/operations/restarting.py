@@ -17,6 +17,7 @@ from loadplan.operations.launch import (
     compiler_for,
     default_database,
     engine_setup,
+    finish_reading,
     given_values,
     needed_values,
     switches_of,
@@ -56,10 +57,13 @@ def _prepare(workspace: Workspace, request: Restart, instance: Instance, earlier
         notes.append(f"{instance.plan} is no longer in the project. The restart keeps the tree that it started with.")
     else:
         current = compiler.tree(instance.context, arguments.select, arguments.exclude, switches, order_matters=False)
-        if (changes := take_current_code(tree, current)) and not tree.provisional:
+        changes = take_current_code(tree, current)
+        del current
+        if changes and not tree.provisional:
             notes.append(
                 f"The plan has changed ({'; '.join(changes)}). The restart keeps the tree that it started with."
             )
+    alerts = finish_reading(compiler, tree)
 
     variables, given = tree.variables(), given_values(request.variables, tree, files.mistakes)
     for name, value in given.items():
@@ -90,7 +94,7 @@ def _prepare(workspace: Workspace, request: Restart, instance: Instance, earlier
     _check_doubts(doubts, steps, request)
     _check_progress(instance, engine, programs, resumption.undecided)
     launch = assemble(instance, engine, values, programs, compiler, request, passes_over=request.force)
-    launch.after, launch.notes = earlier, notes
+    launch.after, launch.notes, launch.alerts = earlier, notes, alerts
     return launch
 
 

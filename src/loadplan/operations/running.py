@@ -12,6 +12,7 @@ from loadplan.model.errors import InvalidError, RefusedError
 from loadplan.model.states import FAILED, STOPPED, StopKind
 from loadplan.model.topology import FILE_DIALECTS
 from loadplan.operations import admission
+from loadplan.operations.collecting import uncollected
 from loadplan.operations.events import Events, Listener
 from loadplan.operations.forecast import Replay, freeze_claims
 from loadplan.operations.keeping import take_kept_values
@@ -62,6 +63,7 @@ def _started_before(workspace: Workspace, request: Options) -> RunReport | None:
     return status(workspace, run.instance_id, run.number) if run else None
 
 
+@uncollected()
 def prepare(workspace: Workspace, request: NewRun | Restart) -> Launch:
     launch = prepare_new(workspace, request) if isinstance(request, NewRun) else prepare_restart(workspace, request)
     if request.fire and not launch.after:
@@ -109,6 +111,7 @@ class _Execution(Watcher):
         self._purge()
         return report
 
+    @uncollected()
     def _register(self, lock: Path) -> str | None:
         """One transaction, so a refused run leaves no trace."""
         launch, instance, actor = self.launch, self.launch.instance, self.workspace.actor
@@ -219,8 +222,7 @@ class _Execution(Watcher):
             Runner(*parts, self._events.of_steps(launch.engine, replay), self._pass_on_stops).run()
 
     def _alerting(self) -> AbstractContextManager[None]:
-        files, plan = self.workspace.files, self.launch.instance.plan
-        if not files.spec.notify and not (plan in files.plan_files and files.plan(plan).notify):
+        if not self.launch.alerts:
             return nullcontext()
         from loadplan.operations.alerting import alerting
 
@@ -290,6 +292,7 @@ class _Execution(Watcher):
         if self._events.listener:
             self._events.tell(self._report())
 
+    @uncollected()
     def _report(self) -> RunReport:
         engine, instance = self.launch.engine, self.workspace.instance(self.launch.instance.id)
         run = self.workspace.run(instance, self._run.number)

@@ -16,6 +16,7 @@ from loadplan.operations.launch import (
     check_options,
     default_database,
     engine_setup,
+    finish_reading,
     given_values,
     needed_values,
     switches_of,
@@ -61,6 +62,7 @@ def _prepare(workspace: Workspace, request: NewRun) -> Launch:
     if request.select or request.exclude:
         check_selection(tree, files.mistakes)
     files.mistakes.raise_any()
+    alerts = finish_reading(compiler, tree)
 
     db, password = split_password(request.db) if request.db else (None, None)
     arguments = Arguments(
@@ -89,7 +91,7 @@ def _prepare(workspace: Workspace, request: NewRun) -> Launch:
     )
     engine = Engine(tree, engine_setup(workspace, instance, tree, request, values, switches))
     launch = assemble(instance, engine, values, programs, compiler, request, passes_over=request.fresh)
-    launch.notes = compiler.notes
+    launch.notes, launch.alerts = compiler.notes, alerts
     return launch
 
 

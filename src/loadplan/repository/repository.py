@@ -182,6 +182,9 @@ class Repository:
         rows = self.store.rows("sessions", {"instance_id": instance, "number": number, "after": after})
         return list(map(session_from, rows))
 
+    def has_sessions_in_doubt(self, run: Run) -> bool:
+        return bool(self.store.rows("has_sessions_in_doubt", {"id": run.id}))
+
     def tasks(self, session: int, after: int = -1, limit: int = 2**31) -> list[Task]:
         rows = self.store.rows("tasks", {"id": session, "after": after, "limit": limit})
         return [

@@ -169,6 +169,9 @@ join lp_steps s on s.run_id = e.run_id and s.position = e.position
 where r.instance_id = :instance_id and r.number = coalesce(:number, r.number) and e.id > :after
 order by e.id
 
+-- name: has_sessions_in_doubt
+select 1 from lp_sessions where run_id = :id and checkpoint is not null limit 1
+
 -- name: save_task
 insert into lp_tasks values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 on conflict (session_id, number) do update set
