@@ -1,19 +1,19 @@
-"""Dispatch to agents on this machine. Arguments: POSTGRESQL_URL [STEPS]"""
+"""Dispatch to agents on this machine. Arguments: POSTGRESQL_URL"""
 
 import os
 import subprocess
 import sys
 import time
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import median
 from tempfile import TemporaryDirectory
 
 import psutil
-from harness import LOADPLAN, print_table, scratch_database, write
+from harness import LOADPLAN, over, print_table, scratch_database, table_of, under, write
 
 from loadplan import Project
 
-NAMES = ("a", "b", "c")
+NAMES, STEPS = ("a", "b", "c"), 2000
 JOBS = "import time\n\ndef nothing():\n    pass\n\ndef clock(session):\n    session.log(time.time())\n"
 
 
@@ -22,45 +22,26 @@ def plan(shape, function, steps):
     return f"agent: etl\nsteps:\n  - {shape}:\n{leaves}"
 
 
-def cpu(processes):
-    return sum(sum(process.cpu_times()[:2]) for process in processes)
-
-
-def measure(project, agents, steps):
+def figures(project):
     project.run("chain")
     # From the moment that the run decides on a step to the first line of its function.
-    waits = [1000 * (float(each.output) - each.start.timestamp()) for each in project.logs()]
-    seconds = median(project.run("fan").seconds for _ in range(3))
-    time.sleep(2)
-    before = cpu(agents)
-    time.sleep(20)
-    return [
-        ("Dispatch to an idle agent, median", f"{median(waits):.1f} ms"),
-        ("The same, 95th percentile", f"{quantiles(waits, n=20)[-1]:.1f} ms"),
-        ("Remote sessions a second, on 3 agents", f"{steps / seconds:.0f}"),
-        ("An idle agent's memory", f"{agents[0].memory_info().rss / 1e6:.0f} MB"),
-        ("An idle agent's share of a core", f"{100 * (cpu(agents) - before) / 20 / len(agents):.2f}%"),
-    ]
+    waits = [float(each.output) - each.start.timestamp() for each in project.logs()]
+    yield under("Dispatch to an idle agent, median", median(waits), 0.02)
+    yield over("Sessions a second on three agents", STEPS / median(project.run("fan").seconds for _ in range(3)), 150)
 
 
-def main(url, steps=2000):
+def measure(url):
     with TemporaryDirectory() as scratch, scratch_database(url) as repository:
-        os.environ["LOADPLAN_REPOSITORY"] = repository
-        files = {"loadplan.yaml": f"name: bench\nmax_sessions: 12\nagents: {{etl: {list(NAMES)}}}", "jobs.py": JOBS}
-        files |= {
-            "plans/chain.yaml": plan("serial", "clock", 300),
-            "plans/fan.yaml": plan("parallel", "nothing", int(steps)),
-        }
-        project = Project(write(Path(scratch, "project"), files))
+        settings = f"name: bench\nrepository: {repository}\nmax_sessions: 12\nagents: {{etl: {list(NAMES)}}}"
+        plans = {"plans/chain.yaml": plan("serial", "clock", 300), "plans/fan.yaml": plan("parallel", "nothing", STEPS)}
+        project = Project(write(Path(scratch, "project"), {"loadplan.yaml": settings, "jobs.py": JOBS, **plans}))
         project.deploy()
-        agents = [
-            psutil.Popen([LOADPLAN, "agent", name, "--max-sessions", "4"], cwd=scratch, stderr=subprocess.DEVNULL)
-            for name in NAMES
-        ]
+        where = {"cwd": scratch, "env": os.environ | {"LOADPLAN_REPOSITORY": repository}, "stderr": subprocess.DEVNULL}
+        agents = [psutil.Popen([LOADPLAN, "agent", name, "--max-sessions", "4"], **where) for name in NAMES]
         try:
             while sum(each.status == "serving" for each in project.agents()) <= len(NAMES):
                 time.sleep(0.1)
-            print_table([("Measure", "loadplan"), *measure(project, agents, int(steps))])
+            yield from figures(project)
         finally:
             for agent in agents:
                 agent.terminate()
@@ -68,4 +49,4 @@ def main(url, steps=2000):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    print_table(table_of(measure(*sys.argv[1:])))

@@ -20,10 +20,10 @@ PEERS = {
     "luigi": ["luigi==3.8.1"],
     "dbos": ["dbos==3.9.0"],
     "dbt": ["dbt-core==1.11.17", "dbt-duckdb==1.12.0", f"duckdb=={version('duckdb')}"],
-    "sqlmesh": ["sqlmesh==0.236.4", f"duckdb=={version('duckdb')}"],
+    "sqlmesh": ["sqlmesh==0.236.4", "duckdb==1.5.6"],  # it does not take DuckDB 2
     "dlt": ["dlt[duckdb,parquet,postgres,sql-database]==1.31.0", "connectorx==0.4.6", f"duckdb=={version('duckdb')}"],
 }
-QUIET = {"DO_NOT_TRACK": "1"}
+QUIET = {"DO_NOT_TRACK": "1", "RUNTIME__DLTHUB_TELEMETRY": "false"}
 
 
 def program_of(peer, program="python"):
@@ -129,8 +129,10 @@ def table_of(results):
     return [("Work", "loadplan", "Against", "Ratio", "Target", "Met"), *rows]
 
 
+def markdown(rows):
+    head, *body = ("| " + " | ".join(row) + " |" for row in rows)
+    return "\n".join([head, "|" + "---|" * len(rows[0]), *body])
+
+
 def print_table(rows):
-    for number, row in enumerate(rows):
-        print("| " + " | ".join(row) + " |")
-        if not number:
-            print("|" + "---|" * len(row))
+    print(markdown(rows))

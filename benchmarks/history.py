@@ -1,21 +1,13 @@
-"""The console's reads, and `run`, `status` and v_lastload, with a million step rows of history.
+"""`run`, `status` and v_lastload with a million step rows of history, against none. Arguments: [POSTGRESQL_URL]"""
 
-Usage: python benchmarks/history.py [--rows N] [--steps N] [--rounds N] [--postgresql URL URL]
-The two URLs are of empty databases: one gets the history, and the other none.
-"""
-
-import argparse
 import sys
 import tempfile
-import time
+from contextlib import ExitStack
 from pathlib import Path
-from statistics import median, quantiles
 
-import msgspec
-from harness import LOADPLAN, Contender, print_table, race, write
+from harness import LOADPLAN, Contender, print_table, race, scratch_database, table_of, within, write
 
 from loadplan import Project
-from loadplan.operations.monitoring.board import board_of
 from loadplan.operations.workspace import Workspace
 
 SMALL_STEPS, STATEMENTS = 50, 100_000
@@ -88,67 +80,22 @@ def _copy(database, original, copies):
     database.execute(f"update lp_latest_runs set run_id = {last + copies} where run_id = {original}")
 
 
-def reads(project):
-    cursor, session = project.run_steps("big").cursor, project.overview().failed[0].failure.session_id
-    project.timeline("big", wait=True)
-    return {
-        "overview": project.overview,
-        "executions": project.executions,
-        "executions, failed": lambda: project.executions(status="error"),
-        "executions, of an agent that ran none": lambda: project.executions(agent="nobody"),
-        "sessions": project.sessions,
-        "sessions, failed": lambda: project.sessions(status="error"),
-        "sessions, by a rare keyword": lambda: project.sessions(keyword="rare", plan="big"),
-        "sessions, by folder and date": lambda: project.sessions(folder="sales", until=time.strftime("%Y-%m-01")),
-        "filter_values": project.filter_values,
-        "last_load": project.last_load,
-        "run_detail": lambda: project.run_detail("big"),
-        "run_steps, first in its process": lambda: (board_of.cache_clear(), project.run_steps("big"))[1],
-        "run_steps": lambda: project.run_steps("big"),
-        "run_steps, unchanged": lambda: project.run_steps("big", since=cursor),
-        "step_detail": lambda: project.step_detail("big", "step7"),
-        "dependencies": lambda: project.dependencies("big"),
-        "timeline": lambda: project.timeline("big"),
-        "session": lambda: project.session(session),
-        "session_tasks": lambda: project.session_tasks(session),
-        "session_code": lambda: project.session_code(session),
-        "start_form": lambda: project.start_form("big"),
-        "topology": project.topology,
+def measure(url=None):
+    commands = {
+        "`run`": ["run", "sales/small"],
+        "`status`": ["status", "big"],
+        "`v_lastload`": ["sql", "select execution_result, count(*) from v_lastload group by 1"],
     }
-
-
-def milliseconds(read):
-    """With the answer's JSON."""
-    start = time.perf_counter()
-    msgspec.json.encode(read())
-    return (time.perf_counter() - start) * 1000
-
-
-def main():
-    parser = argparse.ArgumentParser()
-    for option, default in (("--rows", 1_000_000), ("--steps", 10_000), ("--rounds", 20)):
-        parser.add_argument(option, type=int, default=default)
-    parser.add_argument("--postgresql", nargs=2, default=[None, None])
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        start = time.perf_counter()
-        long = build(Path(scratch, "long"), options.rows, options.steps, options.postgresql[0])
-        print(f"Built in {time.perf_counter() - start:.0f} s.", file=sys.stderr)
-        none = build(Path(scratch, "none"), 0, options.steps, options.postgresql[1])
-        table = [["Read", "Median, ms", "95th percentile, ms"]]
-        for name, read in reads(long).items():
-            times = [milliseconds(read) for _ in range(options.rounds)]
-            table.append([name, f"{median(times):.1f}", f"{quantiles(times, n=20, method='inclusive')[-1]:.1f}"])
-        print_table(table)
-        table = [["Command", "No history, s", "With history, s", "Ratio"]]
-        query = "select execution_result, count(*) from v_lastload group by 1"
-        for words in (["run", "sales/small"], ["status", "big"], ["sql", query]):
-            contenders = {each: Contender([LOADPLAN, *words], each.folder) for each in (none, long)}
-            before, after = race(contenders, max(options.rounds // 3, 1)).values()
-            table.append([" ".join(words), f"{before:.3f}", f"{after:.3f}", f"{after / before:.2f}"])
-        print()
-        print_table(table)
+    for server in (None, url) if url else (None,):
+        with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
+            folders = {rows: Path(scratch, str(rows)) for rows in (0, 1_000_000)}
+            for rows, folder in folders.items():
+                build(folder, rows, repository=server and stack.enter_context(scratch_database(server)))
+            for name, words in commands.items():
+                none, long = race({rows: Contender([LOADPLAN, *words], at) for rows, at in folders.items()}, 9).values()
+                work = f"{name} with a million step rows in {'PostgreSQL' if server else 'SQLite'}"
+                yield within(work, long, "with none", none, 1.2)
 
 
 if __name__ == "__main__":
-    main()
+    print_table(table_of(measure(*sys.argv[1:])))

@@ -1,19 +1,25 @@
-"""Mappings beside psql and dlt, as whole processes. Arguments: POSTGRESQL_URL [ROWS ...]
+"""Mappings beside psql and dlt, as whole processes. Arguments: POSTGRESQL_URL"""
 
-The tables s and t of that database are dropped.
-In the environment, ROUNDS repeats each run, SHAPES picks narrow or wide, and DLT_BACKEND may be connectorx.
-"""
-
-import os
 import shutil
-import subprocess
 import sys
-import time
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from harness import HERE, LOADPLAN, QUIET, print_table, program_of, write
+from harness import (
+    HERE,
+    LOADPLAN,
+    Contender,
+    faster,
+    in_megabytes,
+    print_table,
+    program_of,
+    scratch_database,
+    table_of,
+    under,
+    within,
+    write,
+)
 
 KINDS = {
     "bigint": "n * 7 % 100003",
@@ -22,7 +28,7 @@ KINDS = {
     "text": "'name ' || n % 50021",
 }
 SHAPES = {"narrow": 1, "wide": 6}  # columns of each kind, besides the key
-ENVIRONMENT = os.environ | QUIET | {"RUNTIME__DLTHUB_TELEMETRY": "false"}
+ROUNDS = 3
 
 
 def psql(url, *commands):
@@ -31,13 +37,8 @@ def psql(url, *commands):
 
 def measured(command, folder):
     """Seconds, and peak megabytes. A child's peak starts at its parent's size, so this process loads no data."""
-    with (folder / "output.log").open("w") as log:
-        start = time.perf_counter()
-        process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log, env=ENVIRONMENT)
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command} failed:\n{(folder / 'output.log').read_text()[-2000:]}")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    contender = Contender(command, folder)
+    return contender.seconds(), contender.megabytes
 
 
 def compare(url, rows, shape, folder):
@@ -83,30 +84,24 @@ def compare(url, rows, shape, folder):
         empty()
         yield "CSV into PostgreSQL", r"\copy", ours("copy"), copy
         yield "CSV into DuckDB", "dlt", ours("csv"), measured([*dlt, whole, "append"], peer)
-        yield "Merge of a tenth", "dlt", ours("merge"), measured([*dlt, changes, "merge"], peer)
+        yield "Merge of a tenth in DuckDB", "dlt", ours("merge"), measured([*dlt, changes, "merge"], peer)
         empty()
-        backend = os.environ.get("DLT_BACKEND", "pyarrow")  # or connectorx, which holds all rows in memory
-        yield "PostgreSQL into DuckDB", f"dlt, {backend}", ours("query"), measured([*dlt, url, "append", backend], peer)
+        yield "PostgreSQL into DuckDB", "dlt", ours("query"), measured([*dlt, url, "append", "connectorx"], peer)
 
-    for laps in zip(*[list(lap()) for _ in range(int(os.environ.get("ROUNDS", "1")))], strict=True):
-        (seconds, peak), (theirs, their_peak) = (
-            [median(each) for each in zip(*(lap[side] for lap in laps), strict=True)] for side in (2, 3)
-        )
-        work, name = laps[0][:2]
-        yield (
-            *(work, f"{rows:,} {shape}", f"{seconds:.2f} s, {peak:.0f} MB"),
-            *(f"{name}: {theirs:.2f} s, {their_peak:.0f} MB", f"{theirs / seconds:.2f}x"),
-        )
+    peaks = []
+    for laps in zip(*[list(lap()) for _ in range(ROUNDS)], strict=True):
+        seconds, theirs = (median(lap[side][0] for lap in laps) for side in (2, 3))
+        work, name = f"{laps[0][0]}, {rows:,} {shape} rows", laps[0][1]
+        yield faster(work, seconds, name, theirs, 2) if name == "dlt" else within(work, seconds, name, theirs, 1.5)
+        peaks += [lap[2][1] for lap in laps]
+    yield under("The most memory of those four", max(peaks), 500, in_megabytes)
 
 
-def main(url, *sizes):
-    rows = [("Work", "Rows", "loadplan", "Peer", "The peer takes")]
-    for size in map(int, sizes or (10_000, 5_000_000)):
-        for shape in os.environ.get("SHAPES", "narrow wide").split():
-            with TemporaryDirectory() as scratch:
-                rows += compare(url, size, shape, Path(scratch))
-    print_table(rows)
+def measure(url):
+    for rows, shape in ((10_000, "narrow"), (5_000_000, "narrow"), (5_000_000, "wide")):
+        with TemporaryDirectory() as scratch, scratch_database(url) as database:
+            yield from compare(database, rows, shape, Path(scratch))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    print_table(table_of(measure(*sys.argv[1:])))

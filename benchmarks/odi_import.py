@@ -1,15 +1,10 @@
-"""Imports synthetic ODI exports of several sizes, and prints time and peak memory.
+"""Imports a synthetic ODI export of 100 MB, against one of 10 MB."""
 
-python benchmarks/odi_import.py [MEGABYTES...]
-"""
-
-import json
-import os
-import subprocess
 import sys
-import tempfile
-import time
 from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from harness import LOADPLAN, Contender, in_megabytes, print_table, table_of, under, within
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from odi.exports import Export, run, step, task
@@ -33,20 +28,16 @@ def write(path, megabytes):
         file.write(export.plan("ALL", *map(run, names)).body() + "</SunopsisExport>\n")
 
 
-def main():
-    print(f"{'MB':>5} {'scenarios':>10} {'tasks ready':>12} {'seconds':>8} {'CPU':>6} {'peak MB':>8}")
-    for megabytes in map(int, sys.argv[1:] or (10, 100)):
-        with tempfile.TemporaryDirectory() as folder:
+def measure(url=None):
+    seconds = {}
+    for megabytes in (10, 100):
+        with TemporaryDirectory() as folder:
             write(export := Path(folder, "export.xml"), megabytes)
-            command = [sys.executable, "-m", "loadplan", "odi", "import", export, "--project", folder, "--json"]
-            start = time.perf_counter()
-            with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-                report = json.load(process.stdout)
-                usage = os.wait4(process.pid, 0)[2]
-            seconds, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-            counts = f"{len(report['scenarios']):10,} {report['tasks_ready']:12,}"
-            print(f"{megabytes:5} {counts} {seconds:8.1f} {cpu:6.1f} {usage.ru_maxrss / 1024:8.0f}")
+            importing = Contender([LOADPLAN, "odi", "import", export, "--project", folder], Path(folder))
+            seconds[megabytes] = importing.seconds()
+    yield within("`odi import` of 100 MB", seconds[100], "10 MB", seconds[10], 10)
+    yield under("Its memory", importing.megabytes, 500, in_megabytes)
 
 
 if __name__ == "__main__":
-    main()
+    print_table(table_of(measure()))

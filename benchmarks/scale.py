@@ -45,7 +45,7 @@ def project(folder, shape, steps):
     return write(folder, {"loadplan.yaml": "", "jobs.py": JOBS, "plans/bench.yaml": plan})
 
 
-def measure(*shapes):
+def measure(url=None, *shapes):
     for shape in shapes or SHAPES:
         with TemporaryDirectory() as scratch:
             made = {
@@ -65,4 +65,4 @@ def measure(*shapes):
 
 
 if __name__ == "__main__":
-    print_table(table_of(measure(*sys.argv[1:])))
+    print_table(table_of(measure(None, *sys.argv[1:])))

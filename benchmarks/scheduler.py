@@ -1,31 +1,16 @@
-"""A scheduler with many schedules: its idle cost, and the time from a fire time to the first step.
+"""A server with 1,000 schedules: its idle cost, and the time from a fire time to the first step."""
 
-Arguments: [SCHEDULES [IDLE_SECONDS [FIRES]]]. LOADPLAN_REPOSITORY chooses another repository than SQLite.
-"""
-
+import socket
 import subprocess
-import sys
 import time
-from compileall import compile_dir
 from datetime import UTC, datetime
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 
 import psutil
-from harness import print_table, write
+from harness import LOADPLAN, in_megabytes, print_table, table_of, under, write
 
-import loadplan
-
-HOST = """
-import threading
-from loadplan import Project
-from loadplan.scheduler.scheduler import Scheduler
-scheduler = Scheduler(Project())
-scheduler.tick()
-print(flush=True)
-scheduler.run(threading.Event())
-"""
+SCHEDULES, IDLE_SECONDS, FIRES = 1000, 60, 10
 ZONES = ("America/New_York", "Europe/Berlin", "Australia/Lord_Howe", "America/Santiago")
 FORMS = ("yearly: '{0:%m-%d}'", "monthly: {0.day}", "weekly: {0:%a}", "cron: '30 2 {0.day} * *'")
 
@@ -53,30 +38,25 @@ def latencies(folder, fires):
     return [float(line) - (first + 2 * number) for number, line in enumerate(lines)]
 
 
-def main(schedules=1000, idle_seconds=60, fires=15):
-    compile_dir(Path(loadplan.__file__).parent, quiet=2)
+def measure(url=None):
     with TemporaryDirectory() as scratch:
-        folder, began = project(Path(scratch), schedules), time.perf_counter()
-        host = psutil.Popen([sys.executable, "-c", HOST], cwd=folder, stdout=subprocess.PIPE)
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            command = [LOADPLAN, "serve", "--port", str(probe.getsockname()[1])]
+        folder = project(Path(scratch), SCHEDULES)
+        server = psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         try:
-            host.stdout.readline()
-            start_up, before = time.perf_counter() - began, sum(host.cpu_times()[:4])
-            time.sleep(idle_seconds)
-            share, memory = (sum(host.cpu_times()[:4]) - before) / idle_seconds, host.memory_info().rss
-            seconds = latencies(folder, fires)
+            time.sleep(10)
+            before = sum(server.cpu_times()[:4])
+            time.sleep(IDLE_SECONDS)
+            share, memory = (sum(server.cpu_times()[:4]) - before) / IDLE_SECONDS, server.memory_info().rss / 1e6
+            seconds = latencies(folder, FIRES)
         finally:
-            host.kill()
-    print_table(
-        [
-            (f"With {schedules:,} schedules", "Measured"),
-            ("Start-up", f"{start_up:.2f} s"),
-            ("Idle, of one core", f"{share:.2%}"),
-            ("Idle, memory", f"{memory / 2**20:.0f} MB"),
-            ("Fire time to first step, median", f"{median(seconds):.2f} s"),
-            ("Fire time to first step, worst", f"{max(seconds):.2f} s"),
-        ]
-    )
+            server.terminate()
+            server.wait()
+    yield under(f"Fire time to first step, worst of {FIRES}", max(seconds), 0.5)
+    yield under(f"An idle server with {SCHEDULES:,} schedules: memory", memory, 150, in_megabytes)
+    yield under("Its share of a core", share, 0.01, "{:.2%}".format)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    print_table(table_of(measure()))

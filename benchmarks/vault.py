@@ -1,16 +1,28 @@
-"""105 small SQL loaders in four layers on DuckDB, beside no orchestrator, dbt and SQLMesh.
-
-Arguments: [ROUNDS [ROWS]]. A negative ROUNDS leaves out dbt and SQLMesh.
-"""
+"""105 small SQL loaders in four layers, beside no orchestrator, dbt and SQLMesh. Arguments: [POSTGRESQL_URL]"""
 
 import sys
+from contextlib import ExitStack, closing
 from datetime import date, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import duckdb
-from harness import HERE, LOADPLAN, Contender, print_table, program_of, race, write
+import psycopg
+from harness import (
+    HERE,
+    LOADPLAN,
+    Contender,
+    faster,
+    print_table,
+    program_of,
+    race,
+    scratch_database,
+    table_of,
+    within,
+    write,
+)
 
+DUCKDB = "duckdb:///vault.duckdb"
 LAYERS = {"stg": 20, "hub": 25, "lnk": 25, "sat": 35}
 
 
@@ -22,7 +34,7 @@ def queries(rows, table):
             yield (
                 f"{layer}_{n}",
                 {
-                    "stg": f"select id, md5(id::text) as hk, id * {n + 1} as val from range({rows}) as ids(id)",
+                    "stg": f"select id, md5(id::text) as hk, id * {n + 1} as val from generate_series(1, {rows}) as ids(id)",
                     "hub": f"select distinct hk, id from {stage}",
                     "lnk": f"select md5(l.hk || r.hk) as lk, l.hk from {hub} l join {other} r on l.id = r.id",
                     "sat": f"select lk, val, md5(val::text) as diff from {link} l join {stage} s on l.hk = s.hk",
@@ -30,18 +42,26 @@ def queries(rows, table):
             )
 
 
-def with_scripts(folder, rows):
+def connect(folder, url):
+    return closing(duckdb.connect(folder / "vault.duckdb") if url == DUCKDB else psycopg.connect(url, autocommit=True))
+
+
+def with_scripts(folder, rows, url):
+    start = "create or replace table {0}" if url == DUCKDB else "drop table if exists {0};\ncreate table {0}"
     loaders = queries(rows, "dv.{}".format)
-    write(
-        folder, {f"sql/{name[:3]}/{name}.sql": f"create or replace table dv.{name} as {sql}" for name, sql in loaders}
-    )
-    duckdb.connect(folder / "vault.duckdb").execute("create schema dv").close()
+    write(folder, {f"sql/{name[:3]}/{name}.sql": f"{start.format(f'dv.{name}')} as {sql}" for name, sql in loaders})
+    with connect(folder, url) as database:
+        database.execute("create schema dv")
     return folder
 
 
-def loadplan(folder, rows, cold):
-    forget = (lambda: (folder / ".loadplan/lineage.cache").unlink(missing_ok=True)) if cold else None
-    return Contender([LOADPLAN, "run", "sql", "--db", "duckdb:///vault.duckdb"], with_scripts(folder, rows), forget)
+def floor(folder, rows, url):
+    command = [sys.executable, HERE / "peers/with_nothing.py", url, *(f"sql/{layer}" for layer in LAYERS)]
+    return Contender(command, with_scripts(folder, rows, url))
+
+
+def loadplan(folder, rows, url):
+    return Contender([LOADPLAN, "run", "sql", "--db", url], with_scripts(folder, rows, url))
 
 
 def dbt(folder, rows):
@@ -76,24 +96,27 @@ disable_anonymized_analytics: true
     return contender
 
 
-def main(rounds=7, rows=1000):
-    with TemporaryDirectory() as scratch:
-        home, floor = Path(scratch), [sys.executable, HERE / "peers/with_nothing.py", *(f"sql/{x}" for x in LAYERS)]
-        contenders = {
-            "No orchestrator": Contender(floor, with_scripts(home / "floor", rows)),
-            "loadplan": loadplan(home / "warm", rows, cold=False),
-            "loadplan, with no lineage cache": loadplan(home / "cold", rows, cold=True),
-        }
-        if rounds > 0:
-            contenders |= {"dbt": dbt(home / "dbt", rows), "SQLMesh": sqlmesh(home / "sqlmesh", rows)}
-        seconds = race(contenders, abs(rounds))
-        for contender in contenders.values():
-            with duckdb.connect(contender.folder / "vault.duckdb") as database:
+def compare(rows, rounds, server=None, peers=()):
+    with TemporaryDirectory() as scratch, ExitStack() as stack:
+        urls = {tool: stack.enter_context(scratch_database(server)) if server else DUCKDB for tool in (floor, loadplan)}
+        contenders = {tool: tool(Path(scratch, tool.__name__), rows, url) for tool, url in urls.items()}
+        contenders |= {peer: peer(Path(scratch, peer.__name__), rows) for peer in peers}
+        seconds = race(contenders, rounds)
+        for tool, url in urls.items():
+            with connect(contenders[tool].folder, url) as database:
                 assert database.execute("select count(*) from dv.sat_34").fetchone() == (rows,)
-    ratios = [(f"{s / seconds['No orchestrator']:.2f}x", f"{s / seconds['loadplan']:.2f}x") for s in seconds.values()]
-    lines = [(name, f"{s:.2f} s", *ratio) for (name, s), ratio in zip(seconds.items(), ratios, strict=True)]
-    print_table([("Tool", "Whole process", "Of no orchestrator's", "Of loadplan's"), *lines])
+    work = f"105 loaders of {rows:,} rows on {'PostgreSQL' if server else 'DuckDB'}"
+    yield within(work, seconds[loadplan], "no orchestrator", seconds[floor], 1.25)
+    for peer in peers:
+        yield faster(work, seconds[loadplan], {dbt: "dbt", sqlmesh: "SQLMesh"}[peer], seconds[peer], 5)
+
+
+def measure(url=None):
+    yield from compare(1000, 7, peers=(dbt, sqlmesh))
+    yield from compare(100_000, 3)
+    for rows, rounds in ((1000, 7), (20_000, 3)) if url else ():
+        yield from compare(rows, rounds, url)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    print_table(table_of(measure(*sys.argv[1:])))

@@ -1,12 +1,11 @@
-"""How near a load's length comes to the least possible, on random graphs of sleeping steps. Arguments: [GRAPHS]"""
+"""How near a load's length comes to the least possible, on random graphs of sleeping steps."""
 
-import sys
 from pathlib import Path
 from random import Random
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from harness import print_table, write
+from harness import Result, print_table, table_of, write
 
 from loadplan import Project
 
@@ -25,7 +24,7 @@ def lower_bound(load, slots):
     return max(*ends, sum(seconds for seconds, _ in load) / slots)
 
 
-def main(graphs=15):
+def measure(url=None, graphs=9):
     ratios = []
     for seed in range(graphs):
         load, slots = random_load(chance := Random(seed)), chance.choice([2, 4, 8])
@@ -36,10 +35,10 @@ def main(graphs=15):
         with TemporaryDirectory() as scratch:
             project = Project(write(Path(scratch), {"plans/load.yaml": f"steps: [{{graph: [{', '.join(steps)}]}}]"}))
             ratios.append([project.run("load", jobs=slots).seconds / lower_bound(load, slots) for _ in range(2)])
-    runs = zip(("First run, in plan order", "Second run, with a history"), zip(*ratios, strict=True), strict=True)
-    lines = [(name, f"{median(each):.3f}x", f"{max(each):.3f}x") for name, each in runs]
-    print_table([("Length over the lower bound", "Median", "Worst"), *lines])
+    work = "Random graphs of sleeping steps, with a history: median length"
+    ratio = median(second for _, second in ratios)
+    yield Result(work, "", "their lower bound", f"{ratio:.2f}x as long", "at most 1.05x", 1.05 / ratio)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    print_table(table_of(measure()))
