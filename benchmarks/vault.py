@@ -34,7 +34,7 @@ def queries(rows, table):
             yield (
                 f"{layer}_{n}",
                 {
-                    "stg": f"select id, md5(id::text) as hk, id * {n + 1} as val from generate_series(1, {rows}) as ids(id)",
+                    "stg": f"select id, md5(id::text) as hk, id * {n + 1} val from generate_series(1, {rows}) t(id)",
                     "hub": f"select distinct hk, id from {stage}",
                     "lnk": f"select md5(l.hk || r.hk) as lk, l.hk from {hub} l join {other} r on l.id = r.id",
                     "sat": f"select lk, val, md5(val::text) as diff from {link} l join {stage} s on l.hk = s.hk",
