@@ -3,15 +3,10 @@
 import re
 
 from playwright.sync_api import expect
+from support.pages import sign_in
 from support.server import PASSWORD
 
 from loadplan.web.pages import CONSOLE
-
-
-def sign_in(page, user, password=PASSWORD):
-    page.get_by_label("User").fill(user)
-    page.get_by_label("Password").fill(password)
-    page.keyboard.press("Enter")
 
 
 def test_signing_in_leads_to_the_address_that_was_asked_for(site, visit):
@@ -19,7 +14,7 @@ def test_signing_in_leads_to_the_address_that_was_asked_for(site, visit):
     page = visit("/executions?status=error", None)
     sign_in(page, "viewer", "not the password")
     expect(page.get_by_role("alert")).to_have_text("The user or the password is wrong.")
-    sign_in(page, "viewer")
+    sign_in(page, "viewer", PASSWORD)
     expect(page.get_by_role("heading", level=1)).to_have_text("Executions")
     assert page.url == f"{site.url}/executions?status=error"
     page.get_by_role("button", name="viewer (viewer)").click()

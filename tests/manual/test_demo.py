@@ -2,10 +2,14 @@
 
 import csv
 import json
+import os
+import pty
+import re
 import shlex
 from collections import Counter
 from decimal import Decimal
 
+import httpx
 import pytest
 from support.workbench import Workbench, statuses
 
@@ -103,3 +107,23 @@ def test_it_touches_nothing_of_the_users(played):
     assert played.story["project"] == str(played.project.folder)
     assert [file.read_text() for file in (played.folder / "loadplan-demo").iterdir()] == ["name: mine"]
     assert not (played.folder / "real.db").exists()
+
+
+def test_on_a_terminal_it_ends_in_the_console_with_a_failure_to_mend(bench):
+    ours, theirs = pty.openpty()
+    demo = bench.start("demo", stdin=theirs, stdout=theirs, stderr=theirs, env={"TERM": "dumb"})
+    os.close(theirs)
+    with os.fdopen(ours, "r+b", buffering=0) as terminal:
+        terminal.write(b"\n")
+        url, link = next(
+            filter(None, (re.match(r"(http\S+)/sign-in#(\S+)", line.decode()) for line in terminal))
+        ).groups()
+        with httpx.Client(base_url=f"{url}/api", timeout=60) as http:
+            http.post("/session", json={"link": link}).raise_for_status()
+            overview, timetable = http.get("/overview").json(), http.get("/schedules").json()
+        demo.terminate()
+        assert demo.wait() == 0
+    (failed,) = overview["failed"]
+    assert (failed["failure"]["step"], '"49,90"' in failed["failure"]["error"]) == ("stage/payment", True)
+    assert [len(plan["recent"]) for plan in overview["plans"]] == [6, 4]
+    assert ([each["plan"] for each in timetable["schedules"]], timetable["broken"]) == (["data_vault", "mart"], [])

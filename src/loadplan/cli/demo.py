@@ -14,9 +14,11 @@ from loadplan.cli import options
 from loadplan.cli.output import emit, table
 
 if TYPE_CHECKING:
+    from loadplan.operations.project import Project
     from loadplan.operations.reports import RunReport
 
 VAULT, MART = "data_vault", "mart"
+NIGHTS = 4
 NOT_LOADED = "select load_object, execution_result from v_lastload where execution_result <> 'Success'"
 ADDED = (
     "select load_object, number_of_rows_inserted from v_lastload"
@@ -36,6 +38,7 @@ def demo(as_json: bool) -> None:
     """Watch a Data Vault's load fail, be mended and restart.
 
     It works in a new folder here, loadplan-demo or loadplan-demo-2 and so on, which is yours to explore and delete.
+    On a terminal it ends by offering the console.
     """
     from loadplan.examples.vault import BAD_AMOUNT, BAD_INVOICE, MENDED_AMOUNT
     from loadplan.operations.project import Project
@@ -88,9 +91,30 @@ def demo(as_json: bool) -> None:
     added = {row["load_object"]: row["number_of_rows_inserted"] for row in query(ADDED)}
 
     chapter("Now try")
-    tell(*(f"  {command}" for command in (f"cd {folder}", *TO_TRY)))
+    tell(*(f"  {command}" for command in (f"cd {folder}", *TO_TRY, "loadplan serve")))
     if as_json:
         emit({"project": str(project.folder), "runs": runs, "not_repeated": kept, "revenue": revenue, "added": added})
+    elif sys.stdin.isatty() and sys.stdout.isatty() and click.confirm("\nLook at it in the console?", default=True):
+        from loadplan.cli.serving import serve
+
+        tell(f"Loading {NIGHTS} more nights. The last fails on a decimal comma in {folder}/inbox/payment.csv.")
+        _make_history(project)
+        tell("Find it in the console, mend the file, and restart. Ctrl-C ends the server.", "")
+        click.get_current_context().invoke(serve, project=str(project.folder), port=0)
+
+
+def _make_history(project: "Project") -> None:
+    """Trends to look at, a failure to mend, and a schedule to come."""
+    from loadplan.examples.vault import BAD_AMOUNT, MENDED_AMOUNT
+
+    for night in range(1, NIGHTS + 1):
+        amount = BAD_AMOUNT if night == NIGHTS else MENDED_AMOUNT
+        _edit(project.folder / "inbox/payment.csv", r"\Z", f"{1000 + night},2027-03-{night:02},{amount},open,{night}\n")
+        report = project.run(VAULT)
+        if report.stop or (report.status == "done" and project.run(MART).stop):
+            raise click.Abort
+    for plan, schedule in ((VAULT, 'daily: "02:30", deadline: "06:00"'), (MART, f"after: {VAULT}")):
+        _edit(project.folder / f"plans/{plan}.yaml", r"\Z", f"schedules:\n  - {{{schedule}}}\n")
 
 
 def _load(start: Callable[[Any], "RunReport"], expected: str, folder: str, as_json: bool) -> "RunReport":

@@ -7,9 +7,10 @@ from typing import Any
 from msgspec import Struct
 
 from loadplan.model.errors import InvalidError, Mistake
-from loadplan.operations.monitoring.reports import RunSteps
+from loadplan.operations.monitoring.reports import Overview, RunSteps
 from loadplan.operations.project import Project
 from loadplan.operations.reports import Deployment, Forecast, RunReport, RunSummary, SessionReport, StepReport
+from loadplan.operations.schedule_reports import FireReport, Timetable
 
 STREAM = "text/event-stream"
 RUN_EVENTS, LOG_EVENTS = "/runs/events", "/logs/events"
@@ -20,6 +21,9 @@ EVENTS: dict[str, Any] = {
     "forecast": Forecast,
     "session": SessionReport,
     "summary": RunSummary,
+    "overview": Overview,
+    "late": list[FireReport],
+    "timetable": Timetable,
 }
 HEARTBEAT_SECONDS = 10
 

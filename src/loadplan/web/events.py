@@ -13,12 +13,17 @@ from loadplan.operations.workspace import InstanceRef
 from loadplan.remote.declaring import Route
 from loadplan.remote.wire import HEARTBEAT_SECONDS, LOG_EVENTS, RUN_EVENTS, STREAM
 from loadplan.web.calling import Call
-from loadplan.web.feeds import Feed, LogFeed, ProjectFeed, RunFeed, StepsFeed
+from loadplan.web.feeds import Feed, LogFeed, OverviewFeed, ProjectFeed, RunFeed, StepsFeed
 
 
 def project_events(call: Call) -> StreamingResponse:
     """A `summary` (RunSummary) for each of the latest runs, and another whenever a run starts, changes or ends."""
     return stream(call, ProjectFeed(call.served.project()))
+
+
+def overview_events(call: Call) -> StreamingResponse:
+    """An `overview` (Overview), a `late` (FireReports) and a `timetable` (Timetable), each again when it changes."""
+    return stream(call, OverviewFeed(call.served.project()))
 
 
 def run_events(call: Call, instance: InstanceRef = None, run: int | None = None) -> StreamingResponse:
@@ -69,6 +74,7 @@ def stream(call: Call, feed: Feed) -> StreamingResponse:
 
 ROUTES = [
     Route("GET", "/events", "viewer", project_events, media=STREAM),
+    Route("GET", "/overview/events", "viewer", overview_events, media=STREAM),
     Route("GET", RUN_EVENTS, "viewer", run_events, media=STREAM),
     Route("GET", "/runs/steps/events", "viewer", steps_events, media=STREAM),
     Route("GET", LOG_EVENTS, "viewer", log_events, media=STREAM),

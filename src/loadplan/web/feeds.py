@@ -14,6 +14,7 @@ from loadplan.repository.pulse import Pulse
 
 News = list[tuple[str, object]]  # events by name
 LATEST_RUNS = 50
+IDLE_SECONDS = 5
 
 
 class Feed(ABC):
@@ -88,6 +89,32 @@ class LogFeed(Feed):
         return whole, [("session", each) for number, each in self._last.items() if last.get(number) != each]
 
 
+class OverviewFeed(Feed):
+    """The three reads of a home page. Steps end far more often than anyone could read it, so it keeps a slower pace."""
+
+    def __init__(self, project: Project) -> None:
+        self.key, self._project = "overview", project
+        self._last: dict[str, object] = {}
+        self._outline: object = None
+        self._schedules_as_of: object = None
+
+    def mark(self, pulse: Pulse) -> object:
+        # Files, switches and deadlines change with no word from a run.
+        self._outline = _without_steps(pulse), time.monotonic() // IDLE_SECONDS
+        return self._outline, bool(pulse.live) and time.monotonic() // 1
+
+    def read(self) -> tuple[News, News]:
+        last, now = self._last, self._last | {"overview": self._project.overview()}
+        if self._schedules_as_of != self._outline:
+            now |= {"late": self._project.late(), "timetable": self._project.schedules()}
+        self._last, self._schedules_as_of = now, self._outline
+        return list(now.items()), [(name, answer) for name, answer in now.items() if last.get(name) != answer]
+
+
+def _without_steps(pulse: Pulse) -> object:
+    return pulse.newest_run, [replace(run, last_write=0) for run in pulse.live]
+
+
 class ProjectFeed(Feed):
     def __init__(self, project: Project) -> None:
         self.key, self._project = "project", project
@@ -95,7 +122,7 @@ class ProjectFeed(Feed):
 
     def mark(self, pulse: Pulse) -> object:
         self._live = [(run.instance, run.number) for run in pulse.live]
-        return pulse.newest_run, [replace(run, last_write=0) for run in pulse.live]
+        return _without_steps(pulse)
 
     def read(self) -> tuple[News, News]:
         last, now = self._last, {(run.instance, run.run): run for run in self._project.runs(limit=LATEST_RUNS)}

@@ -196,6 +196,7 @@ class StepDetail(Struct):
     status: Status
     reason: str | None  # also what a waiting step waits for
     place: str
+    enabled: bool  # for later runs, by an operator's switch or else as it was frozen
     properties: dict[str, Any]  # as the instance froze them
     values: dict[str, str | None]  # what its own set and refresh gave
     committed_statements: int

@@ -135,6 +135,7 @@ def step_detail(workspace: Workspace, ref: InstanceRef, number: int | None, name
         properties = _properties(step, board.tree)
     state = Monitor(store).state(run, row.id)  # only now, as the board may be ahead of that transaction
     sessions = Search(store).attempts(instance.project, instance.id, name, row.id, MOST_SESSIONS)
+    switch = workspace.repository.switches(instance.project, instance.plan).get(name)
     return StepDetail(
         id=row.id,
         name=name,
@@ -142,6 +143,7 @@ def step_detail(workspace: Workspace, ref: InstanceRef, number: int | None, name
         status=row.status,
         reason=reason,
         place=str(step.place),
+        enabled=switch.enabled if switch else step.enabled,
         properties=properties,
         values={key: value for key, value in (state.values or {}).items() if key not in BUILT_IN},
         committed_statements=state.progress.statements if state.progress and not state.progress.at else 0,

@@ -1,5 +1,6 @@
 // Calls to the HTTP API, by their paths under /api.
 
+import { setServerTime } from "./format.js";
 import { href } from "./router.js";
 
 /** `status` is 0 if the server did not answer. */
@@ -21,6 +22,7 @@ async function call(method, path, values = {}, { mayAsk = true, headers, signal 
   try {
     const body = inQuery ? null : JSON.stringify(values);
     response = await fetch(href(`/api${path}`, inQuery ? values : {}), { ...request, body });
+    setServerTime(response.headers.get("Date"));
     answer = response.status === 204 ? null : await response.json();
   } catch {
     signal?.throwIfAborted();

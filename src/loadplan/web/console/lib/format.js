@@ -3,12 +3,24 @@
 const NUMBER = new Intl.NumberFormat("en-US");
 const two = (number) => String(number).padStart(2, "0");
 
-export const now = () => Date.now() / 1000;
+let drift = 0;
+
+/** By the server's clock, or a running step's duration would be off by whatever the browser's is. */
+export const now = () => Date.now() / 1000 + drift;
+
+/** From an answer's Date header, which is too coarse to tell a small difference. */
+export function setServerTime(date) {
+  const ahead = (Date.parse(date) - Date.now()) / 1000;
+  drift = Math.abs(ahead) > 5 ? ahead : 0;
+}
+
 export const seconds = (moment) => (typeof moment === "string" ? Date.parse(moment) / 1000 : moment);
 export const number = (value) => (value == null ? "" : NUMBER.format(value));
 export const plural = (count, word) => `${number(count)} ${word}${count === 1 ? "" : "s"}`;
-export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const label = (name) => sentence(name.replaceAll("_", " "));
+
+/** With a capital, unless it begins with a path or the like. */
+export const sentence = (text) => text.replace(/^\p{Ll}(?=[\p{L}-]*(?:[ ,]|$))/u, (first) => first.toUpperCase());
 
 /** In the browser's time zone, as are `clock` and `dateTime`. */
 export function day(moment) {

@@ -14,6 +14,7 @@ const LOOKS = {
   waiting: ["idle", "clock"],
   blocked: ["warn", "blocked"],
   skipped: ["idle", "skipped"],
+  rolled_back: ["idle", "restart"],
   not_run: ["idle", "not_run"],
 };
 

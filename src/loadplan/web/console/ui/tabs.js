@@ -4,9 +4,9 @@ import { loading, problem } from "./states.js";
 
 /**
  * Each tab is { id, label, draw(panel, signal) }. `draw` fills its panel and may be async; its signal aborts when the
- * tab or the page is left. The open tab is in the address, as `?tab=`.
+ * tab or the page is left. The open tab is in the address, as `?tab=`; without that, it is `first`.
  */
-export function tabs(all, signal, name = "tab") {
+export function tabs(all, signal, { name = "tab", first } = {}) {
   const list = all.filter(Boolean);
   const buttons = list.map(({ id, label }) =>
     h("button", { type: "button", role: "tab", id: newId(), onclick: () => open(id) }, label),
@@ -23,7 +23,7 @@ export function tabs(all, signal, name = "tab") {
   }
 
   function open(id) {
-    setQuery({ [name]: id === list[0].id ? null : id });
+    setQuery({ [name]: id === list[0].id && !first ? null : id });
     return show(id);
   }
 
@@ -42,6 +42,6 @@ export function tabs(all, signal, name = "tab") {
     }
   }
 
-  show(currentQuery()[name]);
+  show(currentQuery()[name] ?? first);
   return { element, open };
 }

@@ -1,6 +1,59 @@
-import { fill } from "../../lib/dom.js";
-import { pageHead } from "../../ui/page.js";
+// What needs a person, what is running, what comes next, and how each plan has fared.
 
-export default function ({ root }) {
-  fill(root, pageHead("Home"));
+import { api } from "../../lib/api.js";
+import { fill, h, loadStyles, patch } from "../../lib/dom.js";
+import { plural } from "../../lib/format.js";
+import { every, watch } from "../../lib/live.js";
+import { setQuery } from "../../lib/router.js";
+import { input } from "../../ui/field.js";
+import { pageHead, section } from "../../ui/page.js";
+import { badge } from "../../ui/status.js";
+import { attention, running, upcoming } from "./cards.js";
+import { planTable } from "./plans.js";
+
+await loadStyles(import.meta.resolve("./home.css"));
+
+export default async function ({ root, query, signal }) {
+  const get = (path) => api.get(path, {}, { signal });
+  const [overview, late, timetable] = await Promise.all(["/overview", "/schedules/late", "/schedules"].map(get));
+  const state = { overview, late, timetable };
+  const [head, now, plans] = [h("div"), h(".now"), h("div")];
+  const find = input({ type: "search", class: "push", placeholder: "Find a plan", "aria-label": "Find a plan" });
+  find.value = query.find ?? "";
+  find.addEventListener("input", () => {
+    setQuery({ find: find.value });
+    draw();
+  });
+
+  function draw() {
+    const needs = attention(state);
+    patch(head, pageHead(state.overview.project, { beside: verdict(state, needs.length) }));
+    patch(
+      now,
+      needs.length > 0 && section("Needs attention", h(".cards", needs)),
+      h(".pair", { "data-key": "pair" }, section("Running", running(state)), section("Next", upcoming(state))),
+    );
+    patch(plans, planTable(state, find.value, refresh));
+  }
+
+  const take = (name) => (value) => {
+    state[name] = value;
+    draw();
+  };
+  const refresh = () => get("/overview").then(take("overview"));
+  draw();
+  fill(root, head, now, section("Plans", plans, find));
+  watch("/overview/events", {}, signal, Object.fromEntries(Object.keys(state).map((name) => [name, take(name)])));
+  every(1, signal, () => void (state.overview.running.length && draw()));
+  every(30, signal, draw);
+}
+
+function verdict({ overview, late }, needs) {
+  const failed = overview.failed.length + overview.more_failed;
+  return [
+    failed > 0 && badge("error", `${failed} failed`),
+    late.length > 0 && badge("warning", `${late.length} late`),
+    overview.running.length > 0 && badge("running", `${plural(overview.running.length, "run")} under way`),
+    needs === 0 && badge("done", "Nothing needs attention"),
+  ];
 }

@@ -1,0 +1,89 @@
+// Each plan with its recent instances: as bars, their height is the duration.
+
+import { h } from "../../lib/dom.js";
+import { dateTime, duration, relative, seconds } from "../../lib/format.js";
+import { go, href } from "../../lib/router.js";
+import { may } from "../../lib/user.js";
+import { button } from "../../ui/button.js";
+import { menu } from "../../ui/menu.js";
+import { empty } from "../../ui/states.js";
+import { badge, statusIcon, statusName, tone } from "../../ui/status.js";
+import { table } from "../../ui/table.js";
+import { switchTo } from "../actions/decisions.js";
+import { startDialog } from "../actions/start.js";
+import { link, planHref, runHref, runName } from "../parts/links.js";
+
+const NOTABLE = 0.2; // a smaller change of duration is noise
+const FEWEST_TO_COMPARE = 3;
+
+export function planTable({ overview, timetable }, find, refresh) {
+  if (!overview.plans.length) {
+    const design = may("designer") && h("a.button", { href: href("/plans") }, "Open the designer");
+    return empty("There are no plans yet", "Add a YAML file to the project's folder plans.", design);
+  }
+  const plans = overview.plans.filter(({ plan }) => plan.toLowerCase().includes(find.trim().toLowerCase()));
+  if (!plans.length) return empty("No plan has that name", "Type less of it.");
+  const schedules = Map.groupBy(timetable.schedules.filter((each) => each.next), (each) => each.plan);
+  const next = ({ plan }) => schedules.has(plan) && Math.min(...schedules.get(plan).map((each) => seconds(each.next)));
+  const columns = [
+    { title: "Plan", cell: name },
+    { title: "Latest", cell: latest },
+    { title: "Recent runs", class: "optional", cell: trend },
+    { title: "Duration", class: ["nowrap", "optional"], cell: lastDuration },
+    { title: "Next", class: ["nowrap", "optional"], cell: (card) => next(card) && relative(next(card)) },
+    { title: h("span.unseen", "Actions"), cell: (card) => actions(card, refresh) },
+  ];
+  return table(columns, plans, { label: "Plans", key: (card) => `${card.plan} ${card.enabled} ${card.has_file}` });
+}
+
+function name({ plan, description, enabled, switched_off_by: by }) {
+  const off = !enabled && h("span.tag", by ? `Disabled by ${by}` : "Disabled");
+  return [h(".row", link(planHref(plan), h("strong", plan)), off), description && h("small.optional", description)];
+}
+
+function latest({ recent: [last] }) {
+  if (!last) return h("span.muted", "Never run");
+  return h("a.latest", { href: runHref(last) }, badge(last.status), h("small", relative(last.start)));
+}
+
+function trend({ recent }) {
+  const longest = Math.max(...recent.map((result) => result.seconds ?? 0)) || 1;
+  const bars = recent.toReversed().map((result) => {
+    const { status, start, seconds } = result;
+    const title = [runName(result), statusName(status), dateTime(start), duration(seconds)].filter(Boolean).join(" · ");
+    const bar = h("span", { style: { height: `${((seconds ?? 0) / longest) * 24}px` } });
+    const attributes = { href: runHref(result), class: tone(status), title, "aria-label": title, tabindex: -1 };
+    return h("a", attributes, status !== "done" && statusIcon(status), bar);
+  });
+  return h(".trend", bars);
+}
+
+/** Only whole loads in one context compare: a restart does part of the work. */
+function lastDuration({ recent }) {
+  const last = recent.find((result) => result.seconds !== null);
+  const isWhole = (result) => result.status === "done" && result.run === 1 && result.context === last.context;
+  if (!last) return null;
+  const earlier = recent.filter((each) => each !== last && isWhole(each)).map((each) => each.seconds);
+  const usual = earlier.sort((a, b) => a - b)[earlier.length >> 1];
+  const change = isWhole(last) && earlier.length >= FEWEST_TO_COMPARE ? last.seconds / usual - 1 : 0;
+  const words = ` ${Math.round(Math.abs(change) * 100)}% ${change > 0 ? "longer" : "shorter"} than usual`;
+  return [duration(last.seconds), Math.abs(change) >= NOTABLE && h("small", words)];
+}
+
+function actions({ plan, enabled, has_file }, refresh) {
+  const mayRun = may("operator") && has_file;
+  const view = (label, path) => ({ label, action: () => go(href(path, { plan })) });
+  const items = () => [
+    view("Executions", "/executions"),
+    view("Sessions", "/sessions"),
+    view("Last load", "/last-load"),
+    mayRun && "-",
+    mayRun && { label: enabled ? "Disable…" : "Enable", action: () => switchTo(!enabled, plan).then(refresh) },
+  ];
+  const start = { icon: "play", disabled: !enabled, "aria-label": `Start ${plan}` };
+  return h(
+    ".row.ends",
+    mayRun && button(h("span.optional", "Start…"), () => startDialog(plan), { ...start, "data-key": "start" }),
+    menu(`More for ${plan}`, items, { icon: "more", iconOnly: true, kind: "quiet" }),
+  );
+}

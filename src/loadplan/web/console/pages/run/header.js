@@ -1,0 +1,99 @@
+// The top of a run's page: how it stands, what can be done about it, and why it failed.
+
+import { h } from "../../lib/dom.js";
+import { dateTime, now, seconds, sentence, time } from "../../lib/format.js";
+import { currentQuery, go, href } from "../../lib/router.js";
+import { may } from "../../lib/user.js";
+import { button } from "../../ui/button.js";
+import { menu } from "../../ui/menu.js";
+import { pageHead } from "../../ui/page.js";
+import { notice } from "../../ui/states.js";
+import { badge, statusName } from "../../ui/status.js";
+import { facts } from "../../ui/table.js";
+import { stopDialog } from "../actions/decisions.js";
+import { restartDialog } from "../actions/restart.js";
+import { startDialog } from "../actions/start.js";
+import { failureNotice } from "../parts/failure.js";
+import { contextTag, link, planHref, runHref, sessionHref } from "../parts/links.js";
+import { chip, forecast, progress, runBadge, tally, tallyText, took } from "../parts/runs.js";
+import { markButton } from "./inspector.js";
+
+export function header(run, showSteps) {
+  const { plan, instance, context, reason, stop, end } = run.summary;
+  const trail = [["Executions", href("/executions")], [plan, planHref(plan)]];
+  const beside = [runBadge(run.summary), contextTag(context), runSwitch(run)];
+  const newest = link(runHref({ instance, run: run.latestRun }), `run ${run.latestRun}`);
+  return [
+    pageHead(`${plan} #${instance}`, { trail, beside, actions: may("operator") && actions(run) }),
+    h(".strip.card.run-strip", strip(run), counts(run, showSteps)),
+    !run.isLatest && notice("info", h("p", "This instance has been restarted. The latest is ", newest, ".")),
+    reason && notice("waiting", sentence(reason)),
+    stop === "normal" && !end && notice("queued", "It stops once its open transactions and commands have finished."),
+    failure(run),
+  ];
+}
+
+function runSwitch(run) {
+  const items = () =>
+    run.detail.runs.map((each) => ({
+      label: `Run ${each.run} · ${statusName(each.status)} · ${dateTime(each.start)}`,
+      checked: each.run === run.summary.run,
+      action: () => go(runHref(each, currentQuery())),
+    }));
+  return run.latestRun > 1 && menu(`Run ${run.summary.run} of ${run.latestRun}`, items, { kind: "quiet" });
+}
+
+function actions(run) {
+  const { plan, instance, context, status, end } = run.summary;
+  if (!end) return button("Stop…", () => stopDialog(run.summary), { icon: "stop" });
+  const restart = (text, kind) => button(text, () => restartDialog(instance), { icon: "restart", kind });
+  return [
+    button("Start anew…", () => startDialog(plan, context), { icon: "play" }),
+    run.isLatest && status === "error" && restart("Restart…", "primary"),
+    run.isLatest && status === "warning" && restart("Retry failures…"),
+  ];
+}
+
+function strip({ summary, expectedEnd, fire }) {
+  const end = summary.end ?? expectedEnd ?? now();
+  const isLate = fire?.deadline && seconds(end) > seconds(fire.deadline);
+  const deadline = fire?.deadline && time(fire.deadline, summary.start);
+  return facts([
+    ["Start", dateTime(summary.start)],
+    ["End", time(summary.end, summary.start)],
+    ["Duration", took(summary)],
+    ["Forecast", !summary.end && expectedEnd && forecast(expectedEnd)],
+    ["Deadline", isLate ? badge("warning", `${deadline}, ${summary.end ? "missed" : "late"}`) : deadline],
+    ["Started by", summary.started_by],
+    ["Agent", summary.agent],
+  ]);
+}
+
+function counts(run, showSteps) {
+  const chips = tally(run.loaders).map(([status, count]) => {
+    const onclick = () => {
+      run.filter({ status: run.status === status ? "" : status });
+      showSteps();
+    };
+    return chip(status, tallyText([status, count]), run.status === status, onclick);
+  });
+  return h(".counts", h(".row", chips), progress(run.loaders));
+}
+
+function failure(run) {
+  const { summary, detail, failedTask } = run;
+  if (summary.status !== "error" || !detail.run.end) return null;
+  if (summary.return_code === "STOPPED") return notice("info", `${detail.stopped_by ?? "A signal"} stopped this run.`);
+  if (!detail.failure) return failureNotice(h("strong", `It ended with ${summary.return_code}`), summary.error);
+  const { step, error, session_id, return_code } = detail.failure;
+  const [mark, isBrief] = [run.marks.get(step), run.isFailureBrief];
+  const fold = { icon: isBrief ? "right" : "down", iconOnly: true, kind: "quiet", "aria-expanded": !isBrief };
+  const heading = [
+    h("strong", `${step} failed`),
+    return_code !== "FAILED" && h("span.tag", `Return code ${return_code}`),
+    mark && h("span.tag", `Marked done by ${mark.by}`),
+    h(".row.push", session_id && link(sessionHref(session_id), "Open its session"), markButton(run, run.named(step))),
+    button("Error and statement", () => run.foldFailure(), fold),
+  ];
+  return isBrief ? failureNotice(heading) : failureNotice(heading, error ?? summary.error, failedTask);
+}
