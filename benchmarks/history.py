@@ -73,6 +73,7 @@ def _copy(database, original, copies):
     (last,), (last_session,) = one("select max(id) from lp_runs"), one("select max(id) from lp_sessions")
     first, count = one(f"select min(id), count(*) from lp_sessions where run_id = {original}")
     insert("lp_instances", f"t.id = {original} order by n", global_id="t.global_id || n")
+    insert("lp_outlined", f"t.instance_id = {original}", instance_id="n")
     insert("lp_runs", f"t.id = {original} order by n", instance_id="n", owner="t.owner || n")
     insert("lp_sessions", f"t.run_id = {original} order by n, t.id", run_id="n")
     session = f"t.session_id - {first} + {last_session + 1} + (n - {last + 1}) * {count}"

@@ -29,3 +29,8 @@ def test_the_wheel_holds_all_that_the_commands_need(tmp_path):
     loadplan = site / "bin/loadplan"
     assert "scenarios/mart/sales.sql" in call(loadplan, "init", "mine")
     assert json.loads(call(loadplan, "demo", "--json"))["runs"][-1]["status"] == "done"
+    for script in ("startloadplan.sh", "stoploadplan.sh", "restartloadplan.sh", "startscen.sh"):
+        assert call(site / "bin" / script, "-help").startswith(f"Usage: {script} ")
+    # A scheduler's job has no useful working folder, so a link in the project says which is meant.
+    (link := tmp_path / "mine/startloadplan.sh").symlink_to(site / "bin/startloadplan.sh")
+    assert call(link, "nightly", "GLOBAL", "-SYNC=yes", cwd=site).endswith("return code : 0\n")

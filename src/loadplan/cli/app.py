@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+from collections.abc import Callable
 from importlib import import_module
 
 import click
@@ -58,13 +59,17 @@ def loadplan(ctx: click.Context, /, **shared: object) -> None:
 
 
 def main() -> None:
+    exit_with(lambda: loadplan.main(prog_name="loadplan", standalone_mode=False))
+
+
+def exit_with(command: Callable[[], int | None]) -> None:
     # A run builds many small objects that all live to its end; frequent collections would only revisit them.
     gc.set_threshold(100_000)
     sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: PTH123, SIM115
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
-        code = loadplan.main(prog_name="loadplan", standalone_mode=False)
+        code = command()
     except (click.Abort, KeyboardInterrupt):
         code = 130
     except Exception as error:

@@ -48,6 +48,7 @@ def serve(
     import logging
     import threading
 
+    from loadplan.odi.invoking.service import odi_router
     from loadplan.operations.users import is_unclaimed
     from loadplan.scheduler.scheduler import Scheduler
     from loadplan.web import hosting
@@ -58,7 +59,7 @@ def serve(
     hosting.check_proxies(proxies)
     listener = hosting.listen(host, port)
     url = url or hosting.own_url(listener, host, bool(tls_cert))
-    app = create_app(opened, url, hosts=[*hosts, host], last_tick=lambda: scheduler.last_tick)
+    app = create_app(opened, url, hosts=[*hosts, host], routers=[odi_router()], last_tick=lambda: scheduler.last_tick)
     os.chdir(opened.folder)  # what a request names must not depend on where this command was typed
     set_up_logs(log_format)
     log, served, stop = logging.getLogger(__name__), app.state.served, threading.Event()

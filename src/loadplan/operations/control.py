@@ -8,7 +8,7 @@ from loadplan.operations.workspace import InstanceRef, Workspace
 from loadplan.repository.fires import Fires
 
 
-def stop(workspace: Workspace, ref: InstanceRef, kind: StopKind) -> int:
+def stop(workspace: Workspace, ref: InstanceRef, kind: StopKind, number: int | None = None) -> int:
     """Returns the instance's number at once; the runner does the stopping."""
     instance, repository = workspace.instance(ref), workspace.repository
     with repository.transaction():
@@ -24,6 +24,8 @@ def stop(workspace: Workspace, ref: InstanceRef, kind: StopKind) -> int:
             ]
             instance = max(mine, key=lambda each: each.id, default=instance)
         run = repository.latest_run(instance)
+        if number not in (None, run.number):
+            raise RefusedError(f"instance {instance.id} is at run {run.number}, not {number}, so nothing was stopped.")
         if not repository.request_stop(run, kind, workspace.actor):
             raise RefusedError(f"instance {instance.id} of {instance.plan} is not running: it ended {run.status}.")
         repository.audit(workspace.actor, f"stop {kind}", instance.project, instance.plan, instance.id)

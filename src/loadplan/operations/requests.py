@@ -29,6 +29,10 @@ class NewRun(Options, frozen=True, kw_only=True):
     select: Sequence[str] = ()
     exclude: Sequence[str] = ()
     fresh: bool = False
+    keywords: Sequence[str] = ()
+    # For ODI's interfaces:
+    session_name: str | None = None
+    may_overlap: bool = False  # as if it were a plan with `concurrency: allow`
 
 
 class Restart(Options, frozen=True, kw_only=True):

@@ -17,6 +17,7 @@ from loadplan.operations.events import Events, Listener
 from loadplan.operations.forecast import Replay, freeze_claims
 from loadplan.operations.keeping import take_kept_values
 from loadplan.operations.launch import Launch, order_again
+from loadplan.operations.outlining import outline
 from loadplan.operations.reports import Notice, RunReport
 from loadplan.operations.requests import NewRun, Options, Restart
 from loadplan.operations.restarting import prepare_restart
@@ -121,6 +122,7 @@ class _Execution(Watcher):
                 raise RefusedError("a run with this key has started.")
             if not launch.after:
                 self.repository.add_instance(instance, launch.engine.tree)
+                outline(self.workspace, launch)
             elif self.repository.latest_run(instance).id != launch.after.id:
                 raise RefusedError(
                     f"someone else has just restarted instance {instance.id}. See 'loadplan status {instance.id}'."
@@ -200,6 +202,7 @@ class _Execution(Watcher):
             self.launch = launch = order_again(self.workspace, launch, self)
             steps, claims = list(map(record_of, launch.engine.nodes)), self._claims()
             self.repository.write(self._run, lambda writer: writer.replace_tree(launch.engine.tree, steps, claims))
+            self.repository.store.patiently(lambda: outline(self.workspace, launch))
             if self._told:
                 self._announce()
 

@@ -1,11 +1,13 @@
 """Gets a new instance ready. Nothing is written."""
 
 import os
+from collections.abc import Sequence
 
 import msgspec
 
 from loadplan.compiler.compiler import Compiler, find_target, switched_on
 from loadplan.engine.engine import Engine
+from loadplan.model.errors import InvalidError
 from loadplan.model.topology import split_password
 from loadplan.model.tree import Tree
 from loadplan.model.variables import no_value
@@ -26,6 +28,8 @@ from loadplan.operations.spreading import for_agents
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.records import Arguments, Instance
 
+MAX_KEYWORDS = 400  # characters; they are indexed
+
 
 def prepare_new(workspace: Workspace, request: NewRun) -> Launch:
     workspace.choose_code(request.version)
@@ -40,6 +44,8 @@ def _prepare(workspace: Workspace, request: NewRun) -> Launch:
         switches_of(workspace, target.name),
     )
     tree = compiler.tree(request.context, request.select, request.exclude, switches)
+    if request.may_overlap:
+        tree.concurrency = "allow"
     if compiler.unreadable:
         files.mistakes.raise_any()
     variables, given = tree.variables(), given_values(request.variables, tree, files.mistakes)
@@ -76,6 +82,8 @@ def _prepare(workspace: Workspace, request: NewRun) -> Launch:
         password is not None,
         request.version,
         request.agent,
+        _keywords(request.keywords),
+        request.session_name,
     )
     stored = {name: value for name, value in values.items() if value is not None and not variables[name].secret}
     instance = Instance(
@@ -93,6 +101,13 @@ def _prepare(workspace: Workspace, request: NewRun) -> Launch:
     launch = assemble(instance, engine, values, programs, compiler, request, passes_over=request.fresh)
     launch.notes, launch.alerts = compiler.notes, alerts
     return launch
+
+
+def _keywords(given: Sequence[str]) -> tuple[str, ...]:
+    keywords = tuple(dict.fromkeys(word for each in given for word in map(str.strip, each.split(",")) if word))
+    if len(text := "".join(keywords)) + len(keywords) > MAX_KEYWORDS or not text.isprintable():
+        raise InvalidError(f"a start's keywords are up to {MAX_KEYWORDS} printable characters in all.")
+    return keywords
 
 
 def _work(arguments: Arguments, tree: Tree, compiler: Compiler) -> str:

@@ -182,7 +182,7 @@ def _remote(routes: list[Route]) -> Callable[..., Any]:
         for name, value in list(bound.arguments.items())[1:]:
             parameter = bound.signature.parameters[name]
             arguments |= value if parameter.kind is parameter.VAR_KEYWORD else {name: value}
-        for name in {"select", "exclude"} & arguments.keys():
+        for name in {"select", "exclude", "keywords"} & arguments.keys():
             arguments[name] = listed(arguments[name]) or None
         return self._call(routes, arguments)
 

@@ -22,6 +22,8 @@ class Arguments(Struct, frozen=True, omit_defaults=True):
     db_has_password: bool = False
     version: int | None = None  # if --version chose one, which restarts then keep
     agent: str | None = None  # likewise
+    keywords: tuple[str, ...] = ()  # of all its sessions, besides their steps' own
+    session_name: str | None = None
 
 
 class Instance(Struct):

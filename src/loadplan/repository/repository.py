@@ -223,6 +223,7 @@ class Repository:
         """Only while no run is live, since one may be about to use a text that it found stored."""
         with self.transaction():
             self.store.change("drop_unused_texts_if_idle", ())
+            self.store.change("drop_unused_outlines", ())
 
     # What operators decide
 

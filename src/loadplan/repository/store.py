@@ -19,6 +19,14 @@ T = TypeVar("T")
 HERE = Path(__file__).parent
 FORMAT = 1  # the number of the last migration
 ONLY_READ = "the repository can only be read"
+_WORDS = {  # of our SQL files, which all stores spell alike
+    "is_leaf": f"{{}}.kind in {tuple(sorted(LEAF_KINDS))}",
+    "odi_status": (
+        "case {} when 'done' then 'D' when 'error' then 'E' when 'warning' then 'M' when 'running' then 'R' "
+        "when 'queued' then 'Q' when 'done_previously' then 'A' else 'W' end"
+    ),
+    "odi_code": "replace({}, 'STOPPED', 'ODI-1530')",
+}
 
 
 class RepositoryError(LoadplanError):
@@ -41,8 +49,9 @@ class QueryLimits(Struct, frozen=True):
     hidden: frozenset[str]  # views, and the tables under them
 
 
+@cache
 def _views() -> str:
-    return (HERE / "views.sql").read_text()
+    return _sql_in("views")
 
 
 def view_names() -> list[str]:
@@ -125,7 +134,7 @@ class Store(ABC):
         return sql
 
     def spell(self, sql: str) -> str:
-        words = {**self.spellings, "is_leaf": f"{{}}.kind in {tuple(sorted(LEAF_KINDS))}"}
+        words = {**self.spellings, **_WORDS}
         return re.sub(r"\{(\w+) ?([\w.]*)\}", lambda word: words[word[1]].format(word[2]), sql)
 
     def rows(self, name: str, parameters: Parameters = ()) -> list[Any]:

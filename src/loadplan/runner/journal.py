@@ -44,6 +44,8 @@ class Journal:
         self.checkpoints: list[tuple[Work, Checkpoint, Event]] = []
         self.dispatcher: Dispatcher | None = None
         self.all_settled = True
+        instance = repository.instance(run.instance_id)
+        self._keywords = instance.arguments.keywords if instance else ()
         self._steps = len(engine.nodes)
         self._code: dict[Program, str] = {}
         self._clock_saved = False
@@ -114,7 +116,7 @@ class Journal:
                 place=str(program.place),
                 code=code,
                 connection=program.connection.name if program.connection else None,
-                keywords=",".join(node.step.keywords) or None,
+                keywords=",".join(dict.fromkeys((*node.step.keywords, *self._keywords))) or None,
                 start=now,
                 checkpoint=work.session.checkpoint,
             )

@@ -105,7 +105,7 @@ def perform(call: Call, route: Route, arguments: dict[str, Any]) -> Any:
     def hear(event: Event) -> None:
         notices.extend([event.text] if isinstance(event, Notice) else [])
 
-    ours = {"detach": True, "on_event": hear, "key": _key(call) if "key" in route.parameters else None}
+    ours = {"detach": True, "on_event": hear, "key": start_key(call) if "key" in route.parameters else None}
     arguments |= {name: value for name, value in ours.items() if name in route.parameters}
     result = route.operation(call if "call" in route.signature.parameters else call.project, **arguments)
     if route.starts_a_run:
@@ -113,7 +113,7 @@ def perform(call: Call, route: Route, arguments: dict[str, Any]) -> Any:
     return result
 
 
-def _key(call: Call) -> str | None:
+def start_key(call: Call) -> str | None:
     """Apart from other users' keys, and from those by which a schedule fires once."""
     key = unquote(call.request.headers.get("idempotency-key", "")).strip()
     if len(key) > MAX_KEY or not key.isprintable():

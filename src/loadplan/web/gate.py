@@ -26,6 +26,7 @@ WINDOW_SECONDS = 300
 # Wrong passwords in that time. One address cannot lock a user out, and many addresses cannot guess without end.
 MOST_FAILURES = {"user at address": 5, "address": 20, "user": 50}
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+WRONG_PASSWORD = "the user or the password is wrong."
 
 
 def unauthorized(message: str) -> HTTPException:
@@ -62,7 +63,11 @@ class Gate:
             while self._failures[0][0] < self.clock() - WINDOW_SECONDS:
                 self._failures.popleft()
         log.warning("A wrong user or password from %s.", address)  # the name may be a password in the wrong field
-        raise unauthorized("the user or the password is wrong.")
+        raise unauthorized(WRONG_PASSWORD)
+
+    def check_rate(self, request: Request, user: str) -> None:
+        """For whoever remembers the verdict on a password, or guesses at it would have no limit."""
+        self._check_rate(credentials.user_name(user[:200]), _network(request))
 
     def _check_rate(self, user: str, address: str) -> None:
         since = self.clock() - WINDOW_SECONDS

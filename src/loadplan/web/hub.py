@@ -46,11 +46,11 @@ class Hub:
         self._served = served
         self._topics: dict[Hashable, _Topic] = {}
         self._poller: asyncio.Task[None] | None = None
-        self._is_closed = False
+        self.is_closed = False
 
     async def watch(self, feed: Feed) -> AsyncGenerator[bytes]:
         """The subject as it stands, then its changes, and a comment whenever it has been silent for a while."""
-        if self._is_closed:
+        if self.is_closed:
             return
         topic, inbox = self._topics.setdefault(feed.key, _Topic(feed)), asyncio.Queue[bytes | None]()
         topic.watchers.add(inbox)
@@ -73,7 +73,7 @@ class Hub:
 
     def close(self) -> None:
         """Ends every stream, which would otherwise keep the server from stopping."""
-        self._is_closed = True
+        self.is_closed = True
         for topic in list(self._topics.values()):
             self._close(topic)
 

@@ -28,6 +28,7 @@ class RunOptions(CommonOptions, total=False):
     select: Sequence[str]
     exclude: Sequence[str]
     fresh: bool
+    keywords: Sequence[str]
 
 
 class RestartOptions(CommonOptions, total=False):
@@ -83,12 +84,15 @@ class Running(Base):
         with self._workspace() as workspace:
             return preview(workspace, request)
 
-    def stop(self, instance: int | str, *, immediate: bool = False) -> RunReport:
-        """Ask a run to stop. It returns at once; the run ends when its work has."""
+    def stop(self, instance: int | str, *, immediate: bool = False, run: int | None = None) -> RunReport:
+        """Ask a run to stop. It returns at once; the run ends when its work has.
+
+        With `run`, it is refused unless that is still the instance's latest.
+        """
         from loadplan.operations.control import stop
 
         with self._workspace() as workspace:
-            return reading.status(workspace, stop(workspace, instance, "immediate" if immediate else "normal"))
+            return reading.status(workspace, stop(workspace, instance, "immediate" if immediate else "normal", run))
 
     def mark_done(self, instance: int | str, step: str) -> RunReport:
         """Let restarts of the instance skip a step that failed, was blocked or did not run."""
@@ -100,5 +104,6 @@ class Running(Base):
 
 def _new_run(target: str, context: str | None, options: RunOptions) -> NewRun:
     options["select"], options["exclude"] = listed(options.get("select", ())), listed(options.get("exclude", ()))
+    options["keywords"] = listed(options.get("keywords", ()))
     options["context"] = options.get("context") or context
     return NewRun(target=target, **options)

@@ -1,4 +1,4 @@
--- Times are seconds since 1970, UTC. The views in views.sql are the interface for users; these tables are not.
+-- Times are seconds since 1970, UTC. The views are the interface for users; these tables are not.
 
 -- Frozen trees and the code that sessions ran, each stored once.
 create table lp_texts (

@@ -1,0 +1,48 @@
+"""Queries on the views that bear ODI's names, with a million steps and sessions of history.
+
+Usage: python benchmarks/odi_views.py [--rows N] [--postgresql URL]
+The URL is of an empty database.
+"""
+
+import argparse
+import tempfile
+from functools import partial
+from pathlib import Path
+from timeit import repeat
+
+from harness import print_table
+from history import build
+
+STEPS = """
+select s.lp_step_name, l.status, e.sess_dur from snp_lpi_step_log l
+join snp_lpi_step s on s.i_lp_inst = l.i_lp_inst and s.i_lp_step = l.i_lp_step
+{} snp_session e on e.sess_no = l.sess_no where l.i_lp_inst = 2
+"""
+QUERIES = {
+    "a plan's latest runs": "select * from snp_lpi_run where load_plan_name = 'big' order by start_date desc limit 20",
+    "failed runs": "select * from snp_lpi_run where status = 'E'",
+    "an instance's steps": "select * from snp_lpi_step_log join snp_lp_step using (i_lp_step) where i_lp_inst = 2",
+    "with their sessions": STEPS.format("join"),
+    "with their sessions, by an outer join": STEPS.format("left join"),
+    "a session": "select * from snp_session where sess_no = 7",
+    "the latest sessions": "select * from snp_session order by sess_no desc limit 20",
+    "running sessions": "select * from snp_session where sess_status = 'R'",
+    "a scenario's sessions": "select * from snp_session where scen_name = 'script'",
+}
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--postgresql")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        project = build(Path(scratch, "long"), options.rows, 500, options.postgresql)
+        table = [["Query", "Best of three, ms"]]
+        for name, query in QUERIES.items():
+            table.append([name, f"{1000 * min(repeat(partial(project.sql, query), number=1, repeat=3)):.0f}"])
+        print_table(table)
+
+
+if __name__ == "__main__":
+    main()
