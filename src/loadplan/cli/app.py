@@ -12,38 +12,74 @@ from loadplan.cli import options
 
 EXIT_FAILED, EXIT_INVALID, EXIT_REFUSED = 1, 2, 3
 
-# Only the module of the command in hand is imported.
-_COMMANDS = {
-    "design": ("init", "check", "show", "schema"),
-    "running": ("run", "restart"),
-    "operating": ("stop", "mark-done", "enable", "disable", "purge"),
-    "reading": ("status", "runs", "logs", "sql"),
-    "window": ("report",),
-    "promoting": ("export", "import", "deploy", "versions", "unpack", "repository"),
-    "scheduling": ("schedules", "backfill"),
-    "serving": ("serve",),
-    "users": ("users", "audit"),
-    "agents": ("agent", "agents"),
-    "odi": ("odi",),
-    "demo": ("demo",),
+# As --help lists them, each with its module. Only that of the command in hand is imported.
+_SECTIONS = {
+    "Get started": {"demo": "demo", "init": "design", "check": "design", "show": "design"},
+    "Run": {"run": "running", "restart": "running", "stop": "operating", "mark-done": "operating"},
+    "See what happened": {
+        "status": "reading",
+        "logs": "reading",
+        "runs": "reading",
+        "report": "window",
+        "sql": "reading",
+    },
+    "Run on time": {
+        "serve": "serving",
+        "schedules": "scheduling",
+        "backfill": "scheduling",
+        "enable": "operating",
+        "disable": "operating",
+    },
+    "Go to production": dict.fromkeys(("deploy", "versions", "export", "import", "unpack", "repository"), "promoting"),
+    "Administer": {"users": "users", "audit": "users", "agent": "agents", "agents": "agents", "purge": "operating"},
+    "Tools": {"odi": "odi", "schema": "design", "completion": "completing"},
+}
+_MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
+# What other tools call things. By spelling alone, 'start' would be taken for 'restart'.
+_ELSEWHERE = {
+    **dict.fromkeys(("start", "execute", "exec", "build", "trigger"), "'loadplan run PLAN' starts a plan."),
+    **dict.fromkeys(("resume", "retry", "continue", "rerun"), "'loadplan restart PLAN' goes on after a failure."),
+    **dict.fromkeys(("cancel", "kill", "abort"), "'loadplan stop PLAN' ends a run."),
+    **dict.fromkeys(("list", "ls", "plans"), "'loadplan check' lists the plans, and 'loadplan runs' their runs."),
+    **dict.fromkeys(("validate", "lint", "compile", "test"), "'loadplan check' finds mistakes."),
+    **dict.fromkeys(("ui", "web", "console", "scheduler"), "'loadplan serve' has the console and fires schedules."),
+    "help": "Type 'loadplan --help', or 'loadplan COMMAND --help'.",
+    "version": "'loadplan --version' prints loadplan's, and 'loadplan versions' the project's.",
 }
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for names in _COMMANDS.values() for name in names]
+        return list(_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        for module, names in _COMMANDS.items():
-            if cmd_name in names:
-                function = "import_" if cmd_name == "import" else cmd_name.replace("-", "_")
-                command: click.Command = getattr(import_module(f"loadplan.cli.{module}"), function)
-                return command
-        if ctx.resilient_parsing:
+        is_completing = ctx is not None and ctx.resilient_parsing
+        if cmd_name in _MODULES:
+            command = _load(cmd_name)
+            if is_completing:
+                from loadplan.cli.completing import offer_names
+
+                offer_names(command)
+            return command
+        if is_completing:
             return None
         from loadplan.model.errors import unknown
 
-        raise click.UsageError(unknown("command", cmd_name, self.list_commands(ctx)), ctx)
+        if hint := _ELSEWHERE.get(cmd_name.lower()):
+            raise click.UsageError(f"unknown command '{cmd_name}'. {hint}", ctx)
+        raise click.UsageError(unknown("command", cmd_name, _MODULES, "'loadplan --help' lists them."), ctx)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _MODULES))
+        for title, names in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), _load(name).get_short_help_str(200)) for name in names])
+
+
+def _load(name: str) -> click.Command:
+    function = "import_" if name == "import" else name.replace("-", "_")
+    command: click.Command = getattr(import_module(f"loadplan.cli.{_MODULES[name]}"), function)
+    return command
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -54,7 +90,13 @@ class _Commands(click.Group):
 @click.option("--json", "as_json", is_flag=True, hidden=True)
 @click.pass_context
 def loadplan(ctx: click.Context, /, **shared: object) -> None:
-    """Run, stop and restart the loads of a data warehouse. New here? Try 'loadplan demo'."""
+    """Run, stop and restart the loads of a data warehouse.
+
+    \b
+    New here?              loadplan demo
+    Have a folder of SQL?  loadplan run FOLDER --db duckdb:///dw.duckdb
+    A command's options:   loadplan COMMAND --help
+    """
     options.pass_on(ctx, **shared)
 
 

@@ -118,12 +118,14 @@ def ending_lines(report: RunReport, project_option: str) -> list[str]:
     )
     code = f" ({report.return_code})" if report.status == "error" else ""
     verdict = click.style(f"{report.status}{code}", fg=LOOKS[report.status][1], bold=True)
-    rows = counts(report.steps[0])
+    rows = counts(report.steps[0]).removesuffix(" rows").removesuffix(" row")
     lines = [
         f"{title(report)}: {verdict} after {format_duration(report.seconds)}. Steps: {tally or 'none'}."
         + (f" Rows: {rows}." if rows else "")
     ]
-    if report.end and any(step.kind == "graph" for step in report.steps):
+    # Scripts take its 0 to mean that all is loaded, so a run that failed in another way does not print one.
+    is_telling = report.failed_or_blocked or report.status != "error"
+    if report.end and is_telling and any(step.kind == "graph" for step in report.steps):
         lines.append(f"NUMBER_OF_FAILED_OR_DISABLED_LOADERS: {report.failed_or_blocked}")
     passing_on = {step.parent for step in report.steps if step.status == "error" and step.kind != "exception"}
     failed = [s for s in report.steps if s.status in ("error", "warning") and s.error and is_origin(s, passing_on)]
@@ -145,7 +147,7 @@ def ending_lines(report: RunReport, project_option: str) -> list[str]:
             + f" ({step.return_code})" * (step.return_code != "0"),
             indented(step.error or "", 2),
         ]
-        if step.committed_statements:
+        if step.committed_statements and step.return_code != "LOST":  # whose error says it
             lines.append(f"  Its first {plural(step.committed_statements, 'statement')} had committed.")
     if len(failed) > FAILURES_SHOWN:
         lines += ["", f"Also failed: {some((step.name for step in failed[FAILURES_SHOWN:]), 20)}"]

@@ -27,6 +27,17 @@ def _variables(ctx: click.Context, parameter: click.Parameter, pairs: tuple[str,
     return given
 
 
+def _one_target(ctx: click.Context, parameter: click.Parameter, extra: tuple[str, ...]) -> None:
+    if not extra or ctx.resilient_parsing:
+        return
+    if any("=" in word or "://" in word for word in extra):  # not echoed: it may be a secret
+        raise click.UsageError("a value goes after --var, as --var NAME=VALUE, and a database's URL after --db.")
+    raise click.UsageError(
+        "run takes one plan, scenario or folder. For several scripts, name their folder, and narrow it with "
+        "--select 'PATTERN', in quotes."
+    )
+
+
 def _run_options(command: Callable[..., int]) -> Callable[..., int]:
     for option in (
         options.as_json,
@@ -53,8 +64,14 @@ def _run_options(command: Callable[..., int]) -> Callable[..., int]:
 @options.exclude
 @click.option("--fresh", is_flag=True, help="Start although the last instance is unfinished.")
 @_run_options
+@click.argument("extra", nargs=-1, expose_value=False, callback=_one_target, metavar="")
 def run(target: str, project: str | None, as_json: bool, dry_run: bool, detach: bool, **request: Any) -> int:
-    """Start a new instance of a plan, a scenario or a folder of scripts."""
+    """Start a new instance of a plan, a scenario or a folder of scripts.
+
+    \b
+    loadplan run nightly --var region=US
+    loadplan run sql --db postgresql://etl@localhost/dw --exclude 'setup/*'
+    """
     opened = options.open_project(project)
     if dry_run:
         return _show_preview(opened.preview_run(target, **request), as_json)

@@ -3,18 +3,36 @@
 import threading
 from contextlib import suppress
 from importlib import import_module
+from importlib.util import find_spec
 
 from loadplan.databases.base import Database, DatabaseError, Impatient
 from loadplan.model.topology import ALCHEMY_DIALECTS, Connection
 
+_DRIVERS = {"postgresql": "psycopg", "mysql": "pymysql", "oracle": "oracledb", "sqlalchemy": "sqlalchemy"}  # by extra
+
+
+def _adapter_name(dialect: str) -> str:
+    return "sqlalchemy" if dialect in ALCHEMY_DIALECTS else dialect
+
+
+def missing_driver(dialect: str) -> str | None:
+    """What to tell the user, if it is not installed. It imports nothing."""
+    name = _adapter_name(dialect)
+    if name in _DRIVERS and not find_spec(_DRIVERS[name]):
+        return f"the driver {_DRIVERS[name]} is not installed. {_how_to_install(name)}"
+    return None
+
+
+def _how_to_install(extra: str) -> str:
+    return f'Install loadplan with its extra: pip install "PATH_TO_CLONE[{extra}]"'
+
 
 def adapter(dialect: str) -> type[Database]:
-    name = "sqlalchemy" if dialect in ALCHEMY_DIALECTS else dialect
+    name = _adapter_name(dialect)
     try:
         found: type[Database] = import_module(f"loadplan.databases.{name}").ADAPTER
     except ImportError as error:
-        mend = f"Install loadplan with the extra [{name}]."
-        raise DatabaseError(f"the driver for {name} cannot be loaded ({error}). {mend}") from None
+        raise DatabaseError(f"the driver for {name} cannot be loaded ({error}). {_how_to_install(name)}") from None
     return found
 
 

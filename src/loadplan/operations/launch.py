@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from loadplan.compiler.compiler import Compiler, Target, switched_on
 from loadplan.compiler.lineage.survey import Survey
 from loadplan.databases.base import Watcher
+from loadplan.databases.pool import missing_driver
 from loadplan.engine.engine import Engine, Setup
 from loadplan.model.agents import LOCAL
 from loadplan.model.errors import InvalidError, Mistakes, Place, RefusedError, unknown
@@ -126,6 +127,12 @@ def needed_values(tree: Tree, steps: list[Step], programs: Programs) -> set[str]
         needed.update(name for program in programs.here() for name in program.uses)
     needed.update(step.variable for step in steps if step.variable)
     return needed - {name for step in steps for name in (*step.refresh, *dict(step.set))}
+
+
+def check_drivers(programs: Programs, mistakes: Mistakes) -> None:
+    for connection in dict.fromkeys(program.connection for program in programs.here() if program.script):
+        if connection and (problem := missing_driver(connection.dialect)):
+            mistakes.add(Place(f"connection {connection.name}", 0), problem)
 
 
 def check_options(workspace: Workspace, compiler: Compiler, options: Options, context: str | None) -> None:

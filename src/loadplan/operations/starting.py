@@ -15,6 +15,7 @@ from loadplan.operations.keeping import check_selection
 from loadplan.operations.launch import (
     Launch,
     assemble,
+    check_drivers,
     check_options,
     default_database,
     engine_setup,
@@ -64,6 +65,7 @@ def _prepare(workspace: Workspace, request: NewRun) -> Launch:
                 else f"variable '{name}' is required. Pass --var {name}=VALUE."
             )
             files.mistakes.add(variable.place or tree.root.place, message)
+    check_drivers(programs, files.mistakes)
     check_options(workspace, compiler, request, request.context)
     if request.select or request.exclude:
         check_selection(tree, files.mistakes)
