@@ -246,3 +246,12 @@ def test_a_computed_user_variable_is_not_computed_anew_on_resuming(on, setting):
     bench.project.run("s")
     with pytest.raises(RefusedError, match="was computed"):
         bench.project.restart(1, failed_only=True)
+
+
+def test_a_local_file_needs_leave_and_is_found_from_the_project(db):
+    db.write("in.csv", "1\n2\n")
+    db.write("sql/in.csv", "3\n")
+    db.write("sql/load.sql", "load data local infile 'in.csv' into table t (n)")
+    assert "end the URL in ?local_infile=true" in db.json("run", "sql", "--db", db.url, code=1)["error"]
+    db.cli("restart", 1, "--db", f"{db.url}?local_infile=true", cwd=db.folder / "sql")
+    assert rows(db) == [1, 2]

@@ -184,3 +184,26 @@ def test_relative_paths_start_at_the_project(on, tmp_path):
     bench.cli("run", "s", "--project", bench.folder, cwd=tmp_path)
     assert bench.lines("out.csv") == ["n", "7"]
     assert (bench.folder / "o.db").exists()
+
+
+def test_constants_are_put_in_as_psql_does_it(on):
+    bench = on("postgresql", "variables: {who: {default: O'Hara}}")
+    bench.write("lib/more.sql", "insert into :\"table\" values (:'two')")
+    text = r"""
+        \set table 'My "t"'
+        \set one 'it''s' '\t\x41\101'
+        \set two :one-2
+        \set lib lib
+        \set text wrong
+        create table :"table" (v text);
+        insert into :"table" values (:'one'), (':one'), ($$:one$$), (1::text), ((array[1, 2])[1:2]::text); -- :one
+        \i :lib/more.sql
+        \unset lib
+        \echo :text :lib
+    """
+    done(bench.script(text))
+    ours = bench.query('delete from "My ""t""" returning v')
+    assert ours == [("it's\tAA",), (":one",), (":one",), ("1",), ("{1,2}",), ("it's\tAA-2",)]
+    assert bench.project.logs()[0].output == "wrong :lib\n"
+    done(bench.script("\\set name '${who}'\ncreate table u as select :'name'::text as v"))
+    assert bench.column("table u") == ["O'Hara"]

@@ -159,3 +159,55 @@ def test_check_warns_of_a_tree_that_reads_early(on, graph, steps, warning):
 @pytest.mark.parametrize("example", ["starter", "case", "dimensions", "incremental", "mark-done", "demo"])
 def test_check_finds_nothing_in_the_examples(tmp_path, example):
     assert Project.init(tmp_path / "example", example).check().warnings == []
+
+
+def test_the_order_of_includes_settles_the_tables_that_scripts_share(on, graph):
+    bench = on("sqlite")
+    graph.write(
+        z=f"{T}; {FILL}",
+        y="create table earlier as select i from t",
+        x="update t set i = i * 10",
+        w=FILL,
+        v="create table later as select i from t",
+        free="create table other (i int)",
+    )
+    assert "their order matters" in graph.refusal()
+    graph.write(all="".join(f".read {name}.sql\n" for name in ("z", "y", "x", "w", "v", "free")))
+    assert {"y>x", "y>w", "x>w", "w>v"} <= graph.edges()
+    assert not any("free" in edge for edge in graph.edges())
+    assert bench.project.show("p").steps[-3].why["y"] == "which scenarios/all.sql includes first"
+    graph.run()
+    assert (bench.column("select * from earlier"), bench.column("select * from later")) == ([1], [10, 1])
+    graph.write(rival=".read w.sql\n.read x.sql")
+    assert "their order matters" in graph.refusal()
+
+
+def test_a_script_that_is_included_twice_runs_twice(on, graph):
+    bench = on("sqlite")
+    graph.write(all=".read z.sql\n.read a.sql\n.read a.sql", z=T, a=FILL)
+    graph.run()
+    assert bench.column("select * from t") == [1, 1]
+
+
+def test_included_scripts_get_the_constants_of_the_one_that_includes_them(on, graph):
+    bench = on("postgresql")
+    graph.write(all="\\set n 7\n\\i z.sql\n\\unset n", z="create table t as select :n as i")
+    graph.run()
+    assert bench.column("table t") == [7]
+
+
+@pytest.mark.parametrize("listing", ["show tables", "from information_schema.tables", "from duckdb_tables()"])
+def test_a_script_that_only_lists_tables_goes_last(on, graph, listing):
+    on("duckdb")
+    graph.write(a=listing, z=T, b=f"create table u (i int); {listing}")
+    assert graph.edges() == {"z>a", "b>a"}
+
+
+def test_a_file_that_is_no_part_of_the_load_is_told_how_to_leave(bench):
+    bench.write("sql/a.sql", T)
+    bench.write("sql/tools/notes.sh", "exit 1")
+    assert "--exclude tools/notes\n" in bench.cli("run", "sql", *DB, code=2).stderr
+    for selector in ("*.sh", "sql/tools/notes.sh"):
+        assert "not by file. Write tools/notes." in bench.cli("run", "sql", *DB, "--exclude", selector, code=2).stderr
+    assert "write: sql --select a\n" in bench.cli("run", "sql/a.sql", *DB, code=2).stderr
+    assert bench.json("run", "sql", "--select", "a", *DB)["status"] == "done"

@@ -1,5 +1,6 @@
 """Compiles what a user names: a plan, a scenario or a folder of scripts."""
 
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from loadplan.compiler.lineage.tracing import Lineage
 from loadplan.compiler.programs import ProgramReader, catalog_of
 from loadplan.compiler.steps import TreeBuilder
 from loadplan.model.errors import InvalidError, Place, unknown
-from loadplan.model.project import PROJECT_FILE, Catalog, ProjectFiles
+from loadplan.model.project import LANGUAGES, PROJECT_FILE, Catalog, ProjectFiles
 from loadplan.model.specs import PlanSpec, StepSpec
 from loadplan.model.tree import Step, Tree
 
@@ -37,6 +38,9 @@ def find_target(files: ProjectFiles, text: str) -> Target:
                 raise InvalidError(f"the folder {text} has no .sql, .sh or .py file to run.")
             return Target("folder", folder.name, files.shown(folder))
     files.mistakes.raise_any()
+    if (file := Path(text)).suffix.lower() in LANGUAGES and file.is_file():
+        arguments = shlex.join([str(file.parent), "--select", file.stem])
+        raise InvalidError(f"{text} is not one of a project's scenarios. To run it alone, write: {arguments}")
     mend = "Add plans/NAME.yaml to the project."
     if not (files.folder / PROJECT_FILE).exists():
         mend = f"There is no {PROJECT_FILE} here or above: go to a project, pass --project, or type 'loadplan init'."

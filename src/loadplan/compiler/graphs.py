@@ -50,7 +50,7 @@ class Graphs:
         includes = Includes(self.lineage.programs, placed, candidates.named())
         here = Step("", "graph", spec.place(), connection=setting.connection), scopes[setting.scope]
         footprints = self.lineage.footprints(includes.remaining(), here, spec.ignore_tables or ())
-        order = Order(footprints, candidates.declared, self.doubts)
+        order = Order(footprints, candidates.declared, includes.sequences, self.doubts)
         members = includes.without_repeats(candidates.listed(order.edges), self.notes)
         for absent, runners in includes.run_by.items():
             order.stand_in(absent, runners)

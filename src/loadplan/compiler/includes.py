@@ -19,8 +19,8 @@ class Includes:
         self._files = {
             programs.catalog.files.get(steps[0][0].scenario or ""): member for member, steps in placed.items()
         }
-        self._drivers: set[Member] = set()
         self.run_by: dict[Member, list[Member]] = {}  # for each that is left out, those that run its code
+        self.sequences: dict[Member, list[Member]] = {}  # for each that only includes others, those in its order
         self._including: dict[Member, list[Script]] = {}
         for member, steps in placed.items():
             found = (programs.peek(step, scope) for step, scope in steps if step.is_leaf)
@@ -29,25 +29,23 @@ class Includes:
             ]:
                 self._including[member] = scripts
         for member, (script, *_) in self._including.items():
-            own = (statement for statement in script.statements if statement.place.file == member.place.file)
-            is_driver = all(each.action == "echo" or is_session_setting(each) for each in own)
             # Were it left out, a file that is no step of the graph would never run.
             working = _working_files(script)
-            if is_driver and member not in named and working and working <= self._files.keys():
-                self._drivers.add(member)
+            if _is_a_list(script, member.place.file) and member not in named and {*working} <= self._files.keys():
+                self.sequences[member] = [self._files[file] for file in working]
                 for file, settings in _settings_before(script):
                     if (other := self._files.get(file)) and len(settings) > len(placed[other][0][0].settings):
                         placed[other][0][0].settings = settings
 
     def remaining(self) -> dict[Member, list[Placed]]:
-        return {member: [] if member in self._drivers else steps for member, steps in self._placed.items()}
+        return {member: [] if member in self.sequences else steps for member, steps in self._placed.items()}
 
     def without_repeats(self, members: list[Member], notes: list[str]) -> list[Member]:
         """Leaves a note for each that it drops."""
         listed = set(members)
         for member in (member for member in members if member in self._including):
             files = dict.fromkeys(file for script in self._including[member] for file in script.included)
-            if member in self._drivers:
+            if member in self.sequences:
                 self.run_by[member] = [self._files[file] for file in files if file in self._files]
                 notes.append(f"{member.place.file} only includes other scripts, so it is left out.")
             elif inner := [
@@ -58,8 +56,16 @@ class Includes:
         return [member for member in members if member not in self.run_by]
 
 
-def _working_files(script: Script) -> set[str]:
-    return {each.place.file for each in script.statements if each.action != "echo" and not is_session_setting(each)}
+def _working_files(script: Script) -> dict[str, None]:
+    """In the order in which they first do work."""
+    work = (each for each in script.statements if each.action != "echo" and not is_session_setting(each))
+    return dict.fromkeys(each.place.file for each in work)
+
+
+def _is_a_list(script: Script, file: str) -> bool:
+    """Whether to run once each file that it includes does all that it would do."""
+    working = _working_files(script).keys()
+    return bool(working) and working.isdisjoint({file, *script.repeated}) and not script.sets_constants
 
 
 def _settings_before(script: Script) -> Iterator[tuple[str, Settings]]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
@@ -11,6 +12,7 @@ from loadplan.compiler.lineage.footprints import Footprint
 from loadplan.compiler.lineage.names import Key
 from loadplan.compiler.lineage.ordering import Edge, Tables
 from loadplan.compiler.selectors import Edges, Member, reach
+from loadplan.compiler.sequences import Sequences, as_included
 from loadplan.model.errors import Mistakes
 from loadplan.model.tree import Need
 
@@ -18,12 +20,14 @@ _OR_IGNORE = "If the table is a shared log or watermark, list it under the graph
 
 
 class Order:
-    def __init__(self, footprints: Mapping[Member, Footprint], declared: Edges, mistakes: Mistakes) -> None:
+    def __init__(
+        self, footprints: Mapping[Member, Footprint], declared: Edges, sequences: Sequences, mistakes: Mistakes
+    ) -> None:
         self.tables, self.mistakes = Tables(footprints), mistakes
         self.declared = {member: declared[member] for member in footprints}
         self.edges: Edges = {member: dict(needs) for member, needs in self.declared.items()}
         wishes = []
-        for edge in sorted(self.tables.edges(), key=lambda edge: edge.strength == "wish"):
+        for edge in sorted(as_included(self.tables, sequences), key=lambda edge: edge.strength == "wish"):
             if edge.first is not edge.then and edge.first not in self.edges[edge.then]:
                 self.edges[edge.then][edge.first] = Need("", edge.why)
                 if edge.strength == "wish":
@@ -109,6 +113,8 @@ class Order:
         if member.step and member.step.children:
             mend = f"Add 'reads: [TABLE], writes: [TABLE]' to the step of {member.name} that runs it."
         instead = f"'needs: [STEP]' on {member.name} does as well, or 'needs: []' if it needs nothing."
+        if not member.step:
+            instead += f"\n  If it is no part of the load, exclude it: --exclude {shlex.quote(member.name)}"
         self.mistakes.add(place, f"cannot tell which tables {member.name} uses: {reason}.\n  {mend}\n  {instead}")
 
     def _complain_of_circle(self, circle: list[Member], needs: Edges) -> None:

@@ -1,12 +1,15 @@
 """Selectors: NAME, a glob, layer:NAME, keyword:NAME, and +X and X+ for what X needs and what needs X."""
 
+import re
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
-from loadplan.model.errors import Place, unknown
+from loadplan.model.errors import Place, some, unknown
 from loadplan.model.tree import Need, Step
+
+_FILE = re.compile(r"(?:\./)?(.*\.(?:sql|sh|py|ya?ml))", re.IGNORECASE)
 
 
 class Member(Struct, eq=False):
@@ -84,6 +87,10 @@ class Index:
         kind = next(kind for kind, each in self._by.items() if each is table)
         if not kind and any(label.startswith(f"{pattern.rstrip('/')}/") for label in table):
             return f"'{selector}' matches nothing. For all in that folder, write '{pattern.rstrip('/')}/*'."
+        if not kind and (file := _FILE.fullmatch(pattern)):
+            names = [m.name for members in table.values() for m in members if glob(f"*{file[1]}", [m.place.file])]
+            if names:
+                return f"'{selector}' matches nothing: steps go by name, not by file. Write {some(names, 10)}."
         return f"'{selector}' matches nothing: {unknown(kind or 'step or scenario', pattern, table)}"
 
     def _table(self, selector: str) -> tuple[dict[str, list[Member]], str]:

@@ -62,6 +62,7 @@ _ROUTINES = f"""
 """
 _READ_ONLY_TRANSACTION = 1792
 _CONNECTION_KILLED = 1927
+_NO_LOCAL_FILES = (3948, 4166)  # MySQL's and MariaDB's
 _FLAGS = ("local_infile", "ssl_disabled", "ssl_verify_cert", "ssl_verify_identity")
 _NUMBERS = ("connect_timeout", "read_timeout", "write_timeout", "max_allowed_packet")
 _TEXTS = ("charset", "collation", "unix_socket", "sql_mode", "read_default_file", "ssl_ca", "ssl_cert", "ssl_key")
@@ -89,6 +90,10 @@ class MysqlClient(Client):
             yield
         except pymysql.Error as error:
             code, message = error.args if len(error.args) == 2 else (0, str(error))
+            if code in _NO_LOCAL_FILES and not self.database.settings.get("local_infile"):
+                message = (
+                    "LOAD DATA LOCAL lets the server read files here. To allow it, end the URL in ?local_infile=true"
+                )
             position = re.search(r" at line (\d+)$", message) if code == ER.PARSE_ERROR else None
             called = re.match(r"(?i)call\s+([\w.`]+)", sql)
             # The same errors can come from deep inside a procedure, but then they name another.

@@ -29,6 +29,10 @@ _NOT_ENV = re.compile(r"\$\{(?!env\.\w+\})[^}]*\}")
 # The password runs to the last "@", so that one pasted without URL-encoding still never shows.
 _PASSWORD = re.compile(r"^([\w+]+://[^:/@]*):(.*)@")
 _PASSWORD_OPTION = re.compile(r"(?<=[?&])(ssl|ssl_key_|wallet_)?password=([^&]*)&?")
+# These say how to talk to a database, and never which one it is.
+_MANNER_OPTION = re.compile(
+    r"(?<=[?&])(?:ssl\w*|\w+_timeout|keepalives\w*|application_name|charset|local_infile|max_allowed_packet)=[^&]*&?"
+)
 _TAKES_CREDENTIALS = re.compile(r"secret|pass(?:word|wd)|pwd|key\b|token|identified|://|\(\s*type\b", re.IGNORECASE)
 
 
@@ -76,6 +80,11 @@ class Connection(Struct, frozen=True):
         return [self.password, self.key_password, *self.credentials]
 
     @property
+    def opens_files(self) -> bool:
+        """Whether its driver resolves a script's paths, from this process's working folder."""
+        return self.dialect in FILE_DIALECTS or "local_infile" in dict(self.options)
+
+    @property
     def takes_mappings(self) -> bool:
         """As their target. Any connection can be a source."""
         return self.dialect in ("duckdb", "mysql", "postgresql", "sqlite")
@@ -83,9 +92,8 @@ class Connection(Struct, frozen=True):
     @property
     def identity(self) -> str:
         """The same for all connections to one database, as far as their URLs can tell."""
-        return self.path or re.sub(r"(?<=//)[^/]*@|:(?:5432|3306|1521)(?=/)", "", self.url).replace(
-            "127.0.0.1", "localhost"
-        )
+        url = _MANNER_OPTION.sub("", re.sub(r"(?<=//)[^/]*@|:(?:5432|3306|1521)(?=/)", "", self.url))
+        return self.path or url.rstrip("?&").replace("127.0.0.1", "localhost")
 
     def __repr__(self) -> str:
         return f"Connection({self.name!r}, {self.url!r})"

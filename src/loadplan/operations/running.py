@@ -10,7 +10,6 @@ from loadplan.databases.base import Watcher
 from loadplan.databases.folder import working_in
 from loadplan.model.errors import InvalidError, RefusedError
 from loadplan.model.states import FAILED, STOPPED, StopKind
-from loadplan.model.topology import FILE_DIALECTS
 from loadplan.operations import admission
 from loadplan.operations.collecting import uncollected
 from loadplan.operations.events import Events, Listener
@@ -218,10 +217,12 @@ class _Execution(Watcher):
 
     def _carry_out(self) -> None:
         launch, run, workspace = self.launch, self._run, self.workspace
-        embedded = any(program.script and program.script.dialect in FILE_DIALECTS for program in launch.programs.all())
+        opens_files = any(
+            each.script and each.connection and each.connection.opens_files for each in launch.programs.all()
+        )
         replay = cache(lambda: Replay(self.repository, workspace.instance(run.instance_id), run))
         parts = self.repository, run, launch.engine, launch.programs, workspace.pool, launch.secrets, workspace.folder
-        with working_in(workspace.folder) if embedded else nullcontext():
+        with working_in(workspace.folder) if opens_files else nullcontext():
             Runner(*parts, self._events.of_steps(launch.engine, replay), self._pass_on_stops).run()
 
     def _alerting(self) -> AbstractContextManager[None]:

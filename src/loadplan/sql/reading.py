@@ -7,6 +7,7 @@ from pathlib import Path
 from loadplan.model.documents import read_text
 from loadplan.model.errors import Mistakes, Place
 from loadplan.sql.placeholders import Hole, Template, fill, parse_template
+from loadplan.sql.psql import Constants
 from loadplan.sql.splitting import Piece, split
 from loadplan.sql.statements import CopyData, Statement, classify, top_level
 from loadplan.sql.tokens import SqlError, words
@@ -33,6 +34,8 @@ class ScriptReader:
         self.folder, self.dialect, self.mistakes = folder, dialect, mistakes
         self.statements: list[Statement] = []
         self.included: dict[str, str] = {}  # file to text
+        self.repeated: set[str] = set()
+        self.constants = Constants()
         self._open: list[Path] = []
         self._includes = 0
         self._has_quit = False
@@ -47,11 +50,21 @@ class ScriptReader:
                     self._has_quit = self.dialect == "oracle"  # other clients leave only the included file
                     break
                 try:
-                    self._add(piece, place) if piece.outline else self._command(piece, place)
+                    for each in self._with_constants(piece):
+                        self._add(each, place) if each.outline else self._command(each, place)
                 except SqlError as error:
                     self.mistakes.add(place.down(piece.text.count("\n", 0, error.offset)), str(error))
         except SqlError as error:
             self.mistakes.add(start.down(text.count("\n", 0, error.offset)), str(error))
+
+    def _with_constants(self, piece: Piece) -> list[Piece]:
+        # psql leaves \copy as it is, and \set reads its own arguments.
+        if not self.constants or piece.text.lower().startswith(("\\copy", "\\set")):
+            return [piece]
+        text = self.constants.fill(piece.text)
+        if not piece.outline or piece.data is not None or text == piece.text:
+            return [piece._replace(text=text)]
+        return list(split(text, self.dialect))
 
     def _add(self, piece: Piece, place: Place, copy: CopyData | None = None) -> None:
         if piece.data is not None:
@@ -90,7 +103,13 @@ class ScriptReader:
                 raise SqlError(
                     f"a script can change its folder at most {MAX_INCLUDE_DEPTH} times. Name the files' paths."
                 )
-        elif not _WITHOUT_EFFECT.match(line):
+        elif _WITHOUT_EFFECT.match(line):
+            return
+        elif name == "\\set" and self.dialect == "postgresql":
+            self.constants.set(argument)
+        elif name == "\\unset" and self.dialect == "postgresql":
+            self.constants[argument] = None
+        else:
             mends = {
                 "\\set": "Declare a variable and write ${name}.",
                 "\\c": "Name the database in a '-- loadplan: {connection: NAME}' comment.",
@@ -125,6 +144,8 @@ class ScriptReader:
         if len(self._open) >= MAX_INCLUDE_DEPTH or self._includes > MAX_INCLUDES:
             raise SqlError(f"too many includes: the limits are {MAX_INCLUDE_DEPTH} deep and {MAX_INCLUDES:,} in all.")
         if (text := read_text(path, file, self.mistakes)) is not None:
+            if file in self.included:
+                self.repeated.add(file)
             self.included[file] = text
             self._open.append(path)
             self.read(text, Place(file))
@@ -160,7 +181,9 @@ def _client_side(text: str, start: int, folders: list[Template]) -> tuple[str, C
 def _path(argument: str) -> str:
     """A client command's first argument."""
     if variable := re.match(r":['\"]?(\w+)", argument):
-        raise SqlError(f"psql's variables are not supported. Declare {variable[1]} and write ${{{variable[1]}}}.")
+        raise SqlError(
+            f"no \\set gives :{variable[1]} a value. Declare it as a variable, and write ${{{variable[1]}}}."
+        )
     if not (first := re.match(r"'(?:[^']++|'')*+'|\"[^\"]*+\"|[^\s;]+", argument)):
         raise SqlError("this command needs a path after it.")
     return _unquoted(first[0])

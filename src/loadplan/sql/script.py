@@ -45,6 +45,8 @@ class Script(Struct, frozen=True):
     statements: list[Statement]
     atomic: bool  # not marked `transaction: false`
     included: dict[str, str]
+    repeated: frozenset[str] = frozenset()  # the files that it includes more than once
+    sets_constants: bool = False  # which the files that it includes may use
 
     def holes(self) -> Iterator[tuple[Statement, Hole]]:
         for statement in self.statements:
@@ -144,7 +146,9 @@ def read_script(
     reader = ScriptReader(folder, dialect, mistakes)
     for place, part in (*settings, (start, text)):
         reader.read(part, place)
-    script = Script(dialect, reader.statements, atomic, reader.included)
+    script = Script(
+        dialect, reader.statements, atomic, reader.included, frozenset(reader.repeated), bool(reader.constants)
+    )
     _check_transactions(script, mistakes)
     if dialect == "mysql":
         _check_prepared_text(script, mistakes)

@@ -307,6 +307,10 @@ class _Scanner:
 
     _on_analyse = _on_vacuum = _on_cluster = _on_reindex = _on_analyze
 
+    def _on_show(self, cursor: Cursor) -> None:
+        if "TABLES" in cursor.skip("ALL", "FULL", "TABLES"):
+            self.uses.append(Use("read_all", ()))
+
     def _on_grant(self, cursor: Cursor) -> None:
         if any(phrase.key == "TABLES" for phrase in cursor.clause()):  # ON ALL TABLES IN SCHEMA
             self.uses.append(Use("read_all", ()))

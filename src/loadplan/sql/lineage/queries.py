@@ -32,6 +32,10 @@ _RUNS_TEXT = {
     "postgresql": re.compile(r"dblink_exec|query_to_xml\w*|crosstab\d?"),
 }
 _INTO_IS_OPTIONAL = {"mysql": ("INSERT", "REPLACE"), "oracle": ("DELETE",)}  # or its FROM
+_LISTS_TABLES = re.compile(
+    r"(?:^|\.)(?:information_schema\.\w+|pg_(?:tables|views|class|indexes|stat_\w+_tables)|sqlite_(?:master|schema)"
+    r"|duckdb_(?:tables|views|columns))$"
+)
 _MAKES_TABLES = {"dbgen", "dsdgen"}
 
 
@@ -111,6 +115,8 @@ class QueryWalker:
     def _note(self, verb: Verb, name: Name) -> None:
         if name:
             self.uses.append(Use(verb, name))
+        if verb in ("read", "function") and _LISTS_TABLES.search(".".join(name).lower()):
+            self.uses.append(Use("read_all", ()))
 
     def _ctes(self, cursor: Cursor, ctes: frozenset[str]) -> frozenset[str]:
         recursive = bool(cursor.skip("RECURSIVE")) or self.dialect == "sqlite"

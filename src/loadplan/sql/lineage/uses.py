@@ -10,7 +10,7 @@ FILE = re.compile(r".*(?:/|\.(?:csv|tsv|txt|parquet|jsonl?|ndjson|xlsx|gz|zst)$)
 Verb = Literal[
     "read",
     "annotate",  # an index, grant, comment or ANALYZE: it goes with the readers, but takes no rows anywhere
-    "read_all",  # ANALYZE or GRANT over every table
+    "read_all",  # ANALYZE or GRANT over every table, or a list of them
     "mention",  # needs it to exist, but not its rows
     "append",
     "change",
