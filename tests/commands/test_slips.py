@@ -44,3 +44,17 @@ def test_a_load_that_never_began_does_not_report_zero_failed_loaders(on):
     bench.write("scenarios/a.sql", "select 1")
     bench.plan("refresh: [v]\nvariables: {v: {refresh: select n from nowhere}}\nsteps: [{graph: [a]}]")
     assert "LOADERS: 0" not in bench.cli("run", "p", code=1).stdout
+
+
+def test_the_summary_leaves_no_changed_row_out(on):
+    bench = on("duckdb")
+    bench.write("scenarios/a.sql", "create table t as select 1 as n union select 2")
+    bench.write("scenarios/b.sql", "merge into t using (select 1 as n) s on s.n = t.n when matched then delete")
+    bench.plan("steps: [{run: a}, {run: b}]")
+    assert "Rows: 2 inserted, 1 merged.\n" in bench.cli("run", "p").stdout
+
+
+def test_what_init_says_to_try_does_not_wait_for_a_file_of_today(bench):
+    typed = bench.cli("init", "v", "--example", "vendor").stdout.rpartition("cd v && loadplan ")[2].split()
+    assert typed == ["run", "nightly", "--var", "load_date=2027-03-01"]
+    bench.cli(*typed, cwd=bench.folder / "v")

@@ -54,6 +54,10 @@ def counts(counted: Counted) -> str:
         "inserted": counted.inserts,
         "updated": counted.updates,
         "deleted": counted.deletes,
+        # A merge or an upsert does not tell which of those it did.
+        "merged": max(
+            (counted.rows or 0) - sum(n or 0 for n in (counted.inserts, counted.updates, counted.deletes)), 0
+        ),
         "rejected": counted.errors,
     }
     known = ", ".join(f"{count:,} {verb}" for verb, count in parts.items() if count)

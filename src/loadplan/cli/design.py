@@ -1,5 +1,6 @@
 """init, check, show and schema."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -30,13 +31,15 @@ def init(folder: str | None, example: str, project: str | None, as_json: bool) -
         return
     plan = next(file for file in files if file.startswith("plans/")).removeprefix("plans/").removesuffix(".yaml")
     description = options.open_project(where).show(plan).description
+    # A plan that needs more than its name says so in a comment.
+    stated = re.search(r"(?m)^# +(loadplan run .* --var \S+)$", Path(where, "plans", f"{plan}.yaml").read_text())
     listed = files if len(files) < 20 else [*files[:15], f"and {len(files) - 15} more"]
     say(
         "Wrote:",
         *(f"  {file}" for file in listed),
         "",
         f"{plan}: {description}",
-        f"Try it:  {f'cd {where} && ' if where != '.' else ''}loadplan run {plan}",
+        f"Try it:  {f'cd {where} && ' if where != '.' else ''}{stated[1] if stated else f'loadplan run {plan}'}",
     )
 
 
