@@ -177,9 +177,9 @@ def test_importing_again_keeps_edits(bench, export):
     assert log(bench) == ["script", "newer"]
 
 
-def test_a_renamed_plan_comes_back_only_with_its_own_export(bench, export):
+def test_a_deleted_plan_comes_back_only_with_its_own_export(bench, export):
     export.plan("P").into(bench)
-    (bench.folder / "plans/P.yaml").rename(bench.folder / "plans/mine.yaml")
+    (bench.folder / "plans/P.yaml").unlink()
     assert Export().scenario("S", step("s", "select 1")).into(bench).plans == []
     assert [each.name for each in export.into(bench).plans] == ["P"]
 

@@ -118,6 +118,56 @@ def test_a_plan_takes_no_default_and_a_refresh_sees_the_one_before_it(bench, exp
     assert log(bench) == ["unset", "n7", "mine", "n7"]
 
 
+@pytest.mark.parametrize("kind", ["A", "N", "D"])
+def test_a_refreshed_null_stays_null_also_in_a_handler(bench, export, kind):
+    export.scenario("IS", step("s", "insert into log values (:P.V is null)"), variables=[variable("P.V", kind=kind)])
+    work = serial("it", run("IS"), run("GATE"), refresh=["P.V"], exception="E")
+    export.scenario("GATE", step("s", "bad sql"))
+    variables = [variable("P.V", kind=kind) | {"refresh": ("DW", "select null")}]
+    export.plan("P", work, exceptions={"E": [run("IS", "again")]}, variables=variables).into(bench)
+    assert bench.project.run("P", variables={"P_V": "20270301"}).step("GATE").status == "error"
+    assert log(bench) == ["1", "1"]
+
+
+def test_later_scenarios_read_what_an_earlier_one_stored(bench, export):
+    batch = [variable("P.BATCH", 0, "N", history="L")]
+    export.scenario("NEXT", step("s", "select #P.BATCH + 1", StepType="V", VarName="P.BATCH"), variables=batch)
+    export.scenario("READ", step("s", note("#P.BATCH")), variables=batch)
+    export.scenario("GATE", step("gate", "insert into gate values (1)"))
+    nested = serial("a", parallel("b", run("NEXT"))), run("READ", "off", IndEnabled="0")
+    export.plan(
+        "P", run("READ"), *nested, run("READ"), run("GATE"), parallel("c", run("READ")), run("NEXT"), run("READ")
+    )
+    export.into(bench)
+    assert (bench.project.run("P").status, log(bench)) == ("error", ["0", "1"])
+    bench.query("create table gate (n int)")
+    assert (bench.project.restart(1).status, log(bench)) == ("done", ["1", "2"])
+    assert (bench.project.run("P").status, log(bench)) == ("done", ["2", "3", "3", "4"])
+
+
+def test_a_started_scenario_keeps_its_default_inside_a_plan(bench, export):
+    noting(export).scenario("CALL", step("s", tool("OdiStartScen -SCEN_NAME=NOTE")))
+    export.plan("P", run("CALL", set={"P.WHAT": "the plan's"})).into(bench)
+    assert (bench.project.run("P").status, log(bench)) == ("done", ["default"])
+
+
+def test_the_default_context_has_no_twin(bench, export):
+    noting(export).schema("DW", "jdbc:sqlite:prod.db", context="PROD").plan("P", says("a", ContextCode="GLOBAL"))
+    export.into(bench)
+    with pytest.raises(InvalidError, match="or give no context"):
+        bench.project.run("P", context="GLOBAL")
+
+
+def test_a_renamed_plan_is_followed(bench, export):
+    noting(export).plan("Night Load", says("a")).schedule("Night Load", SType="D").into(bench)
+    bench.project.rename_plan("Night_Load", "dw/nightly", bench.project.read_plan("Night_Load").stamp)
+    assert Names.of(bench.folder).plan("Night Load") == "dw/nightly"
+    again = Export().plan("Night Load", says("b")).into(bench)
+    assert ([each.name for each in again.plans], again.unmerged) == (["dw/nightly"], [])
+    assert [path.name for path in bench.folder.glob("plans/**/*.yaml")] == ["nightly.yaml"]
+    assert (bench.project.run("dw/nightly").status, log(bench)) == ("done", ["b"])
+
+
 def test_a_step_runs_in_its_own_context(bench, export):
     noting(export).schema("DW", "jdbc:sqlite:prod.db", context="PROD").schema(
         "DW2", "jdbc:sqlite:dw.db", context="TEST"
@@ -139,7 +189,10 @@ def test_a_step_runs_in_its_own_context(bench, export):
         (case("odd", "P.WHAT", when("LIKE", "x")), "operator 'LIKE'"),
         (serial("odd", set={"P.WHAT": None}), "no known flag"),
         (serial("odd", refresh=["P.WHAT"]), "query was not exported"),
-        (serial("odd", run("MOVE"), run("READ")), "sees the old value"),
+        (serial("odd", run("MOVE", ContextCode="PROD"), run("READ")), "do not share the kept P.MARK"),
+        (serial("odd", run("FORK"), run("READ")), "a child session of FORK stores P.MARK"),
+        (serial("odd", run("MOVE"), set={"P.MARK": "2"}), "yet the plan OTHER reads it"),
+        (run("START"), "Jython"),
         (run("ABSENT"), "in no export so far"),
         (run("SCRIPT"), "Jython"),
     ],
@@ -148,7 +201,11 @@ def test_a_gap_keeps_the_whole_plan_from_starting(bench, export, odd, reason):
     mark = [variable("P.MARK", "0", history="L")]
     noting(export).scenario("SCRIPT", step("s", jython())).scenario("READ", step("s", note("#P.MARK")), variables=mark)
     export.scenario("MOVE", step("s", StepType="VS", VarName="P.MARK", VarOp="=", VarValue="1"), variables=mark)
-    assert export.plan("P", says("first"), odd).into(bench).plans[0].status == "not ready"
+    export.scenario("FORK", step("s", tool("OdiStartScen -SCEN_NAME=MOVE -SYNC_MODE=2")))
+    export.scenario("START", step("s", tool("OdiStartLoadPlan -LOAD_PLAN_NAME=SECOND"))).plan("OTHER", run("READ"))
+    export.plan("SECOND", run("START"), run("SCRIPT"))
+    report = export.plan("P", says("first"), odd).into(bench)
+    assert {each.name: each.status for each in report.plans}["P"] == "not ready"
     for attempt in (bench.project.run, bench.project.check):
         with pytest.raises(InvalidError, match=rf"^scenarios/\S+\.yaml:\d+: still to do: .*{reason}"):
             attempt("P")

@@ -166,6 +166,66 @@ def test_a_started_scenario_has_values_of_its_own(bench, export):
     assert log(bench) == ["from parent b", "1 b", "2 b", "parent"]
 
 
+def test_a_name_without_a_location_is_in_the_data_schema(bench, export):
+    export.schema("OTHER", "jdbc:sqlite:dw.db", WschemaName="temp")
+    tasks = (
+        task('create table <?=odiRef.getObjectName("log", "W")?> (entry text)', "OTHER"),
+        task("""insert into <?=odiRef.getObjectName("log")?> values ('data')""", "OTHER"),
+    )
+    assert (ran(bench, export, step("s", *tasks)).status, log(bench)) == ("done", ["data"])
+
+
+def test_a_column_of_select_star_is_pasted(bench, export):
+    bench.query("create table people as select 'Ada' as who")
+    assert ran(bench, export, step("s", task(note("#WHO"), source=("DW", "select * from people")))).status == "done"
+    assert log(bench) == ["Ada"]
+
+
+def test_children_run_side_by_side_and_are_waited_for(bench, export):
+    batch = variable("P.BATCH", "old", history="L")
+    meet = tool("OdiOSCommand\ntouch #P.N.here; until [ -f 1.here -a -f 2.here ]; do sleep 0.05; done")
+    export.scenario("CHILD", step("s", meet, note("#P.N #P.BATCH")), variables=[variable("P.N"), batch])
+    fan = tool("OdiStartScen -SCEN_NAME=CHILD -SYNC_MODE=2 -P.N=#n", source=("DW", "select 1 n union select 2"))
+    steps = (
+        step("batch", StepType="VS", VarName="P.BATCH", VarOp="=", VarValue="new one"),
+        step("fan", fan),
+        step("wait", tool("OdiWaitForChildSession -POLL_INT=1 -MAX_CHILD_ERROR=1")),
+        step("after", note("after")),
+    )
+    assert ran(bench, export, *steps, variables=[batch]).status == "done"
+    assert log(bench) in (["1 new one", "2 new one", "after"], ["2 new one", "1 new one", "after"])
+
+
+@pytest.mark.parametrize(("most", "status"), [("ALL", "done"), ("1", "error")])
+def test_a_wait_counts_failed_children_also_after_a_restart(bench, export, most, status):
+    export.scenario("GOOD", step("s", note("good"))).scenario("BAD", step("s", "insert into gate values (1)"))
+    starts = [step(name, tool(f"OdiStartScen -SCEN_NAME={name} -SYNC_MODE=2")) for name in ("BAD", "GOOD")]
+    export.scenario("S", *starts, step("wait", tool(f"OdiWaitForChildSession -MAX_CHILD_ERROR={most}")))
+    export.plan("P", run("S", RestartType="RS")).into(bench)
+    assert bench.project.run("P").status == status
+    if status == "error":
+        assert "1 of 2 child sessions failed. See instance 2." in bench.project.restart(1).error
+        bench.query("create table gate (n int)")
+        assert [bench.project.restart(each).status for each in (2, 1)] == ["done", "done"]
+    assert log(bench) == ["good"]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        'dbPassword = "hunter2"',
+        "source.setPassword('hunter2')",
+        "ftp.login('etl', 'hunter2')",
+        'zxJDBC.connect(url, "etl", "hunter2", driver)',
+        "select dblink_connect('host=db user=etl password=hunter2')",
+    ],
+)
+def test_more_spellings_of_a_password(bench, export, code):
+    variables = [variable(name, "hunter2") for name in ("P.DBPWD", "P.FTPPASS", "P.API_KEY")]
+    export.scenario("S", step("s", task(code) if "select" in code else jython(code)), variables=variables).into(bench)
+    assert [p for p in bench.folder.rglob("*") if p.is_file() and b"hunter2" in p.read_bytes()] == []
+
+
 def test_commands_files_and_a_started_plan(bench, export, monkeypatch):
     monkeypatch.setenv("PATH", "/usr/bin:/bin")
     bench.write("inbox/A.TXT", "a")
@@ -240,7 +300,12 @@ OPEN = {"DefConnectId": "1", "DefIndCommit": "0"}
             ],
             "filters",
         ),
-        ([tool("OdiStartScen -SCEN_NAME=X -SYNC_MODE=2")], "without waiting"),
+        ([tool("OdiStartScen -SCEN_NAME=X -SYNC_MODE=3")], "unknown SYNC_MODE"),
+        ([tool("OdiWaitForChildSession -SESSION_KEYWORDS=a")], "some sessions only"),
+        (["delete from log where entry in ('#P.LIST')"], "holds quotes"),
+        (["delete from log where entry = 20#P.EMPTY"], "digits of a number"),
+        (["delete from log where entry = #P.EMPTY#P.EMPTY"], "digits of a number"),
+        (['select * from snp_session where sess_no = <?=odiRef.getSession("SESS_NO")?>'], "ODI's repository"),
         ([tool("OdiStartScen -SCEN_NAME=#P.EMPTY")], "a variable chooses"),
         ([tool("OdiStartLoadPlan -LOAD_PLAN_NAME=X")], "not imported"),
         ([tool("OdiFileWait -DIR=a -PATTERN=b -ACTION=ZIP")], "value for ACTION"),
@@ -251,7 +316,7 @@ OPEN = {"DefConnectId": "1", "DefIndCommit": "0"}
     ],
 )
 def test_what_cannot_be_translated_is_a_gap(bench, export, tasks, reason):
-    variables = [variable("P.FILTER", "a = 1"), variable("P.EMPTY")]
+    variables = [variable("P.FILTER", "a = 1"), variable("P.EMPTY"), variable("P.LIST", "a','b")]
     sequences = [{"SeqName": "P.COUNTER", "IndStd": "1"}]
     export.scenario("S", step("s", note("first"), *tasks), variables=variables, sequences=sequences)
     [scenario] = export.into(bench).scenarios

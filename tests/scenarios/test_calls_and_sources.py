@@ -1,5 +1,7 @@
 import pytest
 
+from loadplan import RefusedError
+
 
 def scenario(bench, text, **options):
     bench.write("scenarios/s.yaml", text)
@@ -82,3 +84,38 @@ def test_a_graph_does_not_guess_a_built_name(on):
     bench = on("duckdb", "variables: {part: {default: eu}}")
     bench.write("scenarios/s.sql", "insert into a_${part:name} values (${part:number})")
     assert "a variable is part of a name" in bench.mistakes("steps: [graph: [s]]")[0]
+
+
+@pytest.mark.parametrize("retry", ["", "retry: {attempts: 2}, "])
+def test_rows_that_a_scenario_has_done_are_not_done_again(on, retry):
+    bench = on("sqlite", "variables: {n: {type: number}}")
+    bench.query("create table t (n int)", "create table todo as select 1 n union select 2 union select 3")
+    child = """
+        procedure:
+          - {name: add, sql: 'insert into t values (${n})'}
+          - {name: shuffle, sql: 'update todo set rowid = rowid + 10 where n = ${n}'}
+          - {name: flaky, shell: 'test $n != 2 -o -e tried || { touch tried; false; }'}
+    """
+    bench.write("scenarios/child.yaml", child)
+    text = f"procedure: [{{{retry}run: child, source: {{sql: select n from todo}}, with: {{n: '${{row.n}}'}}}}]"
+    if not retry:
+        assert scenario(bench, text).status == "error"
+        with pytest.raises(RefusedError, match="--failed-only"):
+            bench.project.restart(1)
+    assert (scenario(bench, text) if retry else bench.project.restart(1, failed_only=True)).status == "done"
+    assert bench.column("select n from t order by n") == [1, 2, 3]
+
+
+def test_a_copy_of_a_null_is_null(bench):
+    bench.configure("variables: {a: {type: number, nullable: true}, b: {type: number, nullable: true, default: 1}}")
+    bench.write(
+        "scenarios/s.yaml", "package: [{name: copy, set: {a: '${b}'}}, {name: say, shell: 'echo :$a >> trace'}]"
+    )
+    assert bench.run("steps: [{run: s, set: {b: '${a}'}}]").status == "done"
+    assert bench.lines() == [":"]
+
+
+def test_a_checked_placeholder_inside_quotes_is_refused(on):
+    bench = on("sqlite", "variables: {a: {default: x}}")
+    [mistake] = bench.mistakes("""steps: [{name: s, sql: "select '${a:name}'"}]""")
+    assert "works only outside quotes" in mistake

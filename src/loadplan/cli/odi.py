@@ -1,4 +1,4 @@
-"""odi import, report, delegate and tool."""
+"""odi import, report and delegate, and the commands that imported tasks call."""
 
 from collections import Counter
 from pathlib import Path
@@ -19,6 +19,7 @@ _project = click.option(
     type=click.Path(file_okay=False),
     help="The project's folder. Default: the nearest upwards, or this one.",
 )
+_parent = click.option("--parent", required=True, metavar="NAME", help="Names the session whose children these are.")
 _GAPS_SHOWN = 5
 
 
@@ -99,6 +100,29 @@ def tool(name: str, parameters: tuple[str, ...]) -> None:
     from loadplan.odi.tools import run_tool
 
     run_tool(name, parameters)
+
+
+@odi.command()
+@click.argument("plan")
+@_parent
+@options.context
+@click.option("--var", "values", multiple=True, metavar="NAME=VALUE", help="A startup value.")
+def start(plan: str, parent: str, context: str | None, values: tuple[str, ...]) -> None:
+    """Start a child session, as an asynchronous OdiStartScen does."""
+    from loadplan.odi.children import start_child
+
+    instance = start_child(_folder(None), parent, plan, context, dict(each.partition("=")[::2] for each in values))
+    say(safe(f"Started {plan} as instance {instance}."))
+
+
+@odi.command()
+@_parent
+@click.option("--fail-at", type=click.IntRange(1), metavar="N", help="Fail if this many have. Default: if all have.")
+def wait(parent: str, fail_at: int | None) -> None:
+    """Wait for child sessions, as OdiWaitForChildSession does."""
+    from loadplan.odi.children import wait_for_children
+
+    wait_for_children(_folder(None), parent, fail_at)
 
 
 def _folder(project: str | None) -> Path:

@@ -1,19 +1,22 @@
 """Reads procedures, packages and wait steps into programs."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
 from msgspec.structs import replace
 
 from loadplan.compiler.conditions import read_condition
 from loadplan.compiler.properties import can_set
-from loadplan.compiler.scopes import first_line
+from loadplan.compiler.reach import Named, named_by, reached, todos
+from loadplan.compiler.scopes import ScopeBuilder, first_line
 from loadplan.model.conditions import Condition
 from loadplan.model.errors import Place
 from loadplan.model.scenarios import PackageStepSpec, PartSpec, ScenarioSpec, SourceSpec
 from loadplan.model.specs import Header
 from loadplan.model.states import END, FAIL
 from loadplan.model.tree import Kind, Scope, Step
+from loadplan.model.values import Values
 from loadplan.model.variables import ROW, Variable, mentioned
 from loadplan.scenarios.flows.calling import calling
 from loadplan.scenarios.flows.feeding import Feed
@@ -29,6 +32,7 @@ if TYPE_CHECKING:
 _WORK = ("run", "sql", "shell", "python")
 _ON_VARIABLES = ("set", "refresh", "increment", "evaluate")
 MAX_NESTING = 20
+_TO_DO = "still to do: "
 
 
 def read_wait(reader: "ProgramReader", step: Step, scope: Scope) -> Program | None:
@@ -135,8 +139,10 @@ class _FlowReader:
         if spec.with_ is not None and not spec.run:
             self.mistakes.add(spec.place("with"), "'with' gives values to the scenario under 'run', and this has none.")
         if spec.todo is not None:
-            self.mistakes.add(spec.place("todo"), f"still to do: {spec.todo}")
+            self.mistakes.add(spec.place("todo"), f"{_TO_DO}{spec.todo}")
             return part
+        if spec.starts:
+            self._check_started(spec.starts, spec.place("starts"))
         if len(kinds) != 1:
             if not spec.flawed:
                 self.mistakes.add(spec.place(), f"give it exactly one of: {', '.join(choices)}.")
@@ -149,6 +155,23 @@ class _FlowReader:
         if isinstance(spec, PackageStepSpec):
             self._link(part, spec, following, targets)
         return part
+
+    def _check_started(self, plan: str, place: Place) -> None:
+        """Only for todos: it runs apart, perhaps in another context, and may start this one in turn."""
+        files = self.reader.files
+
+        def leads_to(named: Named) -> list[Named]:
+            kind, name = named
+            if name not in (known := files.plan_files if kind == "plan" else files.scenarios.files):
+                self.mistakes.add_unknown(place, kind, name, known)
+                return []
+            if kind == "plan":
+                return named_by(files.plan(name))
+            for gap in todos(header := files.scenarios[name].header):
+                self.mistakes.add(Place(gap.file, gap.line), f"{_TO_DO}{gap.message}")
+            return named_by(header)
+
+        reached([("plan", plan)], leads_to)
 
     def _link(self, part: Part, spec: PackageStepSpec, following: str, targets: list[str]) -> None:
         fitting = ("on_true", "on_false", "on_failure") if spec.evaluate else ("on_success", "on_failure")
@@ -196,7 +219,13 @@ class _FlowReader:
             pair for pair in spec.with_.items() if can_set(*pair, known, spec.place("with", pair[0]), self.mistakes)
         )
         target = self.reader.leaf(leaf, self.scope, self.within)
-        return target and calling(target, given, tuple(columns), leaf.place)
+        return target and calling(target, given, tuple(columns), self._defaults, leaf.place)
+
+    @cached_property
+    def _defaults(self) -> Values:
+        """The project's own, of the variables to which the plan has left their type."""
+        alone, here = ScopeBuilder(self.reader.files).build((), self.scope.context).variables, self.scope.variables
+        return {name: each.default for name, each in alone.items() if name in here and here[name].type == each.type}
 
     def _query(self, source: SourceSpec, connection: str | None) -> Program | None:
         if not source.sql:

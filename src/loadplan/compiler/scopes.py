@@ -88,7 +88,11 @@ class ScopeBuilder:
             place=first_line(spec, "refresh"),
             keep=spec.keep,
             home=spec.place().file if spec.keep else "",
+            refresh_wins=spec.refresh_wins,
+            hand_on=spec.hand_on,
         )
+        if variable.hand_on and variable.secret:
+            self.mistakes.add(spec.place("hand_on"), f"'{name}' is secret, so no step records it. Remove 'hand_on'.")
         if variable.keep and variable.secret:
             self.mistakes.add(spec.place("keep"), f"'{name}' is secret, so it is stored nowhere. Remove 'keep'.")
         if spec.connection is not None:

@@ -1,11 +1,13 @@
 """Which value a step sees for each variable, and which branch a case takes."""
 
+from bisect import bisect_left
 from collections.abc import Collection
 
 from loadplan.engine.nodes import Node
+from loadplan.model.states import SUCCEEDED
 from loadplan.model.tree import Scope, Step
 from loadplan.model.values import Values, canonical
-from loadplan.model.variables import interpolate, mentioned, typed
+from loadplan.model.variables import assigned, mentioned, typed
 
 
 def bind(node: Node, inherited: Values, scope: Scope, given: Collection[str]) -> None:
@@ -19,19 +21,41 @@ def bind(node: Node, inherited: Values, scope: Scope, given: Collection[str]) ->
         # The root reads the load's clock first, as its set and refresh may use it. A restart keeps the reading.
         node.to_refresh = ("load_timestamp",)
         return
-    if step.defaults or step.set or kept:
+    handed = _handed_on(node, scope)
+    if step.defaults or step.set or kept or handed:
         defaults = {name: scope.variables[name].default for name in step.defaults if name not in given}
-        node.values = {**inherited, **defaults, **kept}
+        node.values = {**inherited, **defaults, **handed, **kept}
         for name, template in step.set:
             if name not in kept:
-                text = template and interpolate(template, visible(node, scope), scope.variables)
+                text = assigned(template, visible(node, scope), scope.variables)
                 try:
                     keep(node, name, canonical(text, scope.variables[name].type), scope)
                 except ValueError as error:
                     raise ValueError(f"set {name}: {error}") from None
     if step.refresh:
-        settled = {*given, *kept, *dict(step.set)}
-        node.to_refresh = tuple(name for name in step.refresh if name not in settled)
+        settled = {*kept, *dict(step.set)}
+        wanted = (name for name in step.refresh if name not in given or scope.variables[name].refresh_wins)
+        node.to_refresh = tuple(name for name in wanted if name not in settled)
+
+
+def _handed_on(node: Node, scope: Scope) -> Values:
+    """From the steps before it under its parent; what came before the parent is inherited.
+
+    It is read from their states, so a restart finds it too.
+    """
+    parent, found = node.parent, dict[str, str | None]()
+    names = [name for name, variable in scope.variables.items() if variable.hand_on]
+    if not names or not parent or (parent.step.kind in ("parallel", "graph") and node is not parent.handler):
+        return found
+    for index in reversed(range(bisect_left(parent.children, node.position, key=lambda child: child.position))):
+        before = parent.children[index]
+        givers = [n for n in before.walk() if n.state.status in SUCCEEDED and n.step.scope == node.step.scope]
+        seen = before.values if givers and givers[0] is before and before.state.status in ("done", "warning") else None
+        for values in (*(giver.state.values or {} for giver in reversed(givers)), seen or {}):
+            found = {name: values[name] for name in names if name in values} | found
+        if seen:  # it had been handed all that came before it
+            break
+    return found
 
 
 def keep(node: Node, name: str, value: str | None, scope: Scope) -> None:

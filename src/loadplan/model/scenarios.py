@@ -43,6 +43,7 @@ class PartSpec(Spec):
     shell: Scalar | None = None
     python: Annotated[str | None, doc("A function, as package.module:function.")] = None
     todo: Annotated[str | None, doc("What is still to be written here. Nothing that needs it will start.")] = None
+    starts: Annotated[Scalar | None, doc("A plan that this work starts. Its todos hold this scenario up too.")] = None
     source: SourceSpec | None = None
     with_: Annotated[
         dict[str, Scalar | None] | None, doc("Run the scenario with these values, and not with this one's.")

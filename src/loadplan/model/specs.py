@@ -31,7 +31,9 @@ class VariableSpec(Spec):
     keep: Annotated[
         Literal["latest", "history"] | None, doc("Store the value of a step that succeeds, for later runs.")
     ] = None
+    hand_on: Annotated[bool, doc("The steps after one that gives it a value see that value.")] = False
     refresh: Annotated[str | None, doc("A query for the value, run by steps that list it under refresh.")] = None
+    refresh_wins: Annotated[bool, doc("Steps refresh it even if --var has given a value.")] = False
     connection: Annotated[str | None, doc("Where the refresh query runs.")] = None
 
 

@@ -172,7 +172,8 @@ class Topology:
     ) -> None:
         """With `may_delegate`, a connection whose credentials are only on agents' machines still resolves, as unset."""
         if context is not None and context not in project.contexts:
-            raise InvalidError(unknown("context", context, project.contexts, "Add it under contexts in loadplan.yaml."))
+            mend = "Add it under contexts in loadplan.yaml, or give no context to use the project's own settings."
+            raise InvalidError(unknown("context", context, project.contexts, mend))
         self.context = context
         self._project, self._folder, self._db = project, folder, db
         self._overrides = project.contexts[context] if context else ContextSpec()

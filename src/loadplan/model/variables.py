@@ -23,6 +23,8 @@ class Variable(Struct, frozen=True, omit_defaults=True):
     home: str = ""  # the file that declares it, under which a kept value is stored
     written: str | None = None  # a secret's default as its file has it, for an agent to expand
     unset_env: str | None = None  # the environment variable whose absence left it without a default
+    refresh_wins: bool = False
+    hand_on: bool = False
 
 
 Variables = Mapping[str, Variable]
@@ -70,3 +72,14 @@ def interpolate(template: str, values: Values, variables: Variables, escape: Cal
     return PLACEHOLDER.sub(
         lambda m: m[0][1:] if m["escape"] else escape(to_text(found[m["name"]], m["format"])), template
     )
+
+
+def assigned(template: str | None, values: Values, variables: Variables) -> str | None:
+    """The text that `set` or `with` gives. A copy of a null is null. Raises ValueError."""
+    match = PLACEHOLDER.fullmatch(template or "")
+    copied = match["name"] if match and not match["escape"] else None
+    if template is None or (
+        copied and values.get(copied) is None and (variables[copied].nullable or copied.startswith(ROW))
+    ):
+        return None
+    return interpolate(template, values, variables)

@@ -1,5 +1,6 @@
 """odi.json: what the imports so far have learnt, so that a later one can add to the project."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ from loadplan.model.values import TypeName
 
 MANIFEST = "odi.json"
 LATEST = "-1"
+PARENT = "odi_parent"  # the variable that names a session to its children
 Row = dict[str, str]  # an object of an export, without its null fields
 Kind = Literal["plan", "scenario", "variable", "context", "agent", "connection", "schema", "path", "own"]
 
@@ -44,6 +46,7 @@ class Scenario(Record):
     reads: list[str] = []  # variables that it may use before it has given them a value
     writes: list[str] = []
     calls: list[str] = []  # keys of scenarios
+    starts: list[str] = []  # keys of those that it does not wait for
     notes: list[str] = []
 
     @property
@@ -119,8 +122,29 @@ def scenario_key(name: str, version: str) -> str:
 def read_manifest(folder: Path) -> Manifest:
     """An empty one if nothing was imported."""
     try:
-        return msgspec.json.decode((folder / MANIFEST).read_bytes(), type=Manifest)
+        manifest = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=Manifest)
     except FileNotFoundError:
         return Manifest()
     except (OSError, msgspec.DecodeError) as error:
         raise InvalidError(f"{MANIFEST} cannot be read: {error}. Restore it from version control.") from None
+    _follow_renames(folder, manifest)
+    return manifest
+
+
+def plan_title(name: str) -> str:
+    """The comment that heads a plan's file, and by which it is found under another name."""
+    return f"Imported from ODI: {name}."
+
+
+def _follow_renames(folder: Path, manifest: Manifest) -> None:
+    plans = manifest.names.get("plan", {})
+    lost = {f"# {plan_title(key)}": key for key, ours in plans.items() if not (folder / f"plans/{ours}.yaml").exists()}
+    found: dict[str, list[str]] = {}
+    for path in folder.glob("plans/**/*.yaml") if lost else ():
+        with suppress(OSError):
+            for line in lost.keys() & path.read_text("utf-8-sig", "replace").splitlines():
+                found.setdefault(lost[line], []).append(path.relative_to(folder / "plans").with_suffix("").as_posix())
+    for key, [name, *copies] in found.items():
+        if not copies and name not in plans.values():
+            old, new, plans[key] = f"plans/{plans[key]}.yaml", f"plans/{name}.yaml", name
+            manifest.files[new], manifest.notes[new] = manifest.files.pop(old, ""), manifest.notes.pop(old, [])

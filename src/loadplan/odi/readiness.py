@@ -2,16 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
+from loadplan.compiler.reach import Named, named_by, reached, todos
 from loadplan.model.errors import InvalidError, Mistake
 from loadplan.model.project import PROJECT_FILE, Catalog, ProjectFiles
-from loadplan.model.scenarios import PackageStepSpec, PartSpec, ScenarioSpec
-from loadplan.model.specs import StepSpec
+from loadplan.model.specs import Header
 from loadplan.odi.importing.delegates import is_delegated
 from loadplan.odi.importing.writing import NEW, PARKED
 from loadplan.odi.manifest import LATEST, MANIFEST, Manifest, read_manifest
@@ -71,7 +70,7 @@ def readiness(folder: Path) -> Readiness:
         name = manifest.names["scenario"][key]
         if each.version == LATEST and manifest.versions(each.name):
             continue  # it only leads to another
-        gaps, waits_for = survey.gaps(name), survey.not_ready(survey.runs(name))
+        gaps, waits_for = survey.gaps(("scenario", name)), survey.not_ready(survey.leads_to(("scenario", name)))
         status: Status = "delegated" if is_delegated(folder, manifest, name) else _status(gaps, waits_for)
         ready = max(each.tasks - len(gaps), 0) if status != "delegated" and name in survey.scenarios else 0
         scenarios.append(
@@ -80,9 +79,9 @@ def readiness(folder: Path) -> Readiness:
     plans = []
     for theirs, name in manifest.names.get("plan", {}).items():
         if file := survey.files.plan_files.get(name):
-            gaps, runs = survey.of_plan(name)
-            if (own := manifest.names.get("scenario", {}).get(f"gaps of {theirs}", "")) in runs:
-                gaps += survey.gaps(own)
+            gaps, runs = survey.gaps(("plan", name)), survey.leads_to(("plan", name))
+            own: Named = "scenario", manifest.names.get("scenario", {}).get(f"gaps of {theirs}", "")
+            gaps = gaps + survey.gaps(own) if own in runs else gaps
             waits_for = survey.not_ready([each for each in runs if each != own])
             plans.append(
                 PlanReadiness(name, theirs, _status(gaps, waits_for), gaps, waits_for, manifest.notes.get(file, []))
@@ -121,61 +120,37 @@ def _unset(files: ProjectFiles) -> list[Unset]:
 class _Survey:
     def __init__(self, files: ProjectFiles) -> None:
         self.files, self.scenarios = files, files.scenarios.files
-        self._read: dict[str, tuple[list[Mistake], list[str]]] = {}
+        self._read: dict[Named, tuple[list[Mistake], list[Named]]] = {}
 
-    def gaps(self, name: str) -> list[Mistake]:
-        gaps, runs = self._scenario(name)
-        if runs and name in self._reached(runs):
-            return [
-                *gaps,
-                Mistake(self.scenarios[name], 1, "it runs itself, at once or by way of others. Write a loop."),
-            ]
+    def gaps(self, named: Named) -> list[Mistake]:
+        gaps = self._of(named)[0]
+        if named[0] == "scenario" and named in reached(self._runs(named), self._runs):
+            loop = Mistake(self.scenarios[named[1]], 1, "it runs itself, at once or by way of others. Write a loop.")
+            return [*gaps, loop]
         return gaps
 
-    def runs(self, name: str) -> list[str]:
-        return self._scenario(name)[1]
+    def leads_to(self, named: Named) -> list[Named]:
+        return self._of(named)[1]
 
-    def not_ready(self, names: list[str]) -> list[str]:
-        return [name for name in self._reached(names) if self.gaps(name)]
+    def not_ready(self, names: list[Named]) -> list[str]:
+        return [each[1] for each in reached(names, self.leads_to) if self.gaps(each)]
 
-    def _reached(self, names: list[str]) -> list[str]:
-        """These, and all that they run."""
-        reached = list(seen := dict.fromkeys(names))
-        for name in reached:
-            reached += (new := dict.fromkeys(each for each in self.runs(name) if each not in seen))
-            seen |= new
-        return reached
+    def _runs(self, named: Named) -> list[Named]:
+        """In its own session. A plan may well start itself anew."""
+        return [each for each in self.leads_to(named) if each[0] == "scenario"]
 
-    def of_plan(self, name: str) -> tuple[list[Mistake], list[str]]:
-        self.files.mistakes.found.clear()
-        plan = self.files.plan(name)
-        steps = [*plan.steps, *(step for handler in plan.exceptions.values() for step in handler)]
-        return sorted(self.files.mistakes.found), list(_run_by(steps))
-
-    def _scenario(self, name: str) -> tuple[list[Mistake], list[str]]:
-        if name not in self.scenarios:
-            return [Mistake(f"scenarios/{name}.yaml", 1, "the file is gone. Import the scenario again.")], []
-        if name not in self._read:
+    def _of(self, named: Named) -> tuple[list[Mistake], list[Named]]:
+        kind, name = named
+        if name not in (self.scenarios if kind == "scenario" else self.files.plan_files):
+            return [Mistake(f"{kind}s/{name}.yaml", 1, f"the file is gone. Import the {kind} again.")], []
+        if named not in self._read:
             self.files.mistakes.found.clear()
-            catalog = Catalog(self.files, [])  # of this one only: a catalog holds all that it has read
-            catalog.files = {name: self.scenarios[name]}
-            spec = catalog[name].header
-            parts = (
-                list(_parts([*(spec.procedure or ()), *(spec.package or ())])) if isinstance(spec, ScenarioSpec) else []
-            )
-            gaps = [Mistake(p.place("todo").file, p.place("todo").line, p.todo) for p in parts if p.todo is not None]
-            self._read[name] = sorted([*gaps, *self.files.mistakes.found]), [p.run for p in parts if p.run]
-        return self._read[name]
+            spec = self.files.plan(name) if kind == "plan" else self._header(name)
+            gaps = todos(spec) if isinstance(spec, Header) else []
+            self._read[named] = sorted([*gaps, *self.files.mistakes.found]), named_by(spec)
+        return self._read[named]
 
-
-def _parts(parts: list[PartSpec]) -> Iterator[PartSpec]:
-    for part in parts:
-        yield part
-        yield from (part.procedure or ()) if isinstance(part, PackageStepSpec) else ()
-
-
-def _run_by(steps: list[StepSpec]) -> Iterator[str]:
-    for step in (step for step in steps if step.enabled is not False):
-        yield from filter(None, [step.run])
-        branches = [each for when in step.when or () if when.enabled for each in when.steps]
-        yield from _run_by([*(step.serial or ()), *(step.parallel or ()), *branches, *(step.else_ or ())])
+    def _header(self, name: str) -> Header:
+        catalog = Catalog(self.files, [])  # of this one only: a catalog holds all that it has read
+        catalog.files = {name: self.scenarios[name]}
+        return catalog[name].header

@@ -220,6 +220,8 @@ def _bare(text: str, token: Token, base: int, alone: bool) -> Template:
 def _inside(text: str, token: Token, base: int) -> Template:
     """A string or a quoted identifier that holds placeholders."""
     start = base + token.start
+    if checked := _AS_NAME.search(token.text) or _AS_NUMBER.search(token.text):
+        raise SqlError(f"{checked[0]} works only outside quotes. Inside them, write ${{{checked[1]}}}.", start)
     if token.kind == "dollar_string":
         tag = dollar_tag(token)
         return [Quoted(tag, fill(token.text[len(tag) : -len(tag)], start + len(tag), "text"))]

@@ -7,7 +7,7 @@ from loadplan.odi.importing import topology
 from loadplan.odi.importing.exports import Export, number
 from loadplan.odi.importing.naming import Naming, path
 from loadplan.odi.importing.passwords import without_passwords
-from loadplan.odi.importing.plans import variables_of
+from loadplan.odi.importing.sharing import variables_of
 from loadplan.odi.importing.texts import GapError
 from loadplan.odi.importing.variables import TEXTS, TYPES, read_variable, value_of
 from loadplan.odi.manifest import LATEST, Plan, Query, Row, Schedule, scenario_key

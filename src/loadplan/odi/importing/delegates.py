@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from loadplan.odi.importing.naming import Naming
-from loadplan.odi.importing.plans import variables_of
+from loadplan.odi.importing.sharing import variables_of
 from loadplan.odi.manifest import Manifest, Scenario
 
 _SCRIPT = '''\

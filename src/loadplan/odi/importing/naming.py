@@ -26,6 +26,10 @@ def path(parts: Sequence[str], file: str) -> str:
     return "/".join(re.sub(r"[^\w-]+", "_", part)[:_LONGEST].strip("_-") or "x" for part in parts[-10:])
 
 
+def starter_key(scenario: Scenario) -> str:
+    return f"{scenario.key} as a child session"
+
+
 class Unique:
     """Names for the steps of one file."""
 
@@ -71,6 +75,10 @@ class Naming:
         """A variable that is only named is text, until a scenario or a plan says more."""
         self.claim("variable", name)
         return self.manifest.variables.setdefault(name, Variable(secret=is_secret(name)))
+
+    def starter(self, scenario: Scenario) -> str:
+        """The plan by which others start it without waiting."""
+        return self.claim("plan", starter_key(scenario), f"started/{self.of(scenario)}")
 
     def of(self, scenario: Scenario) -> str:
         return self.manifest.names["scenario"][scenario.key]

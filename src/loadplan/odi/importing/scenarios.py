@@ -49,10 +49,15 @@ class ScenarioTranslator:
         order = [*reached, *(nno for nno in working if nno not in reached)] if reached else []
         names = {nno: unique(self.steps[nno].get("StepName", "")) for nno in order}
         following = dict(zip(order, [*(names[nno] for nno in order[1:]), END], strict=False))
+        starts, written = self.commands.starts, {self._written(self.steps[nno]) for nno in reached}
+        starts.stored = [name for name in record.variables if name in written and self.naming.declare(name).keep]
         steps = [self._step(nno, names, following[nno], is_reached=nno in reached) for nno in order]
+        if starts.parent:  # a restart from the failed step keeps the value, and so waits for the same children
+            parent = f"{self.naming.of(record)} in session ${{session_id}}"
+            steps.insert(0, {"name": unique("name this session"), "set": {starts.parent: parent}})
         gaps = [{"name": unique("before it runs")} | todo(reason) for reason in self._gaps(reached)]
         record.tasks = sum(has_code(task) for tasks in self.tasks.values() for task in tasks)
-        record.calls = sorted({called.key for called in self.commands.calls})
+        record.calls, record.starts = sorted(starts.calls), sorted(starts.children)
         record.notes = list(self.texts.notes)
         heading = [f"ODI's scenario {record}.", *record.notes]
         # ODI repeats a failed scenario from its start without asking, unless the plan's step says otherwise.

@@ -3,7 +3,7 @@
 from loadplan.odi.importing.naming import Naming, word
 from loadplan.odi.importing.rendering import Document, stated
 from loadplan.odi.importing.topology import Site, Sites
-from loadplan.odi.manifest import MANIFEST, Variable
+from loadplan.odi.manifest import MANIFEST, PARENT, Variable
 
 
 def from_environment(*parts: str) -> str:
@@ -30,6 +30,8 @@ class Settings:
             if theirs in manifest.variables
         }
         variables |= {name: {"default": value} for name, value in own.pop("variables", {}).items()}
+        if name := manifest.names.get("own", {}).get(PARENT, ""):
+            variables[name] = {"description": "The session whose children are started and waited for."}
         for name, value in manifest.agent.items():
             variables[self.naming.claim("own", name)] = {"default": value} | (
                 {"secret": True} if "password" in name else {}
@@ -95,5 +97,6 @@ def _declaration(name: str, variable: Variable) -> Document:
         type=variable.type if variable.type != "text" else None,
         default=variable.default,
         keep=variable.keep,
+        hand_on=True if variable.keep else None,
         nullable=True if variable.default is None and variable.keep else None,
     )

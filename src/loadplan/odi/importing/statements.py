@@ -19,6 +19,7 @@ _BEFORE_A_NAME = re.compile(r"(?:\b(?:FROM|JOIN|INTO|TABLE|UPDATE|VIEW|INDEX|SEQ
 _BEFORE_AN_OPERAND = re.compile(
     r"(?:[-=<>+*/,]|(?<!\bIN)(?<!\bIN )\(|\b(?:BETWEEN|LIMIT|THEN|ELSE))\s*$", re.IGNORECASE
 )
+_ODI_LOG = re.compile(r"\bSNP_(?:SESS|STEP_LOG|SCEN_REPORT|STEP_REPORT|LPI_|LP_INST)", re.IGNORECASE)
 HAS_PASSWORD = "it holds a password, which is left out. Write it again with a secret variable."
 
 
@@ -28,6 +29,8 @@ def translate_sql(texts: Texts, text: str, side: Side, source: Side | None = Non
     if without_passwords(text, is_sql=True) != text:
         raise GapError(HAS_PASSWORD)
     text = texts.expand(dedent(text.replace("\r\n", "\n")).strip(), side, is_sql=True, other=source)
+    if _ODI_LOG.search(text) and {"session_id", "instance_id"} & {*PASTED.findall(text)}:
+        raise GapError("it looks its session up in ODI's repository, where that number is another's. Use a variable.")
     try:
         tokens = [token for token in scan(text, dialect) if token.kind != "placeholder"]
     except SqlError as error:
@@ -48,6 +51,8 @@ def translate_sql(texts: Texts, text: str, side: Side, source: Side | None = Non
                 f"it pastes {match[1]} into a hint or a routine's body. Write a placeholder that fits there."
             )
         declared = texts.declared(match[1])
+        if declared and around.text[-1] in (declared.default or ""):
+            raise GapError(f"it pastes {match[1]}, whose default holds quotes that ODI reads as SQL. Write it as data.")
         return f"${{{texts.use(match[1])}{f':{TIMESTAMP}' if declared and declared.type == 'timestamp' else ''}}}"
 
     text = _VALUE.sub(placeholder, text)
@@ -97,6 +102,16 @@ def _bound(texts: Texts, name: str, side: Side, is_fed: bool) -> str:
     return f":{name}"
 
 
+def _is_a_number(match: re.Match[str], is_number: bool) -> bool:
+    """Whether the word around a pasted value is one, and so no name. `is_number` is said of the value."""
+    before = match.string[max(match.start() - 200, 0) : match.start()]
+    rest = re.sub(r"[\w$#.\ue000\ue001]+$", "", before)
+    if head := before[len(rest) :]:
+        return head[0].isdecimal()
+    has_letters = re.match(rf"(?:{PASTED.pattern}|[\d.])*+[^\W\d]", match.string[match.end() :][:200])
+    return is_number or bool(re.search(r"[-=<>+/]\s*$", rest) and not has_letters)
+
+
 def _pasted_in_code(texts: Texts, match: re.Match[str]) -> str:
     """Outside quotes ODI pastes any text. Only a name and a number can be told from code, and checked."""
     name, declared = texts.use(match[1]), texts.declared(match[1])
@@ -106,6 +121,8 @@ def _pasted_in_code(texts: Texts, match: re.Match[str]) -> str:
     is_glued = _GLUED.match(before[-1:]) or _GLUED.match(after)
     if type_name == "number" and not is_glued:
         return f"${{{name}:number}}" if declared and declared.default is None else f"${{{name}}}"
+    if is_glued and _is_a_number(match, is_number=type_name == "number" or (default or "")[:1].isdecimal()):
+        raise GapError(f"it pastes {name} as some digits of a number. Compute that number instead.")
     if type_name != "timestamp" and (is_glued or _BEFORE_A_NAME.search(before)):
         if default is None or re.fullmatch(r"[\w$#]+", default):
             return f"${{{name}:name}}"

@@ -12,12 +12,13 @@ from loadplan.odi.importing.naming import Unique
 from loadplan.odi.importing.passwords import without_passwords
 from loadplan.odi.importing.rendering import Code, Document, stated
 from loadplan.odi.importing.statements import checked, translate_sql
-from loadplan.odi.importing.texts import GapError, Side, Texts
+from loadplan.odi.importing.texts import ANY_COLUMN, GapError, Side, Texts
 from loadplan.odi.manifest import Row
 from loadplan.sql.script import Script
 from loadplan.sql.statements import ROW_CHANGES, commits_by_itself, is_query
 
 _LANGUAGES = {"JYTHON": "Jython", "GROOVY": "Groovy", "JAVA_BEANSHELL": "BeanShell", "JAVASCRIPT": "JavaScript"}
+_STAR = re.compile(r"(?:\b(?:select|distinct|all|top \d+)|[.,]|\*/)\s*\*\s*(?:,|from\b)")
 _OPEN = "its transaction stays open while other work runs or commits. Put its statements into one SQL task."
 
 
@@ -132,7 +133,8 @@ class Tasks:
             self.texts.columns = {name.lower() for name in source["fields"]}
             return source
         source = self.query(text, side)
-        self.texts.columns = set(re.findall(r"\w+", re.sub(r"\$\{[^}]*\}", "", source["sql"]).lower()))
+        words = re.sub(r"\$\{[^}]*\}", "", source["sql"]).lower()
+        self.texts.columns = {*re.findall(r"\w+", words), *[ANY_COLUMN] * bool(_STAR.search(words))}
         return source
 
     def query(self, text: str, side: Side) -> Document:

@@ -14,6 +14,7 @@ from loadplan.odi.manifest import Row, Variable
 
 # A pasted value stands between these, until it is known what kind of text it is in.
 PASTED = re.compile("\ue000([^\ue001]*)\ue001")
+ANY_COLUMN = "*"
 TIMESTAMP = "%Y-%m-%d %H:%M:%S.%f"
 _BLOCK = re.compile(r"<([?@%$])(=?)(.*?)(?:\1>|\Z)", re.DOTALL)
 _OPENS = re.compile(r"<[?@%$]\s*=|<[?@]|<[%$]\s")  # like '<%' is SQL
@@ -114,7 +115,7 @@ class Texts:
         is_longer = any(first.startswith(name.partition(".")[2] or name) for name in self.variables.values())
         if (match[2] and first in projects) or is_longer or whole.endswith(("_NEXTVAL", "_CURRVAL")):
             return pasted(f"?{whole}")
-        return match[0]
+        return pasted(f"row.{first}") + whole[len(first) :] if ANY_COLUMN in self.columns else match[0]
 
     def _block(self, block: re.Match[str], side: Side, source: Side, is_sql: bool) -> str:
         code = block[3].strip().removesuffix(";")
@@ -135,8 +136,8 @@ class Texts:
                 return self._schema(side if "DEST" in what else source, "W" if "WORK" in what else "D", is_sql)
             case ("getSchemaName", *where) if len(where) <= 3:
                 return self._schema(_located(side, where[:-1]), where[-1] if where else "D", is_sql)
-            case ("getObjectName", name):
-                return self.object(name, side, "W", is_sql)
+            case ("getObjectName", name, *where) if len(where) <= 1:
+                return self.object(name, side, where[0] if where else "D", is_sql)
             case ("getObjectName", "L", name, *where) if 1 <= len(where) <= 3:
                 return self.object(name, _located(side, where[:-1]), where[-1], is_sql)
         raise GapError(f"odiRef.{call[1]}({call[2][:80]}) has no counterpart. Write the text that it gives.")

@@ -1,10 +1,10 @@
 """A task that runs once for each row of a query or a file."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import nullcontext
 from datetime import timedelta
 from decimal import Decimal
+from hashlib import blake2b
 from itertools import islice
 from math import isfinite
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,8 @@ from msgspec.structs import replace
 
 from loadplan.databases.base import Client, DatabaseError
 from loadplan.model.errors import unknown
-from loadplan.model.states import CANCELLED, NO_ROWS, OK, Counts, Outcome
+from loadplan.model.frames import advanced, completed, stopped
+from loadplan.model.states import CANCELLED, NO_ROWS, OK, Counts, Outcome, Progress
 from loadplan.model.values import Value, to_text
 from loadplan.model.variables import ROW, typed
 from loadplan.scenarios.flows.reading import FileSource
@@ -27,7 +28,9 @@ from loadplan.sql.tokens import words
 if TYPE_CHECKING:
     from loadplan.scenarios.executor import Executor
 
+Row = dict[str, Value]
 ROWS_IN_A_STATEMENT = 500
+_ROW = "row "  # starts the place of a progress
 _TAKES_MANY_ROWS = ("postgresql", "duckdb", "sqlite", "mysql")
 _INEXACT = "this source cannot feed intervals, lists, structs or nanoseconds exactly. Cast them to text in its query."
 
@@ -38,7 +41,7 @@ class Feed(Struct, frozen=True):
     source: Program | FileSource
     target: Program
 
-    def _rows(self, executor: "Executor", session: Session) -> Iterable[dict[str, Value]]:
+    def _rows(self, executor: "Executor", session: Session) -> Iterable[Row]:
         if isinstance(self.source, FileSource):
             return self.source.rows(session)
         with session.unrecorded():
@@ -58,38 +61,65 @@ class Feed(Struct, frozen=True):
         return [dict(zip(columns, map(_plain, row), strict=True)) for row in result.rows]
 
     def run(self, executor: "Executor", session: Session) -> Outcome:
-        """For work other than SQL, which gets each column as row_NAME. Only the session knows which rows are done."""
-        values, total, warning, has_gap, kept = session.values, Outcome().counts, None, False, Outcome().values
+        """For work other than SQL, which gets each column as row_NAME.
+
+        The progress names the rows that are done by their values, since a query may give them in another order next
+        time, or leave them out. Its last mark is that of the row that failed, which goes first.
+        """
+        values, progress = session.values, session.resume or Progress(0, "", False, Outcome().counts)
+        marks = progress.fingerprint.split()
+        failed, marks = marks[-1:], marks[:-1]
         try:
             if session.rows_left is None:
-                session.rows_left = deque(enumerate(self._rows(executor, session), 1))
+                rows = self._not_done(self._rows(executor, session), Counter(marks))
+                session.rows_left = deque(sorted(rows, key=lambda each: self._mark(each[1]) not in failed))
             if self.target.routine and session.checkpoint:
                 session.save(replace(session.checkpoint, doubt="no receipt tells which of a source's rows were done"))
             elif not self.target.routine:
                 executor.make_way(self.target, session)
-            while session.rows_left:
-                number, row = session.rows_left[0]
-                if session.stopping:
-                    raise CancelledError
-                session.values = {
-                    **values,
-                    **kept,
-                    **{f"row_{name}": None if value is None else to_text(value) for name, value in row.items()},
-                }
-                left = session.rows_left
-                with session.unrecorded() if self.target.routine else nullcontext():
-                    outcome = executor.run(self.target, session)
+            left, torn = session.rows_left, progress.inner
+            while left:
+                number, row = left[0]
+                marks.append(self._mark(row))
+                inner, torn = torn if marks[-1:] == failed else None, None
+                texts = {f"row_{name}": None if value is None else to_text(value) for name, value in row.items()}
+                session.values = {**values, **progress.values, **texts}
+                outcome = self._for_a_row(executor, session, inner)
                 session.rows_left = left  # a scenario may have sources of its own
                 if outcome.return_code != OK:
-                    return replace(
-                        outcome, error=outcome.error and f"{outcome.error}\n(at row {number})", progress=None
-                    )
-                total, warning = total.plus_known(outcome.counts), warning or outcome.error
-                has_gap, kept = has_gap or outcome.has_gap, kept | outcome.values
+                    error = outcome.error and f"{outcome.error}\n(at row {number})"
+                    progress = replace(progress, fingerprint=" ".join(marks), at=f"{_ROW}{number}")
+                    return stopped(progress, replace(outcome, error=error, progress=outcome.progress or inner))
+                progress = advanced(progress, outcome)
                 left.popleft()
         finally:
             session.values = values
-        return Outcome(OK, warning, total, values=kept, has_gap=has_gap)
+        return completed(progress)
+
+    def _for_a_row(self, executor: "Executor", session: Session, resume: Progress | None) -> Outcome:
+        if session.stopping:
+            return Outcome(CANCELLED)
+        if not self.target.routine:
+            return executor.run(self.target, session)
+        with session.unrecorded():
+            session.resume = resume
+            return executor.run(self.target, session)
+
+    def _mark(self, row: Row) -> str:
+        """Of the columns that a scenario is given. A script may use any."""
+        names = [name.removeprefix(ROW).lower() for name in self.target.columns] or row
+        return blake2b(repr([row[name] for name in sorted(names)]).encode(), digest_size=8).hexdigest()
+
+    def _not_done(self, rows: Iterable[Row], done: Counter[str]) -> Iterator[tuple[int, Row]]:
+        for number, row in enumerate(rows, 1):
+            done[mark := self._mark(row)] -= 1
+            if done[mark] < 0:
+                yield number, row
+
+    def cannot_resume(self, progress: Progress) -> str | None:
+        if not progress.at.startswith(_ROW):
+            return "it had no source when it stopped."
+        return self.target.cannot_resume(progress.inner) if progress.inner else None
 
     def prepare(self, executor: "Executor", session: Session) -> Callable[[Client], Counts]:
         """For SQL: all rows in one transaction."""

@@ -20,7 +20,7 @@ from loadplan.model.states import (
     Progress,
 )
 from loadplan.model.values import canonical, format_duration
-from loadplan.model.variables import interpolate, typed
+from loadplan.model.variables import assigned, interpolate, typed
 from loadplan.scenarios.program import Program
 from loadplan.scenarios.session import Session
 from loadplan.scenarios.transactions import checkpoint_of_part
@@ -160,9 +160,7 @@ class Walk:
         session, variables = self.session, self.session.variables
         try:
             for name, template in part.set:
-                self._bind(
-                    name, canonical(template and interpolate(template, session.values, variables), variables[name].type)
-                )
+                self._bind(name, canonical(assigned(template, session.values, variables), variables[name].type))
             if name := part.increment or "":
                 self._bind(name, canonical(typed([name], session.values, variables)[name] + part.by, "number"))  # type: ignore[operator]
             if part.evaluate:

@@ -1,0 +1,50 @@
+"""The plans and scenarios that one leads to, as their files tell it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Literal
+
+from loadplan.model.errors import Mistake
+from loadplan.model.scenarios import PackageStepSpec, PartSpec, ScenarioSpec
+from loadplan.model.specs import Header, PlanSpec, StepSpec
+
+Named = tuple[Literal["plan", "scenario"], str]
+
+
+def reached(starts: Iterable[Named], leads_to: Callable[[Named], Iterable[Named]]) -> list[Named]:
+    """These, and all that they lead to."""
+    found = list(seen := dict.fromkeys(starts))
+    for each in found:
+        found += (new := dict.fromkeys(other for other in leads_to(each) if other not in seen))
+        seen |= new
+    return found
+
+
+def named_by(spec: PlanSpec | Header) -> list[Named]:
+    """Without what steps name that are switched off."""
+    if isinstance(spec, PlanSpec):
+        return list(_named_by_steps([*spec.steps, *(step for steps in spec.exceptions.values() for step in steps)]))
+    return [each for part in _parts(spec) for each in _named(part.run, part.starts)]
+
+
+def todos(spec: Header) -> list[Mistake]:
+    return [Mistake(p.place("todo").file, p.place("todo").line, p.todo) for p in _parts(spec) if p.todo is not None]
+
+
+def _named(scenario: str | None, plan: str | None) -> Iterator[Named]:
+    if scenario:
+        yield "scenario", scenario
+    if plan:
+        yield "plan", plan
+
+
+def _parts(spec: Header) -> Iterator[PartSpec]:
+    for part in (*(spec.procedure or ()), *(spec.package or ())) if isinstance(spec, ScenarioSpec) else ():
+        yield part
+        yield from (part.procedure or ()) if isinstance(part, PackageStepSpec) else ()
+
+
+def _named_by_steps(steps: list[StepSpec]) -> Iterator[Named]:
+    for step in (step for step in steps if step.enabled is not False):
+        yield from _named(step.run, step.plan)
+        branches = [each for when in step.when or () if when.enabled for each in when.steps]
+        yield from _named_by_steps([*(step.serial or ()), *(step.parallel or ()), *branches, *(step.else_ or ())])
