@@ -3,7 +3,10 @@ import signal
 
 import psutil
 import pytest
+from support.listener import listener
 from support.workbench import until
+
+__all__ = ["listener"]
 
 
 class Fleet:

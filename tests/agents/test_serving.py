@@ -131,6 +131,9 @@ def test_credentials_stay_on_the_agents_machine(fleet):
     assert bench.project.logs(step="shell")[0].output == "*** ***\n"
     with pytest.raises(RefusedError, match="never sent to an agent"):
         bench.run(variables={"token": "typed-here"})
+    for checked in (["p"], []):
+        said = bench.cli("check", *checked, "--connect").stdout
+        assert "DW_USER is not set. Only agents use it, so type 'loadplan agents --test'." in said
     failed = fleet.run("steps: [{name: sql, sql: select 1, agent: two}]")
     assert "on agent b: loadplan.yaml:2: connection 'db': the environment variable DW_USER is not set" in failed.error
     with pytest.raises(InvalidError, match="DW_USER is not set"):

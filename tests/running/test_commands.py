@@ -2,6 +2,7 @@ import os
 import pty
 import sqlite3
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 import pytest
@@ -163,3 +164,12 @@ def test_a_newer_or_damaged_repository_is_refused_and_left_alone(bench):
     path.write_bytes(b"not a database" * 100)
     assert "cannot use the repository" in bench.cli("run", "p", code=1).stderr
     assert path.read_bytes() == b"not a database" * 100
+
+
+def test_checks_of_one_duckdb_file_do_not_collide(on):
+    bench = on("duckdb")
+    bench.query("select 1")
+    bench.plan("steps: [{name: s, sql: create table t (n int)}]")
+    with ThreadPoolExecutor(6) as threads:
+        reports = list(threads.map(lambda _: bench.project.check(connect=True), range(18)))
+    assert {report.connections[0].message for report in reports} == {"connected, and may write"}

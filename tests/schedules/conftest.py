@@ -1,46 +1,13 @@
-import json
-import threading
 import time
 from datetime import datetime
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from support.listener import listener
 from support.workbench import until
 
 from loadplan.scheduler.scheduler import Scheduler
 
-
-class Listener(ThreadingHTTPServer):
-    """Where alerts go. It answers with the statuses in `answers`, and after those with 200."""
-
-    def __init__(self):
-        self.received, self.answers = [], []
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"json://127.0.0.1:{self.server_port}/hook/s3cr3t-t0ken"
-
-    def titles(self):
-        return [each["title"] for each in self.received]
-
-
-class _Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        status = self.server.answers.pop(0) if self.server.answers else 200
-        self.server.received += [message] * (status == 200)
-        self.send_response(status)
-        self.end_headers()
-
-    def log_message(self, *arguments):
-        pass
-
-
-@pytest.fixture
-def listener(monkeypatch):
-    with Listener() as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
-        monkeypatch.setenv("ALERT_URL", server.url)
-        yield server
-        server.shutdown()
+__all__ = ["listener"]
 
 
 class Driver:

@@ -5,7 +5,7 @@ import sqlite3
 import time
 from contextlib import closing
 
-from support.workbench import gate
+from support.workbench import gate, until
 
 NOTIFY = "notify: ['${env.ALERT_URL}']\n"
 
@@ -127,3 +127,30 @@ def test_an_after_is_late_when_nothing_came_to_follow(bench, driver):
         f"The load for {day} is due by {day} 06:00:00 UTC.\nIt has not started: first had not succeeded."
         for day in ("2040-03-03", "2040-03-01")
     ]
+
+
+def test_an_alert_whose_sender_is_killed_is_sent_again_once_its_claim_is_over(bench, driver, listener):
+    bench.plan(NOTIFY + "steps: [{name: load, shell: 'false'}]")
+    listener.answering.clear()
+    runner = bench.start("run", "p")
+    until(listener.titles)
+    runner.kill()
+    listener.answering.set()
+    driver.start()
+    driver.start()
+    assert bench.project.alerts()[0].deliveries[0].tries == 1
+    driver.go_to(time.time() + 60)
+    driver.until(lambda: bench.project.alerts()[0].deliveries[0].state == "sent")
+    driver.go_to(driver.now + 1000)
+    driver.stop()
+    assert listener.titles() == ["project: p failed at load"] * 2
+
+
+def test_a_scheduler_that_lacks_the_url_leaves_the_alert_to_one_that_has_it(bench, driver, listener, monkeypatch):
+    monkeypatch.delenv("ALERT_URL")
+    bench.run(NOTIFY + "steps: [{name: load, shell: 'false'}]")
+    driver.now = time.time() + 3
+    driver.start()
+    monkeypatch.setenv("ALERT_URL", listener.url)
+    driver.until(listener.titles)
+    assert bench.project.alerts()[0].deliveries[0].tries == 2

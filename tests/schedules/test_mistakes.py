@@ -8,9 +8,7 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from loadplan import InvalidError
-from loadplan.model.project import ProjectFiles
 from loadplan.model.schema import json_schema
-from loadplan.operations.schedule_checks import note_written_urls
 
 PROJECT = "contexts: {prod: {agents: {etl: [etl1]}}}\nvariables: {day: {type: date}, key: {secret: true}}\n"
 EVERYTHING = """
@@ -94,8 +92,18 @@ def test_no_mistake_under_notify_repeats_its_url(bench):
 def test_a_version_takes_no_url_that_is_written_out(bench):
     bench.configure("notify: ['${env.A}', 'mailto://u:${env.B}@host', 'mailto://u:hunter2@${env.C}']")
     bench.plan("steps: []\nnotify: slack://hunter2")
-    note_written_urls(files := ProjectFiles(bench.folder))
-    assert sorted(each.file for each in files.mistakes.found) == ["loadplan.yaml", "plans/p.yaml"]
+    for command in (["deploy"], ["export", "a.zip"]):
+        said = bench.cli(*command, code=2).stderr
+        assert (said.count("an alert's URL is written out here"), "hunter2" in said) == (2, False)
+    assert (bench.project.versions(), list(bench.folder.glob("*.zip"))) == ([], [])
+
+
+def test_a_version_takes_no_schedule_that_has_a_mistake_or_a_secret(bench):
+    bench.configure(PROJECT)
+    bench.plan("steps: []\nschedules: [{daily: '25:00'}, {daily: '2:00', variables: {key: hunter2}}]")
+    with pytest.raises(InvalidError) as caught:
+        bench.project.deploy()
+    assert ["'25:00' is not a time of day" in str(caught.value), "'key' is secret" in str(caught.value)] == [True, True]
 
 
 def test_the_schema_and_the_reader_agree(bench):

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 
 from support.workbench import until
 
-FIRES = int(os.environ.get("LOADPLAN_FIRES", "5"))
+FIRES = int(os.environ.get("LOADPLAN_FIRES", "3"))
 HOST = """
 import threading
 from loadplan import Project

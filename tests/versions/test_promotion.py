@@ -177,7 +177,10 @@ def test_purging_leaves_versions(dev, prod, monkeypatch):
     dev.project.deploy()
     release(dev, "echo two >> trace")
     dev.run(version=1)
-    assert dev.project.purge(days=0).removed == [1]
+    dev.run()
+    for dry_run in (True, False):  # the last load stays, whatever its age
+        purged = dev.project.purge(days=0, dry_run=dry_run)
+        assert (purged.removed, purged.logs_removed) == ([1], [2])
     prod.run(version=1)
     assert prod.lines() == ["one"]
 

@@ -36,6 +36,7 @@ log = logging.getLogger("loadplan.agent")
 class Agent:
     def __init__(self, workspace: Workspace, name: str, max_sessions: int, lease: float) -> None:
         self.name, self.home, self._workspace = name, workspace.folder, workspace
+        workspace.own_lease = lease  # cut off inside a transaction, it must not hold off its own fence
         self._repository = workspace.writable_repository()
         self._book, self._talking = Agents(self._repository.store), threading.Lock()
         self._record = AgentRecord(name, "", "", os.uname().nodename, os.getpid(), max_sessions, lease)

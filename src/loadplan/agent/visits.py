@@ -14,6 +14,7 @@ from loadplan.model.secrets import Secrets
 from loadplan.model.topology import UnsetEnvError, expand_env
 from loadplan.model.values import canonical
 from loadplan.model.variables import Variable
+from loadplan.operations.alerting import mask_urls, recipients_for
 from loadplan.operations.workspace import Workspace
 from loadplan.scenarios.executor import Executor
 from loadplan.scenarios.program import Program
@@ -38,7 +39,10 @@ class Visit:
     @property
     def files(self) -> ProjectFiles:
         with self._lock:
-            self._files = self._files or self._workspace.version_files(self.brief.version)
+            if not self._files:
+                self._files = self._workspace.version_files(self.brief.version)
+                self._workspace.mask_password(self.secrets)
+                mask_urls(recipients_for(self._files.again(), self.brief.plan), self.secrets)
             return self._files
 
     def program(self, order: Order) -> Program:

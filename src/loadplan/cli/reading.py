@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from loadplan.cli import options
-from loadplan.cli.output import emit, indented, local, say, table
+from loadplan.cli.output import emit, indented, local, safe, say, table
 
 if TYPE_CHECKING:
     from loadplan.operations.reports import SessionReport
@@ -133,9 +133,8 @@ def _news(sessions: Iterable["SessionReport"], with_code: bool) -> Iterator[list
         if session.session_id != current:
             attempt = f", attempt {session.attempt}" if session.attempt > 1 else ""
             name = click.style(session.step, bold=True)
-            lines.insert(
-                0, f"{name}  (run {session.run}{attempt}, session {session.session_id}, {local(session.start)})"
-            )
+            where = f"session {session.session_id} on {safe(session.agent)}"
+            lines.insert(0, f"{name}  (run {session.run}{attempt}, {where}, {local(session.start)})")
         current = session.session_id
         if lines:
             yield lines

@@ -35,6 +35,8 @@ def schedules(plan: str | None, start: str | None, count: int, project: str | No
         say("", *(table([("NEXT", "PLAN", "N"), *coming]) if coming else ["No fire time lies ahead."]))
     elif not timetable.broken:
         say(f"{plan or 'The project'} has no schedule. Add 'schedules: [{{daily: \"02:30\"}}]' to a plan.")
+    if timetable.version:
+        click.echo(f"\nSchedules run version {timetable.version}. An edit counts only once it is deployed.", err=True)
     for broken in timetable.broken:
         mistakes = indented("\n".join(map(str, broken.mistakes)), 2)
         click.echo(f"\n{safe(broken.plan)} has mistakes, and does not run as scheduled:\n{mistakes}", err=True)

@@ -1,5 +1,6 @@
 """What every adapter provides, and the pooling that they share."""
 
+import os
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -164,7 +165,7 @@ class Client(ABC):
         """What stands in the way of writing here, and in those schemas. Nothing is changed."""
         try:
             self.begin()
-            self.command("create table loadplan_check (n integer)")
+            self.command(f"create table loadplan_check_{os.urandom(6).hex()} (n integer)")  # others may check too
         except DatabaseError as error:
             return [f"may not write: {error}"]
         finally:

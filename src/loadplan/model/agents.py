@@ -22,6 +22,7 @@ class Brief(Struct, frozen=True):
     """What all of a run's orders share."""
 
     project: str
+    plan: str
     version: int
     folder: str | None  # of a run of a folder of scripts
     db: str | None

@@ -38,6 +38,10 @@ class MonthDay(Struct, frozen=True, order=True):
         numbers = range(1, day.day + 1) if self.nth > 0 else range(day.day, monthrange(day.year, day.month)[1] + 1)
         return sum(counts(day.replace(day=number)) for number in numbers) == abs(self.nth)
 
+    def within(self, day: date) -> "MonthDay":
+        """In that day's month, where a day that it is too short for stands for its last."""
+        return MonthDay(min(self.nth, monthrange(day.year, day.month)[1])) if self.unit == "day" else self
+
     def __str__(self) -> str:
         word = next((word for word, nth in _ORDINALS.items() if nth == self.nth), None)
         if word and (self.unit != "day" or self.nth < 0):

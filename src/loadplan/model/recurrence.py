@@ -128,7 +128,7 @@ def _is_due(timing: Timing, day: date) -> bool:
     if timing.weekdays:
         return day.weekday() in timing.weekdays
     if timing.monthdays:
-        return any(each.matches(day, lambda other: _is_workday(timing, other)) for each in timing.monthdays)
+        return any(each.within(day).matches(day, lambda other: _is_workday(timing, other)) for each in timing.monthdays)
     if timing.yeardays:
         return (day.month, day.day) in timing.yeardays
     return not timing.every or (day - _origin(timing).date()).days % (timing.every // DAY) == 0

@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import parse_qsl, unquote, unquote_plus
 
 from msgspec import Struct
 
@@ -28,6 +28,7 @@ _ENV = re.compile(r"\$\{env\.(\w+)\}")
 _NOT_ENV = re.compile(r"\$\{(?!env\.\w+\})[^}]*\}")
 # The password runs to the last "@", so that one pasted without URL-encoding still never shows.
 _PASSWORD = re.compile(r"^([\w+]+://[^:/@]*):(.*)@")
+_TOKEN_OPTION = re.compile(r"(?i)([?&;][^=&;]*(?:secret|token|api_?key|access_?key)=)([^&;]+)")
 _PASSWORD_OPTION = re.compile(r"(?<=[?&])(ssl|ssl_key_|wallet_)?password=([^&]*)&?")
 # These say how to talk to a database, and never which one it is.
 _MANNER_OPTION = re.compile(
@@ -77,7 +78,13 @@ class Connection(Struct, frozen=True):
 
     @property
     def secrets(self) -> list[str | None]:
-        return [self.password, self.key_password, *self.credentials]
+        values = [value for _, value in _TOKEN_OPTION.findall(self.url) if len(value) > len("false")]  # not a switch
+        return [self.password, self.key_password, *self.credentials, *values, *map(unquote_plus, values)]
+
+    @property
+    def shown_url(self) -> str:
+        """Some drivers take a token as an option."""
+        return _TOKEN_OPTION.sub(r"\1***", self.url)
 
     @property
     def opens_files(self) -> bool:
@@ -92,11 +99,11 @@ class Connection(Struct, frozen=True):
     @property
     def identity(self) -> str:
         """The same for all connections to one database, as far as their URLs can tell."""
-        url = _MANNER_OPTION.sub("", re.sub(r"(?<=//)[^/]*@|:(?:5432|3306|1521)(?=/)", "", self.url))
+        url = _MANNER_OPTION.sub("", re.sub(r"(?<=//)[^/]*@|:(?:5432|3306|1521)(?=/)", "", self.shown_url))
         return self.path or url.rstrip("?&").replace("127.0.0.1", "localhost")
 
     def __repr__(self) -> str:
-        return f"Connection({self.name!r}, {self.url!r})"
+        return f"Connection({self.name!r}, {self.shown_url!r})"
 
 
 def parse_connection(name: str, spec: ConnectionSpec, folder: Path) -> Connection:

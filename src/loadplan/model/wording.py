@@ -30,6 +30,7 @@ def describe(schedule: Schedule) -> str:
 
 def _form_in_words(timing: Timing) -> str:
     at = f" at {_listed(list(map(clock, timing.times)))}" if timing.times else ""
+    shorter = " (or the last of a shorter one)" * any(each.nth > 28 for each in timing.monthdays)
     if timing.form == "cron":
         words = parsed_cron(timing.cron).explain()
         return words[0].lower() + words[1:]
@@ -39,7 +40,7 @@ def _form_in_words(timing: Timing) -> str:
         "hourly": f"every hour at minute {_listed([str(each.minute) for each in timing.times if not each.hour])}",
         "daily": f"every day{at}",
         "weekly": f"every {_listed([WEEKDAYS[day] for day in timing.weekdays])}{at}",
-        "monthly": f"on {_listed(list(map(str, timing.monthdays)))} of each month{at}",
+        "monthly": f"on {_listed(list(map(str, timing.monthdays)))} of each month{shorter}{at}",
         "yearly": f"every year on {_listed(list(map(_year_day, timing.yeardays)))}{at}",
         "every": f"every {_span(timing.every)}{at}",
         "after": f"after {timing.after} succeeds",

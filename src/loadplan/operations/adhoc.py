@@ -68,7 +68,7 @@ def check_connection(folder: Path, connection: Connection, schemas: list[str], w
     secrets = Secrets(connection.secrets)
 
     def found(ok: bool, message: str) -> ConnectionCheck:
-        return ConnectionCheck(connection.name, connection.url, ok, secrets.mask(message))
+        return ConnectionCheck(connection.name, connection.shown_url, ok, secrets.mask(message))
 
     if connection.path and connection.path != MEMORY and not Path(connection.path).exists():
         if os.access(Path(connection.path).parent, os.W_OK):

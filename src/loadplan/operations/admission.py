@@ -76,16 +76,24 @@ def check_earlier_work(repository: Repository, launch: Launch) -> None:
     earlier = (repository.run(latest.id, number) for number in range(1, run.number))
     if any(map(_did_work, chain(steps, *(repository.steps(each) for each in earlier if each)))):
         resumes = policy == "resume" or (policy is None and launch.options.fire)
-        resumable = latest.id if resumes and not needs_a_person(run, records) else None
+        is_free = resumes and not needs_a_person(repository, run, asks_receipts=launch.options.fire)
+        resumable = latest.id if is_free else None
         restart = restart_command(latest, repository.tree(latest), records, repository.marks(latest))
         raise UnfinishedError(_refusal(latest, run, restart, instance), resumable)
 
 
-def needs_a_person(run: Run, steps: list[StepRecord]) -> bool:
-    """Whether a failed run may be restarted only by one: a person stopped it, or a step's outcome is unknown."""
-    return (run.return_code == STOPPED and run.stopped_by != SCHEDULER) or any(
-        step.is_loader and step.state.return_code == UNKNOWN_OUTCOME for step in steps
-    )
+def needs_a_person(repository: Repository, run: Run, *, asks_receipts: bool = False) -> bool:
+    """Whether a failed run may be restarted only by one: a person stopped it, or a step's outcome is unknown.
+
+    With `asks_receipts`, not for a receipt that is yet to be read: whoever closed the run may have lacked a password.
+    """
+    unknown = {
+        step.name for step in repository.steps(run) if step.is_loader and step.state.return_code == UNKNOWN_OUTCOME
+    }
+    if unknown and asks_receipts:
+        sessions = repository.sessions(run.instance_id, run.number)
+        unknown -= {each.step for each in sessions if each.checkpoint and not each.checkpoint.doubt}
+    return bool(unknown) or (run.return_code == STOPPED and run.stopped_by != SCHEDULER)
 
 
 def with_date(work: str, day: str | None) -> str:

@@ -11,6 +11,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from loadplan.model.errors import LoadplanError, Place, plural
+from loadplan.model.project import ProjectFiles
+from loadplan.model.secrets import Secrets
 from loadplan.model.specs import AlertKind, PlanSpec, ProjectSpec
 from loadplan.model.states import CANCELLED, LOST, OK, STOPPED
 from loadplan.model.topology import UnsetEnvError, expand_env
@@ -51,6 +53,18 @@ def recipients_of(owner: ProjectSpec | PlanSpec) -> list[Recipient] | None:
         name = url if ENV.fullmatch(url) else f"{place.file}, notify {index + 1}"
         found.append(Recipient(name, url, frozenset(get_args(AlertKind) if when is None else when), place))
     return [recipient for recipient in found if recipient.url]
+
+
+def recipients_for(files: ProjectFiles, plan: str) -> list[Recipient]:
+    owners: list[ProjectSpec | PlanSpec] = [files.spec, *([files.plan(plan)] if plan in files.plan_files else [])]
+    return [each for owner in owners for each in recipients_of(owner) or ()]
+
+
+def mask_urls(recipients: list[Recipient], secrets: Secrets) -> None:
+    """Steps inherit the environment, and may print it."""
+    for each in recipients:
+        for secret in (_expanded(each.url), *map(os.environ.get, ENV.findall(each.url))):
+            secrets.add(secret if len(secret or "") >= 12 else None)
 
 
 class Alerter:
@@ -116,9 +130,15 @@ class Alerter:
         base = _expanded(self._url or "") or ((watch := self.alerts.watch()) and watch.url)
         return f"{base.rstrip('/')}/instances/{alert.instance_id}/runs/{alert.run_number}" if base else None
 
+    def _written(self, delivery: Delivery, alert: Alert) -> str | None:
+        return next((each.url for each in self._recipients(alert.plan) if each.name == delivery.target), None)
+
+    def knows_url(self, delivery: Delivery, alert: Alert) -> bool:
+        return bool(_expanded(self._written(delivery, alert) or ""))
+
     def claim(self, delivery: Delivery, alert: Alert) -> Callable[[], str | None] | None:
         """What sends it, in any thread, and returns why that failed. None if another process has taken it."""
-        written = next((each.url for each in self._recipients(alert.plan) if each.name == delivery.target), None)
+        written = self._written(delivery, alert)
         body = "\n".join(filter(None, (_harmless(alert.body), self.link(alert))))
 
         # Apprise escapes a body for services that read HTML or Markdown, but not always a title.
@@ -143,12 +163,9 @@ class Alerter:
 @contextmanager
 def alerting(workspace: Workspace, run: Run, launch: Launch, tell: Callable[[str], None]) -> Iterator[None]:
     """Around a run, in its own process, so that its alert needs no server."""
-    files, plan, repository = workspace.files, launch.instance.plan, workspace.repository
-    owners: list[ProjectSpec | PlanSpec] = [files.spec, *([files.plan(plan)] if plan in files.plan_files else [])]
-    recipients = [each for owner in owners for each in recipients_of(owner) or ()]
-    for each in recipients:  # steps inherit the environment, and may print it
-        for secret in (_expanded(each.url), *map(os.environ.get, ENV.findall(each.url))):
-            launch.secrets.add(secret if len(secret or "") >= 12 else None)
+    files, repository = workspace.files, workspace.repository
+    recipients = recipients_for(files, launch.instance.plan)
+    mask_urls(recipients, launch.secrets)
     try:
         yield
     finally:

@@ -105,7 +105,7 @@ def _decide(workspace: Workspace, plan: str, request: NewRun, day: date) -> tupl
         raise _still_running(instance.id, day)
     if Fires(repository.store, workspace.project).succeeded_at(instance.id):
         return BackfillDay(day, "skip", instance.id, run.status if run.status != "error" else "warning"), None
-    if needs_a_person(run, repository.steps(run)):
+    if needs_a_person(repository, run):
         raise RefusedError(
             f"instance {instance.id}, for {day}, was stopped or has a step whose outcome is unknown. "
             f"Look at it, type 'loadplan restart {instance.id}', and then repeat the backfill."

@@ -12,6 +12,7 @@ from loadplan.model.project import PROJECT_FILE, ProjectFiles
 from loadplan.operations.bundles import Bundle, File, check_name, check_size
 from loadplan.operations.deployed import find_version
 from loadplan.operations.leaks import note_leaks
+from loadplan.operations.schedule_checks import note_schedule_mistakes, note_written_urls
 from loadplan.operations.workspace import Workspace
 
 _SQL = (".sql", ".psql", ".pgsql", ".ddl", ".inc", ".pls", ".pks", ".pkb")
@@ -71,8 +72,11 @@ def _validate(workspace: Workspace, files: ProjectFiles) -> tuple[set[str], set[
     One context must work, and none needs its environment: production's passwords are not where bundles are made.
     """
     note_leaks(files)
+    note_written_urls(files)
     for name in files.scenarios.files:
         files.scenarios[name]
+    files.mistakes.raise_any()
+    note_schedule_mistakes(workspace, files)
     files.mistakes.raise_any()
     failures: list[set[Mistake]] = []
     for context in (None, *files.spec.contexts):

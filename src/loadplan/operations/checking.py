@@ -38,10 +38,11 @@ def check(workspace: Workspace, plan: str | None, context: str | None, db: str |
         notes += compiler.notes + _gaps(survey) * any(step.kind == "graph" for step in tree.steps())
         warnings += early_reads(compiler.lineage, tree)
     topology = ProgramReader(files, files.scenarios, db).topology(context)
+    delegated = {each.connection.name for each in programs if each.connection and each.connection.unset}
     if not plan:
         for name in files.scenarios.files:
             files.scenarios[name]  # its header; the rest can only be checked against a plan's variables
-        for name in topology.connection_names:
+        for name in set(topology.connection_names) - delegated:
             try:
                 topology.connection(name)
             except UnresolvedError as error:
@@ -61,6 +62,11 @@ def check(workspace: Workspace, plan: str | None, context: str | None, db: str |
             if program.connection:
                 used.setdefault(program.connection, []).append(program)
         for connection, users in used.items():
+            if connection.unset:
+                command = "loadplan agents --test" + f" --context {context}" * bool(context)
+                cause = connection.unset.message.partition(". ")[0].rstrip(".")
+                report.notes.append(f"Not tried here: {cause}. Only agents use it, so type '{command}'.")
+                continue
             writers = [program for program in users if program.script and program.script.writes]
             schemas = sorted({schema for program in writers for schema in program.schemas.values()})
             report.connections.append(check_connection(files.home, connection, schemas, bool(writers)))

@@ -60,13 +60,13 @@ def purge_older(workspace: Workspace, days: Mapping[str, float], dry_run: bool =
 
 
 def _still_needed(ages: list[InstanceAge]) -> tuple[set[int], set[int]]:
-    """The instances that can be restarted without --force, and those that forecasts draw on."""
+    """The instances that can be restarted without --force, and those that forecasts and v_lastload draw on."""
     admitted = [age for age in ages if age.admitted]
     latest = {(age.context, age.work): age for age in admitted}
     seen: Counter[str | None] = Counter()
     recent = set()
     for age in reversed(admitted):
         seen[age.context] += 1
-        if seen[age.context] <= history.INSTANCES:
+        if seen[age.context] <= history.INSTANCES or age.is_last_load:
             recent.add(age.id)
     return {age.id for age in latest.values() if age.status in ("error", "warning")}, recent

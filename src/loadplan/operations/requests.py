@@ -21,6 +21,7 @@ class Options(Struct, frozen=True, kw_only=True):
     version: int | None = None
     key: str | None = None  # a start that repeats an earlier one's key starts nothing, and reports that one's run
     fire: bool = False  # a schedule asks, and `key` is its fire time's
+    stands_in: bool = False  # an agent starts it, since the machine that should has not
 
 
 class NewRun(Options, frozen=True, kw_only=True):

@@ -10,6 +10,7 @@ from loadplan.engine.restart import Mode, Resumption
 from loadplan.model.errors import InvalidError, Place, RefusedError
 from loadplan.model.states import SUCCEEDED
 from loadplan.model.tree import Step, Tree
+from loadplan.operations.admission import needs_a_person
 from loadplan.operations.launch import (
     Launch,
     assemble,
@@ -92,6 +93,8 @@ def _prepare(workspace: Workspace, request: Restart, instance: Instance, earlier
     _check_secrets(instance, tree, steps, programs, values, request)
     _check_database(instance, compiler, request)
     _check_doubts(doubts, steps, request)
+    if request.fire and needs_a_person(repository, earlier):  # no receipt could tell after all
+        raise RefusedError(f"a step's outcome is unknown. Look at it, then type 'loadplan restart {instance.id}'.")
     _check_progress(instance, engine, programs, resumption.undecided)
     launch = assemble(instance, engine, values, programs, compiler, request, passes_over=request.force)
     launch.after, launch.notes, launch.alerts = earlier, notes, alerts

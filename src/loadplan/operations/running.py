@@ -21,6 +21,7 @@ from loadplan.operations.reports import Notice, RunReport
 from loadplan.operations.requests import NewRun, Options, Restart
 from loadplan.operations.restarting import prepare_restart
 from loadplan.operations.signals import STOPPING, collecting_stops
+from loadplan.operations.spreading import refuse_files_of_others
 from loadplan.operations.starting import prepare_new
 from loadplan.operations.status import run_report, status
 from loadplan.operations.workspace import Workspace
@@ -66,6 +67,8 @@ def _started_before(workspace: Workspace, request: Options) -> RunReport | None:
 @uncollected()
 def prepare(workspace: Workspace, request: NewRun | Restart) -> Launch:
     launch = prepare_new(workspace, request) if isinstance(request, NewRun) else prepare_restart(workspace, request)
+    if request.stands_in:
+        refuse_files_of_others(launch)
     if request.fire and not launch.after:
         launch.instance.work = admission.with_date(launch.instance.work, None)
     return launch
@@ -79,6 +82,7 @@ class _Execution(Watcher):
     def __init__(self, workspace: Workspace, launch: Launch, listener: Listener | None) -> None:
         self.workspace, self.launch = workspace, launch
         self.repository = workspace.writable_repository()
+        workspace.mask_password(launch.secrets)
         self._stops: list[StopKind] = []  # asked of this process, and not yet in the repository
         self._events = Events(listener, lambda: self._stops.append("immediate"))
         self._told: str | None = None

@@ -62,6 +62,7 @@ class BrokenPlan(Struct):
 class Timetable(Struct):
     schedules: list[ScheduleReport]
     broken: list[BrokenPlan]  # their schedules are missing from the list, or their runs will be refused
+    version: int | None = None  # that they come from, if not from the checkout
 
 
 class SchedulePreview(Struct):

@@ -98,9 +98,8 @@ class Schedules:
                 self._report(last) if last else None,
             )
             reports.append(report)
-        return Timetable(
-            reports, [BrokenPlan(each.name, each.mistakes) for each in self._read.values() if each.is_broken]
-        )
+        broken = [BrokenPlan(each.name, each.mistakes) for each in self._read.values() if each.is_broken]
+        return Timetable(reports, broken, self.files.version)
 
     def _context(self, schedule: Schedule) -> str | None:
         return schedule.context or self.workspace.context

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from loadplan.model.agents import Brief
 from loadplan.model.errors import InvalidError, RefusedError, some
+from loadplan.model.topology import MEMORY
 from loadplan.model.tree import Scope
 from loadplan.operations.launch import Launch
 from loadplan.operations.workspace import Workspace
@@ -36,9 +37,25 @@ def for_agents(workspace: Workspace, version: int | None, prepare: Callable[[], 
     }
     level = launch.options.log_level or tree.log_level
     launch.programs.brief = Brief(
-        launch.instance.project, workspace.files.version, arguments.folder, arguments.db, level, scopes
+        launch.instance.project,
+        launch.instance.plan,
+        workspace.files.version,
+        arguments.folder,
+        arguments.db,
+        level,
+        scopes,
     )
     return launch
+
+
+def refuse_files_of_others(launch: Launch) -> None:
+    """For a run that an agent starts in another machine's stead. Here, the same path is another file."""
+    connections = (each.connection for each in launch.programs.here() if each.text)
+    if names := sorted({each.name for each in connections if each and each.path not in (None, MEMORY)}):
+        raise RefusedError(
+            f"the server or agent that should start it has not, and no other machine has the file of {some(names)}. "
+            "Start that one, and load the date with 'loadplan backfill'. To run it on an agent, name that in the plan."
+        )
 
 
 def _refuse_travelling_secrets(launch: Launch) -> None:

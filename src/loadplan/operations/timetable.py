@@ -17,7 +17,7 @@ from loadplan.model.specs import PlanSpec, ScheduleSpec, ScriptHeader
 from loadplan.model.topology import expand_env
 from loadplan.operations.alerting import Recipient, recipients_of
 from loadplan.operations.workspace import Workspace
-from loadplan.repository.fires import ScheduleSwitch
+from loadplan.repository.fires import Fires, ScheduleSwitch
 
 _MEANS_TO_BE_SCHEDULED = re.compile(r"\bs\w?hedules?\W*:", re.IGNORECASE)
 
@@ -32,9 +32,17 @@ class Entry(Struct):
     is_broken: bool = False  # it has mistakes, and seems to have schedules
 
 
+def goes_by_checkout(workspace: Workspace) -> bool:
+    """Not beside a scheduler that has only the current version, or an edited schedule would fire beside the old."""
+    if not workspace.is_checkout or workspace.repository.is_execution():
+        return False
+    pulse = Fires(workspace.repository.store, workspace.project).pulse()
+    return not (pulse.by_version and pulse.version)
+
+
 def scheduled_files(workspace: Workspace) -> ProjectFiles:
     """The files whose schedules count, as they are now."""
-    if workspace.is_checkout and not workspace.repository.is_execution():
+    if goes_by_checkout(workspace):
         return ProjectFiles(workspace.folder, workspace.folder, workspace.version_files)
     return workspace.version_files(None)
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Self
 
 from loadplan.model.errors import InvalidError, LoadplanError, Mistakes, Place, unknown
 from loadplan.model.project import PROJECT_FILE, STATE_FOLDER, ProjectFiles
+from loadplan.model.secrets import Secrets
 from loadplan.model.specs import ConnectionSpec
 from loadplan.model.topology import Connection, expand_env, parse_connection
 from loadplan.operations.recovery import recover
@@ -49,6 +50,7 @@ class Workspace:
         self.context = context  # if set, only its instances are looked at
         self.checkout = ProjectFiles(folder, folder, self.version_files)
         self.is_checkout = not name and ((folder / PROJECT_FILE).exists() or (folder / "plans").is_dir())
+        self.own_lease: float | None = None  # an agent's, in place of the project's
         self._project: str | None = None
         self._repository: Repository | None = None
         self._is_real = self.is_shared = False
@@ -180,7 +182,7 @@ class Workspace:
 
     def _connect(self, location: Path | Connection) -> Store:
         if not isinstance(location, Path):
-            return _postgresql_store(location, self.checkout.spec.lease or LEASE_SECONDS)
+            return _postgresql_store(location, self.own_lease or self.checkout.spec.lease or LEASE_SECONDS)
         if self._is_real and not location.parent.is_dir():
             self.state_folder() if location.parent == self.folder / STATE_FOLDER else _make_folder(location.parent)
         return SqliteStore(location if self._is_real else None)
@@ -195,6 +197,12 @@ class Workspace:
     @property
     def is_on_postgresql(self) -> bool:
         return not isinstance(self._location(), Path)
+
+    def mask_password(self, secrets: Secrets) -> None:
+        """The repository's, which steps inherit with the environment."""
+        location = self._location()
+        for secret in () if isinstance(location, Path) else location.secrets:
+            secrets.add(secret)
 
     @property
     def lease(self) -> float:

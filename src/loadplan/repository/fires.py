@@ -56,13 +56,30 @@ class ScheduleSwitch(Struct, frozen=True):
     at: float
 
 
+class Pulse(Struct, frozen=True):
+    """It differs whenever a scheduler has something new to look at."""
+
+    last_run: int | None
+    last_audit: int | None
+    last_fire: int | None
+    live_runs: int
+    version: int | None
+    by_version: bool
+
+    def has_same_settings(self, other: "Pulse") -> bool:
+        return (self.last_audit, self.version, self.by_version) == (other.last_audit, other.version, other.by_version)
+
+
 class Fires(Scoped):
     def _fires(self, name: str, **parameters: object) -> list[Fire]:
         return [Fire(**dict(zip(Fire.__struct_fields__, row, strict=True))) for row in self._rows(name, **parameters)]
 
-    def pulse(self) -> tuple[int | None, int | None, int | None, int, int | None]:
-        """The last run, audited action and fire, the number of live runs, and the current version."""
-        return tuple(self._rows("scheduler_pulse")[0])
+    def pulse(self) -> Pulse:
+        return Pulse(*self._rows("scheduler_pulse")[0])
+
+    def go_by_version(self, seconds: float) -> None:
+        """For that long, schedulers that have a checkout take their schedules from the current version too."""
+        self._change("go_by_version", seconds=seconds)
 
     # Schedules
 

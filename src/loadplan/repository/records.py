@@ -115,6 +115,7 @@ class InstanceAge(Struct, frozen=True):
     admitted: bool
     status: RunStatus
     end: float | None
+    is_last_load: bool  # it has the run that v_lastload shows
 
 
 class Mark(Struct, frozen=True):

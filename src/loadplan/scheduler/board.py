@@ -7,12 +7,21 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from loadplan.model.agents import LOCAL
 from loadplan.model.errors import Mistake
 from loadplan.model.project import LANGUAGES, PLAN_ENDINGS, ProjectFiles
 from loadplan.model.schedules import Schedule
 from loadplan.operations.alerting import Alerter, Recipient, recipients_of
 from loadplan.operations.requests import SCHEDULER
-from loadplan.operations.timetable import Entry, is_active, match_switches, read_entry, scheduled_files, targets
+from loadplan.operations.timetable import (
+    Entry,
+    goes_by_checkout,
+    is_active,
+    match_switches,
+    read_entry,
+    scheduled_files,
+    targets,
+)
 from loadplan.operations.workspace import Whereabouts, Workspace
 from loadplan.repository.fires import Fire, Fires, ScheduleSwitch
 
@@ -55,20 +64,22 @@ class Board:
 
     @property
     def where(self) -> Whereabouts:
-        """Of the runs to start. Beside a checkout, an execution repository runs its current version."""
+        """Of the runs to start. They take the code that their schedules come from."""
         return self.workspace.folder, None, self.project if self.files.version else None, SCHEDULER
 
     def refresh(self, version: int | None, now: float, audited: bool, firing: bool) -> bool:
         """Whether anything has changed. Before a fire time it looks at the files however recently it has."""
         edited = False
         if audited or not self._source:
-            from_checkout = self.workspace.is_checkout and not self.repository.is_execution()
+            from_checkout = goes_by_checkout(self.workspace)
             if (source := (from_checkout, None if from_checkout else version)) != self._source:
                 self._stamps = {}
                 if from_checkout:
                     self._look(now)
                 elif version:
                     self._read(scheduled_files(self.workspace), {})
+                    if self.workspace.is_checkout:
+                        log.warning("Schedules run version %s. An edit here counts only once it is deployed.", version)
                 else:
                     self.entries = {}
                 self._source, self.changed_at, edited = source, now, True
@@ -140,9 +151,19 @@ class Board:
         """Whether this scheduler starts its runs."""
         if not self.agent or not schedule.agent:
             return True
+        return self.agent in self._agents(context).get(schedule.agent, [schedule.agent])
+
+    def stands_in(self, schedule: Schedule, context: str | None) -> bool:
+        """Whether another should start its runs if it can: a server, or an agent that the project names."""
+        if not self.agent:
+            return False
+        named = {name for members in self._agents(context).values() for name in members} - {LOCAL}
+        is_stranger = not schedule.agent and named and self.agent not in named
+        return bool(is_stranger or ((watch := self.alerter.alerts.watch()) and watch.url))
+
+    def _agents(self, context: str | None) -> dict[str, list[str]]:
         project = self.files.spec
-        agents = project.agents | (project.contexts[context].agents if context in project.contexts else {})
-        return self.agent in agents.get(schedule.agent, [schedule.agent])
+        return project.agents | (project.contexts[context].agents if context in project.contexts else {})
 
     def schedule_of(self, fire: Fire) -> Schedule | None:
         """If its times were edited meanwhile, the fire goes on under the new rules."""

@@ -7,6 +7,7 @@ import logging
 import os
 from functools import partial
 from math import inf
+from typing import Any
 
 import msgspec
 
@@ -30,6 +31,7 @@ CLAIM_SECONDS = 3  # that other schedulers leave to one for starting a run's pro
 MAX_TRIES = 5  # at starting it
 MAX_STARTS = max(4, os.cpu_count() or 1)  # processes that are starting up at once
 STALE_SECONDS = 60
+STAND_IN_SECONDS = 60  # that an agent leaves a start to the machine where it belongs
 
 
 class Follower:
@@ -37,6 +39,7 @@ class Follower:
         self.board, self.errands = board, errands
         self.repository, self.fires = board.repository, board.fires
         self.deadlines = Deadlines(board, errands)
+        self._noticed: dict[str, float] = {}  # by key: since when a start has been left to others
 
     def follow(self, awake: float) -> bool:
         """Whether a fire has moved on, and wants another look at once."""
@@ -44,9 +47,13 @@ class Follower:
         queues: dict[tuple[str, str, str], list[Fire]] = {}
         for fire in self.fires.open():
             queues.setdefault((fire.plan, fire.schedule, fire.context), []).append(fire)
+        keys = {fire.key for queue in queues.values() for fire in queue}
+        self._noticed = {key: at for key, at in self._noticed.items() if key in keys}
         live = {run.instance_id: run for run in self.repository.live_runs()} if queues else {}
         for queue in queues.values():
             schedule = self.board.schedule_of(queue[0])
+            if not schedule and self._is_anothers(queue[0]):
+                continue
             for before, fire in zip([None, *queue], queue, strict=False):
                 if fire.state == "due":
                     moved |= self._when_due(fire, schedule, before, fire is queue[-1], awake, now)
@@ -56,6 +63,11 @@ class Follower:
                     moved |= self._when_ended(fire, schedule, now)
         self.deadlines.settle_overdue(now)
         return moved
+
+    def _is_anothers(self, fire: Fire) -> bool:
+        """Its schedule is only in another scheduler's files."""
+        is_armed = any(key[:2] == (fire.plan, fire.schedule) for key in self.fires.armed())
+        return is_armed and not self.board.is_broken(fire.plan)
 
     def _when_due(
         self, fire: Fire, schedule: Schedule | None, before: Fire | None, is_last: bool, awake: float, now: float
@@ -80,23 +92,25 @@ class Follower:
                 return self._miss(fire)
             if before and _waits_for(before, fire, schedule, now):
                 return False
+        stands_in = self.board.stands_in(schedule, fire.context)
+        if stands_in and now < self._noticed.setdefault(fire.key, now) + STAND_IN_SECONDS:
+            return False
         if self.errands.has_room("start", fire.id, MAX_STARTS) and self.fires.claim(fire, now + CLAIM_SECONDS):
             try:
-                start = partial(start_detached, self.board.where, self._request(fire, schedule), None)
+                start = partial(start_detached, self.board.where, self._request(fire, schedule, stands_in), None)
             except UnsetEnvError as error:
                 return self._refuse(fire, f"{schedule.place}: {error}")
             self.errands.start("start", fire.id, start, partial(self._started, fire))
         return False
 
-    def _request(self, fire: Fire, schedule: Schedule) -> NewRun | Restart:
-        values, agent = startup_values(schedule), schedule.agent
+    def _request(self, fire: Fire, schedule: Schedule, stands_in: bool) -> NewRun | Restart:
+        values = startup_values(schedule)
+        options: dict[str, Any] = {"agent": schedule.agent, "key": fire.key, "fire": True, "stands_in": stands_in}
         if instance := self.repository.instance(fire.resumes or fire.instance_id):
             secrets = {name: values[name] for name in instance.arguments.secrets if name in values}
-            return Restart(instance=instance.id, variables=secrets, agent=agent, key=fire.key, fire=True)
+            return Restart(instance=instance.id, variables=secrets, **options)
         values["load_date"] = fire.load_date
-        return NewRun(
-            target=fire.plan, context=fire.context or None, variables=values, agent=agent, key=fire.key, fire=True
-        )
+        return NewRun(target=fire.plan, context=fire.context or None, variables=values, **options)
 
     def _started(self, fire: Fire, result: RunReport | Exception) -> None:
         restarted = fire.resumes or fire.instance_id
@@ -135,7 +149,7 @@ class Follower:
             return self._refuse(fire, f"{reason}\nMend that, then type 'loadplan restart {instance.id}'.")
         if run.status != "error":
             self.deadlines.meet(fire, run.end)
-        elif not schedule or now >= _stop_time(fire) or needs_a_person(run, self.repository.steps(run)):
+        elif not schedule or now >= _stop_time(fire) or needs_a_person(self.repository, run, asks_receipts=True):
             return self.fires.move(fire, "failed", reason=run.error)
         elif not instance.admitted:  # it waited for a run that then failed, so this was no attempt
             return self.fires.move(fire, "due", due=0)

@@ -13,6 +13,7 @@ from loadplan.scheduler.recording import SKEW_SECONDS
 
 log = logging.getLogger("loadplan.scheduler")
 MAX_SENDS = 4
+YIELD_SECONDS = 10  # that a scheduler which lacks an alert's URL leaves to those that may have it
 SETTLE_SECONDS = 2  # a file that is being saved, or checked out, is broken for a moment
 
 
@@ -50,6 +51,8 @@ class Notifier:
         alerter = self.board.alerter
         for delivery, alert in alerter.alerts.due(now):
             name = delivery.alert_id, delivery.target
+            if now < (delivery.due or 0) + YIELD_SECONDS and not alerter.knows_url(delivery, alert):
+                continue
             if self.errands.has_room("send", name, MAX_SENDS) and (send := alerter.claim(delivery, alert)):
                 self.errands.start("send", name, send, partial(self._sent, delivery, alert))
 

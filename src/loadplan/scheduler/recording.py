@@ -82,7 +82,7 @@ class Recorder:
     def record_times(self, now: float) -> None:
         fires, due = self.board.fires, [each for each in self._armed.values() if each.next <= now]
         with self.board.repository.transaction():
-            for armed in due:
+            for armed in self._unless_superseded(due, now):
                 since = fires.arm(*armed.key, armed.recorded_to)
                 if armed.schedule.timing.after:
                     self._record_absence(armed, now)
@@ -108,13 +108,26 @@ class Recorder:
                 (board.repository.instance(number), at) for number, at in found if f"instance {number}" not in known
             ]
             new = [self._follower(armed, each, at) for each, at in ended if each and _follows(armed, each, at)]
-            if new:
+            if new and self._unless_superseded([armed], now):
                 with board.repository.transaction():
                     for context in {fire.context for fire in new}:
                         self._record(armed, [fire for fire in new if fire.context == context], now, False)
                     board.fires.advance(*armed.key, now)
                 armed.recorded_to = now
         self._followed_to = now
+
+    def _unless_superseded(self, due: list[_Armed], now: float) -> list[_Armed]:
+        """A scheduler with other files has put its own in the place of some. Firing both would load twice."""
+        board, stored = self.board, self.board.fires.armed()
+        known = {(plan, each.identity) for plan, schedules in board.active.items() for each in schedules}
+        contested = {plan for plan, identity, _ in stored if (plan, identity) not in known}
+        superseded = {each.key for each in due if each.key not in stored and each.plan in contested}
+        for plan in {key[0] for key in superseded} if not board.files.version else ():
+            body = "Only the schedules that changed last fire. Give all servers the same files, and restart them."
+            what = "has other schedules in another server's files"
+            if board.alerter.add(f"contested {plan} {now // DAY:.0f}", "refused", plan, None, what, body):
+                log.error("%s %s. %s", plan, what, body)
+        return [each for each in due if each.key not in superseded]
 
     def _fire(self, armed: _Armed, at: float) -> Fire:
         schedule = armed.schedule

@@ -12,6 +12,7 @@ from loadplan.model.schedules import DAY
 from loadplan.operations.project import Project
 from loadplan.operations.requests import SCHEDULER
 from loadplan.operations.workspace import Workspace
+from loadplan.repository.fires import Pulse
 from loadplan.repository.store import RepositoryError
 from loadplan.scheduler.board import Board, stamp
 from loadplan.scheduler.errands import Errands
@@ -23,6 +24,7 @@ log = logging.getLogger("loadplan.scheduler")
 TICK_SECONDS = 0.2  # between two questions to the repository whether anything has happened
 ROUND_SECONDS = 1  # between two looks at open fires and alerts, if nothing has
 ASLEEP_SECONDS = 60  # without a tick, after which fire times count as missed
+BY_VERSION_DAYS = 7  # for which a scheduler without a checkout binds the others; it renews that daily
 KEEP_DAYS = 90  # of fires and alerts
 
 
@@ -35,9 +37,9 @@ class Scheduler:
         self._errands, self._recorder, self._resources = Errands(), Recorder(), ExitStack()
         self._board: Board | None = None
         self._settings: object = None  # what the board was opened for
-        self._pulse: tuple[object, ...] = ()
+        self._pulse: Pulse | None = None
         self._is_armed = self._has_started = False
-        self._awake = self._ticked = self._next_round = self._next_purge = 0.0
+        self._awake = self._ticked = self._next_round = self._next_daily = 0.0
         self._complaints: dict[str, float] = {}
 
     def run(self, stop: threading.Event) -> None:
@@ -52,7 +54,7 @@ class Scheduler:
             pause = self._tick()
             self.last_tick = time.time()
             return pause
-        self._pulse = ()
+        self._pulse = None
         self._errands.wake.clear()
         return ROUND_SECONDS / 2
 
@@ -81,7 +83,8 @@ class Scheduler:
             self._awake, self._next_round = now, 0
             recorder.wake(now)
         self._ticked, has_news = now, pulse != self._pulse
-        if board.refresh(pulse[4], now, audited=pulse[1::3] != self._pulse[1::3], firing=now >= recorder.soonest):
+        audited = not (self._pulse and pulse.has_same_settings(self._pulse))
+        if board.refresh(pulse.version, now, audited, firing=now >= recorder.soonest):
             self._is_armed = False
         if not self._is_armed:
             recorder.arm(board, self.project.context)
@@ -96,7 +99,7 @@ class Scheduler:
             has_news = True
         self._pulse, moved = pulse, False
         if self._errands.collect() or has_news or now >= self._next_round:
-            moved = self._round(board, now, has_news, has_live_runs=bool(pulse[3]))
+            moved = self._round(board, now, has_news, has_live_runs=bool(pulse.live_runs))
             self._next_round = 0 if moved else now + ROUND_SECONDS
         return 0 if moved else max(min(TICK_SECONDS, recorder.soonest - self.clock()), 0)
 
@@ -108,10 +111,12 @@ class Scheduler:
         self._notifier.deliver(self.clock())
         if has_live_runs and self._errands.has_room("recover", None, 1) and board.repository.dead_runs():
             self._errands.start("recover", None, self._recover, self._recovered)
-        if now >= self._next_purge:
+        if now >= self._next_daily:
+            if not board.workspace.is_checkout:
+                board.fires.go_by_version(BY_VERSION_DAYS * DAY)
             board.fires.drop_older(now - KEEP_DAYS * DAY)
             board.alerter.alerts.drop_older(now - KEEP_DAYS * DAY)
-            self._next_purge = now + DAY
+            self._next_daily = now + DAY
         return moved
 
     def _workspace(self) -> Workspace:
@@ -152,7 +157,8 @@ class Scheduler:
                 self._errands.collect()
             self._resources.close()
             self._resources = resources.pop_all()
-        self._board, self._settings, self._pulse, self._is_armed = opened, settings, (), False
+        self._board, self._settings, self._pulse, self._is_armed = opened, settings, None, False
+        self._next_daily = 0
         self._follower = Follower(opened, self._errands)
         self._notifier = Notifier(opened, self._errands)
         return opened

@@ -101,8 +101,10 @@ class _Reader:
             case "W" if {*(days := row.get("SWeekDay", "").replace(" ", "").strip(",").split(","))} <= _WEEK.keys():
                 self.doubts += ["day 1 is taken to be Sunday"] * (len({*days}) < 7)
                 return {"weekly": [_WEEK[each] for each in days], "at": at}
-            case "M" if 1 <= day <= 31:
-                self.doubts += ["a month without that day is left out"] * (day > 28)
+            case "M" if 28 < day <= 31:
+                self.doubts.append("a month without that day is left out")
+                return {"cron": f"{clock.second} {clock.minute} {clock.hour} {day} * *"}
+            case "M" if 1 <= day <= 28:
                 return {"monthly": day, "at": at}
             case "Y":
                 return {

@@ -240,7 +240,8 @@ insert into lp_audit (acted_at, actor, action, project, plan, instance_id, step,
 values (:at, :actor, :action, :project, :plan, :instance_id, :step, :version)
 
 -- name: instance_ages
-select i.id, i.plan, i.context, i.work, i.admitted, r.status, r.ended_at
+select i.id, i.plan, i.context, i.work, i.admitted, r.status, r.ended_at,
+    i.id in (select instance_id from lp_latest_runs l join lp_runs shown on shown.id = l.run_id)
 from lp_instances i join lp_runs r on r.instance_id = i.id
 where i.project = :project and i.plan = coalesce(:plan, i.plan)
     and r.number = (select max(number) from lp_runs where instance_id = i.id)

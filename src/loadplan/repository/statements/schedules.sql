@@ -1,7 +1,11 @@
 -- name: scheduler_pulse
 select (select max(id) from lp_runs), (select max(id) from lp_audit), (select max(id) from lp_fires),
     (select count(*) from lp_runs where ended_at is null),
-    (select number from lp_current_versions where project = :project)
+    (select number from lp_current_versions where project = :project),
+    exists (select 1 from lp_watches where project = :project and by_version_until > {now})
+
+-- name: go_by_version
+update lp_watches set by_version_until = {now} + :seconds where project = :project
 
 -- name: armed_schedules
 select plan, schedule, context, armed_at, recorded_to from lp_schedules where project = :project
@@ -147,7 +151,7 @@ where alert_id = :alert_id and target = :target and sent_at is null
 delete from lp_alerts where project = :project and raised_at < :before
 
 -- name: begin_watch
-insert into lp_watches values (:project, :at, :at, :url)
+insert into lp_watches (project, since, watched_to, url) values (:project, :at, :at, :url)
 on conflict (project) do update set url = coalesce(excluded.url, lp_watches.url)
 
 -- name: watch

@@ -22,7 +22,7 @@ create view v_sessions as
 select i.project, i.plan, i.context, i.id as instance_id, r.number as run_number, s.name as step,
     e.id as session_id, e.attempt,
     case when e.return_code is null then 'running' when e.return_code = '0' then 'done' else 'error' end as status,
-    e.return_code, e.error as error_message, e.connection, e.keywords,
+    e.return_code, e.error as error_message, e.connection, e.keywords, coalesce(e.agent, r.agent) as agent,
     {utc e.started_at} as start_time, {utc e.ended_at} as end_time, e.ended_at - e.started_at as duration_seconds,
     e.row_count, e.inserts, e.updates, e.deletes, e.errors
 from lp_sessions e

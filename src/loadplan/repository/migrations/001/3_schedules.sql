@@ -90,5 +90,6 @@ create table lp_watches (
     project text primary key,
     since {time} not null,
     watched_to {time} not null,
-    url text  -- of its console
+    url text,  -- of its console
+    by_version_until {time} not null default 0  -- some scheduler has no checkout, so all go by the current version
 );
