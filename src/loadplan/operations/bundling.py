@@ -81,8 +81,9 @@ def _validate(workspace: Workspace, files: ProjectFiles) -> tuple[set[str], set[
     failures: list[set[Mistake]] = []
     for context in (None, *files.spec.contexts):
         fresh, included, pinned = files.again(), set[str](), set[int]()
+        survey = workspace.survey(servers=False)
         for name in fresh.plan_files:
-            compiler = Compiler(fresh, Target("plan", name), workspace.survey(servers=False))
+            compiler = Compiler(fresh, Target("plan", name), survey)
             tree = compiler.tree(context)
             programs = compiler.programs.read(tree, tree.steps())
             pinned.update(fresh.pinned)

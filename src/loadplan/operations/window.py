@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
+from heapq import heappop, heappush
 
 from msgspec.structs import replace
 
@@ -120,8 +121,34 @@ def _as_graph(
         return None
     spans = {node.name: (node.state.start or 0, node.state.end or 0) for node in played.sessions}
     needs = _needs(leaves, footprints, spans)
-    children = tuple(replace(leaf, needs=tuple(map(Need, needs[leaf.name])), set=(), refresh=()) for leaf in leaves)
+    steps = {leaf.name: leaf for leaf in leaves}
+    children = tuple(
+        replace(
+            steps.get(name) or Step(name, "serial", tree.root.place), needs=tuple(map(Need, before)), set=(), refresh=()
+        )
+        for name, before in needs.items()
+    )
     return replace(tree, root=Step(tree.root.name, "graph", tree.root.place, children))
+
+
+class _Ended:
+    """Leaves that have ended, behind a chain of empty steps: an edge to each from each would take quadratic time."""
+
+    def __init__(self, needs: dict[str, set[str]]) -> None:
+        self.needs, self.latest = needs, set[str]()
+        self.running: list[tuple[float, str]] = []
+
+    def add(self, name: str, end: float) -> None:
+        heappush(self.running, (end, name))
+
+    def by(self, moment: float) -> set[str]:
+        """What to wait for, to be after all that had ended by then. The moments must come in order."""
+        while self.running and self.running[0][0] <= moment:
+            self.latest.add(heappop(self.running)[1])
+        if len(self.latest) > 1:
+            self.needs[name := f"\0{len(self.needs)}"] = self.latest
+            self.latest = {name}
+        return set(self.latest)
 
 
 def _needs(
@@ -131,12 +158,12 @@ def _needs(
     writer: dict[Key, str] = {}
     readers: dict[Key, list[str]] = {}
     needs: dict[str, set[str]] = {}
-    unseen: list[str] = []
+    every, unseen = _Ended(needs), _Ended(needs)
     for leaf in leaves:
         name, footprint = leaf.name, footprints[leaf.name]
         is_known = footprint.scripts or leaf.reads is not None or leaf.writes is not None
         is_unseen = bool(footprint.unseen) or not is_known
-        before = {other for other in (needs if is_unseen else unseen) if spans[other][1] <= spans[name][0]}
+        before = (every if is_unseen else unseen).by(spans[name][0])
         before.update(need.step for need in leaf.needs if need.step in needs)
         for key in (*footprint.reads(), *footprint.mentions, *footprint.wishes):
             before.update([writer[key]] if key in writer else ())
@@ -145,5 +172,6 @@ def _needs(
             before.update(readers.pop(key, ()), [writer[key]] if key in writer else ())
             writer[key] = name
         needs[name] = before - {name}
-        unseen += [name] * is_unseen
+        for ended in (every, unseen) if is_unseen else (every,):
+            ended.add(name, spans[name][1])
     return needs

@@ -19,6 +19,8 @@ def leaf_footprints(lineage: Lineage, tree: Tree, leaves: list[Step]) -> dict[st
 def early_reads(lineage: Lineage, tree: Tree) -> Iterator[Mistake]:
     """Steps that read a table before, or while, it is loaded. It may be meant, as with a watermark."""
     lines = dict(_lines(tree.root, []))
+    if len(lines) < 2:
+        return
     leaves = {step.name: step for step in tree.root.walk() if step.name in lines}
     tables = Tables(leaf_footprints(lineage, tree, list(leaves.values())))
     for reader, footprint in tables.footprints.items():

@@ -1,7 +1,9 @@
 """The uses of scripts, kept between commands in a cache keyed by their content."""
 
 import os
+import re
 from contextlib import suppress
+from functools import lru_cache
 from hashlib import blake2b
 from itertools import islice
 from pathlib import Path
@@ -18,6 +20,10 @@ from loadplan.sql.statements import Statement
 Scan = list[list[Use]]  # for each statement
 MAX_ENTRIES = 50_000
 _BLOCKS_ARE_READ = ("duckdb", "sqlite", "postgresql", "mysql")  # elsewhere a bare name may call a procedure
+
+# A dump is thousands of inserts that differ only in their constants.
+_UP_TO_VALUES = re.compile(r'(?i)insert\s(?:[\w\s.,()]|"\w+"|`\w+`){1,4000}?\bvalues\b')
+_ONLY_CONSTANTS = re.compile(r"(?>.*?\bVALUES\b)(?:[ (),'0-9.+-]|NULL\b|TRUE\b|FALSE\b)*+")
 
 
 class Scans:
@@ -61,6 +67,13 @@ class Scans:
             draft.replace(self._path)
 
 
+@lru_cache(64)
+def _scan_insert(start: str, dialect: str) -> list[Use]:
+    from loadplan.sql.lineage.commands import find_uses
+
+    return find_uses(f"{start} (0)", dialect)
+
+
 def _scan(statement: Statement, values: dict[str, str], dialect: str) -> list[Use]:
     from loadplan.sql.lineage.commands import find_uses
 
@@ -68,6 +81,8 @@ def _scan(statement: Statement, values: dict[str, str], dialect: str) -> list[Us
         return []
     if statement.action == "opaque" and dialect not in _BLOCKS_ARE_READ and not statement.matches("SELECT"):
         return [unseen("it is a block, a batch or a call, which loadplan cannot read on this database")]
+    if (start := _UP_TO_VALUES.match(statement.text)) and _ONLY_CONSTANTS.fullmatch(statement.outline):
+        return _scan_insert(start[0], dialect)
     try:
         uses = find_uses(render(statement.template, values, dialect), dialect)
         if (copy := statement.copy) and copy.kind == "file":

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, TypeVar
 from loadplan.databases.base import Client, Contents, DatabaseError, Impatient, Row, Watcher
 from loadplan.databases.folder import working_in
 from loadplan.databases.pool import Pool
-from loadplan.model.project import STATE_FOLDER
+from loadplan.model.project import STATE_FOLDER, Catalog
 from loadplan.model.secrets import Secrets
 from loadplan.model.topology import MEMORY, Connection
 
 if TYPE_CHECKING:
     from loadplan.compiler.lineage.scans import Scans
+    from loadplan.compiler.lineage.tracing import Definers
 
 T = TypeVar("T")
 
@@ -26,6 +27,7 @@ class Survey:
         self.folder, self.pool, self.watcher, self.servers = folder, pool, watcher or Impatient(), servers
         self.missing: dict[Connection, str] = {}
         self.consulted = False
+        self.definers: dict[Catalog, Definers] = {}
         self._answers: dict[object, object] = {}
 
     @cached_property

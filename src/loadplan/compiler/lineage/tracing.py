@@ -12,7 +12,7 @@ from loadplan.compiler.lineage.names import Key, Name, Namespace, Site
 from loadplan.compiler.lineage.survey import Survey
 from loadplan.compiler.programs import ProgramReader
 from loadplan.model.errors import Place
-from loadplan.model.project import Catalog
+from loadplan.model.project import Catalog, ProjectFiles, Scenario
 from loadplan.model.topology import Connection, UnresolvedError
 from loadplan.model.tree import Scope, Step
 from loadplan.scenarios.program import Program
@@ -142,21 +142,43 @@ class Lineage:
         """Scripts outside the graph that define views, routines or keys. Their mistakes are not the graph's."""
         step, scope = here
         placed = list(self.inline)
-        for name in self.programs.catalog.files:
-            if (
-                name not in inside
-                and (scenario := self._quiet.catalog[name]).language == "sql"
-                and _DEFINES.search(scenario.text)
-            ):
-                connection = scenario.header.connection or step.connection
-                placed.append((Step(name, "run", step.place, scenario=name, connection=connection), scope))
+        for scenario in self._definers.outside(inside):
+            connection = scenario.header.connection or step.connection
+            placed.append(
+                (Step(scenario.name, "run", step.place, scenario=scenario.name, connection=connection), scope)
+            )
         found = (self._quiet.peek(*each) for each in placed if each[0].scenario or _DEFINES.search(each[0].code or ""))
         return [program for program in found if program]
 
+    @property
+    def _definers(self) -> "Definers":
+        if (catalog := self.programs.catalog) not in self.survey.definers:
+            self.survey.definers[catalog] = Definers(self.programs.files, catalog)
+        return self.survey.definers[catalog]
+
     @cached_property
     def _quiet(self) -> ProgramReader:
-        files = self.programs.files.again()
-        return ProgramReader(files, Catalog(files, self.programs.catalog.folders), self.programs.db)
+        return ProgramReader(*self._definers.aside, self.programs.db)
+
+
+class Definers:
+    """The scripts that define what others use. Each is searched once, however many plans a command compiles."""
+
+    def __init__(self, files: ProjectFiles, catalog: Catalog) -> None:
+        self._files, self._folders, self._unread = files, catalog.folders, set(catalog.files)
+        self._found: dict[str, Scenario] = {}
+
+    @cached_property
+    def aside(self) -> tuple[ProjectFiles, Catalog]:
+        files = self._files.again()
+        return files, Catalog(files, self._folders)
+
+    def outside(self, inside: set[str | None]) -> list[Scenario]:
+        for name in self._unread - inside:
+            if (scenario := self.aside[1][name]).language == "sql" and _DEFINES.search(scenario.text):
+                self._found[name] = scenario
+        self._unread &= inside
+        return [self._found[name] for name in sorted(self._found) if name not in inside]
 
 
 def _is_plain_sql(program: Program) -> bool:
