@@ -4,6 +4,7 @@ import pytest
 
 from loadplan.compiler.limits import MAX_DEPTH
 from loadplan.model import documents, errors
+from loadplan.model.composing import parse_yaml
 
 LEAF = "{name: a, shell: echo deep >> trace; test -f mended, needs: []}"
 
@@ -35,6 +36,11 @@ def test_the_deepest_includes_run_from_the_command_line(bench):
 def test_deeper_is_refused(bench, depth):
     [mistake] = bench.mistakes(nested("graph", depth))
     assert "nested over" in mistake
+
+
+@pytest.mark.parametrize(("depth", "is_read"), [(256, True), (257, False)])
+def test_the_deepest_yaml(depth, is_read):
+    assert bool(parse_yaml("[" * depth + "]" * depth, errors.Place("p.yaml"), errors.Mistakes())) == is_read
 
 
 def test_aliases_cannot_nest_deeper(bench):

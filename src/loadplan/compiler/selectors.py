@@ -48,8 +48,9 @@ def is_pattern(selector: str) -> bool:
 
 
 def glob(pattern: str, names: Iterable[str]) -> list[str]:
+    shortest = len(pattern) - pattern.count("*")  # a pattern too long for any name is slow to compile
     pattern = pattern.replace("[", "[[]")  # brackets belong to for_each names
-    return [name for name in names if fnmatchcase(name, pattern)]
+    return [name for name in names if len(name) >= shortest and fnmatchcase(name, pattern)]
 
 
 class Index:

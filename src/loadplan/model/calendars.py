@@ -19,7 +19,7 @@ MONTHS = (
     *("July", "August", "September", "October", "November", "December"),
 )
 _ORDINALS = {"first": 1, "second": 2, "third": 3, "fourth": 4, "fifth": 5, "last": -1}
-_RANGE = r"\s*(?:-|\u2013|\.\.|\bto\b|\band\b)\s*"
+_RANGE = r"-|\u2013|\.\.|\bto\b"
 YEARS = range(1970, 3000)
 
 
@@ -64,7 +64,7 @@ def clock(moment: time) -> str:
 
 
 def hours(texts: list[str]) -> tuple[time, time]:
-    ends = [end for text in texts for end in re.split(_RANGE, text.strip())]
+    ends = [end.strip() for text in texts for end in re.split(rf"{_RANGE}|\band\b", text)]
     if len(ends) != 2:
         raise ValueError("it takes two times of day. Write [08:00, 18:00].")
     return time_of_day(ends[0]), time.max if ends[1] == "24:00" else time_of_day(ends[1])
@@ -92,7 +92,7 @@ def weekdays(text: str) -> list[int]:
     """Monday is 0."""
     spelled = text.strip().lower()
     spelled = {"weekday": "mon-fri", "weekend": "sat-sun"}.get(spelled.removesuffix("s"), spelled)
-    if len(ends := re.split(r"\s*(?:-|\u2013|\.\.|\bto\b)\s*", spelled)) != 2:
+    if len(ends := [end.strip() for end in re.split(_RANGE, spelled)]) != 2:
         return [_weekday(text if len(ends) > 1 else spelled)]
     first, last = map(_weekday, ends)
     return [(first + step) % 7 for step in range((last - first) % 7 + 1)]
@@ -149,7 +149,8 @@ def zone(name: str | None) -> tzinfo:
         except (LookupError, ValueError):
             raise ValueError("this host's time zone has no name. State one, such as 'timezone: UTC'.") from None
     with suppress(LookupError, ValueError, OSError):
-        return ZoneInfo(name)
+        if len(name) < 100:  # each part of it is imported as a package
+            return ZoneInfo(name)
     known = {each.lower(): each for each in available_timezones()}
     if found := known.get(name.strip().lower().replace(" ", "_")):
         return ZoneInfo(found)

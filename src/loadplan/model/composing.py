@@ -71,7 +71,7 @@ class _Composer:
         if kind is yaml.ScalarEvent:
             node = Node(line, event.value, event.style or ("'" if event.tag == "tag:yaml.org,2002:str" else ""))
             self.flag(node, keys and misread_scalar(event, keys, self.lines))
-        elif depth > MAX_DEPTH:
+        elif depth >= MAX_DEPTH:
             raise _over_limit(event, _TOO_DEEP)
         elif kind is yaml.MappingStartEvent:
             node = Node(line, "")
@@ -104,10 +104,9 @@ class _Composer:
                 value.line = key.line
                 entries[key.value] = previous = value
         if merge := entries.get("<<"):
-            for source in merge.value if isinstance(merge.value, list) else [merge]:
-                if isinstance(source.value, dict):
-                    entries = source.value | entries
-                    entries.pop("<<", None)
+            sources = merge.value if isinstance(merge.value, list) else [merge]
+            if maps := [source.value for source in reversed(sources) if isinstance(source.value, dict)]:
+                entries = {key: value for each in (*maps, entries) for key, value in each.items() if key != "<<"}
         node.value = entries
 
     def has_colon(self, key_event: Any) -> bool:

@@ -27,7 +27,7 @@ _HEADER = re.compile(
     r"^[ \t]*+(?P<mark>--+|#+|/?\*+|\"\"\")?[ \t]*+loadplan[ \t]*+(?::|(?=\{))(?P<text>.*?)(?:(?:\*/|\"\"\")[ \t]*)?$",
     re.IGNORECASE | re.MULTILINE,
 )
-_IS_SCENARIO = re.compile(r"^\W*(?:procedure|package|mapping)\W*:", re.MULTILINE)
+_IS_SCENARIO = re.compile(r"^[^\w\n]*+(?:procedure|package|mapping)\W*:", re.MULTILINE)
 NO_HEADER = ScriptHeader()
 
 

@@ -93,7 +93,7 @@ def deadline_of(schedule: Schedule, fired: float) -> float | None:
 def _validity(timing: Timing) -> tuple[float, float]:
     zone = timing.zone
     return moment_of(timing.start, zone) if timing.start else 0, moment_of(
-        timing.until or datetime(YEARS[-1], 12, 31), zone
+        timing.until or datetime(YEARS[-1], 12, 31, 23, 59, 59), zone
     )
 
 

@@ -140,7 +140,7 @@ class _Reader:
                 self.wrong("", f"a schedule has exactly one of: {', '.join(FORMS)}. {found}".strip())
             return None
         zone = self.one("timezone", lambda name: calendars.zone(name or None), spec.timezone or "")
-        timing = Timing(forms[0], spec.timezone and str(zone))
+        timing = Timing(forms[0], str(zone) if spec.timezone else None)
         self._form(timing)
         self._limits(timing)
         deadline = self.one("deadline", _deadline, spec.deadline)
@@ -187,7 +187,7 @@ class _Reader:
             timing.once = datetime.combine(timing.once, timing.times[0])
         elif form == "every" and not 1 <= timing.every <= 3660 * DAY:
             self.wrong("every", "it must be from 1s to 3660d.")
-        elif form == "after" and not re.fullmatch(r"(.*\S.*:)?[^:]*[^:\s][^:]*", timing.after):
+        elif form == "after" and not all(part.strip() for part in timing.after.rsplit(":", 1)):
             self.wrong("after", "write PLAN or PROJECT:PLAN.")
         if spec.at_ and not takes_at:
             self.wrong("at", f"this '{form}' already says when it fires. Remove 'at'.")
@@ -203,12 +203,13 @@ class _Reader:
         timing.between = self.one("between", calendars.hours, spec.between)
         timing.except_weekdays = self.days("except_weekdays", spec.except_weekdays)
         timing.except_monthdays = self.each("except_monthdays", calendars.month_day, spec.except_monthdays)
-        dates = [text for text in spec.holidays if re.match(r"\s*[0-9]{4}", text)]
-        countries = [text for text in spec.holidays if re.fullmatch(r"[A-Za-z]{2,4}([-_/]\w+)?", text.strip())]
-        yearly = [text for text in spec.holidays if re.search("[0-9]", text) and text not in dates + countries]
+        dates, yearly, countries = list[str](), list[str](), list[str]()
+        for text in spec.holidays:
+            is_code = re.fullmatch(r"[A-Za-z]{2,4}([-_/]\w+)?", text.strip()) or not re.search("[0-9]", text)
+            (countries if is_code else dates if re.match(r"\s*[0-9]{4}", text) else yearly).append(text)
         timing.holidays = self.each("holidays", lambda text: calendars.moment(text).date(), dates)
         timing.yearly_holidays = self.each("holidays", calendars.year_day, yearly)
-        timing.countries = self.each("holidays", _country, [t for t in spec.holidays if t not in dates + yearly])
+        timing.countries = self.each("holidays", _country, countries)
 
 
 def _unless_switch(texts: Sequence[str] | None) -> list[str]:
@@ -242,4 +243,4 @@ def _deadline(text: str) -> time | float:
         # A bare 6 may as well mean six o'clock.
         if re.search("[a-z]", text.lower()) and 0 < (seconds := parse_duration(text)) <= 366 * DAY:
             return seconds
-    raise ValueError(f"'{text}' is neither a time of day nor a duration. Write it as 06:00 or 2h.")
+    raise ValueError(f"'{text}' is neither a time of day nor a duration of up to 366d. Write it as 06:00 or 2h.")

@@ -25,7 +25,7 @@ THROUGH_ALCHEMY = ("adapter", "sqlalchemy")  # a URL option
 FILE_DIALECTS = ("duckdb", "sqlite")
 MEMORY = ":memory:"
 _ENV = re.compile(r"\$\{env\.(\w+)\}")
-_NOT_ENV = re.compile(r"\$\{(?!env\.\w+\})[^}]*\}")
+_NOT_ENV = re.compile(r"\$\{(?!env\.\w+\})[^}]{0,200}+\}")
 # The password runs to the last "@", so that one pasted without URL-encoding still never shows.
 _PASSWORD = re.compile(r"^([\w+]+://[^:/@]*):(.*)@")
 _TOKEN_OPTION = re.compile(r"(?i)([?&;][^=&;]*(?:secret|token|api_?key|access_?key)=)([^&;]+)")

@@ -7,10 +7,10 @@ from loadplan.model.project import PROJECT_FILE, ProjectFiles
 from loadplan.model.specs import ConnectionSpec, ContextSpec, ContextVariableSpec, PlanSpec, ProjectSpec
 
 _ENV = re.compile(r"\$\{env\.\w+\}")
+_IN_A_URL = re.compile(r"://[^:/]*+:(?!\d++/[^@?\s]*+\?)(?:(\S*)@|\S*)")  # where it is not the port
 _PASSWORDS = re.compile(
-    r"://[^:/]*:(?!\d+/[^@]*\?)(\S*)@"  # in a URL, where it is not the port
-    r"|(?:password|passwd|pwd|token|secret)\s*(?:=|%3D)\s*([^&;'\"\s]+)"  # among options
-    r"|(?:password|secret\w*|token|\w*_key|identified by)\s*(?:=|to)?\s*['\"]([^'\"]*)",  # in on_connect
+    r"(?:password|passwd|pwd|token|secret)\s*(?:=|%3D)\s*([^&;'\"\s]+)"  # among options
+    r"|(?:password|secret\w{0,99}|token|_key|identified by)\s*+(?:=|to)?\s*+['\"]([^'\"]*)",  # in on_connect
     re.IGNORECASE,
 )
 
@@ -24,7 +24,7 @@ def note_leaks(files: ProjectFiles) -> None:
             files.mistakes.add(place, f"{what} is written out here, and a version holds no secret. {mend}")
 
     def search(text: str | None, place: Place, name: str) -> None:
-        for found in _PASSWORDS.findall(text or ""):
+        for found in _IN_A_URL.findall(text or "") + _PASSWORDS.findall(text or ""):
             check("".join(found), place, name=name)
 
     search(project.repository, project.place("repository"), "repository_password")

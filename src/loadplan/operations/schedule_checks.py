@@ -52,7 +52,8 @@ def note_written_urls(files: ProjectFiles) -> None:
     owners: list[ProjectSpec | PlanSpec] = [files.spec, *map(files.plan, files.plan_files)]
     for owner in owners:
         for recipient in recipients_of(owner) or ():
-            if not ENV.search(recipient.url) or re.search(r"://[^:/@]*:[^@]+@", ENV.sub("", recipient.url)):
+            login = ENV.sub("", recipient.url).rpartition("@")[0]
+            if not ENV.search(recipient.url) or re.search(r"://[^:/@]*:[^@]", login):
                 mend = "Write ${env.ALERT_URL} in its place, and set that where the load runs."
                 files.mistakes.add(
                     recipient.place, f"an alert's URL is written out here, and a version holds no secret. {mend}"

@@ -79,10 +79,13 @@ def parse_template(text: str, dialect: str) -> Template:
     if "${" not in text:
         return [text]
     template = _code(text, dialect, 0, 0)
-    for start, stop, reason in _UNSURE[dialect](text) if dialect in _UNSURE else ():
-        for hole in holes(template):
-            if start <= hole.offset < stop and not hole.name.startswith(SCHEMA_PREFIX):
-                raise SqlError(f"${{{hole.name}}} cannot be kept as data {reason}", hole.offset)
+    values = (hole for hole in holes(template) if not hole.name.startswith(SCHEMA_PREFIX))
+    hole = next(values, None)
+    for start, stop, reason in _UNSURE[dialect](text) if dialect in _UNSURE else ():  # both are in the text's order
+        while hole and hole.offset < start:
+            hole = next(values, None)
+        if hole and hole.offset < stop:
+            raise SqlError(f"${{{hole.name}}} cannot be kept as data {reason}", hole.offset)
     return template
 
 

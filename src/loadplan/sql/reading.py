@@ -84,7 +84,7 @@ class ScriptReader:
         if name in _INCLUDES:
             self._include(_path(argument), place, beside=name in ("\\ir", "\\include_relative"))
         elif name in _SQLPLUS_INCLUDES:
-            if not re.fullmatch(r"('[^']*'|\"[^\"]*\"|\S+)[\s;]*(?:--.*)?", argument):
+            if not re.fullmatch(r"('[^']*'|\"[^\"]*\"|[^\s;]++)[\s;]*+(?:--.*)?", argument):
                 raise SqlError(f"{word} takes one file and no arguments here. Declare variables and write ${{name}}.")
             path = _path(argument)
             self._include(path if Path(path).suffix else f"{path}.sql", place, beside=name == "@@")

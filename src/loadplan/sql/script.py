@@ -159,11 +159,10 @@ def _check_prepared_text(script: Script, mistakes: Mistakes) -> None:
     """Dynamic SQL is built in a user variable by one statement, and run by another."""
     outlines = [statement.outline for statement in script.statements if "@" in statement.outline]
     texts = {name for each in outlines for name in re.findall(r"(?:PREPARE \w+ FROM|EXECUTE IMMEDIATE) (@\w+)", each)}
-    for statement, hole in script.holes() if texts else ():
-        if texts.intersection(re.findall(r"@\w+", statement.outline)) and not (
-            hole.name.startswith(SCHEMA_PREFIX) or statement.matches("EXECUTE")
-        ):
-            mistakes.add(statement.place, f"${{{hole.name}}} is refused here: {TWICE} Pass it with EXECUTE ... USING.")
+    for statement in script.statements if texts else ():
+        if texts.intersection(re.findall(r"@\w+", statement.outline)) and not statement.matches("EXECUTE"):
+            for name in {hole.name for hole in holes(statement.template) if not hole.name.startswith(SCHEMA_PREFIX)}:
+                mistakes.add(statement.place, f"${{{name}}} is refused here: {TWICE} Pass it with EXECUTE ... USING.")
 
 
 def _check_transactions(script: Script, mistakes: Mistakes) -> None:

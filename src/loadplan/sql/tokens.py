@@ -64,10 +64,12 @@ _MYSQL = {
     "unclosed": r"['\"`]|/\*",
 }
 _STANDARD = {**_COMMON, "comment": r"--[^\n]*|/\*.*?\*/", "unclosed": r"['\"]|/\*"}
+_AFTER_Q = r"(?<=[qQ])(?<![\w$#]\w)|(?<=[nN][qQ])(?<![\w$#]\w\w)"
 _ORACLE = {
-    "bracketed_string": r"(?:(?<=[qQ])(?<![\w$#]\w)|(?<=[nN][qQ])(?<![\w$#]\w\w))"
+    "bracketed_string": f"(?:{_AFTER_Q})"
     r"'(?:\[.*?\]|\{.*?\}|\(.*?\)|<.*?>|(?P<edge>[^\s\[{(<]).*?(?P=edge))'",
     **_STANDARD,
+    "string": f"(?!{_AFTER_Q}){_COMMON['string']}",
 }
 _MSSQL = {
     **_STANDARD,

@@ -172,7 +172,7 @@ def _is_pattern(path: str) -> bool:
 
 
 def _overlap(read: str, written: str) -> bool:
-    read, written = (re.sub(r"\$\{[^}]*\}", "*", path) for path in (read, written))
+    read, written = (re.sub(r"\$\{[^}]{0,200}+\}", "*", path) for path in (read, written))
     as_read = fnmatchcase(written, read.replace("**/", "*"))
     return as_read or fnmatchcase(read, written) or fnmatchcase(read, f"{written}/*") or _may_meet(read, written)
 

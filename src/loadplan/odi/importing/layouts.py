@@ -11,7 +11,7 @@ from loadplan.odi.manifest import Row
 MARK = "$$SNPS_START_KEY"
 _MEND = "Write it as a mapping."
 _SELECT = re.compile(
-    r"\s*select\s(.*?)\sfrom\s+(?:<\?.*?\?>|[^\s<])+(?:\s+\w+)?\s*(?:where[\s(]*1\s*=\s*1[\s)]*)?", re.I | re.S
+    r"\s*select\s(?>(.*?)\sfrom\s+)(?:<\?.*?\?>|[^\s<])++(?:\s+\w+)?\s*(?:where[\s(]*1\s*=\s*1[\s)]*)?", re.I | re.S
 )
 _COLUMN = re.compile(r'\s*(?:\w+\.)?"?([^\s"(]+)"?(?:\s+(?:as\s+)?(\w+))?\s*', re.IGNORECASE)
 _TYPES = {"STRING": None, "NUMERIC": "number", "DATE": "timestamp"}

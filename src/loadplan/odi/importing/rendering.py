@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 WIDTH = 118
-Document = dict[str, Any]  # a key that starts with "#" holds a comment
+Document = dict[str, Any]  # text under a key that starts with "#" is a comment
 _PLAIN = re.compile(
     r"\d+[smhd]|(?!(?i:null|true|false|yes|no|on|off|[yn])$)(?:[^\W\d]|/)(?:[\w./()$@+=-]|[:#](?=\w|/)| (?=\w|\())*"
 )
@@ -28,8 +28,12 @@ def render(document: Document) -> str:
 
 def without_comments(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: without_comments(each) for key, each in value.items() if not key.startswith("#")}
+        return {key: without_comments(each) for key, each in value.items() if not _is_comment(key, each)}
     return [without_comments(each) for each in value] if isinstance(value, list) else value
+
+
+def _is_comment(key: str, value: object) -> bool:
+    return key.startswith("#") and isinstance(value, str)  # an exception step may have such a name too
 
 
 def _scalar(value: object) -> str:
@@ -42,7 +46,7 @@ def _inline(value: Any) -> str | None:
     """None if it needs lines of its own."""
     if isinstance(value, dict):
         items = [
-            None if key.startswith("#") or (each and isinstance(each, dict) and key != "set") else _inline(each)
+            None if _is_comment(key, each) or (each and isinstance(each, dict) and key != "set") else _inline(each)
             for key, each in value.items()
         ]
         pairs = (f"{_scalar(key)}: {item}" for key, item in zip(value, items, strict=True))
@@ -55,7 +59,7 @@ def _inline(value: Any) -> str | None:
 def _map(document: Document, indent: int) -> Iterator[str]:
     margin = " " * indent
     for key, value in document.items():
-        if key.startswith("#"):
+        if _is_comment(key, value):
             yield from (f"{margin}# {_NOT_IN_A_BLOCK.sub('?', line)}".rstrip() for line in value.splitlines())
             continue
         head, short = f"{margin}{_scalar(key)}:", _inline(value)

@@ -18,7 +18,7 @@ ANY_COLUMN = "*"
 TIMESTAMP = "%Y-%m-%d %H:%M:%S.%f"
 _BLOCK = re.compile(r"<([?@%$])(=?)(.*?)(?:\1>|\Z)", re.DOTALL)
 _OPENS = re.compile(r"<[?@%$]\s*=|<[?@]|<[%$]\s")  # like '<%' is SQL
-_STRING = r'"(?:[^"\\]|\\.)*+"'
+_STRING = r'(?<!\\)"(?:[^"\\]|\\.)*+"'
 _CALL = re.compile(rf"(?:odi|snp)Ref\s*\.\s*(\w+)\s*\(\s*((?:{_STRING}\s*,?\s*)*+)\)")
 _REFERENCE = re.compile(r"#([^\W\d]\w*)(?:\.(\w+))?")
 _BUILT_IN = {

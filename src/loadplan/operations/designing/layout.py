@@ -12,7 +12,7 @@ Key = str | int
 _TO_DASH = re.compile(r"(?:\s|#.*|[&!]\S*)*+")
 _TO_VALUE = re.compile(r"[ \t]*:?")
 _COMMENT_LINE = re.compile(r"( *)#.*\n")
-_REST_OF_ITEM = re.compile(r"[ \t]*,?[ \t]*(?:#.*)?\n")
+_REST_OF_ITEM = re.compile(r"[ \t]*+,?[ \t]*+(?:#.*)?\n")
 
 
 class Span(Struct, gc=False):

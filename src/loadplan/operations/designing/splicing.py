@@ -74,7 +74,7 @@ class Splicer:
         end_of_line, end = layout.line_end(entry.mark_end), layout.line_end(old.end)
         gap, comment = self.text[entry.mark_end : old.start], self.text[old.end : end]
         if end > end_of_line and (old.start > end_of_line or old.style in ("|", ">")):
-            comment = "".join(re.findall(r"\s+#.*", self.text[entry.mark_end : end_of_line])) or comment
+            comment = "".join(re.findall(r"(?<!\s)\s+#.*", self.text[entry.mark_end : end_of_line])) or comment
         elif first and gap and not gap.strip(" "):
             first = gap + first[1:]  # values that are lined up stay so
         self._paste((entry.mark_end, end, first + comment + feed + others))

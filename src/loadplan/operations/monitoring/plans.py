@@ -21,7 +21,7 @@ from loadplan.operations.reports import ConnectionCheck
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.monitoring import Monitor
 
-_SECRET_OPTION = re.compile(r"(?i)([?&;][^=&;]*(?:secret|pass|pwd|key|token|odbc_connect)[^=&;]*=)[^&]*")
+_SECRET_OPTION = re.compile(r"(?i)([?&;](?=[^=&;?]*(?:secret|pass|pwd|key|token|odbc_connect))[^=&;?]*+=)[^&]*")
 
 
 class Head(NamedTuple):

@@ -30,7 +30,7 @@ def parse_phrases(sql: str, dialect: str) -> list[Phrase]:
             folded = part if kind == "quoted" and dialect == "postgresql" else part.lower()
             if len(phrases) > 1 and phrases[-1].key == "." and phrases[-2].kind == "name":
                 phrases.pop()
-                phrases[-1].key, phrases[-1].name = "", (*phrases[-1].name, folded)
+                phrases[-1].key, phrases[-1].name = "", (*phrases[-1].name[-8:], folded)  # no table has more
             else:
                 phrases.append(Phrase("name", text.upper() if kind == "word" else "", (folded,), part))
         elif kind in STRINGS or kind == "double":
