@@ -1,16 +1,13 @@
-"""Queries on the views that bear ODI's names, with a million steps and sessions of history.
+"""Queries on the views that bear ODI's names, with a million steps and sessions of history."""
 
-Usage: python benchmarks/odi_views.py [--rows N] [--postgresql URL]
-The URL is of an empty database.
-"""
-
-import argparse
+import sys
 import tempfile
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from timeit import repeat
 
-from harness import print_table
+from harness import print_table, scratch_database, table_of, under
 from history import build
 
 STEPS = """
@@ -31,18 +28,15 @@ QUERIES = {
 }
 
 
-def main():
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--postgresql")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        project = build(Path(scratch, "long"), options.rows, 500, options.postgresql)
-        table = [["Query", "Best of three, ms"]]
-        for name, query in QUERIES.items():
-            table.append([name, f"{1000 * min(repeat(partial(project.sql, query), number=1, repeat=3)):.0f}"])
-        print_table(table)
+def measure(url=None):
+    for server in (None, url) if url else (None,):
+        with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
+            repository = server and stack.enter_context(scratch_database(server))
+            project = build(Path(scratch, "long"), steps=500, repository=repository)
+            for name, query in QUERIES.items():
+                seconds = min(repeat(partial(project.sql, query), number=1, repeat=2))
+                yield under(f"ODI's views in {'PostgreSQL' if server else 'SQLite'}: {name}", seconds, 10)
 
 
 if __name__ == "__main__":
-    main()
+    print_table(table_of(measure(*sys.argv[1:])))

@@ -74,7 +74,7 @@ def _rows(tree: Tree, numbers: dict[str, int], aliases: Aliases) -> Iterator[tup
         variable = step.variable and aliases.variables.get(step.variable, step.variable)
         test = (step.condition.operator, ",".join(step.condition.operands)) if step.condition else (None, None)
         return (
-            *(numbers[_key(step)], _key(step), parent, ordinal, title, step.kind, step.enabled, *scenario),
+            *(numbers[key := _key(step)], key[:200], key, parent, ordinal, title, step.kind, step.enabled, *scenario),
             *(step.restart, step.ignore_error, step.priority, round(step.timeout or 0), step.max_errors),
             *(",".join(step.keywords) or None, variable, *test),
         )

@@ -4,7 +4,7 @@
 select tree from lp_instances where id = :id
 
 -- name: root_of_outline
-select number from lp_outlines where outline = :outline and substr(step, 1, 200) = 'root_step' and kind = 'serial'
+select number from lp_outlines where outline = :outline and prefix = 'root_step'
 
 -- name: step_numbers
 select step, id from lp_step_numbers where project = :project and plan = :plan
@@ -13,7 +13,7 @@ select step, id from lp_step_numbers where project = :project and plan = :plan
 insert into lp_step_numbers (project, plan, step) values (?, ?, ?)
 
 -- name: add_outline_step
-insert into lp_outlines values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+insert into lp_outlines values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 
 -- name: save_outlined
 insert into lp_outlined values (?, ?, ?, ?, ?, ?, ?)

@@ -55,7 +55,7 @@ select r.instance_id as i_lp_inst, r.number as nb_run, d.number as i_lp_step, {o
 from lp_runs r
 join lp_outlined o on o.instance_id = r.instance_id
 join lp_steps s on s.run_id = r.id
-join lp_outlines d on d.outline = o.outline and substr(d.step, 1, 200) = substr(s.name, 1, 200) and d.step = s.name
+join lp_outlines d on d.outline = o.outline and d.prefix = substr(s.name, 1, 200) and d.step = s.name
 where o.root is not null and s.status <> 'skipped' and s.kind <> 'exception';
 
 create view snp_session as
@@ -75,8 +75,7 @@ from lp_sessions e
 join lp_runs r on r.id = e.run_id
 join lp_outlined o on o.instance_id = r.instance_id
 join lp_steps s on s.run_id = e.run_id and s.position = e.position
-left join lp_outlines d
-    on d.outline = o.outline and substr(d.step, 1, 200) = substr(s.name, 1, 200) and d.step = s.name;
+left join lp_outlines d on d.outline = o.outline and d.prefix = substr(s.name, 1, 200) and d.step = s.name;
 
 -- Each plan's steps as they were when it last started.
 create view snp_lp_step as

@@ -13,6 +13,7 @@ create index lp_step_numbers_of_plan on lp_step_numbers (project, plan);
 create table lp_outlines (
     outline {bigint} not null,
     number {bigint} not null,
+    prefix text not null,  -- of `step`, as PostgreSQL limits the length of an index's entry
     step text not null,
     parent {bigint},
     ordinal integer not null,  -- among its siblings
@@ -30,10 +31,9 @@ create table lp_outlines (
     variable text,
     operator text,
     operands text,
-    primary key (outline, number)
+    primary key (outline, prefix, number),
+    unique (outline, number)
 ) {compact};
--- Only the start of `step`, as PostgreSQL limits the length of an index's entry.
-create index lp_outlines_of_step on lp_outlines (outline, substr(step, 1, 200));
 
 create table lp_outlined (
     instance_id {bigint} primary key references lp_instances on delete cascade,
