@@ -35,10 +35,9 @@ def _aliases(folder: Path) -> Aliases:
     def theirs(kind: str) -> dict[str, str]:
         return {ours: name for name, ours in imported.names.get(kind, {}).items()}
 
-    refreshed = {ours: name.removesuffix(" refreshed") for ours, name in theirs("own").items()}
     return Aliases(
         theirs("plan"),
         {ours: key.rpartition("#")[::2] for ours, key in theirs("scenario").items()},
         {None: imported.topology.default_context} | theirs("context"),
-        theirs("variable") | refreshed,
+        theirs("variable"),
     )
