@@ -59,11 +59,13 @@ ROUTES = [
     # Designing. A file's text is for designers only, since nothing in it is masked.
     Route("GET", "/designs", "viewer", Project.designs),
     Route("GET", "/designs/schema", "viewer", Project.plan_schema),
+    Route("GET", "/designs/plan/view", "viewer", Project.view_plan),
     Route("GET", "/designs/plan", "designer", Project.read_plan),
     Route("POST", "/designs/plan", "designer", Project.create_plan, status=201),
     Route("PUT", "/designs/plan", "designer", Project.save_plan),
     Route("DELETE", "/designs/plan", "designer", Project.delete_plan),
     Route("POST", "/designs/plan/check", "designer", Project.check_plan),
+    Route("POST", "/designs/plan/merge", "designer", Project.merge_plan),
     Route("POST", "/designs/plan/rename", "designer", Project.rename_plan),
     Route("GET", "/designs/plan/usage", "designer", Project.plan_usage),
     Route("GET", "/designs/scenario", "designer", Project.read_scenario),
@@ -71,6 +73,7 @@ ROUTES = [
     Route("PUT", "/designs/scenario", "designer", Project.save_scenario),
     Route("DELETE", "/designs/scenario", "designer", Project.delete_scenario),
     Route("POST", "/designs/scenario/check", "designer", Project.check_scenario),
+    Route("POST", "/designs/scenario/merge", "designer", Project.merge_scenario),
     # Queries. On a connection, one can do all that a scenario can.
     Route("POST", "/repository/sql", "viewer", Project.sql, without=["connection"]),
     Route("POST", "/connections/sql", "designer", Project.sql, audit_as="sql on {connection}"),

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from loadplan.operations.api.base import Base
-from loadplan.operations.designing.reports import Designs, Draft, Edit, PlanUsage, Saved, Source
+from loadplan.operations.designing.reports import Designs, Draft, Edit, Merge, PlanUsage, PlanView, Saved, Source
 
 if TYPE_CHECKING:
     from loadplan.operations.designing.designer import Designer
@@ -27,10 +27,20 @@ class Designing(Base):
         with self._designer() as designer:
             return designer.read("plan", name)
 
+    def view_plan(self, name: str) -> PlanView:
+        """A plan's document with its secret values and alert URLs masked, for those who may not read its file."""
+        with self._designer() as designer:
+            return designer.view(name)
+
     def check_plan(self, name: str, edits: Sequence[Edit] = (), *, text: str | None = None) -> Draft:
         """What a save would write, and its mistakes. The edits apply to `text`, or else to the file."""
         with self._designer() as designer:
             return designer.check("plan", name, text, edits)
+
+    def merge_plan(self, name: str, base: str, text: str) -> Merge:
+        """Join a draft's `text` with what was done to the file since it held `base`. Nothing is written."""
+        with self._designer() as designer:
+            return designer.merge("plan", name, base, text)
 
     def create_plan(self, name: str, text: str = "steps: []\n", *, force: bool = False) -> Saved:
         """Write a new plan. Slashes in its name make folders."""
@@ -68,6 +78,11 @@ class Designing(Base):
         """The mistakes that this text would have in the plans that use it, or else by itself."""
         with self._designer() as designer:
             return designer.check("scenario", name, text)
+
+    def merge_scenario(self, name: str, base: str, text: str) -> Merge:
+        """As `merge_plan`."""
+        with self._designer() as designer:
+            return designer.merge("scenario", name, base, text)
 
     def create_scenario(self, name: str, text: str, *, force: bool = False) -> Saved:
         """Write a new SQL script, in the first folder of scenarios."""

@@ -15,12 +15,16 @@ from loadplan.operations.designing.documents import read_document
 from loadplan.operations.designing.drafts import review
 from loadplan.operations.designing.editing import edited
 from loadplan.operations.designing.files import DesignFile, Kind, listing, typed_text
+from loadplan.operations.designing.masking import masked_document
+from loadplan.operations.designing.merging import merged
 from loadplan.operations.designing.reports import (
     Designs,
     Draft,
     Edit,
+    Merge,
     PlanEntry,
     PlanUsage,
+    PlanView,
     Saved,
     ScenarioEntry,
     ScenarioType,
@@ -56,7 +60,7 @@ class Designer:
         scenarios = [
             ScenarioEntry(name, folder_of(name), file, self._type(name)) for name, file in files.scenarios.files.items()
         ]
-        return Designs(self.read_only, plans, scenarios)
+        return Designs(self.read_only, plans, scenarios, list(files.spec.variables))
 
     def _type(self, name: str) -> ScenarioType:
         catalog = self.files.scenarios
@@ -66,6 +70,10 @@ class Designer:
 
     def read(self, kind: Kind, name: str) -> Source:
         return self._source(DesignFile.existing(self.files, kind, name))
+
+    def view(self, name: str) -> PlanView:
+        target = DesignFile.existing(self.files, "plan", name)
+        return PlanView(name, target.file, masked_document(self.files, target.text))
 
     def _source(self, target: DesignFile) -> Source:
         document = read_document(target.text) if target.kind == "plan" else None
@@ -82,6 +90,11 @@ class Designer:
         is_new = text is not None and name not in listing(self.files, kind)
         target = (DesignFile.new if is_new else DesignFile.existing)(self.files, kind, name)
         return review(self.workspace, target, _drafted(target, text, edits))
+
+    def merge(self, kind: Kind, name: str, base: str, text: str) -> Merge:
+        target, base = DesignFile.existing(self.files, kind, name), typed_text(base)
+        changes = target.diff(base, backwards=True)
+        return Merge(self._source(target), changes, *merged(base, typed_text(text), target.text))
 
     # Changing
 

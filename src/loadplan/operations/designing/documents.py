@@ -15,14 +15,14 @@ SHORT = 80  # characters of a value that go on one line
 def read_document(text: str, file: str = "", mistakes: Mistakes | None = None) -> Any:
     """None if it is not YAML."""
     node = parse_yaml(text, Place(file), mistakes or Mistakes())
-    return _plain(node) if node else None
+    return plain(node) if node else None
 
 
-def _plain(node: Node) -> Any:
+def plain(node: Node) -> Any:
     if isinstance(node.value, dict):
-        return {key: _plain(each) for key, each in node.value.items()}
+        return {key: plain(each) for key, each in node.value.items()}
     if isinstance(node.value, list):
-        return list(map(_plain, node.value))
+        return list(map(plain, node.value))
     return None if node.is_null else node.value
 
 

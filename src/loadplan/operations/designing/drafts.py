@@ -127,7 +127,8 @@ def review(workspace: Workspace, target: DesignFile, text: str | None) -> Draft:
             for m in sorted(found)
         ]
 
-    return Draft(text or "", document, target.diff(text or ""), findings(mistakes), findings(warnings), sorted(breaks))
+    stamp, text = None if target.content is None else target.stamp, text or ""
+    return Draft(text, document, stamp, target.diff(text), findings(mistakes), findings(warnings), sorted(breaks))
 
 
 class _Paths:

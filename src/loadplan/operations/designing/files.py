@@ -86,8 +86,9 @@ class DesignFile:
         if stamp != self.stamp or self._bytes() != self.content:
             raise RefusedError(f"{self.file} has changed since you read it. Read it again, and redo your change.")
 
-    def diff(self, text: str) -> str:
-        lines = unified_diff(_lines(self.text), _lines(text), f"a/{self.file}", f"b/{self.file}")
+    def diff(self, text: str, *, backwards: bool = False) -> str:
+        old, new = (text, self.text) if backwards else (self.text, text)
+        lines = unified_diff(_lines(old), _lines(new), f"a/{self.file}", f"b/{self.file}")
         return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
 
     def write(self, text: str) -> None:

@@ -40,6 +40,7 @@ class Designs(Struct):
     read_only: str | None  # why nothing can be changed here
     plans: list[PlanEntry]
     scenarios: list[ScenarioEntry]
+    variables: list[str]  # those of the project, which every plan can use
 
 
 class Source(Struct):
@@ -49,6 +50,19 @@ class Source(Struct):
     text: str
     document: Any  # of a plan: maps, lists, text and None. None if the text is not YAML.
     read_only: str | None
+
+
+class PlanView(Struct):
+    name: str
+    file: str
+    document: Any  # with secret values and alert URLs masked. None if the file cannot be read well enough for that.
+
+
+class Merge(Struct):
+    source: Source  # the file as it is now, whose stamp a save of the text needs
+    diff: str  # what was done to the file meanwhile
+    text: str  # with the changes of both
+    conflicts: int  # places that both changed. The text has both versions there, between <<<<<<< and >>>>>>>.
 
 
 class Finding(Struct, frozen=True):
@@ -61,7 +75,8 @@ class Finding(Struct, frozen=True):
 class Draft(Struct):
     text: str
     document: Any
-    diff: str  # from the file as it is
+    stamp: str | None  # of the file as it is, if there is one
+    diff: str  # from that file
     mistakes: list[Finding]
     warnings: list[Finding]
     breaks: list[str]  # the plans that would no longer run. If there are any, a save is refused.
