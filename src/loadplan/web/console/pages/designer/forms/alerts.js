@@ -1,0 +1,53 @@
+import { h } from "../../../lib/dom.js";
+import { label } from "../../../lib/format.js";
+import { checkbox } from "../../../ui/field.js";
+import { insert, isMap, listOf, set } from "../draft/document.js";
+import { collection } from "./collection.js";
+
+const KINDS = {
+  error: "A run fails or is stopped.",
+  warning: "A run ends with a failure ignored or tolerated.",
+  late: "A schedule's deadline passes, or is forecast to.",
+  missed: "Fire times passed while no scheduler ran.",
+  refused: "A schedule cannot start its run.",
+  lost: "A run's process has died.",
+};
+
+// An entry is a URL, or a map of `to` and `when`.
+const urlOf = (entry) => (isMap(entry) ? entry.to : entry) ?? "";
+const kindsOf = (entry) => (entry?.when ? listOf(entry.when).map((each) => each.toLowerCase()) : Object.keys(KINDS));
+
+export function alertsTab(panel, signal, { draft }) {
+  function draw(form) {
+    const toggle = (kind) => ({ target }) => {
+      const entry = form.get([]);
+      const isWanted = (each) => (each === kind ? target.checked : kindsOf(entry).includes(each));
+      const when = Object.keys(KINDS).filter(isWanted);
+      form.reshape(set(form.path, { ...(isMap(entry) && entry), to: urlOf(entry), when }));
+    };
+    const box = ([kind, hint]) => {
+      const checked = kindsOf(form.get([])).includes(kind);
+      return checkbox(label(kind), { checked, disabled: form.disabled, onchange: toggle(kind) }, hint);
+    };
+    const hint = "An Apprise URL: mail, Slack, Teams, PagerDuty… It is a secret, so write it as ${env.NAME}.";
+    return [
+      form.text(isMap(form.get([])) ? "to" : [], "Send to", { hint, keep: true, "data-first": true }),
+      form.place("when", h("fieldset.stack", h("legend", "When"), Object.entries(KINDS).map(box))),
+    ];
+  }
+
+  function add() {
+    const index = listOf(draft.document.notify).length;
+    draft.edit(() => [insert(["notify", index], { to: "${env.ALERT_URL}" })]);
+    return index;
+  }
+
+  return collection(panel, signal, draft, {
+    key: "notify",
+    noun: "recipient",
+    advice: "Those in loadplan.yaml hear of every plan. Add one here for this plan alone.",
+    describe: (entry) => [String(urlOf(entry)) || "Nobody yet", entry?.when ? kindsOf(entry).join(", ") : "all alerts"],
+    draw,
+    add,
+  });
+}
