@@ -114,3 +114,62 @@ def test_empty_json_lines_add_nothing_and_empty_nothing(on, mode, status):
     bench.write("in.jsonl", "")
     assert step(bench, f"{{from: {{file: in.jsonl}}, into: t, mode: {mode}}}").status == status
     assert bench.column("from t") == [1]
+
+
+@pytest.mark.parametrize("mode", ["append", "merge, key: id"])
+def test_a_created_table_has_room_for_finer_decimals(warehouse, mode):
+    mapping = f"{{from: {{file: in.csv}}, into: t, columns: {{cost: price}}, mode: {mode}}}"
+    assert step(warehouse, mapping, "id,price,n\n1,10.5,0.5\n").inserts == 1
+    assert step(warehouse, mapping, "id,price,n\n2,1.25,0.015625\n").inserts == 1
+    assert warehouse.query("select cost, n from t order by id") == [(10.5, 0.5), (1.25, 0.015625)]
+
+
+def test_a_numeric_of_no_scale_gets_room_and_a_declared_one_stays(on, postgresql):
+    bench = on("duckdb")
+    bench.write("loadplan.yaml", f"connections: {{db: '{bench.url}', pg: '{postgresql.url()}'}}")
+    step(bench, """{from: {connection: pg, sql: "select 1::numeric a, 1::numeric(9,2) b"}, into: t}""")
+    assert [row[1] for row in bench.query("describe t")] == ["DECIMAL(38,6)", "DECIMAL(9,2)"]
+
+
+def test_text_is_made_alike_on_the_first_night_and_later(on):
+    bench = on("duckdb")
+    for _ in range(2):
+        step(bench, """{from: {file: in.csv}, into: t, columns: {tag: "'v' || v"}}""", "v\n1.1\n2.25\n")
+    assert bench.column("select tag from t") == ["v1.1", "v2.25"] * 2
+
+
+def test_csv_to_csv_respells_only_on_request(bench):
+    rows = "v,day,ok\n1.1,31.01.2024,TRUE\n1.10,01.02.2024,false\n2.25,,\n"
+    step(bench, "{from: {file: in.csv}, into: {file: out.csv}}", rows)
+    assert bench.lines("out.csv") == rows.splitlines()
+    step(bench, "{from: {file: in.csv}, into: {file: out.csv, date_format: YYYY/MM/DD}}")
+    assert "2024/01/31" in bench.lines("out.csv")[1]
+
+
+@pytest.mark.parametrize(
+    ("type_", "good", "stored", "bad"),
+    [
+        ("integer", "'12'", 12, "'twelve'"),
+        ("integer", "2.0", 2, "2.5"),
+        ("real", "'1.5'", 1.5, "'n/a'"),
+        ("decimal(4,2)", "0.12", 0.12, "0.125"),
+        ("decimal(4,2)", "99", 99, "100"),
+        ("boolean", "1", 1, "2"),
+        ("date", "'2024-01-31 00:00:00'", "2024-01-31", "'2024-01-31 10:00:00'"),
+        ("date", "'2024-02-29'", "2024-02-29", "'2023-02-29'"),
+        ("timestamp", "'2024-01-31 10:00:00'", "2024-01-31 10:00:00", "'2024-01-31 25:00:00'"),
+    ],
+)
+def test_sqlite_holds_a_query_to_the_declared_types(on, type_, good, stored, bad):
+    bench = on("sqlite")
+    bench.query(f"create table t (v {type_})")
+    query = f"select {good} as v union all select {bad} union all select null"
+    assert step(bench, f'{{from: {{sql: "{query}"}}, into: t, rejects: {{table: r}}}}').errors == 1
+    assert bench.column("select v from t") == [stored, None]
+
+
+def test_a_row_of_totals_is_not_loaded(on):
+    bench = on("duckdb")
+    error = step(bench, "{from: {file: in.csv}, into: t}", "shop,n\na,1\nb,2\nTotal,3\n").error
+    assert "in.csv:4: this last row seems to hold totals" in error
+    assert step(bench, "{from: {file: in.csv, footer: 1}, into: t}").inserts == 2

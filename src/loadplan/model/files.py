@@ -24,6 +24,9 @@ class FileOptions(Spec):
     skip: Annotated[
         Annotated[int, Meta(ge=0)] | None, doc("Lines above the header. By default, titles are passed over.")
     ] = None
+    footer: Annotated[
+        Annotated[int, Meta(ge=0)] | None, doc("Rows to drop at the end. By default, a last row of totals is bad.")
+    ] = None
     header: Annotated[bool, doc("false if the first row is data. Name its fields under columns.")] = True
     columns: Annotated[list[Scalar] | None, doc("Names for the fields, in order, instead of the header's.")] = None
     nulls: Annotated[list[Scalar], doc("Words that mean null unless they are quoted, such as NULL or n/a.")] = []

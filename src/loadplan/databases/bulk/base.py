@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from loadplan.databases.base import Client, DatabaseError
 from loadplan.sql.placeholders import quote_identifier
 
+GUESSED = {b"loadplan": b"guessed"}  # the metadata of a field whose type comes from tonight's values alone
 _JSON = msgspec.json.Encoder(decimal_format="number")
 _TYPES = {
     pa.bool_(): "boolean",

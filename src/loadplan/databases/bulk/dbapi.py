@@ -12,7 +12,7 @@ from uuid import UUID
 import pyarrow as pa
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import Source
+from loadplan.databases.bulk.base import GUESSED, Source
 
 _ROWS = 10_000
 _KINDS = {
@@ -101,7 +101,10 @@ class CursorSource(Source):
                         survey.note(values)
                     pickle.dump(columns, spool)
                     blocks += 1
-            schema = pa.schema([(each.name, each.kind(kind)) for each, kind in zip(surveys, declared, strict=True)])
+            schema = pa.schema(
+                pa.field(each.name, each.kind(kind), metadata=None if kind else GUESSED)
+                for each, kind in zip(surveys, declared, strict=True)
+            )
         except OSError as error:
             spool.close()
             raise DatabaseError(f"cannot keep the query's rows in a temporary file: {error.strerror}.") from None

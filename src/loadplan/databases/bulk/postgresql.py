@@ -14,7 +14,16 @@ from psycopg.pq import ExecStatus
 from pyarrow import csv
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import Column, Port, as_json, in_microseconds, is_binary, is_exact_number, lock_number
+from loadplan.databases.bulk.base import (
+    GUESSED,
+    Column,
+    Port,
+    as_json,
+    in_microseconds,
+    is_binary,
+    is_exact_number,
+    lock_number,
+)
 from loadplan.sql.placeholders import literal, quote_identifier
 
 _BLOCK_BYTES = 4 << 20
@@ -75,7 +84,10 @@ class PostgresqlPort(Port):
     def read(self, query: str) -> pa.RecordBatchReader:
         self.run("set local datestyle = 'ISO'; set local extra_float_digits = 3; set local bytea_output = 'hex'")
         columns = self.describe(query)
-        schema = pa.schema([(each.name, kind) for each, kind in zip(columns, self._kinds(query, columns), strict=True)])
+        schema = pa.schema(
+            pa.field(each.name, kind, metadata=GUESSED if each.type == "numeric" else None)
+            for each, kind in zip(columns, self._kinds(query, columns), strict=True)
+        )
         names = [str(number) for number in range(len(columns))]
         options = (
             csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 30),

@@ -33,6 +33,21 @@ def _kind(type_: str) -> pa.DataType | None:
     return next((kind for pattern, kind in _KINDS.items() if re.search(pattern, type_.upper())), None)
 
 
+def _fits(value: str, kind: pa.DataType) -> str | None:
+    """A condition that a value is of a kind that SQLite has no storage for. None for other kinds."""
+    if pa.types.is_decimal(kind):
+        return f"round({value}, {kind.scale}) = {value} and abs({value}) < 1e{kind.precision - kind.scale}"
+    if kind == pa.bool_():
+        return f"{value} in (0, 1)"
+    if kind == pa.date32():
+        return f"date({value}, '+0 days') is {value}"
+    if not pa.types.is_timestamp(kind):
+        return None
+    zoned = f"({value} glob '*:*[+-][0-9][0-9]:[0-9][0-9]' or {value} glob '*Z')"
+    fits = f"{value} glob '????-??-??*' and datetime({value}) is not null and {zoned} = {bool(kind.tz)}"
+    return f"{fits} and {value} not glob '*.{'[0-9]' * 7}*'"
+
+
 class SqlitePort(Port):
     def columns(self, table: str) -> list[Column] | None:
         *home, name = map(quote_identifier, name_parts(table))
@@ -68,18 +83,7 @@ class SqlitePort(Port):
 
     def _kind_of_values(self, table: str, column: Column) -> pa.DataType:
         name, kind = quote_identifier(column.name), column.kind or pa.string()
-        fits = "false"
-        if pa.types.is_decimal(kind):
-            fits = f"round({name}, {kind.scale}) = {name} and abs({name}) < 1e{kind.precision - kind.scale}"
-        elif kind == pa.bool_():
-            fits = f"{name} in (0, 1)"
-        elif kind == pa.date32():
-            fits = f"date({name}, '+0 days') is {name}"
-        elif pa.types.is_timestamp(kind):
-            zone = "[+-][0-9][0-9]:[0-9][0-9]"
-            zoned = f"({name} glob '*:*{zone}' or {name} glob '*Z')"
-            fits = f"{name} glob '????-??-??*' and datetime({name}) is not null and {zoned} = {bool(kind.tz)}"
-            fits += f" and {name} not glob '*.{'[0-9]' * 7}*'"
+        fits = _fits(name, kind) or "false"
         [(found, all_fit, is_long)] = self.run(
             f"select group_concat(distinct typeof({name})), min({fits}), "
             f"max(typeof({name}) = 'integer' and {name} not between -{2**53} and {2**53}) "
@@ -109,15 +113,23 @@ class SqlitePort(Port):
         # A column keeps what does not suit it as it is, but turns any text that looks like a number into one.
         digits = f"length(trim(replace(replace({value}, '.', ''), '-', ''), '0'))"
         is_whole = f"cast(cast({value} as integer) as text) = {value} and {target.kind != pa.float64()}"
-        return (
+        lost = (
             f"typeof({value}) <> 'real' and cast({value} as numeric) = {value} and {digits} > 15 and not ({is_whole})"
         )
+        if target.kind is None:
+            return lost
+        fitted = f"({self.cast(value, source, target)})"
+        fits = _fits(fitted, target.kind) or f"typeof({fitted}) in ('integer', 'real')"
+        fits += f" and cast({fitted} as integer) = {fitted}" * (target.kind == pa.int64())
+        return f"{lost} or {value} is not null and ({fits}) is not true"
 
     def cast(self, value: str, source: Column, target: Column) -> str:
         if source.kind == target.kind or not target.type:
             return value
         if target.kind == pa.string():
             return f"cast({value} as text)"
+        if target.kind == pa.date32():  # midnight is its day
+            return f"case when trim(substr({value}, 11), ' T0:.') = '' then substr({value}, 1, 10) else {value} end"
         return f"case when cast({value} as numeric) = {value} then cast({value} as numeric) else {value} end"
 
     def differs(self, old: str, new: str, column: Column) -> str:

@@ -16,7 +16,8 @@ from pyarrow import csv as arrow_csv
 from loadplan.model.errors import plural
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, shown
-from loadplan.scenarios.files.headers import REPEATED_HEADER, SAMPLE_ROWS, Header, Row, find_header, unnamed
+from loadplan.scenarios.files.footers import with_footer
+from loadplan.scenarios.files.headers import REPEATED_HEADER, SAMPLE_ROWS, VALUE, Header, Row, find_header, unnamed
 from loadplan.scenarios.files.text import LONGEST_ROW, blocks, count_lines
 
 _SAMPLE_BYTES = 120_000  # under the csv module's limit for one field
@@ -36,6 +37,11 @@ def open_delimited(path: Path, name: str, options: FileOptions, known: Collectio
 
     delimiter = options.delimiter or _delimiter({each: rows(each) for each in ",;\t|"}, f"{name}:{top}")
     header = find_header(found := rows(delimiter), name, options, known)
+    if options.skip is None and not options.delimiter and _may_be_one_column(found, header, known):
+        raise FileError(
+            f"{name}:{top}: this may be a title or the header. Set skip: 1 for a title, "
+            "or delimiter: tab for a file of one column."
+        )
     body = [row for row in found if row.line >= header.data_line]
     later = [cell for row in body for cell in row.cells[1:] if cell.strip()]
     if options.skip_spaces is None and sum(cell.startswith(" ") for cell in later) > max(0.8 * len(later), 1):
@@ -44,7 +50,15 @@ def open_delimited(path: Path, name: str, options: FileOptions, known: Collectio
             "or false to keep them in the text."
         )
     reader = _Reader(path, name, options, delimiter, header)
-    return Source(name, [each for each in header.names if each], reader.chunks)
+    return with_footer(Source(name, [each for each in header.names if each], reader.chunks), options.footer)
+
+
+def _may_be_one_column(rows: list[Row], header: Header, known: Collection[str]) -> bool:
+    """Its header would look like a title, and its first value like a header. Only known names or numbers tell."""
+    if len(rows) < 2 or len(rows[0].cells) != 1 or header.data_line != rows[1].next_line or not rows[1].filled:
+        return False
+    has_numbers = any(VALUE.fullmatch(cell.strip()) for row in rows for cell in row.cells)
+    return bool(rows[0].filled) and not has_numbers and not any(name in known for name in header.names)
 
 
 def _from_line(source: Iterator[tuple[int, bytes]], start: int) -> Iterator[tuple[int, bytes]]:

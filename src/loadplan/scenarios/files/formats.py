@@ -46,6 +46,8 @@ def _check(options: FileOptions, path: Path) -> None:
     for key, value, word in (("delimiter", options.delimiter, "tab"), ("quote", options.quote, "none")):
         if value and (len(value) > 1 or not value.isascii() or value in "\r\n\0"):
             raise ValueError(f"{key} must be one ASCII character or {word}, not {value!r}.")
+    if options.footer and options.format in ("jsonl", "parquet"):
+        raise ValueError("footer applies to CSV and Excel only.")
     if options.delimiter == options.quote:
         raise ValueError("delimiter and quote must differ.")
     if options.decimal not in (None, ".", ","):

@@ -11,7 +11,7 @@ from loadplan.scenarios.files.columns import FILE, LINE, PROBLEM, FileError, nor
 
 SAMPLE_ROWS = 100
 REPEATED_HEADER = "the row repeats the header"
-_VALUE = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")
+VALUE = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")
 
 
 class Row(NamedTuple):
@@ -94,7 +94,7 @@ def _below_titles(rows: Sequence[Row], file: str, known: Collection[str]) -> int
 
 def _check_is_header(header: Row, body: Sequence[Row], place: str, known: Collection[str]) -> None:
     for cell in header.cells:
-        if _VALUE.fullmatch(cell.strip()) and normalised(cell) not in known:
+        if VALUE.fullmatch(cell.strip()) and normalised(cell) not in known:
             raise FileError(
                 f"{place}: the header seems to be missing, as {shown(cell)} is a value. Set header: false and "
                 f"columns, or set skip to the lines above the header ({header.line - 1} if this is it)."

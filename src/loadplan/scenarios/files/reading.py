@@ -7,6 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from loadplan.databases.bulk.base import GUESSED
 from loadplan.model.errors import some, unknown
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files.columns import FILE, LINE, PROBLEM, FileError, Source, normalised
@@ -28,26 +29,49 @@ _OPENERS = {
 
 
 def read_files(
-    pattern: str, folder: Path, options: FileOptions, types: Mapping[str, pa.DataType] = {}, without: Path | None = None
+    pattern: str,
+    folder: Path,
+    options: FileOptions,
+    types: Mapping[str, pa.DataType] = {},
+    without: Path | None = None,
+    infer: bool = True,
 ) -> pa.RecordBatchReader:
     """The files' columns, then FILE, LINE and PROBLEM. A FileError may also come while the batches are read.
 
     Columns that `types` lacks cost a pass over the files before this returns. `without` is no match of a pattern.
+    Unless `infer`, those that the files give no type either are text.
     """
-    sources = []
+    sources, stamps = [], {}
     for name in _matches(pattern, folder, without):
+        stamps[name] = _stamp(folder / name)
         own = settled(options, folder / name, name)
         sources.append(_OPENERS[str(own.format)](folder / name, name, own, set(types)))
     names = _columns(sources, options)
     for name in options.text:
         if normalised(name) not in names:
             raise FileError(f"{sources[0].name}: text: {unknown('column', name, names)}")
-    kinds = {normalised(name): pa.string() for name in options.text} | dict(types)
+    undeclared = [name for name in names if not any(name in source.types for source in sources)]
+    kinds = {normalised(name): pa.string() for name in (*options.text, *(() if infer else undeclared))} | dict(types)
     kinds |= infer_types(sources, [name for name in names if name not in kinds], options)
-    fields = [(name, kinds[name]) for name in names]
+    guessed = set(undeclared) - types.keys()
+    fields = [pa.field(name, kinds[name], metadata=GUESSED if name in guessed else None) for name in names]
     schema = pa.schema([*fields, (FILE, pa.string()), (LINE, pa.int64()), (PROBLEM, pa.string())])
-    batches = (batch for source in sources for batch in _batches(source, names, schema, options))
-    return pa.RecordBatchReader.from_batches(schema, batches)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for source in sources:
+            yield from _batches(source, names, schema, options)
+            if _stamp(folder / source.name) != stamps[source.name]:
+                raise FileError(f"{source.name}: it changed while it was read. Wait for it first, with stable_for.")
+
+    return pa.RecordBatchReader.from_batches(schema, batches())
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return found.st_size, found.st_mtime_ns
 
 
 def _matches(pattern: str, folder: Path, without: Path | None) -> list[str]:

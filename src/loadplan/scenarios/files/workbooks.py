@@ -13,6 +13,7 @@ from loadplan.model.errors import some, unknown
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files.cells import Record, Stored, gathered
 from loadplan.scenarios.files.columns import FileError, Source, normalised
+from loadplan.scenarios.files.footers import with_footer
 from loadplan.scenarios.files.headers import REPEATED_HEADER, SAMPLE_ROWS, Row, find_header, unnamed
 
 DIGITS = 15  # all that Excel keeps or shows; any more are the noise of binary arithmetic
@@ -56,7 +57,7 @@ def open_workbook(path: Path, name: str, options: FileOptions, known: Collection
             if cells or problem:
                 yield Record(line, cells, problem)
 
-    return Source(name, names, lambda: gathered(records(), names))
+    return with_footer(Source(name, names, lambda: gathered(records(), names)), options.footer)
 
 
 def _rows(path: Path, name: str, wanted: str | None) -> Iterator[list[str | None]]:

@@ -45,6 +45,7 @@ def write_file(reader: pa.RecordBatchReader, path: Path, options: FileOptions) -
             rows += len(batch)
             yield from (batch.slice(start, _ROWS) for start in range(0, len(batch), _ROWS))
 
+    schema = pa.schema(field.remove_metadata() for field in reader.schema)
     write = {"parquet": _parquet, "excel": _workbook}.get(str(options.format), _text)
     temporary = path.with_name(f".{uuid4().hex}.tmp")  # hidden, so that no pattern matches it
     try:
@@ -55,7 +56,7 @@ def write_file(reader: pa.RecordBatchReader, path: Path, options: FileOptions) -
                     temporary.chmod(path.stat().st_mode)
                 packed: Any = gzip.GzipFile(path.name, "wb", 6, file, mtime=0) if is_gzip(path) else nullcontext(file)
                 with packed as target:
-                    write(reader.schema, batches(), target, options)
+                    write(schema, batches(), target, options)
                 file.flush()
                 os.fsync(file.fileno())
             temporary.replace(path)

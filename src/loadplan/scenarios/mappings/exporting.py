@@ -11,6 +11,7 @@ from loadplan.databases.bulk.base import Source
 from loadplan.model.states import OK, Counts, Outcome
 from loadplan.model.variables import interpolate
 from loadplan.scenarios.files import FILE, LINE, PROBLEM, write_file
+from loadplan.scenarios.files.formats import settled
 from loadplan.scenarios.mappings.definition import File, FileMapping, Fragment
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.sources import ORIGIN, names_of, open_files, origin, reading, watched
@@ -52,7 +53,10 @@ def _query(mapping: FileMapping, sql: str, port: Source, session: Session) -> st
 
 
 def _file_rows(mapping: FileMapping, source: File, session: Session, target: Path) -> pa.RecordBatchReader:
-    reader = open_files(source, session, {}, without=target)
+    # Delimited text has no types, so a guessed one could only respell a value: 1.1 beside 2.25 as 1.10.
+    written = settled(mapping.target.options, target, target.name)
+    respells = any(each.decimal or each.date_format or each.timezone for each in (source.options, written))
+    reader = open_files(source, session, {}, without=target, infer=respells or written.format not in ("csv", "tsv"))
     names = Shape({}, mapping.ignore, session, "").outputs([name for name in reader.schema.names if name not in ORIGIN])
 
     def batches() -> Iterator[pa.RecordBatch]:

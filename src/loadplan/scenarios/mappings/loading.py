@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from loadplan.databases.base import Client, DatabaseError
 from loadplan.databases.bulk import port_of
-from loadplan.databases.bulk.base import Column, Port
+from loadplan.databases.bulk.base import GUESSED, Column, Port
 from loadplan.model.errors import unknown
 from loadplan.model.states import Counts
 from loadplan.model.variables import typed
@@ -25,6 +25,8 @@ from loadplan.sql.placeholders import literal
 
 if TYPE_CHECKING:
     from loadplan.scenarios.executor import Executor
+
+_FEWEST_PLACES = 6  # of a created column whose scale only tonight's values show
 
 
 def load(mapping: TableMapping, executor: "Executor", session: Session, client: Client) -> Counts:
@@ -47,12 +49,15 @@ class _Loader:
             port.lock(self.table)
             columns = port.columns(self.table)
         self.target = by_name(columns) if columns else None
+        self._roomier: dict[str, str] = {}  # types for a target that is created
 
     def stream(self, reader: pa.RecordBatchReader) -> Counts:
         source = [name for name in reader.schema.names if name not in ORIGIN]
         if not source and self.target and self.mapping.mode != "replace":  # JSON Lines on a quiet night
             return Counts.of()
         loaded = self._loaded(source)
+        if self.target is None:
+            self._leave_room(reader.schema, source)
         with closing(reader):
             batches = watched(reader, self.session)
             if origins := self._origins(source, loaded):
@@ -64,6 +69,13 @@ class _Loader:
             stage = Stage(self.port)
             stage.fill_from_stream(reader.schema, batches)
         return self._finish(stage, loaded)
+
+    def _leave_room(self, schema: pa.Schema, source: list[str]) -> None:
+        origins = {name: name for name in source if name not in self.shape.given} | self.shape.renames(source)
+        for name, old in origins.items():
+            field = schema.field(old)
+            if field.metadata == GUESSED and pa.types.is_decimal(field.type) and field.type.scale < _FEWEST_PLACES:
+                self._roomier[name] = self.port.type_for(field.with_type(pa.decimal128(38, _FEWEST_PLACES)))
 
     def push(self, sql: str) -> Counts:
         described = self.port.describe(sql)
@@ -105,6 +117,7 @@ class _Loader:
     def _create(self, types: dict[str, str]) -> dict[str, Column]:
         """The target, which gets those columns if it is missing."""
         if self.target is None:
+            types = {name: self._roomier.get(name, type_) for name, type_ in types.items()}
             if self.mapping.mode == "scd2":
                 types |= dict(zip(HISTORY, ("timestamp", "timestamp", "boolean"), strict=True))
             self.port.create(self.table, types.items())

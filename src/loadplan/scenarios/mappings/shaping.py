@@ -14,6 +14,20 @@ from loadplan.sql.placeholders import quote_identifier
 from loadplan.sql.tokens import words
 
 _NEEDS_A_TYPE = {*"+-*/%<>", *"between round abs extract year month day strftime to_char date_part date_trunc".split()}  # noqa: SIM905
+_MAKES_TEXT = {
+    "|",
+    "||",
+    "concat",
+    "concat_ws",
+    "trim",
+    "ltrim",
+    "rtrim",
+    "upper",
+    "lower",
+    "substr",
+    "substring",
+    "replace",
+}
 
 
 class Shape:
@@ -39,7 +53,8 @@ class Shape:
         # One that only makes text stays text: typed from tonight's values, 1.1 beside 2.25 would come out as 1.10.
         for old in self._mentioned - types.keys():
             uses = [(target.get(name), used) for name, used in self._words.items() if old in used]
-            if all(column and column.kind == pa.string() and not used & _NEEDS_A_TYPE for column, used in uses):
+            makes_text = all(column.kind == pa.string() if column else used & _MAKES_TEXT for column, used in uses)
+            if makes_text and not any(used & _NEEDS_A_TYPE for _, used in uses):
                 types[old] = pa.string()
         # What nothing reads needs no type, and must not fail for want of one.
         types |= {name: pa.string() for name in self.ignore if name not in self._mentioned and not is_checked}

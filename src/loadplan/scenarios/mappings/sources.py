@@ -62,12 +62,12 @@ def names_of(names: Iterable[str]) -> list[str]:
 
 
 def open_files(
-    source: File, session: Session, types: Mapping[str, pa.DataType], without: Path | None = None
+    source: File, session: Session, types: Mapping[str, pa.DataType], without: Path | None = None, infer: bool = True
 ) -> pa.RecordBatchReader:
     pattern = os.path.expanduser(interpolate(source.path, session.values, session.variables, glob.escape))  # noqa: PTH111
     bundled = source.bundle and glob.glob(pattern, root_dir=source.bundle, recursive=True)  # noqa: PTH207
     folder = source.bundle if source.bundle and bundled else session.host.folder
-    return read_files(pattern, folder, source.options, types, without)
+    return read_files(pattern, folder, source.options, types, without, infer)
 
 
 def open_query(source: Source, sql: str) -> pa.RecordBatchReader:
@@ -75,7 +75,10 @@ def open_query(source: Source, sql: str) -> pa.RecordBatchReader:
     reader = source.read(sql)
     kinds = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in reader.schema.types]
     names = [*names_of(reader.schema.names), *ORIGIN]
-    schema = pa.schema(zip(names, [*kinds, pa.string(), pa.int64(), pa.string()], strict=True))
+    own = (
+        field.with_name(name).with_type(kind) for field, name, kind in zip(reader.schema, names, kinds, strict=False)
+    )
+    schema = pa.schema([*own, (FILE, pa.string()), (LINE, pa.int64()), (PROBLEM, pa.string())])
 
     def batches() -> Iterator[pa.RecordBatch]:
         done = 0
