@@ -112,6 +112,8 @@ case(
 case("rule", PG, "z>a", [T, U, "create rule r as on insert to t do insert into u values (1)"], z=FILL, a="table u")
 KEYS = ["create table t (i int primary key)", "create table u (i int references t (i))"]
 case("stored foreign key", ALL, "z>a", KEYS, z=FILL, a="insert into u values (1)")
+GRANDCHILD = [KEYS[0], "create table u (i int primary key references t)", "create table v (i int references u)"]
+case("truncate cascade", PG, "z>a", GRANDCHILD, z="truncate t cascade", a="table v")
 case("foreign key", ALL, "z>a", z=KEYS[0], a=KEYS[1])
 case("into a partition", PG, "z>a", PARTS, z="insert into t1 values (1)", a=COPY, b="table t2")
 case("into its table", PG, "z>a", PARTS, z=FILL, a="table t1")

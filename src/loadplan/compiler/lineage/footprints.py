@@ -120,6 +120,9 @@ class Tracer:
         if verb in _READS or verb in _WRITES:
             for key in namespace.candidates(use.name, self.site):
                 self.touch(key, verb)
+        elif verb == "cascade":
+            for key in namespace.referrers(namespace.find(use.name, self.site)):
+                self.touch(key, "empty")
         elif verb in _CREATES:
             self._note(namespace.new(use.name, self.site), verb)
         elif verb == "view":

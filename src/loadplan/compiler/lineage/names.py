@@ -153,6 +153,19 @@ class Namespace:
                     self._definitions.setdefault(key, []).append(Definition(use, site, origin))
         return self._definitions.get(key, [])
 
+    def referrers(self, table: Key) -> list[Key]:
+        """The tables whose foreign keys lead to it, in any number of steps."""
+        children: dict[Key, list[Key]] = {}
+        stored = (key for key, found in self._stored.items() if any("references" in ddl.lower() for ddl, _ in found))
+        for key in dict.fromkeys((*stored, *self._definitions)):
+            for each in self.definitions(key):
+                for use in (use for use in each.use.inner if use.verb == "foreign_key"):
+                    children.setdefault(self.find(use.name, each.site), []).append(key)
+        reached = [table]
+        for key in reached:
+            reached += (child for child in children.pop(key, ()) if child not in reached)
+        return reached[1:]
+
     def routine(self, name: Name, site: Site) -> Key | None:
         """None if neither the project nor the catalog has it."""
         if site.connection not in self._with_routines:

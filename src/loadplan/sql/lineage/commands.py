@@ -219,7 +219,9 @@ class _Scanner:
 
     def _on_truncate(self, cursor: Cursor) -> None:
         cursor.skip("TABLE")
-        self._note("empty", *cursor.names())
+        self._note("empty", *(names := cursor.names()))
+        if "CASCADE" in cursor.skip("RESTART", "CONTINUE", "IDENTITY", "CASCADE"):
+            self._note("cascade", *names)
 
     def _on_refresh(self, cursor: Cursor) -> None:
         cursor.skip("MATERIALIZED", "VIEW", "CONCURRENTLY")

@@ -16,6 +16,7 @@ Verb = Literal[
     "change",
     "alter",
     "empty",
+    "cascade",  # empties the tables whose foreign keys lead to this one
     "drop",
     "create",
     "ensure",  # CREATE ... IF NOT EXISTS
