@@ -191,3 +191,23 @@ def test_a_graph_is_exported_without_its_password(shop, tmp_path):
     shop.write("scenarios/b.sql", "create table b as select * from a")
     shop.plan("steps: [{graph: ['*']}]")
     assert len(shop.project.export(tmp_path / "a.zip").files) == 4
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "connections: {db: 'postgresql://etl:${env.LOADPLAN_TEST_KEY}@db/dw'}",
+        "contexts: {prod: {connections: {db: {url: 'postgresql://${env.NO_HOST}/dw', password: '${env.LOADPLAN_TEST_KEY}'}}}}",  # noqa: E501
+        "connections: {db: '${env.LOADPLAN_TEST_URL}'}",
+        "variables: {key: {secret: true, default: '${env.LOADPLAN_TEST_KEY}'}}",
+    ],
+)
+def test_a_known_secret_in_a_script_is_refused(shop, setting, tmp_path, monkeypatch):
+    monkeypatch.setenv("LOADPLAN_TEST_KEY", "hunter2hunter2")
+    monkeypatch.setenv("LOADPLAN_TEST_URL", "postgresql://etl:hunter2hunter2@db/dw")
+    shop.write("loadplan.yaml", f"name: shop\n{setting}")
+    shop.write("tools/call.sh", "set -e\ncall --key hunter2hunter2")
+    for store in (lambda: shop.project.export(tmp_path / "a.zip"), shop.project.deploy):
+        with pytest.raises(InvalidError, match=r"^tools/call.sh:2: ") as caught:
+            store()
+        assert "hunter2" not in str(caught.value)

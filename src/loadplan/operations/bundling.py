@@ -45,6 +45,8 @@ def gather(workspace: Workspace) -> Bundle:
         raise InvalidError(f"cannot read {error.filename}: {error.strerror}.") from None
     except ValueError as error:
         raise InvalidError(f"the project cannot be bundled: {error}.") from None
+    note_leaks(files, {name: file.content for name, file in found.items()})
+    files.mistakes.raise_any()
     return Bundle(files.name, found, {number: find_version(workspace, number).digest for number in pinned})
 
 

@@ -1,12 +1,16 @@
 """Finds secrets that are written out in a project's definitions. No message repeats one."""
 
+import os
 import re
+from collections.abc import Mapping
 
 from loadplan.model.errors import Place
 from loadplan.model.project import PROJECT_FILE, ProjectFiles
+from loadplan.model.secrets import Secrets
 from loadplan.model.specs import ConnectionSpec, ContextSpec, ContextVariableSpec, PlanSpec, ProjectSpec
+from loadplan.model.topology import split_password
 
-_ENV = re.compile(r"\$\{env\.\w+\}")
+_ENV = re.compile(r"\$\{env\.(\w+)\}")
 _IN_A_URL = re.compile(r"://[^:/]*+:(?!\d++/[^@?\s]*+\?)(?:(\S*)@|\S*)")  # where it is not the port
 _PASSWORDS = re.compile(
     r"(?:password|passwd|pwd|token|secret)\s*(?:=|%3D)\s*([^&;'\"\s]+)"  # among options
@@ -15,10 +19,13 @@ _PASSWORDS = re.compile(
 )
 
 
-def note_leaks(files: ProjectFiles) -> None:
-    project = files.spec
+def note_leaks(files: ProjectFiles, contents: Mapping[str, bytes] = {}) -> None:
+    """`contents` are files by name, to search for the values that the project's secrets have in this environment."""
+    project, known = files.spec, Secrets()
 
     def check(text: str | None, place: Place, what: str = "a password", name: str = "password") -> None:
+        for variable in _ENV.findall(text or ""):
+            known.add(os.environ.get(variable))
         if _ENV.sub("", text or ""):
             mend = f"Write ${{env.{name.upper()}}} in its place, and set that where the load runs."
             files.mistakes.add(place, f"{what} is written out here, and a version holds no secret. {mend}")
@@ -26,6 +33,8 @@ def note_leaks(files: ProjectFiles) -> None:
     def search(text: str | None, place: Place, name: str) -> None:
         for found in _IN_A_URL.findall(text or "") + _PASSWORDS.findall(text or ""):
             check("".join(found), place, name=name)
+        if whole := _ENV.fullmatch(text or ""):
+            known.add(split_password(os.environ.get(whole[1], ""))[1])
 
     search(project.repository, project.place("repository"), "repository_password")
     settings = files.folder / PROJECT_FILE
@@ -57,3 +66,12 @@ def note_leaks(files: ProjectFiles) -> None:
     for name, default, at in defaults:
         if name in secret:
             check(default, at, f"the default of the secret '{name}'", name)
+
+    for name, content in contents.items():
+        if known.holds_any(text := content.decode(errors="replace")):
+            number = next((n for n, line in enumerate(text.split("\n"), 1) if known.holds_any(line)), 0)
+            cause = "a password or a secret variable's value is written out here, and a version holds no secret."
+            mend = (
+                "Use a secret variable. If it is the same by chance, unset that environment variable for this command."
+            )
+            files.mistakes.add(Place(name, number), f"{cause} {mend}")
