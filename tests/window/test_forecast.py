@@ -153,3 +153,13 @@ def test_the_longest_chain_starts_first_unless_priority_says_otherwise(bench, to
     took(lone=50, head=1, tail=60)
     bench.run(jobs=1)
     assert bench.lines() == ["lone", "head", "tail", *order]
+
+
+def test_a_fault_in_a_forecast_fails_no_load(bench, monkeypatch):
+    from loadplan.operations import events, forecast
+
+    asked = []
+    monkeypatch.setattr(events, "FORECAST_SECONDS", 0)
+    monkeypatch.setattr(forecast.Replay, "expected_end", lambda *_: (asked.append(bench.write("go", "")), 1 / 0))
+    plan = "steps: [{name: a, shell: 'until [ -e go ]; do sleep 0.02; done'}, {name: b, shell: 'true'}]"
+    assert (bench.run(plan, on_event=lambda event: None).status, len(asked)) == ("done", 1)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
+from math import inf
 
 from loadplan.engine.engine import Engine
 from loadplan.engine.nodes import Node
@@ -38,7 +39,12 @@ class Events:
             for node in nodes if self.listener else ():
                 self.tell(step_report(record_of(node), [need.step for need in node.step.needs]))
             if self.listener and (began := time.monotonic()) > due and not engine.ended:
-                if end := moment(replay().expected_end(list(map(record_of, engine.nodes)), time.time())):
+                try:
+                    end = moment(replay().expected_end(list(map(record_of, engine.nodes)), time.time()))
+                except Exception:  # the load matters more than its forecast, and goes on without one
+                    due = inf
+                    return
+                if end:
                     self.tell(Forecast(end))
                 # However large the plan, forecasts get a hundredth of the time at most.
                 due = began + max(FORECAST_SECONDS, 100 * (time.monotonic() - began))
