@@ -4,7 +4,7 @@ import os
 from contextlib import closing
 
 import pytest
-from support.workbench import until
+from support.workbench import gate, until
 
 from loadplan import RefusedError
 
@@ -275,13 +275,20 @@ def test_a_timeout_cancels_a_copy_and_a_commit(on):
 def test_a_normal_stop_lets_the_transaction_finish(on, dialect):
     bench = on(dialect)
     bench.query("create table t (n int)")
-    bench.plan("steps: [{parallel: [{run: s}, {name: witness, shell: 'exit 1', retry: {attempts: 2, delay: 1h}}]}]")
+    bench.plan(f"""
+        steps:
+          - {{name: first, sql: delete from t}}  # a run's first write marks the file, which would wait too
+          - {{name: pause, shell: "{gate("go")}"}}
+          - parallel: [{{run: s}}, {{name: witness, shell: exit 1, retry: {{attempts: 2, delay: 1h}}}}]
+    """)
     bench.write("scenarios/s.sql", "insert into t values (1); insert into t values (2); commit; delete from t")
+    process = bench.start("run", "p")
+    bench.reach("go")
     with closing(bench.connect()) as rival:
         rival.execute("begin")
         rival.execute("lock t" if dialect == "postgresql" else "select * from t").close()  # SQLite's COMMIT waits
-        process = bench.start("run", "p")
-        until(lambda: bench.project.runs() and any(session.tasks for session in bench.project.logs()))
+        bench.write("go", "")
+        until(lambda: any(session.tasks for session in bench.project.logs() if session.step == "s"))
         bench.project.stop(1)
         bench.wait_for("witness", "error")
     assert (process.wait(), bench.project.status().return_code, rows(bench)) == (1, "STOPPED", [1, 2])

@@ -9,6 +9,7 @@ from pathlib import Path
 import duckdb
 import pytest
 from support.launcher import Launch
+from support.workbench import until
 
 from loadplan import RefusedError
 
@@ -56,7 +57,7 @@ def test_a_receipt_from_a_deleted_repository_is_not_taken_for_a_new_one(db, cras
     crash("after target", INSERT)
     shutil.rmtree(bench.folder / ".loadplan")
     crash("before target")
-    assert (bench.project.status().instance, len(receipts(bench))) == (1, 2)
+    assert (bench.project.status().instance, len(receipts(bench))) == (1, 3)  # a receipt and two marks
     settles(bench, "before target")
     assert bench.rows() == [1, 1]
 
@@ -182,3 +183,24 @@ def test_simultaneous_recoveries_and_restarts_make_one_run(db, crash, dialect, m
     codes = [command.wait() for command in commands]
     assert sorted(codes[:1] + codes[2:]) == [0, 3, 3], [command.output for command in commands]
     assert ([run.status for run in bench.project.runs()], bench.rows()) == (["done", "error"], [1])
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite"])
+@each_moment
+def test_another_machine_settles_only_against_the_same_file(db, crash, postgresql, monkeypatch, dialect, moment):
+    bench = db(dialect)
+    bench.configure(f"name: shop\nlease: 1s\nrepository: {postgresql.new_database()}")
+    file = bench.folder / bench.url.partition(":///")[2]
+    namesake = file.read_bytes()
+    crash(moment, INSERT)
+    (aside := bench.folder / "aside").mkdir()
+    for part in bench.folder.glob(f"{file.name}*"):
+        part.rename(aside / part.name)
+    file.write_bytes(namesake)
+    monkeypatch.setenv("LOADPLAN_AGENT", "other")
+    until(lambda: bench.project.status().status == "error")
+    with pytest.raises(RefusedError, match="may be another file"):
+        bench.project.restart("p")
+    for part in aside.iterdir():  # as for a container with a new name and the old volume
+        part.replace(bench.folder / part.name)
+    assert (bench.project.restart("p").status, bench.rows()) == ("done", [1])

@@ -163,3 +163,11 @@ def test_context_chooses_among_a_plans_instances(bench):
     bench.run()
     assert bench.json("restart", "p", "--context", "prod", code=1)["instance"] == 1
     assert [run["instance"] for run in bench.json("runs", "--context", "prod")] == [1, 1]
+
+
+@pytest.mark.parametrize(("first", "is_work"), [("set: {n: 1}", False), ("shell: 'true'", True)])
+def test_setting_variables_is_no_unfinished_work(bench, first, is_work):
+    bench.configure("variables: {n: {}}")
+    bench.write("scenarios/s.yaml", f"package: [{{name: a, {first}}}, {{name: b, shell: 'false'}}]")
+    bench.cli("run", "s", code=1)
+    bench.cli("run", "s", code=3 if is_work else 1)

@@ -107,3 +107,62 @@ def test_a_kept_value_of_another_type_is_named(on):
         bench.run()
     assert bench.project.status(2).status == "error"
     assert bench.run(variables={"last": "2027-01-01"}).status == "done"
+
+
+def two_loaders(on, b="${last}", more=""):
+    bench = prepared(on)
+    bench.plan(f"""
+        variables: {{since: {{type: number}}}}
+        refresh: [newest]
+        steps:
+          - {{name: a, sql: "insert into target select n from source where n > ${{last}}"{more}}}
+          - {{name: b, set: {{since: "${{last}}"}}, sql: "insert into target select -n from source where n > {b}"}}
+          - {{name: advance, set: {{last: "${{newest}}"}}, serial: []}}
+    """)
+    return bench
+
+
+@pytest.mark.parametrize("b", ["${last}", "${since}"])
+def test_a_shared_watermark_does_not_move_without_one_of_its_loaders(on, b):
+    bench = two_loaders(on, b)
+    bench.project.disable("p", "b")
+    with pytest.raises(RefusedError, match="b is switched off, and shares the kept value of 'last' with a"):
+        bench.run()
+    bench.project.enable("p", "b")
+    bench.run()
+    assert bench.column("select n from target") == [1, -1]
+
+
+def test_a_watermark_waits_for_its_only_loader(on):
+    bench = two_loaders(on, b="0")
+    bench.project.disable("p", "a")
+    assert (bench.run().status, stored(bench)) == ("done", [])
+    bench.project.enable("p", "a")
+    bench.project.disable("p", "b")
+    bench.run()
+    assert (bench.column("select n from target where n > 0"), stored(bench)) == ([1], [(None, "1")])
+
+
+def test_a_kept_counter_moves_without_a_loader(on):
+    bench = on("sqlite", "variables: {batch: {type: number, default: 0, keep: latest, refresh: 'select ${batch} + 1'}}")
+    bench.run("refresh: [batch]\nsteps: [{name: a, shell: echo $batch}, {name: b, shell: echo $batch, enabled: false}]")
+    assert stored(bench) == [(None, "1")]
+
+
+def test_a_tolerated_failure_before_the_step_holds_it_back_until_it_is_mended(on):
+    bench = prepared(on)
+    load = '{name: load, shell: "test -e mended; echo $last"}'
+    bench.run(f"steps: [{{parallel: [{load}], max_errors: 1}}, {{name: advance, set: {{last: 1}}, serial: []}}]")
+    assert stored(bench) == []
+    bench.write("mended", "")
+    bench.project.restart(1, failed_only=True)
+    assert stored(bench) == [(None, "1")]
+
+
+def test_a_word_that_holds_its_name_is_no_use_of_a_variable(on):
+    bench = prepared(on)
+    bench.write("plans/old.yaml", "steps: [{name: first, shell: test -e lastly}, {name: q, sql: select 1 as last}]")
+    bench.project.run("old")
+    bench.run()
+    bench.write("lastly", "")
+    assert bench.project.restart(1).status == "done"

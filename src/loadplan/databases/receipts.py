@@ -6,7 +6,7 @@ doubts the outcome writes a fence under the same token. The token is the primary
 
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -39,22 +39,36 @@ class Receipts:
         self.dialect = dialect
         self.used: set[Book] = set()
         self._known: dict[Book, str | None] = {}  # and what is wrong with each
+        self._marked: set[tuple[Book, str]] = set()
         self._lock = threading.Lock()
 
     def book(self, client: "Client", statements: Iterable[str] = ()) -> Book:
         """Where a transaction of these statements leaves its receipt. Call it outside a transaction."""
         book = self.locate(client, statements)
-        while not self._lock.acquire(timeout=0.2):
-            client.watcher.wait(0, f"waits for {book.table}")
-        try:
+        with self._alone(client, book):
             known = self._known  # which `forget` may replace meanwhile
             if book not in known:
                 known[book] = self._provide(client, book)
-        finally:
-            self._lock.release()
         if problem := known[book]:
             raise NoReceiptError(problem)
         return book
+
+    def mark(self, client: "Client", book: Book, token: str) -> None:
+        """Leave a row by which another machine can tell this file from its namesakes. It is pruned as a receipt is."""
+        with self._alone(client, book):
+            if (book, token) not in (marked := self._marked):
+                client.command(f"insert or ignore into {book.table} values ('{token}', '')")
+                marked.add((book, token))
+                self.used.add(book)
+
+    @contextmanager
+    def _alone(self, client: "Client", book: Book) -> Iterator[None]:
+        while not self._lock.acquire(timeout=0.2):
+            client.watcher.wait(0, f"waits for {book.table}")
+        try:
+            yield
+        finally:
+            self._lock.release()
 
     def locate(self, client: "Client", statements: Iterable[str]) -> Book:
         """A receipt must be in the database that the transaction writes, or the two would not commit as one."""
@@ -93,7 +107,7 @@ class Receipts:
 
     def forget(self) -> None:
         """The tables may be gone: a script dropped one, or the file was replaced."""
-        self._known = {}
+        self._known, self._marked = {}, set()
 
     def sign(self, client: "Client", token: str) -> None:
         """Make the server's process findable by the token, if it can outlive ours."""

@@ -119,6 +119,10 @@ class SqliteReceipts(Receipts):
     def _create(self, client: Client, book: Book) -> None:
         client.command(f"create table if not exists {book.table} {self.columns}")
 
+    def mark(self, client: Client, book: Book, token: str) -> None:
+        self._create(client, book)
+        super().mark(client, book, token)
+
     def leave(self, client: Client, book: Book, token: str, outcome: str) -> None:
         self._create(client, book)
         super().leave(client, book, token, outcome)

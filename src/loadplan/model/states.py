@@ -1,5 +1,6 @@
 """What happened to runs, steps, sessions and tasks."""
 
+import os
 from typing import Literal
 
 from msgspec import Struct
@@ -24,7 +25,12 @@ UNKNOWN_OUTCOME = "UNKNOWN_OUTCOME"
 
 NO_RECEIPT_FOR_PROCESSES = "no receipt can speak for shell or Python"
 END, FAIL = "end", "fail"  # where a package's links can lead, besides its steps
+SWITCHED_OFF = "switched off"  # how the reason of such a skipped step starts
 BRANCH_NOT_TAKEN = "branch not taken"  # how the reason of such a skipped step starts; the views rely on it
+
+
+def this_machine() -> str:
+    return os.environ.get("LOADPLAN_AGENT") or os.uname().nodename
 
 
 class Counts(Struct, frozen=True, gc=False):
@@ -61,7 +67,7 @@ NO_ROWS = Counts.of()
 class Progress(Struct, frozen=True, omit_defaults=True):
     """How far an unfinished scenario has committed."""
 
-    statements: int
+    statements: int  # or rows, of a task that a source feeds
     fingerprint: str  # of those statements, to notice an edit before resuming after them
     changed_rows: bool
     counts: Counts
@@ -73,6 +79,7 @@ class Progress(Struct, frozen=True, omit_defaults=True):
     warning: str | None = None  # the failures that it has passed over
     has_gap: bool = False  # it has ignored the failure of work that may load rows
     is_package: bool = False
+    has_worked: bool = False  # it has passed more than steps on variables
     failed: str = ""  # the step whose failure link it has followed
     is_torn: bool = False  # that step had committed row changes, which the steps after it may or may not have undone
 
@@ -97,6 +104,12 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True):
     doubt: str | None = None  # why no receipt can speak for the work under way
     frames: tuple[Frame, ...] = ()  # outermost first
     part: int = 0  # counts the session's SQL scripts, so that each has tokens of its own
+    machine: str = ""  # on another, a file's path may mean another file
+
+    @property
+    def mark_token(self) -> str:
+        """Of the row that a run leaves in a database file before its first transaction there."""
+        return f"{self.token.partition('-')[0]}-mark"
 
     @property
     def receipt_token(self) -> str:

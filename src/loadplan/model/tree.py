@@ -43,6 +43,12 @@ class Scope(Struct, omit_defaults=True):
     context: str | None
     variables: dict[str, Variable]
 
+    def kept(self, name: str) -> "Kept":
+        return self.context, self.variables[name].home if name in self.variables else "", name
+
+
+Kept = tuple[str | None, str, str]  # where a variable's value is stored: its context, home and name
+
 
 class Step(Struct, omit_defaults=True, gc=False):
     name: str

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from loadplan.model.errors import RefusedError
-from loadplan.model.states import STOPPED, UNKNOWN_OUTCOME
+from loadplan.model.states import STOPPED, UNKNOWN_OUTCOME, Progress
 from loadplan.operations.keeping import refuse_stale_values
 from loadplan.operations.launch import Launch
 from loadplan.operations.requests import SCHEDULER
@@ -123,10 +123,14 @@ def _did_work(step: StepRecord) -> bool:
     changed = (
         state.status in ("done", "done_previously")
         or state.counts.rows
-        or state.progress
+        or _has_worked(state.progress)
         or state.return_code == UNKNOWN_OUTCOME
     )
     return step.is_loader and step.kind != "wait" and bool(changed)
+
+
+def _has_worked(progress: Progress | None) -> bool:
+    return bool(progress and (not progress.at or progress.has_worked or _has_worked(progress.inner)))
 
 
 def _refusal(instance: Instance, run: Run, restart: str, refused: Instance) -> str:

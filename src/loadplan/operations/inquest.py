@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
-from loadplan.databases.base import DatabaseError, Impatient
+from loadplan.databases.base import Database, DatabaseError, Impatient
 from loadplan.databases.pool import Pool
 from loadplan.databases.receipts import NoReceiptError
 from loadplan.model.errors import InvalidError, plural
@@ -19,6 +19,7 @@ from loadplan.model.states import (
     Checkpoint,
     Outcome,
     Receipt,
+    this_machine,
 )
 from loadplan.model.topology import FILE_DIALECTS, MEMORY, Connection, Topology, UnresolvedError
 from loadplan.scenarios.settling import cut_off, file_connection, settle
@@ -76,10 +77,24 @@ class Inquest:
         if checkpoint.database not in self._unreachable:
             connection = self._connection(checkpoint)
             try:
+                if connection.path and checkpoint.machine != this_machine():
+                    self._require_mark(self._pool[connection], checkpoint)
                 return settle(self._pool[connection], checkpoint, Impatient(PATIENCE_SECONDS))
             except DatabaseError as error:
                 self._unreachable[checkpoint.database] = Secrets(connection.secrets).mask(str(error))
         raise DatabaseError(self._unreachable[checkpoint.database])
+
+    def _require_mark(self, database: Database, checkpoint: Checkpoint) -> None:
+        """A namesake has no receipt, and would say that nothing committed. A host's name may change, too."""
+        with database.client(Impatient(PATIENCE_SECONDS)) as client:
+            try:
+                database.receipts.read(client, database.receipts.locate(client, ()), checkpoint.mark_token)
+            except (LookupError, DatabaseError):
+                raise DatabaseError(
+                    f"the step ran on {checkpoint.machine}, and {checkpoint.database} here may be another file: it "
+                    f"has no trace of the run. Restart there; if it is the same file, set "
+                    f"LOADPLAN_AGENT={checkpoint.machine} here."
+                ) from None
 
     def _connection(self, checkpoint: Checkpoint) -> Connection:
         """Passwords are not stored, so it must be one that this project can make, to the very same database."""

@@ -5,7 +5,9 @@ from msgspec.structs import replace
 from loadplan.model.errors import InvalidError, Mistakes, RefusedError
 from loadplan.model.tree import Tree
 from loadplan.model.values import canonical
+from loadplan.model.variables import mentioned
 from loadplan.operations.launch import Launch
+from loadplan.operations.watermarks import flow_bindings, reads
 from loadplan.repository.repository import Repository
 
 
@@ -52,8 +54,8 @@ def refuse_stale_values(repository: Repository, launch: Launch) -> None:
 def _uses(launch: Launch, name: str) -> bool:
     """A project's variable may be the business of other plans alone."""
     steps = launch.engine.tree.steps()
-    is_bound = any(name in (*step.refresh, *dict(step.set)) or f"${{{name}" in str(step.set) for step in steps)
-    return is_bound or any(name in program.uses or name in program.text for program in launch.programs.all())
+    is_bound = any(name in (*step.refresh, *dict(step.set)) or name in mentioned(str(step.set)) for step in steps)
+    return is_bound or any(name in (*reads(each), *flow_bindings(each)) for each in launch.programs.all())
 
 
 def check_selection(tree: Tree, mistakes: Mistakes) -> None:

@@ -186,6 +186,10 @@ def assemble(
     passes_over: bool,
 ) -> Launch:
     tree = engine.tree
+    if any(variable.keep for scope in tree.scopes.values() for variable in scope.variables.values()):
+        from loadplan.operations.watermarks import guard_watermarks
+
+        guard_watermarks(engine, programs, compiler.programs)
     engine.setup.claims = ClaimBook(programs)
     values["plan_name"] = instance.plan
     secret = [(name, each) for scope in tree.scopes.values() for name, each in scope.variables.items() if each.secret]

@@ -9,7 +9,7 @@ from pathlib import Path
 from loadplan.databases.base import Watcher
 from loadplan.databases.folder import working_in
 from loadplan.model.errors import InvalidError, RefusedError
-from loadplan.model.states import FAILED, STOPPED, StopKind
+from loadplan.model.states import FAILED, STOPPED, StopKind, this_machine
 from loadplan.operations import admission
 from loadplan.operations.collecting import uncollected
 from loadplan.operations.events import Events, Listener
@@ -138,7 +138,7 @@ class _Execution(Watcher):
                 owner=lock.name,
                 lock=str(lock),
                 lease=self.workspace.lease,
-                agent=owners.this_machine(),
+                agent=this_machine(),
                 pid=os.getpid(),
                 started_by=actor,
                 slots=launch.engine.setup.slots,

@@ -10,12 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from loadplan.model.states import this_machine
 from loadplan.repository.records import Run
 from loadplan.repository.store import RepositoryError, Store
-
-
-def this_machine() -> str:
-    return os.environ.get("LOADPLAN_AGENT") or os.uname().nodename
 
 
 @contextmanager

@@ -6,15 +6,16 @@ from threading import Event
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from loadplan.engine.engine import Engine, Start
 from loadplan.engine.nodes import Node
 from loadplan.model.secrets import Secrets
-from loadplan.model.states import OK, STOPPED, Checkpoint, Outcome, RunStatus
+from loadplan.model.states import OK, STOPPED, SWITCHED_OFF, Checkpoint, Outcome, RunStatus
 from loadplan.repository.records import Run, SessionRecord, StepRecord
 from loadplan.repository.repository import Repository
 from loadplan.repository.writer import RunWriter
-from loadplan.scenarios.program import Program
+from loadplan.scenarios.program import Program, Programs
 from loadplan.scenarios.session import Session
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def record_of(node: Node) -> StepRecord:
 
 
 class Journal:
-    def __init__(self, repository: Repository, run: Run, engine: Engine, secrets: Secrets) -> None:
+    def __init__(self, repository: Repository, run: Run, engine: Engine, secrets: Secrets, programs: Programs) -> None:
         self.repository, self.run, self.engine, self.secrets = repository, run, engine, secrets
         self.running: list[Work] = []  # whose tasks and output so far are due to be written
         self.ended: list[tuple[Work, Outcome]] = []
@@ -47,6 +48,8 @@ class Journal:
         instance = repository.instance(run.instance_id)
         self._keywords = instance.arguments.keywords if instance else ()
         self._steps = len(engine.nodes)
+        leaves = {node.name: node for node in engine.nodes} if programs.readers else {}
+        self._readers = {kept: [leaves[name] for name in names] for kept, names in programs.readers.items()}
         self._code: dict[Program, str] = {}
         self._clock_saved = False
         self._written = time.monotonic()
@@ -129,7 +132,10 @@ class Journal:
         writer.save_steps((node.position, node.state) for node in changed)
         for node in changed:
             if node.state.values and _has_loaded_all(node):
-                writer.keep_values(engine.tree.scopes[node.step.scope], node.name, node.state)
+                self._keep_values(writer, node)
+        for node in engine.nodes if engine.ended and self._readers and root.status != "error" else ():
+            if node.state.values and node.state.status == "done_previously":
+                self._keep_values(writer, node, if_mended=True)
         if not self._clock_saved and (values := engine.root.values) and values.get("load_timestamp"):
             writer.save_clock(values["load_timestamp"], values.get("load_date"))
         if engine.stopped and engine.ended:
@@ -143,6 +149,27 @@ class Journal:
                 root.error if status == "error" else None,
                 now,
             )
+
+    def _keep_values(self, writer: RunWriter, node: Node, if_mended: bool = False) -> None:
+        """Except those whose loaders were passed over. A restart that makes up for one stores what it held back."""
+        scope, values = self.engine.tree.scopes[node.step.scope], {}
+        for name, value in (node.state.values or {}).items():
+            readers = self._readers.get(scope.kept(name), ())
+            is_due = not if_mended or any(each.state.status in ("done", "warning") for each in readers)
+            if is_due and not any(self._was_passed_over(each) for each in readers if each is not node):
+                values[name] = value
+        writer.keep_values(scope, node.name, replace(node.state, values=values))
+
+    def _was_passed_over(self, leaf: Node) -> bool:
+        line = (leaf, *leaf.ancestors())
+        if leaf.state.return_code == OK and not leaf.state.absorbed:
+            return False
+        return not any(each.state.absorbed == "marked done" for each in line) and any(
+            each.state.absorbed
+            or not self.engine.is_enabled(each.step)
+            or (each.state.reason or "").startswith(SWITCHED_OFF)
+            for each in line
+        )
 
 
 def _has_loaded_all(node: Node) -> bool:

@@ -57,7 +57,7 @@ class Runner:
         self.repository, self.engine, self.programs = repository, engine, programs
         self.secrets, self.folder, self.owner = secrets, folder, run.owner
         self._run, self._report, self._pass_on_signals = run, report, pass_on_signals
-        self._journal = Journal(repository, run, engine, secrets)
+        self._journal = Journal(repository, run, engine, secrets, programs)
         self._pool, self._executor = pool, Executor(pool)
         self._turn = threading.Lock()
         self._inbox: deque[Callable[[], None]] = deque()
@@ -68,6 +68,7 @@ class Runner:
         self._by_session: dict[Session, Work] = {}
         self._timers: list[tuple[float, int, Timer]] = []
         self._attached: set[Connection] = set()  # files that hold receipts, besides the connections' own
+        self._marked: set[str] = set()  # databases in which a transaction has begun
         self._order = count()
         self._next_tick = self._next_stop_check = 0.0
         self._stop: StopKind | None = None
@@ -161,7 +162,7 @@ class Runner:
             work.is_remote, session.checkpoint = True, nothing_begun(token, session.resume)
             self._dispatcher.send(work, route, token)
         elif not start.refresh:
-            session.checkpoint = first_checkpoint(program, token, session.resume)
+            session.checkpoint = first_checkpoint(program, token, session.resume, self._marked)
         return work
 
     def _act(self, decisions: Decisions, starting: list[Work]) -> None:
@@ -215,6 +216,8 @@ class Runner:
 
     def save(self, session: Session, checkpoint: Checkpoint) -> None:
         work, durable = self._by_session[session], threading.Event()
+        if checkpoint.transaction is not None:
+            self._marked.add(checkpoint.database)
         if work.program.connection and checkpoint.database != work.program.connection.identity:
             self._attached.add(file_connection(checkpoint))
         self._post(partial(self._journal.checkpoints.append, (work, checkpoint, durable)))

@@ -10,7 +10,7 @@ from loadplan.model.agents import Brief, Route
 from loadplan.model.errors import Place
 from loadplan.model.states import Counts, Outcome, Progress
 from loadplan.model.topology import Connection, Topology
-from loadplan.model.tree import Step
+from loadplan.model.tree import Kept, Step
 from loadplan.scenarios.resuming import cannot_resume
 from loadplan.sql.script import Script
 from loadplan.sql.statements import Statement
@@ -96,6 +96,7 @@ class Programs(Struct):
     refreshes: dict[tuple[str, str], Program] = {}  # by scope and variable; load_timestamp's has no script
     routes: dict[tuple[str, str | None], Route] = {}  # by step and refreshed variable: the work that goes to agents
     brief: Brief | None = None  # if any does
+    readers: dict[Kept, list[str]] = {}  # the leaves that go by each kept value, whether they will run or not
 
     def route(self, step: Step, refresh: str | None) -> Route | None:
         return self.routes.get((step.name, refresh)) if self.routes else None

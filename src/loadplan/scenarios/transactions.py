@@ -1,7 +1,7 @@
 """What stands between a SQL session's commits and a crash: checkpoints before the work, and receipts inside it."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 
 import msgspec
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from loadplan.databases.base import Client, Database, DatabaseError, Impatient
 from loadplan.databases.receipts import Book, NoReceiptError
-from loadplan.model.states import NO_RECEIPT_FOR_PROCESSES, Checkpoint, Progress, Receipt
+from loadplan.model.states import NO_RECEIPT_FOR_PROCESSES, Checkpoint, Progress, Receipt, this_machine
 from loadplan.model.topology import MEMORY, Connection
 from loadplan.scenarios.program import Program
 from loadplan.scenarios.session import CancelledError, Session
@@ -23,24 +23,38 @@ def nothing_begun(token: str, resume: Progress | None) -> Checkpoint:
     return Checkpoint(token, "", None, "", "", resume)
 
 
-def first_checkpoint(program: Program, token: str, resume: Progress | None) -> Checkpoint | None:
-    """Written with the session's start. It is right for most scripts, which then need no other."""
+def first_checkpoint(
+    program: Program, token: str, resume: Progress | None, marked: Container[str] = ()
+) -> Checkpoint | None:
+    """Written with the session's start. It is right for most scripts, which then need no other.
+
+    It names no transaction in a file that is not among those `marked`, as another machine could not settle that.
+    """
     if not (script := program.script) or not (connection := program.connection):
         # A routine does its work through parts, each of which says so first.
         is_process = program.language in ("shell", "python")
         return None if is_process else nothing_begun(token, resume)
     units = script.units_from(resume.statements if resume else 0)
     first = next((unit for unit in units if script.changes(unit)), None)
-    transaction = first.start if first and first.mode == "transaction" and not _switched_off(connection) else None
+    is_ready = not _switched_off(connection) and (not connection.path or connection.identity in marked)
+    transaction = first.start if first and first.mode == "transaction" and is_ready else None
     return Checkpoint(
-        token, connection.name, program.topology.context, connection.dialect, connection.identity, resume, transaction
+        token,
+        connection.name,
+        program.topology.context,
+        connection.dialect,
+        connection.identity,
+        resume,
+        transaction,
+        machine=this_machine(),
     )
 
 
 def checkpoint_of_part(session: Session, program: Program) -> None:
     """Before a part of a procedure or package starts."""
     if earlier := session.checkpoint:
-        own = first_checkpoint(program, earlier.token, session.resume)
+        marked = () if earlier.transaction is None else (earlier.database,)
+        own = first_checkpoint(program, earlier.token, session.resume, marked)
         own = own or Checkpoint(earlier.token, "", None, "", "", doubt=NO_RECEIPT_FOR_PROCESSES)
         session.save(replace(own, frames=session.frames, part=earlier.part + 1))
 
@@ -81,6 +95,8 @@ class Guard:
         except NoReceiptError as error:
             self.before_doubtful_work(str(error), progress)
         else:
+            if self.database.connection.path:
+                self.database.receipts.mark(client, self.book, self.session.checkpoint.mark_token)
             self._save(progress, unit.start, None)
 
     def before_doubtful_work(self, reason: str, progress: Progress | None) -> None:

@@ -31,6 +31,10 @@ if TYPE_CHECKING:
 Row = dict[str, Value]
 ROWS_IN_A_STATEMENT = 500
 _ROW = "row "  # starts the place of a progress
+_CHANGED = (
+    "cannot resume: the source's values have changed, so the rows that are done cannot be told. "
+    "If all that it gives now are still to do, restart with --repeat."
+)
 _TAKES_MANY_ROWS = ("postgresql", "duckdb", "sqlite", "mysql")
 _INEXACT = "this source cannot feed intervals, lists, structs or nanoseconds exactly. Cast them to text in its query."
 
@@ -71,7 +75,9 @@ class Feed(Struct, frozen=True):
         failed, marks = marks[-1:], marks[:-1]
         try:
             if session.rows_left is None:
-                rows = self._not_done(self._rows(executor, session), Counter(marks))
+                rows = list(self._not_done(self._rows(executor, session), done := Counter(marks)))
+                if rows and +done and not any(self._mark(row) in failed for _, row in rows):
+                    raise DatabaseError(_CHANGED)
                 session.rows_left = deque(sorted(rows, key=lambda each: self._mark(each[1]) not in failed))
             if self.target.routine and session.checkpoint:
                 session.save(replace(session.checkpoint, doubt="no receipt tells which of a source's rows were done"))
@@ -90,7 +96,8 @@ class Feed(Struct, frozen=True):
                     error = outcome.error and f"{outcome.error}\n(at row {number})"
                     progress = replace(progress, fingerprint=" ".join(marks), at=f"{_ROW}{number}")
                     return stopped(progress, replace(outcome, error=error, progress=outcome.progress or inner))
-                progress = advanced(progress, outcome)
+                # What a process did is not known, so a restart must not repeat it unasked.
+                progress = replace(advanced(progress, outcome), changed_rows=True, has_worked=True)
                 left.popleft()
         finally:
             session.values = values

@@ -86,7 +86,11 @@ class Walk:
 
     def _after(self, part: "Part", target: str) -> Progress:
         progress = replace(
-            self.progress, at=target, inner=None, passed=tuple(dict.fromkeys((*self.progress.passed, part.name)))
+            self.progress,
+            at=target,
+            inner=None,
+            passed=tuple(dict.fromkeys((*self.progress.passed, part.name))),
+            has_worked=self.progress.has_worked or bool(part.program),
         )
         if target == END:
             return self._at_end(progress)
