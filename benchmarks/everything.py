@@ -26,6 +26,7 @@ NAMES = (
     "scheduler",
     "console",
     "odi_import",
+    "odi_views",
 )
 RESULTS, PAGE, CHART = HERE / "results.json", HERE.parent / "docs/speed.md", HERE.parent / "docs/speed.svg"
 PEERS = ("Luigi", "DBOS", "dbt", "SQLMesh", "dlt", "make", "no orchestrator", "\\copy")

@@ -33,9 +33,11 @@ def measure(url=None):
         with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
             repository = server and stack.enter_context(scratch_database(server))
             project = build(Path(scratch, "long"), steps=500, repository=repository)
-            for name, query in QUERIES.items():
-                seconds = min(repeat(partial(project.sql, query), number=1, repeat=2))
-                yield under(f"ODI's views in {'PostgreSQL' if server else 'SQLite'}: {name}", seconds, 10)
+            seconds = {
+                name: min(repeat(partial(project.sql, sql), number=1, repeat=2)) for name, sql in QUERIES.items()
+            }
+        slowest, kind = max(seconds, key=seconds.get), "PostgreSQL" if server else "SQLite"
+        yield under(f"The slowest of nine queries on ODI's views in {kind}: {slowest}", seconds[slowest], 10)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from loadplan.model.errors import InvalidError, LoadplanError, Mistake, RefusedError
+    from loadplan.operations.designing.reports import Edit
     from loadplan.operations.project import Project
     from loadplan.operations.reports import (
         BundleReport,
@@ -23,12 +24,15 @@ if TYPE_CHECKING:
         VersionReport,
         WindowReport,
     )
+    from loadplan.remote.client import Client
     from loadplan.scenarios.worker import Session
 
 __all__ = [
     "BundleReport",
     "CheckReport",
+    "Client",
     "Deployment",
+    "Edit",
     "Event",
     "FileChange",
     "Forecast",
@@ -55,7 +59,8 @@ def __getattr__(name: str) -> object:
     if name in __all__:
         from importlib import import_module
 
-        for home in ("scenarios.worker", "model.errors", "operations.reports", "operations.project"):
+        reports = "operations.reports", "operations.designing.reports"
+        for home in ("scenarios.worker", "model.errors", *reports, "operations.project", "remote.client"):
             if found := vars(import_module(f"loadplan.{home}")).get(name):
                 return found
     raise AttributeError(f"module 'loadplan' has no attribute '{name}'")

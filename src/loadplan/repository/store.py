@@ -26,6 +26,11 @@ _WORDS = {  # of our SQL files, which all stores spell alike
         "when 'queued' then 'Q' when 'done_previously' then 'A' else 'W' end"
     ),
     "odi_code": "replace({}, 'STOPPED', 'ODI-1530')",
+    "outline_of": (  # a session
+        "lp_runs r join lp_outlined o on o.instance_id = r.instance_id join lp_steps s on s.run_id = r.id "
+        "left join lp_outlines d on d.outline = o.outline and d.prefix = substr(s.name, 1, 200) and d.step = s.name "
+        "where r.id = {0}.run_id and s.position = {0}.position"
+    ),
 }
 
 

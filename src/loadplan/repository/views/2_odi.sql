@@ -58,24 +58,27 @@ join lp_steps s on s.run_id = r.id
 join lp_outlines d on d.outline = o.outline and d.prefix = substr(s.name, 1, 200) and d.step = s.name
 where o.root is not null and s.status <> 'skipped' and s.kind <> 'exception';
 
+-- It joins nothing, since SQLite works a joining view out whole when it is the right side of an outer join.
 create view snp_session as
-select e.id as sess_no, coalesce(o.session_name, d.scenario, s.name) as sess_name, d.scenario as scen_name,
-    d.scenario_version as scen_version, cast(null as bigint) as parent_sess_no,
+select e.id as sess_no,
+    (select coalesce(o.session_name, d.scenario, s.name) from {outline_of e}) as sess_name,
+    (select d.scenario from {outline_of e}) as scen_name,
+    (select d.scenario_version from {outline_of e}) as scen_version, cast(null as bigint) as parent_sess_no,
     case
         when e.return_code is null then 'R' when e.return_code <> '0' then 'E' when e.error is null then 'D' else 'M'
     end as sess_status,
     {utc e.started_at} as sess_beg, {utc e.ended_at} as sess_end,
     cast(round(e.ended_at - e.started_at) as integer) as sess_dur,
-    case when e.return_code = 'CANCELLED' and r.stop is not null then 'ODI-1530' else {odi_code e.return_code} end
-        as sess_rc,
+    case
+        when e.return_code = 'CANCELLED' and (select stop from lp_runs where id = e.run_id) is not null then 'ODI-1530'
+        else {odi_code e.return_code}
+    end as sess_rc,
     e.error as error_message, e.row_count as nb_row, e.inserts as nb_ins, e.updates as nb_upd, e.deletes as nb_del,
-    e.errors as nb_err, cast(null as bigint) as sb_no, o.context as context_code,
-    coalesce(e.agent, r.agent) as agent_name, r.started_by as user_name, e.keywords as sess_keywords, o.project
-from lp_sessions e
-join lp_runs r on r.id = e.run_id
-join lp_outlined o on o.instance_id = r.instance_id
-join lp_steps s on s.run_id = e.run_id and s.position = e.position
-left join lp_outlines d on d.outline = o.outline and d.prefix = substr(s.name, 1, 200) and d.step = s.name;
+    e.errors as nb_err, cast(null as bigint) as sb_no, (select o.context from {outline_of e}) as context_code,
+    coalesce(e.agent, (select agent from lp_runs where id = e.run_id)) as agent_name,
+    (select started_by from lp_runs where id = e.run_id) as user_name, e.keywords as sess_keywords,
+    (select o.project from {outline_of e}) as project
+from lp_sessions e;
 
 -- Each plan's steps as they were when it last started.
 create view snp_lp_step as

@@ -56,7 +56,8 @@ class Walk:
             outcome, target = self._attempts(part)
             if outcome.return_code != OK:
                 earlier = f"\nBefore that: {self.failure.error}" if self.failure and target == FAIL else ""
-                error = self.session.host.secrets.mask(f"{outcome.error}\n(in {name}){earlier}")[:LONGEST_MESSAGE]
+                error = f"{outcome.error or 'it was cancelled'}\n(in {name}){earlier}"
+                error = self.session.host.secrets.mask(error)[:LONGEST_MESSAGE]
                 outcome = replace(outcome, error=error)
                 if target == FAIL or outcome.return_code in (CANCELLED, UNKNOWN_OUTCOME) or self.session.stopping:
                     return self._stopped_by(outcome)
