@@ -28,7 +28,7 @@ _ENV = re.compile(r"\$\{env\.(\w+)\}")
 _NOT_ENV = re.compile(r"\$\{(?!env\.\w+\})[^}]{0,200}+\}")
 # The password runs to the last "@", so that one pasted without URL-encoding still never shows.
 _PASSWORD = re.compile(r"^([\w+]+://[^:/@]*):(.*)@")
-_TOKEN_OPTION = re.compile(r"(?i)([?&;][^=&;]*(?:secret|token|api_?key|access_?key)=)([^&;]+)")
+_TOKEN_OPTION = re.compile(r"(?i)([?&;][^=&;?]*(?:secret|token|api_?key|access_?key)=)([^&;]+)")
 _PASSWORD_OPTION = re.compile(r"(?<=[?&])(ssl|ssl_key_|wallet_)?password=([^&]*)&?")
 # These say how to talk to a database, and never which one it is.
 _MANNER_OPTION = re.compile(

@@ -105,7 +105,7 @@ def _bound(texts: Texts, name: str, side: Side, is_fed: bool) -> str:
 def _is_a_number(match: re.Match[str], is_number: bool) -> bool:
     """Whether the word around a pasted value is one, and so no name. `is_number` is said of the value."""
     before = match.string[max(match.start() - 200, 0) : match.start()]
-    rest = re.sub(r"[\w$#.\ue000\ue001]+$", "", before)
+    rest = re.sub(r"(?<![\w$#.\ue000\ue001])[\w$#.\ue000\ue001]++$", "", before)
     if head := before[len(rest) :]:
         return head[0].isdecimal()
     has_letters = re.match(rf"(?:{PASTED.pattern}|[\d.])*+[^\W\d]", match.string[match.end() :][:200])

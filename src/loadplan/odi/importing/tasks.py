@@ -133,7 +133,7 @@ class Tasks:
             self.texts.columns = {name.lower() for name in source["fields"]}
             return source
         source = self.query(text, side)
-        words = re.sub(r"\$\{[^}]*\}", "", source["sql"]).lower()
+        words = re.sub(r"\$\{[^}]{0,200}+\}", "", source["sql"]).lower()
         self.texts.columns = {*re.findall(r"\w+", words), *[ANY_COLUMN] * bool(_STAR.search(words))}
         return source
 
