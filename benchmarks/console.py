@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 from statistics import median, quantiles
@@ -55,6 +56,9 @@ class Site:
         self.url = next(json.loads(line)["url"] for line in lines.splitlines() if '"url"' in line)
         self._playwright = stack.enter_context(sync_playwright())
 
+    def processor_seconds(self):
+        return sum(self.server.cpu_times()[:2])
+
     @contextmanager
     def browser(self):
         with self._playwright.chromium.launch(executable_path=shutil.which("chromium")) as browser:
@@ -97,19 +101,22 @@ def pages(site):
 def reads(site):
     run, session = f"instance={site.big}&run=1", f"session={site.session}"
     paths = [
-        *("/overview", "/schedules", "/schedules/late", "/filter-values", "/plans/start-form?plan=big"),
+        *("/overview", "/agenda", "/filter-values", "/plans/start-form?plan=big"),
         *("/executions", "/executions?status=error", "/sessions", "/sessions?status=error", "/sessions?keyword=rare"),
         *("/last-load?limit=150", "/last-load?limit=150&search=77"),
         *(f"/runs/{part}?{run}" for part in ("detail", "steps", "timeline")),
-        *(f"/runs/step?{run}&step=step7", f"/runs/fire?instance={site.big}"),
-        f"/runs/dependencies?instance={site.graph}",
+        *(f"/runs/step?{run}&step=step7", f"/runs/dependencies?instance={site.graph}"),
         *(f"/sessions/{part}?{session}" for part in ("detail", "tasks", "code", "output")),
     ]
     headers = {"Authorization": f"Bearer {site.project.add_token('bench').token}"}
     with httpx.Client(base_url=f"{site.url}/api", headers=headers, timeout=120) as http:
         for path in paths:
+            http.get(path)
+            before = site.processor_seconds()
             times = [http.get(path).raise_for_status().elapsed.total_seconds() for _ in range(8 * ROUNDS)]
-            yield under(f"`{path}`, 95th percentile", quantiles(times, n=20, method="inclusive")[-1], 0.1)
+            result = under(f"`{path}`, 95th percentile", quantiles(times, n=20, method="inclusive")[-1], 0.1)
+            spent = (site.processor_seconds() - before) / len(times)
+            yield replace(result, against=f"the server's CPU, {shown(spent)}")
 
 
 def watching(site):
@@ -125,11 +132,11 @@ def watching(site):
             page.wait_for_selector("tbody tr, .grid-row")
         _yield_the_processor()
         time.sleep(3)  # for what the pages' opening set off
-        before = sum(site.server.cpu_times()[:2])
+        before = site.processor_seconds()
         (folder / "open").touch()
         while not site.project.runs(limit=1)[0].end:
             time.sleep(0.5)
-        spent = sum(site.server.cpu_times()[:2]) - before
+        spent = site.processor_seconds() - before
         for page in consoles:
             page.goto("about:blank")
         report = site.project.status(instance)

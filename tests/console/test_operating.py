@@ -83,6 +83,9 @@ def test_a_start_passes_its_choices_and_leaves_other_variables_to_their_refresh(
     page.get_by_role("tab", name="Variables").click()
     expect(page.get_by_role("row", name="amount")).to_contain_text("1.5 given")
     assert "hush-hush" not in page.content()
+    click(page, "Start anew…")
+    for name, value in {"Context": "prod", "amount": "1.5", "day": "2027-03-01", "key": "", "found": ""}.items():
+        expect(form.get_by_label(name, exact=True)).to_have_value(value)
 
 
 def test_a_start_over_unfinished_work_offers_both_ways_out(site, visit):
@@ -169,7 +172,7 @@ def test_plans_and_steps_are_disabled_and_enabled(site, visit):
     page = visit(f"/instances/{bench.project.run('switched').instance}?step=b")
     click(page, "Disable…")
     click(page, "Disable")
-    expect(page.get_by_text("Skip it: it is disabled")).to_be_visible()
+    expect(page.get_by_text("It is disabled")).to_be_visible()
     assert bench.project.run("switched").step("b").status == "skipped"
     click(page, "Enable")
     until(lambda: bench.project.step_detail("switched", "b").enabled)

@@ -3,7 +3,10 @@
 import csv
 import json
 import re
-from datetime import UTC, datetime, timedelta
+import sqlite3
+import time
+from contextlib import closing
+from datetime import timedelta
 from itertools import pairwise
 
 from playwright.sync_api import expect
@@ -163,9 +166,13 @@ def test_the_picture_and_the_timeline_of_a_graph(site, visit):
 
 
 def test_a_late_load_is_on_the_home_page_and_its_deadline_on_the_timeline(site, visit):
-    soon = datetime.now(UTC) + timedelta(seconds=4)
-    schedule = f"{{once: '{soon:%Y-%m-%d %H:%M:%S}', timezone: UTC, deadline: 1s}}"
+    schedule = "{on_startup: true, deadline: 1h}"
     site.bench.plan(f"schedules: [{schedule}]\nsteps: [{{name: slow, shell: '{gate('tardy')}'}}]", "tardy")
+    site.stop()
+    site.start()
+    site.bench.reach("tardy")
+    with closing(sqlite3.connect(site.bench.folder / ".loadplan/repository.db", timeout=60)) as repository, repository:
+        repository.execute("update lp_fires set deadline = ? where plan = 'tardy'", [time.time()])  # the hour is up
     page = visit("/")
     attention = page.get_by_role("region", name="Needs attention")
     expect(attention).to_contain_text("Has missed its deadline")
@@ -245,3 +252,18 @@ def test_what_is_not_there_is_named(visit):
     expect(page.get_by_role("alert")).to_contain_text("99999")
     page.goto("/sessions/99999")
     expect(page.get_by_role("alert")).to_contain_text("There is no session 99999")
+
+
+def test_home_follows_edits_of_schedules_and_outlives_a_broken_project_file(site, visit):
+    (bench := site.bench).plan("schedules: [{yearly: 12-31}]\nsteps: [{name: s, sql: select 1}]", "edited")
+    page = visit("/")
+    expect(page.get_by_role("region", name="Next")).to_contain_text("edited")
+    bench.plan("schedules: [{yearly: 13-31}]\nsteps: [{name: s, sql: select 1}]", "edited")
+    assert [each.plan for each in site.client().agenda().broken] == ["edited"]
+    bench.configure("max_sesions: 3")
+    try:
+        page.reload()
+        expect(page.get_by_role("region", name="Needs attention")).to_contain_text("max_sesions")
+        expect(page.get_by_role("table", name="Plans")).to_contain_text("edited")
+    finally:
+        bench.configure("")

@@ -31,6 +31,7 @@ ROUTES = [
     Route("POST", "/runs/purge", "admin", Project.purge, audit_as="purge"),
     # Monitoring
     Route("GET", "/overview", "viewer", Project.overview),
+    Route("GET", "/agenda", "viewer", Project.agenda),
     Route("GET", "/executions", "viewer", Project.executions),
     Route("GET", "/filter-values", "viewer", Project.filter_values),
     Route("GET", "/last-load", "viewer", Project.last_load),

@@ -7,10 +7,9 @@ from typing import Any
 from msgspec import Struct
 
 from loadplan.model.errors import InvalidError, Mistake
-from loadplan.operations.monitoring.reports import Overview, RunSteps
+from loadplan.operations.monitoring.reports import Agenda, Overview, RunSteps
 from loadplan.operations.project import Project
 from loadplan.operations.reports import Deployment, Forecast, RunReport, RunSummary, SessionReport, StepReport
-from loadplan.operations.schedule_reports import FireReport, Timetable
 
 STREAM = "text/event-stream"
 RUN_EVENTS, LOG_EVENTS = "/runs/events", "/logs/events"
@@ -22,8 +21,7 @@ EVENTS: dict[str, Any] = {
     "session": SessionReport,
     "summary": RunSummary,
     "overview": Overview,
-    "late": list[FireReport],
-    "timetable": Timetable,
+    "agenda": Agenda,
 }
 HEARTBEAT_SECONDS = 10
 

@@ -22,7 +22,7 @@ def project_events(call: Call) -> StreamingResponse:
 
 
 def overview_events(call: Call) -> StreamingResponse:
-    """An `overview` (Overview), a `late` (FireReports) and a `timetable` (Timetable), each again when it changes."""
+    """An `overview` (Overview) and an `agenda` (Agenda), each again when it changes."""
     return stream(call, OverviewFeed(call.served.project()))
 
 

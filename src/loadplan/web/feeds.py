@@ -22,6 +22,7 @@ class Feed(ABC):
 
     key: Hashable
     has_ended = False
+    least_rest = 0.0  # seconds between reads, for a feed that only people watch
 
     @abstractmethod
     def mark(self, pulse: Pulse) -> object:
@@ -59,6 +60,8 @@ def _outline(report: RunReport) -> object:
 class StepsFeed(RunFeed):
     """For large plans: its cost follows the number of steps that have changed."""
 
+    least_rest = 0.4
+
     def __init__(self, project: Project, instance: int, run: int) -> None:
         super().__init__(project, instance, run)
         self.key = ("steps", instance, run)
@@ -90,7 +93,9 @@ class LogFeed(Feed):
 
 
 class OverviewFeed(Feed):
-    """The three reads of a home page. Steps end far more often than anyone could read it, so it keeps a slower pace."""
+    """What a home page shows."""
+
+    least_rest = 1
 
     def __init__(self, project: Project) -> None:
         self.key, self._project = "overview", project
@@ -101,12 +106,12 @@ class OverviewFeed(Feed):
     def mark(self, pulse: Pulse) -> object:
         # Files, switches and deadlines change with no word from a run.
         self._outline = _without_steps(pulse), time.monotonic() // IDLE_SECONDS
-        return self._outline, bool(pulse.live) and time.monotonic() // 1
+        return self._outline, pulse
 
     def read(self) -> tuple[News, News]:
         last, now = self._last, self._last | {"overview": self._project.overview()}
         if self._schedules_as_of != self._outline:
-            now |= {"late": self._project.late(), "timetable": self._project.schedules()}
+            now["agenda"] = self._project.agenda()
         self._last, self._schedules_as_of = now, self._outline
         return list(now.items()), [(name, answer) for name, answer in now.items() if last.get(name) != answer]
 

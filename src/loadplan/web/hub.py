@@ -105,7 +105,7 @@ class Hub:
         def read() -> tuple[_Frames, bytes]:
             began = time.thread_time()
             whole, news = (_Frames(each, topic.feed.has_ended) for each in topic.feed.read())
-            topic.due = time.monotonic() + REST * (time.thread_time() - began)
+            topic.due = time.monotonic() + max(REST * (time.thread_time() - began), topic.feed.least_rest)
             return whole, news.encoded
 
         try:

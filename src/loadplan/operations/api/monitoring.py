@@ -4,6 +4,7 @@ from datetime import date, datetime
 
 from loadplan.operations.api.base import Base
 from loadplan.operations.monitoring.reports import (
+    Agenda,
     ContextReport,
     Dependencies,
     FilterValues,
@@ -31,6 +32,13 @@ class Monitoring(Base):
 
         with self._workspace() as workspace:
             return overview(workspace, recent)
+
+    def agenda(self) -> Agenda:
+        """`late` and `schedules` in one answer, which is cheap to ask for again."""
+        from loadplan.operations.monitoring.agenda import agenda
+
+        with self._workspace() as workspace:
+            return agenda(workspace)
 
     def executions(
         self,

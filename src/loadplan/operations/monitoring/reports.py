@@ -10,6 +10,7 @@ from loadplan.model.states import RunStatus, Status
 from loadplan.model.tree import Kind
 from loadplan.model.values import TypeName
 from loadplan.operations.reports import RunSummary, SessionSummary, StepTime, TaskReport
+from loadplan.operations.schedule_reports import BrokenPlan, FireReport, ScheduleReport
 
 
 class LiveRun(Struct):
@@ -61,6 +62,13 @@ class Overview(Struct):
     failed: list[FailedRun]  # newest first
     more_failed: int
     plans: list[PlanCard]
+
+
+class Agenda(Struct):
+    late: list[FireReport]
+    schedules: list[ScheduleReport]
+    broken: list[BrokenPlan]
+    problem: str | None  # why no schedule can be read at all
 
 
 class RunPage(Struct):
@@ -120,6 +128,8 @@ class RunDetail(Struct):
     log_level: int
     slots: int
     stopped_by: str | None
+    scheduled_for: datetime | None
+    deadline: datetime | None
     select: list[str]
     exclude: list[str]
     settings: PlanSettings

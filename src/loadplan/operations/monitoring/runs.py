@@ -28,8 +28,10 @@ from loadplan.operations.monitoring.reports import (
     StepDetail,
     StepRow,
 )
+from loadplan.operations.reports import moment
 from loadplan.operations.status import run_summary, why_waiting
 from loadplan.operations.workspace import InstanceRef, Workspace
+from loadplan.repository.fires import Fires
 from loadplan.repository.monitoring import Monitor
 from loadplan.repository.records import Instance, Run
 from loadplan.repository.searching import Search
@@ -70,6 +72,7 @@ def detail(workspace: Workspace, ref: InstanceRef, number: int | None) -> RunDet
         for name, variable in tree.variables().items()
         if name not in BUILT_IN
     ]
+    fire = Fires(workspace.repository.store, instance.project).of_instance(instance.id)
     return RunDetail(
         run=run_summary(instance.plan, instance.context, run),
         runs=[run_summary(instance.plan, instance.context, each) for each in runs],
@@ -80,6 +83,8 @@ def detail(workspace: Workspace, ref: InstanceRef, number: int | None) -> RunDet
         log_level=run.log_level,
         slots=run.slots,
         stopped_by=run.stopped_by,
+        scheduled_for=moment(fire.at) if fire else None,
+        deadline=moment(fire.deadline) if fire else None,
         select=list(arguments.select),
         exclude=list(arguments.exclude),
         settings=_settings(tree),

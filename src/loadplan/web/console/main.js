@@ -1,8 +1,9 @@
 import { startRouter } from "./lib/router.js";
 import { showFrame } from "./shell/frame.js";
-import { showPage } from "./shell/pages.js";
+import { preloadPage, showPage } from "./shell/pages.js";
 import { enter } from "./shell/sign-in.js";
 
+preloadPage();
 await enter();
 const main = showFrame();
 startRouter(() => showPage(main));

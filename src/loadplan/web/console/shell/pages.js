@@ -26,9 +26,16 @@ export const PAGES = [
 
 let leaving;
 
+const currentPage = () => PAGES.find(({ path }) => path === `/${currentPath().split("/")[1]}`);
+const moduleOf = (page) => import(`../pages/${page.module}`);
+
+/** Loads the page's code while the server says who is signed in. If that fails, `showPage` tells of it. */
+export function preloadPage() {
+  if (currentPage()) moduleOf(currentPage()).catch(() => {});
+}
+
 export async function showPage(main) {
-  const [, first, ...parts] = currentPath().split("/");
-  const page = PAGES.find(({ path }) => path === `/${first}`);
+  const [page, parts] = [currentPage(), currentPath().split("/").slice(2)];
   for (const link of document.querySelectorAll(".top nav a")) {
     link.ariaCurrent = link.dataset.path === (page?.under ?? page?.path) ? "page" : null;
     if (link.ariaCurrent) link.scrollIntoView({ block: "nearest", inline: "nearest" });
@@ -47,7 +54,7 @@ export async function showPage(main) {
   }
   let again = () => location.reload(); // a browser does not ask twice for a module that it failed to get
   try {
-    const { default: draw } = await import(`../pages/${page.module}`);
+    const { default: draw } = await moduleOf(page);
     again = reload;
     if (!signal.aborted) await draw({ root, parts: parts.map(decodeURIComponent), query: currentQuery(), signal });
   } catch (error) {

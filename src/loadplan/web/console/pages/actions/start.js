@@ -10,12 +10,12 @@ import { agentField, commonOptions, givenVariables, launcher, logLevelField, var
 import { rival, unfinished } from "./refusals.js";
 import { restartDialog } from "./restart.js";
 
-/** Starts a plan or a scenario, and shows its run. */
-export async function startDialog(plan, context = null) {
+/** Starts a plan or a scenario, and shows its run. The form begins with `context` and `values`. */
+export async function startDialog(plan, context = null, values = {}) {
   const offer = await api.get("/plans/start-form", { plan });
   const [agent, variables, refusal] = [h("div"), h(".stack.trouble"), h(".trouble", { role: "alert" })];
   const choices = offer.contexts.map((each) => [each.context ?? "", each.context ?? "Default"]);
-  const contexts = select(choices, { value: context ?? "", onchange: showContext });
+  const contexts = select(choices, { value: context ?? "", onchange });
   const launch = launcher("/runs");
   const body = [
     offer.description && h("p.muted", offer.description),
@@ -27,10 +27,14 @@ export async function startDialog(plan, context = null) {
   ];
   const { form, close } = dialog({ title: `Start ${plan}`, body, submit: "Start", onSubmit });
   variables.addEventListener("input", () => fill(refusal)); // with other values it is other work
-  showContext();
+  showContext(values);
 
-  function showContext() {
-    const [chosen, typed] = [offer.contexts[Math.max(contexts.selectedIndex, 0)], givenVariables(variables)];
+  function onchange() {
+    showContext(givenVariables(variables));
+  }
+
+  function showContext(typed) {
+    const chosen = offer.contexts[Math.max(contexts.selectedIndex, 0)];
     const fields = chosen.variables.map((each) => variableField(each, hintFor(each), isNeeded(each)));
     fill(agent, agentField(chosen.agents));
     fill(variables, fields.length > 0 && [h("h3", "Variables"), h(".fields.pairs", fields)]);

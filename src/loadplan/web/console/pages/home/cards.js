@@ -19,14 +19,15 @@ function title(address, { plan, context }, name, ...more) {
   return h(".row", link(address, h("strong", plan), name && ` ${name}`), contextTag(context), more);
 }
 
-export function attention({ overview, late, timetable }) {
+export function attention({ overview, agenda }) {
   const more = link(href("/executions", { status: "error" }), `${number(overview.more_failed)} more have failed`);
   return [
     ...overview.failed.map(failedItem),
     ...(overview.more_failed ? [h("p.item", more)] : []),
-    ...late.map(lateItem),
-    ...timetable.schedules.filter((each) => isUnmet(each, overview)).map(unmetItem),
-    ...timetable.broken.map(brokenItem),
+    ...agenda.late.map(lateItem),
+    ...agenda.schedules.filter((each) => isUnmet(each, overview)).map(unmetItem),
+    ...agenda.broken.map(brokenItem),
+    ...(agenda.problem ? [item("problem", badge("warning", "Invalid"), h("p.lines", agenda.problem))] : []),
   ];
 }
 
@@ -78,8 +79,9 @@ function runningItem({ run, loaders, expected_end }) {
   return item(`${run.instance} ${run.stop}`, runBadge(run), content, stop);
 }
 
-export function upcoming({ timetable }) {
-  const due = timetable.schedules.filter((each) => each.next).sort((a, b) => seconds(a.next) - seconds(b.next));
+export function upcoming({ agenda }) {
+  const due = agenda.schedules.filter((each) => each.next).sort((a, b) => seconds(a.next) - seconds(b.next));
+  if (agenda.isPending || agenda.problem) return nothing(agenda.problem ? "The schedules cannot be read." : "…");
   if (!due.length) return nothing("Nothing is scheduled. See ", link(href("/schedules"), "Schedules"), ".");
   const items = due.slice(0, MOST_UPCOMING).map((each) => {
     const at = `${day(each.next) === day(now()) ? "" : `${day(each.next)} `}${shortClock(each.next)}`;

@@ -13,10 +13,12 @@ import { planTable } from "./plans.js";
 
 await loadStyles(import.meta.resolve("./home.css"));
 
+// The agenda comes with the stream, since it may have to wait for large plans to be read.
+const PENDING = { late: [], schedules: [], broken: [], isPending: true };
+
 export default async function ({ root, query, signal }) {
-  const get = (path) => api.get(path, {}, { signal });
-  const [overview, late, timetable] = await Promise.all(["/overview", "/schedules/late", "/schedules"].map(get));
-  const state = { overview, late, timetable };
+  const read = () => api.get("/overview", {}, { signal });
+  const state = { overview: await read(), agenda: PENDING };
   const [head, now, plans] = [h("div"), h(".now"), h("div")];
   const find = input({ type: "search", class: "push", placeholder: "Find a plan", "aria-label": "Find a plan" });
   find.value = query.find ?? "";
@@ -26,6 +28,11 @@ export default async function ({ root, query, signal }) {
   });
 
   function draw() {
+    drawNow();
+    patch(plans, planTable(state, find.value, refresh));
+  }
+
+  function drawNow() {
     const needs = attention(state);
     patch(head, pageHead(state.overview.project, { beside: verdict(state, needs.length) }));
     patch(
@@ -33,27 +40,26 @@ export default async function ({ root, query, signal }) {
       needs.length > 0 && section("Needs attention", h(".cards", needs)),
       h(".pair", { "data-key": "pair" }, section("Running", running(state)), section("Next", upcoming(state))),
     );
-    patch(plans, planTable(state, find.value, refresh));
   }
 
   const take = (name) => (value) => {
     state[name] = value;
     draw();
   };
-  const refresh = () => get("/overview").then(take("overview"));
+  const refresh = () => read().then(take("overview"));
   draw();
   fill(root, head, now, section("Plans", plans, find));
-  watch("/overview/events", {}, signal, Object.fromEntries(Object.keys(state).map((name) => [name, take(name)])));
-  every(1, signal, () => void (state.overview.running.length && draw()));
+  watch("/overview/events", {}, signal, { overview: take("overview"), agenda: take("agenda") });
+  every(1, signal, () => void (state.overview.running.length && drawNow()));
   every(30, signal, draw);
 }
 
-function verdict({ overview, late }, needs) {
+function verdict({ overview, agenda: { late, isPending } }, needs) {
   const failed = overview.failed.length + overview.more_failed;
   return [
     failed > 0 && badge("error", `${failed} failed`),
     late.length > 0 && badge("warning", `${late.length} late`),
     overview.running.length > 0 && badge("running", `${plural(overview.running.length, "run")} under way`),
-    needs === 0 && badge("done", "Nothing needs attention"),
+    needs === 0 && !isPending && badge("done", "Nothing needs attention"),
   ];
 }

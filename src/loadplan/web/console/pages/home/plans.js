@@ -16,14 +16,14 @@ import { link, planHref, runHref, runName } from "../parts/links.js";
 const NOTABLE = 0.2; // a smaller change of duration is noise
 const FEWEST_TO_COMPARE = 3;
 
-export function planTable({ overview, timetable }, find, refresh) {
+export function planTable({ overview, agenda }, find, refresh) {
   if (!overview.plans.length) {
     const design = may("designer") && h("a.button", { href: href("/plans") }, "Open the designer");
     return empty("There are no plans yet", "Add a YAML file to the project's folder plans.", design);
   }
   const plans = overview.plans.filter(({ plan }) => plan.toLowerCase().includes(find.trim().toLowerCase()));
   if (!plans.length) return empty("No plan has that name", "Type less of it.");
-  const schedules = Map.groupBy(timetable.schedules.filter((each) => each.next), (each) => each.plan);
+  const schedules = Map.groupBy(agenda.schedules.filter((each) => each.next), (each) => each.plan);
   const next = ({ plan }) => schedules.has(plan) && Math.min(...schedules.get(plan).map((each) => seconds(each.next)));
   const columns = [
     { title: "Plan", cell: name },

@@ -30,7 +30,7 @@ export function drawDetails(run, panel, signal) {
   run.show(() => patch(panel, h(".details", draw())), signal);
 }
 
-function runFacts({ summary: run, detail, fire }) {
+function runFacts({ summary: run, detail }) {
   return [
     ["Instance ID", run.instance],
     ["Global ID", detail.global_id],
@@ -39,7 +39,7 @@ function runFacts({ summary: run, detail, fire }) {
     ["Project", detail.project],
     ["Version", run.version ?? "The project's files"],
     ["Started by", run.started_by],
-    ["Scheduled for", dateTime(fire?.at)],
+    ["Scheduled for", dateTime(detail.scheduled_for)],
     ["Agent", run.agent],
     ["Context", run.context],
     ["Start", dateTime(run.start)],

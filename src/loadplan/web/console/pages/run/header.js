@@ -47,17 +47,19 @@ function actions(run) {
   const { plan, instance, context, status, end } = run.summary;
   if (!end) return button("Stop…", () => stopDialog(run.summary), { icon: "stop" });
   const restart = (text, kind) => button(text, () => restartDialog(instance), { icon: "restart", kind });
+  const given = run.detail.variables.filter(({ name, secret }) => run.detail.given.includes(name) && !secret);
+  const values = Object.fromEntries(given.map(({ name, value }) => [name, value ?? ""]));
   return [
-    button("Start anew…", () => startDialog(plan, context), { icon: "play" }),
+    button("Start anew…", () => startDialog(plan, context, values), { icon: "play" }),
     run.isLatest && status === "error" && restart("Restart…", "primary"),
     run.isLatest && status === "warning" && restart("Retry failures…"),
   ];
 }
 
-function strip({ summary, expectedEnd, fire }) {
+function strip({ summary, expectedEnd, detail }) {
   const end = summary.end ?? expectedEnd ?? now();
-  const isLate = fire?.deadline && seconds(end) > seconds(fire.deadline);
-  const deadline = fire?.deadline && time(fire.deadline, summary.start);
+  const isLate = detail.deadline && seconds(end) > seconds(detail.deadline);
+  const deadline = time(detail.deadline, summary.start);
   return facts([
     ["Start", dateTime(summary.start)],
     ["End", time(summary.end, summary.start)],

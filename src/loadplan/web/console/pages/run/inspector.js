@@ -84,7 +84,7 @@ export function markButton(run, step) {
 function state(run, step, detail, reread) {
   const [mark, reason, times] = [run.marks.get(step.name), detail?.reason ?? step.reason, timesOf(step)];
   const flip = (enabled) => switchTo(enabled, run.summary.plan, step.name).then(reread);
-  const canSwitch = may("operator") && detail && !step.in_handler;
+  const canSwitch = may("operator") && detail && !step.in_handler && step.parent !== null;
   return [
     h(
       ".row",
@@ -95,7 +95,7 @@ function state(run, step, detail, reread) {
     step.error && failureNotice(null, step.error, detail?.failedTask),
     facts([
       ["Marked done", mark && `by ${mark.by}, ${dateTime(mark.at)}`],
-      ["Later runs", detail && !detail.enabled && "Skip it: it is disabled"],
+      ["Later runs", detail && !detail.enabled && "It is disabled"],
       ["Start", dateTime(times.start)],
       ["End", dateTime(times.end)],
       ["Duration", took(times)],

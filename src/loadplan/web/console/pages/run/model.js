@@ -15,7 +15,6 @@ export class Run extends EventTarget {
   opened = new Set();
   isFailureBrief = false;
   failedTask = null;
-  fire = null; // the schedule's, with the deadline
 
   constructor(key, query, signal) {
     super();
@@ -37,9 +36,7 @@ export class Run extends EventTarget {
   }
 
   async load() {
-    const fire = api.get("/runs/fire", { instance: this.key.instance }, { signal: this.signal });
-    const [answer] = await Promise.all([this.get("/runs/steps"), this.#readDetail(), fire]);
-    this.fire = await fire;
+    const [answer] = await Promise.all([this.get("/runs/steps"), this.#readDetail()]);
     this.#take(answer);
     const troubled = this.steps.filter((step) => ["error", "running"].includes(step.status));
     const first = this.steps.length <= FEW_STEPS ? this.steps : [this.steps[0], ...troubled];
@@ -89,6 +86,7 @@ export class Run extends EventTarget {
 
   #add({ id, name, parent }) {
     this.ids.set(name, id);
+    if (this.opened.size) this.opened.add(id); // a handler that is invoked while the page is open
     if (parent !== null) (this.children[parent] ??= []).push(id);
   }
 
@@ -112,8 +110,8 @@ export class Run extends EventTarget {
   select(step) {
     this.selectedName = step?.name;
     if (step) this.reveal(step);
-    setQuery({ step: this.selectedName });
     this.changed();
+    setQuery({ step: this.selectedName });
   }
 
   filter(changes) {

@@ -62,16 +62,16 @@ export async function drawTimeline(run, panel, signal) {
 }
 
 function timed(step) {
-  const status = h("span.toned", { class: tone(step.status), title: statusName(step.status) }, statusIcon(step.status));
+  const look = { class: tone(step.status), role: "img", title: statusName(step.status) };
   const isEarlier = step.status === "done_previously";
-  return [status, h("span.unseen", statusName(step.status)), h("span.number", isEarlier ? "earlier" : took(step))];
+  return [h("span.toned", look, statusIcon(step.status)), h("span.number", isEarlier ? "earlier" : took(step))];
 }
 
 /** A deadline far beyond the end would squeeze the run into a corner, so it is then only named. */
-function scaleOf({ summary, expectedEnd, fire }, room) {
-  const [start, deadline] = [seconds(summary.start), seconds(fire?.deadline)];
+function scaleOf({ summary, expectedEnd, detail }, room) {
+  const [start, deadline] = [seconds(summary.start), seconds(detail.deadline)];
   const end = seconds(summary.end) ?? Math.max(now(), seconds(expectedEnd) ?? 0);
-  const hasDeadline = deadline > start && deadline - start < 3 * (end - start);
+  const hasDeadline = deadline !== null && deadline - start < 3 * (end - start);
   const length = Math.max(Math.max(end, hasDeadline ? deadline : 0) - start, 0.001) * 1.02;
   const share = (moment) => `${(Math.max(moment - start, 0) / length) * 100}%`;
   const tick = TICKS.find((each) => length / each <= Math.max(room, 3)) ?? length / 3;
@@ -106,12 +106,12 @@ function bars(step, scale, isCritical, expected) {
   ];
 }
 
-function legendOf({ summary, expectedEnd, fire }, outlook, scale) {
+function legendOf({ summary, expectedEnd, detail }, outlook, scale) {
   const key = (name, text) => h("span.key", h("i", { class: name }), text);
   const path = outlook.critical_path;
   const length = duration(path.reduce((sum, step) => sum + step.seconds, 0));
   const pathText = outlook.as_of ? `${plural(path.length, "step")}, ${length}` : "being worked out";
-  const deadline = fire?.deadline && `Deadline ${time(fire.deadline)}${scale.hasDeadline ? "" : ", off this scale"}`;
+  const deadline = `Deadline ${time(detail.deadline)}${scale.hasDeadline ? "" : ", off this scale"}`;
   return [
     key(["bar", "critical", "idle"], `Critical path: ${pathText}`),
     key(["bar", "queue"], `Queued: ${duration(outlook.queued_seconds)} in all`),
@@ -119,6 +119,6 @@ function legendOf({ summary, expectedEnd, fire }, outlook, scale) {
     !summary.end && expectedEnd && key(["bar", "expected"], "Still to come"),
     !summary.end && expectedEnd && key(["line", "forecast-line"], `Forecast end ${time(expectedEnd)}`),
     !summary.end && !expectedEnd && h("span", "No forecast yet: it takes an earlier run."),
-    deadline && key(["line", "deadline-line"], deadline),
+    detail.deadline && key(["line", "deadline-line"], deadline),
   ];
 }

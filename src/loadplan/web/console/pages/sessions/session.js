@@ -25,8 +25,7 @@ export default async function ({ root, parts: [session], signal }) {
     { id: "code", label: "Code", draw: (...rest) => drawCode(detail, ...rest) },
     { id: "output", label: "Output", draw: (...rest) => drawOutput(session, ...rest) },
   ];
-  const { text } = await api.get("/sessions/output", { session }, { signal });
-  const first = text || !detail.session.connection ? "output" : "tasks";
+  const first = detail.tasks > 0 || /\.sql:\d+$/.test(detail.session.place) ? "tasks" : "output";
   root.classList.add("fills");
   fill(root, head, tabs(all, signal, { first }).element);
   every(1, signal, async () => {
