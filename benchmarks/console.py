@@ -148,8 +148,8 @@ def watching(site):
         laps = [(lap([]), lap(consoles)) for _ in range(ROUNDS)]
     (alone, idle), (watched, busy) = (map(median, zip(*side, strict=True)) for side in zip(*laps, strict=True))
     against = f"none, {shown(alone)}; the server's CPU, {shown(busy)} against {shown(idle)}"
-    slower = f"{watched / alone - 1:.0%} slower"
-    yield Result(f"A run with {CONSOLES} consoles", shown(watched), against, slower, "under 10%", 1.1 * alone / watched)
+    ratio = f"{watched / alone:.2f}x as long"
+    yield Result(f"A run with {CONSOLES} consoles", shown(watched), against, ratio, "under 1.1x", 1.1 * alone / watched)
 
 
 def _yield_the_processor():

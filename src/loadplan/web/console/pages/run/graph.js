@@ -9,8 +9,8 @@ import { statusIcon, statusName, tone } from "../../ui/status.js";
 import { arrange, linksOf, reach } from "./layout.js";
 import { onViewport } from "./viewport.js";
 
-const [NODE_WIDTH, NODE_HEIGHT, ROW, PAD] = [216, 22, 26, 14];
-const [LEAST_GAP, MOST_GAP, SPARE, MOST_EDGES] = [56, 340, 1500, 1500];
+const [MOST_WIDTH, NODE_HEIGHT, ROW, PAD] = [280, 22, 26, 14];
+const [LEAST_GAP, MOST_GAP, SPARE, MOST_EDGES] = [44, 340, 1500, 1500];
 const SCOPES = [["", "All steps"], ["trouble", "Failed and blocked"], ["related", "Related to the selected step"]];
 
 export async function drawGraph(run, panel, signal) {
@@ -22,7 +22,7 @@ export async function drawGraph(run, panel, signal) {
   const scope = select(SCOPES, { value: query.show ?? "", "aria-label": "Show", onchange });
   const [canvas, count] = [h(".canvas"), h("span.muted")];
   const picture = h(".picture", { tabindex: 0, role: "group", "aria-label": "Dependencies", onkeydown }, canvas);
-  let all, layout, shownKey, related, pitch;
+  let all, layout, shownKey, related, nodeWidth, pitch;
 
   function onchange() {
     setQuery({ graph: names.length > 1 ? graph.value : null, show: scope.value });
@@ -39,6 +39,8 @@ export async function drawGraph(run, panel, signal) {
     const isShown = { trouble: isTroubled, related: (id) => !related || related.has(id) }[scope.value];
     const ids = [...all.keys()].filter((id) => run.steps[id].kind !== "exception" && (!isShown || isShown(id)));
     if (shownKey !== (shownKey = ids.join())) layout = arrange(linksOf(ids, edges));
+    const letters = ids.reduce((most, id) => Math.max(most, run.steps[id].name.length), 8);
+    nodeWidth = Math.min(34 + 7 * letters, MOST_WIDTH);
     count.textContent = `${plural(ids.length, "step")}. Select one to trace what it needs and what needs it.`;
     draw();
   }
@@ -50,9 +52,9 @@ export async function drawGraph(run, panel, signal) {
 
   function draw() {
     if (!layout.places.size) return patch(canvas, empty("No step is failed or blocked", "Choose “All steps”."));
-    const room = (picture.clientWidth - 2 * PAD - layout.width * NODE_WIDTH) / Math.max(layout.width - 1, 1);
-    pitch = NODE_WIDTH + Math.floor(Math.max(LEAST_GAP, Math.min(room, MOST_GAP)));
-    const size = { width: (layout.width - 1) * pitch + NODE_WIDTH + 2 * PAD, height: layout.height * ROW + 2 * PAD };
+    const room = (picture.clientWidth - 2 * PAD - layout.width * nodeWidth) / Math.max(layout.width - 1, 1);
+    pitch = nodeWidth + Math.floor(Math.max(LEAST_GAP, Math.min(room, MOST_GAP)));
+    const size = { width: (layout.width - 1) * pitch + nodeWidth + 2 * PAD, height: layout.height * ROW + 2 * PAD };
     const [midX, midY] = [picture.scrollLeft + innerWidth / 2, picture.scrollTop + innerHeight / 2];
     const isNear = ({ x, y }) => Math.abs(x - midX) < innerWidth && Math.abs(y - midY) < Math.max(SPARE, innerHeight);
     const near = new Set([...layout.places.keys()].filter((id) => isNear(at(id))));
@@ -63,7 +65,7 @@ export async function drawGraph(run, panel, signal) {
 
   function edge({ first, then }) {
     const [from, to] = [at(first), at(then)];
-    const [x, y, endY] = [from.x + NODE_WIDTH, from.y + NODE_HEIGHT / 2, to.y + NODE_HEIGHT / 2];
+    const [x, y, endY] = [from.x + nodeWidth, from.y + NODE_HEIGHT / 2, to.y + NODE_HEIGHT / 2];
     const [middle, isTraced] = [(x + to.x) / 2, related?.has(first) && related.has(then)];
     const blocks = run.steps[then].status === "blocked" && ["error", "blocked"].includes(run.steps[first].status);
     const look = [blocks && "blocks", related && (isTraced ? "traced" : "faint")];
@@ -74,7 +76,7 @@ export async function drawGraph(run, panel, signal) {
     const [{ name, status }, { x, y }] = [run.steps[id], at(id)];
     const attributes = {
       class: [tone(status), related && !related.has(id) && "faint"],
-      style: { left: `${x}px`, top: `${y}px`, width: `${NODE_WIDTH}px`, height: `${NODE_HEIGHT}px` },
+      style: { left: `${x}px`, top: `${y}px`, width: `${nodeWidth}px`, height: `${NODE_HEIGHT}px` },
       title: `${name}: ${statusName(status)}`,
       "aria-label": `${name}: ${statusName(status)}`,
       "aria-pressed": id === run.selected?.id,
@@ -86,7 +88,7 @@ export async function drawGraph(run, panel, signal) {
   function scrollTo(step) {
     if (!layout.places.has(step?.id)) return;
     const { x, y } = at(step.id);
-    picture.scrollTo(x + NODE_WIDTH > picture.clientWidth ? x - LEAST_GAP : 0, y - picture.clientHeight / 2);
+    picture.scrollTo(x + nodeWidth > picture.clientWidth ? x - LEAST_GAP : 0, y - picture.clientHeight / 2);
   }
 
   /** Left and right follow an edge; up and down stay in the column. */

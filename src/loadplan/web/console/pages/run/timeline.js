@@ -34,7 +34,7 @@ export async function drawTimeline(run, panel, signal) {
   }
 
   function view() {
-    const scale = scaleOf(run, Math.floor((panel.clientWidth - 420) / 110));
+    const scale = scaleOf(run, Math.floor((panel.clientWidth - 420) / 80));
     const [isNarrowed, searched] = [onlyCritical.firstChild.checked, run.wanted];
     patch(legend, legendOf(run, outlook, scale));
     const cell = (step) => [bars(step, scale, critical.has(step.name), expected.get(step.id)), scale.lines()];
@@ -42,8 +42,8 @@ export async function drawTimeline(run, panel, signal) {
       wanted: isNarrowed ? (step) => critical.has(step.name) && (!searched || searched(step)) : searched,
       order: run.summary.end && byStart, // while it runs, rows would jump about
       columns: [
-        { title: "Duration", width: "116px", class: "timed", cell: timed },
-        { title: scale.axis(), width: "minmax(300px, 1fr)", class: "track", cell },
+        { title: h("span.optional", "Duration"), width: "var(--timed, 116px)", class: "timed", cell: timed },
+        { title: scale.axis(), width: "minmax(130px, 1fr)", class: "track", cell },
       ],
     };
   }
@@ -64,7 +64,7 @@ export async function drawTimeline(run, panel, signal) {
 function timed(step) {
   const look = { class: tone(step.status), role: "img", title: statusName(step.status) };
   const isEarlier = step.status === "done_previously";
-  return [h("span.toned", look, statusIcon(step.status)), h("span.number", isEarlier ? "earlier" : took(step))];
+  return [h("span.toned", look, statusIcon(step.status)), h("span.number.optional", isEarlier ? "earlier" : took(step))];
 }
 
 /** A deadline far beyond the end would squeeze the run into a corner, so it is then only named. */
@@ -74,7 +74,7 @@ function scaleOf({ summary, expectedEnd, detail }, room) {
   const hasDeadline = deadline !== null && deadline - start < 3 * (end - start);
   const length = Math.max(Math.max(end, hasDeadline ? deadline : 0) - start, 0.001) * 1.02;
   const share = (moment) => `${(Math.max(moment - start, 0) / length) * 100}%`;
-  const tick = TICKS.find((each) => length / each <= Math.max(room, 3)) ?? length / 3;
+  const tick = TICKS.find((each) => length / each <= Math.max(room, 2)) ?? length / 2;
   const marks = Object.entries({
     now: !summary.end && now(),
     forecast: !summary.end && seconds(expectedEnd),
@@ -83,7 +83,7 @@ function scaleOf({ summary, expectedEnd, detail }, room) {
   const isLong = tick >= 60; // then the ticks are round times of day
   const first = isLong ? tick - ((start - new Date(start * 1000).getTimezoneOffset() * 60) % tick) : 0;
   const label = (at) => (isLong ? shortClock(Math.round(start + at)) : at ? `+${duration(at)}` : clock(start));
-  const ticks = Array.from({ length: Math.ceil((length * 0.93 - first) / tick) }, (_, count) => first + count * tick);
+  const ticks = Array.from({ length: Math.ceil((length - tick / 2 - first) / tick) }, (_, count) => first + count * tick);
   return {
     hasDeadline,
     span: (from, to) => ({ left: share(from), width: share(start + to - Math.max(from, start)) }),
