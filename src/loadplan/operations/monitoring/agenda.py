@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from loadplan.model.documents import read_text
-from loadplan.model.errors import InvalidError, Mistakes
+from loadplan.model.errors import LoadplanError, Mistakes
 from loadplan.operations.monitoring.reports import Agenda
 from loadplan.operations.scheduling import Schedules
 from loadplan.operations.timetable import Entry
@@ -31,5 +31,5 @@ def agenda(workspace: Workspace) -> Agenda:
         schedules = _Remembering(workspace)
         timetable = schedules.timetable()
         return Agenda(schedules.late(), timetable.schedules, timetable.broken, None)
-    except InvalidError as error:  # the history can still be read, and matters most just then
+    except LoadplanError as error:  # the history can still be read, and matters most just then
         return Agenda([], [], [], str(error))

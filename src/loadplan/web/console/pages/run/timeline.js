@@ -63,8 +63,8 @@ export async function drawTimeline(run, panel, signal) {
 
 function timed(step) {
   const look = { class: tone(step.status), role: "img", title: statusName(step.status) };
-  const isEarlier = step.status === "done_previously";
-  return [h("span.toned", look, statusIcon(step.status)), h("span.number.optional", isEarlier ? "earlier" : took(step))];
+  const text = step.status === "done_previously" ? "earlier" : took(step);
+  return [h("span.toned", look, statusIcon(step.status)), h("span.number.optional", text)];
 }
 
 /** A deadline far beyond the end would squeeze the run into a corner, so it is then only named. */
@@ -83,7 +83,7 @@ function scaleOf({ summary, expectedEnd, detail }, room) {
   const isLong = tick >= 60; // then the ticks are round times of day
   const first = isLong ? tick - ((start - new Date(start * 1000).getTimezoneOffset() * 60) % tick) : 0;
   const label = (at) => (isLong ? shortClock(Math.round(start + at)) : at ? `+${duration(at)}` : clock(start));
-  const ticks = Array.from({ length: Math.ceil((length - tick / 2 - first) / tick) }, (_, count) => first + count * tick);
+  const ticks = Array.from({ length: Math.round((length - first) / tick) }, (_, count) => first + count * tick);
   return {
     hasDeadline,
     span: (from, to) => ({ left: share(from), width: share(start + to - Math.max(from, start)) }),
