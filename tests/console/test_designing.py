@@ -143,6 +143,13 @@ def test_a_mistake_shows_on_its_step_and_field(site, visit):
     expect(field(page, "Timeout")).to_be_focused()
     field(page, "Timeout").fill("5m")
     expect(page.get_by_text("No mistakes")).to_be_visible()
+    open_tab(page, "Variables")
+    click(page, "Undo")  # which goes to what it undoes
+    expect(field(page, "Scenario")).to_have_value("a")
+    expect(field(page, "Timeout")).to_have_value("")
+    site.bench.write("scenarios/flawed.sql", "select ${nope}")
+    field(page, "Scenario").fill("flawed")
+    expect(page.get_by_role("region", name="The selected step")).to_contain_text("scenarios/flawed.sql:1: unknown")
 
 
 def test_handlers_values_and_renames(site, visit):

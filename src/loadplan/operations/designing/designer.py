@@ -60,7 +60,7 @@ class Designer:
         scenarios = [
             ScenarioEntry(name, folder_of(name), file, self._type(name)) for name, file in files.scenarios.files.items()
         ]
-        return Designs(self.read_only, plans, scenarios, list(files.spec.variables))
+        return Designs(self.read_only, plans, scenarios, list(files.spec.variables), files.spec.parallel_restart)
 
     def _type(self, name: str) -> ScenarioType:
         catalog = self.files.scenarios

@@ -121,11 +121,16 @@ def review(workspace: Workspace, target: DesignFile, text: str | None) -> Draft:
     document = read_document(text or "") if is_plan else None
     paths = _Paths(text or "") if isinstance(document, dict) and (mistakes or warnings) else None
 
+    users = {file: ("run", name) for name, file in files.scenarios.files.items()}
+    users |= {file: ("plan", name) for name, file in files.plan_files.items()}
+
+    def path_of(mistake: Mistake) -> tuple[Key, ...] | None:
+        if paths and mistake.file == target.file:
+            return paths.of(mistake)
+        return paths.first.get(users[mistake.file]) if paths and mistake.file in users else None
+
     def findings(found: set[Mistake]) -> list[Finding]:
-        return [
-            Finding(m.file, m.line, m.message, paths.of(m) if paths and m.file == target.file else None)
-            for m in sorted(found)
-        ]
+        return [Finding(m.file, m.line, m.message, path_of(m)) for m in sorted(found)]
 
     stamp, text = None if target.content is None else target.stamp, text or ""
     return Draft(text, document, stamp, target.diff(text), findings(mistakes), findings(warnings), sorted(breaks))
@@ -134,10 +139,13 @@ def review(workspace: Workspace, target: DesignFile, text: str | None) -> Draft:
 class _Paths:
     def __init__(self, text: str) -> None:
         self._on_line: dict[int, list[tuple[tuple[Key, ...], str]]] = {}
+        self.first: dict[tuple[Key, str], tuple[Key, ...]] = {}  # where a key first has a value
         starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
         for path, start, end, written in self._elements(Layout(f"{text}\n")):
+            if written := written.strip("'\""):
+                self.first.setdefault((path[-1], written), path)
             for line in range(bisect_right(starts, start), bisect_right(starts, end) + 1):
-                self._on_line.setdefault(line, []).append((path, written.strip("'\"")))
+                self._on_line.setdefault(line, []).append((path, written))
 
     def _elements(self, layout: Layout) -> Iterator[tuple[tuple[Key, ...], int, int, str]]:
         for path, entry in layout.walk(layout.root):

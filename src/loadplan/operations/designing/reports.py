@@ -41,6 +41,7 @@ class Designs(Struct):
     plans: list[PlanEntry]
     scenarios: list[ScenarioEntry]
     variables: list[str]  # those of the project, which every plan can use
+    parallel_restart: str  # of parallel steps that state none
 
 
 class Source(Struct):
@@ -69,7 +70,7 @@ class Finding(Struct, frozen=True):
     file: str
     line: int
     message: str
-    path: tuple[str | int, ...] | None  # of the element, if it is in the plan in hand
+    path: tuple[str | int, ...] | None  # in the plan in hand: of the element, or of the step that uses that file
 
 
 class Draft(Struct):

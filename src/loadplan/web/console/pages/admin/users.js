@@ -62,13 +62,12 @@ export async function drawUsers(panel, signal) {
     ];
   }
 
-  const look = { kind: "quiet", icon: "more", iconOnly: true };
   const columns = [
     { title: "User", cell: ({ name }) => [name, " ", name === me.user && h("span.tag", "you")] },
     { title: "Role", cell: ({ role }) => role },
     { title: "Signs in by", cell: (user) => (user.has_password ? "Password" : "Link or token only") },
     { title: "Added", class: "nowrap", cell: (user) => day(user.added_at) },
-    actionsColumn((user) => menu(`Actions for ${user.name}`, () => items(user), look)),
+    actionsColumn((user) => menu("Manage", () => items(user), { "aria-label": `Manage ${user.name}` })),
   ];
   await update();
   fill(panel, h(".row", button("New user…", add, { icon: "plus" })), list);

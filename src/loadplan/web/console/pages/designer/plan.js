@@ -1,7 +1,7 @@
 // The editor of a plan.
 
 import { fill } from "../../lib/dom.js";
-import { currentQuery, go, href } from "../../lib/router.js";
+import { currentQuery, go, href, setQuery } from "../../lib/router.js";
 import { may } from "../../lib/user.js";
 import { button } from "../../ui/button.js";
 import { confirm } from "../../ui/dialog.js";
@@ -28,6 +28,8 @@ const FORMS = [
   { id: "alerts", label: "Alerts", draw: alertsTab, keys: ["notify"] },
   { id: "settings", label: "Settings", draw: settingsTab, keys: SETTINGS },
 ];
+
+const tabOf = ([key]) => (FORMS.find(({ keys }) => keys.includes(key)) ?? FORMS[0]).id;
 
 export async function planEditor(root, name, signal) {
   const [draft, project] = await Promise.all([openDraft("plan", name, signal), projectNames(signal)]);
@@ -61,13 +63,17 @@ export async function planEditor(root, name, signal) {
     const { path, file } = finding;
     if (file !== draft.source.file) return openElsewhere(file);
     const inText = !path?.length || currentQuery().tab === "text";
-    await tabbed.open(inText ? "text" : (FORMS.find(({ keys }) => keys.includes(path[0])) ?? FORMS[0]).id);
+    await tabbed.open(inText ? "text" : tabOf(path));
     shown?.reveal(finding);
   }
 
-  async function redraw() {
+  async function redraw({ detail: path }) {
+    const tab = currentQuery().tab ?? "steps";
+    const next = path && tab !== "text" ? tabOf(path) : tab;
+    if (path && next === "steps") context.view.path = path;
+    if (path) setQuery({ step: null, item: next === "steps" ? null : path[1] });
     const hadFocus = tabbed.element.lastChild.contains(document.activeElement);
-    await tabbed.open(currentQuery().tab ?? "steps");
+    await tabbed.open(next);
     if (hadFocus) shown?.focus?.();
   }
 

@@ -14,6 +14,7 @@ export async function projectNames(signal) {
   return {
     plans: designs.plans.map(({ name }) => name),
     scenarios: designs.scenarios,
+    parallelRestart: designs.parallel_restart,
     contexts: inAny(({ context }) => context ?? []),
     connections: inAny(({ connections }) => connections.map(({ name }) => name)),
     agents: [...new Set([...inAny(({ agents }) => Object.keys(agents)), "local"])],

@@ -39,7 +39,7 @@ export async function backfillDialog(schedules, chosen) {
   async function offer(number) {
     const { contexts } = await api.get("/plans/start-form", { plan: plan.value });
     const own = schedules.filter((each) => each.plan === plan.value);
-    const dates = [["", "Every date"], ...own.map((each) => [each.number, `As schedule ${each.number}`])];
+    const dates = [["", "Every date"], ...own.map(({ number, description }) => [number, `${number}: ${description}`])];
     const named = [["", "The schedule's, or none"], ...contexts.flatMap(({ context }) => context ?? [])];
     const variables = contexts[0].variables.map((each) => variableField(each, each.description));
     fill(
@@ -61,7 +61,7 @@ export async function backfillDialog(schedules, chosen) {
   async function onSubmit() {
     const report = await api.post("/backfill", values());
     const count = toLoad(report.days);
-    toast(count ? `The backfill of ${plural(count, "date")} has begun.` : "All of these dates are loaded already.");
+    toast(count ? `The backfill of ${plural(count, "date")} has begun.` : "None of these dates needs loading.");
     if (count) await go(href("/executions", { plan: report.plan }));
   }
 
@@ -72,10 +72,11 @@ export async function backfillDialog(schedules, chosen) {
 const toLoad = (days) => days.filter(({ action }) => action !== "skip").length;
 
 function daysTable(days) {
+  if (!days.length) return h("p", "That schedule fires on none of these dates. Widen them, or choose every date.");
   const columns = [
     { title: "Date", class: "nowrap", cell: ({ date }) => date },
     { title: "What happens", cell: ({ action, instance }) => `${ACTIONS[action]}${instance ? ` (#${instance})` : ""}` },
   ];
   const total = h("strong", `${toLoad(days)} of ${plural(days.length, "date")} to load`);
-  return [total, days.length > 0 && h(".backfill-days", table(columns, days.slice(0, MAX_SHOWN), { label: "Dates" }))];
+  return [total, h(".backfill-days", table(columns, days.slice(0, MAX_SHOWN), { label: "Dates" }))];
 }

@@ -26,7 +26,7 @@ export function outcome({ state: name, status, instance, late_since: isLate }) {
 
 export function lateNotice(fire) {
   const where = fire.context ? ` in ${fire.context}` : "";
-  const text = `${where} is late: its load for ${fire.load_date} is due by ${dateTime(fire.deadline)}.`;
+  const text = `${where} is late: its load for ${fire.load_date} has the deadline ${dateTime(fire.deadline)}.`;
   return notice("warning", h(".row", h("span", h("strong", fire.plan), text), outcome({ ...fire, late_since: null })));
 }
 

@@ -31,18 +31,21 @@ export default async function ({ root, signal }) {
 async function drawContext(panel, signal, { context, connections, schemas, agents: logical }) {
   const agents = await api.get("/agents", { context }, { signal });
   const tryConnection = async (name) => verdict(await api.post("/connections/test", { name, context }, { signal }));
-  const tryAgent = async (name) => (await api.post("/agents/test", { name, context }, { signal })).map(agentVerdict);
-  const [connectionTests, agentTests] = [tests(tryConnection), tests(tryAgent)];
+  const tryAgent = async (name) =>
+    (await api.post("/agents/test", { name, context }, { signal })).map((test) => agentVerdict(test, name));
+  const [connectionTests, agentTests, groupTests] = [tryConnection, tryAgent, tryAgent].map(tests);
   const name = { title: "Name", cell: (row) => row.name };
-  const value = ({ value, problem }) => (problem ? h("span.muted", sentence(problem)) : h("code.lines", value));
+  const value = ({ value, problem }) =>
+    problem ? noted(badge("warning", "Not usable here"), problem) : h("code.lines", value);
   const nameAndDefault = (row) => [row.name, " ", row === connections[0] && h("span.tag", "default")];
 
   const connectionColumns = [{ ...name, cell: nameAndDefault }, { title: "URL", cell: value }];
   const agentColumns = [name, { title: "State", cell: agentState }];
   const groups = Object.entries(logical).map(([name, members]) => ({ name, members: members.join(", ") }));
-  const groupColumns = [name, { title: "Members", cell: (row) => row.members }, ...tests(tryAgent).columns];
+  const groupColumns = [name, { title: "Members", cell: (row) => row.members }, ...groupTests.columns];
   const list = (title, columns, rows) => rows.length > 0 && section(title, records(columns, rows, { label: title }));
-  const testAll = () => Promise.all([...connectionTests.all, ...agentTests.all].map((test) => test()));
+  const run = (test) => test();
+  const testAll = () => Promise.all([connectionTests, agentTests, groupTests].flatMap(({ all }) => all.map(run)));
   const advice = "Add one under connections in loadplan.yaml, such as warehouse: duckdb:///warehouse.duckdb.";
   fill(
     panel,
@@ -62,7 +65,7 @@ function agentState({ status, serves, host, sessions, max_sessions: most, last_s
     most && `${sessions} of ${most} sessions`,
     seen && `seen ${relative(seen)}`,
   ];
-  return [badge(AGENTS[status], label(status)), " ", h("span.muted", notes.filter(Boolean).join(" · "))];
+  return noted(badge(AGENTS[status], label(status)), notes.filter(Boolean).join(" · "));
 }
 
 /** The columns for a Test button and its result. `all` collects each row's test. */
@@ -83,11 +86,14 @@ function tests(attempt) {
 }
 
 function verdict({ ok, message }, subject) {
-  const shown = badge(ok ? "done" : "error", ok ? "Works" : "Failed");
-  return h("p.lines", shown, " ", h("span.muted", subject && `${subject}: `, message));
+  const word = ok ? "Works" : "Failed";
+  return noted(badge(ok ? "done" : "error", subject ? `${subject}: ${word.toLowerCase()}` : word), message);
 }
 
-function agentVerdict(test) {
-  const failed = test.connections.filter(({ ok }) => !ok);
-  return [verdict(test, test.name), failed.map((each) => verdict(each, `${each.name} from ${test.name}`))];
+const noted = (head, note) => [head, note && h("p.lines", h("small", sentence(note)))];
+
+/** `asked` is the agent that was tested, which is not this one if it is a logical agent. */
+function agentVerdict(test, asked) {
+  const failures = test.connections.filter(({ ok }) => !ok).map(({ name, message }) => `${name}: ${message}`);
+  return verdict({ ok: test.ok, message: [test.message, ...failures].join("\n") }, test.name !== asked && test.name);
 }

@@ -2,11 +2,12 @@
 //
 // Each state is made from the one before, by edits or by typing. Edits show at once in its `document`; the server
 // then makes them in the text, and checks it. Typed text goes the other way, and gets its document from the check.
-// Events: "change" for anything new, and "jump" when what is on the page no longer shows the state.
+// Events: "change" for anything new, and "jump" when what is on the page no longer shows the state. After an undo or
+// a redo, its `detail` is the path of what changed.
 
 import { api } from "../../../lib/api.js";
 import { toastError } from "../../../ui/toast.js";
-import { applied, widened } from "./document.js";
+import { applied, landing, widened } from "./document.js";
 
 const PAUSE = 250; // milliseconds without a change before a check
 
@@ -26,7 +27,7 @@ export class Draft extends EventTarget {
   restart(source, later = []) {
     this.source = source;
     this.#states = [{ text: source.text, document: source.document }, ...later];
-    this.#go(later.length, "jump");
+    this.#jump(later.length);
   }
 
   get state() {
@@ -79,11 +80,13 @@ export class Draft extends EventTarget {
   }
 
   undo() {
-    if (this.canUndo) this.#go(this.#at - 1, "jump");
+    if (this.canUndo) this.#jump(this.#at - 1, this.state.edits?.at(-1)?.path);
   }
 
   redo() {
-    if (this.canRedo) this.#go(this.#at + 1, "jump");
+    if (!this.canRedo) return;
+    const edit = this.#states[this.#at + 1].edits?.at(-1);
+    this.#jump(this.#at + 1, edit?.to ? landing(edit.path, edit.to) : edit?.path);
   }
 
   #base(group) {
@@ -95,9 +98,13 @@ export class Draft extends EventTarget {
     this.#go(this.#states.length - 1);
   }
 
+  #jump(at, path) {
+    this.#go(at, new CustomEvent("jump", { detail: path }));
+  }
+
   #go(at, event) {
     this.#at = at;
-    if (event) this.dispatchEvent(new Event(event));
+    if (event) this.dispatchEvent(event);
     this.dispatchEvent(new Event("change"));
     this.checkSoon();
   }
@@ -134,7 +141,7 @@ export class Draft extends EventTarget {
       if (end > start + 1) return this.#catchUp(start + 1); // to find the edit that the text cannot take
       toastError(error);
       this.#states.length = end;
-      this.#go(Math.min(this.#at, end - 1), "jump");
+      this.#jump(Math.min(this.#at, end - 1));
     }
   }
 }

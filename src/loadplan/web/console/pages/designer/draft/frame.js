@@ -3,7 +3,7 @@
 import { h, patch } from "../../../lib/dom.js";
 import { plural, sentence } from "../../../lib/format.js";
 import { href } from "../../../lib/router.js";
-import { attempt, button } from "../../../ui/button.js";
+import { button } from "../../../ui/button.js";
 import { menu } from "../../../ui/menu.js";
 import { pageHead } from "../../../ui/page.js";
 import { notice } from "../../../ui/states.js";
@@ -54,7 +54,7 @@ export function editorFrame(draft, signal, { actions, items, reveal }) {
     if (!(event.ctrlKey || event.metaKey) || document.querySelector("dialog[open]")) return;
     const key = event.key.toLowerCase();
     const isTyping = event.target.matches("input[type=text], input[type=search], textarea"); // they undo by themselves
-    if (key === "s") attempt(() => save(draft));
+    if (key === "s") saver.click();
     else if (key === "y" && !isTyping) draft.redo();
     else if (key === "z" && !isTyping) draft[event.shiftKey ? "redo" : "undo"]();
     else return;

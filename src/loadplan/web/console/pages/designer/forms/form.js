@@ -125,7 +125,7 @@ export function showFindings(root, findings) {
     found: [],
   }));
   places.sort((one, other) => other.path.length - one.path.length);
-  for (const each of findings) places.find(({ path }) => each.path && startsWith(each.path, path))?.found.push(each);
+  for (const each of findings) places.find(({ path }) => startsWith(each.path, path))?.found.push(each);
   for (const { element, found } of places) {
     const said = fill(element.querySelector(":scope > .said"), found.map(line));
     const control = element.querySelector(":scope > :is(input, select, textarea)");

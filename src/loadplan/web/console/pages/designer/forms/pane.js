@@ -10,7 +10,9 @@ const CONTROLS = "input, select, textarea, button";
 export function formPane(draft, signal, label) {
   const element = h("section.form-pane", { "aria-label": label });
   let isOwn = () => true;
-  const update = () => showFindings(element, draft.findings.filter((each) => each.path && isOwn(each)));
+  const placed = (each) =>
+    each.file === draft.source.file ? each : { ...each, message: `${each.file}:${each.line}: ${each.message}` };
+  const update = () => showFindings(element, draft.findings.filter((each) => each.path && isOwn(each)).map(placed));
 
   function show(path, draw, owns = () => true) {
     const form = new Form(draft, path, () => keepingPlace(element, () => show(path, draw, owns)));

@@ -9,11 +9,12 @@ import { after, isMovable, MOVES, near, pathOf } from "./places.js";
 import { renameEverywhere } from "./references.js";
 
 let copied = null; // a node, also of another plan
+let cutFrom = null; // the draft, if it was cut
 
 export class Commands {
   /** `tree` has `selected` and `select(path)`. `edit()` puts the focus in the selected step's form. */
   constructor(draft, project, tree, edit) {
-    Object.assign(this, { draft, project, tree, edit, cut: null });
+    Object.assign(this, { draft, project, tree, edit });
   }
 
   get node() {
@@ -99,15 +100,15 @@ export class Commands {
   /** A cut step stays until it is pasted, so that it moves with its comments. */
   take(isCut) {
     if (!isMovable(this.node)) return;
-    [copied, this.cut] = [this.node, isCut ? this.node.name : null];
+    [copied, cutFrom] = [this.node, isCut ? this.draft : null];
     toast(`${isCut ? "Cut" : "Copied"} ${this.node.name}. Select its new place, and paste.`, "info");
   }
 
   paste() {
-    const cut = nodesOf(this.draft.document).find((node) => node.name === this.cut);
-    const place = copied && near(this.node, cut ?? { kind: copied.kind });
+    const cut = cutFrom === this.draft && nodesOf(this.draft.document).find((node) => node.name === copied.name);
+    const place = copied && near(this.node, cut || { kind: copied.kind });
     if (!place) return;
-    this.cut = null;
+    cutFrom = null;
     if (cut) this.move(cut, place);
     else this.insert(this.#copyOf(copied), place);
   }

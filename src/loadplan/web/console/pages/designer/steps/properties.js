@@ -1,5 +1,6 @@
 // The properties that steps share. Each is offered where it applies, and wherever it is written, so it can be removed.
 
+import { label } from "../../../lib/format.js";
 import { checkbox } from "../../../ui/field.js";
 import { entriesOf, remove, set } from "../draft/document.js";
 import { group, named, pair } from "../forms/form.js";
@@ -7,9 +8,9 @@ import { group, named, pair } from "../forms/form.js";
 const LEAVES = ["run", "sql", "shell", "python", "wait"];
 const COMMITS = [["", "Default"], ["true", "Once"], ["false", "Each statement"]];
 const RESTARTS = {
-  leaf: named(["new_session", "failed_step", "failed_task"]),
-  ordered: named(["from_failure", "all_children"]),
-  together: named(["failed_children", "all_children"]),
+  leaf: ["new_session", "failed_step", "failed_task"],
+  ordered: ["from_failure", "all_children"],
+  together: ["failed_children", "all_children"],
 };
 
 export function properties(form, node, project) {
@@ -18,7 +19,9 @@ export function properties(form, node, project) {
   const hasCopies = form.has("for_each");
   const variables = project.variableNames(form.draft);
   const handlers = entriesOf(form.draft.document.exceptions).map(([name]) => name);
-  const restarts = RESTARTS[isLeaf ? "leaf" : isTogether ? "together" : "ordered"];
+  const own = RESTARTS[isLeaf ? "leaf" : isTogether ? "together" : "ordered"];
+  const restarts = named([...new Set([...own, ...(hasCopies ? RESTARTS.together : [])])]);
+  const usual = label(kind === "parallel" ? project.parallelRestart : own[0]);
   const inherited = (names) => [["", node.parent ? "Inherited" : "Default"], ...names];
   const offer = (applies, control, key, ...rest) => (applies || form.has(key)) && form[control](key, ...rest);
   const section = (title, keys, ...fields) => fields.some(Boolean) && group(title, keys.some(form.has), fields);
@@ -33,7 +36,7 @@ export function properties(form, node, project) {
       "Failure and restart",
       true,
       pair(
-        form.choice("restart", "Restart", [["", "Default"], ...restarts], { hint: `Default: ${restarts[0][1]}` }),
+        form.choice("restart", "Restart", [["", "Default"], ...restarts], { hint: `Default: ${usual}` }),
         form.text("timeout", "Timeout", { hint: "90s, 5m or 2h" }),
       ),
       pair(

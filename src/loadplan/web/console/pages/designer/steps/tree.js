@@ -49,7 +49,7 @@ export class Tree {
   isOpen = (node) => Boolean(this.#search) || !this.closed.has(node.name);
 
   select(path) {
-    this.#path = path;
+    this.#path = nodeAt(this.draft.document, path).path;
     for (let above = this.selected.parent; above; above = above.parent) this.closed.delete(above.name);
     this.refresh();
     if (!this.rows.includes(this.selected)) this.search("");
