@@ -70,7 +70,7 @@ def test_connections_and_agents_are_tested_in_their_context(site, visit):
     open_tab(page, "prod")
     click(page, "Test this context")
     expect(row(page, "NO_SUCH_URL").first).to_contain_text("Failed")
-    expect(row(page, "Never started")).to_contain_text("Failed")
+    expect(row(page, "Member of etl")).to_contain_text("Failed")
     page = visit("/topology?context=prod", "viewer")
     expect(row(page, "Never started")).to_be_visible()
     expect(page.get_by_role("button", name="Test")).to_have_count(0)

@@ -146,7 +146,7 @@ def test_a_mistake_shows_on_its_step_and_field(site, visit):
     open_tab(page, "Variables")
     click(page, "Undo")  # which goes to what it undoes
     expect(field(page, "Scenario")).to_have_value("a")
-    expect(field(page, "Timeout")).to_have_value("")
+    expect(field(page, "Timeout")).to_have_value("soon")
     site.bench.write("scenarios/flawed.sql", "select ${nope}")
     field(page, "Scenario").fill("flawed")
     expect(page.get_by_role("region", name="The selected step")).to_contain_text("scenarios/flawed.sql:1: unknown")

@@ -44,6 +44,8 @@ export function variablesTab(panel, signal, { draft, project }) {
       form.choice("connection", "Connection of the query", [["", "Default"], ...project.connections]),
       form.choice("keep", "Keep between runs", KEEP),
     ),
+    form.flag("refresh_wins", "Refresh wins", { hint: "Steps refresh it even if a startup value was given." }),
+    form.flag("hand_on", "Hand on", { hint: "The steps after one that gives it a value see that value." }),
   ];
 
   return collection(panel, signal, draft, {
