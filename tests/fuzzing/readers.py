@@ -17,8 +17,8 @@ from loadplan.model.errors import Mistakes, Place
 from loadplan.model.project import ProjectFiles
 from loadplan.odi.importing.importer import import_exports
 from loadplan.odi.readiness import readiness
-from loadplan.operations.bundles import Bundle, File, open_bundle
-from loadplan.operations.leaks import note_leaks
+from loadplan.operations.versions.bundles import Bundle, File, open_bundle
+from loadplan.operations.versions.leaks import note_leaks
 from loadplan.sql.lineage.commands import find_uses
 from loadplan.sql.placeholders import holes, render
 from loadplan.sql.script import read_script

@@ -7,7 +7,7 @@ from loadplan.compiler.lineage.footprints import Footprint
 from loadplan.model import project
 from loadplan.model.errors import Mistakes, Place
 from loadplan.model.tree import Step
-from loadplan.operations.window import _needs
+from loadplan.operations.history.window import _needs
 from loadplan.sql.lineage.commands import find_uses
 from loadplan.sql.script import read_script
 

@@ -5,7 +5,7 @@ import yaml
 from odi.exports import Export, case, jython, node, otherwise, parallel, run, serial, step, tool, variable, when
 from support.workbench import statuses
 
-from loadplan import InvalidError
+from loadplan import InvalidError, RefusedError
 from loadplan.odi.names import Names
 
 
@@ -134,7 +134,7 @@ def test_later_scenarios_read_what_an_earlier_one_stored(bench, export):
     export.scenario("NEXT", step("s", "select #P.BATCH + 1", StepType="V", VarName="P.BATCH"), variables=batch)
     export.scenario("READ", step("s", note("#P.BATCH")), variables=batch)
     export.scenario("GATE", step("gate", "insert into gate values (1)"))
-    nested = serial("a", parallel("b", run("NEXT"))), run("READ", "off", IndEnabled="0")
+    nested = serial("a", parallel("b", run("NEXT"))), run("GATE", "off", IndEnabled="0")
     export.plan(
         "P", run("READ"), *nested, run("READ"), run("GATE"), parallel("c", run("READ")), run("NEXT"), run("READ")
     )
@@ -143,6 +143,15 @@ def test_later_scenarios_read_what_an_earlier_one_stored(bench, export):
     bench.query("create table gate (n int)")
     assert (bench.project.restart(1).status, log(bench)) == ("done", ["1", "2"])
     assert (bench.project.run("P").status, log(bench)) == ("done", ["2", "3", "3", "4"])
+
+
+def test_a_shared_variable_does_not_move_past_a_disabled_reader(bench, export):
+    batch = [variable("P.BATCH", 0, "N", history="L")]
+    export.scenario("NEXT", step("s", "select #P.BATCH + 1", StepType="V", VarName="P.BATCH"), variables=batch)
+    export.scenario("READ", step("s", note("#P.BATCH")), variables=batch)
+    export.plan("P", run("READ"), run("READ", "off", IndEnabled="0"), run("NEXT")).into(bench)
+    with pytest.raises(RefusedError, match="off is switched off, and shares the kept value of 'P_BATCH' with READ"):
+        bench.project.run("P")
 
 
 def test_a_started_scenario_keeps_its_default_inside_a_plan(bench, export):

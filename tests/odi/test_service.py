@@ -15,7 +15,7 @@ from loadplan.odi.agent import NAMESPACE, SOAP, Request, Service
 from loadplan.odi.invoking import soap
 from loadplan.odi.invoking.messages import OPERATIONS, PATH
 from loadplan.odi.invoking.service import odi_router
-from loadplan.operations import credentials
+from loadplan.operations.access import credentials
 from loadplan.web.app import create_app
 
 __all__ = ["serve", "server"]

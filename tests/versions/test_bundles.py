@@ -7,8 +7,8 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 import pytest
 
 from loadplan import InvalidError, Project, RefusedError
-from loadplan.operations.bundles import MANIFEST, MAX_BYTES, Bundle, File
 from loadplan.operations.scaffold import examples
+from loadplan.operations.versions.bundles import MANIFEST, MAX_BYTES, Bundle, File
 
 
 @pytest.fixture

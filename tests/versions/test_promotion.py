@@ -173,7 +173,7 @@ def test_simultaneous_deploys_make_one_version(dev, prod):
 
 
 def test_purging_leaves_versions(dev, prod, monkeypatch):
-    monkeypatch.setattr("loadplan.operations.history.INSTANCES", 0)
+    monkeypatch.setattr("loadplan.operations.history.usual.INSTANCES", 0)
     dev.project.deploy()
     release(dev, "echo two >> trace")
     dev.run(version=1)

@@ -156,7 +156,8 @@ def test_the_longest_chain_starts_first_unless_priority_says_otherwise(bench, to
 
 
 def test_a_fault_in_a_forecast_fails_no_load(bench, monkeypatch):
-    from loadplan.operations import events, forecast
+    from loadplan.operations.history import forecast
+    from loadplan.operations.runs import events
 
     asked = []
     monkeypatch.setattr(events, "FORECAST_SECONDS", 0)

@@ -19,7 +19,7 @@ from loadplan.databases.folder import working_in
 from loadplan.model.agents import Brief, Order, Probe
 from loadplan.model.errors import RefusedError
 from loadplan.model.states import CANCELLED
-from loadplan.operations.agents import answer_probe
+from loadplan.operations.inspecting.agents import answer_probe
 from loadplan.operations.workspace import Workspace
 from loadplan.repository import delivery, owners
 from loadplan.repository.agents import AgentRecord, Agents, Claim

@@ -14,7 +14,7 @@ from loadplan.model.secrets import Secrets
 from loadplan.model.topology import UnsetEnvError, expand_env
 from loadplan.model.values import canonical
 from loadplan.model.variables import Variable
-from loadplan.operations.alerting import mask_urls, recipients_for
+from loadplan.operations.schedules.alerting import mask_urls, recipients_for
 from loadplan.operations.workspace import Workspace
 from loadplan.scenarios.executor import Executor
 from loadplan.scenarios.program import Program

@@ -12,7 +12,7 @@ import click
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
-    from loadplan.operations.names import Names
+    from loadplan.operations.inspecting.names import Names
 
 _VARIABLE = "_LOADPLAN_COMPLETE"
 Source = Callable[["Names", click.Context], Iterable[str]]
@@ -89,7 +89,7 @@ def _complete(key: str, ctx: click.Context, incomplete: str) -> list["Completion
 
     found: list[str] = []
     if key in _SOURCES:
-        from loadplan.operations.names import Names
+        from loadplan.operations.inspecting.names import Names
 
         # A half-edited project must not spill errors over the line that is being typed.
         with suppress(Exception), Names(ctx.params.get("project") or ctx.find_root().params.get("project")) as names:

@@ -10,7 +10,7 @@ from loadplan.cli.output import emit, indented, safe, say, table
 from loadplan.cli.running import _variables
 
 if TYPE_CHECKING:
-    from loadplan.operations.schedule_reports import BackfillDay, FireReport, ScheduleReport
+    from loadplan.operations.schedules.reports import BackfillDay, FireReport, ScheduleReport
 
 
 @click.command()

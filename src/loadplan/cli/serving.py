@@ -49,7 +49,7 @@ def serve(
     import threading
 
     from loadplan.odi.invoking.service import odi_router
-    from loadplan.operations.users import is_unclaimed
+    from loadplan.operations.access.users import is_unclaimed
     from loadplan.scheduler.scheduler import Scheduler
     from loadplan.web import hosting
     from loadplan.web.app import create_app

@@ -75,7 +75,7 @@ class Workspace:
     @property
     def _deployed(self) -> str | None:
         if not self._project and not self.is_checkout:
-            from loadplan.operations.deployed import deployed_project
+            from loadplan.operations.versions.deployed import deployed_project
 
             self._project = deployed_project(self)
         return None if self.is_checkout else self._project
@@ -103,7 +103,7 @@ class Workspace:
         return self.version_files(None) if self._deployed else self.checkout
 
     def version_files(self, number: int | None) -> ProjectFiles:
-        from loadplan.operations.deployed import find_version, version_files
+        from loadplan.operations.versions.deployed import find_version, version_files
 
         if not self._reuse:
             return version_files(self, number)
@@ -124,7 +124,7 @@ class Workspace:
         if number is not None or current or self._deployed:
             self.files = self.version_files(number)
         elif self.repository.is_execution():
-            from loadplan.operations.deployed import current_if_unedited
+            from loadplan.operations.versions.deployed import current_if_unedited
 
             self.files = current_if_unedited(self)
         elif self.is_shared and not self.checkout.spec.name:

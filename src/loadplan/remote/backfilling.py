@@ -7,13 +7,13 @@ from typing import Any
 from loadplan.model.errors import RefusedError
 from loadplan.operations.project import Project
 from loadplan.operations.reports import Event
-from loadplan.operations.schedule_reports import BackfillReport
+from loadplan.operations.schedules.reports import BackfillReport
 from loadplan.operations.workspace import Whereabouts
 
 
 @wraps(Project.backfill)
 def backfill(project: Project, **arguments: Any) -> BackfillReport:
-    from loadplan.operations.detaching import start_detached
+    from loadplan.operations.runs.detaching import start_detached
 
     del arguments["on_event"]
     is_dry = arguments.pop("dry_run", False)

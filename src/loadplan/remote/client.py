@@ -17,11 +17,11 @@ import msgspec
 from loadplan.model.errors import InvalidError, RefusedError
 from loadplan.model.states import FAILED, LIVE, StopKind
 from loadplan.operations.api.base import listed
-from loadplan.operations.bundles import open_bundle, read_bundle
 from loadplan.operations.project import Project
 from loadplan.operations.reports import BundleReport, Deployment, Event, Notice, RunReport, SessionReport
-from loadplan.operations.schedule_reports import BackfillReport
-from loadplan.operations.signals import STOPPING
+from loadplan.operations.runs.signals import STOPPING
+from loadplan.operations.schedules.reports import BackfillReport
+from loadplan.operations.versions.bundles import open_bundle, read_bundle
 from loadplan.operations.workspace import InstanceRef
 from loadplan.remote.declaring import Route
 from loadplan.remote.following import follow_run

@@ -7,7 +7,7 @@ from queue import Empty, SimpleQueue
 from loadplan.model.errors import LoadplanError
 from loadplan.model.states import LIVE, StopKind
 from loadplan.operations.reports import Event, Notice, RunReport, StepReport
-from loadplan.operations.signals import collecting_stops
+from loadplan.operations.runs.signals import collecting_stops
 from loadplan.remote.line import Line, UnreachableError
 from loadplan.remote.wire import RUN_EVENTS
 

@@ -1,7 +1,7 @@
 """Every route to an operation of Project. The server, its OpenAPI document and the client are made from this list."""
 
-from loadplan.operations.bundles import MAX_BYTES
 from loadplan.operations.project import Project
+from loadplan.operations.versions.bundles import MAX_BYTES
 from loadplan.remote.backfilling import backfill
 from loadplan.remote.declaring import Route
 from loadplan.remote.wire import download_bundle, upload_bundle

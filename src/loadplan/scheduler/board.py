@@ -11,9 +11,9 @@ from loadplan.model.agents import LOCAL
 from loadplan.model.errors import Mistake
 from loadplan.model.project import LANGUAGES, PLAN_ENDINGS, ProjectFiles
 from loadplan.model.schedules import Schedule
-from loadplan.operations.alerting import Alerter, Recipient, recipients_of
-from loadplan.operations.requests import SCHEDULER
-from loadplan.operations.timetable import (
+from loadplan.operations.runs.requests import SCHEDULER
+from loadplan.operations.schedules.alerting import Alerter, Recipient, recipients_of
+from loadplan.operations.schedules.timetable import (
     Entry,
     goes_by_checkout,
     is_active,

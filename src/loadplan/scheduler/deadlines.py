@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from functools import partial
 
 from loadplan.model.errors import some
-from loadplan.operations.loaded import loaded_at
-from loadplan.operations.status import status
+from loadplan.operations.history.status import status
+from loadplan.operations.schedules.loaded import loaded_at
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.fires import Fire
 from loadplan.repository.records import Run

@@ -15,11 +15,11 @@ from loadplan.model.errors import InvalidError, RefusedError
 from loadplan.model.recurrence import allows
 from loadplan.model.schedules import Schedule
 from loadplan.model.topology import UnsetEnvError
-from loadplan.operations.admission import UnfinishedError, needs_a_person
-from loadplan.operations.detaching import start_detached
 from loadplan.operations.reports import RunReport
-from loadplan.operations.requests import SCHEDULER, NewRun, Restart
-from loadplan.operations.timetable import startup_values
+from loadplan.operations.runs.admission import UnfinishedError, needs_a_person
+from loadplan.operations.runs.detaching import start_detached
+from loadplan.operations.runs.requests import SCHEDULER, NewRun, Restart
+from loadplan.operations.schedules.timetable import startup_values
 from loadplan.repository.fires import Fire, FireState
 from loadplan.repository.records import Run
 from loadplan.scheduler.board import Board

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from loadplan.model.errors import plural
 from loadplan.model.recurrence import allows, deadline_of, fire_times, wall_of
 from loadplan.model.schedules import DAY, Schedule
-from loadplan.operations.loaded import is_whole
+from loadplan.operations.schedules.loaded import is_whole
 from loadplan.repository.fires import Fire
 from loadplan.repository.records import Instance, to_json
 from loadplan.scheduler.board import Board

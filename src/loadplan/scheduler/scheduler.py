@@ -10,7 +10,7 @@ from loadplan.model.errors import LoadplanError
 from loadplan.model.project import PROJECT_FILE
 from loadplan.model.schedules import DAY
 from loadplan.operations.project import Project
-from loadplan.operations.requests import SCHEDULER
+from loadplan.operations.runs.requests import SCHEDULER
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.fires import Pulse
 from loadplan.repository.store import RepositoryError

@@ -12,7 +12,7 @@ from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from loadplan.model.errors import InvalidError
-from loadplan.operations.access_reports import Caller
+from loadplan.operations.access.reports import Caller
 from loadplan.operations.project import Project
 from loadplan.operations.reports import Event, Notice
 from loadplan.remote.declaring import PREFIX, Route

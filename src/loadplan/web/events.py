@@ -8,7 +8,7 @@ from fastapi import HTTPException
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
-from loadplan.operations.logs import Logs
+from loadplan.operations.history.logs import Logs
 from loadplan.operations.workspace import InstanceRef
 from loadplan.remote.declaring import Route
 from loadplan.remote.wire import HEARTBEAT_SECONDS, LOG_EVENTS, RUN_EVENTS, STREAM

@@ -15,8 +15,8 @@ from fastapi import Depends, HTTPException, Request
 
 from loadplan.model.errors import LoadplanError
 from loadplan.model.roles import includes
-from loadplan.operations import credentials
-from loadplan.operations.access_reports import Caller
+from loadplan.operations.access import credentials
+from loadplan.operations.access.reports import Caller
 from loadplan.operations.workspace import Workspace
 from loadplan.remote.declaring import MAX_BODY, Need
 from loadplan.web.served import Served

@@ -4,8 +4,8 @@ from fastapi import HTTPException
 
 from loadplan.model.errors import InvalidError
 from loadplan.model.roles import Role
-from loadplan.operations import credentials
-from loadplan.operations.access_reports import Caller, NewToken, TokenReport
+from loadplan.operations.access import credentials
+from loadplan.operations.access.reports import Caller, NewToken, TokenReport
 from loadplan.remote.declaring import Route
 from loadplan.web.calling import Call
 from loadplan.web.gate import unauthorized

@@ -7,8 +7,8 @@ import threading
 from fastapi import HTTPException, Request
 
 from loadplan.odi.invoking.messages import Credentials
-from loadplan.operations import credentials
-from loadplan.operations.access_reports import Caller
+from loadplan.operations.access import credentials
+from loadplan.operations.access.reports import Caller
 from loadplan.web.gate import WRONG_PASSWORD, Gate, unauthorized
 
 MOST_VERDICTS = 1000

@@ -10,10 +10,10 @@ from loadplan.model.states import LIVE, StopKind
 from loadplan.odi.invoking import messages as m
 from loadplan.odi.manifest import LATEST
 from loadplan.odi.names import Names
-from loadplan.operations import control
-from loadplan.operations.detaching import start_detached
 from loadplan.operations.reports import RunReport
-from loadplan.operations.requests import NewRun, Restart
+from loadplan.operations.runs import control
+from loadplan.operations.runs.detaching import start_detached
+from loadplan.operations.runs.requests import NewRun, Restart
 from loadplan.operations.workspace import MissingError, Workspace
 from loadplan.repository.outlines import Outlines, Result
 

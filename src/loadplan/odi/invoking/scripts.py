@@ -14,7 +14,7 @@ from loadplan.model.states import StopKind
 from loadplan.odi.invoking import messages as m
 from loadplan.odi.invoking.arguments import Arguments, Syntax
 from loadplan.odi.invoking.loads import Loads, pauses
-from loadplan.operations.signals import collecting_stops
+from loadplan.operations.runs.signals import collecting_stops
 from loadplan.operations.workspace import Workspace
 
 if TYPE_CHECKING:

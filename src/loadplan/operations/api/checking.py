@@ -20,7 +20,7 @@ class Checking(Base):
         version: int | None = None,
     ) -> CheckReport:
         """Find every mistake in one plan or in all. With `connect`, also try the connections."""
-        from loadplan.operations.checking import check
+        from loadplan.operations.inspecting.checking import check
 
         with self._workspace() as workspace:
             workspace.use_version(version)
@@ -37,7 +37,7 @@ class Checking(Base):
         version: int | None = None,
     ) -> PlanOutline:
         """The tree that a run would have."""
-        from loadplan.operations.checking import show
+        from loadplan.operations.inspecting.checking import show
 
         with self._workspace() as workspace:
             workspace.use_version(version)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from loadplan.operations import status as reading
 from loadplan.operations.api.base import Base
+from loadplan.operations.history import status as reading
 from loadplan.operations.reports import (
     PurgeReport,
     RunReport,
@@ -23,7 +23,7 @@ class History(Base):
 
     def report(self, instance: InstanceRef = None, *, run: int | None = None) -> WindowReport:
         """Where a run's time went, and how long the load would take with more slots or as a graph."""
-        from loadplan.operations.window import report
+        from loadplan.operations.history.window import report
 
         with self._workspace() as workspace:
             return report(workspace, instance, run)
@@ -42,7 +42,7 @@ class History(Base):
         keyword: str | None = None,
     ) -> list[SessionReport]:
         """The sessions of an instance, oldest first, with their code, tasks and output."""
-        from loadplan.operations.logs import Logs
+        from loadplan.operations.history.logs import Logs
 
         with self._workspace() as workspace:
             return Logs(workspace, instance, step, run, keyword).read()
@@ -56,7 +56,7 @@ class History(Base):
         keyword: str | None = None,
     ) -> Iterator[SessionReport]:
         """Like `logs`, but yields a session again whenever it changes, until the run has ended."""
-        from loadplan.operations.logs import Logs
+        from loadplan.operations.history.logs import Logs
 
         with self._workspace() as workspace:
             yield from Logs(workspace, instance, step, run, keyword).follow()
@@ -67,7 +67,7 @@ class History(Base):
         """Rows with lower-case keys: from a connection, or else from the repository's views."""
         with self._workspace() as workspace:
             if connection or db:
-                from loadplan.operations import adhoc
+                from loadplan.operations.inspecting import adhoc
 
                 columns, rows = adhoc.query(workspace, query, connection, context or self.context, db)
             else:
@@ -81,7 +81,7 @@ class History(Base):
 
     def purge(self, plan: str | None = None, *, days: float | None = None, dry_run: bool = False) -> PurgeReport:
         """Remove instances older than `days`, or than each plan's keep_log_days."""
-        from loadplan.operations.purging import purge
+        from loadplan.operations.history.purging import purge
 
         with self._workspace() as workspace:
             return purge(workspace, plan, days, dry_run)

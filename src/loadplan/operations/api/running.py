@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
-from loadplan.operations import status as reading
 from loadplan.operations.api.base import Base, listed
+from loadplan.operations.history import status as reading
 from loadplan.operations.reports import (
     Event,
     Preview,
     RunReport,
 )
-from loadplan.operations.requests import NewRun, Restart
+from loadplan.operations.runs.requests import NewRun, Restart
 
 
 class CommonOptions(TypedDict, total=False):
@@ -70,16 +70,16 @@ class Running(Base):
 
     def _start(self, request: NewRun | Restart, detach: bool, on_event: Callable[[Event], None] | None) -> RunReport:
         if detach:
-            from loadplan.operations.detaching import start_detached
+            from loadplan.operations.runs.detaching import start_detached
 
             return start_detached(self._where, request, on_event)
-        from loadplan.operations.running import start
+        from loadplan.operations.runs.running import start
 
         with self._workspace() as workspace:
             return start(workspace, request, on_event)
 
     def _preview(self, request: NewRun | Restart) -> Preview:
-        from loadplan.operations.preview import preview
+        from loadplan.operations.runs.preview import preview
 
         with self._workspace() as workspace:
             return preview(workspace, request)
@@ -89,14 +89,14 @@ class Running(Base):
 
         With `run`, it is refused unless that is still the instance's latest.
         """
-        from loadplan.operations.control import stop
+        from loadplan.operations.runs.control import stop
 
         with self._workspace() as workspace:
             return reading.status(workspace, stop(workspace, instance, "immediate" if immediate else "normal", run))
 
     def mark_done(self, instance: int | str, step: str) -> RunReport:
         """Let restarts of the instance skip a step that failed, was blocked or did not run."""
-        from loadplan.operations.control import mark_done
+        from loadplan.operations.runs.control import mark_done
 
         with self._workspace() as workspace:
             return reading.status(workspace, mark_done(workspace, instance, step))

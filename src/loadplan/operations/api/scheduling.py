@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 from loadplan.model.errors import InvalidError
 from loadplan.operations.api.base import Base
 from loadplan.operations.reports import Event
-from loadplan.operations.requests import NewRun
+from loadplan.operations.runs.requests import NewRun
 from loadplan.operations.workspace import InstanceRef
 
 if TYPE_CHECKING:
-    from loadplan.operations.schedule_reports import (
+    from loadplan.operations.schedules.reports import (
         AlertReport,
         BackfillDay,
         BackfillReport,
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
         SchedulePreview,
         Timetable,
     )
-    from loadplan.operations.scheduling import Schedules
+    from loadplan.operations.schedules.scheduling import Schedules
 
 
 class Scheduling(Base):
@@ -36,7 +36,7 @@ class Scheduling(Base):
         self._switch(plan, step, schedule, enabled=False)
 
     def _switch(self, plan: str, step: str | None, schedule: int | None, enabled: bool) -> None:
-        from loadplan.operations.control import switch
+        from loadplan.operations.runs.control import switch
 
         if schedule is None:
             with self._workspace() as workspace:
@@ -49,7 +49,7 @@ class Scheduling(Base):
 
     @contextmanager
     def _schedules(self, plan: str | None = None) -> Iterator["Schedules"]:
-        from loadplan.operations.scheduling import Schedules
+        from loadplan.operations.schedules.scheduling import Schedules
 
         with self._workspace() as workspace:
             yield Schedules(workspace, plan)
@@ -92,13 +92,13 @@ class Scheduling(Base):
         self, schedule: Mapping[str, Any], *, start: datetime | date | str | None = None, count: int = 10
     ) -> "SchedulePreview":
         """Of a schedule that is in no file. It has the keys that a file's would."""
-        from loadplan.operations.scheduling import preview
+        from loadplan.operations.schedules.scheduling import preview
 
         return preview(schedule, start, count)
 
     def alerts(self, plan: str | None = None, *, limit: int = 50) -> list["AlertReport"]:
         """Newest first, with how each delivery stands."""
-        from loadplan.operations.scheduling import alerts
+        from loadplan.operations.schedules.scheduling import alerts
 
         with self._workspace() as workspace:
             return alerts(workspace, plan, limit)
@@ -122,7 +122,7 @@ class Scheduling(Base):
 
         With `schedule`, only the dates on which that one fires, and with its context, agent and variables.
         """
-        from loadplan.operations.backfilling import backfill
+        from loadplan.operations.schedules.backfilling import backfill
 
         request = NewRun(
             target=plan, context=context or self.context, variables=variables or {}, jobs=jobs, agent=agent

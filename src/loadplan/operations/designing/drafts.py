@@ -14,12 +14,12 @@ from loadplan.model.documents import DRAFT
 from loadplan.model.errors import InvalidError, Mistake, RefusedError
 from loadplan.model.project import PROJECT_FILE, Catalog, ProjectFiles, Scenario
 from loadplan.model.topology import Connection
-from loadplan.operations.checking import check
 from loadplan.operations.designing.documents import read_document
 from loadplan.operations.designing.files import DesignFile
 from loadplan.operations.designing.layout import Key, Layout
 from loadplan.operations.designing.reports import Draft, Finding
 from loadplan.operations.designing.usage import dependants
+from loadplan.operations.inspecting.checking import check
 from loadplan.operations.monitoring.plans import head_of
 from loadplan.operations.workspace import Workspace
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from loadplan.model.documents import read_text
 from loadplan.model.errors import LoadplanError, Mistakes
 from loadplan.operations.monitoring.reports import Agenda
-from loadplan.operations.scheduling import Schedules
-from loadplan.operations.timetable import Entry
+from loadplan.operations.schedules.scheduling import Schedules
+from loadplan.operations.schedules.timetable import Entry
 from loadplan.operations.workspace import Workspace
 
 _READ: dict[Path, tuple[str | None, Entry]] = {}  # each plan's file, with its text as last seen

@@ -11,11 +11,11 @@ from threading import Lock, Thread
 
 from loadplan.model.errors import LoadplanError
 from loadplan.model.states import LIVE
-from loadplan.operations.events import FORECAST_SECONDS
-from loadplan.operations.forecast import Replay
+from loadplan.operations.history.forecast import Replay
+from loadplan.operations.history.window import Window
 from loadplan.operations.monitoring.reports import Span, Timeline
 from loadplan.operations.reports import moment
-from loadplan.operations.window import Window
+from loadplan.operations.runs.events import FORECAST_SECONDS
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.monitoring import Monitor
 from loadplan.repository.records import Run

@@ -3,12 +3,12 @@
 from datetime import UTC, datetime
 
 from loadplan.model.states import CANCELLED, STOPPED
+from loadplan.operations.history.status import run_summary
 from loadplan.operations.monitoring.arguments import within
 from loadplan.operations.monitoring.outlook import expected_end
 from loadplan.operations.monitoring.plans import folder_of, head_of, runnable_files
 from loadplan.operations.monitoring.reports import FailedRun, Failure, LiveRun, Overview, PlanCard, Result
 from loadplan.operations.monitoring.sessions import failed_task
-from loadplan.operations.status import run_summary
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.monitoring import FailedStep, Monitor
 from loadplan.repository.records import Run

@@ -134,7 +134,7 @@ def _shown(url: str) -> str:
 
 
 def try_connection(workspace: Workspace, name: str, context: str | None) -> ConnectionCheck:
-    from loadplan.operations.adhoc import check_connection
+    from loadplan.operations.inspecting.adhoc import check_connection
 
     files = runnable_files(workspace)
     files.mistakes.raise_any()

@@ -10,7 +10,7 @@ from loadplan.model.states import RunStatus, Status
 from loadplan.model.tree import Kind
 from loadplan.model.values import TypeName
 from loadplan.operations.reports import RunSummary, SessionSummary, StepTime, TaskReport
-from loadplan.operations.schedule_reports import BrokenPlan, FireReport, ScheduleReport
+from loadplan.operations.schedules.reports import BrokenPlan, FireReport, ScheduleReport
 
 
 class LiveRun(Struct):

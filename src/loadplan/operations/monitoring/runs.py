@@ -13,6 +13,7 @@ from loadplan.model.secrets import MASK
 from loadplan.model.states import LIVE
 from loadplan.model.tree import Step, Tree
 from loadplan.model.variables import BUILT_IN
+from loadplan.operations.history.status import run_summary, why_waiting
 from loadplan.operations.monitoring.board import Board, board_of
 from loadplan.operations.monitoring.lists import summary_of
 from loadplan.operations.monitoring.outlook import expected_end
@@ -29,7 +30,6 @@ from loadplan.operations.monitoring.reports import (
     StepRow,
 )
 from loadplan.operations.reports import moment
-from loadplan.operations.status import run_summary, why_waiting
 from loadplan.operations.workspace import InstanceRef, Workspace
 from loadplan.repository.fires import Fires
 from loadplan.repository.monitoring import Monitor

@@ -2,7 +2,7 @@
 
 from loadplan.model.errors import InvalidError
 from loadplan.model.states import Task
-from loadplan.operations.logs import task_report
+from loadplan.operations.history.logs import task_report
 from loadplan.operations.monitoring.arguments import within
 from loadplan.operations.monitoring.lists import MAX_PAGE, summary_of
 from loadplan.operations.monitoring.reports import SessionDetail, SessionText, TaskPage

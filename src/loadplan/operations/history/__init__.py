@@ -1,0 +1,1 @@
+"""Reads what has run, forecasts from it, and purges it."""

@@ -1,0 +1,154 @@
+"""Reads runs and their steps."""
+
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec.structs import replace
+
+from loadplan.model.errors import InvalidError, some, unknown
+from loadplan.model.secrets import MASK
+from loadplan.model.states import LIVE
+from loadplan.model.tree import Tree
+from loadplan.model.values import Values, parse
+from loadplan.model.variables import BUILT_IN, Variables
+from loadplan.operations.monitoring.reports import StepRow
+from loadplan.operations.reports import Counted, RunReport, RunSummary, StepReport, moment
+from loadplan.operations.workspace import InstanceRef, Workspace
+from loadplan.repository.records import Instance, Run, StepRecord
+
+
+def status(workspace: Workspace, ref: InstanceRef, number: int | None = None) -> RunReport:
+    instance, repository = workspace.instance(ref), workspace.repository
+    with repository.transaction("read"):
+        run = workspace.run(instance, number)
+        records = repository.steps(run)
+        report = run_report(workspace, instance, run, repository.tree(instance), records)
+    if run.status == "running":
+        from loadplan.operations.history.forecast import Replay
+
+        report.expected_end = moment(Replay(repository, instance, run).expected_end(records, time.time()))
+        _explain_waiting({step.name: step for step in report.steps})
+    return report
+
+
+def runs(workspace: Workspace, plan: str | None, keyword: str | None, limit: int) -> list[RunSummary]:
+    from loadplan.repository.searching import Filter, Search
+
+    wanted = Filter(workspace.project, plan=plan, context=workspace.context, keyword=keyword)
+    found = Search(workspace.repository.store).runs(wanted, None, limit)
+    if (
+        plan
+        and not found
+        and plan not in (plans := workspace.files.plan_files)
+        and plan not in workspace.files.scenarios.files
+    ):
+        raise InvalidError(unknown("plan", plan, {*workspace.repository.plans(workspace.project), *plans}))
+    return [run_summary(*each) for each in found]
+
+
+def run_summary(plan: str, context: str | None, run: Run) -> RunSummary:
+    return RunSummary(**_summary(plan, context, run))
+
+
+def _summary(plan: str, context: str | None, run: Run) -> dict[str, Any]:
+    fields = {
+        key: getattr(run, key)
+        for key in ("status", "return_code", "error", "reason", "stop", "started_by", "agent", "version")
+    }
+    times = {"start": moment(run.start), "end": moment(run.end)}
+    return {"instance": run.instance_id, "run": run.number, "plan": plan, "context": context, **fields, **times}
+
+
+def run_report(workspace: Workspace, instance: Instance, run: Run, tree: Tree, records: list[StepRecord]) -> RunReport:
+    needs = {step.name: [need.step for need in step.needs] for step in tree.steps() if step.needs}
+    steps = {record.name: step_report(record, needs.get(record.name, [])) for record in records}
+    for step in reversed(steps.values()):
+        if step.parent and step.kind != "exception" and (step.rows is not None or step.inserts is not None):
+            _add_counts(steps[step.parent], step)
+    marks = workspace.repository.marks(instance)
+    for name in marks.keys() & steps.keys():
+        steps[name].marked_done_by, steps[name].marked_done_at = marks[name].by, moment(marks[name].at)
+    is_latest = run.status == "error" and workspace.repository.latest_run(instance).id == run.id
+    return RunReport(
+        **_summary(instance.plan, instance.context, run),
+        global_id=instance.global_id,
+        project=instance.project,
+        load_timestamp=instance.load_timestamp,
+        load_date=instance.load_date,
+        log_level=run.log_level,
+        failed_or_blocked=sum(record.state.status in ("error", "blocked") and record.is_loader for record in records),
+        variables=shown_values(instance.values, tree.variables()),
+        steps=list(steps.values()),
+        restart_command=restart_command(instance, tree, records, marks) if is_latest else None,
+    )
+
+
+def step_report(record: StepRecord, needs: list[str]) -> StepReport:
+    state, counts = record.state, record.state.counts
+    return StepReport(
+        record.name,
+        record.kind,
+        record.parent,
+        state.status,
+        state.reason,
+        needs,
+        record.in_handler,
+        state.attempt,
+        state.session_id,
+        state.return_code,
+        state.error,
+        state.progress.statements if state.progress and not state.progress.at else 0,
+        {name: value for name, value in state.values.items() if name not in BUILT_IN} if state.values else {},
+        start=moment(state.start),
+        end=moment(state.end),
+        rows=counts.rows,
+        inserts=counts.inserts,
+        updates=counts.updates,
+        deletes=counts.deletes,
+        errors=counts.errors,
+    )
+
+
+def shown_values(values: Values, variables: Variables) -> dict[str, Any]:
+    """Typed, and with secrets masked."""
+    declared = ((name, variable) for name, variable in variables.items() if name not in BUILT_IN)
+    return {name: MASK if variable.secret else parse(values.get(name), variable.type) for name, variable in declared}
+
+
+def _add_counts(total: Counted, part: Counted) -> None:
+    for key in Counted.__struct_fields__:
+        if (count := getattr(part, key)) is not None:
+            setattr(total, key, (getattr(total, key) or 0) + count)
+
+
+def why_waiting(step: StepReport | StepRow, parent: StepReport | StepRow, first: str, unmet: list[str]) -> str:
+    """It follows from the tree, so it is not stored. `first` is the parent's first child that has not ended."""
+    if parent.status != "running":
+        return f"waits for {parent.name} to start"
+    if parent.kind not in ("parallel", "graph") and first != step.name:
+        return f"waits for {first}"
+    return f"waits for {some(unmet) or f'a place under the max_parallel of {parent.name}'}"
+
+
+def _explain_waiting(steps: dict[str, StepReport]) -> None:
+    first: dict[str | None, str] = {}
+    for step in steps.values():
+        if step.status in LIVE:
+            first.setdefault(step.parent, step.name)
+        if step.parent and step.status == "waiting" and not step.attempts:
+            unmet = [need for need in step.needs if steps[need].status in LIVE]
+            step.reason = why_waiting(step, steps[step.parent], first[step.parent], unmet)
+
+
+def restart_command(instance: Instance, tree: Tree, records: list[StepRecord], marked: Iterable[str]) -> str:
+    from loadplan.engine.engine import Engine, Setup
+    from loadplan.engine.restart import Resumption
+
+    words = [f"loadplan restart {instance.id}"]
+    if any(record.state.progress for record in records):
+        resumption = Resumption("default", "", dict.fromkeys(marked, ""))
+        Engine(tree, Setup({})).resume({record.name: replace(record.state) for record in records}, resumption)
+        words += ["--failed-only"] if resumption.undecided else []
+    words += [f"--var {name}=..." for name in instance.arguments.secrets]
+    return " ".join([*words, "--db URL"] if instance.arguments.db_has_password else words)

@@ -1,0 +1,1 @@
+"""Looks at a project, its databases and its agents, outside any run."""

@@ -1,0 +1,1 @@
+"""Starts, restarts, previews and stops runs."""

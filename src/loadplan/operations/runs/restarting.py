@@ -1,0 +1,189 @@
+"""Gets a restart ready, or says why it is refused."""
+
+from collections.abc import Iterator, Mapping
+
+from loadplan.compiler.compiler import Compiler
+from loadplan.compiler.thawing import take_current_code
+from loadplan.engine.engine import Engine
+from loadplan.engine.nodes import Node
+from loadplan.engine.restart import Mode, Resumption
+from loadplan.model.errors import InvalidError, Place, RefusedError
+from loadplan.model.states import SUCCEEDED
+from loadplan.model.tree import Step, Tree
+from loadplan.operations.recovery import settle_later
+from loadplan.operations.runs.admission import needs_a_person
+from loadplan.operations.runs.launch import (
+    Launch,
+    assemble,
+    check_options,
+    compiler_for,
+    default_database,
+    engine_setup,
+    finish_reading,
+    given_values,
+    needed_values,
+    switches_of,
+)
+from loadplan.operations.runs.requests import Restart
+from loadplan.operations.runs.spreading import for_agents
+from loadplan.operations.workspace import Workspace
+from loadplan.repository.records import Instance, Run
+from loadplan.scenarios.program import Programs
+
+
+def prepare_restart(workspace: Workspace, request: Restart) -> Launch:
+    if request.failed_only and request.repeat:
+        raise InvalidError("--failed-only and --repeat contradict each other. Choose one.")
+    repository, instance = workspace.repository, workspace.instance(request.instance)
+    earlier = repository.latest_run(instance)
+    _check_restartable(instance, earlier, request)
+    version = instance.arguments.version if request.version is None else request.version
+    workspace.choose_code(version, current=earlier.version is not None)
+    return for_agents(workspace, version, lambda: _prepare(workspace, request, instance, earlier))
+
+
+def _prepare(workspace: Workspace, request: Restart, instance: Instance, earlier: Run) -> Launch:
+    repository, files, arguments = workspace.repository, workspace.files, instance.arguments
+    doubts = settle_later(repository, files, earlier, request.db)
+    tree, notes = repository.tree(instance), []
+    compiler, switches = (
+        compiler_for(workspace, instance, workspace.survey(), request),
+        switches_of(workspace, instance.plan),
+    )
+    if earlier.version and files.version != earlier.version:
+        notes.append(
+            f"The restart takes the code of version {files.version}. Run {earlier.number} had {earlier.version}."
+        )
+    if not compiler.exists():
+        notes.append(f"{instance.plan} is no longer in the project. The restart keeps the tree that it started with.")
+    else:
+        current = compiler.tree(instance.context, arguments.select, arguments.exclude, switches, order_matters=False)
+        changes = take_current_code(tree, current)
+        del current
+        if changes and not tree.provisional:
+            notes.append(
+                f"The plan has changed ({'; '.join(changes)}). The restart keeps the tree that it started with."
+            )
+    alerts = finish_reading(compiler, tree)
+
+    variables, given = tree.variables(), given_values(request.variables, tree, files.mistakes)
+    for name, value in given.items():
+        if not variables[name].secret and value != instance.values.get(name):
+            mend = "A restart takes only secrets; for other values, start anew with 'run --fresh'."
+            files.mistakes.add(Place(f"--var {name}", 0), f"an instance keeps its startup values. {mend}")
+    values = {name: variable.default for name, variable in variables.items()} | dict.fromkeys(arguments.variables)
+    values |= instance.values | given
+    engine = Engine(tree, engine_setup(workspace, instance, tree, request, values, switches))
+    mode: Mode = "failed_only" if request.failed_only else "repeat" if request.repeat else "default"
+    marks = {step: mark.by for step, mark in repository.marks(instance).items()}
+    resumption = Resumption(mode, f"run {earlier.number}", marks)
+    engine.resume({record.name: record.state for record in repository.steps(earlier)}, resumption)
+    if earlier.status == "warning" and engine.root.state.status in SUCCEEDED:
+        raise RefusedError(
+            f"instance {instance.id} has no tolerated failure to retry. Ignored failures count as settled."
+        )
+
+    steps = [*_may_run(engine.root, switches), *(step for top in tree.handlers.values() for step in top.walk())]
+    programs = compiler.programs.read(tree, steps)
+    for step in steps:
+        if step.scenario and not compiler.programs.source(step):
+            files.mistakes.add(step.place, f"scenario '{step.scenario}' is gone. Put it back, or mark the step done.")
+    check_options(workspace, compiler, request, instance.context)
+    files.mistakes.raise_any()
+    _check_secrets(instance, tree, steps, programs, values, request)
+    _check_database(instance, compiler, request)
+    _check_doubts(doubts, steps, request)
+    if request.fire and needs_a_person(repository, earlier):  # no receipt could tell after all
+        raise RefusedError(f"a step's outcome is unknown. Look at it, then type 'loadplan restart {instance.id}'.")
+    _check_progress(instance, engine, programs, resumption.undecided)
+    launch = assemble(instance, engine, values, programs, compiler, request, passes_over=request.force)
+    launch.after, launch.notes, launch.alerts = earlier, notes, alerts
+    return launch
+
+
+def _may_run(root: Node, switches: Mapping[str, bool]) -> Iterator[Step]:
+    stack = [(root, False)]
+    while stack:
+        node, retried = stack.pop()  # a retry above it may run it again, though it has succeeded
+        settled = node.state.absorbed == "marked done" or (node.state.status in SUCCEEDED and not retried)
+        if not settled and switches.get(node.name, node.step.enabled):
+            yield node.step
+            stack.extend((child, retried or node.step.attempts > 1) for child in node.children)
+
+
+def _check_restartable(instance: Instance, latest: Run, request: Restart) -> None:
+    name = f"instance {instance.id} of {instance.plan}"
+    if latest.end is None:
+        raise RefusedError(f"{name} is still {latest.status}. Wait for it, or type 'loadplan stop {instance.id}'.")
+    if latest.status == "done" or (latest.status == "warning" and not request.failed_only):
+        retry = "To retry its tolerated failures, add --failed-only. " if latest.status == "warning" else ""
+        raise RefusedError(
+            f"{name} ended {latest.status}, so there is nothing to restart. {retry}To load again, use 'run'."
+        )
+
+
+def _check_secrets(
+    instance: Instance,
+    tree: Tree,
+    steps: list[Step],
+    programs: Programs,
+    values: Mapping[str, str | None],
+    request: Restart,
+) -> None:
+    needed, arguments = needed_values(tree, steps, programs), instance.arguments
+    # A shell script hands its environment on to programs that we cannot read.
+    opaque = any(program.language in ("shell", "python") for program in programs.here())
+    missing = [
+        f"--var {name}=..."
+        for name in arguments.secrets
+        if name not in request.variables and (opaque or name in needed)
+    ]
+    for name, variable in tree.variables().items():
+        if (
+            variable.secret
+            and variable.unset_env
+            and values[name] is None
+            and name in needed
+            and name not in arguments.secrets
+        ):
+            missing.append(f"the environment variable {variable.unset_env}")
+    if arguments.db_has_password and not request.db:
+        missing.append(f"--db with the password for {arguments.db}")
+    if missing:
+        raise RefusedError(f"secrets are never stored, so this restart needs them again: {', '.join(missing)}")
+
+
+def _check_database(instance: Instance, compiler: Compiler, request: Restart) -> None:
+    if request.db and not request.force:
+        then, now = (default_database(compiler, instance.context, db) for db in (instance.arguments.db, request.db))
+        if then not in (None, now):
+            mend = "If it is the same database under another address, add --force."
+            raise RefusedError(f"instance {instance.id} did its earlier work in {then}, and --db names another. {mend}")
+
+
+def _check_doubts(doubts: Mapping[str, str], steps: list[Step], request: Restart) -> None:
+    for step in steps if not request.force else ():
+        if step.name in doubts:
+            raise RefusedError(
+                f"{step.name} may have committed, and its receipt cannot be read now: {doubts[step.name]}\n"
+                "Restart once the database can be reached. If that can never be, look at the data, and then either "
+                "mark the step done, or add --force to run it again."
+            )
+
+
+def _check_progress(instance: Instance, engine: Engine, programs: Programs, undecided: list[Node]) -> None:
+    command = f"loadplan restart {instance.id}"
+    if undecided := [node for node in undecided if node.name in programs.steps]:
+        names = ", ".join(node.name for node in undecided)
+        raise RefusedError(
+            f"{names} failed after committing row changes, so starting over could double them. Choose:\n"
+            f"  {command} --failed-only   go on after what committed\n"
+            f"  {command} --repeat        run the whole script again"
+        )
+    for node in engine.nodes:
+        if (progress := node.state.progress) and (program := programs.steps.get(node.name)):
+            problem = program.cannot_resume(progress)
+            if problem:
+                raise RefusedError(
+                    f"{node.name} cannot resume: {problem} To run all of it again, type '{command} --repeat'."
+                )

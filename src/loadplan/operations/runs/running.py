@@ -1,0 +1,307 @@
+"""Starts a prepared run and sees it to its end, in this process."""
+
+import os
+import time
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import cache
+from pathlib import Path
+
+from loadplan.databases.base import Watcher
+from loadplan.databases.folder import working_in
+from loadplan.model.errors import InvalidError, RefusedError
+from loadplan.model.states import FAILED, STOPPED, StopKind, this_machine
+from loadplan.operations.history.forecast import Replay, freeze_claims
+from loadplan.operations.history.status import run_report, status
+from loadplan.operations.reports import Notice, RunReport
+from loadplan.operations.runs import admission
+from loadplan.operations.runs.collecting import uncollected
+from loadplan.operations.runs.events import Events, Listener
+from loadplan.operations.runs.keeping import take_kept_values
+from loadplan.operations.runs.launch import Launch, order_again
+from loadplan.operations.runs.outlining import outline
+from loadplan.operations.runs.requests import NewRun, Options, Restart
+from loadplan.operations.runs.restarting import prepare_restart
+from loadplan.operations.runs.signals import STOPPING, collecting_stops
+from loadplan.operations.runs.spreading import refuse_files_of_others
+from loadplan.operations.runs.starting import prepare_new
+from loadplan.operations.workspace import Workspace
+from loadplan.repository import owners
+from loadplan.repository.records import Run
+from loadplan.repository.store import OutageError, RepositoryError
+from loadplan.repository.writer import RunWriter
+from loadplan.runner.journal import record_of
+from loadplan.runner.runner import Runner
+
+POLL_SECONDS = 0.2  # of a run that waits for its turn, or for the repository
+
+
+def start(workspace: Workspace, request: NewRun | Restart, listener: Listener | None) -> RunReport:
+    try:
+        if report := _started_before(workspace, request):
+            return report
+        return _Execution(workspace, prepare(workspace, request), listener).run()
+    except RefusedError as refusal:
+        if report := _started_before(workspace, request):  # just now, by another process
+            return report
+        if not isinstance(refusal, admission.UnfinishedError) or not refusal.resumable:
+            raise
+        if isinstance(request, Restart) or request.fire:  # a scheduler resumes it in a process of its own
+            raise
+        earlier = refusal.resumable
+    if listener:
+        listener(Notice(f"Instance {earlier} is unfinished, and the plan says to resume it first."))
+    options = {key: getattr(request, key) for key in ("variables", "jobs", "db", "agent", "log_level")}
+    resumed = start(workspace, Restart(instance=earlier, **options), listener)
+    return resumed if resumed.status == "error" else start(workspace, request, listener)
+
+
+def _key(workspace: Workspace, request: Options) -> str | None:
+    return request.key and f"{workspace.project} {request.key}"
+
+
+def _started_before(workspace: Workspace, request: Options) -> RunReport | None:
+    run = workspace.repository.run_by_key(key) if (key := _key(workspace, request)) else None
+    return status(workspace, run.instance_id, run.number) if run else None
+
+
+@uncollected()
+def prepare(workspace: Workspace, request: NewRun | Restart) -> Launch:
+    launch = prepare_new(workspace, request) if isinstance(request, NewRun) else prepare_restart(workspace, request)
+    if request.stands_in:
+        refuse_files_of_others(launch)
+    if request.fire and not launch.after:
+        launch.instance.work = admission.with_date(launch.instance.work, None)
+    return launch
+
+
+class _StoppedError(Exception):
+    pass
+
+
+class _Execution(Watcher):
+    def __init__(self, workspace: Workspace, launch: Launch, listener: Listener | None) -> None:
+        self.workspace, self.launch = workspace, launch
+        self.repository = workspace.writable_repository()
+        workspace.mask_password(launch.secrets)
+        self._stops: list[StopKind] = []  # asked of this process, and not yet in the repository
+        self._events = Events(listener, lambda: self._stops.append("immediate"))
+        self._told: str | None = None
+        self._quiet_until = 0.0
+
+    def run(self) -> RunReport:
+        store = self.repository.store
+        with (
+            owners.owning(store.owners or self.workspace.state_folder() / "owners") as lock,
+            collecting_stops(self._stops),
+        ):
+            try:
+                obstacle = self._register(lock)
+            except RefusedError:
+                owners.forget(lock)
+                raise
+            store.on_outage = self._sit_out
+            for note in self.launch.notes:
+                self._events.tell(Notice(note))
+            self._announce()
+            with self._alerting(), suppress(_StoppedError):
+                self._wait_for_turn(obstacle)
+                self._bring_up_to_date(waited=bool(obstacle))
+                self._carry_out()
+            owners.forget(lock)
+            report = self._report()
+        store.on_outage = None
+        if self._events.fault:
+            raise self._events.fault
+        self._purge()
+        return report
+
+    @uncollected()
+    def _register(self, lock: Path) -> str | None:
+        """One transaction, so a refused run leaves no trace."""
+        launch, instance, actor = self.launch, self.launch.instance, self.workspace.actor
+        key = _key(self.workspace, launch.options)
+        with self.repository.transaction():
+            if key and self.repository.run_by_key(key):
+                raise RefusedError("a run with this key has started.")
+            if not launch.after:
+                self.repository.add_instance(instance, launch.engine.tree)
+                outline(self.workspace, launch)
+            elif self.repository.latest_run(instance).id != launch.after.id:
+                raise RefusedError(
+                    f"someone else has just restarted instance {instance.id}. See 'loadplan status {instance.id}'."
+                )
+            self._run = Run(
+                id=0,
+                instance_id=instance.id,
+                number=launch.after.number + 1 if launch.after else 1,
+                status="waiting",
+                owner=lock.name,
+                lock=str(lock),
+                lease=self.workspace.lease,
+                agent=this_machine(),
+                pid=os.getpid(),
+                started_by=actor,
+                slots=launch.engine.setup.slots,
+                log_level=launch.options.log_level or launch.engine.tree.log_level,
+                claims=self.repository.add_text(self._claims()),
+                start=time.time(),
+                version=self.workspace.files.version,
+                key=key,
+            )
+            if launch.options.fire:
+                self._begin_fire()
+            self.repository.add_run(self._run, map(record_of, launch.engine.nodes), admission.locks(launch))
+            self.repository.audit(
+                actor, "restart" if launch.after else "run", instance.project, instance.plan, instance.id
+            )
+            launch.values |= {"instance_id": str(instance.id), "run_number": str(self._run.number)}
+            return self._try_to_begin()
+
+    def _begin_fire(self) -> None:
+        from loadplan.repository.fires import Fires
+
+        fires = Fires(self.repository.store, self.workspace.project)
+        if not fires.begin(self.launch.options.key or "", self._run.instance_id, self._run.start):
+            raise RefusedError("its fire time has been settled meanwhile.")
+
+    def _claims(self) -> str:
+        engine = self.launch.engine
+        leaves = (node.step for node in engine.nodes if node.name in self.launch.programs.steps)
+        return freeze_claims({step.name: engine.setup.claims(step, None) for step in leaves})
+
+    def _try_to_begin(self) -> str | None:
+        obstacle = None
+
+        def decide(writer: RunWriter) -> None:
+            nonlocal obstacle
+            obstacle = admission.obstacle(self.repository, self.launch, self._run)
+            writer.explain(obstacle) if obstacle else writer.admit()
+
+        self.repository.write(self._run, decide, "exclusive")
+        return obstacle
+
+    def _wait_for_turn(self, obstacle: str | None) -> None:
+        while obstacle:
+            self.workspace.pool.let_go()  # or the run ahead could be waiting for us
+            self._pause(POLL_SECONDS, obstacle)
+            try:
+                self.repository.store.patiently(self.workspace.recover)
+                obstacle = self._try_to_begin()
+            except RefusedError as refusal:  # the run that it waited for has failed
+                self._give_up(FAILED, f"refused: {refusal}")
+                raise
+
+    def _bring_up_to_date(self, waited: bool) -> None:
+        try:
+            self._settle_order(waited)
+            self._take_kept_values()
+        except InvalidError as error:
+            self._give_up(FAILED, str(error))
+            raise
+
+    def _settle_order(self, waited: bool) -> None:
+        launch = self.launch
+        if launch.engine.tree.provisional or (waited and launch.used_catalog and not launch.after):
+            self.launch = launch = order_again(self.workspace, launch, self)
+            steps, claims = list(map(record_of, launch.engine.nodes)), self._claims()
+            self.repository.write(self._run, lambda writer: writer.replace_tree(launch.engine.tree, steps, claims))
+            self.repository.store.patiently(lambda: outline(self.workspace, launch))
+            if self._told:
+                self._announce()
+
+    def _take_kept_values(self) -> None:
+        launch = self.launch
+
+        def store(writer: RunWriter) -> None:
+            writer.replace_tree(launch.engine.tree, map(record_of, launch.engine.nodes), self._claims())
+            writer.replace_startup_values(launch.instance.values)
+
+        if take_kept_values(self.repository, launch):
+            self.repository.write(self._run, store)
+
+    def _carry_out(self) -> None:
+        launch, run, workspace = self.launch, self._run, self.workspace
+        opens_files = any(
+            each.script and each.connection and each.connection.opens_files for each in launch.programs.all()
+        )
+        replay = cache(lambda: Replay(self.repository, workspace.instance(run.instance_id), run))
+        parts = self.repository, run, launch.engine, launch.programs, workspace.pool, launch.secrets, workspace.folder
+        with working_in(workspace.folder) if opens_files else nullcontext():
+            Runner(*parts, self._events.of_steps(launch.engine, replay), self._pass_on_stops).run()
+
+    def _alerting(self) -> AbstractContextManager[None]:
+        if not self.launch.alerts:
+            return nullcontext()
+        from loadplan.operations.schedules.alerting import alerting
+
+        return alerting(self.workspace, self._run, self.launch, lambda text: self._events.tell(Notice(text)))
+
+    def _purge(self) -> None:
+        if (days := self.launch.engine.tree.keep_log_days) is not None:
+            from loadplan.operations.history.purging import purge_older
+
+            try:
+                purge_older(self.workspace, {self.launch.instance.plan: days}, spare=self._run.instance_id)
+            except RepositoryError as error:  # the load's own result stands
+                self._events.tell(Notice(f"Old history was not purged: {error}"))
+
+    # Waiting before the first step
+
+    def wait(self, seconds: float, reason: str) -> None:
+        """For a database whose catalog is needed. Each write also renews the lease."""
+        self.repository.write(self._run, lambda writer: writer.explain(reason))
+        self._pause(seconds, reason)
+
+    def _pause(self, seconds: float, reason: str) -> None:
+        if reason != self._told:
+            self._told = reason
+            self._events.tell(Notice(f"Instance {self._run.instance_id} {reason}."))
+        time.sleep(seconds)
+        self._pass_on_stops()
+        if self.repository.requested_stop(self._run):
+            self._give_up(STOPPED, "stopped while it waited for its turn")
+            raise _StoppedError
+
+    def _give_up(self, return_code: str, error: str) -> None:
+        nodes = [node for node in self.launch.engine.nodes if node.state.status == "waiting"]
+        for node in nodes:
+            node.state.status, node.state.reason = "not_run", "the run never began"
+
+        def end(writer: RunWriter) -> None:
+            writer.save_steps((node.position, node.state) for node in nodes)
+            writer.end("error", return_code, error, time.time())
+
+        self.repository.write(self._run, end)
+        owners.forget(self._run.lock)
+
+    # At any time
+
+    def _sit_out(self, outage: OutageError) -> None:
+        """Running steps go on, and nothing new starts. An immediate stop leaves the run to recovery."""
+        if "immediate" in self._stops:
+            raise outage
+        if time.monotonic() > self._quiet_until:
+            self._quiet_until = time.monotonic() + 60
+            self._events.tell(Notice(f"Paused until the repository is back: {outage}"))
+        time.sleep(POLL_SECONDS)
+
+    def _pass_on_stops(self) -> None:
+        instance, actor = self.launch.instance, self.workspace.actor
+
+        def record(writer: RunWriter) -> None:
+            self.repository.request_stop(self._run, self._stops[0], actor)
+            self.repository.audit(actor, f"stop {self._stops[0]}", instance.project, instance.plan, instance.id)
+
+        while self._stops:
+            self.repository.write(self._run, record)
+            self._events.tell(Notice(STOPPING[self._stops.pop(0)]))
+
+    def _announce(self) -> None:
+        if self._events.listener:
+            self._events.tell(self._report())
+
+    @uncollected()
+    def _report(self) -> RunReport:
+        engine, instance = self.launch.engine, self.workspace.instance(self.launch.instance.id)
+        run = self.workspace.run(instance, self._run.number)
+        return run_report(self.workspace, instance, run, engine.tree, [record_of(node) for node in engine.nodes])

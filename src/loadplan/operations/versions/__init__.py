@@ -1,0 +1,1 @@
+"""Bundles, and the versions that are deployed from them."""
