@@ -39,3 +39,21 @@ def test_each_row_arrives_once_and_the_kept_value_moves(on, dialect):
         else:
             assert "before target" not in launch.points
     assert point > 24
+
+
+@pytest.mark.parametrize(("failing", "kept"), [("echo $n; false", []), ("false", [{"value": "5"}])])
+def test_a_crash_does_not_move_a_kept_value_past_an_ignored_loader(on, failing, kept):
+    bench = on("sqlite", SETTINGS)
+    bench.query("create table t (n int)")
+    bench.plan(f"""
+        steps:
+          - {{name: load, shell: "{failing}", on_error: ignore}}
+          - {{name: advance, set: {{n: 5}}, sql: insert into t values (1)}}
+    """)
+    for point in count(1):
+        Launch(bench.folder, "run", "p", "--fresh", trap=(point, SIGKILL)).wait()
+        if bench.column("select n from t"):
+            break
+    assert "receipt" in bench.project.status("p").step("advance").reason
+    assert bench.project.restart("p").status == "done"
+    assert (bench.project.sql("select value from v_variables"), bench.column("select n from t")) == (kept, [1])

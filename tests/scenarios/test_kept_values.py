@@ -159,6 +159,20 @@ def test_a_tolerated_failure_before_the_step_holds_it_back_until_it_is_mended(on
     assert stored(bench) == [(None, "1")]
 
 
+@pytest.mark.parametrize(("keep", "values"), [("latest", ["2"]), ("history", ["1", "2"])])
+def test_a_restart_does_not_store_an_earlier_value_again(on, keep, values):
+    bench = prepared(on, keep)
+    bench.run("""
+        steps:
+          - {name: first, set: {last: 1}, serial: []}
+          - {name: load, shell: "test -e mended; echo $last"}
+          - {name: second, set: {last: 2}, serial: []}
+    """)
+    bench.write("mended", "")
+    assert bench.project.restart(1).status == "done"
+    assert [value for _, value in stored(bench)] == values
+
+
 def test_a_word_that_holds_its_name_is_no_use_of_a_variable(on):
     bench = prepared(on)
     bench.write("plans/old.yaml", "steps: [{name: first, shell: test -e lastly}, {name: q, sql: select 1 as last}]")

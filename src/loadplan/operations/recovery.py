@@ -137,7 +137,8 @@ def _record(
         succeeded = outcome.return_code == OK
         state.absorbed = "ignored" if succeeded and outcome.has_gap else state.absorbed
         writer.save_steps([(session.position, state)])
-        keeps = succeeded and state.values and not outcome.has_gap
+        # A step whose failure was passed over may go by the same value. A restart can tell, and stores it if not.
+        keeps = succeeded and state.values and all(each.state.absorbed in (None, "marked done") for each in steps)
         if keeps and (instance := repository.instance(writer.run.instance_id)):
             tree = repository.tree(instance)
             for step in (step for step in tree.steps() if step.name == session.step):

@@ -198,7 +198,7 @@ class Repository:
     def kept_value(self, project: str, context: str | None, home: str, name: str) -> tuple[str | None, int] | None:
         """With the instance that stored it. None if no run has."""
         key = {"project": project, "context": context or "", "home": home, "name": name}
-        return next(iter(self.store.rows("latest_value", key)), None)
+        return next(((value, instance) for value, instance, _ in self.store.rows("latest_value", key)), None)
 
     # Purging
 

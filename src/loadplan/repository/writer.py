@@ -97,11 +97,17 @@ class RunWriter(SessionWriter):
             self.store.change(name, {"id": session})
 
     def keep_values(self, scope: Scope, step: str, state: StepState) -> None:
-        """In the commit that records the step's success, so a watermark moves exactly when its load has."""
+        """In the commit that records the step's success, so a watermark moves exactly when its load has.
+
+        A step that was done previously stores what it had held back, but never over a value as new or newer.
+        """
         for name, value in (state.values or {}).items():
             if (variable := scope.variables.get(name)) and variable.keep:
                 project = self.store.rows("project_of_instance", {"id": self.run.instance_id})[0][0]
                 key = {"project": project, "context": scope.context or "", "home": variable.home, "name": name}
+                stored = self.store.rows("latest_value", key) if state.status == "done_previously" else ()
+                if any(at >= state.end for _, _, at in stored):
+                    continue
                 if variable.keep == "latest":
                     self.store.change("drop_values", key)
                 self.store.change(

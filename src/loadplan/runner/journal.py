@@ -131,11 +131,11 @@ class Journal:
             writer.add_steps(map(record_of, engine.nodes[self._steps :]))
         writer.save_steps((node.position, node.state) for node in changed)
         for node in changed:
-            if node.state.values and _has_loaded_all(node):
+            if node.state.values and node.state.status != "done_previously" and _has_loaded_all(node):
                 self._keep_values(writer, node)
-        for node in engine.nodes if engine.ended and self._readers and root.status != "error" else ():
-            if node.state.values and node.state.status == "done_previously":
-                self._keep_values(writer, node, if_mended=True)
+        for node in engine.nodes if engine.ended and self.run.number > 1 and root.status != "error" else ():
+            if node.state.values and node.state.status == "done_previously" and _has_loaded_all(node):
+                self._keep_values(writer, node)
         if not self._clock_saved and (values := engine.root.values) and values.get("load_timestamp"):
             writer.save_clock(values["load_timestamp"], values.get("load_date"))
         if engine.stopped and engine.ended:
@@ -150,13 +150,12 @@ class Journal:
                 now,
             )
 
-    def _keep_values(self, writer: RunWriter, node: Node, if_mended: bool = False) -> None:
+    def _keep_values(self, writer: RunWriter, node: Node) -> None:
         """Except those whose loaders were passed over. A restart that makes up for one stores what it held back."""
         scope, values = self.engine.tree.scopes[node.step.scope], {}
         for name, value in (node.state.values or {}).items():
             readers = self._readers.get(scope.kept(name), ())
-            is_due = not if_mended or any(each.state.status in ("done", "warning") for each in readers)
-            if is_due and not any(self._was_passed_over(each) for each in readers if each is not node):
+            if not any(self._was_passed_over(each) for each in readers if each is not node):
                 values[name] = value
         writer.keep_values(scope, node.name, replace(node.state, values=values))
 
@@ -174,7 +173,7 @@ class Journal:
 
 def _has_loaded_all(node: Node) -> bool:
     """A watermark must not move past the rows of a step whose failure was ignored or tolerated."""
-    if node.state.status not in ("done", "warning") or node.state.return_code != OK:
+    if node.state.status not in ("done", "warning", "done_previously") or node.state.return_code != OK:
         return False
     states = (each.state for each in node.walk() if each.state.absorbed != "marked done")
     return all(state.return_code in (None, OK) and not state.absorbed for state in states)

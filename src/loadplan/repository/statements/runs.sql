@@ -209,7 +209,7 @@ insert into lp_values (project, context, home, name, value, stored_at, instance_
 values (:project, :context, :home, :name, :value, :at, :instance_id, :step)
 
 -- name: latest_value
-select value, instance_id from lp_values
+select value, instance_id, stored_at from lp_values
 where project = :project and context = :context and home = :home and name = :name
 order by id desc limit 1
 
