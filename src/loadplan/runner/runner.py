@@ -23,7 +23,7 @@ from loadplan.repository.repository import Repository
 from loadplan.runner.journal import Journal, Work
 from loadplan.scenarios.executor import Executor
 from loadplan.scenarios.program import Programs
-from loadplan.scenarios.session import CancelledError, Session
+from loadplan.scenarios.session import CancelledError, Session, without_thread
 from loadplan.scenarios.settling import file_connection, prune_file
 from loadplan.scenarios.transactions import first_checkpoint, nothing_begun
 
@@ -174,10 +174,20 @@ class Runner:
         for work in (work for work in starting if not work.is_remote):
             work.session.values = {**work.session.values, "session_id": str(work.id) if work.id else None}
             self._working[work.start.node] = self._by_session[work.session] = work
-            if len(self._threads) < len(self._working):
-                self._threads.append(threading.Thread(target=self._serve, daemon=True))
-                self._threads[-1].start()
-            self._jobs.put(work)
+            if len(self._threads) >= len(self._working) or self._add_thread():
+                self._jobs.put(work)
+            else:
+                outcome = without_thread(work.session, len(self._threads))
+                self._inbox.append(partial(self._ended, work, outcome, None))
+
+    def _add_thread(self) -> bool:
+        thread = threading.Thread(target=self._serve, daemon=True)
+        try:
+            thread.start()
+        except RuntimeError:
+            return False
+        self._threads.append(thread)
+        return True
 
     def _ended(self, work: Work, outcome: Outcome, value: str | None) -> None:
         del self._working[work.start.node], self._by_session[work.session]

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from loadplan.databases.base import Client, Database
 from loadplan.model.secrets import Secrets
-from loadplan.model.states import Checkpoint, Frame, Progress, Task
+from loadplan.model.states import FAILED, UNKNOWN_COUNTS, Checkpoint, Frame, Outcome, Progress, Task
 from loadplan.model.values import Value, Values
 from loadplan.model.variables import Variables
 from loadplan.scenarios.output import Output
@@ -155,7 +155,10 @@ class Session:
         self.stopping = True
         if immediate and not self.cancelled:
             self.cancelled = True
-            threading.Thread(target=self._keep_interrupting, daemon=True).start()
+            try:
+                threading.Thread(target=self._keep_interrupting, daemon=True).start()
+            except RuntimeError:  # no thread is to be had; the caller's must not wait for the work to end
+                self._interrupt_once()
 
     @contextmanager
     def interruptible(self, interrupt: Callable[[], None]) -> Iterator[None]:
@@ -172,10 +175,22 @@ class Session:
 
     def _keep_interrupting(self) -> None:
         # A cancel that arrives just before a statement starts is lost, so it is repeated.
-        while True:
-            with self._lock:
-                if not self._interrupt:
-                    return
-                self.interrupted = True
-                self._interrupt()
+        while self._interrupt_once():
             time.sleep(0.05)
+
+    def _interrupt_once(self) -> bool:
+        with self._lock:
+            if not self._interrupt:
+                return False
+            self.interrupted = True
+            self._interrupt()
+            return True
+
+
+def without_thread(session: Session, threads: int) -> Outcome:
+    """Of a session that could not begin. What earlier attempts committed still stands."""
+    message = (
+        f"not started: the system gives this process no more than {threads} threads for sessions. "
+        "Restart with a lower --jobs, or raise 'ulimit -v' and 'ulimit -u'."
+    )
+    return Outcome(FAILED, message, session.resume.counts if session.resume else UNKNOWN_COUNTS, session.resume)
