@@ -113,7 +113,7 @@ def test_a_plain_restart_leaves_a_tolerated_failure_and_still_warns():
 
 def test_only_if_clean_fails_after_a_mark_but_not_before_one():
     first = Run(plan("a", leaf("publish", only_if_clean=True), "z")).finish(failing="a")
-    assert first.restart(marks="a").finish()["publish"].error == "not run: only_if is clean, and a was marked done"
+    assert "only_if is clean, and a was marked done" in first.restart(marks="a").finish()["publish"].error
     assert first.restart(marks="z").finish().started == ["a", "publish"]
 
 

@@ -193,7 +193,7 @@ def test_only_if_clean_fails_after_a_failure_was_let_pass(earlier, how):
     tree = plan(earlier, leaf("publish", only_if_clean=True, exception="alert"), handlers=ALERT)
     assert Run(tree).finish().started == ["a", "publish"]
     run = Run(tree).finish(failing="a")
-    assert run["publish"].error == f"not run: only_if is clean, and a was {how}"
+    assert run["publish"].error.startswith(f"not run: only_if is clean, and a was {how}. ")
     assert (run.started, run.values["page"]["region"]) == (["a", "page"], "EU")
 
 

@@ -151,3 +151,30 @@ def test_status_shows_what_a_refresh_gave(on):
     bench = on("sqlite", "variables: {n: {type: number, default: 0, refresh: select 41 + 1}}")
     assert bench.run(f"steps: [{leaf('a', 'refresh: [n]')}]").step("a").values == {"n": "42"}
     assert "n=42" in bench.cli("status").stdout
+
+
+@pytest.mark.parametrize(
+    ("earlier", "above", "command"),
+    [
+        (leaf("a", "on_error: ignore"), "", "loadplan mark-done 1 'the end'"),
+        (leaf("a", "on_error: ignore"), "restart: all_children", "loadplan restart 1"),
+        (f"{{parallel: [{leaf('a')}], max_errors: 1}}", "", "loadplan restart 1 --failed-only"),
+    ],
+)
+def test_after_only_if_the_command_to_type_gets_further(bench, earlier, above, command):
+    bench.write("a.broken", "")
+    report = bench.run(f"{above}\nsteps: [{earlier}, {{name: the end, shell: 'true', only_if: clean}}]")
+    assert report.restart_command == command
+    mend(bench, "a")
+    if "mark-done" in command:
+        assert bench.project.mark_done(1, "the end").restart_command == "loadplan restart 1"
+    assert bench.project.restart(1, failed_only="--failed-only" in command).status != "error"
+
+
+def test_no_restart_is_offered_to_a_step_that_a_mark_keeps_from_running(bench):
+    bench.write("a.broken", "")
+    bench.run(f"steps: [{leaf('a')}, {leaf('b', 'only_if: clean')}]")
+    bench.project.mark_done(1, "a")
+    report = bench.project.restart(1)
+    assert "a was marked done. While that stands, no restart runs this step" in report.step("b").error
+    assert report.restart_command == "loadplan mark-done 1 b"

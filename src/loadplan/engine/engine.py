@@ -32,6 +32,9 @@ from loadplan.model.tree import Scope, Step, Tree
 from loadplan.model.values import Values, format_duration
 
 MAX_TAKEOVERS = 5  # a step may be what kills its agents
+NOT_CLEAN = "not run: only_if is clean, and"
+_TRY_AGAIN = "'restart --failed-only' tries that again."
+_PASS_OR_RELOAD = "While that stands, no restart runs this step: mark it done to go on without it, or 'run --fresh'."
 
 
 class Start(Struct, frozen=True):
@@ -146,10 +149,11 @@ class Engine:
             self._leave_out(node, "skipped", "switched off by an operator" if step.enabled else "switched off")
         elif node.blocked_by:
             self._leave_out(node, "blocked", f"needs {node.blocked_by}, which failed")
-        elif step.only_if_clean and (other := self._absorbed_outside(node)):
+        elif step.only_if_clean and (other := self.absorbed_outside(node)):
             how = self._absorbed[other]
             node.state.start, node.state.attempt = self._now, step.attempts  # a retry would find the same
-            self._fail(node, Failure(FAILED, f"not run: only_if is clean, and {other.name} was {how}", node.name))
+            mend = _TRY_AGAIN if how == "tolerated" else _PASS_OR_RELOAD
+            self._fail(node, Failure(FAILED, f"{NOT_CLEAN} {other.name} was {how}. {mend}", node.name))
             return
         else:
             if not step.is_leaf:
@@ -158,7 +162,7 @@ class Engine:
             return
         self._left(node)
 
-    def _absorbed_outside(self, node: Node) -> Node | None:
+    def absorbed_outside(self, node: Node) -> Node | None:
         """What a step let pass in an earlier run does not keep that same step from resuming."""
         return next((other for other in self._absorbed if node not in other.ancestors()), None)
 

@@ -1,8 +1,9 @@
 """Reads runs and their steps."""
 
+import shlex
 import time
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -16,6 +17,9 @@ from loadplan.operations.monitoring.reports import StepRow
 from loadplan.operations.reports import Counted, RunReport, RunSummary, StepReport, moment
 from loadplan.operations.workspace import InstanceRef, Workspace
 from loadplan.repository.records import Instance, Run, StepRecord
+
+if TYPE_CHECKING:
+    from loadplan.engine.restart import Mode
 
 
 def status(workspace: Workspace, ref: InstanceRef, number: int | None = None) -> RunReport:
@@ -141,14 +145,42 @@ def _explain_waiting(steps: dict[str, StepReport]) -> None:
             step.reason = why_waiting(step, steps[step.parent], first[step.parent], unmet)
 
 
-def restart_command(instance: Instance, tree: Tree, records: list[StepRecord], marked: Iterable[str]) -> str:
-    from loadplan.engine.engine import Engine, Setup
+def restart_command(instance: Instance, tree: Tree, records: list[StepRecord], marked: Collection[str]) -> str:
+    """What to type next: a restart, unless that would end where this run did."""
+    from loadplan.engine.engine import NOT_CLEAN, Engine, Setup
     from loadplan.engine.restart import Resumption
 
-    words = [f"loadplan restart {instance.id}"]
-    if any(record.state.progress for record in records):
-        resumption = Resumption("default", "", dict.fromkeys(marked, ""))
-        Engine(tree, Setup({})).resume({record.name: replace(record.state) for record in records}, resumption)
-        words += ["--failed-only"] if resumption.undecided else []
+    def resume(mode: "Mode") -> tuple[Engine, Resumption]:
+        engine, resumption = Engine(tree, Setup({})), Resumption(mode, "", dict.fromkeys(marked, ""))
+        engine.resume({record.name: replace(record.state) for record in records}, resumption)
+        return engine, resumption
+
+    def is_clean_after(mode: "Mode", name: str) -> bool:
+        engine, _ = resume(mode)
+        return not engine.absorbed_outside(next(node for node in engine.nodes if node.name == name))
+
+    words, failed = [f"loadplan restart {instance.id}"], _causes(records, marked)
+    if any(record.state.progress for record in records) and resume("default")[1].undecided:
+        words.append("--failed-only")
+    elif failed and all((record.state.error or "").startswith(NOT_CLEAN) for record in failed):
+        name = failed[0].name
+        if not is_clean_after("default", name):
+            if not is_clean_after("failed_only", name):
+                return f"loadplan mark-done {instance.id} {shlex.quote(name)}"
+            words.append("--failed-only")
     words += [f"--var {name}=..." for name in instance.arguments.secrets]
     return " ".join([*words, "--db URL"] if instance.arguments.db_has_password else words)
+
+
+def _causes(records: list[StepRecord], marked: Collection[str]) -> list[StepRecord]:
+    """The steps where the failures that ended the run began, less those marked done since."""
+    failed: dict[str | None, StepRecord] = {}
+    for record in records:
+        if record.state.status == "error" and not record.in_handler and (not record.parent or record.parent in failed):
+            failed[record.name] = record
+    passing_on = {record.parent for record in failed.values()}
+    settled: set[str | None] = set(marked)
+    for record in failed.values():
+        if record.parent in settled:
+            settled.add(record.name)
+    return [record for name, record in failed.items() if name not in passing_on and name not in settled]
