@@ -1,9 +1,11 @@
 """The `loadplan` command: its list of commands, and how errors become messages and exit codes."""
 
+import atexit
 import gc
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 
 import click
@@ -106,7 +108,9 @@ def main() -> None:
 
 def exit_with(command: Callable[[], int | None]) -> None:
     # A run builds many small objects that all live to its end; frequent collections would only revisit them.
-    gc.set_threshold(100_000)
+    gc.set_threshold(250_000)
+    codes: list[int] = []
+    atexit.register(_leave, codes)
     sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: PTH123, SIM115
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
@@ -116,8 +120,17 @@ def exit_with(command: Callable[[], int | None]) -> None:
         code = 130
     except Exception as error:
         code = _explain(error)
-    gc.freeze()
+    codes.append(code or 0)
     sys.exit(code)
+
+
+def _leave(codes: list[int]) -> None:
+    """The last exit handler. Freeing each object first would take a twentieth of a short run, or seconds of a large."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError):
+            stream.flush()
+    if codes:
+        os._exit(codes[0])
 
 
 def _explain(error: Exception) -> int:
