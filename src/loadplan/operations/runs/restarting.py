@@ -45,7 +45,7 @@ def prepare_restart(workspace: Workspace, request: Restart) -> Launch:
 def _prepare(workspace: Workspace, request: Restart, instance: Instance, earlier: Run) -> Launch:
     repository, files, arguments = workspace.repository, workspace.files, instance.arguments
     doubts = settle_later(repository, files, earlier, request.db)
-    tree, notes = repository.tree(instance), []
+    notes = []
     compiler, switches = (
         compiler_for(workspace, instance, workspace.survey(), request),
         switches_of(workspace, instance.plan),
@@ -54,10 +54,13 @@ def _prepare(workspace: Workspace, request: Restart, instance: Instance, earlier
         notes.append(
             f"The restart takes the code of version {files.version}. Run {earlier.number} had {earlier.version}."
         )
-    if not compiler.exists():
+    current = None
+    if compiler.exists():  # before the frozen tree is read, which can then have the memory that compiling took
+        current = compiler.tree(instance.context, arguments.select, arguments.exclude, switches, order_matters=False)
+    tree = repository.tree(instance)
+    if not current:
         notes.append(f"{instance.plan} is no longer in the project. The restart keeps the tree that it started with.")
     else:
-        current = compiler.tree(instance.context, arguments.select, arguments.exclude, switches, order_matters=False)
         changes = take_current_code(tree, current)
         del current
         if changes and not tree.provisional:
