@@ -12,7 +12,7 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from harness import LOADPLAN, print_table, table_of, within, write
+from harness import LOADPLAN, print_table, table_of, within, worst, write
 
 from loadplan import Project
 
@@ -78,8 +78,8 @@ def times(scratch, scripts):
     return found
 
 
-def measure(url=None, scripts=1000):
-    """Up to ten times as long is in step with the job. Every command here works on SQLite, so `url` is not used."""
+def growth(scripts=1000):
+    """Up to ten times as long is in step with the job."""
     with TemporaryDirectory() as scratch:
         small, large = (times(Path(scratch, str(size)), size) for size in (scripts // 10, scripts))
     for name in small:
@@ -87,5 +87,10 @@ def measure(url=None, scripts=1000):
         yield within(f"{work}, CPU time", large[name], "a tenth of that", small[name], 10)
 
 
+def measure(url=None):
+    results = list(growth())
+    return [worst("other commands", results[:-1]), results[-1]]
+
+
 if __name__ == "__main__":
-    print_table(table_of(measure(None, *map(int, sys.argv[1:]))))
+    print_table(table_of(growth(*map(int, sys.argv[1:]))))

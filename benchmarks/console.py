@@ -10,7 +10,6 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 from statistics import median, quantiles
@@ -18,7 +17,7 @@ from tempfile import TemporaryDirectory
 
 import httpx
 import psutil
-from harness import Result, print_table, shown, table_of, under, write
+from harness import print_table, table_of, under, within, worst, write
 from history import build
 from playwright.sync_api import sync_playwright
 
@@ -56,9 +55,6 @@ class Site:
         self.url = next(json.loads(line)["url"] for line in lines.splitlines() if '"url"' in line)
         self._playwright = stack.enter_context(sync_playwright())
 
-    def processor_seconds(self):
-        return sum(self.server.cpu_times()[:2])
-
     @contextmanager
     def browser(self):
         with self._playwright.chromium.launch(executable_path=shutil.which("chromium")) as browser:
@@ -95,7 +91,7 @@ def pages(site):
             return page.evaluate(STOPWATCH, selector)
 
         for name, place in places.items():
-            yield under(f"The page: {name}", median([load(*place) for _ in range(ROUNDS + 1)][1:]), 0.5)
+            yield under(name, median([load(*place) for _ in range(ROUNDS + 1)][1:]), 0.5)
 
 
 def reads(site):
@@ -112,11 +108,8 @@ def reads(site):
     with httpx.Client(base_url=f"{site.url}/api", headers=headers, timeout=120) as http:
         for path in paths:
             http.get(path)
-            before = site.processor_seconds()
             times = [http.get(path).raise_for_status().elapsed.total_seconds() for _ in range(8 * ROUNDS)]
-            result = under(f"`{path}`, 95th percentile", quantiles(times, n=20, method="inclusive")[-1], 0.1)
-            spent = (site.processor_seconds() - before) / len(times)
-            yield replace(result, against=f"the server's CPU, {shown(spent)}")
+            yield under(f"`{path}`, 95th percentile", quantiles(times, n=20, method="inclusive")[-1], 0.1)
 
 
 def watching(site):
@@ -132,24 +125,20 @@ def watching(site):
             page.wait_for_selector("tbody tr, .grid-row")
         _yield_the_processor()
         time.sleep(3)  # for what the pages' opening set off
-        before = site.processor_seconds()
         (folder / "open").touch()
         while not site.project.runs(limit=1)[0].end:
             time.sleep(0.5)
-        spent = site.processor_seconds() - before
         for page in consoles:
             page.goto("about:blank")
         report = site.project.status(instance)
         assert report.status == "done"
-        return (report.end - report.step("gate").end).total_seconds(), spent
+        return (report.end - report.step("gate").end).total_seconds()
 
     with site.browser() as browser:
         consoles = [site.console(browser) for _ in range(CONSOLES)]
         laps = [(lap([]), lap(consoles)) for _ in range(ROUNDS)]
-    (alone, idle), (watched, busy) = (map(median, zip(*side, strict=True)) for side in zip(*laps, strict=True))
-    against = f"none, {shown(alone)}; the server's CPU, {shown(busy)} against {shown(idle)}"
-    ratio = f"{watched / alone:.2f}x as long"
-    yield Result(f"A run with {CONSOLES} consoles", shown(watched), against, ratio, "under 1.1x", 1.1 * alone / watched)
+    alone, watched = map(median, zip(*laps, strict=True))
+    yield within(f"A run of {STEPS:,} steps with {CONSOLES} consoles open", watched, "with none", alone, 1.1)
 
 
 def _yield_the_processor():
@@ -160,13 +149,14 @@ def _yield_the_processor():
                 os.sched_setscheduler(thread.id, os.SCHED_IDLE, os.sched_param(0))
 
 
-def measure(*parts):
+def measure(url=None):
     with ExitStack() as stack:
         site = Site(stack)
-        for part in (pages, reads, watching):
-            if part.__name__ in parts or not parts:
-                yield from part(site)
+        return [worst("pages", pages(site)), worst("API reads", reads(site)), *watching(site)]
 
 
 if __name__ == "__main__":
-    print_table(table_of(measure(*sys.argv[1:])))
+    with ExitStack() as resources:
+        served = Site(resources)
+        parts = [part for part in (pages, reads, watching) if part.__name__ in sys.argv or not sys.argv[1:]]
+        print_table(table_of(result for part in parts for result in part(served)))

@@ -6,7 +6,7 @@ import sys
 import time
 from compileall import compile_dir
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -118,6 +118,13 @@ def under(work, ours, limit, show=shown):
 
 def over(work, ours, limit):
     return Result(work, f"{ours:,.0f}", "", "", f"at least {limit}", ours / limit)
+
+
+def worst(what, results):
+    """One line that stands for many."""
+    results = list(results)
+    least = min(results, key=lambda each: each.margin)
+    return replace(least, work=f"The worst of {len(results)} {what}: {least.work}")
 
 
 def in_megabytes(number):
