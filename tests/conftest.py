@@ -148,3 +148,14 @@ def on(request, bench):
 def warehouse(request, on):
     """A project on each kind of database in turn."""
     return on(request.param)
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def kept(request, bench, monkeypatch):
+    """A project whose repository is of each kind in turn. `kept.query` reaches it with its own driver."""
+    is_file = request.param == "sqlite"
+    url = "sqlite:///.loadplan/repository.db" if is_file else request.getfixturevalue("postgresql").new_database()
+    monkeypatch.setenv("LOADPLAN_REPOSITORY", url)
+    bench.use(url)
+    bench.write("loadplan.yaml", "name: shop\nconnections: {db: 'sqlite:///target.db'}")
+    return bench

@@ -28,13 +28,13 @@ order by l.i_lp_step
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
-def kept(request, bench):
+def either(request, bench):
     if request.param == "postgresql":
         bench.write("loadplan.yaml", f"name: dw\nrepository: {request.getfixturevalue('postgresql').new_database()}")
     return bench
 
 
-def test_an_imported_plan_reads_as_in_odi_however_it_was_started(kept, export):
+def test_an_imported_plan_reads_as_in_odi_however_it_was_started(either, export):
     export.scenario("Fill it", step("s", "insert into log values ('a'), ('b')"), folder="EDW")
     export.scenario("LATE", step("s", "insert into late values (1)"), version="002")
     export.plan(
@@ -48,26 +48,26 @@ def test_an_imported_plan_reads_as_in_odi_however_it_was_started(kept, export):
         exceptions={"alert": [run("Fill it", "page")]},
         variables=[variable("DW.N", kind="N")],
         folder="EDW",
-    ).into(kept)
-    assert kept.project.run("EDW/Night_Load", variables={"DW_N": 1}).status == "error"
-    kept.query("create table late (n int)")
-    kept.project.restart(1)
+    ).into(either)
+    assert either.project.run("EDW/Night_Load", variables={"DW_N": 1}).status == "error"
+    either.query("create table late (n int)")
+    either.project.restart(1)
 
     for view, columns in COLUMNS.items():
-        assert kept.project.sql(f"select {', '.join(columns.split())} from {view}")
+        assert either.project.sql(f"select {', '.join(columns.split())} from {view}")
     runs = "select nb_run, status, return_code, duration >= 0, error_message like '%late%' from snp_lpi_run order by 1"
-    assert rows(kept, runs) == [(1, "E", "FAILED", True, True), (2, "D", "0", True, None)]
-    assert rows(kept, LOG.format(1)) == [
+    assert rows(either, runs) == [(1, "E", "FAILED", True, True), (2, "D", "0", True, None)]
+    assert rows(either, LOG.format(1)) == [
         ("Fill it", "D", "0", 2, "Fill it", "D"),
         ("tolerated", "M", "FAILED", None, "LATE", "E"),
         ("late", "E", "FAILED", None, "LATE", "E"),
         ("last", "W", None, None, None, None),
         ("page", "D", "0", 2, "Fill it", "D"),
     ]
-    assert [row[1] for row in rows(kept, LOG.format(2))] == ["A", "A", "D", "D"]
-    assert rows(kept, "select sum(nb_ins) from snp_lpi_step_log") == [(len(kept.query("select * from log")) + 1,)]
+    assert [row[1] for row in rows(either, LOG.format(2))] == ["A", "A", "D", "D"]
+    assert rows(either, "select sum(nb_ins) from snp_lpi_step_log") == [(len(either.query("select * from log")) + 1,)]
     columns = "lp_step_name, lp_step_type, step_order, restart_type, except_behavior, ind_enabled, scen_version"
-    assert rows(kept, f"select {columns} from snp_lpi_step order by i_lp_step") == [
+    assert rows(either, f"select {columns} from snp_lpi_step order by i_lp_step") == [
         ("root_step", "SE", 0, "SF", "R", "1", None),
         ("Serial", "SE", 0, "SF", "R", "1", None),
         ("Fill it", "RS", 0, "RN", "R", "1", "001"),
@@ -83,24 +83,24 @@ def test_an_imported_plan_reads_as_in_odi_however_it_was_started(kept, export):
         ("page", "RS", 0, "RN", "R", "1", "001"),
     ]
     stated = "step_priority", "step_timeout", "max_par_error", "sess_keywords", "var_name", "var_op", "var_value"
-    assert rows(kept, f"select {', '.join(f'max({column})' for column in stated)} from snp_lpi_step") == [
+    assert rows(either, f"select {', '.join(f'max({column})' for column in stated)} from snp_lpi_step") == [
         (3, 90, 2, "a,b", "DW.N", ">=", "2")
     ]
     children = "select c.lp_step_name from snp_lp_step c join snp_lp_step p on p.i_lp_step = c.par_i_lp_step"
-    assert rows(kept, f"{children} where p.lp_step_type = 'CE'") == [("late",)]
+    assert rows(either, f"{children} where p.lp_step_type = 'CE'") == [("late",)]
 
 
-def test_a_step_keeps_its_number_through_edits_and_purges(kept):
+def test_a_step_keeps_its_number_through_edits_and_purges(either):
     long = "".join(map(chr, range(0x20000, 0x20000 + 499)))
-    kept.run(f"steps: [{{name: a, shell: 'true'}}, {{name: {long}, shell: 'true'}}]")
-    before = dict(rows(kept, "select lp_step_name, i_lp_step from snp_lp_step"))
-    kept.plan("steps: [{name: a, shell: 'true'}]", "other")
-    kept.project.run("other")
+    either.run(f"steps: [{{name: a, shell: 'true'}}, {{name: {long}, shell: 'true'}}]")
+    before = dict(rows(either, "select lp_step_name, i_lp_step from snp_lp_step"))
+    either.plan("steps: [{name: a, shell: 'true'}]", "other")
+    either.project.run("other")
     for _ in range(5):
-        kept.run("steps: [{name: new, serial: []}, {name: a, serial: []}]")
-    assert kept.project.purge(days=0).removed == [1]
+        either.run("steps: [{name: new, serial: []}, {name: a, serial: []}]")
+    assert either.project.purge(days=0).removed == [1]
     steps = "select lp_step_name, i_lp_step from snp_lp_step where i_load_plan = {} order by step_order, i_lp_step"
-    after = dict(rows(kept, steps.format(before["root_step"])))
+    after = dict(rows(either, steps.format(before["root_step"])))
     assert (list(after), after["a"]) == (["root_step", "new", "a"], before["a"])
-    assert rows(kept, "select count(*), count(distinct i_lp_step) from snp_lp_step") == [(5, 5)]
-    assert rows(kept, "select count(*) from lp_outlines") == [(5,)]
+    assert rows(either, "select count(*), count(distinct i_lp_step) from snp_lp_step") == [(5, 5)]
+    assert rows(either, "select count(*) from lp_outlines") == [(5,)]

@@ -1,0 +1,14 @@
+BEGIN TRANSACTION;
+CREATE TABLE _loadplan_receipts (token varchar(100) primary key, outcome varchar(1000));
+INSERT INTO "_loadplan_receipts" VALUES('0749290716bb138f28b90995ec2d4a8c-mark','');
+INSERT INTO "_loadplan_receipts" VALUES('0749290716bb138f28b90995ec2d4a8c-1-0-0','[{"statements":1,"fingerprint":"","changed_rows":true,"counts":{"rows":1,"inserts":1,"updates":0,"deletes":0,"errors":0}},true]');
+CREATE TABLE hub (n int);
+INSERT INTO "hub" VALUES(1);
+INSERT INTO "hub" VALUES(2);
+CREATE TABLE sales (part text);
+INSERT INTO "sales" VALUES('first');
+INSERT INTO "sales" VALUES('cut');
+CREATE TABLE sat(n INT);
+INSERT INTO "sat" VALUES(1);
+INSERT INTO "sat" VALUES(2);
+COMMIT;
