@@ -2,7 +2,7 @@
 
 import pytest
 from playwright.sync_api import expect
-from support.designer import choose, expect_saved, field, open_tab, save, step, submit
+from support.designer import choose, expect_saved, expect_tree, field, open_tab, save, step, submit
 from support.pages import click, sign_in
 from support.server import PASSWORD
 
@@ -111,6 +111,120 @@ def test_an_edit_that_the_text_cannot_take_is_undone_alone(site, visit):
     expect(field(page, "Attempts")).to_have_value("2")
     save(page)
     assert "{attempts: 2}\ntimeout: 1h\n" in file.read_text()
+
+
+WRITTEN = """\
+variables:
+  land:
+    default: NO
+    description: |
+      Line one
+      Line two
+  constructor: {secret: true, default: hush}
+notify: [json://hush@localhost]
+schedules:
+  - daily: 02:30  # agreed
+    active: no
+  - {yearly: 12-31, at: "18:00"}
+steps:
+  - name: all
+    enabled: true  # stated
+    # the feed is flaky
+    on_error: ignore
+    serial:
+      - {name: file, wait: {file: x, every: 5s}}
+  - case: land
+    when:
+      - {in: [NO, SE], steps: []}
+"""
+
+
+def go_through(page, label, *options):
+    for option in options:
+        field(page, label).focus()
+        field(page, label).select_option(option)
+        expect(field(page, label)).to_be_focused()
+
+
+def test_going_there_and_back_changes_nothing(site, visit):
+    site.bench.plan(WRITTEN, "back")
+    page = visit("/plans/back?step=all", "designer")
+    go_through(page, "On error", "raise", "ignore")
+    go_through(page, "Runs its steps", "parallel", "graph", "serial")
+    field(page, "Enabled").dblclick()
+    step(page, "file").click()
+    go_through(page, "Waits for", "sql", "file")
+    step(page, "when").click()
+    go_through(page, "When land", "is_null", "equals", "in")
+    open_tab(page, "Schedules")
+    go_through(page, "Runs", "hourly", "weekly", "daily")
+    open_tab(page, "Alerts")
+    page.get_by_label("A run fails").uncheck()
+    page.get_by_label("A run fails").check()
+    expect_saved(page)
+    expect(page.get_by_role("button", name="Undo")).to_be_disabled()
+
+
+def test_forms_keep_line_breaks_and_times_and_hide_secrets(site, visit):
+    file = site.bench.write("plans/forms.yaml", WRITTEN)
+    page = visit("/plans/forms?tab=variables", "designer")
+    field(page, "Description").press("Control+Home")
+    field(page, "Description").press("A")
+    page.get_by_role("button", name="constructor").click()
+    expect(field(page, "Default")).to_have_css("-webkit-text-security", "disc")
+    open_tab(page, "Alerts")
+    expect(field(page, "Send to")).to_have_css("-webkit-text-security", "disc")
+    expect(page.get_by_role("navigation", name="The recipients")).not_to_contain_text("hush")
+    open_tab(page, "Schedules")
+    go_through(page, "Runs", "weekly")
+    page.get_by_role("button", name="2. Yearly").click()
+    go_through(page, "Runs", "daily")
+    open_tab(page, "Steps")
+    step(page, "all").click()
+    go_through(page, "On error", "raise")
+    click(page, "Save…")
+    expect(page.get_by_role("dialog")).to_contain_text("It removes 1 comment:# the feed is flaky")
+    submit(page, "Save")
+    expect_saved(page)
+    assert file.read_text() == (
+        WRITTEN.replace("Line one", "ALine one")
+        .replace("daily: 02:30  # agreed\n    active: no", "weekly: mon  # agreed\n    active: no\n    at: 02:30")
+        .replace('yearly: 12-31, at: "18:00"', "daily: 18:00")
+        .replace("    # the feed is flaky\n    on_error: ignore\n", "")
+    )
+
+
+def test_a_copy_of_a_plan_does_not_fire(site, visit):
+    file = site.bench.write("plans/original.yaml", WRITTEN)
+    page = visit("/plans/original", "designer")
+    choose(page, "More", "Duplicate…")
+    submit(page, "Create")
+    expect(page.get_by_role("heading", level=1)).to_have_text("original_copy")
+    copy = WRITTEN.replace('"18:00"}', '"18:00", active: false}')
+    assert (file.read_text(), file.with_stem("original_copy").read_text()) == (WRITTEN, copy)
+
+
+def test_a_step_that_was_cut_is_never_doubled(editing):
+    page, _ = editing
+    page.get_by_role("tree").press("Control+x")
+    field(page, "Name").fill("first")
+    page.get_by_role("tree").press("Control+v")
+    expect(page.get_by_text("one has changed since you cut it")).to_be_visible()
+    expect_tree(page, "root_step .first .two")
+
+
+def test_an_untouched_draft_follows_its_file_and_one_of_a_lost_file_can_be_discarded(site, visit):
+    file = site.bench.write("plans/followed.yaml", PLAN)
+    page = visit("/plans/followed?step=one", "designer")
+    expect(page.get_by_text("No mistakes")).to_be_visible()
+    file.write_text(PLAN.replace("5m", "1h"))
+    page.evaluate("dispatchEvent(new Event('focus'))")
+    expect(field(page, "Timeout")).to_have_value("1h")
+    field(page, "Timeout").fill("2h")
+    file.unlink()
+    choose(page, "More", "Discard changes…")
+    submit(page, "Discard")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Designer")
 
 
 def test_renaming_and_deleting_say_what_refers_to_a_plan(site, visit):

@@ -87,6 +87,20 @@ def test_a_draft_s_mistakes_name_their_elements_and_nothing_is_written(bench, pr
     assert contents(bench.folder) == before
 
 
+def test_renaming_a_step_that_an_operator_has_switched_off_is_warned_of(bench, project):
+    bench.plan("steps: [{plan: p}]", "outer")
+    project.disable("p", "stage/a")
+    project.disable("outer", "p.stage/a")
+    assert project.check_plan("p", [Edit("set", ["steps", 0, "timeout"], "1h")]).warnings == []
+    renaming = [Edit("set", ["steps", 0, "name"], "first")]
+    assert [each.message.partition(",")[0] for each in project.check_plan("p", renaming).warnings] == [
+        "ann has switched off the step 'p.stage/a' of outer",
+        "ann has switched off the step 'stage/a' of p",
+    ]
+    project.save_plan("p", stamp(project), renaming)
+    assert project.check_plan("p").warnings == []
+
+
 def test_a_change_that_breaks_a_plan_needs_force(bench, project):
     bench.plan("steps: [{plan: p}, {name: p.extra, sql: select 1}]", "outer")
     clash = [Edit("insert", ["steps", 0], {"name": "extra", "sql": "select 1"})]

@@ -133,6 +133,20 @@ def test_what_an_anchor_shares_is_not_changed_in_passing():
 
 
 @pytest.mark.parametrize(
+    ("step", "edit", "changed"),
+    [
+        ("{retry: *r}", ("set", "attempts", "5"), "{retry: {attempts: 5, delay: 1s}}"),
+        ("retry: *r  # why", ("remove", "delay"), "retry: {attempts: 2}  # why"),
+        ("{<<: *s}", ("set", "attempts", "5"), "{<<: *s, retry: {attempts: 5, delay: 1s}}"),
+        ("{retry: *r}", ("set", "attempts", "2"), "{retry: *r}"),
+    ],
+)
+def test_an_alias_that_is_changed_becomes_a_copy(step, edit, changed):
+    text, (op, key, *value) = "steps:\n  - &s {retry: &r {attempts: 2, delay: 1s}}\n  - ", edit
+    assert apply(f"{text}{step}\n", (op, ["steps", 1, "retry", key], *value)) == f"{text}{changed}\n"
+
+
+@pytest.mark.parametrize(
     ("edit", "message"),
     [
         (("set", [], "x"), "needs a path"),

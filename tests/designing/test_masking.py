@@ -1,13 +1,11 @@
 """What a plan's file holds in the clear must reach no role below designer."""
 
 import pytest
-from starlette.testclient import TestClient
-from support.server import add_users, bearer
+from support.server import serve
 
 from loadplan.remote.routes import ROUTES
-from loadplan.web.app import create_app
 
-URL = "http://localhost:8642"
+__all__ = ["serve"]
 PLAN = """
 # the old one was hush0
 variables:
@@ -47,21 +45,20 @@ def test_a_view_has_all_but_the_secrets(bench, project):
     assert project.view_plan("p").document is None
 
 
-def test_no_route_below_designer_tells_them(bench, project):
+def test_no_route_below_designer_tells_them(bench, project, serve):
     bench.plan(PLAN)
     project.run("p")
-    app, tokens = create_app(project, URL), add_users(project)
-    http, told = TestClient(app, URL, headers=bearer(tokens["operator"])), []
+    server, told = serve(), []
+    http, designer = server.http("operator"), server.http("designer")
     known = {"name": "p", "plan": "p", "target": "p", "instance": "1", "step": "a", "session": 1}
     routes = [each for each in ROUTES if each.method == "GET" or each.path.endswith(("/check", "/preview", "/merge"))]
     for case, text in {"sound": PLAN, **FLAWED}.items():
         bench.plan(text)
-        assert "hush" in http.get("/api/designs/plan?name=p", headers=bearer(tokens["designer"])).text
+        assert "hush" in designer.get("/api/designs/plan?name=p").text
         for route in routes:
             arguments = {name: known[name] for name in route.arguments.__struct_fields__ if name in known}
             answer = http.request(
                 route.method, f"/api{route.path}", **{"json" if route.has_json_body else "params": arguments}
             )
             told += [(case, route.path, answer.text[-250:])] * ("hush" in answer.text)
-    app.state.served.reuse.close()
     assert told == []

@@ -2,12 +2,13 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import accumulate, takewhile
 from pathlib import Path
 from typing import TypeVar
 
+from loadplan.compiler.compiler import Compiler, Target
 from loadplan.compiler.lineage.survey import Survey
 from loadplan.databases.base import Client, Watcher
 from loadplan.model.documents import DRAFT
@@ -102,6 +103,25 @@ def _check(files: _DraftFiles, name: str, context: str | None) -> tuple[list[Mis
             return error.mistakes or [Mistake(PROJECT_FILE, 1, str(error))], []
 
 
+def _step_names(workspace: Workspace, files: _DraftFiles, plan: str) -> set[str]:
+    with (again := files.again()).in_place(), suppress(InvalidError):
+        compiler = Compiler(again, Target("plan", plan), _NoCatalogs(workspace.folder, workspace.pool))
+        return {step.name for step in compiler.tree(None, order_matters=False).steps()}
+    return set()
+
+
+def _lost_switches(
+    workspace: Workspace, before: _DraftFiles, after: _DraftFiles, plan: str, file: str
+) -> Iterator[Mistake]:
+    """An operator's switch goes by the step's name, so under another name the step would run again."""
+    switches = workspace.repository.switches(workspace.project, plan)
+    if gone := switches and switches.keys() - _step_names(workspace, after, plan):
+        for name in gone & _step_names(workspace, before, plan):
+            state = "on" if switches[name].enabled else "off"
+            fact = f"{switches[name].by} has switched {state} the step '{name}' of {plan}, and that name is gone"
+            yield Mistake(file, 1, f"{fact}. If you have renamed the step, switch it {state} again after saving.")
+
+
 def review(workspace: Workspace, target: DesignFile, text: str | None) -> Draft:
     """Another plan's mistakes are told only if this change makes them, or they are in this file."""
     after = _DraftFiles(workspace, target, text)
@@ -116,6 +136,8 @@ def review(workspace: Workspace, target: DesignFile, text: str | None) -> Draft:
             breaks.update([plan] * is_broken)
             mistakes.update(each for each in found if is_own or is_broken or each.file == target.file)
             warnings.update(each for each in doubts if is_own or each.file == target.file)
+        if is_plan and not mistakes:
+            warnings.update(_lost_switches(workspace, before, after, plan, target.file))
     if not is_plan and text is not None and target.name not in after.used:  # so it would be run by itself
         mistakes.update(_check(after, str(target.path), workspace.context)[0])
     document = read_document(text or "") if is_plan else None

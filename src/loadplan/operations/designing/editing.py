@@ -61,6 +61,8 @@ class _Editor(Splicer):
         _as_text([path, edit.to], len(edit.to), [MAX_VALUES])
         if not path:
             raise InvalidError("an edit needs a path, such as ['steps', 0, 'timeout'].")
+        if edit.op in ("set", "remove") and isinstance(path[-1], str):
+            self._unshare(path[:-1])
         if edit.op == "set":
             self._set(path, value)
         elif edit.op == "insert":
@@ -74,6 +76,15 @@ class _Editor(Splicer):
             self._rename(path, value)
         else:
             self._move(path, edit.to)
+
+    def _unshare(self, path: Sequence[Key]) -> None:
+        """A map that is only named here, by an alias or a merge key, becomes a copy that can change alone."""
+        trail = self.layout.trail(path)
+        span, index = trail[-1] if trail else (None, 0)
+        is_alias = span is not None and span.entries[index].value.kind == "alias"
+        shared = path[: len(trail) + (not is_alias)]
+        if (is_alias or len(trail) < len(path)) and isinstance(value := self._get(shared), dict | list):
+            self.put(shared, value)
 
     def _get(self, path: Sequence[Key]) -> Any:
         found = self.document

@@ -43,7 +43,7 @@ export async function drawTokens(panel, signal, { ofAll } = {}) {
   }
 
   const columns = [
-    { title: "Token", cell: ({ id, label }) => [h("span.muted", `${id} `), label] },
+    { title: "Token", cell: ({ id, label }) => [label || "No label", h("small", ` no. ${id}`)] },
     ofAll && { title: "User", cell: ({ user }) => user },
     { title: "Role", cell: ({ role }) => role },
     { title: "Made", class: "nowrap", cell: (token) => day(token.added_at) },

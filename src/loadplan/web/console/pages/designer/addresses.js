@@ -1,5 +1,6 @@
 import { href } from "../../lib/router.js";
 
+export const libraryAddress = (kind) => href("/plans", { tab: kind === "scenario" ? "scenarios" : null });
 export const planAddress = (name, query) => href(`/plans/${name.split("/").map(encodeURIComponent).join("/")}`, query);
 export const scenarioAddress = (name) => href("/plans", { scenario: name });
 

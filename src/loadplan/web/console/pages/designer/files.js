@@ -3,12 +3,13 @@
 import { api } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { plural } from "../../lib/format.js";
-import { go, href } from "../../lib/router.js";
+import { go } from "../../lib/router.js";
 import { dialog } from "../../ui/dialog.js";
 import { checkbox, field, input, valuesOf } from "../../ui/field.js";
 import { notice } from "../../ui/states.js";
 import { toast } from "../../ui/toast.js";
-import { planAddress } from "./addresses.js";
+import { libraryAddress, planAddress } from "./addresses.js";
+import { isMap, isTrue, listOf, set } from "./draft/document.js";
 import { forgetDraft, hasDraft } from "./draft/drafts.js";
 
 function nameField(value, example) {
@@ -33,15 +34,28 @@ function forcible({ body, label, send, ...options }) {
 
   const shown = dialog({ ...options, body, onSubmit });
   shown.form.querySelector(".body").append(force);
+  // Escape would drop a script that is half written.
+  shown.element.oncancel = () => !shown.form.querySelector("textarea")?.value;
   return shown.closed;
+}
+
+/** A copy that fired beside its original would load every row twice. */
+async function copyOf(name) {
+  const { text, document } = await api.get("/designs/plan", { name });
+  const rest = (schedule, index) =>
+    isMap(schedule) && isTrue(schedule.active ?? "true") ? set(["schedules", index, "active"], "false") : [];
+  const edits = listOf(document?.schedules).flatMap(rest);
+  if (!edits.length) return { text };
+  const note = notice("info", "The copy's schedules are inactive, so that nothing is loaded twice.");
+  return { text: (await api.post("/designs/plan/check", { name, text, edits })).text, note };
 }
 
 /** With `original`, as a copy of that plan. */
 export async function newPlan(start = "", original = null) {
-  const text = original ? (await api.get("/designs/plan", { name: original })).text : undefined;
+  const { text, note } = original ? await copyOf(original) : {};
   const made = await forcible({
     title: original ? `Duplicate ${original}` : "New plan",
-    body: [nameField(start, "sales/nightly"), /^schedules:/m.test(text) && notice("info", "It keeps the schedules.")],
+    body: [nameField(start, "sales/nightly"), note],
     submit: "Create",
     label: "Create it with these mistakes",
     send: ({ name }, force) => api.post("/designs/plan", { name: name.trim(), text, force }),
@@ -97,7 +111,7 @@ async function deleteFile(kind, name, stamp, body) {
   if (!deleted) return;
   forgetDraft(kind, name);
   toast(`Deleted ${deleted.source.file}.`);
-  await go(href("/plans", { tab: kind === "scenario" ? "scenarios" : null }), { replace: true });
+  await go(libraryAddress(kind), { replace: true });
 }
 
 async function deletePlan(name) {

@@ -5,6 +5,7 @@ import { go, href } from "../../lib/router.js";
 import { may, me } from "../../lib/user.js";
 import { pageHead } from "../../ui/page.js";
 import { empty } from "../../ui/states.js";
+import { libraryAddress } from "./addresses.js";
 import { openDraft } from "./draft/drafts.js";
 import { editorFrame } from "./draft/frame.js";
 import { textEditor } from "./draft/text.js";
@@ -13,7 +14,7 @@ import { deleteScenario } from "./files.js";
 export async function scenarioEditor(root, name, signal) {
   if (!may("designer")) {
     const advice = `Nothing in it is masked, and your role is ${me.role}. Each session shows the code that it ran.`;
-    const head = pageHead(name, { trail: [["Scenarios", href("/plans", { tab: "scenarios" })]] });
+    const head = pageHead(name, { trail: [["Scenarios", libraryAddress("scenario")]] });
     return fill(root, head, empty("A scenario's file takes the role designer", advice));
   }
   const draft = await openDraft("scenario", name, signal);

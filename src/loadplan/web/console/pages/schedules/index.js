@@ -13,6 +13,7 @@ import { backfillDialog } from "./backfill.js";
 import { alertsTable, firesTable, lateNotice } from "./fires.js";
 import { schedulesTable } from "./list.js";
 import { RANGES, timeline } from "./timeline.js";
+import { ZONE } from "./times.js";
 
 await loadStyles(import.meta.resolve("./schedules.css"));
 
@@ -56,7 +57,7 @@ async function upcoming(panel, signal, plan) {
       !schedules.length && empty("Nothing is scheduled", advice, h("a.button", { href: href("/plans") }, "Designer")),
       schedules.length > 0 && [
         section("Timeline", await timeline(range, schedules, signal), ranges),
-        section("Schedules", schedulesTable(schedules, designs, update)),
+        section("Schedules", schedulesTable(schedules, designs, update), h("small", `Next is in ${ZONE}`)),
       ],
     );
   }

@@ -3,7 +3,7 @@
 import { api } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { clock, dateTime, now, plural, seconds } from "../../lib/format.js";
-import { shortDay } from "./times.js";
+import { shortDay, ZONE } from "./times.js";
 
 const MAX_TIMES = 3000; // of one answer
 const SLOTS = 400; // fire times that are closer than this part of the width share a mark
@@ -49,7 +49,7 @@ export async function timeline(range, schedules, signal) {
       { role: "img", "aria-label": `It fires ${count || "many times"} in ${range.label}` },
       ticks.map((at) => h("span.rule", { style: left(at) })),
       [...distinct.values()].map(mark),
-      cut && h("small.beyond", { style: stretch(cut, end) }, "The plan fires too often to show more"),
+      cut && h("small.beyond", { style: stretch(cut, end) }, "Too many to show"),
     );
     const which = h("small", `no. ${position}`, context && `, ${context}`);
     const name = h("span.lane-name", { title: plan }, plan, " ", which);
@@ -59,8 +59,7 @@ export async function timeline(range, schedules, signal) {
   const named = (at) => (clock(at) === "00:00:00" ? shortDay(at) : clock(at).slice(0, 5));
   const label = (at) => h("small", { style: left(at) }, named(at));
   const axis = h(".lane.axis", { "aria-hidden": true }, h("span"), h(".lane-track", ticks.map(label)), h("span"));
-  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
-  const key = h("small", `From now on, in ${zone}. A mark is a fire time, and a bar reaches to its deadline.`);
+  const key = h("small", `From now on, in ${ZONE}. A mark is a fire time, and a bar reaches to its deadline.`);
   return [h(".card.lanes", axis, active.map(lane)), key];
 }
 

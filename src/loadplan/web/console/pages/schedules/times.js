@@ -1,5 +1,6 @@
 import { day } from "../../lib/format.js";
 
+export const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
 const WEEKDAY = new Intl.DateTimeFormat("en-US", { weekday: "short", timeZone: "UTC" });
 const weekday = (date) => WEEKDAY.format(new Date(date));
 

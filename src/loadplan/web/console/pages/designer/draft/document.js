@@ -1,6 +1,6 @@
 // A plan's document is maps, lists, text and null. A path is a list of keys. Edits are those of the server.
 
-export const isMap = (value) => value?.constructor === Object;
+export const isMap = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
 export const isTrue = (value) => /^(true|yes|on|1)$/i.test(value);
 
 /** One value by itself is a list of one. */

@@ -68,8 +68,13 @@ export class Draft extends EventTarget {
 
   /** `make(document)` gives the edits. Changes in a row with the same `group` replace each other, as in typing. */
   edit(make, group) {
-    const { document, findings } = this.#states[this.#base(group)];
+    const base = this.#base(group);
+    const { document, findings } = this.#states[base];
     const edits = widened(document, make(document));
+    if (!edits.length) {
+      this.#states.length = base + 1; // the changes have cancelled out, and leave nothing to undo
+      return this.#go(base);
+    }
     const keepsPlaces = edits.every(({ op, path }) => op === "set" || typeof path.at(-1) === "string");
     const shown = keepsPlaces ? (this.state.findings ?? findings) : [];
     this.#push({ edits, group, document: edits.reduce(applied, document), findings: shown });
@@ -127,6 +132,12 @@ export class Draft extends EventTarget {
     return this.state.check;
   }
 
+  /** A draft that nobody has touched becomes the file as it is now. */
+  async #follow() {
+    const source = await api.get(this.route, { name: this.name });
+    if (this.#states.length === 1) this.restart(source);
+  }
+
   async #catchUp(end = this.#at) {
     const [state, { start, text, edits }] = [this.#states[end], this.pending(end)];
     try {
@@ -135,6 +146,7 @@ export class Draft extends EventTarget {
       const document = state.document === undefined ? check.document : state.document;
       Object.assign(state, { text: check.text, document, findings, check: { ...check, document } });
       this.trouble = null;
+      if (this.isStale && check.stamp && this.#states.length === 1) await this.#follow();
     } catch (error) {
       if (error.status !== 400 || !edits.length) throw (this.trouble = error);
       if (this.#states[end] !== state) return;

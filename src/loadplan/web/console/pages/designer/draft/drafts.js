@@ -5,7 +5,8 @@ import { may, me } from "../../../lib/user.js";
 import { Draft } from "./draft.js";
 
 const drafts = new Map();
-const keyOf = (kind, name) => `loadplan.draft ${me.user} ${kind} ${name}`;
+const prefix = () => `loadplan.draft ${me.user} `;
+const keyOf = (kind, name) => `${prefix()}${kind} ${name}`;
 
 export const hasDraft = (kind, name) => Boolean(drafts.get(keyOf(kind, name))?.isDirty || stored(keyOf(kind, name)));
 const stored = (key) => may("designer") && sessionStorage.getItem(key);
@@ -40,11 +41,17 @@ export function forgetDraft(kind, name) {
   sessionStorage.removeItem(keyOf(kind, name));
 }
 
-addEventListener("beforeunload", (event) => {
-  for (const [key, draft] of drafts) {
-    if (!draft.isDirty) continue;
-    event.preventDefault(); // first, since the storage may be full
+const unsaved = () => [...drafts].filter(([, draft]) => draft.isDirty);
+
+function store() {
+  for (const [key, draft] of unsaved()) {
     const source = { ...draft.source, document: undefined };
     sessionStorage.setItem(key, JSON.stringify({ source, ...draft.pending() }));
   }
+}
+
+document.addEventListener("visibilitychange", store); // a browser unloads a hidden tab without a word
+addEventListener("beforeunload", (event) => {
+  if (unsaved().length || Object.keys(sessionStorage).some((key) => key.startsWith(prefix()))) event.preventDefault();
+  store(); // last, since the storage may be full
 });

@@ -2,13 +2,13 @@
 
 import { h, patch } from "../../../lib/dom.js";
 import { plural, sentence } from "../../../lib/format.js";
-import { href } from "../../../lib/router.js";
 import { button } from "../../../ui/button.js";
 import { menu } from "../../../ui/menu.js";
 import { pageHead } from "../../../ui/page.js";
 import { notice } from "../../../ui/states.js";
 import { badge, statusIcon, tone } from "../../../ui/status.js";
 import { onReconnect } from "../../../shell/connection.js";
+import { libraryAddress } from "../addresses.js";
 import { discard, merge, save } from "./saving.js";
 
 const MAX_FINDINGS = 100;
@@ -25,9 +25,8 @@ export function editorFrame(draft, signal, { actions, items, reveal }) {
   const saver = button("Save…", () => save(draft), { kind: "primary", title: "Ctrl+S" });
   const discarding = () => ({ label: "Discard changes…", disabled: !draft.isDirty, action: () => discard(draft) });
   const more = menu("More", () => [canEdit && discarding(), ...items()], { icon: "more", iconOnly: true });
-  const tab = draft.kind === "scenario" ? "scenarios" : null;
   const head = pageHead(draft.name, {
-    trail: [[`${sentence(draft.kind)}s`, href("/plans", { tab })]],
+    trail: [[`${sentence(draft.kind)}s`, libraryAddress(draft.kind)]],
     beside: state,
     actions: [canEdit && [undo, redo, saver], actions, more],
   });
@@ -64,6 +63,7 @@ export function editorFrame(draft, signal, { actions, items, reveal }) {
   draft.addEventListener("change", update, { signal });
   draft.addEventListener("change", () => draft.trouble && onReconnect(() => draft.checkSoon(), signal), { signal });
   if (canEdit) addEventListener("keydown", onkeydown, { signal });
+  addEventListener("focus", () => draft.checkSoon({ anew: true }), { signal }); // back from an editor, or from git
   update();
   return { head: [head, notices], findings };
 }

@@ -3,12 +3,16 @@
 import { api } from "../../../lib/api.js";
 import { h } from "../../../lib/dom.js";
 import { plural } from "../../../lib/format.js";
+import { go } from "../../../lib/router.js";
 import { confirm, dialog } from "../../../ui/dialog.js";
 import { notice, problem } from "../../../ui/states.js";
 import { toast } from "../../../ui/toast.js";
+import { libraryAddress } from "../addresses.js";
 import { diffView } from "../diff.js";
+import { forgetDraft } from "./drafts.js";
 
 const CONFLICT = /^(<<<<<<< your draft|>>>>>>> the file)$/m;
+const MAX_SHOWN = 5;
 
 export async function save(draft) {
   const check = await draft.checked();
@@ -34,15 +38,27 @@ export async function save(draft) {
     }
   }
 
+  const warning = ({ file, line, message }) => h("p", h("code", `${file}:${line}`), " ", message);
+  const lost = draft.kind === "plan" ? lostComments(draft.source.text, check.text) : [];
+  const shownLost = lost.slice(0, MAX_SHOWN).join("\n");
   const body = [
     force && notice("warning", `After this, ${check.breaks.join(", ")} will not run until the mistakes are mended.`),
     check.mistakes.length > 0 && problem({ status: 400, mistakes: check.mistakes }),
+    check.warnings.length > 0 && notice("warning", check.warnings.slice(0, MAX_SHOWN).map(warning)),
+    lost.length > 0 && notice("info", `It removes ${plural(lost.length, "comment")}:`, h("code.lines", shownLost)),
     diffView(check.diff),
   ];
   const submit = force ? "Save with mistakes" : "Save";
   const shown = dialog({ title: `Save ${draft.source.file}`, body, submit, onSubmit, danger: force, wide: true });
   if (!force) shown.main.focus();
   if ((await shown.closed) === "stale") await save(draft);
+}
+
+/** The forms show no comments, so nobody sees one go with its step or key. */
+function lostComments(before, after) {
+  const commentsOf = (text) => text.match(/(?<!\S)#.*/g) ?? [];
+  const kept = Map.groupBy(commentsOf(after), (comment) => comment);
+  return commentsOf(before).filter((comment) => !kept.get(comment)?.pop());
 }
 
 export async function merge(draft) {
@@ -66,5 +82,10 @@ export async function merge(draft) {
 export async function discard(draft) {
   const text = `Your unsaved changes to ${draft.source.file} will be lost.`;
   if (!(await confirm("Discard your changes?", text, "Discard", { danger: true }))) return;
-  draft.restart(await api.get(draft.route, { name: draft.name }));
+  const designs = await api.get("/designs");
+  if (designs[`${draft.kind}s`].some(({ name }) => name === draft.name)) {
+    return draft.restart(await api.get(draft.route, { name: draft.name }));
+  }
+  forgetDraft(draft.kind, draft.name);
+  await go(libraryAddress(draft.kind), { replace: true });
 }

@@ -3,6 +3,7 @@ import { label } from "../../../lib/format.js";
 import { checkbox } from "../../../ui/field.js";
 import { insert, isMap, listOf, set } from "../draft/document.js";
 import { collection } from "./collection.js";
+import { isWrittenOut } from "./form.js";
 
 const KINDS = {
   error: "A run fails or is stopped.",
@@ -17,13 +18,21 @@ const KINDS = {
 const urlOf = (entry) => (isMap(entry) ? entry.to : entry) ?? "";
 const kindsOf = (entry) => (entry?.when ? listOf(entry.when).map((each) => each.toLowerCase()) : Object.keys(KINDS));
 
+function describe(entry) {
+  const url = String(urlOf(entry));
+  const title = isWrittenOut(url) ? `${url.match(/^\w+:\/\//) ?? ""}***` : url || "Nobody yet";
+  return [title, entry?.when ? kindsOf(entry).join(", ") || "no alerts" : "all alerts"];
+}
+
 export function alertsTab(panel, signal, { draft }) {
   function draw(form) {
     const toggle = (kind) => ({ target }) => {
-      const entry = form.get([]);
-      const isWanted = (each) => (each === kind ? target.checked : kindsOf(entry).includes(each));
-      const when = Object.keys(KINDS).filter(isWanted);
-      form.reshape(set(form.path, { ...(isMap(entry) && entry), to: urlOf(entry), when }));
+      const isWanted = (each) => (each === kind ? target.checked : kindsOf(form.get([])).includes(each));
+      form.recast("when", (entry) => {
+        const when = [...new Set([...kindsOf(entry), ...Object.keys(KINDS)])].filter(isWanted);
+        if (String(when) === String(kindsOf(entry))) return [];
+        return [set(form.path, { ...(isMap(entry) && entry), to: urlOf(entry), when })];
+      });
     };
     const box = ([kind, hint]) => {
       const checked = kindsOf(form.get([])).includes(kind);
@@ -31,7 +40,7 @@ export function alertsTab(panel, signal, { draft }) {
     };
     const hint = "An Apprise URL: mail, Slack, Teams, PagerDuty… It is a secret, so write it as ${env.NAME}.";
     return [
-      form.text(isMap(form.get([])) ? "to" : [], "Send to", { hint, keep: true, "data-first": true }),
+      form.text(isMap(form.get([])) ? "to" : [], "Send to", { hint, keep: true, secret: true, "data-first": true }),
       form.place("when", h("fieldset.stack", h("legend", "When"), Object.entries(KINDS).map(box))),
     ];
   }
@@ -46,7 +55,7 @@ export function alertsTab(panel, signal, { draft }) {
     key: "notify",
     noun: "recipient",
     advice: "Those in loadplan.yaml hear of every plan. Add one here for this plan alone.",
-    describe: (entry) => [String(urlOf(entry)) || "Nobody yet", entry?.when ? kindsOf(entry).join(", ") : "all alerts"],
+    describe,
     draw,
     add,
   });

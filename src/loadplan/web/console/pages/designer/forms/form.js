@@ -15,6 +15,9 @@ const quoted = (text) => (/^$|[,"]|^\s|\s$/.test(text) ? `"${text.replaceAll('"'
 const datalist = (values) => h("datalist", { id: newId() }, values.map((value) => h("option", { value })));
 const itemOf = ([, inQuotes, plain]) => inQuotes?.replaceAll('""', '"') ?? (plain.trim() || []);
 
+/** Whether a secret stands in the file itself. */
+export const isWrittenOut = (text) => !/^(\$\{env\.\w+\}|\*\*\*|)$/.test(text);
+
 /** Each control takes a key, or a list of keys, below `path`. `redraw()` is for changes that alter the form itself. */
 export class Form {
   constructor(draft, path, redraw) {
@@ -25,10 +28,20 @@ export class Form {
   get = (key) => valueAt(this.draft.document, this.pathOf(key));
   has = (key) => this.get(key) !== undefined;
 
-  /** `undefined` removes the key. */
-  put(key, value, group) {
-    const [path, floor] = [this.pathOf(key), this.path.length];
-    this.draft.edit((document) => (value === undefined ? unset(document, path, floor) : [set(path, value)]), group);
+  /**
+   * `undefined` removes the key. Changes in a row to one control replace each other, so going there and back leaves
+   * the file as it was, with its comments. `isMeant(written)` tells if it said this already.
+   */
+  put(key, value, isMeant, group = JSON.stringify(this.pathOf(key))) {
+    const path = this.pathOf(key);
+    const change = (document) => (value === undefined ? unset(document, path, this.path.length) : [set(path, value)]);
+    this.draft.edit((document) => (isMeant(valueAt(document, path)) ? [] : change(document)), group);
+  }
+
+  /** Likewise for a control that changes several keys. `make(value)` gets the form's value before those changes. */
+  recast(control, make) {
+    this.draft.edit((document) => make(valueAt(document, this.path)), `${JSON.stringify(this.path)} ${control}`);
+    this.redraw();
   }
 
   reshape(...edits) {
@@ -43,12 +56,21 @@ export class Form {
     return element;
   }
 
-  /** With `keep`, an empty value stays in the file. `suggest` lists values to offer, and `rows` makes it code. */
-  text(key, label, { hint, keep, suggest, rows, show = asText, read = (text) => text, ...attributes } = {}) {
-    const group = Symbol();
-    const oninput = ({ target: { value } }) => this.put(key, value.trim() || keep ? read(value) : undefined, group);
+  /**
+   * With `keep`, an empty value stays in the file. `suggest` lists values to offer, and `rows` makes it code. A `secret`
+   * that is written out shows only while it has the focus.
+   */
+  text(key, label, { hint, keep, suggest, rows, secret, show = asText, read = (text) => text, ...attributes } = {}) {
+    const group = Symbol(); // typing on a later visit is undone by itself
+    const oninput = ({ target: { value } }) => {
+      control.classList.toggle("concealed", Boolean(secret) && isWrittenOut(value));
+      this.put(key, value.trim() || keep ? read(value) : undefined, (written) => show(written) === value, group);
+    };
     const options = suggest && datalist(suggest);
-    const all = { ...attributes, value: show(this.get(key)), readonly: this.disabled, spellcheck: "false", oninput };
+    const value = show(this.get(key));
+    const look = { class: secret && isWrittenOut(value) && "concealed", spellcheck: "false" };
+    const all = { ...attributes, ...look, value, readonly: this.disabled, oninput };
+    rows ||= value.includes("\n") && 3; // a field of one line would drop the line breaks
     const control = rows ? h("textarea.mono", { ...all, rows }) : input({ ...all, list: options?.id });
     const element = field(label, control, hint);
     if (options) element.append(options);
@@ -67,25 +89,39 @@ export class Form {
 
   /** Each choice is a value or [value, text]. The one that holds `normally` is not written. */
   choice(key, label, choices, { hint, normally = "", reshapes, first } = {}) {
-    const written = asText(this.get(key) ?? normally);
     const pairs = choices.map((each) => (Array.isArray(each) ? each : [each, each]));
-    const known = pairs.find(([value]) => value === written) ?? pairs.find(([value]) => value === spelled(written));
+    const isKnown = (text) => pairs.some(([each]) => each === text);
+    const meaning = (written) => {
+      const text = asText(written ?? normally);
+      return [text, spelled(text)].find(isKnown) ?? text;
+    };
     const onchange = ({ target: { value } }) => {
-      this.put(key, value === normally ? undefined : value);
+      this.put(key, value === normally ? undefined : value, (written) => meaning(written) === value);
       if (reshapes) this.redraw();
     };
-    const all = known ? pairs : [[written, written || "Choose…"], ...pairs];
-    const [value] = known ?? all[0];
+    const value = meaning(this.get(key));
+    const all = isKnown(value) ? pairs : [[value, value || "Choose…"], ...pairs];
     const control = select(all, { value, disabled: this.disabled, "data-first": first, onchange });
     return this.place(key, field(label, control, hint));
   }
 
+  /** A choice that is no key's value. `make(chosen, value)` gives the edits, as for `recast`. */
+  chooser(label, choices, value, make) {
+    const onchange = ({ target }) => this.recast(label, (before) => make(target.value, before));
+    const element = field(label, select(choices, { value, disabled: this.disabled, onchange }));
+    element.dataset.chooser = label;
+    return element;
+  }
+
   /** `on` is what the file says when the box is ticked, if that is not "true". */
-  flag(key, label, { hint, normally = false, on } = {}) {
-    const written = spelled(asText(this.get(key)));
-    const checked = !written ? normally : on ? written === on : isTrue(written);
-    const onchange = ({ target }) =>
-      this.put(key, target.checked === normally ? undefined : (on ?? String(target.checked)));
+  flag(key, label, { hint, normally = false, on, reshapes } = {}) {
+    const meaning = (written) => (!written ? normally : on ? spelled(asText(written)) === on : isTrue(written));
+    const onchange = ({ target: { checked } }) => {
+      const value = checked === normally ? undefined : (on ?? String(checked));
+      this.put(key, value, (written) => meaning(written) === checked);
+      if (reshapes) this.redraw();
+    };
+    const checked = meaning(this.get(key));
     return this.place(key, h(".field", checkbox(label, { checked, disabled: this.disabled, onchange }, hint)));
   }
 
@@ -94,7 +130,8 @@ export class Form {
     const row = ([name]) => {
       const drop = () => this.reshape(...unset(this.draft.document, this.pathOf([key, name]), this.path.length));
       const remover = button(`Remove ${name}`, drop, { kind: "quiet", icon: "close", iconOnly: true });
-      const control = this[lists ? "list" : "text"]([key, name], name, { keep: true });
+      const secret = isTrue(valueAt(this.draft.document, ["variables", name, "secret"]));
+      const control = this[lists ? "list" : "text"]([key, name], name, { keep: true, secret });
       return h(".value-row", control, !this.disabled && remover);
     };
     const add = ({ target }) => {

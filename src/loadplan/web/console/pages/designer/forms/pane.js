@@ -2,6 +2,8 @@ import { fill, h } from "../../../lib/dom.js";
 import { Form, showFindings } from "./form.js";
 
 const CONTROLS = "input, select, textarea, button";
+const PLACES = "[data-path], [data-chooser]";
+const nameOf = ({ dataset }) => dataset.path ?? dataset.chooser;
 
 /**
  * Holds one form at a time, and keeps its findings fresh. `show(path, draw, owns)` has `draw(form)` give the controls
@@ -32,12 +34,12 @@ export function formPane(draft, signal, label) {
 /** Draws again without losing the focus, the open groups or the scroll position. */
 function keepingPlace(element, draw) {
   const all = (selector, root = element) => [...(root?.querySelectorAll(selector) ?? [])];
-  const place = document.activeElement.closest("[data-path]");
+  const place = document.activeElement.closest(PLACES);
   const [focused, top] = [all(CONTROLS, place).indexOf(document.activeElement), element.scrollTop];
   const open = all("details[open] > summary").map((each) => each.textContent);
   draw();
   for (const summary of all("summary")) summary.parentNode.open ||= open.includes(summary.textContent);
-  const again = all("[data-path]").find((each) => each.dataset.path === place?.dataset.path);
+  const again = place && all(PLACES).find((each) => nameOf(each) === nameOf(place));
   all(CONTROLS, again ?? null)[focused]?.focus();
   element.scrollTop = top;
 }

@@ -4,13 +4,11 @@ import { relative, sentence } from "../../../lib/format.js";
 import { sleep } from "../../../lib/live.js";
 import { href } from "../../../lib/router.js";
 import { may } from "../../../lib/user.js";
-import { field, select } from "../../../ui/field.js";
-import { wallClock } from "../../schedules/times.js";
+import { wallClock, ZONE } from "../../schedules/times.js";
 import { insert, isMap, isTrue, listOf, remove, rename, set } from "../draft/document.js";
 import { collection } from "./collection.js";
 import { group, pair } from "./form.js";
 
-const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
 const MISSED = [["latest", "Make up the last"], ["skip", "Skip them"], ["all", "Make up each"]];
 
 // Each form of a schedule: its name, its first value, and the label and hint of that value. `at` is a time of day.
@@ -66,24 +64,30 @@ function timing(form, project) {
   const key = formOf(form.get([]));
   const { label, hint, at, single } = FORMS[key] ?? {};
 
-  function onchange({ target: { value: next } }) {
-    const dropsTime = form.has("at") && !FORMS[next].at;
-    form.reshape(
-      ...(key ? [rename(form.pathOf(key), next)] : []),
-      set(form.pathOf(next), FORMS[next].first),
-      ...(dropsTime ? [remove(form.pathOf("at"))] : []),
-    );
-  }
-
+  const change = (next, schedule) => inForm(next, schedule, form);
   const choices = Object.entries(FORMS).map(([each, { name }]) => [each, name]);
   const options = { hint, keep: true, "data-first": true, suggest: key === "after" ? project.plans : null };
   const place = isMap(form.get(key ?? [])) ? [key, "minute"] : key;
   return pair(
-    field("Runs", select(choices, { value: key ?? "", disabled: form.disabled, onchange })),
+    form.chooser("Runs", choices, key ?? "", change),
     label && (single ? form.text(key, label, options) : form.list(place, label, { ...options, bare: true })),
     (at || form.has("at")) && form.list("at", "At", { placeholder: "00:00", bare: true }),
     form.text("timezone", "Time zone", { placeholder: "The host's", suggest: Intl.supportedValuesOf("timeZone") }),
   );
+}
+
+/** The edits that give a schedule another form. It keeps its time of day, if that form has one. */
+function inForm(next, schedule, { pathOf }) {
+  const key = formOf(schedule);
+  if (next === key) return [];
+  const time = schedule?.at ?? (key === "daily" && !isTrue(schedule.daily) ? schedule.daily : undefined);
+  const hasAt = schedule?.at !== undefined;
+  return [
+    key && rename(pathOf(key), next),
+    set(pathOf(next), (next === "daily" && time) || FORMS[next].first),
+    hasAt && !FORMS[next].at && remove(pathOf("at")),
+    !hasAt && time && FORMS[next].at && next !== "every" && set(pathOf("at"), time),
+  ].filter(Boolean);
 }
 
 function limits(form) {

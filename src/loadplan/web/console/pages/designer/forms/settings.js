@@ -18,7 +18,7 @@ const UNFINISHED = [
 export function settingsTab(panel, signal, { draft }) {
   const pane = formPane(draft, signal, "Settings");
   const draw = (form) => [
-    form.text("description", "Description", { rows: String(form.get("description")).includes("\n") ? 3 : 0 }),
+    form.text("description", "Description"),
     h("h2", "Runs that meet"),
     pair(
       form.choice("concurrency", "If a conflicting run is live", CONCURRENCY, { normally: "error" }),

@@ -8,6 +8,7 @@ import { askName } from "./naming.js";
 
 const TYPES = named(["text", "number", "date", "timestamp", "boolean"]);
 const EXAMPLES = { date: "2027-03-01", timestamp: "2027-03-01 02:00", boolean: "true or false" };
+const SECRET = "Never stored, and masked in all output. Write its default as ${env.NAME}.";
 const KEEP = [["", "No"], ["latest", "The latest value"], ["history", "Every value"]];
 
 export const ownVariables = (draft) => entriesOf(draft.document.variables).map(([name]) => name);
@@ -33,12 +34,16 @@ export function variablesTab(panel, signal, { draft, project }) {
     h(".row", h("h2", name), !form.disabled && button("Rename…", () => rename(name, choose), { kind: "quiet" })),
     pair(
       form.choice("type", "Type", TYPES, { normally: "text", reshapes: true }),
-      form.text("default", "Default", { placeholder: EXAMPLES[form.get("type")], "data-first": true }),
+      form.text("default", "Default", {
+        placeholder: EXAMPLES[form.get("type")],
+        secret: isTrue(form.get("secret")),
+        "data-first": true,
+      }),
     ),
     form.text("description", "Description"),
     form.flag("required", "Required", { hint: "A run does not start without a value." }),
     form.flag("nullable", "Nullable", { hint: "Steps may use it when it has no value." }),
-    form.flag("secret", "Secret", { hint: "Never stored, and masked everywhere. Write its default as ${env.NAME}." }),
+    form.flag("secret", "Secret", { hint: SECRET, reshapes: true }),
     form.text("refresh", "Refresh query", { rows: 3, hint: "Gives its value, on steps that list it under Refresh." }),
     pair(
       form.choice("connection", "Connection of the query", [["", "Default"], ...project.connections]),

@@ -1,7 +1,7 @@
 // What can be done to the tree. The menus, the keys and dragging all come here.
 
 import { toast } from "../../../ui/toast.js";
-import { applied, entriesOf, insert, landing, move, remove, rename, set, unset } from "../draft/document.js";
+import { applied, entriesOf, insert, landing, move, remove, set, unset } from "../draft/document.js";
 import { askName } from "../forms/naming.js";
 import { chooseScenario } from "./lookup.js";
 import { KINDS, nodesOf } from "./nodes.js";
@@ -9,7 +9,7 @@ import { after, isMovable, MOVES, near, pathOf } from "./places.js";
 import { renameEverywhere } from "./references.js";
 
 let copied = null; // a node, also of another plan
-let cutFrom = null; // the draft, if it was cut
+let cutFrom = null; // the plan's name, if it was cut
 
 export class Commands {
   /** `tree` has `selected` and `select(path)`. `edit()` puts the focus in the selected step's form. */
@@ -78,11 +78,6 @@ export class Commands {
     if (name) this.#make(renameEverywhere(this.draft.document, "exceptions", old, name), ["exceptions", name]);
   }
 
-  /** Between serial, parallel and graph. */
-  changeKind(kind) {
-    this.#make([rename(this.node.list, kind)], this.node.path);
-  }
-
   shift(direction) {
     if (isMovable(this.node)) this.move(this.node, MOVES[direction](this.node));
   }
@@ -100,17 +95,26 @@ export class Commands {
   /** A cut step stays until it is pasted, so that it moves with its comments. */
   take(isCut) {
     if (!isMovable(this.node)) return;
-    [copied, cutFrom] = [this.node, isCut ? this.draft : null];
+    [copied, cutFrom] = [this.node, isCut ? this.draft.name : null];
     toast(`${isCut ? "Cut" : "Copied"} ${this.node.name}. Select its new place, and paste.`, "info");
   }
 
   paste() {
-    const cut = cutFrom === this.draft && nodesOf(this.draft.document).find((node) => node.name === copied.name);
-    const place = copied && near(this.node, cut || { kind: copied.kind });
-    if (!place) return;
+    if (!copied) return;
+    const cut = cutFrom === this.draft.name && this.#stillThere(copied);
+    if (cut === undefined) return toast(`${copied.name} has changed since you cut it. Cut it again.`, "warning");
+    const place = near(this.node, cut || { kind: copied.kind });
+    if (!place) return toast(`${copied.name} cannot go here. Select a ${copied.parent.kind} step.`, "warning");
+    if (cutFrom && !cut) toast(`This is a copy: ${copied.name} is still in ${cutFrom}.`, "info");
     cutFrom = null;
     if (cut) this.move(cut, place);
     else this.insert(this.#copyOf(copied), place);
+  }
+
+  /** A name alone may have passed to another step, as those with a # do. */
+  #stillThere({ name, value }) {
+    const node = nodesOf(this.draft.document).find((each) => each.name === name);
+    return JSON.stringify(node?.value) === JSON.stringify(value) ? node : undefined;
   }
 
   duplicate() {

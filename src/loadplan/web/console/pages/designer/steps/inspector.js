@@ -2,10 +2,9 @@
 
 import { h } from "../../../lib/dom.js";
 import { button } from "../../../ui/button.js";
-import { field, select } from "../../../ui/field.js";
 import { icon } from "../../../ui/icon.js";
 import { planAddress, scenarioAddress } from "../addresses.js";
-import { listOf, rename, set } from "../draft/document.js";
+import { isMap, listOf, rename, set } from "../draft/document.js";
 import { pair } from "../forms/form.js";
 import { addVariable } from "../forms/variables.js";
 import { chooseScenario } from "./lookup.js";
@@ -21,15 +20,14 @@ function nameField(form, node, options) {
   return form.text("name", "Name", { placeholder: form.has("name") ? null : placeholder, ...options });
 }
 
-function chooser(form, label, choices, value, change) {
-  const onchange = ({ target }) => change(target.value);
-  return field(label, select(choices, { value, disabled: form.disabled, onchange }));
-}
-
-function holder(form, node, { commands }) {
+function holder(form, node) {
+  function change(next, step) {
+    const [kind] = HOLDERS.find(([each]) => each in step);
+    return next === kind ? [] : [rename(form.pathOf(kind), next)];
+  }
   return [
     nameField(form, node, { "data-first": true }),
-    chooser(form, "Runs its steps", HOLDERS, node.kind, (kind) => commands.changeKind(kind)),
+    form.chooser("Runs its steps", HOLDERS, node.kind, change),
     node.kind === "graph" && form.list("exclude", "Leave out", { hint: "Selectors, with commas between" }),
   ];
 }
@@ -77,11 +75,13 @@ const PARTS = {
   ],
 
   wait(form, node) {
-    const key = form.has(["wait", "sql"]) ? "sql" : "file";
-    const change = (next) => form.reshape(set(form.pathOf("wait"), { [next]: "" }));
+    const keyOf = (wait) => (isMap(wait) && "sql" in wait ? "sql" : "file");
+    const key = keyOf(form.get("wait"));
+    const change = (next, { wait }) =>
+      next === keyOf(wait) ? [] : [set(form.pathOf("wait"), { [next]: "", ...(wait?.every && { every: wait.every }) })];
     return [
       nameField(form, node),
-      chooser(form, "Waits for", [["file", "A file"], ["sql", "A query"]], key, change),
+      form.chooser("Waits for", [["file", "A file"], ["sql", "A query"]], key, change),
       key === "file"
         ? form.text(["wait", "file"], "File", { ...FIRST, hint: "A path or a glob. It may hold variables." })
         : form.text(["wait", "sql"], "Query", { ...FIRST, rows: 4, hint: "Until it is not null, false or 0." }),
@@ -108,10 +108,12 @@ const PARTS = {
 
   when(form, node) {
     const key = operatorOf(form.get([]));
-    function change(next) {
-      const values = key === "is_null" ? [] : listOf(form.get(key ?? "equals")).filter(Boolean);
+    function change(next, when) {
+      const old = operatorOf(when);
+      if (next === old) return [];
+      const values = old === "is_null" ? [] : listOf(when[old]).filter(Boolean);
       const value = next === "is_null" ? "true" : next === "in" ? values : (values[0] ?? "");
-      form.reshape(...(key ? [rename(form.pathOf(key), next)] : []), set(form.pathOf(next), value));
+      return [...(old ? [rename(form.pathOf(old), next)] : []), set(form.pathOf(next), value)];
     }
     const operand = {
       in: () => form.list("in", "Values", { ...FIRST, hint: "With commas between" }),
@@ -120,7 +122,7 @@ const PARTS = {
     return [
       nameField(form, node),
       pair(
-        chooser(form, `When ${node.parent.value.case}`, Object.entries(OPERATORS), key ?? "", change),
+        form.chooser(`When ${node.parent.value.case}`, Object.entries(OPERATORS), key ?? "", change),
         key && (operand?.() ?? form.text(key, "Value", FIRST)),
       ),
       form.flag("enabled", "Enabled", { normally: true }),

@@ -42,7 +42,7 @@ export function stepsTab(panel, signal, { draft, project, view }) {
     const node = tree.selected;
     const owns = (finding) => isAboutSteps(finding) && nodeAt(draft.document, finding.path) === tree.selected;
     view.path = node.path;
-    pane.show(node.path, (form) => inspector(form, node, { project, commands }), owns);
+    pane.show(node.path, (form) => inspector(form, tree.selected, { project, commands }), owns);
     remember();
   }
 
