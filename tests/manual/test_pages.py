@@ -1,4 +1,4 @@
-"""Runs the examples of each page, top to bottom, in an empty folder. docs/architecture.md has the convention."""
+"""Runs the examples of each page, top to bottom, in an empty folder. CONTRIBUTING.md has the convention."""
 
 import os
 import re
@@ -7,8 +7,10 @@ import sys
 import tomllib
 from pathlib import Path
 
+import click
 import pytest
 
+from loadplan import Project
 from loadplan.cli.app import loadplan
 from loadplan.model import specs
 from loadplan.model.decoding import INTERNAL_FIELDS
@@ -72,16 +74,50 @@ def test_its_links_lead_somewhere(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
+@each_page
+def test_its_links_name_headings_that_exist(page):
+    def anchors(file):
+        headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    links = re.findall(r"\]\(([\w/.-]*)#([\w-]+)\)", page.read_text())
+    assert [(file, name) for file, name in links if name not in anchors(page.parent / (file or page.name))] == []
+
+
 def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
 
 
-def test_every_command_and_option_is_described():
-    commands = [loadplan.get_command(None, name) for name in loadplan.list_commands(None)]
-    words = {f"`{command.name}" for command in commands}
-    words |= {name for command in commands for each in command.params for name in each.opts if name.startswith("--")}
-    text = "".join(page.read_text() for page in PAGES)
-    assert {word for word in words if word not in text} == set()
+def commands_under(group, above=""):
+    for name in group.list_commands(None):
+        command = group.get_command(None, name)
+        yield above + name, command
+        if isinstance(command, click.Group):
+            yield from commands_under(command, f"{above}{name} ")
+
+
+def test_every_command_and_option_is_in_the_reference():
+    commands, text = dict(commands_under(loadplan)), manual("commands.md").replace("users [list]", "users list")
+    words = {f"`{name}" for name in commands}
+    words |= {name for each in commands.values() for one in each.params for name in one.opts if name.startswith("-")}
+    assert {word for word in words if not re.search(rf"{word}(?![\w-])", text)} == set()
+
+
+def test_every_environment_variable_is_in_the_reference():
+    source = "".join(file.read_text() for file in (ROOT / "src").rglob("*.py"))
+    names = set(re.findall(r"\bLOADPLAN_[A-Z_]+", source))
+    assert {name for name in names if f"`{name}`" not in manual("commands.md")} == set()
+
+
+def test_every_method_is_described():
+    text = manual("python.md") + manual("schedules.md")
+    assert [name for name in dir(Project) if not name.startswith("_") and f"{name}(" not in text] == []
+
+
+def test_the_architecture_names_only_code_that_exists():
+    paths = re.findall(r"`(\w[\w/]*(?:/|\.py))`", manual("architecture.md"))
+    folders = ROOT / "src/loadplan", ROOT / "src/loadplan/operations"
+    assert [path for path in paths if not any((folder / path).exists() for folder in folders)] == []
 
 
 def test_every_key_is_described():
