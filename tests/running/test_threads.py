@@ -1,7 +1,9 @@
 import threading
 
 import pytest
-from support.workbench import gate, statuses
+from support.workbench import gate, statuses, until
+
+from loadplan.agent.agent import aside
 
 
 @pytest.fixture
@@ -36,3 +38,11 @@ def test_a_cancel_needs_no_thread(bench, two_threads):
     )
     report = bench.run(f"steps: [{{parallel: [{steps}], restart: all_children}}]")
     assert report.step("a").return_code == "CANCELLED"
+
+
+def test_an_agent_drops_no_work_for_want_of_a_thread(two_threads):
+    done = []
+    for _ in range(3):
+        aside(lambda: done.append(threading.current_thread()))
+    until(lambda: len(done) == 3)
+    assert done.count(threading.current_thread()) == 1

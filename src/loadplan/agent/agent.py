@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -31,6 +32,14 @@ T = TypeVar("T")
 TICK_SECONDS = 0.1  # while it has work: how soon a cancel is noticed, and how fresh the stored output is
 TIDY_SECONDS = 1
 log = logging.getLogger("loadplan.agent")
+
+
+def aside(work: Callable[[], None]) -> None:
+    """In a thread of its own, or in this one if the system gives no more."""
+    try:
+        threading.Thread(target=work).start()
+    except RuntimeError:
+        work()
 
 
 class Agent:
@@ -131,7 +140,7 @@ class Agent:
         if claim and claim.holds_slot:
             self._carry_out(claim)
         elif claim:
-            threading.Thread(target=self._carry_out, args=(claim,)).start()
+            aside(partial(self._carry_out, claim))
 
     def _carry_out(self, claim: Claim) -> None:
         try:
@@ -227,4 +236,4 @@ class Agent:
                 is_done = ended and all(run != each for each, _ in list(self._taken.values()))
                 visit = self._visits.pop(run) if is_done else None
             if visit:  # a database that does not answer must not hold up our lease
-                threading.Thread(target=visit.close, args=(receipts,)).start()
+                aside(partial(visit.close, receipts))
