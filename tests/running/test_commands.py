@@ -21,6 +21,13 @@ def load(on):
     return bench
 
 
+def test_show_spells_durations_as_plans_do(bench):
+    bench.plan("steps: [{name: a, shell: 'true', timeout: 4h, retry: {attempts: 2, delay: 90}}]")
+    shown = bench.cli("show", "p").stdout
+    assert "timeout: 4h" in shown
+    assert "delay=90s" in shown
+
+
 def test_a_failed_run_ends_with_the_step_the_line_and_what_to_type(load):
     ending = load.cli("run", "p", code=1).stdout.partition("p: instance 1, run 1: error (FAILED)")[2]
     assert "stage/b failed (FAILED)\n  scenarios/stage/b.sql:4: Catalog Error" in ending

@@ -116,7 +116,10 @@ def _properties(step: "StepOutline") -> str:
             return " ".join(f"{key}={words(each)}" for key, each in value.items())
         if isinstance(value, tuple | list):
             return " ".join(value)
-        return f"{value:g}s" if isinstance(value, float) else str(value)
+        if not isinstance(value, float):
+            return str(value)
+        units = (("d", 86400), ("h", 3600), ("m", 60))
+        return next((f"{value / size:.0f}{unit}" for unit, size in units if value and not value % size), f"{value:g}s")
 
     return ", ".join(
         [*["switched off"] * (not step.enabled), *(f"{key}: {words(v)}" for key, v in step.properties.items())]

@@ -41,7 +41,7 @@ def serve(
     log_format: str,
     project: str | None,
 ) -> None:
-    """Fire the project's schedules, and serve its HTTP API.
+    """Fire the project's schedules, and serve its console and HTTP API.
 
     Each run is a process of its own, so stopping the server stops no load.
     """
