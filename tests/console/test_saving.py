@@ -62,6 +62,14 @@ def test_a_draft_outlasts_leaving_a_reload_and_the_session(site, editing):
     assert file.read_text() == PLAN.replace("5m", "10m")
 
 
+def test_a_draft_outlasts_a_hidden_tab_that_the_browser_unloads(editing):
+    page, _ = editing
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    with page.context.expect_page() as opened:  # it gets a copy of the tab's storage, and no beforeunload has run
+        page.evaluate("void open(location.href)")
+    expect(field(opened.value, "Timeout")).to_have_value("10m")
+
+
 def test_another_change_is_merged_and_never_overwritten(editing):
     page, file = editing
     click(page, "Save…")
@@ -249,6 +257,10 @@ def test_renaming_and_deleting_say_what_refers_to_a_plan(site, visit):
 def test_a_sql_scenario_is_checked_as_it_is_typed(site, visit):
     file = site.bench.write("scenarios/stage/x.sql", "select 1\n")
     page = visit("/plans?tab=scenarios", "designer")
+    click(page, "New SQL scenario")
+    field(page, "SQL").fill("select")
+    field(page, "SQL").press("Escape")  # which must not drop it
+    submit(page, "Cancel")
     page.get_by_role("link", name="x", exact=True).click()
     field(page, "scenarios/stage/x.sql").fill("select 1;\nselect ${nope}\n")
     expect(page.get_by_role("region", name="Checks")).to_contain_text("scenarios/stage/x.sql:2")

@@ -152,6 +152,7 @@ def test_an_alias_that_is_changed_becomes_a_copy(step, edit, changed):
         (("set", [], "x"), "needs a path"),
         (("set", ["steps", 9, "name"], "x"), "has no steps/9"),
         (("set", ["steps", "name"], "x"), "has no steps/name"),
+        (("set", ["description", "x"], "x"), "a plain value stands above it"),
         (("set", ["description"], "\ud800"), "cannot be saved"),
         (("set", ["a"] * 5000, "x"), "nested up to"),
         (("insert", ["steps", -1], "x"), "has no steps/-1"),

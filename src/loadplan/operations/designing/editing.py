@@ -95,6 +95,8 @@ class _Editor(Splicer):
                 found = found.get(key, _ABSENT)
             elif isinstance(found, list) and isinstance(key, int) and 0 <= key < len(found):
                 found = found[key]
+            elif isinstance(found, str):
+                raise InvalidError(f"{_shown(path)} cannot be set: a plain value stands above it. Mend the text first.")
             else:
                 raise _missing(path)
         return found

@@ -23,7 +23,9 @@ export async function addVariable(draft) {
 
 export function variablesTab(panel, signal, { draft, project }) {
   async function rename(name, choose) {
-    const hint = "Cases, set, refresh and schedules follow. Scripts that use the old name show up in the checks.";
+    const hint =
+      "Cases, set, refresh and schedules follow, but scripts do not. The checks find the old name in SQL. " +
+      `Look for $${name} in shell scripts yourself.`;
     const newName = await askName(`Rename ${name}`, "Rename", { value: name, taken: ownVariables(draft), hint });
     if (!newName) return;
     draft.edit((document) => renameEverywhere(document, "variables", name, newName));
