@@ -1,5 +1,6 @@
 """An operator's walk-throughs, judged by what the plans' steps really did."""
 
+import json
 import re
 
 import pytest
@@ -29,6 +30,7 @@ def test_the_failed_statement_is_one_click_from_home_and_its_restart_two_more(si
     page.get_by_role("region", name="Needs attention").get_by_role("link", name=f"orders #{instance}").click()
     expect(page.get_by_label("Failed statement")).to_have_text("insert into orders\nselect n from absent")
     expect(page.get_by_label("Error", exact=True)).to_contain_text("no such table: absent")
+    expect(page.get_by_text("failed too")).to_have_count(0)
     bench.write("scenarios/orders/load.sql", "create table orders as select 7 as n")
     click(page, "Restart…")
     planned = page.get_by_role("table", name="Steps that will run").locator("tbody tr")
@@ -86,6 +88,48 @@ def test_a_start_passes_its_choices_and_leaves_other_variables_to_their_refresh(
     click(page, "Start anew…")
     for name, value in {"Context": "prod", "amount": "1.5", "day": "2027-03-01", "key": "", "found": ""}.items():
         expect(form.get_by_label(name, exact=True)).to_have_value(value)
+
+
+def test_starting_anew_keeps_the_date_and_the_choice_of_loaders(site, visit):
+    steps = [{"name": name, "needs": [], "shell": f"echo {name} $load_date >> part.trace"} for name in "abc"]
+    (bench := site.bench).plan(json.dumps({"steps": [{"graph": steps}]}), "part")
+    first = bench.project.run("part", select=["a", "b"], exclude=["b"], variables={"load_date": "2020-02-29"})
+    page = visit(f"/instances/{first.instance}")
+    click(page, "Start anew…")
+    expect(page.get_by_label("Only these loaders")).to_be_visible()
+    click(page, "Start")
+    expect(page.get_by_role("heading", level=1)).to_have_text(f"part #{first.instance + 1}")
+    expect(status(page)).to_have_text("Done")
+    assert bench.lines("part.trace") == ["a 2020-02-29"] * 2
+
+
+def test_a_restart_warns_of_work_that_may_be_done_twice(site, visit):
+    steps = f"[{{name: early, shell: 'true'}}, {{name: cut, shell: '{gate('cut')}'}}]"
+    (bench := site.bench).plan(f"restart: all_children\nsteps: {steps}", "killed")
+    process = bench.start("run", "killed")
+    bench.reach("cut")
+    process.kill()
+    process.wait()
+    page = visit("/instances/killed")
+    expect(page.get_by_text("This run was lost: the process that ran it died")).to_be_visible()
+    click(page, "Restart…")
+    warnings = page.get_by_role("dialog").locator(".notice.warn")
+    expect(warnings).to_contain_text(["cut may have taken effect already", "early had finished, and will run again"])
+    page.get_by_label("Only what has not finished").check()
+    expect(warnings).to_have_count(1)
+
+
+def test_a_stop_does_not_hide_a_failure(site, visit):
+    steps = f"[{{name: bad, shell: exit 4}}, {{name: slow, shell: '{gate('both')}'}}]"
+    (bench := site.bench).plan(f"steps: [{{parallel: {steps}}}]", "both")
+    instance = bench.project.run("both", detach=True).instance
+    bench.reach("both")
+    until(lambda: bench.project.status(instance).step("bad").status == "error")
+    bench.project.stop(instance, immediate=True)
+    page = visit(f"/instances/{instance}")
+    expect(status(page)).to_have_text("Stopped")
+    expect(page.get_by_label("Error", exact=True)).to_contain_text("exited with code 4")
+    expect(page.get_by_text("failed too")).to_have_count(0)
 
 
 def test_a_start_over_unfinished_work_offers_both_ways_out(site, visit):

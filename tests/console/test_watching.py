@@ -50,6 +50,75 @@ def test_a_live_run_keeps_scroll_focus_selection_and_closed_branches(site, visit
     expect(row(page, "b99")).to_be_in_viewport()
 
 
+def test_back_finds_a_page_as_it_was_left(site, visit):
+    groups = [{"name": name, "serial": [{"name": f"{name}{n}", "sql": "select 1"} for n in range(40)]} for name in "ab"]
+    site.bench.plan(json.dumps({"steps": groups}), "back")
+    site.bench.project.run("back")
+    page = visit("/sessions?plan=back")
+    page.get_by_role("row", name="a30").get_by_role("link", name="back #").click()
+    expect(row(page, "a30")).to_be_in_viewport()
+    grid = page.get_by_role("treegrid")
+    for key in ("ArrowLeft", "ArrowLeft", "End"):
+        grid.press(key)
+    row(page, "b25").click()
+    scrolled = grid.evaluate("grid => grid.scrollTop")
+    row(page, "b25").get_by_role("link").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("b25")
+    page.go_back()
+    expect(grid).to_have_attribute("aria-rowcount", "44")
+    expect(grid).to_have_js_property("scrollTop", scrolled)
+    page.go_back()
+    expect(page.get_by_role("row", name="a30")).to_be_in_viewport()
+
+
+def test_every_failure_of_a_run_leads_to_its_line(site, visit):
+    (bench := site.bench).write("scenarios/lines/py.py", "def main():\n    print('1%\\r9%')\n    return {}['lost']\n")
+    bench.write("scenarios/lines/sql.sql", "select 0;\nselect 1,\n" + "  2,\n" * 30 + "  absent" + ",\n  3" * 30)
+    bench.plan("steps: [{max_parallel: 1, parallel: [{run: lines/py, priority: 1}, {run: lines/sql}]}]", "lines")
+    instance = bench.project.run("lines").instance
+    page = visit("/")
+    item = page.locator(".item").filter(has_text=f"lines #{instance}")
+    expect(item).to_contain_text(re.compile("2 steps failed.*lines/py KeyError: 'lost'"))
+    item.get_by_role("link").click()
+    expect(page.get_by_label("Last output")).to_contain_text(re.compile(r"1%\n9%.*return \{\}", re.DOTALL))
+    click(page, "1 other step failed too")
+    row(page, "lines/sql").click()
+    expect(marked := page.get_by_label("Failed statement").locator("mark")).to_have_text("absent,")
+    expect(marked).to_be_in_viewport()
+    page.get_by_role("link", name="Open its session").click()
+    page.get_by_role("tab", name="Code").click()
+    expect(page.get_by_role("region", name="Code").locator("mark")).to_have_text("return {}['lost']")
+
+
+def test_a_step_that_hangs_is_named_and_the_forecast_owns_up(site, visit):
+    (bench := site.bench).plan("steps: [{name: slow, shell: 'true'}]", "hung")
+    bench.project.run("hung")
+    instance = gated(bench, "hung")
+    session = bench.project.status(instance).step("slow").session_id
+    with closing(sqlite3.connect(bench.folder / ".loadplan/repository.db", timeout=60)) as repository, repository:
+        repository.execute("update lp_steps set started_at = started_at - 3600 where session_id = ?", [session])
+    page = visit("/")
+    expect(page.get_by_role("region", name="Running")).to_contain_text("slow is taking far longer than its usual")
+    page.get_by_role("link", name=f"hung #{instance}").click()
+    expect(page.locator(".run-strip")).to_contain_text("at the earliest")
+    bench.write("hung", "")
+    expect(status(page)).to_have_text("Done")
+    expect(page.get_by_text("is taking far longer")).to_have_count(0)
+
+
+def test_long_names_push_no_column_out_of_sight(site, visit):
+    site.bench.plan(f"steps: [{{name: {'step' * 25}, shell: exit 1}}]", plan := f"long/{'plan' * 20}")
+    site.bench.project.run(plan)
+    for width in (390, 1366):
+        page = visit("/", viewport={"width": width, "height": 800})
+        for path in ("/?find=long", *(f"/{each}?folder=long" for each in ("executions", "sessions", "last-load"))):
+            page.goto(path)
+            expect(page.locator("tbody")).to_contain_text(plan)
+            assert page.locator(".table").evaluate("box => box.scrollWidth - box.clientWidth") == 0, (width, path)
+    page.goto(f"/instances/{plan}/runs/1")
+    expect(page).to_have_url(re.compile(r"/instances/\d+/runs/1$"))
+
+
 def test_home_lists_and_output_follow_a_run(site, visit):
     home = visit("/")
     (runs := home.context.new_page()).goto("/executions?plan=followed")
@@ -252,6 +321,8 @@ def test_what_is_not_there_is_named(visit):
     expect(page.get_by_role("alert")).to_contain_text("99999")
     page.goto("/sessions/99999")
     expect(page.get_by_role("alert")).to_contain_text("There is no session 99999")
+    page.goto("/sessions/latest")
+    expect(page.get_by_text("There is no such page")).to_be_visible()
 
 
 def test_home_follows_edits_of_schedules_and_outlives_a_broken_project_file(site, visit):

@@ -1,8 +1,13 @@
+from pathlib import Path
+
 import msgspec
 import pytest
 from conftest import free_port
 
 from loadplan import InvalidError
+from loadplan.model.secrets import Secrets
+from loadplan.model.specs import ConnectionSpec
+from loadplan.model.topology import parse_connection
 
 
 def test_the_form_has_each_context_s_defaults(bench):
@@ -53,3 +58,26 @@ def test_the_topology_shows_no_password(bench):
     assert [check.ok for check in checks] == [True, True, False, False]
     assert b"hunter2" not in msgspec.json.encode([plain, prod, checks])
     assert not (bench.folder / "dw.db").exists()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "?host=NAME&private_key=hunter2",
+        "?PWD=hunter2;x&host=NAME",
+        ";pwd={a;b=hunter2};host=NAME",
+        "?odbc_connect=Server%3DNAME%3BPWD%3Dhunter2%3BUID%3Detl",
+    ],
+)
+def test_a_secret_option_is_hidden_and_databases_are_still_told_apart(options):
+    url = f"mssql+pyodbc:///dw{options}"
+    one, other = (parse_connection("c", ConnectionSpec(url=url.replace("NAME", host)), Path()) for host in "ab")
+    assert "hunter2" not in f"{one.shown_url} {one.identity} {Secrets(one.secrets).mask(url)}"
+    assert one.identity != other.identity
+
+
+def test_the_overview_names_a_mistake_in_a_plans_file(bench):
+    bench.plan("steps:\n  - {name: a, shel: x}", "bad")
+    bench.plan("steps: []", "good")
+    bad, good = bench.project.overview().plans
+    assert (bad.mistake.file, bad.mistake.line, good.mistake) == ("plans/bad.yaml", 2, None)

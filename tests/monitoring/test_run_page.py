@@ -38,6 +38,7 @@ def test_a_restarted_run(shop):
     assert (rows["page"].in_handler, rows["alert"].parent) == (True, rows["flaky"].id)
     assert {name: row.rows for name, row in rows.items()} == {s.name: s.rows for s in project.status().steps}
     assert (rows["fill"].subject, rows["case"].subject, rows["root_step"].inserts) == ("fill", "region", 2)
+    assert rows["when"].subject == "equals US"
     assert first.loaders == {"done": 2, "error": 1}
 
     shop.write("fixed", "")

@@ -28,7 +28,11 @@ _ENV = re.compile(r"\$\{env\.(\w+)\}")
 _NOT_ENV = re.compile(r"\$\{(?!env\.\w+\})[^}]{0,200}+\}")
 # The password runs to the last "@", so that one pasted without URL-encoding still never shows.
 _PASSWORD = re.compile(r"^([\w+]+://[^:/@]*):(.*)@")
-_TOKEN_OPTION = re.compile(r"(?i)([?&;][^=&;?]*(?:secret|token|api_?key|access_?key)=)([^&;]+)")
+# Some drivers take a token, or a whole login, as an option. The name of a file that holds one is no secret.
+_SECRET_OPTION = re.compile(
+    r"(?i)([?&;](?=[^=&;?]*(?:secret|pass|pwd|(?<!ssl)(?<!ssl_)key(?!s)|token|odbc_connect))"
+    r"[^=&;?]*+(?<!file)(?<!path)=)((?:\{[^}]{0,200}+\}|(?!;[\w ]++=|;$)[^&])++)"
+)
 _PASSWORD_OPTION = re.compile(r"(?<=[?&])(ssl|ssl_key_|wallet_)?password=([^&]*)&?")
 # These say how to talk to a database, and never which one it is.
 _MANNER_OPTION = re.compile(
@@ -78,13 +82,17 @@ class Connection(Struct, frozen=True):
 
     @property
     def secrets(self) -> list[str | None]:
-        values = [value for _, value in _TOKEN_OPTION.findall(self.url) if len(value) > len("false")]  # not a switch
+        found = _SECRET_OPTION.findall(f"{self.url}&{self._odbc_login}")
+        values = [value for _, value in found if len(value) > len("false")]  # not a switch
         return [self.password, self.key_password, *self.credentials, *values, *map(unquote_plus, values)]
 
     @property
     def shown_url(self) -> str:
-        """Some drivers take a token as an option."""
-        return _TOKEN_OPTION.sub(r"\1***", self.url)
+        return _SECRET_OPTION.sub(r"\1***", self.url)
+
+    @property
+    def _odbc_login(self) -> str:
+        return dict(self.options).get("odbc_connect", "")
 
     @property
     def opens_files(self) -> bool:
@@ -100,7 +108,8 @@ class Connection(Struct, frozen=True):
     def identity(self) -> str:
         """The same for all connections to one database, as far as their URLs can tell."""
         url = _MANNER_OPTION.sub("", re.sub(r"(?<=//)[^/]*@|:(?:5432|3306|1521)(?=/)", "", self.shown_url))
-        return self.path or url.rstrip("?&").replace("127.0.0.1", "localhost")
+        login = _SECRET_OPTION.sub("", f";{self._odbc_login}").rstrip(";")  # it names the database too
+        return self.path or url.rstrip("?&").replace("127.0.0.1", "localhost") + login
 
     def __repr__(self) -> str:
         return f"Connection({self.name!r}, {self.shown_url!r})"

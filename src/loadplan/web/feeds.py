@@ -3,6 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
+from datetime import datetime
 from functools import partial
 
 from msgspec.structs import replace
@@ -66,11 +67,17 @@ class StepsFeed(RunFeed):
         super().__init__(project, instance, run)
         self.key = ("steps", instance, run)
         self._cursor: str | None = None
+        self._expected_end: datetime | None = None
+
+    def mark(self, pulse: Pulse) -> object:
+        # Also by the clock: while a step hangs, nothing is written and the forecast slips.
+        return super().mark(pulse), time.monotonic() // IDLE_SECONDS
 
     def read(self) -> tuple[News, News]:
         news, whole = (self._project.run_steps(self._instance, run=self._run, since=at) for at in (self._cursor, None))
         self._cursor, self.has_ended = news.cursor, news.run.end is not None
-        return [("steps", whole)], [("steps", news)] if news.changed or self.has_ended else []
+        has_slipped, self._expected_end = news.expected_end != self._expected_end, news.expected_end
+        return [("steps", whole)], [("steps", news)] if news.changed or has_slipped or self.has_ended else []
 
 
 class LogFeed(Feed):

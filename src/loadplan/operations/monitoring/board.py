@@ -44,7 +44,8 @@ class Board:
                 self.steps += self.tree.handlers[self.steps[parent or 0].exception or ""].walk()
             step = self.steps[position]
             in_handler = step.kind == "exception" or (parent is not None and rows[parent].in_handler)
-            row = StepRow(*found[2:], parent, step.scenario or step.variable, in_handler)  # type: ignore[call-arg]
+            subject = str(step.condition) if step.condition else step.scenario or step.variable
+            row = StepRow(*found[2:], parent, subject, in_handler)  # type: ignore[call-arg]
             is_loader = row.kind in LEAF_KINDS and not in_handler
             if position == len(rows):
                 rows.append(row)

@@ -5,23 +5,25 @@ Replaying a large plan takes a second or so. That happens in a thread, while the
 
 import time
 from contextlib import suppress
-from datetime import datetime
 from functools import lru_cache
 from threading import Lock, Thread
 
 from loadplan.model.errors import LoadplanError
 from loadplan.model.states import LIVE
 from loadplan.operations.history.forecast import Replay
+from loadplan.operations.history.usual import INSTANCES, medians
 from loadplan.operations.history.window import Window
 from loadplan.operations.monitoring.reports import Span, Timeline
-from loadplan.operations.reports import moment
+from loadplan.operations.reports import Unusual, moment
 from loadplan.operations.runs.events import FORECAST_SECONDS
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.monitoring import Monitor
-from loadplan.repository.records import Run
+from loadplan.repository.records import Run, StepRecord
+from loadplan.repository.repository import Repository
 
 FEW_LOADERS = 200  # so few are replayed while the caller waits
 SHARE = 0.02  # of the time, at most, goes into one run's forecasts
+OVERDUE_FACTOR, OVERDUE_SECONDS = 1.5, 10
 
 
 class _Outlook:
@@ -47,8 +49,9 @@ def _outlook(owner: str, status: str, with_path: bool) -> _Outlook:
     return _Outlook(with_path)
 
 
-def expected_end(workspace: Workspace, run: Run) -> datetime | None:
-    return timeline(workspace, run, wait=False, with_path=False).expected_end if run.status == "running" else None
+def forecast(workspace: Workspace, run: Run) -> Timeline:
+    """Only its `expected_end` and `overdue`."""
+    return timeline(workspace, run, wait=False, with_path=False) if run.status == "running" else Timeline(None)
 
 
 def timeline(workspace: Workspace, run: Run, *, wait: bool, with_path: bool = True) -> Timeline:
@@ -67,9 +70,9 @@ def _work_out(workspace: Workspace, run: Run, with_path: bool) -> Timeline:
     with repository.transaction("read"):
         records, replay = repository.steps(run), Replay(repository, workspace.instance(run.instance_id), run)
     rest = replay.rest(records, now) if run.status == "running" else None
-    end = moment(rest.now) if rest else None
+    end, overdue = (moment(rest.now), _overdue(repository, replay, records, now)) if rest else (None, [])
     if not with_path:
-        return Timeline(moment(now), end)
+        return Timeline(moment(now), end, overdue)
     window = Window(replay, records)
     expected = [
         Span(node.position, state.start or node.state.start or now, node.state.end or now)
@@ -77,4 +80,17 @@ def _work_out(workspace: Workspace, run: Run, with_path: bool) -> Timeline:
         if (state := records[node.position].state).status in LIVE
     ]
     queued = sum(each.queued_seconds for each in window.times.values())
-    return Timeline(moment(now), end, window.critical_path, queued, expected)
+    return Timeline(moment(now), end, overdue, window.critical_path, queued, expected)
+
+
+def _overdue(repository: Repository, replay: Replay, records: list[StepRecord], now: float) -> list[Unusual]:
+    """The furthest behind first."""
+    late = [
+        Unusual(record.name, seconds, usual)
+        for record in records
+        if record.state.status == "running" and (usual := replay.usual.get(record.name)) is not None
+        if (seconds := now - (record.state.start or now)) > max(usual * OVERDUE_FACTOR, usual + OVERDUE_SECONDS)
+    ]
+    # For a step that has never run, the replay has only a guess.
+    known = medians(row[:2] for row in repository.history(replay.instance, INSTANCES)) if late else {}
+    return sorted((each for each in late if each.name in known), key=lambda each: each.usual - each.value)

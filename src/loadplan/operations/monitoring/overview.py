@@ -1,11 +1,12 @@
 """The state of a project's loads at a glance."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from loadplan.model.states import CANCELLED, STOPPED
 from loadplan.operations.history.status import run_summary
 from loadplan.operations.monitoring.arguments import within
-from loadplan.operations.monitoring.outlook import expected_end
+from loadplan.operations.monitoring.outlook import forecast
 from loadplan.operations.monitoring.plans import folder_of, head_of, runnable_files
 from loadplan.operations.monitoring.reports import FailedRun, Failure, LiveRun, Overview, PlanCard, Result
 from loadplan.operations.monitoring.sessions import failed_task
@@ -27,18 +28,22 @@ def overview(workspace: Workspace, recent: int) -> Overview:
         failed = [FailedRun(run_summary(*each), failure_of(repository, each.run)) for each in unmended[:MOST_FAILED]]
         rows = monitor.recent_results(project, context, within("recent", recent, 1, MOST_RECENT))
         switches = monitor.switches(project)
-    for plan, instance, number, its_context, status, start, end in rows:
-        result = Result(instance, number, its_context, status, datetime.fromtimestamp(start, UTC), end and end - start)
-        results.setdefault(plan, []).append(result)
+    for plan, instance, number, its_context, status, code, start, end in rows:
+        times = datetime.fromtimestamp(start, UTC), end and end - start
+        results.setdefault(plan, []).append(Result(instance, number, its_context, status, code, *times))
 
     def card(plan: str) -> PlanCard:
-        head = head_of(files, plan).spec if plan in files.plan_files else None
+        head = head_of(files, plan) if plan in files.plan_files else None
         switch = switches.get(plan)
-        enabled, off_by = (switch.enabled, switch.off_by) if switch else (not head or head.enabled is not False, None)
-        description = head.description if head else None
-        return PlanCard(plan, folder_of(plan), description, bool(head), enabled, off_by, results[plan])
+        stated = not head or head.spec.enabled is not False
+        enabled, off_by = (switch.enabled, switch.off_by) if switch else (stated, None)
+        description, mistake = (head.spec.description, head.mistake) if head else (None, None)
+        return PlanCard(plan, folder_of(plan), description, bool(head), enabled, off_by, mistake, results[plan])
 
-    running = [LiveRun(run_summary(*each), loaders, expected_end(workspace, each.run)) for each, loaders in live]
+    running = []
+    for each, loaders in live:
+        ahead = forecast(workspace, each.run)
+        running.append(LiveRun(run_summary(*each), loaders, ahead.expected_end, ahead.overdue))
     return Overview(project, running, failed, len(unmended) - len(failed), list(map(card, sorted(results))))
 
 
@@ -47,11 +52,18 @@ def failure_of(repository: Repository, run: Run) -> Failure | None:
     children: dict[str | None, list[FailedStep]] = {}
     for step in Monitor(repository.store).failed_steps(run) if run.status == "error" else ():
         children.setdefault(step.parent, []).append(step)
-    origin = None
-    while failed := children.get(origin.name if origin else None):
-        origin = min(failed, key=lambda step: (step.return_code in (CANCELLED, STOPPED), step.end or 0))
-    if not origin:
+
+    def origins(parent: str | None) -> Iterator[FailedStep]:
+        for step in sorted(children.get(parent, ()), key=lambda step: (_was_ended(step), step.end or 0)):
+            yield from origins(step.name) if step.name in children else [step]
+
+    if not (found := sorted(origins(None), key=_was_ended)):
         return None
+    origin, others = found[0], sum(not _was_ended(step) for step in found[1:])
     task = failed_task(repository, origin.session_id) if origin.session_id else None
-    where = (task.number, task.place) if task else (None, None)
-    return Failure(origin.name, origin.return_code, origin.error, origin.session_id, *where)
+    number, place = (task.number, task.place) if task else (None, None)
+    return Failure(origin.name, origin.return_code, origin.error, origin.session_id, number, place, others)
+
+
+def _was_ended(step: FailedStep) -> bool:
+    return step.return_code in (CANCELLED, STOPPED)

@@ -1,6 +1,5 @@
 """What plans and the topology say, for lists and forms. A plan is read once for each content that it has."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -10,7 +9,7 @@ from loadplan.compiler.scopes import ScopeBuilder
 from loadplan.model.composing import parse_yaml
 from loadplan.model.decoding import decode
 from loadplan.model.documents import Node, read_text
-from loadplan.model.errors import InvalidError, Mistakes, Place, unknown
+from loadplan.model.errors import InvalidError, Mistake, Mistakes, Place, unknown
 from loadplan.model.project import ProjectFiles
 from loadplan.model.secrets import MASK
 from loadplan.model.specs import PlanSpec, StepSpec
@@ -21,13 +20,12 @@ from loadplan.operations.reports import ConnectionCheck
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.monitoring import Monitor
 
-_SECRET_OPTION = re.compile(r"(?i)([?&;](?=[^=&;?]*(?:secret|pass|pwd|key|token|odbc_connect))[^=&;?]*+=)[^&]*")
-
 
 class Head(NamedTuple):
     spec: PlanSpec  # without its steps
     includes: list[tuple[str, int | None, Place]]  # plans, and the versions that they are pinned to
     schedules: list[dict[str, Node]]
+    mistake: Mistake | None  # the first that the file shows by itself
 
 
 def folder_of(plan: str) -> str:
@@ -50,14 +48,14 @@ def head_of(files: ProjectFiles, plan: str) -> Head:
 
 @lru_cache(maxsize=4096)
 def _head(file: str, text: str) -> Head:
-    plan = decode(parse_yaml(text, Place(file), Mistakes()), PlanSpec, file, Mistakes())
+    mistakes = Mistakes()
+    plan = decode(parse_yaml(text, Place(file), mistakes), PlanSpec, file, mistakes)
     steps = _all_steps([*plan.steps, *(step for handler in plan.exceptions.values() for step in handler)])
     includes = [(str(step.plan), step.version, step.place("plan")) for step in steps if step.plan]
     listed = node.value if (node := plan.node("schedules")) and isinstance(node.value, list) else []
     kept = {key: getattr(plan, key) for key in ("description", "enabled", "variables", "log_level", "context")}
-    return Head(
-        PlanSpec.at(plan.place(), **kept), includes, [each.value for each in listed if isinstance(each.value, dict)]
-    )
+    schedules = [each.value for each in listed if isinstance(each.value, dict)]
+    return Head(PlanSpec.at(plan.place(), **kept), includes, schedules, min(mistakes.found, default=None))
 
 
 def _all_steps(steps: list[StepSpec]) -> Iterator[StepSpec]:
@@ -112,9 +110,7 @@ def topology(workspace: Workspace) -> list[ContextReport]:
     files.mistakes.raise_any()
 
     def report(each: Topology) -> ContextReport:
-        connections = [
-            _resolved(name, lambda name: _shown(each.connection(name).url)) for name in each.connection_names
-        ]
+        connections = [_resolved(name, lambda name: each.connection(name).shown_url) for name in each.connection_names]
         schemas = [_resolved(name, each.schema) for name in each.schemas]
         return ContextReport(each.context, connections, schemas, each.agents)
 
@@ -128,11 +124,6 @@ def _resolved(name: str, resolve: Callable[[str], str]) -> Resolved:
         return Resolved(name, None, str(error))
 
 
-def _shown(url: str) -> str:
-    """Some drivers take a token or a whole login as an option."""
-    return _SECRET_OPTION.sub(rf"\1{MASK}", url)
-
-
 def try_connection(workspace: Workspace, name: str, context: str | None) -> ConnectionCheck:
     from loadplan.operations.inspecting.adhoc import check_connection
 
@@ -142,7 +133,6 @@ def try_connection(workspace: Workspace, name: str, context: str | None) -> Conn
     if name not in names.connection_names:
         raise InvalidError(unknown("connection", name, names.connection_names))
     try:
-        checked = check_connection(files.home, names.connection(name), [], writes=False)
+        return check_connection(files.home, names.connection(name), [], writes=False)
     except UnresolvedError as error:
         return ConnectionCheck(name, "", False, str(error))
-    return ConnectionCheck(name, _shown(checked.url), checked.ok, _shown(checked.message))

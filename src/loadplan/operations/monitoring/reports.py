@@ -5,11 +5,12 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from loadplan.model.errors import Mistake
 from loadplan.model.specs import Concurrency, Logging, Unfinished
 from loadplan.model.states import RunStatus, Status
 from loadplan.model.tree import Kind
 from loadplan.model.values import TypeName
-from loadplan.operations.reports import RunSummary, SessionSummary, StepTime, TaskReport
+from loadplan.operations.reports import RunSummary, SessionSummary, StepTime, TaskReport, Unusual
 from loadplan.operations.schedules.reports import BrokenPlan, FireReport, ScheduleReport
 
 
@@ -17,6 +18,7 @@ class LiveRun(Struct):
     run: RunSummary
     loaders: dict[Status, int]  # how many leaves have each status
     expected_end: datetime | None
+    overdue: list[Unusual]  # as in a Timeline
 
 
 class Failure(Struct):
@@ -28,6 +30,7 @@ class Failure(Struct):
     session_id: int | None
     task: int | None  # the number of the statement that failed
     place: str | None  # its file and line
+    others: int  # how many more steps failed for causes of their own
 
 
 class FailedRun(Struct):
@@ -42,6 +45,7 @@ class Result(Struct, gc=False):
     run: int
     context: str | None
     status: RunStatus
+    return_code: str | None
     start: datetime
     seconds: float | None
 
@@ -53,6 +57,7 @@ class PlanCard(Struct):
     has_file: bool  # False for a scenario or folder that was run by itself, and for a plan that is gone
     enabled: bool
     switched_off_by: str | None
+    mistake: Mistake | None  # the first in its own file. `check` looks further.
     recent: list[Result]  # newest first
 
 
@@ -164,7 +169,7 @@ class StepRow(Struct, array_like=True, gc=False):
     session_end: float | None
     agent: str | None
     parent: int | None
-    subject: str | None  # a leaf's scenario, or a case's variable
+    subject: str | None  # a leaf's scenario, a case's variable, or a when's condition
     in_handler: bool
 
 
@@ -176,12 +181,13 @@ class MarkReport(Struct):
 
 class RunSteps(Struct):
     cursor: str  # give it as `since` to get only what changes from here on
-    changed: bool  # False: only `expected_end` may differ from the answer that gave `since`
+    changed: bool  # False: only `expected_end` and `overdue` may differ from the answer that gave `since`
     whole: bool  # True: `steps` has them all. False: they replace, or add to, those with the same ids.
     run: RunSummary
     latest_run: int
     loaders: dict[Status, int]
     expected_end: datetime | None
+    overdue: list[Unusual]  # as in a Timeline
     marks: list[MarkReport]
     columns: list[str]  # the names of a row's fields
     steps: list[StepRow]
@@ -224,6 +230,7 @@ class Timeline(Struct):
 
     as_of: datetime | None  # None while it is first being worked out. Ask again.
     expected_end: datetime | None = None
+    overdue: list[Unusual] = []  # running leaves far past their usual seconds, which the forecast takes to end now
     critical_path: list[StepTime] = []
     queued_seconds: float = 0
     expected: list[Span] = []  # of the leaves that have not ended
@@ -234,6 +241,7 @@ class SessionDetail(Struct):
     logged: bool  # False: the plan's settings or a purge have dropped its tasks and output
     tasks: int
     failed_task: TaskReport | None
+    last_output: str | None  # if it failed, and no task did
 
 
 class TaskPage(Struct):

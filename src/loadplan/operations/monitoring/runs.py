@@ -16,7 +16,7 @@ from loadplan.model.variables import BUILT_IN
 from loadplan.operations.history.status import run_summary, why_waiting
 from loadplan.operations.monitoring.board import Board, board_of
 from loadplan.operations.monitoring.lists import summary_of
-from loadplan.operations.monitoring.outlook import expected_end
+from loadplan.operations.monitoring.outlook import forecast
 from loadplan.operations.monitoring.overview import failure_of
 from loadplan.operations.monitoring.plans import folder_of, variable_report
 from loadplan.operations.monitoring.reports import (
@@ -111,6 +111,7 @@ def steps(workspace: Workspace, ref: InstanceRef, number: int | None, since: str
         whole = not (since and since.startswith(epoch) and write.isdecimal() and len(write) < 19)
         rows = list(board.rows) if whole else [] if since == cursor else board.since(int(write))
         loaders = dict(+board.loaders)
+    ahead = forecast(workspace, run)
     return RunSteps(
         cursor=cursor,
         changed=since != cursor,
@@ -118,7 +119,8 @@ def steps(workspace: Workspace, ref: InstanceRef, number: int | None, since: str
         run=run_summary(instance.plan, instance.context, run),
         latest_run=len(runs),
         loaders=loaders,
-        expected_end=expected_end(workspace, run),
+        expected_end=ahead.expected_end,
+        overdue=ahead.overdue,
         marks=[MarkReport(step, mark.by, datetime.fromtimestamp(mark.at, UTC)) for step, mark in marks.items()],
         columns=list(StepRow.__struct_fields__),
         steps=rows,

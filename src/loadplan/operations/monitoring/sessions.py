@@ -12,13 +12,16 @@ from loadplan.repository.repository import Repository
 from loadplan.repository.searching import PlanSession, Search
 
 CODE_CHARACTERS = 1_000_000  # in one answer
+LAST_LINES, LAST_CHARACTERS = 30, 4000  # of a failed session's output
 
 
 def detail(workspace: Workspace, number: int) -> SessionDetail:
     found, repository = _find(workspace, number), workspace.repository
     task = None if found.session.error is None else failed_task(repository, number)
     count = Monitor(repository.store).count_tasks(number)
-    return SessionDetail(summary_of(found), found.session.logged, count, task_report(task) if task else None)
+    printed = repository.output(number) if found.session.error is not None and not task else ""
+    last = "\n".join(printed[-LAST_CHARACTERS:].rstrip().split("\n")[-LAST_LINES:]) or None
+    return SessionDetail(summary_of(found), found.session.logged, count, task_report(task) if task else None, last)
 
 
 def failed_task(repository: Repository, session: int) -> Task | None:

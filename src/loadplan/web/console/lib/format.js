@@ -22,6 +22,9 @@ export const label = (name) => sentence(name.replaceAll("_", " "));
 /** With a capital, unless it begins with a path or the like. */
 export const sentence = (text) => text.replace(/^\p{Ll}(?=[\p{L}-]*(?:[ ,]|$))/u, (first) => first.toUpperCase());
 
+/** What a program wrote to a terminal: without colours, and with each state of a progress bar on its own line. */
+export const printed = (text) => text.replace(/\x1b\[[0-9;?]*[A-Za-z]/g, "").replace(/\r(?=[^\r\n])/g, "\n");
+
 /** In the browser's time zone, as are `clock` and `dateTime`. */
 export function day(moment) {
   const date = new Date(seconds(moment) * 1000);

@@ -1,6 +1,7 @@
 // Addresses. Paths are written as "/executions", whatever prefix a proxy puts before them.
 
 const ROOT = new URL("../../..", import.meta.url).pathname.slice(0, -1);
+const memories = new Map();
 let show, shown, mayLeave;
 
 /** Values that are null or empty are left out, and a list repeats its name. */
@@ -23,7 +24,17 @@ export async function go(address, { replace = false } = {}) {
 /** Puts a page's state into its address, without drawing it again. Null removes a value. */
 export function setQuery(changes, { push = false } = {}) {
   shown = href(currentPath(), { ...currentQuery(), ...changes });
-  history[push ? "pushState" : "replaceState"](null, "", shown);
+  if (push) history.pushState(null, "", shown);
+  else history.replaceState(history.state, "", shown);
+}
+
+/** What pages put here, such as how far they are scrolled, is still there when Back or Forward leads here again. */
+export function memory() {
+  if (!memories.has(history.state)) {
+    history.replaceState(Math.random(), "");
+    memories.set(history.state, {});
+  }
+  return memories.get(history.state);
 }
 
 export function reload() {

@@ -34,5 +34,6 @@ function userItems() {
     action: () => localStorage.setItem("loadplan.theme", (dataset.theme = theme)),
   }));
   const account = { label: "Password and tokens", action: () => go(href("/account")) };
-  return ["Theme", ...themes, "-", account, { label: "Sign out", action: signOut }];
+  const zone = `Times are in ${Intl.DateTimeFormat().resolvedOptions().timeZone}`;
+  return ["Theme", ...themes, "-", zone, "-", account, { label: "Sign out", action: signOut }];
 }

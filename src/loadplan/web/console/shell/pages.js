@@ -1,10 +1,10 @@
-// Which module draws which address.
+// Which module draws which address. `rest` is what may follow a page's path.
 //
 // A module's default export is `async ({ root, parts, query, signal })`. It fills `root`. `parts` are the path's
 // segments after the first, decoded, and `signal` aborts when the page is left. What it throws is shown.
 
 import { fill, h } from "../lib/dom.js";
-import { currentPath, currentQuery, href, reload } from "../lib/router.js";
+import { currentPath, currentQuery, href, memory, reload } from "../lib/router.js";
 import { may, me } from "../lib/user.js";
 import { button } from "../ui/button.js";
 import { pageHead } from "../ui/page.js";
@@ -15,7 +15,7 @@ export const PAGES = [
   { path: "/", label: "Home", module: "home/index.js" },
   { path: "/executions", label: "Executions", module: "lists/executions.js" },
   { path: "/instances", under: "/executions", module: "run/index.js" },
-  { path: "/sessions", label: "Sessions", module: "sessions/index.js" },
+  { path: "/sessions", label: "Sessions", module: "sessions/index.js", rest: /^\d*$/ },
   { path: "/last-load", label: "Last load", module: "lists/last-load.js" },
   { path: "/plans", label: "Designer", module: "designer/index.js" },
   { path: "/schedules", label: "Schedules", module: "schedules/index.js" },
@@ -47,7 +47,9 @@ export async function showPage(main) {
   const root = h(".page", loading());
   fill(main, root).scrollTo(0, 0);
   const home = h("a.button", { href: href("/") }, "Go home");
-  if (!page) return fill(root, pageHead("Not found"), empty("There is no such page", "Check the address.", home));
+  if (!page || page.rest?.test(parts.join("/")) === false) {
+    return fill(root, pageHead("Not found"), empty("There is no such page", "Check the address.", home));
+  }
   if (page.role && !may(page.role)) {
     const advice = `You are signed in as ${me.user} (${me.role}). An admin can change your role.`;
     return fill(root, pageHead(page.label), empty(`This page takes the role ${page.role}`, advice, home));
@@ -57,6 +59,9 @@ export async function showPage(main) {
     const { default: draw } = await moduleOf(page);
     again = reload;
     if (!signal.aborted) await draw({ root, parts: parts.map(decodeURIComponent), query: currentQuery(), signal });
+    if (signal.aborted) return;
+    if (memory().scrolled) main.scrollTo(0, memory().scrolled);
+    main.addEventListener("scroll", () => (memory().scrolled = main.scrollTop), { signal, passive: true });
   } catch (error) {
     if (signal.aborted) return;
     const title = error.status === 404 ? "Not found" : "This page cannot be shown";

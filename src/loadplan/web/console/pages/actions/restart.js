@@ -17,7 +17,7 @@ const MODES = [
 export async function restartDialog(instance) {
   const { run, variables, given, log_level } = await api.get("/runs/detail", { instance });
   const secrets = variables.filter((each) => each.secret && given.includes(each.name));
-  const agents = await agentsFor(run);
+  const [agents, before] = await Promise.all([agentsFor(run), api.get("/runs/steps", { instance, run: run.run })]);
   const first = run.status === "warning" ? "failed_only" : "default"; // all that such a run allows
   const modes = MODES.map(([value, text, hint]) =>
     checkbox(text, { type: "radio", name: "mode", value, checked: value === first }, hint),
@@ -40,6 +40,7 @@ export async function restartDialog(instance) {
   let latest;
   force.hidden = true;
   form.addEventListener("change", showPreview);
+  form.querySelector("[data-variable]")?.focus();
   showPreview();
 
   function request() {
@@ -48,13 +49,17 @@ export async function restartDialog(instance) {
     return { ...commonOptions(form), ...options, instance, force: force.checked, variables: givenVariables(form) };
   }
 
+  function planned(answer) {
+    return previewOf(answer, before);
+  }
+
   function refused(error) {
     force.hidden &&= !canForce(error);
     return problem(reworded(error));
   }
 
   async function showPreview() {
-    const mine = (latest = api.post("/runs/restart/preview", request()).then(previewOf, refused));
+    const mine = (latest = api.post("/runs/restart/preview", request()).then(planned, refused));
     preview.ariaBusy = true; // what it shows stays, or the buttons would move under a click
     const content = await mine;
     if (mine === latest) fill(preview, content).ariaBusy = null;

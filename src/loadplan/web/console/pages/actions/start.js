@@ -10,8 +10,8 @@ import { agentField, commonOptions, givenVariables, launcher, logLevelField, var
 import { rival, unfinished } from "./refusals.js";
 import { restartDialog } from "./restart.js";
 
-/** Starts a plan or a scenario, and shows its run. The form begins with `context` and `values`. */
-export async function startDialog(plan, context = null, values = {}) {
+/** Starts a plan or a scenario, and shows its run. The form begins with `context`, `values` and `chosen`. */
+export async function startDialog(plan, context = null, values = {}, chosen = {}) {
   const offer = await api.get("/plans/start-form", { plan });
   const [agent, variables, refusal] = [h("div"), h(".stack.trouble"), h(".trouble", { role: "alert" })];
   const choices = offer.contexts.map((each) => [each.context ?? "", each.context ?? "Default"]);
@@ -22,7 +22,7 @@ export async function startDialog(plan, context = null, values = {}) {
     offer.switched_off_by && notice("warning", `${offer.switched_off_by} has disabled it. Enable it first.`),
     h(".fields", field("Context", contexts), agent, logLevelField(offer.log_level)),
     variables,
-    moreOptions(offer),
+    moreOptions(offer, values, chosen),
     refusal,
   ];
   const { form, close } = dialog({ title: `Start ${plan}`, body, submit: "Start", onSubmit });
@@ -34,9 +34,9 @@ export async function startDialog(plan, context = null, values = {}) {
   }
 
   function showContext(typed) {
-    const chosen = offer.contexts[Math.max(contexts.selectedIndex, 0)];
-    const fields = chosen.variables.map((each) => variableField(each, hintFor(each), isNeeded(each)));
-    fill(agent, agentField(chosen.agents));
+    const own = offer.contexts[Math.max(contexts.selectedIndex, 0)];
+    const fields = own.variables.map((each) => variableField(each, hintFor(each), isNeeded(each)));
+    fill(agent, agentField(own.agents));
     fill(variables, fields.length > 0 && [h("h3", "Variables"), h(".fields.pairs", fields)]);
     for (const each of variables.querySelectorAll("[data-variable]")) {
       if (Object.hasOwn(typed, each.dataset.variable)) each.value = typed[each.dataset.variable];
@@ -84,12 +84,16 @@ function hintFor(variable) {
   return [variable.description, isNeeded(variable) ? "Required" : otherwise].filter(Boolean).join(" · ");
 }
 
-function moreOptions({ jobs }) {
+function moreOptions({ jobs }, { load_date = "" }, { select = [], exclude = [] }) {
+  const date = variableField({ name: "load_date", type: "date" }, "Default: today");
+  const selectors = (name, list) => input({ name, value: list.join(", ") });
+  date.querySelector("input").value = load_date;
   const fields = [
-    variableField({ name: "load_date", type: "date" }, "Default: today"),
+    date,
     field("Sessions at once", input({ name: "jobs", type: "number", min: 1 }), `Default: ${jobs}`),
-    field("Only these loaders", input({ name: "select" }), "Of graphs, such as stage/* or +mart/sales"),
-    field("Without these loaders", input({ name: "exclude" })),
+    field("Only these loaders", selectors("select", select), "Of graphs, such as stage/* or +mart/sales"),
+    field("Without these loaders", selectors("exclude", exclude)),
   ];
-  return h("details.more", h("summary", "More options"), h(".fields.pairs", fields));
+  const open = Boolean(load_date || select.length || exclude.length);
+  return h("details.more", { open }, h("summary", "More options"), h(".fields.pairs", fields));
 }

@@ -1,13 +1,14 @@
 import { h } from "../../lib/dom.js";
-import { dateTime, day, label, now, number, relative, seconds, sentence, time } from "../../lib/format.js";
+import { dateTime, day, label, now, number, plural, relative, seconds, sentence, time } from "../../lib/format.js";
 import { href } from "../../lib/router.js";
 import { may } from "../../lib/user.js";
 import { button } from "../../ui/button.js";
-import { badge } from "../../ui/status.js";
+import { badge, statusIcon } from "../../ui/status.js";
 import { stopDialog } from "../actions/decisions.js";
 import { restartDialog } from "../actions/restart.js";
+import { planAddress } from "../designer/addresses.js";
 import { contextTag, link, planHref, runHref, runName } from "../parts/links.js";
-import { firstLine, forecast, progress, runBadge, shortClock, tally, tallyText, took } from "../parts/runs.js";
+import { forecast, gist, overdueText, progress, runBadge, shortClock, tally, tallyText, took } from "../parts/runs.js";
 
 const MOST_UPCOMING = 5;
 
@@ -32,8 +33,9 @@ export function attention({ overview, agenda }) {
 }
 
 function failedItem({ run, failure }) {
-  const cause = failure ? [h("code", failure.step), " ", firstLine(failure.error)] : firstLine(run.error);
-  const content = [title(runHref(run), run, runName(run), when(run.end)), h("p.cause", cause)];
+  const cause = failure ? [h("code", failure.step), " ", gist(failure.error)] : gist(run.error);
+  const more = failure?.others > 0 && h("span.tag", `${plural(failure.others + 1, "step")} failed`);
+  const content = [title(runHref(run), run, runName(run), when(run.end), more), h("p.cause", cause)];
   const restart = may("operator") && button("Restart…", () => restartDialog(run.instance), { icon: "restart" });
   return item(`failed ${run.instance}`, runBadge(run), content, restart);
 }
@@ -54,13 +56,14 @@ function isUnmet({ plan, context, last }, overview) {
 }
 
 function unmetItem({ number, last }) {
-  const content = [title(planHref(last.plan), last, null, when(last.at)), h("p.cause", firstLine(last.reason))];
+  const content = [title(planHref(last.plan), last, null, when(last.at)), h("p.cause", gist(last.reason))];
   return item(`unmet ${last.plan} ${number}`, badge("blocked", label(last.state)), content);
 }
 
 function brokenItem({ plan, mistakes: [first] }) {
-  const cause = first && [h("code", `${first.file}:${first.line}`), " ", firstLine(first.message)];
-  return item(`broken ${plan}`, badge("warning", "Invalid"), [title(href("/plans"), { plan }), h("p.cause", cause)]);
+  const cause = first && [h("code", `${first.file}:${first.line}`), " ", gist(first.message)];
+  const content = [title(planAddress(plan), { plan }), h("p.cause", cause)];
+  return item(`broken ${plan}`, badge("warning", "Invalid"), content);
 }
 
 export function running({ overview }) {
@@ -68,12 +71,13 @@ export function running({ overview }) {
   return h(".cards", overview.running.map(runningItem));
 }
 
-function runningItem({ run, loaders, expected_end }) {
+function runningItem({ run, loaders, expected_end, overdue }) {
   const state = run.reason ? sentence(run.reason) : tally(loaders).map(tallyText).join(", ");
   const content = [
     title(runHref(run), run, runName(run), h("span.muted.nowrap", took(run))),
     progress(loaders),
-    h(".row.muted", h("span", state), expected_end && h("span.push", `Ends about ${forecast(expected_end)}`)),
+    h(".row.muted", h("span", state), expected_end && h("span.push", `Ends ${forecast(expected_end, overdue)}`)),
+    overdue.length > 0 && h("p.warn.toned", statusIcon("warning"), " ", overdueText(overdue)),
   ];
   const stop = may("operator") && button("Stop…", () => stopDialog(run), { icon: "stop" });
   return item(`${run.instance} ${run.stop}`, runBadge(run), content, stop);

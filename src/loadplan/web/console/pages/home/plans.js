@@ -7,13 +7,16 @@ import { may } from "../../lib/user.js";
 import { button } from "../../ui/button.js";
 import { menu } from "../../ui/menu.js";
 import { empty } from "../../ui/states.js";
-import { badge, statusIcon, statusName, tone } from "../../ui/status.js";
-import { table } from "../../ui/table.js";
+import { statusIcon, statusName, tone } from "../../ui/status.js";
+import { named, table } from "../../ui/table.js";
 import { switchTo } from "../actions/decisions.js";
 import { startDialog } from "../actions/start.js";
-import { link, planHref, runHref, runName } from "../parts/links.js";
+import { planAddress } from "../designer/addresses.js";
+import { contextTag, link, planHref, runHref, runName } from "../parts/links.js";
+import { runBadge } from "../parts/runs.js";
 
 const NOTABLE = 0.2; // a smaller change of duration is noise
+const NOTABLE_SECONDS = 1;
 const FEWEST_TO_COMPARE = 3;
 
 export function planTable({ overview, agenda }, find, refresh) {
@@ -23,27 +26,39 @@ export function planTable({ overview, agenda }, find, refresh) {
   }
   const plans = overview.plans.filter(({ plan }) => plan.toLowerCase().includes(find.trim().toLowerCase()));
   if (!plans.length) return empty("No plan has that name", "Type less of it.");
-  const schedules = Map.groupBy(agenda.schedules.filter((each) => each.next), (each) => each.plan);
-  const next = ({ plan }) => schedules.has(plan) && Math.min(...schedules.get(plan).map((each) => seconds(each.next)));
+  const schedules = Map.groupBy(agenda.schedules, (each) => each.plan);
   const columns = [
-    { title: "Plan", cell: name },
+    { title: "Plan", class: "plan", cell: name },
     { title: "Latest", cell: latest },
     { title: "Recent runs", class: "optional", cell: trend },
     { title: "Duration", class: ["nowrap", "optional"], cell: lastDuration },
-    { title: "Next", class: ["nowrap", "optional"], cell: (card) => next(card) && relative(next(card)) },
+    { title: "Next", class: "optional", cell: (card) => next(schedules.get(card.plan) ?? []) },
     { title: h("span.unseen", "Actions"), cell: (card) => actions(card, refresh) },
   ];
   return table(columns, plans, { label: "Plans", key: (card) => `${card.plan} ${card.enabled} ${card.has_file}` });
 }
 
-function name({ plan, description, enabled, switched_off_by: by }) {
+function name({ plan, description, enabled, switched_off_by: by, mistake }) {
   const off = !enabled && h("span.tag", by ? `Disabled by ${by}` : "Disabled");
-  return [h(".row", link(planHref(plan), h("strong", plan)), off), description && h("small.optional", description)];
+  const invalid = mistake && `${mistake.file}:${mistake.line}: ${mistake.message}`;
+  return [
+    h(".row", link(planHref(plan), h("strong", plan)), off),
+    description && h("small.optional", description),
+    invalid && h("div", h("small.warn.toned", statusIcon("warning"), " ", invalid)),
+  ];
+}
+
+function next(schedules) {
+  const times = schedules.filter((each) => each.next).map((each) => seconds(each.next));
+  if (times.length) return h("span.nowrap", { title: dateTime(Math.min(...times)) }, relative(Math.min(...times)));
+  const follows = (each) => each.active && each.plan_enabled && each.description.startsWith("after ");
+  return named(schedules.find(follows)?.description);
 }
 
 function latest({ recent: [last] }) {
   if (!last) return h("span.muted", "Never run");
-  return h("a.latest", { href: runHref(last) }, badge(last.status), h("small", relative(last.start)));
+  const when = [h("span.nowrap", relative(last.start)), " ", contextTag(last.context)];
+  return h("a.latest", { href: runHref(last) }, runBadge(last), h("small", when));
 }
 
 function trend({ recent }) {
@@ -67,7 +82,8 @@ function lastDuration({ recent }) {
   const usual = earlier.sort((a, b) => a - b)[earlier.length >> 1];
   const change = isWhole(last) && earlier.length >= FEWEST_TO_COMPARE ? last.seconds / usual - 1 : 0;
   const words = ` ${Math.round(Math.abs(change) * 100)}% ${change > 0 ? "longer" : "shorter"} than usual`;
-  return [duration(last.seconds), Math.abs(change) >= NOTABLE && h("small", words)];
+  const isNotable = Math.abs(change) >= NOTABLE && Math.abs(last.seconds - usual) >= NOTABLE_SECONDS;
+  return [duration(last.seconds), isNotable && h("small", words)];
 }
 
 function actions({ plan, enabled, has_file }, refresh) {
@@ -77,6 +93,7 @@ function actions({ plan, enabled, has_file }, refresh) {
     view("Executions", "/executions"),
     view("Sessions", "/sessions"),
     view("Last load", "/last-load"),
+    has_file && { label: "Open in the designer", action: () => go(planAddress(plan)) },
     mayRun && "-",
     mayRun && { label: enabled ? "Disable…" : "Enable", action: () => switchTo(!enabled, plan).then(refresh) },
   ];

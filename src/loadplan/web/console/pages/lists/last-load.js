@@ -4,15 +4,20 @@ import { h } from "../../lib/dom.js";
 import { dateTime, day, duration, now, number } from "../../lib/format.js";
 import { button } from "../../ui/button.js";
 import { badge } from "../../ui/status.js";
+import { named } from "../../ui/table.js";
 import { link, runHref, runName } from "../parts/links.js";
-import { chip, firstLine } from "../parts/runs.js";
+import { chip, gist } from "../parts/runs.js";
 import { showList } from "./list.js";
 
 const LOOKS = { Success: "done", Failure: "error", Disabled: "blocked", Running: "running", "Not run": "not_run" };
 const ROWS_A_CALL = 10_000;
 
 const runOf = (row) => ({ instance: row.instance_id, run: row.run_number });
-const count = (title, key) => ({ title, class: "number", cell: (row) => number(row[`number_of_rows_${key}`]) });
+const count = (title, key, onPhone = "optional") => ({
+  title,
+  class: ["number", onPhone],
+  cell: (row) => number(row[`number_of_rows_${key}`]),
+});
 const loader = (row) => link(runHref(runOf(row), { step: row.load_object }), h("strong", row.load_object));
 
 function totals(answer, filters) {
@@ -47,15 +52,15 @@ export default (view) =>
     above: totals,
     key: (row) => `${row.instance_id} ${row.load_object}`,
     columns: [
-      { title: "Loader", class: "nowrap", cell: loader },
+      { title: "Loader", class: "wide", cell: (row) => named(loader(row)) },
       { title: "Result", cell: (row) => badge(LOOKS[row.execution_result], row.execution_result) },
-      { title: "Run", class: "nowrap", cell: (row) => `${row.plan} ${runName(runOf(row))}` },
-      { title: "Context", class: "optional", cell: (row) => row.context },
-      count("Inserted", "inserted"),
+      { title: "Run", cell: (row) => named(`${row.plan} ${runName(runOf(row))}`) },
+      { title: "Context", cell: (row) => row.context },
+      count("Inserted", "inserted", "titled"),
       count("Updated", "updated"),
       count("Deleted", "deleted"),
-      { title: "Start", class: "nowrap", cell: (row) => dateTime(row.start_time) },
+      { title: "Start", class: ["nowrap", "optional"], cell: (row) => dateTime(row.start_time) },
       { title: "Duration", class: "number", cell: (row) => duration(row.duration_seconds) },
-      { title: "Message", class: ["clip", "muted"], cell: (row) => firstLine(row.error_description) },
+      { title: "Message", class: ["clip", "muted"], cell: (row) => gist(row.error_description) },
     ],
   });

@@ -20,20 +20,19 @@ const LIVE_SECONDS = 5;
 export async function showList({ root, signal }, list) {
   const results = h(".stack");
   const filters = filterBar(list.filters, signal, () => turnTo(null));
-  let latest;
+  let latest, shown;
 
   async function load() {
     const place = currentQuery()[list.cursor];
     const values = { ...filters.values(), [list.cursor]: place, limit: list.limit };
-    const mine = (latest = api.get(list.path, values, { signal }).then((answer) => draw(answer, place), failed));
+    const mine = (latest = api.get(list.path, values, { signal }).then((answer) => () => draw(answer, place), failed));
     const content = await mine;
-    if (mine === latest && content) patch(results, content);
-    return content;
+    if (mine === latest && content) patch(results, (shown = content)());
   }
 
   function failed(error) {
     const isShown = error.status === 0 && results.querySelector("table"); // the shell says that it is out of date
-    return signal.aborted || isShown ? null : problem(error);
+    return signal.aborted || isShown ? null : () => problem(error);
   }
 
   async function turnTo(place) {
@@ -49,7 +48,7 @@ export async function showList({ root, signal }, list) {
     const next = answer.next && button("Next page", () => turnTo(answer.next), { "data-key": answer.next });
     return [
       list.above?.(answer, filters),
-      rows.length ? table(list.columns, rows, { label: list.title, key: list.key }) : empty(...none),
+      rows.length ? table(list.columns, rows, { label: list.title, key: list.key, stacked: true }) : empty(...none),
       h(".row", first, next),
     ];
   }
@@ -57,6 +56,7 @@ export async function showList({ root, signal }, list) {
   await load();
   fill(root, pageHead(list.title, { actions: list.actions?.(filters) }), filters.element, results);
   follow(signal, load, list.followsSteps);
+  every(1, signal, () => void (results.querySelector("td [data-status=running]") && patch(results, shown())));
 }
 
 /** The server says when a run starts or ends, so a list asks for nothing while nothing happens. */

@@ -1,8 +1,9 @@
 import { h } from "../../lib/dom.js";
 import { dateTime, number } from "../../lib/format.js";
 import { badge } from "../../ui/status.js";
+import { named } from "../../ui/table.js";
 import { link, runHref, runName, sessionHref } from "../parts/links.js";
-import { firstLine, took } from "../parts/runs.js";
+import { gist, took } from "../parts/runs.js";
 import { historyFilters } from "./filters.js";
 import { showList } from "./list.js";
 
@@ -24,14 +25,14 @@ export default (view) =>
     key: (session) => session.session_id,
     columns: [
       { title: "Session", class: ["number", "muted", "optional"], cell: (session) => session.session_id },
-      { title: "Step", class: "nowrap", cell: name },
+      { title: "Step", class: "wide", cell: (session) => named(name(session)) },
       { title: "Status", cell: (session) => badge(session.status) },
-      { title: "Run", class: "nowrap", cell: run },
+      { title: "Run", cell: (session) => named(run(session)) },
       { title: "Start", class: "nowrap", cell: (session) => dateTime(session.start) },
       { title: "Duration", class: "number", cell: took },
-      { title: "Rows", class: "number", cell: (session) => number(session.rows) },
-      { title: "Context", class: "optional", cell: (session) => session.context },
+      { title: "Rows", class: ["number", "titled"], cell: (session) => number(session.rows) },
+      { title: "Context", cell: (session) => session.context },
       { title: "Agent", class: ["nowrap", "optional"], cell: (session) => session.agent },
-      { title: "Message", class: ["clip", "muted"], cell: (session) => firstLine(session.error) },
+      { title: "Message", class: ["clip", "muted"], cell: (session) => gist(session.error) },
     ],
   });

@@ -4,7 +4,7 @@ import { h } from "../../lib/dom.js";
 import { day, duration, elapsed, now, number, time } from "../../lib/format.js";
 import { badge } from "../../ui/status.js";
 import { sessionHref } from "../parts/links.js";
-import { COUNTS, firstLine, took } from "../parts/runs.js";
+import { COUNTS, gist, took } from "../parts/runs.js";
 
 const STORED = "loadplan.columns";
 const USUAL = ["Status", "Start", "End", "Duration", "Rows", "Session", "Message"];
@@ -22,7 +22,7 @@ export const queueTime = (step) => (step.queued ? elapsed(step.queued, step.star
 
 export function stepBadge(run, step) {
   const isMarked = run.marks.has(step.name) && step.status !== "done_previously";
-  return badge(step.status, isMarked ? "Marked done" : undefined);
+  return isMarked ? badge("skipped", "Marked done") : badge(step.status);
 }
 
 function sessionLink(run, { session_id: id, session_run: number }) {
@@ -41,13 +41,13 @@ export function allColumns(run) {
     column(titles[1], isOneDay ? 80 : 156, (step) => time(of(step).end, start), "nowrap"),
     column(titles[2], 96, (step) => took(of(step)), "number"),
   ];
-  const message = (step) => firstLine(step.error ?? step.reason);
+  const message = ({ status, error, reason }) => gist(status === "waiting" ? reason ?? error : error ?? reason);
   return [
     column("Status", statusWidth, (step) => stepBadge(run, step)),
     ...times(["Start", "End", "Duration"], timesOf),
     column("Queue time", 96, (step) => duration(queueTime(step)), "number"),
     column("Scenario or variable", 200, (step) => step.subject),
-    ...Object.entries(COUNTS).map(([key, title]) => column(title, 96, (step) => number(step[key]), "number")),
+    ...Object.entries(COUNTS).map(([key, title]) => column(title, 92, (step) => number(step[key]), "number")),
     column("Session", run.summary.run > 1 ? 116 : 80, (step) => sessionLink(run, step), "number"),
     column("Return code", 110, (step) => step.return_code),
     column("Attempts", 80, (step) => step.attempts || null, "number"),

@@ -4,7 +4,7 @@ import { fill, h, patch } from "../../lib/dom.js";
 import { dateTime, label } from "../../lib/format.js";
 import { section } from "../../ui/page.js";
 import { empty } from "../../ui/states.js";
-import { facts, table } from "../../ui/table.js";
+import { facts, named, table } from "../../ui/table.js";
 import { runBadge, took } from "../parts/runs.js";
 
 const NONE = "—";
@@ -12,16 +12,17 @@ const CONCURRENCY = { error: "Refuse the second run", wait: "Have the second run
 
 export function drawVariables({ detail: { variables, given } }, panel) {
   const value = (each) => (each.value === null ? h("span.muted", "null") : h("code.lines", each.value));
+  const startup = (each) => [value(each), " ", given.includes(each.name) && h("span.tag", "given")];
   const columns = [
-    { title: "Name", cell: (each) => h("strong", each.name) },
-    { title: "Startup value", cell: (each) => [value(each), " ", given.includes(each.name) && h("span.tag", "given")] },
-    { title: "Type", cell: (each) => each.type + (each.secret ? ", secret" : "") },
-    { title: "Description", cell: (each) => each.description },
-    { title: "Connection", cell: (each) => each.refresh && (each.connection ?? "default") },
-    { title: "Refresh query", cell: (each) => h("code.lines", each.refresh) },
+    { title: "Name", cell: (each) => named(h("strong", each.name)) },
+    { title: "Startup value", cell: startup },
+    { title: "Type", class: ["muted", "nowrap"], cell: (each) => each.type + (each.secret ? ", secret" : "") },
+    { title: "Description", class: "wide", cell: (each) => each.description },
+    { title: "Connection", class: "titled", cell: (each) => each.refresh && (each.connection ?? "default") },
+    { title: "Refresh query", class: "wide", cell: (each) => each.refresh && h("code.lines", each.refresh) },
   ];
   const none = empty("This plan has no variables", "Declare them under “variables”, in the plan or in loadplan.yaml.");
-  fill(panel, variables.length ? table(columns, variables, { label: "Variables" }) : none);
+  fill(panel, variables.length ? table(columns, variables, { label: "Variables", stacked: true }) : none);
 }
 
 export function drawDetails(run, panel, signal) {

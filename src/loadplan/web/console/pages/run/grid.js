@@ -1,6 +1,7 @@
 // A run's tree with columns. Only the rows in sight are elements, so 10,000 steps cost no more than 50.
 
 import { h, patch } from "../../lib/dom.js";
+import { memory } from "../../lib/router.js";
 import { icon } from "../../ui/icon.js";
 import { empty } from "../../ui/states.js";
 import { isLeaf, kindIcon } from "../parts/steps.js";
@@ -8,6 +9,10 @@ import { onViewport } from "./viewport.js";
 
 const ROW = 28; // pixels, as in run.css
 const SPARE_ROWS = 12;
+const BRANCHING = ["case", "when"];
+
+/** A condition begins with the key that a plan's file has for it, such as at_least. */
+const inWords = ({ kind, subject }) => (kind === "when" ? subject?.replace(/^([a-z]+)_/, "$1 ") : subject) ?? "";
 
 /**
  * `view()` gives the `columns` after the name, each { title, width, class, cell(step) }, and may give a `wanted` test
@@ -23,6 +28,7 @@ export function stepGrid(run, panel, signal, label, view) {
     const { wanted = run.wanted, order, ...rest } = view();
     [rows, columns] = [run.outline(wanted, order), rest.columns];
     grid.style.setProperty("--columns", columns.map((column) => column.width).join(" "));
+    grid.style.setProperty("--letters", run.nameLength);
     grid.ariaRowCount = rows.length + 1;
     body.style.height = `${rows.length * ROW}px`;
     const title = ({ title, class: name }) => h("div", { role: "columnheader", class: name }, title);
@@ -48,7 +54,7 @@ export function stepGrid(run, panel, signal, label, view) {
       { role: "rowheader", title: `${step.name} (${step.kind})`, style: { "--depth": depth } },
       h("span.twisty", isOpen !== undefined && icon(isOpen ? "down" : "right")),
       kindIcon(step),
-      h("span", step.name),
+      h("span", step.name, BRANCHING.includes(step.kind) && h("span.subject", ` ${inWords(step)}`)),
     );
     const cells = columns.map((column) => h("div", { role: "gridcell", class: column.class }, column.cell(step)));
     const own = { id: `step-${step.id}`, "data-key": step.id, "aria-rowindex": index + 2, ...state };
@@ -61,7 +67,7 @@ export function stepGrid(run, panel, signal, label, view) {
     const [top, room] = [indexOf(step) * ROW, grid.clientHeight - head.offsetHeight - ROW];
     if (top < 0) return;
     if (top < grid.scrollTop) grid.scrollTop = top;
-    else if (top > grid.scrollTop + room) grid.scrollTop = top - room * (1 - margin);
+    else if (top > grid.scrollTop + room) grid.scrollTop = top - Math.floor((room * (1 - margin)) / ROW) * ROW;
   }
 
   function onclick({ target }) {
@@ -95,6 +101,14 @@ export function stepGrid(run, panel, signal, label, view) {
   followed = run.selectedName;
   run.show(update, signal);
   onViewport(grid, signal, drawRows);
-  requestAnimationFrame(() => scrollTo(run.focus, 0.5)); // by then it has a size
+  requestAnimationFrame(() => {
+    if (signal.aborted) return;
+    const before = memory()[label];
+    if (before && before.followed === followed) grid.scrollTo(before);
+    else scrollTo(run.focus, 0.5); // by now it has a size
+    const note = () => (memory()[label] = { followed, top: grid.scrollTop, left: grid.scrollLeft });
+    grid.addEventListener("scroll", note, { signal, passive: true });
+    run.show(note, signal);
+  });
   return { element: grid, update };
 }

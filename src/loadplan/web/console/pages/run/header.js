@@ -1,7 +1,7 @@
 // The top of a run's page: how it stands, what can be done about it, and why it failed.
 
 import { h } from "../../lib/dom.js";
-import { dateTime, now, seconds, sentence, time } from "../../lib/format.js";
+import { dateTime, now, plural, seconds, sentence, time } from "../../lib/format.js";
 import { currentQuery, go, href } from "../../lib/router.js";
 import { may } from "../../lib/user.js";
 import { button } from "../../ui/button.js";
@@ -13,9 +13,9 @@ import { facts } from "../../ui/table.js";
 import { stopDialog } from "../actions/decisions.js";
 import { restartDialog } from "../actions/restart.js";
 import { startDialog } from "../actions/start.js";
-import { failureNotice } from "../parts/failure.js";
+import { failureNotice, hasFailed, returnCodeTag } from "../parts/failure.js";
 import { contextTag, link, planHref, runHref, sessionHref } from "../parts/links.js";
-import { chip, forecast, progress, runBadge, tally, tallyText, took } from "../parts/runs.js";
+import { chip, forecast, overdueText, progress, runBadge, tally, tallyText, took } from "../parts/runs.js";
 import { markButton } from "./inspector.js";
 
 export function header(run, showSteps) {
@@ -29,7 +29,9 @@ export function header(run, showSteps) {
     !run.isLatest && notice("info", h("p", "This instance has been restarted. The latest is ", newest, ".")),
     reason && notice("waiting", sentence(reason)),
     stop === "normal" && !end && notice("queued", "It stops once its open transactions and commands have finished."),
-    failure(run),
+    run.overdue.length > 0 && !end && notice("warning", overdueText(run.overdue)),
+    end && ending(run),
+    failure(run, showSteps),
   ];
 }
 
@@ -47,16 +49,18 @@ function actions(run) {
   const { plan, instance, context, status, end } = run.summary;
   if (!end) return button("Stop…", () => stopDialog(run.summary), { icon: "stop" });
   const restart = (text, kind) => button(text, () => restartDialog(instance), { icon: "restart", kind });
-  const given = run.detail.variables.filter(({ name, secret }) => run.detail.given.includes(name) && !secret);
+  const { variables, load_date, select, exclude } = run.detail;
+  const all = [...variables, { name: "load_date", value: load_date }];
+  const given = all.filter(({ name, secret }) => run.detail.given.includes(name) && !secret);
   const values = Object.fromEntries(given.map(({ name, value }) => [name, value ?? ""]));
   return [
-    button("Start anew…", () => startDialog(plan, context, values), { icon: "play" }),
+    button("Start anew…", () => startDialog(plan, context, values, { select, exclude }), { icon: "play" }),
     run.isLatest && status === "error" && restart("Restart…", "primary"),
     run.isLatest && status === "warning" && restart("Retry failures…"),
   ];
 }
 
-function strip({ summary, expectedEnd, detail }) {
+function strip({ summary, expectedEnd, overdue, detail }) {
   const end = summary.end ?? expectedEnd ?? now();
   const isLate = detail.deadline && seconds(end) > seconds(detail.deadline);
   const deadline = time(detail.deadline, summary.start);
@@ -64,7 +68,7 @@ function strip({ summary, expectedEnd, detail }) {
     ["Start", dateTime(summary.start)],
     ["End", time(summary.end, summary.start)],
     ["Duration", took(summary)],
-    ["Forecast", !summary.end && expectedEnd && forecast(expectedEnd)],
+    ["Forecast", !summary.end && expectedEnd && forecast(expectedEnd, overdue)],
     ["Deadline", isLate ? badge("warning", `${deadline}, ${summary.end ? "missed" : "late"}`) : deadline],
     ["Started by", summary.started_by],
     ["Agent", summary.agent],
@@ -82,20 +86,32 @@ function counts(run, showSteps) {
   return h(".counts", h(".row", chips), progress(run.loaders));
 }
 
-function failure(run) {
-  const { summary, detail, failedTask } = run;
+/** What ended it, if no step did. */
+function ending({ summary: { return_code, error }, detail }) {
+  if (!detail.run.end) return null;
+  if (return_code === "STOPPED") return notice("info", `${detail.stopped_by ?? "A signal"} stopped this run.`);
+  return return_code === "LOST" && detail.failure && notice("warning", `This run was lost: ${error}.`);
+}
+
+function failure(run, showSteps) {
+  const { summary, detail, failedSession } = run;
   if (summary.status !== "error" || !detail.run.end) return null;
-  if (summary.return_code === "STOPPED") return notice("info", `${detail.stopped_by ?? "A signal"} stopped this run.`);
+  if (summary.return_code === "STOPPED" && !hasFailed(detail.failure)) return null;
   if (!detail.failure) return failureNotice(h("strong", `It ended with ${summary.return_code}`), summary.error);
-  const { step, error, session_id, return_code } = detail.failure;
+  const { step, error, session_id, return_code, others } = detail.failure;
+  const onclick = () => {
+    run.filter({ status: "error", find: "" });
+    showSteps();
+  };
   const [mark, isBrief] = [run.marks.get(step), run.isFailureBrief];
   const fold = { icon: isBrief ? "right" : "down", iconOnly: true, kind: "quiet", "aria-expanded": !isBrief };
   const heading = [
     h("strong", `${step} failed`),
-    return_code !== "FAILED" && h("span.tag", `Return code ${return_code}`),
+    returnCodeTag(return_code),
+    others > 0 && h("button.link.more", { type: "button", onclick }, `${plural(others, "other step")} failed too`),
     mark && h("span.tag", `Marked done by ${mark.by}`),
     h(".row.push", session_id && link(sessionHref(session_id), "Open its session"), markButton(run, run.named(step))),
     button("Error and statement", () => run.foldFailure(), fold),
   ];
-  return isBrief ? failureNotice(heading) : failureNotice(heading, error ?? summary.error, failedTask);
+  return isBrief ? failureNotice(heading) : failureNotice(heading, error ?? summary.error, failedSession);
 }

@@ -1,4 +1,4 @@
-// /instances/ID/runs/N. Without the run's number, the latest.
+// /instances/ID/runs/N. Without the run's number, the latest; with a plan's name for ID, its latest instance.
 
 import { api } from "../../lib/api.js";
 import { fill, h, loadStyles, patch } from "../../lib/dom.js";
@@ -15,9 +15,10 @@ import { drawTree } from "./tree.js";
 
 await loadStyles(import.meta.resolve("./run.css"));
 
-export default async function ({ root, parts: [instance, , number], query, signal }) {
-  if (!number) {
-    const { run } = await api.get("/runs/detail", { instance }, { signal });
+export default async function ({ root, parts, query, signal }) {
+  const [, instance, number] = /^(.*?)(?:\/runs\/(\d+))?$/s.exec(parts.join("/"));
+  if (!number || !/^\d+$/.test(instance)) {
+    const { run } = await api.get("/runs/detail", { instance, run: number }, { signal });
     return go(runHref(run, query), { replace: true });
   }
   const run = new Run({ instance, run: number }, query, signal);

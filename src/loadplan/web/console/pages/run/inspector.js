@@ -40,7 +40,7 @@ export function inspector(run) {
     const session = step.session_status === "error" && step.session_id;
     const failed = session && api.get("/sessions/detail", { session }, { signal: run.signal });
     known = await Promise.all([run.get("/runs/step", { step: step.name }), failed]).then(
-      ([detail, found]) => ({ ...detail, failedTask: found?.failed_task }),
+      ([detail, found]) => ({ ...detail, failedSession: found }),
       (error) => !run.signal.aborted && { id: step.id, error },
     );
     draw();
@@ -92,7 +92,7 @@ function state(run, step, detail, reread) {
       h(".row.push", markButton(run, step), canSwitch && switchButton(detail.enabled, flip)),
     ),
     reason && h("p.muted", reason),
-    step.error && failureNotice(null, step.error, detail?.failedTask),
+    step.error && failureNotice(null, step.error, detail?.failedSession),
     facts([
       ["Marked done", mark && `by ${mark.by}, ${dateTime(mark.at)}`],
       ["Later runs", detail && !detail.enabled && "It is disabled"],

@@ -2,7 +2,7 @@
 
 import { api } from "../../lib/api.js";
 import { every, watch } from "../../lib/live.js";
-import { setQuery } from "../../lib/router.js";
+import { memory, setQuery } from "../../lib/router.js";
 import { isLeaf } from "../parts/steps.js";
 
 const FEW_STEPS = 300; // so few start with every branch open
@@ -12,9 +12,11 @@ export class Run extends EventTarget {
   steps = []; // by id
   ids = new Map(); // by name
   children = []; // the ids under each
-  opened = new Set();
+  opened = (memory().opened ??= new Set());
+  nameLength = 0; // of the longest with its indentation, in letters
   isFailureBrief = false;
-  failedTask = null;
+  failedSession = null;
+  #depths = [];
 
   constructor(key, query, signal) {
     super();
@@ -37,11 +39,12 @@ export class Run extends EventTarget {
 
   async load() {
     const [answer] = await Promise.all([this.get("/runs/steps"), this.#readDetail()]);
+    const isNew = !this.opened.size;
     this.#take(answer);
     const troubled = this.steps.filter((step) => ["error", "running"].includes(step.status));
     const first = this.steps.length <= FEW_STEPS ? this.steps : [this.steps[0], ...troubled];
-    first.forEach((step) => this.opened.add(step.id));
-    if (this.selected) this.reveal(this.selected);
+    if (isNew) first.forEach((step) => this.opened.add(step.id));
+    if (isNew && this.selected) this.reveal(this.selected);
     this.#follow();
   }
 
@@ -59,9 +62,9 @@ export class Run extends EventTarget {
 
   async #readDetail() {
     const detail = await this.get("/runs/detail");
-    const session = detail.failure?.task && detail.failure.session_id;
+    const session = detail.failure?.session_id;
     const found = session && (await api.get("/sessions/detail", { session }, { signal: this.signal }));
-    Object.assign(this, { detail, failedTask: found?.failed_task });
+    Object.assign(this, { detail, failedSession: found });
   }
 
   #isDetailStale() {
@@ -69,14 +72,15 @@ export class Run extends EventTarget {
     return run.status !== this.summary.status || runs.length !== this.latestRun;
   }
 
-  #take({ cursor, run, latest_run, loaders, expected_end, marks, columns, steps }) {
-    Object.assign(this, { cursor, summary: run, latestRun: latest_run, loaders, expectedEnd: expected_end });
+  #take({ cursor, run, latest_run, loaders, expected_end, overdue, marks, columns, steps }) {
+    const isFirst = !this.steps.length;
+    Object.assign(this, { cursor, summary: run, latestRun: latest_run, loaders, expectedEnd: expected_end, overdue });
     this.marks = new Map(marks.map((mark) => [mark.step, mark]));
     const blank = Object.fromEntries(columns.map((name) => [name, null])); // so that all steps have one shape
     for (const cells of steps) {
       const step = { ...blank };
       columns.forEach((name, at) => (step[name] = cells[at]));
-      if (!this.steps[step.id]) this.#add(step);
+      if (!this.steps[step.id]) this.#add(step, isFirst);
       this.steps[step.id] = step;
     }
     // If this read fails, the next refresh makes it again.
@@ -84,9 +88,11 @@ export class Run extends EventTarget {
     this.changed();
   }
 
-  #add({ id, name, parent }) {
+  #add({ id, name, parent }, isFirst) {
     this.ids.set(name, id);
-    if (this.opened.size) this.opened.add(id); // a handler that is invoked while the page is open
+    this.#depths[id] = parent === null ? 0 : this.#depths[parent] + 1;
+    this.nameLength = Math.max(this.nameLength, name.length + 2 * this.#depths[id]);
+    if (!isFirst) this.opened.add(id); // a handler that is invoked while the page is open
     if (parent !== null) (this.children[parent] ??= []).push(id);
   }
 
@@ -143,8 +149,11 @@ export class Run extends EventTarget {
 
   /** Opens these steps and the branches that lead to them, and closes all others. */
   openOnly(steps) {
-    this.opened = new Set(steps.map((step) => step.id));
-    steps.forEach((step) => this.reveal(step));
+    this.opened.clear();
+    for (const step of steps) {
+      this.opened.add(step.id);
+      this.reveal(step);
+    }
     this.changed();
   }
 

@@ -34,7 +34,7 @@ export async function drawTimeline(run, panel, signal) {
   }
 
   function view() {
-    const scale = scaleOf(run, Math.floor((panel.clientWidth - 420) / 80));
+    const scale = scaleOf(run, Math.floor((panel.querySelector(".track")?.clientWidth ?? panel.clientWidth / 2) / 80));
     const [isNarrowed, searched] = [onlyCritical.firstChild.checked, run.wanted];
     patch(legend, legendOf(run, outlook, scale));
     const cell = (step) => [bars(step, scale, critical.has(step.name), expected.get(step.id)), scale.lines()];
@@ -52,6 +52,7 @@ export async function drawTimeline(run, panel, signal) {
   fill(panel, treeTools(run, signal, h(".push", onlyCritical)));
   const grid = stepGrid(run, panel, signal, "Timeline", view);
   panel.append(legend);
+  requestAnimationFrame(grid.update); // the axis then knows its width
   let waited = 0;
   every(1, signal, async () => {
     if (isFinal) return false;

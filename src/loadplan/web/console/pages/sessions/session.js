@@ -2,7 +2,7 @@
 
 import { api } from "../../lib/api.js";
 import { fill, h, patch } from "../../lib/dom.js";
-import { dateTime, number } from "../../lib/format.js";
+import { dateTime, number, time } from "../../lib/format.js";
 import { every } from "../../lib/live.js";
 import { href } from "../../lib/router.js";
 import { pageHead } from "../../ui/page.js";
@@ -10,7 +10,7 @@ import { notice } from "../../ui/states.js";
 import { badge } from "../../ui/status.js";
 import { facts } from "../../ui/table.js";
 import { tabs } from "../../ui/tabs.js";
-import { failureNotice } from "../parts/failure.js";
+import { failureNotice, returnCodeTag } from "../parts/failure.js";
 import { contextTag, planHref, runHref, runName } from "../parts/links.js";
 import { countFacts, took } from "../parts/runs.js";
 import { drawTasks } from "./tasks.js";
@@ -43,7 +43,7 @@ function summary({ session, logged, tasks, failed_task }) {
     ["Session", session.session_id],
     ["Attempt", session.attempt > 1 && session.attempt],
     ["Start", dateTime(session.start)],
-    ["End", dateTime(session.end)],
+    ["End", time(session.end, session.start)],
     ["Duration", took(session)],
     ["Tasks", tasks > 0 && number(tasks)],
     ...countFacts(session),
@@ -52,11 +52,11 @@ function summary({ session, logged, tasks, failed_task }) {
     ["Keywords", session.keywords.join(", ")],
     ["Source", session.place],
   ]);
-  const heading = h("strong", `It ended with the return code ${session.return_code}`);
+  const heading = [h("strong", "It failed"), returnCodeTag(session.return_code)];
   return [
     pageHead(session.step, { trail, beside, actions }),
     h(".strip.card", strip),
-    session.error && failureNotice(heading, session.error, failed_task),
+    session.error && failureNotice(heading, session.error, { failed_task }),
     !logged && notice("info", "Its tasks and output were not kept: the plan's log settings or a purge dropped them."),
   ];
 }

@@ -16,16 +16,18 @@ function statement({ name, place, code, error }) {
   return [where, h("pre", code), error && h("p.lines.bad.toned", error)];
 }
 
+const countColumn = ([key, title]) => ({ title, class: ["number", "titled"], cell: (task) => number(task[key]) });
+
 /** `detail()` is the session as it now stands. */
 export async function drawTasks(detail, panel, signal) {
   const { session_id: session, start } = detail().session;
   const columns = [
     { title: "Task", class: ["number", "muted"], cell: (task) => task.number },
     { title: "Status", cell: (task) => badge(task.status) },
-    { title: "Statement", class: "statement", cell: statement },
+    { title: "Statement", class: ["statement", "wide"], cell: statement },
     { title: "Start", class: "nowrap", cell: (task) => time(task.start, start) },
     { title: "Duration", class: "number", cell: took },
-    ...Object.entries(COUNTS).map(([key, title]) => ({ title, class: "number", cell: (task) => number(task[key]) })),
+    ...Object.entries(COUNTS).map(countColumn),
   ];
   let isFinal;
 
@@ -40,7 +42,8 @@ export async function drawTasks(detail, panel, signal) {
     const none = isFinal
       ? empty("No tasks were logged", "Shell and Python steps have none, and a low log level leaves some out.")
       : empty("No task has ended yet", "They appear here as they do.");
-    patch(panel, tasks.length ? table(columns, tasks, { label: "Tasks", key: (task) => task.number }) : none, pages);
+    const options = { label: "Tasks", key: (task) => task.number, stacked: true };
+    patch(panel, tasks.length ? table(columns, tasks, options) : none, pages);
   }
 
   async function turnTo(after) {

@@ -2,12 +2,13 @@
 
 import { api } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
+import { printed } from "../../lib/format.js";
 import { every } from "../../lib/live.js";
 import { button } from "../../ui/button.js";
 import { empty } from "../../ui/states.js";
+import { linesBelow } from "../parts/failure.js";
 
 const BLOCK_LINES = 200; // the browser lays out only the blocks that are in sight
-const COLOURS = /\x1b\[[0-9;]*[A-Za-z]/g;
 
 const sheet = (label) => h(".sheet", { tabindex: 0, role: "region", "aria-label": label });
 
@@ -24,8 +25,8 @@ export async function drawCode({ session, failed_task }, panel, signal) {
   }
 
   function draw() {
-    const start = failed_task?.code ? placeOf(failed_task, text) : -1;
-    fill(code, blocks(text.replace(/\n$/, "").split("\n"), start, failed_task?.code.split("\n").length));
+    const start = failed_task?.code ? placeOf(failed_task, text) : failedLine(session);
+    fill(code, blocks(text.replace(/\n$/, "").split("\n"), start, failed_task?.code.split("\n").length ?? 1));
     more.hidden = part.complete;
   }
 
@@ -41,6 +42,12 @@ function placeOf({ code, place }, text) {
   if (lines[stated]?.includes(first.split(/[ (]/, 1)[0])) return stated;
   const found = lines.flatMap((line, index) => (line.includes(first) ? [index] : []));
   return found.length === 1 ? found[0] : -1;
+}
+
+/** Of a script that has no tasks, by its error. */
+function failedLine({ place, error }) {
+  const below = linesBelow(place, error);
+  return below > 0 && /\.(py|sh):1$/.test(place) ? below : -1;
 }
 
 function blocks(lines, markAt, markLength) {
@@ -65,11 +72,11 @@ export async function drawOutput(session, panel, signal) {
     const { text, next, complete } = await api.get("/sessions/output", { session, offset }, { signal });
     const isAtEnd = output.scrollHeight - output.scrollTop - output.clientHeight < 8;
     offset = next;
-    if (text) lines.append(text.replace(COLOURS, ""));
+    if (text) lines.append(printed(text));
     output.hidden = next === 0;
     const advice = complete ? "What shell and Python steps print is kept here." : "It appears here as it comes.";
     fill(waiting, output.hidden && empty(complete ? "It printed nothing" : "No output yet", advice));
-    if (isAtEnd) output.scrollTop = output.scrollHeight;
+    if (isAtEnd && text) output.scrollTop = output.scrollHeight;
     return !complete;
   }
 
