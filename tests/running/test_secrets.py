@@ -99,3 +99,26 @@ def test_a_secret_that_the_database_cuts_short_is_still_masked(on):
 def test_a_key_password_in_the_url_is_not_shown(bench):
     bench.use("postgresql:///db?host=/no/such/folder&sslpassword=s3cr")
     assert "s3cr" not in bench.cli("check", "--connect", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "mssql+pyodbc:///?odbc_connect=Server%3D{}.invalid%3BPWD%3Ds3cr-{}",
+        "mssql+pyodbc://{}.invalid/dw?access_token=s3cr-{}",
+    ],
+)
+def test_a_secret_in_an_option_of_db_is_not_stored(bench, url):
+    bench.plan("steps: [{name: a, shell: 'false'}]")
+    assert_nowhere(bench, bench.cli("run", "p", "--db", url.format("one", "old"), code=1).stdout)
+    with pytest.raises(RefusedError, match="--db with the password"):
+        bench.project.restart(1)
+    with pytest.raises(RefusedError, match="--db names another"):
+        bench.project.restart(1, db=url.format("two", "old"))
+    assert bench.project.restart(1, db=url.format("one", "new")).run == 2
+    assert_nowhere(bench)
+
+
+def test_a_secret_in_an_option_is_not_shown_when_connecting_fails(bench):
+    bench.use("postgresql:///db?host=/no/such/folder&oauth_client_secret=s3cr")
+    assert_nowhere(bench, bench.script("select 1").error, bench.cli("check", "--connect", code=2).stderr)

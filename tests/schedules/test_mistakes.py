@@ -125,3 +125,16 @@ def test_garbled_schedules_give_only_mistakes(bench):
         with suppress(InvalidError):
             bench.project.check()
         bench.project.schedules()
+
+
+@pytest.mark.parametrize(
+    "plan",
+    [
+        "steps: []\nnotify: [{to: '${env.URL}', when: []}]",
+        "variables: {v: {default: a}}\nsteps: [{case: v, when: [{in: [], steps: []}]}]",
+    ],
+)
+def test_a_list_that_can_never_match_is_a_mistake(bench, plan):
+    (mistake,) = bench.mistakes(plan)
+    assert mistake.startswith("plans/p.yaml:2: ")
+    assert "lists nothing" in mistake

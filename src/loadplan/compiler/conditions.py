@@ -27,6 +27,9 @@ def read_condition(
         mistakes.add(when.place("in"), f"'in' lists null. {_NULL} For the text, put it in quotes.")
         return None
     values = operands[operator] if operator == "in" else [operands[operator]]
+    if listed and listed.value == []:
+        mistakes.add(when.place("in"), "'in' lists nothing, so it can never match. Add a value.")
+        return None
     type_name = "boolean" if operator == "is_null" else type_name
     if takes_variables and operator != "is_null" and any(map(mentioned, values)):
         return Condition(operator, tuple(values))

@@ -296,4 +296,4 @@ class Database(ABC):
                 raise DatabaseError(f"{statement.place.file} failed: {error}") from None
 
     def cannot_connect(self, error: object) -> DatabaseError:
-        return DatabaseError(f"cannot connect to '{self.connection.name}' ({self.connection.url}): {error}")
+        return DatabaseError(f"cannot connect to '{self.connection.name}' ({self.connection.shown_url}): {error}")

@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from urllib.parse import parse_qsl, unquote, unquote_plus
+from urllib.parse import parse_qsl, quote, unquote, unquote_plus
 
 from msgspec import Struct
 
@@ -62,6 +62,19 @@ def split_password(url: str) -> tuple[str, str | None]:
     if match := _PASSWORD.match(url):
         return f"{match[1]}@{url[match.end() :]}", unquote(match[2])
     return url, None
+
+
+def storable_url(url: str) -> str:
+    """Without its secrets, but with all that tells which database it is."""
+
+    def hide(option: re.Match[str]) -> str:
+        if option[1].lower().endswith("odbc_connect="):
+            login = f";{unquote_plus(option[2])}"
+            hidden = _SECRET_OPTION.sub(hide, login)
+            return option[0] if hidden == login else option[1] + quote(hidden[1:], safe="*")
+        return option[0] if option[2].lower() in ("true", "false", "yes", "no") else f"{option[1]}***"
+
+    return _SECRET_OPTION.sub(hide, split_password(url)[0])
 
 
 class Connection(Struct, frozen=True):

@@ -66,7 +66,7 @@ class PostgresqlStore(Store):
 
     def __init__(self, connection: Connection, lease: float) -> None:
         super().__init__()
-        self.location, self.connection, self._lease = connection.url, connection, lease
+        self.location, self.connection, self._lease = connection.shown_url, connection, lease
         self.driver = None
         self._unsent: list[str] = []
         self._prepared: dict[str, str] = {}

@@ -44,7 +44,7 @@ def add(workspace: Workspace, name: str, role: Role, password: str | None) -> Us
     if not re.fullmatch(r"\w[\w.@+-]{0,99}", name := user_name(name)):
         raise InvalidError("a user's name is up to 100 letters, digits and . @ + - _, and starts with no sign.")
     if name == SCHEDULER:
-        raise InvalidError(f"{name} is who starts scheduled runs. Choose another name.")
+        raise InvalidError(f"the name {name} stands for scheduled runs. Choose another name.")
     user = User(name, role_named(role), None if password is None else hash_password(password), time.time())
     with changing(workspace) as accounts:
         if accounts.user(name):
@@ -83,7 +83,7 @@ def remove(workspace: Workspace, name: str) -> None:
 
 def _keep_an_admin(accounts: Accounts, leaving: User) -> None:
     if [user.name for user in accounts.users() if user.role == "admin"] == [leaving.name]:
-        raise RefusedError(f"{leaving.name} is the only admin. Make another user admin first.")
+        raise RefusedError(f"user {leaving.name} is the only admin. Make another user admin first.")
 
 
 def _user_report(user: User) -> UserReport:
@@ -104,9 +104,9 @@ def add_token(workspace: Workspace, name: str, label: str, role: Role | None, da
     with changing(workspace) as accounts:
         user, role = find(accounts, name), None if role is None else role_named(role)
         if role and not includes(user.role, role):
-            raise InvalidError(f"{user.name} is {user.role}, and a token cannot do more than its user.")
+            raise InvalidError(f"user {user.name} is {user.role}, and a token cannot do more than its user.")
         if sum(each.user == user.name for each in _tokens(accounts)) >= MAX_TOKENS:
-            raise RefusedError(f"{user.name} has {MAX_TOKENS} tokens, which is the limit. Revoke one first.")
+            raise RefusedError(f"user {user.name} has {MAX_TOKENS} tokens, which is the limit. Revoke one first.")
         token, secret = issue(accounts, user.name, "token", days and days * 86400, label, role)
         audit(workspace, f"token add {token.id} for {user.name}")
     return NewToken(**asdict(_token_report(token, user)), token=secret)

@@ -8,7 +8,7 @@ import msgspec
 from loadplan.compiler.compiler import Compiler, find_target, switched_on
 from loadplan.engine.engine import Engine
 from loadplan.model.errors import InvalidError
-from loadplan.model.topology import split_password
+from loadplan.model.topology import storable_url
 from loadplan.model.tree import Tree
 from loadplan.model.variables import no_value
 from loadplan.operations.runs.keeping import check_selection
@@ -72,7 +72,7 @@ def _prepare(workspace: Workspace, request: NewRun) -> Launch:
     files.mistakes.raise_any()
     alerts = finish_reading(compiler, tree)
 
-    db, password = split_password(request.db) if request.db else (None, None)
+    db = request.db and storable_url(request.db)
     arguments = Arguments(
         target.kind,
         target.folder,
@@ -81,7 +81,7 @@ def _prepare(workspace: Workspace, request: NewRun) -> Launch:
         tuple(sorted(request.select)),
         tuple(sorted(request.exclude)),
         db,
-        password is not None,
+        db != request.db,
         request.version,
         request.agent,
         _keywords(request.keywords),

@@ -141,6 +141,8 @@ def _check_recipients(owners: Iterable[ProjectSpec | PlanSpec], mistakes: Mistak
         for each in owner.notify:
             if not isinstance(each, str) and not each.to and not each.flawed:
                 mistakes.add(each.place(), "say where its alerts go, with 'to: ${env.ALERT_URL}'.")
+            elif not isinstance(each, str) and (listed := each.node("when")) and listed.value == []:
+                mistakes.add(each.place("when"), "'when' lists nothing, so nobody is told. Remove it to tell of all.")
         for recipient in recipients_of(owner) or ():
             if "${" in ENV.sub("", recipient.url):
                 mistakes.add(recipient.place, "an environment variable is written ${env.NAME}.")
