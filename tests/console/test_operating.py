@@ -5,7 +5,7 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from support.pages import click, row, status
+from support.pages import click, row, status, step_names
 from support.workbench import gate, until
 
 
@@ -45,6 +45,8 @@ def test_the_failed_statement_is_one_click_from_home_and_its_restart_two_more(si
     earlier = bench.project.status(instance, run=1).step("before").session_id
     expect(page).to_have_url(f"{site.url}/sessions/{earlier}")
     page.go_back()
+    page.get_by_role("tab", name="Timeline").click()
+    expect(step_names(page)).to_have_text(["root_step", "orders/load", "after", "before"])
     click(page, "Run 2 of 2")
     page.get_by_role("menuitemradio", name="Run 1").click()
     expect(status(page)).to_have_text("Error")

@@ -136,6 +136,19 @@ def test_home_lists_and_output_follow_a_run(site, visit):
     expect(runs.get_by_role("row", name="followed")).to_contain_text("Done")
 
 
+def test_output_is_followed_even_when_its_box_shrinks(site, visit):
+    site.bench.plan(f"steps: [{{name: s, shell: 'seq 200; {gate('tail')}; seq 50; echo end; exit 1'}}]", "tail")
+    instance = site.bench.project.run("tail", detach=True).instance
+    site.bench.reach("tail")
+    page = visit(f"/sessions/{site.bench.project.status(instance).step('s').session_id}")
+    expect(output := page.get_by_role("region", name="Output")).to_contain_text("200")
+    page.set_viewport_size({"width": 1280, "height": 620})
+    site.bench.write("tail", "")
+    expect(output).to_contain_text("end")
+    expect(status(page)).to_have_text("Error")
+    until(lambda: output.evaluate("box => box.scrollHeight - box.scrollTop - box.clientHeight") < 8)
+
+
 def test_a_lost_server_and_an_ended_session_are_shown_and_recovered_from(site, visit):
     page = visit(f"/instances/{gated(site.bench, 'outage')}?step=slow", "viewer")
     expect(page.get_by_role("heading", name="Properties")).to_be_visible()

@@ -62,7 +62,10 @@ def test_a_restarted_run(shop):
     assert project.session_output(flaky.session_id).text == "***\n"
     [edge] = project.dependencies().edges
     assert (edge.first, edge.then, edge.why) == (rows["make"].id, fill.id, project.show("p").steps[fill.id].why["make"])
-    assert project.timeline().critical_path == project.report().critical_path != []
+    assert project.timeline(run=1).critical_path == project.report(run=1).critical_path != []
+    assert [step.name for step in project.timeline().critical_path] == ["flaky"]
+    both = sum((run.end - run.start).total_seconds() for run in detail.runs)
+    assert project.overview().plans[0].recent[0].seconds == pytest.approx(both, abs=0.001)
     assert b"hunter2" not in msgspec.json.encode([detail, answer, step])
     with pytest.raises(InvalidError, match="Did you mean 'flaky'"):
         project.step_detail(1, "flakey")

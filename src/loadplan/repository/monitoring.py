@@ -33,7 +33,7 @@ class Monitor:
     def recent_results(
         self, project: str, context: str | None, limit: int
     ) -> list[tuple[str, int, int, str | None, RunStatus, str | None, float, float | None]]:
-        """The plan, instance, number, context, status, return code, start and end of each plan's last instances."""
+        """The plan, instance, number, context, status, return code, start and seconds of each plan's last instances."""
         return self.store.rows("recent_results", {"project": project, "context": context or "", "limit": limit})
 
     def switches(self, project: str) -> dict[str, Switch]:

@@ -5,11 +5,13 @@ Replaying a large plan takes a second or so. That happens in a thread, while the
 
 import time
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from threading import Lock, Thread
 
+from msgspec.structs import replace
+
 from loadplan.model.errors import LoadplanError
-from loadplan.model.states import LIVE
+from loadplan.model.states import LIVE, OK
 from loadplan.operations.history.forecast import Replay
 from loadplan.operations.history.usual import INSTANCES, medians
 from loadplan.operations.history.window import Window
@@ -73,14 +75,18 @@ def _work_out(workspace: Workspace, run: Run, with_path: bool) -> Timeline:
     end, overdue = (moment(rest.now), _overdue(repository, replay, records, now)) if rest else (None, [])
     if not with_path:
         return Timeline(moment(now), end, overdue)
-    window = Window(replay, records)
+    # A report is of the whole load. A timeline is of one run, in which what was done before takes no time.
+    earlier = {record.name for record in records if record.state.status == "done_previously"}
+    instant = partial(replace, return_code=OK, queued=None, start=run.start, end=run.start)
+    window = Window(replay, [replace(r, state=instant(r.state)) if r.name in earlier else r for r in records])
+    path = [step for step in window.critical_path if step.name not in earlier]
     expected = [
         Span(node.position, state.start or node.state.start or now, node.state.end or now)
         for node in (rest.sessions if rest else ())
         if (state := records[node.position].state).status in LIVE
     ]
     queued = sum(each.queued_seconds for each in window.times.values())
-    return Timeline(moment(now), end, overdue, window.critical_path, queued, expected)
+    return Timeline(moment(now), end, overdue, path, queued, expected)
 
 
 def _overdue(repository: Repository, replay: Replay, records: list[StepRecord], now: float) -> list[Unusual]:

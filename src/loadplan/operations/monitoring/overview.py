@@ -28,9 +28,9 @@ def overview(workspace: Workspace, recent: int) -> Overview:
         failed = [FailedRun(run_summary(*each), failure_of(repository, each.run)) for each in unmended[:MOST_FAILED]]
         rows = monitor.recent_results(project, context, within("recent", recent, 1, MOST_RECENT))
         switches = monitor.switches(project)
-    for plan, instance, number, its_context, status, code, start, end in rows:
-        times = datetime.fromtimestamp(start, UTC), end and end - start
-        results.setdefault(plan, []).append(Result(instance, number, its_context, status, code, *times))
+    for plan, instance, number, its_context, status, code, start, seconds in rows:
+        result = Result(instance, number, its_context, status, code, datetime.fromtimestamp(start, UTC), seconds)
+        results.setdefault(plan, []).append(result)
 
     def card(plan: str) -> PlanCard:
         head = head_of(files, plan) if plan in files.plan_files else None

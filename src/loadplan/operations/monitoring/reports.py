@@ -47,7 +47,7 @@ class Result(Struct, gc=False):
     status: RunStatus
     return_code: str | None
     start: datetime
-    seconds: float | None
+    seconds: float | None  # of all its runs together, once the latest has ended
 
 
 class PlanCard(Struct):

@@ -29,7 +29,8 @@ with oldest as materialized (
     ) as id
     from (select distinct plan from lp_latest_runs where project = :project) p
 )
-select i.plan, i.id, r.number, i.context, r.status, r.return_code, r.started_at, r.ended_at
+select i.plan, i.id, r.number, i.context, r.status, r.return_code, r.started_at,
+    case when r.ended_at is not null then (select sum(ended_at - started_at) from lp_runs where instance_id = i.id) end
 from oldest o cross join lp_instances i cross join lp_runs r
 where i.project = :project and i.plan = o.plan and i.id >= o.id and :context in ('', i.context)
     and r.instance_id = i.id and r.number = (select max(number) from lp_runs where instance_id = i.id)

@@ -37,6 +37,11 @@ export function memory() {
   return memories.get(history.state);
 }
 
+/** Calls `note` when `element` has been scrolled, and before a click may lead away: scroll events come a frame late. */
+export function onScrolled(element, signal, note) {
+  for (const name of ["scroll", "click"]) element.addEventListener(name, note, { signal, passive: true });
+}
+
 export function reload() {
   [shown, mayLeave] = [location.pathname + location.search, null];
   show();

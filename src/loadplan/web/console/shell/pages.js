@@ -3,8 +3,9 @@
 // A module's default export is `async ({ root, parts, query, signal })`. It fills `root`. `parts` are the path's
 // segments after the first, decoded, and `signal` aborts when the page is left. What it throws is shown.
 
+import { api, ApiError } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { currentPath, currentQuery, href, memory, reload } from "../lib/router.js";
+import { currentPath, currentQuery, href, memory, onScrolled, reload } from "../lib/router.js";
 import { may, me } from "../lib/user.js";
 import { button } from "../ui/button.js";
 import { pageHead } from "../ui/page.js";
@@ -34,6 +35,12 @@ export function preloadPage() {
   if (currentPage()) moduleOf(currentPage()).catch(() => {});
 }
 
+async function unloaded(error) {
+  if (!/import|module/i.test(error.message)) throw error;
+  await api.get("/session"); // throws if the server is out of reach
+  throw new ApiError(0, { error: "its code did not load. The server may have been upgraded: try again." });
+}
+
 export async function showPage(main) {
   const [page, parts] = [currentPage(), currentPath().split("/").slice(2)];
   for (const link of document.querySelectorAll(".top nav a")) {
@@ -56,12 +63,12 @@ export async function showPage(main) {
   }
   let again = () => location.reload(); // a browser does not ask twice for a module that it failed to get
   try {
-    const { default: draw } = await moduleOf(page);
+    const { default: draw } = await moduleOf(page).catch(unloaded);
     again = reload;
     if (!signal.aborted) await draw({ root, parts: parts.map(decodeURIComponent), query: currentQuery(), signal });
     if (signal.aborted) return;
     if (memory().scrolled) main.scrollTo(0, memory().scrolled);
-    main.addEventListener("scroll", () => (memory().scrolled = main.scrollTop), { signal, passive: true });
+    onScrolled(main, signal, () => (memory().scrolled = main.scrollTop));
   } catch (error) {
     if (signal.aborted) return;
     const title = error.status === 404 ? "Not found" : "This page cannot be shown";

@@ -73,7 +73,7 @@ function trend({ recent }) {
   return h(".trend", bars);
 }
 
-/** Only whole loads in one context compare: a restart does part of the work. */
+/** Only loads in one context that went through at once compare. */
 function lastDuration({ recent }) {
   const last = recent.find((result) => result.seconds !== null);
   const isWhole = (result) => result.status === "done" && result.run === 1 && result.context === last.context;

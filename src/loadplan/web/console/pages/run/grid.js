@@ -1,7 +1,7 @@
 // A run's tree with columns. Only the rows in sight are elements, so 10,000 steps cost no more than 50.
 
 import { h, patch } from "../../lib/dom.js";
-import { memory } from "../../lib/router.js";
+import { memory, onScrolled } from "../../lib/router.js";
 import { icon } from "../../ui/icon.js";
 import { empty } from "../../ui/states.js";
 import { isLeaf, kindIcon } from "../parts/steps.js";
@@ -107,7 +107,7 @@ export function stepGrid(run, panel, signal, label, view) {
     if (before && before.followed === followed) grid.scrollTo(before);
     else scrollTo(run.focus, 0.5); // by now it has a size
     const note = () => (memory()[label] = { followed, top: grid.scrollTop, left: grid.scrollLeft });
-    grid.addEventListener("scroll", note, { signal, passive: true });
+    onScrolled(grid, signal, note);
     run.show(note, signal);
   });
   return { element: grid, update };

@@ -14,7 +14,8 @@ import { treeTools } from "./tree.js";
 
 const TICKS = [0.01, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 86400];
 const RENEW_SECONDS = 5;
-const byStart = (a, b) => (a.start ?? Number.MAX_VALUE) - (b.start ?? Number.MAX_VALUE);
+const earlierLast = (a, b) => (a.status === "done_previously") - (b.status === "done_previously"); // they have no bars
+const byStart = (a, b) => earlierLast(a, b) || (a.start ?? Number.MAX_VALUE) - (b.start ?? Number.MAX_VALUE);
 
 export async function drawTimeline(run, panel, signal) {
   let outlook, critical, expected, isFinal;
@@ -40,7 +41,7 @@ export async function drawTimeline(run, panel, signal) {
     const cell = (step) => [bars(step, scale, critical.has(step.name), expected.get(step.id)), scale.lines()];
     return {
       wanted: isNarrowed ? (step) => critical.has(step.name) && (!searched || searched(step)) : searched,
-      order: run.summary.end && byStart, // while it runs, rows would jump about
+      order: run.summary.end ? byStart : earlierLast, // while it runs, rows would jump about
       columns: [
         { title: h("span.optional", "Duration"), width: "var(--timed, 116px)", class: "timed", cell: timed },
         { title: scale.axis(), width: "minmax(130px, 1fr)", class: "track", cell },

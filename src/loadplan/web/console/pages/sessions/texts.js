@@ -65,18 +65,20 @@ function blocks(lines, markAt, markLength) {
 
 export async function drawOutput(session, panel, signal) {
   const [output, lines, waiting] = [sheet("Output"), h("pre.lines"), h("div")];
-  let offset = 0;
+  let [offset, isAtEnd] = [0, true];
+  const follow = () => isAtEnd && (output.scrollTop = output.scrollHeight);
+  new ResizeObserver(follow).observe(output); // a banner or an error may take some of its room
+  output.onscroll = () => (isAtEnd = output.scrollHeight - output.scrollTop - output.clientHeight < 8);
 
   /** It follows the end, unless the reader has scrolled away from it. */
   async function readMore() {
     const { text, next, complete } = await api.get("/sessions/output", { session, offset }, { signal });
-    const isAtEnd = output.scrollHeight - output.scrollTop - output.clientHeight < 8;
     offset = next;
     if (text) lines.append(printed(text));
     output.hidden = next === 0;
     const advice = complete ? "What shell and Python steps print is kept here." : "It appears here as it comes.";
     fill(waiting, output.hidden && empty(complete ? "It printed nothing" : "No output yet", advice));
-    if (isAtEnd && text) output.scrollTop = output.scrollHeight;
+    follow();
     return !complete;
   }
 
