@@ -113,10 +113,13 @@ def reads(site):
 
 
 def watching(site):
-    """Real consoles are on other machines, so the browser gets only what time the run and the server leave."""
+    """Real consoles are on other machines, so the browser gets only what time the run and the server leave.
+
+    Even that slows the run. Frozen, it still has the server work for its streams, but asks for no list again.
+    """
     folder = site.project.folder
 
-    def lap(consoles):
+    def lap(consoles, frozen=False):
         instance = site.project.run("watched", detach=True).instance
         run = f"/instances/{instance}/runs/1"
         paths = ["/", run, "/", run, "/executions", "/", run, f"{run}?tab=timeline", "/sessions", "/last-load"]
@@ -125,9 +128,13 @@ def watching(site):
             page.wait_for_selector("tbody tr, .grid-row")
         _yield_the_processor()
         time.sleep(3)  # for what the pages' opening set off
-        (folder / "open").touch()
-        while not site.project.runs(limit=1)[0].end:
-            time.sleep(0.5)
+        with ExitStack() as stack:
+            for process in _chromium() if frozen else ():
+                process.suspend()
+                stack.callback(process.resume)
+            (folder / "open").touch()
+            while not site.project.runs(limit=1)[0].end:
+                time.sleep(0.5)
         for page in consoles:
             page.goto("about:blank")
         report = site.project.status(instance)
@@ -136,16 +143,24 @@ def watching(site):
 
     with site.browser() as browser:
         consoles = [site.console(browser) for _ in range(CONSOLES)]
-        laps = [(lap([]), lap(consoles)) for _ in range(ROUNDS)]
-    alone, watched = map(median, zip(*laps, strict=True))
+        laps = [(lap([]), lap(consoles), lap(consoles, frozen=True)) for _ in range(ROUNDS)]
+    alone, watched, streamed = map(median, zip(*laps, strict=True))
     yield within(f"A run of {STEPS:,} steps with {CONSOLES} consoles open", watched, "with none", alone, 1.1)
+    yield within("The same with their browser frozen, and its streams open", streamed, "with none", alone, 1.1)
+
+
+def _chromium():
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if "chrom" in process.name():
+                yield process
 
 
 def _yield_the_processor():
     """Each thread of the browser, since Linux schedules them one by one."""
-    for process in psutil.Process().children(recursive=True):
+    for process in _chromium():
         with suppress(psutil.Error, ProcessLookupError):
-            for thread in process.threads() if "chrom" in process.name() else ():
+            for thread in process.threads():
                 os.sched_setscheduler(thread.id, os.SCHED_IDLE, os.sched_param(0))
 
 

@@ -30,6 +30,7 @@ export function tabs(all, signal, { name = "tab", first } = {}) {
   async function show(id) {
     at = Math.max(0, list.findIndex((tab) => tab.id === id));
     buttons.forEach((each, index) => Object.assign(each, { ariaSelected: index === at, tabIndex: -(index !== at) }));
+    requestAnimationFrame(() => (bar.scrollLeft = buttons[at].offsetLeft - buttons[0].offsetLeft - 40)); // on a phone
     leaving?.abort();
     leaving = new AbortController();
     const own = AbortSignal.any([signal, leaving.signal]);

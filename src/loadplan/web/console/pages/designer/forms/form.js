@@ -57,8 +57,8 @@ export class Form {
   }
 
   /**
-   * With `keep`, an empty value stays in the file. `suggest` lists values to offer, and `rows` makes it code. A `secret`
-   * that is written out shows only while it has the focus.
+   * With `keep`, an empty value stays in the file. `suggest` lists values to offer, and `rows` makes it code.
+   * A `secret` that is written out shows only while it has the focus.
    */
   text(key, label, { hint, keep, suggest, rows, secret, show = asText, read = (text) => text, ...attributes } = {}) {
     const group = Symbol(); // typing on a later visit is undone by itself
