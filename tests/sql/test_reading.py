@@ -29,6 +29,11 @@ def read(text, dialect="postgresql", atomic=True):
         ("vacuum;\nsavepoint a;\ndelete from t", "2: a savepoint needs a transaction"),
         ("copy t from stdin; delete from u;\n1\n\\.", "1: the rows of COPY"),
         ("\ndelete from t\0 where false", "2: the script holds a NUL"),
+        (
+            "select '\xa0' as \"\xa0\"; -- \xa0\ndelete from t where\xa0old",
+            "2: the line holds a typographic",
+        ),
+        ("delete from t\nwhere\u200bold;", "2: the line holds a typographic space (U+200B)"),
         ("create function f() returns int begin atomic select 1;", "1: this statement's body is never closed"),
         ("select 1\n\\gset", "2: a client command cannot stand inside"),
         ("\\cd :data", "1: no \\set gives :data a value. Declare it as a variable, and write ${data}."),

@@ -16,6 +16,7 @@ class Piece(NamedTuple):
 
 _OUTLINES = {"comment": " ", "mark": " ", **dict.fromkeys(STRINGS, " '' ")}
 _BLANK = re.compile(r"[\s\ufeff]*")  # files joined with cat keep their byte-order marks
+_ODD_SPACE = re.compile(r"[^\S\x00-\x7f]|\u200b")
 _TRIGGER = re.compile(r"CREATE (?:TEMP\w* )?TRIGGER\b")
 _ATOMIC = re.compile(r"CREATE (?:OR REPLACE )?(?:FUNCTION|PROCEDURE) .*\bBEGIN ATOMIC\b(?! END$)")
 _FROM_STDIN = re.compile(r"\\?COPY\s+[^(\s][^(']*?(?:\([^()]*\) ?)?\bFROM\s+STDIN\b", re.IGNORECASE)
@@ -144,7 +145,7 @@ class _Splitter:
             if token.start >= end:
                 self._plain_until = token.start
                 break
-            parts.append(text[at : token.start])
+            parts.append(self._code(at, token.start))
             if (at := token.end) > end:
                 end, after = self._next_terminator(at)
             if token.kind == "semicolon":
@@ -159,7 +160,19 @@ class _Splitter:
                 parts.append(_OUTLINES.get(token.kind, " _ "))
         else:
             self._plain_until = len(text)
-        yield _outline([*parts, text[at:end]]), end, after
+        yield _outline([*parts, self._code(at, end)]), end, after
+
+    def _code(self, start: int, end: int) -> str:
+        """Joined by a pasted space, `where old` is an alias to these databases, and the statement takes every row."""
+        code = self.text[start:end]
+        if (
+            not code.isascii()
+            and self.dialect in ("postgresql", "sqlite", "mysql")
+            and (odd := _ODD_SPACE.search(code))
+        ):
+            cause = f"the line holds a typographic space (U+{ord(odd[0]):04X}), which the database reads as a letter."
+            raise SqlError(f"{cause} Type a plain one.", start + odd.start())
+        return code
 
 
 def _outline(parts: list[str]) -> str:
