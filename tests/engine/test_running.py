@@ -3,6 +3,7 @@ from support.engines import Run, case, committed, graph, leaf, parallel, plan, s
 
 from loadplan.engine.simulation import Simulation
 from loadplan.engine.slots import Claim
+from loadplan.model.conditions import Condition
 from loadplan.model.states import CANCELLED, FAILED, STOPPED, TIMEOUT, UNKNOWN_OUTCOME
 from loadplan.model.tree import ROOT, Need
 
@@ -68,6 +69,12 @@ def test_case_takes_the_first_enabled_match():
     assert run.started == ["in_first"]
     assert run["c"].reason == "region is EU: takes first"
     assert (run["in_else"].status, run["in_else"].reason) == ("skipped", "branch not taken: region is EU")
+
+
+@pytest.mark.parametrize(("value", "operand"), [("Z\u00fcrich", "Zu\u0308rich"), ("Zu\u0308rich", "Z\u00fcrich")])
+def test_case_takes_both_spellings_of_an_accent_for_one(value, operand):
+    assert Condition("equals", (operand,)).matches(value, "text")
+    assert not Condition("equals", (operand,)).matches("Zurich", "text")
 
 
 def test_case_without_a_match_or_an_else_runs_nothing():

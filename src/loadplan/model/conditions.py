@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any, Literal
+from unicodedata import normalize
 
 from msgspec import Struct
 
@@ -36,4 +37,6 @@ class Condition(Struct, frozen=True):
     def _holds(self, a: Value, b: Value) -> bool:
         if isinstance(a, datetime) and isinstance(b, datetime):  # a zone on one side only holds for both
             a, b = a.replace(tzinfo=a.tzinfo or b.tzinfo), b.replace(tzinfo=b.tzinfo or a.tzinfo)
+        elif isinstance(a, str) and isinstance(b, str):  # macOS spells an accent as a character of its own
+            a, b = normalize("NFC", a), normalize("NFC", b)
         return _COMPARISONS[self.operator](a, b)
