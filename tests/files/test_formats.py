@@ -71,6 +71,14 @@ def test_json_lines(read):
     assert table[PROBLEM].is_valid().to_pylist() == [False, False, True, True]
 
 
+def test_nan_in_json_may_mean_null(read):
+    content = '{"n": 4.5}\n{"n": NaN}\n'
+    with pytest.raises(FileError, match=r"in.jsonl:2: n: 'NaN' may mean null"):
+        read(content, name="in.jsonl")
+    assert read(content, name="in.jsonl", nulls=["NaN"])["n"].to_pylist() == [Decimal("4.5"), None]
+    assert str(read(content, {"n": pa.float64()}, "in.jsonl")["n"].to_pylist()) == "[4.5, nan]"
+
+
 def test_a_sheet_with_a_title_and_bad_cells(read, tmp_path):
     rows = [
         ["Orders"],

@@ -52,7 +52,7 @@ def _record(line: int, text: str, nulls: Collection[str]) -> Record:
             raise ValueError("it is another kind of value")
         if "\\u" in text:
             _ENCODER.encode(found)  # fails on half of a surrogate pair
-        cells = {_name(key): value if type(value) is Stored else _cell(value, nulls) for key, value in found.items()}
+        cells = {_name(key): _cell(value, nulls) for key, value in found.items()}
         if len(cells) < len(found) or "" in cells:
             raise ValueError("a key is empty or repeated")
     except (ValueError, RecursionError) as error:
@@ -61,7 +61,11 @@ def _record(line: int, text: str, nulls: Collection[str]) -> Record:
 
 
 def _cell(value: Any, nulls: Collection[str]) -> str | None:
-    if value is None or isinstance(value, str):
-        return None if value in nulls else value
+    if type(value) is Stored and value != "NaN":  # which Python writes for a missing number, so it may mean null
+        return value
+    if isinstance(value, str):
+        return None if value in nulls else str(value)
+    if value is None:
+        return None
     text = _ENCODER.encode(value).decode()
     return Stored(text) if isinstance(value, bool) else text
