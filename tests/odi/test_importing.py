@@ -87,6 +87,29 @@ def test_encodings(bench, export, tmp_path, encoding, text, saved):
     assert log(bench) == [text]
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda data: data.replace(b'"><![CDATA[', b'">\n\t\t<![CDATA[').replace(b"]]></", b"]]>\n\t</"),
+        lambda data: data.replace(b">null<", b">\n\t\tnull\n\t<"),
+        lambda data: data.replace(b"\n", b"\r\n"),
+        lambda data: data.replace(b"?>", b"?>\n<!--" + b" licence" * 1500 + b"-->", 1),
+    ],
+    ids=["indented", "indented nulls", "Windows", "licence"],
+)
+def test_an_export_that_went_through_an_editor(tmp_path, change):
+    export = Export(release=10).schema("DW", "jdbc:sqlite:dw.db")  # some of its pieces of text are only spaces
+    export.scenario("S", step("s", f"select '{' ' * 20}]]> ',\n:P.V"), variables=[variable("P.V", " a ")])
+    data = bytes(export.plan("P", run("S")))
+    for name, content in (("clean", data), ("changed", change(data))):
+        (folder := tmp_path / f"{name}.in").mkdir()
+        (folder / "export.xml").write_bytes(content)
+        import_exports(tmp_path / name, [folder])
+    found = contents(tmp_path / "changed")
+    assert found == contents(tmp_path / "clean")
+    assert f"select '{' ' * 20}]]> '," in found["scenarios/S_001.yaml"]
+
+
 def test_memory_does_not_follow_the_size_of_an_export(tmp_path):
     def peak(scenarios):
         export = Export()

@@ -52,7 +52,7 @@ def _files(top: Path) -> Iterator[Path]:
 def _read_if_export(opened: Callable[[], IO[bytes]], name: str, read: Reader, skipped: list[str]) -> None:
     """By content: source control tools give exports endings such as .SnpTrt."""
     with opened() as stream:
-        head = stream.read(4096).replace(b"\0", b"")
+        head = stream.read(1 << 16).replace(b"\0", b"")  # with room for a licence in a comment
     if re.match(rf"(?s)\W{{0,4}}\s*(?:<\?.*?\?>\s*|<!--.*?-->\s*)*+<(?:!DOCTYPE\s+)?{ROOT}".encode(), head):
         with opened() as stream:
             read(stream, name)

@@ -15,6 +15,7 @@ MAX_DEPTH = 20
 _CHUNK = 1 << 16
 _DECLARED = re.compile(rb"\s*<\?xml[^>]*?encoding\s*=\s*['\"]([\w.:-]+)")
 _SECRET_FIELD = re.compile(r"Pass$|Passw|Pwd|Credential|EncKey", re.IGNORECASE)
+_NULL = re.compile(r"null|\n[ \t]*null\n[ \t]*")  # an editor that formats XML may give it a line of its own
 _AGAIN = "Export it again."
 
 
@@ -38,11 +39,13 @@ class _Parser:
         self.expat.buffer_text = True
         self.expat.StartElementHandler, self.expat.EndElementHandler = self._start, self._end
         self.expat.StartCdataSectionHandler, self.expat.StartDoctypeDeclHandler = self._cdata, self._doctype
+        self.expat.EndCdataSectionHandler = self._cdata_end
         self.depth = self.pending = 0
         self.kind, self.row = "", Row()
         self.field: dict[str, str] | None = None
         self.text: list[str] = []
         self.is_quoted = False
+        self.quoted_until = 0  # the pieces of `text` up to the end of the last CDATA section
 
     def read(self, stream: IO[bytes]) -> None:
         encoding = _encoding(chunk := stream.read(_CHUNK))
@@ -76,7 +79,17 @@ class _Parser:
         )
 
     def _cdata(self) -> None:
+        if not self.is_quoted:
+            self._drop_indent(0)
         self.is_quoted = True
+
+    def _cdata_end(self) -> None:
+        self.quoted_until = len(self.text)
+
+    def _drop_indent(self, start: int) -> None:
+        """ODI writes nothing around a CDATA section, but an editor that formats XML does."""
+        if "".join(self.text[start:]).isspace():
+            del self.text[start:]
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
         self.depth += 1
@@ -94,8 +107,10 @@ class _Parser:
     def _end(self, _: str) -> None:
         self.depth -= 1
         if self.depth == 2 and self.field is not None:
+            if self.is_quoted:
+                self._drop_indent(self.quoted_until)
             name, text = self.field.get("name", ""), "".join(self.text)
-            is_null = text == "null" and not (self.is_quoted and self.field.get("type") == "java.lang.String")
+            is_null = _NULL.fullmatch(text) and not (self.is_quoted and self.field.get("type") == "java.lang.String")
             if text and not is_null and not _SECRET_FIELD.search(name):
                 self.row[name] = text
             self.field = self.expat.CharacterDataHandler = None
