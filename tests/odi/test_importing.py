@@ -14,6 +14,7 @@ from loadplan import InvalidError
 from loadplan.odi.importing.importer import import_exports
 from loadplan.odi.importing.jdbc import read_server
 from loadplan.odi.importing.rendering import Code, render
+from loadplan.odi.manifest import read_manifest
 from loadplan.odi.readiness import readiness
 
 GOOD = bytes(Export().scenario("S", step("s", "select 1")))
@@ -108,6 +109,13 @@ def test_an_export_that_went_through_an_editor(tmp_path, change):
     found = contents(tmp_path / "changed")
     assert found == contents(tmp_path / "clean")
     assert f"select '{' ' * 20}]]> '," in found["scenarios/S_001.yaml"]
+
+
+def test_contexts_are_named_in_the_same_order_by_every_import(bench, export):
+    for code in "FBEADC":
+        export.schema("DW", "jdbc:sqlite:dw.db", context=code)
+    export.into(bench)
+    assert list(read_manifest(bench.folder).names["context"]) == list("ABCDEF")
 
 
 def test_memory_does_not_follow_the_size_of_an_export(tmp_path):

@@ -21,7 +21,7 @@ class Settings:
         for schema, sites in self.sites.by_schema.items():
             if any(site.server and site.server.dialect for site in sites.values()):
                 self.naming.claim("connection", f"|{schema}", word(schema))
-        for code in {*manifest.topology.contexts.values()} - {self.default}:
+        for code in sorted({*manifest.topology.contexts.values()} - {self.default}):
             self.naming.claim("context", code)
         own = self._context(self.default)
         variables = {
