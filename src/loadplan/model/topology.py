@@ -24,7 +24,7 @@ ALCHEMY_DIALECTS = ("mssql", "generic")  # which have no adapter of their own
 THROUGH_ALCHEMY = ("adapter", "sqlalchemy")  # a URL option
 FILE_DIALECTS = ("duckdb", "sqlite")
 MEMORY = ":memory:"
-_ENV = re.compile(r"\$\{env\.(\w+)\}")
+ENV = re.compile(r"\$\{env\.(\w+)\}")
 _NOT_ENV = re.compile(r"\$\{(?!env\.\w+\})[^}]{0,200}+\}")
 # The password runs to the last "@", so that one pasted without URL-encoding still never shows.
 _PASSWORD = re.compile(r"^([\w+]+://[^:/@]*):(.*)@")
@@ -49,7 +49,7 @@ class UnsetEnvError(ValueError):
 
 def expand_env(text: str) -> str:
     try:
-        return _ENV.sub(lambda match: os.environ[match[1]], text)
+        return ENV.sub(lambda match: os.environ[match[1]], text)
     except KeyError as missing:
         raise UnsetEnvError(missing.args[0]) from None
 
@@ -151,7 +151,7 @@ def parse_connection(name: str, spec: ConnectionSpec, folder: Path) -> Connectio
     if dialect not in ALCHEMY_DIALECTS:
         url = f"{dialect}://{url.partition('://')[2]}"
     sensitive = "\n".join(filter(_TAKES_CREDENTIALS.search, spec.on_connect))
-    credentials = tuple(os.environ[variable] for variable in _ENV.findall(sensitive))
+    credentials = tuple(os.environ[variable] for variable in ENV.findall(sensitive))
     return Connection(
         name,
         dialect,

@@ -11,6 +11,7 @@ from loadplan.compiler.reach import Named, named_by, reached, todos
 from loadplan.model.errors import InvalidError, Mistake
 from loadplan.model.project import PROJECT_FILE, Catalog, ProjectFiles
 from loadplan.model.specs import Header
+from loadplan.model.topology import ENV
 from loadplan.odi.importing.delegates import is_delegated
 from loadplan.odi.importing.writing import NEW, PARKED
 from loadplan.odi.manifest import LATEST, MANIFEST, Manifest, read_manifest
@@ -110,7 +111,7 @@ def _unset(files: ProjectFiles) -> list[Unset]:
     )
     path = files.folder / PROJECT_FILE
     for number, line in enumerate(path.read_text("utf-8", "replace").splitlines() if path.exists() else (), 1):
-        for name in re.findall(r"\$\{env\.(\w+)\}", re.split(r"(?:^|\s)#", line)[0]):
+        for name in ENV.findall(re.split(r"(?:^|\s)#", line)[0]):
             if name not in os.environ:
                 context = [None, *(context for start, context in starts if start <= number)][-1]
                 found.setdefault(name, Unset(name, number, context))

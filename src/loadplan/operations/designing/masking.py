@@ -9,9 +9,10 @@ from loadplan.model.errors import Mistakes, Place
 from loadplan.model.project import ProjectFiles
 from loadplan.model.secrets import MASK, Secrets
 from loadplan.model.specs import PlanSpec
+from loadplan.model.topology import ENV
 from loadplan.operations.designing.documents import plain
 from loadplan.operations.monitoring.plans import head_of
-from loadplan.operations.schedules.alerting import ENV, recipients_of
+from loadplan.operations.schedules.alerting import recipients_of
 
 _VALUES_BY_NAME = ("variables", "set", "for_each")
 

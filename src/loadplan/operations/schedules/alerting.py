@@ -15,7 +15,7 @@ from loadplan.model.project import ProjectFiles
 from loadplan.model.secrets import Secrets
 from loadplan.model.specs import AlertKind, PlanSpec, ProjectSpec
 from loadplan.model.states import CANCELLED, LOST, OK, STOPPED
-from loadplan.model.topology import UnsetEnvError, expand_env
+from loadplan.model.topology import ENV, UnsetEnvError, expand_env
 from loadplan.operations.history.status import restart_command
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.schedules.sending import SEND_SECONDS, send
@@ -27,7 +27,6 @@ from loadplan.repository.repository import Repository
 CLAIM_SECONDS = 2 * SEND_SECONDS  # after which a delivery whose sender has died is made again
 GIVE_UP_SECONDS = 86400
 MAX_STEPS, MAX_ERROR = 5, 600  # that an alert shows: steps, and characters of each one's error
-ENV = re.compile(r"\$\{env\.(\w+)\}")
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _MENTION = re.compile(r"@(?=everyone|here|channel|all\b|room)|<(?=[@!#])")
 

@@ -11,10 +11,10 @@ from loadplan.model.errors import Mistakes, Place, unknown
 from loadplan.model.project import ProjectFiles
 from loadplan.model.schedules import Schedule
 from loadplan.model.specs import PlanSpec, ProjectSpec, ScheduleSpec
-from loadplan.model.topology import Topology, UnsetEnvError, expand_env
+from loadplan.model.topology import ENV, Topology, UnsetEnvError, expand_env
 from loadplan.model.tree import Tree
 from loadplan.operations.runs.launch import given_values
-from loadplan.operations.schedules.alerting import ENV, recipients_of
+from loadplan.operations.schedules.alerting import recipients_of
 from loadplan.operations.schedules.sending import NOT_A_URL, unusable
 from loadplan.operations.schedules.timetable import spec_of, targets, usable_schedules
 from loadplan.operations.workspace import Workspace

@@ -8,9 +8,8 @@ from loadplan.model.errors import Place
 from loadplan.model.project import PROJECT_FILE, ProjectFiles
 from loadplan.model.secrets import Secrets
 from loadplan.model.specs import ConnectionSpec, ContextSpec, ContextVariableSpec, PlanSpec, ProjectSpec
-from loadplan.model.topology import split_password
+from loadplan.model.topology import ENV, split_password
 
-_ENV = re.compile(r"\$\{env\.(\w+)\}")
 _IN_A_URL = re.compile(r"://[^:/]*+:(?!\d++/[^@?\s]*+\?)(?:(\S*)@|\S*)")  # where it is not the port
 _PASSWORDS = re.compile(
     r"(?:password|passwd|pwd|token|secret)\s*(?:=|%3D)\s*([^&;'\"\s]+)"  # among options
@@ -24,16 +23,16 @@ def note_leaks(files: ProjectFiles, contents: Mapping[str, bytes] = {}) -> None:
     project, known = files.spec, Secrets()
 
     def check(text: str | None, place: Place, what: str = "a password", name: str = "password") -> None:
-        for variable in _ENV.findall(text or ""):
+        for variable in ENV.findall(text or ""):
             known.add(os.environ.get(variable))
-        if _ENV.sub("", text or ""):
+        if ENV.sub("", text or ""):
             mend = f"Write ${{env.{name.upper()}}} in its place, and set that where the load runs."
             files.mistakes.add(place, f"{what} is written out here, and a version holds no secret. {mend}")
 
     def search(text: str | None, place: Place, name: str) -> None:
         for found in _IN_A_URL.findall(text or "") + _PASSWORDS.findall(text or ""):
             check("".join(found), place, name=name)
-        if whole := _ENV.fullmatch(text or ""):
+        if whole := ENV.fullmatch(text or ""):
             known.add(split_password(os.environ.get(whole[1], ""))[1])
 
     search(project.repository, project.place("repository"), "repository_password")
