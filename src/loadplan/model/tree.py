@@ -93,6 +93,11 @@ class Step(Struct, omit_defaults=True, gc=False):
     def is_leaf(self) -> bool:
         return self.kind in LEAF_KINDS
 
+    @property
+    def binds(self) -> tuple[str, ...]:
+        """The variables that it refreshes or sets."""
+        return *self.refresh, *dict(self.set)
+
     def walk(self) -> Iterator["Step"]:
         """This step and all below it, in plan order."""
         stack = [self]

@@ -54,7 +54,7 @@ def refuse_stale_values(repository: Repository, launch: Launch) -> None:
 def _uses(launch: Launch, name: str) -> bool:
     """A project's variable may be the business of other plans alone."""
     steps = launch.engine.tree.steps()
-    is_bound = any(name in (*step.refresh, *dict(step.set)) or name in mentioned(str(step.set)) for step in steps)
+    is_bound = any(name in step.binds or name in mentioned(str(step.set)) for step in steps)
     return is_bound or any(name in (*reads(each), *flow_bindings(each)) for each in launch.programs.all())
 
 
@@ -69,7 +69,7 @@ def check_selection(tree: Tree, mistakes: Mistakes) -> None:
     }
     for step in (step for step in tree.steps() if step.name not in own):
         variables = tree.scopes[step.scope].variables
-        for name in (name for name in (*step.refresh, *dict(step.set)) if name in variables and variables[name].keep):
+        for name in (name for name in step.binds if name in variables and variables[name].keep):
             cause = f"this step keeps '{name}' for all loaders, so those that --select or --exclude leave out"
             mistakes.add(
                 step.place, f"{cause} would miss rows. Run the whole plan, or keep a variable for each loader."

@@ -126,7 +126,7 @@ def needed_values(tree: Tree, steps: list[Step], programs: Programs) -> set[str]
         needed -= {name for name, variable in tree.variables().items() if variable.secret}
         needed.update(name for program in programs.here() for name in program.uses)
     needed.update(step.variable for step in steps if step.variable)
-    return needed - {name for step in steps for name in (*step.refresh, *dict(step.set))}
+    return needed - {name for step in steps for name in step.binds}
 
 
 def check_drivers(programs: Programs, mistakes: Mistakes) -> None:

@@ -64,7 +64,7 @@ def _refuse_travelling_secrets(launch: Launch) -> None:
     if launch.instance.arguments.db_has_password or launch.options.db not in (None, launch.instance.arguments.db):
         raise RefusedError("--db cannot be passed on to agents with a password or at a restart. Use a connection.")
     steps, variables = {step.name: step for step in tree.steps()}, tree.variables()
-    made_here = {*launch.options.variables, *(n for step in steps.values() for n in (*step.refresh, *dict(step.set)))}
+    made_here = {*launch.options.variables, *(n for step in steps.values() for n in step.binds)}
     for (name, refresh), route in programs.routes.items():
         used = {each for part in programs.of(steps[name], refresh).walk() for each in part.uses}
         if secrets := sorted(each for each in used & made_here if variables[each].secret):

@@ -28,7 +28,7 @@ def guard_watermarks(engine: Engine, programs: Programs, reader: ProgramReader) 
     on = {step.name for step in switched_on(tree, engine.setup.switches)} | done
     for step in (step for step in tree.root.walk() if step.name in on and step.name not in done):
         own = flow_bindings(code.steps[step.name]) if step.name in code.steps else ()
-        for name in (*step.refresh, *dict(step.set), *own):
+        for name in (*step.binds, *own):
             readers = programs.readers.get(tree.scopes[step.scope].kept(name), [])
             off, others = ([each for each in readers if (each in on) == side] for side in (False, True))
             if off and others:
@@ -53,7 +53,7 @@ def _readers(tree: Tree, step: Step, code: Programs, bound: Mapping[str, set[Kep
         query = code.refreshes.get((step.scope, name))
         bound = {**bound, name: origins(scope.variables.keys() & (query.uses if query else ()))}
     # Who sees only the new value, as of a batch number, does not go by the stored one.
-    for name in (*step.refresh, *dict(step.set)):
+    for name in step.binds:
         bound = {**bound, name: bound[name] - {scope.kept(name)}}
     if program := code.steps.get(step.name):
         yield from ((kept, step.name) for kept in origins(scope.variables.keys() & set(reads(program))))
