@@ -196,6 +196,11 @@ class StepSpec(Header):
     exclude: Annotated[list[str] | None, doc("In a graph: selectors to leave out.")] = None
     ignore_tables: Annotated[list[str] | None, doc("Shared tables, such as a log, that must not order steps.")] = None
 
+    def children(self) -> list["str | StepSpec"]:
+        """What is written inside it, whatever its kind, and in every branch."""
+        lists = self.serial, self.parallel, self.graph, self.else_, *(when.steps for when in self.when or ())
+        return [each for inner in lists for each in inner or ()]
+
 
 class PlanSpec(Properties):
     """A load plan. Step properties at this level belong to root_step."""

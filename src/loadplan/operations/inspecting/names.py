@@ -76,5 +76,4 @@ class Names(Workspace):
                 continue
             if name := step.name or step.run or step.plan:
                 yield name
-            for inner in (step.serial, step.parallel, step.graph, step.else_, *(w.steps for w in step.when or ())):
-                yield from self._named_in(inner or ())
+            yield from self._named_in(step.children())

@@ -61,8 +61,7 @@ def _head(file: str, text: str) -> Head:
 def _all_steps(steps: list[StepSpec]) -> Iterator[StepSpec]:
     for step in steps:
         yield step
-        lists = [step.serial, step.parallel, step.graph, step.else_, *(when.steps for when in step.when or ())]
-        yield from _all_steps([each for inner in lists for each in inner or () if isinstance(each, StepSpec)])
+        yield from _all_steps([each for each in step.children() if isinstance(each, StepSpec)])
 
 
 def variable_report(name: str, variable: Variable, value: str | None) -> VariableReport:
