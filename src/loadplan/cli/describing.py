@@ -10,7 +10,7 @@ import click
 
 from loadplan.cli.output import indented, local, table
 from loadplan.model.errors import plural, some
-from loadplan.model.states import CANCELLED, STOPPED
+from loadplan.model.states import CANCELLED, LOST, OK, STOPPED, TIMEOUT
 from loadplan.model.values import format_duration
 from loadplan.operations.reports import Counted, RunReport, StepReport
 
@@ -74,7 +74,7 @@ def forecast(end: datetime) -> str:
 
 
 def is_origin(step: StepReport, steps_with_failed_child: set[str | None]) -> bool:
-    return step.name not in steps_with_failed_child or step.return_code == "TIMEOUT"
+    return step.name not in steps_with_failed_child or step.return_code == TIMEOUT
 
 
 def remark(step: StepReport) -> str:
@@ -137,7 +137,7 @@ def ending_lines(report: RunReport, project_option: str) -> list[str]:
     for step in failed[:FAILURES_SHOWN]:
         how = (
             "ended with a warning"
-            if step.return_code == "0"
+            if step.return_code == OK
             else "failed, and was ignored"
             if step.status == "warning"
             else "failed"
@@ -148,16 +148,16 @@ def ending_lines(report: RunReport, project_option: str) -> list[str]:
         lines += [
             "",
             f"{click.style(step.name, bold=True)} {how}{attempts}"
-            + f" ({step.return_code})" * (step.return_code != "0"),
+            + f" ({step.return_code})" * (step.return_code != OK),
             indented(step.error or "", 2),
         ]
-        if step.committed_statements and step.return_code != "LOST":  # whose error says it
+        if step.committed_statements and step.return_code != LOST:  # whose error says it
             lines.append(f"  Its first {plural(step.committed_statements, 'statement')} had committed.")
     if len(failed) > FAILURES_SHOWN:
         lines += ["", f"Also failed: {some((step.name for step in failed[FAILURES_SHOWN:]), 20)}"]
     if blocked := [step.name for step in leaves if step.status == "blocked"]:
         lines += ["", f"Blocked by that: {some(blocked, 8)}"]
-    if report.error and (not failed or report.return_code in (STOPPED, "LOST")):
+    if report.error and (not failed or report.return_code in (STOPPED, LOST)):
         lines += ["", indented(report.error[0].upper() + report.error[1:], 0)]
     if report.restart_command:
         with_log = next((step for step in failed if step.session_id), None)

@@ -25,6 +25,7 @@ UNKNOWN_OUTCOME = "UNKNOWN_OUTCOME"
 
 NO_RECEIPT_FOR_PROCESSES = "no receipt can speak for shell or Python"
 END, FAIL = "end", "fail"  # where a package's links can lead, besides its steps
+REFUSED = "refused: "  # how the error starts of a run that was refused after waiting for its turn
 SWITCHED_OFF = "switched off"  # how the reason of such a skipped step starts
 BRANCH_NOT_TAKEN = "branch not taken"  # how the reason of such a skipped step starts; the views rely on it
 

@@ -15,7 +15,7 @@ from urllib.parse import quote
 import msgspec
 
 from loadplan.model.errors import InvalidError, RefusedError
-from loadplan.model.states import FAILED, LIVE, StopKind
+from loadplan.model.states import FAILED, LIVE, REFUSED, StopKind
 from loadplan.operations.api.base import listed
 from loadplan.operations.project import Project
 from loadplan.operations.reports import BundleReport, Deployment, Event, Notice, RunReport, SessionReport
@@ -169,8 +169,8 @@ class Client(Project):
                 tell(Notice(STOPPING[kind]))
 
         ended = follow_run(self._line, report, tell, stop)
-        if ended.return_code == FAILED and (ended.error or "").startswith("refused: "):  # after waiting for its turn
-            raise RefusedError((ended.error or "").removeprefix("refused: "))
+        if ended.return_code == FAILED and (ended.error or "").startswith(REFUSED):
+            raise RefusedError((ended.error or "").removeprefix(REFUSED))
         return ended
 
 

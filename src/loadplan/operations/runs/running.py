@@ -9,7 +9,7 @@ from pathlib import Path
 from loadplan.databases.base import Watcher
 from loadplan.databases.folder import working_in
 from loadplan.model.errors import InvalidError, RefusedError
-from loadplan.model.states import FAILED, STOPPED, StopKind, this_machine
+from loadplan.model.states import FAILED, REFUSED, STOPPED, StopKind, this_machine
 from loadplan.operations.history.forecast import Replay, freeze_claims
 from loadplan.operations.history.status import run_report, status
 from loadplan.operations.reports import Notice, RunReport
@@ -188,7 +188,7 @@ class _Execution(Watcher):
                 self.repository.store.patiently(self.workspace.recover)
                 obstacle = self._try_to_begin()
             except RefusedError as refusal:  # the run that it waited for has failed
-                self._give_up(FAILED, f"refused: {refusal}")
+                self._give_up(FAILED, f"{REFUSED}{refusal}")
                 raise
 
     def _bring_up_to_date(self, waited: bool) -> None:

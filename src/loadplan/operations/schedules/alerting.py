@@ -14,7 +14,7 @@ from loadplan.model.errors import LoadplanError, Place, plural
 from loadplan.model.project import ProjectFiles
 from loadplan.model.secrets import Secrets
 from loadplan.model.specs import AlertKind, PlanSpec, ProjectSpec
-from loadplan.model.states import CANCELLED, LOST, OK, STOPPED
+from loadplan.model.states import CANCELLED, LOST, OK, REFUSED, STOPPED
 from loadplan.model.topology import ENV, UnsetEnvError, expand_env
 from loadplan.operations.history.status import restart_command
 from loadplan.operations.runs.launch import Launch
@@ -190,7 +190,7 @@ def _ending(run: Run) -> tuple[AlertKind, str]:
         return "warning", "ended with a warning"
     if run.return_code == LOST:
         return "lost", "was lost"
-    if (run.error or "").startswith("refused: "):
+    if (run.error or "").startswith(REFUSED):
         return "refused", "was refused"
     return "error", f"was stopped by {run.stopped_by}" if run.return_code == STOPPED else "failed"
 
