@@ -55,6 +55,21 @@ def project(command: F) -> F:
     return local_project(_server(command))
 
 
+def _variables(ctx: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    given: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals:  # not echoed: it may be a secret
+            raise click.BadParameter("write it as NAME=VALUE.")
+        if given.setdefault(name.strip(), value) != value:
+            raise click.BadParameter(f"'{name}' is given twice. Keep one.")
+    return given
+
+
+variables = click.option(
+    "--var", "variables", multiple=True, metavar="NAME=VALUE", callback=_variables, help="A startup value."
+)
+agent = click.option("--agent", metavar="NAME", help="The agent that must run it.")
 version = click.option("--version", type=int, metavar="N", help="Use this stored version.")
 context = click.option("--context", metavar="NAME", help="The context, such as prod.")
 in_context = click.option(

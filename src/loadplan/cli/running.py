@@ -16,17 +16,6 @@ if TYPE_CHECKING:
     from loadplan.operations.reports import Preview, RunReport
 
 
-def _variables(ctx: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
-    given: dict[str, str] = {}
-    for pair in pairs:
-        name, equals, value = pair.partition("=")
-        if not equals:  # not echoed: it may be a secret
-            raise click.BadParameter("write it as NAME=VALUE.")
-        if given.setdefault(name.strip(), value) != value:
-            raise click.BadParameter(f"'{name}' is given twice. Keep one.")
-    return given
-
-
 def _one_target(ctx: click.Context, parameter: click.Parameter, extra: tuple[str, ...]) -> None:
     if not extra or ctx.resilient_parsing:
         return
@@ -45,13 +34,11 @@ def _run_options(command: Callable[..., int]) -> Callable[..., int]:
         click.option("--dry-run", is_flag=True, help="Say what would run and why, and run nothing."),
         click.option("--detach", is_flag=True, help="Run in the background, and return at once."),
         click.option("--log-level", type=int, metavar="1-5", help="Which tasks to keep in the log. 5 keeps all."),
-        click.option("--agent", metavar="NAME", help="The agent that must run it."),
+        options.agent,
         options.version,
         options.db,
         click.option("--jobs", "-j", type=int, metavar="N", help="Sessions at once. Default: max_sessions, or 8."),
-        click.option(
-            "--var", "variables", multiple=True, metavar="NAME=VALUE", callback=_variables, help="A startup value."
-        ),
+        options.variables,
     ):
         command = option(command)
     return command

@@ -7,7 +7,6 @@ import click
 from loadplan.cli import options
 from loadplan.cli.app import EXIT_FAILED
 from loadplan.cli.output import emit, indented, safe, say, table
-from loadplan.cli.running import _variables
 
 if TYPE_CHECKING:
     from loadplan.operations.schedules.reports import BackfillDay, FireReport, ScheduleReport
@@ -63,9 +62,9 @@ def _last(fire: "FireReport") -> tuple[str, ...]:
 @click.option("--from", "first", required=True, metavar="DATE", help="The first load date.")
 @click.option("--to", "last", required=True, metavar="DATE", help="The last load date.")
 @click.option("--schedule", type=int, metavar="N", help="Take only this schedule's dates, and its context and values.")
-@click.option("--var", "variables", multiple=True, metavar="NAME=VALUE", callback=_variables, help="A startup value.")
+@options.variables
 @click.option("--jobs", "-j", type=int, metavar="N", help="Sessions at once in each run.")
-@click.option("--agent", metavar="NAME", help="The agent that must run it.")
+@options.agent
 @click.option("--dry-run", is_flag=True, help="Say which dates would run, and run nothing.")
 @options.context
 @options.project
