@@ -172,3 +172,8 @@ class StepState(Struct, gc=False):
     branch: str | None = None  # the child that a case chose
     progress: Progress | None = None
     absorbed: Absorbed | None = None  # how its failure was let pass
+
+    @property
+    def committed_statements(self) -> int:
+        """Of a script that did not finish. The progress of a procedure or package counts other things."""
+        return self.progress.statements if self.progress and not self.progress.at else 0

@@ -102,7 +102,7 @@ def step_report(record: StepRecord, needs: list[str]) -> StepReport:
         state.session_id,
         state.return_code,
         state.error,
-        state.progress.statements if state.progress and not state.progress.at else 0,
+        state.committed_statements,
         {name: value for name, value in state.values.items() if name not in BUILT_IN} if state.values else {},
         start=moment(state.start),
         end=moment(state.end),

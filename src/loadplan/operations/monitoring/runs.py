@@ -153,7 +153,7 @@ def step_detail(workspace: Workspace, ref: InstanceRef, number: int | None, name
         enabled=switch.enabled if switch else step.enabled,
         properties=properties,
         values={key: value for key, value in (state.values or {}).items() if key not in BUILT_IN},
-        committed_statements=state.progress.statements if state.progress and not state.progress.at else 0,
+        committed_statements=state.committed_statements,
         sessions=list(map(summary_of, sessions)),
     )
 
