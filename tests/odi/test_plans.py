@@ -245,13 +245,8 @@ def test_names_lead_there_and_back(bench, export):
     assert [names.scenario("note", each) for each in ("-1", "001", "003")] == ["NOTE_002", "NOTE_001", "NOTE#003"]
     assert [names.context(each) for each in ("global", "PROD-1")] == [None, "PROD_1"]
     assert [names.variable(each) for each in ("P.WHAT", "#p.what", "WHAT")] == ["P_WHAT"] * 3
-    assert names.odi_agent(names.agent("Etl Agent")) == "Etl Agent"
     assert (names.odi_plan("F/Night_Load"), names.odi_scenario("NOTE_002")) == ("Night Load", ("NOTE", "002"))
-    assert (names.odi_context(None), names.odi_context("PROD_1"), names.odi_variable("P_WHAT")) == (
-        "GLOBAL",
-        "PROD-1",
-        "P.WHAT",
-    )
+    assert (names.odi_context(None), names.odi_context("PROD_1")) == ("GLOBAL", "PROD-1")
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""ODI's names for plans, scenarios, contexts, variables and agents, and ours. Letter case is forgiven, as ODI does."""
+"""ODI's names for plans, scenarios, contexts and variables, and ours. Letter case is forgiven, as ODI does."""
 
 from pathlib import Path
 
@@ -40,9 +40,6 @@ class Names:
         short = [ours for theirs, ours in known.items() if theirs.partition(".")[2].lower() == name.lower()]
         return self._ours("variable", name) or (short[0] if len(short) == 1 else name.replace(".", "_"))
 
-    def agent(self, name: str) -> str:
-        return self._ours("agent", name) or name
-
     def odi_plan(self, name: str) -> str:
         return self._theirs("plan", name) or name
 
@@ -53,12 +50,6 @@ class Names:
 
     def odi_context(self, name: str | None) -> str:
         return self.manifest.topology.default_context if name is None else self._theirs("context", name) or name
-
-    def odi_variable(self, name: str) -> str:
-        return self._theirs("variable", name) or name
-
-    def odi_agent(self, name: str) -> str:
-        return self._theirs("agent", name) or name
 
     def _ours(self, kind: Kind, name: str) -> str | None:
         known = self.manifest.names.get(kind, {})

@@ -23,7 +23,8 @@ from loadplan.sql.tokens import words
 if TYPE_CHECKING:
     from loadplan.scenarios.executor import Executor
 
-HISTORY = VALID_FROM, VALID_TO, IS_CURRENT = "valid_from", "valid_to", "is_current"
+IS_CURRENT = "is_current"
+HISTORY = "valid_from", "valid_to", IS_CURRENT
 
 
 class Fragment(Struct, frozen=True):
