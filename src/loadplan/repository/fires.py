@@ -162,9 +162,6 @@ class Fires(Scoped):
         """False if someone else has."""
         return self._change("settle_deadline_if_watched", id=fire.id, late_at=late_at)
 
-    def drop(self, fire: Fire) -> None:
-        self._change("drop_fire", id=fire.id)
-
     def drop_older(self, before: float) -> None:
         self._change("drop_old_fires", before=before)
 

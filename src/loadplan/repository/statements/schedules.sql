@@ -92,9 +92,6 @@ where start_key = :old_key and state = :old_state
 -- name: settle_deadline_if_watched
 update lp_fires set watched = false, late_at = :late_at where id = :id and watched
 
--- name: drop_fire
-delete from lp_fires where id = :id
-
 -- name: drop_old_fires
 delete from lp_fires where project = :project and fire_at < :before and state not in ('due', 'running') and not watched
 

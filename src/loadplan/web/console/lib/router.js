@@ -2,7 +2,7 @@
 
 const ROOT = new URL("../../..", import.meta.url).pathname.slice(0, -1);
 const memories = new Map();
-let show, shown, mayLeave;
+let show, shown;
 
 /** Values that are null or empty are left out, and a list repeats its name. */
 export function href(path, query = {}) {
@@ -15,8 +15,7 @@ export const currentPath = () => location.pathname.slice(ROOT.length).replace(/\
 export const currentQuery = () => Object.fromEntries(new URLSearchParams(location.search));
 
 /** Shows the page at an address that `href` made. */
-export async function go(address, { replace = false } = {}) {
-  if (mayLeave && !(await mayLeave())) return;
+export function go(address, { replace = false } = {}) {
   history[replace || address === shown ? "replaceState" : "pushState"](null, "", address);
   reload();
 }
@@ -43,21 +42,13 @@ export function onScrolled(element, signal, note) {
 }
 
 export function reload() {
-  [shown, mayLeave] = [location.pathname + location.search, null];
+  shown = location.pathname + location.search;
   show();
-}
-
-/** Until the page is left, `ask` is awaited before any move to another, and can forbid it. */
-export function guardLeaving(ask) {
-  mayLeave = ask;
 }
 
 export function startRouter(showPage) {
   show = showPage;
-  addEventListener("popstate", async () => {
-    if (mayLeave && !(await mayLeave())) history.pushState(null, "", shown);
-    else reload();
-  });
+  addEventListener("popstate", reload);
   addEventListener("click", (event) => {
     const link = event.target.closest("a[href]");
     const isPlain = !(event.defaultPrevented || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey);

@@ -13,7 +13,7 @@ export const before = (node) => isMovable(node) && { parent: node.parent, index:
 export const after = (node) => isMovable(node) && { parent: node.parent, index: node.path.at(-1) + 1 };
 
 /** `step` has a `kind`, and a `path` if it is in the tree already. */
-export function fits(step, place) {
+function fits(step, place) {
   if (!place || (step.path && startsWith(place.parent.path, step.path))) return false;
   const holder = place.parent.kind;
   return (step.kind === "when") === (holder === "case") && (step.kind !== "selector" || holder === "graph");
