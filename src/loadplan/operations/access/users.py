@@ -12,6 +12,7 @@ from loadplan.model.errors import InvalidError, RefusedError, unknown
 from loadplan.model.roles import Role, includes, role_named
 from loadplan.operations.access.credentials import accounts_of, audit, hash_password, issue, role_of, user_name
 from loadplan.operations.access.reports import AuditEntry, AuditPage, NewToken, TokenReport, UserReport
+from loadplan.operations.arguments import within
 from loadplan.operations.reports import moment
 from loadplan.operations.runs.requests import SCHEDULER
 from loadplan.operations.workspace import MissingError, Workspace
@@ -167,8 +168,7 @@ def audit_trail(
     after: int | None,
     limit: int,
 ) -> AuditPage:
-    if not 1 <= limit <= MAX_PAGE:
-        raise InvalidError(f"the limit must be from 1 to {MAX_PAGE:,}.")
+    within("the limit", limit, 1, MAX_PAGE)
     try:
         times = {"since": since.timestamp() if since else 0.0, "until": until.timestamp() if until else 1e12}
     except (ValueError, OverflowError):

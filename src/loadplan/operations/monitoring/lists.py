@@ -7,9 +7,9 @@ from typing import get_args
 from msgspec.structs import replace
 
 from loadplan.model.states import RunStatus
+from loadplan.operations.arguments import Moment, numbers_in, one_of, seconds_of, within
 from loadplan.operations.history.logs import session_summary
 from loadplan.operations.history.status import run_summary
-from loadplan.operations.monitoring.arguments import Moment, numbers_in, one_of, seconds_of, within
 from loadplan.operations.monitoring.reports import FilterValues, LastLoad, Loader, RunPage, SessionPage
 from loadplan.operations.reports import SessionSummary
 from loadplan.operations.workspace import Workspace

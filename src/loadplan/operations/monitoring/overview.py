@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from loadplan.model.states import CANCELLED, STOPPED
+from loadplan.operations.arguments import within
 from loadplan.operations.history.status import run_summary
-from loadplan.operations.monitoring.arguments import within
 from loadplan.operations.monitoring.outlook import forecast
 from loadplan.operations.monitoring.plans import folder_of, head_of, runnable_files
 from loadplan.operations.monitoring.reports import FailedRun, Failure, LiveRun, Overview, PlanCard, Result

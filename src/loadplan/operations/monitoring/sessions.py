@@ -2,8 +2,8 @@
 
 from loadplan.model.errors import InvalidError
 from loadplan.model.states import Task
+from loadplan.operations.arguments import within
 from loadplan.operations.history.logs import task_report
-from loadplan.operations.monitoring.arguments import within
 from loadplan.operations.monitoring.lists import MAX_PAGE, summary_of
 from loadplan.operations.monitoring.reports import SessionDetail, SessionText, TaskPage
 from loadplan.operations.workspace import Workspace

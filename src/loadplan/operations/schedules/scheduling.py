@@ -18,6 +18,7 @@ from loadplan.model.schedules import Schedule, Timing
 from loadplan.model.specs import ScheduleSpec
 from loadplan.model.values import to_text
 from loadplan.model.wording import describe
+from loadplan.operations.arguments import within
 from loadplan.operations.reports import moment
 from loadplan.operations.schedules.loaded import loaded_at
 from loadplan.operations.schedules.reports import (
@@ -235,9 +236,7 @@ def _raise_if_broken(entry: Entry) -> None:
 
 
 def _counted(count: int) -> int:
-    if not 1 <= count <= MAX_COUNT:
-        raise InvalidError(f"the count must be from 1 to {MAX_COUNT:,}.")
-    return count
+    return within("the count", count, 1, MAX_COUNT)
 
 
 def _wall(when: When, option: str, day_ends: bool = False) -> datetime | None:
