@@ -172,21 +172,21 @@ class Monitoring(Base):
 
     def start_form(self, plan: str) -> StartForm:
         """What can be chosen when a plan or scenario is started, in each context."""
-        from loadplan.operations.monitoring.plans import start_form
+        from loadplan.operations.monitoring.forms import start_form
 
         with self._workspace() as workspace:
             return start_form(workspace, plan)
 
     def topology(self) -> list[ContextReport]:
         """Connections, schemas and logical agents, as each context resolves them. The first is of no context."""
-        from loadplan.operations.monitoring.plans import topology
+        from loadplan.operations.monitoring.topology import topology
 
         with self._workspace() as workspace:
             return topology(workspace)
 
     def test_connection(self, name: str, context: str | None = None) -> ConnectionCheck:
         """Connect, and write nothing. A failure is an answer, not an error."""
-        from loadplan.operations.monitoring.plans import try_connection
+        from loadplan.operations.monitoring.topology import try_connection
 
         with self._workspace() as workspace:
             return try_connection(workspace, name, context or self.context)

@@ -31,7 +31,7 @@ from loadplan.operations.designing.reports import (
     Source,
 )
 from loadplan.operations.designing.usage import dependants, usage
-from loadplan.operations.monitoring.plans import folder_of, head_of, runnable_files
+from loadplan.operations.heads import folder_of, head_of, runnable_files
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.renaming import rename_plan
 from loadplan.repository.versions import Versions

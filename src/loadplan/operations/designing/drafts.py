@@ -20,8 +20,8 @@ from loadplan.operations.designing.files import DesignFile
 from loadplan.operations.designing.layout import Key, Layout
 from loadplan.operations.designing.reports import Draft, Finding
 from loadplan.operations.designing.usage import dependants
+from loadplan.operations.heads import head_of
 from loadplan.operations.inspecting.checking import check
-from loadplan.operations.monitoring.plans import head_of
 from loadplan.operations.workspace import Workspace
 
 T = TypeVar("T")

@@ -11,7 +11,7 @@ from loadplan.model.secrets import MASK, Secrets
 from loadplan.model.specs import PlanSpec
 from loadplan.model.topology import ENV
 from loadplan.operations.designing.documents import plain
-from loadplan.operations.monitoring.plans import head_of
+from loadplan.operations.heads import head_of
 from loadplan.operations.schedules.alerting import recipients_of
 
 _VALUES_BY_NAME = ("variables", "set", "for_each")

@@ -2,7 +2,7 @@
 
 from loadplan.model.project import ProjectFiles
 from loadplan.operations.designing.reports import PlanUsage, Reference
-from loadplan.operations.monitoring.plans import head_of
+from loadplan.operations.heads import head_of
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.monitoring import Monitor
 

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 from loadplan.model.states import CANCELLED, STOPPED
 from loadplan.operations.arguments import within
+from loadplan.operations.heads import folder_of, head_of, runnable_files
 from loadplan.operations.history.status import run_summary
 from loadplan.operations.monitoring.outlook import forecast
-from loadplan.operations.monitoring.plans import folder_of, head_of, runnable_files
 from loadplan.operations.monitoring.reports import FailedRun, Failure, LiveRun, Overview, PlanCard, Result
 from loadplan.operations.monitoring.sessions import failed_task
 from loadplan.operations.workspace import Workspace

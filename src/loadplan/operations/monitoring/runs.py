@@ -13,12 +13,13 @@ from loadplan.model.secrets import MASK
 from loadplan.model.states import LIVE
 from loadplan.model.tree import Step, Tree
 from loadplan.model.variables import BUILT_IN
+from loadplan.operations.heads import folder_of
 from loadplan.operations.history.status import run_summary, why_waiting
 from loadplan.operations.monitoring.board import Board, board_of
+from loadplan.operations.monitoring.forms import variable_report
 from loadplan.operations.monitoring.lists import summary_of
 from loadplan.operations.monitoring.outlook import forecast
 from loadplan.operations.monitoring.overview import failure_of
-from loadplan.operations.monitoring.plans import folder_of, variable_report
 from loadplan.operations.monitoring.reports import (
     Dependencies,
     Edge,
