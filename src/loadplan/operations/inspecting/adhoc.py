@@ -13,14 +13,14 @@ from loadplan.databases.pool import Pool
 from loadplan.model.errors import InvalidError, Place
 from loadplan.model.secrets import Secrets
 from loadplan.model.states import OK, Checkpoint
-from loadplan.model.topology import MEMORY, Connection
+from loadplan.model.topology import MEMORY, Connection, Topology, UnresolvedError
 from loadplan.operations.reports import ConnectionCheck
 from loadplan.operations.workspace import Workspace
 from loadplan.scenarios.executor import Executor
 from loadplan.scenarios.session import Session
 
 
-class Visit:
+class _NoRunner:
     """Stands in for a runner. It stores nothing, and does not wait for a database that is taken."""
 
     owner = "visit"
@@ -51,7 +51,7 @@ def query(
     secrets = Secrets([*reader.passwords(), *(each.default for each in scope.variables.values() if each.secret)])
     with working_in(workspace.folder), closing(Executor(workspace.pool)) as executor:
         outcome, result = executor.query(
-            program, Session(Visit(workspace.folder, secrets), values, scope.variables), None
+            program, Session(_NoRunner(workspace.folder, secrets), values, scope.variables), None
         )
     if outcome.return_code != OK:
         raise InvalidError(secrets.mask(outcome.error or "the query was cancelled."))
@@ -61,6 +61,14 @@ def query(
         else []
     )
     return result.columns if result else [], rows
+
+
+def check_named(folder: Path, topology: Topology, name: str) -> ConnectionCheck:
+    """It only connects. One that cannot be resolved is a failed check too."""
+    try:
+        return check_connection(folder, topology.connection(name), [], writes=False)
+    except UnresolvedError as error:
+        return ConnectionCheck(name, "", False, str(error))
 
 
 def check_connection(folder: Path, connection: Connection, schemas: list[str], writes: bool) -> ConnectionCheck:
@@ -75,7 +83,7 @@ def check_connection(folder: Path, connection: Connection, schemas: list[str], w
             return found(True, "the file does not exist yet; the first run creates it")
         return found(False, f"cannot create {connection.path}: its folder is missing or read-only")
     try:
-        session = Session(Visit(folder, secrets), {}, {})
+        session = Session(_NoRunner(folder, secrets), {}, {})
         with working_in(folder), closing(Pool()) as pool, pool[connection].client(session) as client:
             denied = client.denied(schemas) if writes else []
             denied += pool[connection].receipts.denied(client) if writes and connection.receipts else []

@@ -12,7 +12,7 @@ from msgspec import Struct
 from loadplan.model.agents import LOCAL, Probe, Reply
 from loadplan.model.errors import InvalidError, LoadplanError, unknown
 from loadplan.model.states import FAILED, Outcome
-from loadplan.model.topology import Topology, UnresolvedError
+from loadplan.model.topology import Topology
 from loadplan.operations.reports import ConnectionCheck, moment
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.agents import AgentRecord, Agents
@@ -122,12 +122,7 @@ def answer_probe(home: Path, probe: Probe) -> Reply:
 
 
 def _try_connections(workspace: Workspace) -> list[ConnectionCheck]:
-    from loadplan.operations.inspecting.adhoc import check_connection
+    from loadplan.operations.inspecting.adhoc import check_named
 
-    topology, checks = Topology(workspace.files.spec, workspace.folder, workspace.context), []
-    for name in topology.connection_names:
-        try:
-            checks.append(check_connection(workspace.folder, topology.connection(name), [], False))
-        except UnresolvedError as error:
-            checks.append(ConnectionCheck(name, "", False, str(error)))
-    return checks
+    topology = Topology(workspace.files.spec, workspace.folder, workspace.context)
+    return [check_named(workspace.folder, topology, name) for name in topology.connection_names]

@@ -30,14 +30,11 @@ def _resolved(name: str, resolve: Callable[[str], str]) -> Resolved:
 
 
 def try_connection(workspace: Workspace, name: str, context: str | None) -> ConnectionCheck:
-    from loadplan.operations.inspecting.adhoc import check_connection
+    from loadplan.operations.inspecting.adhoc import check_named
 
     files = runnable_files(workspace)
     files.mistakes.raise_any()
     names = Topology(files.spec, files.home, context)
     if name not in names.connection_names:
         raise InvalidError(unknown("connection", name, names.connection_names))
-    try:
-        return check_connection(files.home, names.connection(name), [], writes=False)
-    except UnresolvedError as error:
-        return ConnectionCheck(name, "", False, str(error))
+    return check_named(files.home, names, name)
