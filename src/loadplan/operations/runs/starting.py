@@ -3,8 +3,6 @@
 import os
 from collections.abc import Sequence
 
-import msgspec
-
 from loadplan.compiler.compiler import Compiler, find_target, switched_on
 from loadplan.engine.engine import Engine
 from loadplan.model.errors import InvalidError
@@ -27,7 +25,7 @@ from loadplan.operations.runs.launch import (
 from loadplan.operations.runs.requests import NewRun
 from loadplan.operations.runs.spreading import for_agents
 from loadplan.operations.workspace import Workspace
-from loadplan.repository.records import Arguments, Instance
+from loadplan.repository.records import Arguments, Instance, to_json
 
 MAX_KEYWORDS = 400  # characters; they are indexed
 
@@ -122,10 +120,7 @@ def _work(arguments: Arguments, tree: Tree, compiler: Compiler) -> str:
     }
     database = default_database(compiler, context, arguments.db)
     db = None if database == default_database(compiler, context, None) else database
-    return msgspec.json.encode(
-        Arguments(arguments.kind, arguments.folder, given, (), arguments.select, arguments.exclude, db),
-        order="deterministic",
-    ).decode()
+    return to_json(Arguments(arguments.kind, arguments.folder, given, (), arguments.select, arguments.exclude, db))
 
 
 def _uuid() -> str:
