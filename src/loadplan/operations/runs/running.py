@@ -14,8 +14,8 @@ from loadplan.operations.history.forecast import Replay, freeze_claims
 from loadplan.operations.history.status import run_report, status
 from loadplan.operations.reports import Notice, RunReport
 from loadplan.operations.runs import admission
-from loadplan.operations.runs.collecting import uncollected
 from loadplan.operations.runs.events import Events, Listener
+from loadplan.operations.runs.garbage import uncollected
 from loadplan.operations.runs.keeping import take_kept_values
 from loadplan.operations.runs.launch import Launch, order_again
 from loadplan.operations.runs.outlining import outline
