@@ -60,7 +60,7 @@ export async function newPlan(start = "", original = null) {
     label: "Create it with these mistakes",
     send: ({ name }, force) => api.post("/designs/plan", { name: name.trim(), text, force }),
   });
-  if (made) await go(planAddress(made.source.name));
+  if (made) go(planAddress(made.source.name));
 }
 
 /** Resolves to its name, if it was made. */
@@ -101,7 +101,7 @@ async function renamePlan(name) {
     label: "Rename it all the same",
     send: (values, force) => api.post("/designs/plan/rename", { name, new_name: values.name.trim(), stamp, force }),
   });
-  if (renamed) await go(planAddress(renamed.name), { replace: true });
+  if (renamed) go(planAddress(renamed.name), { replace: true });
 }
 
 async function deleteFile(kind, name, stamp, body) {
@@ -111,7 +111,7 @@ async function deleteFile(kind, name, stamp, body) {
   if (!deleted) return;
   forgetDraft(kind, name);
   toast(`Deleted ${deleted.source.file}.`);
-  await go(libraryAddress(kind), { replace: true });
+  go(libraryAddress(kind), { replace: true });
 }
 
 async function deletePlan(name) {

@@ -26,7 +26,7 @@ export async function library(root, signal) {
 
   async function makeScenario(start) {
     const name = await newScenario(start);
-    if (name) await go(scenarioAddress(name));
+    if (name) go(scenarioAddress(name));
   }
 
   const planRow = ({ name, description }, short) => [

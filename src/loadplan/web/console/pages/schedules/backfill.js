@@ -62,7 +62,7 @@ export async function backfillDialog(schedules, chosen) {
     const report = await api.post("/backfill", values());
     const count = toLoad(report.days);
     toast(count ? `The backfill of ${plural(count, "date")} has begun.` : "None of these dates needs loading.");
-    if (count) await go(href("/executions", { plan: report.plan }));
+    if (count) go(href("/executions", { plan: report.plan }));
   }
 
   form.addEventListener("change", ({ target }) => show(dryRun(target === plan && offer())));

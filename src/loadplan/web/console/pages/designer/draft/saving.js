@@ -87,5 +87,5 @@ export async function discard(draft) {
     return draft.restart(await api.get(draft.route, { name: draft.name }));
   }
   forgetDraft(draft.kind, draft.name);
-  await go(libraryAddress(draft.kind), { replace: true });
+  go(libraryAddress(draft.kind), { replace: true });
 }
