@@ -153,7 +153,7 @@ class ProgramReader:
         return self._parsed(source.text, source.place, step.connection, scope, step.transaction, step.settings)[0]
 
     def _composed(self, step: Step, scope: Scope, within: tuple[str, ...]) -> tuple[Program | None, set[Mistake]]:
-        from loadplan.compiler.composing import read_scenario, read_wait
+        from loadplan.compiler.flows import read_scenario, read_wait
 
         key = step.scenario or (step.code, step.place, step.wait), step.connection, id(scope)
         if key not in self._scripts:
