@@ -162,3 +162,7 @@ def test_metrics_tell_of_runs_and_requests(either_repository, api, bench):
     assert found["loadplan_live_runs", "running"] == 0
     assert found["loadplan_http_request_seconds_count", "GET", "/api/runs", "200"] == 1
     assert "typed-by-anyone" not in text
+
+
+def test_a_missing_session_is_not_found(api):
+    assert api.http("viewer").get("/api/sessions/detail?session=9").status_code == 404

@@ -1,12 +1,11 @@
 """One session, in pieces small enough to ask for again and again."""
 
-from loadplan.model.errors import InvalidError
 from loadplan.model.states import Task
 from loadplan.operations.arguments import within
 from loadplan.operations.history.logs import task_report
 from loadplan.operations.monitoring.lists import MAX_PAGE, summary_of
 from loadplan.operations.monitoring.reports import SessionDetail, SessionText, TaskPage
-from loadplan.operations.workspace import Workspace
+from loadplan.operations.workspace import MissingError, Workspace
 from loadplan.repository.monitoring import Monitor
 from loadplan.repository.repository import Repository
 from loadplan.repository.searching import PlanSession, Search
@@ -50,5 +49,5 @@ def output(workspace: Workspace, number: int, offset: int) -> SessionText:
 def _find(workspace: Workspace, number: int) -> PlanSession:
     found = 0 < number < 2**63 and Search(workspace.repository.store).session(workspace.project, number)
     if not found or workspace.context not in (None, found.context):
-        raise InvalidError(f"there is no session {number} here. It may have been purged.")
+        raise MissingError(f"there is no session {number} here. It may have been purged.")
     return found
