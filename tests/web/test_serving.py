@@ -112,3 +112,9 @@ def test_it_serves_a_deployed_version_with_no_checkout(serve, bench, tmp_path, m
     assert client.export(tmp_path / "back.zip").digest == client.versions()[1].digest
     assert "name: one" in (tmp_path / client.unpack(1, tmp_path / "old").path / "plans/p.yaml").read_text()
     assert repr(Client(f"127.0.0.1:{server.port}/api/", "t")) == f"Client('{server.url}')"
+
+
+def test_a_link_leads_to_the_server_wherever_it_listens(bench, serve):
+    assert "no server has run" in bench.cli("users", "link", code=2).stderr
+    server = serve()
+    until(lambda: bench.start("users", "link").communicate()[0].startswith(f"{server.url}/sign-in#"))

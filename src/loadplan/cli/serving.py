@@ -75,7 +75,7 @@ def serve(
             if not is_unclaimed(workspace):
                 return
         if "JOURNAL_STREAM" in os.environ and not sys.stdout.isatty():  # others read systemd's journal
-            log.warning("Nobody can sign in yet. Type 'loadplan users link --url %s'.", url)
+            log.warning("Nobody can sign in yet. Type 'loadplan users link'.")
         else:
             say(f"Sign in with this link. It works once, within 15 minutes:\n{served.project().sign_in_link(url=url)}")
 

@@ -8,7 +8,6 @@ import click
 
 from loadplan.cli import options
 from loadplan.cli.output import emit, local, say, table
-from loadplan.cli.serving import DEFAULT_PORT
 
 _role = click.option("--role", metavar="ROLE", help="viewer, operator, designer or admin.")
 
@@ -117,13 +116,13 @@ def revoke(number: int, project: str | None, as_json: bool) -> None:
 
 @users.command()
 @click.argument("name", required=False)
-@click.option("--url", metavar="URL", help=f"The server's address. Default: http://127.0.0.1:{DEFAULT_PORT}.")
+@click.option("--url", metavar="URL", help="The server's address. Default: that of the latest 'serve'.")
 @options.project
 @options.as_json
 def link(name: str | None, url: str | None, project: str | None, as_json: bool) -> None:
     """Print a link that signs a user in, once and within 15 minutes. Default: the first admin."""
     opened = options.open_project(project)
-    made = opened.sign_in_link(name, url=url or getattr(opened, "url", f"http://127.0.0.1:{DEFAULT_PORT}"))
+    made = opened.sign_in_link(name, url=url or getattr(opened, "url", None))
     emit({"link": made}) if as_json else say(made)
 
 

@@ -17,6 +17,7 @@ from loadplan.operations.reports import moment
 from loadplan.operations.runs.requests import SCHEDULER
 from loadplan.operations.workspace import MissingError, Workspace
 from loadplan.repository.accounts import Accounts, Credential, User
+from loadplan.repository.alerts import Alerts
 
 MAX_TOKEN_DAYS = 3650
 MAX_TOKENS = 100  # of one user
@@ -132,8 +133,12 @@ def _token_report(token: Credential, user: User) -> TokenReport:
     return TokenReport(token.id, user.name, token.label, role_of(token, user), added, moment(token.expires_at))
 
 
-def sign_in_link(workspace: Workspace, name: str | None, url: str) -> str:
+def sign_in_link(workspace: Workspace, name: str | None, url: str | None) -> str:
     """With no name: for the first admin, or where there is none for whoever asks, who becomes one."""
+    if url is None:
+        watch = Alerts(workspace.repository.store, workspace.project).watch()
+        if not (url := watch.url if watch else None):
+            raise InvalidError("no server has run for this project yet. Type 'loadplan serve', or give its URL.")
     with changing(workspace) as accounts:
         if name is None:
             admins = sorted((user.added_at, user.name) for user in accounts.users() if user.role == "admin")

@@ -57,8 +57,8 @@ class Access(Base):
         with self._workspace() as workspace:
             revoke_token(workspace, id, user)
 
-    def sign_in_link(self, user: str | None = None, *, url: str) -> str:
-        """A link to the server at `url` that signs a user in, once and within 15 minutes. Default: the first admin."""
+    def sign_in_link(self, user: str | None = None, *, url: str | None = None) -> str:
+        """A link that signs a user in, once and within 15 minutes. Defaults: the first admin, the latest server."""
         from loadplan.operations.access.users import sign_in_link
 
         with self._workspace() as workspace:
