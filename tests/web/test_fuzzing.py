@@ -14,7 +14,7 @@ from support.workbench import Workbench, until
 from loadplan.web.app import ROUTES, create_app
 
 # Text on a connection is run, and could name any file or host. A stream of the project never ends.
-LEFT_OUT = {("POST", "/connections/sql"), ("GET", "/events")}
+LEFT_OUT = {("POST", "/connections/sql"), ("GET", "/events"), ("GET", "/overview/events")}
 # Names that exist, so that examples get past the first check.
 KNOWN = {"plan": "p", "target": "p", "instance": 1, "step": "a", "user": "viewer", "context": "prod", "version": 1}
 KNOWN |= {"session": 1, "run": 1, "first": 1, "second": 1, "limit": 1, "name": "p"}
