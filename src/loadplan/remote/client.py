@@ -21,7 +21,7 @@ from loadplan.operations.project import Project
 from loadplan.operations.reports import BundleReport, Deployment, Event, Notice, RunReport, SessionReport
 from loadplan.operations.runs.signals import STOPPING
 from loadplan.operations.schedules.reports import BackfillReport
-from loadplan.operations.versions.bundles import open_bundle, read_bundle
+from loadplan.operations.versions.bundles import open_bundle, read_bundle, write_bundle
 from loadplan.operations.workspace import InstanceRef
 from loadplan.remote.declaring import Route
 from loadplan.remote.following import follow_run
@@ -78,10 +78,7 @@ class Client(Project):
     def export(self, file: str | os.PathLike[str], *, version: int | None = None) -> BundleReport:
         packed = self._call([DOWNLOAD], {"version": version})
         bundle = open_bundle(packed, "the download")
-        try:
-            Path(file).write_bytes(packed)
-        except OSError as error:
-            raise InvalidError(f"cannot write {file}: {error.strerror}.") from None
+        write_bundle(file, packed)
         return BundleReport(bundle.project, str(file), bundle.digest(), sorted(bundle.files))
 
     def import_bundle(self, file: str | os.PathLike[str]) -> Deployment:

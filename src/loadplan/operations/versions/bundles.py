@@ -1,5 +1,6 @@
 """The bundle: a zip of a project's definitions. It may come from anywhere, so nothing in it is trusted."""
 
+import os
 import stat
 import unicodedata
 import zlib
@@ -86,6 +87,13 @@ def read_bundle(path: Path) -> bytes:
             return stream.read(MAX_BYTES + 1)
     except OSError as error:
         raise InvalidError(f"cannot read {path}: {error.strerror}.") from None
+
+
+def write_bundle(path: str | os.PathLike[str], packed: bytes) -> None:
+    try:
+        Path(path).write_bytes(packed)
+    except OSError as error:
+        raise InvalidError(f"cannot write {path}: {error.strerror}.") from None
 
 
 def open_bundle(packed: bytes, label: str) -> Bundle:

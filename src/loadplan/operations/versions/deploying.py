@@ -6,7 +6,7 @@ from pathlib import Path
 
 from loadplan.model.errors import InvalidError, RefusedError
 from loadplan.operations.reports import BundleReport, Deployment, FileChange, RepositoryKind, VersionReport
-from loadplan.operations.versions.bundles import Bundle, File, open_bundle, read_bundle
+from loadplan.operations.versions.bundles import Bundle, File, open_bundle, read_bundle, write_bundle
 from loadplan.operations.versions.deployed import find_version, stored_bundle
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.versions import Versions
@@ -19,10 +19,7 @@ def export(workspace: Workspace, file: Path, version: int | None) -> BundleRepor
         bundle = stored_bundle(workspace, find_version(workspace, version))
     if file.resolve() in {workspace.folder / name for name in bundle.files}:
         raise InvalidError(f"{file} is one of the project's own files. Choose another name, such as release.zip.")
-    try:
-        file.write_bytes(bundle.pack())
-    except OSError as error:
-        raise InvalidError(f"cannot write {file}: {error.strerror}.") from None
+    write_bundle(file, bundle.pack())
     return _described(bundle, file)
 
 
