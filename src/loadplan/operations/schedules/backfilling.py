@@ -7,7 +7,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from loadplan.model import calendars
 from loadplan.model.errors import InvalidError, RefusedError
 from loadplan.model.recurrence import fire_dates
 from loadplan.model.topology import UnsetEnvError
@@ -17,7 +16,7 @@ from loadplan.operations.runs.requests import NewRun, Restart
 from loadplan.operations.runs.running import prepare, start
 from loadplan.operations.schedules.loaded import instances_of_date
 from loadplan.operations.schedules.reports import BackfillDay, BackfillReport
-from loadplan.operations.schedules.scheduling import Schedules
+from loadplan.operations.schedules.scheduling import Schedules, wall_time
 from loadplan.operations.schedules.timetable import startup_values
 from loadplan.operations.workspace import Whereabouts, Workspace
 from loadplan.repository.fires import Fires
@@ -63,17 +62,12 @@ def backfill(
 
 
 def _days(first: date | str, last: date | str) -> list[date]:
-    ends = []
-    for option, given in (("--from", first), ("--to", last)):
-        try:
-            ends.append(calendars.moment(str(given)).date())
-        except ValueError as error:
-            raise InvalidError(f"{option}: {error}") from None
-    if ends[0] > ends[1]:
-        raise InvalidError(f"--from {ends[0]} is after --to {ends[1]}. Swap them.")
-    if (ends[1] - ends[0]).days >= MAX_DAYS:
+    since, until = wall_time(first, "--from").date(), wall_time(last, "--to").date()
+    if since > until:
+        raise InvalidError(f"--from {since} is after --to {until}. Swap them.")
+    if (until - since).days >= MAX_DAYS:
         raise InvalidError(f"the range has over {MAX_DAYS:,} days. Check its years.")
-    return [ends[0] + timedelta(number) for number in range((ends[1] - ends[0]).days + 1)]
+    return [since + timedelta(number) for number in range((until - since).days + 1)]
 
 
 def _as_scheduled(workspace: Workspace, request: NewRun, number: int, days: list[date]) -> tuple[NewRun, list[date]]:

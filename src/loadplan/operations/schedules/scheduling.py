@@ -18,7 +18,7 @@ from loadplan.model.schedules import Schedule, Timing
 from loadplan.model.specs import ScheduleSpec
 from loadplan.model.values import to_text
 from loadplan.model.wording import describe
-from loadplan.operations.arguments import within
+from loadplan.operations.arguments import Moment, within
 from loadplan.operations.reports import moment
 from loadplan.operations.schedules.loaded import loaded_at
 from loadplan.operations.schedules.reports import (
@@ -44,7 +44,6 @@ from loadplan.operations.workspace import InstanceRef, Workspace
 from loadplan.repository.alerts import Alerts, Delivery
 from loadplan.repository.fires import Fire, Fires, ScheduleSwitch
 
-When = datetime | date | str | None  # without a zone, it is on each schedule's own wall clock
 MAX_COUNT = 100_000
 
 
@@ -105,7 +104,7 @@ class Schedules:
     def _context(self, schedule: Schedule) -> str | None:
         return schedule.context or self.workspace.context
 
-    def times(self, start: When, end: When, count: int) -> list[FireTime]:
+    def times(self, start: Moment, end: Moment, count: int) -> list[FireTime]:
         def of(plan: str, schedule: Schedule) -> Iterator[tuple[float, str, int, FireTime]]:
             timing = schedule.timing
             for at in _window(timing, first, last):
@@ -128,7 +127,7 @@ class Schedules:
         ]
         return [each[-1] for each in islice(heapq.merge(*active), _counted(count))]
 
-    def history(self, since: When, limit: int) -> list[FireReport]:
+    def history(self, since: Moment, limit: int) -> list[FireReport]:
         wall = _wall(since, "since")
         found = self.fires.recent(self.plan, self.workspace.context, wall.timestamp() if wall else 0, _counted(limit))
         return list(map(self._report, found))
@@ -194,7 +193,7 @@ class Schedules:
             repository.audit(workspace.actor, action, workspace.project, entry.name, None, f"schedule {number}")
 
 
-def preview(written: Mapping[str, Any], start: When, count: int) -> SchedulePreview:
+def preview(written: Mapping[str, Any], start: Moment, count: int) -> SchedulePreview:
     mistakes = Mistakes()
     schedules = usable_schedules([decode(_node(written), ScheduleSpec, "schedule", mistakes)], mistakes)
     mistakes.raise_any()
@@ -239,11 +238,16 @@ def _counted(count: int) -> int:
     return within("the count", count, 1, MAX_COUNT)
 
 
-def _wall(when: When, option: str, day_ends: bool = False) -> datetime | None:
+def wall_time(when: date | str, option: str, day_ends: bool = False) -> datetime:
+    """Without a zone, it is on each schedule's own wall clock."""
     try:
-        return None if when is None else calendars.moment(str(when), day_ends)
+        return calendars.moment(str(when), day_ends)
     except ValueError as error:
         raise InvalidError(f"{option}: {error}") from None
+
+
+def _wall(when: Moment, option: str, day_ends: bool = False) -> datetime | None:
+    return None if when is None else wall_time(when, option, day_ends)
 
 
 def _window(timing: Timing, first: datetime | None, last: datetime | None) -> Iterator[float]:
