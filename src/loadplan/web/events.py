@@ -53,7 +53,7 @@ def log_events(
     """A `session` (SessionReport) for each session, and again whenever it changes, until the instance's run ends."""
     with call.served.workspace(context=call.context) as workspace:
         number = Logs(workspace, instance, step, run, keyword).instance.id
-    return stream(call, LogFeed(call.served.project(), number, step, run, keyword))
+    return stream(call, LogFeed(call.served, number, step, run, keyword))
 
 
 def stream(call: Call, feed: Feed) -> StreamingResponse:

@@ -4,14 +4,15 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from datetime import datetime
-from functools import partial
 
 from msgspec.structs import replace
 
+from loadplan.operations.history.logs import Logs
 from loadplan.operations.project import Project
 from loadplan.operations.reports import Forecast, RunReport, RunSummary, SessionReport
 from loadplan.remote.following import in_order_of_events
 from loadplan.repository.pulse import Pulse
+from loadplan.web.served import Served
 
 News = list[tuple[str, object]]  # events by name
 LATEST_RUNS = 50
@@ -81,10 +82,9 @@ class StepsFeed(RunFeed):
 
 
 class LogFeed(Feed):
-    def __init__(self, project: Project, instance: int, step: str | None, run: int | None, keyword: str | None) -> None:
+    def __init__(self, served: Served, instance: int, step: str | None, run: int | None, keyword: str | None) -> None:
         self.key = ("logs", instance, step, run, keyword)
-        self._project, self._instance = project, instance
-        self._read = partial(project.logs, instance, step, run=run, keyword=keyword)
+        self._served, self._instance, self._wanted = served, instance, (step, run, keyword)
         self._last: dict[int, SessionReport] = {}
 
     def mark(self, pulse: Pulse) -> object:
@@ -92,8 +92,10 @@ class LogFeed(Feed):
         return [run for run in pulse.live if run.instance == self._instance], time.monotonic() // 1
 
     def read(self) -> tuple[News, News]:
-        has_ended = self._project.status(self._instance).end is not None  # first, or the last lines could be missed
-        last, self._last = self._last, {session.session_id: session for session in self._read()}
+        with self._served.workspace() as workspace:
+            logs = Logs(workspace, self._instance, *self._wanted)
+            has_ended = logs.has_ended()  # first, or the last lines could be missed
+            last, self._last = self._last, {session.session_id: session for session in logs.read()}
         self.has_ended = has_ended
         whole: News = [("session", session) for session in self._last.values()]
         return whole, [("session", each) for number, each in self._last.items() if last.get(number) != each]

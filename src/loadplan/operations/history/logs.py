@@ -35,6 +35,10 @@ class Logs:
         with self.repository.transaction("read"):
             return [self._report(session) for session in self._sessions(0)]
 
+    def has_ended(self) -> bool:
+        """Whether the instance's latest run has."""
+        return self.repository.latest_run(self.instance).end is not None
+
     def follow(self) -> Iterator[SessionReport]:
         """Each session as it stands, and again whenever it has changed, until the latest run has ended."""
         running: dict[int, SessionReport] = {}
@@ -42,7 +46,7 @@ class Logs:
         while True:
             self._workspace.recover()
             with self.repository.transaction("read"):
-                ended = self.repository.latest_run(self.instance).end is not None
+                ended = self.has_ended()
                 sessions = self._sessions(min(running, default=last + 1) - 1)
                 reports = [self._report(each) for each in sessions if each.id > last or each.id in running]
             for report in reports:
