@@ -32,22 +32,27 @@ class Loads:
             case m.StartPlan():
                 yield _plan_started(self._start(self._new_plan(asked.request)))
             case m.RestartPlan():
-                self._plan_run(number := asked.request.load_plan_instance_id, 0)
+                with self._workspace() as workspace:
+                    _plan_run(workspace, number := asked.request.load_plan_instance_id, 0)
                 level = _level(asked.request.log_level)
                 yield _plan_started(self._start(Restart(instance=number, log_level=level, key=self._key)))
             case m.StopPlan():
                 yield self._stop_plan(asked.request)
             case m.AskPlans():
-                runs = [
-                    self._plan_run(each.load_plan_instance_id, each.load_plan_run_number) for each in asked.load_plans
-                ]
+                with self._workspace() as workspace:
+                    runs = [
+                        _plan_run(workspace, each.load_plan_instance_id, each.load_plan_run_number)
+                        for each in asked.load_plans
+                    ]
                 yield m.PlanStatuses(statuses=runs)
             case m.StartScenario():
                 yield from self._session_of(self._start(self._new_scenario(asked.request)), asked.request.synchronous)
             case m.RestartSession():
                 yield from self._session_of(self._start(self._resumed(asked.request)), asked.request.synchronous)
             case m.AskSessions():
-                yield m.SessionStatuses(statuses=[self._session_status(number) for number in asked.session_ids])
+                with self._workspace() as workspace:
+                    sessions = [_session_status(workspace, number) for number in asked.session_ids]
+                yield m.SessionStatuses(statuses=sessions)
             case m.AskVersion():
                 yield m.Version(version=f"loadplan {version('loadplan')}")
 
@@ -87,20 +92,14 @@ class Loads:
         if (level := asked.stop_level.strip().lower()) not in ("normal", "immediate"):
             raise InvalidError(unknown("stop level", asked.stop_level, ("NORMAL", "IMMEDIATE")))
         instance = asked.load_plan_instance_id
-        run = self._plan_run(instance, asked.load_plan_instance_run_count).load_plan_run_number
+        with self._workspace() as workspace:
+            run = _plan_run(workspace, instance, asked.load_plan_instance_run_count).load_plan_run_number
         self.stop(instance, "immediate" if level == "immediate" else "normal", run)
         return m.PlanStopped(info=m.StoppedRun(run=m.RunInformation(odi_load_plan_instance_id=instance, run_count=run)))
 
     def stop(self, instance: int, kind: StopKind, run: int | None = None) -> None:
         with self._workspace() as workspace:
             control.stop(workspace, instance, kind, run)
-
-    def _plan_run(self, instance: int, number: int) -> m.PlanStatus:
-        with self._workspace() as workspace:
-            if not (found := _outlines(workspace).run(instance, number)):
-                workspace.run(workspace.instance(instance), number or None)  # which says what is missing
-                raise MissingError(f"instance {instance} is not a load plan's.")
-        return m.PlanStatus(load_plan_instance_id=instance, load_plan_run_number=found[0], **asdict(found[1]))
 
     # Scenarios
 
@@ -123,7 +122,7 @@ class Loads:
         )
 
     def _resumed(self, asked: m.SessionRestart) -> Restart:
-        if not (instance := self.session(asked.session_id)[0]):
+        if not (instance := self.instance_of(asked.session_id)):
             raise RefusedError(f"session {asked.session_id} is a step of a load plan. Restart the plan.")
         if not asked.keep_variables:
             raise InvalidError("a restart keeps its variables' values. For others, start the scenario anew.")
@@ -147,15 +146,27 @@ class Loads:
                 )
             yield f"session {sessions[0].id}" if sessions else f"instance {report.instance}"
 
-    def session(self, number: int) -> tuple[int | None, Result]:
-        """With its instance, if its scenario was started by itself."""
+    def instance_of(self, session: int) -> int | None:
+        """None unless its scenario was started by itself."""
         with self._workspace() as workspace:
-            if found := _outlines(workspace).session(number):
-                return found
-        raise MissingError(f"there is no session {number}.")
+            return _session(workspace, session)[0]
 
-    def _session_status(self, number: int) -> m.SessionStatus:
-        return m.SessionStatus(session_id=number, **asdict(self.session(number)[1]))
+
+def _plan_run(workspace: Workspace, instance: int, number: int) -> m.PlanStatus:
+    if not (found := _outlines(workspace).run(instance, number)):
+        workspace.run(workspace.instance(instance), number or None)  # which says what is missing
+        raise MissingError(f"instance {instance} is not a load plan's.")
+    return m.PlanStatus(load_plan_instance_id=instance, load_plan_run_number=found[0], **asdict(found[1]))
+
+
+def _session(workspace: Workspace, number: int) -> tuple[int | None, Result]:
+    if not (found := _outlines(workspace).session(number)):
+        raise MissingError(f"there is no session {number}.")
+    return found
+
+
+def _session_status(workspace: Workspace, number: int) -> m.SessionStatus:
+    return m.SessionStatus(session_id=number, **asdict(_session(workspace, number)[1]))
 
 
 def _names(workspace: Workspace) -> Names:

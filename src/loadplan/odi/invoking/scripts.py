@@ -87,7 +87,7 @@ class _Script:
         )
         with self._minding_signals():
             session = self._ask(m.StartScenario(request=start), m.SessionStarted).session
-            instance = self.loads.session(session)[0] if isinstance(self.loads, Loads) else None
+            instance = self.loads.instance_of(session) if isinstance(self.loads, Loads) else None
             self._follow(f"Session : {session}", instance, m.AskSessions(session_ids=[session]), m.SessionStatuses)
 
     def _run_plan(self, asked: m.Part) -> None:
