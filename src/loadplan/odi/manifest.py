@@ -114,6 +114,10 @@ class Manifest(Record):
         found = (each.version for each in self.scenarios.values() if each.imported and each.name == name)
         return sorted(found, key=lambda version: (version.zfill(40) if version.isdecimal() else version, version))
 
+    def version_meant(self, name: str, version: str) -> str:
+        """LATEST is the newest that was imported, and stays as it is while none was."""
+        return [version, *self.versions(name)][-1] if version == LATEST else version
+
 
 def scenario_key(name: str, version: str) -> str:
     return f"{name}#{version}"

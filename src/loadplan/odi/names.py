@@ -24,8 +24,8 @@ class Names:
         known = {each.name for each in self.manifest.scenarios.values()}
         if not (meant := name if name in known else next((n for n in known if n.lower() == name.lower()), None)):
             return name
-        version = [version, *self.manifest.versions(meant)][-1] if version == LATEST else version
-        return self._ours("scenario", scenario_key(meant, version)) or scenario_key(meant, version)
+        key = scenario_key(meant, self.manifest.version_meant(meant, version))
+        return self._ours("scenario", key) or key
 
     def context(self, code: str) -> str | None:
         """ODI's default context is the project itself."""

@@ -6,8 +6,7 @@ from loadplan.odi.manifest import LATEST, Plan, Scenario
 
 def run_by(naming: Naming, name: str, version: str | None, file: str) -> Scenario:
     """The scenario that a step or a schedule names."""
-    version = version or LATEST
-    return naming.scenario(name, [version, *naming.manifest.versions(name)][-1] if version == LATEST else version, file)
+    return naming.scenario(name, naming.manifest.version_meant(name, version or LATEST), file)
 
 
 def variables_of(plan: Plan) -> list[str]:
