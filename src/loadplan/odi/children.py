@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from loadplan.model.errors import LoadplanError, plural, some
-from loadplan.model.states import UNKNOWN_OUTCOME
+from loadplan.model.states import LIVE, UNKNOWN_OUTCOME
 from loadplan.operations.project import Project
 
 _POLL_SECONDS = 0.25
@@ -20,7 +20,7 @@ def wait_for_children(folder: Path, parent: str, fail_at: int | None) -> None:
     project, failed = Project(folder), []
     children = sorted({*_children(project, parent)})
     for instance in children:
-        while (child := project.status(instance)).status in ("waiting", "running"):
+        while (child := project.status(instance)).status in LIVE:
             time.sleep(_POLL_SECONDS)
         print(f"{child.plan}: instance {instance}: {child.status}", flush=True)
         if any(step.return_code == UNKNOWN_OUTCOME and step.status == "error" for step in child.steps):

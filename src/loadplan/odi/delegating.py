@@ -9,7 +9,7 @@ from loadplan.odi.importing.delegates import delegate_script, is_delegated
 from loadplan.odi.importing.generating import add_settings
 from loadplan.odi.importing.importer import changing
 from loadplan.odi.importing.passwords import without_passwords
-from loadplan.odi.importing.writing import PARKED
+from loadplan.odi.importing.writing import BY_HAND, PARKED
 from loadplan.odi.manifest import Manifest, Scenario
 from loadplan.odi.readiness import imported_manifest, readiness
 
@@ -41,12 +41,9 @@ def delegate(folder: Path, names: Sequence[str] | None, way: dict[str, str]) -> 
         chosen = {naming.of(each) for each in _find(manifest, names)}
         new = sorted(name for name in chosen if not is_delegated(folder, manifest, name))
         for name in new:
-            if others := [
-                p
-                for e in (".sql", ".sh", ".py", ".yml", f".yaml{PARKED}")
-                if (p := folder / f"scenarios/{name}{e}").exists()
-            ]:
-                raise RefusedError(f"{others[0].relative_to(folder)} is in the way. Move it, and delegate again.")
+            for ending in (*BY_HAND, f".yaml{PARKED}"):
+                if (other := folder / f"scenarios/{name}{ending}").exists():
+                    raise RefusedError(f"{other.relative_to(folder)} is in the way. Move it, and delegate again.")
         for scenario in manifest.scenarios.values():
             if (name := naming.of(scenario)) in new or is_delegated(folder, manifest, name):
                 writer.add(f"scenarios/{name}.py", delegate_script(naming, scenario))

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
+from loadplan.model.states import END, FAIL
 from loadplan.odi.importing.commands import Commands
 from loadplan.odi.importing.exports import number
 from loadplan.odi.importing.layouts import MARK, file_source
@@ -77,7 +78,7 @@ class Tasks:
             if held and held[-1] is task and task.row.get("DefIndCommit") == "1":
                 done, held = done + self._together(held), []
         done += self._together(held) if ends_session else self._left_open(held)
-        unique = Unique("end", "fail")
+        unique = Unique(END, FAIL)
         return [self._entry(unique(task.name), task) for task in done if not task.is_empty]
 
     def _entry(self, name: str, task: Task) -> Document:

@@ -9,13 +9,14 @@ import msgspec
 from msgspec import Struct
 
 from loadplan.model.errors import InvalidError
-from loadplan.model.project import PROJECT_FILE
+from loadplan.model.project import LANGUAGES, PROJECT_FILE
 from loadplan.odi.importing.exports import Spool
 from loadplan.odi.importing.rendering import Document, render, without_comments
 from loadplan.odi.manifest import MANIFEST, Manifest
 
 NEW = ".new"  # ends the name of what could not replace an edited file
 PARKED = ".delegated"  # ends the name of a delegated scenario's translation
+BY_HAND = [ending for ending in LANGUAGES if ending != ".yaml"]  # endings of a scenario that is no translation
 
 
 class Changes(Struct):
@@ -72,7 +73,7 @@ class Writer:
     def _is_untouched(self, file: str) -> bool:
         path = self.folder / file
         if file.startswith("scenarios/") and file.endswith(".yaml") and not path.exists():
-            return not any(path.with_suffix(ending).exists() for ending in (".sql", ".sh", ".py", ".yml"))
+            return not any(path.with_suffix(ending).exists() for ending in BY_HAND)
         if not path.exists() or not (text := _read(path)).strip():
             return True
         return _digest(text) == self.manifest.files.get(file.removesuffix(PARKED))
