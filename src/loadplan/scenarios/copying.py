@@ -75,7 +75,7 @@ def _with_rows(client: Client, sql: str, statement: Statement, rows: str, sessio
 def _with_program(client: Client, sql: str, statement: Statement, command: str, session: Session) -> Result:
     loads = statement.action == "insert"
     streams = {"stderr": subprocess.PIPE} if loads else {"stdin": subprocess.PIPE}
-    with closing(Child([*STRICT_SHELL, "-c", command], session, environment(session), **streams)) as child:
+    with closing(Child([*STRICT_SHELL, "-c", command], session, environment(session.values), **streams)) as child:
         stream = child.process.stdout if loads else child.process.stdin
         assert stream
         waiter = threading.Thread(target=child.wait, args=(session.output,))

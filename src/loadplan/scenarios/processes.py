@@ -8,11 +8,11 @@ import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from itertools import count
 from pathlib import Path
 from typing import IO, Any
 
+from loadplan.model.values import Values
 from loadplan.scenarios.output import Output
 from loadplan.scenarios.session import Session
 
@@ -76,14 +76,8 @@ def python_command(module: str) -> list[str]:
     ]
 
 
-def environment(session: Session) -> dict[str, str]:
-    return {**_inherited(session.host.owner), **{name: value or "" for name, value in session.values.items()}}
-
-
-@lru_cache(1)
-def _inherited(owner: str) -> dict[str, str]:
-    """Decoded once for a run."""
-    return dict(os.environ)
+def environment(values: Values) -> dict[str, str]:
+    return {**os.environ, **{name: value or "" for name, value in values.items()}}
 
 
 def describe_exit(code: int) -> tuple[str, str]:

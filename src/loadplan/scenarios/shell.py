@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from functools import lru_cache
 from pathlib import Path
 
 from loadplan.model.states import CANCELLED, FAILED, Outcome
@@ -19,11 +18,10 @@ _LONGEST_ARGUMENT = 30_000  # characters; Linux takes 128 kB
 
 def run_shell(program: Program, session: Session) -> Outcome:
     start = session.output.total  # earlier tasks may have printed too
-    env = _environment(program, session)
     try:
         with (
             _command(program, session) as command,
-            closing(Child(command, session, env, executable=_located(command[0], env["PATH"]))) as child,
+            closing(Child(command, session, _environment(program, session))) as child,
         ):
             try:
                 with session.interruptible(child.end):
@@ -46,16 +44,8 @@ def run_shell(program: Program, session: Session) -> Outcome:
 
 def _environment(program: Program, session: Session) -> dict[str, str]:
     """A script finds `loadplan` even if its virtual environment is not activated."""
-    found = environment(session)
+    found = environment(session.values)
     return found | {"LOADPLAN_CODE": program.root or "", "PATH": f"{found.get('PATH', os.defpath)}:{_OUR_PROGRAMS}"}
-
-
-@lru_cache(8)
-def _located(interpreter: str, path: str) -> str | None:
-    """Trying each folder of PATH anew would cost every step a twentieth of its start."""
-    from shutil import which
-
-    return which(interpreter, path=path) if interpreter == STRICT_SHELL[0] else None
 
 
 @contextmanager
