@@ -120,9 +120,11 @@ class Connection(Struct, frozen=True):
     @property
     def identity(self) -> str:
         """The same for all connections to one database, as far as their URLs can tell."""
+        if self.path:
+            return self.path
         url = _MANNER_OPTION.sub("", re.sub(r"(?<=//)[^/]*@|:(?:5432|3306|1521)(?=/)", "", self.shown_url))
         login = _SECRET_OPTION.sub("", f";{self._odbc_login}").rstrip(";")  # it names the database too
-        return self.path or url.rstrip("?&").replace("127.0.0.1", "localhost") + login
+        return url.rstrip("?&").replace("127.0.0.1", "localhost") + login
 
     def __repr__(self) -> str:
         return f"Connection({self.name!r}, {self.shown_url!r})"
