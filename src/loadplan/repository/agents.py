@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from loadplan.model.agents import Order, Probe, Reply
 from loadplan.model.states import Checkpoint, StopKind
-from loadplan.repository.records import Run, to_json
+from loadplan.repository.records import Run, checkpoint_from, to_json
 from loadplan.repository.store import Store
 from loadplan.repository.writer import SessionWriter
 
@@ -82,7 +82,7 @@ class Agents:
         return next((_reply(reply) for (reply,) in self.store.rows("reply", (token,))), None)
 
     def checkpoint(self, session: int) -> Checkpoint | None:
-        return _checkpoint(self.store.rows("checkpoint", (session,))[0][0])
+        return checkpoint_from(self.store.rows("checkpoint", (session,))[0][0])
 
     def assign(
         self, token: str, run: Run | None, session: int | None, work: Order | Probe, holds_slot: bool, agent: str | None
@@ -132,7 +132,7 @@ class Agents:
         """None if the work has been moved, withdrawn or done."""
         for row in self.store.rows("claim_assignment", {"token": token, "name": agent.name, "owner": agent.owner}):
             work = msgspec.json.decode(row[3], type=Order | Probe)
-            return Claim(token, agent.owner, row[1], row[2], work, row[4], row[5], row[6], _checkpoint(row[7]))
+            return Claim(token, agent.owner, row[1], row[2], work, row[4], row[5], row[6], checkpoint_from(row[7]))
         return None
 
     def write(
@@ -161,7 +161,3 @@ class Agents:
 
 def _reply(text: str | None) -> Reply | None:
     return msgspec.json.decode(text, type=Reply) if text else None
-
-
-def _checkpoint(text: str | None) -> Checkpoint | None:
-    return msgspec.json.decode(text, type=Checkpoint) if text else None

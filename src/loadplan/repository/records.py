@@ -159,8 +159,12 @@ def state_from(row: tuple[Any, ...]) -> StepState:
     return state
 
 
+def checkpoint_from(text: str | None) -> Checkpoint | None:
+    return msgspec.json.decode(text, type=Checkpoint) if text else None
+
+
 def session_from(row: tuple[Any, ...]) -> SessionRecord:
     session = SessionRecord(*row[:14])
-    session.checkpoint = msgspec.json.decode(row[10], type=Checkpoint) if row[10] else None
+    session.checkpoint = checkpoint_from(row[10])
     session.counts, session.logged, session.agent = Counts(*row[14:19]), bool(row[19]), row[20]
     return session
