@@ -31,7 +31,11 @@ class Includes:
         for member, (script, *_) in self._including.items():
             # Were it left out, a file that is no step of the graph would never run.
             working = _working_files(script)
-            if _is_a_list(script, member.place.file) and member not in named and {*working} <= self._files.keys():
+            if (
+                _is_a_list(script, member.place.file, working)
+                and member not in named
+                and {*working} <= self._files.keys()
+            ):
                 self.sequences[member] = [self._files[file] for file in working]
                 for file, settings in _settings_before(script):
                     if (other := self._files.get(file)) and len(settings) > len(placed[other][0][0].settings):
@@ -62,10 +66,9 @@ def _working_files(script: Script) -> dict[str, None]:
     return dict.fromkeys(each.place.file for each in work)
 
 
-def _is_a_list(script: Script, file: str) -> bool:
+def _is_a_list(script: Script, file: str, working: dict[str, None]) -> bool:
     """Whether to run once each file that it includes does all that it would do."""
-    working = _working_files(script).keys()
-    return bool(working) and working.isdisjoint({file, *script.repeated}) and not script.sets_constants
+    return bool(working) and working.keys().isdisjoint({file, *script.repeated}) and not script.sets_constants
 
 
 def _settings_before(script: Script) -> Iterator[tuple[str, Settings]]:
