@@ -27,7 +27,7 @@ _GAPS_SHOWN = 5
 @click.pass_context
 def odi(ctx: click.Context) -> None:
     """Move off Oracle Data Integrator."""
-    ctx.default_map = {ctx.invoked_subcommand or "": ctx.default_map or {}}
+    options.pass_on(ctx, **ctx.default_map or {})
 
 
 @odi.command("import")
