@@ -40,6 +40,11 @@ class Instance(Struct):
     load_timestamp: str | None = None
     load_date: str | None = None
 
+    @property
+    def day(self) -> str | None:
+        """Its load date, also if that was given and the clock has not been stored yet."""
+        return self.load_date or self.values.get("load_date")
+
 
 class Run(Struct):
     """In the order of lp_runs' columns."""

@@ -107,7 +107,7 @@ class Alerter:
         # The cause goes before what was cancelled because of it, and before what was ignored.
         failed.sort(key=lambda each: (each.state.status != "error", each.state.return_code in (CANCELLED, STOPPED)))
         kind, what = _ending(run)
-        day = instance.load_date or instance.values.get("load_date")
+        day = instance.day
         lines = [f"Instance {instance.id}, run {run.number}{f', for {day}' * bool(day)}, started by {run.started_by}."]
         if run.error and not any(each.state.error and each.state.error in run.error for each in failed):
             lines.append(_cut(run.error))

@@ -22,12 +22,7 @@ def instances_of_date(
     """The whole ones that were started with these values, by whomever. Oldest first."""
     found = map(repository.instance, Fires(repository.store, project).instances_of_date(plan, context, day))
     return [
-        each
-        for each in found
-        if each
-        and (each.load_date or each.values.get("load_date")) == day
-        and is_whole(each)
-        and _has_values(repository, each, given)
+        each for each in found if each and each.day == day and is_whole(each) and _has_values(repository, each, given)
     ]
 
 
