@@ -1,11 +1,10 @@
 import { api } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
-import { href } from "../../lib/router.js";
 import { button } from "../../ui/button.js";
 import { dialog } from "../../ui/dialog.js";
 import { checkbox, field, input, select } from "../../ui/field.js";
 import { notice } from "../../ui/states.js";
-import { link } from "../parts/links.js";
+import { instanceHref, link } from "../parts/links.js";
 import { agentField, commonOptions, givenVariables, launcher, logLevelField, variableField } from "./launching.js";
 import { rival, unfinished } from "./refusals.js";
 import { restartDialog } from "./restart.js";
@@ -66,7 +65,7 @@ export async function startDialog(plan, context = null, values = {}, chosen = {}
 
   function waysOut(error) {
     const instance = unfinished(error) ?? rival(error);
-    const other = link(href(`/instances/${instance}`), `Instance ${instance}`);
+    const other = link(instanceHref(instance), `Instance ${instance}`);
     if (rival(error)) return h("p", other, " is still running, and the two conflict. Wait for it, or stop it.");
     const restart = () => restartDialog(Number(instance)).then(close);
     return [

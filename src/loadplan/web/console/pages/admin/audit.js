@@ -3,11 +3,11 @@
 import { api } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { dateTime } from "../../lib/format.js";
-import { currentQuery, href, setQuery } from "../../lib/router.js";
+import { currentQuery, setQuery } from "../../lib/router.js";
 import { button } from "../../ui/button.js";
 import { field, input, valuesOf } from "../../ui/field.js";
 import { empty } from "../../ui/states.js";
-import { link } from "../parts/links.js";
+import { instanceLink } from "../parts/links.js";
 import { showingLatest } from "./latest.js";
 import { records } from "./records.js";
 
@@ -24,7 +24,7 @@ const COLUMNS = [
   { title: "Who", cell: ({ actor }) => actor },
   { title: "Action", cell: ({ action }) => action },
   { title: "Plan", cell: ({ plan }) => plan },
-  { title: "Instance", cell: ({ instance }) => instance && link(href(`/instances/${instance}`), `#${instance}`) },
+  { title: "Instance", cell: ({ instance }) => instanceLink(instance) },
   { title: "On", cell: ({ step, version }) => step ?? (version && `version ${version}`) },
 ];
 

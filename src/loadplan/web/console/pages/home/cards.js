@@ -7,7 +7,7 @@ import { badge, statusIcon } from "../../ui/status.js";
 import { stopDialog } from "../actions/decisions.js";
 import { restartDialog } from "../actions/restart.js";
 import { planAddress } from "../designer/addresses.js";
-import { contextTag, link, planHref, runHref, runName } from "../parts/links.js";
+import { contextTag, instanceHref, link, planHref, runHref, runName } from "../parts/links.js";
 import { forecast, gist, overdueText, progress, runBadge, shortClock, tally, tallyText, took } from "../parts/runs.js";
 
 const MOST_UPCOMING = 5;
@@ -41,7 +41,7 @@ function failedItem({ run, failure }) {
 }
 
 function lateItem(fire) {
-  const address = fire.instance ? href(`/instances/${fire.instance}`) : planHref(fire.plan);
+  const address = fire.instance ? instanceHref(fire.instance) : planHref(fire.plan);
   const verb = seconds(fire.deadline) > now() ? "Is forecast to miss" : "Has missed";
   const text = `${verb} its deadline of ${time(fire.deadline)}.${fire.instance ? "" : " It has not started."}`;
   const content = [title(address, fire, fire.instance && `#${fire.instance}`), h("p.cause", text)];

@@ -6,7 +6,7 @@ import { href } from "../../lib/router.js";
 import { empty, notice } from "../../ui/states.js";
 import { badge } from "../../ui/status.js";
 import { records } from "../admin/records.js";
-import { contextTag, link } from "../parts/links.js";
+import { contextTag, instanceLink, link } from "../parts/links.js";
 
 // The status whose look each state of a fire time, kind of alert and state of a delivery borrows.
 const LOOKS = {
@@ -15,7 +15,6 @@ const LOOKS = {
 };
 
 const state = (name) => badge(LOOKS[name] ?? name, label(name));
-const instanceLink = (instance) => instance && link(href(`/instances/${instance}`), `#${instance}`);
 const planCell = ({ plan, context }) => [link(href("/schedules", { plan }), plan), " ", contextTag(context)];
 
 /** Its instance's status if it has one, since a person may have restarted it since. */
