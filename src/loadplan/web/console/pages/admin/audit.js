@@ -7,6 +7,7 @@ import { currentQuery, setQuery } from "../../lib/router.js";
 import { button } from "../../ui/button.js";
 import { field, input, valuesOf } from "../../ui/field.js";
 import { empty } from "../../ui/states.js";
+import { inOwnZone } from "../lists/filters.js";
 import { instanceLink } from "../parts/links.js";
 import { showingLatest } from "./latest.js";
 import { records } from "./records.js";
@@ -36,11 +37,9 @@ export async function drawAudit(panel, signal) {
   const show = showingLatest(results);
 
   function load() {
-    const { since, until, ...words } = valuesOf(form);
-    const moment = (date, clock) => date && new Date(`${date}T${clock}`).toJSON();
-    const bounds = { since: moment(since, "00:00:00"), until: moment(until, "23:59:59.999") };
+    const filters = inOwnZone(valuesOf(form));
     const { after } = currentQuery();
-    return show(api.get("/audit", { ...words, ...bounds, after }, { signal }).then((page) => draw(page, after)));
+    return show(api.get("/audit", { ...filters, after }, { signal }).then((page) => draw(page, after)));
   }
 
   function turnTo(after) {

@@ -60,7 +60,7 @@ function choices(name, values, chosen) {
 }
 
 /** The server would take a date for one in its own zone, and the list shows times in the browser's. */
-function inOwnZone(values) {
+export function inOwnZone(values) {
   for (const [name, clock] of [["since", "00:00:00"], ["until", "23:59:59.999"]]) {
     values[name] &&= new Date(`${values[name]}T${clock}`).toJSON();
   }
