@@ -11,15 +11,25 @@ export function field(label, control, hint) {
 
 export const input = (attributes) => h("input", { type: "text", autocomplete: "off", ...attributes });
 
+export const searchBox = (label, attributes) =>
+  input({ type: "search", placeholder: label, "aria-label": label, ...attributes });
+
 /** Each choice is a value, or [value, text]. */
+export const pairsOf = (choices) => choices.map((choice) => (Array.isArray(choice) ? choice : [choice, choice]));
+
 export function select(choices, attributes = {}) {
-  const pairs = choices.map((choice) => (Array.isArray(choice) ? choice : [choice, choice]));
-  return h("select", attributes, pairs.map(([value, text]) => h("option", { value }, text)));
+  return h("select", attributes, pairsOf(choices).map(([value, text]) => h("option", { value }, text)));
 }
 
-/** With `type: "radio"` among the attributes, one of several. */
 export function checkbox(label, attributes, hint) {
   return h("label.check", h("input", { type: "checkbox", ...attributes }), h("span", label, hint && h("small", hint)));
+}
+
+/** Each choice is [value, text, hint]. */
+export function radios(name, choices, chosen) {
+  return choices.map(([value, text, hint]) =>
+    checkbox(text, { type: "radio", name, value, checked: value === chosen }, hint),
+  );
 }
 
 /** By each control's name. */

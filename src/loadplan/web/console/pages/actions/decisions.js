@@ -3,17 +3,18 @@
 import { api } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { confirm, dialog } from "../../ui/dialog.js";
-import { checkbox } from "../../ui/field.js";
+import { radios } from "../../ui/field.js";
 import { toast } from "../../ui/toast.js";
 import { instanceName } from "../parts/links.js";
 
+const STOPS = [
+  ["normal", "Normal", "Starts nothing more, and lets open transactions and commands finish."],
+  ["immediate", "Immediate", "Cancels statements, rolls back and ends processes."],
+];
+
 export function stopDialog(run) {
   const { instance, stop } = run;
-  const choice = (value, text, hint, checked) => checkbox(text, { type: "radio", name: "how", value, checked }, hint);
-  const choices = [
-    choice("normal", "Normal", "Starts nothing more, and lets open transactions and commands finish.", !stop),
-    choice("immediate", "Immediate", "Cancels statements, rolls back and ends processes.", Boolean(stop)),
-  ];
+  const choices = radios("how", STOPS, stop ? "immediate" : "normal");
   return dialog({
     title: `Stop ${instanceName(run)}`,
     body: [h(".stack", { role: "radiogroup", "aria-label": "How" }, choices), h("p", "It can be restarted later.")],

@@ -1,7 +1,7 @@
 import { api } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { dialog } from "../../ui/dialog.js";
-import { checkbox } from "../../ui/field.js";
+import { checkbox, radios } from "../../ui/field.js";
 import { loading, problem } from "../../ui/states.js";
 import { instanceName } from "../parts/links.js";
 import { agentField, commonOptions, givenVariables, launcher, logLevelField, variableField } from "./launching.js";
@@ -19,9 +19,7 @@ export async function restartDialog(instance) {
   const secrets = variables.filter((each) => each.secret && given.includes(each.name));
   const [agents, before] = await Promise.all([agentsFor(run), api.get("/runs/steps", { instance, run: run.run })]);
   const first = run.status === "warning" ? "failed_only" : "default"; // all that such a run allows
-  const modes = MODES.map(([value, text, hint]) =>
-    checkbox(text, { type: "radio", name: "mode", value, checked: value === first }, hint),
-  );
+  const modes = radios("mode", MODES, first);
   const force = checkbox("Restart all the same", { name: "force" }, "Look at the data first.");
   const [preview, launch] = [h(".stack.preview", { "aria-live": "polite" }, loading()), launcher("/runs/restart")];
   const body = [

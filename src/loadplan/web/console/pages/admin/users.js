@@ -5,7 +5,7 @@ import { go, href } from "../../lib/router.js";
 import { me } from "../../lib/user.js";
 import { button } from "../../ui/button.js";
 import { dialog } from "../../ui/dialog.js";
-import { checkbox, field, input, valuesOf } from "../../ui/field.js";
+import { field, input, radios, valuesOf } from "../../ui/field.js";
 import { menu } from "../../ui/menu.js";
 import { newPassword, showSecret } from "./credentials.js";
 import { actionsColumn, records } from "./records.js";
@@ -18,9 +18,8 @@ const RIGHTS = {
 };
 
 function roles(chosen) {
-  const choice = ([role, hint]) =>
-    checkbox(role, { type: "radio", name: "role", value: role, checked: role === chosen }, hint);
-  return h(".stack", { role: "radiogroup", "aria-label": "Role" }, Object.entries(RIGHTS).map(choice));
+  const choices = Object.entries(RIGHTS).map(([role, hint]) => [role, role, hint]);
+  return h(".stack", { role: "radiogroup", "aria-label": "Role" }, radios("role", choices, chosen));
 }
 
 export async function drawUsers(panel, signal) {

@@ -6,7 +6,7 @@ import { number } from "../../lib/format.js";
 import { currentQuery, go, setQuery } from "../../lib/router.js";
 import { may, me } from "../../lib/user.js";
 import { button } from "../../ui/button.js";
-import { input } from "../../ui/field.js";
+import { searchBox } from "../../ui/field.js";
 import { menu } from "../../ui/menu.js";
 import { pageHead } from "../../ui/page.js";
 import { empty, notice } from "../../ui/states.js";
@@ -43,8 +43,7 @@ export async function library(root, signal) {
   ];
 
   function drawPlans(panel) {
-    const naming = { placeholder: "Find a plan", "aria-label": "Find a plan" };
-    const search = input({ ...naming, type: "search", value: currentQuery().search, oninput: update });
+    const search = searchBox("Find a plan", { value: currentQuery().search, oninput: update });
     const list = h(".stack");
     function update() {
       setQuery({ search: search.value });

@@ -1,5 +1,5 @@
 import { h } from "../../lib/dom.js";
-import { input, select } from "../../ui/field.js";
+import { searchBox, select } from "../../ui/field.js";
 
 export const TYPES = {
   sql: "SQL",
@@ -17,8 +17,7 @@ export const holdsAll = (text, typed) =>
 
 /** Controls that narrow scenarios by name and type. `onChange` hears of each change. */
 export function scenarioFilter(onChange, { search: text = "", type: chosen = "" } = {}) {
-  const naming = { placeholder: "Find a scenario", "aria-label": "Find a scenario" };
-  const search = input({ ...naming, type: "search", value: text, oninput: onChange });
+  const search = searchBox("Find a scenario", { value: text, oninput: onChange });
   const choices = [["", "All types"], ...Object.entries(TYPES).slice(0, -1)];
   const type = select(choices, { "aria-label": "Type of scenario", value: chosen, onchange: onChange });
   const accepts = (each) => holdsAll(each.name, search.value) && [each.type, ""].includes(type.value);

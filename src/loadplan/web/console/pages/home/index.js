@@ -5,7 +5,7 @@ import { fill, h, loadStyles, patch } from "../../lib/dom.js";
 import { plural } from "../../lib/format.js";
 import { every, watch } from "../../lib/live.js";
 import { setQuery } from "../../lib/router.js";
-import { input } from "../../ui/field.js";
+import { searchBox } from "../../ui/field.js";
 import { pageHead, section } from "../../ui/page.js";
 import { badge } from "../../ui/status.js";
 import { attention, running, upcoming } from "./cards.js";
@@ -20,7 +20,7 @@ export default async function ({ root, query, signal }) {
   const read = () => api.get("/overview", {}, { signal });
   const state = { overview: await read(), agenda: PENDING };
   const [head, now, plans] = [h("div"), h(".now"), h("div")];
-  const find = input({ type: "search", class: "push", placeholder: "Find a plan", "aria-label": "Find a plan" });
+  const find = searchBox("Find a plan", { class: "push" });
   find.value = query.find ?? "";
   find.addEventListener("input", () => {
     setQuery({ find: find.value });

@@ -2,7 +2,7 @@
 
 import { fill, h } from "../../lib/dom.js";
 import { button } from "../../ui/button.js";
-import { input } from "../../ui/field.js";
+import { searchBox } from "../../ui/field.js";
 import { menu } from "../../ui/menu.js";
 import { statusName } from "../../ui/status.js";
 import { allColumns, chooseColumns, chosenColumns } from "./columns.js";
@@ -46,7 +46,7 @@ export function drawTree(run, panel, signal) {
 /** What the tree and the timeline share. */
 export function treeTools(run, signal, ...more) {
   const oninput = () => run.filter({ find: find.value });
-  const find = input({ type: "search", placeholder: "Find a step", "aria-label": "Find a step", oninput });
+  const find = searchBox("Find a step", { oninput });
   const status = button("", () => run.filter({ status: "" }), { icon: "close", "aria-pressed": true });
   const only = status.appendChild(h("span"));
   run.show(() => {

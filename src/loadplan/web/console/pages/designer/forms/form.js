@@ -3,7 +3,7 @@
 import { fill, h, newId } from "../../../lib/dom.js";
 import { label as labelOf, sentence } from "../../../lib/format.js";
 import { button } from "../../../ui/button.js";
-import { checkbox, field, input, select } from "../../../ui/field.js";
+import { checkbox, field, input, pairsOf, select } from "../../../ui/field.js";
 import { statusIcon, tone } from "../../../ui/status.js";
 import { entriesOf, isTrue, listOf, set, startsWith, unset, valueAt } from "../draft/document.js";
 import { statusOf } from "../draft/frame.js";
@@ -89,7 +89,7 @@ export class Form {
 
   /** Each choice is a value or [value, text]. The one that holds `normally` is not written. */
   choice(key, label, choices, { hint, normally = "", reshapes, first } = {}) {
-    const pairs = choices.map((each) => (Array.isArray(each) ? each : [each, each]));
+    const pairs = pairsOf(choices);
     const isKnown = (text) => pairs.some(([each]) => each === text);
     const meaning = (written) => {
       const text = asText(written ?? normally);

@@ -3,7 +3,7 @@
 import { fill, h } from "../../../lib/dom.js";
 import { currentQuery, setQuery } from "../../../lib/router.js";
 import { button } from "../../../ui/button.js";
-import { input } from "../../../ui/field.js";
+import { searchBox } from "../../../ui/field.js";
 import { menu, openMenu } from "../../../ui/menu.js";
 import { formPane } from "../forms/pane.js";
 import { Commands } from "./commands.js";
@@ -20,8 +20,7 @@ export function stepsTab(panel, signal, { draft, project, view }) {
   const canEdit = !draft.source.read_only;
   const [tree, pane] = [new Tree(draft, view.closed, signal), formPane(draft, signal, "The selected step")];
   const commands = new Commands(draft, project, tree, pane.focus);
-  const naming = { placeholder: "Find a step", "aria-label": "Find a step" };
-  const search = input({ ...naming, type: "search", oninput: () => tree.search(search.value) });
+  const search = searchBox("Find a step", { oninput: () => tree.search(search.value) });
   const thenFocus = (items) => items.map((item) => (item.action ? { ...item, action: () => act(item) } : item));
   const adder = menu("Add step", () => thenFocus(commands.addItems()), { icon: "plus" });
   const toolbar = h(
