@@ -16,6 +16,9 @@ export function notice(status, ...content) {
   return h(".notice", { class: tone(status) }, statusIcon(status), h("div", content));
 }
 
+/** A mistake or a warning, after its place. */
+export const findingLine = ({ file, line, message }) => h("p", h("code", `${file}:${line}`), " ", message);
+
 /** An error of the API, with the place of each mistake. */
 export function problem(error) {
   if (error.status === undefined) console.error(error);

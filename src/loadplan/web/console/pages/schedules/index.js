@@ -7,7 +7,7 @@ import { currentQuery, href, setQuery } from "../../lib/router.js";
 import { may } from "../../lib/user.js";
 import { button } from "../../ui/button.js";
 import { pageHead, section } from "../../ui/page.js";
-import { empty, notice } from "../../ui/states.js";
+import { empty, findingLine, notice } from "../../ui/states.js";
 import { tabs } from "../../ui/tabs.js";
 import { backfillDialog } from "./backfill.js";
 import { alertsTable, firesTable, lateNotice } from "./fires.js";
@@ -67,7 +67,6 @@ async function upcoming(panel, signal, plan) {
 }
 
 function brokenNotice(plan, mistakes) {
-  const line = ({ file, line, message }) => h("p", h("code", `${file}:${line}`), " ", message);
   const head = h("p", h("strong", plan), " will not start until this is mended:");
-  return notice("error", head, mistakes.slice(0, 3).map(line));
+  return notice("error", head, mistakes.slice(0, 3).map(findingLine));
 }

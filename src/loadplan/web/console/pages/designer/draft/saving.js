@@ -5,7 +5,7 @@ import { h } from "../../../lib/dom.js";
 import { plural } from "../../../lib/format.js";
 import { go } from "../../../lib/router.js";
 import { confirm, dialog } from "../../../ui/dialog.js";
-import { notice, problem } from "../../../ui/states.js";
+import { findingLine, notice, problem } from "../../../ui/states.js";
 import { toast } from "../../../ui/toast.js";
 import { libraryAddress } from "../addresses.js";
 import { diffView } from "../diff.js";
@@ -38,13 +38,12 @@ export async function save(draft) {
     }
   }
 
-  const warning = ({ file, line, message }) => h("p", h("code", `${file}:${line}`), " ", message);
   const lost = draft.kind === "plan" ? lostComments(draft.source.text, check.text) : [];
   const shownLost = lost.slice(0, MAX_SHOWN).join("\n");
   const body = [
     force && notice("warning", `After this, ${check.breaks.join(", ")} will not run until the mistakes are mended.`),
     check.mistakes.length > 0 && problem({ status: 400, mistakes: check.mistakes }),
-    check.warnings.length > 0 && notice("warning", check.warnings.slice(0, MAX_SHOWN).map(warning)),
+    check.warnings.length > 0 && notice("warning", check.warnings.slice(0, MAX_SHOWN).map(findingLine)),
     lost.length > 0 && notice("info", `It removes ${plural(lost.length, "comment")}:`, h("code.lines", shownLost)),
     diffView(check.diff),
   ];
