@@ -38,6 +38,7 @@ export const operatorOf = (when) => Object.keys(OPERATORS).find((key) => isMap(w
 const LISTS = { root: ["steps"], when: ["steps"], case: ["when"], else: [], handler: [] };
 for (const kind of ["serial", "parallel", "graph"]) LISTS[kind] = [kind];
 
+const isDisabled = (value) => isMap(value) && value.enabled != null && !isTrue(value.enabled);
 const trees = new WeakMap();
 
 /**
@@ -53,9 +54,8 @@ export function nodesOf(document) {
     counts.set(base, (counts.get(base) ?? 0) + 1);
     const name = counts.get(base) > 1 ? `${base}#${counts.get(base)}` : base;
     const list = LISTS[kind] && [...path, ...LISTS[kind]];
-    const isOff = isMap(value) && value.enabled != null && !isTrue(value.enabled);
     const node = { kind, name, value, path, parent, list, children: [], depth: parent ? parent.depth + 1 : 0 };
-    node.isOff = isOff || Boolean(parent?.isOff);
+    node.isOff = isDisabled(value) || Boolean(parent?.isOff);
     nodes.push(node);
     parent?.children.push(node);
     const items = list ? listOf(valueAt(value, LISTS[kind])) : [];
@@ -105,7 +105,7 @@ export function summary({ kind, name, value, parent }) {
 export function marks({ value }) {
   if (!isMap(value)) return [];
   return [
-    value.enabled != null && !isTrue(value.enabled) && "disabled",
+    isDisabled(value) && "disabled",
     value.for_each && `for each ${entriesOf(value.for_each).map(([name]) => name).join(", ")}`,
     value.restart && String(value.restart).replaceAll("_", " "),
     value.retry?.attempts && `${value.retry.attempts} attempts`,

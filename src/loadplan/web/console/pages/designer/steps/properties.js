@@ -2,10 +2,10 @@
 
 import { label } from "../../../lib/format.js";
 import { checkbox } from "../../../ui/field.js";
+import { isLeaf as isLeafStep } from "../../parts/steps.js";
 import { entriesOf, remove, set } from "../draft/document.js";
 import { group, named, pair } from "../forms/form.js";
 
-const LEAVES = ["run", "sql", "shell", "python", "wait"];
 const COMMITS = [["", "Default"], ["true", "Once"], ["false", "Each statement"]];
 const RESTARTS = {
   leaf: ["new_session", "failed_step", "failed_task"],
@@ -15,7 +15,7 @@ const RESTARTS = {
 
 export function properties(form, node, project) {
   const { kind } = node;
-  const [isLeaf, isTogether] = [LEAVES.includes(kind), kind === "parallel" || kind === "graph"];
+  const [isLeaf, isTogether] = [isLeafStep(node), kind === "parallel" || kind === "graph"];
   const hasCopies = form.has("for_each");
   const variables = project.variableNames(form.draft);
   const handlers = entriesOf(form.draft.document.exceptions).map(([name]) => name);
