@@ -151,6 +151,18 @@ def warehouse(request, on):
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
+def new_repository(request, tmp_path):
+    """new_repository("name") is the address of an empty one outside any project, of each kind in turn."""
+
+    def make(name):
+        if request.param == "sqlite":
+            return str(tmp_path / f"{name}.db")
+        return request.getfixturevalue("postgresql").new_database()
+
+    return make
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
 def kept(request, bench, monkeypatch):
     """A project whose repository is of each kind in turn. `kept.query` reaches it with its own driver."""
     is_file = request.param == "sqlite"

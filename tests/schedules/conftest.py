@@ -64,10 +64,8 @@ def driver(bench, caplog):
     assert [record.getMessage() for record in caplog.get_records("call") if record.exc_info] == []
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
-def shared(request, bench, monkeypatch, tmp_path):
+@pytest.fixture
+def shared(bench, new_repository, monkeypatch):
     """A repository of each kind in turn, which several projects can share."""
-    is_file = request.param == "sqlite"
-    url = str(tmp_path / "shared.db") if is_file else request.getfixturevalue("postgresql").new_database()
-    monkeypatch.setenv("LOADPLAN_REPOSITORY", url)
+    monkeypatch.setenv("LOADPLAN_REPOSITORY", new_repository("shared"))
     bench.write("loadplan.yaml", "name: shop")

@@ -2,16 +2,6 @@ import pytest
 from support.workbench import Workbench
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
-def new_repository(request, tmp_path):
-    def make(name):
-        if request.param == "sqlite":
-            return str(tmp_path / f"{name}.db")
-        return request.getfixturevalue("postgresql").new_database()
-
-    return make
-
-
 @pytest.fixture
 def dev(bench, new_repository, monkeypatch):
     """A checkout of the project "shop", on each kind of repository in turn."""
