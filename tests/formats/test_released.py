@@ -11,7 +11,6 @@ from support.workbench import Workbench
 
 from loadplan.operations.access import credentials
 from loadplan.operations.workspace import Workspace
-from loadplan.repository.store import FORMAT
 
 SCHEMA = {
     "sqlite": """
@@ -31,10 +30,10 @@ def load(database, text):
         database.executescript(text) if isinstance(database, sqlite3.Connection) else database.execute(text)
 
 
-@pytest.fixture(params=range(1, FORMAT + 1))
+@pytest.fixture(params=sorted(folder.name for folder in FIXTURES.iterdir() if folder.name.isdigit()))
 def old(request, kept, monkeypatch):
     """The project as that format's version left it. `old.files` is its fixture."""
-    kept.files = FIXTURES / str(request.param) / kept.dialect
+    kept.files = FIXTURES / request.param / kept.dialect
     kept.read = lambda name: (kept.files / name).read_text().replace(PLACE, str(kept.folder))
     with zipfile.ZipFile(kept.files / "bundle.zip") as bundle:
         bundle.extractall(kept.folder)

@@ -17,7 +17,7 @@ Parameters = Mapping[str, Any] | Sequence[Any]
 Access = Literal["read", "own", "exclusive"]  # "own" writes only the rows of one run
 T = TypeVar("T")
 HERE = Path(__file__).parent
-FORMAT = 1  # the number of the last migration
+FORMAT = 2  # the number of the last migration
 ONLY_READ = "the repository can only be read"
 _WORDS = {  # of our SQL files, which all stores spell alike
     "is_leaf": f"{{}}.kind in {tuple(sorted(LEAF_KINDS))}",

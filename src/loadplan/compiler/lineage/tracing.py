@@ -7,9 +7,10 @@ from functools import cached_property
 from itertools import chain
 from typing import TypeVar
 
-from loadplan.compiler.lineage.footprints import Footprint, Tracer, file_key
+from loadplan.compiler.lineage.footprints import Footprint
 from loadplan.compiler.lineage.names import Key, Name, Namespace, Site
 from loadplan.compiler.lineage.survey import Survey
+from loadplan.compiler.lineage.tracer import Tracer, file_key
 from loadplan.compiler.programs import ProgramReader
 from loadplan.model.errors import Place
 from loadplan.model.project import Catalog, ProjectFiles, Scenario

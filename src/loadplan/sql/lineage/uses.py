@@ -9,11 +9,15 @@ FILE = re.compile(r".*(?:/|\.(?:csv|tsv|txt|parquet|jsonl?|ndjson|xlsx|gz|zst)$)
 
 Verb = Literal[
     "read",
+    "exclude",  # reads it only to leave out rows that it holds: NOT EXISTS, NOT IN, an anti join, EXCEPT
+    "bound",  # reads it only for a limit that other rows are compared with, as a watermark is read
     "annotate",  # an index, grant, comment or ANALYZE: it goes with the readers, but takes no rows anywhere
     "read_all",  # ANALYZE or GRANT over every table, or a list of them
     "mention",  # needs it to exist, but not its rows
     "append",
-    "change",
+    "merge",  # adds rows and may change or replace others: MERGE with an INSERT, an upsert, REPLACE
+    "change",  # only updates rows
+    "delete",  # removes some rows
     "alter",
     "empty",
     "cascade",  # empties the tables whose foreign keys lead to this one
@@ -42,6 +46,9 @@ Verb = Literal[
     "block",  # `inner` happens, and a search path set there ends with it
     "unseen",  # `name` holds the reason
 ]
+READS = frozenset({"read", "exclude", "bound"})
+CREATES = frozenset({"create", "ensure"})
+ROW_WRITES = frozenset({"append", "merge", "change", "delete", "empty"})
 
 
 class Use(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
