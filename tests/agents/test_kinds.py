@@ -148,3 +148,18 @@ def test_a_token_among_a_urls_options_is_not_shown(bench, postgresql, monkeypatc
     tested = bench.project.test_agents()
     assert tested[0].connections[0].url.endswith("?access_token=***")
     assert "hunter2" not in str(tested)
+
+
+def test_each_python_step_runs_its_own_function_after_an_agent_could_not_read_a_step(fleet):
+    bench, names = fleet.bench, [f"f{number}" for number in range(24)]
+    locked = bench.url.replace("postgres@", "postgres:${env.ONLY_ELSEWHERE}@")
+    bench.write(
+        "loadplan.yaml", f"name: sales\nagents: {{one: [a]}}\nconnections: {{db: '{bench.url}', locked: '{locked}'}}"
+    )
+    bench.write("work.py", "".join(f"def {name}():\n    print('{name}', file=open('trace', 'a'))\n" for name in names))
+    steps = [f"{{name: {name}, python: 'work:{name}', connection: db}}" for name in names]
+    for at in range(21, 0, -3):
+        steps.insert(at, f"{{name: locked{at}, sql: select 1, connection: locked, on_error: ignore}}")
+    fleet.start("a", limit=1)
+    assert fleet.run(f"agent: one\nsteps: [{', '.join(steps)}]").status == "warning"
+    assert (fleet.home("a") / "trace").read_text().split() == names

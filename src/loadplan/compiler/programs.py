@@ -9,6 +9,7 @@ from typing import NamedTuple, cast
 from loadplan.compiler.functions import Functions
 from loadplan.compiler.routes import finish_routes, route
 from loadplan.model.errors import Mistake, Mistakes, Place, unknown
+from loadplan.model.identity import Identity
 from loadplan.model.project import Catalog, Language, ProjectFiles
 from loadplan.model.topology import Connection, Topology, UnresolvedError
 from loadplan.model.tree import Scope, Settings, Step, Tree
@@ -49,7 +50,7 @@ class ProgramReader:
         self._topologies: dict[str | None, Topology] = {}
         self._programs: dict[object, Program] = {}
         self._scripts: dict[object, tuple[Program | None, set[Mistake]]] = {}
-        self._row_scopes: dict[int, Scope] = {}
+        self._row_scopes: dict[Identity, Scope] = {}
         self._pinned: dict[int, ProgramReader] = {}
 
     def at_version(self, version: int | None) -> "ProgramReader":
@@ -135,7 +136,7 @@ class ProgramReader:
         if source.language == "sql":
             return self.sql(source.text, source.place, step.connection, scope, step.transaction, step.settings)
         # Thousands of steps may call one function.
-        key = source if step.kind != "python" else source.text, step.connection, id(scope)
+        key = source if step.kind != "python" else source.text, step.connection, Identity(scope)
         if key not in self._programs:
             path = str(self.files.folder / source.place.file) if step.scenario else None
             self._programs[key] = self._process(*source, path, step.connection, scope)
@@ -155,7 +156,7 @@ class ProgramReader:
     def _composed(self, step: Step, scope: Scope, within: tuple[str, ...]) -> tuple[Program | None, set[Mistake]]:
         from loadplan.compiler.flows import read_scenario, read_wait
 
-        key = step.scenario or (step.code, step.place, step.wait), step.connection, id(scope)
+        key = step.scenario or (step.code, step.place, step.wait), step.connection, Identity(scope)
         if key not in self._scripts:
             aside = copy(self)
             aside.mistakes, aside._programs = self.mistakes.aside(), {}
@@ -166,7 +167,7 @@ class ProgramReader:
 
     def with_rows(self, scope: Scope) -> Scope:
         """For a task that a source feeds."""
-        return self._row_scopes.setdefault(id(scope), Scope(scope.context, scope.variables | {ROW: Variable()}))
+        return self._row_scopes.setdefault(Identity(scope), Scope(scope.context, scope.variables | {ROW: Variable()}))
 
     def in_text(self, text: str, place: Place, scope: Scope) -> tuple[str, ...]:
         """The variables in a path or other plain text."""
@@ -198,7 +199,7 @@ class ProgramReader:
     def _parsed(
         self, text: str, place: Place, connection: str | None, scope: Scope, atomic: bool, settings: Settings
     ) -> tuple[Program | None, set[Mistake]]:
-        key = text, place, connection, id(scope), atomic, settings
+        key = text, place, connection, Identity(scope), atomic, settings
         if key not in self._scripts:
             mistakes, topology = self.mistakes.aside(), self.topology(scope.context)
             try:

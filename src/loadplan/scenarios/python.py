@@ -29,13 +29,13 @@ class Worker:
         self._poller = select.poll()
         self._poller.register(self._replies, select.POLLIN)
         self._poller.register(self.child.pipe, select.POLLIN)
-        self._known: set[int] = set()
+        self._numbers: dict[Program, int] = {}  # of those that the process has been sent
 
     def call(self, program: Program, session: Session) -> dict[str, Any] | None:
         """The worker's reply, or None if it died."""
-        known = id(program) in self._known
-        self._known.add(id(program))
-        request = marshal.dumps((id(program), None if known else _describe(program, session), dict(session.values)))
+        description = None if program in self._numbers else _describe(program, session)
+        number = self._numbers.setdefault(program, len(self._numbers))
+        request = marshal.dumps((number, description, dict(session.values)))
         with suppress(BrokenPipeError):
             self._requests.write(len(request).to_bytes(8) + request)
             self._requests.flush()

@@ -8,6 +8,7 @@ from itertools import chain
 from loadplan.databases.base import Client, Database, DatabaseError, Result
 from loadplan.model.errors import Place, plural
 from loadplan.model.frames import finished
+from loadplan.model.identity import Identity
 from loadplan.model.states import CANCELLED, FAILED, UNKNOWN_COUNTS, UNKNOWN_OUTCOME, Counts, Outcome, Receipt
 from loadplan.model.values import Value, to_text
 from loadplan.scenarios.copying import client_copy
@@ -91,9 +92,9 @@ class SqlSession:
 
     def _hand_on(self, unit: Unit) -> None:
         carried, committed = self.session.carried[self.database], self.script.statements[unit.start : unit.stop]
-        ran = {id(statement): sql for statement, sql in self._settings}
+        ran = {Identity(statement): sql for statement, sql in self._settings}
         carried.settings += (
-            (each, ran[id(each)]) for each in committed if is_session_setting(each) and id(each) in ran
+            (each, ran[Identity(each)]) for each in committed if is_session_setting(each) and Identity(each) in ran
         )
         if temporary := list(filter(is_temporary, committed)):
             carried.temporary += temporary
