@@ -49,4 +49,4 @@ def test_a_report_orders_two_waves_of_unseen_steps_with_few_edges():
 )
 def test_the_short_way_through_a_dump_finds_what_the_long_one_does(tmp_path, text):
     [statement] = read_script(text, Place("s.sql"), "postgresql", tmp_path, Mistakes()).statements
-    assert scans._scan(statement, {}, "postgresql") == find_uses(text, "postgresql")
+    assert scans._scan([statement], {}, "postgresql") == [find_uses(text, "postgresql")]

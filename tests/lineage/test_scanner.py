@@ -2,7 +2,7 @@
 
 import pytest
 
-from loadplan.sql.lineage.commands import find_uses
+from loadplan.sql.lineage.commands import find_script_uses, find_uses
 
 EVERYWHERE = {
     "select * from a, s.b x join c on x.i = c.i, d where i in (select i from e)": "read a, s.b, c, d, e",
@@ -14,12 +14,12 @@ EVERYWHERE = {
     "with recursive a(i) as (select 1 union select i from a) select * from a": "",
     "select * from (with a as (select 1) select * from a) x, a": "read a",
     "with a as (select * from b) insert into a select * from a": "read b; append a",
-    "insert into a (i, j) select i, j from b on conflict do nothing": "append a; read b",
-    "insert into a values (1) on conflict (i) do update set i = 1, b = 2": "change a",
-    "update a as x set i = (select 1 from b), j = 2 from c, d": "change a; read b, c, d",
+    "insert into a (i, j) select i, j from b on conflict do nothing": "read b; exclude a; append a",
+    "insert into a values (1) on conflict (i) do update set i = 1, b = 2": "merge a",
+    "update a as x set i = (select 1 from b), j = 2 from c, d": "read b, c, d; change a",
     "delete from a": "empty a",
     "delete from a where 1 = 1": "empty a",
-    "delete from a where i in (select i from b)": "change a; read b",
+    "delete from a where i in (select i from b)": "read b; delete a",
     "create table A as select * from S.B": "read s.b; create a; append a",
     "create table if not exists a (i int)": "ensure a",
     "create temp table a (i int)": "temporary a",
@@ -32,6 +32,17 @@ EVERYWHERE = {
     "alter table s.a rename to b": "read s.a; drop s.a; create s.b; append s.b",
     "alter table a rename column i to j": "alter a",
     "analyze": "read_all",
+    "insert into a select * from a": "read a; append a",
+    "create table a as select * from b where 1 = 0": "mention b; create a",
+    "create table a as (select i from b where i > 0 and false)": "mention b; create a",
+    "create table a as select * from b limit 0": "mention b; create a",
+    "create table a as select * from b with no data": "mention b; create a",
+    "create table a as select count(*) from b where false": "read b; create a; append a",
+    "create table a as select * from b where false or i = 1": "read b; create a; append a",
+    "create table a as select * from b union select * from c where false": "read b, c; create a; append a",
+    "merge into a using b on a.i = b.i when matched then delete": "read b; delete a",
+    "merge into a using b on a.i = b.i when matched and b.t > a.t then update set t = 1": "read b; change a",
+    "insert or ignore into a select * from b": "read b; exclude a; append a",
 }
 POSTGRESQL = {
     "with a as (select * from a), b as (select * from a) select * from b, s.b": "read a, s.b",
@@ -40,12 +51,12 @@ POSTGRESQL = {
     'select * from "A", B, "s.x"."C""d"': 'read A, b, s.x.C"d',
     "select * from only a, lateral f(1), b for update": "read a; function f; read b",
     "select * from a join b on i = any(array[1, c])": "read a, b",
-    "select * into a from b": "create a; append a; read b",
+    "select * into a from b": "read b; create a; append a",
     "with x as (delete from a returning *) insert into b table x": "read a; empty a; append b",
-    "delete from a using (select 1) x, b": "change a; read b",
-    "merge into a using b on true when matched then delete when not matched then insert values (1)": "change a; read b",
+    "delete from a using (select 1) x, b": "read b; delete a",
+    "merge into a using b on true when matched then delete when not matched then insert values (1)": "read b; merge a",
     "truncate only a, b": "empty a, b",
-    "copy a (i) from '/f.csv'": "append a; read_file /f.csv",
+    "copy a (i) from '/f.csv'": "read_file /f.csv; append a",
     "copy a to stdout": "read a",
     "copy (select * from a) to '/f.csv'": "read a; write_file /f.csv",
     "create table a (like b including all)": "mention b; create a",
@@ -62,10 +73,10 @@ POSTGRESQL = {
         "block (read a; empty b)"
     ),
     "do $$ begin insert into a select case when i then comment is null else cluster end from b; end $$": (
-        "block (append a; read b)"
+        "block (read b; append a)"
     ),
     "do $$ begin for r in with a as (select 1) select * from a loop insert into b table a; end loop; end $$": (
-        "block (append b; read a)"
+        "block (read a; append b)"
     ),
     "do $$ begin execute 'truncate a'; end $$": "block (empty a)",
     "do $$ begin execute 'truncate ' || t; end $$": "block (unseen)",
@@ -80,7 +91,7 @@ POSTGRESQL = {
 DUCKDB = {
     'from "A" select i, j': "read a",
     "create or replace table a as pivot b on i using sum(j)": "read b; create a; append a",
-    "insert or replace into a by name from b": "change a; read b",
+    "insert or replace into a by name from b": "read b; merge a",
     "from x: a asof join b using (t)": "read a, b",
     "from 'in/a.csv'": "read_file in/a.csv",
     "from read_csv(['a.csv', 'b.csv'], delim = ';')": "read_file a.csv, b.csv",
@@ -94,15 +105,73 @@ DUCKDB = {
     "import database 'x'": "unseen",
 }
 SQLITE = {
-    "replace into [A] select replace(i, 'a', 'b') from `B` where i in c": "change a; read b, c",
+    "replace into [A] select replace(i, 'a', 'b') from `B` where i in c": "read b, c; merge a",
     "update or ignore a set i = 1": "change a",
     "create trigger t after insert on a begin insert into b select 1; delete from c; end": (
         "trigger a; on_write a (append b; empty c)"
     ),
 }
+PURPOSES = {
+    "select * from s where not exists (select 1 from t where t.i = s.i)": "read s; exclude t",
+    "select * from s where i = 1 and not (i in (select i from t))": "read s; exclude t",
+    "select * from s where (i, j) not in (select i, j from t) and i in (select i from u)": "read s; exclude t; read u",
+    "select * from s where i <> all (select i from t) and i = any (select i from u)": "read s; exclude t; read u",
+    "select * from s where (select count(*) from t where t.i = s.i) = 0": "read s; exclude t",
+    "select * from s where (select count(*) from t where t.i = s.i) > 5": "read s, t",
+    "select * from s where exists (select * from t where t.i = s.i)": "read s, t",
+    "select * from s anti join t using (i)": "read s; exclude t",
+    "select * from s left join t x on x.i = s.i where x.i is null": "read s; exclude t",
+    "select s.i from t right outer join s using (i) where t.i is null": "exclude t; read s",
+    "select i from s left join t on i = j where j is null": "read s; exclude t",
+    "select s.* from s left join t using (i) where t.i is null or t.h <> s.h": "read s; exclude t",
+    "select s.i, t.n from s left join t using (i) where t.n is null or t.n = 1": "read s, t",
+    "select s.i from s left join t using (i) where t.i is not null": "read s, t",
+    "select s.i from s left join t on s.i = t.i and t.gone is null": "read s, t",
+    "select s.i from s join t using (i) where t.gone is null": "read s, t",
+    "select i from s except select i from t union select i from u": "read s; exclude t; read u",
+    "(select i from s) except all (select i from (select i from t) x)": "read s; exclude t",
+    "with a as (select i from t), b as (select i from a) select i from s except select i from b": "exclude t; read s",
+    "with a as (select i from t) select * from a where i not in (select j from a)": "read t",
+    "select * from s where x > (select v from w)": "read s; bound w",
+    "select * from s where coalesce((select max(v) from w), 0) <= x": "read s; bound w",
+    "select * from s where x between (select a from w) and (select b from z) and i in (table u)": (
+        "read s; bound w, z; read u"
+    ),
+    "select * from s where x = (select v + 1 from w) and i = (select i from u)": "read s; bound w; read u",
+    "select * from s where j -> 'a' = (select v from u)": "read s, u",
+    "select s.* from s, w where s.x > w.v and w.name = 's'": "read s; bound w",
+    "select s.i from w cross join s where w.v is null or s.x - w.v > 0": "bound w; read s",
+    "select s.i from s left join w on w.k = s.k where s.x > coalesce(w.v, 0)": "read s; bound w",
+    "select i from s, w where x > v": "bound s, w",
+    "with m as (select max(x) as v from w) select i from s, m where x > v": "bound w; read s",
+    "select * from s where exists (select * from w where s.x > w.v)": "read s; bound w",
+    "select s.i, r.rate from s join r on s.d between r.a and r.b": "read s, r",
+    "select s.i from s join u on s.i = u.i where u.n > 5": "read s, u",
+    "select a from s, u where i = j and b < c": "read s, u",
+    "select x > (select v from u) from s": "read u, s",
+    "delete from s using w where s.x <= w.v": "bound w; delete s",
+    "do $$ declare n int; begin select v into n from w; insert into t select * from s where x > n; end $$": (
+        "block (bound w; read s; append t)"
+    ),
+    "do $$ declare n int := (select v from w); m int; begin m := n - 1; perform 1 from s where x > m; end $$": (
+        "block (bound w; read s)"
+    ),
+    "do $$ declare n int; begin select count(*) into n from u; if n > 0 then insert into t select n; end if; end $$": (
+        "block (read u; append t)"
+    ),
+}
+SCRIPTS = [
+    ("duckdb", "set variable n = (select v from w); from s where x > getvariable('n')", "bound w"),
+    ("duckdb", "set variable n = (select v from w); select getvariable('n')", "read w"),
+    ("mysql", "set @n = (select v from w); select * from s where x > @n", "bound w"),
+    ("mysql", "select v into @n from w; select * from s where x > @n", "bound w"),
+    ("mysql", "select @n := v from w; select * from s where x > @n", "bound w"),
+    ("sqlite", "create temp table m as select v from w; select * from s where x not in m", "exclude w"),
+    ("sqlite", "create temp table m as select v from w; select * from m where v not in m", "read w"),
+]
 CASES = [
     (dialect, sql, expected)
-    for dialect, own in (("postgresql", POSTGRESQL), ("duckdb", DUCKDB), ("sqlite", SQLITE))
+    for dialect, own in (("postgresql", POSTGRESQL | PURPOSES), ("duckdb", DUCKDB), ("sqlite", SQLITE))
     for sql, expected in (EVERYWHERE | own).items()
 ]
 
@@ -120,6 +189,11 @@ def described(uses):
 @pytest.mark.parametrize(("dialect", "sql", "expected"), CASES)
 def test_uses(dialect, sql, expected):
     assert described(find_uses(sql, dialect)) == expected
+
+
+@pytest.mark.parametrize(("dialect", "script", "expected"), SCRIPTS)
+def test_a_later_statement_shows_why_a_table_is_read(dialect, script, expected):
+    assert described(find_script_uses(script.split("; "), dialect)[0][:1]) == expected
 
 
 def test_a_statement_that_is_cut_short_is_left_for_the_database_to_refuse():

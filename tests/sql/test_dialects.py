@@ -181,11 +181,11 @@ def test_values_that_cannot_be_written(dialect, text, value):
 @pytest.mark.parametrize(
     ("dialect", "text", "expected"),
     [
-        ("mysql", "update ignore a x join b on 1 set x.n = b.n", [("change", "a"), ("read", "b")]),
-        ("mysql", "load data infile 'f' replace into table a", [("read_file", "f"), ("change", "a")]),
+        ("mysql", "update ignore a x join b on 1 set x.n = b.n", [("read", "b"), ("change", "a")]),
+        ("mysql", "load data infile 'f' replace into table a", [("read_file", "f"), ("merge", "a")]),
         ("mysql", "create algorithm=merge definer=`a`@`b` sql security definer view v as select 1", [("view", "v")]),
-        ("mysql", "select n into outfile 'f' from a", [("read", "a")]),
-        ("oracle", "delete a where n in (select n from b)", [("change", "a"), ("read", "b")]),
+        ("mysql", "select n into outfile 'f' from a", [("read", "a"), ("write_file", "f")]),
+        ("oracle", "delete a where n in (select n from b)", [("read", "b"), ("delete", "a")]),
         ("oracle", "create procedure p is begin null; delete from a; end;", [("routine", "p")]),
     ],
 )

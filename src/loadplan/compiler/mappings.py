@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 _PART = r'(?:[^\W\d][\w$]*|`[^`]+`|"(?:[^"]|"")+"|\$\{schema\.[\w-]+\})'
 _TABLE = rf"{_PART}(?:\.{_PART}){{0,2}}"
-_VERBS = {"append": ["append"], "replace": ["empty", "append"], "merge": ["change"], "scd2": ["change"]}
+_VERBS = {"append": ["append"], "replace": ["empty", "append"], "merge": ["merge"], "scd2": ["merge"]}
 _INSERT, _SELECT = "insert into ", "select "
 
 

@@ -157,10 +157,11 @@ class Receipts:
 def written_names(statements: Iterable[str], dialect: str) -> Iterator[tuple[str, ...]]:
     """The tables that statements write, as far as their text shows. After a USE, they start with its name."""
     from loadplan.sql.lineage.commands import find_uses
+    from loadplan.sql.lineage.uses import ROW_WRITES
 
     in_use: tuple[str, ...] = ()
     for use in (use for sql in statements for use in find_uses(sql, dialect)):
         if use.verb == "search_path":
             in_use = tuple(use.name[0].split(".")) if use.name else ()
-        elif use.verb in ("append", "change", "alter", "empty", "drop", "create", "ensure", "view"):
+        elif use.verb in ROW_WRITES or use.verb in ("alter", "drop", "create", "ensure", "view"):
             yield use.name if len(use.name) > 1 else (*in_use, *use.name)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from hashlib import blake2b
@@ -51,7 +52,7 @@ class Scans:
             self._stored.pop(key, None)
             # A variable's value is not known yet, so it stands for itself.
             values = {name: f"${{{name}}}" for name in (*program.uses, *program.columns)} | program.schemas
-            self._used[key] = [_scan(statement, values, script.dialect) for statement in script.statements]
+            self._used[key] = _scan(script.statements, values, script.dialect)
         return self._used[key]
 
     @property
@@ -74,9 +75,20 @@ def _scan_insert(start: str, dialect: str) -> list[Use]:
     return find_uses(f"{start} (0)", dialect)
 
 
-def _scan(statement: Statement, values: dict[str, str], dialect: str) -> list[Use]:
-    from loadplan.sql.lineage.commands import find_uses
+def _scan(statements: Sequence[Statement], values: dict[str, str], dialect: str) -> Scan:
+    from loadplan.sql.lineage.commands import find_script_uses
 
+    scan = find_script_uses((_text_or_uses(statement, values, dialect) for statement in statements), dialect)
+    for statement, uses in zip(statements, scan, strict=True):
+        if (copy := statement.copy) and copy.kind == "file":
+            with suppress(KeyError, ValueError):
+                path = Path(*(render(part, values, dialect) for part in (*copy.folders, copy.target)))
+                uses.append(Use("read_file" if copy.direction == "from" else "write_file", (str(path),)))
+    return scan
+
+
+def _text_or_uses(statement: Statement, values: dict[str, str], dialect: str) -> str | list[Use]:
+    """The SQL to scan, unless its uses are known without that."""
     if statement.action == "echo":
         return []
     if statement.action == "opaque" and dialect not in _BLOCKS_ARE_READ and not statement.matches("SELECT"):
@@ -84,10 +96,6 @@ def _scan(statement: Statement, values: dict[str, str], dialect: str) -> list[Us
     if (start := _UP_TO_VALUES.match(statement.text)) and _ONLY_CONSTANTS.fullmatch(statement.outline):
         return _scan_insert(start[0], dialect)
     try:
-        uses = find_uses(render(statement.template, values, dialect), dialect)
-        if (copy := statement.copy) and copy.kind == "file":
-            path = Path(*(render(part, values, dialect) for part in (*copy.folders, copy.target)))
-            uses.append(Use("read_file" if copy.direction == "from" else "write_file", (str(path),)))
+        return render(statement.template, values, dialect)
     except (KeyError, ValueError):  # an unknown variable or an unfit value, which is reported if the script is to run
         return []
-    return uses

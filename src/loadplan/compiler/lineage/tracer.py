@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterable
+from typing import cast
 
 from msgspec.structs import replace
 
 from loadplan.compiler.lineage.footprints import Footprint
 from loadplan.compiler.lineage.names import Definition, Key, Name, Namespace, Site
 from loadplan.model.errors import Place
-from loadplan.sql.lineage.uses import CREATES, READS, ROW_WRITES, Use, Verb
+from loadplan.sql.lineage.uses import CREATES, READS, ROW_WRITES, Purpose, Use, Verb
 
 _WRITES = ROW_WRITES | {"alter", "drop", "trigger"}
 _READS = READS | {"annotate"}
@@ -27,7 +28,8 @@ class Tracer:
         self.place = Place("")
         self._temporary: set[str] = set()
         self._through: list[Key] = []  # the views, routines and triggers being followed
-        self._followed: set[tuple[Key, str, Name]] = set()
+        self._followed: set[tuple[Key, str, Name, Purpose]] = set()
+        self._purpose: Purpose = "read"  # of the view or function being followed
 
     def follow(self, uses: Iterable[Use]) -> None:
         for use in uses:
@@ -37,7 +39,7 @@ class Tracer:
             elif verb == "unseen":
                 self._unseen(name[0])
             elif verb in ("read_file", "write_file"):
-                self._note(self._file(name), "read" if verb == "read_file" else "create")
+                self._note(self._file(name), self._why(use.purpose) if verb == "read_file" else "create")
             elif verb in ("block", "read_all"):
                 self.footprint.reads_all |= verb == "read_all"
                 self.follow(use.inner)
@@ -46,11 +48,14 @@ class Tracer:
             elif verb == "temporary" or (len(name) > 1 and self._is_temporary(name[-2])):
                 self._temporary.add(name[-1])
             elif verb in ("call", "function"):
-                self._call(name, must_exist=verb == "call")
+                self._call(use)
             elif len(name) > 1 or name[0] not in self._temporary:
                 self._use(use)
             elif verb == "drop":
                 self._temporary.remove(name[0])
+
+    def _why(self, purpose: Purpose) -> Purpose:
+        return purpose if self._purpose == "read" else self._purpose
 
     def _is_temporary(self, schema: str) -> bool:
         """On PostgreSQL `temp` is a schema like any other."""
@@ -63,7 +68,7 @@ class Tracer:
         verb, namespace, footprint = use.verb, self.namespace, self.footprint
         if verb in _READS or verb in _WRITES:
             for key in namespace.candidates(use.name, self.site):
-                self.touch(key, verb)
+                self.touch(key, self._purpose if verb in READS and self._purpose != "read" else verb)
         elif verb == "cascade":
             for key in namespace.referrers(namespace.find(use.name, self.site)):
                 self.touch(key, "empty")
@@ -87,7 +92,7 @@ class Tracer:
         self._note(view, "create")
         for use in uses:
             key = None
-            if use.verb == "read":
+            if use.verb in READS:
                 self.footprint.mentions.add(key := self.namespace.find(use.name, self.site))
             elif use.verb == "function":
                 key = self.namespace.routine(use.name, self.site)
@@ -113,10 +118,11 @@ class Tracer:
 
     def _through_view(self, view: Key, verb: str, definition: Definition) -> None:
         """A write to a view lands in the tables under it, as far as we can tell. It may show only some rows."""
-        lands: Verb = "read" if verb == "read" else "append" if verb == "append" else "change"
+        purpose = cast(Purpose, verb) if verb in READS else "read"
+        lands = cast(Verb, "read" if verb in READS else "delete" if verb == "empty" else verb)
         inner = [replace(use, verb=lands) if use.verb == "read" else use for use in definition.use.inner]
         temporary, self._temporary = self._temporary, set()  # they hide no table from a view
-        self._inside(view, f"{verb} {id(definition)}", inner, definition.site)
+        self._inside(view, f"{verb} {id(definition)}", inner, definition.site, purpose)
         self._temporary = temporary
 
     def _through_partition(self, key: Key, verb: str, definition: Definition) -> None:
@@ -124,29 +130,31 @@ class Tracer:
         part, whole = definition.origin, self.namespace.find(definition.use.inner[0].name, definition.site)
         if key != part and verb not in self.footprint.verbs.get(part, ()):
             self.touch(part, verb)
-        elif key == part and verb == "read":
+        elif key == part and verb in READS:
             self._note(whole, verb)
 
-    def _call(self, name: Name, must_exist: bool) -> None:
+    def _call(self, use: Use) -> None:
+        name = use.name
         if key := self.namespace.routine(name, self.site):
             self._note(key, "read")
             for definition in self.namespace.definitions(key):
-                self._inside(key, f"call {id(definition)}", definition.use.inner, self.site)
-        elif must_exist and self.site.connection not in self.namespace.survey.missing:
+                self._inside(key, f"call {id(definition)}", definition.use.inner, self.site, self._why(use.purpose))
+        elif use.verb == "call" and self.site.connection not in self.namespace.survey.missing:
             self._unseen(f"neither the project nor the database has the procedure {'.'.join(name)}")
 
-    def _inside(self, key: Key, how: str, uses: Iterable[Use], site: Site) -> None:
-        if (key, how, site.path) in self._followed:
+    def _inside(self, key: Key, how: str, uses: Iterable[Use], site: Site, purpose: Purpose = "read") -> None:
+        if (key, how, site.path, purpose) in self._followed:
             return
         if len(self._through) >= MAX_CALL_DEPTH:
             self._unseen(f"views and routines are nested over {MAX_CALL_DEPTH} deep")
             return
-        self._followed.add((key, how, site.path))
-        outer, self.site = self.site, site
+        self._followed.add((key, how, site.path, purpose))
+        outer = self.site, self._purpose
+        self.site, self._purpose = site, purpose
         self._through.append(key)
         self.follow(uses)
         self._through.pop()
-        self.site = outer
+        self.site, self._purpose = outer
 
     def _note(self, key: Key, verb: str) -> None:
         if self._through and key not in self.footprint.verbs:

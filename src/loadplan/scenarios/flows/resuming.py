@@ -7,12 +7,13 @@ from loadplan.model.states import (
     Progress,
 )
 from loadplan.scenarios.resuming import lost_temporary
+from loadplan.sql.lineage.uses import READS
 
 if TYPE_CHECKING:
     from loadplan.scenarios.flows.flow import Flow, Part
 
-_FILLS = {"append", "change", "create", "ensure"}
-_UNDOES = {"change", "empty", "drop", "create"}
+_FILLS = {"append", "merge", "change", "delete", "create", "ensure"}
+_UNDOES = {"merge", "change", "delete", "empty", "drop", "create"}
 
 
 def cannot_resume(flow: "Flow", progress: Progress) -> str | None:
@@ -53,7 +54,7 @@ def _undone(flow: "Flow", progress: Progress) -> str | None:
         for names in (progress.passed[:turn], progress.passed[turn + 1 :])
     )
     filled = {table: part.name for part in before for table in _tables(part, _FILLS)}
-    needed = _tables(parts[progress.at], _FILLS | {"read"}) if parts[progress.at].statements() else filled.keys()
+    needed = _tables(parts[progress.at], _FILLS | READS) if parts[progress.at].statements() else filled.keys()
     for part in since:
         if table := min(_tables(part, _UNDOES) & filled.keys() & needed, default=None):
             return f"{part.name} has since changed {table}, which {filled[table]} had filled. It must start over."

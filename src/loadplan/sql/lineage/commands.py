@@ -1,13 +1,15 @@
 """Finds what DDL, COPY, CALL, DO and settings use. The queries inside them go to `queries`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from hashlib import sha256
+from itertools import pairwise
 from pathlib import PurePath
 
 from loadplan.sql.lineage.phrases import Cursor, Name, Phrase, parse_phrases
 from loadplan.sql.lineage.queries import QueryWalker
-from loadplan.sql.lineage.uses import Use, Verb, unseen
+from loadplan.sql.lineage.row_changes import gives_no_rows, row_verbs
+from loadplan.sql.lineage.uses import READS, ROW_WRITES, Use, Verb, unseen
 from loadplan.sql.tokens import SqlError
 
 _MODIFIERS = ("OR", "REPLACE", "GLOBAL", "LOCAL", "TEMP", "TEMPORARY", "UNLOGGED", "UNIQUE", "CONSTRAINT")
@@ -23,12 +25,30 @@ _BEFORE_KIND = ("DEFINER", "ALGORITHM", "SQL", "AGGREGATE", "EDITIONABLE", "NONE
 
 def find_uses(sql: str, dialect: str) -> list[Use]:
     """In the order in which they happen."""
-    try:
-        return _Scanner(dialect, in_body=False).scan(parse_phrases(sql, dialect))
-    except RecursionError:
-        return [unseen("its brackets are nested too deeply")]
-    except SqlError as error:
-        return [unseen(f"a body in it cannot be read ({error})")]
+    return find_script_uses([sql], dialect)[0]
+
+
+def find_script_uses(statements: Iterable[str | list[Use]], dialect: str) -> list[list[Use]]:
+    """For each statement, unless they are given. A later one can show why an earlier one reads a table."""
+    scanner, ends = _Scanner(dialect, in_body=False), [0]
+    for statement in statements:
+        try:
+            if isinstance(statement, str):
+                scanner.queries.walk(parse_phrases(statement, dialect), place="top")
+            else:
+                scanner.uses += statement
+        except RecursionError:
+            scanner.uses.append(unseen("its brackets are nested too deeply"))
+        except SqlError as error:
+            scanner.uses.append(unseen(f"a body in it cannot be read ({error})"))
+        ends.append(len(scanner.uses))
+    scanner.queries.purposes.resolve()
+    return [_named(scanner.uses[start:end]) for start, end in pairwise(ends)]
+
+
+def _named(uses: list[Use]) -> list[Use]:
+    """Without the reads of CTEs."""
+    return [use for use in uses if use.name or use.verb not in READS]
 
 
 class _Scanner:
@@ -40,8 +60,9 @@ class _Scanner:
         self.queries = QueryWalker(dialect, self.uses, self.command, self.text, in_body)
 
     def scan(self, phrases: list[Phrase]) -> list[Use]:
-        self.queries.walk(phrases, top=True)
-        return self.uses
+        self.queries.walk(phrases, place="top")
+        self.queries.purposes.resolve()
+        return _named(self.uses)
 
     def text(self, sql: str) -> None:
         self.uses += find_uses(sql, self.dialect)
@@ -97,15 +118,24 @@ class _Scanner:
         keys = [phrase.key for phrase in rest.phrases]
         if "INHERITS" in keys:
             parents += Cursor(rest.peek(keys.index("INHERITS") + 1).inner).names()
-        inner = self._inner(rest.phrases)
-        if kind == "VIEW" and "MATERIALIZED" not in modifiers and verb != "temporary":
-            self.uses.append(Use("view", name, inner))
+        if not name:
             return
-        self.uses += inner
-        self._note(verb, name)
-        self._note("append", *[name] * ("AS" in keys or "SELECT" in keys))
-        if kind == "VIEW":
-            self.uses.append(Use("on_write", name, inner))  # a refresh runs its query again
+        if kind == "VIEW" and "MATERIALIZED" not in modifiers and verb != "temporary":
+            self.uses.append(Use("view", name, self._inner(rest.phrases)))
+            return
+        start = len(self.uses)
+        self.queries.walk(rest.phrases)
+        span, is_filled = range(start, len(self.uses)), "AS" in keys or "SELECT" in keys
+        if is_filled and gives_no_rows(rest.phrases):
+            is_filled = False
+            for at in (at for at in span if self.uses[at].verb in READS):
+                self.uses[at] = Use("mention", self.uses[at].name) if self.uses[at].name else self.uses[at]
+        inner = tuple(self.uses[start:])
+        self.queries.write(Use(verb, name), span)
+        if is_filled:
+            self.queries.write(Use("append", name), span)
+        if kind == "VIEW" and verb != "temporary":
+            self.uses.append(Use("on_write", name, self._inner(rest.phrases)))  # a refresh runs its query again
         self._link(name, inner, parents)
 
     def _link(self, name: Name, inner: tuple[Use, ...], parents: list[Name]) -> None:
@@ -126,7 +156,7 @@ class _Scanner:
             language, body = self._body(Cursor(phrases), "sql")
         self.uses.append(Use("routine", name, body))
         # The database checks a SQL body as it is created, but only the declarations of PL/pgSQL.
-        checked = ("mention", "read", "append", "change", "empty") if language == "sql" else ("mention",)
+        checked = {"mention"} | READS | ROW_WRITES if language == "sql" else {"mention"}
         self._note("mention", *(use.name for use in body if use.verb in checked))
 
     def _inline_body(self, cursor: Cursor) -> tuple[Use, ...]:
@@ -214,8 +244,10 @@ class _Scanner:
         if cursor.skip("DATA", "XML"):
             cursor.skip_past("INFILE")
             self._note("read_file", (cursor.take().text,))
-            verb: Verb = "change" if "REPLACE" in cursor.skip("REPLACE", "IGNORE", "INTO", "TABLE") else "append"
-            self._note(verb, cursor.name())
+            options, name = cursor.skip("REPLACE", "IGNORE", "INTO", "TABLE"), cursor.name()
+            self.queries.walk(cursor.rest())
+            for verb in row_verbs("INSERT", options, []):
+                self._note(verb, name)
 
     def _on_truncate(self, cursor: Cursor) -> None:
         cursor.skip("TABLE")
@@ -235,9 +267,9 @@ class _Scanner:
         self.queries.walk(source.inner)
         cursor.at += cursor.peek().kind == "group"
         loads, file = cursor.take().key == "FROM", cursor.peek()
-        self._note("append" if loads else "read", source.name)
-        if file.kind == "string":
-            self._note("read_file" if loads else "write_file", (file.text,))
+        path = (file.text,) if file.kind == "string" else ()
+        self._note("read_file" if loads else "read", path if loads else source.name)
+        self._note("append" if loads else "write_file", source.name if loads else path)
         cursor.rest()
 
     def _on_call(self, cursor: Cursor) -> None:

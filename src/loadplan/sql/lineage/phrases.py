@@ -1,5 +1,6 @@
 """SQL as nested phrases: dotted names joined, and brackets holding what is inside them."""
 
+from itertools import groupby
 from typing import Literal
 
 from msgspec import Struct
@@ -15,9 +16,22 @@ class Phrase(Struct, gc=False):
     name: Name = ()  # folded as the database folds it
     text: str = ""  # a string's content
     inner: "list[Phrase]" = []
+    span: range = range(0)  # where the uses that were found in it stand
 
 
 NOTHING = Phrase("symbol")
+STARTS_QUERY = {"SELECT", "WITH", "VALUES", "FROM", "TABLE", "PIVOT", "UNPIVOT", "SUMMARIZE", "DESCRIBE"}
+
+
+def is_query(phrases: list[Phrase]) -> bool:
+    if len(phrases) > 1 and phrases[1].key in ("UNION", "EXCEPT", "INTERSECT"):
+        return True
+    return bool(phrases) and phrases[0].key in STARTS_QUERY
+
+
+def split(phrases: list[Phrase], separator: str = ",") -> list[list[Phrase]]:
+    parts = groupby(phrases, lambda phrase: phrase.key == separator)
+    return [list(part) for is_separator, part in parts if not is_separator]
 
 
 def parse_phrases(sql: str, dialect: str) -> list[Phrase]:
@@ -31,6 +45,8 @@ def parse_phrases(sql: str, dialect: str) -> list[Phrase]:
             if len(phrases) > 1 and phrases[-1].key == "." and phrases[-2].kind == "name":
                 phrases.pop()
                 phrases[-1].key, phrases[-1].name = "", (*phrases[-1].name[-8:], folded)  # no table has more
+            elif dialect == "mysql" and phrases and phrases[-1].key == "@":
+                phrases[-1] = Phrase("name", "", (f"@{folded}",), part)
             else:
                 phrases.append(Phrase("name", text.upper() if kind == "word" else "", (folded,), part))
         elif kind in STRINGS or kind == "double":

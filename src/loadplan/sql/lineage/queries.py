@@ -7,13 +7,19 @@ seeing a read: a name that no script writes orders nothing.
 import re
 from collections.abc import Callable, Iterator
 from itertools import groupby, pairwise, takewhile
+from typing import Literal
 
-from loadplan.sql.lineage.phrases import NOTHING, Cursor, Name, Phrase, parse_phrases
+from msgspec import Struct
+
+from loadplan.sql.lineage.phrases import NOTHING, STARTS_QUERY, Cursor, Name, Phrase, is_query, parse_phrases, split
+from loadplan.sql.lineage.purposes import Local, Purposes, Source, output_columns
+from loadplan.sql.lineage.row_changes import gives_no_rows, row_verbs
 from loadplan.sql.lineage.uses import FILE, Use, Verb, unseen
 
-_STARTS_QUERY = {"SELECT", "WITH", "VALUES", "FROM", "TABLE", "PIVOT", "UNPIVOT", "SUMMARIZE", "DESCRIBE"}
-_ENDS_FROM = {"WHERE", "GROUP", "ORDER", "HAVING", "LIMIT", "QUALIFY", "WINDOW", "UNION", "INTERSECT", "EXCEPT"}
-_ENDS_FROM |= {"SELECT", "SET", "RETURNING", "LOOP", "INTO", "VALUES", ";"}
+_ENDS_FROM = {"WHERE", "GROUP", "ORDER", "HAVING", "LIMIT", "QUALIFY", "WINDOW"}
+_ENDS_FROM |= {"SELECT", "SET", "RETURNING", "INTO", "VALUES"}
+_SET_OPERATORS = {"UNION", "INTERSECT", "EXCEPT", "MINUS"}
+_OPENS_STATEMENTS = {"BEGIN", "THEN", "ELSE", "DO", "REPEAT", "ATOMIC"}
 _ENDS_SET = {"WHERE", "ORDER"}
 _CHANGES = {"INSERT", "REPLACE", "MERGE", "UPDATE", "DELETE"}
 _TAKES_TABLE = {"TABLE", "PIVOT", "UNPIVOT", "SUMMARIZE", "DESCRIBE"}
@@ -22,7 +28,8 @@ _HAS_OWN_FROM = {"EXTRACT", "SUBSTRING", "SUBSTR", "TRIM", "OVERLAY"}
 # Words that stand before a bracket but are no user's function, and the commonest built-in ones.
 _NO_ROUTINE = set(
     """AND AS BY CASE ELSE EXISTS FILTER IN NOT ON OR OVER SELECT THEN USING VALUES WHEN WHERE ALL ANY DISTINCT KEY
-    UNION CHECK UNIQUE CONFLICT CHAR VARCHAR DECIMAL NUMERIC CAST TRY_CAST COALESCE NULLIF GREATEST LEAST EXTRACT
+    UNION BETWEEN EXCEPT INTERSECT CHECK UNIQUE CONFLICT CHAR VARCHAR DECIMAL NUMERIC
+    CAST TRY_CAST COALESCE NULLIF GREATEST LEAST EXTRACT
     SUBSTRING TRIM COUNT SUM MIN MAX AVG ROUND ABS UPPER LOWER LENGTH CONCAT CONCAT_WS MD5 SHA256 NOW DATE_TRUNC
     TO ARRAY ROW_NUMBER RANK LAG LEAD RANGE GENERATE_SERIES UNNEST READ_CSV READ_PARQUET""".split()  # noqa: SIM905
 )
@@ -37,6 +44,25 @@ _LISTS_TABLES = re.compile(
     r"|duckdb_(?:tables|views|columns))$"
 )
 _MAKES_TABLES = {"dbgen", "dsdgen"}
+_AFTER_TABLE = _ENDS_FROM | _SET_OPERATORS | {"JOIN", "LEFT", "RIGHT", "FULL", "INNER", "CROSS", "NATURAL", "ANTI"}
+_AFTER_TABLE |= {"SEMI", "ASOF", "POSITIONAL", "STRAIGHT_JOIN", "ON", "USING", "FROM", "FOR", "LOOP"}
+
+Ctes = dict[str, Local]
+_NO_CTES: Ctes = {}
+_Place = Literal["top", "table", "exists", "value"]  # statements, or brackets that stand for one of these
+
+
+class _Block(Struct):
+    """The statement being walked, and its present SELECT."""
+
+    start: int  # of the SELECT, among the phrases
+    first_use: int  # of the SELECT
+    statement_use: int
+    sources: list[Source] = []
+    writes: list[Use] = []
+    variables: list[str] = []  # after INTO
+    is_excepted: bool = False
+    is_merge: bool = False
 
 
 class QueryWalker:
@@ -51,56 +77,115 @@ class QueryWalker:
         in_body: bool,
     ) -> None:
         self.dialect, self.uses, self.command, self.text, self.in_body = dialect, uses, command, text, in_body
+        self.purposes = Purposes(uses)
         self._starts = _BEFORE_STATEMENT if in_body else {";"}
         if in_body and dialect == "mysql":
             self._starts = self._starts - {"FOR"} | {"DO", "REPEAT"}
         self._takes_table = _TAKES_TABLE | {"IN"} if dialect == "sqlite" else _TAKES_TABLE
 
-    def walk(
-        self, phrases: list[Phrase], outer: frozenset[str] = frozenset(), *, top: bool = False, table: bool = False
-    ) -> None:
-        """`outer` are the CTEs in scope. `table` is set inside brackets that stand where a table does."""
-        cursor, ctes, in_from, target = Cursor(phrases), outer, table, len(self.uses)
+    def walk(self, phrases: list[Phrase], outer: Ctes = _NO_CTES, place: _Place = "value") -> None:
+        """`outer` are the CTEs in scope."""
+        cursor, ctes, in_from, top = Cursor(phrases), outer, place == "table", place == "top"
+        block = _Block(0, len(self.uses), len(self.uses))
         in_query = False  # where THEN and ELSE belong to an expression, and start no statement
-        if table and cursor.peek().key not in _STARTS_QUERY:
-            self._source(cursor, ctes)
+        if place == "table" and cursor.peek().key not in STARTS_QUERY:
+            self._source(cursor, ctes, block)
         while cursor:
             if top and not in_query and (not cursor.at or cursor.peek(-1).key in self._starts) and self.command(cursor):
                 continue
             phrase = cursor.take()
             key = phrase.key
             if phrase.kind == "group":
-                self.walk(phrase.inner, ctes)
-            elif key in (";", "LOOP"):
+                self._group(phrase, ctes, "exists" if cursor.peek(-2).key == "EXISTS" else "value")
+            elif key in (";", "LOOP") or (top and self.in_body and not in_query and key in _OPENS_STATEMENTS):
+                self._end_statement(phrases[block.start : cursor.at - 1], block, place)
+                block = _Block(cursor.at, len(self.uses), len(self.uses))
                 in_from, in_query, ctes = False, False, outer
-            elif key == "USING" and cursor.peek().kind != "name":  # a join's columns, or a subquery
-                in_from = True
-            elif key in ("FROM", "JOIN", "USING") or (key == "," and in_from):
+            elif key in _SET_OPERATORS and not (key == "EXCEPT" and cursor.peek(-2).key == "*"):
+                self._end_select(phrases[block.start : cursor.at - 1], block, place)
+                block.start, block.first_use, block.sources, in_from = cursor.at, len(self.uses), [], False
+                block.is_excepted = key in ("EXCEPT", "MINUS") or (block.is_excepted and key == "INTERSECT")
+            elif key == "USING" and cursor.peek().kind != "name" and not is_query(cursor.peek().inner):
+                in_from = True  # a join's columns
+            elif key in ("FROM", "JOIN", "STRAIGHT_JOIN", "USING") or (key == "," and in_from):
                 if not _compares(cursor):
                     in_from = True
-                    self._source(cursor, ctes)
+                    self._source(cursor, ctes, block)
             elif key in self._takes_table:
-                if cursor.peek().kind != "group" and cursor.peek().key not in _STARTS_QUERY:
-                    self._source(cursor, ctes)
+                if cursor.peek().kind != "group" and cursor.peek().key not in STARTS_QUERY:
+                    self._source(cursor, ctes, block)
             elif key == "WITH":
                 ctes = self._ctes(cursor, ctes)
             elif key in _CHANGES:
-                at = len(self.uses)
-                if self._change(key, cursor):
-                    target, in_from, in_query = at, False, True
-                elif key == "UPDATE" and cursor.peek(-2).key in ("DO", "KEY") and target < at:
-                    self.uses[target] = Use("change", self.uses[target].name)  # an upsert
+                if self._change(key, cursor, block):
+                    in_from, in_query = key == "UPDATE" and self.dialect == "mysql", True
             elif key in _ENDS_FROM:
                 in_from, in_query = False, in_query or key == "SELECT"
-                if key == "INTO" and top and not self.in_body and not cursor.skip("OUTFILE", "DUMPFILE"):
-                    # SELECT INTO; in a body it fills a variable
-                    temporary = cursor.skip("TEMP", "TEMPORARY", "UNLOGGED", "TABLE") & {"TEMP", "TEMPORARY"}
-                    self._note("temporary" if temporary else "create", name := cursor.name())
-                    self._note("append", name)
+                if key == "INTO" and top:
+                    self._into(cursor, block)
             elif key in ("REFERENCES", "SETOF", "LIKE", "%"):
                 self._declaration(key, cursor)
             elif phrase.kind == "name" and cursor.peek().kind == "group":
-                self._function(phrase, cursor.take().inner, ctes)
+                self._function(phrase, cursor.take(), ctes)
+        self._end_statement(phrases[block.start :], block, place)
+
+    def _group(self, group: Phrase, ctes: Ctes, place: _Place) -> None:
+        start = len(self.uses)
+        self.walk(group.inner, ctes, place)
+        group.span = range(start, len(self.uses))
+
+    def _end_select(self, phrases: list[Phrase], block: _Block, place: _Place) -> None:
+        if block.is_excepted:
+            self.purposes.mark(range(block.first_use, len(self.uses)), "exclude")
+        elif block.sources or place == "top" or is_query(phrases):
+            self.purposes.analyze(phrases, block.sources, gives_columns=place != "exists")
+
+    def _end_statement(self, phrases: list[Phrase], block: _Block, place: _Place) -> None:
+        """Its writes follow its reads."""
+        self._end_select(phrases, block, place)
+        span = range(block.statement_use, len(self.uses))
+        if place == "top" and (variables := block.variables or self._assigned(Cursor(phrases))):
+            self.purposes.assign(variables, span, phrases)
+        for use in block.writes:
+            self.write(use, span)
+
+    def _assigned(self, statement: Cursor) -> list[str]:
+        """The variables that a statement sets, declares or loops with."""
+        if statement.follows("SET", "VARIABLE"):
+            return [f"@{name}" for name in statement.name()]
+        if self.dialect == "mysql" and statement.peek().key == "SELECT":  # @v := ...
+            return [word.name[0] for word, after in pairwise(statement.phrases) if word.name and after.key == ":"]
+        statement.skip("BEGIN")
+        opened = statement.skip("DECLARE", "SET", "FOR", "OPEN")
+        if "SET" in opened or (self.in_body and (opened or statement.peek(1).key in (":", "="))):
+            return [part[0].name[0] for part in split(statement.rest()) if part[0].name]
+        is_declared = self.in_body and any(
+            phrase.key in (":", "=", "DEFAULT", "CURSOR") for phrase in statement.phrases
+        )
+        return [*statement.name()[:1]] if is_declared and statement.peek().key not in _CHANGES | STARTS_QUERY else []
+
+    def write(self, use: Use, inputs: range) -> None:
+        """Note a write of the rows that were read in `inputs`."""
+        if use.verb == "temporary":
+            self.purposes.temporary[use.name[-1]] = Local()
+        elif use.verb in ("append", "merge", "change") and (local := self._temporary(use.name)):
+            self.purposes.fill(local, inputs)
+        self.uses.append(use)
+
+    def _temporary(self, name: Name) -> Local | None:
+        return self.purposes.temporary.get(name[-1]) if name[:-1] in ((), ("temp",), ("pg_temp",)) else None
+
+    def _into(self, cursor: Cursor, block: _Block) -> None:
+        if cursor.skip("OUTFILE", "DUMPFILE"):
+            block.writes.append(Use("write_file", (cursor.take().text,)))
+        elif self.in_body or self.dialect == "mysql":
+            cursor.skip("STRICT")
+            block.variables = [name[0] for name in cursor.names()]
+        else:
+            temporary = cursor.skip("TEMP", "TEMPORARY", "UNLOGGED", "TABLE") & {"TEMP", "TEMPORARY"}
+            if name := cursor.name():
+                block.writes.append(Use("temporary" if temporary else "create", name))
+                block.writes += [] if gives_no_rows(cursor.clause()) else [Use("append", name)]
 
     def _declaration(self, key: str, cursor: Cursor) -> None:
         """A table that is named for its shape or its keys."""
@@ -118,84 +203,104 @@ class QueryWalker:
         if verb in ("read", "function") and _LISTS_TABLES.search(".".join(name).lower()):
             self.uses.append(Use("read_all", ()))
 
-    def _ctes(self, cursor: Cursor, ctes: frozenset[str]) -> frozenset[str]:
+    def _ctes(self, cursor: Cursor, outer: Ctes) -> Ctes:
         recursive = bool(cursor.skip("RECURSIVE")) or self.dialect == "sqlite"
         found = []
         while len(cursor.peek().name) == 1:
             start, name = cursor.at, cursor.name()[0]
-            cursor.at += cursor.peek().kind == "group"
+            columns = cursor.take().inner if cursor.peek().kind == "group" else []
             cursor.at += cursor.follows("USING", "KEY")
             defined = cursor.follows("AS")
             cursor.skip("NOT", "MATERIALIZED")
             if not defined or cursor.peek().kind != "group":
                 cursor.at = start  # WITH TIME ZONE and the like
                 break
-            found.append((name, cursor.take().inner))
+            body = cursor.take()
+            found.append((name, body, Local(_names(columns) or output_columns(body.inner))))
             if not cursor.follows(","):
                 break
-        if recursive:
-            ctes = ctes.union(name for name, _ in found)
-        for name, body in found:
-            self.walk(body, ctes)  # where its own name still means the table
-            ctes |= {name}
+        ctes = {**outer, **{name: local for name, _, local in found if recursive}} if found else outer
+        for name, body, local in found:
+            self._group(body, ctes, "value")  # where its own name still means the table
+            self.purposes.fill(local, body.span)
+            ctes[name] = local
         return ctes
 
-    def _source(self, cursor: Cursor, ctes: frozenset[str]) -> None:
+    def _source(self, cursor: Cursor, ctes: Ctes, block: _Block) -> None:
+        join = {cursor.peek(-2).key, cursor.peek(-3).key} if cursor.peek(-1).key == "JOIN" else set()
+        is_denied = (cursor.peek(-2).key, cursor.peek(-1).key) == ("NOT", "IN")
+        is_merged = cursor.peek(-1).key == "USING" and block.is_merge
         cursor.skip("LATERAL", "ONLY")
+        alias, start, columns = "", len(self.uses), None
         if cursor.peek(1).key == ":" and cursor.peek(2).key != ":":  # DuckDB's alias in front
+            alias = "".join(cursor.peek().name)
             cursor.at += 2
         if (phrase := cursor.peek()).kind == "symbol":
             return
         cursor.take()
         if phrase.kind == "group":
-            self.walk(phrase.inner, ctes, table=True)
+            self._group(phrase, ctes, "table")
+            columns = output_columns(phrase.inner)
         elif phrase.kind == "name" and cursor.peek().kind == "group":
-            self._function(phrase, cursor.take().inner, ctes)
+            self._function(phrase, cursor.take(), ctes)
         elif self.dialect == "duckdb" and not phrase.key and len(phrase.name) < 2 and FILE.match(phrase.text):
             self._note("read_file", (phrase.text,))
         elif phrase.kind == "string":
             self._note("read", tuple(phrase.text.lower().split(".")))
-        elif len(phrase.name) > 1 or phrase.name[0] not in ctes:  # only an unqualified name can be a CTE
+        elif len(phrase.name) == 1 and (local := ctes.get(phrase.name[0])):  # only an unqualified name can be a CTE
+            self.purposes.read(local)
+            columns = local.columns
+        elif local := self._temporary(phrase.name):
+            self.purposes.read(local, phrase.name)
+        else:
             self._note("read", phrase.name)
+        source = Source(alias or _alias(cursor, phrase.name), range(start, len(self.uses)), columns)
+        source.is_optional, source.is_output = bool(join & {"LEFT", "FULL"}), is_merged
+        if "ANTI" in join or is_denied:
+            self.purposes.mark(source.span, "exclude")
+            return
+        for earlier in reversed(block.sources) if join & {"RIGHT", "FULL"} else ():
+            if earlier.is_optional and earlier is not block.sources[-1]:
+                break
+            earlier.is_optional = True
+        block.sources.append(source)
 
-    def _change(self, key: str, cursor: Cursor) -> bool:
+    def _change(self, key: str, cursor: Cursor, block: _Block) -> bool:
         """Note the target, if the word starts a change of rows and is not, say, FOR UPDATE or the function replace."""
         start = cursor.at
-        conflict = cursor.take().key if cursor.follows("OR") else ""
-        verb: Verb | None = None
+        options = {cursor.take().key} if cursor.follows("OR") else set()
         if self.dialect == "mysql":
-            cursor.skip("LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE")
-        opens = not start - 1 or cursor.phrases[start - 2].key in self._starts
+            options |= cursor.skip("LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE")
+        opens = not block.writes and (start == 1 or cursor.phrases[start - 2].key in self._starts)
         if opens and _has_several_targets(key, cursor, self.dialect):
             self.uses.append(unseen(f"its {key} can change several tables"))
-        bare = opens and key in _INTO_IS_OPTIONAL.get(self.dialect, ())
-        if key != "UPDATE" and (cursor.follows("FROM" if key == "DELETE" else "INTO") or bare):
-            verb = "append" if key == "INSERT" and conflict != "REPLACE" else "change"
-        cursor.skip("ONLY")
-        if key == "UPDATE" and opens and self.dialect == "mysql":
-            verb = "change"  # joins may stand before its SET
-        elif key == "UPDATE" and cursor.peek().key != "SET" and "SET" in (cursor.peek(at).key for at in (1, 2, 3)):
-            verb = "change" if cursor.peek(-2).key != "ON" else None
-        if not verb or cursor.peek().kind != "name":
+        if key != "UPDATE":
+            is_change = cursor.follows("FROM" if key == "DELETE" else "INTO")
+            is_change |= opens and key in _INTO_IS_OPTIONAL.get(self.dialect, ())
+            cursor.skip("ONLY")
+        else:
+            cursor.skip("ONLY")
+            is_change = opens and self.dialect == "mysql"  # joins may stand before its SET
+            if cursor.peek().key != "SET" and cursor.peek(-2).key != "ON":
+                is_change |= "SET" in (cursor.peek(at).key for at in range(1, 7))
+        if not is_change or cursor.peek().kind != "name" or (block.writes and key == "UPDATE"):
             cursor.at = start
             return False
-        name = cursor.name()
-        if key == "DELETE":
-            keys = [phrase.key for phrase in cursor.clause()]
-            if "RETURNING" in keys:  # it takes the rows elsewhere, so it does not merely clear the way
-                self._note("read", name)
-            condition = keys[keys.index("WHERE") + 1 :] if "WHERE" in keys else ["TRUE"]
-            verb = "empty" if condition in (["TRUE"], ["1", "=", "1"]) and "USING" not in keys else "change"
-        self._note(verb, name)
+        name, first = cursor.name(), len(self.uses)
+        if key not in ("INSERT", "REPLACE"):
+            block.sources.append(Source(_alias(cursor, name), range(first, first), is_output=True))
+        block.is_merge = key == "MERGE"
+        block.writes += [Use(verb, name) for verb in row_verbs(key, options, cursor.clause())]
         return True
 
-    def _function(self, phrase: Phrase, arguments: list[Phrase], ctes: frozenset[str]) -> None:
+    def _function(self, phrase: Phrase, group: Phrase, ctes: Ctes) -> None:
+        arguments, start = group.inner, len(self.uses)
         name, strings = phrase.name[-1], [each.text for each in arguments if each.kind == "string"]
         constant = bool(arguments) and arguments[0].kind == "string" and Cursor(arguments).peek(1).key in ("", ",")
         if phrase.key in _HAS_OWN_FROM:
             arguments = [each for each in arguments if each.key != "FROM"]
         elif name == "set_config" and strings[:1] == ["search_path"]:
-            self.uses.append(self._search_path(_split(arguments)[1:2]))
+            self.uses.append(self._search_path(split(arguments)[1:2]))
         elif self.dialect == "duckdb" and _READS_FILES.fullmatch(name):
             self.uses += [Use("read_file", (path,)) for path in _paths(arguments)]
         elif self.dialect == "duckdb" and name in _MAKES_TABLES:
@@ -207,7 +312,9 @@ class QueryWalker:
                 self.text(f"table {strings[0]}" if name == "query_table" else strings[0])
         if phrase.key not in _NO_ROUTINE:
             self._note("function", phrase.name)
-        self.walk(arguments, ctes)
+        phrase.span, start = range(start, len(self.uses)), len(self.uses)
+        self.walk(arguments, ctes, "exists" if phrase.key == "EXISTS" else "value")
+        group.span = range(start, len(self.uses))
 
     def _search_path(self, values: list[list[Phrase]]) -> Use:
         if [phrase.kind for value in values for phrase in value] != ["string"]:
@@ -234,20 +341,26 @@ def _has_several_targets(key: str, cursor: Cursor, dialect: str) -> bool:
     )
 
 
+def _alias(cursor: Cursor, name: Name) -> str:
+    """Of the table that was just passed."""
+    word = cursor.peek(cursor.peek().key == "AS")
+    return word.name[0] if word.name and word.key not in _AFTER_TABLE else "".join(name[-1:])
+
+
+def _names(phrases: list[Phrase]) -> frozenset[str]:
+    return frozenset(phrase.name[0] for phrase in phrases if phrase.name)
+
+
 def _compares(cursor: Cursor) -> bool:
     """Whether the FROM just passed is that of IS DISTINCT FROM, or of a partition's FOR VALUES FROM."""
     return (cursor.peek(-3).key, cursor.peek(-2).key) in (("IS", "DISTINCT"), ("NOT", "DISTINCT"), ("FOR", "VALUES"))
 
 
-def _split(phrases: list[Phrase]) -> list[list[Phrase]]:
-    return [list(part) for is_comma, part in groupby(phrases, lambda phrase: phrase.key == ",") if not is_comma]
-
-
 def _paths(arguments: list[Phrase]) -> Iterator[str]:
     """The files that a function's first argument names. A part that is computed could be anything."""
-    for first in _split(arguments)[:1]:
+    for first in split(arguments)[:1]:
         if first[-1].kind == "group" and (len(first) == 1 or first[0].key in ("ARRAY", "LIST_VALUE")):
-            for item in _split(first[-1].inner):
+            for item in split(first[-1].inner):
                 yield from _paths(item)
         else:
             runs = groupby((phrase for phrase in first if phrase.key != "|"), lambda phrase: phrase.kind == "string")

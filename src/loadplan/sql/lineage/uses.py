@@ -46,6 +46,7 @@ Verb = Literal[
     "block",  # `inner` happens, and a search path set there ends with it
     "unseen",  # `name` holds the reason
 ]
+Purpose = Literal["read", "exclude", "bound"]
 READS = frozenset({"read", "exclude", "bound"})
 CREATES = frozenset({"create", "ensure"})
 ROW_WRITES = frozenset({"append", "merge", "change", "delete", "empty"})
@@ -55,6 +56,7 @@ class Use(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     verb: Verb
     name: tuple[str, ...]
     inner: "tuple[Use, ...]" = ()
+    purpose: Purpose = "read"  # of a function's result, or of a file's rows
 
 
 def unseen(reason: str) -> Use:
