@@ -42,6 +42,11 @@ class Driver:
             scheduler._ticked = self.now
         self.tick()
 
+    def set_clock(self, at):
+        """The clock jumps, and no time passes."""
+        self.now = datetime.fromisoformat(f"{at}Z").timestamp()
+        self.tick()
+
     def until(self, condition):
         return until(lambda: self.tick() or condition())
 

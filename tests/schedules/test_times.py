@@ -57,7 +57,7 @@ def test_a_year_has_one_fire_time_in_each_local_day(zone, form):
         (
             "hourly: 15, timezone: Europe/Berlin",
             "2027-10-31 02:00",
-            ["2027-10-31T02:15:00+02:00", "2027-10-31T03:15:00+01:00"],
+            ["2027-10-31T02:15:00+02:00", "2027-10-31T02:15:00+01:00", "2027-10-31T03:15:00+01:00"],
         ),
         (
             "every: 1h, timezone: Europe/Berlin",
@@ -72,8 +72,60 @@ def test_daylight_saving(text, start, expected):
 
 
 @pytest.mark.parametrize(
+    ("zone", "day"),
+    [
+        ("Europe/Berlin", "2027-10-31"),
+        ("America/Santiago", "2027-04-03"),  # repeats the day's last hour
+        ("America/Havana", "2027-11-07"),  # and its first
+        ("Australia/Lord_Howe", "2027-04-04"),  # half an hour
+        ("Pacific/Chatham", "2027-04-04"),  # from 02:45
+    ],
+)
+@pytest.mark.parametrize(
+    "form", ["hourly: [0, 15, 30, 45]", "cron: '*/15 * * * *'", "cron: '0 0,15,30,45 0-23 * * ?'", "every: 15m"]
+)
+def test_intervals_have_no_gap_in_the_repeated_hour(zone, day, form):
+    fired = [each.timestamp() for each in preview(f"{form}, timezone: {zone}", day, 104).times]
+    assert fired == [fired[0] + 900 * step for step in range(104)]
+    for at in fired[:16] + fired[88:]:  # as a scheduler asks: from the last one
+        start = datetime.fromtimestamp(at + 1, UTC)
+        assert preview(f"{form}, timezone: {zone}", start, 1).times[0].timestamp() == at + 900
+
+
+@pytest.mark.parametrize("form", ["hourly: [0, 30]", "cron: '*/30 * * * *'", "every: 30m"])
+def test_hours_that_end_in_the_repeated_hour(form):
+    text = f"{form}, between: ['1:30', '2:15'], timezone: Europe/Berlin"
+    assert times(text, "2027-10-31", 4) == ["10-31 01:30", "10-31 02:00", "10-31 02:00", "11-01 01:30"]
+
+
+@pytest.mark.parametrize(
+    ("expression", "fix"),
+    [
+        ("0 0 2 ? * 2-6", '"0 0 2 ? * mon-fri" if it is from Quartz, or else "0 0 2 ? * tue-sat"'),
+        ("0 2 ? * 5-7", '"0 2 ? * thu-sat" if it is from Quartz, or else "0 2 ? * fri-sat,sun"'),
+        ("0 0 2 ? * 6#3", '"0 0 2 ? * fri#3" if'),
+        ("0 0 2 ? * 6L", "monthly: last friday"),
+        ("0 2 * * ? *", "year"),
+        ("0 12 ? * 2 *", "year"),
+        ("0 2 * * mon/2", "mon,wed,fri"),
+        ("0 2 */2 * mon", "two schedules"),
+        ("0 0 2 1-7 * mon", "two schedules"),
+    ],
+)
+def test_cron_that_has_several_meanings_is_refused(expression, fix):
+    with pytest.raises(InvalidError, match="different kinds of cron") as caught:
+        preview(f"cron: '{expression}'")
+    assert fix in str(caught.value)
+
+
+@pytest.mark.parametrize(
     ("text", "expected"),
     [
+        ("cron: '0 0 2 ? * mon-fri'", ["01-01 02:00", "01-04 02:00", "01-05 02:00"]),
+        ("cron: '0 0 2 * * 1-5'", ["01-01 02:00", "01-04 02:00", "01-05 02:00"]),
+        ("cron: '0 2 ? * fri-sat,sun'", ["01-01 02:00", "01-02 02:00", "01-03 02:00"]),
+        ("cron: '0 0 2 ? * fri#3'", ["01-15 02:00", "02-19 02:00", "03-19 02:00"]),
+        ("cron: '0 2 5 * 1'", ["01-04 02:00", "01-05 02:00", "01-11 02:00"]),
         ("once: '2027-03-01 02:00'", ["03-01 02:00"]),
         ("once: 2027-03-01, at: 2am", ["03-01 02:00"]),
         ("once: 2026-03-01", []),

@@ -1,11 +1,13 @@
 """When a schedule fires. Moments are seconds since 1970; wall-clock times have no zone."""
 
+import heapq
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta, tzinfo
 from itertools import count, product
 
 from loadplan.model.calendars import YEARS, public_holidays
-from loadplan.model.schedules import DAY, Schedule, Timing, parsed_cron
+from loadplan.model.cron import is_periodic, parsed_cron
+from loadplan.model.schedules import DAY, Schedule, Timing
 
 # A schedule that has no fire time for this many days has none: 29 February is a Monday every 28 years.
 _BARREN_DAYS = 29 * 366
@@ -24,6 +26,12 @@ def moment_of(wall: datetime, zone: tzinfo) -> float:
         middle = (low + high) // 2
         low, high = (low, middle) if wall_of(middle, zone) > wall else (middle, high)
     return float(high)
+
+
+def _repeat_of(wall: datetime, zone: tzinfo) -> float | None:
+    """The second moment of a time that daylight saving repeats."""
+    first, second = (wall.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1))
+    return second if second > first else None
 
 
 def wall_of(moment: float, zone: tzinfo) -> datetime:
@@ -119,12 +127,32 @@ def _on_day(timing: Timing, day: date, after: float) -> Iterator[float]:
     if timing.every % DAY:
         yield from _by_interval(timing, day, after)
     elif _is_due(timing, day) and is_open(timing, day):
-        for wall in _cron_times(timing, day, after) if timing.cron else timing.times or (_origin(timing).time(),):
-            if _in_hours(timing, wall):
-                yield moment_of(datetime.combine(day, wall), timing.zone)
+        walls = _cron_times(timing, day, after) if timing.cron else timing.times or (_origin(timing).time(),)
+        moments = (moment_of(datetime.combine(day, wall), timing.zone) for wall in walls if _in_hours(timing, wall))
+        is_hourly = timing.form == "hourly" or (timing.cron and is_periodic(timing.cron))
+        yield from heapq.merge(moments, _in_repeated_hour(timing, day)) if is_hourly else moments
+
+
+def _in_repeated_hour(timing: Timing, day: date) -> Iterator[float]:
+    """The fire times of the second pass through the hour that daylight saving repeats."""
+    zone, midnight = timing.zone, datetime.combine(day, time())
+    if moment_of(midnight + timedelta(1), zone) - moment_of(midnight, zone) <= DAY:
+        return
+    hours = {hour for hour in range(24) if _repeat_of(datetime.combine(day, time(hour, 59, 59)), zone)}
+    hours |= {hour + 1 for hour in hours}  # a few zones change in the middle of an hour
+    if timing.cron:
+        cron = parsed_cron(timing.cron)
+        walls = [time(*each) for each in product(hours & cron.hours, cron.minutes, cron.seconds)]
+    else:
+        walls = [wall for wall in timing.times if wall.hour in hours]
+    for wall in sorted(walls):
+        if _in_hours(timing, wall) and (moment := _repeat_of(datetime.combine(day, wall), zone)):
+            yield moment
 
 
 def _is_due(timing: Timing, day: date) -> bool:
+    if timing.cron:
+        return day.month in (cron := parsed_cron(timing.cron)).months and cron.match_day(day)
     if timing.weekdays:
         return day.weekday() in timing.weekdays
     if timing.monthdays:
@@ -137,7 +165,7 @@ def _is_due(timing: Timing, day: date) -> bool:
 def _cron_times(timing: Timing, day: date, after: float) -> Iterator[time]:
     """cronsim reads the expression. Walking the wall clock here gives cron the same rules as the other forms."""
     cron, since = parsed_cron(timing.cron), wall_of(after, timing.zone)
-    if day.month not in cron.months or not cron.match_day(day) or day < since.date():
+    if day < since.date():
         return
     for hour, minute in product(sorted(cron.hours), sorted(cron.minutes)):
         if (day, hour, minute) >= (since.date(), since.hour, since.minute):
@@ -162,10 +190,14 @@ def _by_interval(timing: Timing, day: date, after: float) -> Iterator[float]:
     if not is_open(timing, day) and (opens <= closes or not is_open(timing, day + timedelta(1))):
         return
     start = moment_of(datetime.combine(day, opens), zone)
-    end = moment_of(datetime.combine(day + timedelta(closes < opens), closes), zone)
+    closing = datetime.combine(day + timedelta(closes < opens), closes)
+    first_end = moment_of(closing, zone)
+    end = _repeat_of(closing, zone) or first_end
     origin = start if timing.between and not timing.times else moment_of(_origin(timing), zone)
     for step in count(int((max(start, after) - origin) // timing.every)):
         if (moment := origin + step * timing.every) > end:
             return
-        if moment >= start and (opens <= closes or is_open(timing, wall_of(moment, zone).date())):
+        wall = wall_of(moment, zone)
+        in_hours = start <= moment <= first_end or (moment > first_end and _in_hours(timing, wall.time()))
+        if in_hours and (opens <= closes or is_open(timing, wall.date())):
             yield moment

@@ -3,17 +3,16 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, tzinfo
-from functools import lru_cache
+from datetime import date, datetime, time, tzinfo
 from hashlib import sha256
 from typing import Any, TypeVar
 
 import msgspec
-from cronsim import CronSim, CronSimError
 from msgspec import Struct
 
 from loadplan.model import calendars
 from loadplan.model.calendars import MonthDay
+from loadplan.model.cron import read_cron
 from loadplan.model.decoding import Spec
 from loadplan.model.errors import Mistakes, Place
 from loadplan.model.specs import HourlySpec, Missed, ScheduleSpec
@@ -22,8 +21,6 @@ from loadplan.model.values import parse_duration
 FORMS = ("on_startup", "once", "hourly", "daily", "weekly", "monthly", "yearly", "every", "cron", "after")
 MAX_SCHEDULES = 200  # of one plan
 DAY = 86400
-_MACROS = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@midnight": "0 0 * * *", "@weekly": "0 0 * * 0"}
-_MACROS |= {"@monthly": "0 0 1 * *", "@yearly": "0 0 1 1 *", "@annually": "0 0 1 1 *"}
 _SWITCH = ("true", "yes", "on")
 T = TypeVar("T")
 
@@ -173,7 +170,7 @@ class _Reader:
         timing.weekdays, timing.every = self.days("weekly", spec.weekly), float(spec.every or 0)
         timing.monthdays = self.each("monthly", calendars.month_day, spec.monthly)
         timing.yeardays = self.each("yearly", calendars.year_day, spec.yearly)
-        timing.cron, timing.after = self.one("cron", _cron, spec.cron) or "", str(spec.after or "")
+        timing.cron, timing.after = self.one("cron", read_cron, spec.cron) or "", str(spec.after or "")
         timing.once = self.one("once", calendars.moment, spec.once)
         takes_at = form in ("weekly", "monthly", "yearly", "every")
         if form == "hourly":
@@ -219,21 +216,6 @@ def _unless_switch(texts: Sequence[str] | None) -> list[str]:
 def _country(code: str) -> str:
     calendars.public_holidays(code := code.strip().upper())
     return code
-
-
-@lru_cache(4096)
-def parsed_cron(expression: str) -> CronSim:
-    return CronSim(expression, datetime.now(UTC))
-
-
-def _cron(text: str) -> str:
-    expression = " ".join(_MACROS.get(text.strip().lower(), text).replace("?", "*").upper().split())
-    try:
-        parsed_cron(expression)
-    except CronSimError as error:
-        mend = 'Write minute, hour, day, month and weekday, as "30 2 * * mon-fri".'
-        raise ValueError(f"'{text}' is not a cron expression: {str(error).lower()}. {mend}") from None
-    return expression
 
 
 def _deadline(text: str) -> time | float:

@@ -3,8 +3,9 @@
 from datetime import time
 
 from loadplan.model.calendars import MONTHS, WEEKDAYS, clock
+from loadplan.model.cron import parsed_cron
 from loadplan.model.errors import plural, some
-from loadplan.model.schedules import DAY, Repeat, Schedule, Timing, parsed_cron
+from loadplan.model.schedules import DAY, Repeat, Schedule, Timing
 
 
 def describe(schedule: Schedule) -> str:

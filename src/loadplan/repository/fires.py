@@ -45,6 +45,15 @@ class Fire(Struct, kw_only=True):
     tries: int = 0
     began: float | None = None
     late_at: float | None = None
+    early: bool = False
+
+
+class Arming(Struct, frozen=True):
+    """How far a schedule has come."""
+
+    since: float
+    recorded_to: float  # its fire times up to here are recorded
+    rewound_from: float = 0  # `recorded_to`, when the clock was last set back
 
 
 class ScheduleSwitch(Struct, frozen=True):
@@ -83,15 +92,23 @@ class Fires(Scoped):
 
     # Schedules
 
-    def armed(self) -> dict[tuple[str, str, str], tuple[float, float]]:
-        """By plan, schedule and context: since when, and up to when its fire times are recorded."""
-        return {(row[0], row[1], row[2]): (row[3], row[4]) for row in self._rows("armed_schedules")}
+    def armed(self) -> dict[tuple[str, str, str], Arming]:
+        """By plan, schedule and context."""
+        return {(row[0], row[1], row[2]): Arming(*row[3:]) for row in self._rows("armed_schedules")}
 
-    def arm(self, plan: str, schedule: str, context: str, at: float) -> float:
-        """From then on, unless it is armed already. Returns up to when its fire times are recorded."""
+    def arm(self, plan: str, schedule: str, context: str, at: float) -> Arming:
+        """From then on, unless it is armed already."""
         with self.store.transaction():
             self._change("arm_schedule", plan=plan, schedule=schedule, context=context, at=at)
-            return float(self._rows("schedule_recorded_to", plan=plan, schedule=schedule, context=context)[0][0])
+            return Arming(*self._rows("armed_schedule", plan=plan, schedule=schedule, context=context)[0])
+
+    def rewind(self, plan: str, schedule: str, context: str, at: float) -> list[Fire]:
+        """Forget its fire times after `at`. Returns those that have started a run, which stay."""
+        key = {"plan": plan, "schedule": schedule, "context": context, "at": at}
+        with self.store.transaction():
+            self._change("rewind_schedule", **key)
+            self._change("drop_unstarted_fires_after", **key)
+            return self._fires("mark_fires_early", **key)
 
     def advance(self, plan: str, schedule: str, context: str, at: float) -> None:
         self._change("advance_schedule", plan=plan, schedule=schedule, context=context, at=at)
@@ -157,6 +174,10 @@ class Fires(Scoped):
         """False if someone else has moved it since it was read."""
         moved = replace(fire, state=state, key=_new_key(), **{"reason": None, **changes})
         return self._change("move_fire_if_unchanged", old_key=fire.key, old_state=fire.state, **asdict(moved))
+
+    def refuse_early(self, fire: Fire, reason: str) -> bool:
+        """False unless that fire time was started while a clock was ahead."""
+        return self._change("refuse_fire_if_early", **asdict(fire) | {"reason": reason})
 
     def settle_deadline(self, fire: Fire, late_at: float | None) -> bool:
         """False if someone else has."""

@@ -4,12 +4,13 @@ import logging
 import time
 from functools import partial
 from hashlib import sha256
+from math import inf
 
 from loadplan.model.schedules import DAY
 from loadplan.repository.alerts import Alert, Delivery
 from loadplan.scheduler.board import Board
+from loadplan.scheduler.clock import SKEW_SECONDS
 from loadplan.scheduler.errands import Errands
-from loadplan.scheduler.recording import SKEW_SECONDS
 
 log = logging.getLogger("loadplan.scheduler")
 MAX_SENDS = 4
@@ -26,8 +27,11 @@ class Notifier:
         alerter, now = self.board.alerter, time.time()
         watch = alerter.alerts.watch()
         assert watch
-        for run in alerter.alerts.runs_without_alert(max(watch.since, watch.watched_to - SKEW_SECONDS)):
-            if alert := alerter.add_for(run):
+        since, until = max(watch.since, watch.watched_to - SKEW_SECONDS), inf
+        if since > now:  # a clock that was ahead has written it
+            since, until = now - SKEW_SECONDS, now + SKEW_SECONDS
+        for run in alerter.alerts.runs_without_alert(since):
+            if (run.end or 0) <= until and (alert := alerter.add_for(run)):
                 log.warning("%s (instance %s)", alert.title, run.instance_id)
         if now > watch.watched_to + 60:
             alerter.alerts.advance_watch(now)

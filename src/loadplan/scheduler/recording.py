@@ -13,13 +13,13 @@ from loadplan.model.errors import plural
 from loadplan.model.recurrence import allows, deadline_of, fire_times, wall_of
 from loadplan.model.schedules import DAY, Schedule
 from loadplan.operations.schedules.loaded import is_whole
-from loadplan.repository.fires import Fire
+from loadplan.repository.fires import Arming, Fire
 from loadplan.repository.records import Instance, to_json
 from loadplan.scheduler.board import Board
+from loadplan.scheduler.clock import SKEW_SECONDS, refuse_if_started_early, rewind
 
 log = logging.getLogger("loadplan.scheduler")
 GRACE_SECONDS = 2  # a fire time that fell this shortly before a scheduler woke is not missed
-SKEW_SECONDS = 600  # how much later than its own clock says a run's end may come to be seen
 MAX_MISSED = 1000  # of one schedule at a time; older ones are dropped
 
 
@@ -30,6 +30,7 @@ class _Armed(Struct):
     since: float  # when it was armed, by any scheduler
     recorded_to: float
     awake: float  # since when this scheduler has been looking out for it
+    rewound_from: float = 0
     next: float = inf
 
     @property
@@ -43,7 +44,7 @@ class Recorder:
         self._armed: dict[tuple[str, str, str], _Armed] = {}
         self._followed_to: float | None = None
 
-    def arm(self, board: Board, context: str | None) -> None:
+    def arm(self, board: Board, context: str | None, now: float) -> None:
         """After a change. A schedule that is new to the repository begins with that change."""
         self.board, fires, armed = board, board.fires, {}
         with board.repository.transaction():
@@ -53,11 +54,10 @@ class Recorder:
                     key = plan, schedule.identity, schedule.context or context or ""
                     if not board.is_mine(schedule, key[2]):
                         continue
-                    if key not in stored:
-                        fires.arm(*key, board.changed_at)
-                    since, recorded_to = stored.get(key, (board.changed_at, board.changed_at))
+                    arming = stored.get(key) or fires.arm(*key, board.changed_at)
                     awake = self._armed[key].awake if key in self._armed else board.changed_at
-                    armed[key] = _Armed(plan, schedule, key[2], since, recorded_to, awake)
+                    armed[key] = _Armed(plan, schedule, key[2], arming.since, arming.recorded_to, awake)
+                    self._take(armed[key], arming, now)
             for plan, identity, _ in stored:
                 # A broken plan keeps its place, so that what it misses is made up or reported once it is mended.
                 if not board.is_broken(plan) and all(each.identity != identity for each in board.active.get(plan, ())):
@@ -68,10 +68,20 @@ class Recorder:
             self._followed_to = None
         self._armed, self.soonest = armed, min((each.next for each in armed.values()), default=inf)
 
+    def _take(self, armed: _Armed, stored: Arming, now: float) -> Arming:
+        """What the repository says of it, corrected if a clock that was ahead has written it."""
+        if stored.recorded_to > now + SKEW_SECONDS:
+            armed.recorded_to = min(armed.recorded_to, now)
+            rewind(self.board, armed.key, stored.recorded_to, armed.recorded_to)
+            stored, self._followed_to = self.board.fires.arm(*armed.key, now), None
+        armed.since, armed.rewound_from = stored.since, stored.rewound_from
+        return stored
+
     def wake(self, now: float) -> None:
         """After a time in which it could not look."""
         for armed in self._armed.values():
             armed.awake = now
+        self._followed_to = None
 
     def start_up(self, now: float) -> None:
         with self.board.repository.transaction():
@@ -83,7 +93,7 @@ class Recorder:
         fires, due = self.board.fires, [each for each in self._armed.values() if each.next <= now]
         with self.board.repository.transaction():
             for armed in self._unless_superseded(due, now):
-                since = fires.arm(*armed.key, armed.recorded_to)
+                since = self._take(armed, fires.arm(*armed.key, armed.recorded_to), now).recorded_to
                 if armed.schedule.timing.after:
                     self._record_absence(armed, now)
                 else:
@@ -105,7 +115,9 @@ class Recorder:
             known = {fire.slot for fire in board.fires.since(armed.plan, armed.schedule.identity, since)}
             found = board.fires.successes(*armed.schedule.upstream(board.project), since)
             ended = [
-                (board.repository.instance(number), at) for number, at in found if f"instance {number}" not in known
+                (board.repository.instance(number), at)
+                for number, at in found
+                if f"instance {number}" not in known and not now + SKEW_SECONDS < at <= armed.rewound_from
             ]
             new = [self._follower(armed, each, at) for each, at in ended if each and _follows(armed, each, at)]
             if new and self._unless_superseded([armed], now):
@@ -177,6 +189,12 @@ class Recorder:
         missed = [fire for fire in new if fire.at < armed.awake - GRACE_SECONDS and policy != "all"]
         if policy == "latest" and missed and missed[-1] is new[-1] and now < (new[-1].deadline or inf):
             missed.pop()
+        # The clock is again past the time from which it was set back, so perhaps it was right then, and wrong since.
+        passed = min(armed.rewound_from, now - SKEW_SECONDS) if now >= armed.rewound_from else 0
+        missed = [fire for fire in new if fire.at <= passed] + [fire for fire in missed if fire.at > passed]
+        for fire in new:
+            if passed < fire.at <= armed.rewound_from:
+                refuse_if_started_early(board, fire)
         for fire in missed:
             fire.state, fire.reason = "missed", "no scheduler could start it at that time"
             fire.watched &= fire is new[-1]  # the others' deadlines would only repeat its alert

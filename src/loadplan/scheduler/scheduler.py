@@ -15,6 +15,7 @@ from loadplan.operations.workspace import Workspace
 from loadplan.repository.fires import Pulse
 from loadplan.repository.store import RepositoryError
 from loadplan.scheduler.board import Board, stamp
+from loadplan.scheduler.clock import SKEW_SECONDS, JumpGuard
 from loadplan.scheduler.errands import Errands
 from loadplan.scheduler.following import Follower
 from loadplan.scheduler.notifying import Notifier
@@ -33,7 +34,7 @@ class Scheduler:
         """`agent` is the physical agent that hosts it. Alerts link to `url` unless the project states its own."""
         self.project, self.agent, self.url = project, agent, url
         self.last_tick: float | None = None  # the last that reached the repository
-        self.clock = time.time
+        self.clock, self.guard = time.time, JumpGuard()
         self._errands, self._recorder, self._resources = Errands(), Recorder(), ExitStack()
         self._board: Board | None = None
         self._settings: object = None  # what the board was opened for
@@ -79,6 +80,11 @@ class Scheduler:
         now = self.clock()
         board, recorder = self._open(), self._recorder
         pulse = board.fires.pulse()
+        if self.guard.holds(now, self._ticked):
+            self._errands.collect()
+            return TICK_SECONDS
+        if now < self._ticked - SKEW_SECONDS:  # the clock was set back
+            self._is_armed, self._next_daily, board.changed_at = False, 0, min(board.changed_at, now)
         if not 0 <= now - self._ticked < ASLEEP_SECONDS:
             self._awake, self._next_round = now, 0
             recorder.wake(now)
@@ -87,7 +93,7 @@ class Scheduler:
         if board.refresh(pulse.version, now, audited, firing=now >= recorder.soonest):
             self._is_armed = False
         if not self._is_armed:
-            recorder.arm(board, self.project.context)
+            recorder.arm(board, self.project.context, now)
             self._is_armed = has_news = True
         if not self._has_started and board.entries:
             recorder.start_up(now)

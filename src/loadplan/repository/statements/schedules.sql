@@ -8,17 +8,40 @@ select (select max(id) from lp_runs), (select max(id) from lp_audit), (select ma
 update lp_watches set by_version_until = {now} + :seconds where project = :project
 
 -- name: armed_schedules
-select plan, schedule, context, armed_at, recorded_to from lp_schedules where project = :project
+select plan, schedule, context, armed_at, recorded_to, rewound_from from lp_schedules where project = :project
 
 -- name: arm_schedule
-insert into lp_schedules values (:project, :plan, :schedule, :context, :at, :at) on conflict do nothing
+insert into lp_schedules values (:project, :plan, :schedule, :context, :at, :at, 0) on conflict do nothing
 
 -- name: disarm_schedule
 delete from lp_schedules where project = :project and plan = :plan and schedule = coalesce(:schedule, schedule)
 
--- name: schedule_recorded_to
-select recorded_to from lp_schedules
+-- name: armed_schedule
+select armed_at, recorded_to, rewound_from from lp_schedules
 where project = :project and plan = :plan and schedule = :schedule and context = :context
+
+-- name: rewind_schedule
+update lp_schedules set recorded_to = :at, armed_at = case when armed_at > :at then :at else armed_at end,
+    rewound_from = case when rewound_from > recorded_to then rewound_from else recorded_to end
+where project = :project and plan = :plan and schedule = :schedule and context = :context
+
+-- name: drop_unstarted_fires_after
+delete from lp_fires
+where project = :project and plan = :plan and schedule = :schedule and context = :context and fire_at > :at
+    and began_at is null and instance_id is null and substr(slot, 1, 8) <> 'instance'
+
+-- name: mark_fires_early
+-- Their further attempts and repeats would be due by the wrong clock, and hold up later fire times.
+update lp_fires set early = true, watched = false, late_at = null,
+    state = case when state = 'due' then 'failed' else state end,
+    reason = case when state = 'due' then 'a clock was ahead' else reason end
+where project = :project and plan = :plan and schedule = :schedule and :context in ('', context) and fire_at > :at
+    and began_at is not null and not early
+returning *
+
+-- name: refuse_fire_if_early
+update lp_fires set early = false, state = 'refused', reason = :reason
+where project = :project and plan = :plan and schedule = :schedule and context = :context and slot = :slot and early
 
 -- name: advance_schedule
 update lp_schedules set recorded_to = :at
@@ -59,6 +82,7 @@ order by fire_at desc, id desc limit :limit
 
 -- name: last_fire
 select * from lp_fires where project = :project and plan = :plan and schedule = :schedule and :context in ('', context)
+    and not early
 order by fire_at desc, id desc limit 1
 
 -- name: fires_of_schedule_since
@@ -68,7 +92,7 @@ select * from lp_fires where project = :project and plan = :plan and schedule = 
 select * from lp_fires f
 where project = :project and late_at is not null and not exists (
     select 1 from lp_fires later
-    where later.project = f.project and later.plan = f.plan and later.schedule = f.schedule
+    where later.project = f.project and later.plan = f.plan and later.schedule = f.schedule and not later.early
         and later.fire_at > f.fire_at and later.context = f.context and (later.state = 'done' or later.late_at is not null)
 )
 order by deadline
