@@ -8,6 +8,7 @@ from itertools import count
 from pathlib import Path
 
 import pytest
+from support.pgbouncer import PgBouncer
 from support.workbench import Workbench, connect_to_mysql, until
 
 
@@ -67,6 +68,22 @@ def postgresql():
     yield server
     server.stop()
     shutil.rmtree(server.folder)
+
+
+@pytest.fixture
+def pgbouncer():
+    """pgbouncer(url, "session", default_pool_size=1) starts one in front of that test database."""
+    found = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+    need("PgBouncer", found)
+    started = []
+
+    def start(url, mode, **settings):
+        started.append(PgBouncer(found, free_port(), url, mode, **settings))
+        return started[-1]
+
+    yield start
+    for each in started:
+        each.stop()
 
 
 class MariadbServer:

@@ -76,6 +76,7 @@ class Agent:
     def _register(self, lock: Path) -> None:
         record = self._record
         record.owner, record.lock = lock.name, str(lock)
+        delivery.require_connections(self._repository.store)
         with self._repository.transaction():
             earlier = self._book.all().get(self.name)
             if earlier and earlier.is_alive and not (earlier.host == record.host and owners.has_died(earlier.lock)):

@@ -1,20 +1,21 @@
 """PostgreSQL, through psycopg: pooled connections, reset between sessions."""
 
-import os
 import re
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import psycopg
 from msgspec.structs import replace
-from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
-from psycopg.types.string import TextLoader
 
 from loadplan.databases.base import ABORTED, Client, Contents, Database, DatabaseError, Result, Row, Watcher, counted
+from loadplan.databases.pooler import SHARED_BACKENDS, PoolerError
+from loadplan.databases.postgresql_connection import SessionConnection, connect
+from loadplan.databases.postgresql_results import fetch
 from loadplan.databases.receipts import Book, Receipts
 from loadplan.model.states import NO_ROWS, UNKNOWN_COUNTS, Counts
 from loadplan.model.topology import Connection
@@ -22,7 +23,6 @@ from loadplan.sql.placeholders import literal, quote_identifier
 from loadplan.sql.statements import Statement
 from loadplan.sql.tokens import STRINGS, words
 
-_BEST_AS_TEXT = re.compile(r"^jsonb?$|^interval|range$|^record$|\[\]$")  # Python's values would alter them
 # The transaction's own statistics are the only row counts that CALL, DO and MERGE give.
 _CHANGED_ROWS = """
     select relid, n_tup_ins, n_tup_upd, n_tup_del from pg_catalog.pg_stat_xact_user_tables
@@ -48,7 +48,13 @@ _TRANSACTION_STATE = """
     select current_user, session_user, pg_catalog.current_setting('transaction_read_only'),
         pg_catalog.current_setting('synchronous_commit')
 """
+_LAST_RAN = "select pid from pg_catalog.pg_stat_activity where query like '{}%'"
+_STARTED_WITHIN = """
+    select 1 from pg_catalog.pg_stat_activity
+    where pid = pg_catalog.pg_backend_pid() and backend_start > pg_catalog.clock_timestamp() - interval '{:f} s'
+"""
 _NOT_IN_A_TRANSACTION = ("2D000", "25001", "55P04", "55006")
+_CONFLICTS = ("40001", "40P01")  # a transaction that cannot be serialized, and a deadlock
 _ALREADY_EXISTS = ("42P06", "42P07", "42710")
 # DISCARD ALL cannot undo these: a custom setting stays defined, and a library stays loaded.
 _STAINS = r"LOAD|SET (?:SESSION |LOCAL )?(?:\w+ ?\. ?\w+|_)|.*\bSET_CONFIG"
@@ -57,9 +63,9 @@ _NEW_DEFAULTS = r"ALTER (?:DATABASE|ROLE|USER)"
 
 
 class PostgresqlClient(Client):
-    def __init__(self, driver: psycopg.Connection[Any], watcher: Watcher, database: "Postgresql") -> None:
+    def __init__(self, driver: SessionConnection, watcher: Watcher, database: "Postgresql", connected: float) -> None:
         self.driver, self.watcher, self.database = driver, watcher, database
-        self.generation = database.generation
+        self.connected = connected
         self.stained = self.changes_defaults = self.interrupted = False
         driver.add_notice_handler(lambda notice: self.watcher.log(f"{notice.severity}: {notice.message_primary}"))
 
@@ -80,13 +86,17 @@ class PostgresqlClient(Client):
         details = error.diag
         extras = {"DETAIL": details.message_detail, "HINT": details.message_hint, "CONTEXT": details.context}
         lines = [details.message_primary or str(error).strip(), *(f"{k}: {v}" for k, v in extras.items() if v)]
-        # Two transactions that create or alter one object collide in the catalog. So do the two ends of a deadlock.
+        # Two transactions that create or alter one object collide in the catalog.
         conflict = error.sqlstate == "23505" and details.schema_name == "pg_catalog"
-        conflict |= error.sqlstate == "40P01" or lines[0] == "tuple concurrently updated"
+        conflict |= error.sqlstate in _CONFLICTS
+        conflict |= error.sqlstate == "XX000" and details.source_function in (
+            "simple_heap_update",
+            "simple_heap_delete",
+        )
         raced = error.sqlstate in _ALREADY_EXISTS and bool(re.match(r"(?i)create\s+\w+\s+if\s+not\s+exists", sql))
         return DatabaseError(
             "\n".join(lines),
-            line=_line(details, sql),
+            line=_line(details, self.driver.signed(sql)),
             conflict=conflict or raced,
             once=raced,
             lost=self.driver.closed,
@@ -101,11 +111,9 @@ class PostgresqlClient(Client):
         hidden = statement.action in ("opaque", "merge") and self._in_transaction
         before = self._changed_rows() if hidden else None
         with self.translating(sql):
-            cursor = self.driver.execute(sql)
-            columns = [column.name for column in cursor.description or ()]
-            rows = self._rows(cursor, keep) if columns else []
+            found = fetch(self.driver, self.driver.signed(sql), keep)
         # CREATE TABLE AS gives no count if it copied nothing: IF NOT EXISTS, or WITH NO DATA.
-        counts = counted(statement, max(cursor.rowcount, 0) if statement.action == "create_as" else cursor.rowcount)
+        counts = counted(statement, max(found.count, 0) if statement.action == "create_as" else found.count)
         if before is not None:
             seen = self._changed_since(before)
             # The statistics also count what triggers wrote, and what an exception handler rolled back.
@@ -115,22 +123,8 @@ class PostgresqlClient(Client):
                 counts = seen
             if counts.deletes is not None and re.search(r"(?i)\btruncate\b", statement.text):
                 counts = replace(counts, deletes=None)
-        is_real = bool(cursor.description and cursor.description[0].type_display == "float4")
-        return Result(counts, columns, rows, cursor.rowcount if columns else 0, is_real)
-
-    def _rows(self, cursor: psycopg.Cursor[Any], keep: int | None) -> list[Row]:
-        count = cursor.rowcount if keep is None else min(keep, cursor.rowcount)
-        for column in cursor.description or ():
-            if _BEST_AS_TEXT.search(column.type_display):
-                cursor.adapters.register_loader(column.type_code, TextLoader)
-        try:
-            return cursor.fetchmany(count) if count > 0 else cursor.fetchall()[:keep]
-        except (psycopg.DataError, NotImplementedError):
-            # Python has no such value, as with the date 'infinity'. The statement itself went well.
-            result = cursor.pgresult
-            assert result
-            cells = ([result.get_value(row, column) for column in range(result.nfields)] for row in range(count))
-            return [tuple(None if c is None else c.decode(self.driver.info.encoding) for c in row) for row in cells]
+        total = found.count if found.columns else 0
+        return Result(counts, found.columns, found.rows, total, found.types[:1] == ["float4"])
 
     def _check_strings(self, sql: str, statement: Statement) -> None:
         conforming = self.driver.pgconn.parameter_status(b"standard_conforming_strings") != b"off"
@@ -180,6 +174,12 @@ class PostgresqlClient(Client):
 
     def routines(self) -> list[Row]:
         return self.command(_ROUTINES)
+
+    def commit(self) -> None:
+        # The pooler's mode may have been changed since we connected.
+        if self.driver.is_pooled and self.command("select pg_catalog.pg_backend_pid()") != [(self.driver.pid,)]:
+            raise PoolerError(SHARED_BACKENDS)
+        super().commit()
 
     def rollback(self) -> None:
         if self._in_transaction:
@@ -249,7 +249,10 @@ class PostgresqlReceipts(Receipts):
 
     def sign(self, client: Client, token: str) -> None:
         # A lock, since a script may set any application_name. DISCARD ALL releases it.
-        client.command(f"select pg_catalog.pg_try_advisory_lock({_lock_key(token)})")
+        key = _lock_key(token)
+        if client.driver.is_pooled:
+            client.driver.signature = _signature(key)
+        client.command(f"select pg_catalog.pg_try_advisory_lock({key})")
 
     def end_backend(self, client: Client, token: str) -> None:
         # If it may not be ended, its uncommitted receipt would hold up the fence, and every command with it.
@@ -258,6 +261,8 @@ class PostgresqlReceipts(Receipts):
         holder = (
             f"from pg_catalog.pg_locks where locktype = 'advisory' and classid = {key >> 32} and objid = {key % 2**32}"
         )
+        if client.driver.is_pooled:  # a pooler that resets nothing gives the backend to another client, lock and all
+            holder += f" and pid in ({_LAST_RAN.format(_signature(key))})"
         while client.command(f"select pg_catalog.pg_terminate_backend(pid) {holder} and pid <> pg_backend_pid()"):
             client.watcher.wait(0.02, "waits for an old statement to end on the server")
 
@@ -286,25 +291,37 @@ def _lock_key(token: str) -> int:
     return int.from_bytes(sha256(token.encode()).digest()[:7])
 
 
+def _signature(key: int) -> str:
+    return f"/* loadplan {key:x} */ "
+
+
 class Postgresql(Database):
     receipts_class = PostgresqlReceipts
 
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
         self._idle: list[PostgresqlClient] = []
-        self.generation = 0  # connections of an earlier one have outdated defaults
+        self.defaults_changed = 0.0  # when a script last changed what new backends start with
 
     def acquire(self, watcher: Watcher) -> Client:
-        while client := self._take_idle():
-            if client.generation == self.generation and _wake(client):
+        while True:
+            idle = self._take_idle()
+            client = idle or self._connect(watcher)
+            if self._has_current_defaults(client) and (_wake(client) or not idle):
                 return client
             client.close()
+
+    def _connect(self, watcher: Watcher) -> PostgresqlClient:
+        started = time.monotonic()
         try:
-            client = PostgresqlClient(connect(self.connection), watcher, self)
-        except psycopg.Error as error:
+            return PostgresqlClient(connect(self.connection, watcher), watcher, self, started)
+        except (psycopg.Error, DatabaseError) as error:
             raise self.cannot_connect(" ".join(str(error).split())) from None
-        _wake(client)
-        return client
+
+    def _has_current_defaults(self, client: PostgresqlClient) -> bool:
+        if client.driver.is_pooled and self.defaults_changed:  # its backend can be older than the connection
+            return bool(client.command(_STARTED_WITHIN.format(time.monotonic() - self.defaults_changed)))
+        return client.connected > self.defaults_changed
 
     def may_commit_part(self, statement: Statement) -> bool:
         return statement.matches("CALL") or (
@@ -317,11 +334,15 @@ class Postgresql(Database):
 
     def release(self, client: Client) -> None:
         assert isinstance(client, PostgresqlClient)
-        self.generation += client.changes_defaults
+        if client.changes_defaults:
+            self.defaults_changed = time.monotonic()
         if not (client.stained or client.interrupted):  # a cancel still on its way would hit the next session
             with suppress(DatabaseError):
                 client.command("DISCARD ALL")
-                self._idle.append(client)
+                if client.driver.is_pooled:  # kept idle here, it would keep the pooler's other clients waiting
+                    client.driver.hand_back()
+                else:
+                    self._idle.append(client)
                 return
         client.close()
 
@@ -339,20 +360,6 @@ def _wake(client: Client) -> bool:
     except DatabaseError as error:
         return not error.lost
     return True
-
-
-def connection_settings(connection: Connection) -> dict[str, Any]:
-    settings: dict[str, Any] = {"fallback_application_name": "loadplan", "client_encoding": "utf8"}
-    if "PGCONNECT_TIMEOUT" not in os.environ:
-        settings["connect_timeout"] = 15
-    return settings | conninfo_to_dict(
-        connection.url, password=connection.password, sslpassword=connection.key_password
-    )
-
-
-def connect(connection: Connection) -> psycopg.Connection[Any]:
-    # DISCARD ALL forgets prepared statements, and a script's statements run only once anyway.
-    return psycopg.connect(autocommit=True, prepare_threshold=None, **connection_settings(connection))
 
 
 ADAPTER = Postgresql

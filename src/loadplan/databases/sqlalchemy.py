@@ -1,7 +1,7 @@
 """Any other database, through its SQLAlchemy dialect. What cannot be known about it is asked, or assumed the worst."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime
 from functools import cache
 from typing import Any
@@ -10,12 +10,15 @@ import sqlalchemy
 from sqlalchemy.exc import SQLAlchemyError
 
 from loadplan.databases.base import Client, Contents, Database, DatabaseError, Result, Row, Watcher, counted, first_rows
+from loadplan.databases.pooler import require_session_mode
 from loadplan.databases.receipts import Book, NoReceiptError, Receipts
 from loadplan.model.topology import THROUGH_ALCHEMY, Connection
 from loadplan.sql.statements import ROW_CHANGES, Statement
 
 # Here a rollback undoes every statement, no procedure can commit inside a transaction, and primary keys are enforced.
 _KNOWN_TO_BE_SAFE = ("postgresql",)
+_CONFLICT_STATES = ("40001", "40P01")
+_CONFLICT_NUMBERS = {"mysql": (1020, 1213), "mariadb": (1020, 1213), "mssql": (1205, 3960)}
 # For each sign that could end a string early: a literal, and what standard SQL makes of it.
 _STRING_PROBES = {"''": ("'''a''b'", "'a'b"), "\\": (r"'a\\b'", r"a\\b")}
 
@@ -45,7 +48,11 @@ class AlchemyClient(Client):
         except Exception as error:  # not every driver keeps to the DB-API's classes
             cause: Any = getattr(error, "orig", None) or error
             lost = self.link.invalidated or self.link.dialect.is_disconnect(cause, self.driver, None)
-            raise DatabaseError(str(cause).strip() or repr(cause), lost=lost or not self._answers()) from None
+            raise DatabaseError(
+                str(cause).strip() or repr(cause),
+                conflict=_is_conflict(cause, self.link.dialect.name),
+                lost=lost or not self._answers(),
+            ) from None
 
     def _answers(self) -> bool:
         """A failed transaction refuses a ping too, but that one is about to roll back."""
@@ -55,7 +62,9 @@ class AlchemyClient(Client):
             return False
 
     def _run(self, sql: str, keep: int | None) -> tuple[list[str], list[Row], int]:
-        with self.translating(sql), closing(self.driver.cursor()) as self._cursor:
+        if self.link.dialect.driver == "psycopg" and keep is not None:
+            return self._run_in_chunks(sql, keep)
+        with self.translating(sql), closing(self._new_cursor()) as self._cursor:
             cursor = self._cursor
             try:
                 cursor.execute(sql)
@@ -73,6 +82,20 @@ class AlchemyClient(Client):
                         self.driver.rollback()
                 raise
         return columns, rows, count
+
+    def _run_in_chunks(self, sql: str, keep: int) -> tuple[list[str], list[Row], int]:
+        from loadplan.databases.postgresql_results import fetch
+
+        with self.translating(sql):
+            if self._in_transaction and not self.driver.info.transaction_status:
+                self.driver.execute("")  # the driver sends BEGIN with its first statement
+            found = fetch(self.driver, sql, keep)
+        return found.columns, found.rows, found.count
+
+    def _new_cursor(self) -> Any:
+        if self.link.dialect.driver in ("pymysql", "mysqldb"):  # their usual cursor fetches a result whole
+            return self.driver.cursor(self.link.dialect.loaded_dbapi.cursors.SSCursor)
+        return self.driver.cursor()
 
     def command(self, sql: str) -> list[Row]:
         return self._run(sql, None)[1]
@@ -157,6 +180,12 @@ class AlchemyClient(Client):
             self.link.close()
 
 
+def _is_conflict(error: Exception, dialect: str) -> bool:
+    """Drivers give the code as an attribute, or as the first argument."""
+    codes = getattr(error, "sqlstate", None), getattr(error, "pgcode", None), *error.args[:1]
+    return any(code in (*_CONFLICT_STATES, *_CONFLICT_NUMBERS.get(dialect, ())) for code in codes)
+
+
 class AlchemyReceipts(Receipts):
     def locate(self, client: Client, statements: Iterable[str]) -> Book:
         assert isinstance(client, AlchemyClient)
@@ -194,9 +223,19 @@ class Alchemy(Database):
 
     def acquire(self, watcher: Watcher) -> Client:
         try:
-            return AlchemyClient(self, watcher)
+            with ExitStack() as on_failure:
+                client = on_failure.enter_context(closing(AlchemyClient(self, watcher)))
+                if self.engine.dialect.name == "postgresql":
+                    require_session_mode(self.connection.url, client.driver, self._connect_driver)
+                on_failure.pop_all()
         except Exception as error:
             raise self.cannot_connect(" ".join(str(getattr(error, "orig", None) or error).split())) from None
+        return client
+
+    def _connect_driver(self) -> Any:
+        """Without the queries that SQLAlchemy may send on a new connection."""
+        arguments, options = self.engine.dialect.create_connect_args(self.engine.url)
+        return self.engine.dialect.connect(*arguments, **options)
 
     def may_escape(self, client: Client, statement: Statement) -> bool:
         return not self.is_safe and (statement.action in ROW_CHANGES or statement.action == "define")

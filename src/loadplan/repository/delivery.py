@@ -8,8 +8,9 @@ import asyncio
 import logging
 import threading
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from hashlib import sha256
+from typing import Any
 
 import procrastinate
 import psycopg
@@ -18,13 +19,14 @@ from procrastinate.manager import JobManager
 from procrastinate.schema import SchemaManager
 from procrastinate.types import JSONDict
 
-from loadplan.databases.postgresql import connect, connection_settings
+from loadplan.databases.postgresql_connection import connection_settings
 from loadplan.repository.postgresql import PostgresqlStore
 from loadplan.repository.records import Run
-from loadplan.repository.store import Store
+from loadplan.repository.store import RepositoryError, Store
 
 _TASK = "loadplan.assignment"
 _PAUSE_SECONDS = 0.5  # before connecting again
+_WORKER_CONNECTIONS = 2  # and one more that listens
 _jobs = JobManager(procrastinate.SyncPsycopgConnector())
 log = logging.getLogger("loadplan.agent")
 
@@ -32,6 +34,14 @@ log = logging.getLogger("loadplan.agent")
 def _queue(agent: str) -> str:
     # It becomes part of a channel's name, which PostgreSQL holds to 63 bytes.
     return f"loadplan_{sha256(agent.encode()).hexdigest()[:16]}"
+
+
+def require_connections(store: Store) -> None:
+    """Behind a pooler with too few, the worker would wait for them without a word."""
+    assert isinstance(store, PostgresqlStore)
+    with store.translating(), ExitStack() as held:
+        for _ in range(_WORKER_CONNECTIONS + 1 if store.driver.is_pooled else 0):
+            held.enter_context(store.new_connection())
 
 
 def open_queue(store: Store, agent: str) -> None:
@@ -71,11 +81,27 @@ async def receive(store: Store, agent: str, at_once: int, take: Callable[[str], 
     for chatty in ("procrastinate", "psycopg"):  # the agent reports an outage itself, once
         logging.getLogger(chatty).setLevel(logging.CRITICAL)
     asyncio.get_running_loop().set_exception_handler(lambda loop, fault: log.debug("delivery: %s", fault))
+    is_pooled, restoration = store.driver.is_pooled, store.driver.restoration
+
+    async def configure(connection: psycopg.AsyncConnection[Any]) -> None:
+        autocommit = connection.autocommit
+        await connection.set_autocommit(True)
+        if is_pooled:  # the backend has had other clients, and will have more
+            connection.prepare_threshold = None
+            await connection.execute("DISCARD ALL")
+            await connection.execute(restoration)
+        else:  # jobs need not outlive a crash of the server: their runs deliver them again
+            await connection.execute("set synchronous_commit = off")
+        await connection.set_autocommit(autocommit)
+
     while True:
-        settings = connection_settings(store.connection)
-        # Jobs need not outlive a crash of the server: their runs deliver them again.
-        settings["options"] = f"{settings.get('options', '')} -c synchronous_commit=off"
-        connector = procrastinate.PsycopgConnector(kwargs=settings, min_size=1, max_size=2, timeout=2)
+        connector = procrastinate.PsycopgConnector(
+            kwargs=connection_settings(store.connection),
+            configure=configure,
+            min_size=1,
+            max_size=_WORKER_CONNECTIONS,
+            timeout=2,
+        )
         app = procrastinate.App(connector=connector)
         app.task(name=_TASK)(take)
         try:
@@ -97,7 +123,7 @@ def listen_for_replies(store: Store, run: Run, heard: Callable[[], None], stop: 
     """A notice is not repeated for a listener that was away, so the run also looks by itself."""
     assert isinstance(store, PostgresqlStore)
     while not stop.is_set():
-        with suppress(psycopg.Error), connect(store.connection) as listener:
+        with suppress(psycopg.Error, RepositoryError), store.new_connection() as listener:
             listener.execute(f"listen loadplan_run_{run.id}")
             heard()
             while not stop.is_set():

@@ -9,7 +9,9 @@ from typing import Any
 
 import psycopg
 
-from loadplan.databases.postgresql import connect
+from loadplan.databases.base import DatabaseError, Impatient
+from loadplan.databases.pooler import PoolerError
+from loadplan.databases.postgresql_connection import SessionConnection, connect
 from loadplan.model.topology import Connection
 from loadplan.repository.store import ONLY_READ, Access, OutageError, RepositoryError, Store, UnmetError
 from loadplan.sql.splitting import split
@@ -91,8 +93,19 @@ class PostgresqlStore(Store):
             message = f"cannot use the repository {self.location}: {' '.join(str(error).split())}"
             raise (OutageError if is_out else RepositoryError)(message) from None
 
+    def new_connection(self) -> SessionConnection:
+        try:
+            return connect(self.connection, Impatient())
+        except PoolerError as error:
+            raise RepositoryError(f"cannot use the repository {self.location}: {error}") from None
+        except DatabaseError:
+            raise OutageError(
+                f"cannot use the repository {self.location}: it accepts the connection, but does not answer. "
+                "If a pooler is in front of it, all its connections are taken: raise its pool_size."
+            ) from None
+
     def _connect(self) -> None:
-        self.driver = connect(self.connection)
+        self.driver = self.new_connection()
         self.driver.prepare_threshold, self._prepared = 2, {}
         # A runner that is paused inside a transaction must not keep recovery out for longer than its lease.
         idle = max(round(self._lease * 1000), 1000)
