@@ -16,6 +16,7 @@ from msgspec import Struct
 
 from loadplan.databases.errors import DatabaseError as DatabaseError
 from loadplan.databases.receipts import Receipts
+from loadplan.databases.witnesses.base import NO_WITNESS, Witness
 from loadplan.model.errors import Mistakes, Place
 from loadplan.model.states import NO_ROWS, UNKNOWN_COUNTS, Counts
 from loadplan.model.topology import Connection
@@ -104,6 +105,7 @@ class Client(ABC):
 
     driver: Any  # the DB-API connection
     watcher: Watcher
+    witness = NO_WITNESS  # of the script in hand
     commit_can_be_cancelled = True  # and an error then means that nothing committed
 
     @abstractmethod
@@ -225,6 +227,10 @@ class Database(ABC):
 
     def release(self, client: Client) -> None:
         client.close()
+
+    def witness(self, client: Client, is_dynamic: bool) -> Witness:
+        """For one script, outside a transaction. With `is_dynamic`, its text may not show the tables that it uses."""
+        return NO_WITNESS
 
     def may_escape(self, client: Client, statement: Statement) -> bool:
         """Whether it can commit, or change rows for good, although it runs inside our transaction."""

@@ -22,6 +22,8 @@ from loadplan.databases.base import (
     first_rows,
 )
 from loadplan.databases.receipts import Book, NoReceiptError, Receipts, written_names
+from loadplan.databases.witnesses.base import Witness
+from loadplan.databases.witnesses.duckdb import DuckDbWitness
 from loadplan.model.topology import MEMORY, Connection
 from loadplan.sql.placeholders import literal, quote_identifier
 from loadplan.sql.script import Script
@@ -209,6 +211,10 @@ class DuckDb(Database):
             file.close()
             raise
         return file
+
+    def witness(self, client: Client, is_dynamic: bool) -> Witness:
+        assert isinstance(client, DuckDbClient)
+        return DuckDbWitness(client, is_dynamic)
 
     def remember_shared_state(self) -> None:
         with self._file_lock:

@@ -8,6 +8,8 @@ from itertools import takewhile
 
 from loadplan.databases.base import Client, Contents, Database, DatabaseError, Result, Row, Watcher, counted, first_rows
 from loadplan.databases.receipts import Book, NoReceiptError, Receipts, written_names
+from loadplan.databases.witnesses.base import Witness
+from loadplan.databases.witnesses.sqlite import SqliteWitness
 from loadplan.model.topology import MEMORY
 from loadplan.sql.placeholders import literal, quote_identifier
 from loadplan.sql.statements import Statement
@@ -143,6 +145,9 @@ class Sqlite(Database):
         except sqlite3.Error as error:
             raise self.cannot_connect(error) from None
         return SqliteClient(driver, watcher)
+
+    def witness(self, client: Client, is_dynamic: bool) -> Witness:
+        return SqliteWitness(client, is_dynamic)
 
 
 ADAPTER = Sqlite

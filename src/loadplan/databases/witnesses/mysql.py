@@ -1,0 +1,114 @@
+"""MariaDB's and MySQL's witness: the transaction's own metadata locks, if the account may see them."""
+
+import re
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING
+
+from loadplan.databases.errors import DatabaseError
+from loadplan.databases.witnesses.base import Witness
+from loadplan.model.touches import Access, Table, Touch
+from loadplan.sql.statements import Statement, commits_by_itself
+
+if TYPE_CHECKING:
+    from loadplan.databases.base import Client
+
+# Each gives a schema, a name, and whether the lock is one for writing.
+_SOURCES = (
+    """
+    select table_schema, table_name, lock_mode = 'MDL_SHARED_WRITE' from information_schema.metadata_lock_info
+    where thread_id = connection_id() and lock_type = 'Table metadata lock'
+    """,
+    """
+    select object_schema, object_name, lock_type = 'SHARED_WRITE' from performance_schema.metadata_locks
+    join performance_schema.threads on thread_id = owner_thread_id
+    where processlist_id = connection_id() and object_type = 'TABLE'
+    """,
+)
+_SYSTEM = ("information_schema", "mysql", "performance_schema", "sys")
+_SEQUENCES = "select table_schema, table_name from information_schema.tables where table_type = 'SEQUENCE' and {}"
+_FOREIGN_KEYS = """
+    select constraint_schema, table_name, unique_constraint_schema, referenced_table_name
+    from information_schema.referential_constraints where constraint_schema in ({})
+"""
+_DDL: dict[str, Access] = {
+    "read": "read",
+    "create": "create",
+    "ensure": "create",
+    "view": "create",
+    "empty": "empty",
+    "alter": "alter",
+    "drop": "drop",
+}
+
+
+def lock_query(client: "Client") -> str | None:
+    """The first of the sources that this server has and this account may read."""
+    for query in _SOURCES:
+        try:
+            client.command(query)
+        except DatabaseError as error:
+            if error.lost:
+                raise
+        else:
+            return query
+    return None
+
+
+class MysqlWitness(Witness):
+    def __init__(self, client: "Client", is_dynamic: bool, query: str) -> None:
+        self._client, self._is_dynamic, self._query = client, is_dynamic, query
+        self._found: set[Touch] = set()
+        self._locking_reads: set[str] = set()  # words of queries that lock their rows as a write would
+        self._in_transaction = False
+
+    def begin(self) -> None:
+        self._found, self._locking_reads, self._in_transaction = set(), set(), True
+
+    def watch(self, sql: str, statement: Statement | None = None) -> AbstractContextManager[None]:
+        if statement and "FOR UPDATE" in statement.outline:
+            self._locking_reads.update(re.findall(r"[\w$]+", sql.lower()))
+        return nullcontext()
+
+    def preview(self, sql: str, statement: Statement | None = None) -> None:
+        """DDL commits, and leaves no lock. Its text, with the variables filled in, is all that there is to go by."""
+        if not (self._is_dynamic and statement and commits_by_itself(statement, "mysql")):
+            return
+        from loadplan.sql.lineage.commands import find_uses
+
+        [(own,)] = self._client.command("select database()")
+        for use in find_uses(sql, "mysql"):
+            if use.verb in _DDL:
+                self._found.add(Touch(_table(*(own or "", *use.name)[-2:]), _DDL[use.verb]))
+
+    def touches(self) -> set[Touch]:
+        found, self._found = self._found, set()
+        if not self._in_transaction:  # its locks have gone with it
+            return found
+        self._in_transaction = False
+        locks = [row for row in self._client.command(self._query) if row[0] and row[0].lower() not in _SYSTEM]
+        written = {
+            (schema, name) for schema, name, writes in locks if writes and name.lower() not in self._locking_reads
+        }
+        read = {(schema, name) for schema, name, _ in locks} - written
+        if written:
+            written -= self._sequences(written)
+        if written and read:
+            read -= self._checked(written, read)
+        found.update(Touch(_table(*each), "write") for each in written)
+        return found | {Touch(_table(*each), "read") for each in read}
+
+    def _sequences(self, written: set[tuple[str, str]]) -> set[tuple[str, str]]:
+        # Given one name, the server opens only that table.
+        escape = self._client.driver.escape
+        conditions = (f"table_schema = {escape(schema)} and table_name = {escape(name)}" for schema, name in written)
+        return set(self._client.command(" union all ".join(map(_SEQUENCES.format, conditions))))
+
+    def _checked(self, written: set[tuple[str, str]], read: set[tuple[str, str]]) -> set[tuple[str, str]]:
+        """The tables whose foreign keys lead to a written one: to update or delete its rows locks them."""
+        schemas = ", ".join(map(self._client.driver.escape, {schema for schema, _ in read}))
+        keys = self._client.command(_FOREIGN_KEYS.format(schemas))
+        return {key[:2] for key in keys if key[2:] in written}
+
+
+def _table(schema: str, name: str) -> Table:
+    return Table(schema.lower(), name.lower())
