@@ -22,7 +22,7 @@ from loadplan.model.states import NO_ROWS, UNKNOWN_COUNTS, Counts
 from loadplan.model.topology import Connection
 from loadplan.sql.placeholders import holes, render
 from loadplan.sql.script import Script, read_script
-from loadplan.sql.statements import ROW_CHANGES, Statement
+from loadplan.sql.statements import ROW_CHANGES, Statement, is_session_setting
 
 Row = tuple[Any, ...]
 _POLL_SECONDS = 0.02
@@ -174,6 +174,10 @@ class Client(ABC):
             self.rollback()
         return []
 
+    def verify(self) -> None:
+        """Raises unless a database answers. Connecting does not show that everywhere."""
+        self.command("select 1")
+
     def lend(self) -> None:
         """Open a transaction for code that uses the driver directly."""
         self.begin()
@@ -239,6 +243,14 @@ class Database(ABC):
     def may_commit_part(self, statement: Statement) -> bool:
         """Whether, outside a transaction, it can commit some work and then fail."""
         return False
+
+    def is_atomic(self, statement: Statement) -> bool:
+        """Whether, outside a transaction, it is sure to leave nothing behind when it loses a conflict."""
+        return statement.action != "opaque"
+
+    def keeps_session_state(self, statement: Statement) -> bool:
+        """Whether it changes the session in a way that a rollback does not undo."""
+        return is_session_setting(statement)
 
     @property
     def has_rival(self) -> bool:

@@ -48,6 +48,7 @@ _OBJECTS = """
     union all select database_name, schema_name, view_name, sql from duckdb_views() where not internal
     union all select database_name, schema_name, '', null from duckdb_schemas()
 """
+_OWN_FILE = "select database_name, path from duckdb_databases() where database_name = current_database()"
 _WRITABLE = """
     select database_name, if(type = 'duckdb', path, null) from duckdb_databases() where not (internal or readonly)
 """
@@ -56,6 +57,7 @@ _MACROS = """
     select database_name, schema_name, function_name, 'create macro m() as ' || macro_definition
     from duckdb_functions() where not internal and macro_definition is not null
 """
+_AVOIDS_DUPLICATES = re.compile(r"(?i)\b(?:on\s+conflict|or\s+(?:replace|ignore)|merge|not\s+(?:exists|in))\b")
 _POSITION = re.compile(r"\nLINE (\d+):.*\n *\^+")
 _CSV_SETTINGS = re.compile(r"\n+  file = (.*)(?:\n  \w+ = .*)+")  # twenty lines that bury the cause
 _UNDO = {"setting": "RESET GLOBAL", "database": "DETACH", "secret": "DROP TEMPORARY SECRET"}
@@ -71,6 +73,7 @@ class DuckDbClient(Client):
     def __init__(self, driver: duckdb.DuckDBPyConnection, database: "DuckDb") -> None:
         self.driver, self.database = driver, database
         self.writes_to: str | None = None  # an attached database, if a failed receipt has shown that
+        self._ended_before = database.ended
         self.shares = False  # whether it changed what other cursors see
 
     @contextmanager
@@ -80,14 +83,24 @@ class DuckDbClient(Client):
         except duckdb.Error as error:
             position = _POSITION.search(str(error))
             message = _CSV_SETTINGS.sub(r"\nFile: \1", _POSITION.sub("", str(error))).strip()
+            is_conflict = isinstance(error, duckdb.TransactionException) and "conflict" in message.lower()
+            is_suspect = not is_conflict and self._may_have_lost_key(error, sql)
             raise DatabaseError(
                 message,
                 line=int(position[1]) - 1 if position else 0,
-                conflict=isinstance(error, duckdb.TransactionException) and "conflict" in message.lower(),
+                conflict=is_conflict or is_suspect,
+                once=is_suspect,
                 needs_commit=bool(_ONLY_IN_A_TRANSACTION.search(message)),
             ) from None
         except OverflowError as error:
             raise DatabaseError(f"a value in the result is too large for Python ({error}). Cast it to text.") from None
+
+    def _may_have_lost_key(self, error: duckdb.Error, sql: str) -> bool:
+        """A key that another transaction adds meanwhile is reported as any duplicate is, even to an upsert."""
+        if sql == "COMMIT":
+            return isinstance(error, duckdb.TransactionException)
+        had_rival = self.database.in_use > 1 or self.database.ended != self._ended_before
+        return had_rival and isinstance(error, duckdb.ConstraintException) and bool(_AVOIDS_DUPLICATES.search(sql))
 
     def execute(self, sql: str, statement: Statement, keep: int | None) -> Result:
         if _is_shared(statement):
@@ -205,7 +218,12 @@ class DuckDb(Database):
         file = DuckDbClient(duckdb.connect(self.connection.path or MEMORY, read_only, {**options}), self)
         self.receipts.forget()  # another step may have replaced the file
         try:
-            self.own_name = file.command("select current_database()")[0][0]
+            [(self.own_name, path)] = file.command(_OWN_FILE)
+            if not path and self.connection.path not in (None, MEMORY):
+                # DuckDB shows a CSV, JSON or Parquet file as a view in memory, where all that is written is lost.
+                raise self.cannot_connect(
+                    "this is a data file, not a database. Name a .duckdb file, and read this one in a query."
+                )
             self.prepare(file, self._once)
         except DatabaseError:
             file.close()

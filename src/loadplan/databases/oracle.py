@@ -137,6 +137,9 @@ class OracleClient(Client):
     def denied(self, schemas: list[str]) -> list[str]:
         return []  # trying would commit
 
+    def verify(self) -> None:
+        self.command("select 1 from dual")
+
     def now(self) -> datetime:
         moment: datetime = self.command("select cast(systimestamp as timestamp) from dual")[0][0]  # as SYSDATE has it
         return moment

@@ -328,6 +328,13 @@ class Postgresql(Database):
             statement.matches("DO") and bool(re.search(r"(?i)\b(commit|call)\b", statement.text))
         )
 
+    def is_atomic(self, statement: Statement) -> bool:
+        # A failed CREATE INDEX CONCURRENTLY leaves an invalid index, which IF NOT EXISTS would then accept.
+        return not (self.may_commit_part(statement) or statement.matches(r".*\bCONCURRENTLY"))
+
+    def keeps_session_state(self, statement: Statement) -> bool:
+        return statement.matches("PREPARE|DEALLOCATE")
+
     def _take_idle(self) -> PostgresqlClient | None:
         with self._lock:
             return self._idle.pop() if self._idle else None

@@ -158,6 +158,11 @@ class AlchemyClient(Client):
     def denied(self, schemas: list[str]) -> list[str]:
         return []  # trying might commit
 
+    def verify(self) -> None:
+        with self.translating(""), suppress(NotImplementedError):
+            sqlalchemy.inspect(self.link).has_table(Receipts.table)
+            self.link.rollback()
+
     def lend(self) -> None:
         if not self._in_transaction:
             self.begin()

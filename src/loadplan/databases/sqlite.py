@@ -25,7 +25,9 @@ class SqliteClient(Client):
         try:
             yield
         except sqlite3.Error as error:
-            raise DatabaseError(str(error), line=_line(str(error), sql)) from None
+            raise DatabaseError(
+                str(error), line=_line(str(error), sql), conflict=_code(error) == sqlite3.SQLITE_BUSY_SNAPSHOT
+            ) from None
 
     def _run(self, sql: str) -> sqlite3.Cursor:
         # interrupt() does not break SQLite's own busy wait, so the waiting is done here.
@@ -34,7 +36,7 @@ class SqliteClient(Client):
                 cursor: sqlite3.Cursor = self.driver.execute(sql)
                 return cursor
             except sqlite3.OperationalError as error:
-                if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY:
+                if _code(error) not in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_BUSY_RECOVERY):
                     raise
                 self.watcher.wait(0.05, "waits for another connection to unlock the SQLite file")
 
@@ -71,8 +73,15 @@ class SqliteClient(Client):
         exclusive = sql and "EXCLUSIVE" in sql.upper()
         self.command("BEGIN EXCLUSIVE" if exclusive else "BEGIN IMMEDIATE" if writes else "BEGIN")
 
+    def verify(self) -> None:
+        self.command("select count(*) from sqlite_master")  # nothing reads the file until a statement needs it
+
     def interrupt(self) -> None:
         self.driver.interrupt()
+
+
+def _code(error: sqlite3.Error) -> int | None:
+    return getattr(error, "sqlite_errorcode", None)  # the module's own errors have none
 
 
 def _created(sql: str) -> tuple[str, str]:

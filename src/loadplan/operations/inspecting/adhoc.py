@@ -7,7 +7,7 @@ from typing import Any
 
 from loadplan.compiler.programs import ProgramReader
 from loadplan.compiler.scopes import ScopeBuilder
-from loadplan.databases.base import DatabaseError
+from loadplan.databases.base import DatabaseError, Impatient
 from loadplan.databases.folder import working_in
 from loadplan.databases.pool import Pool
 from loadplan.model.errors import InvalidError, Place
@@ -18,6 +18,8 @@ from loadplan.operations.reports import ConnectionCheck
 from loadplan.operations.workspace import Workspace
 from loadplan.scenarios.executor import Executor
 from loadplan.scenarios.session import Session
+
+CHECK_SECONDS = 10  # how long a test waits for a locked file or a full pool
 
 
 class _NoRunner:
@@ -79,12 +81,16 @@ def check_connection(folder: Path, connection: Connection, schemas: list[str], w
         return ConnectionCheck(connection.name, connection.shown_url, ok, secrets.mask(message))
 
     if connection.path and connection.path != MEMORY and not Path(connection.path).exists():
-        if os.access(Path(connection.path).parent, os.W_OK):
+        if dict(connection.options).get("read_only", "").lower() == "true":
+            return found(False, f"{connection.path} does not exist, and a read-only connection does not create it")
+        if (parent := Path(connection.path).parent).is_dir() and os.access(parent, os.W_OK):
             return found(True, "the file does not exist yet; the first run creates it")
         return found(False, f"cannot create {connection.path}: its folder is missing or read-only")
     try:
         session = Session(_NoRunner(folder, secrets), {}, {})
-        with working_in(folder), closing(Pool()) as pool, pool[connection].client(session) as client:
+        watcher = session if connection.dialect == "duckdb" else Impatient(CHECK_SECONDS)
+        with working_in(folder), closing(Pool()) as pool, pool[connection].client(watcher) as client:
+            client.verify()
             denied = client.denied(schemas) if writes else []
             denied += pool[connection].receipts.denied(client) if writes and connection.receipts else []
     except DatabaseError as error:

@@ -52,7 +52,9 @@ class Checker:
             try:
                 self._fail(f"fails {check.name}", self._failure(check))
             except DatabaseError as error:
-                raise DatabaseError(f"check {check.name} ({check.place}): {error}", lost=error.lost) from None
+                raise DatabaseError(
+                    f"check {check.name} ({check.place}): {error}", conflict=error.conflict, lost=error.lost
+                ) from None
 
     def _misread(self, value: str, source: Column, target: Column) -> str | None:
         """Text that a database would take, but with a loss or a guess: 007 as a number, 01/02/2024 as a date."""

@@ -53,7 +53,7 @@ class Stage:
                     f"{self.table}_2", f"select {self.port.listed([*kept, *ORIGIN, FAILED])}, {added} from {self.table}"
                 )
             except DatabaseError as error:
-                raise DatabaseError(f"columns: {error}", lost=error.lost) from None
+                raise DatabaseError(f"columns: {error}", conflict=error.conflict, lost=error.lost) from None
             self.drop()
             self.table += "_2"
             self.columns = self._described() | known
