@@ -209,6 +209,7 @@ def test_a_step_that_is_marked_done_is_passed(site, visit):
     expect(page.get_by_role("heading", name="Run 2 will run 1 step")).to_be_visible()
     click(page, "Restart")
     expect(status(page)).to_have_text("Done")
+    expect(row(page, "marked/load")).to_contain_text("Marked done")
     assert bench.lines("marked.trace") == ["before", "after"]
     assert bench.project.status(instance).step("marked/load").marked_done_by == "operator"
 

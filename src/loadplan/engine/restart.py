@@ -105,6 +105,7 @@ class Resumption:
                 for inner in node.walk():
                     if inner.state.status not in SUCCEEDED:
                         inner.state.status, inner.state.absorbed = "done_previously", None
+                        inner.state.error = None  # its session keeps that. only_if goes by the return code.
                         inner.state.reason = f"{node.name} was marked done by {self.marks[node.name]}"
                 state.reason, state.absorbed = f"marked done by {self.marks[node.name]}", "marked done"
             elif state.status in ("done", "warning"):

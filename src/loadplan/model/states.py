@@ -114,7 +114,10 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True):
 
     @property
     def receipt_token(self) -> str:
-        return f"{self.token}-{self.part}-{self.transaction}"
+        return self.token_of(self.transaction)
+
+    def token_of(self, transaction: int | None) -> str:
+        return f"{self.token}-{self.part}-{transaction}"
 
 
 class Receipt(Struct, frozen=True, array_like=True):
@@ -138,6 +141,7 @@ class Outcome(Struct, frozen=True, gc=False):
     changed_rows: bool = False  # of work that succeeded
     values: dict[str, str | None] = {}  # what a package has set
     has_gap: bool = False  # it passed over the failure of work that may load rows
+    committed: str | None = None  # of a session that was cut off: the token of the receipt that was found
 
 
 class Task(Struct, gc=False):
@@ -148,11 +152,12 @@ class Task(Struct, gc=False):
     code: str
     start: float
     end: float | None = None
-    status: Literal["running", "done", "error", "rolled_back"] = "running"
+    status: Literal["running", "done", "error", "rolled_back", "unknown"] = "running"
     counts: Counts = UNKNOWN_COUNTS
     error: str | None = None
     level: int = 5
     name: str | None = None  # of the procedure's task or the package's step that it belongs to
+    uncommitted: str | None = None  # until its transaction ends: the token of its receipt, or "" if it will have none
 
 
 class StepState(Struct, gc=False):

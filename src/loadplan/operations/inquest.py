@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
+from msgspec.structs import replace
+
 from loadplan.databases.base import Database, DatabaseError, Impatient
 from loadplan.databases.pool import Pool
 from loadplan.databases.receipts import NoReceiptError
@@ -43,7 +45,8 @@ class Inquest:
     def outcome(self, checkpoint: Checkpoint | None) -> Outcome:
         if not checkpoint:
             return cut_off(NO_RECEIPT_FOR_PROCESSES, None)
-        return enclosed(checkpoint.frames, self._of_innermost(checkpoint))
+        innermost = self._of_innermost(checkpoint)
+        return replace(enclosed(checkpoint.frames, innermost), committed=innermost.committed)
 
     def _of_innermost(self, checkpoint: Checkpoint) -> Outcome:
         receipt = None
@@ -63,13 +66,13 @@ class Inquest:
                 return Outcome(UNKNOWN_OUTCOME, message, progress=checkpoint.progress, unsettled=True)
         if checkpoint.doubt:
             return cut_off(checkpoint.doubt, checkpoint)
+        token = checkpoint.receipt_token if receipt else None
         if receipt and receipt.is_last:
-            return finished(receipt.progress)
+            return replace(finished(receipt.progress), committed=token)
         progress = receipt.progress if receipt else checkpoint.progress
         done = f"only its first {plural(progress.statements, 'statement')}" if progress else "none of its work"
-        return Outcome(
-            LOST, f"it was cut off, and {done} committed.", progress.counts if progress else NO_ROWS, progress
-        )
+        counts = progress.counts if progress else NO_ROWS
+        return Outcome(LOST, f"it was cut off, and {done} committed.", counts, progress, committed=token)
 
     def _settle(self, checkpoint: Checkpoint) -> Receipt | None:
         if checkpoint.dialect in ("", *FILE_DIALECTS) and checkpoint.transaction is None:

@@ -127,7 +127,7 @@ def _record(
 ) -> None:
     for session in sessions:
         outcome, state = outcomes[session.id], steps[session.position].state
-        writer.end_running_tasks(session.id, "done" if outcome.return_code == OK else "error", now)
+        writer.settle_tasks(session.id, outcome, now)
         writer.end_session(session.id, outcome, now)
         state.status = "error" if outcome.return_code != OK else "warning" if outcome.error else "done"
         state.reason = "its receipt shows that it had committed" if outcome.return_code == OK else None

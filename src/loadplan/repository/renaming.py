@@ -4,7 +4,7 @@ from loadplan.model.tree import Tree
 from loadplan.repository.store import Store
 from loadplan.repository.writer import add_text
 
-_BY_PLAN = ("lp_latest_runs", "lp_switches", "lp_schedules", "lp_schedule_switches", "lp_fires")
+_BY_PLAN = ("lp_latest_runs", "lp_earlier_loads", "lp_switches", "lp_schedules", "lp_schedule_switches", "lp_fires")
 # What an earlier plan of the new name has left behind makes way.
 _STATEMENTS = (
     "update lp_instances set plan = :new where project = :project and plan = :old",

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import asdict
 
 from loadplan.model.errors import LoadplanError
-from loadplan.model.states import Counts, StopKind, Task
+from loadplan.model.states import SUCCEEDED, Counts, StopKind, Task
 from loadplan.model.tree import Tree
 from loadplan.repository import owners
 from loadplan.repository.records import (
@@ -187,10 +187,11 @@ class Repository:
 
     def tasks(self, session: int, after: int = -1, limit: int = 2**31) -> list[Task]:
         rows = self.store.rows("tasks", {"id": session, "after": after, "limit": limit})
-        return [
-            Task(row[0], row[1], row[2], row[3], row[4], row[5], Counts(*row[7:12]), row[6], name=row[12])
-            for row in rows
-        ]
+        tasks = []
+        for row in rows:
+            status, counts = ("unknown", Counts()) if row[13] else (row[5], Counts(*row[7:12]))
+            tasks.append(Task(row[0], row[1], row[2], row[3], row[4], status, counts, row[6], name=row[12]))
+        return tasks
 
     def output(self, session: int) -> str:
         return "".join(text for (text,) in self.store.rows("output", {"id": session}))
@@ -229,7 +230,17 @@ class Repository:
 
     def mark_done(self, instance: Instance, step: str, actor: str) -> None:
         with self.transaction():
-            self.store.change("add_mark", {"instance_id": instance.id, "step": step, "actor": actor, "at": time.time()})
+            run, now, covered = self.latest_run(instance), time.time(), {step}
+            self.store.change("add_mark", {"instance_id": instance.id, "step": step, "actor": actor, "at": now})
+            for each in self.steps(run):  # a parent comes before its children
+                if each.parent in covered and not each.in_handler and each.state.status not in SUCCEEDED:
+                    covered.add(each.name)
+            self.store.send_many("add_marked_step", ((instance.id, name, run.number, actor, now) for name in covered))
+
+    def marked_steps(self, run: Run) -> dict[str, Mark]:
+        """The steps that were marked before this run or right after it, with the unfinished steps inside them."""
+        rows = self.store.rows("marked_steps", {"instance_id": run.instance_id, "number": run.number})
+        return {step: Mark(by, at) for step, by, at in rows}
 
     def marks(self, instance: Instance) -> dict[str, Mark]:
         return {step: Mark(by, at) for step, by, at in self.store.rows("marks", {"instance_id": instance.id})}

@@ -25,6 +25,11 @@ _WORDS = {  # of our SQL files, which all stores spell alike
         "case {} when 'done' then 'D' when 'error' then 'E' when 'warning' then 'M' when 'running' then 'R' "
         "when 'queued' then 'Q' when 'done_previously' then 'A' else 'W' end"
     ),
+    "is_in_doubt": (  # a task whose session has ended without learning whether it committed
+        "({0}.uncommitted is not null and (select ended_at from lp_sessions where id = {0}.session_id) is not null)"
+    ),
+    "is_mark": "m.instance_id = r.instance_id and m.step = s.name and m.from_run <= r.number",  # of step s in run r
+    "is_passed": "(m.step is not null and s.status = 'done_previously')",  # by its mark, so it has no result of its own
     "odi_code": "replace({}, 'STOPPED', 'ODI-1530')",
     "outline_of": (  # a session
         "lp_runs r join lp_outlined o on o.instance_id = r.instance_id join lp_steps s on s.run_id = r.id "

@@ -45,6 +45,11 @@ class Versions:
                 )[0][0]
             )
 
-    def make_current(self, project: str, number: int) -> None:
+    def make_current(self, project: str, number: int, overrides_checkout: bool = False) -> None:
+        fields = {"project": project, "number": number, "overrides_checkout": overrides_checkout}
         with self.store.transaction():
-            self.store.change("set_current_version", {"project": project, "number": number})
+            self.store.change("set_current_version", fields)
+
+    def overrides_checkout(self, project: str) -> bool:
+        """Whether runs from a checkout take the current version, as they do between a rollback and the next deploy."""
+        return bool(self.store.rows("overrides_checkout", {"project": project}))

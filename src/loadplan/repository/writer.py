@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from hashlib import sha256
 
-from loadplan.model.states import Checkpoint, Outcome, RunStatus, StepState, Task
+from loadplan.model.states import OK, UNKNOWN_OUTCOME, Checkpoint, Outcome, RunStatus, StepState, Task
 from loadplan.model.tree import Scope, Tree
+from loadplan.repository.last_loads import make_latest
 from loadplan.repository.records import Run, SessionRecord, StepRecord, state_columns, to_json
 from loadplan.repository.store import Store
 
@@ -19,11 +20,7 @@ class SessionWriter:
         self.store.send("save_checkpoint", (checkpoint and to_json(checkpoint), session))
 
     def save_tasks(self, session: int, tasks: Iterable[Task]) -> None:
-        rows = (
-            (session, t.number, t.place, t.name, t.code, t.start, t.end, t.status, t.error, *t.counts.numbers())
-            for t in tasks
-        )
-        self.store.send_many("save_task", rows)
+        self.store.send_many("save_task", ((session, *_task_columns(task)) for task in tasks))
 
     def add_output(self, session: int, text: str) -> None:
         self.store.send("add_output", (session, text))
@@ -40,7 +37,7 @@ class RunWriter(SessionWriter):
     def admit(self) -> None:
         self.store.change("admit_run", {"id": self.run.id})
         self.store.change("admit_instance", {"id": self.run.instance_id})
-        self.store.change("make_latest_run", {"id": self.run.id, "instance_id": self.run.instance_id})
+        make_latest(self.store, self.run)
 
     def end(self, status: RunStatus, return_code: str, error: str | None, end: float) -> None:
         fields = {"id": self.run.id, "status": status, "return_code": return_code, "error": error, "end": end}
@@ -55,6 +52,7 @@ class RunWriter(SessionWriter):
         self.store.change("replace_claims", {"id": self.run.id, "claims": self.run.claims})
         self.store.change("drop_steps", {"id": self.run.id})
         self.add_steps(steps)
+        make_latest(self.store, self.run)  # a selection may now reach more steps
         self.explain(None)
 
     def save_clock(self, load_timestamp: str | None, load_date: str | None) -> None:
@@ -89,7 +87,13 @@ class RunWriter(SessionWriter):
             (outcome.unsettled, end, outcome.return_code, outcome.error, *outcome.counts.numbers(), session),
         )
 
-    def end_running_tasks(self, session: int, status: str, end: float) -> None:
+    def settle_tasks(self, session: int, outcome: Outcome, end: float) -> None:
+        """Of a session that could not record its own end. With an unknown outcome, uncommitted tasks stay in doubt."""
+        if outcome.committed:
+            self.store.change("commit_tasks", {"id": session, "token": outcome.committed, "end": end})
+        if outcome.return_code != UNKNOWN_OUTCOME:
+            self.store.change("roll_back_tasks", {"id": session})
+        status = "done" if outcome.return_code == OK else "error"
         self.store.change("end_running_tasks", {"id": session, "status": status, "end": end})
 
     def drop_log(self, session: int, *, only_tasks: bool) -> None:
@@ -117,6 +121,11 @@ class RunWriter(SessionWriter):
 
     def replace_startup_values(self, values: dict[str, str]) -> None:
         self.store.change("replace_startup_values", {"id": self.run.instance_id, "values": to_json(values)})
+
+
+def _task_columns(task: Task) -> tuple[object, ...]:
+    result = task.start, task.end, task.status, task.error, task.uncommitted
+    return task.number, task.place, task.name, task.code, *result, *task.counts.numbers()
 
 
 def add_text(store: Store, body: str) -> str:

@@ -90,8 +90,8 @@ class Dispatcher:
         self._changes.append(lambda writer: self._book.drop(row.token))
         if not (row.lost and (session := row.session)):
             return reply
-        outcome, status = reply.outcome, "error" if reply.outcome.error else "done"
-        self._changes.append(lambda writer: writer.end_running_tasks(session, status, time.time()))
+        outcome = reply.outcome
+        self._changes.append(lambda writer: writer.settle_tasks(session, outcome, time.time()))
         self._changes.append(lambda writer: writer.add_output(session, f"[agent {row.lost} was lost]\n"))
         return Reply(replace(outcome, error=outcome.error and f"agent {row.lost} was lost: {outcome.error}"))
 

@@ -14,6 +14,7 @@ class Ledger:
         self._script, self._session = script, session
         self.progress = session.resume  # what has committed
         self.open: list[Task] = []  # done, but not yet committed
+        self.token: str | None = None  # which marks the open transaction's tasks as uncommitted
         self._savepoints: list[tuple[str, int]] = []  # each with the number of open tasks before it
         self._fingerprints = enumerate(script.fingerprints(), 1)
         self._fingerprint = 0, ""
@@ -36,9 +37,21 @@ class Ledger:
             self._fingerprint = next(self._fingerprints)
         return Progress(unit.stop, self._fingerprint[1], changed, reduce(add, done, self.counts))
 
+    def begin(self, unit: Unit) -> None:
+        """Whoever finds the session cut off goes by the token to tell what became of the unit's tasks."""
+        checkpoint, last = self._session.checkpoint, self._script.statements[unit.stop - 1]
+        if unit.mode == "transaction" and (last.action == "rollback" or self._script.changes(unit)):
+            self.token = checkpoint.token_of(unit.start) if checkpoint else ""
+        else:
+            self.token = None
+
     def commit(self, unit: Unit) -> None:
         if self.progress or self._script.changes(unit):  # what is harmless to repeat is not worth resuming after
             self.progress = self.progress_after(unit)
+        for task in self.open:
+            if task.uncommitted is not None:
+                task.uncommitted = None
+                self._session.tasks.append(task)
         self.open.clear()
         self._savepoints.clear()
 
@@ -60,11 +73,17 @@ class Ledger:
                     own = self.open.pop()
                     self._undo(self._savepoints[at][1])
                     self.open.append(own)
+                    self.flush()
                 del self._savepoints[at + (verb == "ROLLBACK") :]
                 return
 
+    def flush(self) -> None:
+        """Store the tasks that were undone before their token can get a receipt, which would call them committed."""
+        if checkpoint := self._session.checkpoint:
+            self._session.host.save(self._session, checkpoint)
+
     def _undo(self, kept: int) -> None:
         for task in self.open[kept:]:
-            task.status, task.counts = "rolled_back", NO_ROWS
+            task.status, task.counts, task.uncommitted = "rolled_back", NO_ROWS, None
             self._session.tasks.append(task)
         del self.open[kept:]

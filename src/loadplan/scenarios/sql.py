@@ -133,6 +133,7 @@ class SqlSession:
                 if not error.cause.conflict or error.unknown or not repeatable or alone > CONFLICTS_WITHOUT_RIVAL:
                     raise
                 self.session.log(f"{error}\nRolled back, to run again.")
+                self.ledger.flush()
                 if not error.cause.once:
                     self.database.wait_for_rival(self.session, pause)
                 pause = min(pause * 2, 2)
@@ -153,6 +154,7 @@ class SqlSession:
             )
         else:
             self.guard.before_harmless_work(progress)
+        self.ledger.begin(unit)
         if unit.mode == "transaction":
             self._transaction(client, unit, changes, watched=escaping is not None)
         elif statements[0].action not in ("commit", "rollback"):  # there is no transaction for those to end
@@ -211,7 +213,8 @@ class SqlSession:
         """Roll back. Returns whether some of the work may have taken effect all the same."""
         escaped = watched and not client.is_intact()
         client.rollback()
-        self.ledger.roll_back()
+        if not escaped:  # or its tasks stay in doubt
+            self.ledger.roll_back()
         return escaped
 
     def _commit(self, client: Client, place: Place, changes: bool, watched: bool) -> None:
@@ -252,6 +255,7 @@ class SqlSession:
             session.log(sql)
             return
         task = session.begin_task(str(statement.place), sql, _LEVELS.get(statement.action, 5), number + 1)
+        task.uncommitted = self.ledger.token
         try:
             if self.body:
                 self.last = Result(self.body(client))
@@ -261,7 +265,7 @@ class SqlSession:
                 with session.interruptible(client.interrupt):
                     self.last = client.execute(sql, statement, self.keep)
         except (DatabaseError, CancelledError) as error:
-            task.status, task.error = "error", str(error) or "cancelled"
+            task.status, task.error, task.uncommitted = "error", str(error) or "cancelled", None
             if isinstance(error, DatabaseError):
                 error.line = written_line(statement.template, self.values, error.line)
                 raise StatementError(statement.place, error) from None

@@ -71,8 +71,11 @@ def run_report(workspace: Workspace, instance: Instance, run: Run, tree: Tree, r
         if step.parent and step.kind != "exception" and (step.rows is not None or step.inserts is not None):
             _add_counts(steps[step.parent], step)
     marks = workspace.repository.marks(instance)
-    for name in marks.keys() & steps.keys():
-        steps[name].marked_done_by, steps[name].marked_done_at = marks[name].by, moment(marks[name].at)
+    for name, mark in workspace.repository.marked_steps(run).items():
+        if name in steps:
+            steps[name].marked_done_by, steps[name].marked_done_at = mark.by, moment(mark.at)
+            if steps[name].status == "done_previously" and not steps[name].error:
+                steps[name].return_code = None
     is_latest = run.status == "error" and workspace.repository.latest_run(instance).id == run.id
     return RunReport(
         **_summary(instance.plan, instance.context, run),

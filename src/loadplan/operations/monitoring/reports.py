@@ -274,6 +274,7 @@ class Loader(Struct, gc=False):
     instance_id: int
     run_number: int
     session_id: int | None
+    marked_done_by: str | None = None
 
 
 class LastLoad(Struct):

@@ -60,7 +60,10 @@ select count(*) from lp_tasks where session_id = :id
 
 -- name: steps_written_since
 -- A running step's session may change without it, as when an agent takes it.
-select s.written, s.parent, s.position, s.name, s.kind, s.status, s.reason, s.return_code, s.error, s.attempt,
+select s.written, s.parent, s.position, s.name, s.kind, s.status, s.reason,
+    -- A step that was marked done has lost its error, and has no return code to show.
+    case when s.status <> 'done_previously' or s.error is not null or s.return_code = '0' then s.return_code end,
+    s.error, s.attempt,
     s.queued_at, s.started_at, s.ended_at, s.row_count, s.inserts, s.updates, s.deletes, s.errors,
     e.id, r.number,
     case when e.return_code = '0' then 'done' when e.return_code <> '0' then 'error' when e.id > 0 then 'running' end,

@@ -91,11 +91,6 @@ update lp_runs set status = 'running', reason = null where id = :id
 -- name: admit_instance
 update lp_instances set admitted = true where id = :id
 
--- name: make_latest_run
-insert into lp_latest_runs
-select project, plan, coalesce(context, ''), :id from lp_instances where id = :instance_id
-on conflict (project, plan, context) do update set run_id = excluded.run_id
-
 -- name: end_run
 update lp_runs set status = :status, return_code = :return_code, error = :error, ended_at = :end, reason = null
 where id = :id
@@ -173,18 +168,31 @@ order by e.id
 select 1 from lp_sessions where run_id = :id and checkpoint is not null limit 1
 
 -- name: save_task
-insert into lp_tasks values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+insert into lp_tasks (
+    session_id, number, place, name, code, started_at, ended_at, status, error, uncommitted,
+    row_count, inserts, updates, deletes, errors
+) values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 on conflict (session_id, number) do update set
     started_at = excluded.started_at, ended_at = excluded.ended_at, status = excluded.status, error = excluded.error,
     row_count = excluded.row_count, inserts = excluded.inserts, updates = excluded.updates,
-    deletes = excluded.deletes, errors = excluded.errors
+    deletes = excluded.deletes, errors = excluded.errors, uncommitted = excluded.uncommitted
 
 -- name: end_running_tasks
 update lp_tasks set status = :status, ended_at = :end where session_id = :id and status = 'running'
 
+-- name: commit_tasks
+update lp_tasks set status = 'done', ended_at = coalesce(ended_at, :end), uncommitted = null
+where session_id = :id and uncommitted = :token
+
+-- name: roll_back_tasks
+update lp_tasks set status = case status when 'done' then 'rolled_back' else status end, uncommitted = null,
+    row_count = 0, inserts = 0, updates = 0, deletes = 0, errors = 0
+where session_id = :id and uncommitted <> ''
+
 -- name: tasks
-select number, place, code, started_at, ended_at, status, error, row_count, inserts, updates, deletes, errors, name
-from lp_tasks where session_id = :id and number > :after order by number limit :limit
+select number, place, code, started_at, ended_at, status, error, row_count, inserts, updates, deletes, errors, name,
+    {is_in_doubt t}
+from lp_tasks t where session_id = :id and number > :after order by number limit :limit
 
 -- name: drop_tasks
 delete from lp_tasks where session_id = :id
@@ -222,6 +230,12 @@ update lp_instances set startup_values = :values where id = :id
 -- name: add_mark
 insert into lp_marks values (:instance_id, :step, :actor, :at) on conflict do nothing
 
+-- name: add_marked_step
+insert into lp_marked_steps values (?, ?, ?, ?, ?) on conflict do nothing
+
+-- name: marked_steps
+select step, marked_by, marked_at from lp_marked_steps where instance_id = :instance_id and from_run <= :number
+
 -- name: marks
 select step, marked_by, marked_at from lp_marks where instance_id = :instance_id
 
@@ -241,7 +255,9 @@ values (:at, :actor, :action, :project, :plan, :instance_id, :step, :version)
 
 -- name: instance_ages
 select i.id, i.plan, i.context, i.work, i.admitted, r.status, r.ended_at,
-    i.id in (select instance_id from lp_latest_runs l join lp_runs shown on shown.id = l.run_id)
+    i.id in (select instance_id from lp_runs where id in (
+        select run_id from lp_latest_runs union select run_id from lp_earlier_loads
+    ))
 from lp_instances i join lp_runs r on r.instance_id = i.id
 where i.project = :project and i.plan = coalesce(:plan, i.plan)
     and r.number = (select max(number) from lp_runs where instance_id = i.id)
@@ -251,6 +267,7 @@ order by i.id
 delete from lp_instances
 where id = :id and not exists (select 1 from lp_runs where instance_id = :id and (ended_at is null or ended_at > :before))
     and not exists (select 1 from lp_runs r join lp_latest_runs l on l.run_id = r.id where r.instance_id = :id)
+    and not exists (select 1 from lp_runs r join lp_earlier_loads l on l.run_id = r.id where r.instance_id = :id)
 
 -- name: unlog_instance
 update lp_sessions set logged = false
@@ -292,7 +309,11 @@ insert into lp_versions values (
 returning number
 
 -- name: set_current_version
-insert into lp_current_versions values (:project, :number) on conflict (project) do update set number = excluded.number
+insert into lp_current_versions values (:project, :number, :overrides_checkout)
+on conflict (project) do update set number = excluded.number, overrides_checkout = excluded.overrides_checkout
+
+-- name: overrides_checkout
+select 1 from lp_current_versions where project = :project and overrides_checkout
 
 -- name: setting
 select value from lp_settings where name = :name

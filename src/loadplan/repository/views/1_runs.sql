@@ -13,10 +13,14 @@ from lp_runs r join lp_instances i on i.id = r.instance_id;
 
 create view v_steps as
 select i.project, i.plan, i.context, i.id as instance_id, r.number as run_number, s.position as step_number,
-    s.name as step, s.kind, s.parent, s.in_handler, s.status, s.reason, s.return_code, s.error as error_message,
+    s.name as step, s.kind, s.parent, s.in_handler, s.status, s.reason,
+    case when not {is_passed} then s.return_code end as return_code,
+    case when not {is_passed} then s.error end as error_message,
     s.attempt as attempts, s.session_id, {utc s.started_at} as start_time, {utc s.ended_at} as end_time,
-    s.ended_at - s.started_at as duration_seconds, s.row_count, s.inserts, s.updates, s.deletes, s.errors
-from lp_steps s join lp_runs r on r.id = s.run_id join lp_instances i on i.id = r.instance_id;
+    s.ended_at - s.started_at as duration_seconds, s.row_count, s.inserts, s.updates, s.deletes, s.errors,
+    m.marked_by as marked_done_by, {utc m.marked_at} as marked_done_time
+from lp_steps s join lp_runs r on r.id = s.run_id join lp_instances i on i.id = r.instance_id
+left join lp_marked_steps m on {is_mark};
 
 create view v_sessions as
 select i.project, i.plan, i.context, i.id as instance_id, r.number as run_number, s.name as step,
@@ -32,10 +36,14 @@ join lp_instances i on i.id = r.instance_id
 where e.logged;
 
 create view v_tasks as
-select session_id, number as task_number, name as task, place, status, error as error_message,
+select session_id, number as task_number, name as task, place,
+    case when {is_in_doubt t} then 'unknown' else status end as status, error as error_message,
     {utc started_at} as start_time, {utc ended_at} as end_time, ended_at - started_at as duration_seconds,
-    row_count, inserts, updates, deletes, code
-from lp_tasks;
+    case when not {is_in_doubt t} then row_count end as row_count,
+    case when not {is_in_doubt t} then inserts end as inserts,
+    case when not {is_in_doubt t} then updates end as updates,
+    case when not {is_in_doubt t} then deletes end as deletes, code
+from lp_tasks t;
 
 create view v_loader_history as
 select i.project, i.plan, i.context, s.name as load_object,
@@ -48,16 +56,26 @@ select i.project, i.plan, i.context, s.name as load_object,
         else 'Not run'
     end as execution_result,
     s.inserts as number_of_rows_inserted, s.updates as number_of_rows_updated, s.deletes as number_of_rows_deleted,
-    case when s.status in ('blocked', 'skipped', 'not_run') then s.reason else s.error end as error_description,
+    case
+        when s.status in ('blocked', 'skipped', 'not_run') or {is_passed} then s.reason else s.error
+    end as error_description,
     s.status, i.load_timestamp, {utc s.started_at} as start_time, {utc s.ended_at} as end_time,
     s.ended_at - s.started_at as duration_seconds, i.id as instance_id, r.number as run_number, r.id as run_id,
-    s.session_id
+    s.session_id, m.marked_by as marked_done_by, {utc m.marked_at} as marked_done_time, s.position as step_number
 from lp_steps s join lp_runs r on r.id = s.run_id join lp_instances i on i.id = r.instance_id
+left join lp_marked_steps m on {is_mark}
 where {is_leaf s} and not s.in_handler and not (s.status = 'skipped' and s.reason like 'branch not taken%');
 
 -- A cross join makes SQLite start from the small table.
 create view v_lastload as
-select h.* from lp_latest_runs l cross join v_loader_history h where h.run_id = l.run_id;
+select h.* from lp_latest_runs l cross join v_loader_history h
+where h.run_id = l.run_id and not exists (
+    select 1 from lp_earlier_loads e
+    where e.project = l.project and e.plan = l.plan and e.context = l.context and e.step = h.load_object
+)
+union all
+select h.* from lp_earlier_loads e cross join v_loader_history h
+where h.run_id = e.run_id and h.step_number = e.position;
 
 create view v_variables as
 select project, nullif(context, '') as context, home as declared_in, name, value, {utc stored_at} as stored_time,

@@ -44,18 +44,20 @@ where o.root is not null;
 create view snp_lpi_step_log as
 select r.instance_id as i_lp_inst, r.number as nb_run, d.number as i_lp_step, {odi_status s.status} as status,
     {utc s.started_at} as start_date, {utc s.ended_at} as end_date, s.session_id as sess_no,
-    {odi_code s.return_code} as return_code, s.error as error_message, cast(null as integer) as i_txt_mess,
+    case when not {is_passed} then {odi_code s.return_code} end as return_code,
+    case when not {is_passed} then s.error end as error_message, cast(null as integer) as i_txt_mess,
     coalesce((select keywords from lp_sessions where id = s.session_id), d.keywords) as sess_keywords,
     case when s.status <> 'done_previously' then s.row_count end as nb_row,
     case when s.status <> 'done_previously' then s.inserts end as nb_ins,
     case when s.status <> 'done_previously' then s.updates end as nb_upd,
     case when s.status <> 'done_previously' then s.deletes end as nb_del,
     case when s.status <> 'done_previously' then s.errors end as nb_err,
-    o.project
+    o.project, m.marked_by as marked_done_by
 from lp_runs r
 join lp_outlined o on o.instance_id = r.instance_id
 join lp_steps s on s.run_id = r.id
 join lp_outlines d on d.outline = o.outline and d.prefix = substr(s.name, 1, 200) and d.step = s.name
+left join lp_marked_steps m on {is_mark}
 where o.root is not null and s.status <> 'skipped' and s.kind <> 'exception';
 
 -- It joins nothing, since SQLite works a joining view out whole when it is the right side of an outer join.

@@ -15,6 +15,7 @@ const LOOKS = {
   blocked: ["warn", "blocked"],
   skipped: ["idle", "skipped"],
   rolled_back: ["idle", "restart"],
+  unknown: ["warn", "warning"],
   not_run: ["idle", "not_run"],
 };
 

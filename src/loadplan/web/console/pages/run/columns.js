@@ -21,8 +21,7 @@ export const timesOf = (step) => (step.session_id ? sessionOf(step) : step);
 export const queueTime = (step) => (step.queued ? elapsed(step.queued, step.start ?? step.end) : null);
 
 export function stepBadge(run, step) {
-  const isMarked = run.marks.has(step.name) && step.status !== "done_previously";
-  return isMarked ? badge("skipped", "Marked done") : badge(step.status);
+  return run.marks.has(step.name) ? badge("skipped", "Marked done") : badge(step.status);
 }
 
 function sessionLink(run, { session_id: id, session_run: number }) {

@@ -1,0 +1,72 @@
+"""What v_lastload and its neighbours say after selections and marks, on each kind of repository."""
+
+import pytest
+
+
+@pytest.fixture
+def shop(bench, new_repository, monkeypatch):
+    monkeypatch.setenv("LOADPLAN_REPOSITORY", new_repository("shop"))
+    bench.use("sqlite:///target.db", "name: shop")
+    for name in "abc":
+        bench.write(f"scenarios/{name}.sql", f"drop table if exists {name}; create table {name} as select 1 as n")
+    bench.plan("unfinished: ignore\nsteps: [{graph: ['*']}]")
+    return bench
+
+
+def rows(bench, query):
+    return [tuple(row.values()) for row in bench.project.sql(query)]
+
+
+def loads(bench):
+    found = rows(bench, "select load_object, instance_id from v_lastload order by 1")
+    assert found == [(each.load_object, each.instance_id) for each in bench.project.last_load().loaders]
+    return found
+
+
+def test_a_selection_leaves_the_other_loaders_and_a_purge_spares_them(shop, monkeypatch):
+    monkeypatch.setattr("loadplan.operations.history.usual.INSTANCES", 0)
+    shop.run()
+    shop.run(select=["a"])
+    shop.run(exclude=["a", "c"])
+    shop.run(select=["b"])
+    assert shop.project.purge(days=0).removed == [3]
+    assert loads(shop) == [("a", 2), ("b", 4), ("c", 1)]
+    (shop.folder / "scenarios/c.sql").unlink()
+    shop.run()
+    assert loads(shop) == [("a", 5), ("b", 5)]
+    assert shop.project.purge(days=0).removed == [1, 2, 4]
+
+
+def test_a_restart_does_not_hide_a_later_load_behind_work_done_previously(shop):
+    shop.write("scenarios/c.sql", "create table c as select * from late")
+    shop.run()
+    shop.run(select=["a"])
+    shop.query("create table late (n)")
+    assert shop.project.restart(1, force=True).status == "done"
+    assert loads(shop) == [("a", 2), ("b", 1), ("c", 1)]
+
+
+@pytest.mark.parametrize("marked", ["bad", "group"])
+def test_a_marked_step_shows_its_mark_and_not_its_old_error(shop, marked):
+    shop.run("steps: [{name: group, serial: [{run: a}, {name: bad, shell: exit 7}]}, {run: b}]")
+    shop.project.restart("p")
+    by = shop.project.mark_done("p", marked).step("bad").marked_done_by
+    assert by
+    last = "select execution_result, error_description, marked_done_by from v_lastload where load_object = 'bad'"
+    assert rows(shop, last) == [("Failure", "plans/p.yaml:1: the script exited with code 7", by)]
+
+    step = shop.project.restart("p").step("bad")
+
+    assert (step.status, step.return_code, step.error, step.marked_done_by) == ("done_previously", None, None, by)
+    assert rows(shop, last) == [("Success", step.reason, by)]
+    assert f"marked done by {by}" in step.reason
+    assert shop.project.status("p", run=1).step("bad").marked_done_by is None
+    steps = "select return_code, marked_done_by from v_steps where step = 'bad' order by run_number"
+    assert rows(shop, steps) == [("7", None), ("7", by), (None, by)]
+    odi = "select distinct status, return_code, error_message from snp_lpi_step_log"
+    assert rows(shop, f"{odi} where nb_run = 3 and marked_done_by is not null") == [("A", None, None)]
+    assert {each.load_object: each.marked_done_by for each in shop.project.last_load().loaders} == {
+        "a": None,
+        "b": None,
+        "bad": by,
+    }
