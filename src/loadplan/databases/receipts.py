@@ -44,7 +44,10 @@ class Receipts:
 
     def book(self, client: "Client", statements: Iterable[str] = ()) -> Book:
         """Where a transaction of these statements leaves its receipt. Call it outside a transaction."""
-        book = self.locate(client, statements)
+        return self.provide(client, self.locate(client, statements))
+
+    def provide(self, client: "Client", book: Book) -> Book:
+        """Creates the table if it is missing. Raises NoReceiptError unless it may be written."""
         with self._alone(client, book):
             known = self._known  # which `forget` may replace meanwhile
             if book not in known:

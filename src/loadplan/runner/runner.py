@@ -82,7 +82,8 @@ class Runner:
         self._executor.let_go()
         return Dispatcher(self.repository, self._run, self.engine, self.programs.all_routes(), brief)
 
-    def run(self) -> None:
+    def run(self, leave_marks: Callable[[], bool]) -> None:
+        """`leave_marks` is called once the run has ended, and says whether its receipts may go."""
         if self._dispatcher:
             self._dispatcher.listen(self._post)
         try:
@@ -96,7 +97,7 @@ class Runner:
         self._shut_down()
         if self._fault:
             raise self._fault
-        if self._journal.all_settled:
+        if leave_marks() and self._journal.all_settled:
             self._pool.prune_receipts(self.owner)
         self._pool.close()
         for file in self._attached if self._journal.all_settled else ():

@@ -21,6 +21,7 @@ from loadplan.model.values import canonical
 from loadplan.model.variables import BUILT_IN
 from loadplan.operations.history.usual import usual_seconds
 from loadplan.operations.runs.requests import Options
+from loadplan.operations.runs.targets import TargetDatabase, find_targets
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.agents import Agents
 from loadplan.repository.records import Instance, Run
@@ -40,6 +41,7 @@ class Launch(Struct):
     after: Run | None = None  # the run that it takes over from
     notes: list[str] = []
     alerts: bool = False  # the plan or its project has someone to notify
+    targets: list[TargetDatabase] = []
 
 
 def compiler_for(workspace: Workspace, instance: Instance, survey: Survey, options: Options | None = None) -> Compiler:
@@ -82,6 +84,7 @@ def order_again(workspace: Workspace, launch: Launch, watcher: Watcher) -> Launc
         if earlier := taken_over.get(node.name):
             node.state, node.why = earlier.state, earlier.why
     again = assemble(instance, engine, values, programs, compiler, launch.options, launch.passes_over)
+    again.targets = launch.targets
     again.after, again.alerts, programs.brief = launch.after, launch.alerts, launch.programs.brief
     return again
 
@@ -196,4 +199,6 @@ def assemble(
     secrets = Secrets(
         [*compiler.programs.passwords(), *(text for n, each in secret for text in (values[n], each.default))]
     )
-    return Launch(instance, engine, values, programs, secrets, options, compiler.survey.consulted, passes_over)
+    launch = Launch(instance, engine, values, programs, secrets, options, compiler.survey.consulted, passes_over)
+    launch.targets = find_targets(programs, compiler)
+    return launch

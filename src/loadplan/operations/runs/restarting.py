@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 
-from loadplan.compiler.compiler import Compiler
 from loadplan.compiler.thawing import take_current_code
 from loadplan.engine.engine import Engine
 from loadplan.engine.nodes import Node
@@ -12,12 +11,12 @@ from loadplan.model.states import SUCCEEDED
 from loadplan.model.tree import Step, Tree
 from loadplan.operations.recovery import settle_later
 from loadplan.operations.runs.admission import needs_a_person
+from loadplan.operations.runs.database_identity import check_databases
 from loadplan.operations.runs.launch import (
     Launch,
     assemble,
     check_options,
     compiler_for,
-    default_database,
     engine_setup,
     finish_reading,
     given_values,
@@ -94,13 +93,13 @@ def _prepare(workspace: Workspace, request: Restart, instance: Instance, earlier
     check_options(workspace, compiler, request, instance.context)
     files.mistakes.raise_any()
     _check_secrets(instance, tree, steps, programs, values, request)
-    _check_database(instance, compiler, request)
     _check_doubts(doubts, steps, request)
     if request.fire and needs_a_person(repository, earlier):  # no receipt could tell after all
         raise RefusedError(f"a step's outcome is unknown. Look at it, then type 'loadplan restart {instance.id}'.")
     _check_progress(instance, engine, programs, resumption.undecided)
     launch = assemble(instance, engine, values, programs, compiler, request, passes_over=request.force)
     launch.after, launch.notes, launch.alerts = earlier, notes, alerts
+    check_databases(workspace, launch, compiler)
     return launch
 
 
@@ -154,14 +153,6 @@ def _check_secrets(
         missing.append(f"--db with the password for {arguments.db}")
     if missing:
         raise RefusedError(f"secrets are never stored, so this restart needs them again: {', '.join(missing)}")
-
-
-def _check_database(instance: Instance, compiler: Compiler, request: Restart) -> None:
-    if request.db and not request.force:
-        then, now = (default_database(compiler, instance.context, db) for db in (instance.arguments.db, request.db))
-        if then not in (None, now):
-            mend = "If it is the same database under another address, add --force."
-            raise RefusedError(f"instance {instance.id} did its earlier work in {then}, and --db names another. {mend}")
 
 
 def _check_doubts(doubts: Mapping[str, str], steps: list[Step], request: Restart) -> None:

@@ -14,6 +14,7 @@ from loadplan.operations.history.forecast import Replay, freeze_claims
 from loadplan.operations.history.status import run_report, status
 from loadplan.operations.reports import Notice, RunReport
 from loadplan.operations.runs import admission
+from loadplan.operations.runs.database_identity import mark_targets, record_targets
 from loadplan.operations.runs.events import Events, Listener
 from loadplan.operations.runs.garbage import uncollected
 from loadplan.operations.runs.keeping import take_kept_values
@@ -151,6 +152,7 @@ class _Execution(Watcher):
             if launch.options.fire:
                 self._begin_fire()
             self.repository.add_run(self._run, map(record_of, launch.engine.nodes), admission.locks(launch))
+            record_targets(self.repository, self._run, launch)
             self.repository.audit(
                 actor, "restart" if launch.after else "run", instance.project, instance.plan, instance.id
             )
@@ -227,7 +229,10 @@ class _Execution(Watcher):
         replay = cache(lambda: Replay(self.repository, workspace.instance(run.instance_id), run))
         parts = self.repository, run, launch.engine, launch.programs, workspace.pool, launch.secrets, workspace.folder
         with working_in(workspace.folder) if opens_files else nullcontext():
-            Runner(*parts, self._events.of_steps(launch.engine, replay), self._pass_on_stops).run()
+            Runner(*parts, self._events.of_steps(launch.engine, replay), self._pass_on_stops).run(self._leave_marks)
+
+    def _leave_marks(self) -> bool:
+        return mark_targets(self.repository, self._run, self.launch, self.workspace.pool)
 
     def _alerting(self) -> AbstractContextManager[None]:
         if not self.launch.alerts:

@@ -81,7 +81,9 @@ select last_write from lp_assignments where token = ? and owner = ?
 select token, cancel from lp_assignments where owner = ? and reply is null
 
 -- name: run_has_ended
-select ended_at is not null, exists (select 1 from lp_sessions where run_id = r.id and checkpoint is not null), owner
+-- The receipts of a failed run show a restart that it has the right database.
+select ended_at is not null,
+    status = 'error' or exists (select 1 from lp_sessions where run_id = r.id and checkpoint is not null), owner
 from lp_runs r where id = ?
 
 -- name: checkpoint

@@ -1,0 +1,247 @@
+"""Whether a database is the one in which an instance did its work. An address alone cannot tell.
+
+A run that can be restarted swaps its receipts for one mark when it ends. One that was cut off leaves its receipts.
+Either moves with the data, so a replica or a moved file has them, and an empty database or an older backup does not.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+
+from loadplan.compiler.compiler import Compiler
+from loadplan.databases.base import DatabaseError, Impatient, Watcher
+from loadplan.databases.marks import read_marks, write_marks
+from loadplan.databases.pool import Pool
+from loadplan.databases.receipts import NoReceiptError
+from loadplan.model.errors import InvalidError, RefusedError, some
+from loadplan.model.states import OK
+from loadplan.model.topology import UnresolvedError
+from loadplan.operations.runs.launch import Launch, default_database
+from loadplan.operations.runs.targets import TargetDatabase, target_for
+from loadplan.operations.workspace import Workspace
+from loadplan.repository.databases import DatabaseState, FinishedSession, RunDatabase, RunDatabases
+from loadplan.repository.records import Instance, Run
+from loadplan.repository.repository import Repository
+
+PATIENCE_SECONDS = 10  # for a locked file
+
+
+def shares_database(repository: Repository, instance: Instance, launch: Launch) -> bool:
+    """Whether the launch may write a database that the stored instance has. True when unsure.
+
+    A database is asked only if its address has changed.
+    """
+    rows = RunDatabases(repository.store).of(instance.id)
+    if not rows or not launch.targets:  # of format 1, or with no database at all
+        is_override = any(target.is_override for target in launch.targets)
+        return instance.arguments.db == launch.instance.arguments.db or not is_override
+    if {row.address for row in rows} & {target.address for target in launch.targets}:
+        return True
+    with closing(Pool()) as pool:
+        return any(_may_have_moved(repository, instance, rows, target, pool) for target in launch.targets)
+
+
+def shared_database(repository: Repository, one: Instance, other: Instance) -> bool:
+    """Whether two stored instances may have written the same database. True when unsure."""
+    ours, theirs = (RunDatabases(repository.store).of(each.id) for each in (one, other))
+    if not ours or not theirs:
+        return one.arguments.db == other.arguments.db or not any(row.is_override for row in (*ours, *theirs))
+    return not _names(ours).isdisjoint(_names(theirs))
+
+
+def _names(rows: list[RunDatabase]) -> set[object]:
+    """A connection of the project's own stays the same one through a fail-over."""
+    return {*(row.address for row in rows), *((row.context, row.connection) for row in rows if not row.is_override)}
+
+
+def _may_have_moved(
+    repository: Repository, instance: Instance, rows: list[RunDatabase], target: TargetDatabase, pool: Pool
+) -> bool:
+    # A copy has the same marks, so with --db only a file that has left its old place counts.
+    rows = [row for row in rows if not (row.is_override or target.is_override) or _is_gone(row.address)]
+    same = [row for row in rows if (row.context, row.connection) == target.key]
+    if not rows or not target.takes_marks:
+        return bool(same)
+    try:
+        if read_marks(pool[target.connection], Impatient(PATIENCE_SECONDS), _prefixes(rows)):
+            return True
+    except DatabaseError:
+        return bool(same)
+    has_left_traces = (row.state == "marked" or _receipts(_sessions(repository, instance, row), row) for row in same)
+    return bool(same) and not any(has_left_traces)
+
+
+def _is_gone(address: str) -> bool:
+    """Whether it is the path of a file that has been moved or deleted."""
+    return Path(address).is_absolute() and not Path(address).exists()
+
+
+# Restarts
+
+
+def check_databases(workspace: Workspace, launch: Launch, compiler: Compiler) -> None:
+    """For a restart. It skips the finished steps, so each database must have what they did."""
+    _add_earlier_targets(workspace.repository, launch, compiler)
+    if not launch.passes_over:
+        _refuse_copy(workspace.repository, launch, compiler)
+        _refuse_other_database(workspace.repository, launch, workspace.pool)
+
+
+def _refuse_copy(repository: Repository, launch: Launch, compiler: Compiler) -> None:
+    """A copy has the same marks. Finishing the instance there would leave the original half loaded."""
+    instance, given = launch.instance, launch.options.db
+    if not given:
+        return
+    then, now = (default_database(compiler, instance.context, db) for db in (instance.arguments.db, given))
+    used = {row.address for row in RunDatabases(repository.store).of(instance.id) if row.state != "unchanged"}
+    if then and then != now and now not in used and not _is_gone(then):
+        mend = "If it is the same database under another address, add --force."
+        raise RefusedError(f"instance {instance.id} did its earlier work in {then}, and --db names another. {mend}")
+
+
+def _add_earlier_targets(repository: Repository, launch: Launch, compiler: Compiler) -> None:
+    """The remaining steps may not use all the databases that the finished steps have."""
+    targets = {target.key: target for target in launch.targets}
+    for row in RunDatabases(repository.store).of(launch.instance.id):
+        if not (target := targets.get((row.context, row.connection))):
+            try:
+                connection = compiler.programs.topology(row.context or None).connection(row.connection)
+            except (UnresolvedError, InvalidError):  # nothing that remains can use it
+                continue
+            target = targets[row.context, row.connection] = target_for(compiler, row.context or None, connection)
+            target.is_local = not launch.programs.routes
+        target.is_override = row.is_override  # the instance stays with the kept values that it began with
+        if row.state == "marked":
+            target.is_certain = target.is_local = True
+        elif row.state is None and _receipts(_sessions(repository, launch.instance, row), row):
+            target.is_certain = True
+    launch.targets = list(targets.values())
+
+
+def _refuse_other_database(repository: Repository, launch: Launch, pool: Pool) -> None:
+    instance = launch.instance
+    for target in launch.targets:
+        try:
+            problem = missing_work(repository, instance, target, pool, Impatient(PATIENCE_SECONDS))
+        except DatabaseError as error:
+            cause = launch.secrets.mask(str(error))
+            raise RefusedError(
+                f"cannot tell whether {target} has the work of instance {instance.id}: {cause}\n"
+                "Restart once the database can be reached. If that can never be, add --force."
+            ) from None
+        if problem:
+            raise RefusedError(
+                f"{problem}, so a restart could skip steps that never ran there. Point the connection at the database "
+                "that has that work. If this one has it, add --force. If it has none of it, leave the instance, "
+                f"and then run the plan anew:\n  loadplan abandon {instance.id}"
+            )
+
+
+def missing_work(
+    repository: Repository, instance: Instance, target: TargetDatabase, pool: Pool, watcher: Watcher
+) -> str | None:
+    """Why the database may lack some of the instance's finished work. Raises DatabaseError if it cannot be read."""
+    rows = RunDatabases(repository.store).of(instance.id)
+    rows = [row for row in rows if (row.context, row.connection) == target.key and row.state != "unchanged"]
+    sessions = {row: _sessions(repository, instance, row) for row in rows}
+    if not (rows := [row for row in rows if row.state or sessions[row]]):
+        return None
+    receipts = {row: _receipts(sessions[row], row) for row in rows if row.state is None}
+    has_moved = rows[-1].address != target.address
+    can_ask = target.takes_marks and (has_moved or any(row.state == "marked" or receipts.get(row) for row in rows))
+    found = {}
+    try:
+        found = read_marks(pool[target.connection], watcher, _prefixes(rows)) if can_ask else {}
+    except DatabaseError:
+        if target.is_local:  # or it may be one that only agents can reach
+            raise
+        can_ask = False
+    tokens = {"-".join(token.split("-")[:2]) for token in found}
+    for row in (row for row in rows if can_ask and _mark(row.owner) not in found):
+        steps = [step for token, step in receipts.get(row, {}).items() if token not in tokens]
+        if row.state == "marked" or steps:
+            work = f"what {some(steps)} did in" if steps else "the work of"
+            return f"{target} has no trace of {work} run {row.run} of instance {instance.id}"
+    if has_moved and not found:
+        return (
+            f"instance {instance.id} did its earlier work in {rows[-1].address}, and {target} may be another database"
+        )
+    return None
+
+
+def _sessions(repository: Repository, instance: Instance, row: RunDatabase) -> list[FinishedSession]:
+    if row.state is not None:
+        return []
+    sessions = RunDatabases(repository.store).finished_sessions(instance.id, row.run)
+    return [
+        each for each in sessions if row.connection in (each.connection, each.checkpoint and each.checkpoint.connection)
+    ]
+
+
+def _receipts(sessions: Iterable[FinishedSession], row: RunDatabase) -> dict[str, str]:
+    """The tokens of the sessions that have left a receipt, with their steps. A flow's last task may have failed."""
+    return {
+        last.token: each.step
+        for each in sessions
+        if (last := each.checkpoint)
+        and last.transaction is not None
+        and last.database == row.address
+        and (each.rows or not last.part)
+    }
+
+
+def _mark(owner: str) -> str:
+    return f"run-{owner}"  # pruning the receipts, which start with the owner, leaves it
+
+
+def _prefixes(rows: Iterable[RunDatabase]) -> Iterator[str]:
+    for owner in dict.fromkeys(row.owner for row in rows):
+        yield from (owner, _mark(owner))
+
+
+# A run's own records
+
+
+def record_targets(repository: Repository, run: Run, launch: Launch) -> None:
+    rows = [(*target.key, target.address, target.is_override) for target in launch.targets]
+    RunDatabases(repository.store).add(run, rows)
+
+
+def mark_targets(repository: Repository, run: Run, launch: Launch, pool: Pool) -> bool:
+    """When a run has ended. Returns whether its receipts may go."""
+    engine, records = launch.engine, RunDatabases(repository.store)
+    if engine.root.state.status not in ("error", "warning") and not engine.stopped:
+        if launch.after:
+            _remove_traces(records.of(run.instance_id), launch, pool)
+        return True
+    states = {node.name: node.state for node in engine.nodes if node.state.status != "done_previously"}
+    worked = {
+        name
+        for name, state in states.items()
+        if state.session_id and (state.return_code == OK or state.progress or state.counts.rows)
+    }
+    may_prune = True
+    for target in launch.targets:
+        state: DatabaseState = "unchanged" if worked.isdisjoint(target.steps) else "unmarked"
+        try:
+            if state == "unmarked" and target.takes_marks:
+                with suppress(NoReceiptError):
+                    mark = {_mark(run.owner): f"instance {run.instance_id}, run {run.number}"}
+                    write_marks(pool[target.connection], Impatient(1), mark, mark)
+                    state = "marked"
+        except DatabaseError:
+            may_prune = False
+        else:
+            if state != "unmarked" or target.is_certain:
+                records.set_state(run, *target.key, state)
+    return may_prune
+
+
+def _remove_traces(rows: list[RunDatabase], launch: Launch, pool: Pool) -> None:
+    """Of the earlier runs of an instance that is now done. It is only tidying."""
+    for target in (target for target in launch.targets if target.takes_marks):
+        earlier = [row for row in rows if (row.context, row.connection) == target.key and row.run < rows[-1].run]
+        with suppress(DatabaseError, NoReceiptError):
+            database = pool[target.connection]
+            if earlier and read_marks(database, Impatient(), _prefixes(earlier)):
+                write_marks(database, Impatient(), {}, _prefixes(earlier))

@@ -1,0 +1,20 @@
+-- name: add_run_database
+insert into lp_run_databases (run_id, context, connection, address, is_override) values (?, ?, ?, ?, ?)
+on conflict do nothing
+
+-- name: set_run_database_state
+update lp_run_databases set state = ? where run_id = ? and context = ? and connection = ?
+
+-- name: databases_of_instance
+select r.number, r.owner, d.context, d.connection, d.address, d.is_override, d.state
+from lp_runs r join lp_run_databases d on d.run_id = r.id
+where r.instance_id = ? order by r.number, d.context, d.connection
+
+-- name: finished_sessions
+-- Agents remove their receipts when a run succeeds.
+select s.name, e.connection, e.row_count, case when e.agent is null or r.status = 'error' then e.last_checkpoint end
+from lp_runs r
+join lp_sessions e on e.run_id = r.id
+join lp_steps s on s.run_id = e.run_id and s.position = e.position
+where r.instance_id = ? and r.number = ? and e.return_code = '0'
+order by e.id
