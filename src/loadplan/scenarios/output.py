@@ -3,7 +3,7 @@
 import codecs
 import threading
 
-from loadplan.model.secrets import Secrets
+from loadplan.model.secrets import MaskedStream, Secrets
 
 HEAD_CHARACTERS = 1_000_000
 TAIL_CHARACTERS = 100_000
@@ -13,10 +13,9 @@ class Output:
     """Keeps the start and the end of long output, where the cause and the error usually are."""
 
     def __init__(self, secrets: Secrets) -> None:
-        self._secrets = secrets
+        self._stream = MaskedStream(secrets)
         self._lock = threading.Lock()
         self._decoder: codecs.IncrementalDecoder | None = None
-        self._held = ""
         self._pending: list[str] = []
         self.total = 0
         self.tail = ""
@@ -27,8 +26,7 @@ class Output:
 
     def write(self, text: str) -> None:
         with self._lock:
-            text, self._held = self._secrets.mask_stream(self._held + text)
-            self._keep(text)
+            self._keep(self._stream.feed(text))
 
     def _keep(self, text: str) -> None:
         if self.total < HEAD_CHARACTERS:
@@ -41,8 +39,7 @@ class Output:
         return self.tail[total - self.total :] if self.total > total else ""
 
     def close(self) -> None:
-        if self._held:
-            self._keep(self._secrets.mask(self._held))
+        self._keep(self._stream.feed("", is_last=True))
         if (beyond := self.total - HEAD_CHARACTERS) > TAIL_CHARACTERS:
             self._pending.append(f"\n[output is capped: {beyond - TAIL_CHARACTERS:,} characters left out here]\n")
         if beyond > 0:
