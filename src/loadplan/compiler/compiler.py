@@ -11,6 +11,7 @@ from loadplan.compiler.lineage.survey import Survey
 from loadplan.compiler.lineage.tracing import Lineage
 from loadplan.compiler.programs import ProgramReader, catalog_of
 from loadplan.compiler.steps import TreeBuilder
+from loadplan.databases.folder import absolute
 from loadplan.model.errors import InvalidError, Place, unknown
 from loadplan.model.project import LANGUAGES, PROJECT_FILE, Catalog, ProjectFiles
 from loadplan.model.specs import PlanSpec, StepSpec
@@ -27,18 +28,18 @@ class Target(Struct, frozen=True):
 
 def find_target(files: ProjectFiles, text: str) -> Target:
     """By name, or by the path of its file, as the shell's completion gives it."""
-    paths = {files.shown(Path(text).absolute()), files.shown(files.folder / text)}
+    paths = {files.shown(absolute(text)), files.shown(files.folder / text)}
     for kind in ("plan", "scenario"):
         listing = files.plan_files if kind == "plan" else files.scenarios.files
         if name := text if text in listing else next((name for name, file in listing.items() if file in paths), None):
             return Target(kind, name)
-    for folder in (Path(text).resolve(), (files.folder / text).resolve()) if text else ():
+    for folder in (absolute(text).resolve(), (files.folder / text).resolve()) if text else ():
         if folder.is_dir() and (not files.version or folder.is_relative_to(files.folder)):
             if not Catalog(files, [folder], only_scenarios=False).files:
                 raise InvalidError(f"the folder {text} has no .sql, .sh or .py file to run.")
             return Target("folder", folder.name, files.shown(folder))
     files.mistakes.raise_any()
-    if (file := Path(text)).suffix.lower() in LANGUAGES and file.is_file():
+    if (file := Path(text)).suffix.lower() in LANGUAGES and absolute(file).is_file():
         arguments = shlex.join([str(file.parent), "--select", file.stem])
         raise InvalidError(f"{text} is not one of a project's scenarios. To run it alone, write: {arguments}")
     mend = "Add plans/NAME.yaml to the project."

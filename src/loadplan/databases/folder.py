@@ -16,8 +16,9 @@ def working_in(folder: Path) -> Iterator[None]:
     with _turn:
         _turn.wait_for(lambda: folder in _guests[1:] or not _guests)
         if not _guests:
-            _guests.append(Path.cwd())
-            os.chdir(folder)
+            before = Path.cwd()
+            os.chdir(folder)  # first: if it fails, nobody must be left waiting
+            _guests.append(before)
         _guests.append(folder)
     try:
         yield
@@ -25,5 +26,13 @@ def working_in(folder: Path) -> Iterator[None]:
         with _turn:
             _guests.pop()
             if len(_guests) == 1:
-                os.chdir(_guests.pop())
                 _turn.notify_all()
+                os.chdir(_guests.pop())
+
+
+def absolute(path: str | os.PathLike[str] = ".") -> Path:
+    """A path that a caller gave. From the caller's working folder, also while another thread's run moves that."""
+    if Path(path).is_absolute():
+        return Path(path)
+    with _turn:
+        return (_guests[0] if _guests else Path.cwd()) / path

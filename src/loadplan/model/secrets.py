@@ -100,7 +100,7 @@ class MaskedStream:
 
 def _masked(text: str, spans: "list[Span]", start: int, end: int, is_masking: bool) -> str:
     """Of `text[start:end]`. If `is_masking`, a span at its start continues a mask that has been written."""
-    parts, at = [], start
+    parts, at = list[str](), start
     for first, last in spans:
         if last > start and first < end:
             if not (is_masking and first <= start):

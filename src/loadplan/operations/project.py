@@ -1,8 +1,8 @@
 """The Python API. The command line and the HTTP API are thin layers over it."""
 
 import os
-from pathlib import Path
 
+from loadplan.databases.folder import absolute
 from loadplan.operations.api.access import Access
 from loadplan.operations.api.agents import Agents
 from loadplan.operations.api.checking import Checking
@@ -26,5 +26,5 @@ class Project(Checking, Running, History, Monitoring, Scheduling, Agents, Versio
         """Write a new project."""
         from loadplan.operations.scaffold import init
 
-        init(Path(folder).resolve(), example)
+        init(absolute(folder).resolve(), example)
         return cls(folder)

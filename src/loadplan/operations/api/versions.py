@@ -1,8 +1,8 @@
 """Bundles and stored versions."""
 
 import os
-from pathlib import Path
 
+from loadplan.databases.folder import absolute
 from loadplan.operations.api.base import Base
 from loadplan.operations.reports import (
     BundleReport,
@@ -19,14 +19,14 @@ class Versioning(Base):
         from loadplan.operations.versions.deploying import export
 
         with self._workspace() as workspace:
-            return export(workspace, Path(file), version)
+            return export(workspace, absolute(file), version)
 
     def import_bundle(self, file: str | os.PathLike[str]) -> Deployment:
         """Store a bundle as the current version of its project."""
         from loadplan.operations.versions.deploying import import_bundle
 
         with self._workspace() as workspace:
-            return import_bundle(workspace, Path(file))
+            return import_bundle(workspace, absolute(file))
 
     def deploy(self) -> Deployment:
         """Store the folder's files as the current version."""
@@ -61,7 +61,7 @@ class Versioning(Base):
         from loadplan.operations.versions.deploying import unpack
 
         with self._workspace() as workspace:
-            return unpack(workspace, source if isinstance(source, int) else Path(source), Path(folder))
+            return unpack(workspace, source if isinstance(source, int) else absolute(source), absolute(folder))
 
     def repository_kind(self, kind: RepositoryKind | None = None) -> RepositoryKind:
         """The repository's kind, after setting it if one is given. It holds for all of its projects."""

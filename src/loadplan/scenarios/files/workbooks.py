@@ -63,11 +63,12 @@ def open_workbook(path: Path, name: str, options: FileOptions, known: Collection
 def _rows(path: Path, name: str, wanted: str | None) -> Iterator[list[str | None]]:
     from openpyxl import load_workbook
 
+    # About styles and other things that are not data. `catch_warnings` would swap the filters of all threads.
+    warnings.filterwarnings("ignore", module=r"openpyxl\.")
     with ExitStack() as stack:
 
         def sheet_rows(results: bool) -> Iterator[Any]:
-            with warnings.catch_warnings(action="ignore"):  # about styles and other things that are not data
-                book = load_workbook(stack.enter_context(path.open("rb")), read_only=True, data_only=results)
+            book = load_workbook(stack.enter_context(path.open("rb")), read_only=True, data_only=results)
             stack.enter_context(closing(book))
             for sheet in book.worksheets:
                 sheet.reset_dimensions()  # some programs state too small a size
