@@ -7,6 +7,8 @@ from contextlib import closing
 
 from support.workbench import gate, until
 
+from loadplan.model.redaction import WITHHELD
+
 NOTIFY = "notify: ['${env.ALERT_URL}']\n"
 
 
@@ -14,12 +16,14 @@ def test_a_run_by_hand_alerts_with_no_server(bench, listener):
     bench.configure("url: https://loads.example/\n" + NOTIFY)
     bench.plan("""
         notify: [{to: "${env.ALERT_URL}", when: error}]
-        steps: [{name: load, shell: 'echo $ALERT_URL; echo "<b>no</b> disk @everyone" >&2; exit 4'}]
+        steps: [{name: load, shell: 'echo $ALERT_URL; echo "no such customer: Ada" >&2; exit 4'}]
     """)
     output = bench.cli("run", "p", code=1)
     [alert] = listener.received
     assert (alert["title"], alert["type"]) == ("project: p failed at load", "failure")
-    assert "<b>no</b> disk @\u200beveryone" in alert["message"]
+    assert f"load: plans/p.yaml:2: {WITHHELD} (return code 4)\n" in alert["message"]
+    assert "Ada" not in alert["message"]
+    assert "Ada" in bench.cli(*alert["message"].split("errors: loadplan ")[1].split("\n")[0].split()).stdout
     assert alert["message"].endswith("To go on: loadplan restart 1\nhttps://loads.example/instances/1/runs/1")
     stored = b"".join(path.read_bytes() for path in bench.folder.glob(".loadplan/repository.db*") if path.is_file())
     assert "s3cr3t" not in output.stdout + output.stderr + alert["message"] + stored.decode("latin-1")
@@ -27,8 +31,8 @@ def test_a_run_by_hand_alerts_with_no_server(bench, listener):
 
 def test_text_is_escaped_for_services_that_take_html(bench, listener, monkeypatch):
     monkeypatch.setenv("ALERT_URL", f"{listener.url}?format=html")
-    bench.run(NOTIFY + "steps: [{name: <i>load, shell: 'echo \"<script>\" >&2; false'}]")
-    assert "&lt;script&gt;" in listener.received[0]["message"]
+    bench.run(NOTIFY + "steps: [{name: <i>load@everyone, shell: 'false'}]")
+    assert "&lt;i&gt;load@\u200beveryone" in listener.received[0]["message"]
     assert "<i>" not in listener.received[0]["message"] + listener.received[0]["title"]
 
 
@@ -37,7 +41,7 @@ def test_each_kind_goes_only_where_it_is_wanted(bench, listener):
     for step in ("shell: 'true'", "shell: 'false', on_error: ignore", "shell: 'false'"):
         bench.run(notify + f"steps: [{{name: load, {step}}}]")
     assert listener.titles() == ["project: p ended with a warning"]
-    assert "load: plans/p.yaml:2: the script exited with code 1" in listener.received[0]["message"]
+    assert f"load: plans/p.yaml:2: {WITHHELD} (return code 1)" in listener.received[0]["message"]
 
 
 def test_a_failed_delivery_is_made_again_and_once(shared, bench, driver, listener, caplog):

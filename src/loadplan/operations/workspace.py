@@ -43,7 +43,11 @@ class Workspace:
         name: str | None = None,
         actor: str | None = None,
         reuse: "Reuse | None" = None,
+        *,
+        recovers: bool = True,
     ) -> None:
+        """Unless `recovers`, opening the repository leaves dead runs as they are."""
+        self._recovers = recovers
         self.folder, self._actor, self._reuse = folder, actor, reuse
         self._lent_as: Hashable = None
         self.name = name  # of a deployed project, to use in place of the folder's files
@@ -177,7 +181,8 @@ class Workspace:
         else:
             store = self._connect(location)
         self._repository = Repository(store)
-        self.recover()
+        if self._recovers:
+            self.recover()
         return self._repository
 
     def _connect(self, location: Path | Connection) -> Store:

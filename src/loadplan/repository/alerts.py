@@ -24,6 +24,7 @@ class Alert(Struct):
     title: str
     body: str
     at: float
+    may_quote_data: bool = False  # its body is from format 1
 
 
 class Delivery(Struct):

@@ -48,6 +48,7 @@ def _literal(value: str | float | None) -> str:
 
 
 class PostgresqlStore(Store):
+    dialect = "postgresql"
     beginnings = {
         "read": "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
         "own": "BEGIN ISOLATION LEVEL READ COMMITTED",
@@ -174,9 +175,9 @@ class PostgresqlStore(Store):
         try:
             (statement,) = split(sql, "postgresql")
         except SqlError as error:
-            raise self._query_error(str(error)) from None
+            raise self.query_error(str(error)) from None
         except ValueError:
-            raise self._query_error("give one statement.") from None
+            raise self.query_error("give one statement.") from None
         sql, self._prepared = statement.text, {}
         limit = f"set local statement_timeout = {round(self.query_limits.seconds * 1000) if self.query_limits else 0}"
         with self.translating():
@@ -193,7 +194,10 @@ class PostgresqlStore(Store):
                 raise self._too_slow() from None
             except psycopg.Error as error:
                 is_query = re.match(r"[( ]*(SELECT|WITH|VALUES|TABLE)\b", statement.outline)
-                raise self._query_error(error.diag.message_primary or str(error) if is_query else ONLY_READ) from None
+                raise self.query_error(error.diag.message_primary or str(error) if is_query else ONLY_READ) from None
+
+    def without_source(self, view: str, columns: list[str]) -> str:
+        return f"select (null::{view}).*"
 
     def _check_reach(self, sql: str) -> None:
         """Our account owns every table, so privileges cannot confine a query, and a parser of ours could be fooled.
@@ -211,4 +215,4 @@ class PostgresqlStore(Store):
         self._check_readable(name for (name,) in self.driver.execute(_TABLES, [oids("relid")]))
         functions = {"called": oids("funcid|aggfnoid|winfnoid"), "operators": oids("opfuncid"), "harmless": _HARMLESS}
         for (name,) in self.driver.execute(_CLOSED_FUNCTIONS, functions):
-            raise self._query_error(f"the function {name} is not open to queries.")
+            raise self.query_error(f"the function {name} is not open to queries.")

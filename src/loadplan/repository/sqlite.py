@@ -12,6 +12,7 @@ from loadplan.repository.store import ONLY_READ, OutageError, RepositoryError, S
 
 
 class SqliteStore(Store):
+    dialect = "sqlite"
     beginnings = {"read": "BEGIN", "own": "BEGIN IMMEDIATE", "exclusive": "BEGIN IMMEDIATE"}
     spellings = {
         "serial": "integer primary key autoincrement",
@@ -86,7 +87,14 @@ class SqliteStore(Store):
             except sqlite3.Error as error:
                 if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_INTERRUPT:
                     raise self._too_slow() from None
-                raise self._query_error(str(error).replace("not authorized", ONLY_READ)) from None
+                raise self.query_error(str(error).replace("not authorized", ONLY_READ)) from None
+
+    def without_source(self, view: str, columns: list[str]) -> str:
+        # No constants, from which SQLite could tell that a part of the query need not be compiled.
+        return "select " + ", ".join(f'random() as "{name}"' for name in columns)
+
+    def past_stand_in(self, view: str) -> str:
+        return f"main.{view}"
 
     def _opened_by(self, sql: str, tables: dict[int, str]) -> Iterator[str]:
         """From the compiled program, since the authorizer is not told of the columns that a join uses by name."""

@@ -93,6 +93,7 @@ class _Statements(dict[str, str]):
 class Store(ABC):
     driver: Any
     location: str  # for messages
+    dialect: str
     owners: Path | None = None  # the folder of all live runners' lock files, if they are all on one machine
     spellings: Mapping[str, str]  # of the {words} in our SQL files
     beginnings: Mapping[Access, str]
@@ -100,6 +101,7 @@ class Store(ABC):
     def __init__(self) -> None:
         self._statements = _Statements(self)
         self._depth = 0
+        self._closes_all = False
         self.query_limits: QueryLimits | None = None
         self.on_outage: Callable[[OutageError], None] | None = None  # pauses, or raises to give up
 
@@ -119,14 +121,35 @@ class Store(ABC):
     def _hidden(self) -> frozenset[str]:
         return self.query_limits.hidden if self.query_limits else frozenset()
 
-    def _query_error(self, cause: str) -> InvalidError:
-        views = ", ".join(view for view in view_names() if view not in self._hidden)
+    @property
+    def open_views(self) -> list[str]:
+        return [view for view in view_names() if view not in self._hidden]
+
+    @contextmanager
+    def all_tables_closed(self) -> Iterator[None]:
+        """Inside the block, `query` refuses a statement that reads any table or view."""
+        self._closes_all = True
+        try:
+            yield
+        finally:
+            self._closes_all = False
+
+    @abstractmethod
+    def without_source(self, view: str, columns: list[str]) -> str:
+        """A query with that view's columns, which reads no table."""
+
+    def past_stand_in(self, view: str) -> str:
+        """How a WITH query of the same name refers to the view."""
+        return view
+
+    def query_error(self, cause: str) -> InvalidError:
+        views = ", ".join(self.open_views)
         return InvalidError(f"{cause}\nThe repository's views are {views}. For your own tables, add --connection NAME.")
 
     def _check_readable(self, tables: Iterable[str]) -> None:
         readable = {*map(str.lower, view_names()), *re.findall(r"\blp_\w+", _views())} - self._hidden
-        if closed := sorted(set(tables) - readable):
-            raise self._query_error(f"{closed[0]} is not open to queries.")
+        if closed := sorted(set(tables) - (set() if self._closes_all else readable)):
+            raise self.query_error(f"{closed[0]} is not open to queries.")
 
     def _within_limits(self, rows: Iterable[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
         kept, size = [], 0

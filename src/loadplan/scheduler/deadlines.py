@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from loadplan.model.errors import some
+from loadplan.model.redaction import redacted_error
 from loadplan.operations.history.status import status
 from loadplan.operations.schedules.loaded import loaded_at
 from loadplan.operations.workspace import Workspace
@@ -37,7 +38,7 @@ class Deadlines:
             if succeeded:
                 how = f"It succeeded at {self._clock(fire, succeeded)}."
             elif run and run.status == "error":
-                how = f"Instance {run.instance_id} failed: {run.error}"
+                how = f"Instance {run.instance_id} failed: {redacted_error(run.error or '', run.return_code)}"
             elif run:
                 how = f"Instance {run.instance_id} {self._doing(run)}"
             else:

@@ -13,6 +13,7 @@ import msgspec
 
 from loadplan.model.errors import InvalidError, RefusedError
 from loadplan.model.recurrence import allows
+from loadplan.model.redaction import redacted_error
 from loadplan.model.schedules import Schedule
 from loadplan.model.topology import UnsetEnvError
 from loadplan.operations.reports import RunReport
@@ -145,7 +146,8 @@ class Follower:
         if fire.resumes and run.status != "error":
             return self.fires.move(fire, "due", due=0, resumes=None)
         if fire.resumes:
-            reason = f"instance {instance.id} is unfinished, and its restart failed: {run.error}"
+            error = redacted_error(run.error or "", run.return_code)  # the reason goes into an alert
+            reason = f"instance {instance.id} is unfinished, and its restart failed: {error}"
             return self._refuse(fire, f"{reason}\nMend that, then type 'loadplan restart {instance.id}'.")
         if run.status != "error":
             self.deadlines.meet(fire, run.end)

@@ -12,6 +12,8 @@ from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from loadplan.model.errors import InvalidError
+from loadplan.model.roles import includes
+from loadplan.operations.access.redaction import redacted
 from loadplan.operations.access.reports import Caller
 from loadplan.operations.project import Project
 from loadplan.operations.reports import Event, Notice
@@ -49,8 +51,14 @@ class Call:
         return caller
 
     @property
+    def is_viewer(self) -> bool:
+        """Whether text that may quote data is withheld from the caller."""
+        caller: Caller | None = self.request.state.caller
+        return not (caller and includes(caller.role, "operator"))
+
+    @property
     def project(self) -> Project:
-        return self.served.project(self.caller.user, self.context)
+        return self.served.project(self.caller.user, self.context, is_viewer=self.is_viewer)
 
 
 def router_of(routes: Iterable[Route]) -> APIRouter:
@@ -110,7 +118,7 @@ def perform(call: Call, route: Route, arguments: dict[str, Any]) -> Any:
     result = route.operation(call if "call" in route.signature.parameters else call.project, **arguments)
     if route.starts_a_run:
         return Started(**msgspec.structs.asdict(result), notices=notices)
-    return result
+    return redacted(result) if call.is_viewer else result
 
 
 def start_key(call: Call) -> str | None:

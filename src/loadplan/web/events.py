@@ -13,7 +13,7 @@ from loadplan.operations.workspace import InstanceRef
 from loadplan.remote.declaring import Route
 from loadplan.remote.wire import HEARTBEAT_SECONDS, LOG_EVENTS, RUN_EVENTS, STREAM
 from loadplan.web.calling import Call
-from loadplan.web.feeds import Feed, LogFeed, OverviewFeed, ProjectFeed, RunFeed, StepsFeed
+from loadplan.web.feeds import Feed, LogFeed, OverviewFeed, ProjectFeed, RedactedFeed, RunFeed, StepsFeed
 
 
 def project_events(call: Call) -> StreamingResponse:
@@ -59,12 +59,15 @@ def log_events(
 def stream(call: Call, feed: Feed) -> StreamingResponse:
     async def frames() -> AsyncIterator[bytes]:
         checked = time.monotonic()
-        async with aclosing(call.request.app.state.hub.watch(feed)) as watched:
+        async with aclosing(
+            call.request.app.state.hub.watch(RedactedFeed(feed) if call.is_viewer else feed)
+        ) as watched:
             async for frame in watched:
-                if time.monotonic() > checked + HEARTBEAT_SECONDS:  # a stream must not outlive its credential
+                if time.monotonic() > checked + HEARTBEAT_SECONDS:  # a stream must not outlive its credential or role
                     checked = time.monotonic()
                     try:
-                        await run_in_threadpool(call.gate.identify, call.request)
+                        if await run_in_threadpool(call.gate.identify, call.request) != call.caller:
+                            return
                     except HTTPException:
                         return
                 yield frame

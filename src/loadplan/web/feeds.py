@@ -7,6 +7,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from loadplan.operations.access.redaction import redacted
 from loadplan.operations.history.logs import Logs
 from loadplan.operations.project import Project
 from loadplan.operations.reports import Forecast, RunReport, RunSummary, SessionReport
@@ -33,6 +34,21 @@ class Feed(ABC):
     @abstractmethod
     def read(self) -> tuple[News, News]:
         """What a newcomer is told, and what has changed."""
+
+
+class RedactedFeed(Feed):
+    """Another feed, for viewers."""
+
+    def __init__(self, feed: Feed) -> None:
+        self.key, self.least_rest, self._feed = ("redacted", feed.key), feed.least_rest, feed
+
+    def mark(self, pulse: Pulse) -> object:
+        return self._feed.mark(pulse)
+
+    def read(self) -> tuple[News, News]:
+        news = redacted(self._feed.read())
+        self.has_ended = self._feed.has_ended
+        return news
 
 
 class RunFeed(Feed):

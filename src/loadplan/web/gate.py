@@ -43,9 +43,9 @@ class Gate:
 
     @contextmanager
     def workspace(self) -> Iterator[Workspace]:
-        """For callers who are not known yet, and so must not learn where the repository is."""
+        """For callers who are not known yet, and so must not learn where the repository is, nor start a recovery."""
         try:
-            with self._served.workspace() as workspace:
+            with self._served.workspace(recovers=False) as workspace:
                 yield workspace
         except LoadplanError as error:
             log.error("Cannot check credentials: %s", error)

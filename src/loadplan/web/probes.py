@@ -20,7 +20,7 @@ class Health(Struct):
 def health(call: Call) -> Health:
     """Answers 503 if the repository is out of reach or the scheduler is stuck."""
     with call.gate.workspace() as workspace:
-        workspace.recover()
+        workspace.repository.store.format()
     state = call.request.app.state
     if state.last_tick and time.time() - (state.last_tick() or state.started) > SILENT_SECONDS:
         raise HTTPException(503, "the scheduler is stuck. The server's log may say why.")

@@ -29,11 +29,11 @@ class Served:
             if not workspace.is_checkout:  # it stays the one that is served, whatever is imported later
                 self._name = self.name
 
-    def project(self, actor: str | None = None, context: str | None = None) -> Project:
+    def project(self, actor: str | None = None, context: str | None = None, *, is_viewer: bool = False) -> Project:
         """One that keeps the repository open between calls. It checks no role."""
         project = _Reusing(self.folder, context, name=self._name, actor=actor)
-        project.reuse = self.reuse
+        project.reuse, project._is_viewer = self.reuse, is_viewer
         return project
 
-    def workspace(self, actor: str | None = None, context: str | None = None) -> Workspace:
-        return Workspace(self.folder, context, self._name, actor, self.reuse)
+    def workspace(self, actor: str | None = None, context: str | None = None, *, recovers: bool = True) -> Workspace:
+        return Workspace(self.folder, context, self._name, actor, self.reuse, recovers=recovers)

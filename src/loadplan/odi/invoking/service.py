@@ -6,14 +6,16 @@ from collections.abc import Iterator
 
 import msgspec
 from fastapi import APIRouter, Request, Response
+from msgspec.structs import replace
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
 from loadplan.model.errors import InvalidError, unknown
+from loadplan.model.redaction import redacted_error
 from loadplan.odi.invoking import soap
 from loadplan.odi.invoking.callers import Callers
 from loadplan.odi.invoking.loads import Answer, Loads, pauses
-from loadplan.odi.invoking.messages import OPERATIONS, PATH, Operation, Signed
+from loadplan.odi.invoking.messages import OPERATIONS, PATH, Operation, PlanStatuses, SessionStatuses, Signed
 from loadplan.odi.invoking.wsdl import wsdl
 from loadplan.remote.wire import ErrorReport
 from loadplan.web.calling import Call, start_key
@@ -66,7 +68,18 @@ def _admit(request: Request, body: bytes, callers: Callers) -> tuple[Operation, 
     if not operation.response:
         instead = operation.name.removesuffix("WithCallback")
         raise InvalidError(f"this server calls nobody back. Use {instead}, and then getSessionStatus.")
-    return operation, Loads(lambda: served.workspace(user), key).answers(asked)
+    answers = Loads(lambda: served.workspace(user), key).answers(asked)
+    return operation, map(_redacted, answers) if Call(request).is_viewer else answers
+
+
+def _redacted(answer: Answer) -> Answer:
+    if isinstance(answer, PlanStatuses | SessionStatuses):
+        statuses = [
+            replace(each, message=each.message and redacted_error(each.message, each.return_code))
+            for each in answer.statuses
+        ]
+        return replace(answer, statuses=statuses)
+    return answer
 
 
 def _fault(code: str, message: str) -> Response:

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
+from loadplan.databases.folder import absolute
 from loadplan.model.errors import InvalidError
 from loadplan.model.project import find_project
 from loadplan.operations.workspace import Whereabouts, Workspace
 
 
 class Base:
+    _is_viewer = False  # set by a server, for a caller from whom data is withheld
+
     def __init__(
         self,
         folder: str | os.PathLike[str] | None = None,
@@ -25,7 +27,7 @@ class Base:
         `actor` is whom the audit trail names; by default, the user of this process.
         """
         self.context, self.name, self.actor = context, name, actor
-        self.folder = Path(folder).resolve() if folder is not None else find_project(Path.cwd()) or Path.cwd()
+        self.folder = absolute(folder).resolve() if folder is not None else find_project(absolute()) or absolute()
         if not self.folder.is_dir():
             raise InvalidError(f"there is no folder {folder}. Name the one that holds loadplan.yaml.")
 

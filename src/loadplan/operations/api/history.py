@@ -70,6 +70,10 @@ class History(Base):
                 from loadplan.operations.inspecting import adhoc
 
                 columns, rows = adhoc.query(workspace, query, connection, context or self.context, db)
+            elif self._is_viewer:
+                from loadplan.repository.redacted_query import redacted_query
+
+                columns, rows = redacted_query(workspace.repository.store, query)
             else:
                 columns, rows = workspace.repository.store.query(query)
         keys: list[str] = []

@@ -14,6 +14,7 @@ from loadplan.operations.monitoring.reports import (
     RunPage,
     RunSteps,
     SessionDetail,
+    SessionOutput,
     SessionPage,
     SessionText,
     StartForm,
@@ -163,7 +164,7 @@ class Monitoring(Base):
         with self._workspace() as workspace:
             return code(workspace, session, offset)
 
-    def session_output(self, session: int, *, offset: int = 0) -> SessionText:
+    def session_output(self, session: int, *, offset: int = 0) -> SessionOutput:
         """What a session has printed after its first `offset` characters."""
         from loadplan.operations.monitoring.sessions import output
 

@@ -255,6 +255,10 @@ class SessionText(Struct):
     complete: bool  # nothing follows, now or later
 
 
+class SessionOutput(SessionText):
+    withheld: bool = False  # there is output, and the caller is a viewer
+
+
 class Loader(Struct, gc=False):
     """A row of v_lastload."""
 

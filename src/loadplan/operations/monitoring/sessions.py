@@ -4,7 +4,7 @@ from loadplan.model.states import Task
 from loadplan.operations.arguments import within
 from loadplan.operations.history.logs import task_report
 from loadplan.operations.monitoring.lists import MAX_PAGE, summary_of
-from loadplan.operations.monitoring.reports import SessionDetail, SessionText, TaskPage
+from loadplan.operations.monitoring.reports import SessionDetail, SessionOutput, SessionText, TaskPage
 from loadplan.operations.workspace import MissingError, Workspace
 from loadplan.repository.monitoring import Monitor
 from loadplan.repository.repository import Repository
@@ -40,10 +40,10 @@ def code(workspace: Workspace, number: int, offset: int) -> SessionText:
     return SessionText(whole[offset:end], end, end == len(whole))
 
 
-def output(workspace: Workspace, number: int, offset: int) -> SessionText:
+def output(workspace: Workspace, number: int, offset: int) -> SessionOutput:
     has_ended = _find(workspace, number).session.end is not None  # first, so that no last words are missed
     whole = workspace.repository.output(number)
-    return SessionText(whole[within("offset", offset, 0) :], len(whole), has_ended)
+    return SessionOutput(whole[within("offset", offset, 0) :], len(whole), has_ended)
 
 
 def _find(workspace: Workspace, number: int) -> PlanSession:

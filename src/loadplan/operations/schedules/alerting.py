@@ -12,9 +12,10 @@ from msgspec.structs import replace
 
 from loadplan.model.errors import LoadplanError, Place, plural
 from loadplan.model.project import ProjectFiles
+from loadplan.model.redaction import WITHHELD, redacted_error
 from loadplan.model.secrets import Secrets
 from loadplan.model.specs import AlertKind, PlanSpec, ProjectSpec
-from loadplan.model.states import CANCELLED, LOST, OK, REFUSED, STOPPED
+from loadplan.model.states import CANCELLED, FAILED, LOST, OK, REFUSED, STOPPED
 from loadplan.model.topology import ENV, UnsetEnvError, expand_env
 from loadplan.operations.history.status import restart_command
 from loadplan.operations.runs.launch import Launch
@@ -110,12 +111,13 @@ class Alerter:
         day = instance.day
         lines = [f"Instance {instance.id}, run {run.number}{f', for {day}' * bool(day)}, started by {run.started_by}."]
         if run.error and not any(each.state.error and each.state.error in run.error for each in failed):
-            lines.append(_cut(run.error))
-        lines += [
-            f"{each.name}: {_cut(each.state.error or each.state.return_code or '')}" for each in failed[:MAX_STEPS]
-        ]
+            is_of_a_step = any(each.state.error for each in steps)  # a refusal is not, and quotes no data
+            lines.append(_told(run.error, run.return_code) if is_of_a_step else _cut(run.error))
+        lines += [f"{each.name}: {_told(each.state.error, each.state.return_code)}" for each in failed[:MAX_STEPS]]
         if len(failed) > MAX_STEPS:
             lines.append(f"And {plural(len(failed) - MAX_STEPS, 'more step')}.")
+        if failed:
+            lines.append(f"To read the errors: loadplan status {instance.id} --run {run.number}")
         if run.status == "error":
             lines.append(
                 f"To go on: {restart_command(instance, repository.tree(instance), steps, repository.marks(instance))}"
@@ -138,7 +140,7 @@ class Alerter:
     def claim(self, delivery: Delivery, alert: Alert) -> Callable[[], str | None] | None:
         """What sends it, in any thread, and returns why that failed. None if another process has taken it."""
         written = self._written(delivery, alert)
-        body = "\n".join(filter(None, (_harmless(alert.body), self.link(alert))))
+        body = "\n".join(filter(None, (WITHHELD if alert.may_quote_data else _harmless(alert.body), self.link(alert))))
 
         # Apprise escapes a body for services that read HTML or Markdown, but not always a title.
         title = _harmless(alert.title).replace("<", "\u2039").replace(">", "\u203a").replace("](", "] (")
@@ -199,6 +201,13 @@ def _expanded(text: str) -> str | None:
     with suppress(UnsetEnvError):
         return expand_env(text)
     return None
+
+
+def _told(error: str | None, return_code: str | None) -> str:
+    if not error:
+        return return_code or ""
+    code = "" if return_code in (None, OK, FAILED) else f" (return code {return_code})"
+    return _cut(redacted_error(error, return_code)) + code
 
 
 def _cut(text: str) -> str:

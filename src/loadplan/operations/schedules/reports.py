@@ -90,6 +90,7 @@ class AlertReport(Struct):
     body: str
     at: datetime
     deliveries: list[DeliveryReport]
+    may_quote_data: bool = False  # its body was stored by format 1, with whole errors
 
 
 class BackfillDay(Struct):

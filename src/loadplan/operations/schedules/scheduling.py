@@ -213,6 +213,7 @@ def alerts(workspace: Workspace, plan: str | None, limit: int) -> list[AlertRepo
             *(each.id, each.kind, each.plan, each.context, each.instance_id, each.run_number, each.title, each.body),
             datetime.fromtimestamp(each.at, UTC),
             list(map(report, stored.deliveries(each))),
+            bool(each.may_quote_data),
         )
         for each in stored.recent(plan, workspace.context, _counted(limit))
     ]

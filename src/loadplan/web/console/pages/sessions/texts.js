@@ -72,12 +72,13 @@ export async function drawOutput(session, panel, signal) {
 
   /** It follows the end, unless the reader has scrolled away from it. */
   async function readMore() {
-    const { text, next, complete } = await api.get("/sessions/output", { session, offset }, { signal });
+    const { text, next, complete, withheld } = await api.get("/sessions/output", { session, offset }, { signal });
     offset = next;
     if (text) lines.append(printed(text));
-    output.hidden = next === 0;
+    output.hidden = next === 0 || withheld;
     const advice = complete ? "What shell and Python steps print is kept here." : "It appears here as it comes.";
-    fill(waiting, output.hidden && empty(complete ? "It printed nothing" : "No output yet", advice));
+    if (withheld) fill(waiting, empty("The output is withheld", "It may quote data, so it takes the role operator."));
+    else fill(waiting, output.hidden && empty(complete ? "It printed nothing" : "No output yet", advice));
     follow();
     return !complete;
   }
