@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -10,14 +11,18 @@ from loadplan.agent.visits import Visit
 from loadplan.model.agents import Order, Reply
 from loadplan.model.errors import LoadplanError
 from loadplan.model.states import CANCELLED, FAILED, UNKNOWN_OUTCOME, Checkpoint, Outcome
+from loadplan.model.touches import Observation
 from loadplan.operations.inquest import Inquest
 from loadplan.repository.agents import Agents, Claim
+from loadplan.repository.observations import Observations
 from loadplan.repository.writer import SessionWriter
 from loadplan.scenarios.executor import own_fault
+from loadplan.scenarios.observer import Observer
 from loadplan.scenarios.session import CancelledError, Session
 from loadplan.scenarios.transactions import SETTLE_SECONDS, first_checkpoint
 
 T = TypeVar("T")
+VERDICT_POLL_SECONDS = 0.05
 
 
 class Desk(Protocol):
@@ -42,6 +47,8 @@ class Errand:
         values["session_id"] = str(claim.session) if claim.session else None
         self.session = Session(self, values, visit.brief.scopes[order.step.scope].variables, order.resume)
         self.session.checkpoint = claim.checkpoint
+        self.session.observer = Observer(order.step.name, order.expected, self._review)
+        self._reviews = count()
         self._writing = threading.Lock()
         self._reason: str | None = None
         self._is_over = False
@@ -82,6 +89,16 @@ class Errand:
     def save(self, session: Session, checkpoint: Checkpoint | None) -> None:
         if not self._write(lambda writer: writer.save_checkpoint(self.claim.session or 0, checkpoint)):
             raise CancelledError
+
+    def _review(self, seen: Observation) -> str | None:
+        """Only the run knows the order, and what its other steps were seen to do."""
+        token, number = self.claim.token, next(self._reviews)
+        is_ours = self._write(lambda writer: Observations(writer.store).ask_for_review(token, number, seen))
+        while is_ours and not self.session.cancelled:
+            if (verdict := self._desk.ask(lambda book: Observations(book.store).verdict(token, number))) is not None:
+                return verdict or None
+            time.sleep(VERDICT_POLL_SECONDS)
+        raise CancelledError
 
     def report(self) -> None:
         """The tasks and output so far."""

@@ -15,8 +15,10 @@ from psycopg.pq import TransactionStatus
 from loadplan.databases.base import ABORTED, Client, Contents, Database, DatabaseError, Result, Row, Watcher, counted
 from loadplan.databases.pooler import SHARED_BACKENDS, PoolerError
 from loadplan.databases.postgresql_connection import SessionConnection, connect
-from loadplan.databases.postgresql_results import fetch
+from loadplan.databases.postgresql_results import FollowUp, fetch
 from loadplan.databases.receipts import Book, Receipts
+from loadplan.databases.witnesses.base import NO_WITNESS, Witness
+from loadplan.databases.witnesses.postgresql import PostgresqlWitness, can_see_locks
 from loadplan.model.states import NO_ROWS, UNKNOWN_COUNTS, Counts
 from loadplan.model.topology import Connection
 from loadplan.sql.placeholders import literal, quote_identifier
@@ -66,11 +68,12 @@ class PostgresqlClient(Client):
     def __init__(self, driver: SessionConnection, watcher: Watcher, database: "Postgresql", connected: float) -> None:
         self.driver, self.watcher, self.database = driver, watcher, database
         self.connected = connected
+        self._follow_up: FollowUp | None = None
         self.stained = self.changes_defaults = self.interrupted = False
         driver.add_notice_handler(lambda notice: self.watcher.log(f"{notice.severity}: {notice.message_primary}"))
 
     @property
-    def _in_transaction(self) -> bool:
+    def in_transaction(self) -> bool:
         return self.driver.pgconn.transaction_status in (TransactionStatus.INTRANS, TransactionStatus.INERROR)
 
     @contextmanager
@@ -108,10 +111,10 @@ class PostgresqlClient(Client):
         self._check_strings(sql, statement)
         self.stained |= statement.action in ("setting", "opaque") and statement.matches(_STAINS)
         self.changes_defaults |= statement.matches(_NEW_DEFAULTS)
-        hidden = statement.action in ("opaque", "merge") and self._in_transaction
+        hidden = statement.action in ("opaque", "merge") and self.in_transaction
         before = self._changed_rows() if hidden else None
         with self.translating(sql):
-            found = fetch(self.driver, self.driver.signed(sql), keep)
+            found = fetch(self.driver, self.driver.signed(sql), keep, self._follow_up)
         # CREATE TABLE AS gives no count if it copied nothing: IF NOT EXISTS, or WITH NO DATA.
         counts = counted(statement, max(found.count, 0) if statement.action == "create_as" else found.count)
         if before is not None:
@@ -125,6 +128,15 @@ class PostgresqlClient(Client):
                 counts = replace(counts, deletes=None)
         total = found.count if found.columns else 0
         return Result(counts, found.columns, found.rows, total, found.types[:1] == ["float4"])
+
+    @contextmanager
+    def following(self, query: str) -> Iterator[FollowUp]:
+        """The statement that is executed inside the block has this query sent along."""
+        self._follow_up = FollowUp(self.driver.signed(query))
+        try:
+            yield self._follow_up
+        finally:
+            self._follow_up = None
 
     def _check_strings(self, sql: str, statement: Statement) -> None:
         conforming = self.driver.pgconn.parameter_status(b"standard_conforming_strings") != b"off"
@@ -182,7 +194,7 @@ class PostgresqlClient(Client):
         super().commit()
 
     def rollback(self) -> None:
-        if self._in_transaction:
+        if self.in_transaction:
             super().rollback()
 
     def denied(self, schemas: list[str]) -> list[str]:
@@ -301,6 +313,7 @@ class Postgresql(Database):
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
         self._idle: list[PostgresqlClient] = []
+        self._shows_locks: bool | None = None
         self.defaults_changed = 0.0  # when a script last changed what new backends start with
 
     def acquire(self, watcher: Watcher) -> Client:
@@ -322,6 +335,12 @@ class Postgresql(Database):
         if client.driver.is_pooled and self.defaults_changed:  # its backend can be older than the connection
             return bool(client.command(_STARTED_WITHIN.format(time.monotonic() - self.defaults_changed)))
         return client.connected > self.defaults_changed
+
+    def witness(self, client: Client, is_dynamic: bool) -> Witness:
+        assert isinstance(client, PostgresqlClient)
+        if self._shows_locks is None:
+            self._shows_locks = can_see_locks(client)
+        return PostgresqlWitness(client, is_dynamic) if self._shows_locks else NO_WITNESS
 
     def may_commit_part(self, statement: Statement) -> bool:
         return statement.matches("CALL") or (

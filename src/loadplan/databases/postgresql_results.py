@@ -19,6 +19,8 @@ _CHUNK_ROWS = 100
 _BEST_AS_TEXT = re.compile(r"^jsonb?$|^interval|range$|^record$|\[\]$")  # Python's values would alter them
 _COPYING = (ExecStatus.COPY_IN, ExecStatus.COPY_OUT, ExecStatus.COPY_BOTH)
 
+_Received = tuple[list[PGresult], int]  # the chunks with the rows to keep, or at least their description; the count
+
 
 class Fetched(Struct):
     columns: list[str] = []
@@ -27,10 +29,19 @@ class Fetched(Struct):
     count: int = -1  # of the rows returned or changed, if the server tells
 
 
-def fetch(driver: psycopg.Connection[Any], sql: str, keep: int | None) -> Fetched:
+class FollowUp(Struct):
+    """A query for one text, which runs straight after a statement, before the server commits that or becomes idle."""
+
+    query: str
+    answer: str = ""
+
+
+def fetch(driver: psycopg.Connection[Any], sql: str, keep: int | None, follow_up: FollowUp | None = None) -> Fetched:
     """Run the statement to its end. psycopg's own `stream` takes only queries, and converts every row."""
+    encoded = sql.encode(driver.info.encoding)
     with driver.lock:
-        chunks, count = driver.wait(_receive(driver, sql.encode(driver.info.encoding), keep))
+        exchange = _run_followed(driver, encoded, keep, follow_up) if follow_up else _run(driver, encoded, keep)
+        chunks, count = driver.wait(exchange)
     if not chunks:
         return Fetched(count=count)
     first, numbers = chunks[0], range(chunks[0].nfields)
@@ -39,13 +50,49 @@ def fetch(driver: psycopg.Connection[Any], sql: str, keep: int | None) -> Fetche
     return Fetched(columns, types, _rows(driver, chunks, types)[:keep], count)
 
 
-def _receive(driver: psycopg.Connection[Any], sql: bytes, keep: int | None) -> PQGen[tuple[list[PGresult], int]]:
-    """The chunks that hold the rows to keep, or at least their description, and the count."""
+def _run(driver: psycopg.Connection[Any], sql: bytes, keep: int | None) -> PQGen[_Received]:
     pgconn = driver.pgconn
     pgconn.send_query(sql)
     if keep is not None:
         pgconn.set_chunked_rows_mode(_CHUNK_ROWS)
     yield from generators.send(pgconn)
+    return (yield from _receive(driver, keep))
+
+
+def _run_followed(
+    driver: psycopg.Connection[Any], sql: bytes, keep: int | None, follow_up: FollowUp
+) -> PQGen[_Received]:
+    """In a pipeline, where a procedure may still commit. Two statements in one text would forbid that."""
+    pgconn, failure = driver.pgconn, None
+    received: _Received = [], -1
+    pgconn.enter_pipeline_mode()
+    pgconn.send_query_params(sql, None)
+    if keep is not None:
+        pgconn.set_chunked_rows_mode(_CHUNK_ROWS)
+    pgconn.send_query_params(follow_up.query.encode(), None)
+    pgconn.pipeline_sync()
+    yield from generators.send(pgconn)
+    try:
+        received = yield from _receive(driver, keep)
+    except psycopg.Error as error:
+        failure = error
+    while not driver.closed:
+        if not (result := (yield from generators.fetch(pgconn))):
+            continue
+        if result.status == ExecStatus.PIPELINE_SYNC:
+            pgconn.exit_pipeline_mode()
+            break
+        if result.status == ExecStatus.FATAL_ERROR:  # also of the commit that ends the pipeline
+            failure = failure or error_from_result(result, driver.info.encoding)
+        elif result.status == ExecStatus.TUPLES_OK:
+            follow_up.answer = (result.get_value(0, 0) or b"").decode(driver.info.encoding)
+    if failure or driver.closed:
+        raise failure or psycopg.OperationalError("the connection is lost")
+    return received
+
+
+def _receive(driver: psycopg.Connection[Any], keep: int | None) -> PQGen[_Received]:
+    pgconn = driver.pgconn
     chunks: list[PGresult] = []
     returned, changed, failure = 0, None, None
     try:

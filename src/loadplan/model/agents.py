@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from loadplan.model.states import Outcome, Progress
+from loadplan.model.touches import Expected
 from loadplan.model.tree import Scope, Step
 
 LOCAL = "local"  # the physical agent that is the run's own process
@@ -38,6 +39,7 @@ class Order(Struct, frozen=True, tag=True):
     refresh: str | None
     values: dict[str, str | None]
     resume: Progress | None
+    expected: Expected | None = None
 
 
 class Probe(Struct, frozen=True, tag=True):

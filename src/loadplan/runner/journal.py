@@ -15,6 +15,7 @@ from loadplan.model.states import OK, STOPPED, SWITCHED_OFF, Checkpoint, Outcome
 from loadplan.repository.records import Run, SessionRecord, StepRecord
 from loadplan.repository.repository import Repository
 from loadplan.repository.writer import RunWriter
+from loadplan.runner.reviews import Reviews
 from loadplan.scenarios.program import Program, Programs
 from loadplan.scenarios.session import Session
 
@@ -44,6 +45,7 @@ class Journal:
         self.ended: list[tuple[Work, Outcome]] = []
         self.checkpoints: list[tuple[Work, Checkpoint, Event]] = []
         self.dispatcher: Dispatcher | None = None
+        self.reviews: Reviews | None = None
         self.all_settled = True
         instance = repository.instance(run.instance_id)
         self._keywords = instance.arguments.keywords if instance else ()
@@ -65,7 +67,9 @@ class Journal:
         logs = [log for log in logs if log[1] or log[2]]
         is_due = time.monotonic() > self._written + self.run.lease / 4  # an empty write renews the lease
         dispatcher = self.dispatcher if self.dispatcher and self.dispatcher.has_changes else None
-        if not (dispatcher or changed or logs or self.ended or self.checkpoints or self.engine.ended or is_due):
+        reviews = self.reviews if self.reviews and self.reviews.has_changes else None
+        has_news = dispatcher or reviews or changed or logs or self.ended or self.checkpoints
+        if not (has_news or self.engine.ended or is_due):
             return
         code: dict[Program, str] = {}
         opening = [(work, self.repository.reserve_session()) for work in starting if not work.start.refresh]
@@ -87,11 +91,15 @@ class Journal:
                 work.id = work.start.node.state.session_id = self._open(writer, work, number, digest, now)
             if dispatcher:
                 dispatcher.write(writer)
+            if reviews:
+                reviews.write()
             self._write_steps(writer, changed, now)
 
         self.repository.write(self.run, write)
         if dispatcher:
             dispatcher.written()
+        if reviews:
+            reviews.written()
         self._code |= code
         self._steps, self._written = len(self.engine.nodes), time.monotonic()
         self._clock_saved = bool((self.engine.root.values or {}).get("load_timestamp"))

@@ -18,10 +18,13 @@ from loadplan.model.agents import Brief
 from loadplan.model.secrets import Secrets
 from loadplan.model.states import Checkpoint, Outcome, StopKind
 from loadplan.model.topology import Connection
+from loadplan.model.touches import Observation
 from loadplan.repository.records import Run
 from loadplan.repository.repository import Repository
 from loadplan.runner.journal import Journal, Work
+from loadplan.runner.reviews import Reviews
 from loadplan.scenarios.executor import Executor
+from loadplan.scenarios.observer import Observer
 from loadplan.scenarios.program import Programs
 from loadplan.scenarios.session import CancelledError, Session, without_thread
 from loadplan.scenarios.settling import file_connection, prune_file
@@ -74,6 +77,8 @@ class Runner:
         self._stop: StopKind | None = None
         self._fault: BaseException | None = None
         self._dispatcher = self._journal.dispatcher = self._reach_agents(programs.brief) if programs.brief else None
+        check = programs.order_check
+        self._reviews = self._journal.reviews = Reviews(repository.store, run, engine, check) if check else None
 
     def _reach_agents(self, brief: Brief) -> "Dispatcher":
         from loadplan.runner.dispatch import Dispatcher
@@ -97,6 +102,8 @@ class Runner:
         self._shut_down()
         if self._fault:
             raise self._fault
+        if self._reviews:
+            self._reviews.finish()
         if leave_marks() and self._journal.all_settled:
             self._pool.prune_receipts(self.owner)
         self._pool.close()
@@ -125,6 +132,8 @@ class Runner:
         self._notice_stop()
         for work, reply in self._dispatcher.look() if self._dispatcher else ():
             self._record(work, reply.outcome, reply.value)
+        if self._dispatcher and self._reviews:
+            self._reviews.answer_agents()
         now = time.time()
         decisions = self.engine.decide(now)
         starting = [self._prepare(start) for start in decisions.starts]
@@ -159,6 +168,8 @@ class Runner:
         session = Session(self, start.values, variables, None if start.refresh else node.state.progress)
         program = self.programs.of(node.step, start.refresh)
         work, token = Work(start, program, session), f"{self.owner}-{next(self._order)}"
+        if self._reviews:
+            session.observer = Observer(node.step.name, self._reviews.expected(start, program), self._review)
         if self._dispatcher and (route := self.programs.route(node.step, start.refresh)):
             work.is_remote, session.checkpoint = True, nothing_begun(token, session.resume)
             self._dispatcher.send(work, route, token)
@@ -232,6 +243,16 @@ class Runner:
         if work.program.connection and checkpoint.database != work.program.connection.identity:
             self._attached.add(file_connection(checkpoint))
         self._post(partial(self._journal.checkpoints.append, (work, checkpoint, durable)))
+        self._wait_until(durable)
+
+    def _review(self, seen: Observation) -> str | None:
+        assert self._reviews
+        verdict, durable = list[str | None](), threading.Event()
+        self._post(partial(self._reviews.review, seen, verdict, durable))
+        self._wait_until(durable)
+        return verdict[0]
+
+    def _wait_until(self, durable: threading.Event) -> None:
         while not durable.wait(TICK_SECONDS):
             if self._fault:
                 raise CancelledError

@@ -8,10 +8,11 @@ from msgspec.structs import replace
 from loadplan.databases.base import Client, DatabaseError, Result
 from loadplan.databases.pool import Pool
 from loadplan.model.errors import LoadplanError
-from loadplan.model.states import CANCELLED, FAILED, OK, UNKNOWN_COUNTS, UNKNOWN_OUTCOME, Outcome
+from loadplan.model.states import CANCELLED, FAILED, OK, UNKNOWN_COUNTS, UNKNOWN_OUTCOME, WRONG_ORDER, Outcome
 from loadplan.model.topology import FILE_DIALECTS
 from loadplan.model.values import canonical
 from loadplan.model.variables import typed
+from loadplan.scenarios.observer import WrongOrderError
 from loadplan.scenarios.program import Program
 from loadplan.scenarios.python import Workers
 from loadplan.scenarios.refreshing import refreshed_value
@@ -33,6 +34,8 @@ class Executor:
 
     def carry_out(self, program: Program, session: Session, refresh: str | None) -> tuple[Outcome, str | None]:
         """A whole session, or the refresh of that variable with its value. It raises nothing."""
+        if (expected := session.observer.expected) and expected.objection:
+            return Outcome(WRONG_ORDER, expected.objection, progress=session.resume), None
         value = None
         try:
             outcome, value = self.refresh(refresh, program, session) if refresh else (self.run(program, session), None)
@@ -56,6 +59,8 @@ class Executor:
         try:
             typed(program.uses, session.values, session.variables)
             return program.routine.run(self, session) if program.routine else self._process(program, session)
+        except WrongOrderError as error:
+            return Outcome(WRONG_ORDER, f"{program.place}: {error}")
         except (ValueError, LoadplanError) as error:
             return Outcome(FAILED, f"{program.place}: {error}")
         except CancelledError:

@@ -1,7 +1,10 @@
 """A SQL session's account of what has committed, and of what would if the open transaction did."""
 
 from functools import reduce
+from itertools import islice
 from operator import add
+
+from msgspec.structs import replace
 
 from loadplan.model.states import NO_ROWS, Counts, Progress, Task
 from loadplan.scenarios.session import Session
@@ -54,6 +57,12 @@ class Ledger:
                 self._session.tasks.append(task)
         self.open.clear()
         self._savepoints.clear()
+
+    def keep_resumable(self) -> None:
+        """For a script that fails although its last statement has committed."""
+        if self.progress:
+            fingerprint = next(islice(self._script.fingerprints(), self.progress.statements - 1, None))
+            self.progress = replace(self.progress, fingerprint=fingerprint)
 
     def roll_back(self) -> None:
         self._undo(0)

@@ -1,6 +1,6 @@
 """A leaf's code, read and checked, and where it runs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from msgspec import Struct
@@ -10,6 +10,7 @@ from loadplan.model.agents import Brief, Route
 from loadplan.model.errors import Place
 from loadplan.model.states import Counts, Outcome, Progress
 from loadplan.model.topology import Connection, Topology
+from loadplan.model.touches import Expected, Observation
 from loadplan.model.tree import Kept, Step
 from loadplan.scenarios.resuming import cannot_resume
 from loadplan.sql.script import Script
@@ -89,6 +90,22 @@ def bulk_program(base: Program, bulk: Bulk, parts: tuple[Program, ...], statemen
     return replace(base, script=Script(base.connection.dialect, [stand_in], True, {}), bulk=bulk, parts=parts)
 
 
+class OrderCheck(Protocol):
+    """Compares a run's order with the tables that its steps really touch. An objection includes the line to add."""
+
+    def expected(self, step: Step, program: Program, is_whole: bool) -> Expected | None:
+        """None if the step need not be watched. `is_whole` is false for a refresh, and for a session that resumes."""
+
+    def review(self, seen: Observation) -> str | None:
+        """The objection, if the order is wrong for it."""
+
+    def resume(self, earlier: Iterable[tuple[Observation, bool]], restart: str) -> str | None:
+        """Take over what earlier runs saw, each with whether its work stands. Returns why `restart` must not go on."""
+
+    def confirm(self, succeeded: Iterable[str]) -> None:
+        """At the run's end."""
+
+
 class Programs(Struct):
     """All the code that a run may need."""
 
@@ -97,6 +114,7 @@ class Programs(Struct):
     routes: dict[tuple[str, str | None], Route] = {}  # by step and refreshed variable: the work that goes to agents
     brief: Brief | None = None  # if any does
     readers: dict[Kept, list[str]] = {}  # the leaves that go by each kept value, whether they will run or not
+    order_check: OrderCheck | None = None  # if the run has a graph
 
     def route(self, step: Step, refresh: str | None) -> Route | None:
         return self.routes.get((step.name, refresh)) if self.routes else None

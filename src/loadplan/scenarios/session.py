@@ -16,6 +16,7 @@ from loadplan.model.secrets import Secrets
 from loadplan.model.states import FAILED, UNKNOWN_COUNTS, Checkpoint, Frame, Outcome, Progress, Task
 from loadplan.model.values import Value, Values
 from loadplan.model.variables import Variables
+from loadplan.scenarios.observer import Observer
 from loadplan.scenarios.output import Output
 from loadplan.sql.statements import Statement
 
@@ -55,6 +56,7 @@ class Session:
     def __init__(self, host: Host, values: Values, variables: Variables, resume: Progress | None = None) -> None:
         self.host, self.values, self.variables, self.resume = host, values, variables, resume
         self.checkpoint: Checkpoint | None = None  # of a SQL session that is recorded; the latest that is durable
+        self.observer = Observer()
         self.output = Output(host.secrets)
         self.tasks: deque[Task] = deque()  # new or changed, until the runner takes them
         self.stopping = False  # start nothing new

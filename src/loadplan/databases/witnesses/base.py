@@ -16,11 +16,11 @@ class Witness:
     """One script's. This one sees nothing, and serves where nobody asks or the database cannot tell."""
 
     def watch(self, sql: str, statement: Statement | None = None) -> AbstractContextManager[None]:
-        """Run a statement inside the block. Without `statement`, it is a query or a row change of a mapping."""
+        """Run a statement inside the block. Without `statement`, the block is a mapping's work."""
         return nullcontext()
 
-    def preview(self, sql: str, statement: Statement | None = None) -> None:
-        """Note what the statement will touch, if the database can tell without running it."""
+    def preview(self, sql: str) -> None:
+        """Note what a mapping's statement will touch, if the database can tell without running it."""
 
     def touches(self) -> set[Touch]:
         """Since the last call. Call it before COMMIT, and after a statement that ran outside a transaction."""
@@ -28,6 +28,9 @@ class Witness:
 
     def begin(self) -> None:
         """A transaction has begun."""
+
+    def forget(self) -> None:
+        """The transaction was rolled back."""
 
 
 NO_WITNESS = Witness()
@@ -57,6 +60,8 @@ class PlanWitness(Witness):
             return True
         if (found := self.planned(sql)) is None:
             return False
+        if statement and statement.action == "create_as":
+            found |= {Touch(touch.table, "append") for touch in found if touch.access == "create"}
         self._found |= found
         self._last = identity
         return True
@@ -76,8 +81,8 @@ class PlanWitness(Witness):
             return head[0]
         return sql if self._is_dynamic else statement.text
 
-    def preview(self, sql: str, statement: Statement | None = None) -> None:
-        self._plan(sql, statement)
+    def preview(self, sql: str) -> None:
+        self._plan(sql, None)
 
     @contextmanager
     def watch(self, sql: str, statement: Statement | None = None) -> Iterator[None]:
@@ -90,5 +95,5 @@ class PlanWitness(Witness):
         found, self._found = self._found, set()
         return found
 
-    def begin(self) -> None:
+    def forget(self) -> None:
         self._found, self._last = set(), None

@@ -32,6 +32,9 @@ _FOREIGN_KEYS = """
 """
 _DDL: dict[str, Access] = {
     "read": "read",
+    "exclude": "read",
+    "bound": "read",
+    "append": "append",
     "create": "create",
     "ensure": "create",
     "view": "create",
@@ -62,17 +65,20 @@ class MysqlWitness(Witness):
         self._in_transaction = False
 
     def begin(self) -> None:
-        self._found, self._locking_reads, self._in_transaction = set(), set(), True
+        self._locking_reads, self._in_transaction = set(), True
+
+    def forget(self) -> None:
+        self._found, self._in_transaction = set(), False
 
     def watch(self, sql: str, statement: Statement | None = None) -> AbstractContextManager[None]:
         if statement and "FOR UPDATE" in statement.outline:
             self._locking_reads.update(re.findall(r"[\w$]+", sql.lower()))
+        if self._is_dynamic and statement and commits_by_itself(statement, "mysql"):
+            self._note_ddl(sql)
         return nullcontext()
 
-    def preview(self, sql: str, statement: Statement | None = None) -> None:
+    def _note_ddl(self, sql: str) -> None:
         """DDL commits, and leaves no lock. Its text, with the variables filled in, is all that there is to go by."""
-        if not (self._is_dynamic and statement and commits_by_itself(statement, "mysql")):
-            return
         from loadplan.sql.lineage.commands import find_uses
 
         [(own,)] = self._client.command("select database()")

@@ -141,7 +141,7 @@ class Feed(Struct, frozen=True):
                 (values | {name: row[name.removeprefix(ROW).lower()] for name in columns} for row in rows),
             )
             for statement, sql in _statements(script.statements, each_row, script.dialect):
-                with session.interruptible(client.interrupt):
+                with session.interruptible(client.interrupt), client.witness.watch(sql, statement):
                     total += client.execute(sql, statement, 1).counts
             return total
 

@@ -12,9 +12,9 @@ from loadplan.model.states import (
     END,
     FAIL,
     FAILED,
+    FINAL,
     OK,
     UNKNOWN_COUNTS,
-    UNKNOWN_OUTCOME,
     Frame,
     Outcome,
     Progress,
@@ -59,7 +59,7 @@ class Walk:
                 error = f"{outcome.error or 'it was cancelled'}\n(in {name}){earlier}"
                 error = self.session.host.secrets.mask(error)[:LONGEST_MESSAGE]
                 outcome = replace(outcome, error=error)
-                if target == FAIL or outcome.return_code in (CANCELLED, UNKNOWN_OUTCOME) or self.session.stopping:
+                if target == FAIL or outcome.return_code in (CANCELLED, *FINAL) or self.session.stopping:
                     return self._stopped_by(outcome)
                 outcome = self._pass_over(part, outcome)
             self.progress = advanced(self._after(part, target), outcome)
@@ -132,7 +132,7 @@ class Walk:
             if outcome.return_code == OK:
                 return outcome, target
             self.progress = replace(self.progress, inner=outcome.progress or self.progress.inner)
-            if attempt == part.attempts or outcome.return_code in (CANCELLED, UNKNOWN_OUTCOME):
+            if attempt == part.attempts or outcome.return_code in (CANCELLED, *FINAL):
                 break
             session.log(f"{part.name} failed, and is tried again in {format_duration(part.delay)}: {outcome.error}")
             due = time.monotonic() + part.delay

@@ -34,6 +34,9 @@ def load(mapping: TableMapping, executor: "Executor", session: Session, client: 
     foreign = source if isinstance(source, Fragment) and source.program.connection != mapping.connection else None
     with reading(foreign, executor, session, client) as other:
         loader = _Loader(mapping, port_of(client, mapping.connection), session)
+        client.witness.preview(f"insert into {mapping.table} default values")  # for the target's triggers
+        if isinstance(source, Fragment) and not other:
+            client.witness.preview(source.sql(session))
         if isinstance(source, File):
             return loader.stream(
                 open_files(source, session, loader.shape.file_types(loader.target or {}, bool(mapping.checks)))

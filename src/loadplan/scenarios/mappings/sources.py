@@ -16,6 +16,7 @@ from loadplan.databases.bulk.base import Source
 from loadplan.model.variables import interpolate
 from loadplan.scenarios.files import FILE, LINE, PROBLEM, FileError, normalised, read_files
 from loadplan.scenarios.mappings.definition import File, Fragment
+from loadplan.scenarios.observer import WrongOrderError
 from loadplan.scenarios.session import CancelledError, Session
 
 if TYPE_CHECKING:
@@ -37,12 +38,19 @@ def reading(query: Fragment | None, executor: "Executor", session: Session, *oth
             with session.interruptible(interrupt):
                 yield None
             return
-        with session.client(executor.pool[connection]) as client:
+        database, observer, is_export = executor.pool[connection], session.observer, not others
+        with session.client(database) as client, observer.watching(database, client):
             others += (client,)
             client.begin(writes=False)
             try:
                 with session.interruptible(interrupt):
-                    yield source_of(client, connection)
+                    client.witness.begin()
+                    client.witness.preview(query.sql(session))
+                    with client.witness.watch(""):
+                        yield source_of(client, connection)
+                    observer.check(database, client, is_committed=is_export)
+            except WrongOrderError as error:
+                raise error.with_fate("Its file has been written.") if is_export else error from None
             finally:
                 client.rollback()
     except (FileError, pa.ArrowException) as error:
