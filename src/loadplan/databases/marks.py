@@ -4,12 +4,13 @@ They need only the rights that receipts need, and they go wherever the data goes
 """
 
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from loadplan.databases.base import Client, Database, DatabaseError, Watcher
 from loadplan.databases.receipts import NoReceiptError
+from loadplan.sql.placeholders import literal
 
 TIMEOUT_SECONDS = 10  # for a lock on the table
 
@@ -34,8 +35,10 @@ def read_marks(database: Database, watcher: Watcher, prefixes: Iterable[str]) ->
             return {}
 
 
-def write_marks(database: Database, watcher: Watcher, marks: Mapping[str, str], replacing: Iterable[str]) -> None:
-    """In one transaction, which first removes the marks and receipts whose tokens start with one of `replacing`.
+def write_marks(
+    database: Database, watcher: Watcher, marks: Mapping[str, str], is_replaced: Callable[[str], bool]
+) -> None:
+    """In one transaction, which first removes the marks and receipts whose token `is_replaced`.
 
     Raises NoReceiptError if this account may not keep receipts here.
     """
@@ -44,8 +47,8 @@ def write_marks(database: Database, watcher: Watcher, marks: Mapping[str, str], 
         receipts.forget()  # a step may have dropped the table
         book = receipts.provide(client, receipts.locate(client, ()))
         # By key: a range would lock the neighbouring receipts of other runs.
-        query = f"select token from {book.table} where outcome is not null and ({_starting(replacing)})"
-        old = [f"'{token}'" for (token,) in client.command(query) if token.replace("-", "").isalnum()]
+        query = f"select token from {book.table} where outcome is not null"
+        old = [literal(token, receipts.dialect) for (token,) in client.command(query) if is_replaced(token)]
         try:
             client.begin()
             for start in range(0, len(old), 500):

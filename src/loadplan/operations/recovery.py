@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from loadplan.model.states import CANCELLED, LIVE, LOST, OK, Outcome, StepState
 from loadplan.repository import owners
 from loadplan.repository.agents import Agents
+from loadplan.repository.databases import RunDatabases
 from loadplan.repository.records import Run, SessionRecord, StepRecord
 from loadplan.repository.repository import Repository
 from loadplan.repository.writer import RunWriter
@@ -51,7 +52,8 @@ def _close(repository: Repository, files: "ProjectFiles", run: Run) -> None:
             writer.save_steps((step.position, step.state) for step in steps)
             _record(repository, writer, sessions, outcomes, steps, now)
             writer.end("error", LOST, f"{DIED} (process {run.pid} on {run.agent})", now)
-        inquest.prune_if_settled(outcomes.values(), run.owner)
+        if not RunDatabases(repository.store).has_receipts(run):
+            inquest.prune_if_settled(outcomes.values(), run.owner)
     owners.forget(run.lock)
 
 
@@ -100,7 +102,7 @@ def settle_later(repository: Repository, files: "ProjectFiles", run: Run, db: st
             sessions = [session for session in sessions if session.id in still]
             if writer:
                 _record(repository, writer, sessions, outcomes, repository.steps(run), run.end or time.time())
-        if writer:
+        if writer and not RunDatabases(repository.store).has_receipts(run):
             inquest.prune_if_settled(outcomes.values(), run.owner)
         return {
             each.step: inquest.obstacles[each.checkpoint.token]

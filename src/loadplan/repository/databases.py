@@ -20,6 +20,7 @@ class RunDatabase(Struct, frozen=True):
     address: str
     is_override: bool
     state: DatabaseState | None
+    is_done: bool  # the run
 
 
 class FinishedSession(Struct, frozen=True):
@@ -44,7 +45,13 @@ class RunDatabases:
     def of(self, instance: int) -> list[RunDatabase]:
         """In the order of its runs."""
         rows = self.store.rows("databases_of_instance", (instance,))
-        return [RunDatabase(row[0], row[1], row[2], row[3], row[4], bool(row[5]), row[6]) for row in rows]
+        return [RunDatabase(row[0], row[1], row[2], row[3], row[4], bool(row[5]), row[6], bool(row[7])) for row in rows]
+
+    def has_receipts(self, run: Run) -> bool:
+        """Whether a restart will look for some of them."""
+        sessions = self.finished_sessions(run.instance_id, run.number)
+        written = {last.database for each in sessions if (last := each.checkpoint) and last.transaction is not None}
+        return any(row.address in written for row in self.of(run.instance_id))
 
     def finished_sessions(self, instance: int, number: int) -> list[FinishedSession]:
         rows = self.store.rows("finished_sessions", (instance, number))

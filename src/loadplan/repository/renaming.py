@@ -1,17 +1,18 @@
-"""What the repository holds under a plan's name, or its file's, follows a change of that name."""
+"""What the repository holds under the name of a project, a plan or its file follows a change of that name."""
 
 from loadplan.model.tree import Tree
 from loadplan.repository.store import Store
 from loadplan.repository.writer import add_text
 
 _BY_PLAN = ("lp_latest_runs", "lp_earlier_loads", "lp_switches", "lp_schedules", "lp_schedule_switches", "lp_fires")
+_BY_FILE = ("lp_values", "lp_value_tracking")
 # What an earlier plan of the new name has left behind makes way.
 _STATEMENTS = (
     "update lp_instances set plan = :new where project = :project and plan = :old",
     *(f"delete from {table} where project = :project and plan = :new" for table in _BY_PLAN),
     *(f"update {table} set plan = :new where project = :project and plan = :old" for table in _BY_PLAN),
-    "delete from lp_values where project = :project and home = :new_file",
-    "update lp_values set home = :new_file where project = :project and home = :old_file",
+    *(f"delete from {table} where project = :project and home = :new_file" for table in _BY_FILE),
+    *(f"update {table} set home = :new_file where project = :project and home = :old_file" for table in _BY_FILE),
 )
 
 
@@ -25,3 +26,14 @@ def rename_plan(
             store.driver.execute(store.bind_style(statement), fields)
         for instance, tree in trees.items():
             store.change("replace_tree", {"id": instance, "tree": add_text(store, tree.freeze())})
+
+
+def follow_project_rename(store: Store, project: str) -> None:
+    """For a project's private repository. Without `name:`, renaming its folder renames the project."""
+    if store.rows("latest_instance", {"project": project, "context": ""}) or not store.rows("sole_project"):
+        return
+    with store.transaction():
+        for (old,) in store.rows("sole_project"):
+            fields = {"project": project, "old": old}
+            for table in ("lp_instances", *_BY_PLAN, *_BY_FILE) if old != project else ():
+                store.driver.execute(f"update or replace {table} set project = :project where project = :old", fields)

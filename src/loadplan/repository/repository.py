@@ -12,6 +12,7 @@ from loadplan.model.errors import LoadplanError
 from loadplan.model.states import SUCCEEDED, Counts, StopKind, Task
 from loadplan.model.tree import Tree
 from loadplan.repository import owners
+from loadplan.repository.kept_values import KeptValues, ValueKey
 from loadplan.repository.records import (
     Arguments,
     Instance,
@@ -197,9 +198,9 @@ class Repository:
         return "".join(text for (text,) in self.store.rows("output", {"id": session}))
 
     def kept_value(self, project: str, context: str | None, home: str, name: str) -> tuple[str | None, int] | None:
-        """With the instance that stored it. None if no run has."""
-        key = {"project": project, "context": context or "", "home": home, "name": name}
-        return next(((value, instance) for value, instance, _ in self.store.rows("latest_value", key)), None)
+        """For the project's own databases, with the instance that stored it. None if there is none."""
+        stored = KeptValues(self.store).value(ValueKey(project, context or "", "", home, name))
+        return stored and (stored.value, stored.instance)
 
     # Purging
 

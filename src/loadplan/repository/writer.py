@@ -5,6 +5,7 @@ from hashlib import sha256
 
 from loadplan.model.states import OK, UNKNOWN_OUTCOME, Checkpoint, Outcome, RunStatus, StepState, Task
 from loadplan.model.tree import Scope, Tree
+from loadplan.repository.kept_values import KeptValues, StoredValue
 from loadplan.repository.last_loads import make_latest
 from loadplan.repository.records import Run, SessionRecord, StepRecord, state_columns, to_json
 from loadplan.repository.store import Store
@@ -107,17 +108,12 @@ class RunWriter(SessionWriter):
         """
         for name, value in (state.values or {}).items():
             if (variable := scope.variables.get(name)) and variable.keep:
-                project = self.store.rows("project_of_instance", {"id": self.run.instance_id})[0][0]
-                key = {"project": project, "context": scope.context or "", "home": variable.home, "name": name}
-                stored = self.store.rows("latest_value", key) if state.status == "done_previously" else ()
-                if any(at >= state.end for _, _, at in stored):
-                    continue
-                if variable.keep == "latest":
-                    self.store.change("drop_values", key)
-                self.store.change(
-                    "add_value",
-                    key | {"value": value, "at": state.end, "instance_id": self.run.instance_id, "step": step},
-                )
+                kept = KeptValues(self.store)
+                key = kept.key_for(self.run, scope.context or "", variable.home, name)
+                stored = kept.value(key) if state.status == "done_previously" else None
+                if not stored or stored.at < (state.end or 0):
+                    new = StoredValue(value, self.run.instance_id, state.end or 0)
+                    kept.add(key, new, step, keeps_history=variable.keep == "history")
 
     def replace_startup_values(self, values: dict[str, str]) -> None:
         self.store.change("replace_startup_values", {"id": self.run.instance_id, "values": to_json(values)})

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from loadplan.compiler.compiler import Compiler
 from loadplan.databases.base import DatabaseError, Impatient, Watcher
 from loadplan.databases.marks import read_marks, write_marks
@@ -58,7 +60,7 @@ def _may_have_moved(
     repository: Repository, instance: Instance, rows: list[RunDatabase], target: TargetDatabase, pool: Pool
 ) -> bool:
     # A copy has the same marks, so with --db only a file that has left its old place counts.
-    rows = [row for row in rows if not (row.is_override or target.is_override) or _is_gone(row.address)]
+    rows = [row for row in rows if not (row.is_override or target.is_override) or is_gone(row.address)]
     same = [row for row in rows if (row.context, row.connection) == target.key]
     if not rows or not target.takes_marks:
         return bool(same)
@@ -71,7 +73,7 @@ def _may_have_moved(
     return bool(same) and not any(has_left_traces)
 
 
-def _is_gone(address: str) -> bool:
+def is_gone(address: str) -> bool:
     """Whether it is the path of a file that has been moved or deleted."""
     return Path(address).is_absolute() and not Path(address).exists()
 
@@ -94,7 +96,7 @@ def _refuse_copy(repository: Repository, launch: Launch, compiler: Compiler) -> 
         return
     then, now = (default_database(compiler, instance.context, db) for db in (instance.arguments.db, given))
     used = {row.address for row in RunDatabases(repository.store).of(instance.id) if row.state != "unchanged"}
-    if then and then != now and now not in used and not _is_gone(then):
+    if then and then != now and now not in used and not is_gone(then):
         mend = "If it is the same database under another address, add --force."
         raise RefusedError(f"instance {instance.id} did its earlier work in {then}, and --db names another. {mend}")
 
@@ -138,10 +140,24 @@ def _refuse_other_database(repository: Repository, launch: Launch, pool: Pool) -
 
 
 def missing_work(
-    repository: Repository, instance: Instance, target: TargetDatabase, pool: Pool, watcher: Watcher
+    repository: Repository,
+    instance: Instance,
+    target: TargetDatabase,
+    pool: Pool,
+    watcher: Watcher,
+    *,
+    is_pruned: bool = True,
 ) -> str | None:
-    """Why the database may lack some of the instance's finished work. Raises DatabaseError if it cannot be read."""
+    """Why the database may lack some of the instance's finished work. Raises DatabaseError if it cannot be read.
+
+    An instance that is done removes its traces. Without `is_pruned`, its last run has not come to that.
+    """
     rows = RunDatabases(repository.store).of(instance.id)
+    done = [row.run for row in rows if row.is_done and (is_pruned or row.run < rows[-1].run)]
+    rows = [
+        replace(row, state="unmarked") if row.run <= max(done, default=0) and row.state != "unchanged" else row
+        for row in rows
+    ]
     rows = [row for row in rows if (row.context, row.connection) == target.key and row.state != "unchanged"]
     sessions = {row: _sessions(repository, instance, row) for row in rows}
     if not (rows := [row for row in rows if row.state or sessions[row]]):
@@ -207,27 +223,27 @@ def record_targets(repository: Repository, run: Run, launch: Launch) -> None:
     RunDatabases(repository.store).add(run, rows)
 
 
-def mark_targets(repository: Repository, run: Run, launch: Launch, pool: Pool) -> bool:
-    """When a run has ended. Returns whether its receipts may go."""
+def mark_targets(repository: Repository, run: Run, launch: Launch, pool: Pool, *, tidies: bool) -> bool:
+    """When a run has ended. Returns whether its receipts may go, which they do not unless it `tidies`."""
     engine, records = launch.engine, RunDatabases(repository.store)
     if engine.root.state.status not in ("error", "warning") and not engine.stopped:
-        if launch.after:
+        if launch.after and tidies:
             _remove_traces(records.of(run.instance_id), launch, pool)
-        return True
+        return tidies
     states = {node.name: node.state for node in engine.nodes if node.state.status != "done_previously"}
     worked = {
         name
         for name, state in states.items()
         if state.session_id and (state.return_code == OK or state.progress or state.counts.rows)
     }
-    may_prune = True
+    may_prune = tidies
     for target in launch.targets:
         state: DatabaseState = "unchanged" if worked.isdisjoint(target.steps) else "unmarked"
         try:
             if state == "unmarked" and target.takes_marks:
                 with suppress(NoReceiptError):
                     mark = {_mark(run.owner): f"instance {run.instance_id}, run {run.number}"}
-                    write_marks(pool[target.connection], Impatient(1), mark, mark)
+                    write_marks(pool[target.connection], Impatient(1), mark, mark.__contains__)
                     state = "marked"
         except DatabaseError:
             may_prune = False
@@ -243,5 +259,5 @@ def _remove_traces(rows: list[RunDatabase], launch: Launch, pool: Pool) -> None:
         earlier = [row for row in rows if (row.context, row.connection) == target.key and row.run < rows[-1].run]
         with suppress(DatabaseError, NoReceiptError):
             database = pool[target.connection]
-            if earlier and read_marks(database, Impatient(), _prefixes(earlier)):
-                write_marks(database, Impatient(), {}, _prefixes(earlier))
+            if earlier and (traces := read_marks(database, Impatient(), _prefixes(earlier))):
+                write_marks(database, Impatient(), {}, traces.__contains__)

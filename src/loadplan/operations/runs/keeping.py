@@ -1,54 +1,72 @@
 """Variables that keep their value from one run to the next."""
 
-from msgspec.structs import replace
+from typing import TYPE_CHECKING
 
-from loadplan.model.errors import InvalidError, Mistakes, RefusedError
-from loadplan.model.tree import Tree
-from loadplan.model.values import canonical
+from loadplan.model.errors import Mistakes, RefusedError
+from loadplan.model.tree import Kept, Tree
 from loadplan.model.variables import mentioned
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.watermarks import flow_bindings, reads
+from loadplan.operations.workspace import Workspace
+from loadplan.repository.kept_values import KeptValues, ValueKey
+from loadplan.repository.records import Run
 from loadplan.repository.repository import Repository
 
+if TYPE_CHECKING:
+    from loadplan.operations.runs.kept_values import RunValues
 
-def take_kept_values(repository: Repository, launch: Launch) -> bool:
-    """Make the stored values the defaults of an instance that has done nothing yet. Returns whether it has any.
 
-    A run calls this once it is its turn: the run before it may have moved a watermark at its very end.
-    """
-    instance, tree, found = launch.instance, launch.engine.tree, False
-    for scope in tree.scopes.values() if instance.load_timestamp is None else ():
-        for name, variable in scope.variables.items():
-            if variable.keep and (kept := repository.kept_value(instance.project, scope.context, variable.home, name)):
-                try:
-                    value = canonical(kept[0], variable.type)
-                except ValueError as error:
-                    if name in launch.engine.setup.given:
-                        continue
-                    mend = f"Give it once with --var {name}=VALUE."
-                    raise InvalidError(
-                        f"{variable.place}: the kept value of '{name}' no longer fits: {error} {mend}"
-                    ) from None
-                scope.variables[name], found = replace(variable, default=value), True
-    for name, variable in tree.variables().items() if found else ():
-        if variable.keep and name not in launch.engine.setup.given:
-            launch.values[name] = variable.default
-            instance.values.pop(name, None)
-            instance.values |= {} if variable.default is None else {name: variable.default}
-    return found
+def run_values(workspace: Workspace, launch: Launch) -> "RunValues | None":
+    """None if it has no kept variable."""
+    if not any(each.keep for scope in launch.engine.tree.scopes.values() for each in scope.variables.values()):
+        return None
+    from loadplan.operations.runs.kept_values import RunValues
+
+    return RunValues(workspace, launch)
+
+
+def take_kept_values(repository: Repository, launch: Launch) -> None:
+    """For a dry run."""
+    for name, variable in launch.engine.tree.variables().items() if not launch.after else ():
+        kept = repository.kept_value(launch.instance.project, launch.instance.context, variable.home, name)
+        if variable.keep and kept and name not in launch.engine.setup.given:
+            launch.values[name] = kept[0]
+
+
+def value_key(launch: Launch, kept: Kept) -> ValueKey:
+    context, home, name = kept
+    overrides = (each.address for each in launch.targets if each.is_override and each.context == (context or ""))
+    return ValueKey(launch.instance.project, context or "", next(overrides, ""), home, name)
+
+
+def value_locks(launch: Launch) -> set[str]:
+    return {value_key(launch, kept).lock for kept in launch.kept}
+
+
+def wait_for_values(repository: Repository, launch: Launch, run: Run) -> str | None:
+    """What a run that may overlap others has to wait for all the same."""
+    keys = [value_key(launch, kept) for kept in launch.kept if launch.engine.tree.concurrency == "allow"]
+    if rival := KeptValues(repository.store).user(keys, run):
+        lock, plan, instance = rival
+        return f"waits for instance {instance} of {plan}: both {lock}"
+    return None
 
 
 def refuse_stale_values(repository: Repository, launch: Launch) -> None:
     """A restart goes on from the values that its instance began with, so it would load again what others have."""
-    instance = launch.instance
+    instance, kept = launch.instance, KeptValues(repository.store)
+    tracked = kept.all_tracking() if launch.kept else {}
     for scope in launch.engine.tree.scopes.values() if instance.load_timestamp is not None else ():
-        for name, variable in scope.variables.items():
-            kept = variable.keep and repository.kept_value(instance.project, scope.context, variable.home, name)
-            if kept and kept[1] != instance.id and kept[0] != variable.default and _uses(launch, name):
-                raise RefusedError(
-                    f"instance {kept[1]} has moved '{name}' to {kept[0]} since instance {instance.id} read it, "
-                    "and may have loaded the same rows. To restart it all the same, add --force."
-                )
+        for name in (name for name in scope.variables if scope.kept(name) in launch.kept and _uses(launch, name)):
+            key = value_key(launch, scope.kept(name))
+            heirs = (other for other, tracking in tracked.items() if key in tracking.former)
+            for stored in filter(None, map(kept.value, (key, *heirs))):
+                if stored.instance != instance.id and stored.value != scope.variables[name].default:
+                    mover = f"instance {stored.instance}" if stored.instance else "someone"
+                    raise RefusedError(
+                        f"{mover} has moved '{name}' to {stored.value} since instance {instance.id} read it, "
+                        "and may have loaded the same rows. To restart it all the same, add --force."
+                    )
 
 
 def _uses(launch: Launch, name: str) -> bool:

@@ -16,12 +16,13 @@ from loadplan.model.errors import InvalidError, Mistakes, Place, RefusedError, u
 from loadplan.model.secrets import Secrets
 from loadplan.model.specs import MAX_SESSIONS
 from loadplan.model.topology import Topology, UnresolvedError
-from loadplan.model.tree import ROOT, Step, Tree
+from loadplan.model.tree import ROOT, Kept, Step, Tree
 from loadplan.model.values import canonical
 from loadplan.model.variables import BUILT_IN
 from loadplan.operations.history.usual import usual_seconds
 from loadplan.operations.runs.requests import Options
 from loadplan.operations.runs.targets import TargetDatabase, find_targets
+from loadplan.operations.runs.watermarks import KeptUse, guard_watermarks
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.agents import Agents
 from loadplan.repository.records import Instance, Run
@@ -42,6 +43,7 @@ class Launch(Struct):
     notes: list[str] = []
     alerts: bool = False  # the plan or its project has someone to notify
     targets: list[TargetDatabase] = []
+    kept: dict[Kept, KeptUse] = {}  # the kept variables that it uses
 
 
 def compiler_for(workspace: Workspace, instance: Instance, survey: Survey, options: Options | None = None) -> Compiler:
@@ -188,11 +190,9 @@ def assemble(
     options: Options,
     passes_over: bool,
 ) -> Launch:
-    tree = engine.tree
+    tree, kept = engine.tree, {}
     if any(variable.keep for scope in tree.scopes.values() for variable in scope.variables.values()):
-        from loadplan.operations.runs.watermarks import guard_watermarks
-
-        guard_watermarks(engine, programs, compiler.programs)
+        kept = guard_watermarks(engine, programs, compiler.programs)
     engine.setup.claims = ClaimBook(programs)
     values["plan_name"] = instance.plan
     secret = [(name, each) for scope in tree.scopes.values() for name, each in scope.variables.items() if each.secret]
@@ -200,5 +200,5 @@ def assemble(
         [*compiler.programs.passwords(), *(text for n, each in secret for text in (values[n], each.default))]
     )
     launch = Launch(instance, engine, values, programs, secrets, options, compiler.survey.consulted, passes_over)
-    launch.targets = find_targets(programs, compiler)
+    launch.targets, launch.kept = find_targets(programs, compiler, {context for context, _, _ in kept}), kept
     return launch

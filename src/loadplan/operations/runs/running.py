@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 
-from loadplan.databases.base import Watcher
+from loadplan.databases.base import DatabaseError, Watcher
 from loadplan.databases.folder import working_in
 from loadplan.model.errors import InvalidError, RefusedError
 from loadplan.model.states import FAILED, REFUSED, STOPPED, StopKind, this_machine
@@ -17,7 +17,7 @@ from loadplan.operations.runs import admission
 from loadplan.operations.runs.database_identity import mark_targets, record_targets
 from loadplan.operations.runs.events import Events, Listener
 from loadplan.operations.runs.garbage import uncollected
-from loadplan.operations.runs.keeping import take_kept_values
+from loadplan.operations.runs.keeping import run_values, value_locks, wait_for_values
 from loadplan.operations.runs.launch import Launch, order_again
 from loadplan.operations.runs.outlining import outline
 from loadplan.operations.runs.requests import NewRun, Options, Restart
@@ -28,6 +28,7 @@ from loadplan.operations.runs.starting import prepare_new
 from loadplan.operations.workspace import Workspace
 from loadplan.repository import owners
 from loadplan.repository.records import Run
+from loadplan.repository.replacement import RepositoryFile
 from loadplan.repository.store import OutageError, RepositoryError
 from loadplan.repository.writer import RunWriter
 from loadplan.runner.journal import record_of
@@ -88,6 +89,13 @@ class _Execution(Watcher):
         self._events = Events(listener, lambda: self._stops.append("immediate"))
         self._told: str | None = None
         self._quiet_until = 0.0
+        self._values = run_values(workspace, launch)
+        self._doubt: RefusedError | None = None  # about a kept value. Any other reason to refuse comes first.
+        try:
+            if self._values:
+                self._values.look_ahead()
+        except RefusedError as doubt:
+            self._doubt = doubt
 
     def run(self) -> RunReport:
         store = self.repository.store
@@ -100,7 +108,7 @@ class _Execution(Watcher):
             except RefusedError:
                 owners.forget(lock)
                 raise
-            store.on_outage = self._sit_out
+            store.on_outage, file = self._sit_out, RepositoryFile(store)
             for note in self.launch.notes:
                 self._events.tell(Notice(note))
             self._announce()
@@ -108,6 +116,12 @@ class _Execution(Watcher):
                 self._wait_for_turn(obstacle)
                 self._bring_up_to_date(waited=bool(obstacle))
                 self._carry_out()
+                if file.was_replaced():
+                    raise RepositoryError(
+                        f"the repository {store.location} was deleted or replaced during the run, so it has no "
+                        f"record of it. {self.launch.instance.plan} ended {self.launch.engine.root.state.status}. "
+                        "Look at the data before you run it again."
+                    )
             owners.forget(lock)
             report = self._report()
         store.on_outage = None
@@ -151,13 +165,17 @@ class _Execution(Watcher):
             )
             if launch.options.fire:
                 self._begin_fire()
-            self.repository.add_run(self._run, map(record_of, launch.engine.nodes), admission.locks(launch))
+            self.repository.add_run(
+                self._run, map(record_of, launch.engine.nodes), admission.locks(launch) | value_locks(launch)
+            )
             record_targets(self.repository, self._run, launch)
             self.repository.audit(
                 actor, "restart" if launch.after else "run", instance.project, instance.plan, instance.id
             )
             launch.values |= {"instance_id": str(instance.id), "run_number": str(self._run.number)}
-            return self._try_to_begin()
+            if not (obstacle := self._try_to_begin()) and self._doubt:
+                raise self._doubt
+            return obstacle
 
     def _begin_fire(self) -> None:
         from loadplan.repository.fires import Fires
@@ -176,7 +194,8 @@ class _Execution(Watcher):
 
         def decide(writer: RunWriter) -> None:
             nonlocal obstacle
-            obstacle = admission.obstacle(self.repository, self.launch, self._run)
+            obstacle = wait_for_values(self.repository, self.launch, self._run)
+            obstacle = obstacle or admission.obstacle(self.repository, self.launch, self._run)
             writer.explain(obstacle) if obstacle else writer.admit()
 
         self.repository.write(self._run, decide, "exclusive")
@@ -200,6 +219,12 @@ class _Execution(Watcher):
         except InvalidError as error:
             self._give_up(FAILED, str(error))
             raise
+        except RefusedError as refusal:
+            self._give_up(FAILED, f"{REFUSED}{refusal}")
+            raise
+        except DatabaseError as error:
+            self._give_up(FAILED, str(error))
+            raise _StoppedError from None
 
     def _settle_order(self, waited: bool) -> None:
         launch = self.launch
@@ -218,8 +243,12 @@ class _Execution(Watcher):
             writer.replace_tree(launch.engine.tree, map(record_of, launch.engine.nodes), self._claims())
             writer.replace_startup_values(launch.instance.values)
 
-        if take_kept_values(self.repository, launch):
-            self.repository.write(self._run, store)
+        if self._values:
+            self._values.launch = launch  # which ordering may have replaced
+            for note in self._values.begin(self._run, self):
+                self._events.tell(Notice(note))
+            if launch.instance.load_timestamp is None:
+                self.repository.write(self._run, store)
 
     def _carry_out(self) -> None:
         launch, run, workspace = self.launch, self._run, self.workspace
@@ -232,7 +261,8 @@ class _Execution(Watcher):
             Runner(*parts, self._events.of_steps(launch.engine, replay), self._pass_on_stops).run(self._leave_marks)
 
     def _leave_marks(self) -> bool:
-        return mark_targets(self.repository, self._run, self.launch, self.workspace.pool)
+        are_marked = not self._values or self._values.end()
+        return mark_targets(self.repository, self._run, self.launch, self.workspace.pool, tidies=are_marked)
 
     def _alerting(self) -> AbstractContextManager[None]:
         if not self.launch.alerts:

@@ -37,7 +37,8 @@ class TargetDatabase(Struct):
         return f"'{self.connection.name}' ({self.address})"
 
 
-def find_targets(programs: Programs, compiler: Compiler) -> list[TargetDatabase]:
+def find_targets(programs: Programs, compiler: Compiler, keeping: set[str | None]) -> list[TargetDatabase]:
+    """`keeping` has the contexts of its kept values, which describe the default database if it writes no other."""
     found: dict[tuple[str | None, str], TargetDatabase] = {}
     for step, program in programs.steps.items():
         for part, connection in _written(program):
@@ -48,6 +49,9 @@ def find_targets(programs: Programs, compiler: Compiler) -> list[TargetDatabase]
             target.is_for_python |= part.language == "python"
             if part.connection or part.language == "python":
                 target.steps.append(step)
+    for context in keeping - {context for context, _ in found}:
+        if default := default_connection(compiler.programs.topology(context)):
+            found[context, default.name] = target_for(compiler, context, default)
     if any(target.is_certain for target in found.values()):  # then a default that nothing names may be a source
         for target in found.values():
             target.is_for_python = False

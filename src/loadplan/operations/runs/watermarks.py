@@ -1,21 +1,45 @@
 """Which loaders go by a kept value, so that it does not move past rows that one of them has yet to load."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from functools import cache
+from hashlib import sha256
+
+from msgspec import Struct
 
 from loadplan.compiler.compiler import switched_on
 from loadplan.compiler.programs import ProgramReader
+from loadplan.databases.receipts import written_names
 from loadplan.engine.engine import Engine
 from loadplan.model.errors import RefusedError
 from loadplan.model.project import Catalog
 from loadplan.model.states import SUCCEEDED
-from loadplan.model.tree import Kept, Step, Tree
+from loadplan.model.topology import Topology
+from loadplan.model.tree import Kept, Scope, Step, Tree
 from loadplan.model.variables import mentioned
 from loadplan.scenarios.program import Program, Programs
 
+MAX_TABLES = 50  # that a mark names
 
-def guard_watermarks(engine: Engine, programs: Programs, reader: ProgramReader) -> None:
-    """Fills `programs.readers`. A value that several loaders share is wrong whether it moves without one or stays."""
+
+class KeptUse(Struct):
+    """How a run uses a kept variable. Its code and its tables are how it is known again after a rename."""
+
+    topology: Topology
+    keeps_history: bool
+    is_bound: bool  # the run may store a value
+    steps: set[str]  # the leaves that see it, or a value that comes from it
+    readers: list[str]  # those that go by the stored value
+    code: str  # a digest of what they run, without the variable's name; "" if there are none
+    tables: list[str] | None  # that they write; None if unknown
+
+
+def guard_watermarks(engine: Engine, programs: Programs, reader: ProgramReader) -> dict[Kept, KeptUse]:
+    """Fills `programs.readers`, and returns the kept variables that the plan uses.
+
+    A value that several loaders share is wrong whether it moves without one or stays.
+    """
     tree, code = engine.tree, programs
     if any(step.is_leaf and step.name not in programs.steps for step in tree.root.walk()):
         files = reader.files.again()  # the mistakes of steps that will not run hold nothing up
@@ -37,6 +61,63 @@ def guard_watermarks(engine: Engine, programs: Programs, reader: ProgramReader) 
                     f"{step.name} moves it, {off[0]} misses rows for good; if it stays, {others[0]} gets some twice. "
                     f"Switch {off[0]} on, remove it from the plan, or keep a variable for each loader."
                 )
+    return _uses(tree, code, programs.readers, reader)
+
+
+def _uses(tree: Tree, code: Programs, readers: Mapping[Kept, list[str]], reader: ProgramReader) -> dict[Kept, KeptUse]:
+    users: dict[Kept, dict[str, Step]] = defaultdict(dict)
+    bound, scopes, templates = set[Kept](), dict[Kept, Scope](), defaultdict[str, set[str]](set)
+    steps, read = {step.name: step for step in tree.root.walk()}, cache(lambda program: set(reads(program)))
+    for step in tree.steps():
+        scope, program = tree.scopes[step.scope], code.steps.get(step.name)
+        queries = filter(None, (code.refreshes.get((step.scope, name)) for name in step.refresh))
+        binds, seen = {*step.binds, *(flow_bindings(program) if program else ())}, read(program) if program else set()
+        other = {step.variable or "", *mentioned(str(step.set)), *(name for query in queries for name in query.uses)}
+        for name, template in step.set:
+            templates[name].add(template or "")
+        for name in (name for name in binds | seen | other if name in scope.variables and scope.variables[name].keep):
+            scopes[kept := scope.kept(name)] = scope
+            users[kept] |= {step.name: step} if name in seen else {}
+            bound |= {kept} if name in binds else set()
+    found = {}
+    for kept, scope in scopes.items():
+        name, leaves = kept[2], users[kept] | {each: steps[each] for each in readers.get(kept, ())}
+        parts = {(part, step.scope) for step in leaves.values() for part in code.steps[step.name].walk()}
+        found[kept] = KeptUse(
+            reader.topology(scope.context),
+            scope.variables[name].keep == "history",
+            kept in bound,
+            set(leaves),
+            readers.get(kept, []),
+            _digest({_outline(part, tree.scopes[key], templates, name) for part, key in parts}),
+            _tables({part for part, _ in parts}),
+        )
+    return found
+
+
+def _outline(part: Program, scope: Scope, templates: Mapping[str, set[str]], name: str) -> str:
+    """All that tells its work from that of the same script in another plan, such as one for another region."""
+    others = sorted(scope.variables.keys() & set(reads(part)) - {name})
+    defaults = {each: variable.default for each in others if not (variable := scope.variables[each]).secret}
+    values = [(each, defaults.get(each), sorted(templates.get(each, ()))) for each in others]
+    text = repr((part.text.strip(), part.connection and part.connection.name, sorted(part.schemas.items()), values))
+    return re.sub(rf"(\$\{{?){name}\b", r"\1", text)
+
+
+def _digest(outlines: set[str]) -> str:
+    return sha256("\n".join(sorted(outlines)).encode()).hexdigest()[:24] if outlines else ""
+
+
+def _tables(parts: set[Program]) -> list[str] | None:
+    tables: set[str] = set()
+    for part in (part for part in parts if part.writes and not part.parts):
+        statements = [each.text for each in part.script.statements] if part.script else []
+        names = {name[-1].lower() for name in written_names(statements, part.script.dialect)} if part.script else set()
+        if not names:
+            return None
+        tables |= names
+    is_mapped = any(part.bulk for part in parts)
+    return sorted(tables) if 0 < len(tables) <= MAX_TABLES and not is_mapped else None
 
 
 def _readers(tree: Tree, step: Step, code: Programs, bound: Mapping[str, set[Kept]]) -> Iterator[tuple[Kept, str]]:

@@ -6,7 +6,7 @@ on conflict do nothing
 update lp_run_databases set state = ? where run_id = ? and context = ? and connection = ?
 
 -- name: databases_of_instance
-select r.number, r.owner, d.context, d.connection, d.address, d.is_override, d.state
+select r.number, r.owner, d.context, d.connection, d.address, d.is_override, d.state, r.status = 'done'
 from lp_runs r join lp_run_databases d on d.run_id = r.id
 where r.instance_id = ? order by r.number, d.context, d.connection
 

@@ -150,8 +150,8 @@ select nextval(pg_get_serial_sequence(?, 'id')) from generate_series(1, ?)
 update lp_sessions set checkpoint = ? where id = ?
 
 -- name: end_session
-update lp_sessions set checkpoint = case when ? then checkpoint end, ended_at = ?, return_code = ?, error = ?,
-    row_count = ?, inserts = ?, updates = ?, deletes = ?, errors = ?
+update lp_sessions set last_checkpoint = checkpoint, checkpoint = case when ? then checkpoint end,
+    ended_at = ?, return_code = ?, error = ?, row_count = ?, inserts = ?, updates = ?, deletes = ?, errors = ?
 where id = ?
 
 -- name: sessions
@@ -208,21 +208,6 @@ insert into lp_output (session_id, text) values (?, ?)
 
 -- name: output
 select text from lp_output where session_id = :id order by id
-
--- name: drop_values
-delete from lp_values where project = :project and context = :context and home = :home and name = :name
-
--- name: add_value
-insert into lp_values (project, context, home, name, value, stored_at, instance_id, step)
-values (:project, :context, :home, :name, :value, :at, :instance_id, :step)
-
--- name: latest_value
-select value, instance_id, stored_at from lp_values
-where project = :project and context = :context and home = :home and name = :name
-order by id desc limit 1
-
--- name: project_of_instance
-select project from lp_instances where id = :id
 
 -- name: replace_startup_values
 update lp_instances set startup_values = :values where id = :id

@@ -79,7 +79,8 @@ where h.run_id = e.run_id and h.step_number = e.position;
 
 create view v_variables as
 select project, nullif(context, '') as context, home as declared_in, name, value, {utc stored_at} as stored_time,
-    instance_id, step, id = max(id) over (partition by project, context, home, name) as is_latest
+    nullif(instance_id, 0) as instance_id, step,
+    id = max(id) over (partition by project, context, db, home, name) as is_latest, nullif(db, '') as db
 from lp_values;
 
 create view v_audit as

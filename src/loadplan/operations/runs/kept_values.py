@@ -1,0 +1,170 @@
+"""A run's kept values: found when it is its turn, and marked in its databases before and after its steps."""
+
+import time
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from loadplan.databases.base import DatabaseError, Impatient, Watcher
+from loadplan.model.errors import InvalidError, Mistakes, RefusedError
+from loadplan.model.states import OK, UNKNOWN_OUTCOME
+from loadplan.model.tree import Kept, Scope
+from loadplan.model.values import canonical
+from loadplan.operations.runs.keeping import value_key
+from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.value_lookup import Finding, ValueLookup
+from loadplan.operations.runs.value_marks import TrackedValue, publish
+from loadplan.operations.runs.value_origins import declared_variables, has_same_code
+from loadplan.operations.workspace import Workspace
+from loadplan.repository.kept_values import KeptValues, StoredValue
+from loadplan.repository.records import Run
+
+
+class RunValues:
+    def __init__(self, workspace: Workspace, launch: Launch) -> None:
+        self.workspace, self.launch = workspace, launch
+        self._bound: list[TrackedValue] = []
+
+    def look_ahead(self) -> list[Finding]:
+        """Before the run is stored. It waits for nothing: `begin` asks again."""
+        if self.launch.instance.load_timestamp is not None:
+            self._follow_renames()
+        with suppress(DatabaseError):
+            findings = ValueLookup(self.workspace, self.launch, Impatient()).findings()
+            self._check_required(findings)
+            return findings
+        return []
+
+    def preview(self) -> None:
+        findings = self.look_ahead()
+        self.launch.notes += map(_note, (each for each in findings if each.source))
+        self._take(findings)
+
+    def begin(self, run: Run, watcher: Watcher) -> list[str]:
+        """Once it is the run's turn: the run before it may have moved a watermark at its very end. Returns notes.
+
+        Raises DatabaseError if a database that has a mark cannot be used now.
+        """
+        repository, launch = self.workspace.repository, self.launch
+        findings = ValueLookup(self.workspace, launch, watcher).findings()
+        self._check_required(findings)
+        self._take(findings)
+        for finding in (each for each in findings if each.use.is_bound):
+            tracking, use = finding.value.tracking, finding.use
+            if not (launch.after and tracking.code):
+                tracking.code, tracking.tables = use.code, use.tables
+            tracking.writer, tracking.loading, tracking.is_confirmed = run.owner, run.instance_id, False
+            self._bound.append(finding.value)
+        if learned := [each for each in findings if each.source]:
+            repository.write(run, lambda writer: [self._store(each) for each in learned], "exclusive")
+        for name, problem in publish(repository, self._bound, self.workspace.pool, watcher, takes_over=True).items():
+            raise DatabaseError(f"cannot write the mark of a kept value to '{name}': {launch.secrets.mask(problem)}")
+        return list(map(_note, learned))
+
+    def end(self) -> bool:
+        """Returns whether the databases have their new marks."""
+        engine = self.launch.engine
+        has_worked = self.launch.after or any(
+            node.state.return_code in (OK, UNKNOWN_OUTCOME) or node.state.progress or node.state.counts.rows
+            for node in engine.nodes
+            if node.step.is_leaf and node.state.session_id
+        )
+        if not (has_worked and (engine.root.state.status == "error" or engine.stopped)):
+            for each in self._bound:
+                each.tracking.loading = None
+        return not publish(self.workspace.repository, self._bound, self.workspace.pool, Impatient(5), takes_over=False)
+
+    def _store(self, finding: Finding) -> None:
+        repository, instance, key = self.workspace.repository, self.launch.instance, finding.value.key
+        kept = KeptValues(repository.store)
+        if finding.moved_from:
+            kept.move(finding.moved_from, key)
+        if not finding.stored:
+            kept.drop(key)
+        elif finding.stored != kept.value(key):
+            stored = StoredValue(finding.stored.value, 0, time.time())
+            kept.add(key, stored, f"taken from {finding.source}", keeps_history=finding.use.keeps_history)
+        kept.track(key, finding.value.tracking)
+        repository.audit(
+            self.workspace.actor, "variables take", key.project, instance.plan, instance.id, _note(finding)
+        )
+
+    def _check_required(self, findings: list[Finding]) -> None:
+        launch, mistakes = self.launch, Mistakes()
+        for name, variable in launch.engine.tree.variables().items() if not launch.after else ():
+            found = [each.stored for each in findings if each.value.key.name == name]
+            if variable.required and found and not any(found) and launch.values[name] is None:
+                place = variable.place or launch.engine.tree.root.place
+                mistakes.add(place, f"variable '{name}' is required. Pass --var {name}=VALUE.")
+        mistakes.raise_any()
+
+    def _take(self, findings: list[Finding]) -> None:
+        """Make the stored values the defaults of an instance that has done nothing yet."""
+        launch, instance, tree = self.launch, self.launch.instance, self.launch.engine.tree
+        if instance.load_timestamp is not None:
+            return
+        kept, given = KeptValues(self.workspace.repository.store), launch.engine.setup.given
+        found = {each.value.key: each.stored for each in findings}
+        for scope in tree.scopes.values():
+            for name, variable in scope.variables.items():
+                key = value_key(launch, scope.kept(name))
+                if variable.keep and (stored := found[key] if key in found else kept.value(key)):
+                    try:
+                        scope.variables[name] = replace(variable, default=canonical(stored.value, variable.type))
+                    except ValueError as error:
+                        if name not in given:
+                            cause = f"{variable.place}: the kept value of '{name}' no longer fits: {error}"
+                            raise InvalidError(f"{cause} Give it once with --var {name}=VALUE.") from None
+        for name, variable in tree.variables().items():
+            if variable.keep and name not in given:
+                launch.values[name] = variable.default
+                instance.values.pop(name, None)
+                instance.values |= {} if variable.default is None else {name: variable.default}
+
+    def _follow_renames(self) -> None:
+        """A restart takes today's code, which may use a kept variable that the instance did not begin with."""
+        launch, kept = self.launch, KeptValues(self.workspace.repository.store)
+        frozen, scopes = self.workspace.repository.tree(launch.instance).scopes, launch.engine.tree.scopes
+        needed = {name for (_, _, name), use in launch.kept.items() if use.steps & launch.programs.steps.keys()}
+        for key, scope in scopes.items():
+            for name in [n for n, each in scope.variables.items() if each.keep and n not in frozen[key].variables]:
+                new = scope.kept(name)
+                if name in needed and (old := self._earlier_name(new, frozen[key])):
+                    value = (
+                        launch.values[old[2]]
+                        if old[2] in launch.engine.setup.given
+                        else scope.variables[old[2]].default
+                    )
+                    launch.programs.readers[old] = launch.programs.readers.get(new, [])
+                    del launch.kept[new]
+                elif stored := kept.value(value_key(launch, new)):
+                    value = stored.value
+                else:
+                    if name not in needed:
+                        launch.kept.pop(new, None)
+                    continue
+                scope.variables[name], launch.values[name] = replace(scope.variables[name], default=value), value
+
+    def _earlier_name(self, new: Kept, frozen: Scope) -> Kept | None:
+        launch, kept = self.launch, KeptValues(self.workspace.repository.store)
+        declared = {name for _, name in declared_variables(self.workspace.files)}
+        gone = [frozen.kept(n) for n, each in frozen.variables.items() if each.keep and n not in declared]
+        if not gone or not (use := launch.kept.get(new)):
+            return None
+        for old in gone:
+            tracking, binders = kept.tracking(value_key(launch, old)), launch.engine.tree.steps()
+            sees_new_value = any(
+                each.name in use.steps for step in binders if old[2] in step.binds for each in step.walk()
+            )
+            is_plain = not (sees_new_value or use.is_bound or frozen.variables[old[2]].hand_on)
+            if tracking and has_same_code(use, tracking) and is_plain:
+                return old
+        raise RefusedError(
+            f"instance {launch.instance.id} began with the kept variable '{gone[0][2]}', and its remaining steps "
+            f"now use '{new[2]}', which has no value there. Put the old name back until the instance is finished."
+        )
+
+
+def _note(finding: Finding) -> str:
+    value = f"the value {finding.stored.value}" if finding.stored else "its default"
+    return f"{finding.value.key} takes {value} from {finding.source}."

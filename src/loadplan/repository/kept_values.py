@@ -1,0 +1,112 @@
+"""The values of variables with `keep`, and which databases each describes."""
+
+from collections.abc import Collection
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from loadplan.repository.records import Run, to_json
+from loadplan.repository.store import Store
+
+NO_MARK = ""  # as a stamp
+
+
+class ValueKey(Struct, frozen=True, order=True):
+    project: str
+    context: str  # "" for none
+    db: str  # the address of the database that --db named, or "" for the project's own
+    home: str  # the file that declares the variable
+    name: str
+
+    @property
+    def lock(self) -> str:
+        """It reads after "both"."""
+        where = [f"context {self.context}"] * bool(self.context) + [self.db] * bool(self.db)
+        return f"use the kept value {self} of {self.project}{''.join(f' ({each})' for each in where)}"
+
+    def __str__(self) -> str:
+        return f"{self.home}:{self.name}"
+
+
+class StoredValue(Struct, frozen=True):
+    value: str | None
+    instance: int  # 0 if no run has stored it
+    at: float
+
+
+class Placement(Struct):
+    """A value's mark in the database of one connection."""
+
+    address: str
+    stamps: list[str]  # the database has one of these; there are several while a new mark may be on its way
+
+    @property
+    def is_marked(self) -> bool:
+        return NO_MARK not in self.stamps
+
+
+class Tracking(Struct, omit_defaults=True):
+    series: str = ""  # random. It stays through renames, and copies of the database share it.
+    serial: int = 0  # of the latest mark
+    writer: str = ""  # the owner of the run that may write the next
+    loading: int | None = None  # the instance that may have loaded rows which the value does not account for
+    code: str = ""  # a digest of the steps that use it
+    tables: list[str] | None = None  # that those steps write; None if unknown
+    placements: dict[str, Placement] = {}  # by connection
+    former: list[ValueKey] = []  # that it has taken its value from
+    is_confirmed: bool = False  # an operator has given the value, also for databases that have no placement yet
+
+
+class KeptValues:
+    """Verbs that change something belong inside a transaction."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+
+    def value(self, key: ValueKey) -> StoredValue | None:
+        return next((StoredValue(*row) for row in self.store.rows("kept_value", asdict(key))), None)
+
+    def values(self) -> dict[ValueKey, StoredValue]:
+        """The latest of each variable, in all projects."""
+        return {ValueKey(*row[:5]): StoredValue(*row[5:]) for row in self.store.rows("kept_values")}
+
+    def key_for(self, run: Run, context: str, home: str, name: str) -> ValueKey:
+        project, db = self.store.rows("place_of_kept_values", {"id": run.id, "context": context})[0]
+        return ValueKey(project, context, db, home, name)
+
+    def add(self, key: ValueKey, stored: StoredValue, step: str, *, keeps_history: bool) -> None:
+        if not keeps_history:
+            self.drop(key)
+        fields = {"value": stored.value, "at": stored.at, "instance_id": stored.instance, "step": step}
+        self.store.change("add_kept_value", asdict(key) | fields)
+
+    def drop(self, key: ValueKey) -> None:
+        self.store.change("drop_kept_values", asdict(key))
+
+    def move(self, old: ValueKey, new: ValueKey) -> None:
+        """With its history. The caller tracks it under the new key."""
+        self.store.change(
+            "move_kept_values", asdict(old) | {"new_context": new.context, "new_home": new.home, "new_name": new.name}
+        )
+        self.untrack(old)
+
+    def tracking(self, key: ValueKey) -> Tracking | None:
+        rows = self.store.rows("value_tracking", asdict(key))
+        return msgspec.json.decode(rows[0][0], type=Tracking) if rows else None
+
+    def all_tracking(self) -> dict[ValueKey, Tracking]:
+        rows = self.store.rows("all_value_tracking")
+        return {ValueKey(*row[:5]): msgspec.json.decode(row[5], type=Tracking) for row in rows}
+
+    def track(self, key: ValueKey, tracking: Tracking) -> None:
+        self.store.change("set_value_tracking", asdict(key) | {"tracking": to_json(tracking)})
+
+    def untrack(self, key: ValueKey) -> None:
+        self.store.change("drop_value_tracking", asdict(key))
+
+    def user(self, keys: Collection[ValueKey], run: Run | None = None) -> tuple[str, str, int] | None:
+        """The lock, plan and instance of a live run that uses one of these, and is ahead of `run`."""
+        locks = {key.lock for key in keys}
+        holders = self.store.rows("lock_holders", {"id": run.id if run else 2**62}) if locks else ()
+        return next((tuple(holder) for holder in holders if holder[0] in locks), None)
