@@ -1,6 +1,7 @@
 """SQL sessions: a script's units, one after another, with an exact account of what has committed."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from itertools import chain
@@ -11,6 +12,7 @@ from loadplan.model.frames import finished
 from loadplan.model.identity import Identity
 from loadplan.model.states import CANCELLED, FAILED, UNKNOWN_COUNTS, UNKNOWN_OUTCOME, Counts, Outcome, Receipt
 from loadplan.model.values import Value, to_text
+from loadplan.scenarios.conflicts import Conflicts, why_not_again
 from loadplan.scenarios.copying import client_copy
 from loadplan.scenarios.ledger import Ledger
 from loadplan.scenarios.resuming import cannot_resume, is_temporary, lost_temporary
@@ -21,7 +23,6 @@ from loadplan.sql.script import Script, Unit
 from loadplan.sql.statements import ROW_CHANGES, Statement, is_session_setting
 
 ROWS_SHOWN = 20
-CONFLICTS_WITHOUT_RIVAL = 7
 TRANSACTION_HINT = "The script runs as one transaction. If it must not, add '-- loadplan: {transaction: false}'."
 OWN_TRANSACTION_HINT = "It may pass outside this transaction: try a COMMIT before it."
 _BOUNDARIES = ("begin", "commit", "rollback")
@@ -32,6 +33,10 @@ class StatementError(Exception):
     def __init__(self, place: Place, cause: DatabaseError, unknown: bool = False) -> None:
         super().__init__(f"{place.down(cause.line)}: {cause}")
         self.place, self.cause, self.unknown = place, cause, unknown
+
+
+class _ReconnectError(Exception):
+    """The script must go on from its last commit on a new connection."""
 
 
 @contextmanager
@@ -53,21 +58,15 @@ class SqlSession:
         self.last: Result | None = None
         self.keep = keep  # rows of each result
         self._settings: list[tuple[Statement, str]] = []  # those that have run, each with its SQL
+        self._conflicts = defaultdict[int, Conflicts](Conflicts)  # by the start of their unit
+        self._reached = 0  # the statements before this one have been started
 
     def run(self) -> Outcome:
         try:
-            with self.session.client(self.database) as client:
-                self.session.waits(None)
-                self.guard.before_script(client, self.script.writes)
-                if self.session.is_holding:
-                    self._take_over(client)
-                self._restore_settings(client)
-                for unit in self.script.units_from(self.ledger.committed):
-                    if self.session.stopping:
-                        raise CancelledError
-                    self._run_unit(client, unit)
-                    if self.session.is_holding:
-                        self._hand_on(unit)
+            while True:
+                with suppress(_ReconnectError), self.session.client(self.database) as client:
+                    self._run_on(client)
+                    break
         except StatementError as error:
             if error.unknown:
                 return self._unknown(error)
@@ -77,6 +76,20 @@ class SqlSession:
         except CancelledError:
             return self._outcome(CANCELLED, None)
         return finished(self.ledger.progress)
+
+    def _run_on(self, client: Client) -> None:
+        self.session.waits(None)
+        self.guard.before_script(client, self.script.writes)
+        self._settings.clear()
+        if self.session.is_holding:
+            self._take_over(client)
+        self._restore_settings(client)
+        for unit in self.script.units_from(self.ledger.committed):
+            if self.session.stopping:
+                raise CancelledError
+            self._run_unit(client, unit)
+            if self.session.is_holding:
+                self._hand_on(unit)
 
     def _take_over(self, client: Client) -> None:
         """From the earlier tasks of a procedure, if their connection has been closed or lost."""
@@ -118,27 +131,33 @@ class SqlSession:
         self.ledger.open.clear()
 
     def _run_unit(self, client: Client, unit: Unit) -> None:
-        pause, alone, before = 0.02, 0, None
+        conflicts = self._conflicts[unit.start]
         while True:
-            ended = self.database.ended
+            ended, self._reached = self.database.ended, unit.start
             try:
                 self._attempt(client, unit)
                 break
             except StatementError as error:
-                # The unit rolled back whole, so running it again doubles nothing. A procedure may have committed.
-                repeatable = unit.mode != "autocommit" or self.script.statements[unit.start].action != "opaque"
-                repeatable &= not (error.cause.once and str(error) == before)
-                before = str(error)
-                alone += not self.database.has_rival and self.database.ended == ended
-                if not error.cause.conflict or error.unknown or not repeatable or alone > CONFLICTS_WITHOUT_RIVAL:
+                if error.unknown or not conflicts.may_pass(error.cause, str(error), self.database, ended):
                     raise
+                begun = self.script.statements[unit.start : self._reached]
+                is_stale = unit.mode == "transaction" and any(map(self.database.keeps_session_state, begun))
+                if obstacle := why_not_again(unit, begun, self.database) or (is_stale and self._why_not_reconnect()):
+                    cause = DatabaseError(f"{error.cause}\nIt was not run again: {obstacle}", line=error.cause.line)
+                    raise StatementError(error.place, cause) from None
                 self.session.log(f"{error}\nRolled back, to run again.")
                 self.ledger.flush()
                 if not error.cause.once:
-                    self.database.wait_for_rival(self.session, pause)
-                pause = min(pause * 2, 2)
+                    self.database.wait_for_rival(self.session, conflicts.next_pause())
+                if is_stale and not error.cause.once:
+                    raise _ReconnectError from None
         self.session.waits(None)
         self.ledger.commit(unit)
+
+    def _why_not_reconnect(self) -> str | None:
+        if self.session.is_holding:
+            return "a rollback does not undo what it set, and earlier tasks share its connection."
+        return cannot_resume(self.script, self.ledger.progress) if self.ledger.progress else None
 
     def _attempt(self, client: Client, unit: Unit) -> None:
         statements, changes = self.script.statements[unit.start : unit.stop], self.script.changes(unit)
@@ -233,7 +252,9 @@ class SqlSession:
                 return
             if committed is not None:
                 self.ledger.roll_back()
-            cause = DatabaseError(f"at COMMIT: {error}", conflict=error.conflict and not error.lost, lost=error.lost)
+            cause = DatabaseError(
+                f"at COMMIT: {error}", conflict=error.conflict and not error.lost, once=error.once, lost=error.lost
+            )
             raise StatementError(place, cause, unknown=committed is None) from None
 
     def _hinted(self, cause: DatabaseError, unit: Unit) -> DatabaseError:
@@ -247,6 +268,7 @@ class SqlSession:
 
     def _execute(self, client: Client, number: int) -> None:
         statement, session = self.script.statements[number], self.session
+        self._reached = number + 1
         try:
             sql = render(statement.template, self.values, self.script.dialect)
         except ValueError as error:

@@ -126,7 +126,9 @@ class Guard:
                 self.database.receipts.forget()
                 mend = "If the script cannot have one, give its connection 'receipts: false'."
                 message = f"cannot write the receipt to {self.book.table}: {error}\n{mend}"
-                raise DatabaseError(message, conflict=not error.lost, once=True, lost=error.lost) from None
+                raise DatabaseError(
+                    message, conflict=not error.lost, once=not error.conflict, lost=error.lost
+                ) from None
 
     def has_committed(self, client: Client, error: DatabaseError) -> bool | None:
         """After COMMIT was sent and an error came back. None if that cannot be told."""
