@@ -61,7 +61,7 @@ def test_appenders_take_turns_past_one_that_does_not_run(on, graph, middle):
     bench = on("postgresql")
     bench.query(T)
     slow = f"select pg_sleep(0.1); {FILL}"
-    graph.write(a=slow, b=FILL, c="insert into t select count(*) + 1 from t", broken="select 1 / 0", x="select 1")
+    graph.write(a=slow, b=FILL, c=FILL, broken="select 1 / 0", x="select 1")
     graph.plan(f"[x, broken, {{run: a, needs: [x]}}, {{run: b, {middle}}}, {{run: c, needs: [x]}}]")
     report = bench.run()
     first, second = sorted((report.step("a"), report.step("c")), key=lambda step: step.start)
@@ -175,7 +175,7 @@ def test_the_order_of_includes_settles_the_tables_that_scripts_share(on, graph):
     graph.write(all="".join(f".read {name}.sql\n" for name in ("z", "y", "x", "w", "v", "free")))
     assert {"y>x", "y>w", "x>w", "w>v"} <= graph.edges()
     assert not any("free" in edge for edge in graph.edges())
-    assert bench.project.show("p").steps[-3].why["y"] == "which scenarios/all.sql includes first"
+    assert bench.project.show("p").steps[-3].why["y"] == "which scenarios/all.sql includes first and also uses t"
     graph.run()
     assert (bench.column("select * from earlier"), bench.column("select * from later")) == ([1], [10, 1])
     graph.write(rival=".read w.sql\n.read x.sql")

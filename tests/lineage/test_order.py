@@ -14,6 +14,7 @@ PARTS = [
     "create table t1 partition of t for values in (1)",
     "create table t2 partition of t default",
 ]
+CLEANS = "-- loadplan: {readers: after}\n"
 CASES = []
 
 
@@ -113,7 +114,7 @@ case("rule", PG, "z>a", [T, U, "create rule r as on insert to t do insert into u
 KEYS = ["create table t (i int primary key)", "create table u (i int references t (i))"]
 case("stored foreign key", ALL, "z>a", KEYS, z=FILL, a="insert into u values (1)")
 GRANDCHILD = [KEYS[0], "create table u (i int primary key references t)", "create table v (i int references u)"]
-case("truncate cascade", PG, "z>a", GRANDCHILD, z="truncate t cascade", a="table v")
+case("truncate cascade", PG, "z>a", GRANDCHILD, z=f"{CLEANS}truncate t cascade", a="table v")
 case("foreign key", ALL, "z>a", z=KEYS[0], a=KEYS[1])
 case("into a partition", PG, "z>a", PARTS, z="insert into t1 values (1)", a=COPY, b="table t2")
 case("into its table", PG, "z>a", PARTS, z=FILL, a="table t1")
@@ -157,7 +158,7 @@ case(
 )
 case("folder", DUCK, "z>a", z="copy (select 1 i, 2 j) to 'o' (format csv, partition_by i)", a="from 'o/*/*.csv'")
 case("copy to", SCHEMAS, "z>m m>a", [T, U], z=FILL, m="\\copy t to 'o.csv'", a="\\copy u from 'o.csv'")
-case("delete in a cte", PG, "z>a", [T], z="with x as (delete from t where i = 1 returning i) table x", a=COPY)
+case("delete in a cte", PG, "z>a", [T], z=f"{CLEANS}with x as (delete from t where i = 1 returning i) table x", a=COPY)
 case(
     "rename",
     ALL,
@@ -168,7 +169,7 @@ case(
     a=COPY,
 )
 case("index", ALL, "z>m z>a", [T], z=FILL, m="create index x on t (i)", a=COPY)
-case("creator first", ALL, "z>m m>a z>b m>b a>b", z=T, m="delete from t", a=FILL, b=COPY)
+case("creator first", ALL, "z>m m>a z>a z>b a>b", z=T, m="delete from t", a=FILL, b=COPY)
 case("appenders", ALL, "z>a z>b a~b", z=T, a=FILL, b=FILL)
 ENSURE = "create table if not exists t (i int)"
 case("ensuring appender", ALL, "z>a", z=f"{ENSURE}; {FILL}", a=FILL)

@@ -54,7 +54,7 @@ def test_each_pair_of_many_writers_is_settled(on, graph):
     graph.write(a=FILL, b="update t set i = 2", c=FILL, d="update t set i = 3")
     for _ in range(5):
         graph.obey()
-    assert graph.edges() == {"a~c", "a>b", "c>b", "a>d", "c>d", "b>d"}
+    assert graph.edges() == {"a>b", "b>c", "a>d", "b>d", "c>d"}
 
 
 def test_the_line_keeps_the_needs_that_a_script_has(on, graph):
@@ -66,17 +66,16 @@ def test_the_line_keeps_the_needs_that_a_script_has(on, graph):
 
 
 @pytest.mark.parametrize("size", [2, 3, 5])
-def test_a_circle(on, graph, size):
+def test_a_cycle(on, graph, size):
     on("sqlite")
     graph.write(**{f"s{n}": f"insert into t{n} select * from t{(n + 1) % size}" for n in range(size)})
     assert "s0 is after s1, which writes t1" in graph.obey()
     assert {"s0>s1", "s1>s0"} & graph.edges() == {"s0>s1"}
 
 
-def test_a_reader_that_alone_creates_its_table(on, graph):
+def test_a_reader_that_alone_creates_its_table_still_waits_for_its_rows(on, graph):
     on("sqlite")
-    assert "circle" in graph.write(a="create table if not exists t (i); select * from t", z=FILL).obey()
-    assert len(graph.edges()) == 1
+    assert graph.write(a="create table if not exists t (i); select * from t", z=FILL).edges() == {"z>a"}
 
 
 @pytest.mark.parametrize(
@@ -101,11 +100,12 @@ def test_a_script_whose_tables_cannot_be_seen(on, graph, file, text, reason):
 
 
 def test_needs_speak_for_their_own_script_only(bench, graph):
-    bench.write("scenarios/a.sh", "# loadplan: {needs: []}\ntrue")
+    bench.write("scenarios/a.sh", "# loadplan: {needs: [], writes: []}\ntrue")
     bench.write("scenarios/b.sh", "true")
     graph.plan("[{name: s, serial: [{run: a}, {run: b}]}, {name: x, shell: 'true', needs: []}]")
     assert graph.refusal().startswith("scenarios/b.sh:1: cannot tell which tables s uses")
-    graph.plan("[{name: s, serial: [{run: a}, {run: b, writes: [o.csv]}]}, {name: x, shell: 'true', reads: [o.csv]}]")
+    steps = "{name: s, serial: [{run: a}, {run: b, reads: [], writes: [o.csv]}]}"
+    graph.plan(f"[{steps}, {{name: x, shell: 'true', reads: [o.csv], writes: []}}]")
     assert graph.edges() == {"s>x"}
 
 

@@ -10,6 +10,7 @@ from loadplan.compiler.graphs import Graphs
 from loadplan.compiler.lineage.survey import Survey
 from loadplan.compiler.lineage.tracing import Lineage
 from loadplan.compiler.programs import ProgramReader, catalog_of
+from loadplan.compiler.reader_guards import guard_whole_plan
 from loadplan.compiler.steps import TreeBuilder
 from loadplan.databases.folder import absolute
 from loadplan.model.errors import InvalidError, Place, unknown
@@ -86,6 +87,9 @@ class Compiler:
         graphs = Graphs(self.lineage, select, exclude, switches or {}, mistakes if order_matters else mistakes.aside())
         tree = TreeBuilder(self.files, self.catalog, graphs, plan, context).build(self.target.name)
         graphs.finish()
+        if graphs.guarded:
+            running = {step.name for step in switched_on(tree, graphs.switches)}
+            guard_whole_plan(self.lineage, tree, graphs.guarded, running, graphs.doubts)
         tree.provisional, self.notes = bool(self.survey.missing), list(dict.fromkeys(graphs.notes))
         return tree
 

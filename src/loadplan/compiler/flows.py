@@ -95,9 +95,10 @@ def _from_other_files(program: Program) -> Iterator[Program]:
 
 def _with_header(program: Program, header: Header) -> Program:
     """What a scenario declares for graphs holds for whatever runs it."""
-    touches = (*(("read", name) for name in header.reads or ()), *(("change", name) for name in header.writes or ()))
-    declares = header.reads is not None or header.writes is not None
-    return replace(program, touches=program.touches + touches, declares=declares, has_needs=bool(header.needs))
+    touches = (*(("read", name) for name in header.reads or ()), *(("merge", name) for name in header.writes or ()))
+    declares = header.writes is not None and (header.reads is not None or header.needs == [])
+    has_needs = bool(header.needs or header.readers)
+    return replace(program, touches=program.touches + touches, declares=declares, has_needs=has_needs)
 
 
 class _FlowReader:

@@ -1,16 +1,18 @@
 """A graph's children: which are in it, and which wait for which."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 
 from msgspec.structs import replace
 
 from loadplan.compiler.includes import Includes
+from loadplan.compiler.lineage.names import Key
 from loadplan.compiler.lineage.tracing import Lineage, Placed
 from loadplan.compiler.members import Build, Candidates
 from loadplan.compiler.order import Order
 from loadplan.compiler.programs import ProgramReader
 from loadplan.compiler.properties import Setting
+from loadplan.compiler.reader_guards import check_selection, earlier_readers
 from loadplan.compiler.selectors import Edges, Index, Member
 from loadplan.model.errors import Mistakes, Place
 from loadplan.model.specs import StepSpec
@@ -32,6 +34,7 @@ class Graphs:
         self.lineage, self.select, self.exclude, self.switches, self.doubts = lineage, select, exclude, switches, doubts
         self.catalog, self.mistakes = lineage.programs.catalog, lineage.programs.mistakes
         self.notes: list[str] = []
+        self.guarded: dict[str, Collection[Key]] = {}  # steps that go after their readers, each with those tables
         self._scopes: dict[tuple[str, str], Scope] = {}
         self._unmatched = dict.fromkeys(
             [*select, *exclude], "it selects among a graph's steps, and the plan has no graph."
@@ -54,6 +57,7 @@ class Graphs:
         members = includes.without_repeats(candidates.listed(order.edges), self.notes)
         for absent, runners in includes.run_by.items():
             order.stand_in(absent, runners)
+        planned = set(members)
         if not setting.in_handler and (self.select or self.exclude):
             members = self._narrow(members, order.edges)
         steps = {}
@@ -64,7 +68,17 @@ class Graphs:
         switched_on = {member for member, step in steps.items() if self.switches.get(step.name, step.enabled)}
         for member, needs in order.among(list(steps), switched_on, sure=not self.lineage.survey.missing).items():
             steps[member].needs = tuple(replace(need, step=steps[other].name) for other, need in needs.items())
+        if not setting.in_handler:
+            self._guard(order, planned, steps)
         return tuple(steps.values())
+
+    def _guard(self, order: Order, planned: set[Member], steps: Mapping[Member, Step]) -> None:
+        earlier = earlier_readers(order, planned)
+        check_selection(order, earlier, steps, self.doubts)
+        for writer in (writer for writer in earlier if writer in steps):
+            readers = dict.fromkeys(reader for listed in earlier[writer].values() for reader in listed)
+            steps[writer].after_readers = tuple(steps[reader].name for reader in readers if reader in steps)
+            self.guarded[steps[writer].name] = earlier[writer].keys()
 
     def _placed(self, member: Member, setting: Setting, scopes: Mapping[str, Scope]) -> list[Placed]:
         """Its steps. A scenario is not built until it is known to run, so a sketch of its step stands in."""
@@ -76,6 +90,7 @@ class Graphs:
         )
         if header.origin:
             sketch.transaction, sketch.refresh = header.transaction is not False, tuple(header.refresh or ())
+            sketch.readers = header.readers
             sketch.reads, sketch.writes = (
                 None if names is None else tuple(names) for names in (header.reads, header.writes)
             )

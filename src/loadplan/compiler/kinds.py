@@ -7,7 +7,7 @@ INLINE = ("sql", "shell", "python", "wait")
 _LEAVES = ("run", *INLINE)
 KINDS = (*_LEAVES, "serial", "parallel", "graph", "case", "plan")
 _ONLY_ON = {
-    **dict.fromkeys(("reads", "writes", "layer", "transaction"), _LEAVES),
+    **dict.fromkeys(("reads", "writes", "readers", "layer", "transaction"), _LEAVES),
     "version": ("run", "plan"),
     "when": ("case",),
     "else": ("case",),

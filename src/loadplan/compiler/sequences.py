@@ -1,26 +1,113 @@
-"""A script that only includes others states their order. Where they share a table, that beats what was inferred."""
+"""Orders that authors show without a header: by a script that includes the others, and by numbers in file names."""
 
-from collections.abc import Iterator, Mapping
-from itertools import pairwise
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from loadplan.compiler.lineage.ordering import Edge, Tables
+from loadplan.compiler.lineage.names import Key
+from loadplan.compiler.lineage.ordering import Edge, Strength, Tables
 from loadplan.compiler.selectors import Member
 
-Sequences = Mapping[Member, list[Member]]  # each such script, and what it includes
+Sequences = Mapping[Member, list[Member]]  # each script that only includes others, and what it includes
+Says = Callable[[Member, Member], str | None]  # why the first goes before the second, if it does
+
+_NUMBER = re.compile(r"\d{1,20}(?:[._-]\d{1,20})*")
+_PathPart = tuple[tuple[int, ...], str]  # a file's or folder's leading numbers, and its name
 
 
-def as_included(tables: Tables[Member], sequences: Sequences) -> Iterator[Edge[Member]]:
-    positions = {driver: {member: at for at, member in enumerate(listed)} for driver, listed in sequences.items()}
+class IncludeOrder:
+    def __init__(self, sequences: Sequences) -> None:
+        self._sequences = sequences
+        self._positions = {
+            driver: {member: at for at, member in enumerate(listed)} for driver, listed in sequences.items()
+        }
 
-    def says(first: Member, then: Member) -> str | None:
-        """Why `first` goes first, if some script includes it first and none says otherwise."""
-        votes = {at[first] < at[then]: driver for driver, at in positions.items() if first in at and then in at}
+    def says(self, first: Member, then: Member) -> str | None:
+        """Some script must include `first` first, and none may say otherwise."""
+        votes = {at[first] < at[then]: driver for driver, at in self._positions.items() if first in at and then in at}
         return f"which {votes[True].place.file} includes first" if votes.keys() == {True} else None
 
-    for edge in tables.edges():
-        why = says(edge.then, edge.first) if positions else None
-        yield Edge(edge.then, edge.first, why, edge.strength) if why else edge
-    for listed in sequences.values():
+    def applied_to(self, edges: Iterable[Edge[Member]]) -> Iterator[Edge[Member]]:
+        """Where two included scripts share a table, their order beats what was inferred."""
+        for edge in edges:
+            if not self._positions or edge.strength == "stated":
+                yield edge
+                continue
+            strength: Strength = "stated" if edge.strength == "inferred" else "wish"
+            if why := self.says(edge.then, edge.first):
+                yield Edge(edge.then, edge.first, why, strength)
+            else:
+                yield edge._replace(strength=strength) if self.says(edge.first, edge.then) else edge
+
+    def edges(self, tables: Tables[Member]) -> Iterator[Edge[Member]]:
+        return _open_pairs(tables, list(self._sequences.values()), self.says, "stated")
+
+
+class NumberOrder:
+    """Two scripts are compared where their paths part, if both of those names start with a number."""
+
+    def __init__(self, members: Iterable[Member]) -> None:
+        paths = {member: _path(member) for member in members}
+        self._paths = {member: path for member, path in paths.items() if any(numbers for numbers, _ in path)}
+
+    def says(self, first: Member, then: Member) -> str | None:
+        for (own, name), (other, other_name) in zip(
+            self._paths.get(first, ()), self._paths.get(then, ()), strict=False
+        ):
+            if name != other_name:
+                shared = min(len(own), len(other))
+                return "which has the lower number" if own[:shared] < other[:shared] else None
+        return None
+
+    def applied_to(self, edges: Iterable[Edge[Member]]) -> Iterator[Edge[Member]]:
+        for edge in edges:
+            why = self.says(edge.then, edge.first) if edge.strength == "default" else None
+            yield Edge(edge.then, edge.first, why, "default") if why else edge
+
+    def edges(self, tables: Tables[Member]) -> Iterator[Edge[Member]]:
+        listings = [sorted(self._paths, key=self._paths.__getitem__)] if self._paths else []
+        return _open_pairs(tables, listings, self.says, "numbers")
+
+
+def _path(member: Member) -> tuple[_PathPart, ...]:
+    name = member.step.scenario if member.step and member.step.scenario else member.name
+    return tuple((_numbers(part), part) for part in name.split("/"))
+
+
+def _numbers(name: str) -> tuple[int, ...]:
+    found = _NUMBER.match(name)
+    return tuple(map(int, re.findall(r"\d+", found[0]))) if found else ()
+
+
+def _open_pairs(
+    tables: Tables[Member], listings: list[list[Member]], says: Says, strength: Strength
+) -> Iterator[Edge[Member]]:
+    """Edges for what the tables leave open: a writer and a reader that could go either way, and several writers."""
+    for writer, reader, key in tables.ambiguities if listings else ():
+        for first, then in ((writer, reader), (reader, writer)) if not tables.side(writer, key) else ():
+            if why := says(first, then):
+                yield Edge(first, then, f"{why} and also uses {key}", strength)
+    for listed in listings:
         for key, writers in tables.rivals(listed):
-            if not all(tables.commutes(writer, key) for writer in writers):
-                yield from (Edge(first, then, why) for first, then in pairwise(writers) if (why := says(first, then)))
+            yield from _between_writers(tables, key, writers, says, strength)
+
+
+def _between_writers(
+    tables: Tables[Member], key: Key, writers: Sequence[Member], says: Says, strength: Strength
+) -> Iterator[Edge[Member]]:
+    open_ends: list[Member] = []  # every earlier writer is one of these, or is sure to end before one of them
+    exclusive: list[Member] = []  # those of them that commute with no other
+    for at, then in enumerate(writers):
+        commutes = tables.commutes(then, key)
+        earlier = {first: why for first in (exclusive if commutes else open_ends) if (why := says(first, then))}
+        yield from (Edge(first, then, f"{why} and also writes {key}", strength) for first, why in earlier.items())
+        if not commutes:
+            open_ends = [first for first in open_ends if first not in earlier or not _covers(writers, at, says)]
+            exclusive = [first for first in open_ends if not tables.commutes(first, key)] + [then]
+        elif at and tables.commutes(writers[at - 1], key) and (why := says(writers[at - 1], then)):
+            yield Edge(writers[at - 1], then, f"{why} and also writes {key}", "default", blocks=False)
+        open_ends.append(then)
+
+
+def _covers(writers: Sequence[Member], at: int, says: Says) -> bool:
+    """Whether the next writer waits for this one, so that the earlier ones need no edges of their own."""
+    return at + 1 < len(writers) and bool(says(writers[at], writers[at + 1]))

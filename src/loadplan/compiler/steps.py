@@ -108,6 +108,8 @@ class TreeBuilder:
         if step.is_leaf:
             _fill_leaf(step, spec, inside)
             step.version = self._version
+            if step.readers == "before":
+                self.graphs.guarded.setdefault(name, ())
             if kind == "sql":
                 self.graphs.lineage.inline.append((step, self.properties.scopes[step.scope]))
         elif kind == "graph":
@@ -258,7 +260,7 @@ def _fill_leaf(step: Step, spec: StepSpec, setting: Setting) -> None:
     step.connection, step.transaction = setting.connection, spec.transaction is not False
     step.reads = None if spec.reads is None else tuple(spec.reads)
     step.writes = None if spec.writes is None else tuple(spec.writes)
-    step.scenario, step.layer = spec.run, spec.layer
+    step.scenario, step.layer, step.readers = spec.run, spec.layer, spec.readers
     if wait := spec.wait:
         step.code, step.place = wait.file or wait.sql, first_line(wait, "file" if wait.file else "sql")
         step.wait = Wait(bool(wait.file), 1 if wait.every is None else wait.every, wait.stable_for or 0)

@@ -6,13 +6,13 @@ long line of skipped steps costs no recursion.
 
 from collections import deque
 from collections.abc import Callable, Collection, Mapping
-from functools import partial
+from functools import cached_property, partial
 from heapq import heapify, heappop, heappush
 from itertools import count
 
 from msgspec import Struct
 
-from loadplan.engine import binding, containers
+from loadplan.engine import binding, containers, readers
 from loadplan.engine.nodes import Failure, Family, Node, Timer, grow
 from loadplan.engine.restart import Resumption
 from loadplan.engine.slots import Claims, Slots, measure_chains
@@ -151,16 +151,31 @@ class Engine:
             self._leave_out(node, "blocked", f"needs {node.blocked_by}, which failed")
         elif step.only_if_clean and (other := self.absorbed_outside(node)):
             how = self._absorbed[other]
-            node.state.start, node.state.attempt = self._now, step.attempts  # a retry would find the same
             mend = _TRY_AGAIN if how == "tolerated" else _PASS_OR_RELOAD
-            self._fail(node, Failure(FAILED, f"{NOT_CLEAN} {other.name} was {how}. {mend}", node.name))
+            self._turn_away(node, f"{NOT_CLEAN} {other.name} was {how}. {mend}")
             return
+        elif step.after_readers and (behind := readers.unfinished(self._readers_before(step))):
+            if behind != self._readers_before(step) or any(each.state.status != "skipped" for each in behind):
+                self._turn_away(node, readers.refusal(behind[0]))
+                return
+            self._leave_out(node, "skipped", f"switched off with its reader {behind[0].name}")
         else:
             if not step.is_leaf:
                 self._start_clock(node)
             self._attempt(node)
             return
         self._left(node)
+
+    def _turn_away(self, node: Node, message: str) -> None:
+        node.state.start, node.state.attempt = self._now, node.step.attempts  # a retry would find the same
+        self._fail(node, Failure(FAILED, message, node.name))
+
+    def _readers_before(self, step: Step) -> list[Node]:
+        return [self._by_name[name] for name in step.after_readers if name in self._by_name]
+
+    @cached_property
+    def _by_name(self) -> dict[str, Node]:
+        return {node.name: node for node in self.root.walk()}
 
     def absorbed_outside(self, node: Node) -> Node | None:
         """What a step let pass in an earlier run does not keep that same step from resuming."""

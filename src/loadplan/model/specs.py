@@ -10,6 +10,7 @@ from loadplan.model.values import TypeName
 RestartType = Literal["from_failure", "failed_children", "all_children", "new_session", "failed_step", "failed_task"]
 Concurrency = Literal["error", "wait", "allow"]
 Unfinished = Literal["refuse", "resume", "ignore"]
+Readers = Literal["before", "after"]
 Logging = Literal["always", "never", "errors"]
 AlertKind = Literal["error", "warning", "late", "missed", "refused", "lost"]
 Missed = Literal["latest", "skip", "all"]
@@ -129,8 +130,11 @@ class Header(Properties):
     shape = "Write the header as 'loadplan: {connection: crm}', or reword a comment that is not one."
 
     needs: Annotated[list[Scalar] | None, doc("In a graph: the steps that must succeed first.")] = None
-    reads: Annotated[list[str] | None, doc("Tables that it reads.")] = None
-    writes: Annotated[list[str] | None, doc("Tables that it writes.")] = None
+    reads: Annotated[list[str] | None, doc("Tables or files that it reads. Globs work.")] = None
+    writes: Annotated[list[str] | None, doc("Tables or files that it writes. Globs work.")] = None
+    readers: Annotated[Readers | None, doc("Whether the readers of the tables it changes run before it or after.")] = (
+        None
+    )
     layer: Annotated[Scalar | None, doc("For layer: selectors. The default is the scenario's first folder.")] = None
     transaction: Annotated[bool | None, doc("false lets each SQL statement commit by itself.")] = None
 

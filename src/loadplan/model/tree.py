@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from loadplan.model.conditions import Condition as Condition
 from loadplan.model.errors import Place
-from loadplan.model.specs import Concurrency, Logging, RestartType, Unfinished
+from loadplan.model.specs import Concurrency, Logging, Readers, RestartType, Unfinished
 from loadplan.model.variables import Variable
 
 ROOT = "root_step"
@@ -64,6 +64,7 @@ class Step(Struct, omit_defaults=True, gc=False):
     ignore_error: bool = False
     only_if_clean: bool = False
     needs: tuple[Need, ...] = ()
+    after_readers: tuple[str, ...] = ()  # leaves, anywhere in the plan, that must have succeeded before it runs
     ignore_tables: tuple[str, ...] = ()
     max_errors: int = 0
     max_parallel: int | None = None
@@ -88,6 +89,7 @@ class Step(Struct, omit_defaults=True, gc=False):
     layer: str | None = None
     reads: tuple[str, ...] | None = None
     writes: tuple[str, ...] | None = None
+    readers: Readers | None = None
 
     @property
     def is_leaf(self) -> bool:

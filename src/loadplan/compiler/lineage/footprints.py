@@ -7,11 +7,30 @@ from msgspec import Struct
 
 from loadplan.compiler.lineage.names import Key
 from loadplan.model.errors import Place
+from loadplan.model.specs import Readers
 from loadplan.sql.lineage.uses import CREATES, READS
 
-Role = Literal["ensure", "create", "fill", "trigger", "empty", "append", "change"]
+# All that a step does to one table, taken together.
+Role = Literal[
+    "ensure",  # creates it if it is missing
+    "create",  # creates it empty, and would fail if it were there
+    "reset",  # replaces it by an empty one
+    "rebuild",  # creates or replaces it, with rows
+    "trigger",
+    "empty",
+    "reload",  # empties it, and fills it again
+    "append",  # inserts rows that do not depend on those that other steps insert
+    "merge",  # adds rows in any other way
+    "alter",
+    "change",  # only updates or deletes, or empties or drops it after reading it
+    "drop",
+    "drop_schema",  # drops the schema that holds it
+    "scratch",  # a work table: starts it afresh, and leaves no rows in it
+]
+FILLING_ROLES = frozenset({"rebuild", "reload", "append", "merge"})
 _READS = READS | {"annotate"}
-_ROWS = frozenset({"append", "merge", "change", "delete"})
+_FILLS = frozenset({"append", "merge"})
+_CLEARS = frozenset({"empty", "drop"})
 
 
 class Footprint(Struct):
@@ -19,18 +38,33 @@ class Footprint(Struct):
     via: dict[Key, Key] = {}  # the view or routine through which it came to a table
     mentions: set[Key] = set()  # must exist
     ignored: dict[Key, list[str]] = {}  # the verbs of the graph's ignore_tables
-    wishes: dict[Key, str] = {}  # better loaded first, if that makes no circle; each with the reason
+    wishes: dict[Key, str] = {}  # better loaded first, if that makes no cycle; each with the reason
     defines: set[str] = set()  # types and sequences; "" for an extension
+    views: set[Key] = set()  # those that it defines
     reads_all: bool = False
-    unseen: list[tuple[Place, str]] = []
+    readers: dict[Key, Readers] = {}  # what its `readers` line says, for each thing that the line's script writes
+    unseen: list[tuple[Place, str]] = []  # code whose tables are neither seen nor fully declared, with the reason
+    undeclared: set[str] = set()  # which of "reads" and "writes" that code has yet to declare
+    unknown: list[tuple[Place, str]] = []  # declared names that match no table, with the error
     scripts: list[str] = []  # its SQL
 
     def reads(self) -> list[Key]:
         """A script that also writes a table counts as its writer only, unless it just makes sure that it exists."""
         return [key for key, verbs in self.verbs.items() if _READS.issuperset(verbs) or _only_ensures_to_read(verbs)]
 
+    def reads_rows(self, key: Key) -> bool:
+        return not READS.isdisjoint(self.verbs.get(key, ()))
+
+    def only_filters_by(self, key: Key) -> bool:
+        """Whether it reads the table only to leave other rows out."""
+        return self.reads_rows(key) and "read" not in self.verbs[key]
+
     def roles(self) -> dict[Key, Role]:
-        return {key: _role(verbs) for key, verbs in self.verbs.items() if not _READS.issuperset(verbs)}
+        written = [key for key, verbs in self.verbs.items() if not _READS.issuperset(verbs)]
+        return {
+            key: "create" if key in self.views else _role(self.verbs[key], writes_others=len(written) > 1)
+            for key in written
+        }
 
     def creates(self) -> list[Key]:
         """What it leaves in place for others."""
@@ -48,19 +82,32 @@ class Footprint(Struct):
 
 
 def _only_ensures_to_read(verbs: list[str]) -> bool:
-    return verbs[0] == "ensure" and {*verbs} - {"annotate"} == {"ensure", "read"}
+    return {*verbs} - _READS == {"ensure"} and not READS.isdisjoint(verbs)
 
 
-def _role(verbs: list[str]) -> Role:
-    """How a step's writing must be placed among that of others. What it does first decides."""
-    if verbs[0] == "ensure":
-        rest = [verb for verb in verbs if verb not in ("ensure", "annotate")]
-        return "ensure" if {*rest} <= {"read", "alter", "trigger"} else _role(rest)
-    if verbs[0] in ("create", "drop"):
-        if verbs[-1] == "drop" and "create" in verbs:
-            return "append"  # a work table: whoever uses it leaves nothing behind
-        return "create" if _ROWS.isdisjoint(verbs) and not CREATES.isdisjoint(verbs) else "fill"
-    if verbs[0] == "empty":
-        return "empty"
-    kinds = {*verbs} - _READS - {"ensure"}
-    return "trigger" if kinds == {"trigger"} else "append" if kinds == {"append"} else "change"
+def _role(verbs: list[str], *, writes_others: bool) -> Role:
+    """What the step does first tells whether it needs the old rows. What it does last tells what it leaves."""
+    actions = [verb for verb in verbs if verb != "annotate"]
+    writes = [verb for verb in actions if verb not in READS]
+    if writes[0] == "ensure":
+        if {*writes} <= {"ensure", "alter", "trigger"}:
+            return "ensure"
+        return _role([verb for verb in actions if verb != "ensure"], writes_others=writes_others)
+    cleared = max((at + 1 for at, verb in enumerate(writes) if verb in _CLEARS), default=0)
+    first, undone, lasting = actions[0], {*writes[:cleared]}, {*writes[cleared:]}
+    if lasting & _FILLS:
+        if first in ("create", "drop", "empty"):
+            return "reload" if first == "empty" else "rebuild"
+        # A read after its last insert, such as a count for the log, matters only if another table gets the result.
+        while actions[-1] in READS and not writes_others:
+            actions.pop()
+        return "append" if {*actions} <= {"append", "exclude"} else "merge"
+    if first in ("create", "drop", "empty"):
+        if undone & (_FILLS | CREATES):
+            return "scratch"
+        if lasting & CREATES:
+            return "reset" if undone else "create"
+        return "drop" if "drop" in undone else "empty"
+    if {*writes} == {"trigger"}:
+        return "trigger"
+    return "alter" if lasting & {"alter", "trigger"} and not undone else "change"

@@ -1,28 +1,56 @@
-"""The edges that footprints call for. Where the right order cannot be told, it says so and does not guess."""
+"""The edges that footprints call for, and the pairs of steps whose order the tables cannot tell."""
 
 import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from fnmatch import fnmatchcase
-from functools import cache
-from itertools import combinations, pairwise, product
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from functools import cache, cached_property
+from itertools import product
 from typing import Generic, Literal, NamedTuple, TypeVar
 
-from loadplan.compiler.lineage.footprints import Footprint, Role
+from loadplan.compiler.lineage.file_patterns import is_pattern, overlap
+from loadplan.compiler.lineage.footprints import FILLING_ROLES, Footprint, Role
 from loadplan.compiler.lineage.names import ROUTINE, Key
+from loadplan.model.specs import Readers
 
 M = TypeVar("M", bound=Hashable)
 
-# Writers of one table go in this order. Those of one rank take turns, if their order makes no difference.
-RANKS: dict[Role, int] = {"ensure": 0, "create": 1, "fill": 1, "trigger": 2, "empty": 3, "append": 4, "change": 4}
-_COMMUTE = {"ensure", "trigger", "append"}
+# From strong to weak. The last three give way if they would close a cycle.
+Strength = Literal[
+    "stated",  # by a `readers` line, or by the order of includes
+    "inferred",
+    "numbers",  # by the numbers in file names
+    "default",  # for an index, or a CREATE IF NOT EXISTS, unless the numbers say otherwise
+    "wish",
+]
+
+_STARTS_AFRESH = frozenset({"create", "reset", "rebuild"})
+_CLEARING = frozenset({"reset", "empty", "drop_schema"})  # these go before a step that fills the table again
+_MODIFYING = _CLEARING | {"change", "drop", "scratch"}  # these may belong before the readers or after them
+# For each role, the roles of the writers that go after it. Clearing roles also go before those that fill the table.
+_GOES_BEFORE: dict[Role, set[Role]] = {
+    "ensure": {"create", "reset", "rebuild", "trigger", "empty", "reload", "append", "merge", "alter", "change"},
+    "create": {"trigger", "empty", "reload", "append", "merge", "alter", "change"},
+    "reset": {"trigger", "empty", "alter"},
+    "rebuild": {"trigger", "append", "merge", "alter", "change"},
+    "trigger": {"empty", "reload", "append", "merge", "alter", "change"},
+    "empty": {"alter"},
+    "reload": {"append", "merge", "alter", "change"},
+}
+_COMMUTING = frozenset({"ensure", "trigger", "append"})
 _DOES: dict[Role, str] = {
     "ensure": "creates",
     "create": "creates",
-    "fill": "rebuilds",
+    "reset": "recreates",
+    "rebuild": "rebuilds",
     "trigger": "puts a trigger on",
     "empty": "empties",
+    "reload": "reloads",
     "append": "appends to",
+    "merge": "loads",
+    "alter": "alters",
     "change": "changes",
+    "drop": "drops",
+    "drop_schema": "drops the schema of",
+    "scratch": "fills and then clears",
 }
 
 
@@ -30,7 +58,16 @@ class Edge(NamedTuple, Generic[M]):
     first: M
     then: M
     why: str
-    strength: Literal["must", "wish"] = "must"  # a wish gives way if it would close a circle
+    strength: Strength = "inferred"
+    blocks: bool = True
+
+
+class Ambiguity(NamedTuple, Generic[M]):
+    """A writer that may belong before this reader of its table, or after it."""
+
+    writer: M
+    reader: M
+    key: Key
 
 
 class Tables(Generic[M]):
@@ -39,6 +76,7 @@ class Tables(Generic[M]):
     def __init__(self, footprints: Mapping[M, Footprint]) -> None:
         self.footprints = footprints
         self.roles = {member: footprint.roles() for member, footprint in footprints.items()}
+        self._note_dropped_schemas()
         self.writers: dict[Key, dict[M, Role]] = {}
         self._creators: dict[Key, dict[M, None]] = {}
         for member, roles in self.roles.items():
@@ -49,14 +87,29 @@ class Tables(Generic[M]):
         self._reads = {member: footprint.reads() for member, footprint in footprints.items()}
         self._demote_careful_readers()
         self._makers = cache(self._find_makers)
+        self._feeds_a_load = cache(self._find_whether_it_feeds_a_load)
         self._files = [key for key in self.writers if not key.database]
-        self._file_patterns = [key for key in self._files if _is_pattern(key.name)]
+        self._file_patterns = [key for key in self._files if is_pattern(key.name)]
+        self.ambiguities = list(self._ambiguities())
+        self.sides = self._stated_sides()
+
+    def _note_dropped_schemas(self) -> None:
+        """To drop a schema is to drop each table in it that the steps use."""
+        droppers: dict[Key, list[M]] = {}
+        for member, footprint in self.footprints.items():
+            for key in (key for key in self.roles[member] if not key.name and "drop" in footprint.verbs[key]):
+                droppers.setdefault(key, []).append(member)
+        used = dict.fromkeys(key for each in self.footprints.values() for key in each.verbs) if droppers else {}
+        for key in (key for key in used if key.name):
+            for member in droppers.get(Key(key.database, key.schema, ""), ()):
+                if self.roles[member].get(key, "drop") == "drop":
+                    self.roles[member][key] = "drop_schema"
 
     def _demote_careful_readers(self) -> None:
         """One that says IF NOT EXISTS of a table and then reads it is just a reader, if a writer creates it too."""
         careful = {(member, key) for member, keys in self._reads.items() for key in keys if key in self.roles[member]}
         for member, key in careful:
-            if any((creator, key) not in careful for creator in self._creators[key]):
+            if any((creator, key) not in careful for creator in self._creators.get(key, ())):
                 del self.roles[member][key], self.writers[key][member]
 
     def writers_of(self, key: Key) -> list[tuple[M, Key]]:
@@ -67,42 +120,144 @@ class Tables(Generic[M]):
     def _files_like(self, read: Key) -> list[Key]:
         """A file may be named by a pattern, or be part of a folder that is written as a whole."""
         folders = [Key("", "", read.name[:at]) for at, letter in enumerate(read.name) if letter == "/"]
-        others = self._files if _is_pattern(read.name) else self._file_patterns
-        return [read, *folders, *(file for file in others if file != read and _overlap(read.name, file.name))]
+        others = self._files if is_pattern(read.name) else self._file_patterns
+        return [read, *folders, *(file for file in others if file != read and overlap(read.name, file.name))]
 
-    def edges(self) -> Iterator[Edge[M]]:
+    @cached_property
+    def readers(self) -> dict[Key, list[M]]:
+        """The steps that read rows of each table, whether they also write it or not."""
+        readers: dict[Key, list[M]] = {}
+        for member, footprint in self.footprints.items():
+            for key in filter(footprint.reads_rows, footprint.verbs):
+                readers.setdefault(key, []).append(member)
+        return readers
+
+    # What the tables leave open
+
+    def _ambiguities(self) -> Iterator[Ambiguity[M]]:
+        for reader, keys in self._reads.items():
+            for key in filter(self.footprints[reader].reads_rows, keys):
+                for writer in self.writers.get(key, ()):
+                    if writer != reader and self._is_ambiguous(writer, reader, key):
+                        yield Ambiguity(writer, reader, key)
+
+    def _is_ambiguous(self, writer: M, reader: M, key: Key) -> bool:
+        role = self.writers[key][writer]
+        return role in _MODIFYING or (role in FILLING_ROLES and self.is_watermark_for(reader, key))
+
+    def is_watermark_for(self, reader: M, key: Key) -> bool:
+        """Whether new rows in the table make the reader leave out rows that a later run would not make up for."""
+        return self.footprints[reader].only_filters_by(key) and self._feeds_a_load(reader)
+
+    def _find_whether_it_feeds_a_load(self, member: M) -> bool:
+        """Whether it appends or merges, or fills a table from which such a step takes its rows."""
+        reached, seen = [member], {member}
+        for each in reached:
+            for key, role in self.roles[each].items():
+                if role in ("append", "merge") and not key.name.endswith(ROUTINE):
+                    return True
+                if role in FILLING_ROLES:
+                    found = [reader for reader in self.readers.get(key, ()) if reader not in seen]
+                    reached += found
+                    seen.update(found)
+        return False
+
+    def _stated_sides(self) -> dict[tuple[M, Key], Readers]:
+        """A `readers` line is about the tables whose order is open. If there are none, it is about all."""
+        sides: dict[tuple[M, Key], Readers] = {}
+        ambiguous = {(each.writer, each.key) for each in self.ambiguities}
+        for member, footprint in self.footprints.items():
+            roles = self.roles[member]
+            stated = [key for key in roles if self._line_for(member, key)] if footprint.readers else []
+            open_keys = [key for key in stated if (member, key) in ambiguous or roles[key] in _MODIFYING - {"scratch"}]
+            sides |= {(member, key): side for key in open_keys or stated if (side := self._line_for(member, key))}
+        return sides
+
+    def _line_for(self, member: M, key: Key) -> Readers | None:
+        lines = self.footprints[member].readers
+        return lines.get(key) or lines.get(Key(key.database, key.schema, ""))
+
+    def side(self, writer: M, key: Key) -> Readers | None:
+        """Where the writer's `readers` line puts the readers of that table."""
+        return self.sides.get((writer, key))
+
+    # Edges
+
+    def edges(self, idle: Collection[M] = ()) -> Iterator[Edge[M]]:
+        """`idle` steps will not run, so they fill no table that another has cleared."""
+        yield from self._as_stated()
         yield from self._readers_after_writers()
-        yield from self._writers_by_rank()
+        yield from self._writers_by_role()
+        yield from (edge for edge in self.clearing_edges if edge.then not in idle)
         yield from self._users_after_definitions()
         yield from self._wishes()
 
+    def _as_stated(self) -> Iterator[Edge[M]]:
+        for (writer, key), side in self.sides.items():
+            does = f"{self.does(writer, key)} {key}"
+            for other in self.readers.get(key, ()):
+                if side == "after" and other not in self.writers[key]:
+                    yield Edge(writer, other, f"which {does}, and says 'readers: after'", "stated")
+                elif side == "before" and self.side(other, key) != "before":
+                    yield Edge(other, writer, f"which reads {key}, by 'readers: before'", "stated")
+
     def _readers_after_writers(self) -> Iterator[Edge[M]]:
         for member, keys in self._reads.items():
-            via = self.footprints[member].via
+            footprint = self.footprints[member]
             for key in keys:
-                through = f" (used through {via[key]})" if key in via else ""
+                through = f" (used through {footprint.via[key]})" if key in footprint.via else ""
                 verb = "defines" if key.name.endswith(ROUTINE) else "writes"
+                reads_rows = footprint.reads_rows(key)
                 for writer, written in self.writers_of(key):
-                    yield Edge(writer, member, f"which {verb} {written}{through}")
+                    why = f"which {verb} {written}{through}"
+                    if not reads_rows and self.writers[written][writer] == "drop":
+                        yield Edge(member, writer, f"which uses {key} before it is dropped", "default")
+                    elif not reads_rows:
+                        yield Edge(writer, member, why, "default")
+                    elif written != key or not (self.side(writer, key) or self._is_ambiguous(writer, member, key)):
+                        yield Edge(writer, member, why)
 
-    def _writers_by_rank(self) -> Iterator[Edge[M]]:
+    def _writers_by_role(self) -> Iterator[Edge[M]]:
         for key, writers in self.writers.items():
             if len(writers) < 2 or not key.name:
                 continue
-            ranks: dict[int, list[M]] = {}
+            by_role: dict[Role, list[M]] = {}
             for member, role in writers.items():
-                ranks.setdefault(RANKS[role], []).append(member)
-            # Emptying what another script has just filled is rarely meant, so someone must say it is.
-            in_doubt = {"fill", "empty"} <= {*writers.values()}
-            for lower, higher in combinations(sorted(ranks), 2) if in_doubt else pairwise(sorted(ranks)):
-                for first, then in product(ranks[lower], ranks[higher]):
-                    if not (in_doubt and writers[then] == "empty" and writers[first] in ("fill", "trigger")):
-                        yield Edge(first, then, f"which {_DOES[writers[first]]} {key}")
-            if {*writers.values()} == {"append"}:  # one of them may create it if it is not there
+                by_role.setdefault(role, []).append(member)
+            for earlier, later in product(by_role, repeat=2):
+                if later in _GOES_BEFORE.get(earlier, ()):
+                    for first, then in product(by_role[earlier], by_role[later]):
+                        if self.side(first, key) != "before" or earlier not in _CLEARING:
+                            strength: Strength = "default" if earlier == "ensure" else "inferred"
+                            yield Edge(first, then, f"which {_DOES[earlier]} {key}", strength)
+            if by_role.keys() <= {"append", "merge"}:  # one of them may create it if it is not there
                 for then in writers:
                     yield from (
                         Edge(first, then, f"which creates {key}", "wish") for first in self._makers_for(then, key)
                     )
+
+    @cached_property
+    def clearing_edges(self) -> list[Edge[M]]:
+        """A step that clears a table goes before those that fill it, unless it says that the readers go first."""
+        edges: list[Edge[M]] = []
+        for key, writers in self.writers.items():
+            for clearer in (member for member, role in writers.items() if role in _CLEARING and key.name):
+                side, does = self.side(clearer, key), f"which {self.does(clearer, key)} {key}"
+                for filler in (member for member in writers if self._fills_after(member, writers[clearer], key)):
+                    if side == "before":
+                        edges.append(Edge(filler, clearer, f"which fills {key} for its readers", "stated"))
+                    else:
+                        edges.append(Edge(clearer, filler, does, "stated" if side else "inferred"))
+        return edges
+
+    def _fills_after(self, member: M, clearing: Role, key: Key) -> bool:
+        role, footprint = self.writers[key][member], self.footprints[member]
+        if clearing == "drop_schema":
+            return member in self._creators.get(key, ())
+        if role not in ("append", "merge") and (clearing, role) != ("reset", "reload"):
+            return False
+        # One that takes its rows only from the table itself has nothing to fill it with.
+        return "read" not in footprint.verbs[key] or any(map(footprint.reads_rows, footprint.verbs.keys() - {key}))
 
     def _users_after_definitions(self) -> Iterator[Edge[M]]:
         """Schemas, tables, types and extensions must exist. Here a wrong order is loud, so these are only wishes."""
@@ -134,7 +289,9 @@ class Tables(Generic[M]):
     def _find_makers(self, key: Key) -> list[M]:
         """Of the scripts that say IF NOT EXISTS, the others need only one."""
         writers, creators = self.writers.get(key, {}), self._creators.get(key, {})
-        outright = [member for member, role in writers.items() if RANKS[role] == RANKS["create"]]
+        outright = [
+            member for member, role in writers.items() if role in _STARTS_AFRESH or (not key.name and role != "ensure")
+        ]
         ensuring = sorted(
             creators, key=lambda member: (writers.get(member) != "ensure", len(self.footprints[member].verbs))
         )
@@ -158,27 +315,22 @@ class Tables(Generic[M]):
             if len(present) > 1:
                 yield key, sorted(present, key=position.__getitem__)
 
+    def is_indifferent(self, member: M, key: Key) -> bool:
+        """To create a table if it is missing changes no row, whenever it happens, unless a step drops the table."""
+        return self.writers[key][member] == "ensure" and key not in self._dropped
+
+    @cached_property
+    def _dropped(self) -> set[Key]:
+        return {key for key, writers in self.writers.items() if "drop" in writers.values()}
+
     def commutes(self, member: M, key: Key) -> bool:
         """Among such writers the order makes no difference."""
-        return self.writers[key][member] in _COMMUTE
+        role = self.writers[key][member]
+        return role in _COMMUTING or (role == "scratch" and key in self._work_tables)
+
+    @cached_property
+    def _work_tables(self) -> set[Key]:
+        return {key for key, writers in self.writers.items() if {*writers.values()} <= {"scratch", "ensure"}}
 
     def does(self, member: M, key: Key) -> str:
-        only_drops = {*self.footprints[member].verbs[key]} == {"drop"}
-        return "drops" if only_drops else _DOES[self.writers[key][member]]
-
-
-def _is_pattern(path: str) -> bool:
-    return any(mark in path for mark in ("*", "?", "[", "${"))
-
-
-def _overlap(read: str, written: str) -> bool:
-    read, written = (re.sub(r"\$\{[^}]{0,200}+\}", "*", path) for path in (read, written))
-    as_read = fnmatchcase(written, read.replace("**/", "*"))
-    return as_read or fnmatchcase(read, written) or fnmatchcase(read, f"{written}/*") or _may_meet(read, written)
-
-
-def _may_meet(a: str, b: str) -> bool:
-    """Two patterns match a common name if what comes before their first * agrees, and what comes after their last."""
-    heads, tails = (a.partition("*")[0], b.partition("*")[0]), (a.rpartition("*")[2], b.rpartition("*")[2])
-    agree = heads[0].startswith(heads[1]) or heads[1].startswith(heads[0])
-    return "*" in a and "*" in b and agree and (tails[0].endswith(tails[1]) or tails[1].endswith(tails[0]))
+        return _DOES[self.writers[key][member]]

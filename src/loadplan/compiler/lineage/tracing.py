@@ -1,35 +1,39 @@
 """Gives steps their footprints."""
 
 import re
-from collections.abc import Container, Iterable, Mapping
-from fnmatch import fnmatchcase
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import chain
 from typing import TypeVar
 
+from msgspec.structs import replace
+
+from loadplan.compiler.lineage.declarations import Declarations, is_among
 from loadplan.compiler.lineage.footprints import Footprint
-from loadplan.compiler.lineage.names import Key, Name, Namespace, Site
+from loadplan.compiler.lineage.names import Namespace, Site
 from loadplan.compiler.lineage.survey import Survey
-from loadplan.compiler.lineage.tracer import Tracer, file_key
+from loadplan.compiler.lineage.tracer import Tracer
 from loadplan.compiler.programs import ProgramReader
 from loadplan.model.errors import Place
 from loadplan.model.project import Catalog, ProjectFiles, Scenario
 from loadplan.model.topology import Connection, UnresolvedError
 from loadplan.model.tree import Scope, Step
 from loadplan.scenarios.program import Program
-from loadplan.sql.lineage.uses import FILE, Use
+from loadplan.sql.lineage.uses import READS, Use
 
 T = TypeVar("T")
 Placed = tuple[Step, Scope]
 _DEFINES = re.compile(
     r"(?i)\bcreate\s[\w\s]{0,40}?\b(?:view|procedure|function|macro|trigger|rule|schema)\b|\b(?:references|partition\s+of)\b"
 )
+_DECLARATION = re.compile(r"(?m)^(?:\W*loadplan|\s*reads|\s*writes)\s*:.*")
 
 
 class Lineage:
     def __init__(self, programs: ProgramReader, survey: Survey) -> None:
         self.programs, self.survey = programs, survey
         self.inline: list[Placed] = []  # the plan's inline SQL so far, which may define what a graph uses
+        self._words: set[str] = set()  # of all the project's code, once they are needed
 
     def footprints(
         self, groups: Mapping[T, list[Placed]], here: Placed, ignored: Iterable[str] = ()
@@ -46,13 +50,20 @@ class Lineage:
                 (chain.from_iterable(self._scan(program)), self._site(program, namespace), program in programs)
                 for program in (*self._elsewhere(inside, here), *programs)
             )
-        footprints, patterns = {}, [pattern.lower() for pattern in ignored]
+        footprints, declarations = {name: Footprint() for name in own}, Declarations(namespace)
         for name, group in own.items():
-            footprints[name] = footprint = Footprint()
             for step, scope, found in group:
-                self._trace(step, scope, found, namespace, footprint)
-            if patterns:
-                footprint.ignore(lambda key: is_among(key, patterns))
+                self._trace(step, scope, found, declarations, footprints[name])
+            footprint = footprints[name]
+            recreated = (key for key, verbs in footprint.verbs.items() if "drop" in verbs and "create" in verbs)
+            footprint.views.update(
+                key for key in recreated if any(each.use.verb == "view" for each in namespace.definitions(key))
+            )
+        self._words.clear()
+        declarations.finish(footprints.values(), lambda table: self._is_in_code(table, groups.values()))
+        patterns = [pattern.lower() for pattern in ignored]
+        for footprint in footprints.values() if patterns else ():
+            footprint.ignore(lambda key: is_among(key, patterns))
         return footprints
 
     def _scan(self, program: Program) -> list[list[Use]]:
@@ -70,34 +81,65 @@ class Lineage:
         return [part for program in found if program for part in program.walk()]
 
     def _trace(
-        self, step: Step, scope: Scope, programs: list[Program], namespace: Namespace, footprint: Footprint
+        self, step: Step, scope: Scope, programs: list[Program], declarations: Declarations, footprint: Footprint
     ) -> None:
-        unseen = len(footprint.unseen)
+        unseen, schemas = len(footprint.unseen), self.programs.topology(scope.context).schemas
+        earlier = {key: len(verbs) for key, verbs in footprint.verbs.items()} if step.readers else {}
+        refreshes = [self.programs.peek_refresh(name, scope) for name in step.refresh]
         tracers: dict[Connection | None, Tracer] = {}  # a procedure's tasks share their temporary tables and settings
         for program in programs:
-            if program.has_needs:
-                footprint.unseen.append((program.place, "a script that it runs has 'needs', which count only here"))
-            elif program.language in ("shell", "python") and not program.declares:
+            before = len(footprint.unseen)
+            if program.language in ("shell", "python"):
                 footprint.unseen.append(_unseen(program.place, program.language))
+            if _is_plain_sql(program):
+                if program.connection not in tracers:
+                    site = self._site(program, declarations.namespace)
+                    tracers[program.connection] = Tracer(declarations.namespace, footprint, site)
+                self._follow(program, tracers[program.connection], is_refresh=program in refreshes)
             if program.touches:
                 connection = program.connection or (self._connection(step, scope) if program.declares else None)
-                self._touch(program.touches, connection, scope, namespace, footprint)
-            if not program.script or program.bulk:
-                continue
-            if program.connection not in tracers:
-                tracers[program.connection] = Tracer(namespace, footprint, self._site(program, namespace))
-            tracer = tracers[program.connection]
-            for statement, uses in zip(program.script.statements, self._scan(program), strict=True):
-                tracer.place = statement.place
-                tracer.follow(uses)
-            footprint.scripts.append(program.text)
-        if step.reads is not None or step.writes is not None:
-            del footprint.unseen[unseen:]
-            self._declared(step, scope, namespace, footprint)
-        elif step.is_leaf and (source := self.programs.source(step)) and source.language in ("shell", "python"):
+                place = program.place if program.declares else None
+                declarations.add(footprint, program.touches, connection, schemas, place)
+            if program.declares:
+                del footprint.unseen[before:]
+            if program.has_needs:
+                reason = "a script that it runs has 'needs' or 'readers', which count only here"
+                footprint.unseen.append((program.place, reason))
+        if step.is_leaf and (source := self.programs.source(step)) and source.language in ("shell", "python"):
             footprint.unseen.append(_unseen(source.place, source.language))
-        if len(footprint.unseen) > unseen and self._states_needs(step):
-            del footprint.unseen[unseen:]
+        self._declare(step, scope, declarations, footprint, unseen)
+        for key, verbs in footprint.verbs.items() if step.readers else ():
+            if step.readers and not READS.issuperset(verbs[earlier.get(key, 0) :]):
+                footprint.readers[key] = step.readers
+
+    def _follow(self, program: Program, tracer: Tracer, *, is_refresh: bool) -> None:
+        assert program.script
+        for statement, uses in zip(program.script.statements, self._scan(program), strict=True):
+            tracer.place = statement.place
+            # What a variable is used for is not traced, and it may well be a watermark.
+            tracer.follow(map(_as_bound, uses) if is_refresh else uses)
+        tracer.footprint.scripts.append(program.text)
+
+    def _declare(self, step: Step, scope: Scope, declarations: Declarations, footprint: Footprint, unseen: int) -> None:
+        """The step's own entries of `footprint.unseen` start at `unseen`."""
+        is_unseen = len(footprint.unseen) > unseen
+        if step.reads or step.writes:
+            connection, schemas = self._connection(step, scope), self.programs.topology(scope.context).schemas
+            reads, writes = (
+                (("read", text) for text in step.reads or ()),
+                (("merge", text) for text in step.writes or ()),
+            )
+            # Code that is seen whole tells better how it writes a table. Other code may fill it out of sight.
+            known = () if is_unseen else footprint.roles()
+            declarations.add(footprint, (*reads, *writes), connection, schemas, step.place, unless=known)
+        if is_unseen:
+            is_declared = {
+                "reads": step.reads is not None or self._states_needs(step),
+                "writes": step.writes is not None,
+            }
+            footprint.undeclared.update(key for key, found in is_declared.items() if not found)
+            if all(is_declared.values()):
+                del footprint.unseen[unseen:]
 
     def _states_needs(self, step: Step) -> bool:
         catalog = self.programs.at_version(step.version).catalog
@@ -111,33 +153,13 @@ class Lineage:
         except UnresolvedError:
             return None
 
-    def _declared(self, step: Step, scope: Scope, namespace: Namespace, footprint: Footprint) -> None:
-        connection = self._connection(step, scope)
-        touches = [*(("read", text) for text in step.reads or ()), *(("change", text) for text in step.writes or ())]
-        self._touch(touches, connection, scope, namespace, footprint, unless=footprint.roles())
-
-    def _touch(
-        self,
-        touches: Iterable[tuple[str, str]],
-        connection: Connection | None,
-        scope: Scope,
-        namespace: Namespace,
-        footprint: Footprint,
-        unless: Container[Key] = (),
-    ) -> None:
-        """Tables and files that are named outside SQL. With no database, names only have to agree with each other."""
-        site = (
-            namespace.site(connection)
-            if connection
-            else Site(Connection("", "sqlite", ""), "none", ("main",), ("main",), {})
-        )
-        tracer, schemas = Tracer(namespace, footprint, site), self.programs.topology(scope.context).schemas
-        for verb, text in touches:
-            spelled = re.sub(r"\$\{schema\.([\w-]+)\}", lambda match: schemas.get(match[1], ""), text)
-            name = _table_name(spelled, site.connection.dialect)
-            for key in namespace.candidates(name, site) if name else [file_key(spelled, str(self.survey.folder))]:
-                if key not in unless:
-                    tracer.touch(key, verb)
+    def _is_in_code(self, table: str, groups: Iterable[list[Placed]]) -> bool:
+        if not self._words:
+            catalog = self._definers.aside[1]
+            inline = (step.code or "" for group in (self.inline, *groups) for step, _ in group)
+            for text in (*inline, *(catalog[name].text for name in catalog.files)):
+                self._words.update(re.findall(r"\w+", _DECLARATION.sub("", text).lower()))
+        return table.lower() in self._words
 
     def _elsewhere(self, inside: set[str | None], here: Placed) -> list[Program]:
         """Scripts outside the graph that define views, routines or keys. Their mistakes are not the graph's."""
@@ -190,14 +212,5 @@ def _unseen(place: Place, language: str) -> tuple[Place, str]:
     return place, f"it is a {language.replace('python', 'Python')} script"
 
 
-def _table_name(text: str, dialect: str) -> Name:
-    """Empty if the text is a file's path."""
-    from loadplan.sql.lineage.phrases import parse_phrases
-
-    is_table = re.fullmatch(r'(?:(?:\w++|"[^"]++")(?:\.(?!$)|$))++', text) and not FILE.match(text)
-    return parse_phrases(text, dialect)[0].name if is_table else ()
-
-
-def is_among(key: Key, patterns: list[str]) -> bool:
-    spellings = (key.name.lower(), f"{key.schema}.{key.name}".lower())
-    return bool(key.name) and any(fnmatchcase(spelled, pattern) for pattern in patterns for spelled in spellings)
+def _as_bound(use: Use) -> Use:
+    return replace(use, verb="bound") if use.verb == "read" else replace(use, purpose="bound")

@@ -161,8 +161,8 @@ def _needs(
     every, unseen = _Ended(needs), _Ended(needs)
     for leaf in leaves:
         name, footprint = leaf.name, footprints[leaf.name]
-        is_known = footprint.scripts or leaf.reads is not None or leaf.writes is not None
-        is_unseen = bool(footprint.unseen) or not is_known
+        is_declared = leaf.reads is not None or leaf.writes is not None
+        is_unseen = not is_declared and bool(footprint.unseen or not footprint.scripts)
         before = (every if is_unseen else unseen).by(spans[name][0])
         before.update(need.step for need in leaf.needs if need.step in needs)
         for key in (*footprint.reads(), *footprint.mentions, *footprint.wishes):

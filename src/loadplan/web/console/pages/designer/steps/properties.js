@@ -7,6 +7,7 @@ import { entriesOf, remove, set } from "../draft/document.js";
 import { group, named, pair } from "../forms/form.js";
 
 const COMMITS = [["", "Default"], ["true", "Once"], ["false", "Each statement"]];
+const READERS = [["", "As the tables tell"], ["before", "Before it"], ["after", "After it"]];
 const RESTARTS = {
   leaf: ["new_session", "failed_step", "failed_task"],
   ordered: ["from_failure", "all_children"],
@@ -75,20 +76,22 @@ export function properties(form, node, project) {
     ),
     section(
       "Order in a graph",
-      ["needs", "reads", "writes", "layer", "ignore_tables"],
+      ["needs", "reads", "writes", "readers", "layer", "ignore_tables"],
       offer(node.parent?.kind === "graph", "list", "needs", "Needs", { hint: "Steps that must succeed first" }),
       offer(isLeaf, "list", "reads", "Reads", { hint: "Tables that its code does not show" }),
       offer(isLeaf, "list", "writes", "Writes"),
-      node.parent?.kind === "graph" && isLeaf && independent(form),
+      node.parent?.kind === "graph" && isLeaf && emptyList(form, "needs", "Needs no other step"),
+      node.parent?.kind === "graph" && isLeaf && emptyList(form, "writes", "Writes no table"),
+      offer(isLeaf, "choice", "readers", "Readers of its tables run", READERS),
       offer(isLeaf, "text", "layer", "Layer"),
       offer(isTogether || kind === "serial", "list", "ignore_tables", "Ignore tables", { hint: "Such as a log" }),
     ),
   ];
 }
 
-/** An empty field means that nothing is stated, so `needs: []` takes a box of its own. */
-function independent(form) {
-  const onchange = ({ target }) => form.reshape((target.checked ? set : remove)(form.pathOf("needs"), []));
-  const attributes = { checked: form.get("needs")?.length === 0, disabled: form.disabled, onchange };
-  return checkbox("Needs no other step", attributes, "For code whose tables cannot be seen.");
+/** An empty field means that nothing is stated, so `[]` takes a box of its own. */
+function emptyList(form, key, label) {
+  const onchange = ({ target }) => form.reshape((target.checked ? set : remove)(form.pathOf(key), []));
+  const attributes = { checked: form.get(key)?.length === 0, disabled: form.disabled, onchange };
+  return checkbox(label, attributes, "For code whose tables cannot be seen.");
 }

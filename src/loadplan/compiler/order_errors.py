@@ -1,0 +1,127 @@
+"""What to say when a graph's order cannot be told. Each message offers lines to paste, the safest first."""
+
+import json
+import re
+import shlex
+from collections.abc import Collection
+from itertools import pairwise
+
+from loadplan.compiler.lineage.footprints import FILLING_ROLES
+from loadplan.compiler.lineage.names import Key
+from loadplan.compiler.lineage.ordering import Ambiguity, Edge, Tables
+from loadplan.compiler.selectors import Edges, Member
+from loadplan.model.errors import Mistakes, some
+
+_OR_IGNORE = "If each script has rows of its own in the table, as in a log, list it under a graph's ignore_tables."
+_DISCARDS_ROWS = frozenset({"drop", "drop_schema", "reset", "empty", "scratch", "create", "rebuild", "reload"})
+_RESTORES = frozenset({"ensure", "create", "reset", "rebuild", "reload"})
+
+
+class OrderErrors:
+    def __init__(self, tables: Tables[Member], mistakes: Mistakes) -> None:
+        self.tables, self.mistakes = tables, mistakes
+
+    def unseen(self, member: Member, missing: Collection[str]) -> None:
+        place, reason = self.tables.footprints[member].unseen[0]
+        entries = ", ".join(f"{key}: [TABLE]" for key in ("reads", "writes") if key in missing)
+        lines = [f"cannot tell which tables {member.name} uses: {reason}.", _line_to_add(member, entries)]
+        if _is_container(member):
+            lines[1] = f"Add '{entries}' to the step of {member.name} that runs it."
+        lines.append("Write [] for none." + (" 'needs: [STEP]' may stand for 'reads'." if "reads" in missing else ""))
+        if "writes" in missing:
+            lines.append("Readers wait for it. If it clears a table that they must read first, add 'readers: before'.")
+        if not member.step:
+            lines.append(f"If it is no part of the load, exclude it: --exclude {shlex.quote(member.name)}")
+        self.mistakes.add(place, "\n  ".join(lines))
+
+    def cycle(self, cycle: list[Member], needs: Edges, declared: Edges) -> None:
+        links = [f"{b.name} is after {a.name}, {needs[b][a].why}" for a, b in pairwise(cycle)]
+        choices = [_choice(then, first) for first, then in pairwise(cycle) if first not in declared[then]]
+        fix = ["Choose one:", *reversed(choices), _OR_IGNORE] if choices else ["Remove one of the needs."]
+        self.mistakes.add(cycle[0].place, "\n  ".join(["these steps wait for each other in a cycle:", *links, *fix]))
+
+    def against_numbers(self, edge: Edge[Member]) -> None:
+        low, high = edge.then, edge.first
+        if self.mistakes.is_new("order", low, high):
+            cause = f"the numbers put {low.name} first, but its tables put it after {high.name}, {edge.why}."
+            self.mistakes.add(high.place, "\n  ".join([f"{cause} Choose one:", _choice(low, high), _choice(high, low)]))
+
+    def writers(self, key: Key, first: Member, then: Member) -> None:
+        if not self.mistakes.is_new("order", first, then):
+            return
+        if self._loss(key, first, then) > self._loss(key, then, first):
+            first, then = then, first
+        does = f"{first.name} {self.tables.does(first, key)} {key} and {then.name} {self.tables.does(then, key)} it"
+        choices = [_choice(a, b, self._consequence(key, b)) for a, b in ((first, then), (then, first))]
+        cause = f"{does}, so their order matters, but nothing tells it. Choose one:"
+        self.mistakes.add(then.place, "\n  ".join([cause, *choices, _OR_IGNORE]))
+
+    def _loss(self, key: Key, first: Member, then: Member) -> int:
+        """How bad this order is if it is the wrong one."""
+        earlier, later = self.tables.writers[key][first], self.tables.writers[key][then]
+        if earlier in _RESTORES and later in ("drop", "drop_schema", "reset", "empty", "scratch"):
+            return 3 if earlier != "reset" or later == "drop" else 0  # what was just built is thrown away
+        if earlier in _DISCARDS_ROWS and later not in _RESTORES:
+            return 2  # the later step finds no rows
+        return int(self.tables.footprints[first].reads_rows(key))
+
+    def _consequence(self, key: Key, last: Member) -> str:
+        role = self.tables.writers[key][last]
+        if role in ("drop", "drop_schema"):
+            return f", so that {key} is gone after the run"
+        return f", so that {key} is empty after the run" if role in ("reset", "empty") else ""
+
+    def readers(self, undecided: list[Ambiguity[Member]], *, are_all: bool) -> None:
+        """Of one writer. A `readers` line would also move readers whose place is settled, unless these `are_all`."""
+        writer, reader, key = undecided[0]
+        names = list(dict.fromkeys(each.reader.name for each in undecided if each.key == key))
+        verb = "reads" if len(names) == 1 else "read"
+        if self.tables.writers[key][writer] in FILLING_ROLES:
+            use = f"{verb} it only to leave rows out, as with a watermark"
+        else:
+            use = f"{verb} it"
+        cause = f"{writer.name} {self.tables.does(writer, key)} {key}, and {some(names)} {use}."
+        if are_all and not _is_container(writer) and not self.tables.footprints[writer].readers:
+            choices = [
+                f"To run {some(names)} before {writer.name}: {_line_to_add(writer, 'readers: before')}",
+                f"To run {writer.name} before {some(names)}: {_line_to_add(writer, 'readers: after')}",
+            ]
+        else:
+            choices = [_choice(reader, writer), _choice(writer, reader)]
+        question = "The tables do not tell which goes first. Choose one:"
+        self.mistakes.add(writer.place, "\n  ".join([f"{cause} {question}", *choices]))
+
+
+def _is_container(member: Member) -> bool:
+    return bool(member.step and member.step.children)
+
+
+def _choice(first: Member, then: Member, consequence: str = "") -> str:
+    return f"To run {first.name} before {then.name}{consequence}: {need_to_add(then, first)}"
+
+
+def need_to_add(member: Member, first: Member) -> str:
+    """With the needs that it has, since a second `needs` would be refused, or take their place."""
+    names = [*(selector for selector, _ in member.needs or ()), first.name]
+    listed = ", ".join(map(_yaml_text, names))
+    if member.needs is None or (member.step and member.in_header):
+        return _line_to_add(member, f"needs: [{listed}]")
+    return (
+        f"Change its needs to 'needs: [{listed}]' in {f'the step {member.name}' if member.step else member.place.file}."
+    )
+
+
+def _yaml_text(name: str) -> str:
+    return name if re.fullmatch(r"\w[\w/.-]*", name) else json.dumps(name, ensure_ascii=False)
+
+
+def _line_to_add(member: Member, entries: str) -> str:
+    file = member.place.file
+    if member.step:
+        return f"Add '{entries}' to the step {member.name}."
+    if file.lower().endswith((".yaml", ".yml")):
+        lines = entries.replace("], ", "]' and '")
+        return f"Add '{lines}' at the top of {file}."
+    if file.lower().endswith(".sql"):
+        return f"Add the line '-- loadplan: {{{entries}}}' at the top of {file}."
+    return f"Add the line '# loadplan: {{{entries}}}' at the top of {file}, below any #! line."

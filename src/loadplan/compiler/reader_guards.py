@@ -1,0 +1,90 @@
+"""A step that goes after its tables' readers may run only once all of them, in the whole plan, have succeeded."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from loadplan.compiler.lineage.declarations import is_among
+from loadplan.compiler.lineage.names import Key
+from loadplan.compiler.lineage.review import leaf_footprints, lines_to_steps, relative_order
+from loadplan.compiler.lineage.tracing import Lineage
+from loadplan.compiler.order import Order
+from loadplan.compiler.selectors import Member, reach
+from loadplan.model.errors import Mistakes, some
+from loadplan.model.tree import Step, Tree
+
+Earlier = dict[Member, dict[Key, list[Member]]]  # each writer, and for each of its tables the readers that go first
+
+
+def earlier_readers(order: Order, members: Collection[Member]) -> Earlier:
+    """Of those writers among `members` that could also have gone before their readers."""
+    tables, keys = order.tables, dict[Member, dict[Key, None]]()
+    for writer, key in (*((each.writer, each.key) for each in tables.ambiguities), *tables.sides):
+        if writer in members:
+            keys.setdefault(writer, {})[key] = None
+    edges, found = order.decided() if keys else {}, Earlier()
+    for writer, written in keys.items():
+        before = reach(edges[writer], edges)
+        for key in written:
+            if readers := [each for each in tables.readers.get(key, ()) if each in before and each in members]:
+                found.setdefault(writer, {})[key] = readers
+    return found
+
+
+def check_selection(order: Order, earlier: Earlier, selected: Collection[Member], mistakes: Mistakes) -> None:
+    """A load and the step that clears its input run together, or rows are lost or loaded twice."""
+    for writer, key, readers in ((member, *each) for member in earlier for each in earlier[member].items()):
+        cause = f"{writer.name} {order.tables.does(writer, key)} {key} after its readers"
+        if writer in selected and (absent := [each.name for each in readers if each not in selected]):
+            fix = f"Select them all, or exclude {writer.name} too."
+            mistakes.add(writer.place, f"{cause}, and the selection leaves out {some(absent)}. {fix}")
+        elif writer not in selected and (
+            appenders := [each.name for each in readers if each in selected and _appends_blindly(order, each)]
+        ):
+            fix = f"Select {writer.name} and all its readers, or restart the instance that failed."
+            mistakes.add(writer.place, f"{cause}. Without it, {some(appenders)} would load the same rows twice. {fix}")
+
+
+def _appends_blindly(order: Order, member: Member) -> bool:
+    footprint = order.tables.footprints[member]
+    return any(role == "append" and not footprint.reads_rows(key) for key, role in order.tables.roles[member].items())
+
+
+def guard_whole_plan(
+    lineage: Lineage, tree: Tree, guarded: Mapping[str, Iterable[Key]], running: Collection[str], mistakes: Mistakes
+) -> None:
+    """Sets `after_readers` to leaves. `guarded` has the tables of each such step, unless its own code tells them."""
+    lines = dict(lines_to_steps(tree.root))
+    steps = {step.name: step for step in tree.root.walk()}
+    footprints = leaf_footprints(lineage, tree, [step for step in steps.values() if step.is_leaf])
+    readers: dict[Key, list[str]] = {}
+    for name, footprint in footprints.items():
+        ignored = [pattern.lower() for container, _ in lines[name] for pattern in container.ignore_tables]
+        for key in filter(footprint.reads_rows, footprint.verbs):
+            if not is_among(key, ignored):
+                readers.setdefault(key, []).append(name)
+    for name in (name for name in guarded if name in steps):
+        step, found = steps[name], dict[str, None]()
+        in_graph = {leaf.name for sibling in step.after_readers for leaf in steps[sibling].walk()}
+        for key in guarded[name] or footprints[name].roles():
+            for reader in readers.get(key, ()):
+                order = "before" if reader in in_graph else relative_order(lines[reader], lines[name])
+                if order == "before":
+                    found[reader] = None
+                elif name in running and (order == "beside" or (order == "after" and step.readers == "before")):
+                    when = "beside" if order == "beside" else "after"
+                    fix = f"Move {reader} before it, or put both under one 'graph:'."
+                    mistakes.add(
+                        step.place, f"{name} goes after the readers of {key}, but {reader} runs {when} it. {fix}"
+                    )
+        step.after_readers = tuple(found)
+        _check_switches(step, running, mistakes)
+
+
+def _check_switches(step: Step, running: Collection[str], mistakes: Mistakes) -> None:
+    off, on = ([reader for reader in step.after_readers if (reader in running) == side] for side in (False, True))
+    if step.name in running and off and on:
+        mistakes.add(
+            step.place,
+            f"{off[0]} is switched off, and shares with {on[0]} a table that {step.name} changes after them. "
+            f"If {step.name} runs, {off[0]} misses rows for good; if not, {on[0]} may get some twice. "
+            f"Switch {off[0]} on, or remove it from the plan.",
+        )

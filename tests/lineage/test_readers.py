@@ -1,0 +1,287 @@
+"""Scripts that could go before a table's readers or after them, judged by the rows that a run leaves."""
+
+import pytest
+from support.workbench import statuses
+
+from loadplan import InvalidError
+
+LOAD, CLEAR = "insert into fact select * from landing", "delete from landing"
+BEFORE, AFTER = "-- loadplan: {readers: before}\n", "-- loadplan: {readers: after}\n"
+MODIFIERS = [
+    CLEAR,
+    "delete from landing where i > 0",
+    "update landing set i = -i",
+    "drop table landing",
+    "drop table landing; create table landing (i int)",
+    "insert into other select * from landing; delete from landing",
+    "insert into landing values (9); delete from landing",
+]
+WATERMARKS = [
+    "insert into fact select * from landing where i > (select coalesce(max(i), 0) from other)",
+    "insert into fact select * from landing l where not exists (select 1 from other o where o.i = l.i)",
+    "insert into fact select * from landing except select * from other",
+]
+ADVANCE = "insert into other select i from landing"
+
+
+def prepare(bench):
+    bench.query(
+        *(f"create table {name} (i int)" for name in ("landing", "fact", "other")),
+        "insert into landing values (1), (2)",
+    )
+    return bench
+
+
+@pytest.fixture
+def landed(on):
+    return prepare(on("sqlite"))
+
+
+def fact(bench):
+    return sorted(bench.column("select * from fact"))
+
+
+@pytest.mark.parametrize(
+    ("load", "later"), [*((LOAD, each) for each in MODIFIERS), *((each, ADVANCE) for each in WATERMARKS)]
+)
+def test_the_first_line_offered_loses_no_row(warehouse, graph, load, later):
+    prepare(warehouse)
+    assert "{readers: before}" in graph.write(a=later, z=load).obey()
+    graph.run(jobs=1)
+    assert fact(warehouse) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("load", "later"), [*((LOAD, each) for each in MODIFIERS), *((each, ADVANCE) for each in WATERMARKS)]
+)
+def test_numbers_decide(landed, graph, load, later):
+    graph.write(**{"9_load": load, "10_later": later}).run(jobs=1)
+    assert fact(landed) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("load", "clean"),
+    [
+        ("z", "a"),
+        ("2-marts/load", "1-clean/x"),
+        ("all/1.10_load", "all/1.9_clean"),
+        ("2027-03-01_load", "2027-01-02_clean"),
+    ],
+)
+def test_input_is_cleaned_first_if_a_line_or_the_numbers_say_so(landed, graph, load, clean):
+    graph.write(**{load: LOAD, clean: AFTER * (clean == "a") + "update landing set i = i * 10"}).run()
+    assert fact(landed) == [10, 20]
+
+
+@pytest.mark.parametrize(("load", "clear"), [("1_a", "1_b"), ("1_a", "b"), ("x/1_a", "y/2_b"), ("1_2_a", "1_b")])
+def test_numbers_that_are_equal_or_not_side_by_side_decide_nothing(landed, graph, load, clear):
+    assert "do not tell which goes first" in graph.write(**{load: LOAD, clear: CLEAR}).refusal()
+
+
+def test_numbers_order_only_scripts_that_share_a_written_table(landed, graph):
+    graph.write(**{"1_a": LOAD, "2_b": ADVANCE, "3_c": LOAD, "4_d": "update fact set i = 0", "5_e": LOAD})
+    assert graph.edges() == {"1_a~3_c", "1_a>4_d", "3_c>4_d", "4_d>5_e"}
+
+
+@pytest.mark.parametrize("filler", ["1_fill", "fill"])
+def test_an_order_against_the_numbers_is_an_error_that_offers_theirs_first(landed, graph, filler):
+    graph.write(**{filler: "insert into landing values (3)", "2_load": LOAD, "3_clear": CLEAR})
+    assert "the numbers put" in graph.obey()
+    graph.run()
+    assert (fact(landed), landed.column("select * from landing")) == ([1, 2, 3], [])
+
+
+def test_the_inferred_order_can_be_confirmed_against_the_numbers(landed, graph):
+    graph.write(**{"1_load": LOAD, "2_fill": "insert into landing values (3)"})
+    assert "To run 2_fill before 1_load: Add the line '-- loadplan: {needs: [2_fill]}'" in graph.refusal()
+    graph.write(**{"1_load": f"-- loadplan: {{needs: [2_fill]}}\n{LOAD}"}).run()
+    assert fact(landed) == [1, 2, 3]
+
+
+def test_an_index_or_a_careful_create_follows_the_numbers(landed, graph):
+    scripts = {"1_key": "create unique index k on fact (i)", "2_load": "insert or ignore into fact values (1), (1)"}
+    graph.write(**scripts, **{"3_tables": "create table if not exists fact (i int)"}).run()
+    assert fact(landed) == [1]
+
+
+@pytest.mark.parametrize(("header", "rows", "left"), [("", [3], [3]), (BEFORE, [1, 2, 3], [])])
+def test_a_table_is_emptied_before_it_is_filled_unless_a_line_says_otherwise(landed, graph, header, rows, left):
+    graph.write(clear=header + CLEAR, fill="insert into landing values (3)", load=LOAD).run()
+    assert (fact(landed), landed.column("select * from landing")) == (rows, left)
+
+
+@pytest.mark.parametrize("items", ["['*', {run: fill, enabled: false}]", "['*'], exclude: [fill]"])
+def test_a_filler_that_does_not_run_decides_nothing(landed, graph, items):
+    graph.write(clear=CLEAR, fill="insert into landing values (3)", load=LOAD)
+    landed.plan(f"steps: [{{graph: {items}}}]")
+    assert "clear empties landing, and load reads it" in graph.refusal()
+
+
+def test_a_view_between_them_decides_nothing(landed, graph):
+    graph.write(clear=CLEAR, view="create view v as select * from landing", load="insert into fact select * from v")
+    graph.obey()
+    graph.run()
+    assert fact(landed) == [1, 2]
+
+
+def test_a_watermark_holds_for_a_step_that_only_prepares_a_load(landed, graph):
+    delta = "create table delta as select * from landing where i > (select count(*) from other)"
+    assert graph.write(a=ADVANCE, delta=delta).edges() == {"a>delta"}
+    assert "as with a watermark" in graph.write(z="insert into fact select * from delta").obey()
+    graph.run()
+    assert fact(landed) == [1, 2]
+
+
+def test_a_refreshed_variable_may_be_a_watermark(landed, graph):
+    landed.configure("variables: {seen: {type: number, refresh: select count(*) from other}}")
+    graph.write(a=ADVANCE, z=f"-- loadplan: {{refresh: [seen]}}\n{LOAD} where i > ${{seen}}").obey()
+    graph.run()
+    assert fact(landed) == [1, 2]
+
+
+def test_to_drop_a_schema_is_to_drop_its_tables(on, graph):
+    bench = prepare(on("postgresql"))
+    bench.query("create schema s", "alter table landing set schema s")
+    graph.write(a="drop schema s cascade; create schema s", z="insert into fact table s.landing").obey()
+    graph.run()
+    assert fact(bench) == [1, 2]
+
+
+def test_a_schema_is_rebuilt_every_night_with_nothing_added(on, graph):
+    bench = prepare(on("postgresql"))
+    graph.write(
+        z="drop schema if exists s cascade; create schema s",
+        m="create table s.t as table landing",
+        a="truncate fact; insert into fact table s.t",
+    )
+    for _ in range(2):
+        graph.run()
+        assert fact(bench) == [1, 2]
+
+
+def test_tables_are_dropped_before_they_are_created(landed, graph):
+    graph.write(create_tables="create table t (i int)", drop_tables="drop table if exists t")
+    graph.write(load="insert into t select * from landing", mart="insert into fact select * from t")
+    assert "so that t is gone after the run" in graph.obey().splitlines()[2]
+    graph.run()
+    assert fact(landed) == sorted(landed.column("select * from t")) == [1, 2]
+
+
+def test_an_insert_that_reads_its_target_does_not_commute(landed, graph):
+    assert "their order matters" in graph.write(a="insert into fact select sum(i) from fact", z=LOAD).obey()
+    graph.run()
+    assert fact(landed) == [1, 2, 3]
+
+
+def test_inserts_that_leave_out_known_rows_or_only_count_them_commute(landed, graph):
+    hub = "insert into fact select * from landing l where not exists (select 1 from fact f where f.i = l.i)"
+    assert graph.write(a=hub, b=hub, c=f"{LOAD}; select count(*) from fact").edges() == {"a~b", "b~c"}
+
+
+def test_scripts_may_share_a_work_table(landed, graph):
+    work = "delete from other; insert into other values ({}); insert into fact select * from other; delete from other"
+    graph.write(a=work.format(1), b=work.format(2)).run()
+    assert fact(landed) == [1, 2]
+
+
+# A script that goes after the readers needs all of them
+
+
+@pytest.fixture
+def two_readers(landed, graph):
+    return graph.write(load=LOAD, copy=ADVANCE, clear=BEFORE + CLEAR)
+
+
+@pytest.mark.parametrize(
+    ("options", "error"),
+    [
+        ({"select": "clear"}, "leaves out copy, load"),
+        ({"exclude": "copy"}, "leaves out copy"),
+        ({"exclude": "clear"}, "would load the same rows twice"),
+    ],
+)
+def test_a_selection_cannot_part_them(two_readers, options, error):
+    with pytest.raises(InvalidError, match=error):
+        two_readers.bench.run(**options)
+
+
+def test_a_reader_that_is_switched_off(landed, two_readers):
+    two_readers.plan("['*', {run: copy, enabled: false}]")
+    assert "copy is switched off" in two_readers.refusal()
+    two_readers.plan("['*', {run: copy, enabled: false}, {run: load, enabled: false}]")
+    assert set(statuses(landed.run()).values()) == {"skipped"}
+    assert landed.column("select * from landing") == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "[{graph: ['*', {run: copy, on_error: ignore}]}]",
+        "[{run: copy, on_error: ignore}, {graph: [load, clear]}]",
+        "[{parallel: [{run: copy}], max_errors: 1}, {graph: [load, clear]}]",
+        "[{graph: [load, clear, {name: s, serial: [{run: copy}], on_error: ignore}]}]",
+        "[{run: load}, {run: copy, on_error: ignore}, {run: clear}]",
+    ],
+)
+def test_a_failure_that_is_let_pass_still_holds_it_back(landed, two_readers, steps):
+    two_readers.write(copy="insert into missing select * from landing")
+    landed.plan(f"steps: {steps}")
+    report = landed.run()
+    assert (report.status, "copy has not succeeded" in report.error) == ("error", True)
+    assert landed.column("select * from landing") == [1, 2]
+
+
+def test_a_reader_that_is_marked_done_or_not_chosen_holds_nothing_back(landed, two_readers):
+    two_readers.write(load="insert into missing select * from landing")
+    landed.plan("""
+        variables: {full: {default: "no"}}
+        steps: [{case: full, when: [{equals: "yes", steps: [{run: copy}]}]}, {graph: [load, clear]}]
+    """)
+    assert statuses(landed.run())["clear"] == "blocked"
+    landed.project.mark_done("p", "load")
+    assert landed.project.restart("p").status == "done"
+    assert landed.column("select * from landing") == []
+
+
+@pytest.mark.parametrize(
+    ("steps", "when"),
+    [
+        ("[{graph: [load, clear]}, {run: copy}]", "after"),
+        ("[{parallel: [{graph: [load, clear]}, {run: copy}]}]", "beside"),
+    ],
+)
+def test_a_reader_elsewhere_in_the_plan_must_come_first(landed, two_readers, steps, when):
+    landed.plan(f"steps: {steps}")
+    assert f"copy runs {when} it" in two_readers.refusal()
+
+
+# Declared tables
+
+
+def test_needs_alone_do_not_tell_who_waits_for_a_step(landed, graph):
+    path = landed.write("scenarios/z.sh", "# loadplan: {needs: []}\ntrue")
+    assert "{writes: [TABLE]}" in graph.write(a=LOAD).obey()
+    path.write_text(path.read_text().replace("TABLE", "land*"))
+    assert graph.edges() == {"z>a"}
+
+
+@pytest.mark.parametrize(
+    ("name", "error"),
+    [("landnig", "Did you mean 'landing'?"), ("s.landing", "Did you mean 'landing'?"), ("x*", "matches no table")],
+)
+def test_a_declared_table_must_be_known(landed, graph, name, error):
+    landed.write("scenarios/z.sh", f"# loadplan: {{reads: [], writes: ['{name}']}}\necho landing")
+    assert error in graph.write(a=LOAD).refusal()
+
+
+def test_a_declared_table_may_be_one_that_only_unseen_code_creates(landed, graph):
+    landed.write("scenarios/z.sh", "# loadplan: {reads: [], writes: [one, two]}\necho create table two")
+    landed.write("scenarios/a.sh", "# loadplan: {reads: [one], writes: []}\ntrue")
+    assert graph.edges() == {"z>a"}
+
+
+def test_unseen_code_may_fill_the_table_that_its_script_empties(on, graph):
+    bench = prepare(on("postgresql"))
+    fill = "truncate landing; do $$ begin execute 'insert into landing values (' || 7 || ')'; end $$"
+    graph.write(z=f"-- loadplan: {{reads: [], writes: [landing]}}\n{fill}", a=LOAD).run()
+    assert fact(bench) == [7]
