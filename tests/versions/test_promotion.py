@@ -203,25 +203,21 @@ def test_a_failed_pinned_step_restarts_with_its_pin(dev):
     assert (dev.project.restart("p").status, dev.lines()) == ("done", ["one"])
 
 
-def test_a_version_in_a_checkout_never_runs_the_checkouts_scripts(bench):
-    bench.write("tools/a.sh", "echo old >> trace")
-    own = """sh tools/a.sh; sh "$LOADPLAN_CODE"/tools/a.sh; echo "$(sh tools/a.sh)" """
-    bench.plan(f"steps: [{{name: a, shell: '{own}'}}]")
-    bench.plan("steps: [{name: a, shell: 'for f in tools/*.sh; do sh $f; done'}]", "loop")
-    bench.project.deploy()
-    bench.write("tools/a.sh", "echo new >> trace")
-    assert (bench.run(version=1).status, bench.lines()) == ("done", ["old"] * 3)
-    with pytest.raises(InvalidError, match=r"may reach tools/a\.sh"):
-        bench.project.run("loop", version=1)
+def test_a_rollback_changes_what_a_checkout_runs_and_schedules_until_the_next_deploy(dev):
+    dev.project.deploy()
+    dev.plan("schedules: [{cron: '0 2 * * *', timezone: UTC}]\nsteps: [{run: say}]")
+    release(dev, "echo two >> trace")
+    dev.project.rollback(1)
+    assert (dev.run().version, dev.lines(), dev.project.schedules().schedules) == (1, ["one"], [])
+    dev.write("scenarios/say.sh", "echo three >> trace")
+    with pytest.raises(RefusedError, match=r"since a rollback.* Type 'loadplan deploy', or add --version 1"):
+        dev.run()
+    dev.project.deploy()
+    assert (dev.run().version, dev.lines(), len(dev.project.schedules().schedules)) == (None, ["one", "three"], 1)
 
 
-def test_a_versions_files_are_read_by_mappings_and_changed_by_nothing(on):
-    bench = on("sqlite", "bundle: [lookups]")
-    bench.write("lookups/c.csv", "n\n1\n")
-    bench.write("scenarios/m.yaml", "mapping: {from: {file: lookups/c.csv}, into: t}")
-    shell = """echo "read lookups/c.csv" >> trace; sed -i s/1/2/ lookups/c.csv"""
-    bench.plan(f"steps: [{{run: m}}, {{name: a, shell: '{shell}'}}]")
-    bench.project.deploy()
-    bench.write("lookups/c.csv", "n\n3\n")
-    assert [bench.run(version=1).status for _ in range(2)] == ["done"] * 2
-    assert (bench.column("select n from t"), bench.lines()) == ([1, 1], ["read lookups/c.csv"] * 2)
+def test_a_bundle_that_is_imported_into_a_checkout_runs_there(dev):
+    dev.project.export(bundle := dev.folder / "shop.zip")
+    release(dev, "echo two >> trace")
+    assert dev.project.import_bundle(bundle).version == dev.run().version == 2
+    assert dev.lines() == ["one"]

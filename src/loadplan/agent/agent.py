@@ -18,12 +18,14 @@ from loadplan.agent.errand import Errand
 from loadplan.agent.visits import Visit
 from loadplan.databases.folder import working_in
 from loadplan.model.agents import Brief, Order, Probe
+from loadplan.model.database_files import WorkingFolder, disagreement
 from loadplan.model.errors import RefusedError
 from loadplan.model.states import CANCELLED
 from loadplan.operations.inspecting.agents import answer_probe
 from loadplan.operations.workspace import Workspace
 from loadplan.repository import delivery, owners
 from loadplan.repository.agents import AgentRecord, Agents, Claim
+from loadplan.repository.database_files import DatabaseFiles
 from loadplan.repository.store import OutageError, RepositoryError
 from loadplan.repository.versions import Versions
 from loadplan.scenarios.processes import end_processes
@@ -47,6 +49,7 @@ class Agent:
         self.name, self.home, self._workspace = name, workspace.folder, workspace
         workspace.own_lease = lease  # cut off inside a transaction, it must not hold off its own fence
         self._repository = workspace.writable_repository()
+        self._folder = WorkingFolder.here(name, workspace.state_folder())
         self._book, self._talking = Agents(self._repository.store), threading.Lock()
         self._record = AgentRecord(name, "", "", os.uname().nodename, os.getpid(), max_sessions, lease)
         # Our own pool holds the limit: the worker that delivers is replaced after an outage, and forgets its jobs.
@@ -85,6 +88,7 @@ class Agent:
                     f"Choose another name; if that one is dead, its lease ends within {earlier.lease:g} seconds."
                 )
             self._book.register(record)
+            DatabaseFiles(self._repository.store).register(self._folder)
             delivery.open_queue(self._repository.store, self.name)
         if earlier and earlier.host == record.host:
             end_processes(f"{earlier.owner}/")
@@ -161,13 +165,19 @@ class Agent:
             self._taken[claim.token], visit = (claim.run, None), self._visits.get(claim.run)
         if not visit:
             brief = msgspec.json.decode(self.ask(lambda book: self._repository.text(order.brief)), type=Brief)
-            visit = self._visits.setdefault(claim.run, Visit(self.home, brief))
+            visit = self._visits.setdefault(claim.run, Visit(self.home, brief, partial(self._claim_file, claim.run)))
         errand = Errand(self, claim, order, visit)
         self._taken[claim.token] = claim.run, errand
         reply = errand.run()
         # Work that we cancel ourselves gets no reply, so that its run treats it as lost and has it taken over.
         if not (self._is_aborting and reply.outcome.return_code == CANCELLED) and not errand.answer(reply):
             log.warning("%s was taken from this agent, which had been silent for too long.", order.step.name)
+
+    def _claim_file(self, run: int, relative: str) -> None:
+        own = self._folder.locate(relative)
+        bound = self.ask(lambda book: DatabaseFiles(book.store).bind(run, relative, own))
+        if not bound.is_same(own):
+            raise RefusedError(disagreement(relative, bound, own))
 
     # Between the sessions
 

@@ -1,6 +1,7 @@
 """What an agent keeps for one run while it serves it: the code, the connections and the Python workers."""
 
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from loadplan.model.secrets import Secrets
 from loadplan.model.topology import UnsetEnvError, expand_env
 from loadplan.model.values import canonical
 from loadplan.model.variables import Variable
+from loadplan.operations.runs.database_files import relative_paths
 from loadplan.operations.schedules.alerting import mask_urls, recipients_for
 from loadplan.operations.workspace import Workspace
 from loadplan.scenarios.executor import Executor
@@ -21,7 +23,9 @@ from loadplan.scenarios.program import Program
 
 
 class Visit:
-    def __init__(self, home: Path, brief: Brief) -> None:
+    def __init__(self, home: Path, brief: Brief, claim_file: Callable[[str], None]) -> None:
+        """`claim_file` raises RefusedError if a relative database path means another file here than for the run."""
+        self._claim_file, self._claimed = claim_file, set[str]()
         self.brief, self.secrets, self.executor = brief, Secrets(), Executor(Pool())
         self.executor.shares_files = True
         self._workspace = Workspace(home, name=brief.project)
@@ -59,6 +63,9 @@ class Visit:
             self._reader = reader
             for password in reader.passwords():
                 self.secrets.add(password)
+            for relative in relative_paths(program) - self._claimed:
+                self._claim_file(relative)
+                self._claimed.add(relative)
             self._workspace.repository.store.close()  # it connects again if a pinned version is needed
             return program
 

@@ -51,6 +51,8 @@ def versions(diff: tuple[int, int] | None, rollback: int | None, project: str | 
     opened = options.open_project(project)
     if rollback is not None:
         _stored(opened.rollback(rollback), as_json)
+        if not as_json:
+            say("Runs and schedules take it until the next deploy, also where there is a checkout.")
     elif diff:
         changes = opened.compare_versions(*diff)
         lines = [safe(f"{each.change} {each.file}\n{each.diff}") for each in changes]

@@ -77,8 +77,8 @@ class _MappingReader:
         path = str(end.file)
         self.uses += self.reader.in_text(path, end.place("file"), self.scope)
         self.touches.append((verb, path if "/" in path else f"./{path}"))
-        bundle = self.reader.files.folder if self.reader.files.version else None
-        return File(path, FileOptions(**{key: getattr(end, key) for key in FileOptions.__struct_fields__}), bundle)
+        options = FileOptions(**{key: getattr(end, key) for key in FileOptions.__struct_fields__})
+        return File(path, options, self.reader.files.cache)
 
     def _query(self, spec: FromSpec) -> Fragment | None:
         place = first_line(spec, "sql")

@@ -270,10 +270,6 @@ class ProgramReader:
                 ):
                     message = unknown("variable", name, scope.variables, "Declare it, or give the parameter a default.")
                     self.mistakes.add(place, f"the function asks for an {message}")
-        if self.files.version and language == "shell":
-            from loadplan.compiler.relocating import shell_text
-
-            text = shell_text(text, place, self.files)
         uses = tuple(name for name in dict.fromkeys(named) if name in scope.variables)
         return Program(
             "shell" if language == "shell" else "python",
@@ -285,6 +281,7 @@ class ProgramReader:
             path=path,
             function=function,
             root=str(self.files.folder),
+            cache=self.files.cache,
         )
 
     def _connection(self, topology: Topology, name: str | None, place: Place) -> Connection | None:

@@ -14,6 +14,7 @@ from loadplan.model.decoding import S, decode
 from loadplan.model.documents import Node, read_text
 from loadplan.model.errors import InvalidError, Mistakes, Place
 from loadplan.model.specs import PlanSpec, ProjectSpec, ScriptHeader
+from loadplan.model.version_cache import VersionCache
 
 PROJECT_FILE = "loadplan.yaml"
 STATE_FOLDER = ".loadplan"
@@ -50,6 +51,7 @@ class ProjectFiles:
         """`folder` has the code. Data and file databases are in `home`, which differs for a stored version."""
         self.folder, self.home, self._stored = folder, home or folder, stored
         self.version: int | None = None
+        self.cache: VersionCache | None = None  # of a stored version
         self.pins: dict[int, int] | None = None  # from numbers as its plans state them to the repository's
         self.pinned: dict[int, ProjectFiles] = {}
         self.mistakes = Mistakes()
@@ -63,7 +65,7 @@ class ProjectFiles:
     def again(self) -> "ProjectFiles":
         """The same files, with mistakes of their own."""
         files = ProjectFiles(self.folder, self.home, self._stored)
-        files.name, files.version, files.pins = self.name, self.version, self.pins
+        files.name, files.version, files.pins, files.cache = self.name, self.version, self.pins, self.cache
         if self.version:
             files.spec = self.spec
         return files

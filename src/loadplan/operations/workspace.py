@@ -19,6 +19,7 @@ from loadplan.repository.records import Instance, Run
 from loadplan.repository.repository import Repository
 from loadplan.repository.sqlite import SqliteStore
 from loadplan.repository.store import RepositoryError, Store
+from loadplan.repository.versions import Versions
 
 if TYPE_CHECKING:
     from loadplan.compiler.lineage.survey import Survey
@@ -116,18 +117,25 @@ class Workspace:
         if not files or files.version != version.number or not files.folder.is_dir():
             files = self._reuse.versions[version.digest] = version_files(self, version.number)
         fresh = ProjectFiles(files.folder, self.folder, self.version_files)
-        fresh.name, fresh.version, fresh.pins = files.name, files.version, files.pins
+        fresh.name, fresh.version, fresh.pins, fresh.cache = files.name, files.version, files.pins, files.cache
         return fresh
 
     def use_version(self, number: int | None) -> None:
         if number is not None:
             self.files = self.version_files(number)
 
+    @property
+    def runs_only_versions(self) -> bool:
+        """Whether runs from this folder take the current version, whatever files it has."""
+        if self._deployed or self.repository.is_execution():
+            return True
+        return Versions(self.repository.store).overrides_checkout(self.project)
+
     def choose_code(self, number: int | None, *, current: bool = False) -> None:
         """For a run: that version, else the current one if asked for, else what the repository lets run from here."""
         if number is not None or current or self._deployed:
             self.files = self.version_files(number)
-        elif self.repository.is_execution():
+        elif self.runs_only_versions:
             from loadplan.operations.versions.deployed import current_if_unedited
 
             self.files = current_if_unedited(self)

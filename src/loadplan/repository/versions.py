@@ -45,7 +45,7 @@ class Versions:
                 )[0][0]
             )
 
-    def make_current(self, project: str, number: int, overrides_checkout: bool = False) -> None:
+    def make_current(self, project: str, number: int, overrides_checkout: bool) -> None:
         fields = {"project": project, "number": number, "overrides_checkout": overrides_checkout}
         with self.store.transaction():
             self.store.change("set_current_version", fields)

@@ -70,7 +70,12 @@ class Executor:
         self._processes.add(session)
         try:
             self.let_go()  # the step may want a DuckDB file that we hold
-            return run_shell(program, session) if program.language == "shell" else self._workers.run(program, session)
+            run = run_shell if program.language == "shell" else self._workers.run
+            if not program.cache:
+                return run(program, session)
+            from loadplan.scenarios.stored_code.processes import run_from_version
+
+            return run_from_version(run, program, program.cache, session)
         finally:
             self._processes.discard(session)
 

@@ -12,6 +12,7 @@ from loadplan.model.states import Counts, Outcome, Progress
 from loadplan.model.topology import Connection, Topology
 from loadplan.model.touches import Expected, Observation
 from loadplan.model.tree import Kept, Step
+from loadplan.model.version_cache import VersionCache
 from loadplan.scenarios.resuming import cannot_resume
 from loadplan.sql.script import Script
 from loadplan.sql.statements import Statement
@@ -51,6 +52,7 @@ class Program(Struct, frozen=True, eq=False):
     path: str | None = None  # of a shell or Python scenario
     function: str | None = None  # module:function
     root: str = ""  # of the code around it: the project's folder, or a version's
+    cache: VersionCache | None = None  # of the version that a shell or Python step comes from
     routine: Routine | None = None
     bulk: Bulk | None = None  # what runs in place of the script's one statement
     parts: "tuple[Program, ...]" = ()  # those that its routine or bulk runs

@@ -14,6 +14,7 @@ from loadplan.operations.history.forecast import Replay, freeze_claims
 from loadplan.operations.history.status import run_report, status
 from loadplan.operations.reports import Notice, RunReport
 from loadplan.operations.runs import admission
+from loadplan.operations.runs.database_files import bind_local_files
 from loadplan.operations.runs.database_identity import mark_targets, record_targets
 from loadplan.operations.runs.events import Events, Listener
 from loadplan.operations.runs.garbage import uncollected
@@ -172,6 +173,7 @@ class _Execution(Watcher):
             self.repository.audit(
                 actor, "restart" if launch.after else "run", instance.project, instance.plan, instance.id
             )
+            bind_local_files(self.workspace, launch, self._run)
             launch.values |= {"instance_id": str(instance.id), "run_number": str(self._run.number)}
             if not (obstacle := self._try_to_begin()) and self._doubt:
                 raise self._doubt

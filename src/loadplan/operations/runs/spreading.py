@@ -8,12 +8,24 @@ from loadplan.model.agents import Brief
 from loadplan.model.errors import InvalidError, RefusedError, some
 from loadplan.model.topology import MEMORY
 from loadplan.model.tree import Scope
+from loadplan.operations.runs.database_files import refuse_split_files
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.workspace import Workspace
 
 
 def for_agents(workspace: Workspace, version: int | None, prepare: Callable[[], Launch]) -> Launch:
-    """The prepared run. One that goes to agents from a checkout is read again, from the version that they will run."""
+    """The prepared run, once it is clear that its steps get the right files wherever they run."""
+    launch = _briefed(workspace, version, prepare)
+    if workspace.files.cache or workspace.files.pinned:
+        from loadplan.operations.runs.stored_code import check_working_folder
+
+        check_working_folder(workspace, launch)
+    refuse_split_files(workspace, launch)
+    return launch
+
+
+def _briefed(workspace: Workspace, version: int | None, prepare: Callable[[], Launch]) -> Launch:
+    """A run that goes to agents from a checkout is read again, from the version that they will run."""
     launch = prepare()
     if not (routes := launch.programs.all_routes()):
         return launch
@@ -26,7 +38,7 @@ def for_agents(workspace: Workspace, version: int | None, prepare: Callable[[], 
         from loadplan.operations.versions.deployed import current_if_unedited
 
         was_stored = workspace.files.version
-        workspace.files = current_if_unedited(workspace, "agents run only stored versions", "Type 'loadplan deploy'")
+        workspace.files = current_if_unedited(workspace, for_agents=True)
         launch = launch if was_stored == workspace.files.version else prepare()
     _refuse_travelling_secrets(launch)
     arguments, tree = launch.instance.arguments, launch.engine.tree

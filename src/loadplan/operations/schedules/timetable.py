@@ -34,7 +34,7 @@ class Entry(Struct):
 
 def goes_by_checkout(workspace: Workspace) -> bool:
     """Not beside a scheduler that has only the current version, or an edited schedule would fire beside the old."""
-    if not workspace.is_checkout or workspace.repository.is_execution():
+    if not workspace.is_checkout or workspace.runs_only_versions:
         return False
     pulse = Fires(workspace.repository.store, workspace.project).pulse()
     return not (pulse.by_version and pulse.version)

@@ -14,16 +14,12 @@ from msgspec import Struct
 
 from loadplan.model.errors import InvalidError, RefusedError
 from loadplan.model.project import PROJECT_FILE
+from loadplan.model.version_cache import File
 
 FORMAT = 1
 MANIFEST = ".manifest.json"  # hidden, so that no file of a project can have its name
 MAX_FILES = 20_000
 MAX_BYTES = 64 * 2**20  # packed, and also unpacked
-
-
-class File(Struct, frozen=True):
-    content: bytes
-    executable: bool
 
 
 class _Entry(Struct, frozen=True):
@@ -63,7 +59,7 @@ class Bundle(Struct, frozen=True):
         with ZipFile(packed, "w") as archive:
             for name, file in [(MANIFEST, File(self.manifest(), False)), *sorted(self.files.items())]:
                 entry = ZipInfo(name)  # which is dated 1980
-                entry.external_attr = (stat.S_IFREG | _mode(file)) << 16
+                entry.external_attr = (stat.S_IFREG | file.mode) << 16
                 archive.writestr(entry, file.content, ZIP_DEFLATED)
         return packed.getvalue()
 
@@ -74,11 +70,7 @@ class Bundle(Struct, frozen=True):
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("xb") as stream:
                 stream.write(file.content)
-            path.chmod(_mode(file))
-
-
-def _mode(file: File) -> int:
-    return 0o755 if file.executable else 0o644
+            path.chmod(file.mode)
 
 
 def read_bundle(path: Path) -> bytes:

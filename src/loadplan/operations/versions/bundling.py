@@ -9,8 +9,9 @@ from tempfile import TemporaryDirectory
 from loadplan.compiler.compiler import Compiler, Target
 from loadplan.model.errors import InvalidError, Mistake, Mistakes, Place
 from loadplan.model.project import PROJECT_FILE, ProjectFiles
+from loadplan.model.version_cache import File
 from loadplan.operations.schedules.checks import note_schedule_mistakes, note_written_urls
-from loadplan.operations.versions.bundles import Bundle, File, check_name, check_size
+from loadplan.operations.versions.bundles import Bundle, check_name, check_size
 from loadplan.operations.versions.deployed import find_version
 from loadplan.operations.versions.leaks import note_leaks
 from loadplan.operations.workspace import Workspace

@@ -6,7 +6,8 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from loadplan.model.errors import InvalidError, RefusedError, some
-from loadplan.model.project import ProjectFiles
+from loadplan.model.project import PROJECT_FILE, ProjectFiles
+from loadplan.model.version_cache import VersionCache
 from loadplan.repository.store import RepositoryError
 from loadplan.repository.versions import Version, Versions
 
@@ -51,55 +52,56 @@ def version_files(workspace: "Workspace", number: int | None) -> ProjectFiles:
 
 
 def _unpacked(workspace: "Workspace", version: Version, bundle: "Bundle") -> ProjectFiles:
-    folder = workspace.state_folder() / "versions" / version.digest[:24]
-    _cache(bundle, folder)
-    files = ProjectFiles(folder, workspace.folder, workspace.version_files)
-    files.name, files.version, files.pins = version.project, version.number, version.pins
+    folder, home = workspace.state_folder() / "versions" / version.digest[:24], workspace.folder
+    in_checkout = (home / PROJECT_FILE).exists()
+    cache = VersionCache(
+        version.number, bundle.files, folder, home, stored_at=version.stored_at, in_checkout=in_checkout
+    )
+    try:
+        if not folder.is_dir():
+            _unpack(bundle, folder)
+        cache.restore()
+    except OSError as error:
+        raise RepositoryError(f"cannot unpack the version into {folder}: {error.strerror}") from None
+    files = ProjectFiles(folder, home, workspace.version_files)
+    files.name, files.version, files.pins, files.cache = version.project, version.number, version.pins, cache
     return files
 
 
-def _differing(bundle: "Bundle", folder: Path) -> list[str]:
-    """The bundle's files that the folder lacks, or has with other content."""
-    return [
-        name
-        for name, file in bundle.files.items()
-        if not (folder / name).is_file() or (folder / name).read_bytes() != file.content
-    ]
+def _unpack(bundle: "Bundle", folder: Path) -> None:
+    """The folder appears whole or not at all."""
+    folder.parent.mkdir(exist_ok=True)
+    with TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
+        bundle.write_into(draft := Path(scratch, "draft"))
+        with suppress(OSError):  # another process may be faster
+            draft.rename(folder)
 
 
-def _cache(bundle: "Bundle", folder: Path) -> None:
-    """The folder appears whole or not at all. Files that a step has changed there are put right."""
-    if not (changed := _differing(bundle, folder)):
-        return
-    try:
-        folder.parent.mkdir(exist_ok=True)
-        with TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
-            bundle.write_into(draft := Path(scratch, "draft"))
-            if not folder.is_dir():
-                with suppress(OSError):  # another process may be faster
-                    draft.rename(folder)
-                    return
-            for name in changed:
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (draft / name).replace(folder / name)
-    except OSError as error:
-        raise RepositoryError(f"cannot unpack the version into {folder}: {error.strerror}") from None
-
-
-def current_if_unedited(
-    workspace: "Workspace",
-    refusal: str = "this is an execution repository, which runs only imported versions",
-    mend: str = "Use 'loadplan export', then 'import'",
-) -> ProjectFiles:
+def current_if_unedited(workspace: "Workspace", *, for_agents: bool = False) -> ProjectFiles:
     """For a checkout whose own files cannot run. Edits are refused, since they would silently not run."""
-    if not Versions(workspace.repository.store).of(workspace.project):
+    versions, checkout = Versions(workspace.repository.store), workspace.checkout
+    is_overridden, mend = versions.overrides_checkout(workspace.project), "Type 'loadplan deploy'"
+    if workspace.repository.is_execution():
+        refusal = "this is an execution repository, which runs only imported versions"
+        mend = "Use 'loadplan export', then 'import'"
+    elif for_agents:
+        refusal = "agents run only stored versions"
+    else:
+        refusal = "since a rollback or an import, only the current version runs"
+    if not (stored := versions.of(workspace.project)):
         raise RefusedError(f"{refusal}, and {workspace.project} has none. {mend}.")
-    version, checkout = find_version(workspace, None), workspace.checkout
+    version = find_version(workspace, None)
     bundle = stored_bundle(workspace, version)
-    added = {*checkout.plan_files.values(), *checkout.scenarios.files.values()} - bundle.files.keys()
-    if edited := sorted([*added, *_differing(bundle, checkout.folder)]):
+    # The files of the version that a rollback has set aside are no edits.
+    others = (stored_bundle(workspace, each) for each in reversed(stored) if is_overridden and each != version)
+    if (edited := _edits(bundle, checkout)) and all(_edits(other, checkout) for other in others):
         raise RefusedError(
             f"{refusal}, and the files here differ from version {version.number}: {some(edited)}. "
             f"{mend}, or add --version {version.number} to run that."
         )
     return _unpacked(workspace, version, bundle)
+
+
+def _edits(bundle: "Bundle", checkout: ProjectFiles) -> list[str]:
+    added = {*checkout.plan_files.values(), *checkout.scenarios.files.values()} - bundle.files.keys()
+    return sorted([*added, *(name for name, file in bundle.files.items() if not file.is_at(checkout.folder / name))])

@@ -5,8 +5,9 @@ from difflib import unified_diff
 from pathlib import Path
 
 from loadplan.model.errors import InvalidError, RefusedError
+from loadplan.model.version_cache import File
 from loadplan.operations.reports import BundleReport, Deployment, FileChange, RepositoryKind, VersionReport
-from loadplan.operations.versions.bundles import Bundle, File, open_bundle, read_bundle, write_bundle
+from loadplan.operations.versions.bundles import Bundle, open_bundle, read_bundle, write_bundle
 from loadplan.operations.versions.deployed import find_version, stored_bundle
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.versions import Versions
@@ -77,8 +78,9 @@ def _store(workspace: Workspace, bundle: Bundle, action: str) -> Deployment:
         previous = next((each.number for each in stored if each.is_current), None)
         same = next((each.number for each in stored if each.digest == digest), None)
         number = same or versions.add(bundle.project, digest, _pins_here(workspace, bundle), packed, workspace.actor)
-        if number != previous:
-            _make_current(workspace, number, action)
+        # An import into a checkout would otherwise change nothing that runs there.
+        overrides = action == "import" and (workspace.is_checkout or versions.overrides_checkout(bundle.project))
+        _make_current(workspace, number, previous, action, overrides)
     return Deployment(bundle.project, number, digest, same is None, previous)
 
 
@@ -86,20 +88,28 @@ def rollback(workspace: Workspace, number: int) -> Deployment:
     version = find_version(workspace, number)
     with workspace.repository.transaction():
         previous = find_version(workspace, None).number
-        if number != previous:
-            _make_current(workspace, number, "rollback")
+        _make_current(workspace, number, previous, "rollback", overrides_checkout=True)
     return Deployment(version.project, number, version.digest, False, previous)
 
 
-def _make_current(workspace: Workspace, number: int, action: str) -> None:
-    Versions(workspace.repository.store).make_current(workspace.project, number)
-    workspace.repository.audit(workspace.actor, action, workspace.project, None, None, version=number)
+def _make_current(
+    workspace: Workspace, number: int, previous: int | None, action: str, overrides_checkout: bool
+) -> None:
+    versions, project = Versions(workspace.repository.store), workspace.project
+    if (number, overrides_checkout) != (previous, versions.overrides_checkout(project)):
+        versions.make_current(project, number, overrides_checkout)
+        workspace.repository.audit(workspace.actor, action, project, None, None, version=number)
 
 
 def listing(workspace: Workspace) -> list[VersionReport]:
     return [
         VersionReport(
-            v.project, v.number, v.is_current, v.digest, v.stored_by, datetime.fromtimestamp(v.stored_at, UTC)
+            v.project,
+            v.number,
+            v.is_current,
+            v.digest,
+            v.stored_by,
+            datetime.fromtimestamp(v.stored_at, UTC),
         )
         for v in Versions(workspace.repository.store).of(workspace.project)
     ]

@@ -2,6 +2,7 @@
 
 import glob
 from collections.abc import Iterator, Mapping, Sequence
+from os.path import normpath
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 from loadplan.databases.bulk.base import GUESSED
 from loadplan.model.errors import some, unknown
 from loadplan.model.files import FileOptions
+from loadplan.model.version_cache import VersionCache
 from loadplan.scenarios.files.columns import FILE, LINE, PROBLEM, FileError, Source, normalised
 from loadplan.scenarios.files.delimited import open_delimited
 from loadplan.scenarios.files.fitting import Fitter
@@ -35,6 +37,7 @@ def read_files(
     types: Mapping[str, pa.DataType] = {},
     without: Path | None = None,
     infer: bool = True,
+    cache: VersionCache | None = None,
 ) -> pa.RecordBatchReader:
     """The files' columns, then FILE, LINE and PROBLEM. A FileError may also come while the batches are read.
 
@@ -42,10 +45,11 @@ def read_files(
     Unless `infer`, those that the files give no type either are text.
     """
     sources, stamps = [], {}
-    for name in _matches(pattern, folder, without):
-        stamps[name] = _stamp(folder / name)
-        own = settled(options, folder / name, name)
-        sources.append(_OPENERS[str(own.format)](folder / name, name, own, set(types)))
+    paths = _located(pattern, folder, without, cache)
+    for name, path in paths.items():
+        stamps[name] = _stamp(path)
+        own = settled(options, path, name)
+        sources.append(_OPENERS[str(own.format)](path, name, own, set(types)))
     names = _columns(sources, options)
     for name in options.text:
         if normalised(name) not in names:
@@ -60,7 +64,7 @@ def read_files(
     def batches() -> Iterator[pa.RecordBatch]:
         for source in sources:
             yield from _batches(source, names, schema, options)
-            if _stamp(folder / source.name) != stamps[source.name]:
+            if _stamp(paths[source.name]) != stamps[source.name]:
                 raise FileError(f"{source.name}: it changed while it was read. Wait for it first, with stable_for.")
 
     return pa.RecordBatchReader.from_batches(schema, batches())
@@ -74,6 +78,17 @@ def _stamp(path: Path) -> tuple[int, int] | None:
     return found.st_size, found.st_mtime_ns
 
 
+def _located(pattern: str, folder: Path, without: Path | None, cache: VersionCache | None) -> dict[str, Path]:
+    """If a version has matches, the working folder adds only what is newer: a step may have written it."""
+    paths = {name: folder / name for name in _matches(pattern, folder, without)}
+    if cache and (bundled := [name for name in _matches(pattern, cache.folder, None) if normpath(name) in cache.files]):
+        newer = {name: path for name, path in paths.items() if cache.has_newer_copy(normpath(name))}
+        paths = dict(sorted(({name: cache.folder / name for name in bundled} | newer).items()))
+    if not paths:
+        raise FileError(f"{pattern}: no file matches in {folder}.")
+    return paths
+
+
 def _matches(pattern: str, folder: Path, without: Path | None) -> list[str]:
     if (folder / pattern).is_file():  # a name may hold brackets
         return [pattern]
@@ -81,10 +96,7 @@ def _matches(pattern: str, folder: Path, without: Path | None) -> list[str]:
     found = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
     # Excel keeps a ~$ file beside an open workbook.
     names = sorted({name for name in found if (folder / name).is_file() and not Path(name).name.startswith("~$")})
-    names = [name for name in names if not without or (folder / name).resolve() != without.resolve()]
-    if not names:
-        raise FileError(f"{pattern}: no file matches in {folder}.")
-    return names
+    return [name for name in names if not without or (folder / name).resolve() != without.resolve()]
 
 
 def _columns(sources: Sequence[Source], options: FileOptions) -> list[str]:

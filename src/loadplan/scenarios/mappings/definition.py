@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from decimal import Decimal
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
@@ -15,6 +14,7 @@ from loadplan.model.mappings import Mode
 from loadplan.model.states import Counts, Outcome
 from loadplan.model.topology import Connection
 from loadplan.model.variables import typed
+from loadplan.model.version_cache import VersionCache
 from loadplan.scenarios.program import Program
 from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import quote_identifier, render
@@ -51,7 +51,7 @@ class Fragment(Struct, frozen=True):
 class File(Struct, frozen=True):
     path: str
     options: FileOptions
-    bundle: Path | None = None  # a version's folder, whose files go before those of the working folder
+    cache: VersionCache | None = None  # of a version, whose files go before older ones in the working folder
 
 
 class Check(Struct, frozen=True):

@@ -73,9 +73,7 @@ def open_files(
     source: File, session: Session, types: Mapping[str, pa.DataType], without: Path | None = None, infer: bool = True
 ) -> pa.RecordBatchReader:
     pattern = os.path.expanduser(interpolate(source.path, session.values, session.variables, glob.escape))  # noqa: PTH111
-    bundled = source.bundle and glob.glob(pattern, root_dir=source.bundle, recursive=True)  # noqa: PTH207
-    folder = source.bundle if source.bundle and bundled else session.host.folder
-    return read_files(pattern, folder, source.options, types, without, infer)
+    return read_files(pattern, session.host.folder, source.options, types, without, infer, source.cache)
 
 
 def open_query(source: Source, sql: str) -> pa.RecordBatchReader:
