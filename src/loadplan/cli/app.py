@@ -17,7 +17,7 @@ EXIT_FAILED, EXIT_INVALID, EXIT_REFUSED = 1, 2, 3
 # As --help lists them, each with its module. Only that of the command in hand is imported.
 _SECTIONS = {
     "Get started": {"demo": "demo", "init": "design", "check": "design", "show": "design"},
-    "Run": {"run": "running", "restart": "running", "stop": "operating", "mark-done": "operating"},
+    "Run": {"run": "running", "restart": "running"} | dict.fromkeys(("stop", "mark-done", "abandon"), "operating"),
     "See what happened": {
         "status": "reading",
         "logs": "reading",

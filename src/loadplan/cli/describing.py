@@ -159,6 +159,8 @@ def ending_lines(report: RunReport, project_option: str) -> list[str]:
         lines += ["", f"Blocked by that: {some(blocked, 8)}"]
     if report.error and (not failed or report.return_code in (STOPPED, LOST)):
         lines += ["", indented(report.error[0].upper() + report.error[1:], 0)]
+    if report.abandoned_at:
+        lines += ["", indented(f"Abandoned {local(report.abandoned_at)} by {report.abandoned_by}.", 0)]
     if report.restart_command:
         with_log = next((step for step in failed if step.session_id), None)
         lines.append("")

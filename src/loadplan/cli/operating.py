@@ -1,4 +1,4 @@
-"""stop, mark-done, enable, disable and purge."""
+"""stop, mark-done, abandon, enable, disable and purge."""
 
 import click
 
@@ -27,16 +27,32 @@ def stop(instance: str, immediate: bool, project: str | None, as_json: bool) -> 
 @click.command("mark-done")
 @click.argument("instance")
 @click.argument("step")
+@click.option("--force", is_flag=True, help="Although later steps append from a table that it would have replaced.")
 @options.project
 @options.as_json
 @options.in_context
-def mark_done(instance: str, step: str, project: str | None, as_json: bool) -> None:
+def mark_done(instance: str, step: str, force: bool, project: str | None, as_json: bool) -> None:
     """Let restarts skip a step that failed or did not run."""
     from loadplan.cli.describing import project_option
 
-    report = options.open_project(project).mark_done(instance, step)
+    report = options.open_project(project).mark_done(instance, step, force=force)
     going_on = f" To go on: {report.restart_command}{project_option(project)}" if report.restart_command else ""
     emit(report) if as_json else say(f"{step} is marked done for the rest of instance {report.instance}.{going_on}")
+
+
+@click.command()
+@click.argument("instance")
+@options.project
+@options.as_json
+@options.in_context
+def abandon(instance: str, project: str | None, as_json: bool) -> None:
+    """Close a failed instance without finishing it.
+
+    It then holds no run back, and needs no attention. The rows that it loaded stay.
+    """
+    report = options.open_project(project).abandon(instance)
+    done = f"Instance {report.instance} of {report.plan} is abandoned. A new run may load its rows again."
+    emit(report) if as_json else say(done)
 
 
 @click.command()

@@ -49,7 +49,7 @@ def _run_options(command: Callable[..., int]) -> Callable[..., int]:
 @options.context
 @options.select
 @options.exclude
-@click.option("--fresh", is_flag=True, help="Start although the last instance is unfinished.")
+@click.option("--fresh", is_flag=True, help="Abandon the unfinished instances that hold it back.")
 @_run_options
 @click.argument("extra", nargs=-1, expose_value=False, callback=_one_target, metavar="")
 def run(target: str, project: str | None, as_json: bool, dry_run: bool, detach: bool, **request: Any) -> int:
@@ -71,7 +71,8 @@ def run(target: str, project: str | None, as_json: bool, dry_run: bool, detach: 
 @click.argument("instance")
 @click.option("--failed-only", is_flag=True, help="Repeat nothing that finished, and retry tolerated failures.")
 @click.option("--repeat", is_flag=True, help="Run partly committed scripts again from their start.")
-@click.option("--force", is_flag=True, help="Restart although a later instance has run.")
+@click.option("--redo", multiple=True, metavar="SELECTOR", help="Run finished steps again, with their dependents.")
+@click.option("--force", is_flag=True, help="Restart although that may load rows twice.")
 @_run_options
 @options.in_context
 def restart(instance: str, project: str | None, as_json: bool, dry_run: bool, detach: bool, **request: Any) -> int:

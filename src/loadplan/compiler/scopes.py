@@ -4,7 +4,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from loadplan.model.decoding import Spec
+from loadplan.model.decoding import INTERNAL_FIELDS, Spec
 from loadplan.model.errors import Place, unknown
 from loadplan.model.project import ProjectFiles
 from loadplan.model.specs import ContextSpec, ContextVariableSpec, PlanSpec, ProjectSpec, VariableSpec
@@ -33,7 +33,9 @@ class ScopeBuilder:
         owners: list[ProjectSpec | PlanSpec] = [self.files.spec, *reversed(plans)]
         for owner in owners:
             for name, spec in owner.variables.items():
-                if self._is_usable(name, owner):
+                if name == "load_date" and spec.written().keys() - INTERNAL_FIELDS == {"independent"}:
+                    variables[name] = replace(variables[name], independent=spec.independent)
+                elif self._is_usable(name, owner):
                     variables[name] = self._declare(name, spec, variables.get(name))
         overrides = self.files.spec.contexts.get(context or "")
         for name, given in overrides.variables.items() if overrides else ():
@@ -90,9 +92,13 @@ class ScopeBuilder:
             home=spec.place().file if spec.keep else "",
             refresh_wins=spec.refresh_wins,
             hand_on=spec.hand_on,
+            independent=spec.independent,
         )
         if variable.hand_on and variable.secret:
             self.mistakes.add(spec.place("hand_on"), f"'{name}' is secret, so no step records it. Remove 'hand_on'.")
+        if variable.independent and variable.secret:
+            message = f"'{name}' is secret, so no instance records it. Remove 'independent'."
+            self.mistakes.add(spec.place("independent"), message)
         if variable.keep and variable.secret:
             self.mistakes.add(spec.place("keep"), f"'{name}' is secret, so it is stored nowhere. Remove 'keep'.")
         if spec.connection is not None:

@@ -1,24 +1,30 @@
-"""A restart keeps the frozen tree, but takes today's code."""
+"""A restart keeps the frozen tree, but takes today's code, and the order that follows from it."""
+
+from collections.abc import Container, Mapping
 
 from msgspec.structs import asdict, replace
 
 from loadplan.model.errors import some
-from loadplan.model.tree import Step, Tree
+from loadplan.model.tree import Need, Step, Tree
 
 # These are how a leaf's code runs, so a fix to them takes effect too.
-_CODE = ("kind", "scenario", "version", "code", "settings", "wait", "place", "connection", "transaction", "agent")
+_CODE = (
+    *("kind", "scenario", "version", "code", "settings", "wait", "place", "connection", "transaction", "agent"),
+    *("reads", "writes"),
+)
 
 
-def take_current_code(frozen: Tree, current: Tree) -> list[str]:
-    """Update `frozen` in place, and say how the plan differs from it otherwise."""
+def take_current_code(frozen: Tree, current: Tree, renamed: Mapping[str, str]) -> list[str]:
+    """Update `frozen` in place, and say how the plan differs from it otherwise. Renamed steps keep their names."""
     is_same = (frozen.root, frozen.handlers) == (current.root, current.handlers)
     now, then = ({}, {}) if is_same else (_by_name(current), _by_name(frozen))
+    now |= {old: replace(now.pop(new), name=old) for old, new in renamed.items()}
     for name, step in then.items():
         if (new := now.get(name)) and new.is_leaf and step.is_leaf:
             for field in _CODE:
                 setattr(step, field, getattr(new, field))
         elif new:
-            step.agent = new.agent
+            step.agent, step.ignore_tables = new.agent, new.ignore_tables
     for key, scope in frozen.scopes.items():
         declared = current.scopes[key].variables if key in current.scopes else {}
         for name, variable in scope.variables.items():
@@ -26,19 +32,16 @@ def take_current_code(frozen: Tree, current: Tree) -> list[str]:
                 variable = replace(variable, refresh=today.refresh, connection=today.connection, place=today.place)
             if today and variable.secret:
                 variable = replace(variable, default=today.default, written=today.written, unset_env=today.unset_env)
-            scope.variables[name] = variable
+            scope.variables[name] = replace(variable, independent=today.independent) if today else variable
         # A mended script may use a variable that was declared for it.
         scope.variables |= {name: today for name, today in declared.items() if name not in scope.variables}
-    ordered = not current.provisional
     differences = {
         "added": [name for name in now if name not in then],
         "removed": [name for name in then if name not in now],
         "changed": [
             name
             for name, step in then.items()
-            if name in now
-            and (step.children or step != now[name])
-            and _shape(step, now, ordered) != _shape(now[name], then, ordered)
+            if name in now and (step.children or step != now[name]) and _shape(step, now) != _shape(now[name], then)
         ],
     }
     return [f"{how} {some(names, 10)}" for how, names in differences.items() if names]
@@ -49,8 +52,57 @@ def _by_name(tree: Tree) -> dict[str, Step]:
     return {f"exception {step.name}" if step.kind == "exception" else step.name: step for step in tree.steps()}
 
 
-def _shape(step: Step, other_tree: dict[str, Step], ordered: bool) -> dict[str, object]:
-    shape = asdict(step) | dict.fromkeys(_CODE[1:])
-    shape["children"] = [child.name for child in step.children if child.name in other_tree]
-    shape["needs"] = {need.step for need in step.needs if need.step in other_tree and need.blocks and ordered}
+def _shape(step: Step, other_tree: dict[str, Step]) -> dict[str, object]:
+    shape = asdict(step) | dict.fromkeys((*_CODE[1:], "needs"))
+    children = [child.name for child in step.children if child.name in other_tree]
+    shape["children"] = sorted(children) if step.kind == "graph" else children
     return shape
+
+
+def take_current_order(frozen: Tree, current: Tree, renamed: Mapping[str, str]) -> set[tuple[str, str]]:
+    """Give the graphs of `frozen` today's edges. Returns the new ones that block, as (step, what it needs)."""
+    graphs = {step.name: step for step in current.root.walk() if step.kind == "graph"}
+    old_names, added = {new: old for old, new in renamed.items()}, set()
+    for graph in frozen.root.walk():
+        if graph.kind != "graph" or graph.name not in graphs:
+            continue
+        children = {child.name: child for child in graph.children}
+        today = {
+            old_names.get(child.name, child.name): [replace(n, step=old_names.get(n.step, n.step)) for n in child.needs]
+            for child in graphs[graph.name].children
+        }
+        needs = {name: _nearest(name, today, children) if name in today else {} for name in children}
+        for name, child in children.items():
+            for need in child.needs:
+                # Today's code says nothing of a step that has left the plan, nor of what only a catalog shows.
+                is_open = current.provisional or name not in today or need.step not in today
+                if is_open and need.step not in needs[name] and not _waits_for(need.step, name, needs):
+                    needs[name][need.step] = need
+        for name, child in children.items():
+            before = {need.step for need in child.needs if need.blocks}
+            added |= {(name, other) for other, need in needs[name].items() if need.blocks and other not in before}
+            child.needs = tuple(needs[name].values())
+    return added
+
+
+def _nearest(name: str, needs: Mapping[str, list[Need]], inside: Container[str]) -> dict[str, Need]:
+    """Order that passes through a step which was added since still holds."""
+    found: dict[str, Need] = {}
+    agenda, seen = list(needs[name]), set()
+    for need in agenda:
+        if need.step in inside:
+            if need.step not in found or (need.blocks and not found[need.step].blocks):
+                found[need.step] = need
+        elif (need.step, need.blocks) not in seen:
+            seen.add((need.step, need.blocks))
+            why = f"by way of {need.step}, which is left out"
+            agenda += [Need(each.step, why, each.blocks and need.blocks) for each in needs[need.step]]
+    return found
+
+
+def _waits_for(name: str, other: str, needs: Mapping[str, Mapping[str, Need]]) -> bool:
+    found, seen = [name], {name}
+    for each in found:
+        found += (fresh := needs[each].keys() - seen)
+        seen |= fresh
+    return other in seen

@@ -1,6 +1,6 @@
 """What a new attempt does with the steps of an earlier one. A restart and a retry both start here."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Literal
 
 from msgspec.structs import replace
@@ -23,13 +23,17 @@ _HOW_IT_ENDED = {
 class Resumption:
     """Rewrites the states below a step into those that the new attempt starts from."""
 
-    def __init__(self, mode: Mode, earlier: str, marks: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, mode: Mode, earlier: str, marks: Mapping[str, str] | None = None, redo: Collection[str] = ()
+    ) -> None:
         self.mode = mode
         self.repeats_nothing = mode == "failed_only"  # whatever the restart types say
         self.earlier = earlier  # such as "run 2"
         self.marks = marks or {}  # step to who marked it
         self.undecided: list[Node] = []  # partly committed scripts that a person must choose for
+        self.redo = redo  # steps that start afresh, whatever they have done
         self._tolerating: set[Node] = set()
+        self._above_redo: set[Node] = set()
 
     @classmethod
     def for_retry(cls, attempt: int, within: "Resumption | None") -> "Resumption":
@@ -42,6 +46,8 @@ class Resumption:
         self._top = top
         if self.mode == "failed_only":
             self._tolerating = tolerating(top, self.marks)
+        if self.redo:
+            self._above_redo = {above for node in top.walk() if node.name in self.redo for above in node.ancestors()}
         self._visit(top, None)
 
     def _visit(self, node: Node, afresh_for: Node | None) -> None:
@@ -51,6 +57,10 @@ class Resumption:
             return
         if afresh_for:
             node.state = StepState(reason=f"{afresh_for.name} restarts all its children")
+        elif node.name in self.redo:
+            node.state = StepState(reason="--redo selects it, or a step before it")
+        elif state.status in SUCCEEDED and node in self._above_redo:
+            node.state = StepState(reason="--redo selects a step in it", values=state.values, branch=state.branch)
         elif state.status in SUCCEEDED and node not in self._tolerating:
             self._carry(node)
             return
@@ -62,7 +72,7 @@ class Resumption:
                 afresh_for = node
         node.why, node.again = node.state.reason, None
         if node.step.is_leaf and (state.status in ("done", "warning", "error", "done_previously") or state.progress):
-            node.again = node.why if afresh_for else f"it {node.why}"
+            node.again = node.why if afresh_for or node.name in self.redo else f"it {node.why}"
         node.state.reason = node.running_reason
         for child in node.children:
             not_taken = node.state.branch not in (None, child.name)
@@ -124,3 +134,26 @@ def tolerating(top: Node, marks: Mapping[str, str]) -> set[Node]:
             if not any(each.state.absorbed == "ignored" or each.name in marks for each in line):
                 found.update(line)
     return found
+
+
+def open_nodes(root: Node, switches: Mapping[str, bool]) -> Iterator[Node]:
+    """The steps that a run may enter, given the states that it starts from."""
+    stack = [(root, False)]
+    while stack:
+        node, retried = stack.pop()  # a retry above it may run it again, though it has succeeded
+        settled = node.state.absorbed == "marked done" or (node.state.status in SUCCEEDED and not retried)
+        if not settled and switches.get(node.name, node.step.enabled):
+            yield node
+            stack.extend((child, retried or node.step.attempts > 1) for child in node.children)
+
+
+def with_dependents(nodes: Iterable[Node]) -> set[Node]:
+    """These steps, those that wait for them or for a step around them, and all inside either."""
+    tops, seen = list(nodes), set[Node]()
+    for top in tops:
+        for node in (top, *top.ancestors()):
+            if node in seen:
+                break
+            seen.add(node)
+            tops += (follower for follower, blocks in node.followers if blocks)
+    return {node for top in set(tops) for node in top.walk()}

@@ -32,6 +32,9 @@ class VariableSpec(Spec):
     keep: Annotated[
         Literal["latest", "history"] | None, doc("Store the value of a step that succeeds, for later runs.")
     ] = None
+    independent: Annotated[
+        bool, doc("Runs that differ in its value load different rows, so they do not hold each other back.")
+    ] = False
     hand_on: Annotated[bool, doc("The steps after one that gives it a value see that value.")] = False
     refresh: Annotated[str | None, doc("A query for the value, run by steps that list it under refresh.")] = None
     refresh_wins: Annotated[bool, doc("Steps refresh it even if --var has given a value.")] = False

@@ -25,6 +25,7 @@ class Variable(Struct, frozen=True, omit_defaults=True):
     unset_env: str | None = None  # the environment variable whose absence left it without a default
     refresh_wins: bool = False
     hand_on: bool = False
+    independent: bool = False
 
 
 Variables = Mapping[str, Variable]

@@ -88,6 +88,8 @@ class RunReport(RunSummary, kw_only=True):
     steps: list[StepReport]
     expected_end: datetime | None = None  # of a run under way, from the plan's history
     restart_command: str | None = None  # what to type next, if this is the latest run and it failed
+    abandoned_by: str | None = None  # who closed its instance without finishing it
+    abandoned_at: datetime | None = None
 
     def step(self, name: str) -> StepReport:
         """Raises KeyError if the run has no such step."""

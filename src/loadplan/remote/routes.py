@@ -28,6 +28,7 @@ ROUTES = [
     Route("POST", "/runs/restart/preview", "operator", Project.preview_restart),
     Route("POST", "/runs/stop", "operator", Project.stop),
     Route("POST", "/runs/mark-done", "operator", Project.mark_done),
+    Route("POST", "/runs/abandon", "operator", Project.abandon),
     Route("POST", "/runs/purge", "admin", Project.purge, audit_as="purge"),
     # Monitoring
     Route("GET", "/overview", "viewer", Project.overview),

@@ -26,10 +26,6 @@ class Monitor:
         rows = self.store.rows("live_runs_of_project", {"project": project, "context": context or ""})
         return sorted(plan_runs(rows), key=lambda each: each.run.id)
 
-    def unmended_runs(self, project: str, context: str | None) -> list[PlanRun]:
-        """Those that failed, with no restart since and no later instance of the same work. Newest first."""
-        return plan_runs(self.store.rows("unmended_runs", {"project": project, "context": context or ""}))
-
     def recent_results(
         self, project: str, context: str | None, limit: int
     ) -> list[tuple[str, int, int, str | None, RunStatus, str | None, float, float | None]]:

@@ -29,6 +29,7 @@ class PlanOutcome(Struct, frozen=True):
     start: float
     end: float
     succeeded_at: float | None  # when any run of it last did
+    abandoned_by: str | None
 
 
 def pulse(store: Store, project: str) -> Pulse:

@@ -35,10 +35,14 @@ class Instance(Struct):
     arguments: Arguments
     values: dict[str, str]
     tree: str  # a digest
-    work: str  # its arguments, in a form that is equal however they were spelled
     admitted: bool = False
     load_timestamp: str | None = None
     load_date: str | None = None
+    first_run: int | None = None  # the id of the first run that was admitted
+    last_run: int | None = None  # and of the last
+    is_open: bool = False  # it was admitted, and has neither succeeded nor been abandoned
+    abandoned_by: str | None = None
+    abandoned_at: float | None = None
 
     @property
     def day(self) -> str | None:
@@ -116,7 +120,6 @@ class InstanceAge(Struct, frozen=True):
     id: int
     plan: str
     context: str | None
-    work: str
     admitted: bool
     status: RunStatus
     end: float | None

@@ -98,20 +98,15 @@ class Repository:
     def instance(self, number: int | None) -> Instance | None:
         for row in self.store.rows("instance", {"id": number}):
             arguments, values = msgspec.json.decode(row[5], type=Arguments), msgspec.json.decode(row[6])
-            return Instance(
-                row[0], row[1], row[2], row[3], row[4], arguments, values, row[7], row[8], bool(row[9]), *row[10:]
-            )
+            instance = Instance(row[0], row[1], row[2], row[3], row[4], arguments, values, *row[7:])
+            instance.admitted, instance.is_open = bool(instance.admitted), bool(instance.is_open)
+            return instance
         return None
 
     def latest_instance(self, project: str, plan: str | None, context: str | None) -> Instance | None:
         key = {"project": project, "plan": plan, "context": context or ""}
         found = self.store.rows("latest_instance" if plan is None else "latest_instance_of_plan", key)
         return self.instance(found[0][0]) if found else None
-
-    def latest_like(self, instance: Instance) -> Instance | None:
-        """The latest admitted instance with the same plan, context and arguments."""
-        key = _plan_key(instance) | {"work": instance.work}
-        return next((self.instance(number) for (number,) in self.store.rows("latest_admitted_like", key)), None)
 
     def plans(self, project: str) -> list[str]:
         return [plan for (plan,) in self.store.rows("plans", {"project": project})]

@@ -37,11 +37,13 @@ class RunWriter(SessionWriter):
 
     def admit(self) -> None:
         self.store.change("admit_run", {"id": self.run.id})
-        self.store.change("admit_instance", {"id": self.run.instance_id})
+        self.store.change("admit_instance", {"id": self.run.instance_id, "run": self.run.id})
         make_latest(self.store, self.run)
 
     def end(self, status: RunStatus, return_code: str, error: str | None, end: float) -> None:
         fields = {"id": self.run.id, "status": status, "return_code": return_code, "error": error, "end": end}
+        if status != "error":
+            self.store.send("close_instance", (self.run.instance_id,))
         self.store.change("end_run", fields)
         self.store.change("drop_locks", {"id": self.run.id})
         self.store.change("drop_assignments", {"id": self.run.id})

@@ -10,7 +10,10 @@ from loadplan.repository.pulse import outcomes, pulse
 from loadplan.web.served import Served
 
 _OF_PLANS = {
-    "last_run_failed": ("1 if the latest run that ended did so in error.", lambda run: run.status == "error"),
+    "last_run_failed": (
+        "1 if the latest run that ended did so in error, and its instance has not been abandoned.",
+        lambda run: run.status == "error" and not run.abandoned_by,
+    ),
     "last_run_duration_seconds": ("How long it took.", lambda run: run.end - run.start),
     "last_run_end_timestamp_seconds": ("When it ended.", lambda run: run.end),
     "last_success_timestamp_seconds": ("When a run last succeeded, or 0.", lambda run: run.succeeded_at or 0),

@@ -117,7 +117,7 @@ class Loads:
         return replace(
             self._new_run(names, files[scenario], asked, asked.variables),  # by its file, as a plan may have its name
             session_name=asked.session_name,
-            fresh=is_imported,
+            ignores_unfinished=is_imported,
             may_overlap=is_imported and not is_delegated,
         )
 

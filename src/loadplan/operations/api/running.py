@@ -35,6 +35,7 @@ class RestartOptions(CommonOptions, total=False):
     failed_only: bool
     repeat: bool
     force: bool
+    redo: Sequence[str]
 
 
 class Running(Base):
@@ -58,7 +59,7 @@ class Running(Base):
         **options: Unpack[RestartOptions],
     ) -> RunReport:
         """Add a run to a failed instance, which does whatever has not succeeded."""
-        return self._start(Restart(instance=instance, **options), detach, on_event)
+        return self._start(_restart(instance, options), detach, on_event)
 
     def preview_run(self, target: str, **options: Unpack[RunOptions]) -> Preview:
         """What `run` would do, and why."""
@@ -66,7 +67,7 @@ class Running(Base):
 
     def preview_restart(self, instance: int | str, **options: Unpack[RestartOptions]) -> Preview:
         """What `restart` would do, and why."""
-        return self._preview(Restart(instance=instance, **options))
+        return self._preview(_restart(instance, options))
 
     def _start(self, request: NewRun | Restart, detach: bool, on_event: Callable[[Event], None] | None) -> RunReport:
         if detach:
@@ -94,12 +95,24 @@ class Running(Base):
         with self._workspace() as workspace:
             return reading.status(workspace, stop(workspace, instance, "immediate" if immediate else "normal", run))
 
-    def mark_done(self, instance: int | str, step: str) -> RunReport:
+    def mark_done(self, instance: int | str, step: str, *, force: bool = False) -> RunReport:
         """Let restarts of the instance skip a step that failed, was blocked or did not run."""
         from loadplan.operations.runs.control import mark_done
 
         with self._workspace() as workspace:
-            return reading.status(workspace, mark_done(workspace, instance, step))
+            return reading.status(workspace, mark_done(workspace, instance, step, force))
+
+    def abandon(self, instance: int | str) -> RunReport:
+        """Close a failed instance without finishing it. It then holds no run back, and needs no attention."""
+        from loadplan.operations.runs.control import abandon
+
+        with self._workspace() as workspace:
+            return reading.status(workspace, abandon(workspace, instance))
+
+
+def _restart(instance: int | str, options: RestartOptions) -> Restart:
+    options["redo"] = listed(options.get("redo", ()))
+    return Restart(instance=instance, **options)
 
 
 def _new_run(target: str, context: str | None, options: RunOptions) -> NewRun:

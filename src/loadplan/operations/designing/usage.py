@@ -5,6 +5,7 @@ from loadplan.operations.designing.reports import PlanUsage, Reference
 from loadplan.operations.heads import head_of
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.monitoring import Monitor
+from loadplan.repository.unfinished import unfinished_runs
 
 
 def references(files: ProjectFiles, name: str) -> list[Reference]:
@@ -35,6 +36,6 @@ def usage(workspace: Workspace, files: ProjectFiles, name: str) -> PlanUsage:
         references(files, name),
         len(repository.instance_ages(project, name)),
         [each.run.instance_id for each in monitor.live_runs(project, None) if each.plan in plans],
-        [each.run.instance_id for each in monitor.unmended_runs(project, None) if each.plan in plans],
+        [each.run.instance_id for each in unfinished_runs(workspace.repository, project) if each.plan in plans],
         sorted(repository.switches(project, name)),
     )

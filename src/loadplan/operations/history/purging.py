@@ -9,6 +9,7 @@ from loadplan.operations.history import usual
 from loadplan.operations.reports import PurgeReport
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.records import InstanceAge
+from loadplan.repository.unfinished import instances_since, unfinished_runs
 
 
 def purge(workspace: Workspace, plan: str | None, days: float | None, dry_run: bool) -> PurgeReport:
@@ -31,42 +32,37 @@ def purge(workspace: Workspace, plan: str | None, days: float | None, dry_run: b
 
 def purge_older(workspace: Workspace, days: Mapping[str, float], dry_run: bool = False, spare: int = 0) -> PurgeReport:
     repository, report = workspace.repository, PurgeReport([], [], [])
+    unfinished = [repository.instance(each.run.instance_id) for each in unfinished_runs(repository, workspace.project)]
+    # A restart looks at these to tell whether others have loaded its rows.
+    evidence = {number for each in unfinished if each for number in instances_since(repository, each)}
     for plan, limit in days.items():
         before = time.time() - limit * 86400
         ages = repository.instance_ages(workspace.project, plan)
         restartable, recent = _still_needed(ages)
-        staying: set[tuple[str | None, str]] = set()
+        restartable.update(each.id for each in unfinished if each)
         for age in ages:
-            work = age.context, age.work
-            if age.end is None or age.end > before or age.id == spare:
-                pass
-            elif workspace.context not in (None, age.context):
+            if age.end is None or age.end > before or age.id == spare or workspace.context not in (None, age.context):
                 continue
-            elif age.id in restartable:
+            if age.id in restartable:
                 report.kept_for_restart.append(age.id)
-            # While an older instance stays, the one that passed it over must, or the older would count as unfinished.
-            elif age.id in recent or work in staying:
+            elif age.id in recent or age.id in evidence:
                 if dry_run or repository.drop_logs(age.id, before):
                     report.logs_removed.append(age.id)
-                continue
             elif dry_run or repository.drop_instance(age.id, before):
                 report.removed.append(age.id)
-                continue
-            if age.status == "error" and age.admitted:
-                staying.add(work)
     if report.removed and not dry_run:
         repository.drop_unused_texts()
     return report
 
 
 def _still_needed(ages: list[InstanceAge]) -> tuple[set[int], set[int]]:
-    """The instances that can be restarted without --force, and those that forecasts and v_lastload draw on."""
+    """The latest instances if they have failures to retry, and those that forecasts and v_lastload draw on."""
     admitted = [age for age in ages if age.admitted]
-    latest = {(age.context, age.work): age for age in admitted}
+    latest = {age.context: age for age in admitted}
     seen: Counter[str | None] = Counter()
     recent = set()
     for age in reversed(admitted):
         seen[age.context] += 1
         if seen[age.context] <= usual.INSTANCES or age.is_last_load:
             recent.add(age.id)
-    return {age.id for age in latest.values() if age.status in ("error", "warning")}, recent
+    return {age.id for age in latest.values() if age.status == "warning"}, recent

@@ -87,7 +87,11 @@ def run_report(workspace: Workspace, instance: Instance, run: Run, tree: Tree, r
         failed_or_blocked=sum(record.state.status in ("error", "blocked") and record.is_loader for record in records),
         variables=shown_values(instance.values, tree.variables()),
         steps=list(steps.values()),
-        restart_command=restart_command(instance, tree, records, marks) if is_latest else None,
+        restart_command=restart_command(instance, tree, records, marks)
+        if is_latest and not instance.abandoned_by
+        else None,
+        abandoned_by=instance.abandoned_by,
+        abandoned_at=moment(instance.abandoned_at),
     )
 
 

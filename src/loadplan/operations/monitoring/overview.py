@@ -14,6 +14,7 @@ from loadplan.operations.workspace import Workspace
 from loadplan.repository.monitoring import FailedStep, Monitor
 from loadplan.repository.records import Run
 from loadplan.repository.repository import Repository
+from loadplan.repository.unfinished import unfinished_runs
 
 MOST_FAILED, MOST_RECENT = 20, 100
 
@@ -24,8 +25,8 @@ def overview(workspace: Workspace, recent: int) -> Overview:
     results: dict[str, list[Result]] = {plan: [] for plan in files.plan_files}
     with repository.transaction("read"):
         live = [(each, monitor.loaders_by_status(each.run)) for each in monitor.live_runs(project, context)]
-        unmended = monitor.unmended_runs(project, context)
-        failed = [FailedRun(run_summary(*each), failure_of(repository, each.run)) for each in unmended[:MOST_FAILED]]
+        unfinished = unfinished_runs(repository, project, context)
+        failed = [FailedRun(run_summary(*each), failure_of(repository, each.run)) for each in unfinished[:MOST_FAILED]]
         rows = monitor.recent_results(project, context, within("recent", recent, 1, MOST_RECENT))
         switches = monitor.switches(project)
     for plan, instance, number, its_context, status, code, start, seconds in rows:
@@ -44,7 +45,7 @@ def overview(workspace: Workspace, recent: int) -> Overview:
     for each, loaders in live:
         ahead = forecast(workspace, each.run)
         running.append(LiveRun(run_summary(*each), loaders, ahead.expected_end, ahead.overdue))
-    return Overview(project, running, failed, len(unmended) - len(failed), list(map(card, sorted(results))))
+    return Overview(project, running, failed, len(unfinished) - len(failed), list(map(card, sorted(results))))
 
 
 def failure_of(repository: Repository, run: Run) -> Failure | None:

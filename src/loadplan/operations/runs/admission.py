@@ -1,23 +1,25 @@
 """Whether a run may begin: the rules on concurrency and on unfinished work."""
 
-import shlex
-from itertools import chain
-
-import msgspec
-from msgspec.structs import replace
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from loadplan.model.errors import RefusedError
-from loadplan.model.states import STOPPED, UNKNOWN_OUTCOME, Progress
-from loadplan.operations.history.status import restart_command
+from loadplan.model.states import STOPPED, UNKNOWN_OUTCOME
 from loadplan.operations.runs.keeping import refuse_stale_values
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.requests import SCHEDULER
-from loadplan.repository.records import Arguments, Instance, Run, StepRecord, to_json
+from loadplan.operations.workspace import Workspace
+from loadplan.repository.records import Instance, Run
 from loadplan.repository.repository import Repository
+from loadplan.repository.unfinished import abandon, unfinished_runs
+
+if TYPE_CHECKING:
+    from loadplan.operations.runs.unfinished import UnfinishedWork
 
 
 class UnfinishedError(RefusedError):
-    """An earlier instance failed after doing some work."""
+    """An unfinished instance holds the run back."""
 
     def __init__(self, message: str, resumable: int | None = None) -> None:
         super().__init__(message)
@@ -38,55 +40,59 @@ def locks(launch: Launch) -> set[str]:
     return {f"{name} (context {context})" if context else name for name, context in names}
 
 
-def obstacle(repository: Repository, launch: Launch, run: Run) -> str | None:
-    """What the run has to wait for, if anything. Raises if it is refused. Call it inside a transaction."""
-    concurrency = launch.engine.tree.concurrency
-    if concurrency != "allow" and (rival := repository.rival(run)):
-        lock, plan, instance = rival
-        if concurrency == "wait":
-            return f"waits for instance {instance} of {plan}: both {lock}"
-        raise RefusedError(
-            f"instance {instance} of {plan} is still running, and both {lock}. "
-            f"Wait for it, type 'loadplan stop {instance}', or give the plan 'concurrency: wait'."
-        )
-    check_earlier_work(repository, launch)
-    return None
+class Admission:
+    def __init__(self, workspace: Workspace, launch: Launch) -> None:
+        self.workspace, self.launch = workspace, launch
+        self.abandoned: list[Instance] = []  # by letting the run begin
 
+    @cached_property
+    def _rules(self) -> "UnfinishedWork":
+        from loadplan.operations.runs.unfinished import UnfinishedWork
 
-def check_earlier_work(repository: Repository, launch: Launch) -> None:
-    instance, policy = launch.instance, launch.engine.tree.unfinished
-    if launch.passes_over:
-        return
-    latest = _latest_like(repository, instance)
-    if launch.after:
-        if latest and latest.id > instance.id:
+        return UnfinishedWork(self.workspace, self.launch)
+
+    def read_ahead(self) -> None:
+        """Code and catalogs are slow to read, and others wait while the repository's transaction is open."""
+        with suppress(RefusedError):
+            self.check_earlier_work()
+
+    def obstacle(self, run: Run) -> str | None:
+        """What the run has to wait for, if anything. Raises if it is refused. Call it inside a transaction."""
+        repository, concurrency = self.workspace.repository, self.launch.engine.tree.concurrency
+        if concurrency != "allow" and (rival := repository.rival(run)):
+            lock, plan, instance = rival
+            if concurrency == "wait":
+                return f"waits for instance {instance} of {plan}: both {lock}"
             raise RefusedError(
-                f"instance {instance.id} was passed over: instance {latest.id} of {instance.plan} started after it, "
-                f"and may have loaded the same rows. To restart it all the same, add --force."
+                f"instance {instance} of {plan} is still running, and both {lock}. "
+                f"Wait for it, type 'loadplan stop {instance}', or give the plan 'concurrency: wait'."
             )
-        refuse_stale_values(repository, launch)
-    if not latest or latest.id == instance.id:
-        return
-    run = repository.latest_run(latest)
-    if policy == "ignore" or run.status != "error":
-        return
-    records = repository.steps(run)
-    steps = [step for step in records if step.is_loader]
-    # A restart that starts steps afresh forgets, in its own run, that they had once succeeded.
-    earlier = (repository.run(latest.id, number) for number in range(1, run.number))
-    if any(map(_did_work, chain(steps, *(repository.steps(each) for each in earlier if each)))):
-        resumes = policy == "resume" or (policy is None and launch.options.fire)
-        is_free = resumes and not needs_a_person(repository, run, asks_receipts=launch.options.fire)
-        resumable = latest.id if is_free else None
-        restart = restart_command(latest, repository.tree(latest), records, repository.marks(latest))
-        raise UnfinishedError(_refusal(latest, run, restart, instance), resumable)
+        self.abandoned = self.check_earlier_work()
+        for passed in self.abandoned:
+            abandon(repository, passed, self.workspace.actor)
+        return None
+
+    def check_earlier_work(self) -> list[Instance]:
+        """Raises if the run is refused. Returns the unfinished instances that it would abandon."""
+        launch, repository, instance = self.launch, self.workspace.repository, self.launch.instance
+        if launch.after and launch.passes_over:
+            return []
+        failed = (each.run for each in unfinished_runs(repository, instance.project))
+        others = [run for run in failed if run.instance_id != instance.id]
+        if launch.after:
+            self._rules.check_restart(others if instance.admitted else [])
+            refuse_stale_values(repository, launch)
+            self._rules.check_overlaps()
+        return self._rules.check_new_run(others) if others and not instance.admitted else []
 
 
 def needs_a_person(repository: Repository, run: Run, *, asks_receipts: bool = False) -> bool:
-    """Whether a failed run may be restarted only by one: a person stopped it, or a step's outcome is unknown.
+    """Whether a failed run may be restarted only by one: it was stopped or abandoned, or an outcome is unknown.
 
     With `asks_receipts`, not for a receipt that is yet to be read: whoever closed the run may have lacked a password.
     """
+    if (instance := repository.instance(run.instance_id)) and instance.abandoned_by:
+        return True
     unknown = {
         step.name for step in repository.steps(run) if step.is_loader and step.state.return_code == UNKNOWN_OUTCOME
     }
@@ -94,64 +100,3 @@ def needs_a_person(repository: Repository, run: Run, *, asks_receipts: bool = Fa
         sessions = repository.sessions(run.instance_id, run.number)
         unknown -= {each.step for each in sessions if each.checkpoint and not each.checkpoint.doubt}
     return bool(unknown) or (run.return_code == STOPPED and run.stopped_by != SCHEDULER)
-
-
-def with_date(work: str, day: str | None) -> str:
-    """A schedule's work has none: if each night were other work, last night's failure would be run over."""
-    arguments = msgspec.json.decode(work, type=Arguments)
-    arguments.variables.pop("load_date", None)
-    return to_json(replace(arguments, variables=arguments.variables | ({"load_date": day} if day else {})))
-
-
-def _is_dated(instance: Instance) -> bool:
-    return "load_date" in instance.arguments.variables and instance.work != with_date(instance.work, None)
-
-
-def _latest_like(repository: Repository, instance: Instance) -> Instance | None:
-    """A scheduled instance, and one that a person gave the same date, do the same work."""
-    latest, is_dated = repository.latest_like(instance), _is_dated(instance)
-    dated = instance if is_dated else latest
-    if not (day := dated and dated.arguments.variables.get("load_date")):
-        return latest
-    twin = repository.latest_like(replace(instance, work=with_date(instance.work, None if is_dated else day)))
-    is_later = twin and twin.arguments.variables.get("load_date") == day and (not latest or twin.id > latest.id)
-    return twin if is_later else latest
-
-
-def _did_work(step: StepRecord) -> bool:
-    state = step.state
-    changed = (
-        state.status in ("done", "done_previously")
-        or state.counts.rows
-        or _has_worked(state.progress)
-        or state.return_code == UNKNOWN_OUTCOME
-    )
-    return step.is_loader and step.kind != "wait" and bool(changed)
-
-
-def _has_worked(progress: Progress | None) -> bool:
-    return bool(progress and (not progress.at or progress.has_worked or _has_worked(progress.inner)))
-
-
-def _refusal(instance: Instance, run: Run, restart: str, refused: Instance) -> str:
-    how = "was stopped" if run.return_code == STOPPED else "failed"
-    return (
-        f"instance {instance.id} of {instance.plan} {how} after doing some of its work, "
-        "which a new run would repeat. Choose:\n"
-        f"  {restart}   finish it\n"
-        f"  {_run_command(instance, _is_dated(refused))} --fresh   leave it, and start from the beginning"
-    )
-
-
-def _run_command(instance: Instance, with_its_date: bool) -> str:
-    """With all its arguments: pasted without its context, it would load another database."""
-    arguments, words = instance.arguments, ["loadplan", "run", instance.arguments.folder or instance.plan]
-    values = {name: value for name, value in arguments.variables.items() if name != "load_date" or with_its_date}
-    given = [f"{name}={value or ''}" for name, value in values.items()] + [f"{name}=..." for name in arguments.secrets]
-    single = {"--context": instance.context, "--db": "URL" if arguments.db_has_password else arguments.db}
-    single["--version"] = str(arguments.version or "")
-    several = {"--var": given, "--select": arguments.select, "--exclude": arguments.exclude}
-    words += [word for option, value in single.items() if value for word in (option, value)]
-    return shlex.join(
-        [*words, *(word for option, values in several.items() for value in values for word in (option, value))]
-    )

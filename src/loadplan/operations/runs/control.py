@@ -2,10 +2,13 @@
 
 from loadplan.compiler.compiler import Compiler, find_target
 from loadplan.model.errors import InvalidError, RefusedError, unknown
-from loadplan.model.states import StopKind
+from loadplan.model.states import MARKABLE, StopKind
 from loadplan.model.tree import ROOT
 from loadplan.operations.workspace import InstanceRef, Workspace
+from loadplan.repository import unfinished
 from loadplan.repository.fires import Fires
+from loadplan.repository.records import Instance
+from loadplan.repository.repository import Repository
 
 
 def stop(workspace: Workspace, ref: InstanceRef, kind: StopKind, number: int | None = None) -> int:
@@ -32,25 +35,47 @@ def stop(workspace: Workspace, ref: InstanceRef, kind: StopKind, number: int | N
     return instance.id
 
 
-def mark_done(workspace: Workspace, ref: InstanceRef, name: str) -> int:
+def mark_done(workspace: Workspace, ref: InstanceRef, name: str, force: bool = False) -> int:
     instance, repository = workspace.instance(ref), workspace.repository
+    if not force:
+        from loadplan.operations.runs.unfinished import refuse_stale_source
+
+        _check_markable(repository, instance, name)
+        refuse_stale_source(workspace, instance, name)
     with repository.transaction():
-        run = repository.latest_run(instance)
-        steps = {step.name: step for step in repository.steps(run)}
-        if name not in steps:
-            raise InvalidError(unknown("step", name, steps))
-        if run.end is None:
-            raise RefusedError(
-                f"instance {instance.id} is still {run.status}. Wait for it, or stop it, and then mark the step."
-            )
-        if steps[name].in_handler:
-            raise RefusedError(
-                f"{name} belongs to a handler, which a restart does not resume. Mark the step that failed."
-            )
-        if (status := steps[name].state.status) not in ("error", "blocked", "not_run"):
-            raise RefusedError(f"{name} is {status}. Only a step that is error, blocked or not_run can be marked done.")
+        _check_markable(repository, instance, name)
         repository.mark_done(instance, name, workspace.actor)
         repository.audit(workspace.actor, "mark-done", instance.project, instance.plan, instance.id, name)
+    return instance.id
+
+
+def _check_markable(repository: Repository, instance: Instance, name: str) -> None:
+    run = repository.latest_run(instance)
+    steps = {step.name: step for step in repository.steps(run)}
+    if name not in steps:
+        raise InvalidError(unknown("step", name, steps))
+    if run.end is None:
+        raise RefusedError(
+            f"instance {instance.id} is still {run.status}. Wait for it, or stop it, and then mark the step."
+        )
+    if steps[name].in_handler:
+        raise RefusedError(f"{name} belongs to a handler, which a restart does not resume. Mark the step that failed.")
+    if (status := steps[name].state.status) not in MARKABLE:
+        raise RefusedError(f"{name} is {status}. Only a step that is error, blocked or not_run can be marked done.")
+
+
+def abandon(workspace: Workspace, ref: InstanceRef) -> int:
+    """Abandoning it a second time changes nothing."""
+    repository = workspace.repository
+    with repository.transaction():
+        instance = workspace.instance(ref)
+        name, run = f"instance {instance.id} of {instance.plan}", repository.latest_run(instance)
+        if run.end is None:
+            raise RefusedError(f"{name} is still {run.status}. Type 'loadplan stop {instance.id}' first.")
+        if run.status != "error":
+            raise RefusedError(f"{name} ended {run.status}, so there is nothing to abandon.")
+        if not instance.abandoned_by:
+            unfinished.abandon(repository, instance, workspace.actor)
     return instance.id
 
 

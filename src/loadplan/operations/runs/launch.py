@@ -44,6 +44,8 @@ class Launch(Struct):
     alerts: bool = False  # the plan or its project has someone to notify
     targets: list[TargetDatabase] = []
     kept: dict[Kept, KeptUse] = {}  # the kept variables that it uses
+    is_reordered: bool = False  # a restart whose order is no longer the stored one
+    lacks_catalog: bool = False  # a restart whose present order could not be told in full
 
 
 def compiler_for(workspace: Workspace, instance: Instance, survey: Survey, options: Options | None = None) -> Compiler:

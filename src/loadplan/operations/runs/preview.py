@@ -14,7 +14,8 @@ def preview(workspace: Workspace, request: NewRun | Restart) -> Preview:
     launch = prepare(workspace, request)
     instance, engine, number = launch.instance, launch.engine, launch.after.number + 1 if launch.after else 1
     try:
-        admission.check_earlier_work(workspace.repository, launch)
+        passed = admission.Admission(workspace, launch).check_earlier_work()
+        launch.notes += [f"Instance {each.id} of {each.plan} is unfinished, and would be abandoned." for each in passed]
     except admission.UnfinishedError as refusal:
         if refusal.resumable is None:
             raise

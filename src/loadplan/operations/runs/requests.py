@@ -34,6 +34,7 @@ class NewRun(Options, frozen=True, kw_only=True):
     # For ODI's interfaces:
     session_name: str | None = None
     may_overlap: bool = False  # as if it were a plan with `concurrency: allow`
+    ignores_unfinished: bool = False  # as if it were a plan with `unfinished: ignore`
 
 
 class Restart(Options, frozen=True, kw_only=True):
@@ -41,3 +42,4 @@ class Restart(Options, frozen=True, kw_only=True):
     failed_only: bool = False
     repeat: bool = False
     force: bool = False
+    redo: Sequence[str] = ()

@@ -1,16 +1,21 @@
 """Gets a restart ready, or says why it is refused."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
-from loadplan.compiler.thawing import take_current_code
+from msgspec.structs import replace
+
+from loadplan.compiler.compiler import Compiler
+from loadplan.compiler.thawing import take_current_code, take_current_order
+from loadplan.databases.base import Watcher
 from loadplan.engine.engine import Engine
 from loadplan.engine.nodes import Node
-from loadplan.engine.restart import Mode, Resumption
-from loadplan.model.errors import InvalidError, Place, RefusedError
+from loadplan.engine.restart import Mode, Resumption, open_nodes
+from loadplan.model.errors import InvalidError, Mistake, Place, RefusedError, some
 from loadplan.model.states import SUCCEEDED
 from loadplan.model.tree import Step, Tree
 from loadplan.operations.recovery import settle_later
 from loadplan.operations.runs.admission import needs_a_person
+from loadplan.operations.runs.commands import choices, restart_again
 from loadplan.operations.runs.database_identity import check_databases
 from loadplan.operations.runs.launch import (
     Launch,
@@ -23,7 +28,9 @@ from loadplan.operations.runs.launch import (
     needed_values,
     switches_of,
 )
-from loadplan.operations.runs.requests import Restart
+from loadplan.operations.runs.present_plan import present_tree
+from loadplan.operations.runs.redo import check_finished_steps, select_redo
+from loadplan.operations.runs.requests import Options, Restart
 from loadplan.operations.runs.spreading import for_agents
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.records import Instance, Run
@@ -41,31 +48,33 @@ def prepare_restart(workspace: Workspace, request: Restart) -> Launch:
     return for_agents(workspace, version, lambda: _prepare(workspace, request, instance, earlier))
 
 
-def _prepare(workspace: Workspace, request: Restart, instance: Instance, earlier: Run) -> Launch:
+def order_restart_again(workspace: Workspace, launch: Launch, watcher: Watcher) -> Launch:
+    """For a restart that is about to begin, if a catalog could not be read before. Now it waits for one in use."""
+    assert isinstance(launch.options, Restart)
+    assert launch.after
+    again = _prepare(workspace, launch.options, launch.instance, launch.after, watcher)
+    again.values |= {name: launch.values[name] for name in ("instance_id", "run_number")}
+    again.programs.brief, again.secrets = launch.programs.brief, launch.secrets
+    return again
+
+
+def _prepare(
+    workspace: Workspace, request: Restart, instance: Instance, earlier: Run, watcher: Watcher | None = None
+) -> Launch:
     repository, files, arguments = workspace.repository, workspace.files, instance.arguments
-    doubts = settle_later(repository, files, earlier, request.db)
+    doubts = {} if watcher else settle_later(repository, files, earlier, request.db)
     notes = []
     compiler, switches = (
-        compiler_for(workspace, instance, workspace.survey(), request),
+        compiler_for(workspace, instance, workspace.survey(watcher), request),
         switches_of(workspace, instance.plan),
     )
     if earlier.version and files.version != earlier.version:
         notes.append(
             f"The restart takes the code of version {files.version}. Run {earlier.number} had {earlier.version}."
         )
-    current = None
-    if compiler.exists():  # before the frozen tree is read, which can then have the memory that compiling took
-        current = compiler.tree(instance.context, arguments.select, arguments.exclude, switches, order_matters=False)
     tree = repository.tree(instance)
-    if not current:
-        notes.append(f"{instance.plan} is no longer in the project. The restart keeps the tree that it started with.")
-    else:
-        changes = take_current_code(tree, current)
-        del current
-        if changes and not tree.provisional:
-            notes.append(
-                f"The plan has changed ({'; '.join(changes)}). The restart keeps the tree that it started with."
-            )
+    stored_order = [step.needs for step in tree.root.walk()]
+    new_needs, doubts_of_order = _take_present_plan(workspace, compiler, instance, tree, switches, notes)
     alerts = finish_reading(compiler, tree)
 
     variables, given = tree.variables(), given_values(request.variables, tree, files.mistakes)
@@ -78,14 +87,18 @@ def _prepare(workspace: Workspace, request: Restart, instance: Instance, earlier
     engine = Engine(tree, engine_setup(workspace, instance, tree, request, values, switches))
     mode: Mode = "failed_only" if request.failed_only else "repeat" if request.repeat else "default"
     marks = {step: mark.by for step, mark in repository.marks(instance).items()}
-    resumption = Resumption(mode, f"run {earlier.number}", marks)
-    engine.resume({record.name: record.state for record in repository.steps(earlier)}, resumption)
-    if earlier.status == "warning" and engine.root.state.status in SUCCEEDED:
+    records = repository.steps(earlier)
+    redo = select_redo(engine, request.redo, records, files.mistakes) if request.redo else set()
+    resumption = Resumption(mode, f"run {earlier.number}", marks, redo)
+    engine.resume({record.name: record.state for record in records}, resumption)
+    if earlier.status == "warning" and not request.redo and engine.root.state.status in SUCCEEDED:
         raise RefusedError(
             f"instance {instance.id} has no tolerated failure to retry. Ignored failures count as settled."
         )
 
-    steps = [*_may_run(engine.root, switches), *(step for top in tree.handlers.values() for step in top.walk())]
+    remaining = [node.step for node in open_nodes(engine.root, switches)]
+    steps = [*remaining, *(step for top in tree.handlers.values() for step in top.walk())]
+    files.mistakes.found |= _concerning(remaining, doubts_of_order, compiler)
     programs = compiler.programs.read(tree, steps)
     for step in steps:
         if step.scenario and not compiler.programs.source(step):
@@ -96,31 +109,65 @@ def _prepare(workspace: Workspace, request: Restart, instance: Instance, earlier
     _check_doubts(doubts, steps, request)
     if request.fire and needs_a_person(repository, earlier):  # no receipt could tell after all
         raise RefusedError(f"a step's outcome is unknown. Look at it, then type 'loadplan restart {instance.id}'.")
-    _check_progress(instance, engine, programs, resumption.undecided)
+    _check_progress(instance, request, engine, programs, resumption.undecided)
     launch = assemble(instance, engine, values, programs, compiler, request, passes_over=request.force)
     launch.after, launch.notes, launch.alerts = earlier, notes, alerts
     check_databases(workspace, launch, compiler)
+    launch.is_reordered = stored_order != [step.needs for step in tree.root.walk()]
+    launch.lacks_catalog = bool(compiler.survey.missing)
+    if (redo or new_needs) and not request.force:
+        check_finished_steps(workspace, launch, redo, new_needs)
     return launch
 
 
-def _may_run(root: Node, switches: Mapping[str, bool]) -> Iterator[Step]:
-    stack = [(root, False)]
-    while stack:
-        node, retried = stack.pop()  # a retry above it may run it again, though it has succeeded
-        settled = node.state.absorbed == "marked done" or (node.state.status in SUCCEEDED and not retried)
-        if not settled and switches.get(node.name, node.step.enabled):
-            yield node.step
-            stack.extend((child, retried or node.step.attempts > 1) for child in node.children)
+def _take_present_plan(
+    workspace: Workspace,
+    compiler: Compiler,
+    instance: Instance,
+    tree: Tree,
+    switches: Mapping[str, bool],
+    notes: list[str],
+) -> tuple[set[tuple[str, str]], set[Mistake]]:
+    """Returns the edges that the order has gained, and the errors in it."""
+    if not (present := present_tree(workspace.repository, compiler, instance, tree, switches)):
+        notes.append(f"{instance.plan} is no longer in the project. The restart keeps the tree that it started with.")
+        return set(), set()
+    changes = take_current_code(tree, present.tree, present.renamed)
+    renamed = present.renamed | ({instance.plan: present.tree.plan} if present.tree.plan != instance.plan else {})
+    if renamed:
+        notes.append(f"The restart follows renames: {some((f'{a} to {b}' for a, b in renamed.items()), 10)}.")
+    if tree.provisional:  # it has never begun, and is compiled anew before it does
+        return set(), set()
+    if changes:
+        notes.append(f"The plan has changed ({'; '.join(changes)}). The restart keeps the steps that it started with.")
+    return take_current_order(tree, present.tree, present.renamed), present.doubts
+
+
+def _concerning(remaining: list[Step], doubts: set[Mistake], compiler: Compiler) -> set[Mistake]:
+    """An error in the order holds nothing up if it is about a script that will not run."""
+    files = compiler.catalog.files if doubts else {}
+    idle = set(files.values()) - {files.get(step.scenario or "") for step in remaining}
+    return {doubt for doubt in doubts if doubt.file not in idle}
+
+
+def refuse_abandoned(instance: Instance, request: Options) -> None:
+    if instance.abandoned_by:
+        problem = f"instance {instance.id} of {instance.plan} was abandoned by {instance.abandoned_by}."
+        line = f"{restart_again(instance, request)} --force", "later runs may have loaded the same rows"
+        raise RefusedError(choices(problem, [line], "To restart it all the same"))
 
 
 def _check_restartable(instance: Instance, latest: Run, request: Restart) -> None:
     name = f"instance {instance.id} of {instance.plan}"
     if latest.end is None:
         raise RefusedError(f"{name} is still {latest.status}. Wait for it, or type 'loadplan stop {instance.id}'.")
-    if latest.status == "done" or (latest.status == "warning" and not request.failed_only):
+    if not request.force:
+        refuse_abandoned(instance, request)
+    if not request.redo and (latest.status == "done" or (latest.status == "warning" and not request.failed_only)):
         retry = "To retry its tolerated failures, add --failed-only. " if latest.status == "warning" else ""
         raise RefusedError(
-            f"{name} ended {latest.status}, so there is nothing to restart. {retry}To load again, use 'run'."
+            f"{name} ended {latest.status}, so there is nothing to restart. {retry}"
+            "To load again, use 'run', or add --redo STEP."
         )
 
 
@@ -165,14 +212,16 @@ def _check_doubts(doubts: Mapping[str, str], steps: list[Step], request: Restart
             )
 
 
-def _check_progress(instance: Instance, engine: Engine, programs: Programs, undecided: list[Node]) -> None:
-    command = f"loadplan restart {instance.id}"
+def _check_progress(
+    instance: Instance, request: Restart, engine: Engine, programs: Programs, undecided: list[Node]
+) -> None:
+    command = restart_again(instance, replace(request, failed_only=False, repeat=False))
     if undecided := [node for node in undecided if node.name in programs.steps]:
         names = ", ".join(node.name for node in undecided)
         raise RefusedError(
             f"{names} failed after committing row changes, so starting over could double them. Choose:\n"
-            f"  {command} --failed-only   go on after what committed\n"
-            f"  {command} --repeat        run the whole script again"
+            f"  {command} --failed-only   # go on after what committed\n"
+            f"  {command} --repeat        # run the whole script again"
         )
     for node in engine.nodes:
         if (progress := node.state.progress) and (program := programs.steps.get(node.name)):

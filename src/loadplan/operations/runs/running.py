@@ -22,7 +22,7 @@ from loadplan.operations.runs.keeping import run_values, value_locks, wait_for_v
 from loadplan.operations.runs.launch import Launch, order_again
 from loadplan.operations.runs.outlining import outline
 from loadplan.operations.runs.requests import NewRun, Options, Restart
-from loadplan.operations.runs.restarting import prepare_restart
+from loadplan.operations.runs.restarting import order_restart_again, prepare_restart
 from loadplan.operations.runs.signals import STOPPING, collecting_stops
 from loadplan.operations.runs.spreading import refuse_files_of_others
 from loadplan.operations.runs.starting import prepare_new
@@ -53,9 +53,18 @@ def start(workspace: Workspace, request: NewRun | Restart, listener: Listener | 
         earlier = refusal.resumable
     if listener:
         listener(Notice(f"Instance {earlier} is unfinished, and the plan says to resume it first."))
-    options = {key: getattr(request, key) for key in ("variables", "jobs", "db", "agent", "log_level")}
-    resumed = start(workspace, Restart(instance=earlier, **options), listener)
+    resumed = start(workspace, _resumption(workspace, earlier, request), listener)
     return resumed if resumed.status == "error" else start(workspace, request, listener)
+
+
+def _resumption(workspace: Workspace, number: int, request: NewRun) -> Restart:
+    """The instance keeps its own arguments, and takes only the secrets that were not stored."""
+    instance = workspace.instance(number)
+    variables = workspace.repository.tree(instance).variables()
+    secrets = {name: value for name, value in request.variables.items() if name in variables and variables[name].secret}
+    db = request.db if instance.arguments.db_has_password else None
+    options = {key: getattr(request, key) for key in ("jobs", "agent", "log_level")}
+    return Restart(instance=number, variables=secrets, db=db, **options)
 
 
 def _key(workspace: Workspace, request: Options) -> str | None:
@@ -72,8 +81,6 @@ def prepare(workspace: Workspace, request: NewRun | Restart) -> Launch:
     launch = prepare_new(workspace, request) if isinstance(request, NewRun) else prepare_restart(workspace, request)
     if request.stands_in:
         refuse_files_of_others(launch)
-    if request.fire and not launch.after:
-        launch.instance.work = admission.with_date(launch.instance.work, None)
     return launch
 
 
@@ -97,9 +104,11 @@ class _Execution(Watcher):
                 self._values.look_ahead()
         except RefusedError as doubt:
             self._doubt = doubt
+        self._admission = admission.Admission(workspace, launch)
 
     def run(self) -> RunReport:
         store = self.repository.store
+        self._admission.read_ahead()
         with (
             owners.owning(store.owners or self.workspace.state_folder() / "owners") as lock,
             collecting_stops(self._stops),
@@ -115,6 +124,10 @@ class _Execution(Watcher):
             self._announce()
             with self._alerting(), suppress(_StoppedError):
                 self._wait_for_turn(obstacle)
+                for passed in self._admission.abandoned:
+                    self._events.tell(
+                        Notice(f"Instance {passed.id} of {passed.plan} was unfinished, and is abandoned.")
+                    )
                 self._bring_up_to_date(waited=bool(obstacle))
                 self._carry_out()
                 if file.was_replaced():
@@ -197,7 +210,7 @@ class _Execution(Watcher):
         def decide(writer: RunWriter) -> None:
             nonlocal obstacle
             obstacle = wait_for_values(self.repository, self.launch, self._run)
-            obstacle = obstacle or admission.obstacle(self.repository, self.launch, self._run)
+            obstacle = obstacle or self._admission.obstacle(self._run)
             writer.explain(obstacle) if obstacle else writer.admit()
 
         self.repository.write(self._run, decide, "exclusive")
@@ -231,7 +244,11 @@ class _Execution(Watcher):
     def _settle_order(self, waited: bool) -> None:
         launch = self.launch
         if launch.engine.tree.provisional or (waited and launch.used_catalog and not launch.after):
-            self.launch = launch = order_again(self.workspace, launch, self)
+            self.launch = order_again(self.workspace, launch, self)
+        elif launch.lacks_catalog:
+            self.launch = order_restart_again(self.workspace, launch, self)
+        if self.launch is not launch or launch.is_reordered:
+            launch = self.launch
             steps, claims = list(map(record_of, launch.engine.nodes)), self._claims()
             self.repository.write(self._run, lambda writer: writer.replace_tree(launch.engine.tree, steps, claims))
             self.repository.store.patiently(lambda: outline(self.workspace, launch))

@@ -7,7 +7,6 @@ from loadplan.compiler.compiler import Compiler, find_target, switched_on
 from loadplan.engine.engine import Engine
 from loadplan.model.errors import InvalidError
 from loadplan.model.topology import storable_url
-from loadplan.model.tree import Tree
 from loadplan.model.variables import no_value
 from loadplan.operations.runs.keeping import check_selection
 from loadplan.operations.runs.launch import (
@@ -15,7 +14,6 @@ from loadplan.operations.runs.launch import (
     assemble,
     check_drivers,
     check_options,
-    default_database,
     engine_setup,
     finish_reading,
     given_values,
@@ -25,7 +23,7 @@ from loadplan.operations.runs.launch import (
 from loadplan.operations.runs.requests import NewRun
 from loadplan.operations.runs.spreading import for_agents
 from loadplan.operations.workspace import Workspace
-from loadplan.repository.records import Arguments, Instance, to_json
+from loadplan.repository.records import Arguments, Instance
 
 MAX_KEYWORDS = 400  # characters; they are indexed
 
@@ -45,6 +43,8 @@ def _prepare(workspace: Workspace, request: NewRun) -> Launch:
     tree = compiler.tree(request.context, request.select, request.exclude, switches)
     if request.may_overlap:
         tree.concurrency = "allow"
+    if request.ignores_unfinished:
+        tree.unfinished = "ignore"
     if compiler.unreadable:
         files.mistakes.raise_any()
     variables, given = tree.variables(), given_values(request.variables, tree, files.mistakes)
@@ -86,17 +86,7 @@ def _prepare(workspace: Workspace, request: NewRun) -> Launch:
         request.session_name,
     )
     stored = {name: value for name, value in values.items() if value is not None and not variables[name].secret}
-    instance = Instance(
-        0,
-        _uuid(),
-        workspace.project,
-        target.name,
-        request.context,
-        arguments,
-        stored,
-        "",
-        _work(arguments, tree, compiler),
-    )
+    instance = Instance(0, _uuid(), workspace.project, target.name, request.context, arguments, stored, "")
     engine = Engine(tree, engine_setup(workspace, instance, tree, request, values, switches))
     launch = assemble(instance, engine, values, programs, compiler, request, passes_over=request.fresh)
     launch.notes, launch.alerts = compiler.notes, alerts
@@ -108,19 +98,6 @@ def _keywords(given: Sequence[str]) -> tuple[str, ...]:
     if len(text := "".join(keywords)) + len(keywords) > MAX_KEYWORDS or not text.isprintable():
         raise InvalidError(f"a start's keywords are up to {MAX_KEYWORDS} printable characters in all.")
     return keywords
-
-
-def _work(arguments: Arguments, tree: Tree, compiler: Compiler) -> str:
-    """Arguments that only repeat the project's own settings do not make it other work."""
-    variables, context = tree.variables(), tree.scopes[tree.root.scope].context
-    given = {
-        n: value
-        for n, value in arguments.variables.items()
-        if value != variables[n].default or variables[n].refresh or variables[n].keep
-    }
-    database = default_database(compiler, context, arguments.db)
-    db = None if database == default_database(compiler, context, None) else database
-    return to_json(Arguments(arguments.kind, arguments.folder, given, (), arguments.select, arguments.exclude, db))
 
 
 def _uuid() -> str:

@@ -90,8 +90,8 @@ def _decide(workspace: Workspace, plan: str, request: NewRun, day: date) -> tupl
     earlier = instances_of_date(repository, workspace.project, plan, request.context, str(day), given)
     if not earlier:
         # Two backfills at once make the same key. It holds nothing secret.
-        work = prepare(workspace, request).instance.work
-        key = "backfill " + sha256(to_json([plan, request.context, work]).encode()).hexdigest()[:32]
+        arguments = prepare(workspace, request).instance.arguments
+        key = "backfill " + sha256(to_json([plan, request.context, arguments]).encode()).hexdigest()[:32]
         return BackfillDay(day, "run", None, None), replace(request, key=key)
     instance = earlier[-1]
     run = repository.latest_run(instance)

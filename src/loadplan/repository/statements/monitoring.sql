@@ -7,18 +7,6 @@ select * from lp_runs where instance_id = :id order by number
 select i.plan, i.context, r.* from lp_runs r cross join lp_instances i
 where r.ended_at is null and i.id = r.instance_id and i.project = :project and :context in ('', i.context)
 
--- name: unmended_runs
-select i.plan, i.context, r.* from lp_runs r cross join lp_instances i
-where r.status = 'error' and i.id = r.instance_id and i.project = :project and :context in ('', i.context)
-    and r.number = (select max(number) from lp_runs where instance_id = i.id)
-    and i.id = (
-        select id from lp_instances later
-        where later.project = i.project and later.plan = i.plan and substr(later.work, 1, 200) = substr(i.work, 1, 200)
-            and later.work = i.work and coalesce(later.context, '') = coalesce(i.context, '') and later.admitted
-        order by id desc limit 1
-    )
-order by r.id desc
-
 -- name: recent_results
 with oldest as materialized (
     select plan, (

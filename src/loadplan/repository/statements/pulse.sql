@@ -2,7 +2,7 @@
 select max(id) from lp_runs
 
 -- name: outcomes_of_plans
-select i.plan, coalesce(i.context, ''), r.status, r.started_at, r.ended_at, latest.succeeded_at
+select i.plan, coalesce(i.context, ''), r.status, r.started_at, r.ended_at, latest.succeeded_at, i.abandoned_by
 from (
     select max(r.id) as id, max(case when r.status <> 'error' then r.ended_at end) as succeeded_at
     from lp_runs r join lp_instances i on i.id = r.instance_id

@@ -7,12 +7,13 @@ insert into lp_texts values (?, ?) on conflict do nothing
 select body from lp_texts where digest = :digest
 
 -- name: add_instance
-insert into lp_instances (global_id, project, plan, context, arguments, startup_values, tree, work)
-values (:global_id, :project, :plan, :context, :arguments, :values, :tree, :work)
+insert into lp_instances (global_id, project, plan, context, arguments, startup_values, tree)
+values (:global_id, :project, :plan, :context, :arguments, :values, :tree)
 returning id
 
 -- name: instance
-select id, global_id, project, plan, context, arguments, startup_values, tree, work, admitted, load_timestamp, load_date
+select id, global_id, project, plan, context, arguments, startup_values, tree, admitted, load_timestamp, load_date,
+    first_run, last_run, is_open, abandoned_by, abandoned_at
 from lp_instances where id = :id
 
 -- name: latest_instance
@@ -20,12 +21,6 @@ select id from lp_instances where project = :project and :context in ('', contex
 
 -- name: latest_instance_of_plan
 select id from lp_instances where project = :project and plan = :plan and :context in ('', context)
-order by id desc limit 1
-
--- name: latest_admitted_like
-select id from lp_instances
-where project = :project and plan = :plan and coalesce(context, '') = :context and admitted
-    and substr(work, 1, 200) = substr(:work, 1, 200) and work = :work
 order by id desc limit 1
 
 -- name: plans
@@ -89,7 +84,10 @@ update lp_runs set reason = :reason where id = :id
 update lp_runs set status = 'running', reason = null where id = :id
 
 -- name: admit_instance
-update lp_instances set admitted = true where id = :id
+update lp_instances
+set admitted = true, first_run = coalesce(first_run, :run), last_run = :run, is_open = true, abandoned_by = null,
+    abandoned_at = null
+where id = :id
 
 -- name: end_run
 update lp_runs set status = :status, return_code = :return_code, error = :error, ended_at = :end, reason = null
@@ -239,7 +237,7 @@ insert into lp_audit (acted_at, actor, action, project, plan, instance_id, step,
 values (:at, :actor, :action, :project, :plan, :instance_id, :step, :version)
 
 -- name: instance_ages
-select i.id, i.plan, i.context, i.work, i.admitted, r.status, r.ended_at,
+select i.id, i.plan, i.context, i.admitted, r.status, r.ended_at,
     i.id in (select instance_id from lp_runs where id in (
         select run_id from lp_latest_runs union select run_id from lp_earlier_loads
     ))

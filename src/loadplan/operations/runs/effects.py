@@ -1,0 +1,79 @@
+"""What a step does to rows, as far as it matters for repeating the step or running another before it."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from loadplan.compiler.lineage.footprints import Footprint
+from loadplan.compiler.lineage.names import ROUTINE, Key
+from loadplan.model.tree import Step
+from loadplan.scenarios.program import Program
+from loadplan.sql.lineage.uses import READS, ROW_WRITES
+
+_REPLACES = frozenset({"empty", "drop", "create"})
+_ADDS = frozenset({"append", "merge", "change"})  # an update takes rows from its sources too
+
+
+class Effect(Struct):
+    is_unseen: bool = False
+    writes: set[Key] = set()
+    sources: set[Key] = set()  # it reads the rows that it finds there
+    replaces: set[Key] = set()  # or empties
+    deletes: set[Key] = set()  # some rows, at least
+    appends: set[Key] = set()  # to the rows that it finds there
+    merges: bool = False  # what it adds stays beside earlier rows, so no later load makes up for a missed one
+    doubles: bool = False  # it appends without looking at what its target holds
+
+    @property
+    def loads(self) -> bool:
+        return self.is_unseen or bool(self.writes)
+
+
+def effect_of(step: Step, program: Program | None, footprint: Footprint) -> Effect:
+    if step.wait:
+        return Effect()
+    parts = list(program.walk()) if program else []
+    has_process = any(part.language in ("shell", "python") and not part.declares for part in parts)
+    effect = Effect(is_unseen=step.writes is None and bool(not program or has_process or footprint.unseen))
+    replacing = {"empty"} if _defines_only_views(parts) else _REPLACES
+    for key, verbs in footprint.verbs.items():
+        if not key.name or key.name.endswith(ROUTINE):
+            continue
+        changes = [verb for verb in verbs if verb in ROW_WRITES or verb in replacing]
+        first = next((verb for verb in verbs if verb in READS or verb in replacing), None)
+        if first in READS and (first == "read" or not changes):
+            effect.sources.add(key)
+        if not changes or (verbs[-1] == "drop" and "create" in verbs):  # a work table leaves nothing behind
+            continue
+        effect.writes.add(key)
+        if replacing.intersection(changes):
+            effect.replaces.add(key)
+        elif _ADDS.intersection(changes):
+            effect.merges = True
+        # A header's `writes` does not say how.
+        if key in effect.replaces or "delete" in changes or step.writes:
+            effect.deletes.add(key)
+        if changes[0] not in (*replacing, "delete") and ("append" in changes or step.writes):
+            effect.appends.add(key)
+            effect.doubles |= "exclude" not in verbs and "bound" not in verbs
+    return effect
+
+
+def _defines_only_views(parts: Iterable[Program]) -> bool:
+    """Lineage has one verb for creating a view and a table, but a view holds no rows."""
+    statements = [statement for part in parts if part.script for statement in part.script.statements]
+    return bool(statements) and all(
+        statement.action in ("setting", "echo")
+        or statement.matches(r"(?:CREATE|DROP)(?: OR REPLACE| OR ALTER| RECURSIVE)* VIEW|GRANT|REVOKE|COMMENT")
+        for statement in statements
+    )
+
+
+def awaited_tables(effects: Sequence[Effect]) -> set[Key]:
+    """The tables whose present rows these steps, in this order, will append or merge, also by way of other tables."""
+    awaited: set[Key] = set()
+    for effect in reversed(effects):
+        if effect.merges or not awaited.isdisjoint(effect.writes):
+            awaited -= effect.replaces
+            awaited |= effect.sources
+    return awaited

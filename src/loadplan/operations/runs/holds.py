@@ -1,0 +1,128 @@
+"""Why an unfinished instance holds back another run, and what other instances have done of its work."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from loadplan.compiler.lineage.names import Key
+from loadplan.operations.runs.effects import awaited_tables
+from loadplan.operations.runs.requests import SCHEDULER
+from loadplan.operations.runs.workloads import Loader, Work, Workload
+
+
+class Hold(Struct):
+    code: Literal["repeats", "kept_variable", "empties", "out_of_order"]
+    reason: str  # follows "instance 1 of nightly failed"
+
+
+class Overlap(Struct):
+    """A remaining step that another instance has run."""
+
+    by: Workload
+    work: Work
+    is_premature: bool = False  # it ran before a remaining step that fills one of its sources
+
+
+def overlaps(workload: Workload, others: Iterable[Workload]) -> dict[Loader, Overlap]:
+    """In the order of the steps. Without those that ran too early and can run again at no risk."""
+    latest: dict[Loader, Overlap] = {}
+    for other in others:
+        for loader, twins in workload.twins_in(other).items():
+            for work in (other.work[twin.name] for twin in twins if twin.name in other.work):
+                is_later = work.run > (workload.instance.first_run or 0)
+                if is_later and (loader not in latest or work.session > latest[loader].work.session):
+                    latest[loader] = Overlap(other, work)
+    found: dict[Loader, Overlap] = {}
+    filled: dict[Key, float] = {}  # by which session; infinite if that is yet to come
+    for loader in workload.remaining:
+        effect, session = loader.effect, float("inf")
+        if overlap := latest.get(loader):
+            overlap.is_premature = any(filled.get(table, 0) > overlap.work.session for table in effect.sources)
+            if not overlap.is_premature or effect.doubles or effect.is_unseen:
+                found[loader] = overlap
+            if not overlap.is_premature:
+                session = overlap.work.session
+        filled |= {table: max(session, filled.get(table, 0)) for table in effect.writes}
+    return found
+
+
+def hold_on_new_run(
+    old: Workload, new: Workload, done_elsewhere: Callable[[], Iterable[Loader]], folder: Path
+) -> Hold | None:
+    """`done_elsewhere` gives the remaining steps of `old` that others have run. It is costly, so it is asked last."""
+    twins = {ours: live for ours, theirs in old.twins_in(new).items() if (live := _open(theirs, new))}
+    if repeated := next((loader for loader in old.finished if loader in twins), None):
+        return Hold("repeats", f"after doing some of its work, which a new run would repeat ({repeated.name})")
+    for context, home, name in sorted(old.advances, key=str) if old.databases & new.databases else ():
+        is_moved = not (folder / home).exists()
+        if any((c, n) == (context, name) and (h == home or is_moved) for c, h, n in new.uses):
+            return Hold("kept_variable", f"before it advanced '{name}', which a new run would use")
+    if not (_emptying(old.remaining, new) or _out_of_order(old.remaining, twins)):
+        return None
+    settled = set(done_elsewhere())
+    remaining = [loader for loader in old.remaining if loader not in settled]
+    return (_emptying(old.remaining, new) and _emptying(remaining, new)) or _out_of_order(remaining, twins)
+
+
+def hold_on_restart(old: Workload, new: Workload, done_elsewhere: Callable[[], Iterable[Loader]]) -> Hold | None:
+    if not _emptying(old.remaining, new):
+        return None
+    settled = set(done_elsewhere())
+    return _emptying([loader for loader in old.remaining if loader not in settled], new)
+
+
+def _open(loaders: list[Loader], workload: Workload) -> list[Loader]:
+    return [loader for loader in loaders if loader.name in workload.open_steps]
+
+
+def _emptying(remaining: list[Loader], new: Workload) -> Hold | None:
+    awaited = awaited_tables([loader.effect for loader in remaining])
+    for loader in new.remaining:
+        for table in sorted(awaited & loader.effect.deletes):
+            reader = next(each for each in remaining if table in each.effect.sources)
+            if table not in loader.effect.replaces and _are_independent(reader, loader, new):
+                continue  # each deletes only the rows of its own region or day
+            return Hold("empties", f"before {reader.name} loaded the rows of {table}, which {loader.name} would remove")
+    return None
+
+
+def _are_independent(ours: Loader, theirs: Loader, new: Workload) -> bool:
+    names = new.independent & ours.values.keys() & theirs.values.keys()
+    return any(ours.values[name] != theirs.values[name] for name in names)
+
+
+def _out_of_order(remaining: list[Loader], twins: dict[Loader, list[Loader]]) -> Hold | None:
+    """A step that runs without those before it could be neither marked done nor repeated without a wrong result."""
+    unfilled: dict[Key, Loader] = {}
+    unread: dict[Key, Loader] = {}
+    for loader in remaining:
+        effect = loader.effect
+        if loader not in twins:
+            unfilled |= dict.fromkeys(effect.writes, loader)
+            unread |= dict.fromkeys(effect.sources if effect.merges else (), loader)
+            continue
+        first = [unfilled[table] for table in sorted(effect.sources) if table in unfilled]
+        # A watermark in a table would move past rows that have not been loaded.
+        readers = [unread[table] for table in sorted(effect.writes - effect.appends) if table in unread]
+        if earlier := readers or (first if effect.doubles else []):
+            return Hold("out_of_order", f"before {earlier[0].name}, without which a new run would run {loader.name}")
+        if first:
+            unfilled |= dict.fromkeys(effect.writes, first[0])
+    return None
+
+
+def is_same_request(old: Workload, new: Workload, old_starter: str, is_fire: bool) -> bool:
+    """Arguments that only repeat the project's settings make no difference, nor does the date that a schedule gives."""
+    then, now = old.instance, new.instance
+    targets = [(i.plan, i.context, i.arguments.folder, i.arguments.select, i.arguments.exclude) for i in (then, now)]
+    if targets[0] != targets[1] or old.databases != new.databases:
+        return False
+    names = {*then.arguments.variables, *now.arguments.variables} - {"load_date"}
+    if any(old.values.get(name) != new.values.get(name) for name in names):
+        return False
+    if "load_date" in old.independent | new.independent:
+        return old.values.get("load_date") == new.values.get("load_date")
+    days = [each.arguments.variables.get("load_date") for each in (then, now)]
+    return days[0] == days[1] or ((old_starter == SCHEDULER or not days[0]) and (is_fire or not days[1]))

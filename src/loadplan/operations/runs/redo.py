@@ -1,0 +1,85 @@
+"""Finished steps that a restart runs again, or should."""
+
+from collections.abc import Sequence
+
+from loadplan.compiler.selectors import Edges, Index, Member
+from loadplan.engine.engine import Engine
+from loadplan.engine.nodes import Node
+from loadplan.engine.restart import with_dependents
+from loadplan.model.errors import Mistakes, Place, RefusedError, some
+from loadplan.model.states import FINISHED
+from loadplan.model.tree import Need
+from loadplan.operations.runs.commands import choices, restart_again
+from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.workloads import Workload
+from loadplan.operations.workspace import Workspace
+from loadplan.repository.records import StepRecord
+
+
+def select_redo(engine: Engine, selectors: Sequence[str], records: list[StepRecord], mistakes: Mistakes) -> set[str]:
+    """The steps that the selectors match, and all that wait for them."""
+    finished = {record.name for record in records if record.is_loader and record.state.status in FINISHED}
+    members = {node: _member(node) for node in engine.nodes}
+    edges: Edges = {member: {} for member in members.values()}
+    for node, member in members.items():
+        for follower, blocks in node.followers:
+            edges[members[follower]][member] = Need("", blocks=blocks)
+    index, nodes = Index(members.values()), {member: node for node, member in members.items()}
+    chosen = []
+    for selector in selectors:
+        found = [nodes[member] for member in index.find(selector, edges)]
+        if not found:
+            mistakes.add(Place("--redo", 0), index.complaint(selector))
+        elif finished.isdisjoint(each.name for node in found for each in node.walk()):
+            mistakes.add(Place("--redo", 0), f"'{selector}' matches no step that has run to its end. Leave it out.")
+        chosen += found
+    return {node.name for node in with_dependents(chosen)}
+
+
+def _member(node: Node) -> Member:
+    step = node.step
+    labels = tuple({step.name, step.scenario or step.name})
+    return Member(step.name, step.place, labels, (step.layer,) if step.layer else (), step.keywords, None)
+
+
+def check_finished_steps(workspace: Workspace, launch: Launch, redo: set[str], new_needs: set[tuple[str, str]]) -> None:
+    """`new_needs` are the edges that the order has gained, as (step, what it needs)."""
+    from loadplan.operations.runs.workload_reader import WorkloadReader
+
+    workload = WorkloadReader(workspace, launch.options.db).of_launch(launch)
+    if stale := _stale_steps(workload, new_needs):
+        name, first = next(iter(stale.items()))
+        problem = f"{name} has run, but by the present code it belongs after {first}, which has not."
+        lines = [
+            (restart_again(launch.instance, launch.options, stale), f"run {some(stale)} again, in the right order"),
+            (f"{restart_again(launch.instance, launch.options)} --force", "keep the stale rows"),
+        ]
+        raise RefusedError(choices(f"{problem} Its rows may be stale.", lines))
+    _refuse_doubling(workload, redo, restart_again(launch.instance, launch.options))
+
+
+def _refuse_doubling(workload: Workload, redone: set[str], command: str) -> None:
+    """A table that one of the steps first replaces gets no row twice."""
+    replaced: set[object] = set()
+    for loader in workload.remaining:
+        effect = loader.effect
+        if loader.name in redone and loader.name in workload.work:
+            tables = sorted(table for table in effect.appends if table not in replaced)
+            if tables or effect.is_unseen:
+                does = f"appends to {some(map(str, tables))}" if tables else "uses tables that cannot be seen"
+                problem = f"{loader.name} {does}, so running it again may load its rows twice."
+                lead = "Delete the rows that it loaded, and then type"
+                raise RefusedError(choices(problem, [(f"{command} --force", "run it again")], lead))
+        replaced |= effect.replaces
+
+
+def _stale_steps(workload: Workload, new_needs: set[tuple[str, str]]) -> dict[str, str]:
+    """Finished steps that now wait for a remaining one, each with that one."""
+    steps = {step.name: step for step in workload.tree.root.walk()}
+    loaded = {loader.name for loader in workload.finished if loader.name in workload.work} - {*workload.marked}
+    kept = loaded.difference(workload.open_steps)
+    stale: dict[str, str] = {}
+    for name, first in sorted(new_needs):
+        if first in workload.open_steps and any(step.name in kept for step in steps[name].walk()):
+            stale.setdefault(name, first)
+    return stale

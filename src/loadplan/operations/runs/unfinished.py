@@ -1,0 +1,143 @@
+"""The rules on unfinished work: whether it holds back a run, and whether later runs have overtaken a restart."""
+
+from functools import cached_property
+
+from loadplan.model.errors import RefusedError, some
+from loadplan.model.states import MARKABLE, STOPPED
+from loadplan.operations.runs.admission import UnfinishedError, needs_a_person
+from loadplan.operations.runs.commands import (
+    abandon_choice,
+    choices,
+    finish_command,
+    mark_command,
+    restart_again,
+    run_command,
+)
+from loadplan.operations.runs.effects import awaited_tables
+from loadplan.operations.runs.holds import Hold, hold_on_new_run, hold_on_restart, is_same_request, overlaps
+from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.restarting import refuse_abandoned
+from loadplan.operations.runs.workload_reader import WorkloadReader
+from loadplan.operations.runs.workloads import Loader, Workload
+from loadplan.operations.workspace import Workspace
+from loadplan.repository.records import Instance, Run
+
+MARKS_SHOWN = 50  # the next refusal has the rest
+
+
+class UnfinishedWork:
+    """For one launch. What it has read is kept, so that asking again inside a transaction is quick."""
+
+    def __init__(self, workspace: Workspace, launch: Launch) -> None:
+        self.workspace, self.launch = workspace, launch
+        self.reader = WorkloadReader(workspace, launch.options.db)
+
+    @cached_property
+    def _own(self) -> Workload:
+        return self.reader.of_launch(self.launch)
+
+    def check_new_run(self, unfinished: list[Run]) -> list[Instance]:
+        """Raises if one of them holds it back. Returns those that it abandons by beginning."""
+        launch, repository, passed = self.launch, self.workspace.repository, []
+        for run in unfinished:
+            if not (old := self.reader.of_instance(run.instance_id)):
+                continue
+            first = repository.run(run.instance_id, 1) or run
+            is_repeat = is_same_request(old, self._own, first.started_by, launch.options.fire)
+            if is_repeat and (not old.finished or launch.engine.tree.unfinished == "ignore"):
+                passed.append(old.instance)
+            elif launch.engine.tree.unfinished == "ignore" and not launch.passes_over:
+                continue
+            elif hold := hold_on_new_run(old, self._own, lambda: self._settled(old), self.workspace.files.folder):
+                if not launch.passes_over:
+                    raise self._refusal(old, run, hold)
+                passed.append(old.instance)
+            elif is_repeat and launch.passes_over:
+                passed.append(old.instance)
+        return passed
+
+    def check_restart(self, unfinished: list[Run]) -> None:
+        """Only instances that ran after it hold it back, so the one that ran last can always be restarted."""
+        instance = self.launch.instance
+        refuse_abandoned(self.workspace.repository.instance(instance.id) or instance, self.launch.options)
+        for run in unfinished if self.launch.engine.tree.unfinished != "ignore" else ():
+            old = self.reader.of_instance(run.instance_id)
+            is_later = old and (not instance.is_open or (old.instance.last_run or 0) > (instance.last_run or 0))
+            if old and is_later and (hold := hold_on_restart(old, self._own, lambda: self._settled(old))):  # noqa: B023
+                raise self._refusal(old, run, hold)
+
+    def _settled(self, old: Workload) -> list[Loader]:
+        found = overlaps(old, self.reader.since(old.instance))
+        return [loader for loader, overlap in found.items() if overlap.work.is_whole and not overlap.is_premature]
+
+    def _refusal(self, old: Workload, run: Run, hold: Hold) -> UnfinishedError:
+        launch, repository, instance = self.launch, self.workspace.repository, old.instance
+        lines = [(finish_command(repository, instance), "finish it first"), abandon_choice(instance)]
+        if launch.after:
+            lines.append((f"{restart_again(launch.instance, launch.options)} --force", "restart all the same"))
+        else:
+            lines.append((f"{run_command(launch.instance)} --fresh", "abandon it, and start from the beginning"))
+        how = "was stopped" if run.return_code == STOPPED else "failed"
+        message = choices(f"instance {instance.id} of {instance.plan} {how} {hold.reason}.", lines)
+        policy, is_fire = launch.engine.tree.unfinished, launch.options.fire
+        resumes = policy == "resume" or (policy is None and is_fire)
+        allows = old.tree.unfinished != "refuse" or instance.plan == launch.instance.plan
+        is_free = resumes and allows and not needs_a_person(repository, run, asks_receipts=is_fire)
+        return UnfinishedError(message, instance.id if is_free and not launch.instance.admitted else None)
+
+    def check_overlaps(self) -> None:
+        """Refuses a restart whose remaining steps another instance has run since."""
+        later = self.reader.since(self.launch.instance)
+        if not later or not (found := overlaps(self._own, later)):
+            return
+        repository, instance, after = self.workspace.repository, self.launch.instance, self.launch.after
+        assert after
+        restart, last = restart_again(instance, self.launch.options), next(iter(found.values())).by.instance
+        force = (f"{restart} --force", "run them again, which may load rows twice")
+        for loader, overlap in found.items():
+            other = overlap.by.instance
+            if not overlap.work.is_whole and other.is_open and loader.name not in overlap.by.marked:
+                problem = f"instance {other.id} of {other.plan} has begun {loader.name}, and has not finished it."
+                if repository.latest_run(other).end is None:
+                    raise RefusedError(f"{problem} Wait for it, or type 'loadplan stop {other.id}'.")
+                raise RefusedError(choices(problem, [(finish_command(repository, other), "finish it first"), force]))
+        names = [loader.name for loader, overlap in found.items() if overlap.by.instance is last]
+        problem = (
+            f"instance {instance.id} was passed over: instance {last.id} of {last.plan} has since run {some(names)}."
+        )
+        states = {record.name: record.state.status for record in repository.steps(after)}
+        is_sound = all(
+            (overlap.work.is_whole or loader.name in overlap.by.marked) and not overlap.is_premature
+            for loader, overlap in found.items()
+        )
+        lines = []
+        if is_sound and after.status == "error" and all(states[loader.name] in MARKABLE for loader in found):
+            lines = [(mark_command(instance, loader.name), "count that run as its own") for loader in found]
+            lines = [*lines[:MARKS_SHOWN], (restart, "then finish the rest")]
+        leaving = [abandon_choice(instance)] if instance.is_open else []
+        raise RefusedError(choices(problem, [*lines, force, *leaving]))
+
+
+def refuse_stale_source(workspace: Workspace, instance: Instance, step: str) -> None:
+    """Before a step is marked done. If it replaces a table, that still holds the rows of an earlier load."""
+    reader = WorkloadReader(workspace)
+    if not (workload := reader.of_instance(instance.id)):
+        return
+    skipped = {each.name for top in workload.tree.root.walk() if top.name == step for each in top.walk()}
+    for at, loader in enumerate(workload.remaining):
+        if loader.name not in skipped or not loader.effect.replaces:
+            continue
+        following = [each for each in workload.remaining[at + 1 :] if each.name not in skipped]
+        stale = loader.effect.replaces & awaited_tables([each.effect for each in following])
+        overlap = overlaps(workload, reader.since(instance)).get(loader) if stale else None
+        if stale and not (overlap and (overlap.work.is_whole or loader.name in overlap.by.marked)):
+            table = min(stale)
+            user = next(each for each in following if table in each.effect.sources)
+            problem = (
+                f"{loader.name} replaces {table}. Without it, {user.name} would load the old rows of {table} again."
+            )
+            lines = [
+                (finish_command(workspace.repository, instance), f"run {step}, once its error is fixed"),
+                (f"{mark_command(instance, step)} --force", "if you have put this load's rows there yourself"),
+            ]
+            raise RefusedError(choices(problem, lines))

@@ -1,0 +1,225 @@
+"""Reads workloads from the repository and from the project's present code."""
+
+import re
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from functools import cached_property
+from hashlib import sha256
+
+from msgspec.structs import replace
+
+from loadplan.compiler.compiler import Compiler, Target
+from loadplan.compiler.lineage.review import leaf_footprints
+from loadplan.compiler.lineage.survey import Survey
+from loadplan.compiler.lineage.tracing import is_among
+from loadplan.compiler.programs import ProgramReader
+from loadplan.compiler.thawing import take_current_code
+from loadplan.engine.engine import Engine, Setup
+from loadplan.engine.nodes import Node, in_order
+from loadplan.engine.restart import Resumption, open_nodes
+from loadplan.model.errors import InvalidError, Place
+from loadplan.model.states import OK, UNKNOWN_OUTCOME, Progress
+from loadplan.model.topology import UnresolvedError, storable_url
+from loadplan.model.tree import Kept, Step, Tree
+from loadplan.model.values import canonical
+from loadplan.model.variables import assigned, mentioned
+from loadplan.operations.runs.effects import effect_of
+from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.present_plan import present_tree
+from loadplan.operations.runs.watermarks import flow_bindings, reads
+from loadplan.operations.runs.workloads import Loader, Work, Workload
+from loadplan.operations.workspace import Workspace
+from loadplan.repository.monitoring import Monitor
+from loadplan.repository.records import Instance, SessionRecord, StepRecord
+from loadplan.repository.unfinished import instances_since
+from loadplan.scenarios.program import Program
+
+
+class WorkloadReader:
+    """Errors in the code are not raised: a step that cannot be read counts as one whose tables cannot be seen."""
+
+    def __init__(self, workspace: Workspace, db: str | None = None) -> None:
+        """`db` has the password that an instance's stored --db lacks."""
+        self.workspace, self._db = workspace, db
+        self._compilers: dict[Hashable, Compiler] = {}
+        self._stored: dict[Hashable, Workload | None] = {}
+
+    @cached_property
+    def _survey(self) -> Survey:
+        return self.workspace.survey()
+
+    def of_launch(self, launch: Launch) -> Workload:
+        engine, instance = launch.engine, launch.instance
+        records = self.workspace.repository.steps(launch.after) if launch.after else []
+        return self._read(instance, self._compiler(instance), engine, records)
+
+    def of_instance(self, number: int) -> Workload | None:
+        """As a restart would find it. None if it has been purged, or its context or version is gone."""
+        repository = self.workspace.repository
+        if not (instance := repository.instance(number)):
+            return None
+        run, marks = repository.latest_run(instance), repository.marks(instance)
+        if (key := (run.id, run.last_write, run.end, len(marks))) not in self._stored:
+            self._stored[key] = None
+            tree, records = repository.tree(instance), repository.steps(run)
+            switches = repository.switches(instance.project, instance.plan)
+            setup = Setup({}, switches={step: switch.enabled for step, switch in switches.items()})
+            with suppress(InvalidError):
+                compiler = self._compiler(instance)
+                if current := present_tree(repository, compiler, instance, tree, setup.switches):
+                    take_current_code(tree, current.tree, current.renamed)
+                engine = Engine(tree, setup)
+                states = {record.name: replace(record.state) for record in records}
+                engine.resume(states, Resumption("default", "", dict.fromkeys(marks, "")))
+                present = {*(step.name for step in current.tree.steps()), *current.renamed} if current else ()
+                gone = {step.name for step in tree.steps()}.difference(present)
+                self._stored[key] = self._read(instance, compiler, engine, records, frozenset(gone))
+        return self._stored[key]
+
+    def since(self, instance: Instance) -> list[Workload]:
+        """Of the instances that have worked since this one began."""
+        found = map(self.of_instance, instances_since(self.workspace.repository, instance))
+        return [workload for workload in found if workload]
+
+    def _compiler(self, instance: Instance) -> Compiler:
+        arguments = instance.arguments
+        db = self._db if self._db and storable_url(self._db) == arguments.db else arguments.db
+        target = Target(arguments.kind, instance.plan, arguments.folder)
+        if (target, db) not in self._compilers:
+            self._compilers[target, db] = Compiler(self.workspace.files.again(), target, self._survey, db)
+        return self._compilers[target, db]
+
+    def _read(
+        self,
+        instance: Instance,
+        compiler: Compiler,
+        engine: Engine,
+        records: list[StepRecord],
+        gone: frozenset[str] = frozenset(),
+    ) -> Workload:
+        repository, tree, reader = self.workspace.repository, engine.tree, compiler.programs
+        sessions = _sessions_with_work(repository.sessions(instance.id), records) if records else {}
+        runs = {run.number: run.id for run in Monitor(repository.store).runs_of(instance.id)} if sessions else {}
+        work = {name: Work(runs[each.run_number], each.id, each.return_code == OK) for name, each in sessions.items()}
+        startup = _startup_values(instance, tree)
+        leaves = list(_leaves(engine.root, tree, startup, {*instance.arguments.variables}, ()))
+        texts = {name: repository.text(session.code) for name, session in sessions.items()}
+        steps = {step.name: _readable(step, reader, sessions.get(step.name), texts) for step, _, _ in leaves}
+        footprints = leaf_footprints(compiler.lineage, tree, list(steps.values()))
+        loaders = []
+        for step, values, ignored in leaves:
+            scope, footprint = tree.scopes[step.scope], footprints[step.name]
+            if ignored:
+                footprint.ignore(lambda key: is_among(key, ignored))  # noqa: B023
+            program, source = reader.leaf(steps[step.name], scope), reader.source(step)
+            if not (effect := effect_of(step, program, footprint)).loads:
+                continue
+            code = {_digest(step, program.text)} if program else set()
+            code |= {_digest(step, texts[step.name])} if step.name in texts else set()
+            file = source.place.file if source and step.scenario else None
+            is_gone = not source if step.scenario else step.name in gone
+            loaders.append(Loader(step, effect, code, file, _site(reader, step, tree), values, is_gone))
+        marks = repository.marks(instance) if records else {}
+        marked = {each.name for node in engine.nodes if node.name in marks for each in node.walk()}
+        remaining = [node.step for node in open_nodes(engine.root, engine.setup.switches)]
+        databases = {_site(reader, step, tree)[0] for step in (tree.root, *steps.values())}
+        uses, advances = _kept_variables(reader, tree, remaining)
+        names = {step.name for step in remaining}
+        return Workload(instance, tree, loaders, names, work, marked, startup, databases, uses, advances)
+
+
+def _sessions_with_work(sessions: list[SessionRecord], records: list[StepRecord]) -> dict[str, SessionRecord]:
+    """For each leaf, the last session that changed something or may have. A restart forgets none of them."""
+    leaves = {record.position: record for record in records if record.is_loader}
+    return {
+        session.step: session
+        for session in sessions
+        if (leaf := leaves.get(session.position))
+        and (
+            session.return_code in (OK, UNKNOWN_OUTCOME, None)
+            or session.counts.rows
+            or (leaf.state.session_id == session.id and _has_worked(leaf.state.progress))
+        )
+    }
+
+
+def _has_worked(progress: Progress | None) -> bool:
+    return bool(progress and (not progress.at or progress.has_worked or _has_worked(progress.inner)))
+
+
+def _startup_values(instance: Instance, tree: Tree) -> dict[str, str]:
+    variables, given = tree.variables(), instance.arguments.variables
+    values = {n: v for n, v in instance.values.items() if n in given or (n in variables and not variables[n].keep)}
+    # A new run asks its database for the date. Near midnight that may be on another day than this machine.
+    today = date.today()
+    day = instance.day or (today.isoformat() if today == datetime.now(UTC).date() else None)
+    return values | ({"load_date": day} if day else {})
+
+
+def _leaves(
+    node: Node, tree: Tree, values: Mapping[str, str], given: set[str], ignored: tuple[str, ...]
+) -> Iterator[tuple[Step, Mapping[str, str], list[str]]]:
+    """Each after those that it waits for, with the values that are known beforehand, and its ignore_tables."""
+    step, variables = node.step, tree.scopes[node.step.scope].variables
+    ignored += tuple(pattern.lower() for pattern in step.ignore_tables)
+    if step.defaults or step.binds:
+        known: dict[str, str | None] = dict(values)
+        known |= {name: variables[name].default for name in step.defaults if name not in given}
+        for name, template in step.set:
+            try:
+                known[name] = canonical(assigned(template, known, variables), variables[name].type)
+            except ValueError:  # it comes from a refresh
+                known[name] = None
+        known |= {name: None for name in step.refresh if name not in given or variables[name].refresh_wins}
+        values = {name: value for name, value in known.items() if value is not None}
+    if step.is_leaf:
+        yield step, values, list(ignored)
+    for child in in_order(node.children):
+        yield from _leaves(child, tree, values, given, ignored)
+
+
+def _readable(step: Step, reader: ProgramReader, session: SessionRecord | None, texts: Mapping[str, str]) -> Step:
+    """A SQL script that is no longer there is read as its session recorded it."""
+    if not step.scenario or not session or reader.source(step):
+        return step
+    file = session.place.rpartition(":")[0]
+    if not file.lower().endswith(".sql"):
+        return step
+    return replace(step, kind="sql", scenario=None, code=texts[step.name], place=Place(file))
+
+
+def _digest(step: Step, text: str) -> str:
+    """Blind to layout and to comments on lines of their own, such as a header."""
+    if step.kind == "python":  # the text is that of a whole module
+        text = step.code or ""
+    code = re.sub(r"(?m)^[ \t]*(?:--[ \t]|#).*", "", text)
+    return sha256(" ".join(code.split()).rstrip("; ").encode()).hexdigest()
+
+
+def _site(reader: ProgramReader, step: Step, tree: Tree) -> tuple[Hashable, Hashable]:
+    """Its database, or its context if that has none; and the schemas that its names stand for."""
+    topology = reader.topology(tree.scopes[step.scope].context)
+    try:
+        database: Hashable = topology.connection(step.connection).identity
+    except UnresolvedError:
+        database = ("context", topology.context)
+    return database, frozenset(topology.schemas.items())
+
+
+def _kept_variables(reader: ProgramReader, tree: Tree, steps: Iterable[Step]) -> tuple[set[Kept], set[Kept]]:
+    """Those that these steps use, and those to which they give a value."""
+    uses: set[Kept] = set()
+    advances: set[Kept] = set()
+    for step in steps:
+        scope = tree.scopes[step.scope]
+        if not (kept := {name for name, variable in scope.variables.items() if variable.keep}):
+            continue
+        found = [reader.peek_refresh(name, scope) for name in step.refresh]
+        found.append(reader.leaf(step, scope) if step.is_leaf else None)
+        programs: list[Program] = [program for program in found if program]
+        bound = {*step.binds, *(name for program in programs for name in flow_bindings(program))}
+        read = {step.variable, *mentioned(str(step.set)), *(name for program in programs for name in reads(program))}
+        advances.update(map(scope.kept, kept & bound))
+        uses.update(map(scope.kept, kept & (bound | read)))
+    return uses, advances

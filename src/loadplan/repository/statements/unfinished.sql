@@ -1,0 +1,19 @@
+-- name: unfinished_runs
+select i.plan, i.context, r.* from lp_instances i cross join lp_runs r
+where i.project = :project and i.is_open and :context in ('', i.context) and r.status = 'error'
+    and r.instance_id = i.id and r.number = (select max(number) from lp_runs where instance_id = i.id)
+order by i.last_run desc
+
+-- name: instances_since
+-- Instances that repeat each other's steps, code and arguments tell nothing more than the last of them.
+select distinct max(i.id) from lp_runs r cross join lp_instances i cross join lp_sessions e
+where r.id > :run and i.id = r.instance_id and i.project = :project and i.id <> :id and i.id > :after
+    and e.run_id = r.id
+group by i.plan, i.context, i.arguments, e.position, e.code, e.return_code
+order by 1
+
+-- name: abandon_instance
+update lp_instances set is_open = false, abandoned_by = :actor, abandoned_at = :at where id = :id
+
+-- name: close_instance
+update lp_instances set is_open = false where id = ?

@@ -1,0 +1,26 @@
+"""The repository's verbs for instances that failed, and have been neither finished nor abandoned."""
+
+import time
+
+from loadplan.repository.records import Instance
+from loadplan.repository.repository import Repository
+from loadplan.repository.searching import PlanRun, plan_runs
+
+
+def unfinished_runs(repository: Repository, project: str, context: str | None = None) -> list[PlanRun]:
+    """The latest run of each. The instance that was admitted last comes first."""
+    return plan_runs(repository.store.rows("unfinished_runs", {"project": project, "context": context or ""}))
+
+
+def instances_since(repository: Repository, instance: Instance) -> list[int]:
+    """Others that have had sessions since this one was first admitted."""
+    key = {"project": instance.project, "id": instance.id, "run": instance.first_run, "after": 0}
+    if instance.first_run is None:  # it has only waited, and those that were ahead of it do not count
+        key |= {"run": (repository.run(instance.id, 1) or repository.latest_run(instance)).id, "after": instance.id}
+    return [number for (number,) in repository.store.rows("instances_since", key)]
+
+
+def abandon(repository: Repository, instance: Instance, actor: str) -> None:
+    with repository.transaction():
+        repository.store.change("abandon_instance", {"id": instance.id, "actor": actor, "at": time.time()})
+        repository.audit(actor, "abandon", instance.project, instance.plan, instance.id)
