@@ -36,11 +36,15 @@ class UnfinishedWork:
     def _own(self) -> Workload:
         return self.reader.of_launch(self.launch)
 
+    def _workload(self, run: Run) -> Workload | None:
+        instance = self.workspace.repository.instance(run.instance_id)
+        return self.reader.beside(self.launch, instance) if instance else None
+
     def check_new_run(self, unfinished: list[Run]) -> list[Instance]:
         """Raises if one of them holds it back. Returns those that it abandons by beginning."""
         launch, repository, passed = self.launch, self.workspace.repository, []
         for run in unfinished:
-            if not (old := self.reader.of_instance(run.instance_id)):
+            if not (old := self._workload(run)):
                 continue
             first = repository.run(run.instance_id, 1) or run
             is_repeat = is_same_request(old, self._own, first.started_by, launch.options.fire)
@@ -61,7 +65,7 @@ class UnfinishedWork:
         instance = self.launch.instance
         refuse_abandoned(self.workspace.repository.instance(instance.id) or instance, self.launch.options)
         for run in unfinished if self.launch.engine.tree.unfinished != "ignore" else ():
-            old = self.reader.of_instance(run.instance_id)
+            old = self._workload(run)
             is_later = old and (not instance.is_open or (old.instance.last_run or 0) > (instance.last_run or 0))
             if old and is_later and (hold := hold_on_restart(old, self._own, lambda: self._settled(old))):  # noqa: B023
                 raise self._refusal(old, run, hold)
@@ -87,7 +91,7 @@ class UnfinishedWork:
 
     def check_overlaps(self) -> None:
         """Refuses a restart whose remaining steps another instance has run since."""
-        later = self.reader.since(self.launch.instance)
+        later = self.reader.since(self.launch.instance, self.launch)
         if not later or not (found := overlaps(self._own, later)):
             return
         repository, instance, after = self.workspace.repository, self.launch.instance, self.launch.after
@@ -121,7 +125,7 @@ class UnfinishedWork:
 def refuse_stale_source(workspace: Workspace, instance: Instance, step: str) -> None:
     """Before a step is marked done. If it replaces a table, that still holds the rows of an earlier load."""
     reader = WorkloadReader(workspace)
-    if not (workload := reader.of_instance(instance.id)):
+    if not (workload := reader.of_instance(instance)):
         return
     skipped = {each.name for top in workload.tree.root.walk() if top.name == step for each in top.walk()}
     for at, loader in enumerate(workload.remaining):

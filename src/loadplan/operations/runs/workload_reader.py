@@ -24,16 +24,20 @@ from loadplan.model.topology import UnresolvedError, storable_url
 from loadplan.model.tree import Kept, Step, Tree
 from loadplan.model.values import canonical
 from loadplan.model.variables import assigned, mentioned
+from loadplan.operations.runs.database_identity import shares_database
 from loadplan.operations.runs.effects import effect_of
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.present_plan import present_tree
 from loadplan.operations.runs.watermarks import flow_bindings, reads
 from loadplan.operations.runs.workloads import Loader, Work, Workload
 from loadplan.operations.workspace import Workspace
+from loadplan.repository.databases import RunDatabases
 from loadplan.repository.monitoring import Monitor
-from loadplan.repository.records import Instance, SessionRecord, StepRecord
+from loadplan.repository.records import Arguments, Instance, SessionRecord, StepRecord
 from loadplan.repository.unfinished import instances_since
 from loadplan.scenarios.program import Program
+
+Addresses = set[tuple[tuple[str, str], str]]  # a context and a connection, with its address
 
 
 class WorkloadReader:
@@ -43,6 +47,7 @@ class WorkloadReader:
         """`db` has the password that an instance's stored --db lacks."""
         self.workspace, self._db = workspace, db
         self._compilers: dict[Hashable, Compiler] = {}
+        self._has_moved: dict[int, bool] = {}
         self._stored: dict[Hashable, Workload | None] = {}
 
     @cached_property
@@ -52,21 +57,35 @@ class WorkloadReader:
     def of_launch(self, launch: Launch) -> Workload:
         engine, instance = launch.engine, launch.instance
         records = self.workspace.repository.steps(launch.after) if launch.after else []
-        return self._read(instance, self._compiler(instance), engine, records)
+        arguments = replace(instance.arguments, db=storable_url(self._db)) if self._db else instance.arguments
+        return self._read(instance, self._compiler(replace(instance, arguments=arguments)), engine, records)
 
-    def of_instance(self, number: int) -> Workload | None:
-        """As a restart would find it. None if it has been purged, or its context or version is gone."""
+    def beside(self, launch: Launch, instance: Instance) -> Workload | None:
+        """None if its connections led to other databases than they do for the launch."""
         repository = self.workspace.repository
-        if not (instance := repository.instance(number)):
-            return None
+        then, now = self._addresses(instance), {(target.key, target.address) for target in launch.targets}
+        if _are_apart(then, now):
+            if instance.id not in self._has_moved:
+                self._has_moved[instance.id] = shares_database(repository, instance, launch)
+            if not self._has_moved[instance.id]:
+                return None
+        elif not (then and then <= now):
+            return self.of_instance(instance)
+        # Its tables are the launch's, by whatever address it reached them.
+        arguments = replace(instance.arguments, db=storable_url(self._db) if self._db else launch.instance.arguments.db)
+        return self.of_instance(instance, arguments if instance.context == launch.instance.context else None)
+
+    def of_instance(self, instance: Instance, arguments: Arguments | None = None) -> Workload | None:
+        """As a restart would find it. None if its context or version is gone."""
+        repository = self.workspace.repository
         run, marks = repository.latest_run(instance), repository.marks(instance)
-        if (key := (run.id, run.last_write, run.end, len(marks))) not in self._stored:
+        if (key := (run.id, run.last_write, run.end, len(marks), bool(arguments))) not in self._stored:
             self._stored[key] = None
             tree, records = repository.tree(instance), repository.steps(run)
             switches = repository.switches(instance.project, instance.plan)
             setup = Setup({}, switches={step: switch.enabled for step, switch in switches.items()})
             with suppress(InvalidError):
-                compiler = self._compiler(instance)
+                compiler = self._compiler(replace(instance, arguments=arguments or instance.arguments))
                 if current := present_tree(repository, compiler, instance, tree, setup.switches):
                     take_current_code(tree, current.tree, current.renamed)
                 engine = Engine(tree, setup)
@@ -77,10 +96,18 @@ class WorkloadReader:
                 self._stored[key] = self._read(instance, compiler, engine, records, frozenset(gone))
         return self._stored[key]
 
-    def since(self, instance: Instance) -> list[Workload]:
-        """Of the instances that have worked since this one began."""
-        found = map(self.of_instance, instances_since(self.workspace.repository, instance))
+    def since(self, instance: Instance, launch: Launch | None = None) -> list[Workload]:
+        """Of the instances that have worked in its databases since it began. `launch` is about to restart it."""
+        repository = self.workspace.repository
+        others = [each for each in map(repository.instance, instances_since(repository, instance)) if each]
+        own = self._addresses(instance) if others else set()
+        own |= {(target.key, target.address) for target in launch.targets} if launch else set()
+        found = (self.of_instance(other) for other in others if not _are_apart(own, self._addresses(other)))
         return [workload for workload in found if workload]
+
+    def _addresses(self, instance: Instance) -> Addresses:
+        rows = RunDatabases(self.workspace.repository.store).of(instance.id)
+        return {((row.context, row.connection), row.address) for row in rows}
 
     def _compiler(self, instance: Instance) -> Compiler:
         arguments = instance.arguments
@@ -127,6 +154,12 @@ class WorkloadReader:
         uses, advances = _kept_variables(reader, tree, remaining)
         names = {step.name for step in remaining}
         return Workload(instance, tree, loaders, names, work, marked, startup, databases, uses, advances)
+
+
+def _are_apart(ours: Addresses, theirs: Addresses) -> bool:
+    """Whether they use a connection of the same name, but no address in common."""
+    has_both = dict(ours).keys() & dict(theirs).keys()
+    return bool(has_both) and {address for _, address in ours}.isdisjoint(address for _, address in theirs)
 
 
 def _sessions_with_work(sessions: list[SessionRecord], records: list[StepRecord]) -> dict[str, SessionRecord]:
