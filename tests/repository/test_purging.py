@@ -1,9 +1,9 @@
 import pytest
 
-from loadplan import InvalidError
+from loadplan import InvalidError, RefusedError
 
 PLAN = (
-    "variables: {v: {default: a}}\nsteps: [{name: a, shell: echo $instance_id}, {name: b, shell: test ! -e broken}]\n"
+    "variables: {v: {default: a, independent: true}}\nsteps: [{name: a, shell: echo $instance_id}, {name: b, shell: test ! -e broken}]\n"
 )
 
 
@@ -29,11 +29,11 @@ def test_it_keeps_what_a_restart_or_a_forecast_needs(kept):
         kept.run(fresh=True)
     age(kept, 10)
     assert kept.project.purge(days=11).removed == []
-    expected = {"removed": [2, 3, 4], "logs_removed": [5, 6, 7, 8, 9], "kept_for_restart": [1]}
+    expected = {"removed": [3, 4], "logs_removed": [2, 5, 6, 7, 8, 9], "kept_for_restart": [1]}
     assert kept.json("purge", "--days", "9", "--dry-run") == expected
     assert len(instances(kept)) == 9
     assert kept.json("purge", "--days", "9") == expected
-    assert instances(kept) == [1, 5, 6, 7, 8, 9]
+    assert instances(kept) == [1, 2, 5, 6, 7, 8, 9]
     assert kept.column("select text from lp_output") == ["1\n"]
     assert kept.project.report(9).critical_seconds > 0
     assert kept.project.restart(1).step("a").status == "done_previously"
@@ -49,18 +49,20 @@ def test_it_is_automatic_with_keep_log_days_and_drops_unused_code(kept):
     assert kept.column("select count(*) from lp_texts where body like '%version0%'") == [0]
 
 
-def test_it_never_makes_a_passed_over_instance_unfinished_again(kept):
+def test_it_keeps_the_instance_that_ran_a_step_of_an_unfinished_one(kept):
     kept.plan(PLAN)
+    kept.plan("steps: [{name: b, shell: test ! -e broken}]", "alone")
     fail(kept)
-    kept.run(fresh=True)
-    for number in range(5):
-        kept.run(variables={"v": number})
+    kept.project.run("alone")
+    for _ in range(6):
+        kept.plan("steps: []", "alone")
+        kept.project.run("alone")
     age(kept, 10)
-    broken = kept.write("broken", "")
-    kept.project.restart(1, force=True)
-    broken.unlink()
-    assert kept.project.purge(days=5).removed == []
-    assert kept.run().status == "done"
+    assert kept.project.purge(days=5).removed == [3]
+    with pytest.raises(RefusedError, match="instance 2 of alone has since run b"):
+        kept.project.restart(1)
+    kept.project.abandon(1)
+    assert kept.project.purge(days=5).removed == [2]
 
 
 def test_without_a_number_of_days_nothing_goes(kept):

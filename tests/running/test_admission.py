@@ -78,7 +78,7 @@ def test_unfinished_work_is_not_run_over(bench):
             call("p")
     assert bench.run(fresh=True).instance == 2
     bench.write("mended", "")
-    with pytest.raises(RefusedError, match="passed over"):
+    with pytest.raises(RefusedError, match="was abandoned"):
         bench.project.restart(1)
     assert bench.project.restart(1, force=True).status == "done"
     assert bench.lines() == ["a1", "a2"]
@@ -89,8 +89,8 @@ def test_a_failure_before_any_work_holds_nothing_up(bench):
     assert bench.run().instance == 2
 
 
-def test_other_arguments_are_other_work_however_they_are_spelled(bench):
-    bench.configure("variables: {day: {type: date}}")
+def test_independent_values_are_compared_however_they_are_spelled(bench):
+    bench.configure("variables: {day: {type: date, independent: true}}")
     bench.run(FLAKY, variables={"day": "2027-01-02"})
     assert bench.run(variables={"day": "2027-01-03"}).instance == 2
     with pytest.raises(RefusedError):

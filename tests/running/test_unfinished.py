@@ -74,7 +74,7 @@ def rename(bench, old, new, edit=""):
 def test_a_finished_step_is_not_repeated_by_any_way_in(dw, target, options):
     dw.configure("contexts: {same: {}}")
     dw.plan("steps: [{plan: p}]", "outer")
-    dw.plan("steps: [{sql: 'insert into more  select id from src;'}]", "copied")
+    dw.plan("steps: [{name: one, sql: 'insert into more  select id from src;'}]", "copied")
     dw.run()
     dw.fix()
     message = refusal(dw.project.run, target, **options)
@@ -103,7 +103,8 @@ def test_other_databases_are_other_work(dw, monkeypatch):
     dw.run()
     assert dw.project.run("extra", db="sqlite:///copy.sqlite").status == "done"
     monkeypatch.setenv("FILE", "third.sqlite")
-    dw.script("create table late (id int)")
+    dw.plan("steps: [{name: fix, sql: create table late (id int)}]", "fix")
+    dw.project.run("fix")
     assert dw.run().status == "done"
     monkeypatch.setenv("FILE", "db.sqlite")
     dw.fix()
@@ -116,7 +117,7 @@ def test_other_databases_are_other_work(dw, monkeypatch):
         ("sql: create table if not exists t (n int)", False),
         ("sql: create index if not exists i on src (id); analyze", False),
         ("sql: drop view if exists v; create view v as select * from src", False),
-        ("graph: [{sql: insert into log values (1)}], ignore_tables: [log]", False),
+        ("graph: [{name: one, sql: insert into log values (1)}], ignore_tables: [log]", False),
         ("shell: 'true', reads: [], writes: []", False),
         ("sql: insert into log values (1)", True),
         ("sql: drop table if exists t; create table t as select 1 as n", True),
@@ -124,7 +125,7 @@ def test_other_databases_are_other_work(dw, monkeypatch):
     ],
 )
 def test_only_steps_that_load_rows_count(dw, step, holds):
-    dw.run(f"steps: [{{{step}}}, {{sql: select * from late}}]")
+    dw.run(f"steps: [{{{step}}}, {{name: gate, sql: select * from late}}]")
     dw.fix()
     if holds:
         assert "would repeat" in refusal(dw.run)
@@ -134,8 +135,8 @@ def test_only_steps_that_load_rows_count(dw, step, holds):
 
 
 def test_plans_that_share_a_log_table_do_not_hold_each_other_back(dw):
-    dw.run("steps: [{sql: insert into log values (1)}, {run: fact}]")
-    dw.plan("steps: [{sql: insert into log values (2)}]", "q")
+    dw.run("steps: [{name: one, sql: insert into log values (1)}, {run: fact}]")
+    dw.plan("steps: [{name: one, sql: insert into log values (2)}]", "q")
     assert dw.project.run("q").status == "done"
 
 
@@ -190,7 +191,7 @@ def test_an_instance_that_loaded_nothing_makes_way_for_the_same_request(dw):
 def test_a_table_that_remaining_steps_load_from_is_not_replaced(dw, through):
     dw.write("scenarios/feed.sql", "delete from src;\ninsert into src values (3)")
     dw.write("scenarios/direct.sql", "insert into tgt select id from src")
-    dw.run(f"steps: [{{sql: select * from late}}, {'{run: stage}, {run: fact}' if through else '{run: direct}'}]")
+    dw.run(f"steps: [{{name: gate, sql: select * from late}}, {'{run: stage}, {run: fact}' if through else '{run: direct}'}]")
     dw.fix()
     follow(dw, refusal(dw.project.run, "feed"))
     assert (dw.project.run("feed").status, dw.ids("tgt")) == ("done", [1, 2])
@@ -233,7 +234,7 @@ def test_a_step_alone_that_fails_too_is_left_to_the_first_instance(dw):
 def test_a_step_that_another_instance_has_begun_is_finished_there(dw):
     dw.write("scenarios/two.sql", "-- loadplan: {transaction: false}\ninsert into log values (1);\nselect * from late")
     dw.query("drop table open")
-    dw.run("steps: [{sql: select * from open}, {run: two}]")
+    dw.run("steps: [{name: gate, sql: select * from open}, {run: two}]")
     dw.project.run("two")
     dw.query("create table open (id int)")
     dw.fix()
@@ -278,7 +279,7 @@ def test_an_abandoned_instance_holds_nothing_back_and_needs_no_attention(dw):
     dw.run()
     report = dw.json("abandon", "p")
     assert (report["status"], report["restart_command"], bool(report["abandoned_by"])) == ("error", None, True)
-    assert "Abandoned" in dw.cli("status", 1, code=1).stdout
+    assert "Abandoned" in dw.cli("status", 1).stdout
     dw.project.abandon(1)
     assert dw.project.sql("select instance_id from v_audit where action = 'abandon'").rows == [(1,)]
     assert dw.project.overview().failed == []

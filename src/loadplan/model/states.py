@@ -13,7 +13,6 @@ StopKind = Literal["normal", "immediate"]
 Absorbed = Literal["ignored", "tolerated", "marked done"]
 
 SUCCEEDED = frozenset({"done", "warning", "done_previously", "skipped"})
-FINISHED = frozenset({"done", "warning", "done_previously"})  # it ran, unlike a step that was skipped
 MARKABLE = frozenset({"error", "blocked", "not_run"})
 LIVE = frozenset({"waiting", "queued", "running"})
 

@@ -7,7 +7,7 @@ from loadplan.engine.engine import Engine
 from loadplan.engine.nodes import Node
 from loadplan.engine.restart import with_dependents
 from loadplan.model.errors import Mistakes, Place, RefusedError, some
-from loadplan.model.states import FINISHED
+from loadplan.model.states import SUCCEEDED
 from loadplan.model.tree import Need
 from loadplan.operations.runs.commands import choices, restart_again
 from loadplan.operations.runs.launch import Launch
@@ -18,7 +18,7 @@ from loadplan.repository.records import StepRecord
 
 def select_redo(engine: Engine, selectors: Sequence[str], records: list[StepRecord], mistakes: Mistakes) -> set[str]:
     """The steps that the selectors match, and all that wait for them."""
-    finished = {record.name for record in records if record.is_loader and record.state.status in FINISHED}
+    finished = {record.name for record in records if record.is_loader and record.state.status in SUCCEEDED}
     members = {node: _member(node) for node in engine.nodes}
     edges: Edges = {member: {} for member in members.values()}
     for node, member in members.items():
