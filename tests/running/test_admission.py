@@ -141,6 +141,7 @@ def test_work_of_an_earlier_run_still_counts(bench):
 
 def test_arguments_that_repeat_the_settings_are_the_same_work(on):
     bench = on("sqlite", "variables: {region: {default: EU}}")
+    bench.query("create table t (n int)")
     bench.run(FLAKY)
     for options in ({"variables": {"region": "EU"}}, {"db": "sqlite:///./db.sqlite"}):
         with pytest.raises(RefusedError, match="some of its work"):

@@ -125,7 +125,7 @@ def test_other_databases_are_other_work(dw, monkeypatch):
     ],
 )
 def test_only_steps_that_load_rows_count(dw, step, holds):
-    dw.run(f"steps: [{{{step}}}, {{name: gate, sql: select * from late}}]")
+    dw.run(f"steps: [{{name: first, {step}}}, {{name: gate, sql: select * from late}}]")
     dw.fix()
     if holds:
         assert "would repeat" in refusal(dw.run)
@@ -191,7 +191,9 @@ def test_an_instance_that_loaded_nothing_makes_way_for_the_same_request(dw):
 def test_a_table_that_remaining_steps_load_from_is_not_replaced(dw, through):
     dw.write("scenarios/feed.sql", "delete from src;\ninsert into src values (3)")
     dw.write("scenarios/direct.sql", "insert into tgt select id from src")
-    dw.run(f"steps: [{{name: gate, sql: select * from late}}, {'{run: stage}, {run: fact}' if through else '{run: direct}'}]")
+    dw.run(
+        f"steps: [{{name: gate, sql: select * from late}}, {'{run: stage}, {run: fact}' if through else '{run: direct}'}]"
+    )
     dw.fix()
     follow(dw, refusal(dw.project.run, "feed"))
     assert (dw.project.run("feed").status, dw.ids("tgt")) == ("done", [1, 2])
@@ -281,7 +283,7 @@ def test_an_abandoned_instance_holds_nothing_back_and_needs_no_attention(dw):
     assert (report["status"], report["restart_command"], bool(report["abandoned_by"])) == ("error", None, True)
     assert "Abandoned" in dw.cli("status", 1).stdout
     dw.project.abandon(1)
-    assert dw.project.sql("select instance_id from v_audit where action = 'abandon'").rows == [(1,)]
+    assert dw.project.sql("select instance_id from v_audit where action = 'abandon'") == [{"instance_id": 1}]
     assert dw.project.overview().failed == []
     assert dw.project.purge(days=0, dry_run=True).kept_for_restart == []
     assert dw.project.preview_run("p").notes == []
@@ -294,7 +296,9 @@ def test_an_abandoned_instance_holds_nothing_back_and_needs_no_attention(dw):
 def test_fresh_abandons_only_what_it_passes(dw):
     dw.run()
     dw.script("insert into log select * from late")
-    assert dw.project.preview_run("extra", fresh=True).notes == ["Instance 1 of p is unfinished, and would be abandoned."]
+    assert dw.project.preview_run("extra", fresh=True).notes == [
+        "Instance 1 of p is unfinished, and would be abandoned."
+    ]
     assert "Instance 1 of p was unfinished, and is abandoned" in dw.cli("run", "extra", "--fresh").stdout
     assert [each.run.instance for each in dw.project.overview().failed] == [2]
 
