@@ -2,7 +2,8 @@ import pytest
 
 from loadplan import InvalidError, RefusedError
 
-PLAN = "variables: {v: {default: a, independent: true}}\nsteps: [{name: a, shell: echo $instance_id}, {name: b, shell: test ! -e broken}]\n"
+PLAN = "variables: {v: {default: a, independent: true}}\n"
+    "steps: [{name: a, shell: echo $instance_id}, {name: b, shell: test ! -e broken}]\n"
 
 
 def age(kept, days):

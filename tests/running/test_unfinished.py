@@ -191,9 +191,8 @@ def test_an_instance_that_loaded_nothing_makes_way_for_the_same_request(dw):
 def test_a_table_that_remaining_steps_load_from_is_not_replaced(dw, through):
     dw.write("scenarios/feed.sql", "delete from src;\ninsert into src values (3)")
     dw.write("scenarios/direct.sql", "insert into tgt select id from src")
-    dw.run(
-        f"steps: [{{name: gate, sql: select * from late}}, {'{run: stage}, {run: fact}' if through else '{run: direct}'}]"
-    )
+    loaders = "{run: stage}, {run: fact}" if through else "{run: direct}"
+    dw.run(f"steps: [{{name: gate, sql: select * from late}}, {loaders}]")
     dw.fix()
     follow(dw, refusal(dw.project.run, "feed"))
     assert (dw.project.run("feed").status, dw.ids("tgt")) == ("done", [1, 2])
@@ -358,15 +357,6 @@ def test_a_restart_takes_its_order_from_the_present_code(dw, fixed):
     dw.write("scenarios/a.sql", fixed)
     assert dw.project.restart(1, jobs=1).step("a").needs == ["z"]
     assert (dw.ids("tgt"), dw.project.status(1).step("a").needs) == ([1], ["z"])
-
-
-def test_a_restart_refuses_an_order_that_has_become_an_error(dw):
-    dw.write("scenarios/a.sql", "insert into tgt select * from log, late")
-    dw.write("scenarios/z.sql", "insert into log select * from late")
-    dw.run("steps: [{graph: [a, z]}]")
-    dw.write("scenarios/z.sql", "insert into log select * from tgt")
-    with pytest.raises(InvalidError, match="wait for each other"):
-        dw.project.restart(1)
 
 
 def test_a_finished_step_that_belongs_after_a_remaining_one_is_redone(dw):

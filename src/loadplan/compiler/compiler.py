@@ -63,7 +63,6 @@ class Compiler:
         self.lineage = Lineage(self.programs, survey)
         self.unreadable = False  # the tree lacks what could not be read
         self.notes: list[str] = []
-        self.doubts = files.mistakes  # gets the errors in the order
 
     def exists(self) -> bool:
         if self.target.folder:
@@ -85,8 +84,7 @@ class Compiler:
             plan = PlanSpec.at(plan.place(), variables=plan.variables)
             select, exclude, self.unreadable = (), (), True
         self.programs.topology(context)
-        self.doubts = mistakes if order_matters else mistakes.aside()
-        graphs = Graphs(self.lineage, select, exclude, switches or {}, self.doubts)
+        graphs = Graphs(self.lineage, select, exclude, switches or {}, mistakes if order_matters else mistakes.aside())
         tree = TreeBuilder(self.files, self.catalog, graphs, plan, context).build(self.target.name)
         graphs.finish()
         if graphs.guarded:

@@ -10,7 +10,7 @@ from loadplan.model.tree import Need, Step, Tree
 # These are how a leaf's code runs, so a fix to them takes effect too.
 _CODE = (
     *("kind", "scenario", "version", "code", "settings", "wait", "place", "connection", "transaction", "agent"),
-    *("reads", "writes"),
+    *("reads", "writes", "readers"),
 )
 
 
@@ -53,7 +53,7 @@ def _by_name(tree: Tree) -> dict[str, Step]:
 
 
 def _shape(step: Step, other_tree: dict[str, Step]) -> dict[str, object]:
-    shape = asdict(step) | dict.fromkeys((*_CODE[1:], "needs"))
+    shape = asdict(step) | dict.fromkeys((*_CODE[1:], "needs", "after_readers"))
     children = [child.name for child in step.children if child.name in other_tree]
     shape["children"] = sorted(children) if step.kind == "graph" else children
     return shape
@@ -63,6 +63,10 @@ def take_current_order(frozen: Tree, current: Tree, renamed: Mapping[str, str]) 
     """Give the graphs of `frozen` today's edges. Returns the new ones that block, as (step, what it needs)."""
     graphs = {step.name: step for step in current.root.walk() if step.kind == "graph"}
     old_names, added = {new: old for old, new in renamed.items()}, set()
+    steps = {step.name: step for step in frozen.root.walk()}
+    for new in current.root.walk() if not current.provisional else ():
+        if step := steps.get(old_names.get(new.name, new.name)):
+            step.after_readers = tuple(old_names.get(name, name) for name in new.after_readers)
     for graph in frozen.root.walk():
         if graph.kind != "graph" or graph.name not in graphs:
             continue

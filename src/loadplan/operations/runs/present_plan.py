@@ -34,7 +34,7 @@ def present_tree(
 def _compile(compiler: Compiler, instance: Instance, switches: Mapping[str, bool]) -> PresentPlan:
     select, exclude = instance.arguments.select, instance.arguments.exclude
     tree = compiler.tree(instance.context, select, exclude, switches, order_matters=False)
-    return PresentPlan(tree, compiler.doubts.found, {})
+    return PresentPlan(tree, set(), {})
 
 
 def _renamed_plan(

@@ -73,7 +73,7 @@ def _prepare(
             f"The restart takes the code of version {files.version}. Run {earlier.number} had {earlier.version}."
         )
     tree = repository.tree(instance)
-    stored_order = [step.needs for step in tree.root.walk()]
+    stored_order = _order_of(tree)
     new_needs, doubts_of_order = _take_present_plan(workspace, compiler, instance, tree, switches, notes)
     alerts = finish_reading(compiler, tree)
 
@@ -113,7 +113,7 @@ def _prepare(
     launch = assemble(instance, engine, values, programs, compiler, request, passes_over=request.force)
     launch.after, launch.notes, launch.alerts = earlier, notes, alerts
     check_databases(workspace, launch, compiler)
-    launch.is_reordered = stored_order != [step.needs for step in tree.root.walk()]
+    launch.is_reordered = stored_order != _order_of(tree)
     launch.lacks_catalog = bool(compiler.survey.missing)
     if (redo or new_needs) and not request.force:
         check_finished_steps(workspace, launch, redo, new_needs)
@@ -141,6 +141,10 @@ def _take_present_plan(
     if changes:
         notes.append(f"The plan has changed ({'; '.join(changes)}). The restart keeps the steps that it started with.")
     return take_current_order(tree, present.tree, present.renamed), present.doubts
+
+
+def _order_of(tree: Tree) -> list[object]:
+    return [(step.needs, step.after_readers) for step in tree.root.walk()]
 
 
 def _concerning(remaining: list[Step], doubts: set[Mistake], compiler: Compiler) -> set[Mistake]:
