@@ -2,8 +2,10 @@ import pytest
 
 from loadplan import InvalidError, RefusedError
 
-PLAN = "variables: {v: {default: a, independent: true}}\n"
+PLAN = (
+    "variables: {v: {default: a, independent: true}}\n"
     "steps: [{name: a, shell: echo $instance_id}, {name: b, shell: test ! -e broken}]\n"
+)
 
 
 def age(kept, days):
