@@ -24,7 +24,7 @@ EVERYWHERE = {
     "create table if not exists a (i int)": "ensure a",
     "create temp table a (i int)": "temporary a",
     "create table a (i int references b on update set null on delete cascade)": (
-        "references b; create a; on_write a (foreign_key b)"
+        "references b; create a; on_write a (foreign_key b); key_action b (change a), b (delete a)"
     ),
     "create view v (i) as select i from a": "view v (read a)",
     "create unique index if not exists x on a (i)": "annotate a",
@@ -68,7 +68,7 @@ POSTGRESQL = {
     'set search_path to a, "B"': "search_path a.B",
     "select set_config('search_path', 'A, \"B\"', false)": "search_path a.B; function set_config",
     "select set_config('search_path', 'a' || x, false)": "unseen; function set_config",
-    "call s.p((select 1 from a))": "call s.p; read a",
+    "call s.p((select 1 from a))": "read a; call s.p",
     "do $$ declare n int; begin select 1 into n from a; if n > 0 then truncate b; end if; end $$": (
         "block (read a; empty b)"
     ),
@@ -78,15 +78,20 @@ POSTGRESQL = {
     "do $$ begin for r in with a as (select 1) select * from a loop insert into b table a; end loop; end $$": (
         "block (read a; append b)"
     ),
+    "do $$ begin frobnicate a; end $$": "block (unseen)",
+    "explain delete from a where i in (table b)": "mention b, a",
+    "select * from UMSÄTZE, preis€, " + "ä" * 40: "read umsÄtze, preis€, " + "ä" * 31,
     "do $$ begin execute 'truncate a'; end $$": "block (empty a)",
     "do $$ begin execute 'truncate ' || t; end $$": "block (unseen)",
-    "do $$ begin return query (select 1 from a); end $$": "block (function query; read a)",
+    "do $$ begin return query (select 1 from a); end $$": "block (read a)",
     "do language plperl $$ 1 $$": "block (unseen)",
     "create function f() returns int return (select 1 from a)": "routine f (read a); mention a",
     "create procedure p() language plpgsql set search_path = s as 'begin delete from a; end'": (
         "routine p (search_path s; empty a)"
     ),
-    "create trigger t after update of i on a for each row execute function f()": "trigger a; on_write a (function f)",
+    "create trigger t after update of i on a for each row execute function f()": (
+        "trigger a; on_write a (function f); needs_routine f"
+    ),
 }
 DUCKDB = {
     'from "A" select i, j': "read a",
@@ -102,6 +107,8 @@ DUCKDB = {
     "create macro m(x) as table from a": "routine m (read a); mention a",
     "set variable n = (select count(*) from a)": "read a",
     "set search_path = 'a,B'": "search_path a.b",
+    "with recursive r(i) using key (i) as (from b) delete from a where i in (from r)": "read b; delete a",
+    "from histogram(a, i)": "read a; function histogram",
     "import database 'x'": "unseen",
 }
 SQLITE = {
@@ -146,8 +153,11 @@ PURPOSES = {
     "with m as (select max(x) as v from w) select i from s, m where x > v": "bound w; read s",
     "select * from s where exists (select * from w where s.x > w.v)": "read s; bound w",
     "select s.i, r.rate from s join r on s.d between r.a and r.b": "read s, r",
-    "select s.i from s join u on s.i = u.i where u.n > 5": "read s, u",
+    "select s.i from s join u on s.i = u.i where u.n > 5.5": "read s, u",
     "select a from s, u where i = j and b < c": "read s, u",
+    "select i from s left join r on r.k = s.k and r.t between s.a and s.b": "read s, r",
+    "with j as (select s.i, s.x, s.k, w.v from s, w) select i from j where x > v": "read s; bound w",
+    "select i from (select s.*, t.i as known from s left join t using (i)) j where known is null": "read s; exclude t",
     "select x > (select v from u) from s": "read u, s",
     "delete from s using w where s.x <= w.v": "bound w; delete s",
     "do $$ declare n int; begin select v into n from w; insert into t select * from s where x > n; end $$": (
@@ -169,16 +179,75 @@ SCRIPTS = [
     ("sqlite", "create temp table m as select v from w; select * from s where x not in m", "exclude w"),
     ("sqlite", "create temp table m as select v from w; select * from m where v not in m", "read w"),
 ]
+MYSQL = {
+    "delete x from a x join b using (i)": "read a, b; delete a",
+    "delete from a, b using a join b using (i) join c": "read a, b, c; delete a, b",
+    "update a join b using (i) set b.n = a.n": "read a, b; change b",
+    "insert ignore a set i = next value for s": "next_value s; exclude a; append a",
+    "insert into a select * from b on duplicate key update i = 1, c = 2": "read b; merge a",
+    "alter table a exchange partition p with table b": "read a, b; delete a, b; append a, b",
+    "prepare p from 'delete from a'; execute p": "empty a",
+    "set statement max_statement_time = 9 for delete from a": "empty a",
+    "lock tables a write, b read": "mention a, b",
+    "drop trigger if exists g; create trigger g after delete on a for each row do f()": (
+        "trigger a; on_write a (function f)"
+    ),
+    "create procedure p() l: begin declare exit handler for not found, 1062 delete from a; leave l; end": (
+        "routine p (empty a)"
+    ),
+    "create procedure p()": "routine p (unseen)",
+}
+UNSEEN = {
+    "postgresql": [
+        "frobnicate a",
+        "create subscription s connection 'x' publication p",
+        "create event trigger e on sql_drop execute function f()",
+        "create schema s create table a (i int)",
+        "alter table a frobnicate",
+        "alter table all in tablespace x set tablespace y",
+        "alter role r set search_path = s",
+        "drop owned by r",
+        "drop extension e cascade",
+        "drop table a drop table b",
+        "truncate a insert into b values (1)",
+        "select 1 delete from a",
+        "with a as b update c set i = 1",
+        "copy a to program 'cat'",
+        "execute p",
+        "select setval(name, 1) from a",
+        "select * from dblink('x', 'select 1') as t(i int)",
+        "create temp view v as table a; delete from v",
+        'table U&"d\\0061t"',
+    ],
+    "duckdb": ["pragma create_fts_index(a, i)", "copy a to (getvariable('f'))", "attach 'a' || 'b' as x", "from $1"],
+    "sqlite": ["vacuum into 'f'", "pragma writable_schema = on", "drop trigger g"],
+    "mysql": ["handler a open", "prepare p from @q", "create table a (i int) engine = merge union = (b)"],
+}
+HARMLESS = {
+    "postgresql": [
+        "begin isolation level serializable",
+        "rollback to savepoint s",
+        "set constraints all deferred",
+        "create user mapping for r server s",
+        "alter default privileges grant select on tables to r",
+        "drop index concurrently if exists i",
+        "drop type if exists t",
+        "notify c",
+    ],
+    "duckdb": ["force install x", "load x", "create or replace secret (type s3)", "pragma threads = 2", "checkpoint"],
+    "sqlite": ["begin immediate", "pragma journal_mode = wal", "detach x"],
+    "mysql": ["start transaction", "unlock tables", "set names utf8mb4", "flush logs", "show warnings"],
+}
 CASES = [
     (dialect, sql, expected)
     for dialect, own in (("postgresql", POSTGRESQL | PURPOSES), ("duckdb", DUCKDB), ("sqlite", SQLITE))
     for sql, expected in (EVERYWHERE | own).items()
-]
+] + [("mysql", *case) for case in MYSQL.items()]
 
 
 def described(uses):
     text, last = "", None
-    for use in uses:
+    for use in (use for use in uses if use.verb != "spellings"):
         name = "" if use.verb == "unseen" else ".".join(use.name)
         text += f", {name}" if use.verb == last else f"; {use.verb} {name}".rstrip()
         text += f" ({described(use.inner)})" if use.inner else ""
@@ -196,7 +265,17 @@ def test_a_later_statement_shows_why_a_table_is_read(dialect, script, expected):
     assert described(find_script_uses(script.split("; "), dialect)[0][:1]) == expected
 
 
-def test_a_statement_that_is_cut_short_is_left_for_the_database_to_refuse():
+@pytest.mark.parametrize(("dialect", "sql"), [(dialect, sql) for dialect, own in UNSEEN.items() for sql in own])
+def test_what_is_not_understood_is_unseen(dialect, sql):
+    assert "unseen" in [use.verb for use in find_uses(sql, dialect)]
+
+
+@pytest.mark.parametrize(("dialect", "sql"), [(dialect, sql) for dialect, own in HARMLESS.items() for sql in own])
+def test_what_is_harmless_uses_nothing(dialect, sql):
+    assert described(find_uses(sql, dialect)) == ""
+
+
+def test_a_statement_that_is_cut_short_raises_no_error():
     for dialect, sql, _ in CASES:
         for end in range(len(sql)):
             assert isinstance(find_uses(sql[:end], dialect), list)

@@ -196,7 +196,7 @@ def test_tables(dialect, text, expected):
 @pytest.mark.parametrize(
     ("dialect", "text"),
     [
-        ("mysql", "delete a from a join b"),
+        ("mysql", "update a, b set n = 1"),
         ("mysql", "execute immediate @q"),
         ("oracle", "insert all into a into b select * from c"),
     ],

@@ -44,7 +44,9 @@ _SHARED_STATE = """
     union all select 'secret', name, secret_string from duckdb_secrets() where not persistent
 """
 _OBJECTS = """
-    select database_name, schema_name, table_name, if(contains(sql, 'REFERENCES'), sql, null) from duckdb_tables()
+    select database_name, schema_name, table_name, if(regexp_matches(sql, 'REFERENCES|nextval'), sql, null)
+    from duckdb_tables()
+    union all select database_name, schema_name, sequence_name, null from duckdb_sequences()
     union all select database_name, schema_name, view_name, sql from duckdb_views() where not internal
     union all select database_name, schema_name, '', null from duckdb_schemas()
 """

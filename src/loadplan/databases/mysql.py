@@ -36,6 +36,12 @@ _NOT_TRANSACTIONAL = f"""
         select engine from information_schema.engines where transactions = 'YES' and engine <> 'SEQUENCE'
     )
 """
+
+
+def _quoted(column: str) -> str:
+    return f"concat('`', replace({column}, '`', '``'), '`')"
+
+
 _OBJECTS = f"""
     select 'def', table_schema, table_name, null from information_schema.tables where table_schema {_OWN}
     union all select 'def', schema_name, '', null from information_schema.schemata where schema_name {_OWN}
@@ -46,18 +52,30 @@ _VIEWS = f"""
 """
 _TRIGGERS = f"""
     select 'def', event_object_schema, event_object_table, concat(
-        'create trigger g after ', event_manipulation, ' on `', replace(event_object_table, '`', '``'),
-        '` for each row ', action_statement
+        'create trigger g after ', event_manipulation, ' on t for each row ', coalesce(action_statement, '')
     ) from information_schema.triggers where trigger_schema {_OWN}
 """
 _REFERENCES = f"""
-    select 'def', constraint_schema, table_name, concat(
-        'create table t (n int references `', replace(unique_constraint_schema, '`', '``'), '`.`',
-        replace(referenced_table_name, '`', '``'), '`)'
-    ) from information_schema.referential_constraints where constraint_schema {_OWN}
+    select 'def', r.constraint_schema, r.table_name, concat(
+        'create table ', {_quoted("r.table_name")}, ' (foreign key (', group_concat({_quoted("column_name")}),
+        ') references ', {_quoted("unique_constraint_schema")}, '.', {_quoted("r.referenced_table_name")},
+        ' (', group_concat({_quoted("referenced_column_name")}), ') on delete ', delete_rule,
+        ' on update ', update_rule, ')'
+    ) from information_schema.referential_constraints r join (
+        select distinct constraint_schema, constraint_name, table_name, column_name, referenced_column_name
+        from information_schema.key_column_usage where table_schema {_OWN} and referenced_column_name is not null
+    ) k using (constraint_schema, constraint_name, table_name) where r.constraint_schema {_OWN}
+    group by r.constraint_schema, r.table_name, constraint_name, unique_constraint_schema, r.referenced_table_name,
+        delete_rule, update_rule
 """
+_SEQUENCE_DEFAULTS = f"""
+    select 'def', table_schema, table_name, concat(
+        'create table t (', {_quoted("column_name")}, ' int default ', column_default, ')'
+    ) from information_schema.columns where column_default like '%nextval(`%' and table_schema {_OWN}
+"""
+_ANY_SEQUENCE = f"select 1 from information_schema.tables where table_type = 'SEQUENCE' and table_schema {_OWN} limit 1"
 _ROUTINES = f"""
-    select 'def', routine_schema, routine_name, concat('create procedure p() ', routine_definition)
+    select 'def', routine_schema, routine_name, concat('create procedure p() ', coalesce(routine_definition, ''))
     from information_schema.routines where routine_schema {_OWN}
 """
 _READ_ONLY_TRANSACTION = 1792
@@ -211,6 +229,8 @@ class MysqlClient(Client):
     def contents(self) -> Contents:
         [(own,)] = self.command("select database()")
         objects = [row for query in (_OBJECTS, _VIEWS, _TRIGGERS, _REFERENCES) for row in self.command(query)]
+        if self.command(_ANY_SEQUENCE):  # listing every column is slow
+            objects += self.command(_SEQUENCE_DEFAULTS)
         return Contents([own.lower()] if own else [], {"def": None}, objects=objects)
 
     def routines(self) -> list[Row]:

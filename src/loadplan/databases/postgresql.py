@@ -39,11 +39,19 @@ _SCHEMA_RIGHTS = """
 """
 _CATALOG = Path(__file__).with_name("postgresql_contents.sql")
 # What an extension brings along is taken to be built in.
+# Of an extension's functions, only those that may write and whose code can be read.
 _ROUTINES = """
-    select current_database(), nspname, proname, pg_catalog.pg_get_functiondef(p.oid)
+    select current_database(), nspname, proname, case when prokind = 'a' then (
+        select format('create aggregate a () (%s)', string_agg('func = ' || f::regproc, ', '))
+        from pg_catalog.pg_aggregate, unnest(array[aggtransfn, aggfinalfn, aggcombinefn, aggmtransfn, aggmfinalfn]) f
+        where aggfnoid = p.oid and f <> 0
+    ) else pg_catalog.pg_get_functiondef(p.oid) end
     from pg_catalog.pg_proc p join pg_catalog.pg_namespace n on n.oid = pronamespace
-    where prokind in ('f', 'p') and nspname not in ('pg_catalog', 'information_schema') and not exists (
-        select from pg_catalog.pg_depend where classid = p.tableoid and objid = p.oid and deptype = 'e'
+    join pg_catalog.pg_language l on l.oid = prolang
+    where prokind <> 'w' and nspname not in ('pg_catalog', 'information_schema') and (
+        provolatile = 'v' and lanname in ('sql', 'plpgsql') or not exists (
+            select from pg_catalog.pg_depend where classid = p.tableoid and objid = p.oid and deptype = 'e'
+        )
     )
 """
 _TRANSACTION_STATE = """

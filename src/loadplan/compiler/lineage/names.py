@@ -1,6 +1,7 @@
 """What a name in a script stands for, given its schemas, its search path and what the project and catalogs define."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,17 +12,21 @@ from msgspec.structs import replace
 from loadplan.compiler.lineage.survey import Survey
 from loadplan.databases.base import Row
 from loadplan.model.topology import MEMORY, Connection
-from loadplan.sql.lineage.uses import Use
+from loadplan.sql.lineage.uses import READS, Use, Verb
 
 Name = tuple[str, ...]
 ROUTINE = "()"  # ends a routine's name, which may also be a table's
-DEFINITIONS = ("view", "routine", "on_write", "partition")
+DEFINITIONS = ("view", "routine", "on_write", "on_read", "partition")
+_ON_TABLES = ("on_write", "on_read", "key_action")
+_KEY_ACTION = re.compile(r"(?i)\b(?:cascade|set\s+null|set\s+default)\b")
 # What a name means depends on what exists, so schemas are learnt first, and what hangs on a table last.
 _LEARNING_ORDER = {
     **dict.fromkeys(("create_schema", "ensure_schema"), 0),
     **dict.fromkeys(("create", "ensure", "view", "routine"), 1),
-    **dict.fromkeys(("on_write", "partition"), 2),
+    **dict.fromkeys((*_ON_TABLES, "partition", "hook"), 2),
 }
+HOOKS = "()"  # in a catalog, the name of the rows that define operators and casts
+_QUERY = "select "  # starts a catalog's DDL if a query for the exact text stands before it
 DEFAULT_SCHEMAS = {"postgresql": "public"}
 
 
@@ -66,6 +71,17 @@ def _database(connection: Connection) -> str:
     return "&".join((address, *sorted(options)))
 
 
+def _is_query(definition: Use) -> bool:
+    """Of a view, materialized or not."""
+    return definition.verb == "view" or (definition.effect is not None and "REFRESH" in definition.effect.events)
+
+
+def _scan(ddl: str, site: Site) -> list[Use]:
+    from loadplan.sql.lineage.commands import find_uses
+
+    return find_uses(ddl, site.connection.dialect)
+
+
 class Namespace:
     def __init__(self, survey: Survey) -> None:
         self.survey = survey
@@ -76,6 +92,10 @@ class Namespace:
         self._replaced: set[tuple[Key, str]] = set()  # by a script that runs in this graph
         self._homes: dict[tuple[Name, Site], list[tuple[str, str]]] = {}  # databases and schemas, by a name's prefix
         self._with_routines: set[Connection] = set()
+        self._created: set[Key] = set()  # by a script that runs in this graph
+        self._hooks: dict[str, dict[str, list[Definition]]] = {}  # by database and spelling
+        self._with_key_actions: list[Key] = []  # stored tables whose keys may write them, until they are read
+        self._users: dict[Key, list[Key]] | None = None
 
     def site(self, connection: Connection) -> Site:
         if connection not in self._sites:
@@ -97,11 +117,18 @@ class Namespace:
         fold = str if site.connection.dialect == "postgresql" else str.lower
         for database, schema, name, ddl in objects:
             key = Key(site.attached.get(database.lower(), str(database)), fold(schema), fold(name) + ending)
+            if name == HOOKS:
+                self.learn([([use for use in _scan(ddl, site) if use.verb == "hook"], site, False)])
+                continue
             self._exists.add(key)
             if ddl:
                 # A stored view looks in its own schema first; a routine looks where its caller does.
-                own = site if ending else replace(site, path=(f"{database.lower()}.{key.schema}", *site.path))
+                is_plain = ending or ddl.startswith(_QUERY)
+                own = site if is_plain else replace(site, path=(f"{database.lower()}.{key.schema}", *site.path))
                 self._stored.setdefault(key, []).append((ddl, own))
+                if not ending and _KEY_ACTION.search(ddl):
+                    self._with_key_actions.append(key)
+        self._users = None
 
     def after(self, use: Use, site: Site) -> Site:
         """The site once a search path is set or a database attached."""
@@ -117,41 +144,127 @@ class Namespace:
         for use, site, runs in sorted(found, key=lambda each: _LEARNING_ORDER[each[0].verb]):
             if use.verb.endswith("_schema"):
                 self._exists.add(self.schema(use.name, site))
-            elif use.verb in DEFINITIONS:
+            elif use.verb == "hook":
+                hooks = self._hooks.setdefault(site.database, {}).setdefault(use.name[0], [])
+                hooks.append(Definition(use, site, Key(site.database, "", use.name[0])))
+            elif use.verb in DEFINITIONS or use.verb in _ON_TABLES:
                 self._define(use, site, runs)
             else:
-                self._exists.add(self.new(use.name, site))
+                self._exists.add(key := self.new(use.name, site))
+                if runs:
+                    self._created.add(key)
 
     def _creations(self, uses: Iterable[Use], site: Site, runs: bool) -> Iterator[tuple[Use, Site, bool]]:
+        lasting_path = site.path
         for use in uses:
             if use.verb in ("search_path", "attach"):
                 site = self.after(use, site)
+                lasting_path = lasting_path if use.until_commit or use.verb == "attach" else site.path
+            elif use.verb in ("commit", "rollback") and site.path != lasting_path:
+                site = replace(site, path=lasting_path)
             elif use.verb in _LEARNING_ORDER:
                 yield use, site, runs
             if use.verb in ("block", "routine"):
                 yield from self._creations(use.inner, site, runs and use.verb == "block")
 
     def _define(self, use: Use, site: Site, runs: bool) -> None:
-        key = self.find(use.name, site) if use.verb == "on_write" else self.new(use.name, site, use.verb)
+        key = self.find(use.name, site) if use.verb in _ON_TABLES else self.new(use.name, site, use.verb)
         self._exists.add(key)
         self._definitions.setdefault(key, []).append(definition := Definition(use, site, key))
         if use.verb == "partition":
             self._definitions.setdefault(self.find(use.inner[0].name, site), []).append(definition)
-        elif runs and use.verb != "on_write":
-            self._replaced.add((key, use.verb))
+        elif runs and use.verb not in _ON_TABLES:
+            self._created.add(key)
+            if all(each.verb != "routine_body" for each in use.inner):  # a renamed one may be an overload
+                self._replaced.add((key, use.verb))
 
     def definitions(self, key: Key) -> list[Definition]:
         stored = self._stored.pop(key, ())
         if key.name.endswith(ROUTINE) and len(stored) > 1:  # a script may replace only one of the overloads
             self._replaced.discard((key, "routine"))
         for ddl, site in stored:
-            from loadplan.sql.lineage.commands import find_uses
-
-            for use in find_uses(ddl, site.connection.dialect):
-                if use.verb in DEFINITIONS and (key, use.verb) not in self._replaced:
+            for use in _scan(self._exact(key, ddl, site), site):
+                if use.verb == "key_action":
+                    self._define(use, site, runs=False)
+                elif use.verb == "unseen":  # the definition itself is not understood
+                    verbs: tuple[Verb, ...] = ("routine",) if key.name.endswith(ROUTINE) else ("on_read", "on_write")
+                    found = [Definition(Use(verb, (), (use,)), site, key) for verb in verbs]
+                    self._definitions.setdefault(key, []).extend(found)
+                elif use.verb in DEFINITIONS and (key, use.verb) not in self._replaced:
                     origin = self.find(use.name, site) if use.verb == "partition" else key
                     self._definitions.setdefault(key, []).append(Definition(use, site, origin))
         return self._definitions.get(key, [])
+
+    def _exact(self, key: Key, ddl: str, site: Site) -> str:
+        if not ddl.startswith(_QUERY):
+            return ddl
+        query, _, outline = ddl.partition(";")
+        return outline if outline and (key, "view") in self._replaced else self.survey.ddl(site.connection, query)
+
+    def _outlines(self, key: Key) -> list[Definition]:
+        """Its definitions, as far as they name what they use. The database is not asked."""
+        found = list(self._definitions.get(key, ()))
+        for ddl, site in self._stored.get(key, ()):
+            uses = _scan(ddl.partition(";")[2] if ddl.startswith(_QUERY) else ddl, site)
+            found += (Definition(use, site, key) for use in uses)
+        return found
+
+    def reactions(self, table: Key) -> list[Definition]:
+        """Its definitions, with the actions of the foreign keys that lead to it."""
+        while self._with_key_actions:
+            self.definitions(self._with_key_actions.pop())
+        return self.definitions(table)
+
+    def known(self) -> set[Key]:
+        """All that the scripts create, and that the catalogs read so far hold."""
+        return self._exists
+
+    def hooks(self, site: Site) -> dict[str, list[Definition]]:
+        """The operators, casts and functions that are called without looking like a routine, by their spelling."""
+        return self._hooks.get(site.database, {})
+
+    def casualties(self, dropped: Key) -> list[Key]:
+        """What DROP ... CASCADE takes along, or part of, and no script of the graph creates again."""
+        reached = {dropped: None}
+        if not dropped.name:
+            reached |= dict.fromkeys(sorted(key for key in self._exists if key[:2] == dropped[:2]))
+        if self._users is None:
+            self._users = self._find_users()
+        queue = list(reached)
+        for key in queue:
+            for user in (user for user in self._users.get(key, ()) if user not in reached):
+                reached[user] = None
+                queue += [user] if self.is_view(user) else []
+        return [key for key in reached if key != dropped and key not in self._created]
+
+    def is_created(self, key: Key) -> bool:
+        """By a script of the graph."""
+        return key in self._created
+
+    def partitions(self, table: Key) -> list[Key]:
+        found = (self.find(each.use.name, each.site) for each in self._outlines(table) if each.use.verb == "partition")
+        return [part for part in found if part != table]
+
+    def is_view(self, key: Key) -> bool:
+        return any(_is_query(each.use) for each in self._outlines(key))
+
+    def _find_users(self) -> dict[Key, list[Key]]:
+        """The views on each table and routine, and the tables that are defined with each routine and type."""
+        users: dict[Key, list[Key]] = {}
+        for key in [key for key in dict.fromkeys((*self._stored, *self._definitions)) if ROUTINE not in key.name]:
+            for each in self._outlines(key):
+                is_recorded = each.site.connection.dialect == "postgresql"  # the others let a view outlive its tables
+                for use in each.use.inner if is_recorded else ():
+                    used = []
+                    if use.verb in READS and _is_query(each.use):
+                        used = [self.find(use.name, each.site)]
+                    elif use.verb == "function":
+                        used = self.routines(use.name, each.site)
+                    elif use.verb == "spellings":
+                        used = [Key(key.database, "", spelling) for spelling in use.name]
+                    for thing in used:
+                        users.setdefault(thing, []).append(key)
+        return users
 
     def referrers(self, table: Key) -> list[Key]:
         """The tables whose foreign keys lead to it, in any number of steps."""
@@ -166,12 +279,15 @@ class Namespace:
             reached += (child for child in children.pop(key, ()) if child not in reached)
         return reached[1:]
 
-    def routine(self, name: Name, site: Site) -> Key | None:
-        """None if neither the project nor the catalog has it."""
+    def routines(self, name: Name, site: Site) -> list[Key]:
+        """Those that the project or the catalog has. On PostgreSQL the arguments choose among the whole search path."""
         if site.connection not in self._with_routines:
             self._with_routines.add(site.connection)
             self._store(self.survey.routines(site.connection), self._sites[site.connection], ROUTINE)
-        return self._existing((*name[:-1], name[-1] + ROUTINE), site)
+        found = [key for key in self._places((*name[:-1], name[-1] + ROUTINE), site) if key in self._exists]
+        if not found and len(name) > 1 and site.connection.dialect == "duckdb":  # column.function()
+            return self.routines(name[-1:], site)
+        return found if site.connection.dialect == "postgresql" else found[:1]
 
     def find(self, name: Name, site: Site) -> Key:
         """The first place on the search path that has it, or else where it would be created."""

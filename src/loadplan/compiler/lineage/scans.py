@@ -13,7 +13,7 @@ import msgspec
 
 from loadplan.scenarios.program import Program
 from loadplan.sql.lineage import uses as vocabulary
-from loadplan.sql.lineage.uses import Use, unseen
+from loadplan.sql.lineage.uses import RUNS_PROGRAM, Use, unseen
 from loadplan.sql.placeholders import render
 from loadplan.sql.script import Script
 from loadplan.sql.statements import Statement
@@ -84,6 +84,8 @@ def _scan(statements: Sequence[Statement], values: dict[str, str], dialect: str)
             with suppress(KeyError, ValueError):
                 path = Path(*(render(part, values, dialect) for part in (*copy.folders, copy.target)))
                 uses.append(Use("read_file" if copy.direction == "from" else "write_file", (str(path),)))
+        elif copy and copy.kind == "program":
+            uses.append(RUNS_PROGRAM)
     return scan
 
 
@@ -97,5 +99,7 @@ def _text_or_uses(statement: Statement, values: dict[str, str], dialect: str) ->
         return _scan_insert(start[0], dialect)
     try:
         return render(statement.template, values, dialect)
-    except (KeyError, ValueError):  # an unknown variable or an unfit value, which is reported if the script is to run
+    except KeyError:  # an unknown variable, which is reported if the script is to run
         return []
+    except ValueError:
+        return [unseen("it cannot be read without the values of its variables")]

@@ -46,6 +46,10 @@ class Survey:
     def routines(self, connection: Connection) -> list[Row]:
         return self._ask(connection, "routines", lambda client: client.routines(), [])
 
+    def ddl(self, connection: Connection, query: str) -> str:
+        """A definition that the catalog gives only when asked. One that is gone by now is empty."""
+        return self._ask(connection, query, lambda client: "".join(row[0] or "" for row in client.command(query)), "")
+
     def _ask(self, connection: Connection, topic: str, question: Callable[[Client], T], nothing: T) -> T:
         self.consulted = True
         if not connection.path and not self.servers:

@@ -7,17 +7,34 @@ from typing import cast
 from msgspec.structs import replace
 
 from loadplan.compiler.lineage.footprints import Footprint
-from loadplan.compiler.lineage.names import Definition, Key, Name, Namespace, Site
+from loadplan.compiler.lineage.names import ROUTINE, Definition, Key, Name, Namespace, Site
 from loadplan.model.errors import Place
-from loadplan.sql.lineage.uses import CREATES, READS, ROW_WRITES, Purpose, Use, Verb
+from loadplan.sql.lineage.uses import ALONE, CREATES, READS, ROW_WRITES, Effect, Purpose, Use, Verb
 
 _WRITES = ROW_WRITES | {"alter", "drop", "trigger"}
 _READS = READS | {"annotate"}
+_ROUTINE_VERBS = {"call", "function", "needs_routine", "routine_body", "drop_routine"}
+_SESSION_VERBS = {"search_path", "attach", "commit", "rollback", "discard", "enforce_keys"}
+_DEFINITIONS = {"on_write", "on_read", "key_action", "partition", "hook"}  # the namespace has learnt them
+# Of writes that are declared or mapped, or land under a view. A mapping's merge changes no key.
+_EFFECTS = {
+    "append": Effect(("INSERT", "DEFAULT", "REFRESH")),
+    "merge": Effect(("INSERT", "DEFAULT", "UPDATE"), updated=("",)),
+    "delete": Effect(("DELETE",)),
+    "empty": Effect(("DELETE", "TRUNCATE")),
+    "change": Effect(("INSERT", "DEFAULT", "UPDATE", "DELETE", "TRUNCATE", "REFRESH")),
+}
 MAX_CALL_DEPTH = 60
 
 
 def file_key(path: str, folder: str) -> Key:
     return Key("", "", path if "://" in path else os.path.relpath(os.path.join(folder, path), folder))  # noqa: PTH118
+
+
+def _keeps(key_columns: tuple[str, ...], update: Effect) -> bool:
+    """Whether the update surely leaves those columns as they are."""
+    is_known = update.updated == ("",) or (update.updated and key_columns)
+    return bool(is_known) and set(key_columns).isdisjoint(update.updated)
 
 
 class Tracer:
@@ -26,7 +43,10 @@ class Tracer:
     def __init__(self, namespace: Namespace, footprint: Footprint, site: Site) -> None:
         self.namespace, self.footprint, self.site = namespace, footprint, site
         self.place = Place("")
-        self._temporary: set[str] = set()
+        self._temporary: dict[str, bool] = {}  # with whether a commit drops it
+        self._committed_temporary: dict[str, bool] = {}
+        self._lasting_path = site.path  # after the transaction
+        self._enforces_keys = any("foreign_keys" in sql.lower() for sql in site.connection.on_connect)
         self._through: list[Key] = []  # the views, routines and triggers being followed
         self._followed: set[tuple[Key, str, Name, Purpose]] = set()
         self._purpose: Purpose = "read"  # of the view or function being followed
@@ -34,8 +54,8 @@ class Tracer:
     def follow(self, uses: Iterable[Use]) -> None:
         for use in uses:
             verb, name = use.verb, use.name
-            if verb in ("search_path", "attach"):
-                self.site = self.namespace.after(use, self.site)
+            if verb in _SESSION_VERBS:
+                self._change_session(use)
             elif verb == "unseen":
                 self._unseen(name[0])
             elif verb in ("read_file", "write_file"):
@@ -43,16 +63,45 @@ class Tracer:
             elif verb in ("block", "read_all"):
                 self.footprint.reads_all |= verb == "read_all"
                 self.follow(use.inner)
+            elif verb == "spellings":
+                self._call_hooks(name)
+            elif verb == "dependents":
+                self._drop_dependents(use.inner[0])
             elif "${" in "".join(name):
                 self._unseen("a variable is part of a name")
-            elif verb == "temporary" or (len(name) > 1 and self._is_temporary(name[-2])):
-                self._temporary.add(name[-1])
-            elif verb in ("call", "function"):
-                self._call(use)
-            elif len(name) > 1 or name[0] not in self._temporary:
+            elif verb in _ROUTINE_VERBS:
+                self._use_routine(use)
+            elif verb not in _DEFINITIONS and not self._use_temporary(use):
                 self._use(use)
-            elif verb == "drop":
-                self._temporary.remove(name[0])
+
+    def _change_session(self, use: Use) -> None:
+        if use.verb in ("search_path", "attach"):
+            self.site = self.namespace.after(use, self.site)
+            if use.verb == "search_path" and not use.until_commit and not self._through:
+                self._lasting_path = self.site.path
+        elif use.verb == "enforce_keys":
+            self._enforces_keys = True
+        elif use.verb == "discard":
+            self._temporary = {}
+        else:
+            kept = self._temporary if use.verb == "commit" else self._committed_temporary
+            self._temporary = {name: False for name, until_commit in kept.items() if not until_commit}
+            self._committed_temporary = dict(self._temporary)
+            if self.site.path != self._lasting_path and not self._through:
+                self.site = replace(self.site, path=self._lasting_path)
+
+    def _use_temporary(self, use: Use) -> bool:
+        """Whether it is a use of a temporary table."""
+        name = use.name[-1]
+        is_qualified = len(use.name) > 1 and self._is_temporary(use.name[-2])
+        if use.verb == "temporary" or (is_qualified and use.verb in (*CREATES, "view")):
+            self._temporary[name] = use.until_commit
+            self.follow(use.inner)
+        elif not is_qualified and (len(use.name) > 1 or name not in self._temporary or use.verb in (*CREATES, "view")):
+            return False
+        elif use.verb == "drop":
+            self._temporary.pop(name, None)
+        return True
 
     def _why(self, purpose: Purpose) -> Purpose:
         return purpose if self._purpose == "read" else self._purpose
@@ -68,10 +117,10 @@ class Tracer:
         verb, namespace, footprint = use.verb, self.namespace, self.footprint
         if verb in _READS or verb in _WRITES:
             for key in namespace.candidates(use.name, self.site):
-                self.touch(key, self._purpose if verb in READS and self._purpose != "read" else verb)
+                self.touch(key, self._why(cast(Purpose, verb)) if verb in READS else verb, use.effect)
         elif verb == "cascade":
             for key in namespace.referrers(namespace.find(use.name, self.site)):
-                self.touch(key, "empty")
+                self.touch(key, "empty", Effect(("TRUNCATE",)))
         elif verb in CREATES:
             self._note(namespace.new(use.name, self.site), verb)
         elif verb == "view":
@@ -86,61 +135,137 @@ class Tracer:
             footprint.mentions.add(namespace.find(use.name, self.site))
         elif verb == "foreign_key":
             footprint.wishes[namespace.find(use.name, self.site)] = f"to which {self._through[-1]} has a foreign key"
+        else:
+            self._use_sequence(verb, namespace.find(use.name, self.site))
+
+    def _use_sequence(self, verb: str, key: Key) -> None:
+        """Setting a sequence is like filling a table anew, and drawing from it like reading."""
+        if verb == "next_value":
+            self._note(key, "read")
+        elif verb == "set_value":
+            self._note(key, "empty")
+            self._note(key, "append")
+        else:
+            self.footprint.mentions.add(key)
+            for definition in self.namespace.definitions(key):
+                for sequence in self._sequences(definition):
+                    self._use_sequence("set_value", sequence)
+
+    def _sequences(self, default: Definition) -> list[Key]:
+        return [self.namespace.find(use.name, default.site) for use in default.use.inner if use.verb == "next_value"]
 
     def _create_view(self, view: Key, uses: Iterable[Use]) -> None:
         """It reads no rows, so it can go before the loads of its tables if it must."""
         self._note(view, "create")
         for use in uses:
-            key = None
+            keys = []
             if use.verb in READS:
-                self.footprint.mentions.add(key := self.namespace.find(use.name, self.site))
+                self.footprint.mentions.update(keys := [self.namespace.find(use.name, self.site)])
             elif use.verb == "function":
-                key = self.namespace.routine(use.name, self.site)
+                keys = self.namespace.routines(use.name, self.site)
             elif use.verb == "read_file":
-                key = self._file(use.name)
-            if key:
-                self.footprint.wishes[key] = f"under its view {view}"
+                keys = [self._file(use.name)]
+            self.footprint.wishes.update(dict.fromkeys(keys, f"under its view {view}"))
 
-    def touch(self, key: Key, verb: str) -> None:
+    def touch(self, key: Key, verb: str, effect: Effect | None = None) -> None:
         """Use a table, and with it whatever is defined on it."""
         self._note(key, verb)
-        if verb in ("drop", "alter", "trigger"):
+        if verb == "trigger" or effect == ALONE:
             return
-        for definition in self.namespace.definitions(key):
+        if verb in ("drop", "alter"):
+            self._redefine(key, verb)
+            return
+        self._call_hooks(("",))
+        effect = effect or _EFFECTS.get(verb)
+        for definition in tuple(self.namespace.reactions(key) if effect else self.namespace.definitions(key)):
             use = definition.use
             if use.verb == "view" and verb != "annotate":
-                self._through_view(key, verb, definition)
-            elif use.verb == "on_write" and verb not in _READS:
-                inner = [each for each in use.inner if verb != "empty" or each.verb != "foreign_key"]
-                self._inside(key, f"on {verb} {id(use)}", inner, definition.site)
+                self._through_view(key, verb, effect, definition)
+            elif use.verb == "on_read" and verb in READS:
+                self._inside(key, f"read {id(use)}", use.inner, definition.site, cast(Purpose, verb))
+            elif use.verb in ("on_write", "key_action") and effect:
+                self._react(key, verb, effect, definition)
             elif use.verb == "partition":
-                self._through_partition(key, verb, definition)
+                self._through_partition(key, verb, effect, definition)
 
-    def _through_view(self, view: Key, verb: str, definition: Definition) -> None:
+    def _redefine(self, table: Key, verb: str) -> None:
+        """Its partitions go or change with it. SQLite deletes the rows of a table before it drops it."""
+        for part in self.namespace.partitions(table):
+            if verb not in self.footprint.verbs.get(part, ()) and not self.namespace.is_created(part):
+                self.touch(part, verb)
+        if verb == "drop" and self._enforces_keys and self.site.connection.dialect == "sqlite":
+            for definition in self.namespace.reactions(table):
+                if definition.use.verb == "key_action":
+                    self._react(table, "empty", _EFFECTS["delete"], definition)
+
+    def _react(self, table: Key, verb: str, write: Effect, definition: Definition) -> None:
+        """Follow a trigger, default, check or foreign key, if the write can set it off."""
+        use, inner = definition.use, definition.use.inner
+        wanted = use.effect or ALONE
+        if wanted.events and set(wanted.events).isdisjoint(write.events):
+            return
+        if wanted.events == ("UPDATE",) and use.verb == "key_action" and _keeps(wanted.updated, write):
+            return
+        if wanted.events == ("DEFAULT",):
+            if not set(wanted.given).isdisjoint(write.given):
+                return
+            if not write.given:  # it may well bring its own numbers, and the sequence be set from them afterwards
+                self.footprint.wishes.update(dict.fromkeys(self._sequences(definition), f"which numbers {table}"))
+                inner = tuple(each for each in inner if each.verb != "next_value")
+        if use.verb == "key_action" and verb == "empty" and inner[0].verb == "delete":
+            inner = (replace(inner[0], verb="empty"),)
+        self._inside(table, f"on {verb} {len(inner)} {id(use)}", inner, definition.site)
+
+    def _through_view(self, view: Key, verb: str, effect: Effect | None, definition: Definition) -> None:
         """A write to a view lands in the tables under it, as far as we can tell. It may show only some rows."""
         purpose = cast(Purpose, verb) if verb in READS else "read"
         lands = cast(Verb, "read" if verb in READS else "delete" if verb == "empty" else verb)
-        inner = [replace(use, verb=lands) if use.verb == "read" else use for use in definition.use.inner]
-        temporary, self._temporary = self._temporary, set()  # they hide no table from a view
-        self._inside(view, f"{verb} {id(definition)}", inner, definition.site, purpose)
+        effect = effect and Effect(effect.events)  # the view may name the columns differently
+        inner = [replace(use, verb=lands, effect=effect) if use.verb == "read" else use for use in definition.use.inner]
+        temporary, self._temporary = self._temporary, {}  # they hide no table from a view
+        self._inside(view, f"{verb} {effect} {id(definition)}", inner, definition.site, purpose)
         self._temporary = temporary
 
-    def _through_partition(self, key: Key, verb: str, definition: Definition) -> None:
+    def _through_partition(self, key: Key, verb: str, effect: Effect | None, definition: Definition) -> None:
         """What is done to a table is done to its partitions, but one partition has nothing to do with another."""
         part, whole = definition.origin, self.namespace.find(definition.use.inner[0].name, definition.site)
         if key != part and verb not in self.footprint.verbs.get(part, ()):
-            self.touch(part, verb)
+            self.touch(part, verb, effect)
         elif key == part and verb in READS:
             self._note(whole, verb)
 
-    def _call(self, use: Use) -> None:
-        name = use.name
-        if key := self.namespace.routine(name, self.site):
-            self._note(key, "read")
-            for definition in self.namespace.definitions(key):
-                self._inside(key, f"call {id(definition)}", definition.use.inner, self.site, self._why(use.purpose))
-        elif use.verb == "call" and self.site.connection not in self.namespace.survey.missing:
-            self._unseen(f"neither the project nor the database has the procedure {'.'.join(name)}")
+    def _use_routine(self, use: Use) -> None:
+        keys, survey = self.namespace.routines(use.name, self.site), self.namespace.survey
+        if not keys and use.verb == "call" and self.site.connection not in survey.missing:
+            self._unseen(f"neither the project nor the database has the procedure {'.'.join(use.name)}")
+        for key in keys[:1] if use.verb == "drop_routine" else keys:
+            if use.verb == "routine_body":
+                self.footprint.wishes[key] = "which it may call"
+            else:
+                self._note(key, "drop" if use.verb == "drop_routine" else "read")
+            if use.verb not in ("drop_routine", "needs_routine"):
+                for definition in self.namespace.definitions(key):
+                    self._inside(key, f"call {id(definition)}", definition.use.inner, self.site, self._why(use.purpose))
+
+    def _call_hooks(self, spellings: Name) -> None:
+        if hooks := self.namespace.hooks(self.site):
+            for definition in (each for spelling in spellings for each in hooks.get(spelling, ())):
+                for use in definition.use.inner:
+                    for key in self.namespace.routines(use.name, definition.site):
+                        self._use_routine(Use("routine_body", (key.schema, key.name.removesuffix(ROUTINE))))
+
+    def _drop_dependents(self, drop: Use) -> None:
+        namespace = self.namespace
+        if drop.verb == "drop_routine":
+            dropped = namespace.routines(drop.name, self.site)[:1]
+        elif drop.verb == "spellings":
+            dropped = [Key(self.site.database, "", drop.name[0])]
+        else:
+            dropped = [(namespace.schema if drop.verb == "drop_schema" else namespace.find)(drop.name, self.site)]
+        for thing in dropped:
+            for key in namespace.casualties(thing):
+                is_whole = namespace.is_view(key) or (not thing.name and key.schema == thing.schema)
+                self._note(key, "drop" if is_whole else "alter")
 
     def _inside(self, key: Key, how: str, uses: Iterable[Use], site: Site, purpose: Purpose = "read") -> None:
         if (key, how, site.path, purpose) in self._followed:

@@ -100,7 +100,7 @@ def collect_operands(phrases: list[Phrase], columns: list[Name], queries: list[P
                 inner: list[Name] = []
                 collect_operands(phrase.inner, inner, None)
                 columns += [name for name in inner if len(name) > 1]
-        elif phrase.kind != "name" or phrase.key[:1].isdigit():
+        elif phrase.kind != "name" or phrase.name[0][:1].isdigit():
             continue
         elif after.kind == "group":
             if queries is not None and phrase.span and phrase.key not in _NOT_FUNCTIONS:

@@ -1,13 +1,17 @@
 """SQL as nested phrases: dotted names joined, and brackets holding what is inside them."""
 
 from itertools import groupby
+from string import ascii_lowercase, ascii_uppercase
 from typing import Literal
 
 from msgspec import Struct
 
-from loadplan.sql.tokens import STRINGS, words
+from loadplan.sql.tokens import STRINGS, SqlError, words
 
 Name = tuple[str, ...]
+_ASCII_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
+_POSTGRESQL_BYTES = 63
+_LONGEST = 1000  # of a name, on any database
 
 
 class Phrase(Struct, gc=False):
@@ -34,21 +38,40 @@ def split(phrases: list[Phrase], separator: str = ",") -> list[list[Phrase]]:
     return [list(part) for is_separator, part in parts if not is_separator]
 
 
+def fold(name: str, dialect: str, is_quoted: bool = False) -> str:
+    """PostgreSQL folds only ASCII, and cuts a name to 63 bytes. Elsewhere names that differ in case count as one."""
+    if dialect != "postgresql":
+        return name.lower()
+    if not is_quoted:
+        name = name.lower() if name.isascii() else name.translate(_ASCII_LOWER)
+    if (len(name) <= _POSTGRESQL_BYTES and name.isascii()) or "${" in name:
+        return name
+    return name.encode(errors="replace")[:_POSTGRESQL_BYTES].decode(errors="ignore")
+
+
 def parse_phrases(sql: str, dialect: str) -> list[Phrase]:
     """Raises SqlError for an unclosed quote or comment. Unbalanced brackets are left for the database to report."""
     levels: list[list[Phrase]] = [[]]
     phrases = levels[0]
-    for kind, text, _ in words(sql, dialect):
-        if kind in ("word", "quoted"):
-            part = text if kind == "word" else text[1:-1].replace(text[-1] * 2, text[-1])
-            folded = part if kind == "quoted" and dialect == "postgresql" else part.lower()
+    word_end = -1
+    for kind, text, start in words(sql, dialect):
+        if kind in ("word", "quoted") or (kind == "symbol" and not text.isascii()):
+            part = text[1:-1].replace(text[-1] * 2, text[-1]) if kind == "quoted" else text
+            if start == word_end and kind != "quoted":  # any character outside ASCII is a letter
+                last = phrases[-1]
+                last.key, last.name = "", (*last.name[:-1], fold(last.name[-1][:_LONGEST] + part, dialect))
+                word_end = start + len(text)
+                continue
+            folded, word_end = fold(part, dialect, kind == "quoted"), -1 if kind == "quoted" else start + len(text)
             if len(phrases) > 1 and phrases[-1].key == "." and phrases[-2].kind == "name":
                 phrases.pop()
                 phrases[-1].key, phrases[-1].name = "", (*phrases[-1].name[-8:], folded)  # no table has more
-            elif dialect == "mysql" and phrases and phrases[-1].key == "@":
+            elif phrases and phrases[-1].key == "@" and dialect == "mysql":
                 phrases[-1] = Phrase("name", "", (f"@{folded}",), part)
+            elif kind == "quoted" and sql[start - 2 : start] in ("U&", "u&"):
+                raise SqlError("a name is written with Unicode escapes", start)
             else:
-                phrases.append(Phrase("name", text.upper() if kind == "word" else "", (folded,), part))
+                phrases.append(Phrase("name", "" if kind == "quoted" else text.upper(), (folded,), part))
         elif kind in STRINGS or kind == "double":
             if kind == "escaped_string" and dialect != "mysql":
                 phrases.pop()  # its E
@@ -80,7 +103,7 @@ class Cursor:
 
     def take(self) -> Phrase:
         self.at += 1
-        return self.peek(-1)
+        return self.phrases[self.at - 1] if self.at <= len(self.phrases) else NOTHING
 
     def skip(self, *keys: str) -> set[str]:
         """Pass over any of these words, in any order, and say which were there."""
@@ -89,18 +112,36 @@ class Cursor:
             seen.add(self.take().key)
         return seen
 
-    def skip_past(self, key: str) -> None:
-        while self and self.take().key != key:
-            pass
+    def until(self, key: str) -> list[Phrase]:
+        """Pass over the word and return what stood before it. Without the word, that is the rest of the statement."""
+        start = self.at
+        while self and self.peek().key not in (key, ";"):
+            self.at += 1
+        before = self.phrases[start : self.at]
+        self.follows(key)
+        return before
 
     def follows(self, *keys: str) -> bool:
         """Pass over exactly these words, if they come next."""
-        if found := all(self.peek(ahead).key == key for ahead, key in enumerate(keys)):
-            self.at += len(keys)
-        return found
+        for ahead, key in enumerate(keys):
+            if self.peek(ahead).key != key:
+                return False
+        self.at += len(keys)
+        return True
 
     def name(self) -> Name:
+        """Some databases take a string for a name."""
+        if self.peek().kind == "string":
+            return (self.take().text.lower(),)
         return self.take().name if self.peek().kind == "name" else ()
+
+    def new_name(self, old: Name, qualified: bool = False) -> Name:
+        """After RENAME TO or SET SCHEMA. Unless it is `qualified`, a renamed thing stays in its schema."""
+        if self.follows("SET", "SCHEMA"):
+            return (*self.name(), *old[-1:])
+        if self.follows("RENAME", "TO") or self.follows("RENAME", "AS"):
+            return self.name() if qualified else (*old[:-1], *self.name()[-1:])
+        return self.name() if len(self.phrases) == 2 and self.follows("RENAME") else ()
 
     def names(self) -> list[Name]:
         """A list with commas, such as TRUNCATE takes."""
@@ -124,3 +165,8 @@ class Cursor:
         rest = self.clause()
         self.at += len(rest)
         return rest
+
+    def remainder(self) -> list[Phrase]:
+        """All that is left, also beyond a semicolon."""
+        remainder, self.at = self.phrases[self.at :], len(self.phrases)
+        return remainder

@@ -26,6 +26,7 @@ class Source(Struct, eq=False):
     alias: str
     span: range  # its uses
     columns: frozenset[str] | None = None  # if the text shows them
+    name: Name = ()
     is_optional: bool = False  # on the side of an outer join that may be missing
     is_output: bool = False
 
@@ -35,8 +36,15 @@ class Local(Struct, eq=False):
 
     columns: frozenset[str] | None = None
     readers: list[int] = []  # the places of its reads among the uses
+    is_view: bool = False
     is_limit: bool = False  # a variable that rows are compared with
     inputs: "list[Local]" = []  # the variables that a variable is computed from
+
+
+class _Select(Struct):
+    clauses: list[tuple[str, list[Phrase]]]
+    sources: list[Source]
+    predicates: list[tuple[str, Predicate]]
 
 
 class Purposes:
@@ -47,6 +55,7 @@ class Purposes:
         self.variables: dict[str, Local] = {}
         self.temporary: dict[str, Local] = {}
         self._fills: list[tuple[Local, range]] = []
+        self._selects: list[_Select] = []  # of the statement, the inner ones first
 
     def mark(self, span: range, purpose: Purpose) -> None:
         for at in span:
@@ -89,8 +98,11 @@ class Purposes:
 
     def analyze(self, phrases: list[Phrase], sources: list[Source], gives_columns: bool) -> None:
         """Mark what one SELECT, UPDATE, DELETE or MERGE reads only for its conditions."""
+        if len(sources) < 2 and not self._selects and _CONDITIONS.isdisjoint([phrase.key for phrase in phrases]):
+            return
         clauses = list(_clauses(phrases))
         found = [(key, each) for key, clause in clauses if key in _CONDITIONS for each in predicates(clause)]
+        self._selects.append(_Select(clauses, sources, found))
         for _, predicate in found:
             if predicate.kind in ("limit", "absent"):
                 self._mark_operands(predicate)
@@ -105,6 +117,35 @@ class Purposes:
             return
         for source, purpose in scope.purposes(found, outputs):
             self.mark(source.span, purpose)
+
+    def end_statement(self) -> None:
+        """Mark the joined tables whose columns are selected only for a query further out to test them."""
+        tested: dict[str, Purpose] = {}
+        for select in reversed(self._selects):
+            if tested:
+                self._mark_passed_on(select, tested)
+            for key, predicate in select.predicates:
+                is_outer = key == "ON" and any(source.is_optional for source in select.sources)
+                if predicate.kind in ("limit", "absent") and not is_outer:
+                    purpose: Purpose = "bound" if predicate.kind == "limit" else "exclude"
+                    tested.update((column[-1], purpose) for column in predicate.columns)
+        self._selects.clear()
+
+    def _mark_passed_on(self, select: _Select, tested: dict[str, Purpose]) -> None:
+        scope = _Scope(select.sources, self.variables)
+        purposes: dict[Source, set[Purpose]] = {}
+        for item in (item for key, clause in select.clauses if key == "SELECT" for item in split(clause)):
+            purpose = tested.get("".join(item[-1].name[-1:]), "read")
+            for source in scope.selected(item):
+                purposes.setdefault(source, set()).add(purpose)
+            queries: list[Phrase] = []
+            if purpose != "read":
+                collect_operands(item, [], queries)
+            for query in queries:
+                self.mark(query.span, purpose)
+        for source, found in purposes.items() if len(select.sources) > 1 else ():
+            if found == {"bound"} or (found == {"exclude"} and source.is_optional):
+                self.mark(source.span, found.pop())
 
     def _mark_operands(self, predicate: Predicate) -> None:
         for query in predicate.queries:
@@ -148,8 +189,10 @@ class _Scope:
             owners = {self.owner(column) for column in predicate.columns}
             guesses = sum(map(self.is_unclear, predicate.columns))
             if predicate.kind == "limit" and (len(owners) > 1 or guesses > 1):
-                limits |= owners
-                unclear["limit"] += guesses
+                # The condition of an outer join leaves no row out.
+                is_outer = key == "ON" and any(owner and owner.is_optional for owner in owners)
+                limits |= set() if is_outer else owners
+                unclear["limit"] += 0 if is_outer else guesses
             elif predicate.kind == "absent" and key != "ON":
                 absent |= owners
                 missing |= owners if predicate.is_required else set()

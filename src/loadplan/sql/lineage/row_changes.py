@@ -2,30 +2,72 @@
 
 from itertools import pairwise
 
-from loadplan.sql.lineage.phrases import Phrase, split
-from loadplan.sql.lineage.uses import Verb
+from loadplan.sql.lineage.phrases import NOTHING, Name, Phrase, is_query, split
+from loadplan.sql.lineage.uses import Effect, Use
 
 _AFTER_WHERE = {"GROUP", "ORDER", "LIMIT", "RETURNING", "WITH", "QUALIFY", "WINDOW"}
 
 
-def row_verbs(statement: str, options: set[str], rest: list[Phrase]) -> list[Verb]:
+def row_writes(statement: str, table: Name, options: set[str], rest: list[Phrase]) -> list[Use]:
     """`options` stand before the target, as in INSERT OR IGNORE, and `rest` after it."""
     keys = [phrase.key for phrase in rest]
     pairs = set(pairwise(keys))
-    if statement == "UPDATE":
-        return ["change"]
     if statement == "DELETE":
-        is_whole = {"USING", "LIMIT", "PARTITION"}.isdisjoint(keys) and ("WHERE" not in keys or _truth(_where(rest)))
-        verb: Verb = "empty" if is_whole else "delete"
-        return ["read", verb] if "RETURNING" in keys else [verb]  # it then takes the rows elsewhere
+        is_whole = {"USING", "LIMIT", "PARTITION", "JOIN"}.isdisjoint(keys) and (
+            "WHERE" not in keys or _truth(_where(rest))
+        )
+        write = Use("empty" if is_whole else "delete", table, effect=Effect(("DELETE",)))
+        return [Use("read", table), write] if "RETURNING" in keys else [write]  # it then takes the rows elsewhere
     if statement == "MERGE":
-        branches: dict[str, Verb] = {"UPDATE": "change", "DELETE": "delete"}
-        if ("THEN", "INSERT") in pairs:
-            return ["merge"]
-        return [verb for key, verb in branches.items() if ("THEN", key) in pairs] or ["change"]
-    if "REPLACE" in (statement, *options) or not pairs.isdisjoint({("DO", "UPDATE"), ("KEY", "UPDATE")}):
-        return ["merge"]
-    return ["exclude", "append"] if "IGNORE" in options or ("DO", "NOTHING") in pairs else ["append"]
+        events = [event for event in ("INSERT", "UPDATE", "DELETE") if ("THEN", event) in pairs]
+    else:
+        events = ["UPDATE" if statement == "UPDATE" else "INSERT"]
+        if ("DO", "UPDATE") in pairs or ("KEY", "UPDATE") in pairs:
+            events.append("UPDATE")
+    updated = _updated(rest) if "UPDATE" in events else ()
+    if "REPLACE" in (statement, *options):  # DuckDB updates the row, and the others delete it
+        events += ["DELETE", "UPDATE"]
+        updated = updated or ("",)
+    given = _given(rest) if statement != "MERGE" else ()
+    if _has_default(rest):
+        events, given = [*events, "DEFAULT"], ("",)
+    elif "INSERT" in events:
+        events.append("DEFAULT")
+    effect = Effect(tuple(events), given, updated)
+    if "INSERT" not in events:
+        return [Use("change" if "UPDATE" in events or not events else "delete", table, effect=effect)]
+    if statement == "MERGE" or "UPDATE" in events:
+        return [Use("merge", table, effect=effect)]
+    skips_known = "IGNORE" in options or ("DO", "NOTHING") in pairs
+    return [*([Use("exclude", table)] if skips_known else []), Use("append", table, effect=effect)]
+
+
+def _given(rest: list[Phrase]) -> tuple[str, ...]:
+    columns = next(iter(rest[2:] if rest and rest[0].key == "AS" else rest), NOTHING).inner
+    return () if is_query(columns) else tuple(phrase.name[0] for phrase in columns if phrase.name)
+
+
+def _has_default(rest: list[Phrase]) -> bool:
+    return any(each.key == "DEFAULT" for phrase in rest for each in (phrase, *phrase.inner))
+
+
+def _updated(rest: list[Phrase]) -> tuple[str, ...]:
+    """The columns that are set; none if the statement does not list them all."""
+    columns: list[str] = []
+    is_listing = False
+    for before, phrase in pairwise(rest):
+        if (
+            before.key == "SET"
+            or (before.key == "UPDATE" and phrase.key != "SET")
+            or (is_listing and before.key == ",")
+        ):
+            names = [each.name[-1] for each in (phrase, *phrase.inner) if each.name]
+            if not names or phrase.key in ("WHEN", "BY"):
+                return ()
+            columns += names
+            is_listing = True
+        is_listing &= phrase.key not in ("FROM", "WHERE", "RETURNING") or before.key == "DISTINCT"
+    return tuple(columns)
 
 
 def gives_no_rows(query: list[Phrase]) -> bool:

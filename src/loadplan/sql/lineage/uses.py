@@ -25,17 +25,28 @@ Verb = Literal[
     "create",
     "ensure",  # CREATE ... IF NOT EXISTS
     "temporary",
+    "dependents",  # drops what depends on the thing that `inner` names
+    "next_value",  # draws from a sequence
+    "set_value",
+    "restart",  # sets the sequences behind a table's columns
     "read_file",
     "write_file",
     "view",  # defines one; `inner` is what it reads
     "routine",  # defines one; `inner` is what its body does
-    "on_write",  # `inner` is what any write to the table also does: a trigger, or a foreign key's check
+    "on_write",  # `inner` is what a write with that `effect` also does: a trigger, a default, a key's check
+    "on_read",  # `inner` is what a read of the table also does: a policy
+    "key_action",  # like on_write, but part of the definition of the table that `inner` writes
     "trigger",  # puts one on the table
     "references",
     "foreign_key",  # rows are checked against that table
     "partition",  # the table is part of the one in `inner`
     "call",  # CALL: the routine must be known
     "function",  # it may well be built in
+    "needs_routine",  # needs it to exist, but does not run it
+    "routine_body",  # runs it under another name
+    "drop_routine",
+    "spellings",  # `name` holds operators, ::types, .columns and names of common functions; any may call a routine
+    "hook",  # `inner` is what the spelling in `name` calls; every statement may use the empty one
     "create_schema",
     "ensure_schema",
     "drop_schema",
@@ -43,6 +54,10 @@ Verb = Literal[
     "extension",
     "search_path",  # `name` holds the schemas; empty for the default
     "attach",  # `name` is the alias and the file
+    "commit",
+    "rollback",
+    "discard",  # drops the temporary tables
+    "enforce_keys",  # SQLite's foreign keys are off until then
     "block",  # `inner` happens, and a search path set there ends with it
     "unseen",  # `name` holds the reason
 ]
@@ -52,12 +67,28 @@ CREATES = frozenset({"create", "ensure"})
 ROW_WRITES = frozenset({"append", "merge", "change", "delete", "empty"})
 
 
+class Effect(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """The kinds of change that a write makes, or that a definition reacts to. No columns means any."""
+
+    events: tuple[str, ...]  # INSERT, UPDATE, DELETE, TRUNCATE, REFRESH; DEFAULT if columns may get their defaults
+    given: tuple[str, ...] = ()  # the columns that an insert lists, or the one that a default is for
+    updated: tuple[str, ...] = ()
+
+
+ALONE = Effect(())  # of a write that reaches no trigger and no partition
+
+
 class Use(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     verb: Verb
     name: tuple[str, ...]
     inner: "tuple[Use, ...]" = ()
     purpose: Purpose = "read"  # of a function's result, or of a file's rows
+    effect: Effect | None = None
+    until_commit: bool = False  # of a temporary table or a search path
 
 
 def unseen(reason: str) -> Use:
     return Use("unseen", (reason,))
+
+
+RUNS_PROGRAM = unseen("it copies through a program")
