@@ -9,6 +9,7 @@ from msgspec import Struct
 from loadplan.compiler.graphs import Graphs
 from loadplan.compiler.lineage.survey import Survey
 from loadplan.compiler.lineage.tracing import Lineage
+from loadplan.compiler.observed.graph import GraphInputs
 from loadplan.compiler.programs import ProgramReader, catalog_of
 from loadplan.compiler.reader_guards import guard_whole_plan
 from loadplan.compiler.steps import TreeBuilder
@@ -63,6 +64,7 @@ class Compiler:
         self.lineage = Lineage(self.programs, survey)
         self.unreadable = False  # the tree lacks what could not be read
         self.notes: list[str] = []
+        self.graphs: list[GraphInputs] = []
 
     def exists(self) -> bool:
         if self.target.folder:
@@ -87,6 +89,7 @@ class Compiler:
         graphs = Graphs(self.lineage, select, exclude, switches or {}, mistakes if order_matters else mistakes.aside())
         tree = TreeBuilder(self.files, self.catalog, graphs, plan, context).build(self.target.name)
         graphs.finish()
+        self.graphs = graphs.inputs
         if graphs.guarded:
             running = {step.name for step in switched_on(tree, graphs.switches)}
             guard_whole_plan(self.lineage, tree, graphs.guarded, running, graphs.doubts)

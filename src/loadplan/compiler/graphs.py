@@ -9,6 +9,7 @@ from loadplan.compiler.includes import Includes
 from loadplan.compiler.lineage.names import Key
 from loadplan.compiler.lineage.tracing import Lineage, Placed
 from loadplan.compiler.members import Build, Candidates
+from loadplan.compiler.observed.graph import GraphInputs
 from loadplan.compiler.order import Order
 from loadplan.compiler.programs import ProgramReader
 from loadplan.compiler.properties import Setting
@@ -34,6 +35,7 @@ class Graphs:
         self.lineage, self.select, self.exclude, self.switches, self.doubts = lineage, select, exclude, switches, doubts
         self.catalog, self.mistakes = lineage.programs.catalog, lineage.programs.mistakes
         self.notes: list[str] = []
+        self.inputs: list[GraphInputs] = []  # of each graph that has an order
         self.guarded: dict[str, Collection[Key]] = {}  # steps that go after their readers, each with those tables
         self._scopes: dict[tuple[str, str], Scope] = {}
         self._unmatched = dict.fromkeys(
@@ -70,6 +72,9 @@ class Graphs:
             steps[member].needs = tuple(replace(need, step=steps[other].name) for other, need in needs.items())
         if not setting.in_handler:
             self._guard(order, planned, steps)
+        if len(planned) > 1:
+            found = footprints, candidates.declared, includes.sequences, includes.run_by
+            self.inputs.append(GraphInputs(*found, planned, steps, switched_on, spec.ignore_tables or []))
         return tuple(steps.values())
 
     def _guard(self, order: Order, planned: set[Member], steps: Mapping[Member, Step]) -> None:

@@ -72,7 +72,7 @@ class Order:
         """The needs of the members that are in the run. Unless `sure` of the catalogs, no open order is an error."""
         if idle := {edge.then for edge in self.tables.clearing_edges if edge.then not in switched_on}:
             self._build(idle - self._stand_ins.keys())
-        needs = _between(members, self.edges)
+        needs = between(members, self.edges)
         self._check_declarations(members, switched_on, sure)
         try:
             ordered = list(TopologicalSorter(needs).static_order())
@@ -148,7 +148,7 @@ class Order:
         ]
         if not ambiguities and not any(listed for _, listed in pairs):
             return
-        paths, reported = _Paths(_between(ordered, self.decided()), ordered), set()
+        paths, reported = _Paths(between(ordered, self.decided()), ordered), set()
         for key, listed in pairs:
             for first, then in listed:
                 if not paths.leads(first, then):
@@ -192,7 +192,7 @@ class _Paths:
         return False
 
 
-def _between(members: list[Member], edges: Edges) -> Edges:
+def between(members: list[Member], edges: Edges) -> Edges:
     inside = set(members)
     return {member: _nearest(member, inside, edges) for member in members}
 

@@ -100,9 +100,9 @@ def _choice(first: Member, then: Member, consequence: str = "") -> str:
     return f"To run {first.name} before {then.name}{consequence}: {need_to_add(then, first)}"
 
 
-def need_to_add(member: Member, first: Member) -> str:
+def need_to_add(member: Member, *firsts: Member) -> str:
     """With the needs that it has, since a second `needs` would be refused, or take their place."""
-    names = [*(selector for selector, _ in member.needs or ()), first.name]
+    names = [*(selector for selector, _ in member.needs or ()), *(first.name for first in firsts)]
     listed = ", ".join(map(_yaml_text, names))
     if member.needs is None or (member.step and member.in_header):
         return _line_to_add(member, f"needs: [{listed}]")

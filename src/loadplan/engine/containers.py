@@ -13,8 +13,8 @@ def over_limit(node: Node, family: Family) -> bool:
 def failure_of(node: Node, family: Family) -> Failure | None:
     """None if it succeeded, perhaps by tolerating some failures."""
     failures = [child.failure for child in family.failed if child.failure]
-    if unknown := next((failure for failure in failures if failure.is_unknown), None):
-        return Failure(UNKNOWN_OUTCOME, unknown.message, unknown.origin)
+    if final := [failure for failure in failures if failure.is_final]:
+        return next((failure for failure in final if failure.return_code == UNKNOWN_OUTCOME), final[0])
     cut_short = any(child.state.status not in SUCCEEDED for child in node.children)
     if cut_short and node.timed_out:
         return interruption(node)

@@ -329,7 +329,7 @@ class Engine:
     def _child_failed(self, node: Node, family: Family, child: Node) -> None:
         family.failed.append(child)
         if not containers.over_limit(node, family):
-            if child.failure and not child.failure.is_unknown:
+            if child.failure and not child.failure.is_final:
                 self._absorb(child, "tolerated")
         elif node.step.kind not in ("parallel", "graph"):
             family.closed = True
@@ -379,7 +379,7 @@ class Engine:
         state.error = failure.message if failure.origin == node.name else f"{failure.origin}: {failure.message}"
         if node.halted:
             self._end(node, "error")
-        elif state.attempt < step.attempts and not node.timed_out and not failure.is_unknown:
+        elif state.attempt < step.attempts and not node.timed_out and not failure.is_final:
             node.phase, node.pause = "delay", self._set_timer(node, step.delay)
             pause = f" in {format_duration(step.delay)}" if step.delay else ""
             self._mark(node, "waiting", f"attempt {state.attempt} of {step.attempts} failed; tries again{pause}")
@@ -421,7 +421,7 @@ class Engine:
             self._end(node, "error", f"its handler {handler.name} did not succeed")
 
     def _give_up(self, node: Node) -> None:
-        if node.step.ignore_error and not node.halted and node.failure and not node.failure.is_unknown:
+        if node.step.ignore_error and not node.halted and node.failure and not node.failure.is_final:
             node.failure, node.state.absorbed = None, "ignored"
             self._absorb(node, "ignored")
             self._end(node, "warning", "its failure was ignored")

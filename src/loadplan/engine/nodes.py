@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from loadplan.model.states import UNKNOWN_OUTCOME, StepState
+from loadplan.model.states import FINAL, StepState
 from loadplan.model.tree import Step
 from loadplan.model.values import Values
 
@@ -19,9 +19,9 @@ class Failure(Struct, frozen=True):
     origin: str  # the step where it began
 
     @property
-    def is_unknown(self) -> bool:
-        """Nobody knows whether the work took effect, so only a person may decide about it."""
-        return self.return_code == UNKNOWN_OUTCOME
+    def is_final(self) -> bool:
+        """Nobody knows whether the work took effect, or the order is wrong. Only a person may decide about it."""
+        return self.return_code in FINAL
 
 
 class Timer(Struct, frozen=True, eq=False):

@@ -10,11 +10,21 @@ from loadplan.databases.base import Client, Database, DatabaseError, Result
 from loadplan.model.errors import Place, plural
 from loadplan.model.frames import finished
 from loadplan.model.identity import Identity
-from loadplan.model.states import CANCELLED, FAILED, UNKNOWN_COUNTS, UNKNOWN_OUTCOME, Counts, Outcome, Receipt
+from loadplan.model.states import (
+    CANCELLED,
+    FAILED,
+    UNKNOWN_COUNTS,
+    UNKNOWN_OUTCOME,
+    WRONG_ORDER,
+    Counts,
+    Outcome,
+    Receipt,
+)
 from loadplan.model.values import Value, to_text
 from loadplan.scenarios.conflicts import Conflicts, why_not_again
 from loadplan.scenarios.copying import client_copy
 from loadplan.scenarios.ledger import Ledger
+from loadplan.scenarios.observer import WrongOrderError
 from loadplan.scenarios.resuming import cannot_resume, is_temporary, lost_temporary
 from loadplan.scenarios.session import CancelledError, Session
 from loadplan.scenarios.transactions import Guard
@@ -25,6 +35,8 @@ from loadplan.sql.statements import ROW_CHANGES, Statement, is_session_setting
 ROWS_SHOWN = 20
 TRANSACTION_HINT = "The script runs as one transaction. If it must not, add '-- loadplan: {transaction: false}'."
 OWN_TRANSACTION_HINT = "It may pass outside this transaction: try a COMMIT before it."
+ROLLED_BACK = "Its transaction was rolled back."
+COMMITTED = "The statement ran outside a transaction, so its work has committed."
 _BOUNDARIES = ("begin", "commit", "rollback")
 _LEVELS = {**dict.fromkeys(ROW_CHANGES, 2), "define": 3, "read": 4, "maintain": 4}
 
@@ -65,11 +77,14 @@ class SqlSession:
         try:
             while True:
                 with suppress(_ReconnectError), self.session.client(self.database) as client:
-                    self._run_on(client)
+                    with self.session.observer.watching(self.database, client):
+                        self._run_on(client)
                     break
         except StatementError as error:
             if error.unknown:
                 return self._unknown(error)
+            if isinstance(error.cause, WrongOrderError):
+                return self._outcome(WRONG_ORDER, str(error))
             return self._outcome(CANCELLED if self.session.cancelled else FAILED, str(error))
         except DatabaseError as error:
             return self._outcome(CANCELLED if self.session.interrupted else FAILED, str(error))
@@ -118,7 +133,8 @@ class SqlSession:
 
     def _unknown(self, error: StatementError) -> Outcome:
         advice = "a restart will read its receipt" if self.guard.book else "look at the data before a restart"
-        message = f"{error}\nThe work may or may not have committed: {advice}."
+        doubt = "Some of its work has" if isinstance(error.cause, WrongOrderError) else "The work may or may not have"
+        message = f"{error}\n{doubt} committed: {advice}."
         # Behind a lost connection the statement may still be running, so a restart must end it first.
         unsettled = bool(self.guard.book) or error.cause.lost
         return Outcome(UNKNOWN_OUTCOME, message, UNKNOWN_COUNTS, self.ledger.progress, unsettled)
@@ -153,6 +169,17 @@ class SqlSession:
                     raise _ReconnectError from None
         self.session.waits(None)
         self.ledger.commit(unit)
+        if unit.mode == "autocommit":
+            self._check_order_afterwards(client, self.script.statements[unit.start].place)
+
+    def _check_order_afterwards(self, client: Client, place: Place) -> None:
+        try:
+            self.session.observer.check(self.database, client, is_committed=True)
+        except (DatabaseError, CancelledError) as error:
+            self.ledger.keep_resumable()
+            if isinstance(error, WrongOrderError):
+                raise StatementError(place, error.with_fate(COMMITTED)) from None
+            raise
 
     def _why_not_reconnect(self) -> str | None:
         if self.session.is_holding:
@@ -205,12 +232,18 @@ class SqlSession:
                 if self.script.statements[number].action not in _BOUNDARIES:
                     self._execute(client, number)
                     self.ledger.follow_savepoints(self.script.statements[number])
+            if last.action != "rollback":
+                with _blaming(first.place), self.session.interruptible(client.interrupt):
+                    self.session.observer.check(self.database, client)
             if changes:
                 receipt = Receipt(self.ledger.progress_after(unit), unit.stop == len(self.script.statements))
                 with _blaming(last.place), self.session.interruptible(client.interrupt):
                     self.guard.leave_receipt(client, receipt)
         except StatementError as error:
-            raise StatementError(error.place, self._hinted(error.cause, unit), self._abort(client, watched)) from None
+            cause, escaped = self._hinted(error.cause, unit), self._abort(client, watched)
+            if isinstance(cause, WrongOrderError) and not escaped:
+                cause = cause.with_fate(ROLLED_BACK)
+            raise StatementError(error.place, cause, escaped) from None
         except CancelledError:
             if self._abort(client, watched):
                 raise StatementError(first.place, DatabaseError("it was cancelled."), unknown=True) from None
@@ -225,6 +258,7 @@ class SqlSession:
         writes = any(statement.action not in ("read", "echo", "begin", "commit") for statement in statements)
         with _blaming(first.place):
             client.begin(first.text if first.action == "begin" else None, writes=writes)
+            client.witness.begin()
             if watched:
                 client.watch()
 
@@ -232,6 +266,7 @@ class SqlSession:
         """Roll back. Returns whether some of the work may have taken effect all the same."""
         escaped = watched and not client.is_intact()
         client.rollback()
+        client.witness.forget()
         if not escaped:  # or its tasks stay in doubt
             self.ledger.roll_back()
         return escaped
@@ -280,11 +315,13 @@ class SqlSession:
         task.uncommitted = self.ledger.token
         try:
             if self.body:
-                self.last = Result(self.body(client))
+                with client.witness.watch(""):
+                    self.last = Result(self.body(client))
             elif statement.copy:
-                self.last = client_copy(client, sql, statement, self.values, session)
+                with client.witness.watch(sql, statement):
+                    self.last = client_copy(client, sql, statement, self.values, session)
             else:
-                with session.interruptible(client.interrupt):
+                with session.interruptible(client.interrupt), client.witness.watch(sql, statement):
                     self.last = client.execute(sql, statement, self.keep)
         except (DatabaseError, CancelledError) as error:
             task.status, task.error, task.uncommitted = "error", str(error) or "cancelled", None

@@ -1,0 +1,184 @@
+"""Orders one graph again with what its steps were seen to do, and compares that with the order that is running."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
+from itertools import combinations
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from loadplan.compiler.lineage.declarations import is_among
+from loadplan.compiler.lineage.footprints import Footprint
+from loadplan.compiler.lineage.names import Key
+from loadplan.compiler.lineage.ordering import Ambiguity
+from loadplan.compiler.observed.accesses import Allowed, allowed_by, as_verbs
+from loadplan.compiler.order import Order, between
+from loadplan.compiler.order_errors import OrderErrors, need_to_add
+from loadplan.compiler.reader_guards import check_selection, earlier_readers
+from loadplan.compiler.selectors import Edges, Member, reach
+from loadplan.compiler.sequences import Sequences
+from loadplan.model.errors import Mistakes
+from loadplan.model.touches import Access
+from loadplan.model.tree import Need, Step
+from loadplan.sql.lineage.uses import READS
+
+Verbs = dict[Key, list[str]]
+
+
+class GraphInputs(Struct, eq=False):
+    """All that a graph's order was found from."""
+
+    footprints: Mapping[Member, Footprint]
+    declared: Edges
+    sequences: Sequences
+    run_by: Mapping[Member, list[Member]]
+    planned: set[Member]  # before any selection
+    steps: Mapping[Member, Step]
+    switched_on: set[Member]
+    ignore_tables: list[str]
+
+
+class Findings(Struct):
+    """What the rules say of some footprints, and where the running order falls short of that."""
+
+    edges: Edges  # that settle the order of rows
+    lacking: Edges
+    errors: set[str]
+    earlier_readers: Mapping[Member, Mapping[Key, list[Member]]]
+
+
+class _Errors(OrderErrors):
+    """A `readers` line is about the tables that a step is known to write, so only `needs` helps with the others."""
+
+    def readers(self, undecided: list[Ambiguity[Member]], *, are_all: bool) -> None:
+        for each in undecided:
+            super().readers([each], are_all=False)
+
+
+class ObservedGraph:
+    def __init__(self, inputs: GraphInputs, running: Mapping[str, Step]) -> None:
+        """A restart keeps its steps, so `running` may lack some that the graph has now."""
+        self._inputs, self.footprints = inputs, dict(inputs.footprints)
+        self.steps = {member: running[step.name] for member, step in inputs.steps.items() if step.name in running}
+        self._patterns = [pattern.lower() for pattern in inputs.ignore_tables]
+        self._allowed: dict[Member, Allowed] = {}
+
+    def allowed(self, member: Member) -> Allowed:
+        if member not in self._allowed:
+            self._allowed[member] = allowed_by(self.footprints[member])
+        return self._allowed[member]
+
+    def news(self, member: Member, seen: Mapping[Key, set[Access]]) -> Verbs:
+        """What the member's footprint lacks."""
+        allowed = self.allowed(member)
+        extra = {key: accesses.difference(allowed.get(key, ())) for key, accesses in seen.items()}
+        return {key: as_verbs(found) for key, found in extra.items() if found and not is_among(key, self._patterns)}
+
+    def accept(self, member: Member, news: Verbs) -> None:
+        self.footprints[member] = _extended(self.footprints[member], news)
+        self._allowed.pop(member, None)
+        for key in news:
+            self._users.setdefault(key, set()).add(member)
+
+    def sharers(self, member: Member, news: Verbs) -> set[Member]:
+        """The other members that use one of these tables, if they or this one write it."""
+        return {
+            other
+            for key, verbs in news.items()
+            for other in self._users.get(key, set()) - {member}
+            if not READS.issuperset((*verbs, *self.footprints[other].verbs[key]))
+        }
+
+    @cached_property
+    def _users(self) -> dict[Key, set[Member]]:
+        users: dict[Key, set[Member]] = {}
+        for member, footprint in self.footprints.items():
+            for key in footprint.verbs:
+                users.setdefault(key, set()).add(member)
+        return users
+
+    def findings(self, member: Member | None = None, news: Verbs | None = None) -> Findings:
+        """With the member's news too. What the code alone gives rise to is left out: that is the compiler's matter."""
+        changed = {member: _extended(self.footprints[member], news)} if member and news else {}
+        found, known = self._find(self.footprints | changed), self._of_the_code
+        lacking = {
+            then: new
+            for then, needs in found.lacking.items()
+            if (new := {first: need for first, need in needs.items() if first not in known.lacking.get(then, ())})
+        }
+        return replace(found, lacking=lacking, errors=found.errors - known.errors)
+
+    @cached_property
+    def _of_the_code(self) -> Findings:
+        return self._find(self._inputs.footprints)
+
+    def _find(self, footprints: Mapping[Member, Footprint]) -> Findings:
+        inputs, mistakes, members = self._inputs, Mistakes(), list(self.steps)
+        order = Order(footprints, inputs.declared, inputs.sequences, mistakes)
+        order.errors = _Errors(order.tables, mistakes)
+        for absent, runners in inputs.run_by.items():
+            order.stand_in(absent, runners)
+        if not (needs := order.among(members, inputs.switched_on, sure=True)):  # a cycle
+            return Findings({}, {}, {each.message for each in mistakes.found}, {})
+        earlier = earlier_readers(order, inputs.planned)
+        check_selection(order, earlier, inputs.steps, mistakes)
+        edges = between([member for member in members if member in inputs.switched_on], order.decided())
+        edges = {then: {first: need for first, need in edges[then].items() if need.blocks} for then in edges}
+        lacking: Edges = {}
+        for then, first in self._not_among(edges, self._blocking):
+            lacking.setdefault(then, {})[first] = edges[then][first]
+        for key, first, then in self._overlapping(order, needs):
+            lacking.setdefault(then, {}).setdefault(first, Need("", f"which also writes {key}"))
+        return Findings(edges, lacking, {each.message for each in mistakes.found}, earlier)
+
+    def _overlapping(self, order: Order, needs: Edges) -> Iterator[tuple[Key, Member, Member]]:
+        """Writers whose order is free must still run one at a time, if one looks at what the table holds."""
+        footprints, original = order.tables.footprints, self._inputs.footprints
+        for key, writers in order.tables.rivals(member for member in needs if member in self._inputs.switched_on):
+            if all(footprints[each].verbs.get(key) == original[each].verbs.get(key) for each in writers):
+                continue
+            waits_for = {each: reach([each], self._waiting) for each in writers if order.tables.commutes(each, key)}
+            for first, then in combinations(waits_for, 2):
+                looks = footprints[first].reads_rows(key) or footprints[then].reads_rows(key)
+                if looks and first not in waits_for[then] and then not in waits_for[first]:
+                    yield (key, then, first) if then in reach([first], needs) else (key, first, then)
+
+    @staticmethod
+    def _not_among(edges: Edges, running: Mapping[Member, Collection[Member]]) -> Iterator[tuple[Member, Member]]:
+        for then, firsts in edges.items():
+            if indirect := [first for first in firsts if first not in running[then]]:
+                before = reach([then], running)
+                yield from ((then, first) for first in indirect if first not in before)
+
+    @cached_property
+    def _blocking(self) -> dict[Member, set[Member]]:
+        return self._running_edges(only_blocking=True)
+
+    @cached_property
+    def _waiting(self) -> dict[Member, set[Member]]:
+        return self._running_edges(only_blocking=False)
+
+    def _running_edges(self, *, only_blocking: bool) -> dict[Member, set[Member]]:
+        members = {step.name: member for member, step in self.steps.items()}
+        return {
+            member: {members[n.step] for n in step.needs if n.step in members and (n.blocks or not only_blocking)}
+            for member, step in self.steps.items()
+        }
+
+
+def fixes(findings: Findings) -> list[str]:
+    """One paragraph for each line to add."""
+    lines = [
+        f"{then.name} must run after {_reasons(needs.items())}. {need_to_add(then, *needs)}"
+        for then, needs in findings.lacking.items()
+    ]
+    return [*sorted(findings.errors), *lines]
+
+
+def _reasons(needs: Iterable[tuple[Member, Need]]) -> str:
+    return ", and after ".join(f"{first.name}, {need.why}" for first, need in needs)
+
+
+def _extended(footprint: Footprint, news: Verbs) -> Footprint:
+    verbs = {key: [*footprint.verbs.get(key, ()), *added] for key, added in news.items()}
+    return replace(footprint, verbs=footprint.verbs | verbs)
