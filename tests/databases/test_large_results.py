@@ -63,3 +63,12 @@ def test_through_sqlalchemy_a_first_statement_is_inside_the_transaction(on):
     url = bench.url.replace(":", "+psycopg:", 1) + "?adapter=sqlalchemy"
     assert bench.script("insert into t values (1) returning n; select 1 / 0", db=url).status == "error"
     assert bench.column("select n from t") == []
+
+
+def test_returning_keeps_to_the_memory_limit_of_duckdb(on):
+    bench = on("duckdb")
+    bench.query("create table t (n int)")
+    insert = "insert into t from range(2000000) returning repeat('x', 200) || n -- 400 MB"
+    bench.write("scenarios/s.sql", f"set memory_limit = '100MB'; {insert}")
+    assert int(subprocess.check_output([sys.executable, "-c", MEASURE, "run", "s"], cwd=bench.folder)) < 350
+    assert bench.project.logs()[0].tasks[1].inserts == bench.column("select count(*) from t")[0] == 2_000_000

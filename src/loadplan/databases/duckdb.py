@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
+from weakref import WeakKeyDictionary
 
 import duckdb
 
@@ -29,6 +30,7 @@ from loadplan.sql.placeholders import literal, quote_identifier
 from loadplan.sql.script import Script
 from loadplan.sql.statements import Statement
 
+_IS_VERSION_2 = int(duckdb.__version__.partition(".")[0]) >= 2  # or later
 _PER_CURSOR = (
     r"USE|PREPARE|DEALLOCATE|(?:RE)?SET (?:VARIABLE|SESSION|LOCAL|SCHEMA|SEARCH_PATH|FILE_SEARCH_PATH|TIME ?ZONE)"
 )
@@ -69,12 +71,17 @@ def _is_shared(statement: Statement) -> bool:
     return not statement.matches(_PER_CURSOR) if statement.action == "setting" else statement.matches(_REMOVALS)
 
 
+def _returns_changes(statement: Statement) -> bool:
+    """In a form that can be a common table expression, which MERGE cannot."""
+    is_change = statement.action in ("insert", "update", "delete", "merge")
+    return is_change and statement.matches(r"(?!.*\bMERGE\b)(?:INSERT|UPDATE|DELETE|WITH)\b.*\bRETURNING")
+
+
 class DuckDbClient(Client):
     commit_can_be_cancelled = False  # the checkpoint that follows a commit could take the interrupt
 
     def __init__(self, driver: duckdb.DuckDBPyConnection, database: "DuckDb") -> None:
         self.driver, self.database = driver, database
-        self.writes_to: str | None = None  # an attached database, if a failed receipt has shown that
         self._ended_before = database.ended
         self.shares = False  # whether it changed what other cursors see
 
@@ -108,6 +115,9 @@ class DuckDbClient(Client):
         if _is_shared(statement):
             self.shares = True
             self.database.remember_shared_state()
+        if keep is not None and _IS_VERSION_2 and _returns_changes(statement):
+            # Alone, RETURNING is held in memory whatever memory_limit says. As a query's source it can spill.
+            sql = f"with _loadplan_changes as ({sql}\n) from _loadplan_changes"
         with self.translating(sql):
             self.driver.execute(sql)
             described = self.driver.description or []
@@ -135,7 +145,7 @@ class DuckDbClient(Client):
         own, path = self.command("select current_database(), current_setting('search_path')")[0]
         databases: dict[str, str | None] = {own: None}
         databases |= dict(self.command("select database_name, path from duckdb_databases() where not internal"))
-        triggers = _TRIGGERS if int(duckdb.__version__.partition(".")[0]) >= 2 else ""
+        triggers = _TRIGGERS if _IS_VERSION_2 else ""
         return Contents([*filter(None, path.lower().split(","))], databases, objects=self.command(_OBJECTS + triggers))
 
     def routines(self) -> list[Row]:
@@ -160,10 +170,10 @@ class DuckDbReceipts(Receipts):
     def locate(self, client: Client, statements: Iterable[str]) -> Book:
         assert isinstance(client, DuckDbClient)
         own, attached = client.database.own_name, client.attached()
-        if attached and not client.writes_to:
-            named = (name[0] for name in written_names(statements, "duckdb") if len(name) > 1)
-            client.writes_to = next((name for name in named if name in attached), None)
-        name, client.writes_to = client.writes_to, None
+        name = client.database.writes_to.pop(client.watcher, None)
+        if attached and not name:
+            named = (written[0] for written in written_names(statements, "duckdb") if len(written) > 1)
+            name = next((each for each in named if each in attached), None)
         if name not in attached:
             if name and name != own.lower():  # the rollback has detached it again
                 raise NoReceiptError(f"{name} is attached inside the transaction, and not at the start of the script")
@@ -183,7 +193,7 @@ class DuckDbReceipts(Receipts):
             if isinstance(client, DuckDbClient) and (
                 other := re.search(r'already modified database "(.*?)"', str(error))
             ):
-                client.writes_to = other[1].lower()
+                client.database.writes_to[client.watcher] = other[1].lower()
             raise
 
 
@@ -196,6 +206,8 @@ class DuckDb(Database):
         self.on_connect = [statement for statement in self.on_connect if not _is_shared(statement)]
         self.attaches, self.own_name = any(statement.matches("ATTACH") for statement in self._once), ""
         self._file: DuckDbClient | None = None
+        # By session, whose next attempt may have a new cursor: the attached database that a failed receipt has shown.
+        self.writes_to = WeakKeyDictionary[Watcher, str]()
         self._file_lock = threading.Lock()
         self._shared_state: set[Row] | None = None
 

@@ -78,7 +78,10 @@ _ROUTINES = f"""
     select 'def', routine_schema, routine_name, concat('create procedure p() ', coalesce(routine_definition, ''))
     from information_schema.routines where routine_schema {_OWN}
 """
+_SESSION_STATE = r"(?:CREATE|DROP) (?:OR REPLACE )?TEMPORARY|.*\bINTO(?= ?@)|(?:SET|CALL)(?=.*@)"
 _READ_ONLY_TRANSACTION = 1792
+# A deadlock, a row that changed after the snapshot, and a commit that another member of a group won.
+_CONFLICTS = (ER.LOCK_DEADLOCK, ER.CHECKREAD, 3101)
 _CONNECTION_KILLED = 1927
 _NO_LOCAL_FILES = (3948, 4166)  # MySQL's and MariaDB's
 _FLAGS = ("local_infile", "ssl_disabled", "ssl_verify_cert", "ssl_verify_identity")
@@ -119,7 +122,7 @@ class MysqlClient(Client):
             raise DatabaseError(
                 f"{message or 'the connection is closed'} (error {code})",
                 line=min(int(position[1]) - 1, sql.count("\n")) if position else 0,
-                conflict=code == ER.LOCK_DEADLOCK,
+                conflict=code in _CONFLICTS,
                 lost=not self.driver.open or code in (ER.SERVER_SHUTDOWN, _CONNECTION_KILLED),
                 rejected=bool(own) and code in (ER.SP_DOES_NOT_EXIST, ER.SP_WRONG_NO_OF_ARGS),
             ) from None
@@ -340,6 +343,9 @@ class Mysql(Database):
         target = statement.text if statement.matches("UPDATE|DELETE|WITH") else _before_source(statement.text)
         is_hidden = re.search(r"[`\"][^`\"]*\$\{|:name\}", target)
         return bool(is_hidden or _names(target) & tables or (routines and _names(statement.text) & routines))
+
+    def keeps_session_state(self, statement: Statement) -> bool:
+        return super().keeps_session_state(statement) or statement.matches(_SESSION_STATE) or ":=" in statement.outline
 
     def may_commit_part(self, statement: Statement) -> bool:
         return statement.action == "opaque" and not statement.matches(r"\(? ?SELECT|WITH|DO")  # functions cannot commit
