@@ -207,7 +207,9 @@ def test_a_rollback_changes_what_a_checkout_runs_and_schedules_until_the_next_de
     dev.project.deploy()
     dev.plan("schedules: [{cron: '0 2 * * *', timezone: UTC}]\nsteps: [{run: say}]")
     release(dev, "echo two >> trace")
+    assert "take its own files" in dev.cli("versions").stdout
     dev.project.rollback(1)
+    assert [each.runs_here for each in dev.project.versions()] == [True, False]
     assert (dev.run().version, dev.lines(), dev.project.schedules().schedules) == (1, ["one"], [])
     dev.write("scenarios/say.sh", "echo three >> trace")
     with pytest.raises(RefusedError, match=r"since a rollback.* Type 'loadplan deploy', or add --version 1"):

@@ -62,6 +62,8 @@ def versions(diff: tuple[int, int] | None, rollback: int | None, project: str | 
     elif found := opened.versions():
         rows = [(str(v.version), "current" * v.current, local(v.stored_at), v.stored_by, v.digest[:12]) for v in found]
         say(*table([("VERSION", "", "STORED", "BY", "DIGEST"), *rows]))
+        if not any(each.runs_here for each in found):
+            say("Runs from this folder take its own files, unless they use agents or --version.")
     else:
         say("There is no version yet. Store one with 'loadplan deploy' or 'loadplan import FILE'.")
 

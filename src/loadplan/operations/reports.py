@@ -254,6 +254,7 @@ class VersionReport(Struct):
     digest: str
     stored_by: str
     stored_at: datetime
+    runs_here: bool = False  # it is current, and a run from this folder takes it rather than a checkout's files
 
 
 class FileChange(Struct):

@@ -185,8 +185,10 @@ class Repository:
         rows = self.store.rows("tasks", {"id": session, "after": after, "limit": limit})
         tasks = []
         for row in rows:
-            status, counts = ("unknown", Counts()) if row[13] else (row[5], Counts(*row[7:12]))
-            tasks.append(Task(row[0], row[1], row[2], row[3], row[4], status, counts, row[6], name=row[12]))
+            task = Task(row[0], row[1], row[2], row[3], row[4], row[5], Counts(*row[7:12]), row[6], name=row[12])
+            if row[13]:  # it is in doubt
+                task.status, task.counts = "unknown", Counts()
+            tasks.append(task)
         return tasks
 
     def output(self, session: int) -> str:

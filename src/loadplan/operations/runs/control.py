@@ -81,7 +81,7 @@ def abandon(workspace: Workspace, ref: InstanceRef) -> int:
 
 def switch(workspace: Workspace, plan: str, name: str | None, enabled: bool) -> str:
     """Returns the plan's name. Enabling a step that its file enables too removes the override."""
-    if workspace.repository.is_execution():  # the steps that will run, however a checkout has been edited
+    if workspace.runs_only_versions:  # the steps that will run, however a checkout has been edited
         workspace.choose_code(None, current=True)
     target, name = find_target(workspace.files, plan), name or ROOT
     steps = {

@@ -102,6 +102,7 @@ def _make_current(
 
 
 def listing(workspace: Workspace) -> list[VersionReport]:
+    runs_versions = workspace.runs_only_versions
     return [
         VersionReport(
             v.project,
@@ -110,6 +111,7 @@ def listing(workspace: Workspace) -> list[VersionReport]:
             v.digest,
             v.stored_by,
             datetime.fromtimestamp(v.stored_at, UTC),
+            runs_here=v.is_current and runs_versions,
         )
         for v in Versions(workspace.repository.store).of(workspace.project)
     ]

@@ -66,16 +66,17 @@ from lp_steps s join lp_runs r on r.id = s.run_id join lp_instances i on i.id = 
 left join lp_marked_steps m on {is_mark}
 where {is_leaf s} and not s.in_handler and not (s.status = 'skipped' and s.reason like 'branch not taken%');
 
--- A cross join makes SQLite start from the small table.
+-- A cross join makes SQLite start from the small table. "+ 0" hides its statistics from PostgreSQL, which would
+-- otherwise take old run numbers for current ones, and walk the whole history to merge them.
 create view v_lastload as
 select h.* from lp_latest_runs l cross join v_loader_history h
-where h.run_id = l.run_id and not exists (
+where h.run_id = l.run_id + 0 and not exists (
     select 1 from lp_earlier_loads e
     where e.project = l.project and e.plan = l.plan and e.context = l.context and e.step = h.load_object
 )
 union all
 select h.* from lp_earlier_loads e cross join v_loader_history h
-where h.run_id = e.run_id and h.step_number = e.position;
+where h.run_id = e.run_id + 0 and h.step_number = e.position;
 
 create view v_variables as
 select project, nullif(context, '') as context, home as declared_in, name, value, {utc stored_at} as stored_time,

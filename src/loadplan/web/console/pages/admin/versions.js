@@ -17,6 +17,8 @@ import { actionsColumn, records } from "./records.js";
 
 const MAX_OPEN = 20; // files of a comparison
 
+const OWN_FILES = "Runs that this server starts take the files in its folder, unless they use agents or a version.";
+
 export const versionsTab = { id: "versions", label: "Versions", draw: drawVersions };
 
 async function drawVersions(panel, signal) {
@@ -44,7 +46,8 @@ async function drawVersions(panel, signal) {
   }
 
   async function rollBack(version) {
-    const body = [h("p", `From version ${current}, this changes:`), await changes(current, version)];
+    const effect = `Runs and schedules take it until the next deploy. From version ${current}, this changes:`;
+    const body = [h("p", effect), await changes(current, version)];
     const onSubmit = () => api.post("/versions/rollback", { version });
     await ask({ title: `Make version ${version} current?`, body, submit: "Make it current", onSubmit, wide: true });
   }
@@ -66,6 +69,7 @@ async function drawVersions(panel, signal) {
     panel,
     kind === "execution" && notice("info", "This is an execution repository, so versions arrive only by import."),
     h(".row", kind !== "execution" && button("Deploy…", deploy), button("Import…", importBundle)),
+    current && !versions.some((each) => each.runs_here) && notice("info", OWN_FILES),
     versions.length ? records(columns, versions.toReversed(), { label: "Versions" }) : empty("No versions yet", advice),
     versions.length > 1 && comparison(versions.map(({ version }) => version), changes),
   );
