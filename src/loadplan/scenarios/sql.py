@@ -165,7 +165,7 @@ class SqlSession:
                 self.ledger.flush()
                 if not error.cause.once:
                     self.database.wait_for_rival(self.session, conflicts.next_pause())
-                if is_stale and not error.cause.once:
+                if is_stale:
                     raise _ReconnectError from None
         self.session.waits(None)
         self.ledger.commit(unit)
