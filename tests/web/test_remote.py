@@ -159,7 +159,7 @@ def events(response):
 
 def test_watchers_hear_of_steps_output_and_runs_as_they_change(either_repository, server, bench):
     bench.plan(GATED.replace("'true'", repr(gate("b"))))
-    http = server.http("viewer")
+    http = server.http("operator")
     with ExitStack() as stack:
 
         def watch(path):
