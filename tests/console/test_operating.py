@@ -145,15 +145,17 @@ def test_a_start_over_unfinished_work_offers_both_ways_out(site, visit):
     assert bench.lines("twice.trace") == ["before"]
     click(page, "Start anew…")
     click(page, "Start")
-    page.get_by_label("Leave it, and start from the beginning").check()
+    page.get_by_label("Abandon it, and start from the beginning").check()
     click(page, "Start")
     expect(page.get_by_role("heading", level=1)).to_have_text(f"twice #{instance + 1}")
     expect(status(page)).to_have_text("Error")
     assert bench.lines("twice.trace") == ["before", "before"]
 
     page.go_back()
+    page.reload()
+    expect(page.get_by_text("abandoned this instance")).to_be_visible()
     click(page, "Restart…")
-    expect(page.get_by_role("dialog")).to_contain_text(re.compile("passed over.*tick “Restart all the same”"))
+    expect(page.get_by_role("dialog")).to_contain_text(re.compile("was abandoned.*tick “Restart all the same”"))
     page.get_by_label("Restart all the same").check()
     expect(page.get_by_role("heading", name="Run 2 will run 2 steps")).to_be_visible()
 

@@ -9,6 +9,7 @@ import pytest
 from formats.stored import FIXTURES, PASSWORD, PLACE, answers
 from support.workbench import Workbench
 
+from loadplan import RefusedError
 from loadplan.operations.access import credentials
 from loadplan.operations.workspace import Workspace
 
@@ -71,6 +72,22 @@ def test_a_failed_load_resumes_at_its_task(old):
     load(sqlite3.connect(old.folder / "target.db"), "create table late as select 'second'")
     assert old.project.restart(3).status == "done"
     assert rows(old, "sales") == ["cut", "first", "second"]
+
+
+def test_an_unfinished_load_holds_back_what_would_repeat_it(old):
+    for scenario, context in (("parts", None), ("cut", "prod")):
+        with pytest.raises(RefusedError, match="would repeat"):
+            old.project.run(scenario, context=context)
+    assert [each.run.instance for each in old.project.overview().failed] == [4, 3]
+
+
+def test_a_failed_load_that_a_later_one_had_passed_is_abandoned(old):
+    old.query(
+        "update lp_runs set status = 'error' where instance_id = 1", "update lp_instances set work = '{}' where id = 2"
+    )
+    assert (old.project.status(1).abandoned_by, old.project.status(3).abandoned_by) == ("migration", None)
+    assert old.project.sql("select instance_id from v_audit where action = 'abandon'") == [{"instance_id": 1}]
+    assert old.project.run("nightly").status == "done"
 
 
 def test_a_killed_load_is_settled_by_its_receipt(old):

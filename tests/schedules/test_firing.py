@@ -179,6 +179,19 @@ def test_unfinished_work_goes_first(bench, driver, failed, more, state, trace):
     assert bench.lines() == trace
 
 
+def test_an_abandoned_instance_is_not_tried_again_nor_late_nor_resumed(bench, driver):
+    bench.plan(FRAGILE + daily("attempts: 2, delay: 1h, deadline: 2h"))
+    broken = bench.write("broken", "")
+    driver.start("2040-03-01 00:00")
+    driver.go_to("2040-03-01 02:30")
+    driver.until(driver.alerts)
+    bench.project.abandon(1)
+    broken.unlink()
+    driver.go_to("2040-03-02 02:30")
+    assert driver.settle() == [("2040-03-01", "failed"), ("2040-03-02", "done")]
+    assert (bench.project.status(1).run, driver.alerts(), bench.project.late()) == (1, ["error"], [])
+
+
 def test_nothing_new_starts_if_the_unfinished_work_fails_again(bench, driver, failed):
     failed()
     driver.go_to("2040-03-02 02:30")

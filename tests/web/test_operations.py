@@ -162,6 +162,9 @@ def test_metrics_tell_of_runs_and_requests(either_repository, api, bench):
     assert found["loadplan_live_runs", "running"] == 0
     assert found["loadplan_http_request_seconds_count", "GET", "/api/runs", "200"] == 1
     assert "typed-by-anyone" not in text
+    assert http.post("/api/runs/abandon", json={"instance": 2}).status_code == 403
+    assert api.http("operator").post("/api/runs/abandon", json={"instance": 2}).json()["abandoned_by"] == "operator"
+    assert 'loadplan_last_run_failed{context="",plan="p"} 0.0' in http.get("/api/metrics").text
 
 
 def test_a_missing_session_is_not_found(api):

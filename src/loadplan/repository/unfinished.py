@@ -20,6 +20,11 @@ def instances_since(repository: Repository, instance: Instance) -> list[int]:
     return [number for (number,) in repository.store.rows("instances_since", key)]
 
 
+def is_abandoned(repository: Repository, number: int | None) -> bool:
+    instance = repository.instance(number)
+    return bool(instance and instance.abandoned_by)
+
+
 def abandon(repository: Repository, instance: Instance, actor: str) -> None:
     with repository.transaction():
         repository.store.change("abandon_instance", {"id": instance.id, "actor": actor, "at": time.time()})

@@ -11,6 +11,7 @@ from loadplan.operations.schedules.loaded import loaded_at
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.fires import Fire
 from loadplan.repository.records import Run
+from loadplan.repository.unfinished import is_abandoned
 from loadplan.scheduler.board import Board
 from loadplan.scheduler.errands import Errands
 
@@ -33,6 +34,9 @@ class Deadlines:
             succeeded = loaded_at(repository, fire, self.board.schedule_of(fire))
             if succeeded and fire.deadline and succeeded <= fire.deadline:
                 self.meet(fire, succeeded)
+                continue
+            if is_abandoned(repository, fire.instance_id):
+                self.board.fires.settle_deadline(fire, None)
                 continue
             run = repository.run(fire.instance_id or fire.resumes or 0)
             if succeeded:

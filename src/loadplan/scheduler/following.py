@@ -23,6 +23,7 @@ from loadplan.operations.runs.requests import SCHEDULER, NewRun, Restart
 from loadplan.operations.schedules.timetable import startup_values
 from loadplan.repository.fires import Fire, FireState
 from loadplan.repository.records import Run
+from loadplan.repository.unfinished import is_abandoned
 from loadplan.scheduler.board import Board
 from loadplan.scheduler.deadlines import Deadlines
 from loadplan.scheduler.errands import Errands
@@ -120,6 +121,8 @@ class Follower:
         elif isinstance(result, UnfinishedError) and result.resumable and not fire.resumes:
             reason = f"instance {result.resumable} is unfinished, and goes first"
             self.fires.move(fire, "due", due=0, resumes=result.resumable, reason=reason)
+        elif is_abandoned(self.repository, restarted):
+            self.fires.move(fire, "running")  # which it then finds to have ended
         elif restarted and (run := self.repository.run(restarted)) and run.status != "error":
             self.fires.move(fire, "running")  # someone else has restarted it
         elif isinstance(result, InvalidError | RefusedError) or fire.tries + 1 >= MAX_TRIES:
@@ -143,7 +146,7 @@ class Follower:
         run = self.repository.latest_run(instance)
         if run.end is None:
             return False
-        if fire.resumes and run.status != "error":
+        if fire.resumes and (run.status != "error" or instance.abandoned_by):
             return self.fires.move(fire, "due", due=0, resumes=None)
         if fire.resumes:
             error = redacted_error(run.error or "", run.return_code)  # the reason goes into an alert

@@ -141,6 +141,7 @@ class RunDetail(Struct):
     variables: list[VariableReport]
     given: list[str]  # the variables that were given at the start. A restart needs the secret ones again.
     failure: Failure | None
+    abandoned_by: str | None
 
 
 class StepRow(Struct, array_like=True, gc=False):

@@ -92,6 +92,7 @@ def detail(workspace: Workspace, ref: InstanceRef, number: int | None) -> RunDet
         variables=variables,
         given=[*arguments.variables, *arguments.secrets],
         failure=failure,
+        abandoned_by=instance.abandoned_by,
     )
 
 

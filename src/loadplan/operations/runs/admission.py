@@ -12,7 +12,7 @@ from loadplan.operations.runs.requests import SCHEDULER
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.records import Instance, Run
 from loadplan.repository.repository import Repository
-from loadplan.repository.unfinished import abandon, unfinished_runs
+from loadplan.repository.unfinished import abandon, is_abandoned, unfinished_runs
 
 if TYPE_CHECKING:
     from loadplan.operations.runs.unfinished import UnfinishedWork
@@ -91,7 +91,7 @@ def needs_a_person(repository: Repository, run: Run, *, asks_receipts: bool = Fa
 
     With `asks_receipts`, not for a receipt that is yet to be read: whoever closed the run may have lacked a password.
     """
-    if (instance := repository.instance(run.instance_id)) and instance.abandoned_by:
+    if is_abandoned(repository, run.instance_id):
         return True
     unknown = {
         step.name for step in repository.steps(run) if step.is_loader and step.state.return_code == UNKNOWN_OUTCOME

@@ -95,7 +95,7 @@ class Alerter:
     def add_for(self, run: Run) -> Alert | None:
         """For a run that has ended, and not `done`."""
         repository = self.repository
-        if not (instance := repository.instance(run.instance_id)):
+        if not (instance := repository.instance(run.instance_id)) or instance.abandoned_by:
             return None
         steps = repository.steps(run)
         failed = [

@@ -43,6 +43,7 @@ from loadplan.operations.schedules.timetable import (
 from loadplan.operations.workspace import InstanceRef, Workspace
 from loadplan.repository.alerts import Alerts, Delivery
 from loadplan.repository.fires import Fire, Fires, ScheduleSwitch
+from loadplan.repository.unfinished import is_abandoned
 
 MAX_COUNT = 100_000
 
@@ -140,6 +141,7 @@ class Schedules:
             for fire in fires
             if self.workspace.context in (None, fire.context)
             and loaded_at(self.workspace.repository, fire, self._schedule(fire)) is None
+            and not is_abandoned(self.workspace.repository, fire.instance_id)
         ]
 
     def fire_of(self, ref: InstanceRef) -> FireReport | None:

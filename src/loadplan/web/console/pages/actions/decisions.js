@@ -3,9 +3,10 @@
 import { api } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { confirm, dialog } from "../../ui/dialog.js";
-import { radios } from "../../ui/field.js";
+import { checkbox, radios } from "../../ui/field.js";
 import { toast } from "../../ui/toast.js";
 import { instanceName } from "../parts/links.js";
+import { canForce } from "./refusals.js";
 
 const STOPS = [
   ["normal", "Normal", "Starts nothing more, and lets open transactions and commands finish."],
@@ -26,8 +27,20 @@ export function stopDialog(run) {
 
 export function markDone(instance, step) {
   const text = `Restarts of instance ${instance} will skip this step and all under it. This cannot be undone.`;
-  const onSubmit = () => api.post("/runs/mark-done", { instance, step });
-  return confirm(`Mark ${step} done`, text, "Mark done", { onSubmit });
+  const force = checkbox("Mark it all the same", { name: "force" }, "Look at the data first.");
+  force.hidden = true;
+
+  async function onSubmit({ elements }) {
+    try {
+      await api.post("/runs/mark-done", { instance, step, force: elements.force.checked });
+    } catch (error) {
+      force.hidden &&= !canForce(error);
+      throw error;
+    }
+  }
+
+  const body = [h("p", text), force];
+  return confirm(`Mark ${step} done`, text, "Mark done", { body, onSubmit });
 }
 
 /** Of a whole plan, if `step` is null. */

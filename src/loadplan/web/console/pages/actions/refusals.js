@@ -2,19 +2,26 @@
 
 const refusal = (error, pattern) => (error.status === 409 ? pattern.exec(error.message) : null);
 
-/** The instance whose work a new run would repeat. */
-export const unfinished = (error) => refusal(error, /^instance (\d+) of .* after doing some of its work/)?.[1];
+/** The unfinished instance that holds a new run back, and why, in words that follow its number. */
+export function unfinished(error) {
+  const [, instance, why] = refusal(error, /^instance (\d+)( of .*) Choose:\n[^]* --fresh /) ?? [];
+  return instance && { instance, why };
+}
 
 /** The instance that is still running. */
 export const rival = (error) => refusal(error, /^instance (\d+) of .* is still running, and both/)?.[1];
 
 export const canForce = (error) => Boolean(refusal(error, /--force/));
 
+const MARK_OR_FORCE = "Mark those steps done on the run’s page, or tick “Restart all the same” to run them again.";
+
 /** In the words of the restart dialog. */
 export function reworded(error) {
   if (error.status !== 409) return error;
   const message = error.message
-    .replace(/ Choose:\n.*--repeat .*/s, " Choose “Only what has not finished”, or “Repeat half-done scripts”.")
+    .replace(/(double them\.) Choose:.*/s, "$1 Choose “Only what has not finished”, or “Repeat half-done scripts”.")
+    .replace(/ Choose:\n {2}loadplan mark-done .*/s, ` ${MARK_OR_FORCE}`)
+    .replace(/ To restart it all the same:\n.*/s, " To restart it, tick “Restart all the same”.")
     .replace(/type '[^\n]* --repeat'/, "choose “Repeat half-done scripts”")
     .replace(/add --force/, "tick “Restart all the same”")
     .replace(/--var (\w+)=\.\.\./g, "$1");

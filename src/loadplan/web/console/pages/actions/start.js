@@ -64,14 +64,14 @@ export async function startDialog(plan, context = null, values = {}, chosen = {}
   }
 
   function waysOut(error) {
-    const instance = unfinished(error) ?? rival(error);
+    const instance = unfinished(error)?.instance ?? rival(error);
     const other = link(instanceHref(instance), `Instance ${instance}`);
     if (rival(error)) return h("p", other, " is still running, and the two conflict. Wait for it, or stop it.");
     const restart = () => restartDialog(Number(instance)).then(close);
     return [
-      h("p", other, " ended after doing some of its work, which a new run would repeat."),
+      h("p", other, unfinished(error).why),
       h(".row", button("Restart it instead…", restart, { icon: "restart" })),
-      checkbox("Leave it, and start from the beginning", { name: "fresh" }, "Rows that it added may be added again."),
+      checkbox("Abandon it, and start from the beginning", { name: "fresh" }, "Rows may be doubled or lost."),
     ];
   }
 }

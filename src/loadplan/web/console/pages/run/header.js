@@ -20,6 +20,7 @@ import { markButton } from "./inspector.js";
 
 export function header(run, showSteps) {
   const { plan, instance, context, reason, stop, end } = run.summary;
+  const { abandoned_by } = run.detail;
   const trail = [["Executions", href("/executions")], [plan, planHref(plan)]];
   const beside = [runBadge(run.summary), contextTag(context), runSwitch(run)];
   const newest = link(runHref({ instance, run: run.latestRun }), `run ${run.latestRun}`);
@@ -27,6 +28,7 @@ export function header(run, showSteps) {
     pageHead(`${plan} #${instance}`, { trail, beside, actions: may("operator") && actions(run) }),
     h(".strip.card.run-strip", strip(run), counts(run, showSteps)),
     !run.isLatest && notice("info", h("p", "This instance has been restarted. The latest is ", newest, ".")),
+    abandoned_by && notice("info", `${abandoned_by} abandoned this instance. It holds no run back.`),
     reason && notice("waiting", sentence(reason)),
     stop === "normal" && !end && notice("queued", "It stops once its open transactions and commands have finished."),
     run.overdue.length > 0 && !end && notice("warning", overdueText(run.overdue)),
@@ -55,7 +57,7 @@ function actions(run) {
   const values = Object.fromEntries(given.map(({ name, value }) => [name, value ?? ""]));
   return [
     button("Start anew…", () => startDialog(plan, context, values, { select, exclude }), { icon: "play" }),
-    run.isLatest && status === "error" && restart("Restart…", "primary"),
+    run.isLatest && status === "error" && restart("Restart…", run.detail.abandoned_by ? undefined : "primary"),
     run.isLatest && status === "warning" && restart("Retry failures…"),
   ];
 }

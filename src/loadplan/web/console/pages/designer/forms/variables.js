@@ -52,6 +52,7 @@ export function variablesTab(panel, signal, { draft, project }) {
       form.choice("keep", "Keep between runs", KEEP),
     ),
     form.flag("refresh_wins", "Refresh wins", { hint: "Steps refresh it even if a startup value was given." }),
+    form.flag("independent", "Independent", { hint: "Runs that differ in its value do not hold each other back." }),
     form.flag("hand_on", "Hand on", { hint: "The steps after one that gives it a value see that value." }),
   ];
 
