@@ -18,6 +18,7 @@ EXIT_FAILED, EXIT_INVALID, EXIT_REFUSED = 1, 2, 3
 _SECTIONS = {
     "Get started": {"demo": "demo", "init": "design", "check": "design", "show": "design"},
     "Run": {"run": "running", "restart": "running"} | dict.fromkeys(("stop", "mark-done", "abandon"), "operating"),
+    "Keep values": {"variables": "variables"},
     "See what happened": {
         "status": "reading",
         "logs": "reading",

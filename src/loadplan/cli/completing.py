@@ -46,6 +46,7 @@ _SOURCES: dict[str, Source] = {
     "exclude": _selectable,
     "context": lambda names, typed: names.contexts(),
     "connection": lambda names, typed: names.connections(),
+    "variable": lambda names, typed: names.kept_variables(),
     "example": lambda names, typed: names.examples(),
     "agent": _agents,
     "agent name": _agents,

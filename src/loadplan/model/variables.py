@@ -63,6 +63,13 @@ def no_value(name: str, variable: Variable) -> str:
     return f"variable '{name}' has no value. Give it a default, {refresh}pass --var {name}=VALUE, or make it nullable."
 
 
+def not_given(name: str, variable: Variable) -> str:
+    """For a run that cannot start without it."""
+    return (
+        no_value(name, variable) if variable.unset_env else f"variable '{name}' is required. Pass --var {name}=VALUE."
+    )
+
+
 def mentioned(template: str) -> list[str]:
     return [match["name"] for match in PLACEHOLDER.finditer(template) if not match["escape"]]
 

@@ -11,10 +11,11 @@ from loadplan.operations.api.history import History
 from loadplan.operations.api.monitoring import Monitoring
 from loadplan.operations.api.running import Running
 from loadplan.operations.api.scheduling import Scheduling
+from loadplan.operations.api.variables import KeptVariables
 from loadplan.operations.api.versions import Versioning
 
 
-class Project(Checking, Running, History, Monitoring, Scheduling, Agents, Versioning, Designing, Access):
+class Project(Checking, Running, KeptVariables, History, Monitoring, Scheduling, Agents, Versioning, Designing, Access):
     """A project's folder. Every call reads its files as they are then.
 
     A call raises InvalidError for a wrong call or an invalid project, and RefusedError where the state of the loads

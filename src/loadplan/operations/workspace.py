@@ -16,6 +16,7 @@ from loadplan.model.specs import ConnectionSpec
 from loadplan.model.topology import Connection, expand_env, parse_connection
 from loadplan.operations.recovery import recover
 from loadplan.repository.records import Instance, Run
+from loadplan.repository.renaming import follow_project_rename
 from loadplan.repository.repository import Repository
 from loadplan.repository.sqlite import SqliteStore
 from loadplan.repository.store import RepositoryError, Store
@@ -206,6 +207,8 @@ class Workspace:
             with suppress(LoadplanError):  # an import needs no project, and may find several
                 files = self.files
             recover(self.repository, files)
+        if self.is_checkout and not self.is_shared and "LOADPLAN_REPOSITORY" not in os.environ:
+            follow_project_rename(self.repository.store, self.checkout.name)
 
     @property
     def is_on_postgresql(self) -> bool:

@@ -30,6 +30,11 @@ ROUTES = [
     Route("POST", "/runs/mark-done", "operator", Project.mark_done),
     Route("POST", "/runs/abandon", "operator", Project.abandon),
     Route("POST", "/runs/purge", "admin", Project.purge, audit_as="purge"),
+    # Kept values
+    Route("GET", "/variables", "viewer", Project.variables),
+    Route("POST", "/variables/set", "operator", Project.set_variable),
+    Route("POST", "/variables/move", "operator", Project.move_variable),
+    Route("POST", "/variables/reset", "operator", Project.reset_variable),
     # Monitoring
     Route("GET", "/overview", "viewer", Project.overview),
     Route("GET", "/agenda", "viewer", Project.agenda),

@@ -38,6 +38,11 @@ class Names(Workspace):
     def contexts(self) -> list[str]:
         return list(self.checkout.spec.contexts)
 
+    def kept_variables(self) -> list[str]:
+        from loadplan.operations.runs.value_origins import declared_variables
+
+        return [name for _, name in declared_variables(self.checkout)]
+
     def connections(self) -> list[str]:
         spec = self.checkout.spec
         return [*spec.connections, *(name for each in spec.contexts.values() for name in each.connections)]

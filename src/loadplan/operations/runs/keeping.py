@@ -25,14 +25,6 @@ def run_values(workspace: Workspace, launch: Launch) -> "RunValues | None":
     return RunValues(workspace, launch)
 
 
-def take_kept_values(repository: Repository, launch: Launch) -> None:
-    """For a dry run."""
-    for name, variable in launch.engine.tree.variables().items() if not launch.after else ():
-        kept = repository.kept_value(launch.instance.project, launch.instance.context, variable.home, name)
-        if variable.keep and kept and name not in launch.engine.setup.given:
-            launch.values[name] = kept[0]
-
-
 def value_key(launch: Launch, kept: Kept) -> ValueKey:
     context, home, name = kept
     overrides = (each.address for each in launch.targets if each.is_override and each.context == (context or ""))

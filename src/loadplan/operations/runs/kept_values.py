@@ -10,6 +10,7 @@ from loadplan.model.errors import InvalidError, Mistakes, RefusedError
 from loadplan.model.states import OK, UNKNOWN_OUTCOME
 from loadplan.model.tree import Kept, Scope
 from loadplan.model.values import canonical
+from loadplan.model.variables import not_given
 from loadplan.operations.runs.keeping import value_key
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.value_lookup import Finding, ValueLookup
@@ -90,25 +91,31 @@ class RunValues:
         )
 
     def _check_required(self, findings: list[Finding]) -> None:
-        launch, mistakes = self.launch, Mistakes()
-        for name, variable in launch.engine.tree.variables().items() if not launch.after else ():
-            found = [each.stored for each in findings if each.value.key.name == name]
-            if variable.required and found and not any(found) and launch.values[name] is None:
-                place = variable.place or launch.engine.tree.root.place
-                mistakes.add(place, f"variable '{name}' is required. Pass --var {name}=VALUE.")
+        launch, mistakes, tree = self.launch, Mistakes(), self.launch.engine.tree
+        for name, variable in tree.variables().items() if not launch.after else ():
+            is_needed = variable.required or (variable.unset_env and any(key[2] == name for key in launch.kept))
+            if variable.keep and is_needed and launch.values[name] is None:
+                places = (scope.kept(name) for scope in tree.scopes.values())
+                if not any(self._stored(findings, kept) for kept in places):
+                    mistakes.add(variable.place or tree.root.place, not_given(name, variable))
         mistakes.raise_any()
+
+    def _stored(self, findings: list[Finding], kept: Kept) -> StoredValue | None:
+        """A variable that the run does not use has no finding."""
+        key = value_key(self.launch, kept)
+        for finding in (each for each in findings if each.value.key == key):
+            return finding.stored
+        return KeptValues(self.workspace.repository.store).value(key)
 
     def _take(self, findings: list[Finding]) -> None:
         """Make the stored values the defaults of an instance that has done nothing yet."""
         launch, instance, tree = self.launch, self.launch.instance, self.launch.engine.tree
         if instance.load_timestamp is not None:
             return
-        kept, given = KeptValues(self.workspace.repository.store), launch.engine.setup.given
-        found = {each.value.key: each.stored for each in findings}
+        given = launch.engine.setup.given
         for scope in tree.scopes.values():
             for name, variable in scope.variables.items():
-                key = value_key(launch, scope.kept(name))
-                if variable.keep and (stored := found[key] if key in found else kept.value(key)):
+                if variable.keep and (stored := self._stored(findings, scope.kept(name))):
                     try:
                         scope.variables[name] = replace(variable, default=canonical(stored.value, variable.type))
                     except ValueError as error:

@@ -4,7 +4,7 @@ from loadplan.engine.nodes import Node
 from loadplan.engine.simulation import Simulation
 from loadplan.operations.reports import PlannedStep, Preview
 from loadplan.operations.runs import admission
-from loadplan.operations.runs.keeping import take_kept_values
+from loadplan.operations.runs.keeping import run_values
 from loadplan.operations.runs.requests import NewRun, Restart
 from loadplan.operations.runs.running import prepare
 from loadplan.operations.workspace import Workspace
@@ -22,7 +22,8 @@ def preview(workspace: Workspace, request: NewRun | Restart) -> Preview:
         launch.notes.append(f"Instance {refusal.resumable} is unfinished, and would be restarted first.")
     if engine.tree.provisional:
         launch.notes.append("A database's catalog cannot be read now, so the real run may find more of an order.")
-    take_kept_values(workspace.repository, launch)
+    if values := run_values(workspace, launch):
+        values.preview()
     launch.values |= {"instance_id": str(instance.id), "run_number": str(number)}
     nodes, resuming = list(engine.nodes), {node for node in engine.nodes if node.state.progress}
     settled = {node for node in nodes if node.state.status != "waiting"}

@@ -7,7 +7,7 @@ from loadplan.compiler.compiler import Compiler, find_target, switched_on
 from loadplan.engine.engine import Engine
 from loadplan.model.errors import InvalidError
 from loadplan.model.topology import storable_url
-from loadplan.model.variables import no_value
+from loadplan.model.variables import not_given
 from loadplan.operations.runs.keeping import check_selection
 from loadplan.operations.runs.launch import (
     Launch,
@@ -53,16 +53,12 @@ def _prepare(workspace: Workspace, request: NewRun) -> Launch:
     programs = compiler.programs.read(tree, steps)
     needed = needed_values(tree, steps, programs)
     for name, variable in variables.items():
-        is_kept = variable.keep and workspace.repository.kept_value(
-            workspace.project, request.context, variable.home, name
-        )
-        if values[name] is None and not is_kept and (variable.required or (variable.unset_env and name in needed)):
-            message = (
-                no_value(name, variable)
-                if variable.unset_env
-                else f"variable '{name}' is required. Pass --var {name}=VALUE."
-            )
-            files.mistakes.add(variable.place or tree.root.place, message)
+        if (
+            values[name] is None
+            and not variable.keep
+            and (variable.required or (variable.unset_env and name in needed))
+        ):
+            files.mistakes.add(variable.place or tree.root.place, not_given(name, variable))
     check_drivers(programs, files.mistakes)
     check_options(workspace, compiler, request, request.context)
     if request.select or request.exclude:

@@ -11,6 +11,7 @@ from loadplan.databases.base import DatabaseError, Watcher
 from loadplan.model.errors import RefusedError, some
 from loadplan.model.specs import ConnectionSpec
 from loadplan.model.topology import Connection, Topology, UnresolvedError, parse_connection, storable_url
+from loadplan.operations.runs import commands
 from loadplan.operations.runs.database_identity import is_gone, missing_work
 from loadplan.operations.runs.keeping import value_key
 from loadplan.operations.runs.launch import Launch
@@ -21,6 +22,8 @@ from loadplan.operations.runs.watermarks import KeptUse
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.kept_values import NO_MARK, KeptValues, Placement, StoredValue, Tracking, ValueKey
 
+TO_FILL_IN = "<value>"
+_FORMAT_1 = "an earlier run with the same --db"
 Choices = list[tuple[str, str]]  # each a condition, and the words after "loadplan variables"
 
 
@@ -152,7 +155,7 @@ class ValueLookup:
                 raise _DoubtError(
                     f"--db gets a value of its own for '{key.name}', but {some(steps)} would load {target} too, which "
                     "would get the same rows again without --db. Use a context that names a copy of each",
-                    [("If no run without --db loads it", _confirming(key, finding.stored))],
+                    [("if no run without --db loads it", _confirming(key, finding.stored))],
                 )
 
     # A variable that is new here
@@ -185,7 +188,7 @@ class ValueLookup:
             choices = [self._taking(key, origin) for origin in origins[:5]]
             raise _DoubtError(
                 f"{key} has no kept value, and it may be a variable that had one under another name or place",
-                [*choices, ("If it is new, and starts from its default", _resetting(key))],
+                [*choices, ("if it is new, and starts from its default", _resetting(key))],
             )
         if newest.can_move_to(key):
             finding.value.tracking = replace(newest.tracking, placements=dict(newest.tracking.placements))
@@ -208,20 +211,16 @@ class ValueLookup:
         if origin.can_move_to(key) and other.context == key.context:
             words = shlex.join(["move", str(other), str(key)])
         elif origin.tracking.loading and not origin.is_in_repository:
-            return f"If it continues {other}{where}, which was cut off; fill in how far the data is", _asking(key)
+            return f"if it continues {other}{where}, which was cut off; fill in how far the data is", _asking(key)
         else:
             words = _confirming(key, origin.stored)
-        return f"If it continues {other}{where}, which is at {_shown(origin.stored)}", words
+        return f"if it continues {other}{where}, which is at {_shown(origin.stored)}", words
 
     def _refuse_unfinished(self, key: ValueKey, origin: Origin) -> None:
         if self.launch.passes_over or self.launch.engine.tree.unfinished == "ignore" or not origin.is_in_repository:
             return
         instance = self.repository.instance(origin.tracking.loading)
-        if (
-            instance
-            and self.repository.latest_run(instance).status not in ("done", "warning")
-            and (origin.is_orphan or instance.project != key.project)
-        ):
+        if instance and instance.is_open and (origin.is_orphan or instance.project != key.project):
             old_name = (
                 f"Name the project {instance.project} again, and finish"
                 if instance.project != key.project
@@ -238,8 +237,8 @@ class ValueLookup:
         for origin in self._origins.newer_than(key, finding.use, stored):
             if origin.stored and origin.stored.value != stored.value:
                 choices = [
-                    (f"If it continues {origin.key}", _confirming(key, origin.stored)),
-                    ("If it does not", _confirming(key, stored)),
+                    (f"if it continues {origin.key}", _confirming(key, origin.stored)),
+                    ("if it does not", _confirming(key, stored)),
                 ]
                 cause = f"{key} is at {stored.value}, but {origin.key} has since gone on to {origin.stored.value}"
                 raise _DoubtError(cause, choices)
@@ -357,8 +356,8 @@ class ValueLookup:
         key = finding.value.key
         choices = _choices(key, finding.stored, is_cut_off=not other)
         if other:
-            choices[0] = f"If all its databases hold the rows up to {_shown(finding.stored)}", choices[0][1]
-            choices.insert(1, (f"If all hold only those up to {other.value}", _confirming(key, other)))
+            choices[0] = f"if all its databases hold the rows up to {_shown(finding.stored)}", choices[0][1]
+            choices.insert(1, (f"if all hold only those up to {other.value}", _confirming(key, other)))
         return _DoubtError(f"'{key.name}' is kept at {_shown(finding.stored)}, but {cause}", choices)
 
     def _explain(self, key: ValueKey, doubt: _DoubtError) -> str:
@@ -371,13 +370,11 @@ class ValueLookup:
             )
         options = ["--context", key.context] if key.context else []
         options += ["--db", storable_url(self.launch.options.db or instance.arguments.db or "")] if key.db else []
-        lines = [f"{doubt.cause}. Choose one, and then run it again:"]
-        for condition, words in doubt.choices:
-            lines += [f"  {condition}:", f"    loadplan variables {words} {shlex.join(options)}".rstrip()]
-        return "\n".join(lines)
-
-
-_FORMAT_1 = "an earlier run with the same --db"
+        lines = [
+            (f"loadplan variables {words} {shlex.join(options)}".rstrip(), " ".join(condition.split()))
+            for condition, words in doubt.choices
+        ]
+        return commands.choices(f"{doubt.cause}.", lines, "Choose one, and then run it again")
 
 
 def _placement(tracking: Tracking, target: TargetDatabase) -> Placement | None:
@@ -404,11 +401,11 @@ def _resetting(key: ValueKey) -> str:
 
 
 def _asking(key: ValueKey) -> str:
-    """Pasted as it is, it is an error: a shell finds no file after '<', and 'set' no value."""
-    return f"{shlex.join(['set', str(key)])}=<value>"
+    """Pasted as it is, it is an error and changes nothing."""
+    return f"{shlex.join(['set', str(key)])}={TO_FILL_IN}"
 
 
 def _choices(key: ValueKey, stored: StoredValue | None, *, is_cut_off: bool = False) -> Choices:
-    choices = [(f"If it holds the rows up to {stored.value}, and no more", _confirming(key, stored))] if stored else []
-    choices.append(("If it holds none of the rows", _resetting(key)))
-    return choices + [("Or look at the data, and fill in how far it is", _asking(key))] * is_cut_off
+    choices = [(f"if it holds the rows up to {stored.value}, and no more", _confirming(key, stored))] if stored else []
+    choices.append(("if it holds none of the rows", _resetting(key)))
+    return choices + [("or look at the data, and fill in how far it is", _asking(key))] * is_cut_off
