@@ -157,6 +157,7 @@ class Tracer:
     def _create_view(self, view: Key, uses: Iterable[Use]) -> None:
         """It reads no rows, so it can go before the loads of its tables if it must."""
         self._note(view, "create")
+        self.footprint.views.add(view)
         for use in uses:
             keys = []
             if use.verb in READS:

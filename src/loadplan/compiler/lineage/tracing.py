@@ -54,11 +54,6 @@ class Lineage:
         for name, group in own.items():
             for step, scope, found in group:
                 self._trace(step, scope, found, declarations, footprints[name])
-            footprint = footprints[name]
-            recreated = (key for key, verbs in footprint.verbs.items() if "drop" in verbs and "create" in verbs)
-            footprint.views.update(
-                key for key in recreated if any(each.use.verb == "view" for each in namespace.definitions(key))
-            )
         self._words.clear()
         declarations.finish(footprints.values(), lambda table: self._is_in_code(table, groups.values()))
         patterns = [pattern.lower() for pattern in ignored]
