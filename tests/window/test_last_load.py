@@ -37,6 +37,14 @@ def test_a_selection_leaves_the_other_loaders_and_a_purge_spares_them(shop, monk
     assert shop.project.purge(days=0).removed == [1, 2, 4]
 
 
+def test_a_selection_forgets_only_the_loaders_that_the_plan_has_lost(shop):
+    shop.plan("steps: [{graph: ['*', {name: group, serial: [{name: inner, sql: select 1}]}]}]", "sub")
+    shop.run("steps: [{plan: sub}]")
+    (shop.folder / "scenarios/c.sql").unlink()
+    shop.run(select=["a"])
+    assert loads(shop) == [("sub.a", 2), ("sub.b", 1), ("sub.inner", 1)]
+
+
 def test_a_restart_does_not_hide_a_later_load_behind_work_done_previously(shop):
     shop.write("scenarios/c.sql", "create table c as select * from late")
     shop.run()

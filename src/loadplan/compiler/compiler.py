@@ -89,6 +89,7 @@ class Compiler:
         graphs = Graphs(self.lineage, select, exclude, switches or {}, mistakes if order_matters else mistakes.aside())
         tree = TreeBuilder(self.files, self.catalog, graphs, plan, context).build(self.target.name)
         graphs.finish()
+        tree.left_out = tuple(sorted(graphs.left_out))
         self.graphs = graphs.inputs
         if graphs.guarded:
             running = {step.name for step in switched_on(tree, graphs.switches)}

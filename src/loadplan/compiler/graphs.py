@@ -35,6 +35,7 @@ class Graphs:
         self.lineage, self.select, self.exclude, self.switches, self.doubts = lineage, select, exclude, switches, doubts
         self.catalog, self.mistakes = lineage.programs.catalog, lineage.programs.mistakes
         self.notes: list[str] = []
+        self.left_out: set[str] = set()  # the names of the steps that the selection removes
         self.inputs: list[GraphInputs] = []  # of each graph that has an order
         self.guarded: dict[str, Collection[Key]] = {}  # steps that go after their readers, each with those tables
         self._scopes: dict[tuple[str, str], Scope] = {}
@@ -62,6 +63,9 @@ class Graphs:
         planned = set(members)
         if not setting.in_handler and (self.select or self.exclude):
             members = self._narrow(members, order.edges)
+            for member in planned.difference(members):
+                names = [each.name for each in member.step.walk()] if member.step else [setting.full_name(member.name)]
+                self.left_out.update(names)
         steps = {}
         for member in members:
             if step := member.step or build(StepSpec.at(member.place, run=member.name), setting):

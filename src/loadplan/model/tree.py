@@ -123,6 +123,7 @@ class Tree(Struct, omit_defaults=True):
     log_sessions: Logging = "always"
     log_steps: Logging = "always"
     provisional: bool = False  # ordered without a catalog that it needs; it must be compiled again before it runs
+    left_out: tuple[str, ...] = ()  # the names of the steps that --select and --exclude removed
 
     def steps(self) -> Iterator[Step]:
         """Every step, the handlers' too."""
