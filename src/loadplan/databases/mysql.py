@@ -24,6 +24,8 @@ from loadplan.databases.base import (
     first_rows,
 )
 from loadplan.databases.receipts import Book, NoReceiptError, Receipts
+from loadplan.databases.witnesses.base import NO_WITNESS, Witness
+from loadplan.databases.witnesses.mysql import MysqlWitness, lock_query
 from loadplan.model.errors import unknown
 from loadplan.model.topology import Connection
 from loadplan.sql.placeholders import quote_identifier
@@ -316,6 +318,7 @@ class Mysql(Database):
 
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
+        self._lock_query: str | None = None  # empty if the account cannot see its locks
         try:
             self.settings = _settings(connection)
         except ValueError as error:
@@ -329,6 +332,11 @@ class Mysql(Database):
             return MysqlClient(self, watcher)
         except (pymysql.Error, OSError, ValueError) as error:
             raise self.cannot_connect(error.args[-1]) from None
+
+    def witness(self, client: Client, is_dynamic: bool) -> Witness:
+        if self._lock_query is None:
+            self._lock_query = lock_query(client) or ""
+        return MysqlWitness(client, is_dynamic, self._lock_query) if self._lock_query else NO_WITNESS
 
     def may_escape(self, client: Client, statement: Statement) -> bool:
         assert isinstance(client, MysqlClient)

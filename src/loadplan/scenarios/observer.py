@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from loadplan.databases.base import Client, Database, DatabaseError
-from loadplan.databases.witnesses.base import NO_WITNESS, OWN_PREFIX
+from loadplan.databases.witnesses.base import NO_WITNESS, is_ours
 from loadplan.model.touches import Access, Expected, Observation, Table, Touch
 
 Review = Callable[[Observation], str | None]  # returns once it is durable, with the objection to it if there is one
@@ -58,7 +58,7 @@ class Observer:
 
 
 def _is_ours(touch: Touch) -> bool:
-    return touch.table.schema == OWN_PREFIX or touch.table.name.startswith(OWN_PREFIX)
+    return is_ours(touch.table.schema) or is_ours(touch.table.name)
 
 
 def _is_among(touch: Touch, allowed: set[tuple[Table, Access]], others: set[Touch]) -> bool:

@@ -62,7 +62,7 @@ class Definition(Struct, frozen=True):
     origin: Key  # what it was defined on
 
 
-def _database(connection: Connection) -> str:
+def database_of(connection: Connection) -> str:
     """Its identity, without the options that leave the database the same, such as a search path."""
     if connection.path:
         return connection.path if connection.path == MEMORY else os.path.realpath(connection.path)
@@ -100,7 +100,7 @@ class Namespace:
     def site(self, connection: Connection) -> Site:
         if connection not in self._sites:
             contents = self.survey.contents(connection)
-            database = _database(connection)
+            database = database_of(connection)
             own = Path(connection.path).stem if connection.dialect == "duckdb" and connection.path else "main"
             own = next(iter(contents.databases), own)
             attached = {

@@ -1,6 +1,6 @@
 """What planning may learn from outside the scripts: the databases' catalogs, and the cache of scans."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from loadplan.databases.base import Client, Contents, DatabaseError, Impatient, Row, Watcher
 from loadplan.databases.folder import working_in
 from loadplan.databases.pool import Pool
+from loadplan.databases.witnesses.base import is_ours
 from loadplan.model.project import STATE_FOLDER, Catalog
 from loadplan.model.secrets import Secrets
 from loadplan.model.topology import MEMORY, Connection
@@ -49,6 +50,15 @@ class Survey:
     def ddl(self, connection: Connection, query: str) -> str:
         """A definition that the catalog gives only when asked. One that is gone by now is empty."""
         return self._ask(connection, query, lambda client: "".join(row[0] or "" for row in client.command(query)), "")
+
+    def facts(self) -> Iterator[object]:
+        """All that the catalogs have told so far of the users' objects."""
+        for answer in self._answers.values():
+            if isinstance(answer, Contents):
+                yield answer.search_path, answer.databases
+                yield from (row for row in answer.objects if not (is_ours(row[1]) or is_ours(row[2])))
+            else:
+                yield answer
 
     def _ask(self, connection: Connection, topic: str, question: Callable[[Client], T], nothing: T) -> T:
         self.consulted = True

@@ -57,9 +57,15 @@ class _Errors(OrderErrors):
 
 class ObservedGraph:
     def __init__(self, inputs: GraphInputs, running: Mapping[str, Step]) -> None:
-        """A restart keeps its steps, so `running` may lack some that the graph has now."""
+        """A restart keeps its steps, so `running` may lack some that the graph has now, or have their old names."""
         self._inputs, self.footprints = inputs, dict(inputs.footprints)
         self.steps = {member: running[step.name] for member, step in inputs.steps.items() if step.name in running}
+        if renamed := [(member, step) for member, step in inputs.steps.items() if member not in self.steps]:
+            taken = {step.name for step in inputs.steps.values()}
+            by_code = {(each.scenario, each.place): each for each in running.values() if each.name not in taken}
+            self.steps |= {
+                member: found for member, step in renamed if (found := by_code.get((step.scenario, step.place)))
+            }
         self._patterns = [pattern.lower() for pattern in inputs.ignore_tables]
         self._allowed: dict[Member, Allowed] = {}
 

@@ -8,8 +8,12 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from loadplan.model.touches import Touch
 from loadplan.sql.statements import ROW_CHANGES, Statement
 
-OWN_PREFIX = "_loadplan"  # of our receipts and staging tables, or of their schema
 _UP_TO_VALUES = re.compile(r"(?is).{0,4000}?\bvalues\b")
+
+
+def is_ours(name: str) -> bool:
+    """Whether a table or schema is one for our receipts or for staging."""
+    return name.startswith("_loadplan")
 
 
 class Witness:

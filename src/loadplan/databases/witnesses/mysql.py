@@ -12,6 +12,8 @@ from loadplan.sql.statements import Statement, commits_by_itself
 if TYPE_CHECKING:
     from loadplan.databases.base import Client
 
+Named = tuple[str, str]  # a schema and a table
+
 # Each gives a schema, a name, and whether the lock is one for writing.
 _SOURCES = (
     """
@@ -27,7 +29,8 @@ _SOURCES = (
 _SYSTEM = ("information_schema", "mysql", "performance_schema", "sys")
 _SEQUENCES = "select table_schema, table_name from information_schema.tables where table_type = 'SEQUENCE' and {}"
 _FOREIGN_KEYS = """
-    select constraint_schema, table_name, unique_constraint_schema, referenced_table_name
+    select constraint_schema, table_name, unique_constraint_schema, referenced_table_name,
+        update_rule not in ('RESTRICT', 'NO ACTION') or delete_rule not in ('RESTRICT', 'NO ACTION')
     from information_schema.referential_constraints where constraint_schema in ({})
 """
 _DDL: dict[str, Access] = {
@@ -98,22 +101,24 @@ class MysqlWitness(Witness):
         read = {(schema, name) for schema, name, _ in locks} - written
         if written:
             written -= self._sequences(written)
-        if written and read:
-            read -= self._checked(written, read)
+        if written and len(written | read) > 1:
+            children = self._children(written, {schema for schema, _ in written | read})
+            read -= children.keys()
+            if not self._is_dynamic:  # the compiler knows which changes cascade, and the server locks for any
+                written -= {child for child, cascades in children.items() if cascades}
         found.update(Touch(_table(*each), "write") for each in written)
         return found | {Touch(_table(*each), "read") for each in read}
 
-    def _sequences(self, written: set[tuple[str, str]]) -> set[tuple[str, str]]:
+    def _sequences(self, written: set[Named]) -> set[Named]:
         # Given one name, the server opens only that table.
         escape = self._client.driver.escape
         conditions = (f"table_schema = {escape(schema)} and table_name = {escape(name)}" for schema, name in written)
         return set(self._client.command(" union all ".join(map(_SEQUENCES.format, conditions))))
 
-    def _checked(self, written: set[tuple[str, str]], read: set[tuple[str, str]]) -> set[tuple[str, str]]:
-        """The tables whose foreign keys lead to a written one: to update or delete its rows locks them."""
-        schemas = ", ".join(map(self._client.driver.escape, {schema for schema, _ in read}))
-        keys = self._client.command(_FOREIGN_KEYS.format(schemas))
-        return {key[:2] for key in keys if key[2:] in written}
+    def _children(self, written: set[Named], schemas: set[str]) -> dict[Named, bool]:
+        """To change a table locks those whose foreign keys lead to it. Each comes with whether its key cascades."""
+        keys = self._client.command(_FOREIGN_KEYS.format(", ".join(map(self._client.driver.escape, schemas))))
+        return {key[:2]: key[4] for key in keys if key[2:4] in written and key[:2] != key[2:4]}
 
 
 def _table(schema: str, name: str) -> Table:

@@ -33,6 +33,7 @@ from loadplan.operations.runs.redo import check_finished_steps, select_redo
 from loadplan.operations.runs.requests import Options, Restart
 from loadplan.operations.runs.spreading import for_agents
 from loadplan.operations.workspace import Workspace
+from loadplan.repository.observations import Observations
 from loadplan.repository.records import Instance, Run
 from loadplan.scenarios.program import Programs
 
@@ -113,6 +114,7 @@ def _prepare(
     launch = assemble(instance, engine, values, programs, compiler, request, passes_over=request.force)
     launch.after, launch.notes, launch.alerts = earlier, notes, alerts
     check_databases(workspace, launch, compiler)
+    _check_observations(workspace, launch)
     launch.is_reordered = stored_order != _order_of(tree)
     launch.lacks_catalog = bool(compiler.survey.missing)
     if (redo or new_needs) and not request.force:
@@ -159,6 +161,14 @@ def refuse_abandoned(instance: Instance, request: Options) -> None:
         problem = f"instance {instance.id} of {instance.plan} was abandoned by {instance.abandoned_by}."
         line = f"{restart_again(instance, request)} --force", "later runs may have loaded the same rows"
         raise RefusedError(choices(problem, [line], "To restart it all the same"))
+
+
+def _check_observations(workspace: Workspace, launch: Launch) -> None:
+    """No --force passes this: the database has shown that the order was wrong."""
+    if check := launch.programs.order_check:
+        earlier = Observations(workspace.repository.store).of_instance(launch.instance.id)
+        if objection := check.resume(earlier, restart_again(launch.instance, launch.options)):
+            raise RefusedError(objection)
 
 
 def _check_restartable(instance: Instance, latest: Run, request: Restart) -> None:

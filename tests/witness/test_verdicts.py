@@ -1,0 +1,228 @@
+"""Steps that touch tables which they do not declare."""
+
+import pytest
+from support.workbench import statuses
+
+from loadplan import RefusedError
+
+FILL = "insert into ${t:name} values (1)"
+COPY = "delete from copy; insert into copy select n from t"
+HIDDEN_COPY = "insert into copy select n from ${t:name}"
+
+
+def test_a_hidden_read_is_rolled_back_and_the_offered_line_fixes_it(load):
+    load.tables("t", "copy")
+    load.hide(a_reader=f"insert into copy values (0); {HIDDEN_COPY}")
+    load.write(b_writer="insert into t values (1)")
+    error = load.caught("a_reader")
+    assert "reports that a_reader reads " in error
+    assert "Its transaction was rolled back." in error
+    assert load.rows("copy") == []
+    load.obey(error)
+    assert load.restart().status == "done"
+    assert load.rows("copy") == [0, 1]
+    load.succeeds()
+
+
+def test_a_reader_that_ran_before_a_hidden_write_must_run_again(load):
+    load.tables("t", "copy")
+    load.write(a_reader=COPY)
+    load.hide(b_writer=FILL)
+    error = load.caught("b_writer")
+    assert "--redo a_reader" in error
+    assert load.rows("t") == []
+    load.obey(error)
+    for force in (False, True):
+        with pytest.raises(RefusedError, match="--redo a_reader"):
+            load.restart(force=force)
+    assert load.restart(redo=["a_reader"], force=True).status == "done"
+    assert load.rows("copy") == [1]
+
+
+def test_a_reader_that_has_not_begun_is_held_back(load):
+    load.tables("t", "copy")
+    load.hide(a_writer=FILL)
+    load.write(b_reader="insert into copy select count(*) from t", c_other="create table other (n integer)")
+    report = load.run()
+    assert statuses(report) == {"a_writer": "error", "b_reader": "error", "c_other": "done"}
+    load.obey(load.caught("a_writer", report))
+    assert load.restart().status == "done"
+    assert load.rows("copy") == [1]
+
+
+@pytest.mark.parametrize(("reader", "writer"), [("a", "b"), ("b", "a")])
+def test_two_steps_that_both_hide_the_table(load, reader, writer):
+    load.tables("t", "copy")
+    load.hide(**{reader: f"delete from copy; {HIDDEN_COPY}", writer: FILL})
+    error = load.caught("b")
+    assert f"{reader} must run after {writer}" in error
+    load.obey(error)
+    assert load.restart(redo=["a"] * (reader == "a"), force=True).status == "done"
+    assert load.rows("copy") == load.rows("t") == [1]
+
+
+def test_two_such_steps_at_once(load_on):
+    load = load_on("postgresql")
+    load.tables("t", "copy")
+    # Each has done its work before either goes on to commit.
+    meet = "do $$ begin perform nextval('s'); while (select last_value from s) < 2 loop end loop; end $$"
+    load.bench.query("create sequence s")
+    load.hide(reader=f"{HIDDEN_COPY}; {meet}", writer=f"{FILL}; {meet}")
+    report = load.run(jobs=2)
+    assert sorted(step.return_code for step in report.steps if step.is_leaf) == ["0", "WRONG_ORDER"]
+    assert "reader must run after writer" in report.error
+
+
+def test_what_an_earlier_run_saw_still_counts(load_on):
+    load = load_on("sqlite")
+    load.tables("t", "copy")
+    load.hide(a_reader=HIDDEN_COPY)
+    load.hide(b_writer="insert into ${t:name} values (1, 2)")
+    assert load.run().step("b_writer").return_code == "FAILED"
+    load.hide(b_writer=FILL)
+    load.caught("b_writer", load.restart())
+    load.write(b_writer="insert into t values (1)")
+    with pytest.raises(RefusedError, match="a_reader must run after b_writer"):
+        load.restart()
+
+
+def test_a_script_that_no_longer_touches_the_table_restarts_as_it_is(load_on):
+    load = load_on("sqlite")
+    load.tables("t", "u", "copy")
+    load.write(a_reader=COPY)
+    load.hide(b_writer=FILL)
+    load.caught("b_writer")
+    load.hide(b_writer="insert into ${u:name} values (1)")
+    assert load.restart().status == "done"
+
+
+def test_hidden_tables_that_change_no_order_pass(load):
+    load.tables("t", "u", "copy", "log")
+    load.plan(more="ignore_tables: [u]")
+    load.write(a="insert into t values (1)", c="insert into log select n from u")
+    load.write(b=f"-- loadplan: {{needs: [a], writes: [copy]}}\n{HIDDEN_COPY}; insert into ${{u:name}} values (1)")
+    load.succeeds()
+    assert load.rows("copy") == [1]
+
+
+def test_an_order_that_is_the_reverse_of_the_right_one(load):
+    load.tables("t", "u", "copy")
+    load.hide(a=f"{HIDDEN_COPY}; insert into u values (1)")
+    load.write(b="insert into t select n from u")
+    assert "cycle" in load.caught("a")
+    assert load.rows("u") == []
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite", "postgresql"])
+def test_a_hidden_clean_up_may_belong_on_either_side(load_on, dialect):
+    load = load_on(dialect)
+    load.tables("t", "copy")
+    load.bench.query("insert into t values (1)")
+    load.hide(a_clear="delete from ${t:name}")
+    load.write(b_load="insert into copy select n from t")
+    error = load.caught("a_clear")
+    assert error.index("To run b_load before a_clear") < error.index("To run a_clear before b_load")
+    load.obey(error)
+    assert load.restart().status == "done"
+    assert (load.rows("copy"), load.rows("t")) == ([1], [])
+
+
+@pytest.mark.parametrize("passing", ["retry: {attempts: 2}", "on_error: ignore"])
+def test_no_retry_or_ignore_lets_it_pass(load_on, passing):
+    load = load_on("sqlite")
+    load.tables("t", "copy")
+    load.write(a_reader=COPY)
+    load.write(b_writer=f"-- loadplan: {{reads: [], writes: [], {passing}}}\n{FILL}")
+    report = load.run()
+    load.caught("b_writer", report)
+    assert [each.step for each in load.bench.project.logs()] == ["a_reader", "b_writer"]
+
+
+def test_a_task_of_a_procedure_whose_errors_are_ignored(load):
+    load.tables("t", "u", "copy")
+    load.write(a_reader=COPY)
+    tasks = f"""
+      - {{name: first, sql: 'insert into u values (1)'}}
+      - {{name: hidden, sql: '{FILL}', on_error: ignore}}
+      - {{name: last, sql: 'delete from u'}}
+    """
+    load.bench.write("scenarios/b_writer.yaml", f"reads: []\nwrites: []\nprocedure: {tasks}")
+    load.caught("b_writer")
+    assert (load.rows("t"), load.rows("u")) == ([], [1])
+
+
+def test_a_task_that_is_fed_rows(load):
+    load.tables("t", "copy")
+    load.write(a_reader=COPY)
+    task = "{name: fed, source: {sql: 'select 1 as n'}, sql: 'insert into ${t:name} values (${row.n})'}"
+    load.bench.write("scenarios/b_writer.yaml", f"reads: []\nwrites: []\nprocedure: [{task}]")
+    load.caught("b_writer")
+    assert load.rows("t") == []
+
+
+@pytest.mark.parametrize("target", ["into: copy, mode: append", "into: {file: out.csv}"])
+def test_a_mapping(load, target):
+    load.tables("t", "copy")
+    mapping = f"{{from: {{sql: 'select n from ${{t:name}}'}}, {target}}}"
+    load.bench.write("scenarios/a_reader.yaml", f"reads: []\nwrites: []\nmapping: {mapping}")
+    load.write(b_writer="insert into t values (1)")
+    assert "a_reader must run after b_writer" in load.caught("a_reader")
+
+
+def test_steps_in_containers_count_for_every_graph_around_them(load_on):
+    load = load_on("duckdb")
+    load.tables("t", "u", "copy")
+    hidden = f"{{name: hidden, sql: '{HIDDEN_COPY}', reads: [], writes: [copy]}}"
+    inner = f"{{name: inner, graph: [{hidden}, {{name: other, sql: 'insert into u values (1)'}}]}}"
+    load.plan(f"[{{name: box, serial: [{inner}]}}, {{name: writer, sql: 'insert into t values (1)'}}]")
+    assert "Add 'needs: [writer]' to the step box." in load.caught("hidden")
+
+
+@pytest.mark.parametrize("dialect", ["postgresql", "mariadb"])
+def test_work_that_has_committed_fails_all_the_same(load_on, dialect):
+    load = load_on(dialect)
+    load.tables("t", "copy")
+    load.write(a_reader=COPY)
+    if dialect == "postgresql":
+        load.hide(b_writer="do $$ begin execute format('insert into %I values (1)', 't'); commit; end $$")
+    else:
+        load.hide(b_writer="create or replace table ${t:name} as select 1 as n")
+    error = load.caught("b_writer")
+    assert "its work has committed" in error
+    with pytest.raises(RefusedError, match="a_reader must run after b_writer"):
+        load.restart(failed_only=True)
+    load.obey(error)
+    with pytest.raises(RefusedError, match="--redo a_reader"):
+        load.restart(failed_only=True)
+    assert load.restart(failed_only=True, redo=["a_reader"], force=True).status == "done"
+    assert load.rows("copy") == load.rows("t") == [1]
+
+
+def test_a_view_that_changes_during_the_run_is_not_taken_as_confirmed(load_on):
+    load = load_on("sqlite")
+    load.tables("t", "u", "copy")
+    load.bench.query("create view v as select n from u")
+    load.write(a_reader="insert into copy select n from v", b_writer="insert into t values (1)")
+    swap = "import sqlite3; sqlite3.connect('db.sqlite').executescript('drop view v; create view v as select n from t')"
+    load.bench.write("swap.py", swap)
+    first = "{name: swap, shell: 'if [ -e swap ]; then python3 swap.py; fi'}"
+    load.bench.plan(f"steps: [{first}, {{graph: ['*']}}]")
+    load.succeeds()
+    load.bench.write("swap", "")
+    load.caught("a_reader")
+
+
+def test_confirmed_scripts_are_asked_about_again_only_after_a_change(load_on, monkeypatch):
+    from loadplan.databases.witnesses.duckdb import DuckDbWitness
+
+    load, asked, planned = load_on("duckdb"), [], DuckDbWitness.planned
+    monkeypatch.setattr(DuckDbWitness, "planned", lambda self, sql: asked.append(sql) or planned(self, sql))
+    load.tables("t", "copy")
+    load.write(a="insert into t values (1)", b="insert into copy select n from t")
+    counts = []
+    for change in (None, None, "create view v as select n from t", None):
+        if change:
+            load.bench.query(change)
+        load.succeeds()
+        counts.append(len(asked))
+    assert counts == [2, 2, 4, 4]
