@@ -66,7 +66,7 @@ class Declarations:
         if not self._globs and not self._names:
             return
         users = Counter(key for footprint in footprints for key in footprint.verbs)
-        existing = self.namespace._exists
+        existing = self.namespace.known()
         tables = sorted(key for key in {*users, *existing} if key.database and key.name and ROUTINE not in key.name)
         for glob in self._globs:
             if not (matches := [key for key in tables if is_among(key, [glob.text.lower()])]):

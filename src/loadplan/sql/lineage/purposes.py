@@ -135,6 +135,8 @@ class Purposes:
         scope = _Scope(select.sources, self.variables)
         purposes: dict[Source, set[Purpose]] = {}
         for item in (item for key, clause in select.clauses if key == "SELECT" for item in split(clause)):
+            if item[0].key == "*":
+                return
             purpose = tested.get("".join(item[-1].name[-1:]), "read")
             for source in scope.selected(item):
                 purposes.setdefault(source, set()).add(purpose)

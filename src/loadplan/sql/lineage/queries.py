@@ -218,7 +218,7 @@ class QueryWalker:
         elif self.in_body or self.dialect == "mysql":
             cursor.skip("STRICT")
             block.variables = [name[0] for name in cursor.names()]
-        else:
+        elif not block.writes:
             temporary = cursor.skip("TEMP", "TEMPORARY", "UNLOGGED", "TABLE") & {"TEMP", "TEMPORARY"}
             if name := cursor.name():
                 block.writes.append(Use("temporary" if temporary else "create", name))

@@ -1,6 +1,6 @@
 """Reads the definitions of routines, and of what calls them unasked: triggers, rules, policies, operators and casts."""
 
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 
 from loadplan.sql.lineage.bodies import read_body
 from loadplan.sql.lineage.phrases import Cursor, Name, Phrase, parse_phrases, split
@@ -28,10 +28,8 @@ def create_routine(scanner: Scanner, cursor: Cursor) -> None:
     else:
         is_atomic = any(phrase.key == "ATOMIC" for phrase in cursor.clause())
         language, body = string_body(scanner, Cursor(cursor.remainder() if is_atomic else cursor.rest()), "sql")
-        defaults = (
-            part[at:] for part in split(parameters) for at, each in enumerate(part) if each.key in ("DEFAULT", "=")
-        )
-        body = (*(use for default in defaults for use in scanner.uses_of(default[1:])), *body)
+        defaults = (dropwhile(lambda phrase: phrase.key not in ("DEFAULT", "="), part) for part in split(parameters))
+        body = (*(use for default in defaults for use in scanner.uses_of([*default][1:])), *body)
     if not name:
         raise UnknownSyntaxError
     scanner.recreate("routine", name)
