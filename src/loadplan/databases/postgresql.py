@@ -190,7 +190,9 @@ class PostgresqlClient(Client):
             quoted.replace('""', '"') or plain.lower()
             for quoted, plain in re.findall(r'"((?:[^"]|"")*)"|([^,\s]+)', path)
         ]
-        return Contents(schemas, {own: None}, user, self.command(_CATALOG.read_text()))
+        with self.translating(""), self.driver.transaction():
+            self.command("set local jit = off")  # on a large catalog, compiling the query takes seconds
+            return Contents(schemas, {own: None}, user, self.command(_CATALOG.read_text()))
 
     def routines(self) -> list[Row]:
         return self.command(_ROUTINES)

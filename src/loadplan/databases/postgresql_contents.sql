@@ -20,7 +20,8 @@ with relation as (
     left join relation r on refclassid = 'pg_catalog.pg_class'::regclass and r.oid = refobjid
     left join routine called on refclassid = 'pg_catalog.pg_proc'::regclass and called.oid = refobjid
     left join pg_catalog.pg_operator o on refclassid = o.tableoid and o.oid = refobjid
-    where coalesce(r.oid, called.oid, o.oid) is not null and objid >= 16384 and classid in (
+    where (r.oid is not null or called.oid is not null or o.oid is not null)
+    and deptype = 'n' and refobjid >= 16384 and classid in (
         'pg_catalog.pg_rewrite'::regclass, 'pg_catalog.pg_attrdef'::regclass, 'pg_catalog.pg_constraint'::regclass,
         'pg_catalog.pg_policy'::regclass, 'pg_catalog.pg_trigger'::regclass
     )
@@ -73,6 +74,10 @@ with relation as (
     from pg_catalog.pg_constraint c join used on classid = c.tableoid and objid = c.oid and refobjid <> conrelid
     where contype = 'c'
     union all
+    select r.oid, format('create table t (c int references %s)', parent.name)
+    from pg_catalog.pg_constraint join relation r on r.oid = conrelid join relation parent on parent.oid = confrelid
+    where confdeltype in ('a', 'r') and confupdtype in ('a', 'r')
+    union all
     select r.oid, format(
         'create table %s (foreign key (%s) references %s (%s) on delete %s on update %s)', r.name,
         (select string_agg(quote_ident(attname), ', ') from pg_catalog.pg_attribute
@@ -84,6 +89,7 @@ with relation as (
         (select words from key_action where code = confupdtype::text)
     )
     from pg_catalog.pg_constraint join relation r on r.oid = conrelid join relation parent on parent.oid = confrelid
+    where confdeltype not in ('a', 'r') or confupdtype not in ('a', 'r')
     union all
     -- Under both names, since either may be looked up.
     select unnest(array[r.oid, parent.oid]), format('create table %s partition of %s', r.name, parent.name)
