@@ -106,10 +106,52 @@ def test_a_copy_from_the_middle_of_a_load_is_a_question(load):
     message = refusal(load, db=url)
     assert "instance 2 had not finished" in message
     load.cli("variables", "set", "loaded_to=<value>", "--db", url, code=2)
-    load.project.set_variable("loaded_to", 2, db=url)
+    assert "loaded_to=1" not in message
+    choose(load, message, "all that instance 2 loaded")
     with at(load, url):
         night(load, db=url)
         assert is_exact(load)
+
+
+def test_a_copy_from_before_the_loader_of_a_failed_instance_goes_on(load):
+    load.run()
+    arrive(load)
+    first = (
+        "steps:\n  - {name: first, sql: create table if not exists t (n)}\n  - {name: check, shell: test ! -e broken}\n"
+    )
+    edit(load, "plans/p.yaml", "steps:\n", first)
+    fail(load)
+    with at(load, copy(load)):
+        night(load, db=load.url)
+        assert is_exact(load)
+
+
+@pytest.mark.parametrize("moment", ["before target", "after target"])
+@pytest.mark.parametrize("dialect", ["sqlite", "postgresql"])
+def test_a_fail_over_settles_the_step_that_was_cut_off(on, dialect, moment):
+    bench = prepared(on(dialect))
+    bench.plan(PLAN.replace("refresh: [newest]\n", "set: {newest: 1}\n"))
+    launch = Launch(bench.folder, "run", "p", trap=((moment, 2), SIGKILL))  # the first commit there is the mark's
+    assert launch.wait() != 0
+    bench.use(copy(bench))
+    (bench.folder / "db.sqlite").unlink(missing_ok=True)
+    assert bench.project.status().step("load").return_code == ("0" if moment == "after target" else "LOST")
+    assert (bench.project.restart(1).status, is_exact(bench)) == ("done", True)
+
+
+def test_a_loader_does_not_run_apart_from_its_watermark(load):
+    load.configure("variables: {loaded_to: {type: number, default: 0, keep: latest}}")
+    load.write("scenarios/load.sql", "insert into target select n from source where n > ${loaded_to}")
+    load.write("scenarios/report.sql", "drop table if exists t; create table t as select ${loaded_to} as n")
+    load.plan("""
+        variables: {newest: {type: number, refresh: select max(n) from target}}
+        steps:
+          - run: load
+          - run: report
+          - {name: advance, refresh: [newest], serial: [{set: {loaded_to: "${newest}"}, serial: []}]}
+    """)
+    choose(load, refusal(load, "load"), "and move it")
+    assert (load.project.run("report").status, load.column("select n from t"), is_exact(load)) == ("done", [1], True)
 
 
 def test_an_empty_database_never_gets_the_watermark(load):
@@ -194,7 +236,8 @@ def test_a_kill_at_any_commit_raises_no_false_alarm(load):
             break
         if (last := load.project.status()).status == "error":
             assert load.project.restart(last.instance).status == "done"
-        night(load)
+        else:
+            assert load.run().status == "done"
         assert is_exact(load), point
     assert point > 20
 

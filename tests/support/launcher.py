@@ -5,6 +5,7 @@ import os
 import pkgutil
 import sys
 import threading
+from collections import Counter
 from contextlib import contextmanager, suppress
 from itertools import count
 from signal import raise_signal
@@ -25,7 +26,10 @@ _forks.set_forkserver_preload(["pytest", "psutil", *(name for name in _modules i
 
 
 class Launch:
-    """A point is the moment before or after a commit. With `trap`, it signals itself at one, by number or name."""
+    """A point is the moment before or after a commit. With `trap`, it signals itself at one.
+
+    That is given by its number, by its name, or by its name and how often that has come up.
+    """
 
     def __init__(self, folder, *arguments, trap=None, env=None):
         self._log = NamedTemporaryFile("r")  # noqa: SIM115
@@ -70,10 +74,13 @@ def _serve(folder, arguments, trap, env, log, points):
         os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), stream)
     numbers, lock, traps = count(1), threading.Lock(), [trap] if trap else []
 
+    seen = Counter()
+
     def point(name):
         with lock:
             points.send(name)
-            if traps and traps[0][0] in (next(numbers), name):
+            seen[name] += 1
+            if traps and traps[0][0] in (next(numbers), name, (name, seen[name])):
                 raise_signal(traps.pop()[1])
 
     _watch_repository(point)

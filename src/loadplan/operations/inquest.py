@@ -1,6 +1,7 @@
 """What became of a session whose runner or agent did not live to record it."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -102,19 +103,34 @@ class Inquest:
     def _connection(self, checkpoint: Checkpoint) -> Connection:
         """Passwords are not stored, so it must be one that this project can make, to the very same database."""
         if checkpoint.dialect in FILE_DIALECTS:
-            if checkpoint.database == MEMORY or not Path(checkpoint.database).exists():
-                raise DatabaseError(f"the file {checkpoint.database} is not there.")
-            return file_connection(checkpoint)
+            if checkpoint.database != MEMORY and Path(checkpoint.database).exists():
+                return file_connection(checkpoint)
+            if moved := self._successor(checkpoint):
+                return moved
+            raise DatabaseError(f"the file {checkpoint.database} is not there.")
         try:
             topology = Topology(self._files.spec, self._files.home, checkpoint.context, self._db or None)
             connection = topology.connection(checkpoint.connection)
         except (UnresolvedError, InvalidError) as error:
             raise DatabaseError(str(error)) from None
-        if connection.identity != checkpoint.database:
+        if connection.identity != checkpoint.database and connection != self._successor(checkpoint):
             raise DatabaseError(
                 f"connection '{connection.name}' here is not {checkpoint.database}, where the step ran."
             )
         return connection
+
+    def _successor(self, checkpoint: Checkpoint) -> Connection | None:
+        """The project's own connection, if it has the run's data under a new address: after a fail-over or a move."""
+        from loadplan.operations.runs.value_marks import has_trace_of
+
+        with suppress(UnresolvedError, InvalidError, DatabaseError):
+            connection = Topology(self._files.spec, self._files.home, checkpoint.context).connection(
+                checkpoint.connection
+            )
+            owner = checkpoint.token.partition("-")[0]
+            if not self._db and has_trace_of(owner, self._pool, connection, Impatient(PATIENCE_SECONDS)):
+                return connection
+        return None
 
     def prune_if_settled(self, outcomes: Iterable[Outcome], owner: str) -> None:
         if not any(outcome.unsettled for outcome in outcomes):

@@ -1,5 +1,6 @@
 """What operators do with kept values. Each change is audited."""
 
+import os
 import shlex
 import time
 from collections.abc import Collection, Iterator
@@ -108,7 +109,7 @@ class Variables:
                 )
                 tracking.serial = max(tracking.serial, mark.serial if mark else 0)
                 targets.append(target)
-        tracking.is_confirmed, tracking.loading, tracking.writer = True, None, f"operator {time.time()}"
+        tracking.is_confirmed, tracking.loading, tracking.writer = True, None, os.urandom(16).hex()
         before = self._kept.value(key)
         with self._changing([key], action, detail + (f" (was {before.value})" if before else "")) as kept:
             if stored:

@@ -28,6 +28,7 @@ class FinishedSession(Struct, frozen=True):
     connection: str | None
     rows: int | None
     checkpoint: Checkpoint | None  # its last
+    is_whole: bool  # if not, it failed after committing a part
 
 
 class RunDatabases:
@@ -55,4 +56,5 @@ class RunDatabases:
 
     def finished_sessions(self, instance: int, number: int) -> list[FinishedSession]:
         rows = self.store.rows("finished_sessions", (instance, number))
-        return [FinishedSession(row[0], row[1], row[2], checkpoint_from(row[3])) for row in rows]
+        found = (FinishedSession(row[0], row[1], row[2], checkpoint_from(row[3]), bool(row[4])) for row in rows)
+        return [each for each in found if each.is_whole or (each.checkpoint and each.checkpoint.progress)]

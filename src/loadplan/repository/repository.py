@@ -197,7 +197,7 @@ class Repository:
     def kept_value(self, project: str, context: str | None, home: str, name: str) -> tuple[str | None, int] | None:
         """For the project's own databases, with the instance that stored it. None if there is none."""
         stored = KeptValues(self.store).value(ValueKey(project, context or "", "", home, name))
-        return stored and (stored.value, stored.instance)
+        return (stored.value, stored.instance) if stored else None
 
     # Purging
 

@@ -199,7 +199,8 @@ def _receipts(sessions: Iterable[FinishedSession], row: RunDatabase) -> dict[str
     return {
         last.token: each.step
         for each in sessions
-        if (last := each.checkpoint)
+        if each.is_whole
+        and (last := each.checkpoint)
         and last.transaction is not None
         and last.database == row.address
         and (each.rows or not last.part)

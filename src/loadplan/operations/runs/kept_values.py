@@ -13,8 +13,9 @@ from loadplan.model.values import canonical
 from loadplan.model.variables import not_given
 from loadplan.operations.runs.keeping import value_key
 from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.lone_loaders import refuse_lone_loaders
 from loadplan.operations.runs.value_lookup import Finding, ValueLookup
-from loadplan.operations.runs.value_marks import TrackedValue, publish
+from loadplan.operations.runs.value_marks import LaterRows, publish
 from loadplan.operations.runs.value_origins import declared_variables, has_same_code
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.kept_values import KeptValues, StoredValue
@@ -24,12 +25,14 @@ from loadplan.repository.records import Run
 class RunValues:
     def __init__(self, workspace: Workspace, launch: Launch) -> None:
         self.workspace, self.launch = workspace, launch
-        self._bound: list[TrackedValue] = []
+        self._bound: list[Finding] = []
 
     def look_ahead(self) -> list[Finding]:
         """Before the run is stored. It waits for nothing: `begin` asks again."""
         if self.launch.instance.load_timestamp is not None:
             self._follow_renames()
+        elif not self.launch.after:
+            refuse_lone_loaders(self.workspace, self.launch)
         with suppress(DatabaseError):
             findings = ValueLookup(self.workspace, self.launch, Impatient()).findings()
             self._check_required(findings)
@@ -55,10 +58,11 @@ class RunValues:
             if not (launch.after and tracking.code):
                 tracking.code, tracking.tables = use.code, use.tables
             tracking.writer, tracking.loading, tracking.is_confirmed = run.owner, run.instance_id, False
-            self._bound.append(finding.value)
+            self._bound.append(finding)
         if learned := [each for each in findings if each.source]:
-            repository.write(run, lambda writer: [self._store(each) for each in learned], "exclusive")
-        for name, problem in publish(repository, self._bound, self.workspace.pool, watcher, takes_over=True).items():
+            repository.write(run, lambda writer: self._store_all(learned), "exclusive")
+        bound = [each.value for each in self._bound]
+        for name, problem in publish(repository, bound, self.workspace.pool, watcher, takes_over=True).items():
             raise DatabaseError(f"cannot write the mark of a kept value to '{name}': {launch.secrets.mask(problem)}")
         return list(map(_note, learned))
 
@@ -70,10 +74,36 @@ class RunValues:
             for node in engine.nodes
             if node.step.is_leaf and node.state.session_id
         )
-        if not (has_worked and (engine.root.state.status == "error" or engine.stopped)):
-            for each in self._bound:
-                each.tracking.loading = None
-        return not publish(self.workspace.repository, self._bound, self.workspace.pool, Impatient(5), takes_over=False)
+        is_unfinished = has_worked and (engine.root.state.status == "error" or engine.stopped)
+        for finding in self._bound:
+            if is_unfinished:
+                finding.value.later_rows = self._later_rows(finding)
+            else:
+                finding.value.tracking.loading = None
+        bound = [each.value for each in self._bound]
+        return not publish(self.workspace.repository, bound, self.workspace.pool, Impatient(5), takes_over=False)
+
+    def _later_rows(self, finding: Finding) -> LaterRows:
+        launch, stored = self.launch, KeptValues(self.workspace.repository.store).value(finding.value.key)
+        if not finding.use.readers or (stored and stored.instance == launch.instance.id):
+            return "unknown"
+        readers = {node.name: node.state for node in launch.engine.nodes if node.name in finding.use.readers}
+        if any(state.return_code == OK or state.progress for state in readers.values()):
+            return "some"
+        # Only a SQL script that fails is known to have left nothing.
+        begun = [name for name, state in readers.items() if state.session_id]
+        is_clean = all(
+            readers[name].return_code != UNKNOWN_OUTCOME
+            and readers[name].attempt <= 1
+            and launch.programs.steps[name].script
+            for name in begun
+            if name in launch.programs.steps
+        )
+        return "none" if is_clean and not launch.after else "unknown"
+
+    def _store_all(self, findings: list[Finding]) -> None:
+        for finding in findings:
+            self._store(finding)
 
     def _store(self, finding: Finding) -> None:
         repository, instance, key = self.workspace.repository, self.launch.instance, finding.value.key

@@ -311,16 +311,12 @@ class ValueLookup:
             raise self._doubt(finding, f"{unplaced[0]} has no mark of it, so it may be empty or an old backup")
         for where, mark in foreign.items():
             if mark.loading and not (self.has_begun and mark.loading == self.launch.instance.id):
-                raise _DoubtError(
-                    f"{where} has '{key.name}' at {_shown(stored_in(mark))}, from a time when instance {mark.loading} "
-                    "had not finished, so it may hold some later rows too. If it is a copy, finish that instance and "
-                    "copy it again",
-                    _choices(key, stored_in(mark), is_cut_off=True),
-                )
+                raise self._cut_off(key, where, mark)
         if differing := {where: mark for where, mark in foreign.items() if _shown(stored_in(mark)) != _shown(stored)}:
             where, mark = next(iter(differing.items()))
             values = {_shown(stored_in(each)) for each in foreign.values()}
-            if self.has_begun or agreeing or len(values) > 1 or (unplaced and not tracking.placements and stored):
+            is_partial = not tracking.placements and any(each.takes_marks for each in unplaced)
+            if self.has_begun or agreeing or len(values) > 1 or is_partial:
                 raise self._doubt(finding, f"{where} has it at {_shown(stored_in(mark))}", stored_in(mark))
             finding.stored = stored_in(mark)
             finding.source = f"the mark in {where}" + (f". The repository had {stored.value}" if stored else "")
@@ -359,6 +355,19 @@ class ValueLookup:
             choices[0] = f"if all its databases hold the rows up to {_shown(finding.stored)}", choices[0][1]
             choices.insert(1, (f"if all hold only those up to {other.value}", _confirming(key, other)))
         return _DoubtError(f"'{key.name}' is kept at {_shown(finding.stored)}, but {cause}", choices)
+
+    def _cut_off(self, key: ValueKey, where: str, mark: ValueMark) -> _DoubtError:
+        choices = [] if mark.has_later_rows else _choices(key, stored_in(mark))[:1]
+        original = self._origins.tracking.get(own := replace(key, db=""))
+        later = self.kept.value(own) if original and original.series == mark.series else None
+        if later and later.instance == mark.loading and later.at != mark.at:
+            choices.append((f"if it holds all that instance {mark.loading} loaded", _confirming(key, later)))
+        return _DoubtError(
+            f"{where} has '{key.name}' at {_shown(stored_in(mark))}, from a time when instance {mark.loading} had not "
+            f"finished, and {'holds' if mark.has_later_rows else 'may hold'} some later rows too. If it is a copy, "
+            "finish that instance and copy it again, or else say how far it is",
+            [*choices, ("look at the data, and fill in how far it is", _asking(key))],
+        )
 
     def _explain(self, key: ValueKey, doubt: _DoubtError) -> str:
         instance = self.launch.instance

@@ -10,6 +10,7 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
@@ -25,13 +26,15 @@ from loadplan.repository.repository import Repository
 
 _PREFIX = "kept-"
 _ROW_CHARACTERS = 900  # a receipt's outcome holds 1,000
+_OWNER_DIGITS = 12
+LaterRows = Literal["none", "some", "unknown"]  # that an unfinished instance has loaded past the value
 
 
 class ValueMark(Struct, frozen=True, omit_defaults=True):
     """Stored as JSON in users' databases, so new fields need defaults."""
 
     series: str
-    stamp: str  # its serial number, then random digits
+    stamp: str  # its serial number, then the start of its writer's token
     project: str
     context: str
     home: str
@@ -41,6 +44,7 @@ class ValueMark(Struct, frozen=True, omit_defaults=True):
     loading: int | None = None  # the instance that may have loaded rows which the value does not account for
     code: str = ""
     tables: list[str] | None = None
+    has_later_rows: bool = False  # that instance is known to have loaded some
 
     @property
     def serial(self) -> int:
@@ -68,12 +72,19 @@ def read_value_marks(pool: Pool, connection: Connection, watcher: Watcher) -> di
     return marks
 
 
+def has_trace_of(owner: str, pool: Pool, connection: Connection, watcher: Watcher) -> bool:
+    """Whether that run has left a receipt or a mark there."""
+    tokens = read_marks(pool[connection], watcher, [owner, _PREFIX])
+    return any(token.startswith(owner) or token.rpartition("-")[0].endswith(owner[:_OWNER_DIGITS]) for token in tokens)
+
+
 class TrackedValue(Struct):
     """A kept value, with the databases that are to have its mark."""
 
     key: ValueKey
     tracking: Tracking
     targets: list[TargetDatabase]
+    later_rows: LaterRows = "unknown"
 
 
 def publish(
@@ -126,7 +137,7 @@ def publish(
 def _announce(kept: KeptValues, each: TrackedValue) -> ValueMark:
     key, tracking, stored = each.key, each.tracking, kept.value(each.key)
     tracking.series = tracking.series or os.urandom(12).hex()
-    stamp = f"{tracking.serial:010}{os.urandom(6).hex()}"
+    stamp = f"{tracking.serial:010}{tracking.writer[:_OWNER_DIGITS]}"
     for target in each.targets:
         earlier = tracking.placements.get(target.connection.name)
         stamps = [*(earlier.stamps if earlier else [NO_MARK]), stamp] if target.takes_marks else [NO_MARK]
@@ -134,7 +145,8 @@ def _announce(kept: KeptValues, each: TrackedValue) -> ValueMark:
     kept.track(key, tracking)
     place = key.project, key.context, key.home, key.name
     value, at = (stored.value, stored.at) if stored else (None, None)
-    return ValueMark(tracking.series, stamp, *place, value, at, tracking.loading, tracking.code, tracking.tables)
+    loading, use = None if each.later_rows == "none" else tracking.loading, (tracking.code, tracking.tables)
+    return ValueMark(tracking.series, stamp, *place, value, at, loading, *use, each.later_rows == "some")
 
 
 def _write(pool: Pool, connection: Connection, watcher: Watcher, marks: list[ValueMark]) -> None:

@@ -12,9 +12,10 @@ where r.instance_id = ? order by r.number, d.context, d.connection
 
 -- name: finished_sessions
 -- Agents remove their receipts when a run succeeds.
-select s.name, e.connection, e.row_count, case when e.agent is null or r.status = 'error' then e.last_checkpoint end
+select s.name, e.connection, e.row_count, case when e.agent is null or r.status = 'error' then e.last_checkpoint end,
+    e.return_code = '0'
 from lp_runs r
 join lp_sessions e on e.run_id = r.id
 join lp_steps s on s.run_id = e.run_id and s.position = e.position
-where r.instance_id = ? and r.number = ? and e.return_code = '0'
+where r.instance_id = ? and r.number = ? and (e.return_code = '0' or e.last_checkpoint is not null)
 order by e.id

@@ -1,0 +1,68 @@
+"""A loader that is run apart from the plan which moves its watermark. That plan would load the same rows again."""
+
+import shlex
+from collections.abc import Collection, Iterator
+
+from loadplan.compiler.compiler import Compiler, Target
+from loadplan.model.errors import LoadplanError, RefusedError
+from loadplan.model.tree import Kept, Tree
+from loadplan.operations.runs.commands import choices, run_command
+from loadplan.operations.runs.launch import Launch
+from loadplan.operations.workspace import Workspace
+
+
+def refuse_lone_loaders(workspace: Workspace, launch: Launch) -> None:
+    """For a new run. One that is given the value has been told which rows to load."""
+    scenarios = {step.name: step.scenario for step in launch.engine.tree.root.walk() if step.scenario}
+    unmoved = {
+        kept: readers
+        for kept, use in launch.kept.items()
+        if not use.is_bound and kept[2] not in launch.engine.setup.given
+        if (readers := scenarios.keys() & use.readers & launch.programs.steps.keys())
+    }
+    if launch.passes_over or not unmoved:
+        return
+    from loadplan.operations.runs.workload_reader import WorkloadReader
+
+    loaders = WorkloadReader(workspace, launch.options.db).of_launch(launch).loaders
+    doubling = {loader.name for loader in loaders if loader.effect.doubles}
+    unmoved = {kept: readers & doubling for kept, readers in unmoved.items() if readers & doubling}
+    for tree in _other_plans(workspace, launch) if unmoved else ():
+        for kept, readers in unmoved.items():
+            if scenario := _moved_after(tree, kept, {scenarios[name] for name in readers}):
+                instance = launch.instance
+                plan = ["loadplan", "run", tree.plan, *(("--context", instance.context) if instance.context else ())]
+                lines = [
+                    (
+                        shlex.join([*plan, *(("--db", "URL") if instance.arguments.db else ())]),
+                        "load them, and move it",
+                    ),
+                    (f"{run_command(instance)} --fresh", "load them all the same"),
+                ]
+                problem = (
+                    f"{scenario} appends rows by the kept value of '{kept[2]}', which this run would not move. "
+                    f"So the next run of {tree.plan} would load them again."
+                )
+                raise RefusedError(choices(problem, lines))
+
+
+def _other_plans(workspace: Workspace, launch: Launch) -> Iterator[Tree]:
+    quiet = workspace.files.again()  # their mistakes hold nothing up
+    for name in (name for name in quiet.plan_files if name != launch.instance.plan):
+        compiler = Compiler(quiet, Target("plan", name, None), workspace.survey(servers=False))
+        try:
+            yield compiler.tree(launch.instance.context, order_matters=False)
+        except LoadplanError:
+            continue
+
+
+def _moved_after(tree: Tree, kept: Kept, scenarios: Collection[str]) -> str | None:
+    """The first of these that the plan runs with the stored value, if it also stores a new one."""
+    name = kept[2]
+    binders = [step for step in tree.root.walk() if name in step.binds and tree.scopes[step.scope].kept(name) == kept]
+    if not binders or tree.scopes[binders[0].scope].variables[name].hand_on:
+        return None
+    inside = {step.name for binder in binders for step in binder.walk()}
+    return next(
+        (step.scenario for step in tree.root.walk() if step.scenario in scenarios and step.name not in inside), None
+    )
