@@ -111,6 +111,8 @@ def _watch_target(kind, point):
     commit = kind.commit
 
     def watched(client):
+        if type(client).commit is not watched:  # an override calls it, and has reported the point
+            return commit(client)
         point("before target")
         commit(client)
         point("after target")
