@@ -221,6 +221,15 @@ def test_a_step_that_was_run_alone_is_marked_done(dw, target, options):
     assert (dw.project.status(1).status, dw.ids("tgt")) == ("done", [1, 2])
 
 
+def test_a_step_that_was_run_alone_counts_as_finished(dw):
+    dw.run("steps: [{run: fact}, {run: extra}]")
+    dw.fix()
+    dw.query("insert into stg values (1)")
+    dw.project.run("fact")
+    for target in ("fact", "p"):
+        assert "would repeat (fact)" in refusal(dw.project.run, target)
+
+
 def test_a_step_alone_that_fails_too_is_left_to_the_first_instance(dw):
     dw.run()
     dw.project.run("fact")
@@ -260,11 +269,23 @@ def test_a_step_does_not_run_alone_before_the_one_that_fills_its_source(dw):
     assert (dw.project.status(1).status, dw.ids("tgt")) == ("done", [1, 2])
 
 
-def test_a_rebuild_that_ran_too_early_runs_again(dw):
+@pytest.mark.parametrize("in_two_runs", [False, True])
+def test_a_rebuild_that_ran_too_early_runs_again(dw, in_two_runs):
     dw.write("scenarios/fact.sql", "delete from tgt;\ninsert into tgt select id from stg")
     fail_at_stage(dw)
     dw.project.run("fact")
+    if in_two_runs:
+        dw.query("alter table tgt rename to away")
+        assert dw.project.restart(1).step("stage").status == "done"
+        dw.query("alter table away rename to tgt")
     assert (dw.project.restart(1).status, dw.ids("tgt")) == ("done", [1, 2])
+
+
+def test_a_watermark_in_a_table_is_not_moved_before_its_reader_has_run(dw):
+    dw.write("scenarios/pull.sql", "insert into tgt select id from src, late where id > (select max(id) from log)")
+    dw.write("scenarios/move.sql", "update log set id = (select max(id) from src)")
+    dw.run("steps: [{run: pull}, {run: move}]")
+    assert "before pull, without which a new run would run move" in refusal(dw.project.run, "move")
 
 
 def test_marking_a_step_that_replaces_a_source_needs_force(dw):

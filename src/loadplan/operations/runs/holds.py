@@ -1,6 +1,6 @@
 """Why an unfinished instance holds back another run, and what other instances have done of its work."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -22,7 +22,11 @@ class Overlap(Struct):
 
     by: Workload
     work: Work
-    is_premature: bool = False  # it ran before a remaining step that fills one of its sources
+    is_premature: bool = False  # it ran before the step that fills one of its sources
+
+    @property
+    def is_settled(self) -> bool:
+        return self.work.is_whole and not self.is_premature
 
 
 def overlaps(workload: Workload, others: Iterable[Workload]) -> dict[Loader, Overlap]:
@@ -36,9 +40,11 @@ def overlaps(workload: Workload, others: Iterable[Workload]) -> dict[Loader, Ove
                     latest[loader] = Overlap(other, work)
     found: dict[Loader, Overlap] = {}
     filled: dict[Key, float] = {}  # by which session; infinite if that is yet to come
-    for loader in workload.remaining:
+    for loader in workload.loaders:
         effect, session = loader.effect, float("inf")
-        if overlap := latest.get(loader):
+        if loader.name not in workload.open_steps:
+            session = own.session if (own := workload.work.get(loader.name)) else 0
+        elif overlap := latest.get(loader):
             overlap.is_premature = any(filled.get(table, 0) > overlap.work.session for table in effect.sources)
             if not overlap.is_premature or effect.doubles or effect.is_unseen:
                 found[loader] = overlap
@@ -48,29 +54,51 @@ def overlaps(workload: Workload, others: Iterable[Workload]) -> dict[Loader, Ove
     return found
 
 
-def hold_on_new_run(
-    old: Workload, new: Workload, done_elsewhere: Callable[[], Iterable[Loader]], folder: Path
-) -> Hold | None:
-    """`done_elsewhere` gives the remaining steps of `old` that others have run. It is costly, so it is asked last."""
+class Standing(Struct):
+    """An unfinished instance's steps, once the work of later instances is counted."""
+
+    finished: list[Loader]
+    remaining: list[Loader]
+    run_by_others: set[Loader]  # those of `remaining` that another load has run for itself
+
+
+def standing_of(old: Workload, later: list[Workload]) -> Standing:
+    """A step that was run alone, or in a selection, was run on the instance's behalf."""
+    found = {loader: each.by for loader, each in overlaps(old, later).items() if each.is_settled}
+    parts = {other for other in set(found.values()) if _is_part(other, old)}
+    own = {loader for loader, other in found.items() if other in parts}
+    if not old.finished and len(found) == len(old.remaining):
+        return Standing([], [], set())
+    finished = old.finished + [loader for loader in found if loader in own]
+    return Standing(finished, [loader for loader in old.remaining if loader not in own], found.keys() - own)
+
+
+def _is_part(part: Workload, whole: Workload) -> bool:
+    return len(part.twins_in(whole)) == len(part.loaders) and len(whole.twins_in(part)) < len(whole.loaders)
+
+
+def may_conflict(old: Workload, new: Workload) -> bool:
+    """A quick test, which spares reading the instances that ran since `old` began."""
+    deleted = {table for loader in new.remaining for table in loader.effect.deletes}
+    is_deleted = any(not deleted.isdisjoint(loader.effect.sources) for loader in old.remaining)
+    return bool(is_deleted or (old.advances and new.uses) or old.twins_in(new))
+
+
+def hold_on_new_run(old: Workload, standing: Standing, new: Workload, folder: Path) -> Hold | None:
     twins = {ours: live for ours, theirs in old.twins_in(new).items() if (live := _open(theirs, new))}
-    if repeated := next((loader for loader in old.finished if loader in twins), None):
+    if repeated := next((loader for loader in standing.finished if loader in twins), None):
         return Hold("repeats", f"after doing some of its work, which a new run would repeat ({repeated.name})")
     for context, home, name in sorted(old.advances, key=str) if old.databases & new.databases else ():
         is_moved = not (folder / home).exists()
         if any((c, n) == (context, name) and (h == home or is_moved) for c, h, n in new.uses):
             return Hold("kept_variable", f"before it advanced '{name}', which a new run would use")
-    if not (_emptying(old.remaining, new) or _out_of_order(old.remaining, twins)):
-        return None
-    settled = set(done_elsewhere())
-    remaining = [loader for loader in old.remaining if loader not in settled]
-    return (_emptying(old.remaining, new) and _emptying(remaining, new)) or _out_of_order(remaining, twins)
+    undone = [loader for loader in standing.remaining if loader not in standing.run_by_others]
+    return hold_on_input(standing, new) or _out_of_order(undone, twins)
 
 
-def hold_on_restart(old: Workload, new: Workload, done_elsewhere: Callable[[], Iterable[Loader]]) -> Hold | None:
-    if not _emptying(old.remaining, new):
-        return None
-    settled = set(done_elsewhere())
-    return _emptying([loader for loader in old.remaining if loader not in settled], new)
+def hold_on_input(standing: Standing, new: Workload) -> Hold | None:
+    undone = [loader for loader in standing.remaining if loader not in standing.run_by_others]
+    return _emptying(standing.remaining, new) and _emptying(undone, new)
 
 
 def _open(loaders: list[Loader], workload: Workload) -> list[Loader]:
@@ -101,7 +129,7 @@ def _out_of_order(remaining: list[Loader], twins: dict[Loader, list[Loader]]) ->
         effect = loader.effect
         if loader not in twins:
             unfilled |= dict.fromkeys(effect.writes, loader)
-            unread |= dict.fromkeys(effect.sources if effect.merges else (), loader)
+            unread |= dict.fromkeys(effect.sources, loader)
             continue
         first = [unfilled[table] for table in sorted(effect.sources) if table in unfilled]
         # A watermark in a table would move past rows that have not been loaded.

@@ -14,11 +14,20 @@ from loadplan.operations.runs.commands import (
     run_command,
 )
 from loadplan.operations.runs.effects import awaited_tables
-from loadplan.operations.runs.holds import Hold, hold_on_new_run, hold_on_restart, is_same_request, overlaps
+from loadplan.operations.runs.holds import (
+    Hold,
+    Standing,
+    hold_on_input,
+    hold_on_new_run,
+    is_same_request,
+    may_conflict,
+    overlaps,
+    standing_of,
+)
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.restarting import refuse_abandoned
 from loadplan.operations.runs.workload_reader import WorkloadReader
-from loadplan.operations.runs.workloads import Loader, Workload
+from loadplan.operations.runs.workloads import Workload
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.records import Instance, Run
 
@@ -42,22 +51,21 @@ class UnfinishedWork:
 
     def check_new_run(self, unfinished: list[Run]) -> list[Instance]:
         """Raises if one of them holds it back. Returns those that it abandons by beginning."""
-        launch, repository, passed = self.launch, self.workspace.repository, []
+        launch, passed = self.launch, []
+        ignores = launch.engine.tree.unfinished == "ignore"
         for run in unfinished:
             if not (old := self._workload(run)):
                 continue
-            first = repository.run(run.instance_id, 1) or run
-            is_repeat = is_same_request(old, self._own, first.started_by, launch.options.fire)
-            if is_repeat and (not old.finished or launch.engine.tree.unfinished == "ignore"):
+            starter = (self.workspace.repository.run(run.instance_id, 1) or run).started_by
+            is_repeat = is_same_request(old, self._own, starter, launch.options.fire)
+            if is_repeat and (ignores or launch.passes_over or not self._standing(old).finished):
                 passed.append(old.instance)
-            elif launch.engine.tree.unfinished == "ignore" and not launch.passes_over:
-                continue
-            elif hold := hold_on_new_run(old, self._own, lambda: self._settled(old), self.workspace.files.folder):
-                if not launch.passes_over:
+            elif (launch.passes_over or not ignores) and may_conflict(old, self._own):
+                hold = hold_on_new_run(old, self._standing(old), self._own, self.workspace.files.folder)
+                if hold and not launch.passes_over:
                     raise self._refusal(old, run, hold)
-                passed.append(old.instance)
-            elif is_repeat and launch.passes_over:
-                passed.append(old.instance)
+                if hold:
+                    passed.append(old.instance)
         return passed
 
     def check_restart(self, unfinished: list[Run]) -> None:
@@ -65,14 +73,14 @@ class UnfinishedWork:
         instance = self.launch.instance
         refuse_abandoned(self.workspace.repository.instance(instance.id) or instance, self.launch.options)
         for run in unfinished if self.launch.engine.tree.unfinished != "ignore" else ():
-            old = self._workload(run)
-            is_later = old and (not instance.is_open or (old.instance.last_run or 0) > (instance.last_run or 0))
-            if old and is_later and (hold := hold_on_restart(old, self._own, lambda: self._settled(old))):  # noqa: B023
+            if not (old := self._workload(run)):
+                continue
+            is_later = not instance.is_open or (old.instance.last_run or 0) > (instance.last_run or 0)
+            if is_later and may_conflict(old, self._own) and (hold := hold_on_input(self._standing(old), self._own)):
                 raise self._refusal(old, run, hold)
 
-    def _settled(self, old: Workload) -> list[Loader]:
-        found = overlaps(old, self.reader.since(old.instance))
-        return [loader for loader, overlap in found.items() if overlap.work.is_whole and not overlap.is_premature]
+    def _standing(self, old: Workload) -> Standing:
+        return standing_of(old, self.reader.since(old.instance))
 
     def _refusal(self, old: Workload, run: Run, hold: Hold) -> UnfinishedError:
         launch, repository, instance = self.launch, self.workspace.repository, old.instance
