@@ -53,7 +53,8 @@ def effect_of(step: Step, program: Program | None, footprint: Footprint) -> Effe
         # A header's `writes` does not say how.
         if key in effect.replaces or "delete" in changes or step.writes:
             effect.deletes.add(key)
-        if changes[0] not in (*replacing, "delete") and ("append" in changes or step.writes):
+        # Deleting some rows first may clear the way for these, or only remove old ones.
+        if key not in effect.replaces and ("append" in changes or step.writes):
             effect.appends.add(key)
             effect.doubles |= "exclude" not in verbs and "bound" not in verbs
     return effect

@@ -68,7 +68,7 @@ def _refuse_doubling(workload: Workload, redone: set[str], command: str) -> None
             if tables or effect.is_unseen:
                 does = f"appends to {some(map(str, tables))}" if tables else "uses tables that cannot be seen"
                 problem = f"{loader.name} {does}, so running it again may load its rows twice."
-                lead = "Delete the rows that it loaded, and then type"
+                lead = "Make sure that its earlier rows are deleted, and then type"
                 raise RefusedError(choices(problem, [(f"{command} --force", "run it again")], lead))
         replaced |= effect.replaces
 
