@@ -3,8 +3,10 @@
 import shlex
 
 import pytest
+from click.testing import CliRunner
 
 from loadplan import InvalidError, RefusedError
+from loadplan.cli.app import loadplan
 
 INCREMENTAL = """
     variables:
@@ -44,12 +46,17 @@ def suggested(message):
     return [shlex.split(line, comments=True)[1:] for line in message.splitlines() if line.startswith("  loadplan ")]
 
 
+def paste(bench, words):
+    result = CliRunner().invoke(loadplan, ["--project", str(bench.folder), *words], standalone_mode=False)
+    assert (result.exception, result.return_value or 0) == (None, 0), result.output
+
+
 def follow(bench, message):
     """Paste the suggested commands, up to the first that gives something up."""
     for words in suggested(message):
         if {"--force", "--fresh", "abandon"} & {*words}:
             return
-        bench.cli(*words)
+        paste(bench, words)
 
 
 def rename(bench, old, new, edit=""):
@@ -293,7 +300,7 @@ def test_marking_a_step_that_replaces_a_source_needs_force(dw):
     message = dw.cli("mark-done", 1, "stage", code=3).stderr
     assert "fact would load the old rows of stg again" in message
     assert dw.project.status(1).step("stage").marked_done_by is None
-    dw.cli(*suggested(message)[1])
+    paste(dw, suggested(message)[1])
     assert (dw.project.restart(1).status, dw.ids("tgt")) == ("done", [0])
 
 
@@ -308,7 +315,7 @@ def test_an_abandoned_instance_holds_nothing_back_and_needs_no_attention(dw):
     assert dw.project.purge(days=0, dry_run=True).kept_for_restart == []
     assert dw.project.preview_run("p").notes == []
     dw.fix()
-    dw.cli(*suggested(refusal(dw.project.restart, 1))[0])
+    paste(dw, suggested(refusal(dw.project.restart, 1))[0])
     assert (dw.project.status(1).abandoned_by, dw.ids("tgt")) == (None, [1, 2])
     assert "nothing to abandon" in refusal(dw.project.abandon, 1)
 
@@ -358,7 +365,7 @@ def test_redo_needs_force_if_a_step_appends(dw):
     message = refusal(dw.project.restart, 1, redo=["stage"])
     assert "extra appends to more" in message
     dw.query("delete from more")
-    dw.cli(*suggested(message)[0])
+    paste(dw, suggested(message)[0])
     assert (dw.ids("more"), dw.ids("tgt")) == ([1, 2], [1, 2])
 
 
@@ -378,6 +385,16 @@ def test_a_restart_takes_its_order_from_the_present_code(dw, fixed):
     dw.write("scenarios/a.sql", fixed)
     assert dw.project.restart(1, jobs=1).step("a").needs == ["z"]
     assert (dw.ids("tgt"), dw.project.status(1).step("a").needs) == ([1], ["z"])
+
+
+@pytest.mark.parametrize("source", ["log", "log, late"])
+def test_a_restart_refuses_an_order_that_has_become_an_error(dw, source):
+    dw.write("scenarios/a.sql", f"insert into tgt select log.id from {source}")
+    dw.write("scenarios/z.sql", "insert into more select * from late")
+    dw.run("steps: [{graph: [a, z]}]")
+    dw.write("scenarios/z.sql", "insert into log select * from tgt")
+    with pytest.raises(InvalidError, match="wait for each other"):
+        dw.project.restart(1)
 
 
 def test_a_finished_step_that_belongs_after_a_remaining_one_is_redone(dw):

@@ -65,6 +65,8 @@ class Compiler:
         self.unreadable = False  # the tree lacks what could not be read
         self.notes: list[str] = []
         self.graphs: list[GraphInputs] = []
+        self.doubts = files.mistakes  # gets the errors in the order
+        self.has_cycle = False
 
     def exists(self) -> bool:
         if self.target.folder:
@@ -90,7 +92,7 @@ class Compiler:
         tree = TreeBuilder(self.files, self.catalog, graphs, plan, context).build(self.target.name)
         graphs.finish()
         tree.left_out = tuple(sorted(graphs.left_out))
-        self.graphs = graphs.inputs
+        self.graphs, self.doubts, self.has_cycle = graphs.inputs, graphs.doubts, bool(graphs.unordered)
         if graphs.guarded:
             running = {step.name for step in switched_on(tree, graphs.switches)}
             guard_whole_plan(self.lineage, tree, graphs.guarded, running, graphs.doubts)

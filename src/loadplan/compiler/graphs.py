@@ -31,10 +31,11 @@ class Graphs:
         switches: Mapping[str, bool],
         doubts: Mistakes,
     ) -> None:
-        """`doubts` gets the mistakes that concern only the order, which a restart takes from its frozen tree."""
+        """`doubts` gets the mistakes that concern only the order."""
         self.lineage, self.select, self.exclude, self.switches, self.doubts = lineage, select, exclude, switches, doubts
         self.catalog, self.mistakes = lineage.programs.catalog, lineage.programs.mistakes
         self.notes: list[str] = []
+        self.unordered: list[Place] = []  # of the graphs that have a cycle
         self.left_out: set[str] = set()  # the names of the steps that the selection removes
         self.inputs: list[GraphInputs] = []  # of each graph that has an order
         self.guarded: dict[str, Collection[Key]] = {}  # steps that go after their readers, each with those tables
@@ -72,7 +73,9 @@ class Graphs:
                 steps[member] = step
                 step.settings = placed[member][0][0].settings
         switched_on = {member for member, step in steps.items() if self.switches.get(step.name, step.enabled)}
-        for member, needs in order.among(list(steps), switched_on, sure=not self.lineage.survey.missing).items():
+        edges = order.among(list(steps), switched_on, sure=not self.lineage.survey.missing)
+        self.unordered += [spec.place()] if len(edges) < len(steps) else []
+        for member, needs in edges.items():
             steps[member].needs = tuple(replace(need, step=steps[other].name) for other, need in needs.items())
         if not setting.in_handler:
             self._guard(order, planned, steps)

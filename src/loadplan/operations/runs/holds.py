@@ -133,7 +133,9 @@ def _out_of_order(remaining: list[Loader], twins: dict[Loader, list[Loader]]) ->
             continue
         first = [unfilled[table] for table in sorted(effect.sources) if table in unfilled]
         # A watermark in a table would move past rows that have not been loaded.
-        readers = [unread[table] for table in sorted((effect.writes - effect.appends) | effect.deletes) if table in unread]
+        readers = [
+            unread[table] for table in sorted((effect.writes - effect.appends) | effect.deletes) if table in unread
+        ]
         if earlier := readers or (first if effect.doubles else []):
             return Hold("out_of_order", f"before {earlier[0].name}, without which a new run would run {loader.name}")
         if first:

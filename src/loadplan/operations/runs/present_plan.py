@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from loadplan.compiler.compiler import Compiler, Target
-from loadplan.model.errors import Mistake
 from loadplan.model.tree import Step, Tree
 from loadplan.repository.records import Instance
 from loadplan.repository.repository import Repository
@@ -14,7 +13,7 @@ from loadplan.repository.repository import Repository
 
 class PresentPlan(Struct):
     tree: Tree
-    doubts: set[Mistake]  # the errors in its order
+    compiler: Compiler  # that has compiled it
     renamed: dict[str, str]  # the instance's name for a step, and the present one
 
 
@@ -34,7 +33,7 @@ def present_tree(
 def _compile(compiler: Compiler, instance: Instance, switches: Mapping[str, bool]) -> PresentPlan:
     select, exclude = instance.arguments.select, instance.arguments.exclude
     tree = compiler.tree(instance.context, select, exclude, switches, order_matters=False)
-    return PresentPlan(tree, set(), {})
+    return PresentPlan(tree, compiler, {})
 
 
 def _renamed_plan(

@@ -75,7 +75,7 @@ def _prepare(
         )
     tree = repository.tree(instance)
     stored_order = _order_of(tree)
-    new_needs, doubts_of_order = _take_present_plan(workspace, compiler, instance, tree, switches, notes)
+    new_needs = _take_present_plan(workspace, compiler, instance, tree, switches, notes)
     alerts = finish_reading(compiler, tree)
 
     variables, given = tree.variables(), given_values(request.variables, tree, files.mistakes)
@@ -99,7 +99,7 @@ def _prepare(
 
     remaining = [node.step for node in open_nodes(engine.root, switches)]
     steps = [*remaining, *(step for top in tree.handlers.values() for step in top.walk())]
-    files.mistakes.found |= _concerning(remaining, doubts_of_order, compiler)
+    files.mistakes.found |= set() if tree.provisional else _order_errors(remaining, compiler)
     programs = compiler.programs.read(tree, steps)
     for step in steps:
         if step.scenario and not compiler.programs.source(step):
@@ -129,31 +129,33 @@ def _take_present_plan(
     tree: Tree,
     switches: Mapping[str, bool],
     notes: list[str],
-) -> tuple[set[tuple[str, str]], set[Mistake]]:
-    """Returns the edges that the order has gained, and the errors in it."""
+) -> set[tuple[str, str]]:
+    """Returns the edges that the order has gained."""
     if not (present := present_tree(workspace.repository, compiler, instance, tree, switches)):
         notes.append(f"{instance.plan} is no longer in the project. The restart keeps the tree that it started with.")
-        return set(), set()
+        return set()
+    now = present.compiler  # another one, if the plan has been renamed
+    compiler.graphs, compiler.doubts, compiler.has_cycle = now.graphs, now.doubts, now.has_cycle
     changes = take_current_code(tree, present.tree, present.renamed)
     renamed = present.renamed | ({instance.plan: present.tree.plan} if present.tree.plan != instance.plan else {})
     if renamed:
         notes.append(f"The restart follows renames: {some((f'{a} to {b}' for a, b in renamed.items()), 10)}.")
     if tree.provisional:  # it has never begun, and is compiled anew before it does
-        return set(), set()
+        return set()
     if changes:
         notes.append(f"The plan has changed ({'; '.join(changes)}). The restart keeps the steps that it started with.")
-    return take_current_order(tree, present.tree, present.renamed), present.doubts
+    return take_current_order(tree, present.tree, present.renamed)
 
 
 def _order_of(tree: Tree) -> list[object]:
     return [(step.needs, step.after_readers) for step in tree.root.walk()]
 
 
-def _concerning(remaining: list[Step], doubts: set[Mistake], compiler: Compiler) -> set[Mistake]:
-    """An error in the order holds nothing up if it is about a script that will not run."""
-    files = compiler.catalog.files if doubts else {}
+def _order_errors(remaining: list[Step], compiler: Compiler) -> set[Mistake]:
+    """One about a script that will not run holds nothing up, unless it leaves a graph without any order."""
+    files = compiler.catalog.files if compiler.doubts.found and not compiler.has_cycle else {}
     idle = set(files.values()) - {files.get(step.scenario or "") for step in remaining}
-    return {doubt for doubt in doubts if doubt.file not in idle}
+    return {doubt for doubt in compiler.doubts.found if doubt.file not in idle}
 
 
 def refuse_abandoned(instance: Instance, request: Options) -> None:
