@@ -139,6 +139,14 @@ def test_a_refreshed_variable_may_be_a_watermark(landed, graph):
     assert fact(landed) == [1, 2]
 
 
+@pytest.mark.parametrize("definition", ["(i int)", "as from other limit 0"])
+def test_to_replace_a_table_by_an_empty_one_is_to_clear_it(on, graph, definition):
+    bench = prepare(on("duckdb"))
+    graph.write(a=f"create or replace table landing {definition}", z=LOAD).obey()
+    graph.run()
+    assert fact(bench) == [1, 2]
+
+
 def test_to_drop_a_schema_is_to_drop_its_tables(on, graph):
     bench = prepare(on("postgresql"))
     bench.query("create schema s", "alter table landing set schema s")

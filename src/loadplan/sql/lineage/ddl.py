@@ -52,7 +52,7 @@ def on_create(scanner: Scanner, cursor: Cursor) -> None:
     if kind == "VIEW" and "MATERIALIZED" not in modifiers and verb != "temporary":
         tables.create_view(scanner, name, cursor.rest())
     elif kind in ("TABLE", "VIEW"):
-        tables.create_table(scanner, cursor, Use(verb, name), is_view=kind == "VIEW")
+        tables.create_table(scanner, cursor, Use(verb, name), is_view=kind == "VIEW", replaces="REPLACE" in modifiers)
     elif kind == "SCHEMA" and all(phrase.key != "CREATE" for phrase in cursor.rest()):
         scanner.note("ensure_schema" if verb == "ensure" else "create_schema", name)
     elif kind == "SEQUENCE":

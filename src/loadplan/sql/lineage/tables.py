@@ -28,7 +28,7 @@ def create_view(scanner: Scanner, name: Name, query: list[Phrase]) -> None:
     scanner.uses.append(Use("view", name, scanner.uses_of(query) if is_shown else (HIDDEN,)))
 
 
-def create_table(scanner: Scanner, cursor: Cursor, creation: Use, is_view: bool) -> None:
+def create_table(scanner: Scanner, cursor: Cursor, creation: Use, *, is_view: bool, replaces: bool) -> None:
     """A materialized or temporary view is read as it is made, like a table."""
     name, rest = creation.name, Cursor(cursor.rest())
     parents = [rest.name()] if rest.follows("PARTITION", "OF") else []
@@ -54,6 +54,8 @@ def create_table(scanner: Scanner, cursor: Cursor, creation: Use, is_view: bool)
     if query and not is_filled:
         scanner.only_mention(first)
     inputs = range(first, len(scanner.uses))
+    if replaces and not is_filled and creation.verb == "create":  # its readers may need the rows that this discards
+        scanner.uses.append(Use("drop", name, effect=ALONE))
     scanner.queries.write(creation, inputs, is_view)
     if is_filled:
         scanner.queries.write(Use("append", name, effect=ALONE), inputs)
