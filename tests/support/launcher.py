@@ -112,7 +112,8 @@ def _watch_target(kind, point):
 
     def watched(client):
         if type(client).commit is not watched:  # an override calls it, and has reported the point
-            return commit(client)
+            commit(client)
+            return
         point("before target")
         commit(client)
         point("after target")
