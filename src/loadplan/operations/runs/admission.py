@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from loadplan.model.errors import RefusedError
 from loadplan.model.states import STOPPED, UNKNOWN_OUTCOME
+from loadplan.operations.runs.garbage import uncollected
 from loadplan.operations.runs.keeping import refuse_stale_values
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.requests import SCHEDULER
@@ -72,6 +73,7 @@ class Admission:
             abandon(repository, passed, self.workspace.actor)
         return None
 
+    @uncollected()
     def check_earlier_work(self) -> list[Instance]:
         """Raises if the run is refused. Returns the unfinished instances that it would abandon."""
         launch, repository, instance = self.launch, self.workspace.repository, self.launch.instance

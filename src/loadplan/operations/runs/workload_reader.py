@@ -10,9 +10,9 @@ from hashlib import sha256
 from msgspec.structs import replace
 
 from loadplan.compiler.compiler import Compiler, Target
+from loadplan.compiler.lineage.declarations import is_among
 from loadplan.compiler.lineage.review import leaf_footprints
 from loadplan.compiler.lineage.survey import Survey
-from loadplan.compiler.lineage.tracing import is_among
 from loadplan.compiler.programs import ProgramReader
 from loadplan.compiler.thawing import take_current_code
 from loadplan.engine.engine import Engine, Setup
