@@ -42,6 +42,17 @@ def test_a_schedule_is_switched_and_backfilled(site, project, visit):
     assert site.bench.lines() == ["2020-02-29", "2024-02-29"]
 
 
+def test_a_halted_backfill_needs_attention_until_it_is_abandoned(site, project, visit):
+    site.bench.plan("steps: [{name: a, shell: 'test $load_date = 2020-01-01'}]", "gappy")
+    project.backfill("gappy", "2020-01-01", "2020-01-03")
+    page = visit("/")
+    item = page.locator(".item").filter(has_text="1 of 3 dates loaded")
+    click(item, "Abandon…")
+    submit(page, "Abandon")
+    expect(item).to_have_count(0)
+    assert project.backfills("gappy")[0].state == "abandoned"
+
+
 def test_the_timeline_marks_each_fire_time_and_the_history_says_what_came_of_one(site, project, visit):
     site.bench.plan("steps: [{name: a, shell: exit 3}]\nschedules: [{after: first}]", "second")
     site.bench.plan("steps: []\nschedules: [{every: 1d, from: 2000-01-01, timezone: UTC, missed: skip}]", "first")

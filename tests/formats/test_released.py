@@ -100,6 +100,11 @@ def test_a_new_load_has_its_version_values_and_switches(old):
     assert (report.instance, report.step("spare").status, rows(old, "sat")) == (5, "skipped", [1, 2, 3])
 
 
+def test_a_backfill_knows_the_dates_that_were_loaded(old):
+    (day,) = old.project.backfill("nightly", "2027-01-01", "2027-01-01").days
+    assert (day.action, day.instance) == ("skip", 2)
+
+
 def test_its_bundle_imports_and_runs(old, tmp_path, monkeypatch):
     monkeypatch.delenv("LOADPLAN_REPOSITORY")
     with Workbench(tmp_path / "production") as bench:

@@ -37,7 +37,9 @@ def test_a_run_reads_back_as_it_was_and_restarts(kept):
 
 def test_every_view_can_be_read_and_nothing_written(kept):
     kept.run(LOAD)
-    assert all(kept.json("sql", f"select * from {view}") for view in view_names() if view != "v_variables")
+    assert all(
+        kept.json("sql", f"select * from {view}") for view in view_names() if view not in ("v_variables", "v_backfills")
+    )
     assert kept.json("sql", "select * from v_variables") == []
     assert kept.query("select execution_result from v_lastload where load_object = 'last'") == [("Disabled",)]
     assert kept.project.sql("select number_of_failed_or_disabled_loaders as n from v_runs where plan like 'p%'") == [

@@ -200,6 +200,28 @@ def test_nothing_new_starts_if_the_unfinished_work_fails_again(bench, driver, fa
     assert sorted(driver.alerts()) == ["error", "error", "refused"]
 
 
+def test_a_schedule_that_was_held_back_fires_again_once_the_instance_is_abandoned(bench, driver, failed):
+    failed("unfinished: refuse")
+    (bench.folder / "broken").unlink()
+    driver.go_to("2040-03-02 02:30")
+    driver.settle()
+    assert "loadplan abandon 1" in bench.project.alerts()[0].body
+    bench.project.abandon(1)
+    driver.go_to("2040-03-03 02:30")
+    assert [state for _, state in driver.settle()] == ["failed", "refused", "done"]
+
+
+def test_abandoning_an_instance_ends_its_attempts(bench, driver):
+    bench.plan(FRAGILE + daily("attempts: 2, delay: 1h"))
+    bench.write("broken", "")
+    driver.start("2020-03-01 00:00")
+    driver.go_to("2020-03-01 02:30")
+    driver.until(lambda: bench.project.fires()[0].reason == "attempt 1 of 2 failed")
+    bench.project.abandon(1)
+    assert driver.settle() == [("2020-03-01", "failed")]
+    assert (len(bench.project.runs()), driver.alerts()) == (1, ["error"])
+
+
 @pytest.mark.parametrize("variables", [{}, {"load_date": "2040-03-01"}])
 def test_a_person_does_not_run_over_it_either_unless_with_fresh(bench, driver, failed, variables):
     failed()

@@ -135,11 +135,31 @@ def test_a_backfill_goes_date_by_date_and_needs_no_server_once_it_has_begun(serv
         ("restart", "running"),
         ("run", None),
     ]
+    assert (
+        'remaining_dates{backfill="1",context="",plan="p",state="running"} 2.0'
+        in server.http("viewer").get("/api/metrics").text
+    )
+    assert [each["state"] for each in bench.json("backfills", env=server.env("viewer"))] == ["running"]
     server.stop()
     bench.write("a", "")
     until(
         lambda: [(run.status, run.started_by) for run in bench.project.runs(limit=3)].count(("done", "operator")) == 2
     )
+
+
+def test_a_backfill_is_resumed_and_abandoned_through_the_server(server, bench):
+    bench.plan("steps: [{name: a, shell: 'test -e $load_date'}]")
+    client = server.client()
+    assert client.backfill("p", "2020-01-01", "2020-01-03").backfill.state == "error"
+    bench.write("2020-01-01", "")
+    client.restart(1)
+    until(lambda: [(each.state, each.instance) for each in client.backfills()] == [("error", 2)])
+    bench.write("2020-01-02", "")
+    report = client.resume_backfill(1)
+    assert [day.status for day in report.days] == ["done", "done", "error"]
+    assert "exited with code 1" in report.error
+    assert client.stop_backfill(1).backfill.state == "stopped"
+    assert client.abandon_backfill(1).backfill.state == "abandoned"
 
 
 def test_the_server_fires_schedules(serve, bench):

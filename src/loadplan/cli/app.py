@@ -29,7 +29,8 @@ _SECTIONS = {
     "Run on time": {
         "serve": "serving",
         "schedules": "scheduling",
-        "backfill": "scheduling",
+        "backfill": "backfills",
+        "backfills": "backfills",
         "enable": "operating",
         "disable": "operating",
     },

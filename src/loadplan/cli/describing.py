@@ -12,6 +12,7 @@ from loadplan.cli.output import indented, local, table
 from loadplan.model.errors import plural, some
 from loadplan.model.states import CANCELLED, LOST, OK, STOPPED, TIMEOUT
 from loadplan.model.values import format_duration
+from loadplan.operations.backfills.reports import BackfillSummary
 from loadplan.operations.reports import Counted, RunReport, StepReport
 
 FAILURES_SHOWN = 10
@@ -169,7 +170,33 @@ def ending_lines(report: RunReport, project_option: str) -> list[str]:
                 f"To see its log:  loadplan logs {report.instance} {shlex.quote(with_log.name)}{project_option}"
             )
         lines.append(f"To go on:        {report.restart_command}{project_option}")
+    if report.backfill:
+        lines += ["", *backfill_lines(report.backfill, project_option)]
     return lines
+
+
+def backfill_lines(backfill: BackfillSummary, project_option: str) -> list[str]:
+    """How it stands, and what to type next."""
+    context, number = f" in {backfill.context}" if backfill.context else "", backfill.backfill
+    lines = [
+        f"Backfill {number} of {backfill.plan}{context}, from {backfill.first} to {backfill.last}: {backfill.state}. "
+        f"Loaded: {backfill.loaded:,} of {plural(backfill.dates, 'date')}."
+    ]
+    if backfill.reason:
+        lines.append(
+            backfill.reason[0].upper()
+            + backfill.reason[1:]
+            + "." * (backfill.reason[-1] != "." and "\n" not in backfill.reason)
+        )
+    if backfill.state == "error" and backfill.instance:
+        lines.append(
+            f"It continues once that date is loaded. See 'loadplan status {backfill.instance}{project_option}'."
+        )
+    elif backfill.state in ("error", "stopped", "interrupted"):
+        lines.append(f"To continue it:  loadplan backfills resume {number}{project_option}")
+    if backfill.state == "blocked":
+        lines.append(f"It continues once instance {backfill.instance} has succeeded or is abandoned.")
+    return [indented(line, 0) for line in lines]
 
 
 def project_option(folder: str | None) -> str:

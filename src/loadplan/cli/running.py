@@ -111,7 +111,10 @@ def watch(start: Callable[[Any], "RunReport"], project: str | None, as_json: boo
         click.echo(follow if detach else "\n".join(ending_lines(report, project_option(project))), stream)
         if as_json:
             emit(report)
-    return EXIT_FAILED if report.status == "error" else 0
+    # A restart goes on with the backfill that waited for it, and exit code 0 would hide the dates that are missing.
+    backfill = report.backfill
+    has_halted = backfill and backfill.state != "done" and backfill.end and report.end and backfill.end > report.end
+    return EXIT_FAILED if report.status == "error" or has_halted else 0
 
 
 def _show_preview(preview: "Preview", as_json: bool) -> int:

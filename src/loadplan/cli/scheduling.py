@@ -1,15 +1,14 @@
-"""schedules and backfill."""
+"""schedules."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from loadplan.cli import options
-from loadplan.cli.app import EXIT_FAILED
 from loadplan.cli.output import emit, indented, safe, say, table
 
 if TYPE_CHECKING:
-    from loadplan.operations.schedules.reports import BackfillDay, FireReport, ScheduleReport
+    from loadplan.operations.schedules.reports import FireReport, ScheduleReport
 
 
 @click.command()
@@ -55,37 +54,3 @@ def _last(fire: "FireReport") -> tuple[str, ...]:
     instance = f"instance {fire.instance} {fire.status}" if fire.instance and fire.state != "refused" else None
     result = (instance or f"{fire.state}: {fire.reason}".removesuffix(": None")).splitlines()[0]
     return fire.at.isoformat(" ", "seconds"), fire.plan, str(fire.schedule), "late, " * bool(fire.late_since) + result
-
-
-@click.command()
-@click.argument("plan")
-@click.option("--from", "first", required=True, metavar="DATE", help="The first load date.")
-@click.option("--to", "last", required=True, metavar="DATE", help="The last load date.")
-@click.option("--schedule", type=int, metavar="N", help="Take only this schedule's dates, and its context and values.")
-@options.variables
-@click.option("--jobs", "-j", type=int, metavar="N", help="Sessions at once in each run.")
-@options.agent
-@click.option("--dry-run", is_flag=True, help="Say which dates would run, and run nothing.")
-@options.context
-@options.project
-@options.as_json
-def backfill(plan: str, project: str | None, as_json: bool, **request: Any) -> int:
-    """Run a plan for each date of a range, in order.
-
-    It stops at a failure. Typed again, it passes over the dates that are loaded and restarts the one that failed.
-    """
-
-    def show(day: "BackfillDay") -> None:
-        result = "loaded before" if day.action == "skip" else day.status or f"would {day.action}"
-        click.echo(f"{day.date}  {result}{f'  (instance {day.instance})' * bool(day.instance)}", err=as_json)
-
-    report = options.open_project(project).backfill(plan, on_day=show, **request)
-    if report.status == "error":
-        failed = report.days[-1]
-        mend = f"See 'loadplan status {failed.instance}'. Once it is mended, type this command again."
-        click.echo(safe(f"Stopped at {failed.date}: {report.error}\n{mend}"), err=as_json)
-    elif not report.days:
-        click.echo("The schedule fires on none of these dates.", err=as_json)
-    if as_json:
-        emit(report)
-    return EXIT_FAILED if report.status == "error" else 0

@@ -5,6 +5,7 @@ import os
 from loadplan.databases.folder import absolute
 from loadplan.operations.api.access import Access
 from loadplan.operations.api.agents import Agents
+from loadplan.operations.api.backfills import Backfills
 from loadplan.operations.api.checking import Checking
 from loadplan.operations.api.designing import Designing
 from loadplan.operations.api.history import History
@@ -15,7 +16,9 @@ from loadplan.operations.api.variables import KeptVariables
 from loadplan.operations.api.versions import Versioning
 
 
-class Project(Checking, Running, KeptVariables, History, Monitoring, Scheduling, Agents, Versioning, Designing, Access):
+class Project(
+    Checking, Running, KeptVariables, History, Monitoring, Scheduling, Backfills, Agents, Versioning, Designing, Access
+):
     """A project's folder. Every call reads its files as they are then.
 
     A call raises InvalidError for a wrong call or an invalid project, and RefusedError where the state of the loads

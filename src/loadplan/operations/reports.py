@@ -8,6 +8,7 @@ from msgspec import Struct
 from loadplan.model.errors import Mistake
 from loadplan.model.states import RunStatus, Status, StopKind
 from loadplan.model.tree import LEAF_KINDS, Kind
+from loadplan.operations.backfills.reports import BackfillSummary
 
 
 def moment(seconds: float | None) -> datetime | None:
@@ -88,6 +89,7 @@ class RunReport(RunSummary, kw_only=True):
     steps: list[StepReport]
     expected_end: datetime | None = None  # of a run under way, from the plan's history
     restart_command: str | None = None  # what to type next, if this is the latest run and it failed
+    backfill: BackfillSummary | None = None  # an open one of its plan, or else the one that started it
     abandoned_by: str | None = None  # who closed its instance without finishing it
     abandoned_at: datetime | None = None
 

@@ -15,6 +15,7 @@ from loadplan.model.secrets import Secrets
 from loadplan.model.specs import ConnectionSpec
 from loadplan.model.topology import Connection, expand_env, parse_connection
 from loadplan.operations.recovery import recover
+from loadplan.repository.backfills import interrupt_dead
 from loadplan.repository.records import Instance, Run
 from loadplan.repository.renaming import follow_project_rename
 from loadplan.repository.repository import Repository
@@ -209,6 +210,7 @@ class Workspace:
             recover(self.repository, files)
         if self.is_checkout and not self.is_shared and "LOADPLAN_REPOSITORY" not in os.environ:
             follow_project_rename(self.repository.store, self.checkout.name)
+        interrupt_dead(self.repository.store)
 
     @property
     def is_on_postgresql(self) -> bool:

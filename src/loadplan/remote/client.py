@@ -15,18 +15,19 @@ from urllib.parse import quote
 import msgspec
 
 from loadplan.model.errors import InvalidError, RefusedError
-from loadplan.model.states import FAILED, LIVE, REFUSED, StopKind
+from loadplan.model.states import FAILED, REFUSED, StopKind
 from loadplan.operations.api.base import listed
+from loadplan.operations.backfills.reports import BackfillReport
 from loadplan.operations.project import Project
 from loadplan.operations.reports import BundleReport, Deployment, Event, Notice, RunReport, SessionReport
 from loadplan.operations.runs.signals import STOPPING
-from loadplan.operations.schedules.reports import BackfillReport
 from loadplan.operations.versions.bundles import open_bundle, read_bundle, write_bundle
 from loadplan.operations.workspace import InstanceRef
+from loadplan.remote.backfilling import follow_backfill
 from loadplan.remote.declaring import Route
 from loadplan.remote.following import follow_run
 from loadplan.remote.line import Line, decode
-from loadplan.remote.routes import BACKFILL, DOWNLOAD, ROUTES, UPLOAD
+from loadplan.remote.routes import BACKFILL, DOWNLOAD, RESUME_BACKFILL, ROUTES, UPLOAD
 from loadplan.remote.wire import LOG_EVENTS, Started
 
 
@@ -93,30 +94,21 @@ class Client(Project):
             return Project(scratch).unpack(source, folder)
 
     def backfill(self, plan: str, first: date | str, last: date | str, **options: Any) -> BackfillReport:
-        """One date at a time, so that it ends with its caller, as it does on the machine."""
-        on_day, tell = options.pop("on_day", None), options.pop("on_event", None) or (lambda event: None)
+        return self._backfill(BACKFILL, options | {"plan": plan, "first": first, "last": last})
 
-        def ask(first: date | str, last: date | str, **more: bool) -> BackfillReport:
-            answer: BackfillReport = self._call(
-                [BACKFILL], options | more | {"plan": plan, "first": first, "last": last}
-            )
-            return answer
+    def resume_backfill(self, backfill: int, **options: Any) -> BackfillReport:
+        return self._backfill(RESUME_BACKFILL, options | {"backfill": backfill})
 
-        report = ask(first, last, dry_run=True)
-        days, report.days = report.days, []
-        for day in days:
-            if day.action != "skip" and not options.get("dry_run"):
-                (day,) = ask(day.date, day.date).days
-            if day.status in LIVE:
-                ended = self._see_out(self._anywhere.status(day.instance), tell)
-                day.status, report.error = ended.status, ended.error if ended.status == "error" else None
-            report.days.append(day)
-            if on_day:
+    def _backfill(self, route: Route, options: dict[str, Any]) -> BackfillReport:
+        on_day, tell = (options.pop(name, None) or (lambda _: None) for name in ("on_day", "on_event"))
+        detach = options.pop("detach", False)
+        started: BackfillReport = self._call([route], options)
+        if not started.backfill:
+            for day in started.days:
                 on_day(day)
-            if day.status == "error":
-                report.status = "error"
-                break
-        return report
+        if detach or not started.backfill:
+            return started
+        return follow_backfill(self, started, lambda number: self._see_out(self._anywhere.status(number), tell), on_day)
 
     def _call(self, routes: list[Route], arguments: dict[str, Any]) -> Any:
         key, tell, detach = (arguments.pop(name, None) for name in ("key", "on_event", "detach"))

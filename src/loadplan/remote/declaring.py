@@ -86,7 +86,7 @@ class Route:
 
     @property
     def starts_a_run(self) -> bool:
-        return "detach" in self.parameters
+        return {"detach", "key"} <= self.parameters.keys()
 
     @cached_property
     def upload(self) -> str | None:

@@ -2,13 +2,13 @@
 
 from loadplan.operations.project import Project
 from loadplan.operations.versions.bundles import MAX_BYTES
-from loadplan.remote.backfilling import backfill
 from loadplan.remote.declaring import Route
 from loadplan.remote.wire import download_bundle, upload_bundle
 
 DOWNLOAD = Route("GET", "/bundle", "designer", download_bundle, media="application/zip", audit_as="export")
 UPLOAD = Route("PUT", "/bundle", "designer", upload_bundle, most_bytes=MAX_BYTES)
-BACKFILL = Route("POST", "/backfill", "operator", backfill, status=202)
+BACKFILL = Route("POST", "/backfill", "operator", Project.backfill, status=202)
+RESUME_BACKFILL = Route("POST", "/backfills/resume", "operator", Project.resume_backfill, status=202)
 
 # Of an operation's routes, the client takes the first that offers all that it was given.
 ROUTES = [
@@ -62,7 +62,13 @@ ROUTES = [
     Route("POST", "/schedules/preview", "designer", Project.preview_schedule),
     Route("GET", "/runs/fire", "viewer", Project.fire_of),
     Route("GET", "/alerts", "viewer", Project.alerts),
+    # Backfills
     BACKFILL,
+    RESUME_BACKFILL,
+    Route("GET", "/backfills", "viewer", Project.backfills),
+    Route("GET", "/backfills/status", "viewer", Project.backfill_status),
+    Route("POST", "/backfills/stop", "operator", Project.stop_backfill),
+    Route("POST", "/backfills/abandon", "operator", Project.abandon_backfill),
     # Designing. A file's text is for designers only, since nothing in it is masked.
     Route("GET", "/designs", "viewer", Project.designs),
     Route("GET", "/designs/schema", "viewer", Project.plan_schema),

@@ -9,10 +9,19 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Protocol
 
 from loadplan.model.states import this_machine
 from loadplan.repository.records import Run
 from loadplan.repository.store import RepositoryError, Store
+
+
+class Owned(Protocol):
+    """A run or a backfill."""
+
+    owner: str
+    lock: str
+    agent: str
 
 
 @contextmanager
@@ -30,12 +39,14 @@ def owning(folder: Path) -> Iterator[Path]:
 
 
 def is_alive(store: Store, run: Run, lease_holds: bool) -> bool:
-    if run.disowned:
-        return False
+    return not run.disowned and is_held(store, run, lease_holds)
+
+
+def is_held(store: Store, owned: Owned, lease_holds: bool) -> bool:
     if store.owners:
-        # Also where the runner had it: a copy of a live project must not take its run for dead.
-        return bool(_is_locked(store.owners / run.owner) or _is_locked(Path(run.lock)))
-    locked = _is_locked(Path(run.lock)) if run.agent == this_machine() else None
+        # Also where the owner had it: a copy of a live project must not take its run for dead.
+        return bool(_is_locked(store.owners / owned.owner) or _is_locked(Path(owned.lock)))
+    locked = _is_locked(Path(owned.lock)) if owned.agent == this_machine() else None
     return lease_holds if locked is None else locked
 
 

@@ -6,9 +6,10 @@ from loadplan.repository.writer import add_text
 
 _BY_PLAN = ("lp_latest_runs", "lp_earlier_loads", "lp_switches", "lp_schedules", "lp_schedule_switches", "lp_fires")
 _BY_FILE = ("lp_values", "lp_value_tracking")
+_HISTORY = ("lp_instances", "lp_backfills", "lp_purged_loads")
 # What an earlier plan of the new name has left behind makes way.
 _STATEMENTS = (
-    "update lp_instances set plan = :new where project = :project and plan = :old",
+    *(f"update {table} set plan = :new where project = :project and plan = :old" for table in _HISTORY),
     *(f"delete from {table} where project = :project and plan = :new" for table in _BY_PLAN),
     *(f"update {table} set plan = :new where project = :project and plan = :old" for table in _BY_PLAN),
     *(f"delete from {table} where project = :project and home = :new_file" for table in _BY_FILE),
@@ -35,5 +36,5 @@ def follow_project_rename(store: Store, project: str) -> None:
     with store.transaction():
         for (old,) in store.rows("sole_project"):
             fields = {"project": project, "old": old}
-            for table in ("lp_instances", *_BY_PLAN, *_BY_FILE) if old != project else ():
+            for table in (*_HISTORY, *_BY_PLAN, *_BY_FILE) if old != project else ():
                 store.driver.execute(f"update or replace {table} set project = :project where project = :old", fields)

@@ -16,13 +16,14 @@ from loadplan.model.recurrence import allows
 from loadplan.model.redaction import redacted_error
 from loadplan.model.schedules import Schedule
 from loadplan.model.topology import UnsetEnvError
+from loadplan.operations.backfills.dates import backfilled_by
 from loadplan.operations.reports import RunReport
 from loadplan.operations.runs.admission import UnfinishedError, needs_a_person
 from loadplan.operations.runs.detaching import start_detached
 from loadplan.operations.runs.requests import SCHEDULER, NewRun, Restart
 from loadplan.operations.schedules.timetable import startup_values
 from loadplan.repository.fires import Fire, FireState
-from loadplan.repository.records import Run
+from loadplan.repository.records import Instance, Run
 from loadplan.repository.unfinished import is_abandoned
 from loadplan.scheduler.board import Board
 from loadplan.scheduler.deadlines import Deadlines
@@ -76,6 +77,9 @@ class Follower:
     ) -> bool:
         if not schedule:
             return not self.board.is_broken(fire.plan) and self._drop(fire, "its schedule was switched off or removed")
+        number = fire.resumes or fire.instance_id
+        if number and (instance := self.repository.instance(number)) and instance.abandoned_by:
+            return self._when_abandoned(fire, instance)
         if now >= _stop_time(fire):
             return self._drop(fire, "stop_after ended it")
         is_repeat = fire.cycle > 1 and not fire.instance_id and not fire.resumes
@@ -85,6 +89,10 @@ class Follower:
             return self._drop(fire, "its repeats are over")
         if now < fire.due or not self.board.is_mine(schedule, fire.context):
             return False
+        if not fire.began and not fire.instance_id and (number := backfilled_by(self.board.workspace, fire, schedule)):
+            if self.repository.instance(number):
+                return self.fires.move(fire, "running", instance_id=number, resumes=None)
+            return self.fires.move(fire, "done", reason="a backfill has loaded its date")
         if not fire.began:
             if f"{fire.project}:{fire.plan}" in (chain := msgspec.json.decode(fire.chain)):
                 return self._refuse(
@@ -146,7 +154,9 @@ class Follower:
         run = self.repository.latest_run(instance)
         if run.end is None:
             return False
-        if fire.resumes and (run.status != "error" or instance.abandoned_by):
+        if instance.abandoned_by:
+            return self._when_abandoned(fire, instance)
+        if fire.resumes and run.status != "error":
             return self.fires.move(fire, "due", due=0, resumes=None)
         if fire.resumes:
             error = redacted_error(run.error or "", run.return_code)  # the reason goes into an alert
@@ -173,6 +183,13 @@ class Follower:
                 fire, "due", due=due, instance_id=None, cycle=fire.cycle + 1, attempt=1, reason=reason
             )
         return self.fires.move(fire, "failed" if run.status == "error" else "done", reason=run.error)
+
+    def _when_abandoned(self, fire: Fire, instance: Instance) -> bool:
+        if fire.resumes:  # it no longer goes first
+            return self.fires.move(fire, "due", due=0, resumes=None)
+        return self.fires.move(
+            fire, "failed", reason=f"instance {instance.id} was abandoned by {instance.abandoned_by}"
+        )
 
     def _drop(self, fire: Fire, reason: str) -> bool:
         """Nothing more is to be started for it, and that is no surprise to anyone."""

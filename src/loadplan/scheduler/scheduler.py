@@ -14,6 +14,7 @@ from loadplan.operations.runs.requests import SCHEDULER
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.fires import Pulse
 from loadplan.repository.store import RepositoryError
+from loadplan.scheduler.backfills import BackfillWatcher
 from loadplan.scheduler.board import Board, stamp
 from loadplan.scheduler.clock import SKEW_SECONDS, JumpGuard
 from loadplan.scheduler.errands import Errands
@@ -113,6 +114,7 @@ class Scheduler:
         moved = self._follower.follow(self._awake)
         if has_news:
             self._notifier.report_runs()
+        self._backfills.look(now)
         self._notifier.report_broken(now)
         self._notifier.deliver(self.clock())
         if has_live_runs and self._errands.has_room("recover", None, 1) and board.repository.dead_runs():
@@ -166,5 +168,6 @@ class Scheduler:
         self._board, self._settings, self._pulse, self._is_armed = opened, settings, None, False
         self._next_daily = 0
         self._follower = Follower(opened, self._errands)
+        self._backfills = BackfillWatcher(opened, self._errands)
         self._notifier = Notifier(opened, self._errands)
         return opened

@@ -6,6 +6,8 @@ from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from loadplan.operations.backfills.reports import BackfillSummary
+from loadplan.operations.backfills.status import open_summaries
 from loadplan.repository.pulse import outcomes, pulse
 from loadplan.web.served import Served
 
@@ -38,6 +40,8 @@ class Metrics(Collector):
         with self._served.workspace() as workspace:
             store, project = workspace.repository.store, workspace.project
             live, ended = pulse(store, project).live, outcomes(store, project)
+            backfills = open_summaries(workspace)
+        yield from _backfill_metrics(backfills)
         runs = GaugeMetricFamily("loadplan_live_runs", "Runs that have not ended.", labels=["status"])
         for status in ("waiting", "running"):
             runs.add_metric([status], sum(run.status == status for run in live))
@@ -50,3 +54,13 @@ class Metrics(Collector):
         if self._last_tick:
             text = "When the scheduler last looked at its schedules, or 0."
             yield GaugeMetricFamily("loadplan_scheduler_tick_timestamp_seconds", text, self._last_tick() or 0)
+
+
+def _backfill_metrics(backfills: list[BackfillSummary]) -> Iterator[GaugeMetricFamily]:
+    labels = ["backfill", "plan", "context", "state"]
+    dates = GaugeMetricFamily("loadplan_backfill_remaining_dates", "Dates that it has yet to load.", labels=labels)
+    for each in backfills:
+        dates.add_metric([str(each.backfill), each.plan, each.context or "", each.state], each.remaining)
+    yield dates
+    halted = sum(each.state != "running" for each in backfills)
+    yield GaugeMetricFamily("loadplan_halted_backfills", "Backfills that have dates left, and are not running.", halted)

@@ -74,10 +74,11 @@ class Running(Base):
             from loadplan.operations.runs.detaching import start_detached
 
             return start_detached(self._where, request, on_event)
+        from loadplan.operations.backfills.hooks import continue_backfills
         from loadplan.operations.runs.running import start
 
         with self._workspace() as workspace:
-            return start(workspace, request, on_event)
+            return continue_backfills(workspace, start(workspace, request, on_event), request.variables, on_event)
 
     def _preview(self, request: NewRun | Restart) -> Preview:
         from loadplan.operations.runs.preview import preview
@@ -104,10 +105,11 @@ class Running(Base):
 
     def abandon(self, instance: int | str) -> RunReport:
         """Close a failed instance without finishing it. It then holds no run back, and needs no attention."""
+        from loadplan.operations.backfills.hooks import continue_backfills
         from loadplan.operations.runs.control import abandon
 
         with self._workspace() as workspace:
-            return reading.status(workspace, abandon(workspace, instance))
+            return continue_backfills(workspace, reading.status(workspace, abandon(workspace, instance)), {}, None)
 
 
 def _restart(instance: int | str, options: RestartOptions) -> Restart:

@@ -1,21 +1,17 @@
 """When plans run, and whether."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
 
 from loadplan.model.errors import InvalidError
 from loadplan.operations.api.base import Base
-from loadplan.operations.reports import Event
-from loadplan.operations.runs.requests import NewRun
 from loadplan.operations.workspace import InstanceRef
 
 if TYPE_CHECKING:
     from loadplan.operations.schedules.reports import (
         AlertReport,
-        BackfillDay,
-        BackfillReport,
         FireReport,
         FireTime,
         SchedulePreview,
@@ -102,29 +98,3 @@ class Scheduling(Base):
 
         with self._workspace() as workspace:
             return alerts(workspace, plan, limit)
-
-    def backfill(
-        self,
-        plan: str,
-        first: date | str,
-        last: date | str,
-        *,
-        schedule: int | None = None,
-        context: str | None = None,
-        variables: Mapping[str, Any] | None = None,
-        jobs: int | None = None,
-        agent: str | None = None,
-        dry_run: bool = False,
-        on_day: Callable[["BackfillDay"], None] | None = None,
-        on_event: Callable[[Event], None] | None = None,
-    ) -> "BackfillReport":
-        """Load each date that is not loaded yet, in order, up to the first that fails.
-
-        With `schedule`, only the dates on which that one fires, and with its context, agent and variables.
-        """
-        from loadplan.operations.schedules.backfilling import backfill
-
-        request = NewRun(
-            target=plan, context=context or self.context, variables=variables or {}, jobs=jobs, agent=agent
-        )
-        return backfill(self._where, request, first, last, schedule, dry_run, on_day, on_event)

@@ -48,11 +48,18 @@ def purge_older(workspace: Workspace, days: Mapping[str, float], dry_run: bool =
             elif age.id in recent or age.id in evidence:
                 if dry_run or repository.drop_logs(age.id, before):
                     report.logs_removed.append(age.id)
-            elif dry_run or repository.drop_instance(age.id, before):
+            elif dry_run or _drop(workspace, age.id, before):
                 report.removed.append(age.id)
     if report.removed and not dry_run:
         repository.drop_unused_texts()
     return report
+
+
+def _drop(workspace: Workspace, instance: int, before: float) -> bool:
+    from loadplan.operations.backfills.dates import remember_load
+
+    remember_load(workspace, instance)
+    return workspace.repository.drop_instance(instance, before)
 
 
 def _still_needed(ages: list[InstanceAge]) -> tuple[set[int], set[int]]:

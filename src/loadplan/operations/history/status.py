@@ -13,6 +13,7 @@ from loadplan.model.states import LIVE
 from loadplan.model.tree import Tree
 from loadplan.model.values import Values, parse
 from loadplan.model.variables import BUILT_IN, Variables
+from loadplan.operations.backfills.status import backfills_of, summary_beside
 from loadplan.operations.monitoring.reports import StepRow
 from loadplan.operations.reports import Counted, RunReport, RunSummary, StepReport, moment
 from loadplan.operations.workspace import InstanceRef, Workspace
@@ -87,6 +88,7 @@ def run_report(workspace: Workspace, instance: Instance, run: Run, tree: Tree, r
         failed_or_blocked=sum(record.state.status in ("error", "blocked") and record.is_loader for record in records),
         variables=shown_values(instance.values, tree.variables()),
         steps=list(steps.values()),
+        backfill=summary_beside(backfills_of(workspace), instance),
         restart_command=restart_command(instance, tree, records, marks)
         if is_latest and not instance.abandoned_by
         else None,

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from loadplan.model.states import CANCELLED, STOPPED
 from loadplan.operations.arguments import within
+from loadplan.operations.backfills.status import open_summaries
 from loadplan.operations.heads import folder_of, head_of, runnable_files
 from loadplan.operations.history.status import run_summary
 from loadplan.operations.monitoring.outlook import forecast
@@ -45,7 +46,14 @@ def overview(workspace: Workspace, recent: int) -> Overview:
     for each, loaders in live:
         ahead = forecast(workspace, each.run)
         running.append(LiveRun(run_summary(*each), loaders, ahead.expected_end, ahead.overdue))
-    return Overview(project, running, failed, len(unfinished) - len(failed), list(map(card, sorted(results))))
+    return Overview(
+        project,
+        running,
+        failed,
+        len(unfinished) - len(failed),
+        list(map(card, sorted(results))),
+        open_summaries(workspace),
+    )
 
 
 def failure_of(repository: Repository, run: Run) -> Failure | None:

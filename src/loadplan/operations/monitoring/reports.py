@@ -10,6 +10,7 @@ from loadplan.model.specs import Concurrency, Logging, Unfinished
 from loadplan.model.states import RunStatus, Status
 from loadplan.model.tree import Kind
 from loadplan.model.values import TypeName
+from loadplan.operations.backfills.reports import BackfillSummary
 from loadplan.operations.reports import RunSummary, SessionSummary, StepTime, TaskReport, Unusual
 from loadplan.operations.schedules.reports import BrokenPlan, FireReport, ScheduleReport
 
@@ -67,6 +68,7 @@ class Overview(Struct):
     failed: list[FailedRun]  # newest first
     more_failed: int
     plans: list[PlanCard]
+    backfills: list[BackfillSummary]  # those that have dates left to load
 
 
 class Agenda(Struct):

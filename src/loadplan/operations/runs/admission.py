@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from loadplan.model.errors import RefusedError
 from loadplan.model.states import STOPPED, UNKNOWN_OUTCOME
+from loadplan.operations.backfills.hooks import waits_for
 from loadplan.operations.runs.garbage import uncollected
 from loadplan.operations.runs.keeping import refuse_stale_values
 from loadplan.operations.runs.launch import Launch
@@ -22,8 +23,9 @@ if TYPE_CHECKING:
 class UnfinishedError(RefusedError):
     """An unfinished instance holds the run back."""
 
-    def __init__(self, message: str, resumable: int | None = None) -> None:
+    def __init__(self, message: str, resumable: int | None = None, instance: int | None = None) -> None:
         super().__init__(message)
+        self.instance = instance
         self.resumable = resumable  # the instance, if the plan asks for it to be restarted first
 
 
@@ -62,7 +64,7 @@ class Admission:
         repository, concurrency = self.workspace.repository, self.launch.engine.tree.concurrency
         if concurrency != "allow" and (rival := repository.rival(run)):
             lock, plan, instance = rival
-            if concurrency == "wait":
+            if concurrency == "wait" or waits_for(self.workspace, self.launch.options, instance):
                 return f"waits for instance {instance} of {plan}: both {lock}"
             raise RefusedError(
                 f"instance {instance} of {plan} is still running, and both {lock}. "

@@ -9,6 +9,7 @@ from contextlib import suppress
 from io import BytesIO
 
 from loadplan.model.errors import LoadplanError
+from loadplan.operations.backfills.hooks import continue_backfills
 from loadplan.operations.reports import Event, Notice, RunReport
 from loadplan.operations.runs.events import Listener
 from loadplan.operations.runs.requests import NewRun, Restart
@@ -63,6 +64,7 @@ def serve() -> None:
             request(reply)
         else:
             with Workspace(*where) as workspace:
-                reply(start(workspace, request, reply))
+                reply(ended := start(workspace, request, reply))
+                continue_backfills(workspace, ended, request.variables, None)
     except LoadplanError as error:
         reply(error)

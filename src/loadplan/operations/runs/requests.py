@@ -1,11 +1,12 @@
 """What a caller asks for when starting or restarting."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
 
 from loadplan.operations.workspace import InstanceRef
+from loadplan.repository.records import Run
 
 SCHEDULER = "scheduler"  # as an actor
 
@@ -21,6 +22,7 @@ class Options(Struct, frozen=True, kw_only=True):
     version: int | None = None
     key: str | None = None  # a start that repeats an earlier one's key starts nothing, and reports that one's run
     fire: bool = False  # a schedule asks, and `key` is its fire time's
+    backfill: Callable[[Run], None] | None = None  # a backfill asks, and this claims its date as the run is registered
     stands_in: bool = False  # an agent starts it, since the machine that should has not
 
 

@@ -179,6 +179,8 @@ class _Execution(Watcher):
             )
             if launch.options.fire:
                 self._begin_fire()
+            if launch.options.backfill:
+                launch.options.backfill(self._run)
             self.repository.add_run(
                 self._run, map(record_of, launch.engine.nodes), admission.locks(launch) | value_locks(launch)
             )

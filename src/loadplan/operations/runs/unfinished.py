@@ -95,7 +95,7 @@ class UnfinishedWork:
         resumes = policy == "resume" or (policy is None and is_fire)
         allows = old.tree.unfinished != "refuse" or instance.plan == launch.instance.plan
         is_free = resumes and allows and not needs_a_person(repository, run, asks_receipts=is_fire)
-        return UnfinishedError(message, instance.id if is_free and not launch.instance.admitted else None)
+        return UnfinishedError(message, instance.id if is_free and not launch.instance.admitted else None, instance.id)
 
     def check_overlaps(self) -> None:
         """Refuses a restart whose remaining steps another instance has run since."""

@@ -1,1 +1,1 @@
-"""Schedules, backfills and alerts."""
+"""Schedules and alerts."""

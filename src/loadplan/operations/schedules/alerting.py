@@ -22,6 +22,7 @@ from loadplan.operations.runs.launch import Launch
 from loadplan.operations.schedules.sending import SEND_SECONDS, send
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.alerts import Alert, Alerts, Delivery, topic_of
+from loadplan.repository.backfills import Backfills
 from loadplan.repository.records import Run
 from loadplan.repository.repository import Repository
 
@@ -122,6 +123,9 @@ class Alerter:
             lines.append(
                 f"To go on: {restart_command(instance, repository.tree(instance), steps, repository.marks(instance))}"
             )
+        backfill = Backfills(repository.store, instance.project).that_ran(instance.id)
+        if run.status == "error" and backfill and backfill.state in ("running", "error"):
+            lines.append(f"Backfill {backfill.id}, up to {backfill.last}, continues once this date is loaded.")
         at = f" at {failed[0].name}" if failed and kind != "warning" else ""
         return self.add(topic_of(run), kind, instance.plan, instance.context, what + at, "\n".join(lines), run)
 
@@ -173,14 +177,25 @@ def alerting(workspace: Workspace, run: Run, launch: Launch, tell: Callable[[str
         try:
             ended = repository.run(run.instance_id, run.number)
             if ended and ended.end and ended.status != "done":
-                _deliver(Alerter(repository, workspace.project, lambda _: recipients, files.spec.url), ended, tell)
+                alerter = Alerter(repository, workspace.project, lambda _: recipients, files.spec.url)
+                alerter.add_for(ended)
+                _deliver(alerter, topic_of(ended), tell)
         except LoadplanError as error:  # the load's own result stands
             tell(f"No alert was sent: {error}")
 
 
-def _deliver(alerter: Alerter, run: Run, tell: Callable[[str], None]) -> None:
-    alerter.add_for(run)
-    for delivery, alert in alerter.alerts.due(time.time(), topic_of(run)):
+def alert_now(
+    workspace: Workspace, plan: str, add: Callable[[Alerter], Alert | None], tell: Callable[[str], None]
+) -> None:
+    """Raise one outside any run, and send it from this process."""
+    recipients = recipients_for(workspace.files, plan)
+    alerter = Alerter(workspace.repository, workspace.project, lambda _: recipients, workspace.files.spec.url)
+    if alert := add(alerter):
+        _deliver(alerter, alert.topic, tell)
+
+
+def _deliver(alerter: Alerter, topic: str, tell: Callable[[str], None]) -> None:
+    for delivery, alert in alerter.alerts.due(time.time(), topic):
         if deliver := alerter.claim(delivery, alert):
             alerter.settle(delivery, alert, problem := deliver())
             if problem:

@@ -1,6 +1,6 @@
 """What the operations on schedules and alerts return."""
 
-from datetime import date, datetime
+from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
@@ -91,17 +91,3 @@ class AlertReport(Struct):
     at: datetime
     deliveries: list[DeliveryReport]
     may_quote_data: bool = False  # its body was stored by format 1, with whole errors
-
-
-class BackfillDay(Struct):
-    date: date
-    action: Literal["run", "restart", "skip"]  # skip: it was loaded before
-    instance: int | None
-    status: RunStatus | None  # None in a dry run
-
-
-class BackfillReport(Struct):
-    plan: str
-    status: Literal["done", "error"]
-    days: list[BackfillDay]  # up to the one that failed
-    error: str | None

@@ -136,8 +136,10 @@ select min(ended_at) from lp_runs where instance_id = :id and status in ('done',
 
 -- name: instances_of_date
 select id from lp_instances
-where project = :project and plan = :plan and coalesce(context, '') = :context
-    and coalesce(load_date, :load_date) = :load_date
+where project = :project and plan = :plan and load_date = :load_date and coalesce(context, '') = :context
+union all
+select id from lp_instances
+where project = :project and plan = :plan and load_date is null and coalesce(context, '') = :context
 order by id
 
 -- name: add_alert

@@ -4,6 +4,7 @@ import { href } from "../../lib/router.js";
 import { may } from "../../lib/user.js";
 import { button } from "../../ui/button.js";
 import { badge, statusIcon } from "../../ui/status.js";
+import { backfillButtons } from "../actions/backfills.js";
 import { stopDialog } from "../actions/decisions.js";
 import { restartDialog } from "../actions/restart.js";
 import { planAddress } from "../designer/addresses.js";
@@ -11,6 +12,7 @@ import { contextTag, instanceHref, link, planHref, runHref, runName } from "../p
 import { forecast, gist, overdueText, progress, runBadge, shortClock, tally, tallyText, took } from "../parts/runs.js";
 
 const MOST_UPCOMING = 5;
+const BACKFILL_LOOKS = { interrupted: "error", stopped: "warning" };
 
 const item = (key, status, content, action) => h(".item", { "data-key": key }, status, h(".text", content), action);
 const when = (moment) => h("span.muted", { title: dateTime(moment) }, relative(moment));
@@ -25,6 +27,7 @@ export function attention({ overview, agenda }) {
   return [
     ...overview.failed.map(failedItem),
     ...(overview.more_failed ? [h("p.item", more)] : []),
+    ...overview.backfills.filter(({ state }) => state !== "running").map(backfillItem),
     ...agenda.late.map(lateItem),
     ...agenda.schedules.filter((each) => isUnmet(each, overview)).map(unmetItem),
     ...agenda.broken.map(brokenItem),
@@ -38,6 +41,14 @@ function failedItem({ run, failure }) {
   const content = [title(runHref(run), run, runName(run), when(run.end), more), h("p.cause", cause)];
   const restart = may("operator") && button("Restart…", () => restartDialog(run.instance), { icon: "restart" });
   return item(`failed ${run.instance}`, runBadge(run), content, restart);
+}
+
+function backfillItem(backfill) {
+  const { backfill: id, instance, plan, state, loaded, dates, first, last, reason, end } = backfill;
+  const count = h("span.muted", `${number(loaded)} of ${plural(dates, "date")} loaded, ${first} to ${last}`);
+  const head = title(instance ? instanceHref(instance) : planHref(plan), backfill, `backfill ${id}`, count, end && when(end));
+  const status = badge(BACKFILL_LOOKS[state] ?? state, label(state));
+  return item(`backfill ${id} ${state}`, status, [head, reason && h("p.cause", gist(reason))], backfillButtons(backfill));
 }
 
 function lateItem(fire) {
@@ -67,8 +78,9 @@ function brokenItem({ plan, mistakes: [first] }) {
 }
 
 export function running({ overview }) {
-  if (!overview.running.length) return nothing("Nothing is running.");
-  return h(".cards", overview.running.map(runningItem));
+  const backfills = overview.backfills.filter(({ state }) => state === "running");
+  if (!overview.running.length && !backfills.length) return nothing("Nothing is running.");
+  return h(".cards", overview.running.map(runningItem), backfills.map(backfillItem));
 }
 
 function runningItem({ run, loaders, expected_end, overdue }) {

@@ -12,7 +12,10 @@ import { givenVariables, variableField } from "../actions/launching.js";
 import { showingLatest } from "../admin/latest.js";
 
 const MAX_SHOWN = 400;
-const ACTIONS = { run: "Will run", restart: "Will restart", skip: "Loaded before" };
+const ACTIONS = {
+  ...{ run: "Will run", restart: "Will restart", skip: "Loaded before", wait: "Being loaded" },
+  ...{ leave: "Left to a schedule", abandoned: "Passed over: abandoned halfway" },
+};
 
 /** `schedules` are all of the project's, and `chosen` is the one to begin with, if any. */
 export async function backfillDialog(schedules, chosen) {
@@ -22,7 +25,7 @@ export async function backfillDialog(schedules, chosen) {
   const plan = select(names, { name: "plan", value: chosen?.plan ?? names[0], required: true });
   const date = (name, back) => input({ name, type: "date", required: true, value: day(now() - back * 86400) });
   const body = [
-    h("p.muted", "Each date is one instance. They run in order, and stop at the first that fails."),
+    h("p.muted", "Each date is one instance. They run in order, and a failed date holds up the rest."),
     h(".fields", field("Plan", plan), field("From", date("first", 7)), field("To", date("last", 1))),
     options,
     preview,
@@ -69,7 +72,7 @@ export async function backfillDialog(schedules, chosen) {
   await show(dryRun(offer(chosen?.number)));
 }
 
-const toLoad = (days) => days.filter(({ action }) => action !== "skip").length;
+const toLoad = (days) => days.filter(({ action }) => action === "run" || action === "restart").length;
 
 function daysTable(days) {
   if (!days.length) return h("p", "That schedule fires on none of these dates. Widen them, or choose every date.");

@@ -1,0 +1,1 @@
+"""Backfills: a plan, run once for each date of a range."""

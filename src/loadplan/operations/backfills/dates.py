@@ -1,0 +1,159 @@
+"""What a backfill has to do about one date."""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import date, datetime
+
+from msgspec.structs import replace
+
+from loadplan.model.recurrence import fire_times, is_open, moment_of, wall_of
+from loadplan.model.schedules import DAY, Schedule
+from loadplan.model.states import RunStatus
+from loadplan.model.values import canonical
+from loadplan.operations.backfills.status import backfills_of
+from loadplan.operations.runs.workload_reader import WorkloadReader
+from loadplan.operations.schedules.loaded import instances_of_date, is_whole
+from loadplan.operations.schedules.scheduling import Schedules
+from loadplan.operations.schedules.timetable import is_active, match_switches, startup_values
+from loadplan.operations.workspace import Workspace
+from loadplan.repository.backfills import Backfill, BackfillArguments, BackfillDate, PurgedLoad
+from loadplan.repository.fires import Fire, Fires
+from loadplan.repository.records import Instance
+
+
+def decide(
+    workspace: Workspace, backfill: Backfill, day: str, schedules: list[Schedule], new: int | None = None
+) -> BackfillDate:
+    """`schedules` are those that do the backfill's work. `new` is its own instance, which has no run yet."""
+    if begun := earlier_load(workspace, backfill, day, new):
+        return begun
+    if any(_has_yet_to_fire(workspace, backfill, each, day) for each in schedules):
+        return BackfillDate(day, "leave")
+    instances = _instances(workspace, backfill, day, new)
+    partial = [each.instance_id for each in _purged(workspace, backfill, day)]
+    if partial := partial + [each.id for each in instances if _is_partial(workspace, each)]:
+        return BackfillDate(day, "abandoned", max(partial), "error")
+    # One that never got its turn is taken up, so that nobody can restart it after the date is loaded.
+    unstarted = [each.id for each in instances if not each.admitted and not each.abandoned_by]
+    return BackfillDate(day, "restart", unstarted[-1]) if unstarted else BackfillDate(day, "run")
+
+
+def earlier_load(workspace: Workspace, backfill: Backfill, day: str, new: int | None = None) -> BackfillDate | None:
+    """If an instance is loading the date, has loaded it or is unfinished. It reads only the repository."""
+    instances = _instances(workspace, backfill, day, new)
+    runs = {each.id: workspace.repository.latest_run(each) for each in instances}
+    if live := [number for number, run in runs.items() if run.end is None] or _undated(workspace, backfill, day):
+        return BackfillDate(day, "wait", live[0])
+    purged = _purged(workspace, backfill, day)
+    successes: dict[int, RunStatus] = {each.instance_id: each.status for each in purged if each.status != "error"}
+    successes |= {each.id: status for each in instances if (status := _success(workspace, each))}
+    failed = [each.id for each in instances if each.is_open]
+    # A failed attempt to load it a second time may have undone the first.
+    if failed and failed[-1] >= max(successes, default=0):
+        return BackfillDate(day, "restart", failed[-1])
+    return BackfillDate(day, "skip", *max(successes.items())) if successes else None
+
+
+def _instances(workspace: Workspace, backfill: Backfill, day: str, new: int | None) -> list[Instance]:
+    key = backfill.project, backfill.plan, backfill.context, day
+    found = instances_of_date(workspace.repository, *key, backfill.arguments.variables)
+    return [each for each in found if each.id != new]
+
+
+def _purged(workspace: Workspace, backfill: Backfill, day: str) -> list[PurgedLoad]:
+    found = backfills_of(workspace).purged_loads(backfill.plan, backfill.context, day)
+    return [each for each in found if _is_same_work(backfill.arguments, each.given)]
+
+
+def _undated(workspace: Workspace, backfill: Backfill, day: str) -> list[int]:
+    """The plan's live instances that have yet to take today as their date."""
+    repository, key = workspace.repository, (backfill.project, backfill.plan, backfill.context)
+    live = [repository.instance(run.instance_id) for run in repository.live_runs()] if day >= str(date.today()) else []
+    return [each.id for each in live if each and not each.day and (each.project, each.plan, each.context) == key]
+
+
+def remember_load(workspace: Workspace, number: int) -> None:
+    """Before an instance is purged."""
+    instance, stored = workspace.repository.instance(number), backfills_of(workspace)
+    if not (instance and instance.day and is_whole(instance)):
+        return
+    if status := "error" if _is_partial(workspace, instance) else _success(workspace, instance):
+        given = {name: value for name, value in instance.arguments.variables.items() if name != "load_date"}
+        known = stored.purged_loads(instance.plan, instance.context, instance.day)
+        if all((each.status, each.given) != (status, given) for each in known):
+            stored.add_purged_load(instance, PurgedLoad(instance.id, status, given))
+
+
+def _success(workspace: Workspace, instance: Instance) -> RunStatus | None:
+    repository = workspace.repository
+    if not Fires(repository.store, instance.project).succeeded_at(instance.id):
+        return None
+    return "done" if repository.latest_run(instance).status == "done" else "warning"
+
+
+def _is_partial(workspace: Workspace, instance: Instance) -> bool:
+    """Whether it was abandoned after loading rows, and without ever succeeding."""
+    if not (instance.abandoned_by and instance.admitted) or _success(workspace, instance):
+        return False
+    workload = WorkloadReader(workspace).of_instance(instance)
+    return not workload or bool(workload.finished)
+
+
+def _is_same_work(arguments: BackfillArguments, given: Mapping[str, str | None]) -> bool:
+    """A value that only repeats the default is no difference."""
+    return arguments.defaults | arguments.variables == arguments.defaults | dict(given)
+
+
+def _does_work_of(schedule: Schedule, arguments: BackfillArguments) -> bool:
+    given, types = arguments.variables, arguments.types  # if its values cannot be read here, they may be the same
+    with suppress(ValueError):
+        public = replace(schedule, variables={name: text for name, text in schedule.variables.items() if name in types})
+        given = {name: canonical(text, types[name]) for name, text in startup_values(public).items()}
+    return _is_same_work(arguments, given)
+
+
+def rival_schedules(workspace: Workspace, backfill: Backfill) -> list[Schedule]:
+    """The plan's active schedules that load into the same context, with the same values."""
+    if backfill.arguments.folder:
+        return []
+    schedules, fires = (
+        Schedules(workspace).entry(backfill.plan).schedules,
+        Fires(workspace.repository.store, backfill.project),
+    )
+    switches, armed = match_switches(schedules, fires.switches().get(backfill.plan, [])), fires.armed()
+
+    def has_context(schedule: Schedule) -> bool:
+        """Without one of its own, it takes that of the instance which it follows, or its scheduler's."""
+        contexts = {context for *key, context in armed if key == [backfill.plan, schedule.identity]}
+        follows_any = bool(schedule.timing.after and not schedule.context)
+        return follows_any or (backfill.context or "") in (contexts or {schedule.context or ""})
+
+    return [
+        each
+        for each in schedules
+        if is_active(each, switches) and has_context(each) and _does_work_of(each, backfill.arguments)
+    ]
+
+
+def backfilled_by(workspace: Workspace, fire: Fire, schedule: Schedule) -> int | None:
+    """The instance that a backfill has started in place of a fire time, which no scheduler had recorded by then."""
+    found = backfills_of(workspace).started_since(fire.plan, fire.context, fire.load_date, fire.at)
+    return next((instance for backfill, instance in found if _does_work_of(schedule, backfill.arguments)), None)
+
+
+def _has_yet_to_fire(workspace: Workspace, backfill: Backfill, schedule: Schedule, load_date: str) -> bool:
+    """Fire times that have passed unrecorded do not count: a scheduler that makes them up finds the backfill's run."""
+    timing, day, now = schedule.timing, date.fromisoformat(load_date), time.time()
+    midnight = moment_of(datetime.combine(day, datetime.min.time()), timing.zone)
+    fires = Fires(workspace.repository.store, backfill.project)
+    key = backfill.plan, schedule.identity, backfill.context or "", load_date
+    if any((fire.plan, fire.schedule, fire.context, fire.load_date) == key for fire in fires.open()):
+        return True
+    if day < wall_of(now, timing.zone).date():
+        return False
+    if timing.after:
+        recorded = fires.since(backfill.plan, schedule.identity, midnight - DAY)
+        return is_open(timing, day) and all((fire.context, fire.load_date) != key[2:] for fire in recorded)
+    coming = next(fire_times(timing, max(now, midnight - 0.001)), None)
+    return coming is not None and wall_of(coming, timing.zone).date() == day
