@@ -58,14 +58,16 @@ class UnfinishedWork:
                 continue
             starter = (self.workspace.repository.run(run.instance_id, 1) or run).started_by
             is_repeat = is_same_request(old, self._own, starter, launch.options.fire)
-            if is_repeat and (ignores or launch.passes_over or not self._standing(old).finished):
+            if is_repeat and (ignores or launch.passes_over or not (old.has_begun or self._standing(old).finished)):
                 passed.append(old.instance)
-            elif (launch.passes_over or not ignores) and may_conflict(old, self._own):
+                continue
+            hold = None
+            if (launch.passes_over or not ignores) and may_conflict(old, self._own):
                 hold = hold_on_new_run(old, self._standing(old), self._own, self.workspace.files.folder)
-                if hold and not launch.passes_over:
-                    raise self._refusal(old, run, hold)
-                if hold:
-                    passed.append(old.instance)
+            if hold and not launch.passes_over:
+                raise self._refusal(old, run, hold)
+            if hold or (is_repeat and not old.finished):
+                passed.append(old.instance)
         return passed
 
     def check_restart(self, unfinished: list[Run]) -> None:

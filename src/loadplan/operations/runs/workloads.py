@@ -66,6 +66,11 @@ class Workload(Struct, eq=False, dict=True):
         """At least in part, or by hand."""
         return [loader for loader in self.loaders if loader.name in self.work or loader.name in self.marked]
 
+    @property
+    def has_begun(self) -> bool:
+        """Whether a step has done anything but wait, even one that loads no rows."""
+        return any(step.name in self.work and not step.wait for step in self.tree.root.walk())
+
     @cached_property
     def independent(self) -> set[str]:
         return {name for scope in self.tree.scopes.values() for name, v in scope.variables.items() if v.independent}
