@@ -226,3 +226,42 @@ def test_confirmed_scripts_are_asked_about_again_only_after_a_change(load_on, mo
         load.succeeds()
         counts.append(len(asked))
     assert counts == [2, 2, 4, 4]
+
+
+def test_partitions_that_are_made_during_the_run(load_on):
+    load = load_on("postgresql")
+    load.bench.query("create table t (n integer) partition by list (n)", "create table copy (n integer)")
+    make = "execute format('create table if not exists %I partition of t for values in (1)', 'part')"
+    load.write(
+        a_make=f"-- loadplan: {{reads: [], writes: [t]}}\ndo $$ begin {make}; end $$",
+        b_fill="-- loadplan: {needs: [a_make]}\ninsert into t values (1)",
+        c_fill="-- loadplan: {needs: [a_make]}\ninsert into t values (1)",
+        d_reader=COPY,
+    )
+    load.succeeds()
+    assert load.rows("copy") == [1, 1]
+    load.hide(e_late="do $$ begin execute format('insert into %I values (1)', 'part'); end $$")
+    load.caught("e_late")
+
+
+def test_a_procedure_that_commits_inside_our_transaction(load_on):
+    load = load_on("mariadb")
+    load.tables("t", "u", "copy")
+    body = "insert into u values (1); start transaction; execute immediate concat('insert into ', name, ' values (1)');"
+    load.bench.query(f"create procedure p(name text) begin {body} end")
+    load.write(a_reader=COPY)
+    load.hide(b_writer="call p('t')")
+    report = load.run()
+    assert report.status == "error"
+    assert "a_reader must run after b_writer" in report.step("b_writer").error
+    assert "Some of its work has committed" in report.step("b_writer").error
+
+
+def test_a_hidden_clean_up_does_not_follow_a_reader_whose_failure_was_ignored(load_on):
+    load = load_on("sqlite")
+    load.tables("t", "copy")
+    load.bench.query("insert into t values (1)")
+    load.write(load="-- loadplan: {on_error: ignore}\ninsert into copy select missing from t")
+    load.write(clear="-- loadplan: {needs: [load], writes: []}\ndelete from ${t:name}")
+    assert "load reads t before it, and has not succeeded" in load.caught("clear")
+    assert load.rows("t") == [1]
