@@ -91,7 +91,7 @@ def test_a_restart_does_not_load_again_what_another_plan_has(on):
     bench = prepared(on)
     bench.write("plans/old.yaml", "steps: [{name: first, shell: test -e mended}, {plan: p}]")
     bench.project.run("old")
-    bench.run()
+    bench.run("unfinished: ignore" + PLAN % ("true", "raise"))
     bench.write("mended", "")
     with pytest.raises(RefusedError, match="instance 2 has moved 'last' to 1"):
         bench.project.restart(1)

@@ -88,7 +88,8 @@ def hold_on_new_run(old: Workload, standing: Standing, new: Workload, folder: Pa
     twins = {ours: live for ours, theirs in old.twins_in(new).items() if (live := _open(theirs, new))}
     if repeated := next((loader for loader in standing.finished if loader in twins), None):
         return Hold("repeats", f"after doing some of its work, which a new run would repeat ({repeated.name})")
-    for context, home, name in sorted(old.advances, key=str) if old.databases & new.databases else ():
+    has_values = old.instance.load_timestamp is not None  # if not, its restart takes them anew
+    for context, home, name in sorted(old.advances, key=str) if has_values and old.databases & new.databases else ():
         is_moved = not (folder / home).exists()
         if any((c, n) == (context, name) and (h == home or is_moved) for c, h, n in new.uses):
             return Hold("kept_variable", f"before it advanced '{name}', which a new run would use")
