@@ -21,7 +21,7 @@ def test_a_run_by_hand_alerts_with_no_server(bench, listener):
     output = bench.cli("run", "p", code=1)
     [alert] = listener.received
     assert (alert["title"], alert["type"]) == ("project: p failed at load", "failure")
-    assert f"load: plans/p.yaml:2: {WITHHELD} (return code 4)\n" in alert["message"]
+    assert f"load: plans/p.yaml:2: the script exited with code 4 {WITHHELD}" in alert["message"]
     assert "Ada" not in alert["message"]
     assert "Ada" in bench.cli(*alert["message"].split("errors: loadplan ")[1].split("\n")[0].split()).stdout
     assert alert["message"].endswith("To go on: loadplan restart 1\nhttps://loads.example/instances/1/runs/1")
@@ -41,7 +41,7 @@ def test_each_kind_goes_only_where_it_is_wanted(bench, listener):
     for step in ("shell: 'true'", "shell: 'false', on_error: ignore", "shell: 'false'"):
         bench.run(notify + f"steps: [{{name: load, {step}}}]")
     assert listener.titles() == ["project: p ended with a warning"]
-    assert f"load: plans/p.yaml:2: {WITHHELD} (return code 1)" in listener.received[0]["message"]
+    assert "load: plans/p.yaml:2: the script exited with code 1" in listener.received[0]["message"]
 
 
 def test_a_failed_delivery_is_made_again_and_once(shared, bench, driver, listener, caplog):
