@@ -14,7 +14,7 @@ steps:
   - refresh: [n]
     graph:
       - {name: fill, sql: "insert into t values (${n}); -- 100% ünï:code ?", keywords: [Daily, big_one]}
-      - {name: check, shell: echo checking $n; test -e mended, needs: [fill]}
+      - {name: check, shell: echo checking $n; test -e mended, needs: [fill], writes: []}
       - {name: last, sql: select * from t, needs: [check]}
 exceptions: {alert: [{name: page, shell: echo $error_step}]}
 """
