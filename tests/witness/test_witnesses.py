@@ -153,6 +153,9 @@ def test_mariadb(load_on):
     assert seen(load.bench, "call p()") == {"read t", "write u"}
     assert seen(load.bench, "insert into u values (nextval(s))") == {"write u"}
     assert seen(load.bench, "select n from t for update") == {"read t"}
+    assert seen(load.bench, "execute immediate concat('truncate ', 'u')") == {"empty u"}
+    prepared = "set @q = 'create table w as select n from t'; prepare s from @q; execute s"
+    assert seen(load.bench, prepared) >= {"create w", "read t"}
 
 
 def test_an_account_that_cannot_see_its_locks_has_no_witness(load_on):

@@ -1,13 +1,14 @@
 """MariaDB's and MySQL's witness: the transaction's own metadata locks, if the account may see them."""
 
 import re
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import TYPE_CHECKING
 
 from loadplan.databases.errors import DatabaseError
 from loadplan.databases.witnesses.base import Witness
 from loadplan.model.touches import Access, Table, Touch
 from loadplan.sql.statements import Statement, commits_by_itself
+from loadplan.sql.tokens import words
 
 if TYPE_CHECKING:
     from loadplan.databases.base import Client
@@ -33,6 +34,7 @@ _FOREIGN_KEYS = """
         update_rule not in ('RESTRICT', 'NO ACTION') or delete_rule not in ('RESTRICT', 'NO ACTION')
     from information_schema.referential_constraints where constraint_schema in ({})
 """
+_DDL_START = re.compile(r"\s*(?:create|drop|alter|rename|truncate)\b", re.IGNORECASE)
 _DDL: dict[str, Access] = {
     "read": "read",
     "exclude": "read",
@@ -78,7 +80,21 @@ class MysqlWitness(Witness):
             self._locking_reads.update(re.findall(r"[\w$]+", sql.lower()))
         if self._is_dynamic and statement and commits_by_itself(statement, "mysql"):
             self._note_ddl(sql)
+        elif self._is_dynamic and statement and statement.matches(r"EXECUTE IMMEDIATE|PREPARE"):
+            text = self._computed_text(sql)
+            if _DDL_START.match(text):
+                self._note_ddl(text)
         return nullcontext()
+
+    def _computed_text(self, sql: str) -> str:
+        """Of EXECUTE IMMEDIATE or PREPARE. To compute it twice is safe: no subquery or stored function is allowed."""
+        tokens = list(words(sql, "mysql"))
+        skipped = 2 if tokens[0].text.upper() == "EXECUTE" else 3
+        expression = sql[tokens[skipped].start :] if len(tokens) > skipped else "null"
+        with suppress(DatabaseError):  # as with USING, which DDL seldom has; the statement reports its own errors
+            [(text,)] = self._client.command(f"select convert(({expression}\n) using utf8mb4)")
+            return text or ""
+        return ""
 
     def _note_ddl(self, sql: str) -> None:
         """DDL commits, and leaves no lock. Its text, with the variables filled in, is all that there is to go by."""
