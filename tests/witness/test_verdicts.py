@@ -39,6 +39,15 @@ def test_a_reader_that_ran_before_a_hidden_write_must_run_again(load):
     assert load.rows("copy") == [1]
 
 
+def test_a_step_that_was_seen_to_append_is_not_redone_without_force(load):
+    load.tables("t", "u")
+    load.hide(a_reader="insert into ${u:name} select count(*) from ${t:name}", b_writer=FILL)
+    load.obey(load.caught("b_writer"))
+    with pytest.raises(RefusedError, match="may load its rows twice"):
+        load.restart(redo=["a_reader"])
+    assert load.rows("u") == [0]
+
+
 def test_a_reader_that_has_not_begun_is_held_back(load):
     load.tables("t", "copy")
     load.hide(a_writer=FILL)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from loadplan.compiler.compiler import Compiler, Target
 from loadplan.compiler.lineage.declarations import is_among
+from loadplan.compiler.lineage.names import Key
 from loadplan.compiler.lineage.review import leaf_footprints
 from loadplan.compiler.lineage.survey import Survey
 from loadplan.compiler.programs import ProgramReader
@@ -21,6 +22,7 @@ from loadplan.engine.restart import Resumption, open_nodes
 from loadplan.model.errors import InvalidError, Place
 from loadplan.model.states import OK, UNKNOWN_OUTCOME, Progress
 from loadplan.model.topology import UnresolvedError, storable_url
+from loadplan.model.touches import Observation
 from loadplan.model.tree import Kept, Step, Tree
 from loadplan.model.values import canonical
 from loadplan.model.variables import assigned, mentioned
@@ -33,6 +35,7 @@ from loadplan.operations.runs.workloads import Loader, Work, Workload
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.databases import RunDatabases
 from loadplan.repository.monitoring import Monitor
+from loadplan.repository.observations import Observations
 from loadplan.repository.records import Arguments, Instance, SessionRecord, StepRecord
 from loadplan.repository.unfinished import instances_since
 from loadplan.scenarios.program import Program
@@ -134,13 +137,16 @@ class WorkloadReader:
         texts = {name: repository.text(session.code) for name, session in sessions.items()}
         steps = {step.name: _readable(step, reader, sessions.get(step.name), texts) for step, _, _ in leaves}
         footprints = leaf_footprints(compiler.lineage, tree, list(steps.values()))
+        hidden = _hidden_writes(Observations(repository.store).of_instance(instance.id)) if records else {}
         loaders = []
         for step, values, ignored in leaves:
             scope, footprint = tree.scopes[step.scope], footprints[step.name]
             if ignored:
                 footprint.ignore(lambda key: is_among(key, ignored))  # noqa: B023
             program, source = reader.leaf(steps[step.name], scope), reader.source(step)
-            if not (effect := effect_of(step, program, footprint)).loads:
+            effect = effect_of(step, program, footprint)
+            effect.is_unseen |= any(not is_among(key, ignored) for key in hidden.get(step.name, ()))
+            if not effect.loads:
                 continue
             code = {_digest(step, program.text)} if program else set()
             code |= {_digest(step, texts[step.name])} if step.name in texts else set()
@@ -160,6 +166,15 @@ def _are_apart(ours: Addresses, theirs: Addresses) -> bool:
     """Whether they use a connection of the same name, but no address in common."""
     has_both = dict(ours).keys() & dict(theirs).keys()
     return bool(has_both) and {address for _, address in ours}.isdisjoint(address for _, address in theirs)
+
+
+def _hidden_writes(observations: Iterable[tuple[Observation, bool]]) -> dict[str, set[Key]]:
+    """The tables that the witness saw each step write, although its code and declarations do not say so."""
+    found: dict[str, set[Key]] = {}
+    for seen in (seen for seen, stands in observations if stands):
+        tables = (touch.table for touch in seen.touches if touch.access not in ("read", "alter"))
+        found.setdefault(seen.step, set()).update(Key(seen.connection, each.schema, each.name) for each in tables)
+    return found
 
 
 def _sessions_with_work(sessions: list[SessionRecord], records: list[StepRecord]) -> dict[str, SessionRecord]:
