@@ -186,7 +186,7 @@ def backfill_lines(backfill: BackfillSummary, project_option: str) -> list[str]:
         lines.append(
             backfill.reason[0].upper()
             + backfill.reason[1:]
-            + "." * (backfill.reason[-1] != "." and "\n" not in backfill.reason)
+            + "." * (backfill.reason[-1] not in ".?" and "\n" not in backfill.reason)
         )
     if backfill.state == "error" and backfill.instance:
         lines.append(

@@ -28,6 +28,7 @@ class BackfillArguments(Struct, frozen=True, omit_defaults=True):
     secrets: dict[str, str | None] = {}  # the given ones, each with its ${env.NAME} if a schedule gives it
     jobs: int | None = None
     agent: str | None = None
+    former_plans: list[str] = []  # the names that its plan has had
 
 
 class Backfill(Struct, kw_only=True):
@@ -139,8 +140,8 @@ class Backfills(Scoped):
         rows = self._rows("backfills_of_date_since", plan=plan, context=context, load_date=load_date, since=since)
         return [(_backfill(row), instance) for instance, *row in rows]
 
-    def add_purged_load(self, instance: Instance, load: PurgedLoad) -> None:
-        key = {"plan": instance.plan, "context": instance.context or "", "load_date": instance.day}
+    def add_purged_load(self, instance: Instance, plan: str, load: PurgedLoad) -> None:
+        key = {"plan": plan, "context": instance.context or "", "load_date": instance.day}
         self._change("add_purged_load", **key, **asdict(load) | {"given": to_json(load.given)})
 
     def purged_loads(self, plan: str, context: str | None, load_date: str) -> list[PurgedLoad]:

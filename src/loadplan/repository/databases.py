@@ -48,6 +48,10 @@ class RunDatabases:
         rows = self.store.rows("databases_of_instance", (instance,))
         return [RunDatabase(row[0], row[1], row[2], row[3], row[4], bool(row[5]), row[6], bool(row[7])) for row in rows]
 
+    def failed_instance(self, owner: str) -> int | None:
+        """That of the run with this owner, if the run ended in an error."""
+        return next((row[0] for row in self.store.rows("failed_instance_of_owner", (owner,))), None)
+
     def has_receipts(self, run: Run) -> bool:
         """Whether a restart will look for some of them."""
         sessions = self.finished_sessions(run.instance_id, run.number)

@@ -16,6 +16,7 @@ from loadplan.model.variables import BUILT_IN
 from loadplan.operations.backfills.alerts import add_alert
 from loadplan.operations.backfills.dates import decide, rival_schedules
 from loadplan.operations.backfills.driver import Driver, ownership
+from loadplan.operations.backfills.other_plans import former_names
 from loadplan.operations.backfills.reports import BackfillDay, BackfillReport
 from loadplan.operations.backfills.status import backfills_of, day_report, find, report
 from loadplan.operations.runs.events import Listener
@@ -197,6 +198,7 @@ def _read(
         {name: written.get(name) for name in instance.arguments.secrets},
         request.jobs,
         request.agent,
+        former_names(workspace, launch),
     )
     wanted = Backfill(
         project=instance.project,

@@ -11,6 +11,7 @@ from loadplan.model.recurrence import fire_times, is_open, moment_of, wall_of
 from loadplan.model.schedules import DAY, Schedule
 from loadplan.model.states import RunStatus
 from loadplan.model.values import canonical
+from loadplan.operations.backfills.other_plans import plans_run_by
 from loadplan.operations.backfills.status import backfills_of
 from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.schedules.loaded import instances_of_date, is_whole
@@ -48,7 +49,9 @@ def earlier_load(workspace: Workspace, backfill: Backfill, day: str, new: int | 
     purged = _purged(workspace, backfill, day)
     successes: dict[int, RunStatus] = {each.instance_id: each.status for each in purged if each.status != "error"}
     successes |= {each.id: status for each in instances if (status := _success(workspace, each))}
-    failed = [each.id for each in instances if each.is_open]
+    own = [each for each in instances if each.plan in _names(backfill)]
+    successes |= {each.id: "done" for each in instances if each not in own}  # whatever became of their other steps
+    failed = [each.id for each in own if each.is_open]
     # A failed attempt to load it a second time may have undone the first.
     if failed and failed[-1] >= max(successes, default=0):
         return BackfillDate(day, "restart", failed[-1])
@@ -56,13 +59,26 @@ def earlier_load(workspace: Workspace, backfill: Backfill, day: str, new: int | 
 
 
 def _instances(workspace: Workspace, backfill: Backfill, day: str, new: int | None) -> list[Instance]:
-    key = backfill.project, backfill.plan, backfill.context, day
-    found = instances_of_date(workspace.repository, *key, backfill.arguments.variables)
-    return [each for each in found if each.id != new]
+    """Those of its plan, under any name that this has had, and those of other plans that include it."""
+    repository, names = workspace.repository, _names(backfill)
+    found = [
+        each
+        for plan in repository.plans(backfill.project)
+        for each in instances_of_date(
+            repository, backfill.project, plan, backfill.context, day, backfill.arguments.variables
+        )
+        if each.id != new and (plan in names or names & plans_run_by(repository, each))
+    ]
+    return sorted(found, key=lambda each: each.id)
+
+
+def _names(backfill: Backfill) -> set[str]:
+    return {backfill.plan, *backfill.arguments.former_plans}
 
 
 def _purged(workspace: Workspace, backfill: Backfill, day: str) -> list[PurgedLoad]:
-    found = backfills_of(workspace).purged_loads(backfill.plan, backfill.context, day)
+    stored = backfills_of(workspace)
+    found = (each for plan in _names(backfill) for each in stored.purged_loads(plan, backfill.context, day))
     return [each for each in found if _is_same_work(backfill.arguments, each.given)]
 
 
@@ -78,11 +94,13 @@ def remember_load(workspace: Workspace, number: int) -> None:
     instance, stored = workspace.repository.instance(number), backfills_of(workspace)
     if not (instance and instance.day and is_whole(instance)):
         return
-    if status := "error" if _is_partial(workspace, instance) else _success(workspace, instance):
-        given = {name: value for name, value in instance.arguments.variables.items() if name != "load_date"}
-        known = stored.purged_loads(instance.plan, instance.context, instance.day)
-        if all((each.status, each.given) != (status, given) for each in known):
-            stored.add_purged_load(instance, PurgedLoad(instance.id, status, given))
+    given = {name: value for name, value in instance.arguments.variables.items() if name != "load_date"}
+    statuses: dict[str, RunStatus | None] = dict.fromkeys(plans_run_by(workspace.repository, instance), "done")
+    statuses[instance.plan] = "error" if _is_partial(workspace, instance) else _success(workspace, instance)
+    for plan, status in statuses.items():
+        known = stored.purged_loads(plan, instance.context, instance.day)
+        if status and all((each.status, each.given) != (status, given) for each in known):
+            stored.add_purged_load(instance, plan, PurgedLoad(instance.id, status, given))
 
 
 def _success(workspace: Workspace, instance: Instance) -> RunStatus | None:

@@ -26,6 +26,7 @@ from loadplan.repository.records import Instance, Run
 from loadplan.repository.repository import Repository
 
 PATIENCE_SECONDS = 10  # for a locked file
+RUN_MARK = "run-"  # before the owner, so that pruning the receipts, which start with the owner, leaves it
 
 
 def shares_database(repository: Repository, instance: Instance, launch: Launch) -> bool:
@@ -208,7 +209,7 @@ def _receipts(sessions: Iterable[FinishedSession], row: RunDatabase) -> dict[str
 
 
 def _mark(owner: str) -> str:
-    return f"run-{owner}"  # pruning the receipts, which start with the owner, leaves it
+    return RUN_MARK + owner
 
 
 def _prefixes(rows: Iterable[RunDatabase]) -> Iterator[str]:

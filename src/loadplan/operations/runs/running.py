@@ -81,7 +81,17 @@ def prepare(workspace: Workspace, request: NewRun | Restart) -> Launch:
     launch = prepare_new(workspace, request) if isinstance(request, NewRun) else prepare_restart(workspace, request)
     if request.stands_in:
         refuse_files_of_others(launch)
+    if _starts_on_copy(launch) and not launch.passes_over:
+        from loadplan.operations.runs.partial_copies import refuse_partial_copy
+
+        refuse_partial_copy(workspace, launch)
     return launch
+
+
+def _starts_on_copy(launch: Launch) -> bool:
+    """Kept values have marks of their own, which tell more."""
+    is_override = any(target.is_override for target in launch.targets)
+    return is_override and not launch.after and not any(use.is_bound for use in launch.kept.values())
 
 
 class _StoppedError(Exception):
@@ -233,6 +243,10 @@ class _Execution(Watcher):
         try:
             self._settle_order(waited)
             self._take_kept_values()
+            if self.launch.passes_over and _starts_on_copy(self.launch):
+                from loadplan.operations.runs.partial_copies import accept_partial_copy
+
+                accept_partial_copy(self.workspace, self.launch)
         except InvalidError as error:
             self._give_up(FAILED, str(error))
             raise

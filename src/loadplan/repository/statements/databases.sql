@@ -10,6 +10,9 @@ select r.number, r.owner, d.context, d.connection, d.address, d.is_override, d.s
 from lp_runs r join lp_run_databases d on d.run_id = r.id
 where r.instance_id = ? order by r.number, d.context, d.connection
 
+-- name: failed_instance_of_owner
+select instance_id from lp_runs where owner = ? and status = 'error'
+
 -- name: finished_sessions
 -- Agents remove their receipts when a run succeeds.
 select s.name, e.connection, e.row_count, case when e.agent is null or r.status = 'error' then e.last_checkpoint end,

@@ -1,0 +1,88 @@
+"""Histories that once loaded rows twice."""
+
+import shutil
+
+import pytest
+from support.increments import at, refusal
+
+from loadplan import RefusedError
+from loadplan.operations.history import usual
+
+DAY = {"load_date": "2020-01-01"}
+PLAN = """
+variables: {load_date: {independent: true}, region: {default: EU}}
+steps: [{run: load}, {name: check, sql: select * from approved}]
+"""
+
+
+@pytest.fixture
+def daily(on):
+    bench = on("sqlite")
+    bench.query("create table target (day text, region text)", "create table approved (n int)")
+    bench.write("scenarios/load.sql", "insert into target values (${load_date}, ${region})")
+    bench.plan(PLAN)
+    bench.plan("steps: [{plan: p}]", "outer")
+    bench.days = lambda: [day[-1] for day in bench.column("select day from target order by day")]
+    return bench
+
+
+def fail(bench, plan="p"):
+    bench.query("drop table approved")
+    assert bench.project.run(plan, variables=DAY).status == "error"
+    bench.query("create table approved (n int)")
+
+
+def backfill(bench, plan="p"):
+    return bench.project.backfill(plan, "2020-01-01", "2020-01-02")
+
+
+def test_a_backfill_does_not_load_the_date_of_the_including_plan_that_blocked_it(daily):
+    fail(daily, "outer")
+    with pytest.raises(RefusedError, match="loadplan restart 1"):
+        backfill(daily)
+    daily.project.restart(1)
+    assert daily.days() == ["1", "2"]
+
+
+@pytest.mark.parametrize("is_purged", [False, True])
+@pytest.mark.parametrize(("first", "then"), [("outer", "p"), ("p", "renamed"), ("outer", "renamed")])
+def test_a_backfill_knows_its_plans_dates_under_other_names(daily, monkeypatch, first, then, is_purged):
+    daily.project.run(first, variables=DAY)
+    daily.project.run(first, variables={"load_date": "2020-01-03"})
+    if is_purged:
+        monkeypatch.setattr(usual, "INSTANCES", 1)
+        assert daily.project.purge(days=0).removed == [1]
+    (daily.folder / "plans/p.yaml").rename(daily.folder / f"plans/{then}.yaml")
+    daily.plan(f"steps: [{{plan: {then}}}]", "outer")
+    backfill(daily, then)
+    assert daily.days() == ["1", "2", "3"]
+
+
+@pytest.mark.parametrize(
+    ("plan", "is_deleted"), [("steps: [{plan: p, set: {region: US}}]", False), (PLAN.replace("EU", "US"), True)]
+)
+def test_a_backfill_loads_the_dates_that_other_values_have(daily, plan, is_deleted):
+    daily.plan(plan if is_deleted else f"variables: {{region: {{}}}}\n{plan}", "other")
+    daily.project.run("other", variables=DAY)
+    if is_deleted:
+        (daily.folder / "plans/other.yaml").unlink()
+    backfill(daily)
+    assert daily.column("select region from target order by day, region") == ["EU", "US", "EU"]
+
+
+@pytest.mark.parametrize("is_finished_since", [False, True])
+def test_a_copy_from_the_middle_of_a_load_does_not_get_its_rows_again(daily, is_finished_since):
+    fail(daily)
+    shutil.copy(daily.folder / "db.sqlite", daily.folder / "copy.db")
+    if is_finished_since:
+        daily.project.restart(1)
+    url = "sqlite:///copy.db"
+    assert "was copied while instance 1 of p was unfinished" in refusal(daily, db=url, variables=DAY)
+    daily.run(db=url, variables={"load_date": "2020-01-02"})
+    with at(daily, url):
+        assert daily.days() == ["1", "2"]
+        daily.run(db=url, variables=DAY, fresh=True)
+        daily.query("delete from target")
+        daily.run(db=url, variables=DAY)
+        assert daily.days() == ["1"]
+    assert daily.project.status(1).abandoned_by is None
