@@ -3,7 +3,7 @@
 import pytest
 from support.workbench import statuses
 
-from loadplan import InvalidError
+from loadplan import InvalidError, RefusedError
 
 LOAD, CLEAR = "insert into fact select * from landing", "delete from landing"
 BEFORE, AFTER = "-- loadplan: {readers: before}\n", "-- loadplan: {readers: after}\n"
@@ -15,11 +15,16 @@ MODIFIERS = [
     "drop table landing; create table landing (i int)",
     "insert into other select * from landing; delete from landing",
     "insert into landing values (9); delete from landing",
+    "create table kept as select * from landing where i > 5; drop table landing; alter table kept rename to landing",
+    "create temp table k as select * from landing where i>5; delete from landing; insert into landing select * from k",
 ]
 WATERMARKS = [
     "insert into fact select * from landing where i > (select coalesce(max(i), 0) from other)",
     "insert into fact select * from landing l where not exists (select 1 from other o where o.i = l.i)",
     "insert into fact select * from landing except select * from other",
+    "select max(i) from other; insert into fact select * from landing where i > (select count(*) from other)",
+    "insert into fact select l.i from landing l left join other o on o.i = l.i where o.i is distinct from l.i",
+    "insert into fact select l.i from landing l left join other o on o.i = l.i where coalesce(o.i, 0) <> l.i",
 ]
 ADVANCE = "insert into other select i from landing"
 
@@ -183,7 +188,39 @@ def test_an_insert_that_reads_its_target_does_not_commute(landed, graph):
 
 def test_inserts_that_leave_out_known_rows_or_only_count_them_commute(landed, graph):
     hub = "insert into fact select * from landing l where not exists (select 1 from fact f where f.i = l.i)"
-    assert graph.write(a=hub, b=hub, c=f"{LOAD}; select count(*) from fact").edges() == {"a~b", "b~c"}
+    assert graph.write(a=hub, b=hub).edges() == {"a~b"}
+    assert graph.write(a=LOAD, b=f"{LOAD}; select count(*) from fact").edges() == {"a~b"}
+
+
+def test_a_plain_insert_goes_before_one_that_leaves_out_known_rows(landed, graph):
+    graph.write(a=f"{LOAD} except select * from fact", z="insert into fact values (1)").run(jobs=1)
+    assert fact(landed) == [1, 2]
+
+
+@pytest.mark.parametrize(("load", "delete"), ["az", "za"])
+def test_the_first_line_offered_deletes_before_it_inserts(landed, graph, load, delete):
+    graph.write(**{load: LOAD, delete: "delete from fact where i in (select i from landing)"}).obey()
+    graph.run()
+    assert fact(landed) == [1, 2]
+
+
+def test_a_reader_of_a_table_that_is_reloaded_twice_must_say_whose_rows_it_needs(landed, graph):
+    reload = "delete from landing; insert into landing values ({})"
+    graph.write(fill_a=reload.format(7), fill_b=f"-- loadplan: {{needs: [fill_a]}}\n{reload.format(8)}", load_a=LOAD)
+    assert "gets the rows of fill_a: Change its needs to 'needs: [fill_a, load_a]'" in graph.refusal()
+    graph.write(fill_b=f"-- loadplan: {{needs: [fill_a, load_a]}}\n{reload.format(8)}")
+    assert "{needs: [fill_b]}' at the top of scenarios/load_b.sql" in graph.write(load_b=ADVANCE).refusal()
+    graph.write(load_b=f"-- loadplan: {{needs: [fill_b]}}\n{ADVANCE}").run()
+    assert (fact(landed), landed.column("select * from other")) == ([7], [8])
+
+
+@pytest.mark.parametrize("how", ["", "concurrently"])
+def test_a_materialized_view_is_refreshed_before_its_readers(on, graph, how):
+    bench = prepare(on("postgresql"))
+    bench.query("create materialized view m as table landing", "create unique index on m (i)")
+    bench.query("update landing set i = i * 10")
+    graph.write(a="insert into fact table m", z=f"refresh materialized view {how} m").run()
+    assert fact(bench) == [10, 20]
 
 
 def test_scripts_may_share_a_work_table(landed, graph):
@@ -211,6 +248,53 @@ def two_readers(landed, graph):
 def test_a_selection_cannot_part_them(two_readers, options, error):
     with pytest.raises(InvalidError, match=error):
         two_readers.bench.run(**options)
+
+
+def test_it_cannot_be_switched_off_alone(two_readers):
+    two_readers.plan("['*', {run: clear, enabled: false}]")
+    assert "would load the same rows twice" in two_readers.refusal()
+
+
+def test_an_append_needs_the_step_that_empties_its_target(landed, graph):
+    graph.write(empty="delete from fact", load=LOAD).run()
+    with pytest.raises(InvalidError, match="Select empty too"):
+        landed.run(select="load")
+    graph.run(select="+load")
+    assert fact(landed) == [1, 2]
+    graph.plan("['*', {run: empty, enabled: false}]")
+    assert "empty empties fact, and is switched off" in graph.refusal()
+
+
+def test_a_reader_is_not_run_again_once_its_input_is_cleared(landed, graph):
+    graph.write(load=f"delete from fact; {LOAD}", clear=BEFORE + CLEAR)
+    graph.write(mart="insert into other select * from fact join late using (i)").plan(more="restart: all_children")
+    assert statuses(landed.run(jobs=1))["clear"] == "done"
+    landed.query("create table late (i int)")
+    with pytest.raises(RefusedError, match="--failed-only"):
+        landed.project.restart(1)
+    assert landed.project.restart(1, failed_only=True).status == "done"
+    with pytest.raises(RefusedError, match="load needs landing as it was before clear ran"):
+        landed.project.restart(1, redo=["load"])
+    assert fact(landed) == [1, 2]
+
+
+def test_a_reader_is_run_again_with_the_step_that_fills_its_input(landed, graph):
+    fill = "delete from landing; insert into landing values (3)"
+    graph.write(fill=fill, load=f"delete from fact; {LOAD}", clear=f"-- loadplan: {{needs: [load]}}\n{CLEAR}").run()
+    assert landed.project.restart(1, redo=["fill"]).status == "done"
+    assert fact(landed) == [3]
+
+
+def test_a_fix_cannot_make_a_step_read_a_table_that_is_already_cleared(landed, two_readers):
+    two_readers.write(copy="insert into other select * from landnig")
+    assert statuses(landed.run(jobs=1))["clear"] == "done"
+    two_readers.write(copy=ADVANCE)
+    for redo in ([], ["clear"]):
+        with pytest.raises(RefusedError, match="--redo clear --force   # first put those rows back"):
+            landed.project.restart(1, redo=redo)
+    landed.query("insert into landing values (1), (2)")
+    assert landed.project.restart(1, redo=["clear"], force=True).status == "done"
+    assert fact(landed) == landed.column("select * from other") == [1, 2]
 
 
 def test_a_reader_that_is_switched_off(landed, two_readers):

@@ -13,7 +13,7 @@ from loadplan.compiler.observed.graph import GraphInputs
 from loadplan.compiler.order import Order
 from loadplan.compiler.programs import ProgramReader
 from loadplan.compiler.properties import Setting
-from loadplan.compiler.reader_guards import check_selection, earlier_readers
+from loadplan.compiler.reader_guards import check_clearing_steps, check_selection, earlier_readers
 from loadplan.compiler.selectors import Edges, Index, Member
 from loadplan.model.errors import Mistakes, Place
 from loadplan.model.specs import StepSpec
@@ -78,15 +78,18 @@ class Graphs:
         for member, needs in edges.items():
             steps[member].needs = tuple(replace(need, step=steps[other].name) for other, need in needs.items())
         if not setting.in_handler:
-            self._guard(order, planned, steps)
+            self._guard(order, planned, steps, switched_on)
         if len(planned) > 1:
             found = footprints, candidates.declared, includes.sequences, includes.run_by
             self.inputs.append(GraphInputs(*found, planned, steps, switched_on, spec.ignore_tables or []))
         return tuple(steps.values())
 
-    def _guard(self, order: Order, planned: set[Member], steps: Mapping[Member, Step]) -> None:
+    def _guard(
+        self, order: Order, planned: set[Member], steps: Mapping[Member, Step], switched_on: set[Member]
+    ) -> None:
         earlier = earlier_readers(order, planned)
         check_selection(order, earlier, steps, self.doubts)
+        check_clearing_steps(order, earlier, planned, steps, switched_on, self.doubts)
         for writer in (writer for writer in earlier if writer in steps):
             readers = dict.fromkeys(reader for listed in earlier[writer].values() for reader in listed)
             steps[writer].after_readers = tuple(steps[reader].name for reader in readers if reader in steps)

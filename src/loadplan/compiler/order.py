@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import chain, pairwise
 from typing import get_args
 
-from loadplan.compiler.lineage.footprints import Footprint
+from loadplan.compiler.lineage.footprints import FILLING_ROLES, Footprint
 from loadplan.compiler.lineage.names import Key
 from loadplan.compiler.lineage.ordering import Ambiguity, Edge, Strength, Tables
 from loadplan.compiler.order_errors import OrderErrors
@@ -155,6 +155,8 @@ class Order:
                     self.errors.writers(key, first, then)
                     reported |= {first, then}
                     break
+            else:
+                self._check_overwritten(key, listed, switched_on)
         # The line that orders the writers often settles the readers too.
         by_writer: dict[Member, list[Ambiguity[Member]]] = {}
         for each in (each for each in ambiguities if each.writer not in reported):
@@ -162,6 +164,18 @@ class Order:
         for writer, found in by_writer.items():
             if undecided := [e for e in found if not (paths.leads(writer, e.reader) or paths.leads(e.reader, writer))]:
                 self.errors.readers(undecided, are_all=len(undecided) == len(found))
+
+    def _check_overwritten(self, key: Key, pairs: list[tuple[Member, Member]], switched_on: Collection[Member]) -> None:
+        """A reader waits for all writers, but gets only the last one's rows if that replaces an earlier one's."""
+        roles = self.tables.writers[key]
+        for first, then in pairs:
+            if roles[first] not in FILLING_ROLES or roles[then] not in ("rebuild", "reload"):
+                continue
+            inferred = {edge.then for edge in self._derived if edge.first is then and edge.strength == "inferred"}
+            for reader in self.tables.readers.get(key, ()):
+                is_open = reader in inferred and reader not in roles and not self._numbers.says(then, reader)
+                if is_open and self._is_unconfirmed(then, reader, switched_on):
+                    self.errors.overwritten(key, first, then, reader)
 
     def _must_be_ordered(self, key: Key, writers: list[Member]) -> Iterator[tuple[Member, Member]]:
         """If each of these pairs is in order, so are all writers whose order matters."""

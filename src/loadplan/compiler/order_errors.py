@@ -63,6 +63,8 @@ class OrderErrors:
             return 3 if earlier != "reset" or later == "drop" else 0  # what was just built is thrown away
         if earlier in _DISCARDS_ROWS and later not in _RESTORES:
             return 2  # the later step finds no rows
+        if earlier in FILLING_ROLES and later == "change" and "delete" in self.tables.footprints[then].verbs[key]:
+            return 2  # the new rows may be among those that are deleted
         return int(self.tables.footprints[first].reads_rows(key))
 
     def _consequence(self, key: Key, last: Member) -> str:
@@ -70,6 +72,15 @@ class OrderErrors:
         if role in ("drop", "drop_schema"):
             return f", so that {key} is gone after the run"
         return f", so that {key} is empty after the run" if role in ("reset", "empty") else ""
+
+    def overwritten(self, key: Key, first: Member, then: Member, reader: Member) -> None:
+        cause = f"{first.name} and then {then.name} replace the rows of {key}, and {reader.name} reads it."
+        choices = [
+            _choice(reader, then, f", so that it gets the rows of {first.name}"),
+            _choice(then, reader, f", so that it gets the rows of {then.name}"),
+        ]
+        question = "The tables do not tell whose rows it needs. Choose one:"
+        self.mistakes.add(reader.place, "\n  ".join([f"{cause} {question}", *choices]))
 
     def readers(self, undecided: list[Ambiguity[Member]], *, are_all: bool) -> None:
         """Of one writer. A `readers` line would also move readers whose place is settled, unless these `are_all`."""

@@ -43,6 +43,37 @@ def check_selection(order: Order, earlier: Earlier, selected: Collection[Member]
             mistakes.add(writer.place, f"{cause}. Without it, {some(appenders)} would load the same rows twice. {fix}")
 
 
+def check_clearing_steps(
+    order: Order,
+    earlier: Earlier,
+    planned: Collection[Member],
+    steps: Collection[Member],
+    running: Collection[Member],
+    mistakes: Mistakes,
+) -> None:
+    """An append loads its rows twice without the step that clears its input afterwards, or its target beforehand."""
+    tables = order.tables
+    for clearer in (member for member in planned if member not in running):
+        if clearer in steps:
+            state, fix = "is switched off", "Switch them on or off together."
+        else:
+            state, fix = "is left out", f"Select {clearer.name} too."
+        for key, role in tables.roles[clearer].items():
+            if readers := earlier.get(clearer, {}).get(key):  # check_selection reports one that is left out
+                appenders = [each for each in readers if clearer in steps and _appends_blindly(order, each)]
+            elif role in ("empty", "reset"):
+                appenders = [
+                    each
+                    for each, does in tables.writers[key].items()
+                    if does == "append" and not tables.footprints[each].reads_rows(key)
+                ]
+            else:
+                continue
+            if names := [each.name for each in appenders if each in running]:
+                cause = f"{clearer.name} {tables.does(clearer, key)} {key}, and {state}."
+                mistakes.add(clearer.place, f"{cause} Without it, {some(names)} would load the same rows twice. {fix}")
+
+
 def _appends_blindly(order: Order, member: Member) -> bool:
     footprint = order.tables.footprints[member]
     return any(role == "append" and not footprint.reads_rows(key) for key, role in order.tables.roles[member].items())

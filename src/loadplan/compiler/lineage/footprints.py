@@ -22,7 +22,7 @@ Role = Literal[
     "append",  # inserts rows that do not depend on those that other steps insert
     "merge",  # adds rows in any other way
     "alter",
-    "change",  # only updates or deletes, or empties or drops it after reading it
+    "change",  # only updates or deletes, or clears it after reading it and brings in no rows from elsewhere
     "drop",
     "drop_schema",  # drops the schema that holds it
     "scratch",  # a work table: starts it afresh, and leaves no rows in it
@@ -55,16 +55,23 @@ class Footprint(Struct):
     def reads_rows(self, key: Key) -> bool:
         return not READS.isdisjoint(self.verbs.get(key, ()))
 
-    def only_filters_by(self, key: Key) -> bool:
-        """Whether it reads the table only to leave other rows out."""
-        return self.reads_rows(key) and "read" not in self.verbs[key]
+    def filters_by(self, key: Key) -> bool:
+        """Whether the table makes it leave other rows out. A limit is still one if it is also copied, as to a log."""
+        return self.reads_rows(key) and ("read" not in self.verbs[key] or "bound" in self.verbs[key])
 
     def roles(self) -> dict[Key, Role]:
         written = [key for key, verbs in self.verbs.items() if not _READS.issuperset(verbs)]
-        return {
+        roles: dict[Key, Role] = {
             key: "create" if key in self.views else _role(self.verbs[key], writes_others=len(written) > 1)
             for key in written
         }
+        return {key: "change" if role == "merge" and self._rewrites(key) else role for key, role in roles.items()}
+
+    def _rewrites(self, key: Key) -> bool:
+        """Whether it replaces the table's rows by a result of those rows alone, as a DELETE or UPDATE would."""
+        if self.verbs[key][0] != "read" or _CLEARS.isdisjoint(self.verbs[key]):
+            return False
+        return not any(verbs[0] == "read" for other, verbs in self.verbs.items() if other != key)
 
     def creates(self) -> list[Key]:
         """What it leaves in place for others."""

@@ -147,7 +147,7 @@ class Tables(Generic[M]):
 
     def is_watermark_for(self, reader: M, key: Key) -> bool:
         """Whether new rows in the table make the reader leave out rows that a later run would not make up for."""
-        return self.footprints[reader].only_filters_by(key) and self._feeds_a_load(reader)
+        return self.footprints[reader].filters_by(key) and self._feeds_a_load(reader)
 
     def _find_whether_it_feeds_a_load(self, member: M) -> bool:
         """Whether it appends or merges, or fills a table from which such a step takes its rows."""
@@ -230,11 +230,18 @@ class Tables(Generic[M]):
                         if self.side(first, key) != "before" or earlier not in _CLEARING:
                             strength: Strength = "default" if earlier == "ensure" else "inferred"
                             yield Edge(first, then, f"which {_DOES[earlier]} {key}", strength)
+            yield from self._plain_inserts_first(key, by_role.get("append", []))
             if by_role.keys() <= {"append", "merge"}:  # one of them may create it if it is not there
                 for then in writers:
                     yield from (
                         Edge(first, then, f"which creates {key}", "wish") for first in self._makers_for(then, key)
                     )
+
+    def _plain_inserts_first(self, key: Key, appenders: list[M]) -> Iterator[Edge[M]]:
+        """An insert that leaves out the target's rows would double those that a plain insert adds later."""
+        checking = dict.fromkeys(each for each in appenders if "exclude" in self.footprints[each].verbs[key])
+        for first, then in product((each for each in appenders if each not in checking), checking):
+            yield Edge(first, then, f"which appends to {key} without checking for known rows", "default")
 
     @cached_property
     def clearing_edges(self) -> list[Edge[M]]:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 # One JSON array of Relation. Objects with lower numbers than 16384 are the system's.
 _RELATIONS = """
     select coalesce(pg_catalog.json_agg(pg_catalog.json_build_array(
-        c.oid::bigint, pg_catalog.json_build_array(nspname, relname), coalesce(modes, '{{}}'), relkind = 'v',
+        c.oid::bigint, pg_catalog.json_build_array(nspname, relname), coalesce(modes, '{{}}'), relkind,
         pg_catalog.age(c.xmin) <= 0, relfilenode::bigint,
         (select min(inhparent::bigint) from pg_catalog.pg_inherits where inhrelid = c.oid){counters}
     )), '[]')::text
@@ -67,7 +67,7 @@ class Relation(Struct, array_like=True):
     oid: int
     table: Table
     modes: set[str]
-    is_view: bool
+    kind: str  # pg_class.relkind
     is_altered: bool  # its row in the catalog is no older than the transaction
     file: int
     parent: int | None
@@ -75,6 +75,10 @@ class Relation(Struct, array_like=True):
     inserts: int = 0
     updates: int = 0
     deletes: int = 0
+
+    @property
+    def is_view(self) -> bool:
+        return self.kind == "v"
 
 
 def _decoded(text: str) -> dict[int, Relation]:
@@ -205,10 +209,13 @@ class PostgresqlWitness(Witness):
             if _WRITE in now.modes or is_ddl:
                 yield "write" if _WRITE in now.modes else "alter"
             return
-        then = self._before.get(now.oid) or Relation(now.oid, now.table, set(), now.is_view, False, now.file, None)
+        then = self._before.get(now.oid) or Relation(now.oid, now.table, set(), now.kind, False, now.file, None)
         is_emptied = is_ddl and then.file != now.file
         if is_ddl and (now.oid not in self._before or then.table != now.table or now.is_view):
             yield "create"
+        elif now.kind == "m" and (is_emptied or _WRITE in now.modes):
+            yield "write"  # REFRESH fills it, whether by a new file or, with CONCURRENTLY, by deletes and inserts
+            return
         elif is_emptied and not self._was_rewritten(now):
             yield "empty"
         elif is_ddl and (now.oid, _DDL) not in self._named:

@@ -42,11 +42,31 @@ def _member(node: Node) -> Member:
     return Member(step.name, step.place, labels, (step.layer,) if step.layer else (), step.keywords, None)
 
 
-def check_finished_steps(workspace: Workspace, launch: Launch, redo: set[str], new_needs: set[tuple[str, str]]) -> None:
+def overtaken_readers(engine: Engine, records: list[StepRecord]) -> list[tuple[Node, str]]:
+    """Steps that have run and belong after their readers, each with a reader that the restart has yet to run."""
+    begun = {record.name for record in records if record.state.start is not None}
+    pending = {node.name for node in engine.nodes if node.state.status not in SUCCEEDED}
+    return [
+        (node, reader)
+        for node in engine.nodes
+        if node.name in begun
+        for reader in node.step.after_readers
+        if reader in pending
+    ]
+
+
+def check_finished_steps(
+    workspace: Workspace,
+    launch: Launch,
+    redo: set[str],
+    new_needs: set[tuple[str, str]],
+    overtaken: list[tuple[Node, str]],
+) -> None:
     """`new_needs` are the edges that the order has gained, as (step, what it needs)."""
     from loadplan.operations.runs.workload_reader import WorkloadReader
 
     workload = WorkloadReader(workspace, launch.options.db).of_launch(launch)
+    _refuse_changed_input(workload, launch, overtaken, redo)
     if stale := _stale_steps(workload, new_needs):
         name, first = next(iter(stale.items()))
         problem = f"{name} has run, but by the present code it belongs after {first}, which has not."
@@ -56,6 +76,27 @@ def check_finished_steps(workspace: Workspace, launch: Launch, redo: set[str], n
         ]
         raise RefusedError(choices(f"{problem} Its rows may be stale.", lines))
     _refuse_doubling(workload, redo, restart_again(launch.instance, launch.options))
+
+
+def _refuse_changed_input(
+    workload: Workload, launch: Launch, overtaken: list[tuple[Node, str]], redo: set[str]
+) -> None:
+    """A reader no longer finds the rows that have been cleared after it, unless a step first loads them again."""
+    finished = {loader.name: loader.effect for loader in workload.finished if loader.name in workload.work}
+    later: dict[str, list[str]] = {}
+    for node, reader in overtaken:
+        later.setdefault(reader, []).extend(each.name for each in node.walk() if each.name in finished)
+    refilled: set[object] = set()
+    for loader in workload.remaining:
+        for writer in later.get(loader.name, ()):
+            if tables := sorted((finished[writer].writes & loader.effect.sources) - refilled):
+                needs = f"{loader.name} needs {some(map(str, tables))} as it was before {writer} ran"
+                command = restart_again(launch.instance, launch.options, {writer}.difference(workload.open_steps))
+                lines = [(f"{command} --force", "first put those rows back, and delete what repeated steps appended")]
+                if loader.name in finished and not redo:
+                    lines.insert(0, (f"{command} --failed-only", f"do not run {loader.name} again"))
+                raise RefusedError(choices(f"{needs}, and may miss rows now.", lines))
+        refilled |= loader.effect.writes
 
 
 def _refuse_doubling(workload: Workload, redone: set[str], command: str) -> None:

@@ -29,7 +29,7 @@ from loadplan.operations.runs.launch import (
     switches_of,
 )
 from loadplan.operations.runs.present_plan import present_tree
-from loadplan.operations.runs.redo import check_finished_steps, select_redo
+from loadplan.operations.runs.redo import check_finished_steps, overtaken_readers, select_redo
 from loadplan.operations.runs.requests import Options, Restart
 from loadplan.operations.runs.spreading import for_agents
 from loadplan.operations.workspace import Workspace
@@ -117,8 +117,9 @@ def _prepare(
     _check_observations(workspace, launch)
     launch.is_reordered = stored_order != _order_of(tree)
     launch.lacks_catalog = bool(compiler.survey.missing)
-    if (redo or new_needs) and not request.force:
-        check_finished_steps(workspace, launch, redo, new_needs)
+    overtaken = overtaken_readers(engine, records)
+    if (redo or new_needs or overtaken) and not request.force:
+        check_finished_steps(workspace, launch, redo, new_needs, overtaken)
     return launch
 
 

@@ -58,8 +58,9 @@ def _term(term: list[Phrase], negated: bool, required: bool) -> Iterator[Predica
         yield Predicate("absent", [], queries, required)  # a count of none
     elif operator in _INEQUALITIES or (is_equal and queries and _takes_next(term, queries)):
         yield Predicate("limit" if len(columns) + len(queries) > 1 else "other", columns, queries, required)
-    elif operator in ("<>", "!=") and not negated:
-        yield Predicate("absent", [], queries, required)
+    elif (operator in ("<>", "!=") or (operator == "IS" and "DISTINCT" in keys)) and not negated:
+        # Two columns that differ may be a row and its copy in a snapshot. Such a test can hold for a joined row too.
+        yield Predicate("absent", columns if len(columns) > 1 else [], queries, is_required=False)
     else:
         yield Predicate("equal" if is_equal else "other", columns, queries, required)
 
