@@ -2,23 +2,27 @@
 
 import codecs
 import threading
+from collections import deque
 
-from loadplan.model.secrets import MaskedStream, Secrets
+from loadplan.model.secrets import CONTEXT, MaskedStream, Secrets
 
 HEAD_CHARACTERS = 1_000_000
 TAIL_CHARACTERS = 100_000
+_BACKLOG = 2 * TAIL_CHARACTERS  # enough to fill the tail, unless most of it is secrets
 
 
 class Output:
     """Keeps the start and the end of long output, where the cause and the error usually are."""
 
     def __init__(self, secrets: Secrets) -> None:
-        self._stream = MaskedStream(secrets)
+        self._secrets, self._stream = secrets, MaskedStream(secrets)
         self._lock = threading.Lock()
         self._decoder: codecs.IncrementalDecoder | None = None
         self._pending: list[str] = []
-        self.total = 0
-        self.tail = ""
+        self._total, self._tail = 0, ""
+        # Most of what follows the head is left out, so it is masked only when the tail is needed.
+        self._backlog: deque[str] = deque()
+        self._backlog_size = self._skipped = 0
 
     def write_bytes(self, data: bytes) -> None:
         self._decoder = self._decoder or codecs.getincrementaldecoder("utf-8")("replace")
@@ -26,24 +30,50 @@ class Output:
 
     def write(self, text: str) -> None:
         with self._lock:
-            self._keep(self._stream.feed(text))
+            if self._total < HEAD_CHARACTERS:
+                self._keep(self._stream.feed(text))
+                return
+            self._backlog.append(text)
+            self._backlog_size += len(text)
+            while self._backlog_size - len(self._backlog[0]) >= _BACKLOG:
+                size = len(self._backlog.popleft())
+                self._backlog_size, self._skipped = self._backlog_size - size, self._skipped + size
+
+    def _mask_backlog(self) -> None:
+        with self._lock:
+            if not self._backlog:
+                return
+            if self._skipped:
+                self._stream, self._tail = MaskedStream(self._secrets), ""
+            text = "".join(map(self._stream.feed, self._backlog))
+            cut = CONTEXT if self._skipped else 0  # it may start with too little of a secret to recognize
+            self._total += self._skipped + len(text[:cut])
+            self._keep(text[cut:])
+            self._backlog.clear()
+            self._backlog_size = self._skipped = 0
 
     def _keep(self, text: str) -> None:
-        if self.total < HEAD_CHARACTERS:
-            self._pending.append(text[: HEAD_CHARACTERS - self.total])
-        self.total += len(text)
-        self.tail = (self.tail + text)[-TAIL_CHARACTERS:]
+        if self._total < HEAD_CHARACTERS:
+            self._pending.append(text[: HEAD_CHARACTERS - self._total])
+        self._total += len(text)
+        self._tail = (self._tail + text)[-TAIL_CHARACTERS:]
+
+    @property
+    def total(self) -> int:
+        self._mask_backlog()
+        return self._total
 
     def since(self, total: int) -> str:
         """The end of what was written after that many characters."""
-        return self.tail[total - self.total :] if self.total > total else ""
+        return self._tail[total - self._total :] if self.total > total else ""
 
     def close(self) -> None:
+        self._mask_backlog()
         self._keep(self._stream.feed("", is_last=True))
-        if (beyond := self.total - HEAD_CHARACTERS) > TAIL_CHARACTERS:
+        if (beyond := self._total - HEAD_CHARACTERS) > TAIL_CHARACTERS:
             self._pending.append(f"\n[output is capped: {beyond - TAIL_CHARACTERS:,} characters left out here]\n")
         if beyond > 0:
-            self._pending.append(self.tail[-beyond:])
+            self._pending.append(self._tail[-beyond:])
 
     def take(self) -> str:
         """What has been written since the last call."""
