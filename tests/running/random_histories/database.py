@@ -69,7 +69,7 @@ class Database:
         else:
             drop = f"drop database if exists {other._name()} with (force)"
             self._administer(drop, f"create database {other._name()} template {self._name()}")
-        other.loaded, other.unfinished, other.is_half_loaded = set(self.loaded), set(), bool(self.unfinished)
+        other.loaded, other.unfinished = set(self.loaded), set()
 
     def move(self, suffix):
         moved = self.sibling(suffix)

@@ -130,6 +130,7 @@ def trial(site, choose):
         site.copies.append(site.own.sibling(f"copy{len(site.copies)}"))
     site.note(f"the database is copied to {site.copies[-1].url}")
     _replace(site, site.own, site.copies[-1])
+    site.copies[-1].is_half_loaded = site.is_in_mid_load()
     _run(site, choose, site.copies[-1], [site.name("nightly")])
 
 
@@ -137,7 +138,7 @@ def backup_or_restore(site, choose):
     if site.backup and choose.random() < 0.8:
         site.note("the backup is restored")
         _replace(site, site.backup, site.own)
-    elif not site.own.unfinished:
+    elif not site.is_in_mid_load():
         site.note("a backup is taken")
         site.backup = site.backup or site.own.sibling("backup")
         site.own.copy_to(site.backup)

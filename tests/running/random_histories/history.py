@@ -4,7 +4,7 @@ from contextlib import chdir
 from dataclasses import dataclass, replace
 from random import Random
 
-from running.random_histories.events import WEIGHTS, rows_arrive
+from running.random_histories.events import WEIGHTS, bad_night, rows_arrive
 from running.random_histories.installation import Installation
 from running.random_histories.shapes import SHAPES, Shape
 from running.random_histories.suggestions import finish
@@ -25,7 +25,10 @@ class History:
 
 def generate(seed):
     choose = Random(seed)
-    events = choose.choices(list(WEIGHTS), list(WEIGHTS.values()), k=choose.randint(4, 14))
+    # Each history favours a few kinds of event, which then meet more often than they would among all.
+    weights = [weight * (2 if event is bad_night else choose.choice([0.2, 1, 5])) for event, weight in WEIGHTS.items()]
+    events = [bad_night, *choose.choices(list(WEIGHTS), weights, k=choose.randint(3, 11))]
+    choose.shuffle(events)
     seeded = [(event, choose.getrandbits(32)) for event in (rows_arrive, *events)]
     return History(SHAPES[seed % len(SHAPES)], choose.random() < 0.5, choose.random() < 0.25, seeded)
 

@@ -81,6 +81,13 @@ class Installation:
         for database in self.databases:
             database.set_faults(script.upper() for script in self.faults)
 
+    def is_in_mid_load(self):
+        """Whether an instance is unfinished in the project's own database, also one of a part of the plan."""
+        failed = Project(self.folder).overview().failed if self.instances else []
+        return bool(self.own.unfinished) or any(
+            self.instances[each.run.instance].database is self.own for each in failed
+        )
+
     def db_option(self, database):
         return [] if database is self.own else ["--db", database.url]
 
