@@ -12,6 +12,11 @@ def unfinished_runs(repository: Repository, project: str, context: str | None = 
     return plan_runs(repository.store.rows("unfinished_runs", {"project": project, "context": context or ""}))
 
 
+def unfinished_in_newer_projects(repository: Repository, project: str, plan: str) -> list[int]:
+    """Of the projects whose first instance came after this plan's last, if it has one: its own may be among them."""
+    return [row[0] for row in repository.store.rows("unfinished_in_newer_projects", {"project": project, "plan": plan})]
+
+
 def instances_since(repository: Repository, instance: Instance) -> list[int]:
     """Others that have had sessions since this one was first admitted."""
     key = {"project": instance.project, "id": instance.id, "run": instance.first_run, "after": 0}

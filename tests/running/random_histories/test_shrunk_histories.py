@@ -86,3 +86,28 @@ def test_a_copy_from_the_middle_of_a_load_does_not_get_its_rows_again(daily, is_
         daily.run(db=url, variables=DAY)
         assert daily.days() == ["1"]
     assert daily.project.status(1).abandoned_by is None
+
+
+def test_a_renamed_project_in_a_shared_repository_does_not_repeat_its_unfinished_work(daily, new_repository):
+    settings = f"repository: {new_repository('shared')}\nname: "
+    daily.configure(settings + "shop")
+    fail(daily)
+    daily.configure(settings + "store")
+    assert "Name the project shop again" in refusal(daily, variables=DAY)
+    assert daily.script("insert into approved values (1)").status == "done"
+    daily.configure(settings + "shop")
+    daily.project.restart(1)
+    daily.configure(settings + "store")
+    daily.run(variables={"load_date": "2020-01-02"})
+    assert daily.days() == ["1", "2"]
+
+
+def test_an_instance_whose_steps_were_all_run_alone_still_holds_its_date(daily):
+    daily.write("scenarios/more.sql", "insert into approved values (1)")
+    daily.plan(PLAN.replace("[{run: load},", "[{name: gate, sql: select * from approved}, {run: load}, {run: more},"))
+    daily.configure("variables: {region: {default: EU}}")
+    fail(daily)
+    for script in ("load", "more"):
+        daily.project.run(script, variables=DAY)
+    assert "would repeat" in refusal(daily, variables=DAY)
+    assert daily.days() == ["1"]

@@ -67,7 +67,7 @@ def standing_of(old: Workload, later: list[Workload]) -> Standing:
     found = {loader: each.by for loader, each in overlaps(old, later).items() if each.is_settled}
     parts = {other for other in set(found.values()) if _is_part(other, old)}
     own = {loader for loader, other in found.items() if other in parts}
-    if not old.finished and len(found) == len(old.remaining):
+    if not (old.finished or own) and len(found) == len(old.remaining):
         return Standing([], [], set())
     finished = old.finished + [loader for loader in found if loader in own]
     return Standing(finished, [loader for loader in old.remaining if loader not in own], found.keys() - own)

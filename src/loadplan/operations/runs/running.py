@@ -31,6 +31,7 @@ from loadplan.repository import owners
 from loadplan.repository.records import Run
 from loadplan.repository.replacement import RepositoryFile
 from loadplan.repository.store import OutageError, RepositoryError
+from loadplan.repository.unfinished import unfinished_in_newer_projects
 from loadplan.repository.writer import RunWriter
 from loadplan.runner.journal import record_of
 from loadplan.runner.runner import Runner
@@ -81,11 +82,21 @@ def prepare(workspace: Workspace, request: NewRun | Restart) -> Launch:
     launch = prepare_new(workspace, request) if isinstance(request, NewRun) else prepare_restart(workspace, request)
     if request.stands_in:
         refuse_files_of_others(launch)
-    if _starts_on_copy(launch) and not launch.passes_over:
+    if not (launch.after or launch.passes_over or launch.engine.tree.unfinished == "ignore"):
+        _refuse_work_from_elsewhere(workspace, launch)
+    return launch
+
+
+def _refuse_work_from_elsewhere(workspace: Workspace, launch: Launch) -> None:
+    """Unfinished work that is in the run's database, but on record for another database or project."""
+    if _starts_on_copy(launch):
         from loadplan.operations.runs.partial_copies import refuse_partial_copy
 
         refuse_partial_copy(workspace, launch)
-    return launch
+    if found := unfinished_in_newer_projects(workspace.repository, workspace.project, launch.instance.plan):
+        from loadplan.operations.runs.former_projects import refuse_work_of_former_project
+
+        refuse_work_of_former_project(workspace, launch, found)
 
 
 def _starts_on_copy(launch: Launch) -> bool:

@@ -148,8 +148,8 @@ class WorkloadReader:
             effect.is_unseen |= any(not is_among(key, ignored) for key in hidden.get(step.name, ()))
             if not effect.loads:
                 continue
-            code = {_digest(step, program.text)} if program else set()
-            code |= {_digest(step, texts[step.name])} if step.name in texts else set()
+            code = {code_digest(step, program.text)} if program else set()
+            code |= {code_digest(step, texts[step.name])} if step.name in texts else set()
             file = source.place.file if source and step.scenario else None
             is_gone = not source if step.scenario else step.name in gone
             loaders.append(Loader(step, effect, code, file, _site(reader, step, tree), values, is_gone))
@@ -237,7 +237,7 @@ def _readable(step: Step, reader: ProgramReader, session: SessionRecord | None, 
     return replace(step, kind="sql", scenario=None, code=texts[step.name], place=Place(file))
 
 
-def _digest(step: Step, text: str) -> str:
+def code_digest(step: Step, text: str) -> str:
     """Blind to layout and to comments on lines of their own, such as a header."""
     if step.kind == "python":  # the text is that of a whole module
         text = step.code or ""

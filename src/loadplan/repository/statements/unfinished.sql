@@ -17,3 +17,11 @@ update lp_instances set is_open = false, abandoned_by = :actor, abandoned_at = :
 
 -- name: close_instance
 update lp_instances set is_open = false where id = ?
+
+-- name: unfinished_in_newer_projects
+select i.id from lp_instances i
+where i.is_open and i.project <> :project
+    and (select min(id) from lp_instances where project = i.project)
+        > (select coalesce(max(id), 0) from lp_instances where project = :project and plan = :plan)
+    and not exists (select 1 from lp_runs where instance_id = i.id and ended_at is null)
+order by i.id desc

@@ -1,0 +1,35 @@
+"""A shared repository takes a renamed project for a new one, while its unfinished work stays under the old name."""
+
+from loadplan.model.errors import RefusedError
+from loadplan.model.states import OK
+from loadplan.operations.runs.commands import choices, finish_command, run_command
+from loadplan.operations.runs.database_identity import shares_database
+from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.workload_reader import WorkloadReader, code_digest
+from loadplan.operations.workspace import Workspace
+
+
+def refuse_work_of_former_project(workspace: Workspace, launch: Launch, candidates: list[int]) -> None:
+    """Another project's files cannot be read, so only a step with the very same code counts as the same."""
+    repository = workspace.repository
+    for old in filter(None, map(repository.instance, candidates)):
+        if not shares_database(repository, old, launch):
+            continue
+        steps = {step.name: step for step in repository.tree(old).steps()}
+        ran = {
+            code_digest(steps[session.step], repository.text(session.code))
+            for session in repository.sessions(old.id)
+            if session.step in steps and (session.return_code == OK or session.counts.rows)
+        }
+        loaders = WorkloadReader(workspace, launch.options.db).of_launch(launch).remaining
+        if repeated := next((loader for loader in loaders if ran & loader.code), None):
+            problem = (
+                f"instance {old.id} of the project {old.project} is unfinished, and has run the code of "
+                f"{repeated.name} in the same database. Was this project renamed? Name the project {old.project} again "
+                "to finish that instance."
+            )
+            lines = [
+                (finish_command(repository, old), "under that name"),
+                (f"{run_command(launch.instance)} --fresh", "if that is another project's load"),
+            ]
+            raise RefusedError(choices(problem, lines))
