@@ -176,7 +176,9 @@ class _Generator:
         self.load.features.add("clean")
         table = self.random.choice(self.unread)
         texts = [f"update {table} set v = v - v % 10 where v % 10 > 0", f"delete from {table} where id % 3 = 0"]
-        self.script("change", [self.random.choice(texts)], set(), {table}, readers=self.side("after"))
+        has_earlier_reader = any(table in each.reads - each.writes for each in self.load.scripts)
+        readers = None if has_earlier_reader else self.side("after")
+        self.script("change", [self.random.choice(texts)], set(), {table}, readers=readers)
 
     def clean_up(self):
         scripts = self.load.scripts
