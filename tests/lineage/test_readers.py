@@ -377,3 +377,10 @@ def test_unseen_code_may_fill_the_table_that_its_script_empties(on, graph):
     fill = "truncate landing; do $$ begin execute 'insert into landing values (' || 7 || ')'; end $$"
     graph.write(z=f"-- loadplan: {{reads: [], writes: [landing]}}\n{fill}", a=LOAD).run()
     assert fact(bench) == [7]
+
+
+def test_a_script_that_belongs_between_its_readers_is_offered_needs(landed, graph):
+    graph.write(a=LOAD, b="create table copy as select * from landing", z="delete from landing where 1 = 1")
+    refusal = graph.refusal()
+    assert "{readers: before}" in refusal
+    assert "To run a before z: Add the line '-- loadplan: {needs: [a]}' at the top of scenarios/z.sql." in refusal

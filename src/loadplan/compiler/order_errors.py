@@ -97,6 +97,9 @@ class OrderErrors:
                 f"To run {some(names)} before {writer.name}: {_line_to_add(writer, 'readers: before')}",
                 f"To run {writer.name} before {some(names)}: {_line_to_add(writer, 'readers: after')}",
             ]
+            if len({each.reader for each in undecided}) > 1:
+                one_by_one = "If it belongs between its readers, order them one by one:"
+                choices += [one_by_one, _choice(reader, writer), _choice(writer, reader)]
         else:
             choices = [_choice(reader, writer), _choice(writer, reader)]
         question = "The tables do not tell which goes first. Choose one:"
