@@ -13,6 +13,7 @@ from lineage.random_loads.serial import run_serially
 from loadplan import InvalidError, Project, RefusedError
 
 MOST_ATTEMPTS = 25
+_ASKS_FOR_REPAIR = re.compile("Put them back first|look at the data before a restart")
 
 # What happened first, before the author changed anything
 GREEN = "green with the serial rows"
@@ -112,14 +113,14 @@ class Trial:
                 if not self._unfinished:
                     return
                 options, messages = {}, self._answer_failure(report)
-            if options.get("force") or any("Put them back first" in message for message in messages):
+            if options.get("force") or any(map(_ASKS_FOR_REPAIR.search, messages)):
                 self._unfinished, options = None, self._restore()
         raise FaultError(STUCK, f"not green after {MOST_ATTEMPTS} attempts")
 
     def _answer_failure(self, report):
         failed = [step for step in report.steps if step.is_leaf and step.status == "error"]
         self.said += [f"{step.name}: {step.return_code}: {step.error}" for step in failed] or [str(report.error)]
-        if messages := [step.error for step in failed if step.return_code == "WRONG_ORDER"]:
+        if messages := [step.error for step in failed if _is_from_the_witness(step)]:
             self.outcome.stops.append(STOPPED)
             if self.author.answer(messages) == messages:
                 raise FaultError(STUCK, messages[0])
@@ -144,6 +145,11 @@ class Trial:
         edges = {(need, step.name) for step in steps for need in step.needs if need not in step.after}
         if lacking := self.conflicts - rules.closure(edges):
             raise FaultError(UNORDERED, ", ".join(f"{first} before {then}" for first, then in sorted(lacking)))
+
+
+def _is_from_the_witness(step):
+    """The code is UNKNOWN_OUTCOME if some of the step's work has escaped its transaction."""
+    return step.return_code == "WRONG_ORDER" or "the database reports that" in step.error
 
 
 def _adverse_schedule(load):
