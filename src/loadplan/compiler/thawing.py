@@ -6,6 +6,7 @@ from msgspec.structs import asdict, replace
 
 from loadplan.model.errors import some
 from loadplan.model.tree import Need, Step, Tree
+from loadplan.model.variables import Variable
 
 # These are how a leaf's code runs, so a fix to them takes effect too.
 _CODE = (
@@ -34,6 +35,7 @@ def take_current_code(frozen: Tree, current: Tree, renamed: Mapping[str, str]) -
                 variable = replace(variable, default=today.default, written=today.written, unset_env=today.unset_env)
             scope.variables[name] = replace(variable, independent=today.independent) if today else variable
         # A mended script may use a variable that was declared for it.
+        declared = declared or _after_rename(key, frozen, current)
         scope.variables |= {name: today for name, today in declared.items() if name not in scope.variables}
     differences = {
         "added": [name for name in now if name not in then],
@@ -45,6 +47,17 @@ def take_current_code(frozen: Tree, current: Tree, renamed: Mapping[str, str]) -
         ],
     }
     return [f"{how} {some(names, 10)}" for how, names in differences.items() if names]
+
+
+def _after_rename(key: str, frozen: Tree, current: Tree) -> dict[str, Variable]:
+    """The variables of the only new scope that can have taken its place. A scope's key names its plans."""
+    found = [
+        scope.variables
+        for other, scope in current.scopes.items()
+        if other not in frozen.scopes
+        and (other.count(">"), scope.context) == (key.count(">"), frozen.scopes[key].context)
+    ]
+    return found[0] if len(found) == 1 else {}
 
 
 def _by_name(tree: Tree) -> dict[str, Step]:

@@ -37,6 +37,7 @@ def _type(site, words):
     """Once more, if the message asks for a rename to be undone."""
     reply = site.type(words)
     former = re.findall(r"scenario '(\w+)' is gone. Put it back", reply.text)
+    former += re.findall(r"began with the kept variable '(\w+)'.* Put the old name back", reply.text)
     for name in former:
         site.rename(name)
     return site.type(words) if former else reply

@@ -111,3 +111,18 @@ def test_an_instance_whose_steps_were_all_run_alone_still_holds_its_date(daily):
         daily.project.run(script, variables=DAY)
     assert "would repeat" in refusal(daily, variables=DAY)
     assert daily.days() == ["1"]
+
+
+def test_a_restart_follows_a_variable_that_was_renamed_with_its_included_plan(daily):
+    plan = "variables: {last: {type: number, default: 0, keep: latest}}\n"
+    plan += "steps: [{run: next}, {set: {last: 5}, serial: []}]"
+    script = "insert into target select ${last}, 'EU' where not exists (select 1 from approved)"
+    daily.plan(plan)
+    daily.write("scenarios/next.sql", script)
+    daily.project.run("outer")
+    fail(daily, "outer")
+    (daily.folder / "plans/p.yaml").unlink()
+    daily.plan(plan.replace("last", "reached"), "renamed")
+    daily.plan("steps: [{plan: renamed}]", "outer")
+    daily.write("scenarios/next.sql", script.replace("last", "reached"))
+    assert (daily.project.restart(2).status, daily.days()) == ("done", ["0", "5"])

@@ -60,6 +60,7 @@ def continue_after(
         driver = Driver(where, backfill, secrets if ended.plan == backfill.plan else {}, is_automatic=True)
         with suppress(InvalidError, RefusedError):  # the backfill's state has it, and this run's own result stands
             driver.run(show, tell) if is_awaited else driver.detach()
-        ended.backfill = summary(stored, find(workspace, backfill.id))
+        if is_awaited or backfill.plan == ended.plan:  # another plan's backfill does not decide this run's exit code
+            ended.backfill = summary(stored, find(workspace, backfill.id))
     if ended.backfill:
         ended.backfill = summary(stored, find(workspace, ended.backfill.backfill))
