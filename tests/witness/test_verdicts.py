@@ -274,3 +274,28 @@ def test_a_hidden_clean_up_does_not_follow_a_reader_whose_failure_was_ignored(lo
     load.write(clear="-- loadplan: {needs: [load], writes: []}\ndelete from ${t:name}")
     assert "load reads t before it, and has not succeeded" in load.caught("clear")
     assert load.rows("t") == [1]
+
+
+DECLARES = "-- loadplan: {reads: [], writes: [t]}\n"
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite", "postgresql"])
+def test_a_declared_write_that_only_removes_rows_is_not_taken_for_a_fill(load_on, dialect):
+    load = load_on(dialect)
+    load.tables("t", "copy")
+    load.bench.query("insert into t values (1)")
+    load.write(clear=DECLARES + "delete from ${t:name}", reader=COPY)
+    load.obey(load.caught("clear"))
+    assert load.restart().status == "done"
+    assert (load.rows("copy"), load.rows("t")) == ([1], [])
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite", "postgresql"])
+@pytest.mark.parametrize("header", ["", "-- loadplan: {transaction: false}\n"])
+def test_a_declared_write_may_empty_its_table_and_fill_it_again(load_on, dialect, header):
+    load = load_on(dialect)
+    load.tables("t", "copy")
+    load.bench.query("insert into t values (1)")
+    load.write(z=header + DECLARES + "delete from ${t:name}; insert into ${t:name} values (2)", reader=COPY)
+    load.succeeds()
+    assert load.rows("copy") == [2]

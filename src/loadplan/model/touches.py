@@ -1,11 +1,18 @@
 """What a database reports of a step's work, and what the order of its graph expects."""
 
+from collections.abc import Collection
 from typing import Literal
 
 from msgspec import Struct
 
 # "write" changes rows in a way that the database does not tell.
 Access = Literal["read", "append", "change", "delete", "write", "empty", "create", "alter", "drop"]
+
+
+def only_removes(accesses: Collection[Access]) -> bool:
+    """Whether this work on one table took rows out of it, and surely put none in."""
+    found = set(accesses)
+    return not found.isdisjoint(("delete", "empty", "drop")) and found.isdisjoint(("append", "change", "write"))
 
 
 class Table(Struct, frozen=True, order=True, array_like=True, gc=False):
@@ -28,6 +35,7 @@ class Expected(Struct, frozen=True, omit_defaults=True):
     tables: dict[str, tuple[tuple[Table, frozenset[Access]], ...]] = {}  # by connection
     is_dynamic: bool = False  # the step declares its tables, so its text may not show them
     objection: str | None = None  # why the step must not start
+    fills: tuple[Table, ...] = ()  # a declared write counts as filling its table, so only to remove rows is unexpected
 
 
 class Observation(Struct, frozen=True):

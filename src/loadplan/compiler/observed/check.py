@@ -64,7 +64,12 @@ class ObservedOrder:
             for each, database in zip(connections, map(database_of, connections), strict=True)
         }
         is_unseen = any(graph.footprints[member].unseen for graph, member in memberships)
-        return Expected(tables, is_dynamic=is_unseen or _declares(step, parts))
+        fills = []
+        # A script with several transactions may empty a table in one and fill it in the next.
+        if step.writes and is_whole and program.connection and _is_one_transaction(program):
+            merged = (key for graph, member in memberships for key in graph.merged(member))
+            fills = [table_of(key, database_of(program.connection)) for key in merged]
+        return Expected(tables, is_dynamic=is_unseen or _declares(step, parts), fills=tuple(fills))
 
     def _earlier_confirmations(self, graphs: Sequence[GraphInputs], survey: Survey) -> Confirmations | None:
         """If all of a run's code is seen, its text and the catalogs at its start decide what each statement uses."""
@@ -174,6 +179,11 @@ class ObservedOrder:
 def _is_planned(program: Program) -> bool:
     """A script on a database whose witness reads plans, so that what it reports does not depend on the rows."""
     return bool(program.script and not program.bulk and program.connection and program.connection.path)
+
+
+def _is_one_transaction(program: Program) -> bool:
+    script = program.script
+    return bool(script and not program.bulk and sum(map(script.changes, script.units())) == 1)
 
 
 def _declares(step: Step, programs: Iterable[Program]) -> bool:

@@ -18,7 +18,7 @@ from loadplan.compiler.reader_guards import check_selection, earlier_readers
 from loadplan.compiler.selectors import Edges, Member, reach
 from loadplan.compiler.sequences import Sequences
 from loadplan.model.errors import Mistakes
-from loadplan.model.touches import Access
+from loadplan.model.touches import Access, only_removes
 from loadplan.model.tree import Need, Step
 from loadplan.sql.lineage.uses import READS
 
@@ -74,10 +74,15 @@ class ObservedGraph:
             self._allowed[member] = allowed_by(self.footprints[member])
         return self._allowed[member]
 
+    def merged(self, member: Member) -> list[Key]:
+        """The tables that it is taken to fill in an unknown way, as with a declared write."""
+        return [key for key, verbs in self.footprints[member].verbs.items() if _only_merges(verbs)]
+
     def news(self, member: Member, seen: Mapping[Key, set[Access]]) -> Verbs:
         """What the member's footprint lacks."""
         allowed = self.allowed(member)
         extra = {key: accesses.difference(allowed.get(key, ())) for key, accesses in seen.items()}
+        extra |= {key: seen[key] for key in self.merged(member) if only_removes(seen.get(key, ()))}
         return {key: as_verbs(found) for key, found in extra.items() if found and not is_among(key, self._patterns)}
 
     def accept(self, member: Member, news: Verbs) -> None:
@@ -186,5 +191,14 @@ def _reasons(needs: Iterable[tuple[Member, Need]]) -> str:
 
 
 def _extended(footprint: Footprint, news: Verbs) -> Footprint:
-    verbs = {key: [*footprint.verbs.get(key, ()), *added] for key, added in news.items()}
-    return replace(footprint, verbs=footprint.verbs | verbs)
+    verbs = dict(footprint.verbs)
+    for key, added in news.items():
+        known = verbs.get(key, [])
+        if _only_merges(known):  # that allows all else, so the news is that it does not fill the table
+            known = [verb for verb in known if verb in READS]
+        verbs[key] = [*known, *added]
+    return replace(footprint, verbs=verbs)
+
+
+def _only_merges(verbs: list[str]) -> bool:
+    return [verb for verb in verbs if verb not in READS] == ["merge"]
