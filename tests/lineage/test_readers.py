@@ -144,8 +144,8 @@ def test_a_refreshed_variable_may_be_a_watermark(landed, graph):
     assert fact(landed) == [1, 2]
 
 
-@pytest.mark.parametrize("definition", ["(i int)", "as from other limit 0"])
-def test_to_replace_a_table_by_an_empty_one_is_to_clear_it(on, graph, definition):
+@pytest.mark.parametrize("definition", ["(i int)", "as from other limit 0", "as from landing where i > 5"])
+def test_to_replace_a_table_by_no_new_rows_is_to_clear_it(on, graph, definition):
     bench = prepare(on("duckdb"))
     graph.write(a=f"create or replace table landing {definition}", z=LOAD).obey()
     graph.run()

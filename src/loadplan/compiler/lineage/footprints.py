@@ -69,7 +69,7 @@ class Footprint(Struct):
 
     def _rewrites(self, key: Key) -> bool:
         """Whether it replaces the table's rows by a result of those rows alone, as a DELETE or UPDATE would."""
-        if self.verbs[key][0] != "read" or _CLEARS.isdisjoint(self.verbs[key]):
+        if self.verbs[key][0] != "read" or (_CLEARS | {"create"}).isdisjoint(self.verbs[key]):
             return False
         return not any(verbs[0] == "read" for other, verbs in self.verbs.items() if other != key)
 
