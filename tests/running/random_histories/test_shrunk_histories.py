@@ -1,4 +1,4 @@
-"""Histories that once loaded rows twice."""
+"""Histories that once loaded rows twice, or led to a command that did not run."""
 
 import shutil
 
@@ -126,3 +126,11 @@ def test_a_restart_follows_a_variable_that_was_renamed_with_its_included_plan(da
     daily.plan("steps: [{plan: renamed}]", "outer")
     daily.write("scenarios/next.sql", script.replace("last", "reached"))
     assert (daily.project.restart(2).status, daily.days()) == ("done", ["0", "5"])
+
+
+def test_the_plan_that_is_suggested_for_a_lone_loader_keeps_its_database(daily):
+    daily.configure("variables: {last: {type: number, default: 0, keep: latest}}")
+    daily.plan("steps: [{run: next}, {set: {last: 5}, serial: []}]")
+    daily.write("scenarios/next.sql", "insert into target select n, 'EU' from approved where n > ${last}")
+    shutil.copy(daily.folder / "db.sqlite", daily.folder / "copy.db")
+    assert "loadplan run p --db sqlite:///copy.db " in refusal(daily, "next", db="sqlite:///copy.db")

@@ -1,7 +1,8 @@
 """A loader that is run apart from the plan which moves its watermark. That plan would load the same rows again."""
 
-import shlex
 from collections.abc import Collection, Iterator
+
+from msgspec.structs import replace
 
 from loadplan.compiler.compiler import Compiler, Target
 from loadplan.model.errors import LoadplanError, RefusedError
@@ -9,6 +10,7 @@ from loadplan.model.tree import Kept, Tree
 from loadplan.operations.runs.commands import choices, run_command
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.workspace import Workspace
+from loadplan.repository.records import Arguments
 
 
 def refuse_lone_loaders(workspace: Workspace, launch: Launch) -> None:
@@ -31,12 +33,10 @@ def refuse_lone_loaders(workspace: Workspace, launch: Launch) -> None:
         for kept, readers in unmoved.items():
             if scenario := _moved_after(tree, kept, {scenarios[name] for name in readers}):
                 instance = launch.instance
-                plan = ["loadplan", "run", tree.plan, *(("--context", instance.context) if instance.context else ())]
+                given = instance.arguments
+                arguments = Arguments("plan", db=given.db, db_has_password=given.db_has_password)
                 lines = [
-                    (
-                        shlex.join([*plan, *(("--db", "URL") if instance.arguments.db else ())]),
-                        "load them, and move it",
-                    ),
+                    (run_command(replace(instance, plan=tree.plan, arguments=arguments)), "load them, and move it"),
                     (f"{run_command(instance)} --fresh", "load them all the same"),
                 ]
                 problem = (
