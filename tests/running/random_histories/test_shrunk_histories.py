@@ -129,6 +129,7 @@ def test_a_restart_follows_a_variable_that_was_renamed_with_its_included_plan(da
 
 
 def test_the_plan_that_is_suggested_for_a_lone_loader_keeps_its_database(daily):
+    (daily.folder / "plans/outer.yaml").unlink()
     daily.configure("variables: {last: {type: number, default: 0, keep: latest}}")
     daily.plan("steps: [{run: next}, {set: {last: 5}, serial: []}]")
     daily.write("scenarios/next.sql", "insert into target select n, 'EU' from approved where n > ${last}")
