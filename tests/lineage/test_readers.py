@@ -180,10 +180,52 @@ def test_tables_are_dropped_before_they_are_created(landed, graph):
     assert fact(landed) == sorted(landed.column("select * from t")) == [1, 2]
 
 
-def test_an_insert_that_reads_its_target_does_not_commute(landed, graph):
-    assert "their order matters" in graph.write(a="insert into fact select sum(i) from fact", z=LOAD).obey()
-    graph.run()
+def test_a_total_waits_for_the_rows_of_its_table(landed, graph):
+    graph.write(a="insert into fact select sum(i) from fact", z=LOAD).run()
     assert fact(landed) == [1, 2, 3]
+
+
+def test_an_insert_that_reads_its_target_does_not_commute(landed, graph):
+    numbered = "insert into fact select i + (select sum(i) from fact) from landing"
+    assert "their order matters" in graph.write(a=numbered, z=LOAD).obey()
+    graph.run()
+    assert fact(landed) == [1, 2, 4, 5]
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        "insert into fact select l.i + 0 * o.i from landing l, (select max(i) as i from other) o where l.i > o.i",
+        "insert into fact select l.i from landing l join other o on l.i <> o.i where o.i = (select max(i) from other)",
+        "-- loadplan: {reads: [landing, other], writes: [fact]}\n"
+        "insert into fact select * from landing where i > (select max(i) from ${watermark:name})",
+    ],
+)
+@pytest.mark.parametrize("position", ["select max(i) from landing", "values (current_timestamp)"])
+def test_a_watermark_is_also_known_by_the_script_that_moves_it(landed, graph, load, position):
+    landed.configure("variables: {watermark: {default: other}}")
+    landed.query("insert into other values (0)")
+    assert "as with a watermark" in graph.write(a=f"insert into other {position}", z=load).obey()
+    graph.run()
+    assert fact(landed) == [1, 2]
+
+
+def test_rows_that_the_plan_has_just_loaded_are_not_cleared_unread(landed, graph):
+    graph.write(fetch="insert into landing values (4)", clear=CLEAR, fill="insert into landing values (3)", load=LOAD)
+    landed.plan("steps: [{run: fetch}, {graph: [clear, fill, load]}]")
+    assert "before any step has read the rows that fetch puts there" in graph.refusal()
+    graph.write(clear=BEFORE + CLEAR).run()
+    assert fact(landed) == [1, 2, 3, 4]
+
+
+def test_an_append_does_not_run_on_a_source_whose_reload_is_switched_off(landed, graph):
+    graph.write(stage=f"{CLEAR}; insert into landing values (3)", load=LOAD).plan("['*', {run: stage, enabled: false}]")
+    assert "load would load the same rows twice" in graph.refusal()
+
+
+def test_a_readers_line_cannot_be_about_an_ignored_table(landed, graph):
+    graph.write(clear=BEFORE + CLEAR, load=LOAD).plan(more="ignore_tables: [landing]")
+    assert "'readers' has no effect" in graph.refusal()
 
 
 def test_inserts_that_leave_out_known_rows_or_only_count_them_commute(landed, graph):

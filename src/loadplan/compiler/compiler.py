@@ -11,7 +11,7 @@ from loadplan.compiler.lineage.survey import Survey
 from loadplan.compiler.lineage.tracing import Lineage
 from loadplan.compiler.observed.graph import GraphInputs
 from loadplan.compiler.programs import ProgramReader, catalog_of
-from loadplan.compiler.reader_guards import guard_whole_plan
+from loadplan.compiler.reader_guards import check_earlier_fills, guard_whole_plan
 from loadplan.compiler.steps import TreeBuilder
 from loadplan.databases.folder import absolute
 from loadplan.model.errors import InvalidError, Place, unknown
@@ -93,9 +93,10 @@ class Compiler:
         graphs.finish()
         tree.left_out = tuple(sorted(graphs.left_out))
         self.graphs, self.doubts, self.has_cycle = graphs.inputs, graphs.doubts, bool(graphs.unordered)
-        if graphs.guarded:
+        if graphs.guarded or graphs.cleared:
             running = {step.name for step in switched_on(tree, graphs.switches)}
             guard_whole_plan(self.lineage, tree, graphs.guarded, running, graphs.doubts)
+            check_earlier_fills(self.lineage, tree, graphs.cleared, running, graphs.doubts)
         tree.provisional, self.notes = bool(self.survey.missing), list(dict.fromkeys(graphs.notes))
         return tree
 

@@ -39,6 +39,7 @@ class Graphs:
         self.left_out: set[str] = set()  # the names of the steps that the selection removes
         self.inputs: list[GraphInputs] = []  # of each graph that has an order
         self.guarded: dict[str, Collection[Key]] = {}  # steps that go after their readers, each with those tables
+        self.cleared: dict[str, list[Key]] = {}  # steps that were inferred to clear those tables before they are filled
         self._scopes: dict[tuple[str, str], Scope] = {}
         self._unmatched = dict.fromkeys(
             [*select, *exclude], "it selects among a graph's steps, and the plan has no graph."
@@ -94,6 +95,10 @@ class Graphs:
             readers = dict.fromkeys(reader for listed in earlier[writer].values() for reader in listed)
             steps[writer].after_readers = tuple(steps[reader].name for reader in readers if reader in steps)
             self.guarded[steps[writer].name] = earlier[writer].keys()
+        for clearer in {edge.first for edge in order.tables.clearing_edges if edge.strength == "inferred"}:
+            if clearer in steps:
+                keys = [key for key, role in order.tables.roles[clearer].items() if role in ("empty", "reset")]
+                self.cleared[steps[clearer].name] = keys
 
     def _placed(self, member: Member, setting: Setting, scopes: Mapping[str, Scope]) -> list[Placed]:
         """Its steps. A scenario is not built until it is known to run, so a sketch of its step stands in."""

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 
 from loadplan.compiler.lineage.declarations import is_among
+from loadplan.compiler.lineage.footprints import FILLING_ROLES, Footprint
 from loadplan.compiler.lineage.names import Key
 from loadplan.compiler.lineage.review import leaf_footprints, lines_to_steps, relative_order
 from loadplan.compiler.lineage.tracing import Lineage
@@ -67,6 +68,12 @@ def check_clearing_steps(
                     for each, does in tables.writers[key].items()
                     if does == "append" and not tables.footprints[each].reads_rows(key)
                 ]
+            elif role in ("reload", "rebuild") and clearer in steps:  # its readers would find the last run's rows
+                appenders = [
+                    each
+                    for each in tables.readers.get(key, ())
+                    if tables.footprints[each].sources() == [key] and _appends_blindly(order, each)
+                ]
             else:
                 continue
             if names := [each.name for each in appenders if each in running]:
@@ -83,6 +90,8 @@ def guard_whole_plan(
     lineage: Lineage, tree: Tree, guarded: Mapping[str, Iterable[Key]], running: Collection[str], mistakes: Mistakes
 ) -> None:
     """Sets `after_readers` to leaves. `guarded` has the tables of each such step, unless its own code tells them."""
+    if not guarded:
+        return
     lines = dict(lines_to_steps(tree.root))
     steps = {step.name: step for step in tree.root.walk()}
     footprints = leaf_footprints(lineage, tree, [step for step in steps.values() if step.is_leaf])
@@ -108,6 +117,27 @@ def guard_whole_plan(
                     )
         step.after_readers = tuple(found)
         _check_switches(step, running, mistakes)
+
+
+def check_earlier_fills(
+    lineage: Lineage, tree: Tree, cleared: Mapping[str, Iterable[Key]], running: Collection[str], mistakes: Mistakes
+) -> None:
+    """`cleared` has the steps that a graph puts before a table's fillers, where the plan may have filled it already."""
+    lines, steps = dict(lines_to_steps(tree.root)), {step.name: step for step in tree.root.walk()}
+    leaves = [step for step in steps.values() if step.is_leaf and step.name in running]
+    earlier_in: dict[str, dict[str, Footprint]] = {}  # by graph
+    for name in (name for name in cleared if name in running and name in steps):
+        if (graph := lines[name][-1][0].name) not in earlier_in:
+            earlier = [leaf for leaf in leaves if relative_order(lines[leaf.name], lines[name]) == "before"]
+            earlier_in[graph] = leaf_footprints(lineage, tree, earlier) if earlier else {}
+        footprints = earlier_in[graph]
+        for key in cleared[name]:
+            users = {other: footprint for other, footprint in footprints.items() if key in footprint.verbs}
+            fillers = [other for other, footprint in users.items() if footprint.roles().get(key) in FILLING_ROLES]
+            if fillers and not any(users[other].reads_rows(key) for other in users if other not in fillers):
+                cause = f"{name} clears {key} before any step has read the rows that {fillers[-1]} puts there."
+                fix = "Add 'readers: before' to it if its graph's readers need them, or 'readers: after' if not."
+                mistakes.add(steps[name].place, f"{cause} {fix}")
 
 
 def _check_switches(step: Step, running: Collection[str], mistakes: Mistakes) -> None:

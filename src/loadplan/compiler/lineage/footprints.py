@@ -1,11 +1,12 @@
 """What one step of a graph reads and writes, through the views, routines and triggers that it uses."""
 
+import re
 from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Struct
 
-from loadplan.compiler.lineage.names import Key
+from loadplan.compiler.lineage.names import ROUTINE, Key
 from loadplan.model.errors import Place
 from loadplan.model.specs import Readers
 from loadplan.sql.lineage.uses import CREATES, READS
@@ -31,6 +32,10 @@ FILLING_ROLES = frozenset({"rebuild", "reload", "append", "merge"})
 _READS = READS | {"annotate"}
 _FILLS = frozenset({"append", "merge"})
 _CLEARS = frozenset({"empty", "drop"})
+_FIRST_COLUMNS = re.compile(r"(?is)\bselect\b(.{0,2000}?)\bfrom\b")
+_HIGHEST = re.compile(r"(?i)\bmax\s*\(")
+_MANY_ROWS = re.compile(r"(?i)\bgroup\s+by\b|\bover\b")
+_CLOCK = re.compile(r"(?i)\b(?:now|current_timestamp|current_date|sysdate|load_timestamp)\b")
 
 
 class Footprint(Struct):
@@ -45,7 +50,7 @@ class Footprint(Struct):
     readers: dict[Key, Readers] = {}  # what its `readers` line says, for each thing that the line's script writes
     unseen: list[tuple[Place, str]] = []  # code whose tables are neither seen nor fully declared, with the reason
     undeclared: set[str] = set()  # which of "reads" and "writes" that code has yet to declare
-    unknown: list[tuple[Place, str]] = []  # declared names that match no table, with the error
+    unknown: list[tuple[Place, str]] = []  # declarations that apply to no table, with the error
     scripts: list[str] = []  # its SQL
 
     def reads(self) -> list[Key]:
@@ -58,6 +63,18 @@ class Footprint(Struct):
     def filters_by(self, key: Key) -> bool:
         """Whether the table makes it leave other rows out. A limit is still one if it is also copied, as to a log."""
         return self.reads_rows(key) and ("read" not in self.verbs[key] or "bound" in self.verbs[key])
+
+    def sources(self) -> list[Key]:
+        """The tables and files that it takes rows from."""
+        return [key for key, verbs in self.verbs.items() if "read" in verbs and not key.name.endswith(ROUTINE)]
+
+    def stores_a_position(self, key: Key) -> bool:
+        """Whether it fills the table with a highest value or the time, as a watermark is moved."""
+        code = "\n".join(self.scripts)
+        if key in self.sources() or _MANY_ROWS.search(code):
+            return False
+        columns = _FIRST_COLUMNS.search(code)
+        return bool(_HIGHEST.search(columns[1]) if columns else not self.sources() and _CLOCK.search(code))
 
     def roles(self) -> dict[Key, Role]:
         written = [key for key, verbs in self.verbs.items() if not _READS.issuperset(verbs)]
@@ -85,6 +102,7 @@ class Footprint(Struct):
         """All that remains of these tables is that they must exist."""
         self.ignored = {key: self.verbs.pop(key) for key in list(self.verbs) if is_ignored(key)}
         self.mentions.update(self.ignored)
+        self.readers = {key: side for key, side in self.readers.items() if key not in self.ignored}
         self.wishes = {key: reason for key, reason in self.wishes.items() if not is_ignored(key)}
 
 

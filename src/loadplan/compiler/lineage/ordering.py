@@ -88,6 +88,7 @@ class Tables(Generic[M]):
         self._demote_careful_readers()
         self._makers = cache(self._find_makers)
         self._feeds_a_load = cache(self._find_whether_it_feeds_a_load)
+        self._stores_a_position = cache(lambda writer, key: footprints[writer].stores_a_position(key))
         self._files = [key for key in self.writers if not key.database]
         self._file_patterns = [key for key in self._files if is_pattern(key.name)]
         self.ambiguities = list(self._ambiguities())
@@ -143,11 +144,13 @@ class Tables(Generic[M]):
 
     def _is_ambiguous(self, writer: M, reader: M, key: Key) -> bool:
         role = self.writers[key][writer]
-        return role in _MODIFYING or (role in FILLING_ROLES and self.is_watermark_for(reader, key))
+        return role in _MODIFYING or (role in FILLING_ROLES and self._may_be_a_watermark(writer, reader, key))
 
-    def is_watermark_for(self, reader: M, key: Key) -> bool:
-        """Whether new rows in the table make the reader leave out rows that a later run would not make up for."""
-        return self.footprints[reader].filters_by(key) and self._feeds_a_load(reader)
+    def _may_be_a_watermark(self, writer: M, reader: M, key: Key) -> bool:
+        """Whether new rows in the table may make the reader leave out rows that no later run makes up for."""
+        # The reader's code does not always show how it uses the table, but the writer's often shows what it is.
+        looks_like_one = self.footprints[reader].filters_by(key) or self._stores_a_position(writer, key)
+        return looks_like_one and self._feeds_a_load(reader)
 
     def _find_whether_it_feeds_a_load(self, member: M) -> bool:
         """Whether it appends or merges, or fills a table from which such a step takes its rows."""
@@ -231,11 +234,19 @@ class Tables(Generic[M]):
                             strength: Strength = "default" if earlier == "ensure" else "inferred"
                             yield Edge(first, then, f"which {_DOES[earlier]} {key}", strength)
             yield from self._plain_inserts_first(key, by_role.get("append", []))
+            yield from self._totals_last(key, by_role.get("append", []), by_role.get("merge", []))
             if by_role.keys() <= {"append", "merge"}:  # one of them may create it if it is not there
                 for then in writers:
                     yield from (
                         Edge(first, then, f"which creates {key}", "wish") for first in self._makers_for(then, key)
                     )
+
+    def _totals_last(self, key: Key, appenders: list[M], others: list[M]) -> Iterator[Edge[M]]:
+        """An insert that is computed from its target alone, such as a total, waits for the target's rows."""
+        for then in others:
+            footprint = self.footprints[then]
+            if footprint.sources() == [key] and {*footprint.verbs[key]} <= {"read", "append", "ensure"}:
+                yield from (Edge(first, then, f"which appends to {key}") for first in appenders)
 
     def _plain_inserts_first(self, key: Key, appenders: list[M]) -> Iterator[Edge[M]]:
         """An insert that leaves out the target's rows would double those that a plain insert adds later."""

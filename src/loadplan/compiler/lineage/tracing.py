@@ -57,8 +57,12 @@ class Lineage:
         self._words.clear()
         declarations.finish(footprints.values(), lambda table: self._is_in_code(table, groups.values()))
         patterns = [pattern.lower() for pattern in ignored]
-        for footprint in footprints.values() if patterns else ():
+        for name, footprint in footprints.items() if patterns else ():
+            stated = list(footprint.readers)
             footprint.ignore(lambda key: is_among(key, patterns))
+            if stated and not footprint.readers:
+                problem = f"'readers' has no effect, because ignore_tables lists {stated[0]}. Remove one of the two."
+                footprint.unknown.append((groups[name][0][0].place, problem))
         return footprints
 
     def _scan(self, program: Program) -> list[list[Use]]:
