@@ -1,5 +1,6 @@
 """A project with its databases. It keeps a transcript, and judges the rows after each command."""
 
+import os
 import re
 import shlex
 import shutil
@@ -7,6 +8,7 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import date
 
+from psutil import process_iter
 from running.random_histories.database import Database
 from running.random_histories.terminal import DONE, REFUSED, ViolationError, call
 from support.workbench import until
@@ -108,13 +110,16 @@ class Installation:
         self.transcript += [f"    {line}" for line in reply.text.splitlines()] + [f"    (exit {reply.code})"]
         self.counts.update(["commands", *(["refusals"] if reply.code == REFUSED else [])])
         project = Project(self.folder)
-        if "in the background" in reply.text:
-            until(lambda: all(each.state != "running" for each in project.backfills()))
+        if self.counts["event backfill"]:  # any command may let it continue in the background
+            until(self._is_idle)
         self._observe(project, words)
         self._check_doubles()
         if reply.code == DONE and self.is_whole_run(words):
             self.check_complete(self.database_of(words), self.batch_of(words))
         return reply
+
+    def _is_idle(self):
+        return all(each.pid == os.getpid() or each.info["cwd"] != str(self.folder) for each in process_iter(["cwd"]))
 
     def _observe(self, project, words):
         """Instances that the command did not ask for are a backfill's."""

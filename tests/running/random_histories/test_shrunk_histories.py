@@ -135,3 +135,21 @@ def test_the_plan_that_is_suggested_for_a_lone_loader_keeps_its_database(daily):
     daily.write("scenarios/next.sql", "insert into target select n, 'EU' from approved where n > ${last}")
     shutil.copy(daily.folder / "db.sqlite", daily.folder / "copy.db")
     assert "loadplan run p --db sqlite:///copy.db " in refusal(daily, "next", db="sqlite:///copy.db")
+
+
+def test_a_restart_after_a_variable_has_its_first_name_again_says_how_to_go_on(daily):
+    def name_it(name, edit=""):
+        daily.configure(f"variables: {{{name}: {{type: number, default: 0, keep: latest}}}}")
+        daily.plan(f"steps: [{{run: next}}, {{set: {{{name}: 5}}, serial: []}}]")
+        script = f"insert into target select ${{{name}}}, 'EU' where not exists (select 1 from approved)"
+        daily.write("scenarios/next.sql", script + edit)
+
+    name_it("last")
+    daily.project.run("outer")
+    name_it("reached")
+    fail(daily, "outer")
+    name_it("last", " and 1 = 1")
+    with pytest.raises(RefusedError, match="Put the old name back"):
+        daily.project.restart(2)
+    name_it("reached", " and 1 = 1")
+    assert (daily.project.restart(2).status, daily.days()) == ("done", ["0", "5"])

@@ -51,7 +51,11 @@ def refuse_stale_values(repository: Repository, launch: Launch) -> None:
     for scope in launch.engine.tree.scopes.values() if instance.load_timestamp is not None else ():
         for name in (name for name in scope.variables if scope.kept(name) in launch.kept and _uses(launch, name)):
             key = value_key(launch, scope.kept(name))
-            heirs = (other for other, tracking in tracked.items() if key in tracking.former)
+            heirs = [other for other, tracking in tracked.items() if key in tracking.former]
+            if heirs:  # a variable that has its first name again is no rival of the one that the instance began with
+                frozen = repository.tree(instance).scopes.values()
+                own = {value_key(launch, each.kept(other)) for each in frozen for other in each.variables}
+                heirs = heirs if key in own else [other for other in heirs if other not in own]
             for stored in filter(None, map(kept.value, (key, *heirs))):
                 if stored.instance != instance.id and stored.value != scope.variables[name].default:
                     mover = f"instance {stored.instance}" if stored.instance else "someone"
