@@ -4,6 +4,7 @@ import shlex
 
 import pytest
 from click.testing import CliRunner
+from support.workbench import gate
 
 from loadplan import InvalidError, RefusedError
 from loadplan.cli.app import loadplan
@@ -423,3 +424,77 @@ def test_a_restart_follows_a_renamed_plan(dw):
     dw.plan(steps % "tgt", "q")
     follow(dw, refusal(dw.project.run, "q"))
     assert (dw.ids("log"), dw.ids("tgt")) == ([1], [1])
+
+
+CHECK = "{name: check, sql: select * from late}"
+TIDY = "\nexception: tidy\nexceptions: {tidy: [{name: clean, sql: delete from stg}]}"
+
+
+def test_a_restart_does_not_skip_a_step_whose_rows_a_handler_has_removed(dw):
+    dw.run("steps: [{run: stage}, {run: fact}]" + TIDY)
+    dw.fix()
+    message = refusal(dw.project.restart, 1)
+    assert "the handler's step clean has removed rows" in message
+    follow(dw, message)
+    assert dw.ids("tgt") == [1, 2]
+
+
+def test_a_restart_notices_that_a_handler_has_undone_a_load(dw):
+    dw.run(f"steps: [{{run: extra}}, {CHECK}]" + TIDY.replace("stg", "more"))
+    dw.fix()
+    paste(dw, [*suggested(refusal(dw.project.restart, 1))[0], "--force"])
+    assert dw.ids("more") == [1, 2]
+
+
+def test_a_handler_may_clear_a_table_that_has_been_read(dw):
+    dw.run(f"steps: [{{run: stage}}, {{name: load, sql: insert into tgt select id from stg}}, {CHECK}]" + TIDY)
+    dw.fix()
+    assert (dw.project.restart(1).status, dw.ids("tgt")) == ("done", [1, 2])
+
+
+def test_a_tolerated_step_is_not_retried_on_the_rows_of_a_later_load(dw):
+    dw.run("steps: [{run: stage}, {max_errors: 1, parallel: [{run: fact}]}]")
+    dw.fix()
+    dw.query("update src set id = id + 2")
+    dw.project.run("stage")
+    assert "instance 2 of stage has removed rows" in refusal(dw.project.restart, 1, failed_only=True)
+
+
+@pytest.mark.parametrize("tasks", [f"{{run: extra}}, {CHECK}", f"{CHECK}, {{run: extra}}"])
+def test_a_part_of_an_unfinished_procedure_does_not_run_alone(dw, tasks):
+    dw.write("scenarios/both.yaml", f"procedure: [{tasks}]")
+    dw.run("steps: [{run: both}]")
+    dw.fix()
+    follow(dw, refusal(dw.project.run, "extra"))
+    assert dw.ids("more") == [1, 2]
+
+
+def test_no_rows_land_in_a_table_that_is_read_and_yet_to_be_cleared(dw):
+    dw.write("scenarios/feed.sql", "insert into stg select id from src")
+    dw.project.run("feed")
+    load, clear = "{name: load, sql: insert into tgt select id from stg}", "{name: clear, sql: delete from stg}"
+    dw.run(f"steps: [{load}, {CHECK}, {clear}]")
+    dw.fix()
+    dw.query("update src set id = id + 2")
+    follow(dw, refusal(dw.project.run, "feed"))
+    dw.project.run("feed")
+    dw.run()
+    assert dw.ids("tgt") == [1, 2, 3, 4]
+
+
+def test_a_running_load_keeps_its_staging_table_to_itself(dw):
+    dw.fix()
+    dw.plan(f"steps: [{{run: stage}}, {{name: pause, shell: '{gate('go')}'}}, {{run: fact}}]")
+    dw.plan("steps: [{name: other, sql: 'delete from stg; insert into stg values (9)'}]", "other")
+    process = dw.start("run", "p")
+    dw.reach("go")
+    assert dw.project.run("extra").status == "done"
+    assert "one replaces while the other loads from it" in refusal(dw.project.run, "other")
+    dw.write("go", "")
+    assert (process.wait(), dw.ids("tgt")) == (0, [1, 2])
+
+
+def test_a_backfill_counts_a_date_that_was_loaded_with_the_same_database_under_db(dw):
+    dw.plan("steps: [{run: extra}]")
+    dw.project.run("p", db=dw.url, variables={"load_date": "2020-03-01"})
+    assert (dw.project.backfill("p", "2020-03-01", "2020-03-01").status, dw.ids("more")) == ("done", [1, 2])

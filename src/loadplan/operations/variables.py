@@ -110,6 +110,7 @@ class Variables:
                 tracking.serial = max(tracking.serial, mark.serial if mark else 0)
                 targets.append(target)
         tracking.is_confirmed, tracking.loading, tracking.writer = True, None, os.urandom(16).hex()
+        tracking.lag = None
         before = self._kept.value(key)
         with self._changing([key], action, detail + (f" (was {before.value})" if before else "")) as kept:
             if stored:

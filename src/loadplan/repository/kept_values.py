@@ -46,6 +46,14 @@ class Placement(Struct):
         return NO_MARK not in self.stamps
 
 
+class Lag(Struct, frozen=True):
+    """An instance has succeeded, and has left the value behind rows that are loaded."""
+
+    instance: int
+    step: str  # which would append those rows again
+    reached: str | None  # the value before the instance moved it back; None if it did not move
+
+
 class Tracking(Struct, omit_defaults=True):
     series: str = ""  # random. It stays through renames, and copies of the database share it.
     serial: int = 0  # of the latest mark
@@ -56,6 +64,7 @@ class Tracking(Struct, omit_defaults=True):
     placements: dict[str, Placement] = {}  # by connection
     former: list[ValueKey] = []  # that it has taken its value from
     is_confirmed: bool = False  # an operator has given the value, also for databases that have no placement yet
+    lag: Lag | None = None
 
 
 class KeptValues:

@@ -14,7 +14,7 @@ from loadplan.model.values import canonical
 from loadplan.operations.backfills.other_plans import plans_run_by
 from loadplan.operations.backfills.status import backfills_of
 from loadplan.operations.runs.workload_reader import WorkloadReader
-from loadplan.operations.schedules.loaded import instances_of_date, is_whole
+from loadplan.operations.schedules.loaded import counts_for_date, instances_of_date
 from loadplan.operations.schedules.scheduling import Schedules
 from loadplan.operations.schedules.timetable import is_active, match_switches, startup_values
 from loadplan.operations.workspace import Workspace
@@ -92,7 +92,7 @@ def _undated(workspace: Workspace, backfill: Backfill, day: str) -> list[int]:
 def remember_load(workspace: Workspace, number: int) -> None:
     """Before an instance is purged."""
     instance, stored = workspace.repository.instance(number), backfills_of(workspace)
-    if not (instance and instance.day and is_whole(instance)):
+    if not (instance and instance.day and counts_for_date(workspace.repository, instance)):
         return
     given = {name: value for name, value in instance.arguments.variables.items() if name != "load_date"}
     statuses: dict[str, RunStatus | None] = dict.fromkeys(plans_run_by(workspace.repository, instance), "done")

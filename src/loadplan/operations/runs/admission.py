@@ -57,12 +57,23 @@ class Admission:
     def read_ahead(self) -> None:
         """Code and catalogs are slow to read, and others wait while the repository's transaction is open."""
         with suppress(RefusedError):
+            self._table_rival()
             self.check_earlier_work()
+
+    def _table_rival(self) -> tuple[str, str, int] | None:
+        """Like a lock, for a running instance that loads by way of a table which the other would replace."""
+        repository, own = self.workspace.repository, self.launch.instance
+        for run in repository.live_runs() if self.launch.engine.tree.concurrency != "allow" else ():
+            other = repository.instance(run.instance_id) if run.status == "running" else None
+            is_other = other and other.project == own.project and other.id != own.id
+            if other and is_other and (table := self._rules.contested_table(other)):
+                return f"use {table}, which one replaces while the other loads from it", other.plan, other.id
+        return None
 
     def obstacle(self, run: Run) -> str | None:
         """What the run has to wait for, if anything. Raises if it is refused. Call it inside a transaction."""
         repository, concurrency = self.workspace.repository, self.launch.engine.tree.concurrency
-        if concurrency != "allow" and (rival := repository.rival(run)):
+        if concurrency != "allow" and (rival := repository.rival(run) or self._table_rival()):
             lock, plan, instance = rival
             if concurrency == "wait" or waits_for(self.workspace, self.launch.options, instance):
                 return f"waits for instance {instance} of {plan}: both {lock}"
@@ -87,6 +98,7 @@ class Admission:
             self._rules.check_restart(others if instance.admitted else [])
             refuse_stale_values(repository, launch)
             self._rules.check_overlaps()
+            self._rules.check_removed_rows()
         return self._rules.check_new_run(others) if others and not instance.admitted else []
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from loadplan.compiler.lineage.names import Key
 from loadplan.operations.runs.effects import awaited_tables
@@ -13,7 +14,7 @@ from loadplan.operations.runs.workloads import Loader, Work, Workload
 
 
 class Hold(Struct):
-    code: Literal["repeats", "kept_variable", "empties", "out_of_order"]
+    code: Literal["repeats", "kept_variable", "empties", "out_of_order", "moved_variable", "clears"]
     reason: str  # follows "instance 1 of nightly failed"
 
 
@@ -81,7 +82,8 @@ def may_conflict(old: Workload, new: Workload) -> bool:
     """A quick test, which spares reading the instances that ran since `old` began."""
     deleted = {table for loader in new.remaining for table in loader.effect.deletes}
     is_deleted = any(not deleted.isdisjoint(loader.effect.sources) for loader in old.remaining)
-    return bool(is_deleted or (old.advances and new.uses) or old.twins_in(new))
+    shares_value = (old.advances or old.advanced) and new.uses
+    return bool(is_deleted or shares_value or old.twins_in(new) or _calling(old, new) or _clearing(old, new))
 
 
 def hold_on_new_run(old: Workload, standing: Standing, new: Workload, folder: Path) -> Hold | None:
@@ -94,12 +96,61 @@ def hold_on_new_run(old: Workload, standing: Standing, new: Workload, folder: Pa
         if any((c, n) == (context, name) and (h == home or is_moved) for c, h, n in new.uses):
             return Hold("kept_variable", f"before it advanced '{name}', which a new run would use")
     undone = [loader for loader in standing.remaining if loader not in standing.run_by_others]
-    return hold_on_input(standing, new) or _out_of_order(undone, twins)
+    own = hold_on_values(old, new) or _calling(old, new) or _clearing(old, new, standing)
+    return own or hold_on_input(standing, new) or _out_of_order(undone, twins)
+
+
+def hold_on_values(old: Workload, new: Workload) -> Hold | None:
+    """A plan may store a value before the steps that go by the earlier one. Only its restart has that earlier one."""
+    names = sorted(name for _, _, name in old.advanced & old.uses & new.uses) if old.databases & new.databases else []
+    if names and old.remaining:
+        return Hold("moved_variable", f"after it advanced '{names[0]}', so a new run would miss the rows before that")
+    return None
+
+
+def _calling(old: Workload, new: Workload) -> Hold | None:
+    """A procedure cannot be told that one of its parts has run alone, nor a step that it has run as such a part."""
+    ours = [loader for loader in old.loaders if loader.name in old.work or loader.name in old.open_steps]
+    ours = [loader for loader in ours if loader.effect.doubles]
+    callers = [loader for loader in ours if loader.calls]
+    for theirs in (loader for loader in new.remaining if loader.effect.doubles):
+        for loader in ours if theirs.calls else callers:
+            if loader.shares_call(theirs) and not _are_independent(loader, theirs, new):
+                return Hold("repeats", f"with {loader.name} among its steps, whose rows {theirs.name} would load too")
+    return None
+
+
+def _clearing(old: Workload, new: Workload, standing: Standing | None = None) -> Hold | None:
+    """Rows that land in a table after its reader has run, and before the step that clears it, are never read."""
+    finished, remaining = (standing.finished, standing.remaining) if standing else (old.finished, old.remaining)
+    read = {table for loader in finished if loader.effect.merges for table in loader.effect.sources}
+    read -= awaited_tables([loader.effect for loader in remaining])
+    clearers = {table: loader for loader in remaining for table in loader.effect.replaces & read}
+    for loader in new.remaining if clearers else ():
+        if tables := sorted((loader.effect.writes - loader.effect.replaces) & clearers.keys()):
+            clearer = clearers[tables[0]].name
+            return Hold("clears", f"before {clearer} emptied {tables[0]}, which would lose the rows of {loader.name}")
+        for table in loader.effect.replaces:  # they are this run's own to read
+            clearers.pop(table, None)
+    return None
 
 
 def hold_on_input(standing: Standing, new: Workload) -> Hold | None:
     undone = [loader for loader in standing.remaining if loader not in standing.run_by_others]
     return _emptying(standing.remaining, new) and _emptying(undone, new)
+
+
+def contested_tables(one: Workload, other: Workload) -> set[Key]:
+    """The tables that one fills and then appends or merges from, and that the other may replace in between."""
+
+    def staged(workload: Workload) -> set[Key]:
+        effects = [replace(loader.effect, replaces=set()) for loader in workload.remaining]
+        return awaited_tables(effects) & {table for loader in workload.loaders for table in loader.effect.writes}
+
+    def replaced(workload: Workload) -> set[Key]:
+        return {table for loader in workload.remaining for table in loader.effect.replaces}
+
+    return (staged(one) & replaced(other)) | (staged(other) & replaced(one))
 
 
 def _open(loaders: list[Loader], workload: Workload) -> list[Loader]:

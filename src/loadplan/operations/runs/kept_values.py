@@ -14,6 +14,7 @@ from loadplan.model.variables import not_given
 from loadplan.operations.runs.keeping import value_key
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.lone_loaders import refuse_lone_loaders
+from loadplan.operations.runs.value_lag import find_lag
 from loadplan.operations.runs.value_lookup import Finding, ValueLookup
 from loadplan.operations.runs.value_marks import LaterRows, publish
 from loadplan.operations.runs.value_origins import declared_variables, has_same_code
@@ -78,8 +79,10 @@ class RunValues:
         for finding in self._bound:
             if is_unfinished:
                 finding.value.later_rows = self._later_rows(finding)
-            else:
-                finding.value.tracking.loading = None
+                continue
+            finding.value.tracking.loading = None
+            if engine.root.state.status != "error" and not engine.stopped:
+                finding.value.tracking.lag = find_lag(self.workspace, self.launch, finding)
         bound = [each.value for each in self._bound]
         return not publish(self.workspace.repository, bound, self.workspace.pool, Impatient(5), takes_over=False)
 

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from loadplan.compiler.lineage.names import Key
 from loadplan.model.errors import RefusedError, some
 from loadplan.model.states import MARKABLE, STOPPED
 from loadplan.operations.runs.admission import UnfinishedError, needs_a_person
@@ -17,14 +18,17 @@ from loadplan.operations.runs.effects import awaited_tables
 from loadplan.operations.runs.holds import (
     Hold,
     Standing,
+    contested_tables,
     hold_on_input,
     hold_on_new_run,
+    hold_on_values,
     is_same_request,
     may_conflict,
     overlaps,
     standing_of,
 )
 from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.removed_rows import removed_rows
 from loadplan.operations.runs.restarting import refuse_abandoned
 from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.runs.workloads import Workload
@@ -40,6 +44,7 @@ class UnfinishedWork:
     def __init__(self, workspace: Workspace, launch: Launch) -> None:
         self.workspace, self.launch = workspace, launch
         self.reader = WorkloadReader(workspace, launch.options.db)
+        self._contested: dict[int, Key | None] = {}
 
     @cached_property
     def _own(self) -> Workload:
@@ -48,6 +53,13 @@ class UnfinishedWork:
     def _workload(self, run: Run) -> Workload | None:
         instance = self.workspace.repository.instance(run.instance_id)
         return self.reader.beside(self.launch, instance) if instance else None
+
+    def contested_table(self, live: Instance) -> Key | None:
+        """It is read once, as a run that waits asks again and again."""
+        if live.id not in self._contested:
+            other = self.reader.beside(self.launch, live)
+            self._contested[live.id] = min(contested_tables(other, self._own), default=None) if other else None
+        return self._contested[live.id]
 
     def check_new_run(self, unfinished: list[Run]) -> list[Instance]:
         """Raises if one of them holds it back. Returns those that it abandons by beginning."""
@@ -58,7 +70,8 @@ class UnfinishedWork:
                 continue
             starter = (self.workspace.repository.run(run.instance_id, 1) or run).started_by
             is_repeat = is_same_request(old, self._own, starter, launch.options.fire)
-            if is_repeat and (ignores or launch.passes_over or not (old.has_begun or self._standing(old).finished)):
+            is_idle = is_repeat and not (old.has_begun or hold_on_values(old, self._own))
+            if is_repeat and (ignores or launch.passes_over or (is_idle and not self._standing(old).finished)):
                 passed.append(old.instance)
                 continue
             hold = None
@@ -98,6 +111,21 @@ class UnfinishedWork:
         allows = old.tree.unfinished != "refuse" or instance.plan == launch.instance.plan
         is_free = resumes and allows and not needs_a_person(repository, run, asks_receipts=is_fire)
         return UnfinishedError(message, instance.id if is_free and not launch.instance.admitted else None, instance.id)
+
+    def check_removed_rows(self) -> None:
+        """Refuses a restart that would skip a step whose rows a handler or another instance has removed."""
+        instance, options = self.launch.instance, self.launch.options
+        later = self.reader.since(instance, self.launch)
+        if not (later or self.launch.engine.tree.handlers) or not (found := removed_rows(self._own, later)):
+            return
+        first = found[0]
+        problem = f"{first.by} has removed rows from {first.table} since {first.step} filled it."
+        steps = dict.fromkeys(each.step for each in found)
+        lines = [
+            (restart_again(instance, options, steps), f"run {some(steps)} again, on what the sources hold now"),
+            (f"{restart_again(instance, options)} --force", f"if {first.table} has the rows that this load needs"),
+        ]
+        raise RefusedError(choices(problem, lines))
 
     def check_overlaps(self) -> None:
         """Refuses a restart whose remaining steps another instance has run since."""

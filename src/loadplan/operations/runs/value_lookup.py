@@ -93,6 +93,7 @@ class ValueLookup:
             if not self.has_begun:
                 self._follow_renames(finding, is_tracked=bool(tracking))
             self._compare_marks(finding)
+            self._check_lag(finding)
         except _DoubtError:
             if self.has_begun and not self.launch.passes_over:
                 raise
@@ -100,6 +101,7 @@ class ValueLookup:
                 raise
             if not self.has_begun and use.is_bound:  # the old value must not come back if this run fails
                 finding.stored, finding.source = StoredValue(self.launch.values[key.name], 0, 0), "--var"
+                finding.value.tracking.lag = None
         if not self.has_begun:
             self._refuse_mixed_targets(finding)
         self._accept_marks(finding)
@@ -207,7 +209,8 @@ class ValueLookup:
     def _taking(self, key: ValueKey, origin: Origin) -> tuple[str, str]:
         other = origin.key
         where = f" of the project {other.project}" if other.project != key.project else ""
-        where += f" in the context {other.context}" if other.context != key.context else ""
+        if other.context != key.context:
+            where += f" in the context {other.context}" if other.context else " without a context"
         if origin.can_move_to(key) and other.context == key.context:
             words = shlex.join(["move", str(other), str(key)])
         elif origin.tracking.loading and not origin.is_in_repository:
@@ -320,6 +323,25 @@ class ValueLookup:
                 raise self._doubt(finding, f"{where} has it at {_shown(stored_in(mark))}", stored_in(mark))
             finding.stored = stored_in(mark)
             finding.source = f"the mark in {where}" + (f". The repository had {stored.value}" if stored else "")
+
+    def _check_lag(self, finding: Finding) -> None:
+        key, lag = finding.value.key, finding.value.tracking.lag
+        if not lag or self.has_begun or not finding.use.readers:
+            return
+        did = f"moved it back from {lag.reached}" if lag.reached else "loaded later rows without moving it"
+        cause = (
+            f"'{key.name}' is kept at {_shown(finding.stored)}, but instance {lag.instance} {did}, "
+            f"so {lag.step} could load rows twice"
+        )
+        same = "if those rows are deleted, or loading them again does no harm", _confirming(key, finding.stored)
+        if lag.reached:
+            back = _confirming(key, StoredValue(lag.reached, 0, 0))
+            raise _DoubtError(cause, [(f"if the data holds the rows up to {lag.reached}", back), same])
+        instance = self.repository.instance(lag.instance)
+        steps = self.repository.steps(self.repository.latest_run(instance)) if instance else []
+        if any(step.state.absorbed == "tolerated" for step in steps):
+            cause += f". To finish that load and move the value, type 'loadplan restart {lag.instance} --failed-only'"
+        raise _DoubtError(cause, [("look at the data, and fill in how far it is", _asking(key)), same])
 
     def _check_last_load(self, finding: Finding, target: TargetDatabase, mark: ValueMark) -> None:
         """If a run could not replace its first mark, its receipts show whether the database has all that it loaded."""

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from loadplan.model.project import PROJECT_FILE, ProjectFiles
 from loadplan.model.specs import PlanSpec, ProjectSpec, VariableSpec
@@ -48,7 +49,16 @@ class Origins:
             for other, stored, tracking, is_in_repository in self._others(key, marks, addresses)
             if (stored or tracking.loading) and _may_be_related(key, use, other, tracking)
         ]
+        found += self._in_other_contexts(key, use, addresses)
         return sorted((each for each in found if _is_related(key, use, each)), key=lambda each: -each.at)
+
+    def _in_other_contexts(self, key: ValueKey, use: KeptUse, addresses: Collection[str]) -> Iterator[Origin]:
+        """A context has values of its own, but one that runs the same code in the same database loads the same rows."""
+        for other, tracking in self.tracking.items():
+            is_sibling = other != key and replace(other, context=key.context) == key and not self._is_orphan(other)
+            is_here = any(each.is_marked and each.address in addresses for each in tracking.placements.values())
+            if is_sibling and is_here and has_same_code(use, tracking) and other in self.values:
+                yield Origin(other, self.values[other], tracking, is_in_repository=True, is_orphan=False)
 
     def newer_than(self, key: ValueKey, use: KeptUse, stored: StoredValue) -> list[Origin]:
         """Those that went on with its work after it had stored this value."""

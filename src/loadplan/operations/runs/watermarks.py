@@ -28,11 +28,15 @@ class KeptUse(Struct):
 
     topology: Topology
     keeps_history: bool
-    is_bound: bool  # the run may store a value
+    binders: set[str]  # the steps that may store a value
     steps: set[str]  # the leaves that see it, or a value that comes from it
     readers: list[str]  # those that go by the stored value
     code: str  # a digest of what they run, without the variable's name; "" if there are none
     tables: list[str] | None  # that they write; None if unknown
+
+    @property
+    def is_bound(self) -> bool:
+        return bool(self.binders)
 
 
 def guard_watermarks(engine: Engine, programs: Programs, reader: ProgramReader) -> dict[Kept, KeptUse]:
@@ -66,7 +70,8 @@ def guard_watermarks(engine: Engine, programs: Programs, reader: ProgramReader) 
 
 def _uses(tree: Tree, code: Programs, readers: Mapping[Kept, list[str]], reader: ProgramReader) -> dict[Kept, KeptUse]:
     users: dict[Kept, dict[str, Step]] = defaultdict(dict)
-    bound, scopes, templates = set[Kept](), dict[Kept, Scope](), defaultdict[str, set[str]](set)
+    binders: dict[Kept, set[str]] = defaultdict(set)
+    scopes, templates = dict[Kept, Scope](), defaultdict[str, set[str]](set)
     steps, read = {step.name: step for step in tree.root.walk()}, cache(lambda program: set(reads(program)))
     for step in tree.steps():
         scope, program = tree.scopes[step.scope], code.steps.get(step.name)
@@ -78,7 +83,7 @@ def _uses(tree: Tree, code: Programs, readers: Mapping[Kept, list[str]], reader:
         for name in (name for name in binds | seen | other if name in scope.variables and scope.variables[name].keep):
             scopes[kept := scope.kept(name)] = scope
             users[kept] |= {step.name: step} if name in seen else {}
-            bound |= {kept} if name in binds else set()
+            binders[kept] |= {step.name} if name in binds else set()
     found = {}
     for kept, scope in scopes.items():
         name, leaves = kept[2], users[kept] | {each: steps[each] for each in readers.get(kept, ())}
@@ -86,7 +91,7 @@ def _uses(tree: Tree, code: Programs, readers: Mapping[Kept, list[str]], reader:
         found[kept] = KeptUse(
             reader.topology(scope.context),
             scope.variables[name].keep == "history",
-            kept in bound,
+            binders[kept],
             set(leaves),
             readers.get(kept, []),
             _digest({_outline(part, tree.scopes[key], templates, name) for part, key in parts}),

@@ -27,7 +27,7 @@ from loadplan.model.tree import Kept, Step, Tree
 from loadplan.model.values import canonical
 from loadplan.model.variables import assigned, mentioned
 from loadplan.operations.runs.database_identity import shares_database
-from loadplan.operations.runs.effects import effect_of
+from loadplan.operations.runs.effects import Effect, effect_of
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.present_plan import present_tree
 from loadplan.operations.runs.watermarks import flow_bindings, reads
@@ -129,7 +129,8 @@ class WorkloadReader:
         gone: frozenset[str] = frozenset(),
     ) -> Workload:
         repository, tree, reader = self.workspace.repository, engine.tree, compiler.programs
-        sessions = _sessions_with_work(repository.sessions(instance.id), records) if records else {}
+        history = repository.sessions(instance.id) if records else []
+        sessions = _sessions_with_work(history, records)
         runs = {run.number: run.id for run in Monitor(repository.store).runs_of(instance.id)} if sessions else {}
         work = {name: Work(runs[each.run_number], each.id, each.return_code == OK) for name, each in sessions.items()}
         startup = _startup_values(instance, tree)
@@ -152,14 +153,45 @@ class WorkloadReader:
             code |= {code_digest(step, texts[step.name])} if step.name in texts else set()
             file = source.place.file if source and step.scenario else None
             is_gone = not source if step.scenario else step.name in gone
-            loaders.append(Loader(step, effect, code, file, _site(reader, step, tree), values, is_gone))
+            calls = frozenset(part.place.file for part in program.walk()) - {program.place.file} if program else None
+            site = _site(reader, step, tree)
+            loaders.append(Loader(step, effect, code, file, site, values, is_gone, calls or frozenset()))
         marks = repository.marks(instance) if records else {}
         marked = {each.name for node in engine.nodes if node.name in marks for each in node.walk()}
         remaining = [node.step for node in open_nodes(engine.root, engine.setup.switches)]
         databases = {_site(reader, step, tree)[0] for step in (tree.root, *steps.values())}
         uses, advances = _kept_variables(reader, tree, remaining)
         names = {step.name for step in remaining}
-        return Workload(instance, tree, loaders, names, work, marked, startup, databases, uses, advances)
+        advanced, handlers = _advanced(engine), _handler_work(compiler, engine, history)
+        return Workload(
+            instance, tree, loaders, names, work, marked, startup, databases, uses, advances, advanced, handlers
+        )
+
+
+def _advanced(engine: Engine) -> set[Kept]:
+    found = set()
+    for node in (node for node in engine.nodes if node.state.status == "done_previously"):
+        scope = engine.tree.scopes[node.step.scope]
+        for name in node.state.values or ():
+            if (variable := scope.variables.get(name)) and variable.keep and not variable.hand_on:
+                found.add(scope.kept(name))
+    return found
+
+
+def _handler_work(compiler: Compiler, engine: Engine, history: list[SessionRecord]) -> list[tuple[str, Effect, int]]:
+    tree, size = engine.tree, sum(1 for _ in engine.root.walk()) if engine.tree.handlers else 0
+    leaves = {step.name: step for top in tree.handlers.values() for step in top.walk() if step.is_leaf}
+    ran = [
+        (step, session.id)
+        for session in history
+        if session.position >= size and (session.return_code in (OK, UNKNOWN_OUTCOME) or session.counts.rows)
+        if (step := leaves.get(session.step) or leaves.get(session.step.rpartition("#")[0]))  # invoked again
+    ]
+    footprints = leaf_footprints(compiler.lineage, tree, [step for step, _ in ran]) if ran else {}
+    return [
+        (step.name, effect_of(step, compiler.programs.leaf(step, tree.scopes[step.scope]), footprints[step.name]), at)
+        for step, at in ran
+    ]
 
 
 def _are_apart(ours: Addresses, theirs: Addresses) -> bool:

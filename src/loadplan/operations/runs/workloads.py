@@ -29,6 +29,7 @@ class Loader(Struct, eq=False):
     site: Hashable  # stands for its tables if they cannot be seen
     values: Mapping[str, str]  # those that are known before it runs
     is_gone: bool  # the project no longer has it under this name
+    calls: frozenset[str] = frozenset()  # the files of the scenarios that a procedure or package runs
 
     @property
     def name(self) -> str:
@@ -37,6 +38,10 @@ class Loader(Struct, eq=False):
     def identities(self) -> list[Hashable]:
         """Steps that share one of these have the same code, in some version."""
         return [*self.code, *([("file", self.file)] if self.file else [])]
+
+    def shares_call(self, other: "Loader") -> bool:
+        """Whether one of the two is a scenario that the other runs as a part."""
+        return (self.file in other.calls or other.file in self.calls) and _share_tables(self, other)
 
     def outline(self) -> Hashable:
         """All that is left to know it by after it has been both renamed and edited."""
@@ -56,6 +61,8 @@ class Workload(Struct, eq=False, dict=True):
     databases: set[Hashable]
     uses: set[Kept]  # by its open steps
     advances: set[Kept]  # likewise
+    advanced: set[Kept]  # by its finished steps, and not handed on
+    handlers: list[tuple[str, Effect, int]]  # the handlers' steps that have done work, each with its session
 
     @cached_property
     def remaining(self) -> list[Loader]:

@@ -3,9 +3,12 @@
 from collections.abc import Mapping
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from loadplan.model.schedules import Schedule
 from loadplan.model.values import Values, canonical
 from loadplan.operations.schedules.timetable import startup_values
+from loadplan.repository.databases import RunDatabases
 from loadplan.repository.fires import Fire, Fires
 from loadplan.repository.records import Instance
 from loadplan.repository.repository import Repository
@@ -16,13 +19,23 @@ def is_whole(instance: Instance) -> bool:
     return not (instance.arguments.select or instance.arguments.exclude or instance.arguments.db)
 
 
+def counts_for_date(repository: Repository, instance: Instance) -> bool:
+    """A whole instance does, and so does one whose --db only named its context's own database."""
+    arguments = instance.arguments
+    used = RunDatabases(repository.store).of(instance.id) if arguments.db else []
+    is_own = bool(used) and not any(row.is_override for row in used)
+    return is_whole(replace(instance, arguments=replace(arguments, db=None)) if is_own else instance)
+
+
 def instances_of_date(
     repository: Repository, project: str, plan: str, context: str | None, day: str, given: Mapping[str, object]
 ) -> list[Instance]:
     """The whole ones that were started with these values, by whomever. Oldest first."""
     found = map(repository.instance, Fires(repository.store, project).instances_of_date(plan, context, day))
     return [
-        each for each in found if each and each.day == day and is_whole(each) and _has_values(repository, each, given)
+        each
+        for each in found
+        if each and each.day == day and counts_for_date(repository, each) and _has_values(repository, each, given)
     ]
 
 
