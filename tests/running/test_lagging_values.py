@@ -53,6 +53,13 @@ def test_rows_that_were_loaded_without_moving_the_value_are_not_loaded_again(dw,
     assert is_exact(dw)
 
 
+def test_it_is_noticed_before_the_earlier_run_has_written_its_last_marks(dw, monkeypatch):
+    monkeypatch.setattr("loadplan.operations.runs.kept_values.RunValues.end", lambda self: False)
+    dw.write("broken", "")
+    ignored(dw)
+    assert "without moving it" in refusal(dw)
+
+
 def test_a_restart_that_makes_up_for_a_tolerated_loader_settles_it(dw):
     other = '  - {max_errors: 1, parallel: [{name: other, shell: "test ! -e broken; echo $loaded_to"}]}\n'
     broken = dw.write("broken", "")

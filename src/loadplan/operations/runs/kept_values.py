@@ -82,7 +82,9 @@ class RunValues:
                 continue
             finding.value.tracking.loading = None
             if engine.root.state.status != "error" and not engine.stopped:
-                finding.value.tracking.lag = find_lag(self.workspace, self.launch, finding)
+                finding.value.tracking.lag = find_lag(
+                    self.workspace, self.launch, finding, engine, self.launch.instance
+                )
         bound = [each.value for each in self._bound]
         return not publish(self.workspace.repository, bound, self.workspace.pool, Impatient(5), takes_over=False)
 

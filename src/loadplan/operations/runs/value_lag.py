@@ -1,26 +1,50 @@
 """Whether a run that has succeeded leaves a kept value behind its rows, so that the next would load them again."""
 
+from typing import TYPE_CHECKING
+
 from loadplan.compiler.lineage.names import Key
+from loadplan.engine.engine import Engine, Setup
 from loadplan.engine.nodes import Node
 from loadplan.model.states import OK
 from loadplan.model.values import TypeName, parse
 from loadplan.operations.runs.launch import Launch
-from loadplan.operations.runs.value_lookup import Finding
 from loadplan.operations.runs.workloads import Loader
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.kept_values import KeptValues, Lag
+from loadplan.repository.records import Instance
+
+if TYPE_CHECKING:
+    from loadplan.operations.runs.value_lookup import Finding
 
 
-def find_lag(workspace: Workspace, launch: Launch, finding: Finding) -> Lag | None:
-    key, use, instance = finding.value.key, finding.use, launch.instance
-    nodes = {node.name: node for node in launch.engine.root.walk()}
+def unrecorded_lag(workspace: Workspace, launch: Launch, finding: "Finding") -> Lag | None:
+    """Of the run before this one, if that has succeeded and has yet to record it, or was killed before it could."""
+    repository = workspace.repository
+    instance = repository.instance(finding.value.tracking.loading)
+    if not instance or instance.plan != launch.instance.plan:
+        return None
+    if (run := repository.latest_run(instance)).status not in ("done", "warning"):
+        return None
+    engine = Engine(launch.engine.tree, Setup({}, switches=launch.engine.setup.switches))
+    states = {record.name: record.state for record in repository.steps(run)}
+    for node in engine.nodes:
+        node.state = states.get(node.name, node.state)
+    return find_lag(workspace, launch, finding, engine, instance)
+
+
+def find_lag(
+    workspace: Workspace, launch: Launch, finding: "Finding", engine: Engine, instance: Instance
+) -> Lag | None:
+    """`engine` has the states in which `instance` has left the launch's steps."""
+    key, use = finding.value.key, finding.use
+    nodes = {node.name: node for node in engine.root.walk()}
     readers = [nodes[name] for name in use.readers if name in nodes and _has_loaded(nodes[name])]
     if not readers:
         return None
     stored, first = KeptValues(workspace.repository.store).value(key), min(readers, key=lambda node: node.position)
     if stored and stored.instance == instance.id:
         variable = launch.engine.tree.scopes[first.step.scope].variables[key.name]
-        reached = finding.stored.value if finding.stored and key.name in launch.engine.setup.given else None
+        reached = finding.stored.value if finding.stored and key.name in engine.setup.given else None
         if not _is_before(stored.value, reached, variable.type):
             return None
     else:

@@ -16,6 +16,7 @@ from loadplan.operations.runs.database_identity import is_gone, missing_work
 from loadplan.operations.runs.keeping import value_key
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.targets import TargetDatabase
+from loadplan.operations.runs.value_lag import unrecorded_lag
 from loadplan.operations.runs.value_marks import TrackedValue, ValueMark, read_value_marks
 from loadplan.operations.runs.value_origins import Origin, Origins, has_same_code, stored_in
 from loadplan.operations.runs.watermarks import KeptUse
@@ -325,8 +326,10 @@ class ValueLookup:
             finding.source = f"the mark in {where}" + (f". The repository had {stored.value}" if stored else "")
 
     def _check_lag(self, finding: Finding) -> None:
-        key, lag = finding.value.key, finding.value.tracking.lag
-        if not lag or self.has_begun or not finding.use.readers:
+        key, tracking = finding.value.key, finding.value.tracking
+        if self.has_begun or not finding.use.readers:
+            return
+        if not (lag := unrecorded_lag(self.workspace, self.launch, finding) if tracking.loading else tracking.lag):
             return
         did = f"moved it back from {lag.reached}" if lag.reached else "loaded later rows without moving it"
         cause = (
