@@ -298,7 +298,7 @@ def test_the_last_load_downloads_as_text_that_no_spreadsheet_runs(site, visit):
 
 def test_markup_stays_text_and_every_page_fits_a_phone(site, visit):
     steps = [
-        {"name": f"say {MARKUP}", "needs": [], "shell": 'echo "$value"', "keywords": [MARKUP]},
+        {"name": f"say {MARKUP}", "needs": [], "writes": [], "shell": 'echo "$value"', "keywords": [MARKUP]},
         {"name": MARKUP, "needs": [f"say {MARKUP}"], "sql": f'select * from "{MARKUP}"'},
     ]
     variables = {"value": {"default": MARKUP, "description": MARKUP}}

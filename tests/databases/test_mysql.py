@@ -225,7 +225,7 @@ def test_order_comes_from_scripts_and_the_catalog(db):
     assert (report.error, rows(db, "e")) == (None, [6])
     assert [report.step(name).needs for name in "yxwv"] == [["z"], ["y"], ["x"], ["w"]]
     db.write("scenarios/u.sql", "update e x join d on 1 set d.n = 0")
-    assert "can change several tables" in db.mistakes()[0]
+    assert next(step.needs for step in db.project.show("p").steps if step.name == "u") == ["v", "x"]
 
 
 def test_a_password_and_a_wrong_option(db, mariadb):

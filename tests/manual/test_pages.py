@@ -97,7 +97,7 @@ def commands_under(group, above=""):
 
 
 def test_every_command_and_option_is_in_the_reference():
-    commands, text = dict(commands_under(loadplan)), manual("commands.md").replace("users [list]", "users list")
+    commands, text = dict(commands_under(loadplan)), manual("commands.md").replace(" [list]", " list")
     words = {f"`{name}" for name in commands}
     words |= {name for each in commands.values() for one in each.params for name in one.opts if name.startswith("-")}
     assert {word for word in words if not re.search(rf"{word}(?![\w-])", text)} == set()
@@ -110,7 +110,7 @@ def test_every_environment_variable_is_in_the_reference():
 
 
 def test_every_method_is_described():
-    text = manual("python.md") + manual("schedules.md")
+    text = manual("python.md") + manual("schedules.md") + manual("backfills.md")
     assert [name for name in dir(Project) if not name.startswith("_") and f"{name}(" not in text] == []
 
 

@@ -1,3 +1,4 @@
+import os
 from datetime import date, timedelta
 
 import pytest
@@ -130,7 +131,11 @@ def test_a_dev_run_does_not_hide_the_last_load_of_prod(history):
     assert (history.last_load(limit=6).next, history.last_load(offset=6).next) == (6, None)
 
 
-def test_projects_that_share_a_repository_see_only_their_own(shop, history):
+def test_projects_that_share_a_repository_see_only_their_own(shop, history, monkeypatch):
+    # In a project's private repository, a new name means that the project was renamed.
+    monkeypatch.setenv(
+        "LOADPLAN_REPOSITORY", os.environ.get("LOADPLAN_REPOSITORY", "sqlite:///.loadplan/repository.db")
+    )
     shop.configure("name: other")
     assert not history.executions().runs + history.sessions().sessions + history.last_load().loaders
     assert not history.overview().failed + history.filter_values().keywords

@@ -99,12 +99,12 @@ def test_changes_add_up_to_the_whole(shop):
     assert catch_up().whole
     assert (catch_up().changed, catch_up().steps) == (False, [])
     assert project.step_detail(1, "end").reason == "waits for one" == project.status().step("end").reason
-    assert msgspec.structs.astuple(project.session_output(2)) == ("hé\n", 3, False)
+    assert msgspec.structs.astuple(project.session_output(2)) == ("hé\n", 3, False, False)
     shop.write("one", "")
     shop.reach("two")
     assert set(by_name(catch_up())) == {"root_step", "one", "inner", "fill", "two"}
     assert held["root_step"].inserts == 1
-    assert msgspec.structs.astuple(project.session_output(2, offset=3)) == ("ho\n", 6, True)
+    assert msgspec.structs.astuple(project.session_output(2, offset=3)) == ("ho\n", 6, True, False)
     shop.write("two", "")
     process.wait()
     assert not catch_up().whole

@@ -39,7 +39,7 @@ def test_a_full_disk_is_a_clear_error_and_a_restart_doubles_nothing(on):
     bench.query("create table t (n int)")
     work = "insert into t values ({}); select repeat('x', 9000)"
     bench.plan("steps:\n" + "".join(f'  - {{name: s{n}, sql: "{work.format(n)}"}}\n' for n in range(60)))
-    runner = bench.start("run", "p", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500_000,) * 2))
+    runner = bench.start("run", "p", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (800_000,) * 2))
     assert "If its disk is full" in runner.communicate()[1]
     assert 0 < bench.column("select count(*) from t")[0] < 60
     assert bench.project.restart(1).status == "done"

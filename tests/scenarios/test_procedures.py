@@ -268,7 +268,7 @@ def test_the_headers_of_scripts_that_it_runs_count_in_a_graph(on):
     bench = on("sqlite")
     bench.write("scenarios/g/a.sql", "select * from src")
     bench.write("scenarios/g/b.yaml", "procedure: [{run: fetch}]")
-    bench.write("scenarios/fetch.sh", "# loadplan: {writes: [src]}\ntrue")
+    bench.write("scenarios/fetch.sh", "# loadplan: {reads: [], writes: [src]}\ntrue")
     assert bench.run('steps: [{graph: ["g/*"]}]').step("g/a").needs == ["g/b"]
     bench.write("scenarios/fetch.sh", "# loadplan: {needs: [g/a], writes: []}\ntrue")
     with pytest.raises(InvalidError, match="a script that it runs has 'needs'"):

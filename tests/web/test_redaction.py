@@ -13,10 +13,11 @@ PLAN = """
     notify: ["${env.UNSET_ALERT_URL}"]
     exception: tell
     steps:
-      - parallel:
+      - max_parallel: 1  # so that the run's error is that of the same step each time
+        parallel:
           - {name: query, sql: select name from people}
-          - {name: prints, shell: cat people.csv; exit 3}
           - {name: raises, python: "jobs:f"}
+          - {name: prints, shell: cat people.csv; exit 3}
           - {name: quotes, sql: "select json_extract('{}', name) from people"}
           - {name: mapped, run: mapped}
           - {name: fed, run: fed}

@@ -103,7 +103,7 @@ class Lineage:
                 del footprint.unseen[before:]
             if program.has_needs:
                 reason = "a script that it runs has 'needs' or 'readers', which count only here"
-                footprint.unseen.append((program.place, reason))
+                footprint.unseen.insert(before, (program.place, reason))
         if step.is_leaf and (source := self.programs.source(step)) and source.language in ("shell", "python"):
             footprint.unseen.append(_unseen(source.place, source.language))
         self._declare(step, scope, declarations, footprint, unseen)

@@ -46,9 +46,11 @@ function failedItem({ run, failure }) {
 function backfillItem(backfill) {
   const { backfill: id, instance, plan, state, loaded, dates, first, last, reason, end } = backfill;
   const count = h("span.muted", `${number(loaded)} of ${plural(dates, "date")} loaded, ${first} to ${last}`);
-  const head = title(instance ? instanceHref(instance) : planHref(plan), backfill, `backfill ${id}`, count, end && when(end));
+  const href = instance ? instanceHref(instance) : planHref(plan);
+  const head = title(href, backfill, `backfill ${id}`, count, end && when(end));
   const status = badge(BACKFILL_LOOKS[state] ?? state, label(state));
-  return item(`backfill ${id} ${state}`, status, [head, reason && h("p.cause", gist(reason))], backfillButtons(backfill));
+  const cause = reason && h("p.cause", gist(reason));
+  return item(`backfill ${id} ${state}`, status, [head, cause], backfillButtons(backfill));
 }
 
 function lateItem(fire) {
