@@ -3,21 +3,23 @@
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from loadplan.compiler.graphs import Graphs
 from loadplan.compiler.lineage.survey import Survey
 from loadplan.compiler.lineage.tracing import Lineage
-from loadplan.compiler.observed.graph import GraphInputs
 from loadplan.compiler.programs import ProgramReader, catalog_of
-from loadplan.compiler.reader_guards import check_earlier_fills, guard_whole_plan
 from loadplan.compiler.steps import TreeBuilder
 from loadplan.databases.folder import absolute
 from loadplan.model.errors import InvalidError, Place, unknown
 from loadplan.model.project import LANGUAGES, PROJECT_FILE, Catalog, ProjectFiles
 from loadplan.model.specs import PlanSpec, StepSpec
 from loadplan.model.tree import Step, Tree
+
+if TYPE_CHECKING:
+    from loadplan.compiler.observed.graph import GraphInputs
 
 _DECLARATIONS = ("scenarios", "connections", "schemas", "agents", "contexts", "variables")
 
@@ -94,6 +96,8 @@ class Compiler:
         tree.left_out = tuple(sorted(graphs.left_out))
         self.graphs, self.doubts, self.has_cycle = graphs.inputs, graphs.doubts, bool(graphs.unordered)
         if graphs.guarded or graphs.cleared:
+            from loadplan.compiler.reader_guards import check_earlier_fills, guard_whole_plan
+
             running = {step.name for step in switched_on(tree, graphs.switches)}
             guard_whole_plan(self.lineage, tree, graphs.guarded, running, graphs.doubts)
             check_earlier_fills(self.lineage, tree, graphs.cleared, running, graphs.doubts)

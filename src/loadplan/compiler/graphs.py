@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from copy import copy
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -9,15 +10,16 @@ from loadplan.compiler.includes import Includes
 from loadplan.compiler.lineage.names import Key
 from loadplan.compiler.lineage.tracing import Lineage, Placed
 from loadplan.compiler.members import Build, Candidates
-from loadplan.compiler.observed.graph import GraphInputs
-from loadplan.compiler.order import Order
 from loadplan.compiler.programs import ProgramReader
 from loadplan.compiler.properties import Setting
-from loadplan.compiler.reader_guards import check_clearing_steps, check_selection, earlier_readers
 from loadplan.compiler.selectors import Edges, Index, Member
 from loadplan.model.errors import Mistakes, Place
 from loadplan.model.specs import StepSpec
 from loadplan.model.tree import Scope, Step
+
+if TYPE_CHECKING:
+    from loadplan.compiler.observed.graph import GraphInputs
+    from loadplan.compiler.order import Order
 
 
 class Graphs:
@@ -53,6 +55,9 @@ class Graphs:
         return graphs
 
     def children(self, spec: StepSpec, setting: Setting, build: Build, scopes: Mapping[str, Scope]) -> tuple[Step, ...]:
+        from loadplan.compiler.observed.graph import GraphInputs
+        from loadplan.compiler.order import Order
+
         candidates = Candidates(self.catalog, self.mistakes, spec, setting, build)
         placed = {member: self._placed(member, setting, scopes) for member in candidates.declared}
         includes = Includes(self.lineage.programs, placed, candidates.named())
@@ -86,8 +91,10 @@ class Graphs:
         return tuple(steps.values())
 
     def _guard(
-        self, order: Order, planned: set[Member], steps: Mapping[Member, Step], switched_on: set[Member]
+        self, order: "Order", planned: set[Member], steps: Mapping[Member, Step], switched_on: set[Member]
     ) -> None:
+        from loadplan.compiler.reader_guards import check_clearing_steps, check_selection, earlier_readers
+
         earlier = earlier_readers(order, planned)
         check_selection(order, earlier, steps, self.doubts)
         check_clearing_steps(order, earlier, planned, steps, switched_on, self.doubts)

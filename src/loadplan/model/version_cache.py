@@ -1,7 +1,6 @@
 """The folder into which a stored version is unpacked. Steps run its code, and nothing that they write stays there."""
 
 import os
-import shutil
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -85,6 +84,8 @@ class VersionCache:
         return [*added, *(name for name, file in self.files.items() if not file.is_at(self.folder / name))]
 
     def _undo(self, names: list[str]) -> None:
+        import shutil
+
         aside = self._rescued / f"{time.time_ns():020}"
         for name in names:
             path = self.folder / name

@@ -81,7 +81,8 @@ class ObservedOrder:
             or self._programs.routes
             or any(footprint.unseen for footprint in footprints)
             or any(each.language in ("shell", "python") or ":name}" in each.text for each in programs)
-            or any(_declares(step, programs) for step in self._running.values())
+            or any(each.declares for each in programs)
+            or any(_declares(step, ()) for step in self._running.values())
         ):
             return None
         code = sorted(f"{each.text}{each.schemas}{each.connection and each.connection.identity}" for each in programs)

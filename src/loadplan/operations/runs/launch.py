@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from loadplan.compiler.compiler import Compiler, Target, switched_on
 from loadplan.compiler.lineage.survey import Survey
-from loadplan.compiler.observed.check import ObservedOrder
 from loadplan.databases.base import Watcher
 from loadplan.databases.pool import missing_driver
 from loadplan.engine.engine import Engine, Setup
@@ -197,6 +196,8 @@ def assemble(
     if any(variable.keep for scope in tree.scopes.values() for variable in scope.variables.values()):
         kept = guard_watermarks(engine, programs, compiler.programs)
     if compiler.graphs:
+        from loadplan.compiler.observed.check import ObservedOrder
+
         programs.order_check = ObservedOrder(compiler.graphs, engine, programs, compiler.lineage)
     engine.setup.claims = ClaimBook(programs)
     values["plan_name"] = instance.plan
