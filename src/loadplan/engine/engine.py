@@ -68,6 +68,8 @@ class Setup(Struct):
     claims: Callable[[Step, str | None], Claims] = lambda step, refresh: ()
     durations: Mapping[str, float] = {}
     switches: Mapping[str, bool] = {}  # operators' overrides of `enabled`
+    reloads: Mapping[str, list[readers.Reload]] = {}  # that each appending step needs, in a plan that may pass them
+    substitutes: Mapping[str, list[str]] = {}  # for a kept value's loader in a branch: other branches' steps like it
 
 
 class Engine:
@@ -154,6 +156,9 @@ class Engine:
             mend = _TRY_AGAIN if how == "tolerated" else _PASS_OR_RELOAD
             self._turn_away(node, f"{NOT_CLEAN} {other.name} was {how}. {mend}")
             return
+        elif node.name in self.setup.reloads and (problem := self._missed_reload(node)):
+            self._turn_away(node, problem)
+            return
         elif step.after_readers and (behind := readers.unfinished(self._readers_before(step))):
             if behind != self._readers_before(step) or any(each.state.status != "skipped" for each in behind):
                 self._turn_away(node, readers.refusal(behind[0]))
@@ -169,6 +174,19 @@ class Engine:
     def _turn_away(self, node: Node, message: str) -> None:
         node.state.start, node.state.attempt = self._now, node.step.attempts  # a retry would find the same
         self._fail(node, Failure(FAILED, message, node.name))
+
+    def _missed_reload(self, node: Node) -> str | None:
+        for table, names in self.setup.reloads[node.name]:
+            if problem := readers.missed_reload(table, [self._by_name[n] for n in names if n in self._by_name]):
+                return problem
+        return None
+
+    def is_left_unloaded(self, leaf: Node) -> bool:
+        """Whether a case has passed this loader of a kept value, and no other branch loads its tables."""
+        names = self.setup.substitutes.get(leaf.name)
+        if names is None or not readers.is_not_taken(leaf):
+            return False
+        return all(readers.is_not_taken(self._by_name[name]) for name in names if name in self._by_name)
 
     def _readers_before(self, step: Step) -> list[Node]:
         return [self._by_name[name] for name in step.after_readers if name in self._by_name]

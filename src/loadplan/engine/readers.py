@@ -2,9 +2,17 @@
 
 from collections.abc import Iterable
 from itertools import pairwise
+from typing import NamedTuple
 
 from loadplan.engine.nodes import Node
-from loadplan.model.states import SUCCEEDED
+from loadplan.model.states import OK, SUCCEEDED
+
+
+class Reload(NamedTuple):
+    """A table, and the steps that replace its rows before another step appends them."""
+
+    table: str
+    steps: tuple[str, ...]
 
 
 def unfinished(readers: Iterable[Node]) -> list[Node]:
@@ -16,11 +24,34 @@ def _has_finished(reader: Node) -> bool:
     line = [reader, *reader.ancestors()]
     if any(node.state.absorbed == "marked done" for node in line):
         return True
-    for child, parent in pairwise(line):
+    return is_not_taken(reader) or (reader.state.status in SUCCEEDED - {"skipped"} and not reader.state.absorbed)
+
+
+def is_not_taken(node: Node) -> bool:
+    """Whether a case has chosen another branch than the one that it stands in."""
+    for child, parent in pairwise((node, *node.ancestors())):
         has_chosen = parent.state.branch is not None or parent.state.status in ("done", "done_previously")
         if parent.step.kind == "case" and has_chosen and parent.state.branch != child.name:
             return True
-    return reader.state.status in SUCCEEDED - {"skipped"} and not reader.state.absorbed
+    return False
+
+
+def missed_reload(table: str, steps: list[Node]) -> str | None:
+    """Why the table still has an earlier load's rows, if none of the steps that replace them has done so."""
+    steps = [step for step in steps if not is_not_taken(step)]
+    if not steps or any(step.state.return_code == OK or _has_finished(step) for step in steps):
+        return None
+    last = steps[-1]
+    cause = f"not run: {last.name} has not replaced {table}, so this step would load the same rows twice."
+    if passed := next((each for each in (last, *last.ancestors()) if each.state.absorbed), None):
+        fix = f"--redo {passed.name}" if passed.state.absorbed == "ignored" else "--failed-only"
+        return (
+            f"{cause} Restart with {fix} once {last.name} can run, or mark this step done to go on without its rows. "
+            "To let both fail together, put them in one serial step that ignores the error."
+        )
+    if last.state.status == "skipped":
+        return f"{cause} Switch them on or off together, or mark this step done."
+    return None
 
 
 def refusal(reader: Node) -> str:

@@ -171,6 +171,8 @@ class Journal:
         line = (leaf, *leaf.ancestors())
         if leaf.state.return_code == OK and not leaf.state.absorbed:
             return False
+        if self.engine.is_left_unloaded(leaf):
+            return True
         return not any(each.state.absorbed == "marked done" for each in line) and any(
             each.state.absorbed
             or not self.engine.is_enabled(each.step)

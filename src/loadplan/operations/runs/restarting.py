@@ -31,6 +31,7 @@ from loadplan.operations.runs.launch import (
 from loadplan.operations.runs.present_plan import present_tree
 from loadplan.operations.runs.redo import check_finished_steps, overtaken_readers, select_redo
 from loadplan.operations.runs.requests import Options, Restart
+from loadplan.operations.runs.skipped_loaders import guard_skipped_loaders
 from loadplan.operations.runs.spreading import for_agents
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.observations import Observations
@@ -75,7 +76,8 @@ def _prepare(
         )
     tree = repository.tree(instance)
     stored_order = _order_of(tree)
-    new_needs = _take_present_plan(workspace, compiler, instance, tree, switches, notes)
+    stored_connections = {step.name: step.connection for step in tree.root.walk()}
+    new_needs, has_added = _take_present_plan(workspace, compiler, instance, tree, switches, notes)
     alerts = finish_reading(compiler, tree)
 
     variables, given = tree.variables(), given_values(request.variables, tree, files.mistakes)
@@ -120,7 +122,33 @@ def _prepare(
     overtaken = overtaken_readers(engine, records)
     if (redo or new_needs or overtaken) and not request.force:
         check_finished_steps(workspace, launch, redo, new_needs, overtaken)
+    if not request.force:
+        _check_plan_changes(workspace, launch, stored_connections, has_added)
+    guard_skipped_loaders(workspace, launch)
     return launch
+
+
+def _check_plan_changes(
+    workspace: Workspace, launch: Launch, stored: Mapping[str, str | None], has_added: bool
+) -> None:
+    """`stored` has each step's `connection` as the instance began with it."""
+    now = {name: program for name, program in launch.programs.steps.items() if program.connection and name in stored}
+    used = {
+        name: connection
+        for name, program in now.items()
+        if (connection := stored[name] or next(iter(program.topology.connection_names), None))
+    }
+    used |= {
+        each.step: each.connection for each in workspace.repository.sessions(launch.instance.id) if each.connection
+    }
+    if len({*used.values(), *(program.connection.name for program in now.values() if program.connection)}) > 1:
+        from loadplan.operations.runs.plan_changes import refuse_changed_connections
+
+        refuse_changed_connections(workspace, launch, used)
+    if has_added:
+        from loadplan.operations.runs.plan_changes import refuse_added_steps
+
+        refuse_added_steps(workspace, launch)
 
 
 def _take_present_plan(
@@ -130,11 +158,11 @@ def _take_present_plan(
     tree: Tree,
     switches: Mapping[str, bool],
     notes: list[str],
-) -> set[tuple[str, str]]:
-    """Returns the edges that the order has gained."""
+) -> tuple[set[tuple[str, str]], bool]:
+    """Returns the edges that the order has gained, and whether the plan has gained steps."""
     if not (present := present_tree(workspace.repository, compiler, instance, tree, switches)):
         notes.append(f"{instance.plan} is no longer in the project. The restart keeps the tree that it started with.")
-        return set()
+        return set(), False
     now = present.compiler  # another one, if the plan has been renamed
     compiler.graphs, compiler.doubts, compiler.has_cycle = now.graphs, now.doubts, now.has_cycle
     changes = take_current_code(tree, present.tree, present.renamed)
@@ -142,10 +170,11 @@ def _take_present_plan(
     if renamed:
         notes.append(f"The restart follows renames: {some((f'{a} to {b}' for a, b in renamed.items()), 10)}.")
     if tree.provisional:  # it has never begun, and is compiled anew before it does
-        return set()
+        return set(), False
     if changes:
         notes.append(f"The plan has changed ({'; '.join(changes)}). The restart keeps the steps that it started with.")
-    return take_current_order(tree, present.tree, present.renamed)
+    added = {step.name for step in present.tree.root.walk()} - {step.name for step in tree.root.walk()}
+    return take_current_order(tree, present.tree, present.renamed), bool(added - {*present.renamed.values()})
 
 
 def _order_of(tree: Tree) -> list[object]:

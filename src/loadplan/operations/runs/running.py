@@ -24,6 +24,7 @@ from loadplan.operations.runs.outlining import outline
 from loadplan.operations.runs.requests import NewRun, Options, Restart
 from loadplan.operations.runs.restarting import order_restart_again, prepare_restart
 from loadplan.operations.runs.signals import STOPPING, collecting_stops
+from loadplan.operations.runs.site_locks import site_locks
 from loadplan.operations.runs.spreading import refuse_files_of_others
 from loadplan.operations.runs.starting import prepare_new
 from loadplan.operations.workspace import Workspace
@@ -202,9 +203,10 @@ class _Execution(Watcher):
                 self._begin_fire()
             if launch.options.backfill:
                 launch.options.backfill(self._run)
-            self.repository.add_run(
-                self._run, map(record_of, launch.engine.nodes), admission.locks(launch) | value_locks(launch)
-            )
+            locks = admission.locks(launch) | value_locks(launch)
+            if self.workspace.files.spec.contexts:
+                locks |= site_locks(launch)
+            self.repository.add_run(self._run, map(record_of, launch.engine.nodes), locks)
             record_targets(self.repository, self._run, launch)
             self.repository.audit(
                 actor, "restart" if launch.after else "run", instance.project, instance.plan, instance.id

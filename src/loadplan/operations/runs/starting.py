@@ -21,6 +21,7 @@ from loadplan.operations.runs.launch import (
     switches_of,
 )
 from loadplan.operations.runs.requests import NewRun
+from loadplan.operations.runs.skipped_loaders import guard_skipped_loaders
 from loadplan.operations.runs.spreading import for_agents
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.records import Arguments, Instance
@@ -86,6 +87,7 @@ def _prepare(workspace: Workspace, request: NewRun) -> Launch:
     engine = Engine(tree, engine_setup(workspace, instance, tree, request, values, switches))
     launch = assemble(instance, engine, values, programs, compiler, request, passes_over=request.fresh)
     launch.notes, launch.alerts = compiler.notes, alerts
+    guard_skipped_loaders(workspace, launch)
     return launch
 
 

@@ -28,6 +28,7 @@ from loadplan.operations.runs.holds import (
     standing_of,
 )
 from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.plan_changes import without_added_steps
 from loadplan.operations.runs.removed_rows import removed_rows
 from loadplan.operations.runs.restarting import refuse_abandoned
 from loadplan.operations.runs.workload_reader import WorkloadReader
@@ -76,7 +77,10 @@ class UnfinishedWork:
                 continue
             hold = None
             if (launch.passes_over or not ignores) and may_conflict(old, self._own):
-                hold = hold_on_new_run(old, self._standing(old), self._own, self.workspace.files.folder)
+                standing, folder = self._standing(old), self.workspace.files.folder
+                hold = hold_on_new_run(old, standing, self._own, folder)
+                if hold and hold.code == "empties":
+                    hold = hold_on_new_run(old, standing, without_added_steps(self.reader, old, self._own), folder)
             if hold and not launch.passes_over:
                 raise self._refusal(old, run, hold)
             if hold or (is_repeat and not old.finished):

@@ -99,6 +99,16 @@ class WorkloadReader:
                 self._stored[key] = self._read(instance, compiler, engine, records, frozenset(gone))
         return self._stored[key]
 
+    def of_present_plan(self, instance: Instance) -> Workload | None:
+        """As a new run with the instance's arguments would find it. None if the plan is gone."""
+        repository = self.workspace.repository
+        switches = {step: each.enabled for step, each in repository.switches(instance.project, instance.plan).items()}
+        with suppress(InvalidError):
+            compiler = self._compiler(instance)
+            if present := present_tree(repository, compiler, instance, repository.tree(instance), switches):
+                return self._read(instance, present.compiler, Engine(present.tree, Setup({}, switches=switches)), [])
+        return None
+
     def since(self, instance: Instance, launch: Launch | None = None) -> list[Workload]:
         """Of the instances that have worked in its databases since it began. `launch` is about to restart it."""
         repository = self.workspace.repository

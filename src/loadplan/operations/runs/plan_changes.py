@@ -1,0 +1,137 @@
+"""Changes to a plan after which the remaining steps of an instance would not find their input."""
+
+from msgspec.structs import replace
+
+from loadplan.compiler.lineage.names import Key, database_of
+from loadplan.model.errors import RefusedError
+from loadplan.model.topology import UnresolvedError
+from loadplan.operations.runs.commands import choices, restart_again, run_command
+from loadplan.operations.runs.holds import overlaps
+from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.workload_reader import WorkloadReader
+from loadplan.operations.runs.workloads import Loader, Workload
+from loadplan.operations.workspace import Workspace
+
+
+def refuse_added_steps(workspace: Workspace, launch: Launch) -> None:
+    """A restart keeps the steps that it started with, so one that they now need has to run apart."""
+    reader, instance = WorkloadReader(workspace, launch.options.db), launch.instance
+    own = reader.of_launch(launch)
+    if not (present := reader.of_present_plan(instance)) or not (needed := _needed_steps(own, present)):
+        return
+    later = reader.since(instance, launch)
+    done = {
+        loader
+        for other in later
+        for loader, twins in present.twins_in(other).items()
+        if any(twin.name in other.work and other.work[twin.name].is_whole for twin in twins)
+    }
+    pending = {loader.name for loader in own.remaining} - {loader.name for loader in overlaps(own, later)}
+    first: list[Loader] = []  # the added steps that must run, with the remaining ones that fill their sources
+    sources: set[Key] = set()
+    for loader in reversed(present.loaders):
+        is_stale = loader in needed and (loader not in done or _has_pending_input(loader, present, pending))
+        if is_stale or (loader.name in pending and not sources.isdisjoint(loader.effect.writes)):
+            first.insert(0, loader)
+            sources |= loader.effect.sources
+    if not (added := [loader for loader in first if loader in needed]):
+        return
+    user, table = needed[added[-1]]
+    restart = restart_again(instance, launch.options)
+    problem = (
+        f"{added[-1].name} was added after instance {instance.id} began, so a restart leaves it out. "
+        f"But {user} reads {table}, which it writes."
+    )
+    would_double = any(loader in done and loader.effect.doubles for loader in added)
+    runs = [] if would_double else _run_commands(launch, present, first)
+    lines = [*((each, "run this first") for each in runs), (restart, "then finish the rest")] if runs else []
+    raise RefusedError(choices(problem, [*lines, (f"{restart} --force", f"if {table} has the rows that it needs")]))
+
+
+def without_added_steps(reader: WorkloadReader, old: Workload, new: Workload) -> Workload:
+    """`new` without the steps that it runs on behalf of the unfinished `old`, whose restart asks for them."""
+    arguments = new.instance.arguments
+    is_part = arguments.kind == "scenario" or (arguments.select and new.instance.plan == old.instance.plan)
+    if not is_part or not (present := reader.of_present_plan(old.instance)):
+        return new
+    twins = present.twins_in(new)
+    names = {twin.name for loader in _needed_steps(old, present) for twin in twins.get(loader, ())}
+    return replace(new, open_steps=set(new.open_steps) - names)
+
+
+def _needed_steps(own: Workload, present: Workload) -> dict[Loader, tuple[str, Key]]:
+    """The added steps that write a table for a remaining step, also by way of each other. Each with a reader."""
+    known, twins = {step.name for step in own.tree.root.walk()}, present.twins_in(own)
+    readers: dict[Key, str] = {}
+    needed = {}
+    for loader in reversed(present.remaining):
+        if loader.name not in known and loader not in twins:
+            if not (tables := loader.effect.writes & readers.keys()):
+                continue
+            needed[loader] = readers[min(tables)], min(tables)
+        elif not any(each.name in own.open_steps for each in (loader, *twins.get(loader, ()))):
+            continue
+        readers |= dict.fromkeys(loader.effect.sources, loader.name)
+    return needed
+
+
+def _has_pending_input(loader: Loader, present: Workload, pending: set[str]) -> bool:
+    earlier = present.loaders[: present.loaders.index(loader)]
+    return any(each.name in pending and each.effect.writes & loader.effect.sources for each in earlier)
+
+
+def _run_commands(launch: Launch, present: Workload, loaders: list[Loader]) -> list[str]:
+    """Empty if one of them can be neither selected nor run alone."""
+    instance, arguments = launch.instance, launch.instance.arguments
+    if (day := instance.day) and "load_date" not in arguments.variables:
+        arguments = replace(arguments, variables={**arguments.variables, "load_date": day})
+    graphs = [step for step in present.tree.root.walk() if step.kind == "graph"]
+    members = {child.name for graph in graphs for child in graph.children}
+    inside = {step.name for graph in graphs for step in graph.walk()}
+    # A selection runs the steps outside the graphs too, and cannot move a shared kept value.
+    is_selectable = not launch.kept and all(each.name in inside for each in present.remaining)
+    if is_selectable and all(each.name in members for each in loaders):
+        selection = replace(arguments, select=tuple(each.name for each in loaders), exclude=())
+        return [run_command(replace(instance, arguments=selection))]
+    scenarios = [each.step.scenario for each in loaders if each.step.scenario and not each.step.connection]
+    alone = replace(arguments, folder=None, select=(), exclude=())
+    commands = [run_command(replace(instance, plan=scenario, arguments=alone)) for scenario in scenarios]
+    return commands if len(commands) == len(loaders) else []
+
+
+def refuse_changed_connections(workspace: Workspace, launch: Launch, used: dict[str, str]) -> None:
+    """`used` has the connection through which each step ran, or was to run when the instance began."""
+    own = WorkloadReader(workspace, launch.options.db).of_launch(launch)
+    readers = {loader.name: launch.programs.steps.get(loader.name) for loader in own.remaining}
+    filled: dict[str, dict[str, Loader]] = {}  # by the table's name, and then by the connection
+    for loader in own.loaders:
+        if not (program := readers.get(loader.name)):
+            if loader.name in own.work and loader.name in used:
+                for table in loader.effect.writes:
+                    filled.setdefault(table.name, {})[used[loader.name]] = loader
+            continue
+        for table in sorted(loader.effect.sources):
+            try:
+                fillers = {
+                    database_of(program.topology.connection(name)): (name, filler)
+                    for name, filler in filled.get(table.name, {}).items()
+                }
+            except UnresolvedError:  # the connection was renamed
+                continue
+            if not fillers or table.database in fillers or not program.connection:
+                continue
+            name, filler = next(reversed(fillers.values()))
+            has_moved = used.get(loader.name, program.connection.name) != program.connection.name
+            present = filler.step.connection or program.topology.connection_names[0]
+            follows = present != name and table in filler.effect.writes  # its connection has changed too
+            if (has_moved or follows) and table.database == database_of(program.connection):
+                restart = restart_again(launch.instance, launch.options)
+                problem = (
+                    f"{loader.name} now reads {table} through '{program.connection.name}', but {filler.name} filled "
+                    f"that table through '{name}', which is another database. Put the connection back."
+                )
+                redo = [(restart_again(launch.instance, launch.options, [filler.name]), "fill it there first")]
+                force = (f"{restart} --force", "if that database has the same rows")
+                raise RefusedError(choices(problem, [*(redo if follows else []), force], "Or"))
+        for table in loader.effect.replaces:
+            filled.pop(table.name, None)

@@ -1,0 +1,126 @@
+"""Loaders that a run may pass without loading, and the steps and kept values that must not go on without them."""
+
+from loadplan.compiler.lineage.names import Key
+from loadplan.engine.nodes import Node
+from loadplan.engine.readers import Reload
+from loadplan.model.errors import RefusedError
+from loadplan.model.states import SUCCEEDED
+from loadplan.model.variables import mentioned
+from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.workloads import Loader
+from loadplan.operations.workspace import Workspace
+
+
+def guard_skipped_loaders(workspace: Workspace, launch: Launch) -> None:
+    """Fills the engine's `reloads` and `substitutes`. It reads no code for a plan that cannot pass a loader."""
+    engine = launch.engine
+    may_skip = any(n.step.ignore_error or n.step.max_errors or not engine.is_enabled(n.step) for n in engine.nodes)
+    readers = {name for names in launch.programs.readers.values() for name in names}
+    conditional = [node for node in engine.nodes if node.name in readers and _is_conditional(launch, node)]
+    if not (may_skip or conditional):
+        return
+    from loadplan.operations.runs.workload_reader import WorkloadReader
+
+    loaders = WorkloadReader(workspace, launch.options.db).of_launch(launch).loaders
+    nodes = {node.name: node for node in engine.nodes}
+    engine.setup.substitutes = _substitutes(conditional, loaders, nodes)
+    if may_skip and not (launch.after and launch.passes_over):
+        engine.setup.reloads = _reloads(loaders, nodes, readers, launch)
+        _refuse_switched_off(launch, nodes)
+
+
+def _reloads(
+    loaders: list[Loader], nodes: dict[str, Node], by_watermark: set[str], launch: Launch
+) -> dict[str, list[Reload]]:
+    """For each step that appends all rows of its only source: the reloads that they pass on their way there."""
+    clean_ups = {  # the last step that removes a table's rows and brings in no others
+        table: each
+        for each in loaders
+        for table in each.effect.deletes
+        if _is_on(launch, nodes[each.name]) and each.step.writes is None
+        if table in each.effect.sources or not each.effect.sources
+    }
+    clearers: dict[Key, tuple[str, ...]] = {}
+    upstream: dict[Key, list[Reload]] = {}
+    cleared: set[Key] = set()
+    read: set[Key] = set()  # since it was last replaced
+    reused: set[Key] = set()  # replaced after this run has read it
+    found = {}
+    for loader in loaders:
+        effect, reloads = loader.effect, []
+        if len(effect.sources) == 1 and loader.name not in by_watermark:
+            (table,) = effect.sources
+            if table in clearers and (table in reused or table not in clean_ups):  # or no run leaves rows there
+                reloads = [Reload(str(table), clearers[table]), *upstream.get(table, ())]
+        if loader.step.writes is None:  # a header does not say that it deletes
+            cleared |= effect.deletes
+        if reloads and effect.doubles and not effect.appends <= cleared:
+            found[loader.name] = reloads
+        read |= effect.sources
+        for table in effect.writes:
+            if table in effect.replaces or loader.step.writes:
+                if table in read:
+                    read.remove(table)
+                    reused.add(table)
+                    clearers.pop(table, None)
+                clearers[table], upstream[table] = (*clearers.get(table, ()), loader.name), reloads
+            elif effect.merges:
+                upstream.pop(table, None)
+            if clean_ups.get(table) is loader:
+                del clean_ups[table]
+    return found
+
+
+def _refuse_switched_off(launch: Launch, nodes: dict[str, Node]) -> None:
+    """The engine stops an appender in a branch, once that is taken."""
+    for name, reloads in launch.engine.setup.reloads.items():
+        node = nodes[name]
+        if node.state.status in SUCCEEDED or not _is_on(launch, node) or _branches(node):
+            continue
+        for table, steps in reloads:
+            if not any(_is_on(launch, nodes[step]) or nodes[step].state.return_code for step in steps):
+                raise RefusedError(
+                    f"{steps[-1]} replaces {table}, and is switched off. Without it, {name} would load the same rows "
+                    f"twice. Switch them on or off together. If something else reloads {table}, list it under "
+                    "the ignore_tables of a serial step around them."
+                )
+
+
+def _is_on(launch: Launch, node: Node) -> bool:
+    return all(launch.engine.is_enabled(each.step) for each in (node, *node.ancestors()))
+
+
+def _branches(node: Node) -> list[Node]:
+    """Those that it stands in, from the innermost."""
+    return [each for each in node.ancestors() if each.step.kind in ("when", "else")]
+
+
+def _is_conditional(launch: Launch, node: Node) -> bool:
+    """Whether a case may pass it although it has rows. One that asks by a kept value tests for new rows."""
+    for case in (each.step for each in node.ancestors() if each.step.kind == "case"):
+        variables = launch.engine.tree.scopes[case.scope].variables
+        if variable := variables.get(case.variable or ""):
+            names = variables.keys() & mentioned(variable.refresh or "")
+            if not any(variables[name].keep for name in names):
+                return True
+    return False
+
+
+def _substitutes(conditional: list[Node], loaders: list[Loader], nodes: dict[str, Node]) -> dict[str, list[str]]:
+    """For each that takes rows from somewhere: the steps of other branches that may load the tables which it feeds."""
+    positions, found = {loader.name: at for at, loader in enumerate(loaders)}, {}
+    for node in (node for node in conditional if node.name in positions):
+        own, *later = loaders[positions[node.name] :]
+        if not (own.effect.sources and own.effect.writes):
+            continue
+        fed, branch = set(own.effect.writes), _branches(node)[0]
+        for loader in later:
+            if not fed.isdisjoint(loader.effect.sources):
+                fed |= loader.effect.writes
+        found[node.name] = [
+            each.name
+            for each in loaders
+            if (branches := _branches(nodes[each.name])) and branch not in branches
+            if each.effect.is_unseen or not fed.isdisjoint(each.effect.writes)
+        ]
+    return found
