@@ -8,6 +8,7 @@ import click
 from loadplan.cli import options
 from loadplan.cli.app import EXIT_FAILED
 from loadplan.cli.output import emit, indented, local, safe, say, table
+from loadplan.model.backfills import INCOMPLETE
 
 if TYPE_CHECKING:
     from loadplan.operations.backfills.reports import BackfillReport
@@ -115,7 +116,7 @@ def resume(number: int, project: str | None, as_json: bool, **request: Any) -> i
 def abandon(number: int, project: str | None, as_json: bool) -> None:
     """Give up the dates that a backfill has left."""
     report = options.open_project(project).abandon_backfill(number)
-    failed = [day.instance for day in report.days if day.status == "error" and day.action != "abandoned"]
+    failed = [day.instance for day in report.days if day.status == "error" and day.action not in INCOMPLETE]
     notes = [f"This does not close instance {each}. See 'loadplan status {each}'." for each in failed]
     emit(report) if as_json else say(*_state_lines(report, project), *notes)
 

@@ -140,9 +140,19 @@ class Backfills(Scoped):
         rows = self._rows("backfills_of_date_since", plan=plan, context=context, load_date=load_date, since=since)
         return [(_backfill(row), instance) for instance, *row in rows]
 
+    def instances_in_other_projects(self, plan: str, context: str | None, load_date: str) -> list[int]:
+        """Also those that have not stored their date."""
+        rows = self._rows("instances_in_other_projects", plan=plan, context=context or "", load_date=load_date)
+        return [number for (number,) in rows]
+
     def add_purged_load(self, instance: Instance, plan: str, load: PurgedLoad) -> None:
         key = {"plan": plan, "context": instance.context or "", "load_date": instance.day}
         self._change("add_purged_load", **key, **asdict(load) | {"given": to_json(load.given)})
+
+    def purged_loads_of_date(self, context: str | None, load_date: str) -> list[tuple[str, PurgedLoad]]:
+        """Each with its plan or scenario."""
+        rows = self._rows("purged_loads_of_date", context=context or "", load_date=load_date)
+        return [(plan, PurgedLoad(number, status, msgspec.json.decode(given))) for plan, number, status, given in rows]
 
     def purged_loads(self, plan: str, context: str | None, load_date: str) -> list[PurgedLoad]:
         rows = self._rows("purged_loads", plan=plan, context=context or "", load_date=load_date)

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from loadplan.model.backfills import BACKFILL_ENDED, BackfillState
+from loadplan.model.backfills import BACKFILL_ENDED, INCOMPLETE, BackfillState
 from loadplan.model.errors import InvalidError, RefusedError
 from loadplan.model.recurrence import fire_dates
 from loadplan.model.topology import ENV, UnsetEnvError
@@ -17,6 +17,7 @@ from loadplan.operations.backfills.alerts import add_alert
 from loadplan.operations.backfills.dates import decide, rival_schedules
 from loadplan.operations.backfills.driver import Driver, ownership
 from loadplan.operations.backfills.other_plans import former_names
+from loadplan.operations.backfills.partial_loads import PartialLoads
 from loadplan.operations.backfills.reports import BackfillDay, BackfillReport
 from loadplan.operations.backfills.status import backfills_of, day_report, find, report
 from loadplan.operations.runs.events import Listener
@@ -131,7 +132,7 @@ def _run(
     workspace.pool.let_go()  # or its runs could be waiting for us
     driver.detach() if detach else driver.run(lambda day: days.append(_told(day, on_day)), listener)
     result = report(workspace, driver.backfill.id)
-    if days and days[-1].status == "error" and days[-1].action != "abandoned":
+    if days and days[-1].status == "error" and days[-1].action not in INCOMPLETE:
         failed = workspace.repository.run(days[-1].instance or 0)
         result.error = failed.error if failed else None
     return result if detach else replace(result, days=days)
@@ -186,7 +187,8 @@ def _read(
             replace(request, variables=values, context=context, agent=agent),
             fire_dates(schedule.timing, days),
         )
-    launch = prepare(workspace, replace(request, variables={**request.variables, "load_date": first}))
+    first_run = replace(request, variables={**request.variables, "load_date": first})
+    launch = prepare(workspace, first_run)
     instance, variables = launch.instance, launch.engine.tree.variables()
     public = {name: each for name, each in variables.items() if not each.secret and name not in BUILT_IN}
     arguments = BackfillArguments(
@@ -213,6 +215,7 @@ def _read(
 
     def preview() -> list[BackfillDay]:
         schedules = rival_schedules(workspace, wanted)
-        return [day_report(decide(workspace, wanted, str(day), schedules)) for day in days]
+        parts = PartialLoads(workspace, wanted, lambda: first_run)
+        return [day_report(decide(parts, str(day), schedules)) for day in days]
 
     return wanted, list(map(str, days)), preview

@@ -7,11 +7,13 @@ from datetime import date, datetime
 
 from msgspec.structs import replace
 
+from loadplan.compiler.compiler import switched_on
 from loadplan.model.recurrence import fire_times, is_open, moment_of, wall_of
 from loadplan.model.schedules import DAY, Schedule
 from loadplan.model.states import RunStatus
 from loadplan.model.values import canonical
-from loadplan.operations.backfills.other_plans import plans_run_by
+from loadplan.operations.backfills.other_plans import included_plans, plans_run_by
+from loadplan.operations.backfills.partial_loads import PartialLoads, is_in_own_database, may_double, omitted_steps
 from loadplan.operations.backfills.status import backfills_of
 from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.schedules.loaded import counts_for_date, instances_of_date
@@ -23,18 +25,23 @@ from loadplan.repository.fires import Fire, Fires
 from loadplan.repository.records import Instance
 
 
-def decide(
-    workspace: Workspace, backfill: Backfill, day: str, schedules: list[Schedule], new: int | None = None
-) -> BackfillDate:
+def decide(parts: PartialLoads, day: str, schedules: list[Schedule], new: int | None = None) -> BackfillDate:
     """`schedules` are those that do the backfill's work. `new` is its own instance, which has no run yet."""
-    if begun := earlier_load(workspace, backfill, day, new):
+    workspace, backfill = parts.workspace, parts.backfill
+    begun = earlier_load(workspace, backfill, day, new)
+    if begun and begun.action == "skip":
+        begun = parts.after_success(begun, new)
+    if begun:
         return begun
     if any(_has_yet_to_fire(workspace, backfill, each, day) for each in schedules):
         return BackfillDate(day, "leave")
     instances = _instances(workspace, backfill, day, new)
-    partial = [each.instance_id for each in _purged(workspace, backfill, day)]
-    if partial := partial + [each.id for each in instances if _is_partial(workspace, each)]:
-        return BackfillDate(day, "abandoned", max(partial), "error")
+    if abandoned := [each.id for each in instances if _is_partial(workspace, each)]:
+        return BackfillDate(day, "abandoned", max(abandoned), "error")
+    if purged := [each.instance_id for each in _purged(workspace, backfill, day)]:
+        return BackfillDate(day, "partial", max(purged), "error")
+    if begun := parts.without_success(day, new):
+        return begun
     # One that never got its turn is taken up, so that nobody can restart it after the date is loaded.
     unstarted = [each.id for each in instances if not each.admitted and not each.abandoned_by]
     return BackfillDate(day, "restart", unstarted[-1]) if unstarted else BackfillDate(day, "run")
@@ -92,15 +99,38 @@ def _undated(workspace: Workspace, backfill: Backfill, day: str) -> list[int]:
 def remember_load(workspace: Workspace, number: int) -> None:
     """Before an instance is purged."""
     instance, stored = workspace.repository.instance(number), backfills_of(workspace)
-    if not (instance and instance.day and counts_for_date(workspace.repository, instance)):
+    if not (instance and instance.day and is_in_own_database(workspace.repository, instance)):
         return
     given = {name: value for name, value in instance.arguments.variables.items() if name != "load_date"}
     statuses: dict[str, RunStatus | None] = dict.fromkeys(plans_run_by(workspace.repository, instance), "done")
     statuses[instance.plan] = "error" if _is_partial(workspace, instance) else _success(workspace, instance)
+    is_whole = counts_for_date(workspace.repository, instance)
+    if not is_whole or omitted_steps(workspace.repository, instance):
+        statuses = _without_omissions(workspace, instance, statuses if is_whole else None)
     for plan, status in statuses.items():
         known = stored.purged_loads(plan, instance.context, instance.day)
         if status and all((each.status, each.given) != (status, given) for each in known):
             stored.add_purged_load(instance, plan, PurgedLoad(instance.id, status, given))
+
+
+def _without_omissions(
+    workspace: Workspace, instance: Instance, statuses: dict[str, RunStatus | None] | None
+) -> dict[str, RunStatus | None]:
+    """`statuses` is None for a selection. A loader that is still switched off is not missed."""
+    repository, workload = workspace.repository, WorkloadReader(workspace).of_instance(instance)
+    if not workload:
+        return statuses or {}
+    if statuses is None:
+        return {instance.plan: "error"} if any(map(may_double, workload.finished)) else {}
+    switches = {step: each.enabled for step, each in repository.switches(instance.project, instance.plan).items()}
+    missed = omitted_steps(repository, instance) & {loader.name for loader in workload.loaders}
+    missed &= {step.name for step in switched_on(workload.tree, switches)}
+    tops = {instance.plan: workload.tree.root, **included_plans(repository, instance)}
+    partial: RunStatus | None = "error" if workload.finished else None
+    return {
+        plan: partial if status and any(step.name in missed for step in tops[plan].walk()) else status
+        for plan, status in statuses.items()
+    }
 
 
 def _success(workspace: Workspace, instance: Instance) -> RunStatus | None:

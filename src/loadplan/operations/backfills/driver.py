@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from msgspec.structs import replace
 
-from loadplan.model.backfills import BackfillState
+from loadplan.model.backfills import INCOMPLETE, BackfillState
 from loadplan.model.errors import InvalidError, LoadplanError, RefusedError, plural, some
 from loadplan.model.schedules import Schedule
 from loadplan.model.specs import AlertKind
@@ -19,6 +19,7 @@ from loadplan.model.states import StopKind, this_machine
 from loadplan.model.topology import UnsetEnvError, expand_env
 from loadplan.operations.backfills.alerts import add_alert
 from loadplan.operations.backfills.dates import decide, earlier_load, rival_schedules
+from loadplan.operations.backfills.partial_loads import PartialLoads
 from loadplan.operations.backfills.reports import BackfillDay
 from loadplan.operations.backfills.status import backfills_of, day_report, find
 from loadplan.operations.history.status import status
@@ -36,6 +37,7 @@ from loadplan.repository.backfills import Backfill, BackfillDate
 from loadplan.repository.records import Run
 
 POLL_SECONDS = 0.2  # while someone else's instance loads the date
+ADVICE_SHOWN = 10  # dates; the next backfill has the rest
 
 
 class _HaltedError(Exception):
@@ -81,6 +83,7 @@ class Driver:
         self._is_detached = False
         self._schedules: list[Schedule] = []
         self._stops: list[StopKind] = []
+        self._advice: dict[str, str] = {}  # for the dates that are loaded in part
 
     def detach(self) -> None:
         """Run in a process of its own. Returns once that has a run under way, or has halted."""
@@ -124,14 +127,15 @@ class Driver:
                     entry = self._load(current, day)
             if self._on_day:
                 self._on_day(day_report(entry))
-            if entry.status == "error" and entry.action != "abandoned":
+            if entry.status == "error" and entry.action not in INCOMPLETE:
                 return
         dates = stored.dates(self.backfill)
-        if gaps := [each.load_date for each in dates if each.action == "abandoned"]:
+        if gaps := [each.load_date for each in dates if each.action in INCOMPLETE]:
             reason = (
-                f"the load of {some(gaps)} was abandoned after a part of its work. Look at the data. "
-                "To load a date again, start a run with --var load_date=DATE."
+                f"only a part of the work is done for {some(gaps)}. Look at the data. Run the missing steps with "
+                "--var load_date=DATE, or delete that date's rows and run the whole plan with it."
             )
+            reason = "\n".join([reason, *[self._advice[day] for day in gaps if day in self._advice][:ADVICE_SHOWN]])
             self._halt(workspace, "incomplete", reason, "warning", load_date=None, instance_id=None)
         left = sum(each.action == "leave" for each in dates)
         note = f"it left {plural(left, 'date')} to a schedule" if left else None
@@ -145,13 +149,15 @@ class Driver:
         if not entry or entry.action == "restart":
             self._move(workspace, load_date=day, instance_id=entry.instance_id if entry else None)
             self._schedules = rival_schedules(workspace, self.backfill)  # anew, as they may have been edited
-            entry = decide(workspace, self.backfill, day, self._schedules)
+        parts = PartialLoads(workspace, self.backfill, partial(self._new_run, workspace, day))
+        entry = decide(parts, day, self._schedules)
+        self._advice |= parts.advice
         if entry.action == "wait":
             self._wait(workspace, entry)
             return None
         if entry.action in ("run", "restart"):
             with suppress(_DateTakenError):
-                return self._start(workspace, entry)
+                return self._start(parts, entry)
             return None
         self._record(workspace, entry)
         return entry
@@ -177,25 +183,29 @@ class Driver:
             time.sleep(POLL_SECONDS)
             workspace.recover()
 
-    def _start(self, workspace: Workspace, entry: BackfillDate) -> BackfillDate:
-        day, arguments, secrets = entry.load_date, self.backfill.arguments, self._secrets()
-        request: NewRun | Restart = NewRun(
+    def _new_run(self, workspace: Workspace, day: str) -> NewRun:
+        arguments = self.backfill.arguments
+        return NewRun(
             target=str(workspace.folder / arguments.folder) if arguments.folder else self.backfill.plan,
             context=self.backfill.context,
-            variables={**arguments.variables, **secrets, "load_date": day},
+            variables={**arguments.variables, **self._secrets(), "load_date": day},
             jobs=arguments.jobs,
             agent=arguments.agent,
         )
+
+    def _start(self, parts: PartialLoads, entry: BackfillDate) -> BackfillDate:
+        workspace, day, arguments, secrets = parts.workspace, entry.load_date, self.backfill.arguments, self._secrets()
+        request: NewRun | Restart = self._new_run(workspace, day)
         if instance := workspace.repository.instance(entry.instance_id):
             if instance.admitted:
                 self._check_restartable(workspace, entry, workspace.repository.latest_run(instance))
             secrets = {name: secrets[name] for name in instance.arguments.secrets if name in secrets}
             request = Restart(instance=instance.id, variables=secrets, jobs=arguments.jobs, agent=arguments.agent)
-        claim = partial(self._claim, workspace, entry)
+        claim = partial(self._claim, parts, entry)
         try:
             ended = start(workspace, replace(request, backfill=claim, stands_in=self.stands_in), self._listener)
         except RefusedError:
-            if instance and decide(workspace, self.backfill, day, self._schedules).action in ("wait", "skip"):
+            if instance and decide(parts, day, self._schedules).action in ("wait", "skip", "partial"):
                 return self._look_again()  # someone else has just restarted it
             raise
         finally:  # only the repository knows whether the claim was committed
@@ -230,12 +240,12 @@ class Driver:
                 f"the process of instance {number}, for {day}, has died again. Type 'loadplan restart {number}'."
             )
 
-    def _claim(self, workspace: Workspace, entry: BackfillDate, run: Run) -> None:
+    def _claim(self, parts: PartialLoads, entry: BackfillDate, run: Run) -> None:
         """In the transaction that registers the run, before the run itself is stored."""
         new = run.instance_id if entry.action == "run" else None
-        holds = decide(workspace, self.backfill, entry.load_date, self._schedules, new) == entry
+        holds = decide(parts, entry.load_date, self._schedules, new) == entry
         begun = replace(entry, instance_id=run.instance_id)
-        if not (holds and backfills_of(workspace).begin_date(self.backfill, begun, run.start)):
+        if not (holds and backfills_of(parts.workspace).begin_date(self.backfill, begun, run.start)):
             self._look_again()
 
     def _record(self, workspace: Workspace, entry: BackfillDate) -> None:

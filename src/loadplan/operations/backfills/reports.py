@@ -13,6 +13,7 @@ _RESULTS = {
     "wait": "being loaded",
     "leave": "left to a schedule, which has yet to fire it",
     "abandoned": "not loaded: abandoned after a part of its work",
+    "partial": "loaded only in part",
 }
 
 

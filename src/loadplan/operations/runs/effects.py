@@ -18,6 +18,7 @@ class Effect(Struct):
     is_unseen: bool = False
     writes: set[Key] = set()
     sources: set[Key] = set()  # it reads the rows that it finds there
+    inputs: list[Key] = []  # the sources that it takes rows from, in the order of its code
     replaces: set[Key] = set()  # or empties
     deletes: set[Key] = set()  # some rows, at least
     appends: set[Key] = set()  # to the rows that it finds there
@@ -57,6 +58,8 @@ def effect_of(step: Step, program: Program | None, footprint: Footprint) -> Effe
         if key not in effect.replaces and ("append" in changes or step.writes):
             effect.appends.add(key)
             effect.doubles |= "exclude" not in verbs and "bound" not in verbs
+    views = set(footprint.via.values())
+    effect.inputs = [key for key in footprint.sources() if key in effect.sources and key not in effect.appends | views]
     return effect
 
 

@@ -7,6 +7,18 @@ from loadplan.operations.runs.database_identity import shares_database
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.workload_reader import WorkloadReader, code_digest
 from loadplan.operations.workspace import Workspace
+from loadplan.repository.records import Instance
+from loadplan.repository.repository import Repository
+
+
+def code_run_by(repository: Repository, instance: Instance) -> set[str]:
+    """The digests of its sessions that did work."""
+    steps = {step.name: step for step in repository.tree(instance).steps()}
+    return {
+        code_digest(steps[session.step], repository.text(session.code))
+        for session in repository.sessions(instance.id)
+        if session.step in steps and (session.return_code == OK or session.counts.rows)
+    }
 
 
 def refuse_work_of_former_project(workspace: Workspace, launch: Launch, candidates: list[int]) -> None:
@@ -15,12 +27,7 @@ def refuse_work_of_former_project(workspace: Workspace, launch: Launch, candidat
     for old in filter(None, map(repository.instance, candidates)):
         if not shares_database(repository, old, launch):
             continue
-        steps = {step.name: step for step in repository.tree(old).steps()}
-        ran = {
-            code_digest(steps[session.step], repository.text(session.code))
-            for session in repository.sessions(old.id)
-            if session.step in steps and (session.return_code == OK or session.counts.rows)
-        }
+        ran = code_run_by(repository, old)
         loaders = WorkloadReader(workspace, launch.options.db).of_launch(launch).remaining
         if repeated := next((loader for loader in loaders if ran & loader.code), None):
             problem = (

@@ -30,6 +30,7 @@ from loadplan.operations.runs.holds import (
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.plan_changes import without_added_steps
 from loadplan.operations.runs.removed_rows import removed_rows
+from loadplan.operations.runs.repeated_input import repeated_input
 from loadplan.operations.runs.restarting import refuse_abandoned
 from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.runs.workloads import Workload
@@ -109,12 +110,21 @@ class UnfinishedWork:
         else:
             lines.append((f"{run_command(launch.instance)} --fresh", "abandon it, and start from the beginning"))
         how = "was stopped" if run.return_code == STOPPED else "failed"
-        message = choices(f"instance {instance.id} of {instance.plan} {how} {hold.reason}.", lines)
+        problem = f"instance {instance.id} of {instance.plan} {how} {hold.reason}."
         policy, is_fire = launch.engine.tree.unfinished, launch.options.fire
         resumes = policy == "resume" or (policy is None and is_fire)
         allows = old.tree.unfinished != "refuse" or instance.plan == launch.instance.plan
         is_free = resumes and allows and not needs_a_person(repository, run, asks_receipts=is_fire)
-        return UnfinishedError(message, instance.id if is_free and not launch.instance.admitted else None, instance.id)
+        is_free = is_free and not launch.instance.admitted
+        if is_free and (repeated := repeated_input(old, self._standing(old).remaining, self._own)):
+            loader, source = repeated
+            problem += (
+                f" It is not resumed: it has yet to read {source}, so {loader.name} would append the same rows"
+                " in both instances."
+            )
+            lines[0] = lines[0][0], f"finish it with what {source} holds now, in place of this run"
+            is_free = False
+        return UnfinishedError(choices(problem, lines), instance.id if is_free else None, instance.id)
 
     def check_removed_rows(self) -> None:
         """Refuses a restart that would skip a step whose rows a handler or another instance has removed."""

@@ -30,6 +30,7 @@ from loadplan.operations.runs.database_identity import shares_database
 from loadplan.operations.runs.effects import Effect, effect_of
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.present_plan import present_tree
+from loadplan.operations.runs.repeated_input import selecting_variables
 from loadplan.operations.runs.watermarks import flow_bindings, reads
 from loadplan.operations.runs.workloads import Loader, Work, Workload
 from loadplan.operations.workspace import Workspace
@@ -165,7 +166,9 @@ class WorkloadReader:
             is_gone = not source if step.scenario else step.name in gone
             calls = frozenset(part.place.file for part in program.walk()) - {program.place.file} if program else None
             site = _site(reader, step, tree)
-            loaders.append(Loader(step, effect, code, file, site, values, is_gone, calls or frozenset()))
+            loaders.append(loader := Loader(step, effect, code, file, site, values, is_gone, calls or frozenset()))
+            if program:
+                loader.reads, loader.selects_by = frozenset(reads(program)), selecting_variables(program, scope)
         marks = repository.marks(instance) if records else {}
         marked = {each.name for node in engine.nodes if node.name in marks for each in node.walk()}
         remaining = [node.step for node in open_nodes(engine.root, engine.setup.switches)]

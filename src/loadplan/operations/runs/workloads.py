@@ -30,6 +30,8 @@ class Loader(Struct, eq=False):
     values: Mapping[str, str]  # those that are known before it runs
     is_gone: bool  # the project no longer has it under this name
     calls: frozenset[str] = frozenset()  # the files of the scenarios that a procedure or package runs
+    reads: frozenset[str] = frozenset()  # the names in its code that may be variables
+    selects_by: frozenset[str] = frozenset()  # the variables that choose what it reads
 
     @property
     def name(self) -> str:

@@ -69,6 +69,16 @@ order by d.instance_id desc
 -- name: add_purged_load
 insert into lp_purged_loads values (:project, :plan, :context, :load_date, :instance_id, :status, :given)
 
+-- name: purged_loads_of_date
+select plan, instance_id, status, given from lp_purged_loads
+where project = :project and load_date = :load_date and context = :context order by instance_id
+
+-- name: instances_in_other_projects
+select id from lp_instances
+where project <> :project and plan = :plan and coalesce(load_date, :load_date) = :load_date
+    and coalesce(context, '') = :context
+order by id
+
 -- name: purged_loads
 select instance_id, status, given from lp_purged_loads
 where project = :project and plan = :plan and load_date = :load_date and context = :context order by instance_id

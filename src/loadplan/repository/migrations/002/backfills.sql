@@ -44,9 +44,9 @@ create table lp_purged_loads (
     context text not null,  -- '' for none
     load_date text not null,
     instance_id {bigint} not null,
-    status text not null,  -- 'error' if it was abandoned with a part of its rows loaded
+    status text not null,  -- 'error' if it loaded only a part of its rows
     given text not null  -- JSON: the values that it was started with
 );
-create index lp_purged_loads_by_date on lp_purged_loads (project, plan, load_date);
+create index lp_purged_loads_by_date on lp_purged_loads (project, load_date, plan);
 
 create index lp_instances_by_date on lp_instances (project, plan, load_date);

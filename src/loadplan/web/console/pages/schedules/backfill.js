@@ -15,6 +15,7 @@ const MAX_SHOWN = 400;
 const ACTIONS = {
   ...{ run: "Will run", restart: "Will restart", skip: "Loaded before", wait: "Being loaded" },
   ...{ leave: "Left to a schedule", abandoned: "Passed over: abandoned halfway" },
+  partial: "Passed over: loaded in part",
 };
 
 /** `schedules` are all of the project's, and `chosen` is the one to begin with, if any. */

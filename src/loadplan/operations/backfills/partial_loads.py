@@ -1,0 +1,214 @@
+"""Dates that some of a plan's loaders have loaded: through a selection, alone, or in a run that left others out."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from loadplan.compiler.lineage.names import Key
+from loadplan.model.errors import RefusedError, some
+from loadplan.model.states import MARKABLE, SWITCHED_OFF
+from loadplan.operations.backfills.status import backfills_of
+from loadplan.operations.runs.commands import choices, run_command
+from loadplan.operations.runs.database_identity import shares_database
+from loadplan.operations.runs.former_projects import code_run_by
+from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.requests import NewRun
+from loadplan.operations.runs.running import prepare
+from loadplan.operations.runs.workload_reader import WorkloadReader
+from loadplan.operations.runs.workloads import Loader, Workload
+from loadplan.operations.schedules.loaded import counts_for_date
+from loadplan.operations.workspace import Workspace
+from loadplan.repository.backfills import Backfill, BackfillDate
+from loadplan.repository.fires import Fires
+from loadplan.repository.records import Arguments, Instance
+from loadplan.repository.repository import Repository
+
+
+class _Load(Struct):
+    """What an instance has done of one loader's work."""
+
+    instance: Instance
+    session: float
+    is_whole: bool
+
+
+def omitted_steps(repository: Repository, instance: Instance) -> set[str]:
+    """The leaves that were switched off, or lost to a failure, and that nobody has marked done."""
+    return {
+        step.name
+        for step in repository.steps(repository.latest_run(instance))
+        if step.is_loader and (state := step.state).absorbed != "marked done"
+        if state.absorbed or state.status in MARKABLE or (state.reason or "").startswith(SWITCHED_OFF)
+    }
+
+
+def is_in_own_database(repository: Repository, instance: Instance) -> bool:
+    return counts_for_date(repository, replace(instance, arguments=replace(instance.arguments, select=(), exclude=())))
+
+
+def may_double(loader: Loader) -> bool:
+    return loader.effect.doubles or loader.effect.is_unseen
+
+
+class PartialLoads:
+    """What it has read is kept, so that asking again inside a transaction is quick."""
+
+    def __init__(self, workspace: Workspace, backfill: Backfill, request: Callable[[], NewRun]) -> None:
+        self.workspace, self.backfill, self._request = workspace, backfill, request
+        self.reader = WorkloadReader(workspace)
+        self.advice: dict[str, str] = {}  # for each date that it has found to be loaded in part
+
+    @cached_property
+    def _launch(self) -> Launch:
+        return prepare(self.workspace, self._request())
+
+    @cached_property
+    def _plan(self) -> Workload:
+        return self.reader.of_launch(self._launch)
+
+    def after_success(self, loaded: BackfillDate, new: int | None) -> BackfillDate | None:
+        """What stands of a date whose whole instance has succeeded. None if that has loaded nothing."""
+        repository, day = self.workspace.repository, loaded.load_date
+        instance = repository.instance(loaded.instance_id)
+        if not (instance and (omitted := omitted_steps(repository, instance))):
+            return loaded
+        if not (workload := self.reader.of_instance(instance)):
+            return loaded
+        pairs = self._plan.twins_in(workload).items()
+        gaps = {ours for ours, theirs in pairs for each in theirs if each.name in omitted}
+        if gaps.isdisjoint(self._plan.remaining):
+            return loaded
+        others = self._instances(day, new)
+        if live := self._live(day, others):
+            return live
+        if not (loads := self._loads(others)):
+            return None
+        if not (missing := self._missing(loads, gaps)):
+            return loaded
+        return self._partial(day, instance.id, loads, missing)
+
+    def without_success(self, day: str, new: int | None) -> BackfillDate | None:
+        """None if a run of the whole plan would repeat nothing that matters."""
+        instances = self._instances(day, new)
+        if live := self._live(day, instances):
+            return live
+        self._refuse_date_of_former_project(day)
+        for name, load in backfills_of(self.workspace).purged_loads_of_date(self.backfill.context, day):
+            for loader in (each for each in self._plan.remaining if each.step.scenario == name and may_double(each)):
+                if _have_same_values(loader, load.given):
+                    return BackfillDate(day, "partial", load.instance_id, "error")
+        loads = self._loads(instances)
+        if not any(may_double(loader) and loader.name in self._plan.open_steps for loader in loads):
+            return None
+        last = max(load.instance.id for load in loads.values())
+        if not (missing := self._missing(loads, set(self._plan.remaining))):
+            return BackfillDate(day, "skip", last, "done")
+        return self._partial(day, last, loads, missing)
+
+    def _partial(self, day: str, instance: int, loads: dict[Loader, _Load], missing: list[Loader]) -> BackfillDate:
+        problem = f"{day} lacks the work of {some([each.name for each in missing])}."
+        # To run one of them a second time, a person must first look at its rows.
+        runs = self._runs_of(missing, day) if loads.keys().isdisjoint(missing) else []
+        lines = [(run_command(each), "load it") for each in runs]
+        self.advice[day] = choices(problem, lines, "Type") if lines else problem
+        return BackfillDate(day, "partial", instance, "error")
+
+    def _runs_of(self, loaders: list[Loader], day: str) -> list[Instance]:
+        """That run just these, as the plan would. Empty if no command can."""
+        instance, tree, date = self._plan.instance, self._plan.tree, {"load_date": day}
+        in_graphs = {each.name for step in tree.root.walk() if step.kind == "graph" for each in step.children}
+        if in_graphs.issuperset(each.name for each in self._plan.remaining):
+            names, variables = tuple(each.name for each in loaders), instance.arguments.variables | date
+            return [replace(instance, arguments=replace(instance.arguments, select=names, variables=variables))]
+        runs = []
+        for loader in loaders:
+            step, scope = loader.step, tree.scopes[loader.step.scope]
+            has_settings = step.connection or step.agent or step.version or step.settings or not step.transaction
+            has_values = loader.effect.is_unseen or loader.reads & scope.variables.keys() - {"load_date"}
+            is_plain = scope.context == instance.context and not (has_settings or has_values)
+            if not (step.scenario and is_plain) or step.scenario in self.workspace.files.plan_files:
+                return []
+            runs.append(replace(instance, plan=step.scenario, arguments=Arguments("scenario", variables={**date})))
+        return runs
+
+    def _refuse_date_of_former_project(self, day: str) -> None:
+        """A shared repository takes a renamed project for a new one."""
+        repository, backfill = self.workspace.repository, self.backfill
+        numbers = backfills_of(self.workspace).instances_in_other_projects(backfill.plan, backfill.context, day)
+        for old in (each for each in map(repository.instance, numbers) if each and each.day == day):
+            ran, instance = code_run_by(repository, old), self._plan.instance
+            for loader in self._plan.remaining:
+                is_same = ran & loader.code and _have_same_values(loader, old.values)
+                if is_same and may_double(loader) and shares_database(repository, old, self._launch):
+                    arguments = replace(instance.arguments, variables=instance.arguments.variables | {"load_date": day})
+                    problem = (
+                        f"instance {old.id} of the project {old.project} has run the code of {loader.name} for {day} "
+                        f"in the same database. Was this project renamed? Name it {old.project} again for this "
+                        "backfill, or leave that date out of the range."
+                    )
+                    command = run_command(replace(instance, arguments=arguments))
+                    raise RefusedError(choices(problem, [(command, "if that is another project's load")], "Or type"))
+
+    def _instances(self, day: str, new: int | None) -> list[Instance]:
+        """Of any plan, scenario or selection."""
+        repository, backfill = self.workspace.repository, self.backfill
+        fires = Fires(repository.store, backfill.project)
+        found = (
+            repository.instance(number)
+            for plan in repository.plans(backfill.project)
+            for number in fires.instances_of_date(plan, backfill.context, day)
+            if number != new
+        )
+        return [each for each in found if each and each.day == day and is_in_own_database(repository, each)]
+
+    def _live(self, day: str, instances: list[Instance]) -> BackfillDate | None:
+        for instance in instances:
+            if self.workspace.repository.latest_run(instance).end is None:
+                workload = self.reader.of_instance(instance)
+                if workload and self._shared(workload):
+                    return BackfillDate(day, "wait", instance.id)
+        return None
+
+    def _shared(self, other: Workload) -> list[tuple[Loader, Loader]]:
+        """The plan's loaders, each with one of `other` that loads the same rows."""
+        is_part = other.instance.plan == self.backfill.plan or len(other.twins_in(self._plan)) == len(other.loaders)
+        return [
+            (ours, theirs)
+            for ours, twins in self._plan.twins_in(other).items()
+            for theirs in twins
+            if (is_part or "load_date" in ours.reads) and _have_same_values(ours, theirs.values)
+        ]
+
+    def _loads(self, instances: list[Instance]) -> dict[Loader, _Load]:
+        """The latest whole load of each loader, or else the latest that it began."""
+        found: list[tuple[Loader, _Load]] = []
+        for other in filter(None, map(self.reader.of_instance, instances)):
+            omitted = omitted_steps(self.workspace.repository, other.instance)
+            for ours, theirs in self._shared(other):
+                if work := other.work.get(theirs.name):
+                    is_whole = theirs.name in other.marked or (work.is_whole and theirs.name not in omitted)
+                    found.append((ours, _Load(other.instance, work.session, is_whole)))
+                elif theirs.name in other.marked:
+                    found.append((ours, _Load(other.instance, 0, True)))
+        return dict(sorted(found, key=lambda each: (each[1].is_whole, each[1].session)))
+
+    def _missing(self, loads: dict[Loader, _Load], wanted: set[Loader]) -> list[Loader]:
+        """The wanted loaders that have not run whole, and those that ran before their sources were filled."""
+        missing: list[Loader] = []
+        filled: dict[Key, float] = {}  # by which session
+        for loader in self._plan.remaining:
+            load = loads.get(loader)
+            session = load.session if load else 0.0
+            is_early = bool(session) and any(filled.get(table, 0) > session for table in loader.effect.sources)
+            if is_early or (loader in wanted and not (load and load.is_whole)):
+                missing.append(loader)
+                session = float("inf")
+            filled |= {table: max(session, filled.get(table, 0)) for table in loader.effect.writes}
+        return missing
+
+
+def _have_same_values(loader: Loader, values: Mapping[str, str | None]) -> bool:
+    names = (loader.values.keys() & values.keys()) - {"load_date"}
+    return all(loader.values[name] == values[name] for name in names if loader.effect.is_unseen or name in loader.reads)

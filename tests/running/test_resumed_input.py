@@ -1,0 +1,62 @@
+"""`unfinished: resume` never has two instances append the same input."""
+
+import pytest
+
+from loadplan import RefusedError
+
+STAGE = "delete from stg; insert into stg select id from src"
+APPEND = "insert into tgt select id from stg"
+JOINED = "insert into tgt select stg.id from stg join dim on dim.id = stg.id"
+GATE = "select * from late"
+MAPPING = "{mapping: {from: {file: '%s'}, into: tgt, mode: append}}"
+
+
+def fail_then_run(on, steps):
+    """The first night fails at GATE. Returns the bench, and what starts the second night."""
+    bench = on("sqlite")
+    bench.query(*(f"create table {name} (id int)" for name in ("stg", "tgt", "log", "dim")))
+    bench.query("create table src (id int, day text)", "insert into dim values (1), (2)")
+    bench.query("insert into src values (1, '2031-01-01')")
+    for name, row in (("in", 2), ("2031-01-01", 1), ("2031-01-02", 2)):
+        bench.write(f"{name}.csv", f"id\n{row}\n")
+    steps = ["insert into log values (1)", *steps]
+    for at, text in enumerate(steps):
+        bench.write(f"scenarios/s{at}.{'yaml' if text.startswith('{') else 'sql'}", text)
+    plan = f"unfinished: resume\nsteps: [{', '.join(f'{{run: s{at}}}' for at in range(len(steps)))}]"
+    assert bench.run(plan, variables={"load_date": "2031-01-01"}).status == "error"
+    bench.query("create table late (id int)", "insert into src values (2, '2031-01-02')")
+    return bench, lambda: bench.run(variables={"load_date": "2031-01-02"})
+
+
+@pytest.mark.parametrize(
+    ("steps", "rows"),
+    [
+        ([GATE, "insert into tgt select id from src"], [1, 2]),
+        ([GATE, "insert into tgt select id + 0 * length(${load_date}) from src"], [1, 2]),
+        ([GATE, STAGE, JOINED], [1, 2]),
+        ([GATE, MAPPING % "in.csv"], [2]),
+    ],
+)
+def test_an_undated_source_that_is_yet_to_be_read_is_refused(on, steps, rows):
+    bench, second_night = fail_then_run(on, steps)
+    with pytest.raises(RefusedError, match=r"(?s)has yet to read .*loadplan restart 1"):
+        second_night()
+    bench.project.restart(1)
+    assert sorted(bench.column("select id from tgt")) == rows
+
+
+@pytest.mark.parametrize(
+    ("steps", "rows"),
+    [
+        ([GATE, STAGE + " where day = ${load_date}", JOINED], [1, 2]),
+        ([GATE, MAPPING % "${load_date}.csv"], [1, 2]),
+        ([GATE, STAGE + " where id > (select coalesce(max(id), 0) from tgt)", APPEND], [1, 2]),
+        ([GATE, STAGE, APPEND + " where not exists (select 1 from tgt where tgt.id = stg.id)"], [1, 2]),
+        ([GATE, STAGE, "delete from tgt", APPEND], [1, 2]),
+        ([GATE, STAGE, APPEND, "delete from src"], [1, 2]),
+        ([STAGE, GATE, JOINED], [1, 1, 2]),  # each night's own snapshot
+    ],
+)
+def test_other_loads_resume(on, steps, rows):
+    bench, second_night = fail_then_run(on, steps)
+    assert (second_night().instance, sorted(bench.column("select id from tgt"))) == (2, rows)
