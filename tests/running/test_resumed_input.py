@@ -60,3 +60,21 @@ def test_an_undated_source_that_is_yet_to_be_read_is_refused(on, steps, rows):
 def test_other_loads_resume(on, steps, rows):
     bench, second_night = fail_then_run(on, steps)
     assert (second_night().instance, sorted(bench.column("select id from tgt"))) == (2, rows)
+
+
+def test_a_load_by_a_kept_value_resumes(on):
+    bench = on("sqlite")
+    bench.query("create table src (id int)", "create table tgt (id int)", "insert into src values (1)")
+    bench.run("""
+        unfinished: resume
+        variables:
+          loaded_to: {type: number, default: 0, keep: latest}
+          newest: {type: number, refresh: select max(id) from src}
+        refresh: [newest]
+        steps:
+          - {name: gate, sql: select * from late}
+          - {name: load, sql: "insert into tgt select id from src where id > ${loaded_to} and id <= ${newest}"}
+          - {name: advance, set: {loaded_to: "${newest}"}, serial: []}
+    """)
+    bench.query("create table late (id int)", "insert into src values (2)")
+    assert (bench.run().instance, sorted(bench.column("select id from tgt"))) == (2, [1, 2])
