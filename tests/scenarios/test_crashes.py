@@ -50,8 +50,10 @@ def test_a_crash_does_not_move_a_kept_value_past_an_ignored_loader(on, failing, 
           - {{name: load, shell: "{failing}", on_error: ignore}}
           - {{name: advance, set: {{n: 5}}, sql: insert into t values (1)}}
     """)
-    for point in count(1):
-        Launch(bench.folder, "run", "p", "--fresh", trap=(point, SIGKILL)).wait()
+    # Only the target's commits are counted: how many the repository gets depends on how long the shell step takes.
+    for commit in count(1):
+        launch = Launch(bench.folder, "run", "p", "--fresh", trap=(("after target", commit), SIGKILL))
+        assert launch.wait() == -SIGKILL, launch.output
         if bench.column("select n from t"):
             break
     assert "receipt" in bench.project.status("p").step("advance").reason
