@@ -42,6 +42,7 @@ class Errand:
 
     def __init__(self, desk: Desk, claim: Claim, order: Order, visit: Visit) -> None:
         self.folder, self.secrets, self.owner = desk.home, visit.secrets, claim.owner
+        self.run_owner = claim.token.rpartition("-")[0]
         self.claim, self._desk, self._order, self._visit = claim, desk, order, visit
         values = {**order.values, **visit.own_secrets[order.step.scope]}
         values["session_id"] = str(claim.session) if claim.session else None

@@ -7,12 +7,15 @@ from pathlib import Path
 from loadplan.model.errors import LoadplanError, plural, some
 from loadplan.model.states import LIVE, UNKNOWN_OUTCOME
 from loadplan.operations.project import Project
+from loadplan.operations.runs.detaching import start_detached
+from loadplan.operations.runs.requests import NewRun
 
 _POLL_SECONDS = 0.25
 
 
 def start_child(folder: Path, parent: str, plan: str, context: str | None, values: dict[str, str]) -> int:
-    return Project(folder, context, actor=parent).run(plan, variables=values, detach=True).instance
+    request = NewRun(target=plan, context=context, variables=values)
+    return start_detached((folder, context, None, parent), request, None, is_child=True).instance
 
 
 def wait_for_children(folder: Path, parent: str, fail_at: int | None) -> None:

@@ -114,8 +114,8 @@ class KeptValues:
     def untrack(self, key: ValueKey) -> None:
         self.store.change("drop_value_tracking", asdict(key))
 
-    def user(self, keys: Collection[ValueKey], run: Run | None = None) -> tuple[str, str, int] | None:
-        """The lock, plan and instance of a live run that uses one of these, and is ahead of `run`."""
+    def user(self, keys: Collection[ValueKey]) -> tuple[str, str, int] | None:
+        """The lock, plan and instance of a live run that uses one of these."""
         locks = {key.lock for key in keys}
-        holders = self.store.rows("lock_holders", {"id": run.id if run else 2**62}) if locks else ()
+        holders = self.store.rows("lock_holders") if locks else ()
         return next((tuple(holder) for holder in holders if holder[0] in locks), None)

@@ -152,9 +152,9 @@ class Repository:
         runs = ((Run(*row), lease_holds) for lease_holds, *row in self.store.rows("live_runs"))
         return [run for run, lease_holds in runs if not owners.is_alive(self.store, run, lease_holds)]
 
-    def rival(self, run: Run) -> tuple[str, str, int] | None:
-        """The lock, plan and instance of a conflicting run that is running, or has waited longer."""
-        return next(iter(self.store.rows("rival", {"id": run.id})), None)
+    def rivals(self, run: Run) -> list[tuple[str, str, int]]:
+        """The lock, plan and instance of each conflict with a run that is running, or has waited longer."""
+        return self.store.rows("rivals", {"id": run.id})
 
     def request_stop(self, run: Run, stop: StopKind, actor: str) -> bool:
         """False if the run has ended."""

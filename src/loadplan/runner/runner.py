@@ -59,6 +59,7 @@ class Runner:
         """`report` gets the steps that changed, once that is durable."""
         self.repository, self.engine, self.programs = repository, engine, programs
         self.secrets, self.folder, self.owner = secrets, folder, run.owner
+        self.run_owner = run.owner
         self._run, self._report, self._pass_on_signals = run, report, pass_on_signals
         self._journal = Journal(repository, run, engine, secrets, programs)
         self._pool, self._executor = pool, Executor(pool)

@@ -12,6 +12,7 @@ from itertools import count
 from pathlib import Path
 from typing import IO, Any
 
+from loadplan.model.parent_runs import PARENT_RUNS, parent_owners
 from loadplan.model.values import Values
 from loadplan.scenarios.output import Output
 from loadplan.scenarios.session import Session
@@ -28,9 +29,8 @@ class Child:
     def __init__(self, command: Sequence[str], session: Session, env: Mapping[str, str], **streams: Any) -> None:
         self.mark = f"{session.host.owner}/{next(_serial)}/"
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, **streams}
-        self.process = subprocess.Popen(
-            command, cwd=session.host.folder, env={**env, MARK: self.mark}, start_new_session=True, **streams
-        )
+        env = {**env, MARK: self.mark, PARENT_RUNS: " ".join((*parent_owners(), session.host.run_owner))}
+        self.process = subprocess.Popen(command, cwd=session.host.folder, env=env, start_new_session=True, **streams)
         pipe: IO[bytes] = self.process.stderr or self.process.stdout  # type: ignore[assignment]
         self.pipe = pipe
         os.set_blocking(pipe.fileno(), False)

@@ -33,6 +33,7 @@ class Host(Protocol):
     folder: Path
     secrets: Secrets
     owner: str  # marks the run's processes
+    run_owner: str  # differs from `owner` on an agent
 
     def waits(self, session: "Session", reason: str | None) -> None: ...
 

@@ -25,7 +25,7 @@ CHECK_SECONDS = 10  # how long a test waits for a locked file or a full pool
 class _NoRunner:
     """Stands in for a runner. It stores nothing, and does not wait for a database that is taken."""
 
-    owner = "visit"
+    owner = run_owner = "visit"
 
     def __init__(self, folder: Path, secrets: Secrets) -> None:
         self.folder, self.secrets = folder, secrets

@@ -8,7 +8,7 @@ from loadplan.model.errors import RefusedError
 from loadplan.model.states import STOPPED, UNKNOWN_OUTCOME
 from loadplan.operations.backfills.hooks import waits_for
 from loadplan.operations.runs.garbage import uncollected
-from loadplan.operations.runs.keeping import refuse_stale_values
+from loadplan.operations.runs.keeping import blocking_rivals, refuse_stale_values
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.requests import SCHEDULER
 from loadplan.operations.workspace import Workspace
@@ -73,7 +73,8 @@ class Admission:
     def obstacle(self, run: Run) -> str | None:
         """What the run has to wait for, if anything. Raises if it is refused. Call it inside a transaction."""
         repository, concurrency = self.workspace.repository, self.launch.engine.tree.concurrency
-        if concurrency != "allow" and (rival := repository.rival(run) or self._table_rival()):
+        rivals = blocking_rivals(repository, self.launch, run) if concurrency != "allow" else []
+        if rival := next(iter(rivals), None) or self._table_rival():
             lock, plan, instance = rival
             if concurrency == "wait" or waits_for(self.workspace, self.launch.options, instance):
                 return f"waits for instance {instance} of {plan}: both {lock}"

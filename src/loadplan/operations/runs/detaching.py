@@ -9,6 +9,7 @@ from contextlib import suppress
 from io import BytesIO
 
 from loadplan.model.errors import LoadplanError
+from loadplan.model.parent_runs import PARENT_RUNS
 from loadplan.operations.backfills.hooks import continue_backfills
 from loadplan.operations.reports import Event, Notice, RunReport
 from loadplan.operations.runs.events import Listener
@@ -19,13 +20,19 @@ from loadplan.scenarios.processes import MARK, python_command
 
 
 def start_detached(
-    where: Whereabouts, request: NewRun | Restart | Callable[[Listener], None], listener: Listener | None
+    where: Whereabouts,
+    request: NewRun | Restart | Callable[[Listener], None],
+    listener: Listener | None,
+    *,
+    is_child: bool = False,
 ) -> RunReport:
     """Returns once the run is registered. The request goes through a pipe, where no `ps` shows its secrets.
 
     A function is called there with a listener, and the first run that it announces is the one returned.
+    If a step calls this, the new run is part of that step's run only with `is_child`.
     """
-    environment = {name: value for name, value in os.environ.items() if name != MARK}
+    dropped = {MARK} if is_child else {MARK, PARENT_RUNS}
+    environment = {name: value for name, value in os.environ.items() if name not in dropped}
     pipe = subprocess.PIPE
     with subprocess.Popen(
         python_command(__name__), stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment

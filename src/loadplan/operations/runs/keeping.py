@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from loadplan.model.errors import Mistakes, RefusedError
+from loadplan.model.parent_runs import parent_owners
 from loadplan.model.tree import Kept, Tree
 from loadplan.model.variables import mentioned
 from loadplan.operations.runs.launch import Launch
@@ -32,16 +33,41 @@ def value_key(launch: Launch, kept: Kept) -> ValueKey:
 
 
 def value_locks(launch: Launch) -> set[str]:
-    return {value_key(launch, kept).lock for kept in launch.kept}
+    """A run that is given a variable's value, and stores none, does not use the kept one."""
+    given = launch.engine.setup.given
+    return {value_key(launch, kept).lock for kept, use in launch.kept.items() if use.is_bound or kept[2] not in given}
 
 
 def wait_for_values(repository: Repository, launch: Launch, run: Run) -> str | None:
     """What a run that may overlap others has to wait for all the same."""
-    keys = [value_key(launch, kept) for kept in launch.kept if launch.engine.tree.concurrency == "allow"]
-    if rival := KeptValues(repository.store).user(keys, run):
-        lock, plan, instance = rival
-        return f"waits for instance {instance} of {plan}: both {lock}"
+    locks = value_locks(launch) if launch.engine.tree.concurrency == "allow" else set()
+    for lock, plan, instance in blocking_rivals(repository, launch, run) if locks else ():
+        if lock in locks:
+            return f"waits for instance {instance} of {plan}: both {lock}"
     return None
+
+
+def blocking_rivals(repository: Repository, launch: Launch, run: Run) -> list[tuple[str, str, int]]:
+    """A run shares the kept values of its parent runs, which may be waiting for it. Raises if both store one."""
+    rivals, owners = repository.rivals(run), parent_owners()
+    if not (rivals and owners):
+        return rivals
+    live = repository.live_runs()
+    parents = {each.instance_id: each.owner for each in live if each.owner in owners}
+    values = {value_key(launch, kept).lock: kept for kept in launch.kept}
+    shared = set()
+    for lock, plan, instance in rivals:
+        if instance in parents and (kept := values.get(lock)):
+            tracking = KeptValues(repository.store).tracking(value_key(launch, kept))
+            if launch.kept[kept].is_bound and tracking and tracking.writer == parents[instance]:
+                raise RefusedError(
+                    f"instance {instance} of {plan} starts this run, and both store the kept value of '{kept[2]}'. "
+                    "Give each a variable of its own, or remove 'keep' from the variable."
+                )
+            shared.add(lock)
+    # A run that waits for a shared value cannot begin before the parent has ended.
+    passed = {*parents, *(each.instance_id for each in live if each.status == "waiting")}
+    return [(lock, plan, instance) for lock, plan, instance in rivals if not (lock in shared and instance in passed)]
 
 
 def refuse_stale_values(repository: Repository, launch: Launch) -> None:

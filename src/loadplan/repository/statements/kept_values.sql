@@ -43,7 +43,7 @@ where project = :project and context = :context and db = :db and home = :home an
 -- name: lock_holders
 select l.name, i.plan, i.id
 from lp_runs r join lp_instances i on i.id = r.instance_id join lp_locks l on l.run_id = r.id
-where r.ended_at is null and r.id <> :id and (r.status = 'running' or r.id < :id)
+where r.ended_at is null
 order by r.id, l.name
 
 -- name: sole_project

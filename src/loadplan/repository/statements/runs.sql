@@ -99,14 +99,14 @@ insert into lp_locks values (?, ?)
 -- name: drop_locks
 delete from lp_locks where run_id = :id
 
--- name: rival
+-- name: rivals
 select theirs.name, i.plan, i.id
 from lp_runs r
 join lp_instances i on i.id = r.instance_id
 join lp_locks theirs on theirs.run_id = r.id
 join lp_locks ours on ours.run_id = :id and ours.name = theirs.name
 where r.ended_at is null and r.id <> :id and (r.status = 'running' or r.id < :id)
-order by r.id, theirs.name limit 1
+order by r.id, theirs.name
 
 -- name: add_step
 insert into lp_steps (

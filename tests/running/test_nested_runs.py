@@ -1,0 +1,52 @@
+"""Runs that a step starts, and the kept values that they share with its run."""
+
+import pytest
+from support.workbench import gate, until
+
+CHILD = "concurrency: allow\nsteps: [{name: note, shell: 'echo $n >> trace'}]"
+
+
+@pytest.fixture
+def nested(on):
+    bench = on("sqlite", "variables: {n: {type: number, default: 0, keep: latest}}")
+    bench.plan(CHILD, "child")
+    return bench
+
+
+def parent(command):
+    return f"steps: [{{name: advance, set: {{n: 5}}, serial: []}}, {{name: start, shell: '{command}', timeout: 60s}}]"
+
+
+@pytest.mark.parametrize("concurrency", ["allow", "wait"])
+def test_a_child_and_a_grandchild_read_the_value_that_their_parent_has_stored(nested, concurrency):
+    nested.plan(CHILD.replace("allow", concurrency), "child")
+    nested.plan("steps: [{name: start, shell: loadplan run child}]", "middle")
+    assert nested.run(parent("loadplan run child; loadplan run middle")).status == "done"
+    assert nested.lines() == ["5", "5"]
+
+
+def test_a_child_passes_a_run_that_waits_for_its_parent(nested):
+    nested.plan(CHILD.replace("$n", "other $n"), "other")
+    nested.plan(parent(gate("go") + "; loadplan run child"))
+    runners = [nested.start("run", "p")]
+    nested.reach("go")
+    runners.append(nested.start("run", "other"))
+    until(lambda: len(nested.project.runs()) == 2)
+    nested.write("go", "")
+    assert ([runner.wait() for runner in runners], nested.lines()) == ([0, 0], ["5", "other 5"])
+
+
+def test_a_child_that_stores_its_parents_value_is_refused(nested):
+    nested.plan("concurrency: allow\nsteps: [{name: move, set: {n: 7}, serial: []}]", "child")
+    assert "both store the kept value of 'n'" in nested.run(parent("loadplan run child")).error
+    assert nested.project.sql("select value from v_variables") == [{"value": "5"}]
+
+
+def test_a_detached_run_waits_for_the_run_that_started_it(nested):
+    nested.plan(parent(f"loadplan run child --detach; {gate('go')}"))
+    runner = nested.start("run", "p")
+    nested.reach("go")
+    assert "both use the kept value" in nested.project.status(2).reason
+    nested.write("go", "")
+    assert runner.wait() == 0
+    until(lambda: nested.project.status(2).status == "done")
