@@ -25,6 +25,10 @@ WATERMARKS = [
     "select max(i) from other; insert into fact select * from landing where i > (select count(*) from other)",
     "insert into fact select l.i from landing l left join other o on o.i = l.i where o.i is distinct from l.i",
     "insert into fact select l.i from landing l left join other o on o.i = l.i where coalesce(o.i, 0) <> l.i",
+    "insert into fact select l.i from landing l left join other o on o.i = l.i where coalesce(o.i, -1) = -1",
+    "insert into fact select l.i from landing l left join other o on o.i = l.i group by l.i having count(o.i) = 0",
+    "create temp table w as select * from landing; delete from w where i in (select i from other);"
+    "insert into fact select * from w",
 ]
 ADVANCE = "insert into other select i from landing"
 
@@ -88,6 +92,16 @@ def test_numbers_order_only_scripts_that_share_a_written_table(landed, graph):
     assert graph.edges() == {"1_a~3_c", "1_a>4_d", "3_c>4_d", "4_d>5_e"}
 
 
+def test_a_numbered_insert_of_missing_keys_waits_for_the_one_before_it(landed, graph):
+    landed.query("create table dim (i int, name text)")
+    insert = "insert into dim select i, {} from landing where i not in (select i from dim)"
+    graph.write(**{"1_real": insert.format("mistyped"), "2_placeholder": insert.format("'unknown'")})
+    failed = landed.run()
+    graph.write(**{"1_real": insert.format("'real'")})
+    assert landed.project.restart(failed.instance).status == "done"
+    assert landed.column("select name from dim") == ["real", "real"]
+
+
 @pytest.mark.parametrize("filler", ["1_fill", "fill"])
 def test_an_order_against_the_numbers_is_an_error_that_offers_theirs_first(landed, graph, filler):
     graph.write(**{filler: "insert into landing values (3)", "2_load": LOAD, "3_clear": CLEAR})
@@ -135,6 +149,57 @@ def test_a_watermark_holds_for_a_step_that_only_prepares_a_load(landed, graph):
     assert "as with a watermark" in graph.write(z="insert into fact select * from delta").obey()
     graph.run()
     assert fact(landed) == [1, 2]
+
+
+@pytest.mark.parametrize("is_own_script", [False, True])
+def test_to_delete_known_rows_from_a_stage_is_to_leave_them_out(landed, graph, is_own_script):
+    landed.query("create table stage (i int)")
+    stage = "delete from stage; insert into stage select * from landing"
+    delete = "delete from stage where i in (select i from other)"
+    graph.write(**({"s": stage, "t": AFTER + delete} if is_own_script else {"s": f"{stage}; {delete}"}))
+    assert "as with a watermark" in graph.write(a=ADVANCE, z="insert into fact select * from stage").obey()
+    graph.run()
+    graph.run()
+    assert fact(landed) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        "delete from fact where i in (select i from other); insert into fact select i from landing",
+        "insert into fact select i from landing; delete from fact where i in (select i from other)",
+        "insert into fact select (select count(*) from landing) - count(*) from other",
+    ],
+)
+def test_deletes_from_a_target_and_counts_wait_for_a_copy(landed, graph, load):
+    assert graph.write(a="delete from other; insert into other select * from landing", z=load).edges() == {"a>z"}
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        "delete from other; insert into other select * from landing",
+        "drop table other; create table other as select * from landing;\n",
+    ],
+)
+@pytest.mark.parametrize(
+    ("load", "rows"),
+    [
+        ("select l.i - coalesce(o.i, 0) from landing l left join other o on o.i = l.i", [1, 2]),
+        ("select i from other where i not in (select i from landing)", [7]),
+    ],
+)
+def test_a_snapshot_may_be_compared_with_its_original_before_it_is_replaced(landed, graph, copy, load, rows):
+    landed.query("insert into other values (7)")
+    graph.write(a=copy, z=f"insert into fact {load}").obey()
+    graph.run()
+    assert fact(landed) == rows
+
+
+def test_a_dimension_from_the_same_stage_is_no_snapshot(landed, graph):
+    dimension = "delete from other; insert into other select distinct i from landing"
+    load = "insert into fact select o.i from landing l left join other o on o.i = l.i"
+    assert graph.write(a=dimension, z=load).edges() == {"a>z"}
 
 
 def test_a_refreshed_variable_may_be_a_watermark(landed, graph):

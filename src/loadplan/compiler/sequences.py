@@ -104,7 +104,9 @@ def _between_writers(
             open_ends = [first for first in open_ends if first not in earlier or not _covers(writers, at, says)]
             exclusive = [first for first in open_ends if not tables.commutes(first, key)] + [then]
         elif at and tables.commutes(writers[at - 1], key) and (why := says(writers[at - 1], then)):
-            yield Edge(writers[at - 1], then, f"{why} and also writes {key}", "default", blocks=False)
+            # If it went past a failure, it would take the keys that the earlier script has yet to insert.
+            skips_known = "exclude" in tables.footprints[then].verbs[key]
+            yield Edge(writers[at - 1], then, f"{why} and also writes {key}", "default", blocks=skips_known)
         open_ends.append(then)
 
 

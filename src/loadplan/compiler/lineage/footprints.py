@@ -36,6 +36,8 @@ _FIRST_COLUMNS = re.compile(r"(?is)\bselect\b(.{0,2000}?)\bfrom\b")
 _HIGHEST = re.compile(r"(?i)\bmax\s*\(")
 _MANY_ROWS = re.compile(r"(?i)\bgroup\s+by\b|\bover\b")
 _CLOCK = re.compile(r"(?i)\b(?:now|current_timestamp|current_date|sysdate|load_timestamp)\b")
+_WHOLE_TABLE = re.compile(r'(?i)\b(?:select\s+\*\s+from|as\s+(?:from|table))\s+[\w."`]+\s*\)?\s*(?:;|\Z)')
+_OUTER_JOIN = re.compile(r"(?i)\b(?:left|right|full)\s+(?:outer\s+)?join\b")
 
 
 class Footprint(Struct):
@@ -75,6 +77,15 @@ class Footprint(Struct):
             return False
         columns = _FIRST_COLUMNS.search(code)
         return bool(_HIGHEST.search(columns[1]) if columns else not self.sources() and _CLOCK.search(code))
+
+    def copied_table(self) -> Key | None:
+        """Its only source, if it takes all rows of that as they are."""
+        sources = self.sources()
+        return sources[0] if len(sources) == 1 and any(map(_WHOLE_TABLE.search, self.scripts)) else None
+
+    def looks_for_missing_rows(self, key: Key) -> bool:
+        """Whether it may look for rows that this table or another one lacks."""
+        return self.reads_rows(key) and ("exclude" in self.verbs[key] or any(map(_OUTER_JOIN.search, self.scripts)))
 
     def roles(self) -> dict[Key, Role]:
         written = [key for key, verbs in self.verbs.items() if not _READS.issuperset(verbs)]

@@ -54,6 +54,8 @@ def _term(term: list[Phrase], negated: bool, required: bool) -> Iterator[Predica
         yield Predicate("absent" if negated == (operator not in ("<>", "!=")) else "other", [], queries, required)
     elif not negated and (keys[-2:] == ["IS", "NULL"] or keys[-1:] in (["ISNULL"], ["NOTNULL"])):
         yield Predicate("absent", columns, queries, required)
+    elif is_equal and len(columns) == 1 and _holds_for_null(term):
+        yield Predicate("absent", columns, queries, is_required=False)
     elif (is_equal and "0" in keys[:1] + keys[-1:] and queries) or (keys[-2:] == ["<", "1"] and queries):
         yield Predicate("absent", [], queries, required)  # a count of none
     elif operator in _INEQUALITIES or (is_equal and queries and _takes_next(term, queries)):
@@ -63,6 +65,18 @@ def _term(term: list[Phrase], negated: bool, required: bool) -> Iterator[Predica
         yield Predicate("absent", columns if len(columns) > 1 else [], queries, is_required=False)
     else:
         yield Predicate("equal" if is_equal else "other", columns, queries, required)
+
+
+def _holds_for_null(term: list[Phrase]) -> bool:
+    """As `count(x) = 0` and `coalesce(x, -1) = -1` do."""
+    if len(term) < 4 or term[1].kind != "group":
+        return False
+    if term[0].key == "COUNT":
+        return [phrase.key for phrase in term[2:]] == ["=", "0"]
+    if term[0].key not in ("COALESCE", "IFNULL", "ISNULL", "NVL") or not term[1].inner:
+        return False
+    default = split(term[1].inner)[-1]
+    return [(each.key, each.text) for each in default] == [(each.key, each.text) for each in term[3:]]
 
 
 def _takes_next(term: list[Phrase], queries: list[Phrase]) -> bool:

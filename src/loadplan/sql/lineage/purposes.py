@@ -18,6 +18,7 @@ _CONDITIONS = {"WHERE", "ON", "HAVING", "QUALIFY", "IF", "ELSIF", "ELSEIF", "WHI
 _OUTPUTS = {"SELECT", "SET", "RETURNING", "VALUES", "GROUP", "ORDER", "WINDOW", "CONFLICT", "DUPLICATE"}
 _OTHERS = {"FROM", "JOIN", "USING", "INTO", "LIMIT", "LEFT", "RIGHT", "FULL", "INNER", "CROSS", "ANTI", "WITH"}
 _CLAUSES = _CONDITIONS | _OUTPUTS | _OTHERS
+_STARTS_AFRESH = {"create", "temporary", "empty"}
 
 
 class Source(Struct, eq=False):
@@ -56,6 +57,8 @@ class Purposes:
         self.temporary: dict[str, Local] = {}
         self._fills: list[tuple[Local, range]] = []
         self._selects: list[_Select] = []  # of the statement, the inner ones first
+        self._fresh: set[Name] = set()  # the tables that the first `_checked` uses create or empty
+        self._checked = 0
 
     def mark(self, span: range, purpose: Purpose) -> None:
         for at in span:
@@ -72,6 +75,13 @@ class Purposes:
 
     def fill(self, local: Local, span: range) -> None:
         self._fills.append((local, span))
+
+    def delete(self, table: Name, inputs: range) -> None:
+        """To delete from a table that the script has just filled afresh is to leave those rows out."""
+        self._fresh.update(use.name for use in self.uses[self._checked :] if use.verb in _STARTS_AFRESH)
+        self._checked = len(self.uses)
+        if table in self._fresh:
+            self.mark(inputs, "exclude")
 
     def assign(self, names: list[str], span: range, expression: list[Phrase]) -> None:
         columns: list[Name] = []

@@ -201,6 +201,8 @@ class QueryWalker:
 
     def write(self, use: Use, inputs: range, is_view: bool = False) -> None:
         """Note a write of the rows that were read in `inputs`."""
+        if use.verb == "delete":
+            self.purposes.delete(use.name, inputs)
         if use.verb == "temporary":
             self.purposes.temporary[use.name[-1]] = Local(is_view=is_view)
         elif use.effect and (local := self._temporary(use.name)):
