@@ -50,3 +50,14 @@ def test_a_detached_run_waits_for_the_run_that_started_it(nested):
     nested.write("go", "")
     assert runner.wait() == 0
     until(lambda: nested.project.status(2).status == "done")
+
+
+def test_a_child_may_fill_the_table_that_its_parent_loads_from(nested):
+    nested.query("create table stage (i int)", "create table fact (i int)")
+    nested.plan("steps: [{name: stage, sql: delete from stage; insert into stage values (1)}]", "child")
+    report = nested.run("""
+        steps:
+          - {name: start, shell: loadplan run child}
+          - {name: load, sql: insert into fact select * from stage}
+    """)
+    assert (report.error, nested.column("select * from fact")) == (None, [1])

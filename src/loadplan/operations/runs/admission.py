@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from loadplan.model.errors import RefusedError
+from loadplan.model.parent_runs import parent_owners
 from loadplan.model.states import STOPPED, UNKNOWN_OUTCOME
 from loadplan.operations.backfills.hooks import waits_for
 from loadplan.operations.runs.garbage import uncollected
@@ -64,7 +65,9 @@ class Admission:
         """Like a lock, for a running instance that loads by way of a table which the other would replace."""
         repository, own = self.workspace.repository, self.launch.instance
         for run in repository.live_runs() if self.launch.engine.tree.concurrency != "allow" else ():
-            other = repository.instance(run.instance_id) if run.status == "running" else None
+            # A run that starts this one has put it in order itself, and may be waiting for it.
+            is_rival = run.status == "running" and run.owner not in parent_owners()
+            other = repository.instance(run.instance_id) if is_rival else None
             is_other = other and other.project == own.project and other.id != own.id
             if other and is_other and (table := self._rules.contested_table(other)):
                 return f"use {table}, which one replaces while the other loads from it", other.plan, other.id
