@@ -196,6 +196,24 @@ def test_a_snapshot_may_be_compared_with_its_original_before_it_is_replaced(land
     assert fact(landed) == rows
 
 
+@pytest.mark.parametrize(
+    ("writer", "load", "rows"),
+    [
+        ("insert into other select max(i) + 1 from other", "select max(o.i) from landing, other o", [7]),
+        (
+            "delete from other; insert into other select i from landing",
+            "select l.i - coalesce(o.i, 0) from landing l left join other o on o.i = l.i",
+            [1, 2],
+        ),
+    ],
+)
+def test_a_business_date_or_a_copy_of_some_columns_may_move_after_its_readers(landed, graph, writer, load, rows):
+    landed.query("insert into other values (7)")
+    graph.write(a=writer, z=f"insert into fact {load}").obey()
+    graph.run()
+    assert fact(landed) == rows
+
+
 def test_a_dimension_from_the_same_stage_is_no_snapshot(landed, graph):
     dimension = "delete from other; insert into other select distinct i from landing"
     load = "insert into fact select o.i from landing l left join other o on o.i = l.i"

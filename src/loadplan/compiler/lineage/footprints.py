@@ -36,7 +36,10 @@ _FIRST_COLUMNS = re.compile(r"(?is)\bselect\b(.{0,2000}?)\bfrom\b")
 _HIGHEST = re.compile(r"(?i)\bmax\s*\(")
 _MANY_ROWS = re.compile(r"(?i)\bgroup\s+by\b|\bover\b")
 _CLOCK = re.compile(r"(?i)\b(?:now|current_timestamp|current_date|sysdate|load_timestamp)\b")
-_WHOLE_TABLE = re.compile(r'(?i)\b(?:select\s+\*\s+from|as\s+(?:from|table))\s+[\w."`]+\s*\)?\s*(?:;|\Z)')
+_PLAIN_COLUMNS = r'(?:\*|[\w"]++(?:\s*+,\s*+[\w"]++)*+)'
+_WHOLE_TABLE = re.compile(
+    rf'(?i)\b(?:select\s+{_PLAIN_COLUMNS}\s+from|as\s+(?:from|table))\s+[\w."`]+\s*\)?\s*(?:;|\Z)'
+)
 _OUTER_JOIN = re.compile(r"(?i)\b(?:left|right|full)\s+(?:outer\s+)?join\b")
 
 
@@ -73,7 +76,8 @@ class Footprint(Struct):
     def stores_a_position(self, key: Key) -> bool:
         """Whether it fills the table with a highest value or the time, as a watermark is moved."""
         code = "\n".join(self.scripts)
-        if key in self.sources() or _MANY_ROWS.search(code):
+        numbers_its_rows = key in self.sources() and len(self.sources()) > 1  # as max(id) does for a surrogate key
+        if numbers_its_rows or _MANY_ROWS.search(code):
             return False
         columns = _FIRST_COLUMNS.search(code)
         return bool(_HIGHEST.search(columns[1]) if columns else not self.sources() and _CLOCK.search(code))
