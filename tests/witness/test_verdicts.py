@@ -280,7 +280,7 @@ DECLARES = "-- loadplan: {reads: [], writes: [t]}\n"
 
 
 @pytest.mark.parametrize("dialect", ["duckdb", "sqlite", "postgresql"])
-def test_a_declared_write_that_only_removes_rows_is_not_taken_for_a_fill(load_on, dialect):
+def test_a_declared_write_that_adds_no_rows_rows_is_not_taken_for_a_fill(load_on, dialect):
     load = load_on(dialect)
     load.tables("t", "copy")
     load.bench.query("insert into t values (1)")

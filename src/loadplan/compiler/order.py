@@ -51,7 +51,13 @@ class Order:
         weak = [edge for edge in self._derived if edge.strength in _GIVES_WAY and {edge.first, edge.then} <= tangle]
         for edge in weak:
             del self.edges[edge.then][edge.first]
-        for member in (member for member in self.edges if member in tangle and self.declared[member]):
+        declaring = [member for member in self.edges if member in tangle and self.declared[member]]
+        # Edges that `needs` alone contradict go first, or they would lead the search below to drop sound ones.
+        for member in declaring:
+            for earlier in (each for each in reach(self.declared[member], self.declared) if each is not member):
+                if member not in self.declared[earlier]:
+                    self.edges[earlier].pop(member, None)
+        for member in declaring:
             needs, self.edges[member] = self.edges[member], {}
             for earlier in reach(self.declared[member], self.edges):
                 if member not in self.declared[earlier]:

@@ -9,10 +9,10 @@ from msgspec import Struct
 Access = Literal["read", "append", "change", "delete", "write", "empty", "create", "alter", "drop"]
 
 
-def only_removes(accesses: Collection[Access]) -> bool:
-    """Whether this work on one table took rows out of it, and surely put none in."""
+def adds_no_rows(accesses: Collection[Access]) -> bool:
+    """Whether this work on one table updated or removed rows, and surely put none in."""
     found = set(accesses)
-    return not found.isdisjoint(("delete", "empty", "drop")) and found.isdisjoint(("append", "change", "write"))
+    return not found.isdisjoint(("change", "delete", "empty", "drop")) and found.isdisjoint(("append", "write"))
 
 
 class Table(Struct, frozen=True, order=True, array_like=True, gc=False):

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from loadplan.databases.base import Client, Database, DatabaseError
 from loadplan.databases.witnesses.base import NO_WITNESS, is_ours
-from loadplan.model.touches import Access, Expected, Observation, Table, Touch, only_removes
+from loadplan.model.touches import Access, Expected, Observation, Table, Touch, adds_no_rows
 
 Review = Callable[[Observation], str | None]  # returns once it is durable, with the objection to it if there is one
 
@@ -45,7 +45,7 @@ class Observer:
         news = [touch for touch in touches if not _is_ours(touch) and not _is_among(touch, allowed, touches)]
         for table in self.expected.fills if self.expected else ():
             found = [touch for touch in touches if table in (touch.table, touch.whole)]
-            if only_removes([touch.access for touch in found]):
+            if adds_no_rows([touch.access for touch in found]):
                 news += (touch for touch in found if touch not in news)
         if not news:
             return

@@ -53,6 +53,7 @@ class Footprint(Struct):
     views: set[Key] = set()  # those that it defines
     reads_all: bool = False
     readers: dict[Key, Readers] = {}  # what its `readers` line says, for each thing that the line's script writes
+    readers_line: Readers | None = None  # for the tables that a database later shows it to write
     unseen: list[tuple[Place, str]] = []  # code whose tables are neither seen nor fully declared, with the reason
     undeclared: set[str] = set()  # which of "reads" and "writes" that code has yet to declare
     unknown: list[tuple[Place, str]] = []  # declarations that apply to no table, with the error

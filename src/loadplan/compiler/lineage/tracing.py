@@ -107,6 +107,7 @@ class Lineage:
         if step.is_leaf and (source := self.programs.source(step)) and source.language in ("shell", "python"):
             footprint.unseen.append(_unseen(source.place, source.language))
         self._declare(step, scope, declarations, footprint, unseen)
+        footprint.readers_line = step.readers or footprint.readers_line
         for key, verbs in footprint.verbs.items() if step.readers else ():
             if step.readers and not READS.issuperset(verbs[earlier.get(key, 0) :]):
                 footprint.readers[key] = step.readers

@@ -18,7 +18,7 @@ from loadplan.compiler.reader_guards import check_selection, earlier_readers
 from loadplan.compiler.selectors import Edges, Member, reach
 from loadplan.compiler.sequences import Sequences
 from loadplan.model.errors import Mistakes
-from loadplan.model.touches import Access, only_removes
+from loadplan.model.touches import Access, adds_no_rows
 from loadplan.model.tree import Need, Step
 from loadplan.sql.lineage.uses import READS
 
@@ -82,7 +82,7 @@ class ObservedGraph:
         """What the member's footprint lacks."""
         allowed = self.allowed(member)
         extra = {key: accesses.difference(allowed.get(key, ())) for key, accesses in seen.items()}
-        extra |= {key: seen[key] for key in self.merged(member) if only_removes(seen.get(key, ()))}
+        extra |= {key: seen[key] for key in self.merged(member) if adds_no_rows(seen.get(key, ()))}
         return {key: as_verbs(found) for key, found in extra.items() if found and not is_among(key, self._patterns)}
 
     def accept(self, member: Member, news: Verbs) -> None:
@@ -197,7 +197,9 @@ def _extended(footprint: Footprint, news: Verbs) -> Footprint:
         if _only_merges(known):  # that allows all else, so the news is that it does not fill the table
             known = [verb for verb in known if verb in READS]
         verbs[key] = [*known, *added]
-    return replace(footprint, verbs=verbs)
+    line = footprint.readers_line
+    sides = {key: line for key, added in news.items() if line and not READS.issuperset(added)}
+    return replace(footprint, verbs=verbs, readers=sides | footprint.readers)
 
 
 def _only_merges(verbs: list[str]) -> bool:

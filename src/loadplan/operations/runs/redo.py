@@ -13,6 +13,7 @@ from loadplan.operations.runs.commands import choices, restart_again
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.workloads import Workload
 from loadplan.operations.workspace import Workspace
+from loadplan.repository.observations import Observations
 from loadplan.repository.records import StepRecord
 
 
@@ -42,15 +43,20 @@ def _member(node: Node) -> Member:
     return Member(step.name, step.place, labels, (step.layer,) if step.layer else (), step.keywords, None)
 
 
-def overtaken_readers(engine: Engine, records: list[StepRecord]) -> list[tuple[Node, str]]:
+def overtaken_readers(
+    engine: Engine, records: list[StepRecord], new_needs: set[tuple[str, str]]
+) -> list[tuple[Node, str]]:
     """Steps that have run and belong after their readers, each with a reader that the restart has yet to run."""
+    needed: dict[str, list[str]] = {}  # a step that hides its reads is known as a reader only by `needs`
+    for name, first in sorted(new_needs):
+        needed.setdefault(name, []).append(first)
     begun = {record.name for record in records if record.state.start is not None}
     pending = {node.name for node in engine.nodes if node.state.status not in SUCCEEDED}
     return [
         (node, reader)
         for node in engine.nodes
         if node.name in begun
-        for reader in node.step.after_readers
+        for reader in (*node.step.after_readers, *needed.get(node.name, ()))
         if reader in pending
     ]
 
@@ -66,7 +72,7 @@ def check_finished_steps(
     from loadplan.operations.runs.workload_reader import WorkloadReader
 
     workload = WorkloadReader(workspace, launch.options.db).of_launch(launch)
-    _refuse_changed_input(workload, launch, overtaken, redo)
+    _refuse_changed_input(workspace, workload, launch, overtaken, redo)
     if stale := _stale_steps(workload, new_needs):
         name, first = next(iter(stale.items()))
         problem = f"{name} has run, but by the present code it belongs after {first}, which has not."
@@ -79,17 +85,22 @@ def check_finished_steps(
 
 
 def _refuse_changed_input(
-    workload: Workload, launch: Launch, overtaken: list[tuple[Node, str]], redo: set[str]
+    workspace: Workspace, workload: Workload, launch: Launch, overtaken: list[tuple[Node, str]], redo: set[str]
 ) -> None:
     """A reader no longer finds the rows that have been cleared after it, unless a step first loads them again."""
     finished = {loader.name: loader.effect for loader in workload.finished if loader.name in workload.work}
     later: dict[str, list[str]] = {}
     for node, reader in overtaken:
         later.setdefault(reader, []).extend(each.name for each in node.walk() if each.name in finished)
+    observations = Observations(workspace.repository.store).of_instance(launch.instance.id) if later else []
+    hidden = {(seen.step, each.table.schema, each.table.name) for seen, _ in observations for each in seen.touches}
     refilled: set[object] = set()
     for loader in workload.remaining:
         for writer in later.get(loader.name, ()):
-            if tables := sorted((finished[writer].writes & loader.effect.sources) - refilled):
+            written = finished[writer].writes - refilled
+            if tables := sorted(
+                key for key in written if key in loader.effect.sources or (loader.name, key.schema, key.name) in hidden
+            ):
                 needs = f"{loader.name} needs {some(map(str, tables))} as it was before {writer} ran"
                 command = restart_again(launch.instance, launch.options, {writer}.difference(workload.open_steps))
                 lines = [(f"{command} --force", "first put those rows back, and delete what repeated steps appended")]

@@ -119,7 +119,7 @@ def _prepare(
     _check_observations(workspace, launch)
     launch.is_reordered = stored_order != _order_of(tree)
     launch.lacks_catalog = bool(compiler.survey.missing)
-    overtaken = overtaken_readers(engine, records)
+    overtaken = overtaken_readers(engine, records, new_needs)
     if (redo or new_needs or overtaken) and not request.force:
         check_finished_steps(workspace, launch, redo, new_needs, overtaken)
     if not request.force:
