@@ -422,6 +422,21 @@ def test_a_fix_cannot_make_a_step_read_a_table_that_is_already_cleared(landed, t
     assert fact(landed) == landed.column("select * from other") == [1, 2]
 
 
+@pytest.mark.parametrize(("left_out", "error"), [("move", "load those rows twice"), ("load", "miss those rows")])
+def test_a_selection_cannot_part_a_watermark_from_the_load_behind_its_stage(landed, graph, left_out, error):
+    landed.query("create table stage (i int)", "insert into other values (0)")
+    graph.write(
+        stage="delete from stage; insert into stage select * from landing where i > (select i from other)",
+        load="insert into fact select * from stage",
+        move="update other set i = (select max(i) from stage)",
+        report="drop table if exists report; create table report as select * from stage",
+    )
+    with pytest.raises(InvalidError, match=error):
+        landed.run(exclude=left_out)
+    graph.run(exclude="report")
+    assert (fact(landed), landed.column("select * from other")) == ([1, 2], [2])
+
+
 def test_a_reader_that_is_switched_off(landed, two_readers):
     two_readers.plan("['*', {run: copy, enabled: false}]")
     assert "copy is switched off" in two_readers.refusal()

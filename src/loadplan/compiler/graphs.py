@@ -93,11 +93,18 @@ class Graphs:
     def _guard(
         self, order: "Order", planned: set[Member], steps: Mapping[Member, Step], switched_on: set[Member]
     ) -> None:
-        from loadplan.compiler.reader_guards import check_clearing_steps, check_selection, earlier_readers
+        from loadplan.compiler.reader_guards import (
+            check_clearing_steps,
+            check_selection,
+            check_staged_loads,
+            earlier_readers,
+        )
 
         earlier = earlier_readers(order, planned)
         check_selection(order, earlier, steps, self.doubts)
         check_clearing_steps(order, earlier, planned, steps, switched_on, self.doubts)
+        if switched_on != planned:
+            check_staged_loads(order, earlier, planned, switched_on, self.doubts)
         for writer in (writer for writer in earlier if writer in steps):
             readers = dict.fromkeys(reader for listed in earlier[writer].values() for reader in listed)
             steps[writer].after_readers = tuple(steps[reader].name for reader in readers if reader in steps)

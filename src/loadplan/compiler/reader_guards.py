@@ -1,6 +1,6 @@
 """A step that goes after its tables' readers may run only once all of them, in the whole plan, have succeeded."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Set
 
 from loadplan.compiler.lineage.declarations import is_among
 from loadplan.compiler.lineage.footprints import FILLING_ROLES, Footprint
@@ -79,6 +79,35 @@ def check_clearing_steps(
             if names := [each.name for each in appenders if each in running]:
                 cause = f"{clearer.name} {tables.does(clearer, key)} {key}, and {state}."
                 mistakes.add(clearer.place, f"{cause} Without it, {some(names)} would load the same rows twice. {fix}")
+
+
+def check_staged_loads(
+    order: Order, earlier: Earlier, planned: Set[Member], running: Set[Member], mistakes: Mistakes
+) -> None:
+    """Where a watermark's reader only stages rows, the loads from that stage depend on the watermark too."""
+    for writer, key, readers in ((member, *each) for member in earlier for each in earlier[member].items()):
+        for stager in (reader for reader in readers if reader in running):
+            loads = [each for each in _loads_from_stage(order, stager) if each in planned and each is not writer]
+            cause = f"{writer.name} {order.tables.does(writer, key)} {key} after {stager.name} has staged rows by it."
+            if writer in running:
+                names, harm = [each.name for each in loads if each not in running], "would miss those rows for good"
+            else:
+                names = [each.name for each in loads if each in running and _appends_blindly(order, each)]
+                harm = "would load those rows twice"
+            if names:
+                fix = "Select them together, and switch them on or off together."
+                mistakes.add(writer.place, f"{cause} If only one of them runs, {some(names)} {harm}. {fix}")
+
+
+def _loads_from_stage(order: Order, stager: Member) -> list[Member]:
+    """The steps that append or merge from a table that it replaces, also by way of other replaced tables."""
+    tables, reached = order.tables, {stager: None}
+    agenda = [stager]
+    for member in agenda:
+        for key in (key for key, role in tables.roles[member].items() if role in ("reload", "rebuild")):
+            agenda += (found := [reader for reader in tables.readers.get(key, ()) if reader not in reached])
+            reached |= dict.fromkeys(found)
+    return [each for each in agenda[1:] if not {"append", "merge"}.isdisjoint(tables.roles[each].values())]
 
 
 def _appends_blindly(order: Order, member: Member) -> bool:
