@@ -154,6 +154,9 @@ def test_mariadb(load_on):
     assert seen(load.bench, "insert into u values (nextval(s))") == {"write u"}
     assert seen(load.bench, "select n from t for update") == {"read t"}
     assert seen(load.bench, "execute immediate concat('truncate ', 'u')") == {"empty u"}
+    load.bench.query("insert into t values (1), (2)")
+    assert seen(load.bench, "execute immediate 'update t set n = n + 1'") == {"change t"}
+    assert seen(load.bench, "execute immediate 'delete from t where n = 2'") == {"delete t"}
     prepared = "set @q = 'create table w as select n from t'; prepare s from @q; execute s"
     assert seen(load.bench, prepared) >= {"create w", "read t"}
 

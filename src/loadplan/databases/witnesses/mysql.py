@@ -34,6 +34,7 @@ _FOREIGN_KEYS = """
         update_rule not in ('RESTRICT', 'NO ACTION') or delete_rule not in ('RESTRICT', 'NO ACTION')
     from information_schema.referential_constraints where constraint_schema in ({})
 """
+_ROW_COUNTERS = "show session status where variable_name in ('Handler_write', 'Handler_update', 'Handler_delete')"
 _DDL_START = re.compile(r"\s*(?:create|drop|alter|rename|truncate)\b", re.IGNORECASE)
 _DDL: dict[str, Access] = {
     "read": "read",
@@ -68,9 +69,19 @@ class MysqlWitness(Witness):
         self._found: set[Touch] = set()
         self._locking_reads: set[str] = set()  # words of queries that lock their rows as a write would
         self._in_transaction = False
+        self._counters: dict[str, str] = {}  # at the transaction's start
 
     def begin(self) -> None:
         self._locking_reads, self._in_transaction = set(), True
+        self._counters = dict(self._client.command(_ROW_COUNTERS)) if self._is_dynamic else {}
+
+    def _kind_of_write(self) -> Access:
+        """Locks do not tell it, but the session's counters show a transaction that has inserted no row at all."""
+        now = dict(self._client.command(_ROW_COUNTERS)) if self._counters else {}
+        moved = {name for name, count in now.items() if count != self._counters.get(name)}
+        if not moved or "Handler_write" in moved:
+            return "write"
+        return "delete" if "Handler_delete" in moved else "change"
 
     def forget(self) -> None:
         self._found, self._in_transaction = set(), False
@@ -110,6 +121,7 @@ class MysqlWitness(Witness):
         if not self._in_transaction:  # its locks have gone with it
             return found
         self._in_transaction = False
+        access = self._kind_of_write()
         locks = [row for row in self._client.command(self._query) if row[0] and row[0].lower() not in _SYSTEM]
         written = {
             (schema, name) for schema, name, writes in locks if writes and name.lower() not in self._locking_reads
@@ -122,7 +134,7 @@ class MysqlWitness(Witness):
             read -= children.keys()
             if not self._is_dynamic:  # the compiler knows which changes cascade, and the server locks for any
                 written -= {child for child, cascades in children.items() if cascades}
-        found.update(Touch(_table(*each), "write") for each in written)
+        found.update(Touch(_table(*each), access) for each in written)
         return found | {Touch(_table(*each), "read") for each in read}
 
     def _sequences(self, written: set[Named]) -> set[Named]:
