@@ -21,6 +21,7 @@ class Effect(Struct):
     inputs: list[Key] = []  # the sources that it takes rows from, in the order of its code
     replaces: set[Key] = set()  # or empties
     deletes: set[Key] = set()  # some rows, at least
+    clears: set[Key] = set()  # it removes rows there, and adds or changes none
     appends: set[Key] = set()  # to the rows that it finds there
     merges: bool = False  # what it adds stays beside earlier rows, so no later load makes up for a missed one
     doubles: bool = False  # it appends without looking at what its target holds
@@ -54,6 +55,8 @@ def effect_of(step: Step, program: Program | None, footprint: Footprint) -> Effe
         # A header's `writes` does not say how.
         if key in effect.replaces or "delete" in changes or step.writes:
             effect.deletes.add(key)
+        if key in effect.deletes and not step.writes and _ADDS.isdisjoint(changes):
+            effect.clears.add(key)
         # Deleting some rows first may clear the way for these, or only remove old ones.
         if key not in effect.replaces and ("append" in changes or step.writes):
             effect.appends.add(key)
@@ -75,9 +78,20 @@ def _defines_only_views(parts: Iterable[Program]) -> bool:
 
 def awaited_tables(effects: Sequence[Effect]) -> set[Key]:
     """The tables whose present rows these steps, in this order, will append or merge, also by way of other tables."""
+    return _trace_back(effects)[0]
+
+
+def lasting_effects(effects: Sequence[Effect]) -> set[int]:
+    """The positions of the steps that append or merge rows, or pass them on to a later one that does."""
+    return _trace_back(effects)[1]
+
+
+def _trace_back(effects: Sequence[Effect]) -> tuple[set[Key], set[int]]:
     awaited: set[Key] = set()
-    for effect in reversed(effects):
+    positions = set()
+    for at, effect in reversed(list(enumerate(effects))):
         if effect.merges or not awaited.isdisjoint(effect.writes):
             awaited -= effect.replaces
             awaited |= effect.sources
-    return awaited
+            positions.add(at)
+    return awaited, positions

@@ -117,6 +117,7 @@ def _prepare(
     launch.after, launch.notes, launch.alerts = earlier, notes, alerts
     check_databases(workspace, launch, compiler)
     _check_observations(workspace, launch)
+    guard_skipped_loaders(workspace, launch)  # adds to the order
     launch.is_reordered = stored_order != _order_of(tree)
     launch.lacks_catalog = bool(compiler.survey.missing)
     overtaken = overtaken_readers(engine, records, new_needs)
@@ -124,7 +125,6 @@ def _prepare(
         check_finished_steps(workspace, launch, redo, new_needs, overtaken)
     if not request.force:
         _check_plan_changes(workspace, launch, stored_connections, has_added)
-    guard_skipped_loaders(workspace, launch)
     return launch
 
 

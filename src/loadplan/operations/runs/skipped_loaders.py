@@ -12,13 +12,14 @@ from loadplan.operations.workspace import Workspace
 
 
 def guard_skipped_loaders(workspace: Workspace, launch: Launch) -> None:
-    """Fills the engine's `reloads` and `substitutes`. It reads no code for a plan that cannot pass a loader."""
+    """Sets `reloads`, `substitutes` and clean-ups' readers. It reads no code for a plan that cannot pass a loader."""
     engine = launch.engine
     may_skip = any(n.step.ignore_error or n.step.max_errors or not engine.is_enabled(n.step) for n in engine.nodes)
     readers = {name for names in launch.programs.readers.values() for name in names}
     conditional = [node for node in engine.nodes if node.name in readers and _is_conditional(launch, node)]
     if not (may_skip or conditional):
         return
+    from loadplan.operations.runs.clean_ups import guard_clean_ups
     from loadplan.operations.runs.workload_reader import WorkloadReader
 
     loaders = WorkloadReader(workspace, launch.options.db).of_launch(launch).loaders
@@ -27,6 +28,9 @@ def guard_skipped_loaders(workspace: Workspace, launch: Launch) -> None:
     if may_skip and not (launch.after and launch.passes_over):
         engine.setup.reloads = _reloads(loaders, nodes, readers, launch)
         _refuse_switched_off(launch, nodes)
+    if may_skip and any(each.effect.clears for each in loaders):
+        on = {node.name for node in engine.nodes if _is_on(launch, node)}
+        guard_clean_ups(launch, loaders, on, {node.name for node in engine.nodes if _branches(node)}, readers)
 
 
 def _reloads(

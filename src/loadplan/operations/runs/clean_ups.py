@@ -1,0 +1,94 @@
+"""A step that only removes a table's rows belongs with the earlier steps that load them, even without `readers`."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+from loadplan.compiler.lineage.names import Key
+from loadplan.compiler.lineage.review import lines_to_steps, relative_order
+from loadplan.model.errors import RefusedError
+from loadplan.model.states import SUCCEEDED
+from loadplan.operations.runs.effects import lasting_effects
+from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.workloads import Loader
+
+_OTHERWISE = "If the steps do not belong together, list {} under the ignore_tables of a serial step around them."
+
+
+def guard_clean_ups(
+    launch: Launch, loaders: list[Loader], on: set[str], in_branch: set[str], by_watermark: set[str]
+) -> None:
+    """Adds to each one's `after_readers`, and refuses switches that would lose or double rows."""
+    is_forced = launch.after and launch.passes_over
+    to_run = {node.name for node in launch.engine.nodes if node.state.status not in SUCCEEDED and not is_forced}
+    found = list(_clean_ups(launch, loaders, on, in_branch))
+    for at, _, readers in found:
+        step = loaders[at].step
+        step.after_readers = tuple(dict.fromkeys((*step.after_readers, *readers)))
+    # The engine skips a step whose readers are all off.
+    running = on - {loaders[at].name for at, _, _ in found if on.isdisjoint(loaders[at].step.after_readers)}
+    doubling = _doubling(loaders, on) - by_watermark
+    for at, table, readers in found:
+        step = loaders[at].step
+        if step.name not in to_run:
+            continue
+        if step.name in running:
+            if off := [name for name in readers if name not in on and name in to_run]:
+                raise RefusedError(
+                    f"{off[0]} is switched off, and would miss the rows that {step.name} removes from {table}. "
+                    f"Switch {off[0]} on, or remove it from the plan. {_OTHERWISE.format(table)}"
+                )
+            continue
+        following = (each for each in (*loaders[at + 1 :], *loaders[:at]) if each.name in running)  # into the next run
+        if appender := _next_appender(table, following, doubling):
+            state = f"is skipped with its reader {readers[0]}" if step.name in on else "is switched off"
+            raise RefusedError(
+                f"{step.name} removes rows from {table} after its readers, and {state}. Without it, {appender} would "
+                f"load the same rows twice. Switch them on or off together. {_OTHERWISE.format(table)}"
+            )
+
+
+def _clean_ups(
+    launch: Launch, loaders: list[Loader], on: set[str], in_branch: set[str]
+) -> Iterator[tuple[int, Key, list[str]]]:
+    """Each one's position and table, with the steps before it that append or merge those rows."""
+    lines = dict(lines_to_steps(launch.engine.tree.root))
+    lasting = lasting_effects([each.effect for each in loaders])
+    readers: dict[Key, list[str]] = {}
+    replaced: set[Key] = set()
+    for at, loader in enumerate(loaders):
+        effect, line = loader.effect, lines[loader.name]
+        for table in sorted(effect.clears) if loader.step.readers != "after" else ():
+            if before := [name for name in readers.get(table, ()) if relative_order(lines[name], line) == "before"]:
+                yield at, table, before
+        for table in effect.sources - effect.writes if at in lasting else ():
+            if loader.name in on or table not in replaced:  # such rows would not wait for it anyway
+                readers.setdefault(table, []).append(loader.name)
+        if loader.name in on and loader.name not in in_branch:
+            replaced |= effect.replaces
+            for table in effect.replaces:
+                readers.pop(table, None)
+
+
+def _doubling(loaders: list[Loader], on: set[str]) -> set[str]:
+    """The steps that append whatever they read, to a table that the run has not cleared for them."""
+    cleared: set[Key] = set()
+    found = set()
+    for loader in (each for each in loaders if each.name in on):
+        if loader.step.writes is None:  # a header does not say that it deletes
+            cleared |= loader.effect.deletes
+        if loader.effect.doubles and not loader.effect.appends <= cleared:
+            found.add(loader.name)
+    return found
+
+
+def _next_appender(table: Key, loaders: Iterable[Loader], doubling: Collection[str]) -> str | None:
+    """The first that would append the rows which are left in the table, or a copy of them."""
+    stale = {table}
+    for loader in loaders:
+        effect = loader.effect
+        if stale.isdisjoint(effect.inputs):
+            stale -= effect.replaces
+        elif loader.name in doubling:
+            return loader.name
+        else:
+            stale = (stale | effect.replaces) - (effect.replaces & effect.clears)
+    return None
