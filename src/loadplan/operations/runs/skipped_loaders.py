@@ -1,18 +1,25 @@
 """Loaders that a run may pass without loading, and the steps and kept values that must not go on without them."""
 
+from collections import defaultdict
+
 from loadplan.compiler.lineage.names import Key
 from loadplan.engine.nodes import Node
 from loadplan.engine.readers import Reload
 from loadplan.model.errors import RefusedError
 from loadplan.model.states import SUCCEEDED
+from loadplan.model.tree import Kept
 from loadplan.model.variables import mentioned
 from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.watermarks import refuse_some_off
 from loadplan.operations.runs.workloads import Loader
 from loadplan.operations.workspace import Workspace
 
 
 def guard_skipped_loaders(workspace: Workspace, launch: Launch) -> None:
-    """Sets `reloads`, `substitutes` and clean-ups' readers. It reads no code for a plan that cannot pass a loader."""
+    """Sets `reloads`, `substitutes` and clean-ups' readers, and adds loaders of staged rows to `programs.readers`.
+
+    It reads no code for a plan that cannot pass a loader.
+    """
     engine = launch.engine
     may_skip = any(n.step.ignore_error or n.step.max_errors or not engine.is_enabled(n.step) for n in engine.nodes)
     readers = {name for names in launch.programs.readers.values() for name in names}
@@ -31,6 +38,54 @@ def guard_skipped_loaders(workspace: Workspace, launch: Launch) -> None:
     if may_skip and any(each.effect.clears for each in loaders):
         on = {node.name for node in engine.nodes if _is_on(launch, node)}
         guard_clean_ups(launch, loaders, on, {node.name for node in engine.nodes if _branches(node)}, readers)
+    if may_skip and readers:
+        _guard_staged_rows(launch, loaders, nodes)
+
+
+def _guard_staged_rows(launch: Launch, loaders: list[Loader], nodes: dict[str, Node]) -> None:
+    """A step that only stages rows can take them again, so the value may stay while all its loaders are off."""
+    readers = launch.programs.readers
+    done = {name for name, node in nodes.items() if node.state.status in SUCCEEDED}
+    on = {name for name, node in nodes.items() if _is_on(launch, node)} | done
+    for kept, names in _final_loaders(launch, loaders, nodes).items():
+        readers[kept] = list(dict.fromkeys((*readers[kept], *names)))
+        if (use := launch.kept.get(kept)) and (binders := (use.binders & on) - done):
+            refuse_some_off(names, on, min(binders), kept[2])
+
+
+def _final_loaders(launch: Launch, loaders: list[Loader], nodes: dict[str, Node]) -> dict[Kept, list[str]]:
+    """For each kept value: the steps that append or merge its rows, directly or from tables that the plan replaces."""
+    direct: dict[str, set[Kept]] = defaultdict(set)
+    for kept, names in launch.programs.readers.items():
+        for name in names:
+            direct[name].add(kept)
+    staged: dict[Key, set[Kept]] = defaultdict(set)  # the values that have chosen the table's rows
+    clearers: dict[Key, Node] = {}
+    found = defaultdict(list)
+    for loader in loaders:
+        effect, node = loader.effect, nodes[loader.name]
+        values = direct[loader.name].union(*(staged[table] for table in effect.sources))
+        for table in effect.replaces:
+            clearers[table] = node
+            if _is_on(launch, node) and not _branches(node):
+                staged[table].clear()
+        replaced = {each for each in effect.writes & clearers.keys() if _runs_with(launch, clearers[each], node)}
+        for table in replaced:
+            staged[table] |= values
+        if (effect.merges and effect.writes - replaced) or (effect.is_unseen and direct[loader.name]):
+            for kept in values:
+                found[kept].append(loader.name)
+    return found
+
+
+def _runs_with(launch: Launch, clearer: Node, node: Node) -> bool:
+    """Whether it runs when `node` does, unlike a step that empties a table only for a full load."""
+    if any(branch not in _branches(node) for branch in _branches(clearer)):
+        return False
+    if _is_on(launch, clearer):
+        return True
+    is_usual, is_node_usual = (all(each.step.enabled for each in (n, *n.ancestors())) for n in (clearer, node))
+    return not _is_on(launch, node) and is_usual >= is_node_usual
 
 
 def _reloads(

@@ -58,14 +58,19 @@ def guard_watermarks(engine: Engine, programs: Programs, reader: ProgramReader) 
         own = flow_bindings(code.steps[step.name]) if step.name in code.steps else ()
         for name in (*step.binds, *own):
             readers = programs.readers.get(tree.scopes[step.scope].kept(name), [])
-            off, others = ([each for each in readers if (each in on) == side] for side in (False, True))
-            if off and others:
-                raise RefusedError(
-                    f"{off[0]} is switched off, and shares the kept value of '{name}' with {others[0]}. If "
-                    f"{step.name} moves it, {off[0]} misses rows for good; if it stays, {others[0]} gets some twice. "
-                    f"Switch {off[0]} on, remove it from the plan, or keep a variable for each loader."
-                )
+            refuse_some_off(readers, on, step.name, name)
     return _uses(tree, code, programs.readers, reader)
+
+
+def refuse_some_off(loaders: Collection[str], on: Collection[str], binder: str, name: str) -> None:
+    """`loaders` share the kept variable `name`, which the step `binder` is about to move."""
+    off, others = ([each for each in loaders if (each in on) == side] for side in (False, True))
+    if off and others:
+        raise RefusedError(
+            f"{off[0]} is switched off, and shares the kept value of '{name}' with {others[0]}. If "
+            f"{binder} moves it, {off[0]} misses rows for good; if it stays, {others[0]} gets some twice. "
+            f"Switch {off[0]} on, remove it from the plan, or keep a variable for each loader."
+        )
 
 
 def _uses(tree: Tree, code: Programs, readers: Mapping[Kept, list[str]], reader: ProgramReader) -> dict[Kept, KeptUse]:
