@@ -97,6 +97,7 @@ class OrderErrors:
                 f"To run {some(names)} before {writer.name}: {_line_to_add(writer, 'readers: before')}",
                 f"To run {writer.name} before {some(names)}: {_line_to_add(writer, 'readers: after')}",
             ]
+            choices.append("Take the first if it tidies up after the load, and the second if it prepares their input.")
             if len({each.reader for each in undecided}) > 1:
                 one_by_one = "If it belongs between its readers, order them one by one:"
                 choices += [one_by_one, _choice(reader, writer), _choice(writer, reader)]

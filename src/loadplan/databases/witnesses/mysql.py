@@ -73,11 +73,14 @@ class MysqlWitness(Witness):
 
     def begin(self) -> None:
         self._locking_reads, self._in_transaction = set(), True
-        self._counters = dict(self._client.command(_ROW_COUNTERS)) if self._is_dynamic else {}
+        self._counters = self._read_counters() if self._is_dynamic else {}
+
+    def _read_counters(self) -> dict[str, str]:
+        return {row[0]: row[1] for row in self._client.command(_ROW_COUNTERS)}
 
     def _kind_of_write(self) -> Access:
         """Locks do not tell it, but the session's counters show a transaction that has inserted no row at all."""
-        now = dict(self._client.command(_ROW_COUNTERS)) if self._counters else {}
+        now = self._read_counters() if self._counters else {}
         moved = {name for name, count in now.items() if count != self._counters.get(name)}
         if not moved or "Handler_write" in moved:
             return "write"
