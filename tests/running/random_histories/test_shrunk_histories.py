@@ -36,10 +36,9 @@ def backfill(bench, plan="p"):
     return bench.project.backfill(plan, "2020-01-01", "2020-01-02")
 
 
-def test_a_backfill_does_not_load_the_date_of_the_including_plan_that_blocked_it(daily):
+def test_a_backfill_does_not_load_a_date_whose_rows_a_failed_including_plan_has_loaded(daily):
     fail(daily, "outer")
-    with pytest.raises(RefusedError, match="loadplan restart 1"):
-        backfill(daily)
+    assert [day.action for day in backfill(daily).days] == ["skip", "run"]
     daily.project.restart(1)
     assert daily.days() == ["1", "2"]
 
