@@ -512,6 +512,14 @@ def test_a_declared_table_may_be_one_that_only_unseen_code_creates(landed, graph
     assert graph.edges() == {"z>a"}
 
 
+def test_a_table_is_not_emptied_ahead_of_dynamic_sql_that_may_only_update_it(landed, graph):
+    landed.configure("variables: {source: {default: landing}}")
+    update = "-- loadplan: {reads: [], writes: [landing]}\nupdate ${source:name} set i = i * 10"
+    assert "their order matters" in graph.write(a=CLEAR, m=update, z=LOAD).refusal()
+    graph.write(a=BEFORE + CLEAR, m=AFTER + update).run()
+    assert fact(landed) == [10, 20]
+
+
 def test_unseen_code_may_fill_the_table_that_its_script_empties(on, graph):
     bench = prepare(on("postgresql"))
     fill = "truncate landing; do $$ begin execute 'insert into landing values (' || 7 || ')'; end $$"

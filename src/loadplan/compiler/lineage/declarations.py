@@ -60,6 +60,8 @@ class Declarations:
                 self._names.append(_Declaration(tracer, verb, text, declared_at, keys))
             for key in (key for key in keys if key not in unless):
                 tracer.touch(key, verb)
+            if declared_at and verb != "read":
+                footprint.declared_writes.update(key for key in keys if key not in unless)
 
     def finish(self, footprints: Iterable[Footprint], is_in_code: Callable[[str], bool]) -> None:
         """`is_in_code` tells whether some script of the project names a table, which it may create out of sight."""
@@ -74,6 +76,8 @@ class Declarations:
                 glob.tracer.footprint.unknown.append((glob.place, message))
             for key in matches:
                 glob.tracer.touch(key, glob.verb)
+            if glob.verb != "read":
+                glob.tracer.footprint.declared_writes.update(matches)
         budget, by_name = Mistakes(), dict[str, list[Key]]()
         for key in tables:
             by_name.setdefault(key.name.lower(), []).append(key)

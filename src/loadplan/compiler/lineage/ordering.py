@@ -295,6 +295,9 @@ class Tables(Generic[M]):
             return member in self._creators.get(key, ())
         if role not in ("append", "merge") and (clearing, role) != ("reset", "reload"):
             return False
+        # Dynamic SQL may only update the table, and once that is empty no witness can tell.
+        if key in footprint.declared_writes and footprint.scripts and "append" not in footprint.verbs[key]:
+            return False
         # One that takes its rows only from the table itself has nothing to fill it with.
         return "read" not in footprint.verbs[key] or any(map(footprint.reads_rows, footprint.verbs.keys() - {key}))
 
