@@ -44,19 +44,6 @@ def shares_database(repository: Repository, instance: Instance, launch: Launch) 
         return any(_may_have_moved(repository, instance, rows, target, pool) for target in launch.targets)
 
 
-def shared_database(repository: Repository, one: Instance, other: Instance) -> bool:
-    """Whether two stored instances may have written the same database. True when unsure."""
-    ours, theirs = (RunDatabases(repository.store).of(each.id) for each in (one, other))
-    if not ours or not theirs:
-        return one.arguments.db == other.arguments.db or not any(row.is_override for row in (*ours, *theirs))
-    return not _names(ours).isdisjoint(_names(theirs))
-
-
-def _names(rows: list[RunDatabase]) -> set[object]:
-    """A connection of the project's own stays the same one through a fail-over."""
-    return {*(row.address for row in rows), *((row.context, row.connection) for row in rows if not row.is_override)}
-
-
 def _may_have_moved(
     repository: Repository, instance: Instance, rows: list[RunDatabase], target: TargetDatabase, pool: Pool
 ) -> bool:
