@@ -54,20 +54,22 @@ class Order:
         declaring = [member for member in self.edges if member in tangle and self.declared[member]]
         # Edges that `needs` alone contradict go first, or they would lead the search below to drop sound ones.
         for member in declaring:
-            for earlier in (each for each in reach(self.declared[member], self.declared) if each is not member):
-                if member not in self.declared[earlier]:
-                    self.edges[earlier].pop(member, None)
+            self._drop_contradictions(member, self.declared)
         for member in declaring:
             needs, self.edges[member] = self.edges[member], {}
-            for earlier in reach(self.declared[member], self.edges):
-                if member not in self.declared[earlier]:
-                    self.edges[earlier].pop(member, None)
+            self._drop_contradictions(member, self.edges)
             self.edges[member] = needs
         for edge in weak:
             if edge.then not in self.edges[edge.first] and edge.then not in reach([edge.first], self.edges):
                 self.edges[edge.then][edge.first] = Need("", edge.why, edge.blocks)
             elif edge.strength == "numbers":
                 self._overruled.append(edge)
+
+    def _drop_contradictions(self, member: Member, followed: Edges) -> None:
+        """Remove the derived edges that put `member` before a step which its needs lead to along `followed`."""
+        for earlier in reach(self.declared[member], followed):
+            if member not in self.declared[earlier]:
+                self.edges[earlier].pop(member, None)
 
     def stand_in(self, absent: Member, runners: list[Member]) -> None:
         """Other members run the code of one that is left out, so whatever needs it must wait for them."""

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
+from typing import TypeVar
 
 from msgspec import Struct
 
 from loadplan.model.errors import Place, some, unknown
 from loadplan.model.tree import Need, Step
 
+T = TypeVar("T")
 _FILE = re.compile(r"(?:\./)?(.*\.(?:sql|sh|py|ya?ml))", re.IGNORECASE)
 
 
@@ -28,7 +30,7 @@ class Member(Struct, eq=False):
 Edges = dict[Member, dict[Member, Need]]  # each member, and those that go before it
 
 
-def reach(start: Iterable[Member], edges: Mapping[Member, Iterable[Member]]) -> dict[Member, None]:
+def reach(start: Iterable[T], edges: Mapping[T, Iterable[T]]) -> dict[T, None]:
     found = dict.fromkeys(start)
     stack = list(found)
     while stack:

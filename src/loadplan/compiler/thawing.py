@@ -4,6 +4,7 @@ from collections.abc import Container, Mapping
 
 from msgspec.structs import asdict, replace
 
+from loadplan.compiler.selectors import reach
 from loadplan.model.errors import some
 from loadplan.model.tree import Need, Step, Tree
 from loadplan.model.variables import Variable
@@ -93,7 +94,7 @@ def take_current_order(frozen: Tree, current: Tree, renamed: Mapping[str, str]) 
             for need in child.needs:
                 # Today's code says nothing of a step that has left the plan, nor of what only a catalog shows.
                 is_open = current.provisional or name not in today or need.step not in today
-                if is_open and need.step not in needs[name] and not _waits_for(need.step, name, needs):
+                if is_open and need.step not in needs[name] and name not in reach([need.step], needs):
                     needs[name][need.step] = need
         for name, child in children.items():
             before = {need.step for need in child.needs if need.blocks}
@@ -115,11 +116,3 @@ def _nearest(name: str, needs: Mapping[str, list[Need]], inside: Container[str])
             why = f"by way of {need.step}, which is left out"
             agenda += [Need(each.step, why, each.blocks and need.blocks) for each in needs[need.step]]
     return found
-
-
-def _waits_for(name: str, other: str, needs: Mapping[str, Mapping[str, Need]]) -> bool:
-    found, seen = [name], {name}
-    for each in found:
-        found += (fresh := needs[each].keys() - seen)
-        seen |= fresh
-    return other in seen

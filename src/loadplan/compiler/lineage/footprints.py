@@ -77,12 +77,12 @@ class Footprint(Struct):
 
     def stores_a_position(self, key: Key) -> bool:
         """Whether it fills the table with a highest value or the time, as a watermark is moved."""
-        code = "\n".join(self.scripts)
-        numbers_its_rows = key in self.sources() and len(self.sources()) > 1  # as max(id) does for a surrogate key
+        code, sources = "\n".join(self.scripts), self.sources()
+        numbers_its_rows = key in sources and len(sources) > 1  # as max(id) does for a surrogate key
         if numbers_its_rows or _MANY_ROWS.search(code):
             return False
         columns = _FIRST_COLUMNS.search(code)
-        return bool(_HIGHEST.search(columns[1]) if columns else not self.sources() and _CLOCK.search(code))
+        return bool(_HIGHEST.search(columns[1]) if columns else not sources and _CLOCK.search(code))
 
     def copied_table(self) -> Key | None:
         """Its only source, if it takes all rows of that as they are."""

@@ -62,6 +62,10 @@ class Standing(Struct):
     remaining: list[Loader]
     run_by_others: set[Loader]  # those of `remaining` that another load has run for itself
 
+    @property
+    def undone(self) -> list[Loader]:
+        return [loader for loader in self.remaining if loader not in self.run_by_others]
+
 
 def standing_of(old: Workload, later: list[Workload]) -> Standing:
     """A step that was run alone, or in a selection, was run on the instance's behalf."""
@@ -95,9 +99,8 @@ def hold_on_new_run(old: Workload, standing: Standing, new: Workload, folder: Pa
         is_moved = not (folder / home).exists()
         if any((c, n) == (context, name) and (h == home or is_moved) for c, h, n in new.uses):
             return Hold("kept_variable", f"before it advanced '{name}', which a new run would use")
-    undone = [loader for loader in standing.remaining if loader not in standing.run_by_others]
     own = hold_on_values(old, new) or _calling(old, new) or _clearing(old, new, standing)
-    return own or hold_on_input(standing, new) or _out_of_order(undone, twins)
+    return own or hold_on_input(standing, new) or _out_of_order(standing.undone, twins)
 
 
 def hold_on_values(old: Workload, new: Workload) -> Hold | None:
@@ -136,8 +139,7 @@ def _clearing(old: Workload, new: Workload, standing: Standing | None = None) ->
 
 
 def hold_on_input(standing: Standing, new: Workload) -> Hold | None:
-    undone = [loader for loader in standing.remaining if loader not in standing.run_by_others]
-    return _emptying(standing.remaining, new) and _emptying(undone, new)
+    return _emptying(standing.remaining, new) and _emptying(standing.undone, new)
 
 
 def contested_tables(one: Workload, other: Workload) -> set[Key]:
