@@ -3,13 +3,20 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from compileall import compile_dir
 from contextlib import suppress
+from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 
 import pytest
 from support.pgbouncer import PgBouncer
 from support.workbench import Workbench, connect_to_mysql, until
+
+
+def pytest_configure():
+    """Tests start thousands of processes. Under PYTHONDONTWRITEBYTECODE each would compile the package again."""
+    compile_dir(Path(find_spec("loadplan").origin).parent, quiet=2)
 
 
 def need(what, found):

@@ -41,10 +41,19 @@ def fuzzed(request, tmp_path_factory):
         app.state.served.reuse.close()
 
 
+@pytest.fixture
+def token(fuzzed):
+    """One for each route, since a request may revoke it. The older ones go first: a user may have only so many."""
+    project = fuzzed[0].project
+    for older in project.tokens("the.fuzzer"):
+        project.revoke_token(older.id)
+    return project.add_token("the.fuzzer").token
+
+
 @pytest.mark.parametrize("route", [r for r in ROUTES if (r.method, r.path) not in LEFT_OUT], ids=lambda r: r.name)
-def test_no_request_makes_a_server_error_or_an_undeclared_answer(fuzzed, route):
-    bench, schema = fuzzed
-    operation, token = schema[f"/api{route.path}"][route.method], bench.project.add_token("the.fuzzer").token
+def test_no_request_makes_a_server_error_or_an_undeclared_answer(fuzzed, token, route):
+    _, schema = fuzzed
+    operation = schema[f"/api{route.path}"][route.method]
     cases = st.one_of(*(operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode))
 
     @settings(
