@@ -299,3 +299,63 @@ def test_a_declared_write_may_empty_its_table_and_fill_it_again(load_on, dialect
     load.write(z=header + DECLARES + "delete from ${t:name}; insert into ${t:name} values (2)", reader=COPY)
     load.succeeds()
     assert load.rows("copy") == [2]
+
+
+@pytest.mark.parametrize("read_first", [False, True])
+def test_a_hidden_read_is_seen_on_either_side_of_dynamic_ddl_that_commits(load_on, read_first):
+    load = load_on("mariadb")
+    load.tables("t", "u", "copy")
+    texts = ["truncate table u", "insert into copy select n from t"]
+    load.hide(a="".join(f"execute immediate lower('{text}');" for text in (texts[::-1] if read_first else texts)))
+    load.write(b="insert into t values (1)")
+    report = load.run()
+    assert "a must run after b" in report.step("a").error
+    assert "Some of its work has committed" in report.step("a").error
+
+
+def test_a_declared_read_that_does_not_happen_settles_no_order_of_writers(load):
+    load.tables("t", "u", "copy")
+    load.write(
+        fill="insert into t values (1)",
+        middle="-- loadplan: {reads: [t], writes: [u]}\ninsert into ${u:name} values (1)",
+        raise_all="update t set n = n + (select count(*) from u)",
+    )
+    error = load.caught("middle")
+    assert "reports that middle does not read " in error
+    assert "so their order matters" in error
+    assert load.rows("u") == []
+    load.obey(error[error.index("To run fill before raise_all") :])
+    assert load.restart().status == "done"
+    assert load.rows("t") == [2]
+
+
+def test_a_declared_read_that_happens_settles_the_order_of_writers(load):
+    load.tables("t", "u")
+    load.write(
+        fill="insert into t values (1)",
+        middle="-- loadplan: {reads: [t], writes: [u]}\ninsert into u select n from ${t:name}",
+        raise_all="update t set n = n + (select count(*) from u)",
+    )
+    load.succeeds()
+    assert load.rows("t") == [2]
+
+
+def test_a_declared_read_that_does_not_happen_is_harmless_where_it_settles_nothing(load):
+    load.tables("t", "u")
+    load.write(z="insert into t values (1)")
+    load.write(a="-- loadplan: {reads: [t], writes: [u]}\ninsert into ${u:name} values (2)")
+    load.succeeds()
+    assert (load.rows("t"), load.rows("u")) == ([1], [2])
+
+
+def test_a_hidden_reader_is_offered_both_sides_of_a_readers_line(load_on):
+    load = load_on("sqlite")
+    load.tables("t", "copy")
+    load.bench.query("insert into t values (1)")
+    load.hide(a_backup=HIDDEN_COPY)
+    load.write(clean="-- loadplan: {readers: after}\ndelete from t")
+    error = load.caught("a_backup")
+    assert "a_backup must run after clean" in error
+    load.obey(error[error.index("To run a_backup before clean") :])
+    assert load.restart().status == "done"
+    assert (load.rows("copy"), load.rows("t")) == ([1], [])

@@ -36,7 +36,7 @@ class OrderErrors:
 
     def cycle(self, cycle: list[Member], needs: Edges, declared: Edges) -> None:
         links = [f"{b.name} is after {a.name}, {needs[b][a].why}" for a, b in pairwise(cycle)]
-        choices = [_choice(then, first) for first, then in pairwise(cycle) if first not in declared[then]]
+        choices = [choice(then, first) for first, then in pairwise(cycle) if first not in declared[then]]
         fix = ["Choose one:", *reversed(choices), _OR_IGNORE] if choices else ["Remove one of the needs."]
         self.mistakes.add(cycle[0].place, "\n  ".join(["these steps wait for each other in a cycle:", *links, *fix]))
 
@@ -44,7 +44,7 @@ class OrderErrors:
         low, high = edge.then, edge.first
         if self.mistakes.is_new("order", low, high):
             cause = f"the numbers put {low.name} first, but its tables put it after {high.name}, {edge.why}."
-            self.mistakes.add(high.place, "\n  ".join([f"{cause} Choose one:", _choice(low, high), _choice(high, low)]))
+            self.mistakes.add(high.place, "\n  ".join([f"{cause} Choose one:", choice(low, high), choice(high, low)]))
 
     def writers(self, key: Key, first: Member, then: Member) -> None:
         if not self.mistakes.is_new("order", first, then):
@@ -52,7 +52,7 @@ class OrderErrors:
         if self._loss(key, first, then) > self._loss(key, then, first):
             first, then = then, first
         does = f"{first.name} {self.tables.does(first, key)} {key} and {then.name} {self.tables.does(then, key)} it"
-        choices = [_choice(a, b, self._consequence(key, b)) for a, b in ((first, then), (then, first))]
+        choices = [choice(a, b, self._consequence(key, b)) for a, b in ((first, then), (then, first))]
         cause = f"{does}, so their order matters, but nothing tells it. Choose one:"
         self.mistakes.add(then.place, "\n  ".join([cause, *choices, _OR_IGNORE]))
 
@@ -76,8 +76,8 @@ class OrderErrors:
     def overwritten(self, key: Key, first: Member, then: Member, reader: Member) -> None:
         cause = f"{first.name} and then {then.name} replace the rows of {key}, and {reader.name} reads it."
         choices = [
-            _choice(reader, then, f", so that it gets the rows of {first.name}"),
-            _choice(then, reader, f", so that it gets the rows of {then.name}"),
+            choice(reader, then, f", so that it gets the rows of {first.name}"),
+            choice(then, reader, f", so that it gets the rows of {then.name}"),
         ]
         question = "The tables do not tell whose rows it needs. Choose one:"
         self.mistakes.add(reader.place, "\n  ".join([f"{cause} {question}", *choices]))
@@ -100,9 +100,9 @@ class OrderErrors:
             choices.append("Take the first if it tidies up after the load, and the second if it prepares their input.")
             if len({each.reader for each in undecided}) > 1:
                 one_by_one = "If it belongs between its readers, order them one by one:"
-                choices += [one_by_one, _choice(reader, writer), _choice(writer, reader)]
+                choices += [one_by_one, choice(reader, writer), choice(writer, reader)]
         else:
-            choices = [_choice(reader, writer), _choice(writer, reader)]
+            choices = [choice(reader, writer), choice(writer, reader)]
         question = "The tables do not tell which goes first. Choose one:"
         self.mistakes.add(writer.place, "\n  ".join([f"{cause} {question}", *choices]))
 
@@ -111,7 +111,7 @@ def _is_container(member: Member) -> bool:
     return bool(member.step and member.step.children)
 
 
-def _choice(first: Member, then: Member, consequence: str = "") -> str:
+def choice(first: Member, then: Member, consequence: str = "") -> str:
     return f"To run {first.name} before {then.name}{consequence}: {need_to_add(then, first)}"
 
 

@@ -178,12 +178,16 @@ class MysqlClient(Client):
             self._beyond_rollback = None
         if statement.matches("(?:UN)?LOCK TABLES?"):
             self.holds_tables = statement.matches("LOCK")
+        is_open = self.driver.server_status & SERVER_STATUS.SERVER_STATUS_IN_TRANS or not self.driver.get_autocommit()
         if self._in_transaction:
+            # It has committed. Each later statement would too, and leave nothing to roll back and no lock to see.
+            if statement.action == "opaque" and not is_open and not self.holds_tables:
+                self.command("start transaction")
             return
         if statement.matches("SET TRANSACTION"):
             self._next_transaction.append(sql)
         # After SET autocommit, or a procedure that left a transaction open, later work would wait for no COMMIT.
-        if self.driver.server_status & SERVER_STATUS.SERVER_STATUS_IN_TRANS or not self.driver.get_autocommit():
+        if is_open:
             self.commit()
 
     def begin(self, sql: str | None = None, *, writes: bool = True) -> None:

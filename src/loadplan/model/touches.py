@@ -36,6 +36,7 @@ class Expected(Struct, frozen=True, omit_defaults=True):
     is_dynamic: bool = False  # the step declares its tables, so its text may not show them
     objection: str | None = None  # why the step must not start
     fills: tuple[Table, ...] = ()  # a declared write counts as filling its table, so only to remove rows is unexpected
+    reads: tuple[Table, ...] = ()  # only a declaration says so, and they give order, so not to read one is unexpected
 
 
 class Observation(Struct, frozen=True):
@@ -45,3 +46,4 @@ class Observation(Struct, frozen=True):
     connection: str
     touches: tuple[Touch, ...]
     is_committed: bool = False  # a rollback may not undo the work
+    unread: tuple[Table, ...] = ()  # although the step declares them under `reads`

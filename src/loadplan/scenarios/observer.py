@@ -47,10 +47,12 @@ class Observer:
             found = [touch for touch in touches if table in (touch.table, touch.whole)]
             if adds_no_rows([touch.access for touch in found]):
                 news += (touch for touch in found if touch not in news)
-        if not news:
+        used = {table for touch in touches for table in (touch.table, touch.whole)}
+        unread = tuple(table for table in self.expected.reads if table not in used) if self.expected else ()
+        if not news and not unread:
             return
         news.sort(key=lambda touch: (touch.table, touch.access))
-        if objection := self._review(Observation(self._step, connection, tuple(news), is_committed)):
+        if objection := self._review(Observation(self._step, connection, tuple(news), is_committed, unread)):
             raise WrongOrderError(objection)
         allowed.update((touch.table, touch.access) for touch in news)
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
+from itertools import islice
 
 from msgspec import Struct
 
@@ -59,9 +60,7 @@ class Declarations:
             if declared_at and name and footprint.verbs.keys().isdisjoint(keys):
                 self._names.append(_Declaration(tracer, verb, text, declared_at, keys))
             for key in (key for key in keys if key not in unless):
-                tracer.touch(key, verb)
-            if declared_at and verb != "read":
-                footprint.declared_writes.update(key for key in keys if key not in unless)
+                (_declare if declared_at else Tracer.touch)(tracer, key, verb)
 
     def finish(self, footprints: Iterable[Footprint], is_in_code: Callable[[str], bool]) -> None:
         """`is_in_code` tells whether some script of the project names a table, which it may create out of sight."""
@@ -75,9 +74,7 @@ class Declarations:
                 message = f"'{glob.text}' matches no table of the scripts or the database. Fix it, or leave it out."
                 glob.tracer.footprint.unknown.append((glob.place, message))
             for key in matches:
-                glob.tracer.touch(key, glob.verb)
-            if glob.verb != "read":
-                glob.tracer.footprint.declared_writes.update(matches)
+                _declare(glob.tracer, key, glob.verb)
         budget, by_name = Mistakes(), dict[str, list[Key]]()
         for key in tables:
             by_name.setdefault(key.name.lower(), []).append(key)
@@ -91,6 +88,15 @@ class Declarations:
             fix = f"Did you mean '{meant}'?" if meant else "If no other step uses it, leave it out."
             message = f"neither the scripts nor the database have the table '{each.text}'. {fix}"
             each.tracer.footprint.unknown.append((each.place, message))
+
+
+def _declare(tracer: Tracer, key: Key, verb: str) -> None:
+    footprint, known = tracer.footprint, len(tracer.footprint.verbs)
+    tracer.touch(key, verb)
+    if verb == "read":  # with the tables under a view
+        footprint.declared_reads.update(islice(reversed(footprint.verbs), len(footprint.verbs) - known))
+    else:
+        footprint.declared_writes.add(key)
 
 
 def _table_name(text: str, dialect: str) -> Name:

@@ -51,6 +51,7 @@ class Footprint(Struct):
     wishes: dict[Key, str] = {}  # better loaded first, if that makes no cycle; each with the reason
     defines: set[str] = set()  # types and sequences; "" for an extension
     views: set[Key] = set()  # those that it defines
+    declared_reads: set[Key] = set()  # which its code does not show
     declared_writes: set[Key] = set()  # which may fill the table, or only change it
     reads_all: bool = False
     readers: dict[Key, Readers] = {}  # what its `readers` line says, for each thing that the line's script writes

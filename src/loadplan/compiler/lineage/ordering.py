@@ -209,14 +209,14 @@ class Tables(Generic[M]):
 
     def edges(self, idle: Collection[M] = ()) -> Iterator[Edge[M]]:
         """`idle` steps will not run, so they fill no table that another has cleared."""
-        yield from self._as_stated()
+        yield from self.as_stated()
         yield from self._readers_after_writers()
         yield from self._writers_by_role()
         yield from (edge for edge in self.clearing_edges if edge.then not in idle)
         yield from self._users_after_definitions()
         yield from self._wishes()
 
-    def _as_stated(self) -> Iterator[Edge[M]]:
+    def as_stated(self) -> Iterator[Edge[M]]:
         for (writer, key), side in self.sides.items():
             does = f"{self.does(writer, key)} {key}"
             for other in self.readers.get(key, ()):

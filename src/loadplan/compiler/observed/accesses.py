@@ -46,13 +46,13 @@ def by_table(touches: Iterable[Touch], database: str) -> dict[Key, set[Access]]:
     """What is done to a partition counts for its table too, where it commutes with work on other partitions."""
     found: dict[Key, set[Access]] = {}
     for touch in touches:
-        found.setdefault(_key(touch.table, database), set()).add(touch.access)
+        found.setdefault(key_of(touch.table, database), set()).add(touch.access)
         if touch.whole and touch.access in ("read", "append", "write"):
-            found.setdefault(_key(touch.whole, database), set()).add("read" if touch.access == "read" else "append")
+            found.setdefault(key_of(touch.whole, database), set()).add("read" if touch.access == "read" else "append")
     return found
 
 
-def _key(table: Table, database: str) -> Key:
+def key_of(table: Table, database: str) -> Key:
     return Key(os.path.realpath(table.database) if table.database else database, table.schema, table.name)
 
 

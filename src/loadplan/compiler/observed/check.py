@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from loadplan.compiler.lineage.names import Key, database_of
 from loadplan.compiler.lineage.survey import Survey
 from loadplan.compiler.lineage.tracing import Lineage
-from loadplan.compiler.observed.accesses import by_table, table_of
+from loadplan.compiler.observed.accesses import by_table, key_of, table_of
 from loadplan.compiler.observed.confirmations import Confirmations
-from loadplan.compiler.observed.graph import GraphInputs, ObservedGraph, Verbs, fixes
+from loadplan.compiler.observed.graph import UNREAD, GraphInputs, ObservedGraph, Verbs, fixes
 from loadplan.compiler.observed.history import History, is_done
 from loadplan.compiler.selectors import Member
 from loadplan.engine.engine import Engine
@@ -64,12 +64,16 @@ class ObservedOrder:
             for each, database in zip(connections, map(database_of, connections), strict=True)
         }
         is_unseen = any(graph.footprints[member].unseen for graph, member in memberships)
-        fills = []
+        fills, reads = [], []
         # A script with several transactions may empty a table in one and fill it in the next.
         if step.writes and is_whole and program.connection and _is_one_transaction(program):
             merged = (key for graph, member in memberships for key in graph.merged(member))
             fills = [table_of(key, database_of(program.connection)) for key in merged]
-        return Expected(tables, is_dynamic=is_unseen or _declares(step, parts), fills=tuple(fills))
+        if step.reads and is_whole and program.connection and _is_checked_once(program):
+            database = database_of(program.connection)
+            own = (graph.assumed_reads(member) for graph, member in memberships if graph.steps[member].is_leaf)
+            reads = [table_of(key, database) for keys in own for key in keys if key.database == database]
+        return Expected(tables, is_unseen or _declares(step, parts), fills=tuple(fills), reads=tuple(reads))
 
     def _earlier_confirmations(self, graphs: Sequence[GraphInputs], survey: Survey) -> Confirmations | None:
         """If all of a run's code is seen, its text and the catalogs at its start decide what each statement uses."""
@@ -115,8 +119,9 @@ class ObservedOrder:
         return "\n  ".join([summary, *problems])
 
     def _news(self, seen: Observation) -> dict[Membership, Verbs]:
-        accesses = by_table(seen.touches, self._database(seen))
-        found = {(graph, member): graph.news(member, accesses) for graph, member in self._memberships[seen.step]}
+        database, memberships = self._database(seen), self._memberships[seen.step]
+        accesses, unread = by_table(seen.touches, database), {key_of(table, database) for table in seen.unread}
+        found = {(graph, member): graph.news(member, accesses, unread) for graph, member in memberships}
         return {membership: verbs for membership, verbs in found.items() if verbs}
 
     def _database(self, seen: Observation) -> str:
@@ -187,6 +192,12 @@ def _is_one_transaction(program: Program) -> bool:
     return bool(script and not program.bulk and sum(map(script.changes, script.units())) == 1)
 
 
+def _is_checked_once(program: Program) -> bool:
+    """So that the witness gives one account of all that it reads."""
+    script = program.script
+    return bool(script and not program.bulk and sum(unit.mode != "preparation" for unit in script.units()) == 1)
+
+
 def _declares(step: Step, programs: Iterable[Program]) -> bool:
     return step.reads is not None or step.writes is not None or any(each.declares for each in programs)
 
@@ -196,6 +207,8 @@ def _redo(steps: Iterable[str]) -> str:
 
 
 def _describe(news: Mapping[Key, list[str]]) -> str:
-    written = [str(key) for key, verbs in news.items() if not READS.issuperset(verbs)]
-    read = [str(key) for key, verbs in news.items() if READS.issuperset(verbs)]
-    return " and ".join(f"{verb} {some(names)}" for verb, names in (("writes", written), ("reads", read)) if names)
+    tables: dict[str, list[str]] = {"writes": [], "reads": [], "does not read": []}
+    for key, verbs in news.items():
+        does = "does not read" if verbs == UNREAD else "reads" if READS.issuperset(verbs) else "writes"
+        tables[does].append(str(key))
+    return " and ".join(f"{does} {some(names)}" for does, names in tables.items() if names)

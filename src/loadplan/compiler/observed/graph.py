@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from loadplan.compiler.lineage.declarations import is_among
 from loadplan.compiler.lineage.footprints import Footprint
-from loadplan.compiler.lineage.names import Key
+from loadplan.compiler.lineage.names import ROUTINE, Key
 from loadplan.compiler.lineage.ordering import Ambiguity
 from loadplan.compiler.observed.accesses import Allowed, allowed_by, as_verbs
 from loadplan.compiler.order import Order, between
-from loadplan.compiler.order_errors import OrderErrors, need_to_add
+from loadplan.compiler.order_errors import OrderErrors, choice, need_to_add
 from loadplan.compiler.reader_guards import check_selection, earlier_readers
 from loadplan.compiler.selectors import Edges, Member, reach
 from loadplan.compiler.sequences import Sequences
@@ -23,6 +23,8 @@ from loadplan.model.tree import Need, Step
 from loadplan.sql.lineage.uses import READS
 
 Verbs = dict[Key, list[str]]
+# The news of a declared read that did not happen. Like an index, the step then waits but settles no order of rows.
+UNREAD = ["annotate"]
 
 
 class GraphInputs(Struct, eq=False):
@@ -45,6 +47,7 @@ class Findings(Struct):
     lacking: Edges
     errors: set[str]
     earlier_readers: Mapping[Member, Mapping[Key, list[Member]]]
+    stated: set[tuple[Member, Member]] = set()  # the pairs that a `readers` line puts in order
 
 
 class _Errors(OrderErrors):
@@ -78,12 +81,19 @@ class ObservedGraph:
         """The tables that it is taken to fill in an unknown way, as with a declared write."""
         return [key for key, verbs in self.footprints[member].verbs.items() if _only_merges(verbs)]
 
-    def news(self, member: Member, seen: Mapping[Key, set[Access]]) -> Verbs:
-        """What the member's footprint lacks."""
+    def assumed_reads(self, member: Member) -> list[Key]:
+        """The tables that only a declaration says it reads, and that another member writes."""
+        footprint = self._inputs.footprints[member]
+        tables = (key for key in footprint.reads() if key in footprint.declared_reads and ROUTINE not in key.name)
+        return [key for key in tables if self.sharers(member, {key: ["read"]})]
+
+    def news(self, member: Member, seen: Mapping[Key, set[Access]], unread: Collection[Key]) -> Verbs:
+        """Where the member's footprint is wrong."""
         allowed = self.allowed(member)
         extra = {key: accesses.difference(allowed.get(key, ())) for key, accesses in seen.items()}
         extra |= {key: seen[key] for key in self.merged(member) if adds_no_rows(seen.get(key, ()))}
-        return {key: as_verbs(found) for key, found in extra.items() if found and not is_among(key, self._patterns)}
+        news = {key: as_verbs(found) for key, found in extra.items() if found and not is_among(key, self._patterns)}
+        return {key: UNREAD for key in self.assumed_reads(member) if key in unread} | news
 
     def accept(self, member: Member, news: Verbs) -> None:
         self.footprints[member] = _extended(self.footprints[member], news)
@@ -140,7 +150,8 @@ class ObservedGraph:
             lacking.setdefault(then, {})[first] = edges[then][first]
         for key, first, then in self._overlapping(order, needs):
             lacking.setdefault(then, {}).setdefault(first, Need("", f"which also writes {key}"))
-        return Findings(edges, lacking, {each.message for each in mistakes.found}, earlier)
+        stated = {(edge.first, edge.then) for edge in order.tables.as_stated()}
+        return Findings(edges, lacking, {each.message for each in mistakes.found}, earlier, stated)
 
     def _overlapping(self, order: Order, needs: Edges) -> Iterator[tuple[Key, Member, Member]]:
         """Writers whose order is free must still run one at a time, if one looks at what the table holds."""
@@ -179,11 +190,16 @@ class ObservedGraph:
 
 def fixes(findings: Findings) -> list[str]:
     """One paragraph for each line to add."""
-    lines = [
-        f"{then.name} must run after {_reasons(needs.items())}. {need_to_add(then, *needs)}"
-        for then, needs in findings.lacking.items()
-    ]
-    return [*sorted(findings.errors), *lines]
+    return [*sorted(findings.errors), *(_fix(then, findings) for then in findings.lacking)]
+
+
+def _fix(then: Member, findings: Findings) -> str:
+    needs = findings.lacking[then]
+    lines = [f"{then.name} must run after {_reasons(needs.items())}. {need_to_add(then, *needs)}"]
+    # A `readers` line was chosen for the readers that were known then.
+    if reverse := [choice(then, first) for first in needs if (first, then) in findings.stated]:
+        lines += ["Or, if 'readers' is not meant for this pair:", *reverse]
+    return "\n  ".join(lines)
 
 
 def _reasons(needs: Iterable[tuple[Member, Need]]) -> str:
@@ -196,9 +212,9 @@ def _extended(footprint: Footprint, news: Verbs) -> Footprint:
         known = verbs.get(key, [])
         if _only_merges(known):  # that allows all else, so the news is that it does not fill the table
             known = [verb for verb in known if verb in READS]
-        verbs[key] = [*known, *added]
+        verbs[key] = UNREAD if added == UNREAD else [*known, *added]
     line = footprint.readers_line
-    sides = {key: line for key, added in news.items() if line and not READS.issuperset(added)}
+    sides = {key: line for key, added in news.items() if line and added != UNREAD and not READS.issuperset(added)}
     return replace(footprint, verbs=verbs, readers=sides | footprint.readers)
 
 

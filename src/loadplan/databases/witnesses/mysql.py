@@ -68,11 +68,12 @@ class MysqlWitness(Witness):
         self._client, self._is_dynamic, self._query = client, is_dynamic, query
         self._found: set[Touch] = set()
         self._locking_reads: set[str] = set()  # words of queries that lock their rows as a write would
+        self._locks: set[tuple[str, str, bool]] = set()  # those seen since the transaction began
         self._in_transaction = False
         self._counters: dict[str, str] = {}  # at the transaction's start
 
     def begin(self) -> None:
-        self._locking_reads, self._in_transaction = set(), True
+        self._locking_reads, self._locks, self._in_transaction = set(), set(), True
         self._counters = self._read_counters() if self._is_dynamic else {}
 
     def _read_counters(self) -> dict[str, str]:
@@ -114,10 +115,15 @@ class MysqlWitness(Witness):
         """DDL commits, and leaves no lock. Its text, with the variables filled in, is all that there is to go by."""
         from loadplan.sql.lineage.commands import find_uses
 
+        if self._in_transaction:  # the locks of earlier statements are about to go
+            self._note_locks()
         [(own,)] = self._client.command("select database()")
         for use in find_uses(sql, "mysql"):
             if use.verb in _DDL:
                 self._found.add(Touch(_table(*(own or "", *use.name)[-2:]), _DDL[use.verb]))
+
+    def _note_locks(self) -> None:
+        self._locks.update(row for row in self._client.command(self._query) if row[0] and row[0].lower() not in _SYSTEM)
 
     def touches(self) -> set[Touch]:
         found, self._found = self._found, set()
@@ -125,11 +131,11 @@ class MysqlWitness(Witness):
             return found
         self._in_transaction = False
         access = self._kind_of_write()
-        locks = [row for row in self._client.command(self._query) if row[0] and row[0].lower() not in _SYSTEM]
+        self._note_locks()
         written = {
-            (schema, name) for schema, name, writes in locks if writes and name.lower() not in self._locking_reads
+            (schema, name) for schema, name, writes in self._locks if writes and name.lower() not in self._locking_reads
         }
-        read = {(schema, name) for schema, name, _ in locks} - written
+        read = {(schema, name) for schema, name, _ in self._locks} - written
         if written:
             written -= self._sequences(written)
         if written and len(written | read) > 1:
