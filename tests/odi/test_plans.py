@@ -221,6 +221,29 @@ def test_a_gap_keeps_the_whole_plan_from_starting(bench, export, odd, reason):
     assert (log(bench), bench.project.runs()) == ([], [])
 
 
+@pytest.mark.parametrize(
+    "start",
+    [
+        "OdiStartScen -SCEN_NAME=MOVE -SYNC_MODE=2",
+        "OdiStartScen -SCEN_NAME=FORK -SYNC_MODE=2",
+        "OdiStartLoadPlan -LOAD_PLAN_NAME=OTHER -SYNC=yes",
+    ],
+)
+def test_a_value_that_a_run_and_its_child_both_store_is_reported(bench, export, start):
+    mark = [variable("P.MARK", "0", history="L")]
+    move = step("move", StepType="VS", VarName="P.MARK", VarOp="=", VarValue="1")
+    noting(export).scenario("MOVE", move, variables=mark).plan("OTHER", run("MOVE"))
+    export.scenario("FORK", step("s", tool("OdiStartScen -SCEN_NAME=MOVE -SYNC_MODE=2")))
+    export.scenario("BOTH", move, step("s", tool(start)), variables=mark).schedule("BOTH", SType="D", IndJobType="S")
+    export.plan("P", says("first"), run("BOTH")).plan("APART", run("FORK"))
+    plans = {each.name: each for each in export.into(bench).plans}
+    assert "both store the kept P.MARK" in str(plans["scheduled/BOTH"].notes)
+    assert (plans["P"].status, plans["APART"].status) == ("not ready", "ready")
+    with pytest.raises(InvalidError, match=r"both store the kept P\.MARK"):
+        bench.project.run("P")
+    assert log(bench) == []
+
+
 def test_later_imports_add_scenarios_versions_and_topology(bench, export):
     Export().plan("P", run("S", version="-1"), run("S", "old")).into(bench)
     for version in ("001", "010", "9"):

@@ -47,6 +47,7 @@ class Scenario(Record):
     writes: list[str] = []
     calls: list[str] = []  # keys of scenarios
     starts: list[str] = []  # keys of those that it does not wait for
+    plans: list[str] = []  # load plans that it starts and waits for
     notes: list[str] = []
 
     @property

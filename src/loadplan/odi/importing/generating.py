@@ -7,7 +7,7 @@ from loadplan.odi.importing.plans import PlanTranslator
 from loadplan.odi.importing.rendering import Document, render, stated
 from loadplan.odi.importing.schedules import translate_schedules
 from loadplan.odi.importing.settings import Settings
-from loadplan.odi.importing.sharing import run_by
+from loadplan.odi.importing.sharing import run_by, stored_twice
 from loadplan.odi.importing.tasks import todo
 from loadplan.odi.importing.topology import Sites
 from loadplan.odi.importing.writing import PARKED, Writer
@@ -38,7 +38,9 @@ def generate(naming: Naming, writer: Writer) -> None:
         _add_schedules(naming, writer, key)
     for key in sorted({key for scenario in manifest.scenarios.values() for key in scenario.starts}):
         name = naming.starter(scenario := manifest.scenarios[key])
-        _add_plan(naming, writer, starter_key(scenario), name, _alone(naming, scenario), [])
+        _add_plan(
+            naming, writer, starter_key(scenario), name, _alone(naming, scenario), stored_twice(naming, [scenario])
+        )
     for scenario in list(manifest.scenarios.values()):
         if not scenario.imported:
             add_scenario(writer, naming.of(scenario), _stand_in(naming, scenario))
@@ -73,7 +75,7 @@ def _add_schedules(naming: Naming, writer: Writer, key: str) -> None:
     if scenario := manifest.scenarios.get(key):
         if manifest.schedules[key]:
             name = naming.claim("plan", key, f"scheduled/{naming.of(scenario)}")
-            _add_plan(naming, writer, key, name, _alone(naming, scenario), [])
+            _add_plan(naming, writer, key, name, _alone(naming, scenario), stored_twice(naming, [scenario]))
         elif name := manifest.names.get("plan", {}).pop(key, ""):
             writer.add(f"plans/{name}.yaml", None)
     elif manifest.schedules[key]:

@@ -58,6 +58,7 @@ class ScenarioTranslator:
         gaps = [{"name": unique("before it runs")} | todo(reason) for reason in self._gaps(reached)]
         record.tasks = sum(has_code(task) for tasks in self.tasks.values() for task in tasks)
         record.calls, record.starts = sorted(starts.calls), sorted(starts.children)
+        record.plans = sorted(starts.plans)
         record.notes = list(self.texts.notes)
         heading = [f"ODI's scenario {record}.", *record.notes]
         # ODI repeats a failed scenario from its start without asking, unless the plan's step says otherwise.

@@ -1,5 +1,7 @@
 """Which scenarios a plan runs, and where they would not share a kept variable as they do in ODI."""
 
+from collections.abc import Collection
+
 from loadplan.odi.importing.naming import Naming
 from loadplan.odi.manifest import LATEST, Plan, Scenario
 
@@ -45,7 +47,27 @@ def kept_apart(naming: Naming, name: str) -> tuple[list[str], list[str]]:
             f"a child session of {each.name} stores {variable}, which this run reads only as it began. Refresh it here."
             for variable in sorted({v for child in children for v in child.writes} & read - own)
         ]
-    return gaps, notes
+    return gaps + stored_twice(naming, scenarios, own), notes
+
+
+def stored_twice(naming: Naming, scenarios: list[Scenario], own: Collection[str] = ()) -> list[str]:
+    """Kept variables that a run of these scenarios stores, and so does a run that it starts, at any depth."""
+    manifest, parent = naming.manifest, _with_calls(naming, scenarios)
+    stored = {v for each in parent for v in each.writes if v not in own and naming.declare(v).keep}
+    found: dict[str, str] = {}
+    seen: set[str] = set()
+    for each in (pending := list(parent) if stored else []):
+        runs = [(key, _with_calls(naming, [manifest.scenarios[key]]), list[str]()) for key in each.starts]
+        runs += [(name, _run_in(naming, name), variables_of(manifest.plans[name])) for name in each.plans]
+        for key, children, apart in (run for run in runs if run[0] not in seen):
+            seen.add(key)
+            pending += children
+            found |= {v: child.name for child in children for v in stored.intersection(child.writes) - {*apart}}
+    return [
+        f"this run and {child}, which it starts, both store the kept {variable}, so that start is refused. "
+        "Give each a variable of its own, or remove 'keep' from it."
+        for variable, child in sorted(found.items())
+    ]
 
 
 def _read(scenarios: list[Scenario]) -> set[str]:

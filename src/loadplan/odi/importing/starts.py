@@ -21,6 +21,7 @@ class Starts:
         self.texts, self.naming, self.file = texts, texts.naming, file
         self.calls: set[str] = set()  # keys of scenarios
         self.children: set[str] = set()  # of those that it does not wait for
+        self.plans: set[str] = set()  # that it waits for
         self.parent: str | None = None  # the variable that names this session, if a task needs it
         self.stored: list[str] = []  # kept variables to which the scenario gives a value
 
@@ -48,6 +49,8 @@ class Starts:
         if (name := parameters.get("LOAD_PLAN_NAME", "")) not in manifest.plans:
             raise GapError(f"it starts the load plan {name}, which was not imported. Import both together.")
         command = "loadplan run" if is_yes(parameters.get("SYNC")) else "loadplan run --detach"
+        if is_yes(parameters.get("SYNC")) and not context:
+            self.plans.add(name)
         stored = [each for each in self.stored if each not in variables_of(manifest.plans[name])]
         return self._shell(command, Names(manifest).plan(name), context, values, stored)
 
