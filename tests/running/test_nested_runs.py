@@ -61,3 +61,35 @@ def test_a_child_may_fill_the_table_that_its_parent_loads_from(nested):
           - {name: load, sql: insert into fact select * from stage}
     """)
     assert (report.error, nested.column("select * from fact")) == (None, [1])
+
+
+@pytest.mark.parametrize("shared", ["lock", "scenario"])
+def test_a_child_shares_the_locks_of_its_parent(nested, shared):
+    nested.query("create table fact (plan text)")
+    nested.write("scenarios/note.sql", "insert into fact values (${plan_name})")
+    nested.write("scenarios/own.sql", "insert into fact values (${plan_name})")
+    lock, scenario = ("lock: [dw]\n", "own") if shared == "lock" else ("", "note")
+    nested.plan(f"{lock}concurrency: wait\nsteps: [{{run: {scenario}}}]", "child")
+    report = nested.run(f"{lock}steps: [{{run: note}}, {{name: start, shell: loadplan run child, timeout: 20s}}]")
+    assert (report.error, nested.column("select * from fact")) == (None, ["p", "child"])
+
+
+def test_a_child_passes_a_run_that_wants_its_lock_and_waits_for_its_parent(nested):
+    nested.query("create table fact (plan text)")
+    for name, locks in (("child", "b"), ("other", "a, b")):
+        step = f"{{name: note, sql: insert into fact values ('{name}')}}"
+        nested.plan(f"lock: [{locks}]\nconcurrency: wait\nsteps: [{step}]", name)
+    nested.plan(f"lock: [a]\nsteps: [{{name: start, shell: '{gate('go')}; loadplan run child', timeout: 20s}}]")
+    runners = [nested.start("run", "p")]
+    nested.reach("go")
+    runners.append(nested.start("run", "other"))
+    until(lambda: len(nested.project.runs()) == 2)
+    nested.write("go", "")
+    assert ([runner.wait() for runner in runners], nested.column("select * from fact")) == ([0, 0], ["child", "other"])
+
+
+def test_a_plan_that_starts_itself_is_refused(nested):
+    nested.query("create table fact (i int)")
+    steps = "[{name: note, sql: insert into fact values (1)}, {name: start, shell: loadplan run p, timeout: 20s}]"
+    assert "cannot wait for it" in nested.run(f"concurrency: wait\nsteps: {steps}").error
+    assert nested.column("select * from fact") == [1]

@@ -48,26 +48,33 @@ def wait_for_values(repository: Repository, launch: Launch, run: Run) -> str | N
 
 
 def blocking_rivals(repository: Repository, launch: Launch, run: Run) -> list[tuple[str, str, int]]:
-    """A run shares the kept values of its parent runs, which may be waiting for it. Raises if both store one."""
+    """A run shares the locks and kept values of its parent runs, which may be waiting for it.
+
+    Raises if both store a value, or are runs of one plan.
+    """
     rivals, owners = repository.rivals(run), parent_owners()
-    if not (rivals and owners):
+    live = repository.live_runs() if rivals and owners else []
+    if not (parents := {each.instance_id: each.owner for each in live if each.owner in owners}):
         return rivals
-    live = repository.live_runs()
-    parents = {each.instance_id: each.owner for each in live if each.owner in owners}
     values = {value_key(launch, kept).lock: kept for kept in launch.kept}
-    shared = set()
-    for lock, plan, instance in rivals:
-        if instance in parents and (kept := values.get(lock)):
+    for lock, plan, instance in (rival for rival in rivals if rival[2] in parents):
+        if kept := values.get(lock):
             tracking = KeptValues(repository.store).tracking(value_key(launch, kept))
             if launch.kept[kept].is_bound and tracking and tracking.writer == parents[instance]:
                 raise RefusedError(
                     f"instance {instance} of {plan} starts this run, and both store the kept value of '{kept[2]}'. "
                     "Give each a variable of its own, or remove 'keep' from the variable."
                 )
-            shared.add(lock)
-    # A run that waits for a shared value cannot begin before the parent has ended.
+        elif plan == launch.instance.plan and launch.engine.tree.concurrency != "allow":
+            parent = repository.instance(instance)
+            if parent and parent.project == launch.instance.project:
+                raise RefusedError(
+                    f"instance {instance} of {plan} starts this run of the same plan, which cannot wait for it. "
+                    "Start it with --detach, or give the plan 'concurrency: allow'."
+                )
+    # A run that is waiting may be waiting for the parent.
     passed = {*parents, *(each.instance_id for each in live if each.status == "waiting")}
-    return [(lock, plan, instance) for lock, plan, instance in rivals if not (lock in shared and instance in passed)]
+    return [rival for rival in rivals if rival[2] not in passed]
 
 
 def refuse_stale_values(repository: Repository, launch: Launch) -> None:
