@@ -1,5 +1,7 @@
 """A kept value must not move past rows that were staged by it and never loaded."""
 
+import sys
+
 import pytest
 
 from loadplan import RefusedError
@@ -93,3 +95,89 @@ def test_a_mart_that_is_switched_off_holds_nothing_back(shop, mart):
     for n in (1, 2):
         assert night(shop, n, steps).status == "done"
     assert rows(shop) == [1, 2]
+
+
+def shell(statement, properties=""):
+    """A step whose tables cannot be seen."""
+    return f"{{name: by_shell, shell: '{sys.executable} sql.py \"{statement}\"', {properties}}}"
+
+
+@pytest.fixture
+def scripted(shop):
+    connect = f"import sqlite3, sys\ndb = sqlite3.connect({shop.url.removeprefix('sqlite:///')!r})"
+    shop.write("sql.py", f"{connect}\ndb.executescript(sys.argv[1] or {SCRIPTS['append']!r})")
+    return shop
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "{run: reload}, " + shell("", "enabled: ON"),
+        "{run: reload}, " + shell("", "enabled: ON, reads: [stage]"),
+        "{run: reload}, {run: copy}, " + shell(SCRIPTS["append"], "enabled: ON"),
+    ],
+)
+def test_the_value_waits_for_a_loader_whose_tables_are_unseen(scripted, steps):
+    for n, enabled in enumerate(("true", "false", "true"), 1):
+        assert night(scripted, n, steps.replace("ON", enabled)).status == "done"
+    assert rows(scripted) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("properties", ["", "reads: [source], writes: [stage]"])
+def test_the_value_waits_for_the_loader_of_rows_that_a_shell_step_has_staged(scripted, properties):
+    steps = shell(SCRIPTS["reload"], properties) + ", {run: append, on_error: ignore}"
+    night(scripted, 1, steps)
+    scripted.query("create trigger fault before insert on facts begin select raise(abort, 'full'); end")
+    night(scripted, 2, steps)
+    scripted.query("drop trigger fault")
+    with pytest.raises(RefusedError, match="variables set"):  # the shell step may have appended
+        night(scripted, 3, steps)
+    scripted.cli("variables", "set", "lo=1")
+    assert (scripted.run().status, rows(scripted)) == ("done", [1, 2, 3])
+
+
+def test_an_unseen_loader_does_not_get_its_rows_again_when_the_value_has_stayed(scripted):
+    steps = "{run: reload}, {run: append_extra, on_error: ignore}, " + shell(SCRIPTS["append"])
+    scripted.query("create trigger fault before insert on extra begin select raise(abort, 'full'); end")
+    night(scripted, 1, steps)
+    with pytest.raises(RefusedError, match="by_shell"):
+        night(scripted, 2, steps)
+    assert rows(scripted) == [1]
+
+
+def test_a_failed_notice_holds_nothing_back(shop):
+    for n in (1, 2):
+        night(shop, n, "{run: reload}, {run: append}, {name: mail, shell: exit 1, on_error: ignore}")
+    assert rows(shop) == [1, 2]
+
+
+def branching_nights(bench, query, steps):
+    plan = PLAN.replace("variables:", f"variables:\n  go: {{type: number, refresh: '{query}'}}")
+    for n in (1, 2, 3):
+        bench.query(f"insert into source values ({n})")
+        assert bench.run(plan.replace("STEPS", steps)).status == "done"
+
+
+def branch(step, otherwise=""):
+    return f"{{name: pick, refresh: [go], case: go, when: [{{greater_than: 0, steps: [{step}]}}], else: [{otherwise}]}}"
+
+
+@pytest.mark.parametrize(
+    ("query", "loader", "otherwise"),
+    [
+        ("select max(n) % 2 from source", "{run: append}", ""),
+        ("select max(n) % 2 from source", shell(""), ""),
+        ("select max(n) % 2 from source", "{run: append}", "{run: ensure}"),
+        ("select max(n) % 2 from stage", "{run: append}", ""),
+    ],
+)
+def test_the_value_waits_for_a_loader_whose_branch_is_not_taken(scripted, query, loader, otherwise):
+    branching_nights(scripted, query, "{run: reload}, " + branch(loader, otherwise))
+    assert rows(scripted) == [1, 2, 3]
+
+
+def test_a_test_for_staged_rows_holds_nothing_back(shop):
+    shop.write("scenarios/reload.sql", SCRIPTS["reload"] + " and n <> 2")
+    shop.write("scenarios/direct.sql", FILL.replace("stage", "extra"))
+    branching_nights(shop, "select count(*) from stage", "{run: direct}, {run: reload}, " + branch("{run: append}"))
+    assert (rows(shop), rows(shop, "extra")) == ([1, 3], [1, 2, 3])

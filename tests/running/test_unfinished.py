@@ -498,3 +498,51 @@ def test_a_backfill_counts_a_date_that_was_loaded_with_the_same_database_under_d
     dw.plan("steps: [{run: extra}]")
     dw.project.run("p", db=dw.url, variables={"load_date": "2020-03-01"})
     assert (dw.project.backfill("p", "2020-03-01", "2020-03-01").status, dw.ids("more")) == ("done", [1, 2])
+
+
+RELOAD = "{name: reload, sql: 'delete from stg; insert into stg select id from src'}"
+APPEND = "{name: append, sql: insert into tgt select id from stg}"
+
+
+def fail_before_staging(dw, staging, steps):
+    """The first night is whole. In the second, `s` fails before it stages the new rows."""
+    dw.plan(f"steps: [{{name: gate, sql: select * from open}}, {staging}]", "s")
+    dw.plan(f"steps: [{steps}]")
+    assert [dw.project.run(plan).status for plan in ("s", "p")] == ["done", "done"]
+    dw.query("update src set id = id + 2", "drop table open")
+    assert dw.project.run("s").status == "error"
+    dw.query("create table open (id int)")
+
+
+@pytest.mark.parametrize(
+    ("staging", "steps"),
+    [
+        (RELOAD, APPEND),
+        ("{name: clear, sql: delete from stg}, {name: fill, sql: insert into stg select id from src}", APPEND),
+        (RELOAD.replace("{", "{reads: [src], writes: [stg], "), APPEND),
+        (RELOAD, "{name: fill, sql: 'insert into tgt select stg.id from stg left join log on log.id = stg.id'}"),
+        (
+            RELOAD,
+            "{name: clear, sql: 'delete from more; insert into more select id from stg'}, "
+            + APPEND.replace("stg", "more"),
+        ),
+    ],
+)
+def test_an_append_waits_for_the_plan_that_has_yet_to_replace_its_source(dw, staging, steps):
+    fail_before_staging(dw, staging, steps)
+    follow(dw, refusal(dw.run))
+    assert (dw.run().status, dw.ids("tgt")) == ("done", [1, 2, 3, 4])
+
+
+@pytest.mark.parametrize(
+    ("steps", "rows"),
+    [
+        ("{name: fill, sql: insert into tgt select id from stg where id not in (select id from tgt)}", [1, 2]),
+        ("{name: clear, sql: delete from tgt}, " + APPEND, [1, 2]),
+        (APPEND + ", {name: clear, sql: delete from stg}", [1, 2]),
+        (RELOAD.replace("from src", "from src where id > 0") + ", " + APPEND, [1, 2, 3, 4]),
+    ],
+)
+def test_loads_that_cannot_double_pass_an_unfinished_staging_plan(dw, steps, rows):
+    fail_before_staging(dw, RELOAD, steps)
+    assert (dw.run().status, dw.ids("tgt")) == ("done", rows)

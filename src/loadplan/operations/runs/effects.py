@@ -1,5 +1,6 @@
 """What a step does to rows, as far as it matters for repeating the step or running another before it."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
@@ -12,6 +13,7 @@ from loadplan.sql.lineage.uses import READS, ROW_WRITES
 
 _REPLACES = frozenset({"empty", "drop", "create"})
 _ADDS = frozenset({"append", "merge", "change"})  # an update takes rows from its sources too
+_ROW_SETS = re.compile(r"(?i)\binsert\b[^;]*?\bfrom\b|\bunion\b")
 
 
 class Effect(Struct):
@@ -25,6 +27,7 @@ class Effect(Struct):
     appends: set[Key] = set()  # to the rows that it finds there
     merges: bool = False  # what it adds stays beside earlier rows, so no later load makes up for a missed one
     doubles: bool = False  # it appends without looking at what its target holds
+    is_one_query: bool = True  # its inputs are joined, so few rows in one of them make few rows in all
 
     @property
     def loads(self) -> bool:
@@ -63,6 +66,7 @@ def effect_of(step: Step, program: Program | None, footprint: Footprint) -> Effe
             effect.doubles |= "exclude" not in verbs and "bound" not in verbs
     views = set(footprint.via.values())
     effect.inputs = [key for key in footprint.sources() if key in effect.sources and key not in effect.appends | views]
+    effect.is_one_query = len(effect.inputs) < 2 or len(_ROW_SETS.findall(";".join(footprint.scripts))) < 2
     return effect
 
 

@@ -8,13 +8,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from loadplan.compiler.lineage.names import Key
+from loadplan.model.variables import BUILT_IN
 from loadplan.operations.runs.effects import awaited_tables
 from loadplan.operations.runs.requests import SCHEDULER
 from loadplan.operations.runs.workloads import Loader, Work, Workload
 
 
 class Hold(Struct):
-    code: Literal["repeats", "kept_variable", "empties", "out_of_order", "moved_variable", "clears"]
+    code: Literal["repeats", "kept_variable", "empties", "out_of_order", "moved_variable", "clears", "stale_source"]
     reason: str  # follows "instance 1 of nightly failed"
 
 
@@ -87,7 +88,9 @@ def may_conflict(old: Workload, new: Workload) -> bool:
     deleted = {table for loader in new.remaining for table in loader.effect.deletes}
     is_deleted = any(not deleted.isdisjoint(loader.effect.sources) for loader in old.remaining)
     shares_value = (old.advances or old.advanced) and new.uses
-    return bool(is_deleted or shares_value or old.twins_in(new) or _calling(old, new) or _clearing(old, new))
+    if is_deleted or shares_value or old.twins_in(new):
+        return True
+    return bool(_calling(old, new) or _clearing(old, new) or _stale_source(old, old.remaining, new))
 
 
 def hold_on_new_run(old: Workload, standing: Standing, new: Workload, folder: Path) -> Hold | None:
@@ -100,7 +103,8 @@ def hold_on_new_run(old: Workload, standing: Standing, new: Workload, folder: Pa
         if any((c, n) == (context, name) and (h == home or is_moved) for c, h, n in new.uses):
             return Hold("kept_variable", f"before it advanced '{name}', which a new run would use")
     own = hold_on_values(old, new) or _calling(old, new) or _clearing(old, new, standing)
-    return own or hold_on_input(standing, new) or _out_of_order(standing.undone, twins)
+    own = own or hold_on_input(standing, new) or _out_of_order(standing.undone, twins)
+    return own or _stale_source(old, standing.undone, new)
 
 
 def hold_on_values(old: Workload, new: Workload) -> Hold | None:
@@ -135,6 +139,28 @@ def _clearing(old: Workload, new: Workload, standing: Standing | None = None) ->
             return Hold("clears", f"before {clearer} emptied {tables[0]}, which would lose the rows of {loader.name}")
         for table in loader.effect.replaces:  # they are this run's own to read
             clearers.pop(table, None)
+    return None
+
+
+def _stale_source(old: Workload, undone: list[Loader], new: Workload) -> Hold | None:
+    """A table that is yet to be reloaded has the rows of an earlier load, and so has a copy of it."""
+    reloaded = {table for loader in (*old.finished, *undone) for table in loader.may_replace}
+    reloaded -= {table for loader in new.remaining for table in loader.effect.replaces}
+    stale = {
+        table: f"{loader.name} reloaded {table}"
+        for loader in undone
+        for table in (loader.effect.writes - loader.effect.clears) & reloaded
+    }
+    rebuilt: set[Key] = set()
+    for loader in new.remaining if stale else ():
+        effect = loader.effect
+        cause = next((stale[table] for table in effect.inputs if table in stale), None)
+        rebuilt |= effect.replaces
+        by_watermark = loader.selects_by.difference(loader.values, BUILT_IN)
+        if cause and not by_watermark:
+            if effect.doubles and effect.appends - rebuilt:
+                return Hold("stale_source", f"before {cause}, so {loader.name} would append its old rows again")
+            stale |= dict.fromkeys((effect.writes - effect.clears) & rebuilt, cause)
     return None
 
 

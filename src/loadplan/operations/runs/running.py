@@ -25,6 +25,7 @@ from loadplan.operations.runs.requests import NewRun, Options, Restart
 from loadplan.operations.runs.restarting import order_restart_again, prepare_restart
 from loadplan.operations.runs.signals import STOPPING, collecting_stops
 from loadplan.operations.runs.site_locks import site_locks
+from loadplan.operations.runs.skipped_loaders import guard_skipped_loaders
 from loadplan.operations.runs.spreading import refuse_files_of_others
 from loadplan.operations.runs.starting import prepare_new
 from loadplan.operations.workspace import Workspace
@@ -274,6 +275,7 @@ class _Execution(Watcher):
         launch = self.launch
         if launch.engine.tree.provisional or (waited and launch.used_catalog and not launch.after):
             self.launch = order_again(self.workspace, launch, self)
+            guard_skipped_loaders(self.workspace, self.launch)
         elif launch.lacks_catalog:
             self.launch = order_restart_again(self.workspace, launch, self)
         if self.launch is not launch or launch.is_reordered:

@@ -1,5 +1,6 @@
 """Loaders that a run may pass without loading, and the steps and kept values that must not go on without them."""
 
+import re
 from collections import defaultdict
 
 from loadplan.compiler.lineage.names import Key
@@ -14,6 +15,8 @@ from loadplan.operations.runs.watermarks import refuse_some_off
 from loadplan.operations.runs.workloads import Loader
 from loadplan.operations.workspace import Workspace
 
+_ROW_COUNT = re.compile(r"\s*select\s+count\([*1]\)[^;]*?\bfrom\s+(?:\S+\.)?(\w+)[\s;]*")
+
 
 def guard_skipped_loaders(workspace: Workspace, launch: Launch) -> None:
     """Sets `reloads`, `substitutes` and clean-ups' readers, and adds loaders of staged rows to `programs.readers`.
@@ -23,31 +26,31 @@ def guard_skipped_loaders(workspace: Workspace, launch: Launch) -> None:
     engine = launch.engine
     may_skip = any(n.step.ignore_error or n.step.max_errors or not engine.is_enabled(n.step) for n in engine.nodes)
     readers = {name for names in launch.programs.readers.values() for name in names}
-    conditional = [node for node in engine.nodes if node.name in readers and _is_conditional(launch, node)]
-    if not (may_skip or conditional):
+    if not (may_skip or (readers and any(node.step.is_leaf and _questions(launch, node) for node in engine.nodes))):
         return
     from loadplan.operations.runs.clean_ups import guard_clean_ups
     from loadplan.operations.runs.workload_reader import WorkloadReader
 
     loaders = WorkloadReader(workspace, launch.options.db).of_launch(launch).loaders
     nodes = {node.name: node for node in engine.nodes}
-    engine.setup.substitutes = _substitutes(conditional, loaders, nodes)
     if may_skip and not (launch.after and launch.passes_over):
         engine.setup.reloads = _reloads(loaders, nodes, readers, launch)
         _refuse_switched_off(launch, nodes)
     if may_skip and any(each.effect.clears for each in loaders):
         on = {node.name for node in engine.nodes if _is_on(launch, node)}
         guard_clean_ups(launch, loaders, on, {node.name for node in engine.nodes if _branches(node)}, readers)
-    if may_skip and readers:
-        _guard_staged_rows(launch, loaders, nodes)
+    if readers:
+        final = _final_loaders(launch, loaders, nodes)
+        _guard_staged_rows(launch, final, nodes)
+        engine.setup.substitutes = _substitutes(_conditional(launch, loaders, nodes, readers, final), loaders, nodes)
 
 
-def _guard_staged_rows(launch: Launch, loaders: list[Loader], nodes: dict[str, Node]) -> None:
+def _guard_staged_rows(launch: Launch, final: dict[Kept, list[str]], nodes: dict[str, Node]) -> None:
     """A step that only stages rows can take them again, so the value may stay while all its loaders are off."""
     readers = launch.programs.readers
     done = {name for name, node in nodes.items() if node.state.status in SUCCEEDED}
     on = {name for name, node in nodes.items() if _is_on(launch, node)} | done
-    for kept, names in _final_loaders(launch, loaders, nodes).items():
+    for kept, names in final.items():
         readers[kept] = list(dict.fromkeys((*readers[kept], *names)))
         if (use := launch.kept.get(kept)) and (binders := (use.binders & on) - done):
             refuse_some_off(names, on, min(binders), kept[2])
@@ -62,17 +65,22 @@ def _final_loaders(launch: Launch, loaders: list[Loader], nodes: dict[str, Node]
     staged: dict[Key, set[Kept]] = defaultdict(set)  # the values that have chosen the table's rows
     clearers: dict[Key, Node] = {}
     found = defaultdict(list)
+    read = {table for loader in loaders for table in loader.effect.sources - loader.effect.writes}
+    filled = {table for loader in loaders for table in loader.effect.writes - loader.effect.clears}
     for loader in loaders:
-        effect, node = loader.effect, nodes[loader.name]
-        values = direct[loader.name].union(*(staged[table] for table in effect.sources))
+        effect, node, sources = loader.effect, nodes[loader.name], loader.effect.sources
+        if effect.is_unseen and loader.step.reads is None:
+            sources = sources | {table for table in clearers if table not in read or loader.names(table)}
+        values = direct[loader.name].union(*(staged[table] for table in sources))
         for table in effect.replaces:
             clearers[table] = node
             if _is_on(launch, node) and not _branches(node):
                 staged[table].clear()
         replaced = {each for each in effect.writes & clearers.keys() if _runs_with(launch, clearers[each], node)}
-        for table in replaced:
+        named = set(filter(loader.names, read - filled)) if effect.is_unseen and values else set()
+        for table in replaced | named | (loader.may_replace - effect.replaces):
             staged[table] |= values
-        if (effect.merges and effect.writes - replaced) or (effect.is_unseen and direct[loader.name]):
+        if (effect.merges and effect.writes - replaced) or effect.is_unseen:
             for kept in values:
                 found[kept].append(loader.name)
     return found
@@ -154,32 +162,50 @@ def _branches(node: Node) -> list[Node]:
     return [each for each in node.ancestors() if each.step.kind in ("when", "else")]
 
 
-def _is_conditional(launch: Launch, node: Node) -> bool:
-    """Whether a case may pass it although it has rows. One that asks by a kept value tests for new rows."""
+def _questions(launch: Launch, node: Node) -> list[str]:
+    """The queries of the cases that may pass it although it has rows. One with a kept value tests for new rows."""
+    found = []
     for case in (each.step for each in node.ancestors() if each.step.kind == "case"):
         variables = launch.engine.tree.scopes[case.scope].variables
         if variable := variables.get(case.variable or ""):
             names = variables.keys() & mentioned(variable.refresh or "")
             if not any(variables[name].keep for name in names):
-                return True
-    return False
+                found.append(variable.refresh or "")
+    return found
 
 
-def _substitutes(conditional: list[Node], loaders: list[Loader], nodes: dict[str, Node]) -> dict[str, list[str]]:
-    """For each that takes rows from somewhere: the steps of other branches that may load the tables which it feeds."""
+def _conditional(
+    launch: Launch, loaders: list[Loader], nodes: dict[str, Node], direct: set[str], final: dict[Kept, list[str]]
+) -> list[Loader]:
+    """The loaders that hold a value back if their branch is not taken.
+
+    A count of the staging table tests for new rows too. That matters only if other loaders need the value to move.
+    """
+    staged = {name for names in final.values() for name in names} - direct
+    shared = {name for names in final.values() if len(names) > 1 for name in names} - direct
+    found = []
+    for loader in loaders:
+        effect = loader.effect
+        if loader.name in staged or (loader.name in direct and effect.sources and effect.writes):
+            counted = {table.name for table in effect.inputs} if loader.name in shared else set()
+            counts = (_ROW_COUNT.fullmatch(query.lower()) for query in _questions(launch, nodes[loader.name]))
+            if any(not count or count[1] not in counted for count in counts):
+                found.append(loader)
+    return found
+
+
+def _substitutes(conditional: list[Loader], loaders: list[Loader], nodes: dict[str, Node]) -> dict[str, list[str]]:
+    """For each: the steps of other branches that may load the tables which it feeds."""
     positions, found = {loader.name: at for at, loader in enumerate(loaders)}, {}
-    for node in (node for node in conditional if node.name in positions):
-        own, *later = loaders[positions[node.name] :]
-        if not (own.effect.sources and own.effect.writes):
-            continue
-        fed, branch = set(own.effect.writes), _branches(node)[0]
-        for loader in later:
+    for own in conditional:
+        fed, branch = set(own.effect.writes), _branches(nodes[own.name])[0]
+        for loader in loaders[positions[own.name] + 1 :]:
             if not fed.isdisjoint(loader.effect.sources):
                 fed |= loader.effect.writes
-        found[node.name] = [
+        found[own.name] = [
             each.name
             for each in loaders
             if (branches := _branches(nodes[each.name])) and branch not in branches
-            if each.effect.is_unseen or not fed.isdisjoint(each.effect.writes)
+            if each.effect.is_unseen or not fed or not fed.isdisjoint(each.effect.writes)
         ]
     return found

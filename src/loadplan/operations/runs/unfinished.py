@@ -122,6 +122,8 @@ class UnfinishedWork:
                 f" It is not resumed: it has yet to read {source}, so {loader.name} would append the same rows"
                 " in both instances."
             )
+            if any(len(each.effect.inputs) > 1 for each in old.remaining):
+                problem += f" If the rows of {source} are only looked up, restart it and then start this run again."
             lines[0] = lines[0][0], f"finish it with what {source} holds now, in place of this run"
             is_free = False
         return UnfinishedError(choices(problem, lines), instance.id if is_free else None, instance.id)

@@ -57,7 +57,8 @@ def find_lag(
     from loadplan.operations.runs.workload_reader import WorkloadReader
 
     loaders = WorkloadReader(workspace, launch.options.db).of_launch(launch).loaders
-    step = _first_appender([each for each in loaders if _has_loaded(nodes[each.name])], set(use.readers))
+    with_staged = launch.programs.readers[launch.engine.tree.scopes[first.step.scope].kept(key.name)]
+    step = _first_appender([each for each in loaders if _has_loaded(nodes[each.name])], set(with_staged))
     return Lag(instance.id, step, reached) if step else None
 
 

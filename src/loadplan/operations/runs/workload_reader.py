@@ -169,6 +169,8 @@ class WorkloadReader:
             loaders.append(loader := Loader(step, effect, code, file, site, values, is_gone, calls or frozenset()))
             if program:
                 loader.reads, loader.selects_by = frozenset(reads(program)), selecting_variables(program, scope)
+                if effect.is_unseen:
+                    loader.words = frozenset(re.findall(r"\w+", " ".join(p.text for p in program.walk()).lower()))
         marks = repository.marks(instance) if records else {}
         marked = {each.name for node in engine.nodes if node.name in marks for each in node.walk()}
         remaining = [node.step for node in open_nodes(engine.root, engine.setup.switches)]

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from functools import cached_property
+from pathlib import PurePath
 
 from msgspec import Struct
 
+from loadplan.compiler.lineage.names import Key
 from loadplan.model.tree import Kept, Step, Tree
 from loadplan.operations.runs.effects import Effect
 from loadplan.repository.records import Instance
@@ -32,10 +34,20 @@ class Loader(Struct, eq=False):
     calls: frozenset[str] = frozenset()  # the files of the scenarios that a procedure or package runs
     reads: frozenset[str] = frozenset()  # the names in its code that may be variables
     selects_by: frozenset[str] = frozenset()  # the variables that choose what it reads
+    words: frozenset[str] = frozenset()  # of its code, in lower case, if its tables cannot be seen
 
     @property
     def name(self) -> str:
         return self.step.name
+
+    @property
+    def may_replace(self) -> set[Key]:
+        """A header's `writes` does not say how."""
+        return self.effect.writes if self.step.writes else self.effect.replaces
+
+    def names(self, table: Key) -> bool:
+        """Whether its code, whose tables cannot be seen, has the name of this table or file."""
+        return PurePath(table.name).stem.lower() in self.words
 
     def identities(self) -> list[Hashable]:
         """Steps that share one of these have the same code, in some version."""
