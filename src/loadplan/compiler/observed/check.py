@@ -146,7 +146,9 @@ class ObservedOrder:
         if not lines:
             return []
         reason = f"not run: it shares a table with {member.name}, and their order is wrong. See the error of that step."
-        self._held |= dict.fromkeys({*findings.lacking, *(sharers if findings.errors else ())} - {member}, reason)
+        held = {*findings.lacking, *(sharers if findings.errors else ())}
+        held.update(*map(findings.may_follow, findings.lacking))
+        self._held |= dict.fromkeys(held - {member}, reason)
         if findings.lacking:
             lines.append(_OR_DECLARE)
         if early := [graph.steps[each].name for each in findings.lacking if each != member and history.has_begun(each)]:

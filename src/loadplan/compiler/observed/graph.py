@@ -49,6 +49,10 @@ class Findings(Struct):
     earlier_readers: Mapping[Member, Mapping[Key, list[Member]]]
     stated: set[tuple[Member, Member]] = set()  # the pairs that a `readers` line puts in order
 
+    def may_follow(self, then: Member) -> list[Member]:
+        """Those that only a `readers` line puts before it. That line was chosen for the readers that were known."""
+        return [first for first in self.lacking[then] if (first, then) in self.stated]
+
 
 class _Errors(OrderErrors):
     """A `readers` line is about the tables that a step is known to write, so only `needs` helps with the others."""
@@ -196,8 +200,7 @@ def fixes(findings: Findings) -> list[str]:
 def _fix(then: Member, findings: Findings) -> str:
     needs = findings.lacking[then]
     lines = [f"{then.name} must run after {_reasons(needs.items())}. {need_to_add(then, *needs)}"]
-    # A `readers` line was chosen for the readers that were known then.
-    if reverse := [choice(then, first) for first in needs if (first, then) in findings.stated]:
+    if reverse := [choice(then, first) for first in findings.may_follow(then)]:
         lines += ["Or, if 'readers' is not meant for this pair:", *reverse]
     return "\n  ".join(lines)
 
