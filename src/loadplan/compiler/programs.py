@@ -153,14 +153,30 @@ class ProgramReader:
             return None
         return self._parsed(source.text, source.place, step.connection, scope, step.transaction, step.settings)[0]
 
+    def peek_process(self, step: Step, scope: Scope) -> Program | None:
+        """Like `peek`, for a shell or Python step."""
+        if (reader := self.at_version(step.version)) is not self:
+            return reader.peek_process(step, scope)
+        if not (source := self.source(step)) or source.language not in ("shell", "python"):
+            return None
+        key = "process", source.language, source.text, Identity(scope)
+        if key not in self._scripts:
+            self._scripts[key] = self._aside().leaf(step, scope), set()
+        return self._scripts[key][0]
+
+    def _aside(self) -> "ProgramReader":
+        """A reader that keeps its mistakes apart."""
+        aside = copy(self)
+        aside.mistakes, aside._programs = self.mistakes.aside(), {}
+        aside._functions = Functions(self.files, aside.mistakes)
+        return aside
+
     def _composed(self, step: Step, scope: Scope, within: tuple[str, ...]) -> tuple[Program | None, set[Mistake]]:
         from loadplan.compiler.flows import read_scenario, read_wait
 
         key = step.scenario or (step.code, step.place, step.wait), step.connection, Identity(scope)
         if key not in self._scripts:
-            aside = copy(self)
-            aside.mistakes, aside._programs = self.mistakes.aside(), {}
-            aside._functions = Functions(self.files, aside.mistakes)
+            aside = self._aside()
             program = read_wait(aside, step, scope) if step.wait else read_scenario(aside, step, scope, within)
             self._scripts[key] = program, aside.mistakes.found
         return self._scripts[key]

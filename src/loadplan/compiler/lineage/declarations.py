@@ -2,18 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from itertools import islice
 
 from msgspec import Struct
 
+from loadplan.compiler.lineage.embedded_sql import EmbeddedSql
 from loadplan.compiler.lineage.footprints import Footprint
 from loadplan.compiler.lineage.names import ROUTINE, Key, Name, Namespace, Site
 from loadplan.compiler.lineage.tracer import Tracer, file_key
 from loadplan.model.errors import Mistakes, Place, closest
 from loadplan.model.topology import Connection
-from loadplan.sql.lineage.uses import FILE
+from loadplan.scenarios.program import Program
+from loadplan.sql.lineage.uses import FILE, READS
 
 _TABLE = re.compile(r'(?:(?:\w++|"[^"]++")(?:\.(?!$)|$))++')
 _TABLE_GLOB = re.compile(r"[\w.]*+[*?][\w.*?]*+")
@@ -27,6 +29,7 @@ class _Declaration(Struct, frozen=True):
     text: str
     place: Place
     keys: tuple[Key, ...] = ()  # none for a glob
+    code: EmbeddedSql | None = None
 
 
 class Declarations:
@@ -45,14 +48,19 @@ class Declarations:
         schemas: Mapping[str, str],
         declared_at: Place | None = None,
         unless: Collection[Key] = (),
+        processes: Sequence[Program] = (),
     ) -> None:
-        """Each touch is a verb and a name. Only what a user `declared_at` some place has to exist."""
+        """Each touch is a verb and a name. Only what a user `declared_at` some place has to exist.
+
+        `processes` are the shell or Python code whose text may show that a declared write fills nothing.
+        """
         site = self.namespace.site(connection) if connection else _NO_DATABASE
         tracer = Tracer(self.namespace, footprint, site)
+        code = EmbeddedSql(processes, self.namespace, site) if processes else None
         for verb, written in touches:
             text = re.sub(r"\$\{schema\.([\w-]+)\}", lambda match: schemas.get(match[1], ""), written)
             if declared_at and _TABLE_GLOB.fullmatch(text) and not FILE.match(text):
-                self._globs.append(_Declaration(tracer, verb, text, declared_at))
+                self._globs.append(_Declaration(tracer, verb, text, declared_at, code=code))
                 continue
             name = _table_name(text, site.connection.dialect)
             folder = str(self.namespace.survey.folder)
@@ -60,7 +68,10 @@ class Declarations:
             if declared_at and name and footprint.verbs.keys().isdisjoint(keys):
                 self._names.append(_Declaration(tracer, verb, text, declared_at, keys))
             for key in (key for key in keys if key not in unless):
-                (_declare if declared_at else Tracer.touch)(tracer, key, verb)
+                if declared_at:
+                    _declare(tracer, key, verb, code)
+                else:
+                    tracer.touch(key, verb)
 
     def finish(self, footprints: Iterable[Footprint], is_in_code: Callable[[str], bool]) -> None:
         """`is_in_code` tells whether some script of the project names a table, which it may create out of sight."""
@@ -74,7 +85,7 @@ class Declarations:
                 message = f"'{glob.text}' matches no table of the scripts or the database. Fix it, or leave it out."
                 glob.tracer.footprint.unknown.append((glob.place, message))
             for key in matches:
-                _declare(glob.tracer, key, glob.verb)
+                _declare(glob.tracer, key, glob.verb, glob.code)
         budget, by_name = Mistakes(), dict[str, list[Key]]()
         for key in tables:
             by_name.setdefault(key.name.lower(), []).append(key)
@@ -90,9 +101,12 @@ class Declarations:
             each.tracer.footprint.unknown.append((each.place, message))
 
 
-def _declare(tracer: Tracer, key: Key, verb: str) -> None:
+def _declare(tracer: Tracer, key: Key, verb: str, code: EmbeddedSql | None) -> None:
     footprint, known = tracer.footprint, len(tracer.footprint.verbs)
-    tracer.touch(key, verb)
+    is_only_write = verb != "read" and READS.issuperset(footprint.verbs.get(key, ()))
+    shown = code.clean_up(key) if code and is_only_write else []
+    for each in shown or [verb]:
+        tracer.touch(key, each)
     if verb == "read":  # with the tables under a view
         footprint.declared_reads.update(islice(reversed(footprint.verbs), len(footprint.verbs) - known))
     else:

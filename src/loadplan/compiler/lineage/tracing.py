@@ -98,7 +98,8 @@ class Lineage:
             if program.touches:
                 connection = program.connection or (self._connection(step, scope) if program.declares else None)
                 place = program.place if program.declares else None
-                declarations.add(footprint, program.touches, connection, schemas, place)
+                processes = _processes(step, program)
+                declarations.add(footprint, program.touches, connection, schemas, place, processes=processes)
             if program.declares:
                 del footprint.unseen[before:]
             if program.has_needs:
@@ -131,7 +132,8 @@ class Lineage:
             )
             # Code that is seen whole tells better how it writes a table. Other code may fill it out of sight.
             known = () if is_unseen else footprint.roles()
-            declarations.add(footprint, (*reads, *writes), connection, schemas, step.place, unless=known)
+            processes = _processes(step, self._program(step, scope)) if step.writes and step.is_leaf else []
+            declarations.add(footprint, (*reads, *writes), connection, schemas, step.place, known, processes)
         if is_unseen:
             is_declared = {
                 "reads": step.reads is not None or self._states_needs(step),
@@ -140,6 +142,9 @@ class Lineage:
             footprint.undeclared.update(key for key, found in is_declared.items() if not found)
             if all(is_declared.values()):
                 del footprint.unseen[unseen:]
+
+    def _program(self, step: Step, scope: Scope) -> Program | None:
+        return self.programs.peek(step, scope) or self.programs.peek_process(step, scope)
 
     def _states_needs(self, step: Step) -> bool:
         catalog = self.programs.at_version(step.version).catalog
@@ -206,6 +211,12 @@ class Definers:
 
 def _is_plain_sql(program: Program) -> bool:
     return bool(program.script) and not program.bulk
+
+
+def _processes(step: Step, program: Program | None) -> list[Program]:
+    """Its shell or Python code. A step that goes before its readers may well fill their table out of sight."""
+    parts = program.walk() if program and step.readers != "after" else ()
+    return [part for part in parts if part.language in ("shell", "python")]
 
 
 def _unseen(place: Place, language: str) -> tuple[Place, str]:
