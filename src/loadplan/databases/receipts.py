@@ -23,10 +23,11 @@ class NoReceiptError(Exception):
 
 
 class Book(Struct, frozen=True):
-    """A table of receipts."""
+    """A table of receipts, or another table that is kept beside them."""
 
     table: str
     file: str | None = None  # of the attached database that holds it
+    columns: str | None = None  # of another table
 
 
 class Receipts:
@@ -56,6 +57,11 @@ class Receipts:
             raise NoReceiptError(problem)
         return book
 
+    def provide_other(self, client: "Client", book: Book) -> str | None:
+        """Creates the table if it is missing. Returns why it may not be written, or None."""
+        with self._alone(client, book):
+            return self._provide(client, book)
+
     def mark(self, client: "Client", book: Book, token: str) -> None:
         """Leave a row by which another machine can tell this file from its namesakes. It is pruned as a receipt is."""
         with self._alone(client, book):
@@ -78,7 +84,7 @@ class Receipts:
         return Book(self.table)
 
     def creation(self, book: Book) -> list[str]:
-        return [f"create table {book.table} {self.columns}"]
+        return [f"create table {book.table} {book.columns or self.columns}"]
 
     def probe(self, client: "Client", book: Book) -> None:
         """Raises unless the table is there and may be written."""

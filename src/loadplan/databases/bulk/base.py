@@ -76,6 +76,7 @@ class Port(Source):
 
     binary = "blob"
     no_text = "cast(null as text)"
+    state_columns = "(target varchar(500), entry varchar(100), state text, primary key (target, entry))"
 
     def names(self, query: str) -> list[str]:
         return [column.name for column in self.describe(query)]
@@ -83,6 +84,10 @@ class Port(Source):
     @abstractmethod
     def columns(self, table: str) -> list[Column] | None:
         """None if there is no such table."""
+
+    @abstractmethod
+    def state_location(self, table: str) -> tuple[str, str]:
+        """The table that keeps mappings' state about this one, and its key there. Neither table need exist."""
 
     @abstractmethod
     def describe(self, query: str) -> list[Column]:

@@ -32,6 +32,18 @@ class DuckDbPort(Port):
             return None
         return with_collations(self._columns(table, f"select * from {table}"), found[0][0])
 
+    def state_location(self, table: str) -> tuple[str, str]:
+        # A transaction can write only one of the attached databases.
+        *home, name = (part.lower() for part in name_parts(table))
+        [(database, schema)] = self.run("select current_database(), current_schema()")
+        if len(home) > 1:
+            database, schema = home
+        elif home and (home[0],) in self.run("select lower(database_name) from duckdb_databases()"):
+            database, schema = home[0], "main"
+        elif home:
+            schema = home[0]
+        return f"{self.quote(database)}._loadplan.mappings", f"{schema.lower()}.{name}"
+
     def describe(self, query: str) -> list[Column]:
         return self._columns(query, query)
 

@@ -12,7 +12,16 @@ from pymysql.constants import ER, FIELD_TYPE
 from pymysql.cursors import SSCursor
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import Column, Merge, Port, as_json, in_microseconds, is_exact_number, lock_number
+from loadplan.databases.bulk.base import (
+    Column,
+    Merge,
+    Port,
+    as_json,
+    in_microseconds,
+    is_exact_number,
+    lock_number,
+    name_parts,
+)
 from loadplan.databases.bulk.dbapi import CursorSource
 from loadplan.databases.mysql import has_code
 
@@ -69,6 +78,10 @@ def _range(column: Column, kind: pa.DataType) -> tuple[int, int]:
 class MysqlPort(CursorSource, Port):
     binary = "longblob"
     no_text = "cast(null as char(20000))"  # the length makes it a column of the type text
+    state_columns = (
+        "(target varchar(500), entry varchar(100), state longtext, primary key (target, entry)) "
+        "engine = InnoDB character set utf8mb4 collate utf8mb4_bin"
+    )
 
     def cursor(self, query: str) -> Any:
         self._check_session()
@@ -108,6 +121,11 @@ class MysqlPort(CursorSource, Port):
             if has_code(error, ER.NO_SUCH_TABLE):
                 return None
             raise
+
+    def state_location(self, table: str) -> tuple[str, str]:
+        [(own,)] = self.run("select database()")
+        database, name = [own or "", *name_parts(table.replace("`", '"'))][-2:]
+        return f"{self.quote(own or database)}._loadplan_mappings", f"{database}.{name}"
 
     def describe(self, query: str) -> list[Column]:
         self.run(f"create temporary table _loadplan_described as select * from ({query}) as _source limit 0")

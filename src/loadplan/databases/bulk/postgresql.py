@@ -74,6 +74,12 @@ class PostgresqlPort(Port):
     def columns(self, table: str) -> list[Column] | None:
         return [_column(*row) for row in self.run(_COLUMNS.format(literal(table, self.dialect)))] or None
 
+    def state_location(self, table: str) -> tuple[str, str]:
+        [(parts, schema)] = self.run(
+            f"select pg_catalog.parse_ident({literal(table, self.dialect)}), pg_catalog.current_schema()"
+        )
+        return "_loadplan.mappings", ".".join([schema or "", *parts][-2:])
+
     def describe(self, query: str) -> list[Column]:
         with self.client.translating(query):
             result = self.client.driver.execute(f"select * from ({query}) as _source limit 0").pgresult

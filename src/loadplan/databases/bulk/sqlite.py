@@ -57,6 +57,10 @@ class SqlitePort(Port):
         ddl = self.run(f"select sql from {'.'.join([*home, 'sqlite_master'])} where name = {spelled} collate nocase")
         return with_collations(columns, ddl[0][0] or "" if ddl else "") or None
 
+    def state_location(self, table: str) -> tuple[str, str]:
+        *home, name = name_parts(table)
+        return f"{self.quote(home[-1] if home else 'main')}._loadplan_mappings", name.lower()
+
     def describe(self, query: str) -> list[Column]:
         self.run(f"create temporary view _loadplan_described as {query}")
         try:

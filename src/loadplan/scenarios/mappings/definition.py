@@ -87,8 +87,12 @@ class TableMapping(Struct, frozen=True):
     def prepare(self, executor: "Executor", session: Session) -> Callable[[Client], Counts]:
         _need_arrow()
         from loadplan.scenarios.mappings.loading import load
+        from loadplan.scenarios.mappings.state import provide_state_table
 
-        return lambda client: load(self, executor, session, client)
+        database = executor.pool[self.connection]
+        with session.client(database) as client, session.interruptible(client.interrupt):
+            state_problem = provide_state_table(database, client, self.table)
+        return lambda client: load(self, executor, session, client, state_problem)
 
 
 class FileMapping(Struct, frozen=True):

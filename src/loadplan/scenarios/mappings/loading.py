@@ -20,6 +20,7 @@ from loadplan.scenarios.mappings.rejecting import all_good, set_aside
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.sources import ORIGIN, names_of, open_files, open_query, reading, watched
 from loadplan.scenarios.mappings.staging import Stage, by_name
+from loadplan.scenarios.mappings.state import TargetState
 from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import literal
 
@@ -29,11 +30,13 @@ if TYPE_CHECKING:
 _FEWEST_PLACES = 6  # of a created column whose scale only tonight's values show
 
 
-def load(mapping: TableMapping, executor: "Executor", session: Session, client: Client) -> Counts:
+def load(
+    mapping: TableMapping, executor: "Executor", session: Session, client: Client, state_problem: str | None
+) -> Counts:
     source = mapping.source
     foreign = source if isinstance(source, Fragment) and source.program.connection != mapping.connection else None
     with reading(foreign, executor, session, client) as other:
-        loader = _Loader(mapping, port_of(client, mapping.connection), session)
+        loader = _Loader(mapping, port_of(client, mapping.connection), session, state_problem)
         client.witness.preview(f"insert into {mapping.table} default values")  # for the target's triggers
         if isinstance(source, Fragment) and not other:
             client.witness.preview(source.sql(session))
@@ -45,13 +48,16 @@ def load(mapping: TableMapping, executor: "Executor", session: Session, client: 
 
 
 class _Loader:
-    def __init__(self, mapping: TableMapping, port: Port, session: Session) -> None:
+    def __init__(self, mapping: TableMapping, port: Port, session: Session, state_problem: str | None) -> None:
         self.mapping, self.port, self.session, self.table = mapping, port, session, mapping.table
         self.shape = Shape(mapping.columns, mapping.ignore, session, port.dialect)
         if mapping.mode != "append" or not (columns := port.columns(self.table)):
             port.lock(self.table)
             columns = port.columns(self.table)
         self.target = by_name(columns) if columns else None
+        self.state = TargetState(port, self.table, state_problem)
+        if self.target is None:
+            self.state.clear()
         self._roomier: dict[str, str] = {}  # types for a target that is created
 
     def stream(self, reader: pa.RecordBatchReader) -> Counts:
