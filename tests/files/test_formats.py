@@ -41,6 +41,7 @@ def workbook(path, *rows):
     ],
 )
 def test_what_is_written_reads_back_equal(read, tmp_path, name, options):
+    options = {"formulas": "keep", **options}
     assert write_file(TABLE.to_reader(max_chunksize=3), tmp_path / name, FileOptions(**options)) == 4
     table = read(None, {field.name: field.type for field in TABLE.schema}, name, **options)
     assert table.select(TABLE.column_names).to_pydict() == TABLE.to_pydict()
@@ -48,8 +49,8 @@ def test_what_is_written_reads_back_equal(read, tmp_path, name, options):
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     (tmp_path / "o.csv").write_text("old")
-    with pytest.raises(FileError, match="ascii cannot hold 'é'"):
-        write_file(TABLE.to_reader(), tmp_path / "o.csv", FileOptions(encoding="ascii"))
+    with pytest.raises(FileError, match=r"row 4: note: .* ascii cannot hold 'é'"):
+        write_file(TABLE.to_reader(), tmp_path / "o.csv", FileOptions(encoding="ascii", formulas="keep"))
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"o.csv": "old"}
 
 

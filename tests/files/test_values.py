@@ -97,6 +97,30 @@ def test_a_short_year_needs_a_format(read):
     assert read(column("31/01/24"), text=["V"])["v"].to_pylist() == ["31/01/24"]
 
 
+@pytest.mark.parametrize("types", [{}, {"v": pa.date32()}])
+def test_a_short_year_is_not_put_decades_ahead(read, types):
+    content = column("01/03/39", "01/03/40", "01/03/68", "01/03/69", "2055-03-01")
+    table = read(content, types, date_format="DD/MM/YY")
+    assert [day and day.year for day in table["v"].to_pylist()] == [2039, None, None, 1969, 2055]
+    assert "'01/03/40' has a two-digit year that could be in either century. Set earliest_year" in str(
+        table[PROBLEM][1]
+    )
+    table = read(content, types, date_format="DD/MM/YY", earliest_year=1940)
+    assert [day.year for day in table["v"].to_pylist()] == [2039, 1940, 1968, 1969, 2055]
+
+
+def test_the_hour_of_a_clock_change_is_explained(read):
+    content = column("2024-10-27 02:30", "2024-03-31 02:30", "2024-10-27 02:30+01:00", "2024-10-27 03:00", "soon")
+    table = read(content, {"v": ZONED}, timezone="Europe/Berlin")
+    repeated, skipped, *good, other = table[PROBLEM].to_pylist()
+    assert repeated.endswith(
+        "twice in Europe/Berlin, as the clocks go back. Add its offset in the file: +02:00 or +01:00"
+    )
+    assert "'2024-03-31 02:30' does not exist in Europe/Berlin" in skipped
+    assert (good, "is not a timestamp" in other) == ([None, None], True)
+    assert [each and each.hour for each in table["v"].to_pylist()] == [None, None, 1, 2, None]
+
+
 def test_a_zone_is_neither_assumed_nor_dropped(read):
     content = column("2024-07-01 12:00", "2024-07-01 12:00Z", "2024-03-31 02:30")
     for kind in (STAMP, ZONED):

@@ -19,6 +19,9 @@ class FileOptions(Spec):
     skip_spaces: Annotated[bool | None, doc("Whether spaces after a delimiter are padding, as in 'a, b'.")] = None
     decimal: Annotated[str | None, doc("The decimal mark, '.' or ','. It settles numbers such as 1.234.")] = None
     date_format: Annotated[str | None, doc("How dates are spelled, such as DD/MM/YYYY or %d/%m/%Y.")] = None
+    earliest_year: Annotated[
+        Annotated[int, Meta(ge=1000, le=9900)] | None, doc("The first of the 100 years that a two-digit year can mean.")
+    ] = None
     timezone: Annotated[str | None, doc("The zone of times that state none, such as Europe/Paris.")] = None
     sheet: Annotated[Scalar | None, doc("The name of the sheet, if a workbook has several with data.")] = None
     skip: Annotated[
@@ -31,4 +34,7 @@ class FileOptions(Spec):
     columns: Annotated[list[Scalar] | None, doc("Names for the fields, in order, instead of the header's.")] = None
     nulls: Annotated[list[Scalar], doc("Words that mean null unless they are quoted, such as NULL or n/a.")] = []
     text: Annotated[list[Scalar], doc("Columns to keep as text where the target does not give them a type.")] = []
+    formulas: Annotated[
+        Literal["escape", "keep"] | None, doc("For CSV text that a spreadsheet would run: put ' before it, or keep it.")
+    ] = None
     fill_missing: Annotated[bool, doc("true reads a column that only some of the files have as null.")] = False

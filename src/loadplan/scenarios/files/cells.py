@@ -12,7 +12,7 @@ _CELLS = 100_000
 
 
 class Stored(str):
-    """A number, date or boolean that the file stores as such, in our own spelling."""
+    """A number, date, boolean, array or object that the file stores as such, in our own spelling."""
 
 
 class Record(NamedTuple):

@@ -12,6 +12,8 @@ ZONE = r"(?:Z|[-+]\d\d(?::?\d\d)?)"
 ISO = rf"{DATE}(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?{ZONE}?)?"
 SHORT_YEAR = r"\d\d?[-/.](?:\d\d?|[A-Za-z]{3})[-/.]\d\d(?: \d\d?:\d\d.*)?"
 ORDERS = ("DD/MM/YYYY", "MM/DD/YYYY")
+# Without earliest_year, 69 to 99 are in the past, and 00 to 39 are near. The rest could be births or due dates.
+_EARLIEST_YEAR, _LAST_CERTAIN_YEAR = 1969, 2039
 
 _MONTHS = [
     "january",
@@ -91,14 +93,46 @@ def _literal(text: str) -> str:
     return "[-/.]" if text in ("-", "/", ".") else re.escape(text)
 
 
-def read_dates(values: pa.Array, order: str, date_format: str | None = None) -> pa.Array:
+def read_dates(
+    values: pa.Array, order: str, date_format: str | None = None, earliest_year: int | None = None
+) -> pa.Array:
     """Each value as it reads in `date_format`, or else with day and month in this order; null if it does not."""
     patterns = [format_pattern(date_format), rf"(?P<Y>\d{{4}})-(?P<m>\d\d)-(?P<d>\d\d){_TIME}"] if date_format else []
     found = pa.nulls(len(values), pa.string())
     for pattern in patterns or [_BY_ORDER[order], *_CERTAIN]:
         if present(found) < present(values) and present(parts := pc.extract_regex(values, f"^{pattern}$")):
-            found = pc.coalesce(found, _iso(parts))
+            found = pc.coalesce(found, _iso(parts, earliest_year or _EARLIEST_YEAR))
     return found
+
+
+def lacks_century(values: pa.Array, date_format: str) -> pa.Array | None:
+    """The values whose two-digit year only earliest_year can settle. None if the format has no such year."""
+    if "%y" not in percent_codes(date_format):
+        return None
+    digits = pc.struct_field(pc.extract_regex(values, f"^{format_pattern(date_format)}$"), "y")
+    return pc.greater(_full_years(digits, _EARLIEST_YEAR), str(_LAST_CERTAIN_YEAR)).fill_null(False)
+
+
+def _full_years(digits: pa.Array, earliest_year: int) -> pa.Array:
+    century, start = divmod(earliest_year, 100)
+    centuries = pc.if_else(pc.less(digits, f"{start:02}"), str(century + 1), str(century))
+    return pc.binary_join_element_wise(centuries, digits, "")
+
+
+def clock_change(local: pa.Array, zone: str) -> pa.Array:
+    """Why each local time names no single moment in the zone; null where it does."""
+
+    def moments(ambiguous: str, nonexistent: str) -> pa.Array:
+        return pc.assume_timezone(local, zone, ambiguous=ambiguous, nonexistent=nonexistent)
+
+    earliest = moments("earliest", "earliest")
+    is_repeated = pc.not_equal(earliest, moments("latest", "earliest"))
+    is_skipped = pc.not_equal(earliest, moments("earliest", "latest"))
+    before, after = (pc.strftime(each, "%Ez") for each in (earliest, moments("latest", "latest")))
+    twice = f"occurs twice in {zone}, as the clocks go back. Add its offset in the file: "
+    repeated = pc.binary_join_element_wise(twice, before, " or ", after, "")
+    skipped = f"does not exist in {zone}, as the clocks go forward. Correct it, or set timezone to the file's true zone"
+    return pc.if_else(is_repeated, repeated, pc.if_else(is_skipped, skipped, NULL))
 
 
 def read_times(values: pa.Array) -> pa.Array:
@@ -106,7 +140,7 @@ def read_times(values: pa.Array) -> pa.Array:
     return read_dates(pc.binary_join_element_wise("1970-01-01 ", values, ""), ORDERS[0], "%Y-%m-%d")
 
 
-def _iso(found: pa.StructArray) -> pa.Array:
+def _iso(found: pa.StructArray, earliest_year: int) -> pa.Array:
     parts = dict(zip(found.type.names, found.flatten(), strict=True))
     blank = pa.repeat("", len(found))
 
@@ -116,7 +150,7 @@ def _iso(found: pa.StructArray) -> pa.Array:
     def two(code: str) -> pa.Array:
         return pc.ascii_lpad(parts.get(code, blank), 2, "0")
 
-    year = parts["Y"] if "Y" in parts else join(pc.if_else(pc.less(parts["y"], "69"), "20", "19"), parts["y"])
+    year = parts["Y"] if "Y" in parts else _full_years(parts["y"], earliest_year)
     month = two("m") if "m" in parts else _NUMBERS.take(pc.index_in(pc.ascii_lower(parts["b"]), _NAMES))
     date = join(year, "-", month, "-", two("d"))
     timed = pc.not_equal(parts["H"], "")

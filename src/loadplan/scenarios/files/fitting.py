@@ -1,34 +1,31 @@
 """Gives a column its type. A value that would have to be rounded or cut does not fit."""
 
-from collections.abc import Callable
-
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loadplan.databases.bulk.base import as_json
+from loadplan.databases.bulk.base import is_binary
 from loadplan.model.files import FileOptions
-from loadplan.scenarios.files import dates, numbers
+from loadplan.scenarios.files import dates, intervals, literals, numbers
 from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, first, matching, present, shown
 from loadplan.scenarios.files.spelling import cells, date_spelling, number_spelling
 
 _TRUE, _FALSE = ["true", "t", "yes", "y", "1"], ["false", "f", "no", "n", "0"]
 _WORDS, _TRUTHS = pa.array(_TRUE + _FALSE), pa.array([True] * len(_TRUE) + [False] * len(_FALSE))
 _PADDED = "would lose its leading zeros. Make the column text, or cast the value under columns"
+_NO_CENTURY = "has a two-digit year that could be in either century. Set earliest_year, such as 1930 or 2000"
 _FRACTION = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 
 
-def each_or_null(
-    values: pa.Array, kind: pa.DataType, convert: Callable[[pa.Array], pa.Array] | None = None
-) -> pa.Array:
+def each_or_null(values: pa.Array, kind: pa.DataType) -> pa.Array:
     """Arrow fails a whole array for one value, so the array is halved until that value is alone."""
     try:
-        return convert(values) if convert else values.cast(kind)
+        return values.cast(kind)
     except pa.ArrowInvalid:
         if len(values) == 1:
             return pa.nulls(1, kind)
     distinct = values.unique()  # one bad value may fill a column
     half = len(distinct) // 2 or 1
-    parts = [each_or_null(part, kind, convert) for part in (distinct[:half], distinct[half:])]
+    parts = [each_or_null(part, kind) for part in (distinct[:half], distinct[half:])]
     return pa.concat_arrays(parts).take(pc.index_in(values, distinct))
 
 
@@ -42,33 +39,48 @@ class Fitter:
         self.is_whole = pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and not kind.scale)
         self.spelling = (date_spelling if self.is_date else number_spelling)(source, column, options)
         self.is_clean = True  # until a chunk needs more than a cast
+        self.refusals: list[pa.Array] = []  # for the present chunk's values, reasons that say more than _complaint
 
     def fit(self, chunk: Chunk) -> tuple[pa.Array, pa.Array | None]:
         """The values, and the reasons for those that did not fit."""
         values = chunk.columns[self.column]
         if values.type == self.kind:
             return values, None
-        if pa.types.is_nested(values.type) and self.kind == pa.string():
-            return as_json(values), None
+        if self.kind == literals.JSON and values.type == pa.string():
+            return literals.json_cells(values, chunk.stored.get(self.column)), None
+        self.refusals = []
         try:
+            if self.kind == pa.string() and (pa.types.is_nested(values.type) or intervals.is_interval(values.type)):
+                return literals.as_text(values), None
             fitted = self._convert(chunk, values)
+        except literals.UnwritableError as error:
+            raise FileError(f"{self.source.name}:{chunk.lines[error.at or 0]}: {self.column}: {error}") from None
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid, pa.ArrowTypeError):
             raise FileError(f"{self.source.name}: {self.column}: {values.type} cannot become {self.kind}.") from None
-        padded = _padded(values) if self.is_whole and values.type == pa.string() else None
-        if padded is not None:
-            fitted = pc.if_else(padded, pa.scalar(None, self.kind), fitted)
+        if self.is_whole and values.type == pa.string():
+            self._refuse(_padded(values), _PADDED)
+        for reasons in self.refusals:
+            fitted = pc.if_else(reasons.is_null(), fitted, pa.scalar(None, self.kind))
         if fitted.null_count == values.null_count:
             return fitted, None
-        text = values.cast(pa.string())
+        text = literals.as_text(values) if intervals.is_interval(values.type) else values.cast(pa.string())
         bad = pc.and_(fitted.is_null(), pc.not_equal(pc.utf8_trim_whitespace(text), ""))
         if not bad.true_count:
             return fitted, None
         text = pc.utf8_slice_codeunits(pc.if_else(bad, text, NULL), 0, 200)
-        complaint = self._complaint() if padded is None else pc.if_else(padded, _PADDED, self._complaint())
+        complaint = pc.coalesce(*self.refusals, self._complaint())
         return fitted, pc.binary_join_element_wise(f"{self.column}: '", text, "' ", complaint, "")
+
+    def _refuse(self, mask: pa.Array | None, reason: str) -> None:
+        if mask is not None and mask.true_count:
+            self.refusals.append(pc.if_else(mask, reason, NULL))
 
     def _convert(self, chunk: Chunk, values: pa.Array) -> pa.Array:
         kind = self.kind
+        if is_binary(kind) and values.type == pa.string():
+            return each_or_null(literals.read_binary(values), kind)
+        if intervals.is_interval(kind) and (values.type == pa.string() or intervals.is_interval(values.type)):
+            return intervals.read_intervals(pc.utf8_trim_whitespace(literals.as_text(values)), kind)
         if not (self.is_number or self.is_date or pa.types.is_boolean(kind) or pa.types.is_time(kind)):
             return each_or_null(values, kind)
         if pa.types.is_integer(kind) and pa.types.is_integer(values.type):
@@ -83,6 +95,8 @@ class Fitter:
         text, stored = cells(chunk, self.column)
         if pa.types.is_integer(kind) and pc.match_substring(text, "E+").true_count:
             text = pc.if_else(pc.match_substring(text, "E+"), NULL, text)  # a spreadsheet has dropped digits
+        if self.is_date and self.options.date_format and not self.options.earliest_year:
+            self._refuse(dates.lacks_century(text, self.options.date_format), _NO_CENTURY)
         if self.is_number or self.is_date:
             text = self.spelling.rewrite(text, chunk.lines)
         if stored is not None:
@@ -140,8 +154,12 @@ class Fitter:
                 f"{clash}. Set timezone to the zone of the times that state none, such as UTC."
             )
         others = _timestamps(pc.if_else(foreign, text, NULL), local if kind.tz else absolute)
-        if kind.tz:  # an hour that summer time skips or repeats does not fit
-            others = each_or_null(others, absolute, lambda part: pc.assume_timezone(part, zone)).cast(kind)
+        if kind.tz:
+            try:
+                others = pc.assume_timezone(others, zone).cast(kind)
+            except pa.ArrowInvalid:
+                self.refusals.append(dates.clock_change(others, zone))
+                others = pc.assume_timezone(others, zone, ambiguous="earliest", nonexistent="earliest").cast(kind)
         else:
             others = pc.local_timestamp(others)
         return pc.coalesce(_timestamps(pc.if_else(foreign, NULL, text), kind), others)
@@ -152,6 +170,8 @@ class Fitter:
             return f"is not a number that fits decimal({kind.precision},{kind.scale})"
         if pa.types.is_integer(kind):
             return f"is not a whole number that fits {kind}"
+        if intervals.is_interval(kind):
+            return "is not an interval such as 1 month 2 days 03:00:00"
         if self.is_date:
             what = "date" if pa.types.is_date(kind) else "timestamp"
             return f"is not a {what} that fits (date_format: {self.options.date_format or 'not set'})"

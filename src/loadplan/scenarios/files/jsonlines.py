@@ -67,5 +67,4 @@ def _cell(value: Any, nulls: Collection[str]) -> str | None:
         return None if value in nulls else str(value)
     if value is None:
         return None
-    text = _ENCODER.encode(value).decode()
-    return Stored(text) if isinstance(value, bool) else text
+    return Stored(_ENCODER.encode(value).decode())

@@ -95,7 +95,7 @@ def number_spelling(source: Source, column: str, options: FileOptions) -> Spelli
 
 def date_spelling(source: Source, column: str, options: FileOptions) -> Spelling:
     def read(values: pa.Array, order: str) -> pa.Array:
-        return dates.read_dates(values, order, options.date_format)
+        return dates.read_dates(values, order, options.date_format, options.earliest_year)
 
     choices = dates.ORDERS[:1] if options.date_format else dates.ORDERS
     neutral = None if re.match("%Y.%d", dates.percent_codes(options.date_format or "")) else dates.ISO

@@ -4,7 +4,6 @@ import re
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing
-from datetime import datetime, time, timedelta
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,13 +14,14 @@ from loadplan.scenarios.files.cells import Record, Stored, gathered
 from loadplan.scenarios.files.columns import FileError, Source, normalised
 from loadplan.scenarios.files.footers import with_footer
 from loadplan.scenarios.files.headers import REPEATED_HEADER, SAMPLE_ROWS, Row, find_header, unnamed
+from loadplan.scenarios.files.number_formats import Unusable, moment_text, number_text
 
-DIGITS = 15  # all that Excel keeps or shows; any more are the noise of binary arithmetic
-_ESCAPE = re.compile("_x(00[01][0-9A-Fa-f]|005F)_")
+NULL_ROW_FORMAT = "General;\\-General;General;@"  # shows what General shows, and tells a row of nulls from a gap
+_ESCAPE = re.compile("_x(00[01][0-9A-Fa-f]|005F|FFF[EF])_")
 
 
-class _Unusable(str):
-    """Why a cell has no value."""
+class _Null(str):
+    """An empty cell that keeps its row."""
 
 
 def open_workbook(path: Path, name: str, options: FileOptions, known: Collection[str]) -> Source:
@@ -46,9 +46,9 @@ def open_workbook(path: Path, name: str, options: FileOptions, known: Collection
                     continue
                 if at >= len(header.names) or not header.names[at]:
                     problem = problem or (unnamed(at) if cell.strip() else None)
-                elif cell in options.nulls:
+                elif cell in options.nulls or isinstance(cell, _Null):
                     cells[header.names[at]] = None
-                elif isinstance(cell, _Unusable):
+                elif isinstance(cell, Unusable):
                     problem = problem or f"{header.names[at]}: the cell holds {cell}"
                 else:
                     cells[header.names[at]] = cell
@@ -103,17 +103,14 @@ def _text(cell: Any, formula: bool) -> str | None:
     value = cell.value
     if value is None:
         if formula and cell.data_type == "n":
-            return _Unusable("a formula that was never calculated")
-        return "" if cell.data_type == "inlineStr" else None
+            return Unusable("a formula that was never calculated")
+        if cell.data_type == "inlineStr":
+            return ""
+        return _Null() if cell.number_format == NULL_ROW_FORMAT and cell.column == 1 else None
     if isinstance(value, str):
-        return _Unusable(value) if cell.data_type == "e" else _ESCAPE.sub(lambda code: chr(int(code[1], 16)), value)
+        return Unusable(value) if cell.data_type == "e" else _ESCAPE.sub(lambda code: chr(int(code[1], 16)), value)
     if isinstance(value, bool):
         return Stored(str(value).lower())
-    if isinstance(value, int):
-        shape = cell.number_format  # 00000 shows a postcode with its leading zeros
-        return Stored(str(value).zfill(len(shape) if not shape.strip("0") else 0))
-    if isinstance(value, float):
-        return Stored(f"{value:.0f}" if value.is_integer() and abs(value) < 2**53 else f"{value:.{DIGITS}g}")
-    if isinstance(value, datetime) and value.time() == time() and "h" not in cell.number_format.lower():
-        return Stored(value.date())
-    return str(value) if isinstance(value, timedelta) else Stored(value)
+    if isinstance(value, int | float):
+        return number_text(value, cell.number_format)
+    return moment_text(value, cell.number_format)

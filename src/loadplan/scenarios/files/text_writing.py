@@ -1,0 +1,136 @@
+"""Writes CSV, TSV and JSON Lines."""
+
+import codecs
+import gzip
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from loadplan.model.files import FileOptions
+from loadplan.scenarios.files.columns import first, shown
+from loadplan.scenarios.files.dates import percent_codes
+from loadplan.scenarios.files.formulas import guarded
+from loadplan.scenarios.files.literals import (
+    UnwritableError,
+    as_json_text,
+    as_text,
+    each_column,
+    header_cells,
+    joined,
+    json_objects,
+    null_rows,
+    refuse,
+)
+from loadplan.scenarios.files.numbers import is_number
+from loadplan.scenarios.files.text import LONGEST_ROW, is_gzip
+
+
+def write_text(
+    schema: pa.Schema, batches: Iterator[pa.RecordBatch], file: IO[bytes], path: Path, options: FileOptions
+) -> None:
+    is_csv = options.format != "jsonl"
+    header = _header(schema.names, options, quote_all=False) if is_csv and options.header else ""
+    encoder, has_empty_row = codecs.getincrementalencoder(options.encoding)(), False
+    with _packed(file, path, "wb") as target:
+        target.write(encoder.encode(header))
+        for batch in batches:
+            if is_csv:
+                fields = each_column(batch, partial(_fields, options=options))
+                lines = pc.binary_join_element_wise(*fields, options.delimiter or ",")
+                has_empty_row = has_empty_row or _has_empty_row(batch, options)
+            else:
+                lines = json_objects(schema.names, each_column(batch, as_json_text))
+            too_long = pc.greater(pc.binary_length(lines), LONGEST_ROW)
+            refuse(too_long, lines, f"is longer than {LONGEST_ROW >> 20} MB. Write Parquet.")
+            text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_py()
+            try:
+                target.write(encoder.encode(f"{text}\n"))
+            except UnicodeEncodeError:
+                each_column(batch, lambda values: _check_encoding(as_text(values), options.encoding))
+                raise UnwritableError(f"{options.encoding} cannot hold a column name. Set encoding to utf-8.") from None
+    if has_empty_row:
+        old, new = (text.encode(options.encoding) for text in (header, _header(schema.names, options, quote_all=True)))
+        _replace_start(file, path, len(old), new)
+
+
+def _packed(file: IO[bytes], path: Path, mode: str) -> Any:
+    return gzip.GzipFile(path.name, mode, 6, file, mtime=0) if is_gzip(path) else nullcontext(file)
+
+
+def _replace_start(file: IO[bytes], path: Path, length: int, start: bytes) -> None:
+    with TemporaryFile(dir=path.parent) as copy:
+        file.seek(0)
+        shutil.copyfileobj(file, copy)
+        for each in (file, copy):
+            each.seek(0)
+        file.truncate()
+        with _packed(copy, path, "rb") as source, _packed(file, path, "wb") as target:
+            source.read(length)
+            target.write(start)
+            shutil.copyfileobj(source, target)
+
+
+def _has_empty_row(batch: pa.RecordBatch, options: FileOptions) -> bool:
+    """Spreadsheets pad a file with empty rows, so one is read as nulls only under a header whose names are quoted."""
+    if any(options.nulls[:1]) or not (empty := null_rows(batch)).true_count:
+        return False
+    if not (options.header and options.quote):
+        raise UnwritableError("it has only nulls, which would read as a gap. Set nulls, such as [NULL].", first(empty))
+    return True
+
+
+def _header(names: list[str], options: FileOptions, quote_all: bool) -> str:
+    def cell(name: pa.Array) -> str:
+        _check_encoding(name, options.encoding)
+        field = str(_fields(name, options)[0].as_py())
+        return options.quote + field + options.quote if quote_all and not field.startswith(options.quote) else field
+
+    return (options.delimiter or ",").join(header_cells(names, cell)) + "\n"
+
+
+def _check_encoding(text: pa.Array, encoding: str) -> None:
+    for at, value in enumerate(text.to_pylist()):
+        try:
+            (value or "").encode(encoding)
+        except UnicodeEncodeError as error:
+            reason = f"{shown(value)}: {encoding} cannot hold {shown(value[error.start])}. Set encoding to utf-8."
+            raise UnwritableError(reason, at) from None
+
+
+def _fields(values: pa.Array, options: FileOptions) -> pa.Array:
+    kind, text, quote = values.type, as_text(values), options.quote
+    if is_number(kind):
+        text = pc.replace_substring(text, ".", ",") if options.decimal == "," else text
+    elif pa.types.is_date(kind) or pa.types.is_timestamp(kind):
+        text = _respelled(text, options.date_format) if options.date_format else text
+    else:
+        text = guarded(text, options)
+    # Other delimiters are quoted as well, so that a reader need not be told which one is used.
+    special = f"{options.delimiter or ','}{quote}\0\r\n" + (",;\t|" if quote else "")
+    pattern = "[" + "".join(f"\\x{ord(each):02x}" for each in special) + "]"
+    risky = pc.or_(pc.match_substring_regex(text, pattern), pc.is_in(text, pa.array(["", *options.nulls])))
+    if pa.types.is_string(kind):
+        risky = pc.or_(risky, pc.starts_with(text, "\ufeff"))  # or the file's first would read as a byte-order mark
+        risky = pc.or_(risky, pc.starts_with(text, " ")) if options.skip_spaces or quote else risky
+    if risky.true_count:
+        refuse(pc.match_substring(text, "\0"), text, "holds a NUL, which CSV cannot. Write JSON Lines or Parquet.")
+        if not quote:
+            refuse(risky, text, "needs quotes. Remove quote: none.")
+        text = pc.if_else(risky, joined(quote, pc.replace_substring(text, quote, quote * 2), quote), text)
+    return text.fill_null(options.nulls[0] if options.nulls else "")
+
+
+def _respelled(text: pa.Array, date_format: str) -> pa.Array:
+    codes = percent_codes(date_format)
+    if re.search("%[^YmdbB]", codes):
+        raise UnwritableError("date_format would lose digits. Give the date alone, with YYYY; the time follows it.")
+    days = pc.utf8_slice_codeunits(text, 0, 10).cast(pa.date32())
+    return joined(pc.strftime(days, codes), pc.utf8_slice_codeunits(text, 10))

@@ -1,0 +1,81 @@
+"""Writes an Excel workbook, a row at a time."""
+
+import re
+from collections.abc import Iterator
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from loadplan.model.files import FileOptions
+from loadplan.scenarios.files.columns import shown
+from loadplan.scenarios.files.literals import UnwritableError, as_text, each_column, header_cells, null_rows
+from loadplan.scenarios.files.number_formats import DIGITS
+from loadplan.scenarios.files.numbers import is_number
+from loadplan.scenarios.files.workbooks import NULL_ROW_FORMAT
+
+_ROWS, _COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767
+_NEEDS_ESCAPE = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
+
+
+def write_workbook(schema: pa.Schema, batches: Iterator[pa.RecordBatch], file: IO[bytes], options: FileOptions) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    if len(schema) > _COLUMNS:
+        raise UnwritableError(f"a sheet holds {_COLUMNS:,} columns. Write CSV or Parquet.")
+    book = Workbook(write_only=True)
+    try:
+        sheet = book.create_sheet(options.sheet or "Sheet1")
+    except ValueError as error:
+        raise UnwritableError(f"{error}. Change sheet.") from None
+
+    def cell(value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        text = WriteOnlyCell(sheet, value)
+        text.data_type = "s"  # or =1+1 would be a formula
+        return text
+
+    def null_cell() -> Any:
+        empty = WriteOnlyCell(sheet)
+        empty.number_format = NULL_ROW_FORMAT
+        return empty
+
+    rows = int(options.header)
+    try:
+        if options.header:
+            sheet.append([cell(name) for [name] in header_cells(schema.names, _sheet_values)])
+        for batch in batches:
+            if rows + len(batch) > _ROWS:
+                raise UnwritableError(f"a sheet holds {_ROWS:,} rows. Write CSV or Parquet.", _ROWS - rows)
+            rows += len(batch)
+            for is_null, *row in zip(null_rows(batch).to_pylist(), *each_column(batch, _sheet_values), strict=True):
+                sheet.append([null_cell()] if is_null else [cell(value) for value in row])
+    finally:
+        book.save(file)  # also removes openpyxl's own temporary file
+
+
+def _sheet_values(values: pa.Array) -> list[Any]:
+    """Excel's own numbers and dates where they hold the value exactly, and text elsewhere."""
+    kind, text = values.type, as_text(values)
+    if is_number(kind):
+        digits = pc.binary_length(pc.replace_substring_regex(text, r"^[-0.]+|\.0*$|\.", ""))
+        is_special = pc.match_substring_regex(text, r"\D$|^-0$|e[-+]\d{3}")  # NaN, infinite, or near a cell's limits
+        exact = pc.and_not(pc.less_equal(digits, DIGITS), is_special)
+        values = text.cast(pa.float64()) if kind == pa.float32() else values  # or 0.1 would show as 0.100000001
+    elif pa.types.is_date(kind) or (pa.types.is_timestamp(kind) and not kind.tz):
+        exact = pc.and_(pc.greater(text, "1901"), pc.match_substring_regex(text, r"^\d{4}-[^.]*(\.\d{0,3}0*)?$"))
+    elif pa.types.is_boolean(kind):
+        return list(values.to_pylist())
+    else:
+        return [each and _escaped(each, at) for at, each in enumerate(text.to_pylist())]
+    native = pc.if_else(exact, values, pa.scalar(None, values.type)).to_pylist()
+    return [spelled if value is None else value for value, spelled in zip(native, text.to_pylist(), strict=True)]
+
+
+def _escaped(text: str, at: int) -> str:
+    escaped = _NEEDS_ESCAPE.sub(lambda code: f"_x{ord(code[0]):04X}_", text)
+    if len(escaped.encode("utf-16-le")) > 2 * _CELL_LENGTH:  # Excel counts an emoji as two
+        raise UnwritableError(f"{shown(text)} is longer than a cell's {_CELL_LENGTH:,} characters. Write CSV.", at)
+    return escaped
