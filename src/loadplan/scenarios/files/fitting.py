@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 
 from loadplan.databases.bulk.base import is_binary
 from loadplan.model.files import FileOptions
-from loadplan.scenarios.files import dates, intervals, literals, numbers
+from loadplan.scenarios.files import dates, formulas, intervals, literals, numbers
 from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, first, matching, present, shown
 from loadplan.scenarios.files.spelling import cells, date_spelling, number_spelling
 
@@ -44,6 +44,8 @@ class Fitter:
     def fit(self, chunk: Chunk) -> tuple[pa.Array, pa.Array | None]:
         """The values, and the reasons for those that did not fit."""
         values = chunk.columns[self.column]
+        if self.options.formulas == "escape" and values.type == pa.string():
+            values = formulas.unescaped(values)
         if values.type == self.kind:
             return values, None
         if self.kind == literals.JSON and values.type == pa.string():

@@ -80,6 +80,8 @@ def as_text(values: pa.Array) -> pa.Array:
     if is_interval(kind):
         return write_intervals(values)
     text = values.cast(pa.string())
+    if kind == pa.float32():  # the shortest spelling of a large one is another whole number
+        return pc.if_else(pc.less(pc.abs(values), 2.0**24), text, values.cast(pa.float64()).cast(pa.string()))
     if pa.types.is_temporal(kind):
         return _moments(values, text)
     return without_exponents(text) if pa.types.is_decimal(kind) else text
@@ -110,7 +112,8 @@ def as_json_text(values: pa.Array) -> pa.Array:
     """What JSON has no value for, such as NaN or a date, becomes a string. Null stays null."""
     kind = values.type
     if isinstance(kind, pa.JsonType):
-        return values.storage.cast(pa.string())
+        # JSON has no line breaks within its strings, and JSON Lines allows none outside them.
+        return pc.replace_substring_regex(values.storage.cast(pa.string()), r"[\r\n]\s*", "")
     if pa.types.is_union(kind):
         raise UnwritableError("a union has no spelling. Select its members in the query.")
     if pa.types.is_struct(kind):

@@ -43,7 +43,8 @@ def number_text(value: int | float, number_format: str) -> str:
     if len(fraction) > mask.scale or (value < 0 and not only_pads):
         return Unusable(f"{text}, which its format {number_format} shows as another value. Change the format")
     code = _filled(mask, whole.removeprefix("-").lstrip("0") + fraction.ljust(mask.scale, "0"))
-    return Stored("-" * (value < 0) + code) if only_pads else code
+    code = f"-{code}" if value < 0 else code
+    return Stored(code) if mask.scale else code  # its point is a point under any setting of decimal
 
 
 def moment_text(value: datetime | time | timedelta | date, number_format: str) -> str:

@@ -5,16 +5,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import Source
+from loadplan.databases.bulk.base import Column, Port, Source
 from loadplan.model.states import OK, Counts, Outcome
 from loadplan.model.variables import interpolate
-from loadplan.scenarios.files import FILE, LINE, PROBLEM, write_file
+from loadplan.scenarios.files import write_file
 from loadplan.scenarios.files.formats import settled
+from loadplan.scenarios.files.literals import JSON, json_cells
+from loadplan.scenarios.mappings.copying import FileCopy
 from loadplan.scenarios.mappings.definition import File, FileMapping, Fragment
 from loadplan.scenarios.mappings.shaping import Shape
-from loadplan.scenarios.mappings.sources import ORIGIN, names_of, open_files, origin, reading, watched
+from loadplan.scenarios.mappings.sources import names_of, reading, watched
 from loadplan.scenarios.session import CancelledError, Session
 
 if TYPE_CHECKING:
@@ -27,10 +30,10 @@ def export(mapping: FileMapping, executor: "Executor", session: Session) -> Outc
     try:
         with reading(source if isinstance(source, Fragment) else None, executor, session) as port:
             if isinstance(source, File):
-                reader = _file_rows(mapping, source, session, path)
+                reader = FileCopy(mapping, source, session, path).rows()
             else:
                 assert port
-                reader = port.read(_query(mapping, source.sql(session), port, session))
+                reader = _query_rows(port, _query(mapping, source.sql(session), port, session), mapping.target, path)
             reader = pa.RecordBatchReader.from_batches(reader.schema, watched(reader, session))
             rows = write_file(reader, path, mapping.target.options)
     except DatabaseError:
@@ -52,17 +55,26 @@ def _query(mapping: FileMapping, sql: str, port: Source, session: Session) -> st
     return f"select {listed} from ({sql}) q"
 
 
-def _file_rows(mapping: FileMapping, source: File, session: Session, target: Path) -> pa.RecordBatchReader:
-    # Delimited text has no types, so a guessed one could only respell a value: 1.1 beside 2.25 as 1.10.
-    written = settled(mapping.target.options, target, target.name)
-    respells = any(each.decimal or each.date_format or each.timezone for each in (source.options, written))
-    reader = open_files(source, session, {}, without=target, infer=respells or written.format not in ("csv", "tsv"))
-    names = Shape({}, mapping.ignore, session, "").outputs([name for name in reader.schema.names if name not in ORIGIN])
+def _query_rows(port: Source, sql: str, target: File, path: Path) -> pa.RecordBatchReader:
+    if not isinstance(port, Port) or settled(target.options, path, path.name).format != "jsonl":
+        return port.read(sql)
+    columns = port.describe(sql)
+    return _with_nested_json(port.read(sql), columns)
+
+
+def _with_nested_json(reader: pa.RecordBatchReader, columns: list[Column]) -> pa.RecordBatchReader:
+    """Databases hand over JSON as text. Its strings and its null stay text, or they would read back as other values."""
+    is_json = [column.type.lower() in ("json", "jsonb") for column in columns]
+    schema = pa.schema(
+        each.with_type(JSON) if json else each for each, json in zip(reader.schema, is_json, strict=True)
+    )
+
+    def cells(text: pa.Array) -> pa.Array:
+        return json_cells(pc.ascii_trim_whitespace(text), text.is_valid())
 
     def batches() -> Iterator[pa.RecordBatch]:
         for batch in reader:
-            for row in batch.filter(batch[PROBLEM].is_valid()).slice(0, 1).select(ORIGIN).to_pylist():
-                raise DatabaseError(f"{origin(row[FILE], row[LINE])}: {row[PROBLEM]}")
-            yield batch.select(names)
+            values = [cells(each) if json else each for each, json in zip(batch.columns, is_json, strict=True)]
+            yield pa.record_batch(values, schema=schema)
 
-    return pa.RecordBatchReader.from_batches(pa.schema(map(reader.schema.field, names)), batches())
+    return pa.RecordBatchReader.from_batches(schema, batches())
