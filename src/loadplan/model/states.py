@@ -24,7 +24,8 @@ STOPPED = "STOPPED"
 LOST = "LOST"
 UNKNOWN_OUTCOME = "UNKNOWN_OUTCOME"
 WRONG_ORDER = "WRONG_ORDER"  # the database saw a step touch a table that its place in a graph does not allow for
-FINAL = frozenset({UNKNOWN_OUTCOME, WRONG_ORDER})  # failures that are never retried, ignored or tolerated
+NEW_ROWS = "NEW_ROWS"  # a clean-up or a watermark would lose rows that arrived after their loader
+FINAL = frozenset({UNKNOWN_OUTCOME, WRONG_ORDER, NEW_ROWS})  # failures that are never retried, ignored or tolerated
 
 NO_RECEIPT_FOR_PROCESSES = "no receipt can speak for shell or Python"
 END, FAIL = "end", "fail"  # where a package's links can lead, besides its steps

@@ -12,6 +12,7 @@ from loadplan.engine.engine import Engine, Start
 from loadplan.engine.nodes import Node
 from loadplan.model.secrets import Secrets
 from loadplan.model.states import OK, STOPPED, SWITCHED_OFF, Checkpoint, Outcome, RunStatus
+from loadplan.repository.readings import Readings, save_readings
 from loadplan.repository.records import Run, SessionRecord, StepRecord
 from loadplan.repository.repository import Repository
 from loadplan.repository.writer import RunWriter
@@ -44,6 +45,7 @@ class Journal:
         self.running: list[Work] = []  # whose tasks and output so far are due to be written
         self.ended: list[tuple[Work, Outcome]] = []
         self.checkpoints: list[tuple[Work, Checkpoint, Event]] = []
+        self.readings: list[tuple[Readings, Event]] = []
         self.dispatcher: Dispatcher | None = None
         self.reviews: Reviews | None = None
         self.all_settled = True
@@ -68,7 +70,7 @@ class Journal:
         is_due = time.monotonic() > self._written + self.run.lease / 4  # an empty write renews the lease
         dispatcher = self.dispatcher if self.dispatcher and self.dispatcher.has_changes else None
         reviews = self.reviews if self.reviews and self.reviews.has_changes else None
-        has_news = dispatcher or reviews or changed or logs or self.ended or self.checkpoints
+        has_news = dispatcher or reviews or changed or logs or self.ended or self.checkpoints or self.readings
         if not (has_news or self.engine.ended or is_due):
             return
         code: dict[Program, str] = {}
@@ -83,6 +85,8 @@ class Journal:
                     writer.add_output(number, output)
             for work, checkpoint, _ in self.checkpoints:
                 writer.save_checkpoint(work.id or 0, checkpoint)
+            for readings, _ in self.readings:
+                save_readings(writer.store, self.run.instance_id, readings)
             for work, outcome in self.ended:
                 self._close(writer, work.id or 0, outcome, now)
             for work, number in opening:
@@ -103,10 +107,11 @@ class Journal:
         self._code |= code
         self._steps, self._written = len(self.engine.nodes), time.monotonic()
         self._clock_saved = bool((self.engine.root.values or {}).get("load_timestamp"))
-        for _, _, durable in self.checkpoints:
+        for durable in [entry[-1] for entry in self.checkpoints] + [entry[-1] for entry in self.readings]:
             durable.set()
         self.ended.clear()
         self.checkpoints.clear()
+        self.readings.clear()
 
     def _close(self, writer: RunWriter, session: int, outcome: Outcome, now: float) -> None:
         writer.end_session(session, outcome, now)

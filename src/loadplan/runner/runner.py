@@ -19,6 +19,7 @@ from loadplan.model.secrets import Secrets
 from loadplan.model.states import Checkpoint, Outcome, StopKind
 from loadplan.model.topology import Connection
 from loadplan.model.touches import Observation
+from loadplan.repository.readings import Readings
 from loadplan.repository.records import Run
 from loadplan.repository.repository import Repository
 from loadplan.runner.journal import Journal, Work
@@ -31,6 +32,7 @@ from loadplan.scenarios.settling import file_connection, prune_file
 from loadplan.scenarios.transactions import first_checkpoint, nothing_begun
 
 if TYPE_CHECKING:
+    from loadplan.runner.arrivals import ArrivalCheck
     from loadplan.runner.dispatch import Dispatcher
 
 TICK_SECONDS = 0.1  # how soon a stop is noticed, and how fresh the stored output is
@@ -55,6 +57,7 @@ class Runner:
         folder: Path,
         report: Callable[[Iterable[Node]], None],
         pass_on_signals: Callable[[], None],
+        arrivals: "ArrivalCheck | None" = None,
     ) -> None:
         """`report` gets the steps that changed, once that is durable."""
         self.repository, self.engine, self.programs = repository, engine, programs
@@ -63,6 +66,7 @@ class Runner:
         self._run, self._report, self._pass_on_signals = run, report, pass_on_signals
         self._journal = Journal(repository, run, engine, secrets, programs)
         self._pool, self._executor = pool, Executor(pool)
+        self._arrivals = arrivals
         self._turn = threading.Lock()
         self._inbox: deque[Callable[[], None]] = deque()
         self._wake = threading.Event()
@@ -231,8 +235,17 @@ class Runner:
 
     def _serve(self) -> None:
         while work := self._jobs.get():
+            if self._arrivals and (held := self._arrivals.before(work, self._save_readings)):
+                work.session.output.close()
+                self._post(partial(self._ended, work, held, None))
+                continue
             outcome, value = self._executor.carry_out(work.program, work.session, work.start.refresh)
             self._post(partial(self._ended, work, outcome, value))
+
+    def _save_readings(self, readings: Readings) -> None:
+        durable = threading.Event()
+        self._post(partial(self._journal.readings.append, (readings, durable)))
+        self._wait_until(durable)
 
     def waits(self, session: Session, reason: str | None) -> None:
         self._post(partial(self.engine.session_waits, self._by_session[session].start.node, reason))

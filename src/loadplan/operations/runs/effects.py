@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -25,6 +26,7 @@ class Effect(Struct):
     deletes: set[Key] = set()  # some rows, at least
     clears: set[Key] = set()  # it removes rows there, and adds or changes none
     appends: set[Key] = set()  # to the rows that it finds there
+    repeats: set[Key] = set()  # those to which some statement appends without looking at what they hold
     merges: bool = False  # what it adds stays beside earlier rows, so no later load makes up for a missed one
     doubles: bool = False  # it appends without looking at what its target holds
     is_one_query: bool = True  # its inputs are joined, so few rows in one of them make few rows in all
@@ -64,10 +66,17 @@ def effect_of(step: Step, program: Program | None, footprint: Footprint) -> Effe
         if key not in effect.replaces and ("append" in changes or step.writes):
             effect.appends.add(key)
             effect.doubles |= "exclude" not in verbs and "bound" not in verbs
+            if step.writes or _has_plain_append(verbs):
+                effect.repeats.add(key)
     views = set(footprint.via.values())
     effect.inputs = [key for key in footprint.sources() if key in effect.sources and key not in effect.appends | views]
     effect.is_one_query = len(effect.inputs) < 2 or len(_ROW_SETS.findall(";".join(footprint.scripts))) < 2
     return effect
+
+
+def _has_plain_append(verbs: list[str]) -> bool:
+    """A statement's reads are listed before its write."""
+    return any(verb == "append" and before not in ("exclude", "bound") for before, verb in pairwise(["", *verbs]))
 
 
 def _defines_only_views(parts: Iterable[Program]) -> bool:

@@ -1,7 +1,8 @@
 """Finished steps that a restart runs again, or should."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from loadplan.compiler.lineage.names import Key
 from loadplan.compiler.selectors import Edges, Index, Member
 from loadplan.engine.engine import Engine
 from loadplan.engine.nodes import Node
@@ -11,7 +12,7 @@ from loadplan.model.states import SUCCEEDED
 from loadplan.model.tree import Need
 from loadplan.operations.runs.commands import choices, restart_again
 from loadplan.operations.runs.launch import Launch
-from loadplan.operations.runs.workloads import Workload
+from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.observations import Observations
 from loadplan.repository.records import StepRecord
@@ -111,17 +112,25 @@ def _refuse_changed_input(
 
 
 def _refuse_doubling(workload: Workload, redone: set[str], command: str) -> None:
-    """A table that one of the steps first replaces gets no row twice."""
-    replaced: set[object] = set()
-    for loader in workload.remaining:
-        effect = loader.effect
+    for loader, tables in doubled_tables(workload.remaining):
         if loader.name in redone and loader.name in workload.work:
-            tables = sorted(table for table in effect.appends if table not in replaced)
-            if tables or effect.is_unseen:
-                does = f"appends to {some(map(str, tables))}" if tables else "uses tables that cannot be seen"
-                problem = f"{loader.name} {does}, so running it again may load its rows twice."
-                lead = "Make sure that its earlier rows are deleted, and then type"
-                raise RefusedError(choices(problem, [(f"{command} --force", "run it again")], lead))
+            does = f"appends to {some(map(str, tables))}" if tables else "uses tables that cannot be seen"
+            problem = f"{loader.name} {does}, so running it again may load its rows twice."
+            lead = "Make sure that its earlier rows are deleted, and then type"
+            raise RefusedError(choices(problem, [(f"{command} --force", "run it again")], lead))
+
+
+def doubled_tables(loaders: Iterable[Loader]) -> Iterator[tuple[Loader, list[Key]]]:
+    """The steps that may load rows twice if all these run again, each with the tables if those are known.
+
+    A table gets no row twice if one of the steps first replaces it, or if its loader leaves out the rows that it has.
+    """
+    replaced: set[Key] = set()
+    for loader in loaders:
+        effect = loader.effect
+        tables = sorted(effect.repeats - replaced)
+        if tables or effect.is_unseen:
+            yield loader, tables
         replaced |= effect.replaces
 
 

@@ -5,6 +5,7 @@ import time
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from loadplan.databases.base import DatabaseError, Watcher
 from loadplan.databases.folder import working_in
@@ -17,6 +18,7 @@ from loadplan.operations.runs import admission
 from loadplan.operations.runs.database_files import bind_local_files
 from loadplan.operations.runs.database_identity import mark_targets, record_targets
 from loadplan.operations.runs.events import Events, Listener
+from loadplan.operations.runs.followers import may_have_followers
 from loadplan.operations.runs.garbage import uncollected
 from loadplan.operations.runs.keeping import run_values, value_locks, wait_for_values
 from loadplan.operations.runs.launch import Launch, order_again
@@ -30,6 +32,7 @@ from loadplan.operations.runs.spreading import refuse_files_of_others
 from loadplan.operations.runs.starting import prepare_new
 from loadplan.operations.workspace import Workspace
 from loadplan.repository import owners
+from loadplan.repository.readings import readings_of
 from loadplan.repository.records import Run
 from loadplan.repository.replacement import RepositoryFile
 from loadplan.repository.store import OutageError, RepositoryError
@@ -37,6 +40,9 @@ from loadplan.repository.unfinished import unfinished_in_newer_projects
 from loadplan.repository.writer import RunWriter
 from loadplan.runner.journal import record_of
 from loadplan.runner.runner import Runner
+
+if TYPE_CHECKING:
+    from loadplan.runner.arrivals import ArrivalCheck
 
 POLL_SECONDS = 0.2  # of a run that waits for its turn, or for the repository
 
@@ -308,7 +314,17 @@ class _Execution(Watcher):
         replay = cache(lambda: Replay(self.repository, workspace.instance(run.instance_id), run))
         parts = self.repository, run, launch.engine, launch.programs, workspace.pool, launch.secrets, workspace.folder
         with working_in(workspace.folder) if opens_files else nullcontext():
-            Runner(*parts, self._events.of_steps(launch.engine, replay), self._pass_on_stops).run(self._leave_marks)
+            report = self._events.of_steps(launch.engine, replay)
+            Runner(*parts, report, self._pass_on_stops, self._arrival_check()).run(self._leave_marks)
+
+    def _arrival_check(self) -> "ArrivalCheck | None":
+        launch, store = self.launch, self.repository.store
+        earlier = store.patiently(lambda: readings_of(store, launch.instance.id)) if launch.after else {}
+        if not (earlier or may_have_followers(launch.engine.tree, launch.programs)):
+            return None
+        from loadplan.operations.runs.arrivals import arrival_check
+
+        return store.patiently(lambda: arrival_check(self.workspace, launch, earlier))
 
     def _leave_marks(self) -> bool:
         are_marked = not self._values or self._values.end()

@@ -1,0 +1,83 @@
+"""A quick look at a plan's text for steps that may empty a loader's input, or take a watermark from it.
+
+It spares the other plans the reading of their lineage.
+"""
+
+import re
+from collections.abc import Iterator
+
+from loadplan.model.tree import Step, Tree
+from loadplan.model.variables import mentioned
+from loadplan.scenarios.program import Program, Programs
+
+_PART = r'(?:\w++|"[^"\n]++"|`[^`\n]++`|\$\{[^}]*+\})'
+_TABLE = rf"(?:{_PART}\.)*+({_PART})"
+_EMPTIED = re.compile(
+    rf"(?i)\b(?:delete\s+from\s+{_TABLE}(?!\s+(?:(?:as\s+)?\w+\s+)?(?:where|using)\b(?!\s+(?:true|1\s*=\s*1)\b))"
+    rf"|(?:truncate(?:\s+table)?(?:\s+only)?|drop\s+table(?:\s+if\s+exists)?|replace\s+table)\s+{_TABLE})"
+)
+_READ = re.compile(rf"(?i)\b(?:(delete\s+)?from|join|using)\s+{_TABLE}")
+_FILLED = re.compile(rf"(?i)\b(?:into|copy|(?:create|replace|temp|temporary)\s+table)\s+{_TABLE}")
+# The highest value of a whole table, or of all its rows above a limit.
+_HIGHEST = re.compile(
+    rf"(?is)\bmax\s*\(\s*(?:{_PART}\.)?({_PART})\s*\)(?:(?!\bfrom\b)[^;]){{0,300}}\bfrom\s+{_TABLE}"
+    r"(?:\s+(?:as\s+)?(?!where\b)\w+)?\s*(?:[);]|--|\Z|\bon\s+(?:conflict|duplicate)\b|\bwhere\s+(?:true\b|[\w.]+\s*>[^<;]*(?:;|\Z)))"
+)
+
+
+def highest_values(program: Program) -> Iterator[tuple[str, str]]:
+    """The column and the table of each max() that a new row would raise."""
+    for part in program.walk():
+        if part.script and "max" in part.text.lower():
+            yield from ((column, _bare(table)) for column, table in _HIGHEST.findall(part.text))
+
+
+def kept_by_refresh(tree: Tree, step: Step, name: str) -> set[str]:
+    """The kept variables that get the value of this refresh, directly or by a `set`."""
+    variables = tree.scopes[step.scope].variables
+    if not any(variable.keep for variable in variables.values()):
+        return set()
+    setters = tree.root.walk() if variables[name].hand_on else step.walk()
+    copies = {other for each in setters for other, template in each.set if name in mentioned(template or "")}
+    return {each for each in {name, *copies} & variables.keys() if variables[each].keep}
+
+
+def may_have_followers(tree: Tree, programs: Programs) -> bool:
+    steps = list(tree.root.walk())
+    if any(step.after_readers or step.readers == "before" for step in steps):
+        return True
+    for step in steps if programs.readers else ():
+        for name in step.refresh:
+            query = programs.refreshes.get((step.scope, name))
+            if query and any(highest_values(query)) and kept_by_refresh(tree, step, name):
+                return True
+    if all(len(step.children) < 2 or step.kind in ("graph", "parallel", "case") for step in steps):
+        return False
+    texts = {program: "\n;".join(part.text for part in program.walk()) for program in set(programs.steps.values())}
+    emptied = {program: {_bare(a or b) for a, b in _EMPTIED.findall(text)} for program, text in texts.items()}
+    highest = {program: {table for _, table in highest_values(program)} for program in texts}
+    if not any(emptied.values()) and not any(highest.values()):
+        return False
+    filled = {_bare(table) for text in texts.values() for table in _FILLED.findall(text)}
+    read: set[str] = set()
+    for phase in _phases(tree.root):
+        found = {programs.steps[step.name] for step in phase.walk() if step.name in programs.steps}
+        for program in found if read else ():
+            # A table that the plan does not fill may be read through a view.
+            if any(table in read or table not in filled for table in emptied[program] | highest[program]):
+                return True
+        read.update(_bare(table) for each in found for deletes, table in _READ.findall(texts[each]) if not deletes)
+    return False
+
+
+def _phases(step: Step) -> Iterator[Step]:
+    """Leaves and graphs, in plan order. Inside a graph, `after_readers` tells the followers."""
+    if step.is_leaf or step.kind == "graph":
+        yield step
+    else:
+        for child in step.children:
+            yield from _phases(child)
+
+
+def _bare(name: str) -> str:
+    return name.strip('"`').lower()

@@ -1,0 +1,127 @@
+"""Holds back a clean-up or a watermark if rows have arrived in a table since a loader read it.
+
+The table is measured just before the loader, so a row that arrives in between counts as new although it is loaded.
+Measuring afterwards would lose such a row.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+
+from msgspec import Struct
+
+from loadplan.databases.base import DatabaseError
+from loadplan.databases.pool import Pool
+from loadplan.engine.nodes import Node
+from loadplan.model.states import CANCELLED, FAILED, NEW_ROWS, SUCCEEDED, Outcome
+from loadplan.model.topology import Connection
+from loadplan.repository.readings import Readings
+from loadplan.runner.journal import Work
+from loadplan.scenarios.executor import own_fault
+from loadplan.scenarios.session import CancelledError, Session
+
+_NULL = "null"
+
+
+class Watch(Struct, frozen=True):
+    """A table that `loader` reads, and that `follower` later empties or takes a watermark from."""
+
+    loader: Node
+    follower: Node
+    refresh: str | None  # the variable, if the follower takes the watermark by a refresh
+    connection: Connection
+    table: str  # for messages
+    quoted: str  # for SQL
+    column: str | None  # of the watermark
+    statement: int | None = None  # the number of the follower's last one that names the table
+
+    @property
+    def measure(self) -> str:
+        return f"{f'max({self.column})' if self.column else 'count(*)'} from {self.quoted}"
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.loader.name, self.measure
+
+
+class ArrivalCheck:
+    """Called from the sessions' threads. A follower never runs beside its loaders."""
+
+    def __init__(
+        self, watches: Iterable[Watch], readings: Readings, pool: Pool, explain: Callable[[dict[Watch, int]], str]
+    ) -> None:
+        """`explain` words the error, from the number of new rows for each watch."""
+        self._readings, self._pool, self._explain = readings, pool, explain
+        self._by_loader = defaultdict[Node, dict[str, Watch]](dict)
+        self._by_follower = defaultdict[tuple[Node, str | None], list[Watch]](list)
+        for watch in watches:
+            self._by_loader[watch.loader][watch.measure] = watch
+            self._by_follower[watch.follower, watch.refresh].append(watch)
+
+    def before(self, work: Work, save: Callable[[Readings], None]) -> Outcome | None:
+        """The outcome, if the work must not begin. `save` returns once the readings are durable. Raises nothing."""
+        start, session = work.start, work.session
+        try:
+            if arrived := self._arrivals(self._by_follower.get((start.node, start.refresh), ()), session):
+                return Outcome(NEW_ROWS, self._explain(arrived), progress=session.resume)
+            if not start.refresh and (readings := self._read(self._by_loader.get(start.node, {}).values(), session)):
+                save(readings)
+                self._readings.update(readings)
+        except CancelledError:
+            return Outcome(CANCELLED, progress=session.resume)
+        except DatabaseError as error:
+            message = session.host.secrets.mask(f"not run: cannot check for new rows: {error}")
+            return Outcome(CANCELLED if session.interrupted else FAILED, message, progress=session.resume)
+        except Exception as error:
+            return own_fault(error, session)
+        return None
+
+    def _read(self, watches: Iterable[Watch], session: Session) -> Readings:
+        readings = {}
+        for watch in watches:
+            if session.resume and watch.key in self._readings:  # its committed part may have read the table
+                continue
+            if (value := self._select(watch, watch.measure, session, may_fail=True)) is not None:
+                readings[watch.key] = value
+        return readings
+
+    def _arrivals(self, watches: Iterable[Watch], session: Session) -> dict[Watch, int]:
+        found, now = {}, dict[tuple[Connection, str], str | None]()
+        committed = session.resume.statements if session.resume and not session.resume.at else 0
+        for watch in watches:
+            state, then = watch.loader.state, self._readings.get(watch.key)
+            if then is None or state.status not in SUCCEEDED or state.absorbed:
+                continue
+            if watch.statement is not None and watch.statement < committed:
+                continue
+            if (measured := (watch.connection, watch.measure)) not in now:
+                now[measured] = self._select(watch, watch.measure, session)
+            if now[measured] == then:
+                continue
+            if watch.column:
+                where = "is not null" if then == _NULL else f"> {then}"
+                rows = int(
+                    self._select(watch, f"count(*) from {watch.quoted} where {watch.column} {where}", session) or 0
+                )
+            else:
+                rows = int(now[measured] or 0) - int(then)
+            if rows > 0:
+                found[watch] = rows
+        return found
+
+    def _select(self, watch: Watch, query: str, session: Session, *, may_fail: bool = False) -> str | None:
+        """With `may_fail`, None if the database rejects the query: the loader may create the table or set a role."""
+        with self._pool[watch.connection].client(session) as client, session.interruptible(client.interrupt):
+            try:
+                value = client.command(f"select {query}")[0][0]
+            except DatabaseError as error:
+                if not may_fail or error.lost or error.conflict or session.interrupted:
+                    raise
+                session.log(f"Rows that arrive in {watch.table} after this step cannot be noticed: {error}")
+                return None
+        if value is None:
+            return _NULL
+        if isinstance(value, int | float | Decimal):
+            return str(value)
+        text = str(value).replace("\\", "\\\\") if watch.connection.dialect == "mysql" else str(value)
+        return "'" + text.replace("'", "''") + "'"
