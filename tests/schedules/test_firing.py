@@ -179,6 +179,27 @@ def test_unfinished_work_goes_first(bench, driver, failed, more, state, trace):
     assert bench.lines() == trace
 
 
+@pytest.mark.parametrize(
+    ("more", "state", "days", "unfinished"),
+    [
+        ("", "done", ["2040-03-01", "2040-03-02"], []),
+        ("unfinished: refuse", "refused", [], [1]),
+    ],
+)
+def test_a_date_that_failed_in_its_first_step_is_not_abandoned(on, driver, more, state, days, unfinished):
+    bench = on("sqlite")
+    bench.query("create table fact (day text)")
+    load = "insert into fact select day from src where day = ${load_date}"
+    bench.plan(f"steps: [{{name: load, sql: '{load}'}}]\n" + daily() + more)
+    driver.start("2040-03-01 00:00")
+    driver.go_to("2040-03-01 02:30")
+    assert driver.settle() == [("2040-03-01", "failed")]
+    bench.query("create table src as select '2040-03-01' as day union all select '2040-03-02'")
+    driver.go_to("2040-03-02 02:30")
+    assert (driver.settle()[1], bench.column("select day from fact")) == (("2040-03-02", state), days)
+    assert [each.run.instance for each in bench.project.overview().failed] == unfinished
+
+
 def test_an_abandoned_instance_is_not_tried_again_nor_late_nor_resumed(bench, driver):
     bench.plan(FRAGILE + daily("attempts: 2, delay: 1h, deadline: 2h"))
     broken = bench.write("broken", "")

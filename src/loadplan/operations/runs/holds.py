@@ -1,6 +1,5 @@
 """Why an unfinished instance holds back another run, and what other instances have done of its work."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -11,11 +10,14 @@ from loadplan.compiler.lineage.names import Key
 from loadplan.model.variables import BUILT_IN
 from loadplan.operations.runs.effects import awaited_tables
 from loadplan.operations.runs.requests import SCHEDULER
+from loadplan.operations.runs.row_filters import applied_filters, differing, planned_filters
 from loadplan.operations.runs.workloads import Loader, Work, Workload
 
 
 class Hold(Struct):
-    code: Literal["repeats", "kept_variable", "empties", "out_of_order", "moved_variable", "clears", "stale_source"]
+    code: Literal[
+        "repeats", "kept_variable", "empties", "out_of_order", "moved_variable", "clears", "stale_source", "other_rows"
+    ]
     reason: str  # follows "instance 1 of nightly failed"
 
 
@@ -25,35 +27,63 @@ class Overlap(Struct):
     by: Workload
     work: Work
     is_premature: bool = False  # it ran before the step that fills one of its sources
+    differs_in: str | None = None  # a variable by which it chose other rows
+    is_apart: bool = False  # and the step can load its own without harm to those
 
     @property
     def is_settled(self) -> bool:
-        return self.work.is_whole and not self.is_premature
+        return self.work.is_whole and not self.is_premature and not self.differs_in
 
 
-def overlaps(workload: Workload, others: Iterable[Workload]) -> dict[Loader, Overlap]:
-    """In the order of the steps. Without those that ran too early and can run again at no risk."""
-    latest: dict[Loader, Overlap] = {}
+def _later_runs(workload: Workload, others: list[Workload]) -> dict[Loader, list[Overlap]]:
+    planned, applied = planned_filters(workload), applied_filters(workload, others)
+    staging = {table for loader in workload.remaining for table in loader.effect.sources}
+    runs: dict[Loader, list[Overlap]] = {}
     for other in others:
         for loader, twins in workload.twins_in(other).items():
-            for work in (other.work[twin.name] for twin in twins if twin.name in other.work):
-                is_later = work.run > (workload.instance.first_run or 0)
-                if is_later and (loader not in latest or work.session > latest[loader].work.session):
-                    latest[loader] = Overlap(other, work)
+            effect, filters = loader.effect, planned[loader]
+            # A merge, a delete or a rebuild may put older rows in the place of newer ones.
+            harmless = (effect.appends - effect.deletes) | (effect.replaces & staging)
+            only_adds = not effect.is_unseen and effect.writes <= harmless
+            for twin in twins:
+                if (work := other.work.get(twin.name)) and work.run > (workload.instance.first_run or 0):
+                    name = differing(filters, applied[twin])
+                    is_apart = bool(name) and only_adds and all(each.is_exact for each in filters)
+                    runs.setdefault(loader, []).append(Overlap(other, work, differs_in=name, is_apart=is_apart))
+    return runs
+
+
+def overlaps(workload: Workload, others: list[Workload]) -> dict[Loader, Overlap]:
+    """In the order of the steps. Without those that ran too early or for other rows, and can run again at no risk."""
+    runs = _later_runs(workload, others)
+    latest = {
+        loader: max(each, key=lambda run: (not run.differs_in, run.work.session)) for loader, each in runs.items()
+    }
     found: dict[Loader, Overlap] = {}
     filled: dict[Key, float] = {}  # by which session; infinite if that is yet to come
     for loader in workload.loaders:
         effect, session = loader.effect, float("inf")
         if loader.name not in workload.open_steps:
             session = own.session if (own := workload.work.get(loader.name)) else 0
-        elif overlap := latest.get(loader):
+        elif (overlap := latest.get(loader)) and overlap.differs_in:
+            if not overlap.is_apart:
+                found[loader] = overlap
+        elif overlap:
             overlap.is_premature = any(filled.get(table, 0) > overlap.work.session for table in effect.sources)
             if not overlap.is_premature or effect.doubles or effect.is_unseen:
                 found[loader] = overlap
             if not overlap.is_premature:
                 session = overlap.work.session
         filled |= {table: max(session, filled.get(table, 0)) for table in effect.writes}
-    return found
+    # A step that only empties or fills a staging table is needed again by the steps that have yet to use that table.
+    differed = {loader for loader, each in runs.items() if any(run.differs_in for run in each)}
+    users = [loader.effect for loader in workload.remaining if loader not in found or found[loader].differs_in]
+    needed = {table for effect in users for table in effect.sources | effect.appends} if differed else set()
+    return {
+        loader: overlap
+        for loader, overlap in found.items()
+        if overlap.differs_in or loader.effect.merges or loader.effect.is_unseen or not loader.effect.replaces & needed
+    }
 
 
 class Standing(Struct):

@@ -1,43 +1,7 @@
 """Whether resuming an instance, and then starting a new one, would append the same input twice."""
 
-import re
-from collections.abc import Iterator
-
 from loadplan.compiler.lineage.names import Key
-from loadplan.model.tree import Scope
-from loadplan.model.variables import BUILT_IN, mentioned
-from loadplan.operations.runs.watermarks import reads
 from loadplan.operations.runs.workloads import Loader, Workload
-from loadplan.scenarios.program import Program
-
-_SQL_WORDS = re.compile(r"--[^\n]*|/\*.*?\*/|\$\{[^}]*\}|\w+|;", re.DOTALL)
-_CLAUSES = frozenset({"select", "values", "from", "where", "on", "having"})
-
-
-def selecting_variables(program: Program, scope: Scope) -> frozenset[str]:
-    """Those that choose the rows or the file that it reads. One that is only written to a column does not."""
-    names = {name for part in program.walk() for name in _selecting(part)}
-    declared = {name for name, variable in scope.variables.items() if not variable.secret and name not in BUILT_IN}
-    return frozenset(names & {*declared, "load_date", "load_timestamp"})
-
-
-def _selecting(part: Program) -> Iterator[str]:
-    for _, name in part.touches:
-        yield from mentioned(name)
-    if part.language == "shell":
-        yield from reads(part)
-    elif part.language == "python":
-        yield from re.findall(r"\w+", part.text)
-    elif part.language == "sql":
-        verb = clause = ""
-        for word in _SQL_WORDS.findall(part.text):
-            if word == ";":
-                verb = clause = ""
-            elif word.startswith("${"):
-                if verb not in ("delete", "update") and clause not in ("select", "values"):
-                    yield from mentioned(word)
-            elif word[0].isalpha():
-                verb, clause = verb or word.lower(), word.lower() if word.lower() in _CLAUSES else clause
 
 
 def repeated_input(old: Workload, remaining: list[Loader], new: Workload) -> tuple[Loader, Key] | None:

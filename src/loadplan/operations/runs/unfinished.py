@@ -32,6 +32,7 @@ from loadplan.operations.runs.plan_changes import without_added_steps
 from loadplan.operations.runs.removed_rows import removed_rows
 from loadplan.operations.runs.repeated_input import repeated_input
 from loadplan.operations.runs.restarting import refuse_abandoned
+from loadplan.operations.runs.row_filters import MissedRows, missed_rows
 from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.runs.workloads import Workload
 from loadplan.operations.workspace import Workspace
@@ -72,6 +73,8 @@ class UnfinishedWork:
                 continue
             starter = (self.workspace.repository.run(run.instance_id, 1) or run).started_by
             is_repeat = is_same_request(old, self._own, starter, launch.options.fire)
+            missed = self._missed_rows(old) if is_repeat and not launch.passes_over else None
+            is_repeat = is_repeat and not missed
             is_idle = is_repeat and not (old.has_begun or hold_on_values(old, self._own))
             if is_repeat and (ignores or launch.passes_over or (is_idle and not self._standing(old).finished)):
                 passed.append(old.instance)
@@ -82,6 +85,13 @@ class UnfinishedWork:
                 hold = hold_on_new_run(old, standing, self._own, folder)
                 if hold and hold.code == "empties":
                     hold = hold_on_new_run(old, standing, without_added_steps(self.reader, old, self._own), folder)
+            if missed and not (hold or ignores):
+                rows = f"{missed.loader.name} had loaded the rows for {missed.filter.name}={missed.filter.value}"
+                hold = Hold(
+                    "other_rows", f"before {rows}, which a new run {'would' if missed.is_certain else 'may'} miss"
+                )
+                # If the new run's value turned out to be the same, both instances would load these rows.
+                raise self._refusal(old, run, hold, may_resume=missed.is_certain or bool(launch.options.fire))
             if hold and not launch.passes_over:
                 raise self._refusal(old, run, hold)
             if hold or (is_repeat and not old.finished):
@@ -102,7 +112,10 @@ class UnfinishedWork:
     def _standing(self, old: Workload) -> Standing:
         return standing_of(old, self.reader.since(old.instance))
 
-    def _refusal(self, old: Workload, run: Run, hold: Hold) -> UnfinishedError:
+    def _missed_rows(self, old: Workload) -> MissedRows | None:
+        return missed_rows(old, old.remaining, self._own) and missed_rows(old, self._standing(old).undone, self._own)
+
+    def _refusal(self, old: Workload, run: Run, hold: Hold, *, may_resume: bool = True) -> UnfinishedError:
         launch, repository, instance = self.launch, self.workspace.repository, old.instance
         lines = [(finish_command(repository, instance), "finish it first"), abandon_choice(instance)]
         if launch.after:
@@ -115,7 +128,7 @@ class UnfinishedWork:
         resumes = policy == "resume" or (policy is None and is_fire)
         allows = old.tree.unfinished != "refuse" or instance.plan == launch.instance.plan
         is_free = resumes and allows and not needs_a_person(repository, run, asks_receipts=is_fire)
-        is_free = is_free and not launch.instance.admitted
+        is_free = is_free and may_resume and not launch.instance.admitted
         if is_free and (repeated := repeated_input(old, self._standing(old).remaining, self._own)):
             loader, source = repeated
             problem += (
@@ -150,7 +163,7 @@ class UnfinishedWork:
             return
         repository, instance, after = self.workspace.repository, self.launch.instance, self.launch.after
         assert after
-        restart, last = restart_again(instance, self.launch.options), next(iter(found.values())).by.instance
+        restart = restart_again(instance, self.launch.options)
         force = (f"{restart} --force", "run them again, which may load rows twice")
         for loader, overlap in found.items():
             other = overlap.by.instance
@@ -159,6 +172,20 @@ class UnfinishedWork:
                 if repository.latest_run(other).end is None:
                     raise RefusedError(f"{problem} Wait for it, or type 'loadplan stop {other.id}'.")
                 raise RefusedError(choices(problem, [(finish_command(repository, other), "finish it first"), force]))
+        leaving = [abandon_choice(instance)] if instance.is_open else []
+        # Steps that would append the same rows again are dealt with first, since --force would repeat them too.
+        alike = {loader: overlap for loader, overlap in found.items() if not overlap.differs_in}
+        found = alike if any(loader.effect.doubles for loader in alike) else found
+        for loader, overlap in found.items():
+            if name := overlap.differs_in:
+                other = overlap.by.instance
+                problem = (
+                    f"instance {other.id} of {other.plan} has since run {loader.name} with another {name}. That does "
+                    f"not count for instance {instance.id}, whose restart may overwrite or repeat the newer rows."
+                )
+                line = force[0], f"run {some(each.name for each in found)} again, with its own {name}"
+                raise RefusedError(choices(problem, [line, *leaving]))
+        last = next(iter(found.values())).by.instance
         names = [loader.name for loader, overlap in found.items() if overlap.by.instance is last]
         problem = (
             f"instance {instance.id} was passed over: instance {last.id} of {last.plan} has since run {some(names)}."
@@ -172,7 +199,6 @@ class UnfinishedWork:
         if is_sound and after.status == "error" and all(states[loader.name] in MARKABLE for loader in found):
             lines = [(mark_command(instance, loader.name), "count that run as its own") for loader in found]
             lines = [*lines[:MARKS_SHOWN], (restart, "then finish the rest")]
-        leaving = [abandon_choice(instance)] if instance.is_open else []
         raise RefusedError(choices(problem, [*lines, force, *leaving]))
 
 
@@ -188,7 +214,9 @@ def refuse_stale_source(workspace: Workspace, instance: Instance, step: str) -> 
         following = [each for each in workload.remaining[at + 1 :] if each.name not in skipped]
         stale = loader.effect.replaces & awaited_tables([each.effect for each in following])
         overlap = overlaps(workload, reader.since(instance)).get(loader) if stale else None
-        if stale and not (overlap and (overlap.work.is_whole or loader.name in overlap.by.marked)):
+        if stale and not (
+            overlap and not overlap.differs_in and (overlap.work.is_whole or loader.name in overlap.by.marked)
+        ):
             table = min(stale)
             user = next(each for each in following if table in each.effect.sources)
             problem = (

@@ -30,7 +30,8 @@ from loadplan.operations.runs.database_identity import shares_database
 from loadplan.operations.runs.effects import Effect, effect_of
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.present_plan import present_tree
-from loadplan.operations.runs.repeated_input import selecting_variables
+from loadplan.operations.runs.row_filters import set_filters
+from loadplan.operations.runs.variable_roles import choosing_variables
 from loadplan.operations.runs.watermarks import flow_bindings, reads
 from loadplan.operations.runs.workloads import Loader, Work, Workload
 from loadplan.operations.workspace import Workspace
@@ -168,7 +169,8 @@ class WorkloadReader:
             site = _site(reader, step, tree)
             loaders.append(loader := Loader(step, effect, code, file, site, values, is_gone, calls or frozenset()))
             if program:
-                loader.reads, loader.selects_by = frozenset(reads(program)), selecting_variables(program, scope)
+                loader.reads = frozenset(reads(program))
+                loader.selects_by, loader.chooses_by = choosing_variables(program, scope)
                 if effect.is_unseen:
                     loader.words = frozenset(re.findall(r"\w+", " ".join(p.text for p in program.walk()).lower()))
         marks = repository.marks(instance) if records else {}
@@ -178,9 +180,11 @@ class WorkloadReader:
         uses, advances = _kept_variables(reader, tree, remaining)
         names = {step.name for step in remaining}
         advanced, handlers = _advanced(engine), _handler_work(compiler, engine, history)
-        return Workload(
+        workload = Workload(
             instance, tree, loaders, names, work, marked, startup, databases, uses, advances, advanced, handlers
         )
+        set_filters(workload, records)
+        return workload
 
 
 def _advanced(engine: Engine) -> set[Kept]:

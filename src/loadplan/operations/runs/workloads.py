@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from functools import cached_property
 from pathlib import PurePath
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -21,6 +22,15 @@ class Work(Struct, frozen=True):
     is_whole: bool  # if not, part of it has committed, or nobody knows
 
 
+class Filter(NamedTuple):
+    """A value by which a step chooses its rows."""
+
+    name: str
+    value: str
+    is_exact: bool  # another value means other rows; bounds that are kept or refreshed may overlap
+    is_caught_up: bool  # the step goes by a watermark, so a later run takes the rows that this one has missed
+
+
 class Loader(Struct, eq=False):
     """A leaf that loads rows."""
 
@@ -35,6 +45,8 @@ class Loader(Struct, eq=False):
     reads: frozenset[str] = frozenset()  # the names in its code that may be variables
     selects_by: frozenset[str] = frozenset()  # the variables that choose what it reads
     words: frozenset[str] = frozenset()  # of its code, in lower case, if its tables cannot be seen
+    chooses_by: frozenset[str] = frozenset()  # and those that may choose what it reads or changes
+    filters: frozenset[Filter] = frozenset()
 
     @property
     def name(self) -> str:
