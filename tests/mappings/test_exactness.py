@@ -171,5 +171,5 @@ def test_sqlite_holds_a_query_to_the_declared_types(on, type_, good, stored, bad
 def test_a_row_of_totals_is_not_loaded(on):
     bench = on("duckdb")
     error = step(bench, "{from: {file: in.csv}, into: t}", "shop,n\na,1\nb,2\nTotal,3\n").error
-    assert "in.csv:4: this last row seems to hold totals" in error
+    assert "in.csv:4: this row seems to hold totals" in error
     assert step(bench, "{from: {file: in.csv, footer: 1}, into: t}").inserts == 2

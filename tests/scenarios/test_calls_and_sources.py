@@ -70,6 +70,26 @@ def test_a_bad_row_of_a_file_loads_nothing(on, content, error):
     assert bench.query("select * from t") == []
 
 
+def test_a_file_is_read_by_position_with_nothing_inferred(on):
+    bench = on("sqlite")
+    bench.query("create table t (n, t)")
+    bench.write("in.csv", 'title\n1§ a\\§b§more\n\n§\n2§"x\n3§\\N\n6§Total\n'.encode("latin-1"))
+    text = """
+        procedure:
+          - name: load
+            source:
+              file: in.csv
+              delimiter: §
+              escape: backslash
+              encoding: latin-1
+              skip: 1
+              fields: {n: {position: 1, type: number}, t: {position: 2}}
+            sql: insert into t values (${row.n}, ${row.t})
+    """
+    assert scenario(bench, text).status == "done"
+    assert bench.query("select * from t") == [(1, " a§b"), (None, None), (2, '"x'), (3, None), (6, "Total")]
+
+
 def test_names_and_numbers_from_text(warehouse):
     warehouse.configure("variables: {part: {default: Eu}, n: {default: '-2'}}")
     script = "create table a_${part:name}_${part:name} as select 10-${n:number} as ${part:name}"

@@ -7,6 +7,7 @@ from msgspec import Meta
 from loadplan.model.decoding import Scalar, Spec, doc
 
 FileFormat = Literal["csv", "tsv", "excel", "jsonl", "parquet"]
+Escape = Annotated[Literal["backslash", "none"] | None, doc("backslash for escapes as MySQL exports them.")]
 
 
 class FileOptions(Spec):
@@ -16,6 +17,7 @@ class FileOptions(Spec):
     encoding: Annotated[str, doc("The encoding of a text file, such as cp1252 or utf-16.")] = "utf-8"
     delimiter: Annotated[str | None, doc("One character, or tab. The default is the one that the header uses.")] = None
     quote: Annotated[str, doc("The character around fields that hold a delimiter, or none.")] = '"'
+    escape: Escape = None
     skip_spaces: Annotated[bool | None, doc("Whether spaces after a delimiter are padding, as in 'a, b'.")] = None
     decimal: Annotated[str | None, doc("The decimal mark, '.' or ','. It settles numbers such as 1.234.")] = None
     date_format: Annotated[str | None, doc("How dates are spelled, such as DD/MM/YYYY or %d/%m/%Y.")] = None
@@ -27,9 +29,9 @@ class FileOptions(Spec):
     skip: Annotated[
         Annotated[int, Meta(ge=0)] | None, doc("Lines above the header. By default, titles are passed over.")
     ] = None
-    footer: Annotated[
-        Annotated[int, Meta(ge=0)] | None, doc("Rows to drop at the end. By default, a last row of totals is bad.")
-    ] = None
+    subheader: Annotated[int, Meta(ge=0, description="Rows to drop below the header, such as units.")] = 0
+    footer: Annotated[Annotated[int, Meta(ge=0)] | None, doc("Rows to drop at the end, such as totals.")] = None
+    all_data: Annotated[bool, doc("true loads rows that look like totals or notes. By default, they are bad.")] = False
     header: Annotated[bool, doc("false if the first row is data. Name its fields under columns.")] = True
     columns: Annotated[list[Scalar] | None, doc("Names for the fields, in order, instead of the header's.")] = None
     nulls: Annotated[list[Scalar], doc("Words that mean null unless they are quoted, such as NULL or n/a.")] = []

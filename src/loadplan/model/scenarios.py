@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 
 from loadplan.model.decoding import Scalar, Spec, doc
+from loadplan.model.files import Escape
 from loadplan.model.mappings import MappingSpec
 from loadplan.model.specs import Positive, RetrySpec, ScriptHeader
 
@@ -31,6 +32,7 @@ class SourceSpec(Spec):
     fields: Annotated[dict[str, FieldSpec], doc("The file's columns, by position.")] = {}
     delimiter: Annotated[str | None, doc("One character. Without it, fields have fixed widths.")] = None
     quote: Annotated[str | None, doc("The character around fields that hold a delimiter.")] = None
+    escape: Escape = None
     skip: Annotated[int, Meta(ge=0, description="Lines above the first row.")] = 0
     decimal: Literal[".", ","] = "."
     encoding: str = "utf-8"

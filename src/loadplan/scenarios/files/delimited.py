@@ -1,4 +1,4 @@
-"""CSV and TSV. Arrow parses each block; this adds strict quoting and true line numbers."""
+"""CSV and TSV for mappings: finds the delimiter and the header, and names the fields."""
 
 import csv
 import io
@@ -11,32 +11,38 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv as arrow_csv
+from msgspec.structs import replace
 
 from loadplan.model.errors import plural
 from loadplan.model.files import FileOptions
-from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, shown
-from loadplan.scenarios.files.footers import with_footer
+from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, first, shown
+from loadplan.scenarios.files.csv_parser import ESCAPED_NULL, CsvParser, Dialect, Ragged
 from loadplan.scenarios.files.headers import REPEATED_HEADER, SAMPLE_ROWS, VALUE, Header, Row, find_header, unnamed
-from loadplan.scenarios.files.text import LONGEST_ROW, blocks, count_lines
+from loadplan.scenarios.files.non_data import data_rows
+from loadplan.scenarios.files.text import blocks, from_line
 
 _SAMPLE_BYTES = 120_000  # under the csv module's limit for one field
+# Excel's way to state the delimiter. A program that saves the file again may quote or pad the line.
+_SEP_LINE = re.compile(r'(?i)("?)sep=(?P<delimiter>[^"\r\n])\1(?:(?P=delimiter)| )*(?:\r\n?|\n)')
 
 
 def open_delimited(path: Path, name: str, options: FileOptions, known: Collection[str]) -> Source:
     top = (options.skip or 0) + 1
     sample = b""
-    for _, block in _from_line(blocks(path, name, options.encoding), top):
+    for _, block in from_line(blocks(path, name, options.encoding), top):
         if len(sample := sample + block) > _SAMPLE_BYTES:
             break
     text = sample[:_SAMPLE_BYTES].decode(errors="ignore")  # the cut may fall inside a character
+    if options.skip is None and (stated := _SEP_LINE.match(text)):
+        options = replace(options, delimiter=options.delimiter or stated["delimiter"])
+        top, text = 2, text[stated.end() :]
 
     def rows(delimiter: str) -> list[Row]:
         found = list(islice(_rows(text, top, delimiter, options), SAMPLE_ROWS))
         return found[:-1] if len(sample) > _SAMPLE_BYTES and len(found) > 1 else found
 
     delimiter = options.delimiter or _delimiter({each: rows(each) for each in ",;\t|"}, f"{name}:{top}")
-    header = find_header(found := rows(delimiter), name, options, known)
+    header = find_header(found := rows(delimiter), name, options, known, top)
     if options.skip is None and not options.delimiter and _may_be_one_column(found, header, known):
         raise FileError(
             f"{name}:{top}: this may be a title or the header. Set skip: 1 for a title, "
@@ -50,7 +56,7 @@ def open_delimited(path: Path, name: str, options: FileOptions, known: Collectio
             "or false to keep them in the text."
         )
     reader = _Reader(path, name, options, delimiter, header)
-    return with_footer(Source(name, [each for each in header.names if each], reader.chunks), options.footer)
+    return data_rows(Source(name, [each for each in header.names if each], reader.chunks), options)
 
 
 def _may_be_one_column(rows: list[Row], header: Header, known: Collection[str]) -> bool:
@@ -61,19 +67,12 @@ def _may_be_one_column(rows: list[Row], header: Header, known: Collection[str]) 
     return bool(rows[0].filled) and not has_numbers and not any(name in known for name in header.names)
 
 
-def _from_line(source: Iterator[tuple[int, bytes]], start: int) -> Iterator[tuple[int, bytes]]:
-    for line, block in source:
-        if line >= start:
-            yield line, block
-        elif rest := b"".join(block.splitlines(keepends=True)[start - line :]):
-            yield start, rest
-
-
 def _rows(text: str, top: int, delimiter: str, options: FileOptions) -> Iterator[Row]:
     reader = csv.reader(
         io.StringIO(text, newline=""),
         delimiter=delimiter,
         quotechar=options.quote or None,
+        escapechar="\\" if options.escape == "backslash" else None,
         skipinitialspace=bool(options.skip_spaces),
     )
     line = top
@@ -96,92 +95,31 @@ def _delimiter(samples: dict[str, list[Row]], place: str) -> str:
 
 class _Reader:
     def __init__(self, path: Path, name: str, options: FileOptions, delimiter: str, header: Header) -> None:
-        self.path, self.name, self.options, self.delimiter, self.header = path, name, options, delimiter, header
+        self.path, self.name, self.options, self.header = path, name, options, header
         self.padding = f"{delimiter} \t"
-        quote, ends = f"\\x{ord(options.quote or chr(0)):02x}", f"\\x{ord(delimiter):02x}\\r\\n"
-        quoted, bare = f"{quote}(?:[^{quote}]|{quote}{quote})*", f"[^{quote}{ends}][^{ends}]*"
-        self.well_quoted = f"^(?:(?:{quoted}{quote}|{bare})?[{ends}])*$"
-        # Python's engine is slower than Arrow's, but tells where the match stops.
-        quoted = f"{quote}(?:[^{quote}]++|{quote}{quote})*+"
-        field = f"(?:{quoted}{quote}|{bare}+)?+"
-        fields = f"(?:{field}\\x{ord(delimiter):02x})*+"
-        self.whole_rows = re.compile(f"(?:{fields}{field}[\\r\\n])*+".encode())
-        self.spaces = re.compile(f"(?<![^{ends}]) *+({quoted}(?:{quote}|\\Z))?".encode())
-        self.open_row = re.compile(f"{fields}{quoted}".encode())
+        escape = options.escape == "backslash"
+        self.parser = CsvParser(
+            name, Dialect(delimiter, options.quote, escape, bool(options.skip_spaces), options.nulls)
+        )
 
     def chunks(self) -> Iterator[Chunk]:
-        rest, line = b"", self.header.data_line
-        for start, block in _from_line(blocks(self.path, self.name, self.options.encoding), line):
-            data, line = rest + block, line if rest else start
-            if self.options.skip_spaces:
-                data = self.spaces.sub(rb"\1", data)
-            end = self._end_of_rows(data)
-            if end:
-                yield self._parse(data[:end], line)
-            if rest := data[end:]:
-                line += count_lines(data[:end])
-                if len(rest) > LONGEST_ROW or not self.open_row.fullmatch(rest):
-                    break
-        if rest:
-            raise FileError(
-                f"{self.name}:{line}: a quote in this row is not closed, or text follows its closing quote. "
-                "Double the quotes inside a field, or set quote: none if the file does not quote fields."
-            )
-
-    def _end_of_rows(self, data: bytes) -> int:
-        """Arrow would accept a stray quote, and let it swallow the rows up to the next one."""
-        if not self.options.quote or self.options.quote.encode() not in data:
-            return len(data)
-        if pc.match_substring_regex(pa.scalar(data), self.well_quoted).as_py():
-            return len(data)
-        match = self.whole_rows.match(data)
-        return match.end() if match else 0
+        lines = from_line(blocks(self.path, self.name, self.options.encoding), self.header.data_line)
+        return (self._parse(data, line) for line, data in self.parser.split(lines))
 
     def _parse(self, data: bytes, line: int) -> Chunk:
-        ragged: list[arrow_csv.InvalidRow] = []
-
-        def set_aside(row: arrow_csv.InvalidRow) -> str:
-            ragged.append(row)
-            return "skip"
-
-        keys = [str(at) for at in range(len(self.header.names))]
-        table = arrow_csv.read_csv(
-            pa.BufferReader(data),
-            arrow_csv.ReadOptions(column_names=keys, use_threads=False, block_size=len(data) + 1),
-            arrow_csv.ParseOptions(
-                delimiter=self.delimiter,
-                quote_char=self.options.quote or False,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=set_aside,
-            ),
-            arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(keys, pa.string()),
-                null_values=["", *self.options.nulls],
-                strings_can_be_null=True,
-                quoted_strings_can_be_null=False,
-                check_utf8=False,
-            ),
-        )
-        fields = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
+        fields, lines, ragged = self.parser.parse(data, line, len(self.header.names))
+        if self.options.escape is None and ESCAPED_NULL not in self.options.nulls and b"\\" in data:
+            self._refuse_escaped_null(data, line, fields, lines)
         problems = self._problems(fields)
-        count = len(table) + len(ragged)
         if ragged:
-            is_ragged = pc.is_in(pa.arange(1, count + 1), pa.array([row.number for row in ragged]))
-            order = pc.if_else(is_ragged, None, pc.subtract(pc.cumulative_sum(pc.invert(is_ragged).cast("int64")), 1))
-            fields = [each.take(order) for each in fields]
+            is_ragged = pc.is_in(pa.arange(0, len(lines)), pa.array([row.position for row in ragged]))
             reasons = pa.array([self._ragged(row) for row in ragged], pa.string())
-            problems = pc.replace_with_mask(problems.take(order), is_ragged, reasons)
-        lines = pa.arange(line, line + count)
-        if self.options.quote and self.options.quote.encode() in data and count_lines(data) != count:
-            breaks = reduce(pc.add, (pc.count_substring_regex(each, "\r\n|\r|\n").fill_null(0) for each in fields))
-            if ragged:
-                inside = pa.array([count_lines(row.text.encode()) for row in ragged], breaks.type)
-                breaks = pc.replace_with_mask(breaks, is_ragged, inside)
-            lines = pc.add(lines, pc.subtract(pc.cumulative_sum(breaks), breaks))
+            problems = pc.replace_with_mask(problems, is_ragged, reasons)
         if all(each.null_count for each in fields):
             keep = reduce(pc.or_, (each.is_valid() for each in [*fields, problems]))
-            if self.options.nulls and keep.false_count:  # a row of words for null is not an empty row
+            if (
+                self.options.nulls or self.parser.dialect.escape
+            ) and keep.false_count:  # a row of words for null is not an empty row
                 texts = pa.array(data.splitlines()).take(pc.subtract(lines, line)).cast(pa.string())
                 keep = pc.or_(keep, pc.not_equal(pc.utf8_trim(texts, self.padding), ""))
             if keep.false_count:
@@ -189,10 +127,27 @@ class _Reader:
         columns = {name: each for name, each in zip(self.header.names, fields, strict=True) if name}
         return Chunk(columns, lines, problems if problems.null_count < len(problems) else None)
 
-    def _ragged(self, row: arrow_csv.InvalidRow) -> str | None:
+    def _refuse_escaped_null(self, data: bytes, line: int, fields: list[pa.Array], lines: pa.Array) -> None:
+        """A file that writes null as \\N escapes other characters too, which would otherwise load as they stand."""
+        if ESCAPED_NULL.encode() not in data:
+            return
+        # Only a field without quotes turns into null.
+        parser = CsvParser(self.name, self.parser.dialect._replace(nulls=[*self.options.nulls, ESCAPED_NULL]))
+        pairs = zip(fields, parser.parse(data, line, len(fields)).fields, strict=True)
+        differs = reduce(pc.or_, (pc.xor(one.is_null(), other.is_null()) for one, other in pairs))
+        if differs.true_count:
+            raise FileError(
+                f"{self.name}:{lines[first(differs)]}: \\N is null in files with backslash escapes, such as MySQL's. "
+                "Set escape: backslash, or escape: none to keep every backslash as text."
+            )
+
+    def _ragged(self, row: Ragged) -> str | None:
         if not row.text.strip(self.padding):
             return None
-        return f"the row has {plural(row.actual_columns, 'field')}, not {row.expected_columns}: {shown(row.text)}"
+        reason = f"the row has {plural(row.width, 'field')}, not {len(self.header.names)}: {shown(row.text)}"
+        if self.options.escape is None and (f"\\{self.parser.delimiter}" in row.text or row.text.endswith("\\")):
+            return f"{reason} (if its backslash is an escape, set escape: backslash)"
+        return reason
 
     def _problems(self, fields: list[pa.Array]) -> pa.Array:
         problems = pa.nulls(len(fields[0]), pa.string())

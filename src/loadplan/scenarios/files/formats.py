@@ -46,8 +46,12 @@ def _check(options: FileOptions, path: Path) -> None:
     for key, value, word in (("delimiter", options.delimiter, "tab"), ("quote", options.quote, "none")):
         if value and (len(value) > 1 or not value.isascii() or value in "\r\n\0"):
             raise ValueError(f"{key} must be one ASCII character or {word}, not {value!r}.")
-    if options.footer and options.format in ("jsonl", "parquet"):
-        raise ValueError("footer applies to CSV and Excel only.")
+    if (options.footer or options.subheader) and options.format in ("jsonl", "parquet"):
+        raise ValueError("footer and subheader apply to CSV and Excel only.")
+    if options.escape == "backslash" and options.format not in ("csv", "tsv"):
+        raise ValueError("escape applies to CSV only.")
+    if options.escape == "backslash" and "\\" in (options.delimiter, options.quote):
+        raise ValueError("with escape: backslash, neither delimiter nor quote can be a backslash.")
     if options.delimiter == options.quote:
         raise ValueError("delimiter and quote must differ.")
     if options.decimal not in (None, ".", ","):

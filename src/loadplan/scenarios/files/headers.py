@@ -45,10 +45,10 @@ def checked_names(cells: Iterable[str], place: str, mend: str) -> list[str]:
     return names
 
 
-def find_header(sample: Sequence[Row], file: str, options: FileOptions, known: Collection[str]) -> Header:
-    """`sample` starts below the skipped lines. `known` holds names that the target has."""
+def find_header(sample: Sequence[Row], file: str, options: FileOptions, known: Collection[str], top: int = 0) -> Header:
+    """`sample` starts below the skipped lines, or at the line `top`. `known` holds names that the target has."""
     rows = [row for row in sample if row.filled]
-    top = (options.skip or 0) + 1
+    top = top or (options.skip or 0) + 1
     if not options.header:
         if not options.columns:
             raise FileError(f"{file}:{top}: with header: false, set columns to the names of the fields.")

@@ -53,5 +53,13 @@ def blocks(path: Path, name: str, encoding: str) -> Iterator[tuple[int, bytes]]:
         raise FileError(f"{name}: cannot be read: {error.strerror}.") from None
 
 
+def from_line(source: Iterator[tuple[int, bytes]], start: int) -> Iterator[tuple[int, bytes]]:
+    for line, block in source:
+        if line >= start:
+            yield line, block
+        elif rest := b"".join(block.splitlines(keepends=True)[start - line :]):
+            yield start, rest
+
+
 def _not_text(name: str, line: int, encoding: str, why: str) -> FileError:
     return FileError(f"{name}:{line}: this is not {encoding} text: {why}. Set encoding, such as cp1252 or utf-16.")

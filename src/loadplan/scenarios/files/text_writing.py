@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files.columns import first, shown
+from loadplan.scenarios.files.csv_parser import ESCAPED_NULL
 from loadplan.scenarios.files.dates import percent_codes
 from loadplan.scenarios.files.formulas import guarded
 from loadplan.scenarios.files.literals import (
@@ -80,7 +81,9 @@ def _replace_start(file: IO[bytes], path: Path, length: int, start: bytes) -> No
 
 def _has_empty_row(batch: pa.RecordBatch, options: FileOptions) -> bool:
     """Spreadsheets pad a file with empty rows, so one is read as nulls only under a header whose names are quoted."""
-    if any(options.nulls[:1]) or not (empty := null_rows(batch)).true_count:
+    if any(options.nulls[:1]) or (options.escape == "backslash" and not options.nulls):
+        return False
+    if not (empty := null_rows(batch)).true_count:
         return False
     if not (options.header and options.quote):
         raise UnwritableError("it has only nulls, which would read as a gap. Set nulls, such as [NULL].", first(empty))
@@ -116,7 +119,11 @@ def _fields(values: pa.Array, options: FileOptions) -> pa.Array:
     # Other delimiters are quoted as well, so that a reader need not be told which one is used.
     special = f"{options.delimiter or ','}{quote}\0\r\n" + (",;\t|" if quote else "")
     pattern = "[" + "".join(f"\\x{ord(each):02x}" for each in special) + "]"
-    risky = pc.or_(pc.match_substring_regex(text, pattern), pc.is_in(text, pa.array(["", *options.nulls])))
+    risky = pc.is_in(text, pa.array(["", *options.nulls, *([] if options.escape else [ESCAPED_NULL])]))
+    if is_escaped := options.escape == "backslash":
+        text = _escaped(text, options)
+    if quote or not is_escaped:
+        risky = pc.or_(risky, pc.match_substring_regex(text, pattern))
     if pa.types.is_string(kind):
         risky = pc.or_(risky, pc.starts_with(text, "\ufeff"))  # or the file's first would read as a byte-order mark
         risky = pc.or_(risky, pc.starts_with(text, " ")) if options.skip_spaces or quote else risky
@@ -124,8 +131,16 @@ def _fields(values: pa.Array, options: FileOptions) -> pa.Array:
         refuse(pc.match_substring(text, "\0"), text, "holds a NUL, which CSV cannot. Write JSON Lines or Parquet.")
         if not quote:
             refuse(risky, text, "needs quotes. Remove quote: none.")
-        text = pc.if_else(risky, joined(quote, pc.replace_substring(text, quote, quote * 2), quote), text)
-    return text.fill_null(options.nulls[0] if options.nulls else "")
+        inner = text if is_escaped else pc.replace_substring(text, quote, quote * 2)
+        text = pc.if_else(risky, joined(quote, inner, quote), text)
+    return text.fill_null(options.nulls[0] if options.nulls else ESCAPED_NULL if is_escaped else "")
+
+
+def _escaped(text: pa.Array, options: FileOptions) -> pa.Array:
+    mark = options.quote or options.delimiter or ","
+    for plain, code in {"\\": "\\", "\0": "0", "\r": "r", "\n": "n", mark: mark}.items():
+        text = pc.replace_substring(text, plain, f"\\{code}")
+    return text
 
 
 def _respelled(text: pa.Array, date_format: str) -> pa.Array:

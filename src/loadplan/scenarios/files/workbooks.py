@@ -12,8 +12,8 @@ from loadplan.model.errors import some, unknown
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files.cells import Record, Stored, gathered
 from loadplan.scenarios.files.columns import FileError, Source, normalised
-from loadplan.scenarios.files.footers import with_footer
 from loadplan.scenarios.files.headers import REPEATED_HEADER, SAMPLE_ROWS, Row, find_header, unnamed
+from loadplan.scenarios.files.non_data import data_rows
 from loadplan.scenarios.files.number_formats import Unusable, moment_text, number_text
 
 NULL_ROW_FORMAT = "General;\\-General;General;@"  # shows what General shows, and tells a row of nulls from a gap
@@ -57,7 +57,7 @@ def open_workbook(path: Path, name: str, options: FileOptions, known: Collection
             if cells or problem:
                 yield Record(line, cells, problem)
 
-    return with_footer(Source(name, names, lambda: gathered(records(), names)), options.footer)
+    return data_rows(Source(name, names, lambda: gathered(records(), names)), options)
 
 
 def _rows(path: Path, name: str, wanted: str | None) -> Iterator[list[str | None]]:

@@ -1,12 +1,9 @@
 """A text file as a task's source. Its fields are found by position, and nothing about them is inferred."""
 
 import codecs
-import csv
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from msgspec import Struct
 
@@ -26,9 +23,14 @@ class FileSource(Struct, frozen=True):
         spec = self.spec
         if spec.sql:
             yield ("sql",), "a source is a query or a file, not both."
-        for key in ("delimiter", "quote"):
-            if (mark := getattr(spec, key)) is not None and (len(mark) != 1 or mark in "\r\n"):
+        marks = {"delimiter": spec.delimiter, "quote": None if spec.quote == "none" else spec.quote}
+        for key, mark in marks.items():
+            if mark is not None and (len(mark) != 1 or mark in "\r\n\0"):
                 yield (key,), f'{key} is one character. Write a tab as "\\t".'
+        if spec.delimiter and spec.delimiter == spec.quote:
+            yield ("quote",), "delimiter and quote must differ."
+        if spec.escape == "backslash" and (not spec.delimiter or "\\" in marks.values()):
+            yield ("escape",), "escape needs a delimiter, and neither it nor the quote can be a backslash."
         try:
             codecs.lookup(spec.encoding)
         except LookupError:
@@ -56,35 +58,37 @@ class Rows(Struct, frozen=True):
     name: str
 
     def __iter__(self) -> Iterator[dict[str, Value]]:
-        spec = self.spec
-        encoding = "utf-8-sig" if codecs.lookup(spec.encoding).name == "utf-8" else spec.encoding
-        try:
-            with self.path.open(encoding=encoding, newline="") as file:
-                for line, record in self._records(islice(file, spec.skip, None)):
-                    at = f"{self.name}:{spec.skip + line}"
-                    yield {name.lower(): self._value(record, field, at, name) for name, field in spec.fields.items()}
-        except OSError as error:
-            raise DatabaseError(f"cannot read {self.name}: {error.strerror}.") from None
-        except UnicodeError:
-            raise DatabaseError(f"{self.name} is not {spec.encoding}. Give the source its 'encoding'.") from None
+        for line, record in self._records():
+            at = f"{self.name}:{line}"
+            yield {name.lower(): self._value(record, field, at, name) for name, field in self.spec.fields.items()}
 
-    def _records(self, lines: Iterable[str]) -> Iterator[tuple[int, str | list[str]]]:
-        spec = self.spec
-        if not spec.delimiter:
-            yield from ((number, text) for number, line in enumerate(lines, 1) if (text := line.rstrip("\r\n")))
-            return
-        quoting: Any = csv.QUOTE_MINIMAL if spec.quote else csv.QUOTE_NONE
-        reader = csv.reader(lines, delimiter=spec.delimiter, quotechar=spec.quote, quoting=quoting, strict=True)
-        try:
-            yield from ((reader.line_num, record) for record in reader if record)
-        except csv.Error as error:
-            raise DatabaseError(f"{self.name}:{spec.skip + reader.line_num}: {error}. Look at its quotes.") from None
+    def _records(self) -> Iterator[tuple[int, Sequence[str | None]]]:
+        """A row's fields, or its text if the widths are fixed."""
+        from loadplan.scenarios.files import FileError
+        from loadplan.scenarios.files.csv_parser import CsvParser, Dialect
+        from loadplan.scenarios.files.text import blocks, from_line
 
-    def _value(self, record: str | list[str], field: FieldSpec, at: str, name: str) -> Value:
+        spec = self.spec
+        lines = from_line(blocks(self.path, self.name, spec.encoding), spec.skip + 1)
+        try:
+            if spec.delimiter:
+                dialect = Dialect(
+                    spec.delimiter,
+                    "" if spec.quote in (None, "none") else str(spec.quote),
+                    escape=spec.escape == "backslash",
+                )
+                yield from CsvParser(self.name, dialect).records(lines)
+                return
+            for start, block in lines:
+                yield from ((line, text.decode()) for line, text in enumerate(block.splitlines(), start) if text)
+        except FileError as error:
+            raise DatabaseError(str(error)) from None
+
+    def _value(self, record: Sequence[str | None], field: FieldSpec, at: str, name: str) -> Value:
         start = (field.position or 1) - 1
-        if isinstance(record, list) and start >= len(record):
+        if self.spec.delimiter and start >= len(record):
             raise DatabaseError(f"{at}: {name} is field {field.position}, and this row has only {len(record)}.")
-        text = "".join(record[start : start + (field.width or 1)])
+        text = "".join(each or "" for each in record[start : start + (field.width or 1)])
         if not (text if field.type == "text" else (text := text.strip())):
             return None
         try:

@@ -1,0 +1,238 @@
+"""The rows of a CSV file or a sheet that are not data. Options drop them; those that are detected are only made bad."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from itertools import chain, pairwise, takewhile
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from loadplan.model.files import FileOptions
+from loadplan.scenarios.files import totals
+from loadplan.scenarios.files.columns import Chunk, FileError, Source, present, shown
+from loadplan.scenarios.files.numbers import read_numbers
+from loadplan.scenarios.files.shapes import Cells, Shape, is_row_count
+
+Chunks = Callable[[], Iterator[Chunk]]
+_HEAD_ROWS, _HEAD_BYTES = 2000, 8 << 20  # all of these are searched for totals
+_SAMPLE = 100  # rows that show what the columns hold
+_EDGE = 5
+_WIDEST = 4  # columns of numbers that are held in memory to check a long file's totals
+_TOTAL, _MISFIT = "seems to hold totals", "is unlike the other rows"
+
+
+def data_rows(source: Source, options: FileOptions) -> Source:
+    chunks: Chunks = partial(_trimmed, source.chunks, options.subheader, options.footer or 0)
+    if not (options.all_data or options.footer == 0) and source.columns:
+        chunks = _Detector(replace(source, chunks=chunks), options).chunks
+    return replace(source, chunks=chunks)
+
+
+def _trimmed(chunks: Chunks, subheader: int, footer: int) -> Iterator[Chunk]:
+    """Yields no empty chunk."""
+    held: list[Chunk] = []
+    for chunk in chunks():
+        if subheader:
+            chunk, subheader = _part(chunk, slice(subheader, None)), max(subheader - len(chunk.lines), 0)
+        if len(chunk.lines):
+            held.append(chunk)
+        while held and sum(len(each.lines) for each in held[1:]) >= footer:
+            yield held.pop(0)
+    if held and (rows := sum(len(each.lines) for each in held) - footer) > 0:
+        yield _part(held[0], slice(rows))
+
+
+def _part(chunk: Chunk, rows: slice) -> Chunk:
+    columns, stored = ({name: each[rows] for name, each in part.items()} for part in (chunk.columns, chunk.stored))
+    return Chunk(columns, chunk.lines[rows], None if chunk.problems is None else chunk.problems[rows], stored)
+
+
+def _joined(chunks: Sequence[Chunk]) -> Chunk:
+    if len(chunks) == 1:
+        return chunks[0]
+    return Chunk(
+        {name: pa.concat_arrays([each.columns[name] for each in chunks]) for name in chunks[0].columns},
+        pa.concat_arrays([each.lines for each in chunks]),
+        pa.concat_arrays([_problems(each) for each in chunks]),
+        {name: pa.concat_arrays([each.stored[name] for each in chunks]) for name in chunks[0].stored},
+    )
+
+
+def _problems(chunk: Chunk) -> pa.Array:
+    return pa.nulls(len(chunk.lines), pa.string()) if chunk.problems is None else chunk.problems
+
+
+def _regrouped(chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, bool]]:
+    """Each with whether it is the last. Short ones are joined, so that the first and the last have enough rows."""
+
+    def is_short(group: Sequence[Chunk]) -> bool:
+        size = sum(values.nbytes for each in group for values in each.columns.values())
+        return sum(len(each.lines) for each in group) < _HEAD_ROWS and size < _HEAD_BYTES
+
+    full: list[Chunk] = []
+    growing: list[Chunk] = []
+    for chunk in chunks:
+        growing.append(chunk)
+        if not is_short(growing):
+            if full:
+                yield _joined(full), False
+            full, growing = growing, []
+    if full or growing:
+        yield _joined(full + growing), True
+
+
+def _cells(chunk: Chunk, positions: Sequence[int]) -> dict[int, Cells]:
+    """By line, without the rows that are bad already."""
+    wanted = pa.array(positions, pa.int64())
+    wanted = wanted.filter(_problems(chunk).take(wanted).is_null())
+    columns = (pc.utf8_trim_whitespace(each.take(wanted)).fill_null("").to_pylist() for each in chunk.columns.values())
+    return dict(zip(chunk.lines.take(wanted).to_pylist(), zip(*columns, strict=True), strict=True))
+
+
+class _Detector:
+    """Examines a file during the first complete pass, and marks the same rows in every later one.
+
+    A long file is not searched row by row. After its first chunk, only the last rows and those that stand out are
+    examined, and it is read once more only if a number is large enough to be a total.
+    """
+
+    def __init__(self, source: Source, options: FileOptions) -> None:
+        self.source, self.options = source, options
+        self.found: dict[int, str] = {}  # the reason for each line
+        self.lines: list[int] = []  # those lines, sorted
+        self.examined = 0  # the last line that was
+        self.rows = 0  # good ones, up to that line
+        self.shape = Shape([], 0)
+        self.marks: dict[str, str] = {}  # the decimal mark of each column of numbers
+        self.screens: dict[str, totals.TotalScreen] = {}  # for those that are not yet searched to the end
+        self.notes: set[int] = set()  # the lines of misfits that hold no number
+
+    def chunks(self) -> Iterator[Chunk]:
+        for chunk, is_last in _regrouped(self.source.chunks()):
+            if (last := chunk.lines[-1].as_py()) > self.examined:
+                self._examine(chunk, is_last)
+                self.examined = last
+                self.lines = self.lines if len(self.lines) == len(self.found) else sorted(self.found)
+            if self.found and bisect_left(self.lines, chunk.lines[0].as_py()) < bisect_right(self.lines, last):
+                reasons = pa.array([self.found.get(line) for line in chunk.lines.to_pylist()], pa.string())
+                chunk = replace(chunk, problems=pc.coalesce(reasons, _problems(chunk)))
+            yield chunk
+
+    def _examine(self, chunk: Chunk, is_last: bool) -> None:
+        size, is_first = len(chunk.lines), not self.examined
+        self.rows += _problems(chunk).null_count
+        sample = _cells(chunk, range(min(_SAMPLE, size))) if is_first else {}
+        end = _cells(chunk, range(max(size - _SAMPLE // 10, 0), size)) if is_last else {}
+        if is_first:
+            self.shape = Shape(list(sample.values()), len(chunk.columns))
+            self._find_numbers(chunk)
+        rows = dict(sorted((sample | _cells(chunk, self._standing_out(chunk)) | end).items()))
+        misfits = self.shape.misfits(rows, _edge(sample, rows), _edge(reversed(end), rows))
+        misfits |= {line for line in list(end)[-1:] if is_row_count(end[line], self.rows - 1 - len(misfits - {line}))}
+        # A total has a number. Rows without one would only hide which row is the last.
+        self.notes |= {line for line in misfits if not any(map(str.isdigit, self._numeric_text(rows[line])))}
+        sums = self._totals(chunk, is_first, is_last)
+        reasons = {line: f"{_MISFIT}: {shown(', '.join(filter(None, rows[line])))}" for line in misfits}
+        self._record(chunk, reasons | dict.fromkeys(sums, _TOTAL), is_first, is_last)
+
+    def _numeric_text(self, row: Cells) -> str:
+        return "".join(cell for name, cell in zip(self.source.columns, row, strict=True) if name in self.marks)
+
+    def _find_numbers(self, chunk: Chunk) -> None:
+        for name, values in chunk.columns.items():
+            text = pc.replace_substring_regex(values.drop_null()[:_SAMPLE], r"\p{Sc}|\s", "")
+            counts = {mark: present(read_numbers(text, mark)) for mark in self.options.decimal or ".,"}
+            mark = max(counts, key=counts.__getitem__)
+            if 0 < counts[mark] * 2 >= len(text):
+                self.marks[name], self.screens[name] = mark, totals.TotalScreen(mark)
+
+    def _standing_out(self, chunk: Chunk) -> list[int]:
+        """The positions of rows that are mostly empty, have text for a value, or start like a ruler."""
+        columns = list(chunk.columns.values())
+        masks = [pc.starts_with(columns[0], "--"), pc.starts_with(columns[0], "==")]
+        if self.shape.values:
+            masks.append(pc.greater(columns[min(self.shape.values)], ":"))  # letters sort after digits
+        gaps = [columns[at].is_null().cast(pa.int16()) for at in self.shape.filled if columns[at].null_count]
+        if len(gaps) >= (half := max(len(self.shape.filled) // 2, 1)):
+            masks.append(pc.greater_equal(reduce(pc.add, gaps), half))
+        # What many rows do is usual in this file, unless it is known to be a report.
+        rare = [each for each in masks if each.true_count and (each.true_count <= _SAMPLE or self.found)]
+        return list(pc.indices_nonzero(reduce(pc.or_kleene, rare)).to_pylist()) if rare else []
+
+    def _totals(self, chunk: Chunk, is_first: bool, is_last: bool) -> set[int]:
+        if not self.marks:
+            return set()
+        found = self._search([chunk], list(self.marks), is_last) if is_first else set()
+        if is_first and is_last:
+            return found
+        screen = totals.TotalScreen.may_start_with_total if is_first else totals.TotalScreen.may_hold_total
+        suspects = [name for name, each in self.screens.items() if found or screen(each, chunk.columns[name])]
+        for name in suspects:
+            del self.screens[name]
+        for at in range(0, len(suspects), _WIDEST):
+            found |= self._search(self.source.chunks(), suspects[at : at + _WIDEST], is_whole=True)
+        return found
+
+    def _search(self, chunks: Iterable[Chunk], names: Sequence[str], is_whole: bool) -> set[int]:
+        parts = []
+        for chunk in chunks:
+            columns = list(chunk.columns.values())
+            texts = [each for name, each in chunk.columns.items() if name not in self.marks]
+            keep = pc.and_not(_problems(chunk).is_null(), pc.is_in(chunk.lines, pa.array(self.notes, pa.int64())))
+            arrays = [
+                chunk.lines,
+                totals.has_label([columns[0], *texts[:2]]),
+                *(totals.as_floats(chunk.columns[name], self.marks[name]) for name in names),
+                *(pc.equal(each, "").fill_null(True) for each in columns),
+            ]
+            parts.append([each.filter(keep) for each in arrays] if keep.false_count else arrays)
+        lines, labelled, *rest = (pa.concat_arrays(each) for each in zip(*parts, strict=True))
+        parts.clear()
+        if len(lines) < 2:
+            return set()
+        found = totals.find_totals(totals.Table(rest[: len(names)], rest[len(names) :], labelled), is_whole)
+        return set(lines.take(pa.array(found, pa.int64())).to_pylist())
+
+    def _record(self, chunk: Chunk, reasons: dict[int, str], is_first: bool, is_last: bool) -> None:
+        """Adds to each reason the option that drops its row."""
+        if missed := [line for line in reasons if line <= self.examined and line not in self.found]:
+            raise FileError(
+                f"{self.source.name}:{min(missed)}: this row {_TOTAL}. "
+                "Remove the totals from the file, or set all_data: true if the row is data."
+            )
+        if not reasons and chunk.problems is None:
+            return
+        size, options = len(chunk.lines), self.options
+        top = self._bad_run(chunk, reasons, range(size)) if is_first else []
+        end = self._bad_run(chunk, reasons, range(size - 1, -1, -1)) if is_last else []
+        drops = {
+            **{line: f"set subheader: {options.subheader + len(top)} to drop it" for line, _ in top},
+            **{line: f"set footer: {(options.footer or 0) + len(end)} to drop it" for line, _ in end},
+        }
+        for line, reason in reasons.items():
+            drop = drops.get(line, "add rejects to set it aside")
+            self.found[line] = f"this row {reason} ({drop}, or all_data: true if it is data)"
+        for line, problem in chain(top, end) if len(top) < size else ():
+            if problem and _is_ragged(chunk, line):
+                self.found[line] = f"{problem} (if it is not data, {drops[line]})"
+
+    def _bad_run(self, chunk: Chunk, reasons: dict[int, str], positions: range) -> list[tuple[int, str | None]]:
+        """The bad rows at one edge of the file, each with the problem that it had before."""
+        problems = _problems(chunk)
+        rows = ((chunk.lines[at].as_py(), problems[at].as_py()) for at in positions[:_SAMPLE])
+        return list(takewhile(lambda row: row[0] in reasons or row[1], rows))
+
+
+def _is_ragged(chunk: Chunk, line: int) -> bool:
+    """Of a bad row: such a row has no cells."""
+    at = pc.index(chunk.lines, line).as_py()
+    return not any(each[at].is_valid for each in chunk.columns.values())
+
+
+def _edge(lines: Iterable[int], rows: dict[int, Cells]) -> list[int]:
+    """The first of the lines, and those after it while the one before is no full row of data."""
+    near = list(lines)[:_EDGE]
+    inner = takewhile(lambda pair: not all(rows[pair[0]]) or len(rows[pair[0]]) == 2, pairwise(near))
+    return near[:1] + [line for _, line in inner]

@@ -1,0 +1,237 @@
+"""Finds rows of totals by arithmetic: a number equals the sum of the rows above it, too exactly to be chance.
+
+Each sum that matches has a weight, the decimal logarithm of the odds against a coincidence. So 1, 2, 3 is data, and
+12.37, 45.11, 57.48 is not. Floats are exact enough here, since no value that is loaded comes from them.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
+from functools import reduce
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from loadplan.scenarios.files.numbers import read_numbers
+
+_LAST_ROWS = 3  # an average or a count may follow the totals
+_ENOUGH = 2.7  # odds of 500 to 1
+_GAP = 1.3  # the weight of a column that is empty in just the rows of totals
+_LABELLED = 2.5
+_SLIGHT = 0.3
+_NOISE = 1e-11
+# A label decides only where the numbers are too few and too small to tell, as in 1, 2, 3.
+_LABEL = r"(?i)total|totaal|gesamt|summe|\b(?:sum|suma|somme)\b"
+
+
+class Table(NamedTuple):
+    numbers: Sequence[pa.Array]  # floats, with 0 for an empty cell
+    gaps: Sequence[pa.Array]  # for each column, whether the cell is empty
+    labelled: pa.Array
+
+    def reversed(self) -> "Table":
+        return Table([each[::-1] for each in self.numbers], [each[::-1] for each in self.gaps], self.labelled[::-1])
+
+
+def as_floats(values: pa.Array, mark: str) -> pa.Array:
+    """With 0 for what is no number."""
+    try:
+        found = (values if mark == "." else pc.replace_substring(values, ".", "x")).cast(pa.float64())
+    except pa.ArrowInvalid:
+        text = pc.replace_substring_regex(values, r"\p{Sc}|\s", "")
+        # A sheet's own numbers have a point, whatever its text has.
+        found = pc.coalesce(read_numbers(text, mark), read_numbers(text, ".")).cast(pa.float64())
+    return pc.if_else(pc.less(pc.abs(found), 1e100), found, 0.0).fill_null(0.0)
+
+
+def has_label(columns: Sequence[pa.Array]) -> pa.Array:
+    return reduce(pc.or_, (pc.match_substring_regex(each, _LABEL).fill_null(False) for each in columns))
+
+
+class TotalScreen:
+    """Tells at little cost whether a chunk of a long file may hold a column's first total."""
+
+    def __init__(self, mark: str) -> None:
+        self.mark = mark
+        self.size = 0.0  # at most the sum of the absolute values so far
+        self.sum: float | None = 0.0  # None once a chunk was passed over
+
+    def may_start_with_total(self, values: pa.Array) -> bool:
+        """For the first chunk."""
+        numbers = as_floats(values, self.mark)
+        self.size, self.sum = pc.sum(pc.abs(numbers)).as_py(), pc.sum(numbers).as_py()
+        return bool(self.size > abs(numbers[0].as_py()) > self.size / 3)
+
+    def may_hold_total(self, values: pa.Array) -> bool:
+        """For each later chunk."""
+        if (pc.max(pc.binary_length(values)).as_py() or 0) < len(str(int(self.size / 2))):
+            self.sum = None
+            return False
+        numbers = as_floats(values, self.mark)
+        sizes = pc.cumulative_sum(pc.abs(numbers), start=self.size)
+        self.size = sizes[-1].as_py()
+        suspects = pc.greater(pc.multiply(pc.abs(numbers), 3), sizes)
+        if self.sum is not None:
+            sums = pc.cumulative_sum(numbers, start=self.sum)
+            self.sum = sums[-1].as_py()
+            suspects = pc.and_(suspects, _equals_all_above(numbers, sums))
+        return bool(suspects.true_count)
+
+
+def find_totals(table: Table, is_whole: bool) -> set[int]:
+    """The positions of the rows of totals. Unless `is_whole`, more rows follow those of the table."""
+    found = _below_their_rows(table, is_whole)
+    if is_whole and not found:
+        last = len(table.labelled) - 1
+        found = {last - at for at in _below_their_rows(table.reversed(), is_whole, rows_after=0)} or _labelled_last(
+            table
+        )
+    return found
+
+
+def _below_their_rows(table: Table, is_whole: bool, rows_after: int = _LAST_ROWS - 1) -> set[int]:
+    size = len(table.labelled)
+    columns = [_Column(each) for each in table.numbers]
+    has_number = reduce(pc.or_, (pc.not_equal(each, 0) for each in table.numbers))
+    found: set[int] = set()
+    # Rows that share an empty column, or a label, and that mostly hold sums.
+    for mask, weight in [*((each, _GAP) for each in table.gaps), (table.labelled, _LABELLED)]:
+        if not 0 < mask.true_count < size:
+            continue
+        numbered = pc.and_(mask, has_number)
+        start = pc.index(numbered, True).as_py()
+        summed = [column for column in columns if start in column.running_totals]
+        if summed and (rows := _confirmed(summed, _positions(numbered), weight)):
+            found.update(rows, _positions(pc.and_not(mask, has_number)))  # the latter are headings of groups
+    if found or not is_whole:
+        return found
+    # With nothing to set them apart, the totals must account for every row.
+    for end in range(size - 1, max(size - 2 - rows_after, 1), -1):
+        chains: dict[tuple[int, ...], list[_Column]] = {}
+        for column in columns:
+            for chain in column.chains(end):
+                chains.setdefault(chain, []).append(column)
+        for chain, summed in chains.items():
+            if found := _confirmed(summed, chain, 0):
+                return found | set(range(end, size))
+    return found
+
+
+def _confirmed(columns: Sequence["_Column"], rows: Sequence[int], weight: float) -> set[int]:
+    """Those of the rows that are totals or follow one, unless the sums that match may well be chance."""
+    totals: set[int] = set()
+    for column in columns:
+        weights = column.weights(rows)
+        explained = set(weights)
+        for at in rows:  # higher totals and averages follow a total
+            if at - 1 in explained:
+                explained.add(at)
+        misses = len(rows) - len(explained)
+        # One row of data may have the same gap. More count against the whole idea.
+        if weights and misses <= len(weights) and (own := sum(weights.values()) - max(misses - 1, 0)) > 0:
+            totals |= explained
+            weight += own
+    return totals if weight >= _ENOUGH else set()
+
+
+def _labelled_last(table: Table) -> set[int]:
+    """A total that is out of date, or that covers hidden rows, is still the largest number."""
+    rows = _positions(table.labelled)
+    if len(rows) == 1 and 0 < (at := rows[0]) >= len(table.labelled) - _LAST_ROWS:
+        largest = [each[at].as_py() > pc.max(each[:at]).as_py() for each in table.numbers if each[at].as_py()]
+        if largest and all(largest):
+            return {at}
+    return set()
+
+
+def _equals_all_above(values: pa.Array, sums: pa.Array) -> pa.Array:
+    """Roughly, as the first total of a column must. `sums` are cumulative."""
+    return pc.less(pc.abs(pc.subtract(sums, pc.multiply(values, 2))), pc.multiply(pc.abs(values), 0.002))
+
+
+def _positions(mask: pa.Array) -> list[int]:
+    return list(pc.indices_nonzero(mask).to_pylist())
+
+
+class _Column:
+    def __init__(self, values: pa.Array) -> None:
+        self.values = _floats(values)
+        sums = pc.cumulative_sum(values)
+        self.sums = _floats(sums)
+        self.running_totals = set(_positions(_equals_all_above(values, sums)))
+
+    def chains(self, end: int) -> Iterator[tuple[int, ...]]:
+        """Ways to divide the rows up to `end` into groups that each end in their sum. Each is given by its totals."""
+        if end in self.running_totals:
+            yield (end,)
+        if not self.running_totals:
+            return
+        if chain := self._subtotals(end):
+            yield chain
+        if math.isclose(self.sums[end], 3 * self.values[end], rel_tol=1e-9) and (chain := self._subtotals(end - 1)):
+            yield (*chain, end)
+
+    def _subtotals(self, end: int) -> tuple[int, ...]:
+        rows = []
+        while end > 0:
+            rows.append(end)
+            if end in self.running_totals:
+                return tuple(reversed(rows)) if len(rows) > 1 else ()
+            before = self.sums[end] - 2 * self.values[end]  # the running sum at the previous total
+            noise = _NOISE * abs(self.sums[end])
+            end = next((at for at in range(end - 2, 0, -1) if abs(self.sums[at] - before) <= noise), 0)
+        return ()
+
+    def weights(self, rows: Sequence[int]) -> Mapping[int, float]:
+        """For each of the rows that equals the sum of the other rows since the one before, or of them all."""
+        found, start = {}, 0
+        everything = _Sum()
+        for at in rows:
+            group = _Sum()
+            group.add(self.values[start:at])
+            everything.add(self.values[start:at])
+            weights = (each.weight(self.values[at]) for each in (group, everything))
+            if matches := [each for each in weights if each is not None]:
+                found[at] = max(matches)
+            start = at + 1
+        return found
+
+
+class _Sum:
+    def __init__(self) -> None:
+        self.total = self.largest = 0.0
+        self.count = 0
+        self.distinct: set[float] = set()  # the first few
+
+    def add(self, values: Sequence[float]) -> None:
+        for value in filter(None, values):
+            self.total, self.count = self.total + value, self.count + 1
+            self.largest = max(self.largest, abs(value))
+            if len(self.distinct) < 6:
+                self.distinct.add(abs(value))
+
+    def weight(self, stated: float) -> float | None:
+        """None unless `stated` is this sum."""
+        if not stated or not self.count:
+            return None
+        number = Decimal(f"{stated:.11g}").normalize()
+        digits = len(number.as_tuple().digits)
+        unit = 10.0 ** (number.adjusted() + 1 - digits)
+        error = abs(stated - self.total)
+        # The rows may have been rounded after they were summed.
+        rounding = min(unit, 1) * math.sqrt(self.count) if digits > 3 and self.count > 2 else 0
+        if error > max(rounding, _NOISE * abs(stated)):
+            return None
+        if self.count == 1:
+            return 0
+        if self.count == 2 and max(self.distinct) / min(self.distinct) in (1, 2):  # as ids and multiples of a price go
+            return _SLIGHT
+        # The more rows there are, the less likely it is that one outweighs them all.
+        orders = math.factorial(len(self.distinct)) if abs(stated) > self.largest else 1
+        return max(digits + math.log10(orders / (1 + 2 * error / unit)), _SLIGHT)
+
+
+def _floats(values: pa.Array) -> Sequence[float]:
+    """Without a Python object for each value."""
+    return memoryview(values.buffers()[1]).cast("d")[values.offset : values.offset + len(values)]
