@@ -67,21 +67,35 @@ FILES = [
 def random_table(draw, names):
     rows = [
         {name: None if draw.random() < nulls else COLUMNS[name][1](draw) for name in names}
-        for nulls in draw.choices([0, 0.3, 1], [5, 5, 0], k=draw.randint(1, 30))
+        for nulls in draw.choices([0, 0.3, 1], [5, 5, 1], k=draw.randint(1, 30))
     ]
     return pa.Table.from_pylist(rows, pa.schema((name, COLUMNS[name][0]) for name in names))
 
 
 @pytest.mark.parametrize(("name", "options"), FILES)
 def test_a_random_table_reads_back_equal(read, tmp_path, name, options):
-    draw, options = random.Random(f"{name}{options}"), {"formulas": "keep", "decimal": ".", **options}
-    for names in [list(COLUMNS), list(COLUMNS)]:
+    draw, options = random.Random(f"{name}{options}"), {"formulas": "keep", "decimal": ".", "all_data": True, **options}
+    for names in [list(COLUMNS), list(COLUMNS), ["text"], draw.sample(list(COLUMNS), 2)]:
         table = random_table(draw, names)
         assert write_file(table.to_reader(max_chunksize=7), tmp_path / name, FileOptions(**options)) == len(table)
         found = read(None, {field.name: field.type for field in table.schema}, name, **options)
         assert found[PROBLEM].drop_null().to_pylist() == []
         for column in names:  # repr tells NaN from null, and -0.0 from 0.0
             assert list(map(repr, found[column].to_pylist())) == list(map(repr, table[column].to_pylist())), column
+
+
+@pytest.mark.parametrize(("name", "options"), FILES)
+@pytest.mark.parametrize("names", ["a", "ab"])
+def test_a_row_of_nulls_survives_anywhere(read, tmp_path, name, options, names):
+    table = pa.table({column: [None, "x", None, None, "", "y z", None] for column in names})
+    write_file(table.to_reader(max_chunksize=2), tmp_path / name, FileOptions(**options))
+    found = read(None, name=name, **options)
+    assert (found.select(list(names)), found[PROBLEM].null_count) == (table, len(table))
+
+
+@pytest.mark.parametrize("content", ["a\nx\n\n", '"a"\n"x"\n\n', "a,b\nx,y\n,\n", '"a","b"\nx,y\n\n'])
+def test_padding_is_no_row_of_nulls(read, content):
+    assert read(content)["a"].to_pylist() == ["x"]
 
 
 def test_nested_values_lose_nothing(tmp_path):
@@ -136,8 +150,8 @@ def test_a_formula_needs_a_choice(read, tmp_path, formula):
         written(path, ["a"], formula)
     assert [line.strip('"') for line in written(path, [formula], formula, formulas="keep")] == [formula] * 2
     assert [line.strip('"') for line in written(path, [formula], formula, formulas="escape")] == [f"'{formula}"] * 2
-    written(path, values := [formula, f"'{formula}", "'a"], formulas="escape")
-    assert read(None, name="o.csv", formulas="escape", delimiter=",")["v"].to_pylist() == values
+    written(path, values := [formula, f"'{formula}", "'a"], "@v", formulas="escape")
+    assert read(None, name="o.csv", formulas="escape", delimiter=",")["@v"].to_pylist() == values
 
 
 @pytest.mark.parametrize("formulas", [None, "escape"])

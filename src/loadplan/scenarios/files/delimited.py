@@ -42,7 +42,12 @@ def open_delimited(path: Path, name: str, options: FileOptions, known: Collectio
         return found[:-1] if len(sample) > _SAMPLE_BYTES and len(found) > 1 else found
 
     delimiter = options.delimiter or _delimiter({each: rows(each) for each in ",;\t|"}, f"{name}:{top}")
-    header = find_header(found := rows(delimiter), name, options, known, top)
+    found = rows(delimiter)
+    is_one_column = all(len(row.cells) <= 1 for row in found)
+    has_null_rows = options.header and _marks_null_rows(text, delimiter, options.quote, is_one_column)
+    if has_null_rows and is_one_column:  # a blank line under the header does not make it a title
+        options = replace(options, skip=top - 1)
+    header = find_header(found, name, options, known, top)
     if options.skip is None and not options.delimiter and _may_be_one_column(found, header, known):
         raise FileError(
             f"{name}:{top}: this may be a title or the header. Set skip: 1 for a title, "
@@ -55,8 +60,21 @@ def open_delimited(path: Path, name: str, options: FileOptions, known: Collectio
             f"{name}:{body[0].line}: a space follows each delimiter. Set skip_spaces: true to drop these spaces, "
             "or false to keep them in the text."
         )
-    reader = _Reader(path, name, options, delimiter, header)
+    reader = _Reader(path, name, options, delimiter, header, has_null_rows)
     return data_rows(Source(name, [each for each in header.names if each], reader.chunks), options)
+
+
+def _marks_null_rows(text: str, delimiter: str, quote: str, is_one_column: bool) -> bool:
+    """Whether the first line has only quoted names, which spreadsheets never write when they pad with empty rows."""
+    if not quote:
+        return False
+    mark, between = re.escape(quote), re.escape(delimiter)
+    field = f"{mark}(?:[^{mark}]|{mark}{mark})++{mark}"
+    if not (header := re.match(rf"{field}(?:{between}{field})*+[\r\n]", text)):
+        return False
+    # In one column such a row is a blank line. A file that quotes its values as well has not marked its header.
+    needless = rf"(?m)^{mark}\w[^{mark}{between},;|\t\r\n]*+{mark}\r?$"
+    return not (is_one_column and re.search(needless, text[header.end() :]))
 
 
 def _may_be_one_column(rows: list[Row], header: Header, known: Collection[str]) -> bool:
@@ -94,7 +112,10 @@ def _delimiter(samples: dict[str, list[Row]], place: str) -> str:
 
 
 class _Reader:
-    def __init__(self, path: Path, name: str, options: FileOptions, delimiter: str, header: Header) -> None:
+    def __init__(
+        self, path: Path, name: str, options: FileOptions, delimiter: str, header: Header, has_null_rows: bool
+    ) -> None:
+        self.null_row = delimiter * (len(header.names) - 1) if has_null_rows else None
         self.path, self.name, self.options, self.header = path, name, options, header
         self.padding = f"{delimiter} \t"
         escape = options.escape == "backslash"
@@ -117,11 +138,13 @@ class _Reader:
             problems = pc.replace_with_mask(problems, is_ragged, reasons)
         if all(each.null_count for each in fields):
             keep = reduce(pc.or_, (each.is_valid() for each in [*fields, problems]))
-            if (
-                self.options.nulls or self.parser.dialect.escape
-            ) and keep.false_count:  # a row of words for null is not an empty row
+            has_null_words = self.options.nulls or self.parser.dialect.escape
+            if keep.false_count and (has_null_words or self.null_row is not None):
                 texts = pa.array(data.splitlines()).take(pc.subtract(lines, line)).cast(pa.string())
-                keep = pc.or_(keep, pc.not_equal(pc.utf8_trim(texts, self.padding), ""))
+                if has_null_words:  # a row of them is not an empty row
+                    keep = pc.or_(keep, pc.not_equal(pc.utf8_trim(texts, self.padding), ""))
+                if self.null_row is not None:
+                    keep = pc.or_(keep, pc.equal(texts, self.null_row))
             if keep.false_count:
                 lines, problems, *fields = (each.filter(keep) for each in [lines, problems, *fields])
         columns = {name: each for name, each in zip(self.header.names, fields, strict=True) if name}

@@ -6,8 +6,11 @@ from collections.abc import Collection, Iterable, Sequence
 from statistics import mode
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files.columns import FILE, LINE, PROBLEM, FileError, normalised, shown
+from loadplan.scenarios.files.formulas import unescaped
 
 SAMPLE_ROWS = 100
 REPEATED_HEADER = "the row repeats the header"
@@ -31,6 +34,7 @@ class Row(NamedTuple):
 class Header(NamedTuple):
     names: list[str]  # one for each field; empty where the header has none
     data_line: int
+    titles: Sequence[str]  # the names as they are spelled
 
 
 def unnamed(position: int) -> str:
@@ -52,7 +56,7 @@ def find_header(sample: Sequence[Row], file: str, options: FileOptions, known: C
     if not options.header:
         if not options.columns:
             raise FileError(f"{file}:{top}: with header: false, set columns to the names of the fields.")
-        return Header(checked_names(options.columns, f"{file}:{top}", "Change columns."), top)
+        return Header(checked_names(options.columns, f"{file}:{top}", "Change columns."), top, options.columns)
     if not rows:
         raise FileError(f"{file}:{top}: there is no header. If the file may be empty, set header: false and columns.")
     at = 0 if options.skip is not None else _below_titles(rows, file, known)
@@ -63,11 +67,13 @@ def find_header(sample: Sequence[Row], file: str, options: FileOptions, known: C
     if options.columns and len(options.columns) < header.reach:
         raise FileError(f"{place}: the header has {header.reach} fields, but columns names {len(options.columns)}.")
     cells = options.columns or header.cells[: header.reach]
+    if options.formulas == "escape" and not options.columns:
+        cells = unescaped(pa.array(cells, pa.string())).to_pylist()
     names = checked_names(cells, place, "Set columns to give each field a name of its own.")
     # A delimiter at the end of each line adds a field without a name.
     tidy = [len(row.cells) for row in body if row.reach <= len(names) <= len(row.cells)]
     width = mode(tidy) if len(tidy) * 2 > len(body) else max(len(header.cells), len(names))
-    return Header(names + [""] * (width - len(names)), header.next_line)
+    return Header(names + [""] * (width - len(names)), header.next_line, cells)
 
 
 def _below_titles(rows: Sequence[Row], file: str, known: Collection[str]) -> int:

@@ -116,6 +116,8 @@ def _fields(values: pa.Array, options: FileOptions) -> pa.Array:
         text = _respelled(text, options.date_format) if options.date_format else text
     else:
         text = guarded(text, options)
+    if _is_plain(kind, options):
+        return text.fill_null("")
     # Other delimiters are quoted as well, so that a reader need not be told which one is used.
     special = f"{options.delimiter or ','}{quote}\0\r\n" + (",;\t|" if quote else "")
     pattern = "[" + "".join(f"\\x{ord(each):02x}" for each in special) + "]"
@@ -134,6 +136,13 @@ def _fields(values: pa.Array, options: FileOptions) -> pa.Array:
         inner = text if is_escaped else pc.replace_substring(text, quote, quote * 2)
         text = pc.if_else(risky, joined(quote, inner, quote), text)
     return text.fill_null(options.nulls[0] if options.nulls else ESCAPED_NULL if is_escaped else "")
+
+
+def _is_plain(kind: pa.DataType, options: FileOptions) -> bool:
+    """A short cut for the commonest case: numbers and dates that cannot need quotes."""
+    is_usual = options.delimiter in (None, ",", ";", "\t", "|") and options.quote == '"'
+    is_respelled = options.nulls or options.escape or options.decimal or options.date_format
+    return is_usual and not is_respelled and (is_number(kind) or pa.types.is_date(kind) or pa.types.is_timestamp(kind))
 
 
 def _escaped(text: pa.Array, options: FileOptions) -> pa.Array:

@@ -34,7 +34,9 @@ def open_workbook(path: Path, name: str, options: FileOptions, known: Collection
             raise FileError(f"{name}: cannot be read as an .xlsx workbook ({error}). Check format.") from None
 
     top = list(islice(rows((options.skip or 0) + 1), SAMPLE_ROWS))
-    header = find_header([Row(n, n + 1, [cell or "" for cell in row]) for n, row in top], name, options, known)
+    # A row of nulls counts as filled, since a gap under the header would make it look like a title.
+    sample = [Row(n, n + 1, ["null" if isinstance(cell, _Null) else cell or "" for cell in row]) for n, row in top]
+    header = find_header(sample, name, options, known)
     names = [each for each in header.names if each]
 
     def records() -> Iterator[Record]:
