@@ -68,9 +68,9 @@ def test_the_line_keeps_the_needs_that_a_script_has(on, graph):
 @pytest.mark.parametrize("size", [2, 3, 5])
 def test_a_cycle(on, graph, size):
     on("sqlite")
-    graph.write(**{f"s{n}": f"insert into t{n} select * from t{(n + 1) % size}" for n in range(size)})
-    assert "s0 is after s1, which writes t1" in graph.obey()
-    assert {"s0>s1", "s1>s0"} & graph.edges() == {"s0>s1"}
+    graph.write(**{"abcde"[n]: f"insert into t{n} select * from t{(n + 1) % size}" for n in range(size)})
+    assert "a is after b, which writes t1" in graph.obey()
+    assert {"a>b", "b>a"} & graph.edges() == {"a>b"}
 
 
 def test_a_reader_that_alone_creates_its_table_still_waits_for_its_rows(on, graph):

@@ -3,6 +3,7 @@
 import pytest
 
 from loadplan.sql.lineage.commands import find_script_uses, find_uses
+from loadplan.sql.lineage.uses import NOTES
 
 EVERYWHERE = {
     "select * from a, s.b x join c on x.i = c.i, d where i in (select i from e)": "read a, s.b, c, d, e",
@@ -247,7 +248,7 @@ CASES = [
 
 def described(uses):
     text, last = "", None
-    for use in (use for use in uses if use.verb != "spellings"):
+    for use in (use for use in uses if use.verb not in ("spellings", *NOTES)):
         name = "" if use.verb == "unseen" else ".".join(use.name)
         text += f", {name}" if use.verb == last else f"; {use.verb} {name}".rstrip()
         text += f" ({described(use.inner)})" if use.inner else ""

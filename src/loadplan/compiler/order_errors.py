@@ -88,7 +88,7 @@ class OrderErrors:
         names = list(dict.fromkeys(each.reader.name for each in undecided if each.key == key))
         verb = "reads" if len(names) == 1 else "read"
         if self.tables.writers[key][writer] in FILLING_ROLES:
-            use = f"{verb} it, perhaps to leave rows out, as with a watermark"
+            use = f"{verb} it, perhaps for its old rows, as with a watermark or a search for changes"
         else:
             use = f"{verb} it"
         cause = f"{writer.name} {self.tables.does(writer, key)} {key}, and {some(names)} {use}."

@@ -1,22 +1,27 @@
 """The plans and scenarios that one leads to, as their files tell it."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Literal
+from typing import Literal, TypeVar
 
 from loadplan.model.errors import Mistake
 from loadplan.model.scenarios import PackageStepSpec, PartSpec, ScenarioSpec
 from loadplan.model.specs import Header, PlanSpec, StepSpec
 
+T = TypeVar("T")
 Named = tuple[Literal["plan", "scenario"], str]
 
 
 def reached(starts: Iterable[Named], leads_to: Callable[[Named], Iterable[Named]]) -> list[Named]:
-    """These, and all that they lead to."""
+    return list(walk(starts, leads_to))
+
+
+def walk(starts: Iterable[T], leads_to: Callable[[T], Iterable[T]]) -> Iterator[T]:
+    """These, and all that they lead to. It is lazy, so that a search can stop early."""
     found = list(seen := dict.fromkeys(starts))
     for each in found:
+        yield each
         found += (new := dict.fromkeys(other for other in leads_to(each) if other not in seen))
         seen |= new
-    return found
 
 
 def named_by(spec: PlanSpec | Header) -> list[Named]:

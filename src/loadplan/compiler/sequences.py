@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from loadplan.compiler.lineage.names import Key
 from loadplan.compiler.lineage.ordering import Edge, Strength, Tables
@@ -10,8 +11,16 @@ from loadplan.compiler.selectors import Member
 Sequences = Mapping[Member, list[Member]]  # each script that only includes others, and what it includes
 Says = Callable[[Member, Member], str | None]  # why the first goes before the second, if it does
 
-_NUMBER = re.compile(r"\d{1,20}(?:[._-]\d{1,20})*")
-_PathPart = tuple[tuple[int, ...], str]  # a file's or folder's leading numbers, and its name
+# After a prefix the number must end a word, since the 2 of b2b is none.
+_NUMBER = re.compile(r"(?i)([a-z]++[_-]?)?(\d{1,20}+(?:[._-]\d{1,20})*)(?(1)(?![a-z\d]))")
+
+
+class _PathPart(NamedTuple):
+    """A file or folder."""
+
+    prefix: str  # as in step1 or V3
+    numbers: tuple[int, ...]
+    name: str
 
 
 class IncludeOrder:
@@ -43,19 +52,18 @@ class IncludeOrder:
 
 
 class NumberOrder:
-    """Two scripts are compared where their paths part, if both of those names start with a number."""
+    """Two scripts are compared where their paths part, if both names have a number after the same prefix, or none."""
 
     def __init__(self, members: Iterable[Member]) -> None:
         paths = {member: _path(member) for member in members}
-        self._paths = {member: path for member, path in paths.items() if any(numbers for numbers, _ in path)}
+        self._paths = {member: path for member, path in paths.items() if any(part.numbers for part in path)}
 
     def says(self, first: Member, then: Member) -> str | None:
-        for (own, name), (other, other_name) in zip(
-            self._paths.get(first, ()), self._paths.get(then, ()), strict=False
-        ):
-            if name != other_name:
-                shared = min(len(own), len(other))
-                return "which has the lower number" if own[:shared] < other[:shared] else None
+        for own, other in zip(self._paths.get(first, ()), self._paths.get(then, ()), strict=False):
+            if own.name != other.name:
+                shared = min(len(own.numbers), len(other.numbers))
+                is_lower = own.prefix == other.prefix and own.numbers[:shared] < other.numbers[:shared]
+                return "which has the lower number" if is_lower else None
         return None
 
     def applied_to(self, edges: Iterable[Edge[Member]]) -> Iterator[Edge[Member]]:
@@ -70,12 +78,12 @@ class NumberOrder:
 
 def _path(member: Member) -> tuple[_PathPart, ...]:
     name = member.step.scenario if member.step and member.step.scenario else member.name
-    return tuple((_numbers(part), part) for part in name.split("/"))
+    return tuple(map(_path_part, name.split("/")))
 
 
-def _numbers(name: str) -> tuple[int, ...]:
-    found = _NUMBER.match(name)
-    return tuple(map(int, re.findall(r"\d+", found[0]))) if found else ()
+def _path_part(name: str) -> _PathPart:
+    prefix, numbers = found.groups("") if (found := _NUMBER.match(name)) else ("", "")
+    return _PathPart(prefix.lower(), tuple(map(int, re.findall(r"\d+", numbers))), name)
 
 
 def _open_pairs(

@@ -29,6 +29,7 @@ Role = Literal[
     "scratch",  # a work table: starts it afresh, and leaves no rows in it
 ]
 FILLING_ROLES = frozenset({"rebuild", "reload", "append", "merge"})
+REPLACING_ROLES = frozenset({"rebuild", "reload"})
 _READS = READS | {"annotate"}
 _FILLS = frozenset({"append", "merge"})
 _CLEARS = frozenset({"empty", "drop"})
@@ -60,6 +61,10 @@ class Footprint(Struct):
     undeclared: set[str] = set()  # which of "reads" and "writes" that code has yet to declare
     unknown: list[tuple[Place, str]] = []  # declarations that apply to no table, with the error
     scripts: list[str] = []  # its SQL
+    comparisons: set[tuple[frozenset[Key], frozenset[Key]]] = set()  # it looks for rows of these that those lack
+    filters: dict[Key, list[frozenset[str]]] = {}  # for each read of only some rows, the columns that it tests
+    lookups: dict[Key, list[frozenset[Key]]] = {}  # for each join of a table, those whose rows it is joined to
+    guards: set[Key] = set()  # the tables that decide whether its procedural code does its work
 
     def reads(self) -> list[Key]:
         """A script that also writes a table counts as its writer only, unless it just makes sure that it exists."""
@@ -94,12 +99,27 @@ class Footprint(Struct):
         """Whether it may look for rows that this table or another one lacks."""
         return self.reads_rows(key) and ("exclude" in self.verbs[key] or any(map(_OUTER_JOIN.search, self.scripts)))
 
+    def only_looks_up(self, key: Key) -> bool:
+        """Whether each of its reads of the table adds to rows from another source, as a fact reads a dimension."""
+        joins = (first for first in self.lookups.get(key, ()) if any(map(self._only_reads, first)))
+        return sum(1 for _ in joins) >= self.verbs[key].count("read")
+
+    def _only_reads(self, key: Key) -> bool:
+        return _READS.issuperset(self.verbs.get(key, ()))
+
+    def takes_fewer_rows(self, key: Key, other: "Footprint") -> bool:
+        """Whether each of its reads of the table tests a column that the other step does not."""
+        shared = frozenset[str]().union(*other.filters.get(key, ()))
+        return sum(not tested <= shared for tested in self.filters.get(key, ())) >= self.verbs[key].count("read")
+
     def roles(self) -> dict[Key, Role]:
         written = [key for key, verbs in self.verbs.items() if not _READS.issuperset(verbs)]
         roles: dict[Key, Role] = {
             key: "create" if key in self.views else _role(self.verbs[key], writes_others=len(written) > 1)
             for key in written
         }
+        if len(written) > 1:  # what it writes elsewhere depends on the rows that other steps insert here
+            roles |= {key: "merge" for key in self.guards if roles.get(key) == "append"}
         return {key: "change" if role == "merge" and self._rewrites(key) else role for key, role in roles.items()}
 
     def _rewrites(self, key: Key) -> bool:

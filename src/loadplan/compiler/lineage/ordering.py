@@ -9,6 +9,7 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 from loadplan.compiler.lineage.file_patterns import is_pattern, overlap
 from loadplan.compiler.lineage.footprints import FILLING_ROLES, Footprint, Role
 from loadplan.compiler.lineage.names import ROUTINE, Key
+from loadplan.compiler.lineage.old_rows import OldRows
 from loadplan.model.specs import Readers
 
 M = TypeVar("M", bound=Hashable)
@@ -23,7 +24,6 @@ Strength = Literal[
 ]
 
 _STARTS_AFRESH = frozenset({"create", "reset", "rebuild"})
-_REPLACING = frozenset({"rebuild", "reload"})
 _CLEARING = frozenset({"reset", "empty", "drop_schema"})  # these go before a step that fills the table again
 _MODIFYING = _CLEARING | {"change", "drop", "scratch"}  # these may belong before the readers or after them
 # For each role, the roles of the writers that go after it. Clearing roles also go before those that fill the table.
@@ -88,10 +88,7 @@ class Tables(Generic[M]):
         self._reads = {member: footprint.reads() for member, footprint in footprints.items()}
         self._demote_careful_readers()
         self._makers = cache(self._find_makers)
-        self._feeds_a_load = cache(self._find_whether_it_feeds_a_load)
-        self._stores_a_position = cache(lambda writer, key: footprints[writer].stores_a_position(key))
-        self._copied_table = cache(lambda writer: footprints[writer].copied_table())
-        self._deletes_staged_rows = cache(self._find_whether_it_deletes_staged_rows)
+        self._old_rows = OldRows(footprints, self.roles, self.writers, self.readers)
         self._files = [key for key in self.writers if not key.database]
         self._file_patterns = [key for key in self._files if is_pattern(key.name)]
         self.ambiguities = list(self._ambiguities())
@@ -147,44 +144,7 @@ class Tables(Generic[M]):
 
     def _is_ambiguous(self, writer: M, reader: M, key: Key) -> bool:
         role = self.writers[key][writer]
-        return role in _MODIFYING or (role in FILLING_ROLES and self._may_be_a_watermark(writer, reader, key))
-
-    def _may_be_a_watermark(self, writer: M, reader: M, key: Key) -> bool:
-        """Whether new rows in the table may make the reader leave out rows that no later run makes up for."""
-        # The reader's code does not always show how it uses the table, but the writer's often shows what it is.
-        looks_like_one = (
-            self.footprints[reader].filters_by(key)
-            or self._stores_a_position(writer, key)
-            or self._is_a_snapshot(writer, reader, key)
-        )
-        return (looks_like_one and self._feeds_a_load(reader)) or self._deletes_staged_rows(reader)
-
-    def _is_a_snapshot(self, writer: M, reader: M, key: Key) -> bool:
-        """A reader that compares a table with a full copy of it finds no change once the copy is new."""
-        original = self._copied_table(writer) if self.writers[key][writer] in _REPLACING else None
-        return original is not None and self.footprints[reader].looks_for_missing_rows(original)
-
-    def _find_whether_it_deletes_staged_rows(self, member: M) -> bool:
-        """Whether it deletes from a table that another step fills afresh for a load. Its reads then leave rows out."""
-        return any(
-            role in _REPLACING and self._feeds_a_load(filler)
-            for key, own_role in self.roles[member].items()
-            if own_role == "change" and "delete" in self.footprints[member].verbs[key]
-            for filler, role in self.writers[key].items()
-        )
-
-    def _find_whether_it_feeds_a_load(self, member: M) -> bool:
-        """Whether it appends or merges, or fills a table from which such a step takes its rows."""
-        reached, seen = [member], {member}
-        for each in reached:
-            for key, role in self.roles[each].items():
-                if role in ("append", "merge") and not key.name.endswith(ROUTINE):
-                    return True
-                if role in FILLING_ROLES:
-                    found = [reader for reader in self.readers.get(key, ()) if reader not in seen]
-                    reached += found
-                    seen.update(found)
-        return False
+        return role in _MODIFYING or (role in FILLING_ROLES and self._old_rows.may_be_needed(writer, reader, key))
 
     def _stated_sides(self) -> dict[tuple[M, Key], Readers]:
         """A `readers` line is about the tables whose order is open. If there are none, it is about all."""

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from loadplan.compiler.lineage.footprints import Footprint
 from loadplan.compiler.lineage.names import ROUTINE, Definition, Key, Name, Namespace, Site
 from loadplan.model.errors import Place
-from loadplan.sql.lineage.uses import ALONE, CREATES, READS, ROW_WRITES, Effect, Purpose, Use, Verb
+from loadplan.sql.lineage.uses import ALONE, CREATES, NOTES, READS, ROW_WRITES, Effect, Purpose, Use, Verb
 
 _WRITES = ROW_WRITES | {"alter", "drop", "trigger"}
 _READS = READS | {"annotate"}
@@ -50,6 +50,7 @@ class Tracer:
         self._through: list[Key] = []  # the views, routines and triggers being followed
         self._followed: set[tuple[Key, str, Name, Purpose]] = set()
         self._purpose: Purpose = "read"  # of the view or function being followed
+        self._is_listing = False  # for _tables_under
 
     def follow(self, uses: Iterable[Use]) -> None:
         for use in uses:
@@ -63,6 +64,8 @@ class Tracer:
             elif verb in ("block", "read_all"):
                 self.footprint.reads_all |= verb == "read_all"
                 self.follow(use.inner)
+            elif verb in NOTES:
+                self._describe_reads(use)
             elif verb == "spellings":
                 self._call_hooks(name)
             elif verb == "dependents":
@@ -73,6 +76,29 @@ class Tracer:
                 self._use_routine(use)
             elif verb not in _DEFINITIONS and not self._use_temporary(use):
                 self._use(use)
+
+    def _describe_reads(self, use: Use) -> None:
+        if self._is_listing:
+            return
+        if use.verb == "compare":
+            kept, lacking = (self._tables_under(side.inner) for side in use.inner)
+            self.footprint.comparisons.add((kept, lacking))
+        elif use.verb == "lookup":
+            first, joined = (self._tables_under(side.inner) for side in use.inner)
+            for key in joined - first:
+                self.footprint.lookups.setdefault(key, []).append(first)
+        elif use.verb == "guard":
+            self.footprint.guards.update(self._tables_under(use.inner))
+        else:
+            for key in self.namespace.candidates(use.inner[0].name, self.site):
+                self.footprint.filters.setdefault(key, []).append(frozenset(use.name))
+
+    def _tables_under(self, reads: Iterable[Use]) -> frozenset[Key]:
+        """What these take their rows from, through views and functions."""
+        tracer = Tracer(self.namespace, Footprint(), self.site)
+        tracer._is_listing, tracer._temporary = True, dict(self._temporary)
+        tracer.follow(replace(use, purpose="read") for use in reads)
+        return frozenset(tracer.footprint.sources())
 
     def _change_session(self, use: Use) -> None:
         if use.verb in ("search_path", "attach"):

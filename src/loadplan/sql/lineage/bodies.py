@@ -1,5 +1,8 @@
 """Reads the procedural code of routines, triggers and blocks: PL/pgSQL, MySQL's compound statements and PL/SQL."""
 
+from copy import copy
+
+from loadplan.sql.lineage.guards import Guards
 from loadplan.sql.lineage.phrases import Cursor, Phrase
 from loadplan.sql.lineage.queries import STARTS_STATEMENT
 from loadplan.sql.lineage.scanner import Scanner
@@ -18,6 +21,7 @@ _USES_NO_TABLE = {"END", "NULL", "GET", "CLOSE", "MOVE", "LEAVE", "ITERATE", "GO
 def read_body(scanner: Scanner, phrases: list[Phrase]) -> None:
     cursor, is_declaring = Cursor(phrases), False
     is_mysql = scanner.dialect == "mysql"
+    guards = Guards(scanner.queries.purposes)
     while cursor:
         key = cursor.peek().key
         if cursor.skip(";"):
@@ -40,9 +44,12 @@ def read_body(scanner: Scanner, phrases: list[Phrase]) -> None:
         elif key in ("ELSE", "LOOP", "REPEAT", "EXCEPTION"):
             cursor.take()
         elif key in _HEADS:
-            _head(scanner, cursor)
+            _head(scanner, cursor, guards)
         else:
+            statement, first = cursor.clause(), len(scanner.uses)
             _statement(scanner, cursor)
+            guards.statement(statement, range(first, len(scanner.uses)))
+    guards.finish()
 
 
 def _handler_conditions(cursor: Cursor) -> None:
@@ -61,7 +68,7 @@ def _declaration(scanner: Scanner, cursor: Cursor) -> None:
     scanner.queries.walk_statement(rest, [*variable[:1]])
 
 
-def _head(scanner: Scanner, cursor: Cursor) -> None:
+def _head(scanner: Scanner, cursor: Cursor, guards: Guards) -> None:
     start, ends, depth = cursor.at, _HEADS[cursor.take().key], 0
     while cursor and (depth or cursor.peek().key not in ends) and cursor.peek().key != ";":
         depth += {"CASE": 1, "END": -1}.get(cursor.take().key, 0)
@@ -72,7 +79,9 @@ def _head(scanner: Scanner, cursor: Cursor) -> None:
         head.skip("IN")
         _query(scanner, head, variables)
     else:
+        first = len(scanner.uses)
         scanner.queries.walk_statement(head.phrases)
+        guards.condition(head.phrases, range(first, len(scanner.uses)), copy(cursor))
 
 
 def _query(scanner: Scanner, cursor: Cursor, variables: list[str]) -> None:

@@ -1,5 +1,6 @@
 """Splits WHERE and ON clauses into predicates, and finds the operands of each."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -21,6 +22,7 @@ class Predicate(NamedTuple):
     columns: list[Name]  # and variables
     queries: list[Phrase]  # subqueries, and calls that read or may read tables
     is_required: bool  # no OR offers another way
+    differs: bool = False  # it looks for a difference between its columns
 
 
 def predicates(condition: list[Phrase], negated: bool = False, required: bool = True) -> Iterator[Predicate]:
@@ -40,13 +42,15 @@ def _term(term: list[Phrase], negated: bool, required: bool) -> Iterator[Predica
     keys = [phrase.key for phrase in term]
     negated ^= (keys.count("NOT") + keys.count("FALSE") + keys.count("NOTNULL")) % 2 == 1
     operator = _operator(term)
+    if columns := _differing(term, operator, negated):
+        yield Predicate("other", columns, [], is_required=False, differs=True)
     if operator in ("", "IS"):
         groups = [phrase for phrase in term if phrase.kind == "group" and not is_query(phrase.inner)]
         if groups and not {"NULL", "ISNULL", "NOTNULL"} & {*keys}:  # brackets, or a call such as coalesce(a > b, true)
             for part in (part for group in groups for part in split(group.inner)):
                 yield from predicates(part, negated, required)
             return
-    columns: list[Name] = []
+    columns = []
     queries: list[Phrase] = []
     collect_operands(term, columns, queries)
     is_equal = operator in (("<>", "!=") if negated else ("=", "=="))
@@ -65,6 +69,23 @@ def _term(term: list[Phrase], negated: bool, required: bool) -> Iterator[Predica
         yield Predicate("absent", columns if len(columns) > 1 else [], queries, is_required=False)
     else:
         yield Predicate("equal" if is_equal else "other", columns, queries, required)
+
+
+def _differing(term: list[Phrase], operator: str, negated: bool) -> list[Name]:
+    """The columns of a test for inequality, or of a subtraction or comparison of one column of two tables."""
+    keys = {phrase.key for phrase in term}
+    is_distinct = operator in ("<>", "!=") or (operator == "IS" and "DISTINCT" in keys)
+    is_same = not is_distinct and operator in ("=", "==", "<=>", "IS") and "NULL" not in keys
+    is_unequal = is_same if negated else is_distinct
+    if not is_unequal and operator not in ("<", ">") and "-" not in keys:
+        return []
+    columns: list[Name] = []
+    collect_operands(term, columns, [])
+    distinct = dict.fromkeys(columns)
+    if is_unequal:
+        return columns if len(distinct) > 1 else []
+    names = Counter(column[-1] for column in distinct)
+    return [column for column in distinct if names[column[-1]] > 1]
 
 
 def _holds_for_null(term: list[Phrase]) -> bool:

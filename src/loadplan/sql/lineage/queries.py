@@ -11,10 +11,12 @@ from typing import Literal
 
 from msgspec import Struct
 
+from loadplan.sql.lineage.comparisons import MAX_TABLES
 from loadplan.sql.lineage.functions import built_in_uses
 from loadplan.sql.lineage.phrases import STARTS_QUERY, Cursor, Name, Phrase, is_query, split
-from loadplan.sql.lineage.purposes import Local, Purposes, Source, output_columns
+from loadplan.sql.lineage.purposes import Purposes, output_columns
 from loadplan.sql.lineage.row_changes import gives_no_rows, row_writes
+from loadplan.sql.lineage.selects import Local, Source
 from loadplan.sql.lineage.uses import ALONE, FILE, Use, Verb, unseen
 
 _ENDS_FROM = {"WHERE", "GROUP", "ORDER", "HAVING", "LIMIT", "QUALIFY", "WINDOW"}
@@ -62,6 +64,7 @@ class _Block(Struct):
     sources: list[Source] = []
     writes: list[Use] = []
     variables: list[str] = []  # that it sets
+    kept: list[range] = []  # the uses of the SELECTs before an EXCEPT
     is_excepted: bool = False
     is_merge: bool = False
     has_aliases: bool = False  # as the targets of its writes
@@ -194,9 +197,13 @@ class QueryWalker:
         group.span = range(start, len(self.uses))
 
     def _end_select(self, phrases: list[Phrase], block: _Block, place: _Place) -> None:
+        span = range(block.first_use, len(self.uses))
         if block.is_excepted:
-            self.purposes.mark(range(block.first_use, len(self.uses)), "exclude")
-        elif block.sources or place == "statement" or is_query(phrases):
+            self.purposes.mark(span, "exclude")
+            self.purposes.comparisons.subtract(block.kept[-MAX_TABLES:], [span])
+            return
+        block.kept.append(span)
+        if block.sources or place == "statement" or is_query(phrases):
             self.purposes.analyze(phrases, block.sources, gives_columns=place != "exists")
 
     def write(self, use: Use, inputs: range, is_view: bool = False) -> None:
@@ -298,6 +305,11 @@ class QueryWalker:
             self._note("read", phrase.name)
         source = Source(alias or _alias(cursor, phrase.name), range(start, len(self.uses)), columns, phrase.name)
         source.is_optional, source.is_output = bool(join & {"LEFT", "FULL"}), is_merged
+        if is_denied or join & {"ANTI", "FULL"}:
+            joined = [earlier.span for earlier in block.sources[-MAX_TABLES:]]
+            self.purposes.comparisons.subtract(joined, [source.span])
+            if "FULL" in join:
+                self.purposes.comparisons.subtract([source.span], joined)
         if "ANTI" in join or is_denied:
             self.purposes.mark(source.span, "exclude")
             return

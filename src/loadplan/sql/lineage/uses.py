@@ -59,10 +59,15 @@ Verb = Literal[
     "discard",  # drops the temporary tables
     "enforce_keys",  # SQLite's foreign keys are off until then
     "block",  # `inner` happens, and a search path set there ends with it
+    "compare",  # looks for the rows of the first block in `inner` that the second lacks, or has with other values
+    "filter",  # takes only some rows of the table in `inner`, by the columns in `name`
+    "lookup",  # joins the second block in `inner` to the rows of the first
+    "guard",  # what `inner` reads decides whether procedural code does its work
     "unseen",  # `name` holds the reason
 ]
 Purpose = Literal["read", "exclude", "bound"]
 READS = frozenset({"read", "exclude", "bound"})
+NOTES = frozenset({"compare", "filter", "lookup", "guard"})  # these say more about reads that are listed too
 CREATES = frozenset({"create", "ensure"})
 ROW_WRITES = frozenset({"append", "merge", "change", "delete", "empty"})
 

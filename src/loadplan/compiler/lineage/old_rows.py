@@ -1,0 +1,132 @@
+"""Tells which readers may need a table's rows as they were before a step fills it."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from functools import cache, cached_property
+from itertools import chain
+from typing import Generic, TypeVar
+
+from loadplan.compiler.lineage.footprints import FILLING_ROLES, REPLACING_ROLES, Footprint, Role
+from loadplan.compiler.lineage.names import ROUTINE, Key
+from loadplan.compiler.reach import walk
+
+M = TypeVar("M", bound=Hashable)
+
+
+class OldRows(Generic[M]):
+    def __init__(
+        self,
+        footprints: Mapping[M, Footprint],
+        roles: Mapping[M, Mapping[Key, Role]],
+        writers: Mapping[Key, Mapping[M, Role]],
+        readers: Mapping[Key, list[M]],
+    ) -> None:
+        self.footprints, self.roles, self.writers, self.readers = footprints, roles, writers, readers
+        self._sources = cache(lambda member: footprints[member].sources())
+        self._feeds_a_load = cache(self._find_whether_it_feeds_a_load)
+        self._stores_a_position = cache(lambda writer, key: footprints[writer].stores_a_position(key))
+        self._copied_table = cache(lambda writer: footprints[writer].copied_table())
+        self._deletes_staged_rows = cache(self._find_whether_it_deletes_staged_rows)
+
+    def may_be_needed(self, writer: M, reader: M, key: Key) -> bool:
+        """Whether new rows in the table may make the reader miss rows that no later run makes up for."""
+        # The reader's code does not always show how it uses the table, but the writer's often shows what it is.
+        is_a_watermark = (
+            self.footprints[reader].filters_by(key)
+            or self._stores_a_position(writer, key)
+            or self._is_a_snapshot(writer, reader, key)
+        )
+        return (
+            (is_a_watermark and self._misses_rows_for_good(reader, key))
+            or self._deletes_staged_rows(reader)
+            or self._compares_with_source(writer, reader, key)
+            or (writer, reader, key) in self._indirect_watermarks
+        )
+
+    def _is_a_snapshot(self, writer: M, reader: M, key: Key) -> bool:
+        """A reader that compares a table with a full copy of it finds no change once the copy is new."""
+        original = self._copied_table(writer) if self.writers[key][writer] in REPLACING_ROLES else None
+        return original is not None and self.footprints[reader].looks_for_missing_rows(original)
+
+    def _compares_with_source(self, writer: M, reader: M, key: Key) -> bool:
+        """Whether the reader stores differences between the table and its source, which the writer removes."""
+        footprint = self.footprints[reader]
+        for kept, lacking in footprint.comparisons if self.roles[reader] else ():
+            if key in kept and not lacking.isdisjoint(self._origins(writer, key)):
+                return True
+            # The rows that a filter keeps out of the table are still missing once it is new.
+            if key in lacking and not kept.isdisjoint(self._origins(writer, key, footprint)):
+                return True
+        return False
+
+    def _origins(self, writer: M, key: Key, reader: Footprint | None = None) -> Iterator[Key]:
+        """Where the table's rows come from. With a `reader`, only sources that give all the rows that it looks at."""
+
+        def sources(member: M) -> Iterator[Key]:
+            footprint = self.footprints[member]
+            for source in (each for each in self._sources(member) if each != key):
+                if not (footprint.only_looks_up(source) or (reader and footprint.takes_fewer_rows(source, reader))):
+                    yield source
+
+        return walk(sources(writer), lambda table: (each for m in self._fillers(table) for each in sources(m)))
+
+    @cached_property
+    def _indirect_watermarks(self) -> set[tuple[M, M, Key]]:
+        """Each writer, reader and table, where the reader computes from the table what a load leaves rows out by."""
+        found: set[tuple[M, M, Key]] = set()
+        for key in self.writers:
+            readers = (each for each in self.readers.get(key, ()) if key not in self.roles[each])
+            filtering = (each for each in readers if self.footprints[each].filters_by(key))
+            if loads := [each for each in filtering if self._misses_rows_for_good(each, key)]:
+                found.update(self._watermarks_behind(key, loads))
+        return found
+
+    def _misses_rows_for_good(self, member: M, key: Key) -> bool:
+        """If the table makes it leave them out. A rebuild makes up for them, unless a guard skips it altogether."""
+        return key in self.footprints[member].guards or self._feeds_a_load(member)
+
+    def _watermarks_behind(self, limit: Key, loads: list[M]) -> Iterator[tuple[M, M, Key]]:
+        # A step that takes its values from the rows being loaded moves a watermark, and has to wait for those rows.
+        loaded = (key for load in loads for key in self._sources(load) if key != limit)
+        inputs = set(walk(loaded, lambda key: chain.from_iterable(map(self._sources, self._fillers(key)))))
+        later = set(walk(loads, lambda member: self._readers_of_its_rows(member, but=limit)))
+        is_bound = any("bound" in self.footprints[load].verbs[limit] for load in loads)
+        agenda, seen = [limit], {limit}
+        for table in agenda:
+            for reader, role in self.writers.get(table, {}).items():
+                if self.footprints[reader].readers.get(table) == "before" or not (is_bound or role in REPLACING_ROLES):
+                    continue
+                for key in (key for key in self._sources(reader) if key not in inputs):
+                    writers = [writer for writer in self._fillers(key) if writer not in later]
+                    for writer in writers:
+                        # A list of rows to skip often has a stage of its own, which holds no earlier run's rows.
+                        is_stage = self.writers[key][writer] in REPLACING_ROLES
+                        if is_bound or not is_stage or not inputs.isdisjoint(self._sources(writer)):
+                            yield writer, reader, key
+                    if writers and key not in seen:
+                        seen.add(key)
+                        agenda.append(key)
+
+    def _fillers(self, key: Key) -> list[M]:
+        return [member for member, role in self.writers.get(key, {}).items() if role in FILLING_ROLES]
+
+    def _readers_of_its_rows(self, member: M, but: Key | None = None) -> Iterator[M]:
+        for key, role in self.roles[member].items():
+            if role in FILLING_ROLES and key != but:
+                yield from self.readers.get(key, ())
+
+    def _find_whether_it_deletes_staged_rows(self, member: M) -> bool:
+        """Whether it deletes from a table that another step fills afresh for a load. Its reads then leave rows out."""
+        return any(
+            role in REPLACING_ROLES and self._feeds_a_load(filler)
+            for key, own_role in self.roles[member].items()
+            if own_role == "change" and "delete" in self.footprints[member].verbs[key]
+            for filler, role in self.writers[key].items()
+        )
+
+    def _find_whether_it_feeds_a_load(self, member: M) -> bool:
+        """Whether it appends or merges, or fills a table from which such a step takes its rows."""
+        return any(
+            role in ("append", "merge") and not key.name.endswith(ROUTINE)
+            for each in walk([member], self._readers_of_its_rows)
+            for key, role in self.roles[each].items()
+        )
