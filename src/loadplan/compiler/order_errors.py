@@ -12,6 +12,7 @@ from loadplan.compiler.lineage.ordering import Ambiguity, Edge, Tables
 from loadplan.compiler.selectors import Edges, Member
 from loadplan.model.errors import Mistakes, some
 
+MOST_TABLES = 5  # that one message describes besides its first
 _OR_IGNORE = "If each script has rows of its own in the table, as in a log, list it under a graph's ignore_tables."
 _DISCARDS_ROWS = frozenset({"drop", "drop_schema", "reset", "empty", "scratch", "create", "rebuild", "reload"})
 _RESTORES = frozenset({"ensure", "create", "reset", "rebuild", "reload"})
@@ -85,14 +86,12 @@ class OrderErrors:
     def readers(self, undecided: list[Ambiguity[Member]], *, are_all: bool) -> None:
         """Of one writer. A `readers` line would also move readers whose place is settled, unless these `are_all`."""
         writer, reader, key = undecided[0]
-        names = list(dict.fromkeys(each.reader.name for each in undecided if each.key == key))
-        verb = "reads" if len(names) == 1 else "read"
-        if self.tables.writers[key][writer] in FILLING_ROLES:
-            use = f"{verb} it, perhaps for its old rows, as with a watermark or a search for changes"
-        else:
-            use = f"{verb} it"
-        cause = f"{writer.name} {self.tables.does(writer, key)} {key}, and {some(names)} {use}."
+        cause = self._shared_table(undecided, key)
         if are_all and not _is_container(writer) and not self.tables.footprints[writer].readers:
+            # The line is about all these tables, so the choice must show the readers of each.
+            others = list(dict.fromkeys(each.key for each in undecided if each.key != key))
+            cause = " ".join([cause, *(self._shared_table(undecided, other) for other in others[:MOST_TABLES])])
+            names = list(dict.fromkeys(each.reader.name for each in undecided))
             choices = [
                 f"To run {some(names)} before {writer.name}: {_line_to_add(writer, 'readers: before')}",
                 f"To run {writer.name} before {some(names)}: {_line_to_add(writer, 'readers: after')}",
@@ -105,6 +104,16 @@ class OrderErrors:
             choices = [choice(reader, writer), choice(writer, reader)]
         question = "The tables do not tell which goes first. Choose one:"
         self.mistakes.add(writer.place, "\n  ".join([f"{cause} {question}", *choices]))
+
+    def _shared_table(self, undecided: list[Ambiguity[Member]], key: Key) -> str:
+        writer = undecided[0].writer
+        names = list(dict.fromkeys(each.reader.name for each in undecided if each.key == key))
+        verb = "reads" if len(names) == 1 else "read"
+        if self.tables.writers[key][writer] in FILLING_ROLES:
+            use = f"{verb} it, perhaps for its old rows, as with a watermark or a search for changes"
+        else:
+            use = f"{verb} it"
+        return f"{writer.name} {self.tables.does(writer, key)} {key}, and {some(names)} {use}."
 
 
 def _is_container(member: Member) -> bool:
