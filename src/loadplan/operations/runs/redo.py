@@ -82,7 +82,9 @@ def check_finished_steps(
             (f"{restart_again(launch.instance, launch.options)} --force", "keep the stale rows"),
         ]
         raise RefusedError(choices(f"{problem} Its rows may be stale.", lines))
-    _refuse_doubling(workload, redo, restart_again(launch.instance, launch.options))
+    command = restart_again(launch.instance, launch.options)
+    _refuse_doubling(workload, redo, command)
+    _refuse_leftover_rows(workload, redo, {name for name, _ in new_needs}, command)
 
 
 def _refuse_changed_input(
@@ -118,6 +120,22 @@ def _refuse_doubling(workload: Workload, redone: set[str], command: str) -> None
             problem = f"{loader.name} {does}, so running it again may load its rows twice."
             lead = "Make sure that its earlier rows are deleted, and then type"
             raise RefusedError(choices(problem, [(f"{command} --force", "run it again")], lead))
+
+
+def _refuse_leftover_rows(workload: Workload, redone: set[str], moved: set[str], command: str) -> None:
+    """What a step did too early stays, unless a step replaces the table's rows. `moved` steps have new needs."""
+    replaced: set[Key] = set()
+    wrong: set[Key] = set()  # written by steps that ran too early, or from what those wrote
+    for loader in workload.remaining:
+        effect = loader.effect
+        replaced |= effect.replaces
+        was_early = loader.name in moved or not wrong.isdisjoint(effect.sources)
+        if loader.name in redone and loader.name in workload.work and was_early:
+            if tables := some(map(str, sorted(effect.writes - replaced))):
+                problem = f"{loader.name} changed {tables} too early, and running it again does not undo that."
+                lead = "Make sure that its earlier changes are undone, and then type"
+                raise RefusedError(choices(problem, [(f"{command} --force", "run it again")], lead))
+            wrong |= effect.writes
 
 
 def doubled_tables(loaders: Iterable[Loader]) -> Iterator[tuple[Loader, list[Key]]]:
