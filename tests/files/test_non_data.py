@@ -113,6 +113,14 @@ def test_the_reason_gives_the_option_that_drops_the_row(problems):
     assert problems(f"{SALES} / Total,,7", footer=0) == {}
 
 
+@pytest.mark.parametrize("above", ["Who,,How much", "Made by,Ann,", "Orders of May,2024,"])
+def test_a_row_above_the_header_is_not_taken_for_it(problems, above):
+    rows = f"{above} / id,name,amount / {ORDERS}"
+    with pytest.raises(FileError, match=r":1: .*[sS]et skip"):
+        problems(rows)
+    assert problems(rows, skip=1) == {}
+
+
 def test_a_short_last_line_gets_the_option_too(read):
     assert "footer: 1" in bad_rows(read("a|b\n1|x\n2|y\n(2 rows)\n"))[4]
 

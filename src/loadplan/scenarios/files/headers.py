@@ -64,6 +64,11 @@ def find_header(sample: Sequence[Row], file: str, options: FileOptions, known: C
     place = f"{file}:{header.line}"
     if options.skip is None:
         _check_is_header(header, body, place, known)
+    if options.skip is None and not options.columns and body and _is_fuller_header(body[0], header):
+        raise FileError(
+            f"{place}: this row names fewer fields than the next one fills. If the next one is the header, "
+            f"set skip: {body[0].line - 1}. Otherwise, set columns to name every field."
+        )
     if options.columns and len(options.columns) < header.reach:
         raise FileError(f"{place}: the header has {header.reach} fields, but columns names {len(options.columns)}.")
     cells = options.columns or header.cells[: header.reach]
@@ -96,6 +101,13 @@ def _below_titles(rows: Sequence[Row], file: str, known: Collection[str]) -> int
     if len(rows) > 1:  # a header without rows, or the only row of a file whose header is too short
         raise FileError(f"{file}:{rows[-1].line}: cannot tell which row is the header. Set skip to the lines above it.")
     return 0
+
+
+def _is_fuller_header(row: Row, header: Row) -> bool:
+    """As below a row that names groups of columns."""
+    return header.filled < row.filled == row.reach <= len(header.cells) and not any(
+        VALUE.fullmatch(cell.strip()) for cell in row.cells
+    )
 
 
 def _check_is_header(header: Row, body: Sequence[Row], place: str, known: Collection[str]) -> None:
