@@ -12,6 +12,9 @@ import pytest
         ("checks: {a: 'x > ${nope}'}", "nope"),
         ("checks: {a: {unique: x, not_null: y}}", "has one of"),
         ("checks: {a: {references: lands}}", "as many columns"),
+        ("types: {a: varchar}", "'varchar' is not a type"),
+        ("types: {a: 'decimal(39,2)'}", "up to 38 digits"),
+        ("new_columns: drop", "drop"),
         ("columns: {a: '1; drop table t'}", "one SQL expression"),
     ],
 )

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from loadplan.compiler.scopes import first_line
 from loadplan.model.errors import Place
 from loadplan.model.files import FileOptions
-from loadplan.model.mappings import CheckSpec, FromSpec, IntoSpec, MappingSpec
+from loadplan.model.mappings import TYPE_NAMES, CheckSpec, FromSpec, IntoSpec, MappingSpec, decimal_size
 from loadplan.model.tree import Scope, Step
 from loadplan.scenarios.mappings.definition import (
     HISTORY,
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 _PART = r'(?:[^\W\d][\w$]*|`[^`]+`|"(?:[^"]|"")+"|\$\{schema\.[\w-]+\})'
 _TABLE = rf"{_PART}(?:\.{_PART}){{0,2}}"
 _VERBS = {"append": ["append"], "replace": ["empty", "append"], "merge": ["merge"], "scd2": ["merge"]}
+_TABLE_KEYS = "key", "checks", "rejects", "types", "optional", "new_columns"
 _INSERT, _SELECT = "insert into ", "select "
 
 
@@ -119,6 +120,13 @@ class _MappingReader:
                 found[name] = expression
         return found
 
+    def _types(self) -> dict[str, str]:
+        for name, type_ in self.spec.types.items():
+            if type_.lower() not in TYPE_NAMES and not decimal_size(type_):
+                fix = f"Write {', '.join(TYPE_NAMES)}, or 'decimal(12,2)' in quotes, with up to 38 digits."
+                self.mistakes.add(self.spec.place("types", name), f"'{type_}' is not a type. {fix}")
+        return dict(self.spec.types)
+
     def _table(self, text: str, place: Place, *verbs: str) -> tuple[str, Program] | None:
         """Its name with schemas filled in, and a statement that writes it."""
         if not re.fullmatch(_TABLE, text):
@@ -137,7 +145,7 @@ class _MappingReader:
 
     def _into_file(self, base: Program, source: File | Fragment | None, into: IntoSpec) -> Program | None:
         spec = self.spec
-        for key in ("key", "checks", "rejects", *(("columns",) if isinstance(source, File) else ())):
+        for key in (*_TABLE_KEYS, *(("columns",) if isinstance(source, File) else ())):
             if getattr(spec, key):
                 self.mistakes.add(
                     spec.place(key), f"'{key}' needs a table. Load one first, and write the file from it."
@@ -159,14 +167,25 @@ class _MappingReader:
             return None
         table, insert = target
         checks = tuple(check for name, each in spec.checks.items() if (check := self._check(name, each)))
-        columns, rejects = self._columns(), self._rejects(table)
+        columns, rejects, types = self._columns(), self._rejects(table), self._types()
         self.uses += ["load_timestamp"] * bool(rejects or mode == "scd2")
         if not source:
             return None
         assert insert.connection
         assert insert.script
         mapping = TableMapping(
-            source, insert.connection, table, mode, tuple(spec.key), columns, tuple(spec.ignore), checks, rejects
+            source,
+            insert.connection,
+            table,
+            mode,
+            tuple(spec.key),
+            columns,
+            tuple(spec.ignore),
+            checks,
+            rejects,
+            types,
+            tuple(spec.optional),
+            spec.new_columns or "fail",
         )
         statement = replace(insert.script.statements[0], text=f"{_INSERT}{table} /* mapping: {mode} */")
         return bulk_program(replace(base, connection=insert.connection), mapping, (), [statement])

@@ -1,5 +1,6 @@
 """What users may write in a mapping."""
 
+import re
 from typing import Annotated, Literal
 
 from msgspec import field
@@ -8,6 +9,19 @@ from loadplan.model.decoding import Scalar, Spec, doc
 from loadplan.model.files import FileOptions
 
 Mode = Literal["append", "replace", "merge", "scd2"]
+NewColumns = Literal["fail", "add", "ignore"]
+TYPE_NAMES = (
+    *("text", "boolean", "smallint", "integer", "bigint", "real", "double"),
+    *("date", "time", "timestamp", "timestamptz"),
+)
+
+
+def decimal_size(type_: str) -> tuple[int, int] | None:
+    """The precision and scale, if it names a decimal that every target has."""
+    if not (match := re.fullmatch(r"(?i)decimal ?\(([1-9][0-9]?), ?([0-9]{1,2})\)", type_)):
+        return None
+    precision, scale = int(match[1]), int(match[2])
+    return (precision, scale) if scale <= precision <= 38 else None
 
 
 class FromSpec(FileOptions):
@@ -55,5 +69,10 @@ class MappingSpec(Spec):
     key: Annotated[list[Scalar], doc("The target's columns that tell rows apart.")] = []
     columns: Annotated[dict[str, Scalar], doc("Target columns, each with a source column or a SQL expression.")] = {}
     ignore: Annotated[list[Scalar], doc("Source columns to leave out.")] = []
+    optional: Annotated[list[Scalar], doc("Source columns that may be absent. They are null then.")] = []
+    new_columns: Annotated[NewColumns | None, doc("For source columns that the table lacks. The default is fail.")] = (
+        None
+    )
+    types: Annotated[dict[str, Scalar], doc("Columns, each with a type such as text, bigint or decimal(12,2).")] = {}
     checks: Annotated[dict[str, CheckSpec | str], doc("By name, what every row must satisfy.")] = {}
     rejects: RejectsSpec | None = None

@@ -14,6 +14,7 @@ from loadplan.databases.base import Client, DatabaseError
 from loadplan.sql.placeholders import quote_identifier
 
 GUESSED = {b"loadplan": b"guessed"}  # the metadata of a field whose type comes from tonight's values alone
+EMPTY = {b"loadplan": b"empty"}  # and of one that has no value to take a type from
 _JSON = msgspec.json.Encoder(decimal_format="number")
 _TYPES = {
     pa.bool_(): "boolean",
@@ -36,6 +37,7 @@ class Column(Struct, frozen=True):
     length: int | None = None
     collation: str | None = None  # if it has one of its own, under which other texts may be equal
     may_round: bool = False  # it changes some values of its kind, so each must be looked at
+    has_default: bool = False  # or is generated
 
 
 class Merge(Struct, frozen=True):
@@ -137,6 +139,10 @@ class Port(Source):
 
     def add_column(self, table: str, name: str, type_: str) -> None:
         self.run(f"alter table {table} add column {self.quote(name)} {type_}")
+
+    def change_type(self, table: str, column: Column, type_: str) -> None:
+        name = self.quote(column.name)
+        self.run(f"alter table {table} alter column {name} type {type_} using cast({self.text(name)} as {type_})")
 
     def drop_temporary(self, table: str) -> None:
         self.run(f"drop table {table}")

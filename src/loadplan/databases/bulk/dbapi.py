@@ -12,7 +12,7 @@ from uuid import UUID
 import pyarrow as pa
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import GUESSED, Source
+from loadplan.databases.bulk.base import EMPTY, GUESSED, Source
 
 _ROWS = 10_000
 _KINDS = {
@@ -102,7 +102,7 @@ class CursorSource(Source):
                     pickle.dump(columns, spool)
                     blocks += 1
             schema = pa.schema(
-                pa.field(each.name, each.kind(kind), metadata=None if kind else GUESSED)
+                pa.field(each.name, each.kind(kind), metadata=None if kind else GUESSED if each.types else EMPTY)
                 for each, kind in zip(surveys, declared, strict=True)
             )
         except OSError as error:

@@ -50,7 +50,10 @@ class DuckDbPort(Port):
     def _columns(self, subject: str, query: str) -> list[Column]:
         rows, schema = self.run(f"describe {subject}"), self.read(f"select * from ({query}) limit 0").read_all().schema
         kinds = [pa.string() if pa.types.is_dictionary(kind) else kind for kind in schema.types]
-        return [Column(row[0], row[1], kind, row[2] == "NO") for row, kind in zip(rows, kinds, strict=True)]
+        return [
+            Column(row[0], row[1], kind, row[2] == "NO", has_default=row[4] is not None)
+            for row, kind in zip(rows, kinds, strict=True)
+        ]
 
     def read(self, query: str) -> pa.RecordBatchReader:
         with self.client.translating(query):

@@ -48,7 +48,9 @@ _NARROW = ("bit", "year", "mediumint", "enum")  # they hold less than their kind
 _NUMBER = "'^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]{1,2})? *$'"
 
 
-def _column(name: str, type_: str, collation: str | None, nullable: str) -> Column:
+def _column(
+    name: str, type_: str, collation: str | None, nullable: str, key: str, default: str | None, extra: str
+) -> Column:
     kind, length = _KINDS.get(type_), None
     if collation:
         kind, match = pa.string(), re.fullmatch(r"(?:var)?char\((\d+)\)", type_)
@@ -63,7 +65,8 @@ def _column(name: str, type_: str, collation: str | None, nullable: str) -> Colu
         kind = pa.binary()
     elif type_.startswith(("bit", "year")):
         kind = pa.uint64()
-    return Column(name, type_, kind, nullable == "NO", length, may_round=type_.startswith(_NARROW))
+    may_round, has_default = type_.startswith(_NARROW), default is not None or bool(extra)
+    return Column(name, type_, kind, nullable == "NO", length, may_round=may_round, has_default=has_default)
 
 
 def _range(column: Column, kind: pa.DataType) -> tuple[int, int]:
@@ -116,7 +119,7 @@ class MysqlPort(CursorSource, Port):
     def columns(self, table: str) -> list[Column] | None:
         self._check_session()
         try:
-            return [_column(*row[:4]) for row in self.run(f"show full columns from {table}")]
+            return [_column(*row[:7]) for row in self.run(f"show full columns from {table}")]
         except DatabaseError as error:
             if has_code(error, ER.NO_SUCH_TABLE):
                 return None
@@ -143,6 +146,10 @@ class MysqlPort(CursorSource, Port):
 
     def add_column(self, table: str, name: str, type_: str) -> None:
         super().add_column(table, name, self._spelled(name, type_))
+        self.run("start transaction")
+
+    def change_type(self, table: str, column: Column, type_: str) -> None:
+        self.run(f"alter table {table} modify {self.quote(column.name)} {self._spelled(column.name, type_)}")
         self.run("start transaction")
 
     def _spelled(self, name: str, type_: str) -> str:

@@ -15,6 +15,7 @@ from pyarrow import csv
 
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import (
+    EMPTY,
     GUESSED,
     Column,
     Port,
@@ -40,19 +41,20 @@ _KINDS = {
     "numeric": None,
 }
 _COLUMNS = """
-    with recursive typed(number, name, type, modifier, required) as (
-        select attnum, attname, atttypid, atttypmod, attnotnull from pg_catalog.pg_attribute
+    with recursive typed(number, name, type, modifier, required, has_default) as (
+        select attnum, attname, atttypid, atttypmod, attnotnull, atthasdef or attidentity <> ''
+        from pg_catalog.pg_attribute
         where attrelid = pg_catalog.to_regclass({}) and attnum > 0 and not attisdropped
         union all  -- a domain cuts and rounds as the type under it does
-        select number, name, typbasetype, typtypmod, required or typnotnull
+        select number, name, typbasetype, typtypmod, required or typnotnull, has_default or typdefault is not null
         from typed join pg_catalog.pg_type on oid = type and typtype = 'd'
     )
-    select name, pg_catalog.format_type(type, modifier), required
+    select name, pg_catalog.format_type(type, modifier), required, has_default
     from typed join pg_catalog.pg_type on oid = type and typtype <> 'd' order by number
 """
 
 
-def _column(name: str, type_: str, required: bool = False) -> Column:
+def _column(name: str, type_: str, required: bool = False, has_default: bool = False) -> Column:
     kind, length = _KINDS.get(type_, pa.string()), None
     if match := re.fullmatch(r"numeric\((\d+),(-?\d+)\)", type_):
         precision, scale = int(match[1]), int(match[2])
@@ -65,7 +67,7 @@ def _column(name: str, type_: str, required: bool = False) -> Column:
     elif re.fullmatch(r"time\(\d\) without time zone", type_):
         kind = None
     may_round = kind == pa.string() and not length and (type_ == "money" or "(" in type_)
-    return Column(name, type_, kind, required, length, may_round=may_round)
+    return Column(name, type_, kind, required, length, may_round=may_round, has_default=has_default)
 
 
 class PostgresqlPort(Port):
@@ -90,10 +92,7 @@ class PostgresqlPort(Port):
     def read(self, query: str) -> pa.RecordBatchReader:
         self.run("set local datestyle = 'ISO'; set local extra_float_digits = 3; set local bytea_output = 'hex'")
         columns = self.describe(query)
-        schema = pa.schema(
-            pa.field(each.name, kind, metadata=GUESSED if each.type == "numeric" else None)
-            for each, kind in zip(columns, self._kinds(query, columns), strict=True)
-        )
+        schema = pa.schema(self._fields(query, columns))
         names = [str(number) for number in range(len(columns))]
         options = (
             csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 30),
@@ -120,16 +119,19 @@ class PostgresqlPort(Port):
 
         return pa.RecordBatchReader.from_batches(schema, batches())
 
-    def _kinds(self, query: str, columns: list[Column]) -> list[pa.DataType]:
+    def _fields(self, query: str, columns: list[Column]) -> list[pa.Field]:
         """A numeric with no declared scale, such as a sum, costs a run of the query to find one."""
         kinds = {each.name: each.kind or pa.string() for each in columns}
+        origins = {each.name: GUESSED for each in columns if each.type == "numeric"}
         if loose := [each.name for each in columns if each.kind is None and each.type.startswith("numeric")]:
             sizes = ", ".join(f"max(scale({name})), max(abs({name}))" for name in map(quote_identifier, loose))
             [found] = self.run(f"select {sizes} from ({query}) as _source")
             for name, scale, largest in zip(loose, found[::2], found[1::2], strict=True):
                 if largest is None or (largest.is_finite() and max(largest.adjusted() + 1, 0) + scale <= 38):
                     kinds[name] = pa.decimal128(38, scale or 0)
-        return [kinds[each.name] for each in columns]
+                if largest is None and name in origins:
+                    origins[name] = EMPTY
+        return [pa.field(each.name, kinds[each.name], metadata=origins.get(each.name)) for each in columns]
 
     def _blocks(self, sql: str) -> Iterator[bytearray]:
         """Whole rows. libpq hands them over one by one, so iterators written in C do the looping."""

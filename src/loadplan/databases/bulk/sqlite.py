@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import Column, Port, as_json, name_parts, with_collations
+from loadplan.databases.bulk.base import EMPTY, GUESSED, Column, Port, as_json, name_parts, with_collations
 from loadplan.sql.placeholders import literal, quote_identifier
 
 _ROWS = 10_000
@@ -52,7 +52,10 @@ class SqlitePort(Port):
     def columns(self, table: str) -> list[Column] | None:
         *home, name = map(quote_identifier, name_parts(table))
         rows = self.run(f"pragma {'.'.join([*home, 'table_info'])}({name})")
-        columns = [Column(name, type_, _kind(type_), bool(required)) for _, name, type_, required, *_ in rows]
+        columns = [
+            Column(name, type_, _kind(type_), bool(required), has_default=default is not None or bool(in_key))
+            for _, name, type_, required, default, in_key in rows
+        ]
         spelled = literal(name_parts(table)[-1], self.dialect)
         ddl = self.run(f"select sql from {'.'.join([*home, 'sqlite_master'])} where name = {spelled} collate nocase")
         return with_collations(columns, ddl[0][0] or "" if ddl else "") or None
@@ -74,7 +77,7 @@ class SqlitePort(Port):
         # Only the values tell the types, so the rows are set aside and looked over first.
         columns, table = self.describe(query), f"_loadplan_{uuid4().hex}"
         self.create_from(table, query)
-        schema = pa.schema([(each.name, self._kind_of_values(table, each)) for each in columns])
+        schema = pa.schema([self._field_of_values(table, each) for each in columns])
 
         def batches() -> Iterator[pa.RecordBatch]:
             with self.client.translating(query):
@@ -85,7 +88,7 @@ class SqlitePort(Port):
 
         return pa.RecordBatchReader.from_batches(schema, batches())
 
-    def _kind_of_values(self, table: str, column: Column) -> pa.DataType:
+    def _field_of_values(self, table: str, column: Column) -> pa.Field:
         name, kind = quote_identifier(column.name), column.kind or pa.string()
         fits = _fits(name, kind) or "false"
         [(found, all_fit, is_long)] = self.run(
@@ -93,11 +96,15 @@ class SqlitePort(Port):
             f"max(typeof({name}) = 'integer' and {name} not between -{2**53} and {2**53}) "
             f"from {table} where {name} is not null"
         )
-        if not found or all_fit:
-            return kind
+        if not found:
+            return pa.field(column.name, kind, metadata=None if column.kind else EMPTY)
+        if all_fit:
+            return pa.field(column.name, kind)
         if {*found.split(",")} == {"integer", "real"} and not is_long:
-            return pa.float64()
-        return {"integer": pa.int64(), "real": pa.float64(), "blob": pa.binary()}.get(found, pa.string())
+            kind = pa.float64()
+        else:
+            kind = {"integer": pa.int64(), "real": pa.float64(), "blob": pa.binary()}.get(found, pa.string())
+        return pa.field(column.name, kind, metadata=None if kind == column.kind else GUESSED)
 
     def write(self, table: str, names: Sequence[str], batches: Iterable[pa.RecordBatch]) -> int:
         sql, rows = f"insert into {table} ({self.listed(names)}) values ({', '.join('?' * len(names))})", 0
@@ -107,6 +114,25 @@ class SqlitePort(Port):
                 with self.client.translating(sql):
                     rows += self.client.driver.executemany(sql, zip(*columns, strict=True)).rowcount
         return rows
+
+    def change_type(self, table: str, column: Column, type_: str) -> None:
+        """SQLite has no statement for it. Its manual allows editing the definition where no stored row changes."""
+        *home, name = name_parts(table)
+        schema = self.quote(home[-1] if home else "main")
+        where = f"type = 'table' and name = {literal(name, self.dialect)} collate nocase"
+        [(ddl,)] = self.run(f"select sql from {schema}.sqlite_master where {where}")
+        own = self.quote(column.name)
+        definition = rf"(?i)(?<=[(, ]){re.escape(own)} ?{re.escape(column.type)}(?=[,)])"
+        ddl, count = re.subn(definition, lambda _: f"{own} {type_}", ddl)
+        if count != 1 or self.run(f"select 1 from {table} where {own} is not null limit 1"):
+            return  # it is not as it was created
+        [(version,)] = self.run(f"pragma {schema}.schema_version")
+        self.run("pragma writable_schema = on")
+        try:
+            self.run(f"update {schema}.sqlite_master set sql = {literal(ddl, self.dialect)} where {where}")
+            self.run(f"pragma {schema}.schema_version = {version + 1}")
+        finally:
+            self.run("pragma writable_schema = reset")
 
     def lock(self, table: str) -> None:
         """A transaction that writes has the whole file."""

@@ -38,6 +38,10 @@ class Source:
     chunks: Callable[[], Iterator[Chunk]]
     types: dict[str, pa.DataType] = field(default_factory=dict)  # those that the file declares
     is_json: bool = False  # keys may be left out, and a string is never taken for a number
+    delimiter: str | None = None
+    # Both are shared by the files of a pattern, so that a value reads alike in whichever of them it stands.
+    group: "list[Source]" = field(default_factory=list, repr=False, compare=False)
+    spellings: dict[str, str] = field(default_factory=dict)  # those that values have settled
 
 
 def normalised(name: str) -> str:

@@ -61,7 +61,8 @@ def open_delimited(path: Path, name: str, options: FileOptions, known: Collectio
             "or false to keep them in the text."
         )
     reader = _Reader(path, name, options, delimiter, header, has_null_rows)
-    return data_rows(Source(name, [each for each in header.names if each], reader.chunks), options)
+    names = [each for each in header.names if each]
+    return data_rows(Source(name, names, reader.chunks, delimiter=delimiter), options)
 
 
 def _marks_null_rows(text: str, delimiter: str, quote: str, is_one_column: bool) -> bool:

@@ -115,7 +115,7 @@ class Fitter:
         """Whether Arrow's cast either gives what the long way would, or fails."""
         if pa.types.is_integer(self.kind):
             return not pc.ascii_is_decimal(pc.ascii_ltrim(values, "-")).false_count
-        if pa.types.is_decimal(self.kind) and self.spelling.takes_points(self.kind.scale):
+        if pa.types.is_decimal(self.kind) and self.spelling.takes_points():
             return present(matching(values, _shape(self.kind))) == present(values)
         return self.is_date and bool(self.spelling.neutral)
 

@@ -1,6 +1,6 @@
 """Chooses types for columns that have none, from every row of every file. Text is the answer to any doubt."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,10 +12,16 @@ from loadplan.scenarios.files.spelling import AmbiguityError, Spelling, cells, d
 
 _NULL_WORDS = pa.array(["NULL", "null", "Null", "N/A", "n/a", "NA", "#N/A", "None", "NaN", "nan", "\\N", "-"])
 # Codes that a number would bend: 007, +4930123, 12E3, 555 123 456 and 10.100.200.250.
-_CODE = r"^-?0\d|^\+\d+$|\d[eE]\+?\d|^\d+(?: \d+)+$|^\d{1,3}(?:\.\d{3}){3}$"
+_CODE = r"^-?0\d|^\+\d+$|^-?\d+[eE]\d|^\d+(?: \d+)+$|^\d{1,3}(?:\.\d{3}){3}$"
+_FRACTION = r"-?\d+[.,]0*[1-9]\d*"
+_BEYOND_DOUBLE = r"^-?[0.]*[1-9]\.?(?:\d\.?){16,}[1-9]"  # more than 17 significant digits
+_LONG_WHOLE = r"\d{12,}"  # from this length, a spreadsheet shows a number with an exponent
 
 
-def infer_types(sources: Sequence[Source], names: Sequence[str], options: FileOptions) -> dict[str, pa.DataType]:
+def infer_types(
+    sources: Sequence[Source], names: Sequence[str], options: FileOptions, may_be_codes: Collection[str]
+) -> dict[str, pa.DataType]:
+    """Null for a column without a value. `may_be_codes` are those in which 1.1 and 1.10 may be two things."""
     types, guesses = {}, {}
     for name in names:
         declared = {source.types.get(name) for source in sources if name in source.columns} - {pa.null()}
@@ -26,7 +32,7 @@ def infer_types(sources: Sequence[Source], names: Sequence[str], options: FileOp
         elif declared and all(kind and pa.types.is_floating(kind) for kind in declared):
             types[name] = pa.float64()
         else:
-            guesses[name] = _Guess(name, options)
+            guesses[name] = _Guess(name, options, name in may_be_codes)
     for source in sources:
         live = [guess for name, guess in guesses.items() if name in source.columns and not guess.is_text]
         for guess in live:
@@ -36,16 +42,20 @@ def infer_types(sources: Sequence[Source], names: Sequence[str], options: FileOp
                 guess.see(chunk)
             if not (live := [guess for guess in live if not guess.is_text]):
                 break
-    return types | {name: guess.result() for name, guess in guesses.items()}
+    return types | {name: guess.result(sources) for name, guess in guesses.items()}
 
 
 class _Guess:
-    def __init__(self, column: str, options: FileOptions) -> None:
-        self.column, self.options = column, options
+    def __init__(self, column: str, options: FileOptions, may_be_code: bool) -> None:
+        self.column, self.options, self.may_be_code = column, options, may_be_code
         self.kinds = {"boolean": self._booleans, "number": self._numbers, "date": self._dates}  # still possible
         self.doubts: dict[str, str] = {}  # raised only if the column turns out to be of that kind
         self.seen = self.timed = self.zoned = self.too_long = False
         self.digits = self.scale = 0
+        self.places: set[int] = set()  # the fewest and the most decimal places of each chunk
+        self.has_padding = self.has_exponent = self.has_large_exponent = self.has_long_whole = self.is_too_precise = (
+            False
+        )
 
     @property
     def is_text(self) -> bool:
@@ -60,6 +70,7 @@ class _Guess:
         values = chunk.columns[self.column]
         if self._is_plain_whole(values):
             self.digits = max(self.digits, pc.max(pc.binary_length(values)).as_py() or 0)
+            self.has_long_whole |= self.digits > 11
             return
         text, stored = cells(chunk, self.column)
         if chunk.problems is not None:
@@ -81,8 +92,12 @@ class _Guess:
             return False
         return present(matching(values, r"0|-?[1-9]\d{0,17}")) == present(values)
 
-    def result(self) -> pa.DataType:
-        if not self.seen or self.is_text or (self.digits + self.scale > 38) or (self.too_long and not self.scale):
+    def result(self, sources: Sequence[Source]) -> pa.DataType:
+        if not self.seen:
+            return pa.string() if self.doubts else pa.null()
+        is_wide = self.digits + self.scale > 38 or (self.too_long and not self.scale)
+        is_float = (self.has_large_exponent or (is_wide and self.has_exponent)) and not self.is_too_precise
+        if self.is_text or (is_wide and not is_float) or self._would_merge(sources):
             return pa.string()
         kind = "date" if "date" in self.kinds else next(iter(self.kinds))
         if doubt := self.doubts.get(kind) or self.doubts.get("null"):
@@ -91,9 +106,26 @@ class _Guess:
             return pa.bool_()
         if kind == "date":
             return pa.timestamp("us", "UTC" if self.zoned else None) if self.timed else pa.date32()
-        if not self.scale:
+        if is_float:
+            return pa.float64()
+        if not self.scale and not self.has_large_exponent:
             return pa.int64()
         return pa.decimal128(18 if self.digits + self.scale <= 14 else 38, self.scale)  # with room for later files
+
+    def _would_merge(self, sources: Sequence[Source]) -> bool:
+        """Whether values that differ would become one number."""
+        if self.has_large_exponent and self.has_long_whole:  # identifiers, some of which a spreadsheet has cut
+            return True
+        if not (self.may_be_code and self.has_padding and len(self.places) > 1):
+            return False
+        parts = [
+            matching(cells(chunk, self.column)[0], _FRACTION).drop_null().unique()
+            for source in sources
+            if self.column in source.columns
+            for chunk in source.chunks()
+        ]
+        spelled = pa.chunked_array(parts, pa.string()).unique()
+        return len(pc.ascii_rtrim(spelled, "0").unique()) < len(spelled)
 
     def _rewrite(self, kind: str, spelling: Spelling, text: pa.Array, lines: pa.Array) -> pa.Array:
         if kind not in self.doubts:
@@ -111,10 +143,15 @@ class _Guess:
         if pc.match_substring_regex(text, _CODE).true_count:
             return False
         found = self._rewrite("number", self.number_spelling, text, lines)
-        if present(found) < present(text):
+        if present(found) < present(text) or self._may_be_list(text):
             return False
+        self._note_fractions(found)
         found = found if stored is None else pc.coalesce(found, stored)
+        if (pc.max(pc.binary_length(found)).as_py() or 0) > 17 and not self.is_too_precise:
+            self.is_too_precise = bool(pc.match_substring_regex(found, _BEYOND_DOUBLE).true_count)
         if present(matching(found, r"-?(?:0|[1-9]\d*)(?:\.\d+)?")) < present(found):
+            self.has_exponent |= bool(pc.match_substring_regex(found, r"[\d.][eE]").true_count)
+            self.has_large_exponent |= bool(pc.match_substring_regex(text, r"[\d.][eE]\+?\d").true_count)
             found = numbers.without_exponents(found)
             if present(matching(found, r"-?(?:0|[1-9]\d*)?(?:\.\d+)?")) < present(found):
                 return False
@@ -122,12 +159,28 @@ class _Guess:
         whole = pc.if_else(pc.less(point, 0), length, point)
         self.digits = max(self.digits, digits := pc.max(whole).as_py())
         self.scale = max(self.scale, pc.max(pc.subtract(length, whole)).as_py() - 1)
+        if digits > 11 and not self.has_long_whole:
+            self.has_long_whole = bool(present(matching(text, _LONG_WHOLE)))
         if digits > 18 and not self.scale and not self.too_long:
             try:
                 found.cast(pa.int64())
             except pa.ArrowInvalid:
                 self.too_long = True
         return True
+
+    def _may_be_list(self, text: pa.Array) -> bool:
+        """A file that separates its fields with commas is unlikely to use them as decimal marks."""
+        if not self.may_be_code or self.source.delimiter != "," or self.options.decimal:
+            return False
+        return self.number_spelling.chosen == "," and bool(present(matching(text, r"\d+,\d+")))
+
+    def _note_fractions(self, found: pa.Array) -> None:
+        if not self.may_be_code or (self.has_padding and len(self.places) > 1):
+            return
+        if present(fractions := matching(found, _FRACTION)):
+            places = pc.subtract(pc.binary_length(fractions), pc.find_substring(fractions, "."))
+            self.places.update(pc.min_max(places).as_py().values())
+            self.has_padding |= bool(pc.ends_with(fractions, "0").true_count)
 
     def _dates(self, text: pa.Array, stored: pa.Array | None, lines: pa.Array) -> bool:
         if not self.options.date_format and pc.ascii_is_decimal(text).true_count:  # 20240131 may be any number

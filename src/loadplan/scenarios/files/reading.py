@@ -1,18 +1,18 @@
 """Reads all the files that a pattern matches as one stream."""
 
 import glob
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from os.path import normpath
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loadplan.databases.bulk.base import GUESSED
 from loadplan.model.errors import some, unknown
 from loadplan.model.files import FileOptions
 from loadplan.model.version_cache import VersionCache
-from loadplan.scenarios.files.columns import FILE, LINE, PROBLEM, FileError, Source, normalised
+from loadplan.scenarios.files.columns import FILE, LINE, PROBLEM, Chunk, FileError, Source, normalised
 from loadplan.scenarios.files.delimited import open_delimited
 from loadplan.scenarios.files.fitting import Fitter
 from loadplan.scenarios.files.formats import settled
@@ -21,6 +21,7 @@ from loadplan.scenarios.files.jsonlines import open_jsonl
 from loadplan.scenarios.files.parquet import open_parquet
 from loadplan.scenarios.files.workbooks import open_workbook
 
+REMEMBERED = ", the type that its first values had. State another under types"
 _OPENERS = {
     "csv": open_delimited,
     "tsv": open_delimited,
@@ -28,6 +29,65 @@ _OPENERS = {
     "jsonl": open_jsonl,
     "parquet": open_parquet,
 }
+
+
+class Files:
+    """The files that a pattern matches, with their headers read."""
+
+    def __init__(
+        self,
+        pattern: str,
+        folder: Path,
+        options: FileOptions,
+        known: Collection[str] = (),
+        *,
+        without: Path | None = None,
+        cache: VersionCache | None = None,
+        optional: Collection[str] = (),
+        spellings: dict[str, str] | None = None,
+    ) -> None:
+        """`known` holds names that a header may have, and `without` is no match of a pattern.
+
+        `spellings` has those that earlier loads have settled, and gets those that these files settle.
+        """
+        self._options, self._paths = options, _located(pattern, folder, without, cache)
+        self._stamps = {name: _stamp(path) for name, path in self._paths.items()}
+        self.sources: list[Source] = []
+        spellings = {} if spellings is None else spellings
+        for name, path in self._paths.items():
+            own = settled(options, path, name)
+            source = _OPENERS[str(own.format)](path, name, own, set(known))
+            self.sources.append(replace(source, group=self.sources, spellings=spellings))
+        if not options.fill_missing:
+            _refuse_unlike_columns(self.sources, optional)
+        self.columns = [*dict.fromkeys(name for source in self.sources for name in source.columns)]
+        self.is_json = all(source.is_json for source in self.sources)
+        self.text_types = {normalised(name): pa.string() for name in options.text}
+        for name in () if self.is_json else options.text:
+            if normalised(name) not in (*self.columns, *optional):
+                raise FileError(f"{self.sources[0].name}: text: {unknown('column', name, self.columns)}")
+
+    def declares(self, name: str) -> bool:
+        return any(name in source.types for source in self.sources)
+
+    def infer(self, names: Sequence[str], may_be_codes: Collection[str]) -> dict[str, pa.DataType]:
+        """It costs a pass over the files. A column without a value has the type null."""
+        return infer_types(self.sources, names, self._options, may_be_codes)
+
+    def read(self, kinds: Mapping[str, pa.DataType], remembered: Collection[str] = ()) -> pa.RecordBatchReader:
+        """Those columns, then FILE, LINE and PROBLEM. One that a file lacks is null.
+
+        The `remembered` ones have the type of an earlier load. A FileError may come while the batches are read.
+        """
+        schema = pa.schema([*kinds.items(), (FILE, pa.string()), (LINE, pa.int64()), (PROBLEM, pa.string())])
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            for source in self.sources:
+                yield from fitted(source, source.chunks(), source.name, schema, self._options, remembered)
+                if _stamp(self._paths[source.name]) != self._stamps[source.name]:
+                    raise FileError(f"{source.name}: it changed while it was read. Wait for it first, with stable_for.")
+
+        return pa.RecordBatchReader.from_batches(schema, batches())
 
 
 def read_files(
@@ -39,35 +99,13 @@ def read_files(
     infer: bool = True,
     cache: VersionCache | None = None,
 ) -> pa.RecordBatchReader:
-    """The files' columns, then FILE, LINE and PROBLEM. A FileError may also come while the batches are read.
-
-    Columns that `types` lacks cost a pass over the files before this returns. `without` is no match of a pattern.
-    Unless `infer`, those that the files give no type either are text.
-    """
-    sources, stamps = [], {}
-    paths = _located(pattern, folder, without, cache)
-    for name, path in paths.items():
-        stamps[name] = _stamp(path)
-        own = settled(options, path, name)
-        sources.append(_OPENERS[str(own.format)](path, name, own, set(types)))
-    names = _columns(sources, options)
-    for name in options.text:
-        if normalised(name) not in names:
-            raise FileError(f"{sources[0].name}: text: {unknown('column', name, names)}")
-    undeclared = [name for name in names if not any(name in source.types for source in sources)]
-    kinds = {normalised(name): pa.string() for name in (*options.text, *(() if infer else undeclared))} | dict(types)
-    kinds |= infer_types(sources, [name for name in names if name not in kinds], options)
-    guessed = set(undeclared) - types.keys()
-    fields = [pa.field(name, kinds[name], metadata=GUESSED if name in guessed else None) for name in names]
-    schema = pa.schema([*fields, (FILE, pa.string()), (LINE, pa.int64()), (PROBLEM, pa.string())])
-
-    def batches() -> Iterator[pa.RecordBatch]:
-        for source in sources:
-            yield from _batches(source, names, schema, options)
-            if _stamp(paths[source.name]) != stamps[source.name]:
-                raise FileError(f"{source.name}: it changed while it was read. Wait for it first, with stable_for.")
-
-    return pa.RecordBatchReader.from_batches(schema, batches())
+    """All columns, for a caller that stores no types. Unless `infer`, those that nothing gives a type are text."""
+    files = Files(pattern, folder, options, types, without=without, cache=cache)
+    texts = {name: pa.string() for name in files.columns if not infer and not files.declares(name)}
+    kinds = files.text_types | texts | dict(types)
+    unknowns = [name for name in files.columns if name not in kinds]
+    kinds |= {name: kind for name, kind in files.infer(unknowns, unknowns).items() if not pa.types.is_null(kind)}
+    return files.read({name: kinds.get(name, pa.string()) for name in files.columns})
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:
@@ -99,21 +137,29 @@ def _matches(pattern: str, folder: Path, without: Path | None) -> list[str]:
     return [name for name in names if not without or (folder / name).resolve() != without.resolve()]
 
 
-def _columns(sources: Sequence[Source], options: FileOptions) -> list[str]:
+def _refuse_unlike_columns(sources: Sequence[Source], optional: Collection[str]) -> None:
     owners = {name: source for source in sources for name in source.columns}
     for source in sources:
-        missing = [name for name in owners if name not in source.columns]
-        if missing and not source.is_json and not options.fill_missing:
+        missing = [name for name in owners if name not in source.columns and name not in optional]
+        if missing and not source.is_json:
             raise FileError(
                 f"{source.name}:1: it lacks {some(missing)}, unlike {owners[missing[0]].name}. "
                 "Set fill_missing: true to read absent columns as null."
             )
-    return list(owners)
 
 
-def _batches(source: Source, names: Sequence[str], schema: pa.Schema, options: FileOptions) -> Iterator[pa.RecordBatch]:
+def fitted(
+    source: Source,
+    chunks: Iterable[Chunk],
+    file: str | None,
+    schema: pa.Schema,
+    options: FileOptions,
+    remembered: Collection[str],
+) -> Iterator[pa.RecordBatch]:
+    """The chunks as batches of that schema, which ends in FILE, LINE and PROBLEM."""
+    names, origin = schema.names[:-3], pa.scalar(file, pa.string())
     fitters = {name: Fitter(source, name, schema.field(name).type, options) for name in source.columns}
-    for chunk in source.chunks():
+    for chunk in chunks:
         if not (rows := len(chunk.lines)):
             continue
         columns, problems = [], pa.nulls(rows, pa.string())
@@ -123,7 +169,9 @@ def _batches(source: Source, names: Sequence[str], schema: pa.Schema, options: F
             )
             columns.append(values)
             if reasons is not None:
+                if name in remembered:
+                    reasons = pc.binary_join_element_wise(reasons, REMEMBERED, "")
                 problems = pc.coalesce(pc.binary_join_element_wise(problems, reasons, "; "), problems, reasons)
         if chunk.problems is not None:  # the cause, of which cells that do not fit are only a sign
             problems = pc.coalesce(chunk.problems, problems)
-        yield pa.record_batch([*columns, pa.repeat(source.name, rows), chunk.lines, problems], schema=schema)
+        yield pa.record_batch([*columns, pa.repeat(origin, rows), chunk.lines, problems], schema=schema)

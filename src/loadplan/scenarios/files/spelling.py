@@ -33,19 +33,23 @@ def cells(chunk: Chunk, column: str) -> tuple[pa.Array, pa.Array | None]:
 
 @dataclass
 class Spelling:
-    """One of two conventions, for one column of one file. A value that reads in only one way is evidence."""
+    """One of two conventions, for one column. A value that reads in only one way settles it for good."""
 
     source: Source
     column: str
+    option: str  # that states the convention
     read: Callable[[pa.Array, str], pa.Array]
     choices: Sequence[str]
     mend: str
     neutral: str | None  # values that read as they are, either way
     suspect: str  # values that may read both ways
     unreadable: str | None = None  # values that only an option can settle
-    chosen: str | None = None
     doubtful: str | None = None  # the first value that depended on the choice
     contradicted: str | None = None
+
+    @property
+    def chosen(self) -> str | None:
+        return self.source.spellings.get(f"{self.option} of {self.column}") if len(self.choices) > 1 else None
 
     def rewrite(self, values: pa.Array, lines: pa.Array) -> pa.Array:
         """Plain text, with null for what cannot be read."""
@@ -53,31 +57,41 @@ class Spelling:
             return values
         if len(self.choices) == 1:
             return self.read(values, self.choices[0])
-        if not self.doubtful and present(suspects := matching(values, self.suspect)):
-            differ = pc.not_equal(*(self.read(suspects, choice) for choice in self.choices))
-            self.doubtful = self._example(differ, values, lines)
+        self._find_doubt(values, lines)
         if not self.chosen and not self._choose(values) and self.doubtful:
-            any(self._choose(cells(chunk, self.column)[0]) for chunk in self.source.chunks())
+            sources = (source for source in self.source.group or [self.source] if self.column in source.columns)
+            any(self._choose(cells(chunk, self.column)[0]) for source in sources for chunk in source.chunks())
         choice, other = self.choices[:: -1 if self.chosen == self.choices[1] else 1]
         found = self.read(values, choice)
         if present(found) < present(values):
             rest = pc.if_else(found.is_null(), values, NULL)
-            self.contradicted = self.contradicted or self._example(self.read(rest, other).is_valid(), values, lines)
+            if not self.contradicted and (example := self._example(self.read(rest, other).is_valid(), values, lines)):
+                self.contradicted = example
+                # Chunks that needed only a cast have not been looked at.
+                any(self._find_doubt(cells(each, self.column)[0], each.lines) for each in self.source.chunks())
             if self.unreadable and (example := self._example(matching(rest, self.unreadable).is_valid(), rest, lines)):
                 raise AmbiguityError(f"{example} has a year of two digits. Set date_format, such as DD/MM/YY.")
         if self.doubtful and (self.contradicted or not self.chosen):
-            why = f"the column is mixed ({self.contradicted})" if self.contradicted else "no other value settles it"
+            why = "no other value settles it"
+            if self.contradicted:
+                why = f"the column is mixed ({self.contradicted}): earlier values or loads have {self.chosen!r}"
             raise AmbiguityError(f"{self.doubtful} can be read in two ways, and {why}. {self.mend}")
         return found
 
-    def takes_points(self, scale: int) -> bool:
-        """Whether numbers with a point and up to `scale` decimals could teach it nothing more."""
-        return list(self.choices) == ["."] or (self.chosen == "." and (scale < 3 or bool(self.doubtful)))
+    def takes_points(self) -> bool:
+        """Whether a point is known to be the decimal mark."""
+        return list(self.choices) == ["."] or self.chosen == "."
+
+    def _find_doubt(self, values: pa.Array, lines: pa.Array) -> bool:
+        if not self.doubtful and present(suspects := matching(values, self.suspect)):
+            differ = pc.not_equal(*(self.read(suspects, choice) for choice in self.choices))
+            self.doubtful = self._example(differ, values, lines)
+        return bool(self.doubtful)
 
     def _choose(self, values: pa.Array) -> bool:
         one, other = (present(self.read(values, choice)) for choice in self.choices)
         if one != other:
-            self.chosen = self.choices[one < other]
+            self.source.spellings[f"{self.option} of {self.column}"] = self.choices[one < other]
         return one != other
 
     def _example(self, mask: pa.Array, values: pa.Array, lines: pa.Array) -> str | None:
@@ -90,7 +104,8 @@ class Spelling:
 def number_spelling(source: Source, column: str, options: FileOptions) -> Spelling:
     choices = [options.decimal] if options.decimal else [".", ","]
     suspect = r"\D?[1-9]\d{0,2}[.,]\d{3}(?:\D.*)?"
-    return Spelling(source, column, numbers.read_numbers, choices, "Set decimal to '.' or ','.", numbers.WHOLE, suspect)
+    mend = "Set decimal to '.' or ','."
+    return Spelling(source, column, "decimal", numbers.read_numbers, choices, mend, numbers.WHOLE, suspect)
 
 
 def date_spelling(source: Source, column: str, options: FileOptions) -> Spelling:
@@ -100,4 +115,6 @@ def date_spelling(source: Source, column: str, options: FileOptions) -> Spelling
     choices = dates.ORDERS[:1] if options.date_format else dates.ORDERS
     neutral = None if re.match("%Y.%d", dates.percent_codes(options.date_format or "")) else dates.ISO
     mend = f"Set date_format to {' or '.join(dates.ORDERS)}."
-    return Spelling(source, column, read, choices, mend, neutral, r"\d\d?[-/.]\d\d?[-/.]\d{4}.*", dates.SHORT_YEAR)
+    return Spelling(
+        source, column, "date_format", read, choices, mend, neutral, r"\d\d?[-/.]\d\d?[-/.]\d{4}.*", dates.SHORT_YEAR
+    )

@@ -6,9 +6,10 @@ import pyarrow as pa
 
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column, is_exact_number
-from loadplan.scenarios.files import PROBLEM
+from loadplan.scenarios.files import PROBLEM, normalised
 from loadplan.scenarios.mappings.definition import Check, TableMapping
-from loadplan.scenarios.mappings.staging import FAILED, Stage, by_name
+from loadplan.scenarios.mappings.shaping import with_nulls
+from loadplan.scenarios.mappings.staging import FAILED, Stage, by_name, type_hint
 from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import literal
 
@@ -48,12 +49,14 @@ class Checker:
             values, names = self._values(mapping.key), ", ".join(mapping.key)
             self._fail(f"null key ({names})", " or ".join(f"{value} is null" for value in values))
             self._fail(f"duplicate key ({names})", self._repeats(values))
-        for check in mapping.checks:
+        for check in () if self.stage.is_empty else mapping.checks:
             try:
                 self._fail(f"fails {check.name}", self._failure(check))
             except DatabaseError as error:
                 raise DatabaseError(
-                    f"check {check.name} ({check.place}): {error}", conflict=error.conflict, lost=error.lost
+                    f"check {check.name} ({check.place}): {error}{type_hint(self.stage.untyped)}",
+                    conflict=error.conflict,
+                    lost=error.lost,
                 ) from None
 
     def _misread(self, value: str, source: Column, target: Column) -> str | None:
@@ -67,12 +70,16 @@ class Checker:
 
     def _failure(self, check: Check) -> str:
         if check.condition:
-            return f"({check.condition.sql(self.session)}) is not true"
+            return (
+                f"({with_nulls(check.condition.sql(self.session), self.stage.untyped, self.port.dialect)}) is not true"
+            )
         values = self._values(check.columns)
         if check.kind == "not_null":
             return " or ".join(f"{value} is null" for value in values)
         if check.kind == "unique":
             return self._repeats(values)
+        if self.stage.untyped & set(map(normalised, check.columns)):  # null, and perhaps not comparable
+            return "false"
         known = by_name(self.port.describe(f"select * from {check.table}"))
         names = [self.port.quote(known[n.lower()].name if n.lower() in known else n) for n in check.referenced]
         # As with a foreign key, a null refers to nothing.

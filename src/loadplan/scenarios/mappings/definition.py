@@ -10,7 +10,7 @@ from msgspec import Struct
 from loadplan.databases.base import Client, DatabaseError
 from loadplan.model.errors import Place
 from loadplan.model.files import FileOptions
-from loadplan.model.mappings import Mode
+from loadplan.model.mappings import Mode, NewColumns
 from loadplan.model.states import Counts, Outcome
 from loadplan.model.topology import Connection
 from loadplan.model.variables import typed
@@ -32,6 +32,12 @@ class Fragment(Struct, frozen=True):
 
     program: Program
     prefix: str = ""
+
+    @property
+    def written(self) -> str:
+        """Before variables are filled in, so it is the same on every night."""
+        assert self.program.script
+        return self.program.script.statements[0].text.removeprefix(self.prefix)
 
     def sql(self, session: Session) -> str:
         script = self.program.script
@@ -83,6 +89,9 @@ class TableMapping(Struct, frozen=True):
     ignore: tuple[str, ...]
     checks: tuple[Check, ...]
     rejects: Rejects | None
+    types: dict[str, str]
+    optional: tuple[str, ...]
+    new_columns: NewColumns
 
     def prepare(self, executor: "Executor", session: Session) -> Callable[[Client], Counts]:
         _need_arrow()

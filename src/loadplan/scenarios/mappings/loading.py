@@ -8,26 +8,26 @@ import pyarrow as pa
 
 from loadplan.databases.base import Client, DatabaseError
 from loadplan.databases.bulk import port_of
-from loadplan.databases.bulk.base import GUESSED, Column, Port
+from loadplan.databases.bulk.base import Column, Port
 from loadplan.model.errors import unknown
 from loadplan.model.states import Counts
 from loadplan.model.variables import typed
-from loadplan.scenarios.files import normalised
+from loadplan.scenarios.files import Files, normalised
 from loadplan.scenarios.mappings import modes
 from loadplan.scenarios.mappings.checking import Checker
 from loadplan.scenarios.mappings.definition import HISTORY, File, Fragment, TableMapping
 from loadplan.scenarios.mappings.rejecting import all_good, set_aside
 from loadplan.scenarios.mappings.shaping import Shape
-from loadplan.scenarios.mappings.sources import ORIGIN, names_of, open_files, open_query, reading, watched
-from loadplan.scenarios.mappings.staging import Stage, by_name
-from loadplan.scenarios.mappings.state import TargetState
+from loadplan.scenarios.mappings.source_columns import SourceColumns
+from loadplan.scenarios.mappings.source_types import SourceTypes
+from loadplan.scenarios.mappings.sources import ORIGIN, converted, names_of, open_query, pattern_of, reading, watched
+from loadplan.scenarios.mappings.staging import Stage
+from loadplan.scenarios.mappings.target import Target
 from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import literal
 
 if TYPE_CHECKING:
     from loadplan.scenarios.executor import Executor
-
-_FEWEST_PLACES = 6  # of a created column whose scale only tonight's values show
 
 
 def load(
@@ -38,61 +38,88 @@ def load(
     with reading(foreign, executor, session, client) as other:
         loader = _Loader(mapping, port_of(client, mapping.connection), session, state_problem)
         client.witness.preview(f"insert into {mapping.table} default values")  # for the target's triggers
-        if isinstance(source, Fragment) and not other:
-            client.witness.preview(source.sql(session))
         if isinstance(source, File):
-            return loader.stream(
-                open_files(source, session, loader.shape.file_types(loader.target or {}, bool(mapping.checks)))
-            )
-        return loader.stream(open_query(other, source.sql(session))) if other else loader.push(source.sql(session))
+            return loader.load_files(source)
+        if other:
+            return loader.load_stream(open_query(other, source.sql(session)))
+        client.witness.preview(source.sql(session))
+        return loader.load_own_query(source.sql(session))
 
 
 class _Loader:
     def __init__(self, mapping: TableMapping, port: Port, session: Session, state_problem: str | None) -> None:
         self.mapping, self.port, self.session, self.table = mapping, port, session, mapping.table
-        self.shape = Shape(mapping.columns, mapping.ignore, session, port.dialect)
-        if mapping.mode != "append" or not (columns := port.columns(self.table)):
-            port.lock(self.table)
-            columns = port.columns(self.table)
-        self.target = by_name(columns) if columns else None
-        self.state = TargetState(port, self.table, state_problem)
-        if self.target is None:
-            self.state.clear()
-        self._roomier: dict[str, str] = {}  # types for a target that is created
+        self.shape = Shape(mapping.columns, mapping.ignore, session, port.dialect, mapping.checks, mapping.new_columns)
+        self.target = Target(mapping, port, state_problem)
+        self.source_columns = SourceColumns(mapping, self.shape, self.target)
 
-    def stream(self, reader: pa.RecordBatchReader) -> Counts:
-        source = [name for name in reader.schema.names if name not in ORIGIN]
-        if not source and self.target and self.mapping.mode != "replace":  # JSON Lines on a quiet night
+    def load_files(self, source: File) -> Counts:
+        pattern, columns = pattern_of(source, self.session), self.source_columns
+        files = Files(
+            pattern,
+            self.session.host.folder,
+            source.options,
+            self.shape.known_names(self.target.columns or {}),
+            cache=source.cache,
+            optional=columns.optional,
+            spellings=columns.spellings,
+        )
+        if not files.columns:  # JSON Lines on a quiet night
+            if self.target.columns and self.mapping.mode == "replace":
+                raise DatabaseError("there are no columns to load.")
             return Counts.of()
-        loaded = self._loaded(source)
-        if self.target is None:
-            self._leave_room(reader.schema, source)
+        names = columns.complete_json(files.columns) if files.is_json else columns.complete(files.columns, pattern)
+        loaded, types = self._loaded(names), self._types(names)
+        kinds = types.of_files(files)
+        return self._saved(self._stream(files.read(kinds, types.remembered), loaded, types), types)
+
+    def load_stream(self, reader: pa.RecordBatchReader) -> Counts:
+        with closing(reader):
+            names = self.source_columns.complete([n for n in reader.schema.names if n not in ORIGIN], "the query")
+            loaded, types = self._loaded(names), self._types(names)
+            kinds = types.of_query(reader.schema)
+            return self._saved(self._stream(converted(reader, kinds, types.remembered), loaded, types), types)
+
+    def load_own_query(self, sql: str) -> Counts:
+        described = self.port.describe(sql)
+        names = self.source_columns.complete(names_of(column.name for column in described), "the query")
+        loaded, types = self._loaded(names), self._types(names)
+        if absent := names[len(described) :]:
+            nulls = ", ".join(f"{self.port.no_text} as {self.port.quote(name)}" for name in absent)
+            sql = f"select _present.*, {nulls} from ({sql}) as _present"
+            described = self.port.describe(sql)
+            types.undecided.update(absent)
+        return self._saved(self._push(sql, dict(zip(names, described, strict=True)), loaded, types), types)
+
+    def _types(self, names: list[str]) -> SourceTypes:
+        return SourceTypes(self.mapping.types, self.shape, self.target, names)
+
+    def _saved(self, counts: Counts, types: SourceTypes) -> Counts:
+        """Last, since MariaDB commits at each table that is created."""
+        types.save()
+        self.source_columns.save()
+        return counts
+
+    def _stream(self, reader: pa.RecordBatchReader, loaded: list[str], types: SourceTypes) -> Counts:
+        source = [name for name in reader.schema.names if name not in ORIGIN]
         with closing(reader):
             batches = watched(reader, self.session)
             if origins := self._origins(source, loaded):
                 fields = {name: reader.schema.field(old) for name, old in origins.items()}
-                is_new = self.target is None
-                target = self._create({name: self.port.type_for(field) for name, field in fields.items()})
+                is_new = self.target.columns is None
+                empty = self.shape.made_from(types.undecided, source)
+                target = self._define({n: self._column(n, f.type) for n, f in fields.items()}, types, empty, empty)
                 if is_new or all(f.type == target[n].kind and not target[n].may_round for n, f in fields.items()):
                     return self._write(batches, origins, target)
             stage = Stage(self.port)
             stage.fill_from_stream(reader.schema, batches)
-        return self._finish(stage, loaded)
+        return self._finish(stage, loaded, types)
 
-    def _leave_room(self, schema: pa.Schema, source: list[str]) -> None:
-        origins = {name: name for name in source if name not in self.shape.given} | self.shape.renames(source)
-        for name, old in origins.items():
-            field = schema.field(old)
-            if field.metadata == GUESSED and pa.types.is_decimal(field.type) and field.type.scale < _FEWEST_PLACES:
-                self._roomier[name] = self.port.type_for(field.with_type(pa.decimal128(38, _FEWEST_PLACES)))
-
-    def push(self, sql: str) -> Counts:
-        described = self.port.describe(sql)
-        source = dict(zip(names_of(column.name for column in described), described, strict=True))
-        loaded = self._loaded(list(source))
+    def _push(self, sql: str, source: dict[str, Column], loaded: list[str], types: SourceTypes) -> Counts:
         # To replace, the rows are staged first: the query may read the target.
         if self.mapping.mode == "append" and (origins := self._origins(list(source), loaded)):
-            target = self._create({name: source[old].type for name, old in origins.items()})
+            empty = self.shape.made_from(types.undecided, list(source))
+            target = self._define({name: source[old] for name, old in origins.items()}, types, empty, empty)
             if all(source[old].type == target[n].type and not target[n].required for n, old in origins.items()):
                 names, values = (
                     self.port.listed(target[n].name for n in loaded),
@@ -102,17 +129,18 @@ class _Loader:
                 return Counts.of(inserts=self.port.change(insert))
         stage = Stage(self.port)
         stage.fill_from_query(sql, source)
-        return self._finish(stage, loaded)
+        return self._finish(stage, loaded, types)
 
     def _loaded(self, source: list[str]) -> list[str]:
-        loaded = self.shape.outputs(source, self.target, self.table)
+        target = self.target.columns
+        loaded = self.shape.outputs(source, target, self.table)
         for name in self.mapping.key:
             if normalised(name) not in loaded:
                 raise DatabaseError(f"key: {unknown('column', name, loaded)}")
         for name in HISTORY if self.mapping.mode == "scd2" else ():
             if name in loaded:
                 raise DatabaseError(f"scd2 sets {name} itself. Rename the source's under columns, or ignore it.")
-            if self.target and name not in self.target:
+            if target and name not in target:
                 raise DatabaseError(f"scd2 needs the columns {', '.join(HISTORY)}. Add {name} to {self.table}.")
         return loaded
 
@@ -123,15 +151,15 @@ class _Loader:
             return None
         return {name: renames.get(name, name) for name in loaded}
 
-    def _create(self, types: dict[str, str]) -> dict[str, Column]:
-        """The target, which gets those columns if it is missing."""
-        if self.target is None:
-            types = {name: self._roomier.get(name, type_) for name, type_ in types.items()}
-            if self.mapping.mode == "scd2":
-                types |= dict(zip(HISTORY, ("timestamp", "timestamp", "boolean"), strict=True))
-            self.port.create(self.table, types.items())
-            self.target = by_name(self.port.columns(self.table) or ())
-        return self.target
+    def _column(self, name: str, kind: pa.DataType) -> Column:
+        return Column(name, self.port.type_for(pa.field(name, kind)), kind)
+
+    def _define(
+        self, wanted: dict[str, Column], types: SourceTypes, undecided: set[str], empty: set[str]
+    ) -> dict[str, Column]:
+        """The target's columns, once it has all that are wanted."""
+        stated = {name: self._column(name, kind) for name, kind in types.of_outputs.items() if name in wanted}
+        return self.target.define(wanted | stated, undecided - stated.keys(), empty - stated.keys())
 
     def _write(
         self, batches: Iterator[pa.RecordBatch], origins: dict[str, str], target: Mapping[str, Column]
@@ -142,10 +170,11 @@ class _Loader:
         rows = (pa.record_batch([batch[old] for old in origins.values()], names) for batch in good)
         return Counts.of(inserts=self.port.write(self.table, names, rows), deletes=deletes)
 
-    def _finish(self, stage: Stage, loaded: list[str]) -> Counts:
+    def _finish(self, stage: Stage, loaded: list[str], types: SourceTypes) -> Counts:
         mapping, session = self.mapping, self.session
-        stage.reshape(self.shape)
-        target = self._create({name: stage.columns[name].type for name in loaded})
+        undecided = self.shape.made_from(types.undecided, list(stage.columns))
+        stage.reshape(self.shape, types.undecided)
+        target = self._define({name: stage.columns[name] for name in loaded}, types, undecided, stage.untyped)
         Checker(stage, {name: target[name] for name in loaded}, session).mark(mapping)
         needed = ["load_timestamp"] * bool(mapping.rejects or mapping.mode == "scd2")
         moment = literal(typed(needed, session.values, session.variables).get("load_timestamp"), self.port.dialect)

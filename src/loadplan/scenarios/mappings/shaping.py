@@ -1,14 +1,15 @@
 """Which source columns go where. None is left out unless the user has said so."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column
-from loadplan.model.errors import unknown
+from loadplan.model.mappings import NewColumns
 from loadplan.scenarios.files import normalised
-from loadplan.scenarios.mappings.definition import Fragment
+from loadplan.scenarios.mappings.definition import Check, Fragment
 from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import quote_identifier
 from loadplan.sql.tokens import words
@@ -28,62 +29,146 @@ _MAKES_TEXT = {
     "substring",
     "replace",
 }
+_CASTS_TO_TEXT = {"varchar", "char", "text", "md5", "sha1", "sha2", "sha256"}
+
+
+class Use(NamedTuple):
+    """An expression or a check."""
+
+    output: str  # the column that it makes; empty for a check
+    words: set[str]
+    identity: str  # the same on every night, however it is spaced
+
+
+def _names(sql: str, dialect: str) -> set[str]:
+    return {normalised(token.text.strip('"`')) for token in words(sql, dialect)}
+
+
+def _use(output: str, fragment: Fragment, session: Session, dialect: str) -> Use:
+    return Use(output, _names(fragment.sql(session), dialect), "".join(fragment.written.lower().split()))
+
+
+def with_nulls(sql: str, columns: Collection[str], dialect: str) -> str:
+    """With null in place of those columns. They have no type yet, and only the literal suits every type."""
+    tokens = list(words(sql, dialect)) if columns else []
+    texts = ["", *(token.text.lower() for token in tokens), ""]
+    if "select" in texts:  # a name may mean another table's column
+        return sql
+    for before, token, after in reversed(list(zip(texts, tokens, texts[2:], strict=False))):
+        is_column = before not in (".", ":", "::", "as") and after not in ("(", ".", "from") and after[:1] != "'"
+        if is_column and token.text.strip('"`').lower() in columns:
+            sql = f"{sql[: token.start]}null{sql[token.end :]}"
+    return sql
 
 
 class Shape:
     """All its names are normalised."""
 
-    def __init__(self, columns: Mapping[str, Fragment], ignore: Iterable[str], session: Session, dialect: str) -> None:
+    def __init__(
+        self,
+        columns: Mapping[str, Fragment],
+        ignore: Iterable[str],
+        session: Session,
+        dialect: str,
+        checks: Iterable[Check] = (),
+        new_columns: NewColumns = "fail",
+    ) -> None:
         self.given = {normalised(name): fragment.sql(session) for name, fragment in columns.items()}
-        self._dialect = dialect
+        self._dialect, self._new_columns = dialect, new_columns
         self.ignore = [normalised(name) for name in ignore]
         self._bare = {name: normalised(sql.strip().strip('"`')) for name, sql in self.given.items()}
-        self._words = {
-            name: {normalised(token.text.strip('"`')) for token in words(sql, dialect)}
-            for name, sql in self.given.items()
-        }
-        self._mentioned = set[str]().union(*self._words.values())
+        self._expressions = [_use(normalised(name), each, session, dialect) for name, each in columns.items()]
+        self._checks = [
+            _use("", check.condition, session, dialect)
+            if check.condition
+            else Use("", set(map(normalised, check.columns)), check.kind)
+            for check in checks
+        ]
+        self._in_expressions = set[str]().union(*(use.words for use in self._expressions))
 
-    def file_types(self, target: Mapping[str, Column], is_checked: bool) -> dict[str, pa.DataType]:
+    def uses(self, name: str) -> list[Use]:
+        """Of a source column, apart from a plain rename. A check sees what `columns` has made of it."""
+        renamed = [new for new, old in self._bare.items() if old == name]
+        seen = {*renamed, *(() if name in self.given else (name,))}
+        expressions = [use for use in self._expressions if name in use.words and use.output not in renamed]
+        return expressions + [use for use in self._checks if use.words & seen]
+
+    def is_mentioned(self, name: str) -> bool:
+        return name in self._bare.values() or bool(self.uses(name))
+
+    def is_unused(self, name: str, target: Collection[str] | None) -> bool:
+        return not self.is_mentioned(name) and not self._keeps_its_name(name, target)
+
+    def needs_a_type(self, name: str) -> bool:
+        return any(use.words & _NEEDS_A_TYPE for use in self.uses(name))
+
+    def shows_scale(self, name: str, target: Mapping[str, Column]) -> bool:
+        """Whether one of the target's columns may get other values if 1.1 is read as 1.100."""
+        for use in self.uses(name):
+            if use.output in target:
+                is_text = target[use.output].kind == pa.string() and "case" not in use.words
+                divides = "/" in use.words and self._dialect == "mysql"  # whose quotient has four places more
+                if is_text or divides or use.words & (_MAKES_TEXT | _CASTS_TO_TEXT):
+                    return True
+        return False
+
+    def target_types(self, target: Mapping[str, Column]) -> dict[str, pa.DataType | None]:
         """A file's column that arrives as it is gets read as its target's type."""
-        types: dict[str, pa.DataType] = {}
+        types: dict[str, pa.DataType | None] = {}
         for name, column in target.items():
             old, kind = self._bare.get(name, name), column.kind
             types[old] = kind if types.get(old, kind) == kind else pa.string()  # only text suits two types
-        # One that only makes text stays text: typed from tonight's values, 1.1 beside 2.25 would come out as 1.10.
-        for old in self._mentioned - types.keys():
-            uses = [(target.get(name), used) for name, used in self._words.items() if old in used]
-            makes_text = all(column.kind == pa.string() if column else used & _MAKES_TEXT for column, used in uses)
-            if makes_text and not any(used & _NEEDS_A_TYPE for _, used in uses):
-                types[old] = pa.string()
-        # What nothing reads needs no type, and must not fail for want of one.
-        types |= {name: pa.string() for name in self.ignore if name not in self._mentioned and not is_checked}
-        return {name: kind for name, kind in types.items() if kind is not None}
+        return types
+
+    def known_names(self, target: Mapping[str, Column]) -> set[str]:
+        """Those that tell a file's header from a title."""
+        return {*self.target_types(target), *self.ignore, *self.texts(list(self._in_expressions), target)}
+
+    def texts(self, source: Sequence[str], target: Mapping[str, Column]) -> set[str]:
+        """The columns that only make text. They stay text, since a type would respell 1.1 as 1.10."""
+        found = set()
+        for name in {*source} - self.target_types(target).keys():
+            uses = [use for use in self._expressions if name in use.words]
+            # A cast is no reason to make a column text that is also loaded as it is.
+            signs = _MAKES_TEXT | _CASTS_TO_TEXT if name in (*self.ignore, *self.given) else _MAKES_TEXT
+            makes_text = [
+                target[use.output].kind == pa.string() if use.output in target else use.words & signs for use in uses
+            ]
+            if uses and all(makes_text) and not any(use.words & _NEEDS_A_TYPE for use in uses):
+                found.add(name)
+        return found
 
     def renames(self, source: Sequence[str]) -> dict[str, str]:
         return {name: old for name, old in self._bare.items() if old in source}
 
-    def expressions(self, source: Sequence[str]) -> dict[str, str]:
-        return self.given | {name: quote_identifier(old, self._dialect) for name, old in self.renames(source).items()}
+    def expressions(self, source: Sequence[str], untyped: Collection[str]) -> dict[str, str]:
+        computed = {name: with_nulls(sql, untyped, self._dialect) for name, sql in self.given.items()}
+        return computed | {name: quote_identifier(old, self._dialect) for name, old in self.renames(source).items()}
+
+    def copies(self, name: str, source: Sequence[str], target: Collection[str] | None) -> list[str]:
+        """The target columns that get a source column as it is."""
+        renamed = [new for new, old in self.renames(source).items() if old == name]
+        return renamed or ([name] if self._keeps_its_name(name, target) else [])
+
+    def made_from(self, names: Collection[str], source: Sequence[str]) -> set[str]:
+        """The columns, once `columns` is applied, whose types depend on those source columns."""
+        found = {name for name in names if name not in self.given}
+        found |= {new for new, old in self.renames(source).items() if old in names}
+        return found | {use.output for name in names for use in self.uses(name) if use.output}
+
+    def _keeps_its_name(self, name: str, target: Collection[str] | None) -> bool:
+        if name in self.given or name in self.ignore or name in self._bare.values():
+            return False
+        return target is None or name in target or (name not in self._in_expressions and self._new_columns != "ignore")
 
     def outputs(self, source: Sequence[str], target: Mapping[str, Column] | None = None, table: str = "") -> list[str]:
         """The columns that are loaded."""
-        for name in self.ignore:
-            if name not in source:
-                raise DatabaseError(f"ignore: {unknown('source column', name, source)}")
-        renamed = {old: name for name, old in self.renames(source).items()}
-        found = []
-        for name in source:
-            found += [renamed[name]] if name in renamed else []
-            if name in self.given or name in self.ignore:
-                continue
-            if name not in renamed and (target is None or name in target or name not in self._mentioned):
-                found.append(name)
-        found = list(dict.fromkeys([*found, *self.given]))
+        copies = (output for name in source for output in self.copies(name, source, target))
+        found = list(dict.fromkeys([*copies, *self.given]))
         for name in found:
-            if target is not None and name not in target:
-                mend = f"Add it there, rename it under columns, or write 'ignore: [{name}]'."
-                raise DatabaseError(f"{table} has no column '{name}', only {', '.join(target)}. {mend}")
+            if target is not None and name not in target and self._new_columns != "add":
+                fix = f"Add it there, rename it under columns, or write 'ignore: [{name}]' or 'new_columns: add'."
+                raise DatabaseError(f"{table} has no column '{name}', only {', '.join(target)}. {fix}")
         if not found:
             raise DatabaseError("there are no columns to load.")
         return found

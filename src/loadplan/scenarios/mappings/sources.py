@@ -3,7 +3,7 @@
 import glob
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,8 +13,12 @@ import pyarrow as pa
 from loadplan.databases.base import Client, DatabaseError
 from loadplan.databases.bulk import source_of
 from loadplan.databases.bulk.base import Source
+from loadplan.model.files import FileOptions
 from loadplan.model.variables import interpolate
 from loadplan.scenarios.files import FILE, LINE, PROBLEM, FileError, normalised, read_files
+from loadplan.scenarios.files.columns import Chunk
+from loadplan.scenarios.files.columns import Source as FileSource
+from loadplan.scenarios.files.reading import fitted
 from loadplan.scenarios.mappings.definition import File, Fragment
 from loadplan.scenarios.observer import WrongOrderError
 from loadplan.scenarios.session import CancelledError, Session
@@ -69,11 +73,16 @@ def names_of(names: Iterable[str]) -> list[str]:
     return found
 
 
+def pattern_of(source: File, session: Session) -> str:
+    return os.path.expanduser(interpolate(source.path, session.values, session.variables, glob.escape))  # noqa: PTH111
+
+
 def open_files(
     source: File, session: Session, types: Mapping[str, pa.DataType], without: Path | None = None, infer: bool = True
 ) -> pa.RecordBatchReader:
-    pattern = os.path.expanduser(interpolate(source.path, session.values, session.variables, glob.escape))  # noqa: PTH111
-    return read_files(pattern, session.host.folder, source.options, types, without, infer, source.cache)
+    return read_files(
+        pattern_of(source, session), session.host.folder, source.options, types, without, infer, source.cache
+    )
 
 
 def open_query(source: Source, sql: str) -> pa.RecordBatchReader:
@@ -94,6 +103,21 @@ def open_query(source: Source, sql: str) -> pa.RecordBatchReader:
             yield pa.record_batch([*batch.columns, nothing, lines, nothing], names).cast(schema)
 
     return pa.RecordBatchReader.from_batches(schema, batches())
+
+
+def converted(
+    reader: pa.RecordBatchReader, kinds: Mapping[str, pa.DataType], remembered: Collection[str]
+) -> pa.RecordBatchReader:
+    """A query's rows with those columns. One that the query lacks is null."""
+    schema = pa.schema([*kinds.items(), *map(reader.schema.field, ORIGIN)])
+    if schema.equals(reader.schema):
+        return reader
+    names = [name for name in reader.schema.names if name not in ORIGIN]
+    source = FileSource("the query", names, lambda: iter(()))
+    # A query's text follows no local convention, and no other row may settle one.
+    options = FileOptions(decimal=".", date_format="YYYY-MM-DD")
+    chunks = (Chunk({name: batch[name] for name in names}, batch[LINE]) for batch in reader)
+    return pa.RecordBatchReader.from_batches(schema, fitted(source, chunks, None, schema, options, remembered))
 
 
 def watched(batches: Iterable[pa.RecordBatch], session: Session) -> Iterator[pa.RecordBatch]:

@@ -1,13 +1,13 @@
 """A mapping's rows in a temporary table, which no other connection can see."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from uuid import uuid4
 
 import pyarrow as pa
 
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column, Port
-from loadplan.model.errors import unknown
+from loadplan.model.errors import some, unknown
 from loadplan.scenarios.files import FILE, LINE, PROBLEM, normalised
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.sources import ORIGIN
@@ -20,10 +20,17 @@ def by_name(columns: Iterable[Column]) -> dict[str, Column]:
     return {normalised(column.name): column for column in columns}
 
 
+def type_hint(untyped: Collection[str]) -> str:
+    """For the error of an expression or a check."""
+    return f"\nNo value has yet shown the type of {some(sorted(untyped))}. State it under types." if untyped else ""
+
+
 class Stage:
     def __init__(self, port: Port) -> None:
         self.port, self.table = port, f"_loadplan_{uuid4().hex}"
         self.columns: dict[str, Column] = {}
+        self.untyped: set[str] = set()  # columns that hold only nulls, and whose type nothing has decided
+        self.is_empty = False  # known only if there are such columns
 
     def fill_from_stream(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
         columns = [(field.name, self.port.type_for(field)) for field in schema]
@@ -41,9 +48,14 @@ class Stage:
         )
         self.columns = dict(columns)
 
-    def reshape(self, shape: Shape) -> None:
+    def reshape(self, shape: Shape, undecided: Collection[str]) -> None:
         """Add the mapping's own columns. The source's others stay, for checks and rejects."""
-        if expressions := shape.expressions(list(self.columns)):
+        source = list(self.columns)
+        dependent = shape.made_from(undecided, source)
+        self.is_empty = bool(undecided) and not self._has_row("true")
+        if expressions := shape.expressions(source, undecided):
+            if self.is_empty:  # a database refuses an expression on the wrong types even without rows
+                expressions |= {name: self.port.no_text for name in expressions if name in dependent}
             kept = {name: column for name, column in self.columns.items() if name not in expressions}
             # SQLite forgets declared types when it copies a table.
             known = kept | {name: self.columns[old] for name, old in shape.renames(list(self.columns)).items()}
@@ -53,11 +65,21 @@ class Stage:
                     f"{self.table}_2", f"select {self.port.listed([*kept, *ORIGIN, FAILED])}, {added} from {self.table}"
                 )
             except DatabaseError as error:
-                raise DatabaseError(f"columns: {error}", conflict=error.conflict, lost=error.lost) from None
+                raise DatabaseError(
+                    f"columns: {error}{type_hint(undecided)}", conflict=error.conflict, lost=error.lost
+                ) from None
             self.drop()
             self.table += "_2"
             self.columns = self._described() | known
+        self.untyped = {
+            name
+            for name in dependent
+            if name not in shape.given or not self._has_row(f"{self.port.quote(name)} is not null")
+        }
         self.port.analyze(self.table)
+
+    def _has_row(self, condition: str) -> bool:
+        return bool(self.port.run(f"select 1 from {self.table} where {condition} limit 1"))
 
     def _described(self) -> dict[str, Column]:
         found = by_name(self.port.describe(f"select * from {self.table}"))
