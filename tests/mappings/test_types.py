@@ -1,5 +1,6 @@
 """Types, spellings and columns are decided once, and hold on later nights."""
 
+import json
 from datetime import date
 from decimal import Decimal
 
@@ -162,3 +163,42 @@ def test_an_account_that_can_store_nothing_is_asked_for_what_would_be_stored(req
     assert "types: {n: 'bigint'}" in night(bench, keys + ", ignore: [w]", status="error")
     night(bench, keys + ", ignore: [w], types: {n: bigint}")
     assert bench.query("select * from t") == [(2, None)]
+
+
+def test_a_first_night_without_rows_leaves_history_and_rejects_usable(warehouse):
+    warehouse.query("create table lands (code integer)", "insert into lands values (7)")
+    keys = "mode: scd2, key: id, rejects: {table: r}, checks: {known: {columns: land, references: lands(code)}}"
+    for rows in ("", "1,\n", "1,7\n"):
+        night(warehouse, keys, "id,land\n" + rows)
+    assert warehouse.query("select id, land from t order by is_current") == [(1, None), (1, 7)]
+    assert warehouse.query("select * from r") == []
+
+
+def test_parallel_first_loads_all_append(warehouse):
+    warehouse.query("create table t (v bigint)")
+    warehouse.write("in.csv", "n\n1\n")
+    warehouse.write("scenarios/m.yaml", "mapping: {from: {file: in.csv}, into: t, columns: {v: n + 1}}")
+    report = warehouse.run("steps:\n  - parallel:\n" + "".join(f"      - {{name: m{n}, run: m}}\n" for n in range(4)))
+    assert report.status == "done", [step.error for step in report.steps]
+    assert warehouse.column("select v from t") == [2] * 4
+
+
+def test_an_attached_database_keeps_its_own_state(on):
+    bench = on("duckdb")
+    settings = {"url": bench.url, "on_connect": f"attach if not exists '{bench.folder}/other.duckdb' as other"}
+    bench.write("loadplan.yaml", json.dumps({"connections": {"db": settings}}))
+    bench.write("scenarios/m.yaml", "mapping: {from: {file: in.csv}, into: other.t}")
+    for day in ("13/02/2024", "01/02/2024"):
+        bench.write("in.csv", f"day\n{day}\n")
+        assert bench.project.run("m").status == "done"
+    bench.use("duckdb:///other.duckdb")
+    assert bench.column("from t") == [date(2024, 2, 13), date(2024, 2, 1)]
+
+
+def test_a_view_on_an_undecided_column_stops_the_load(on):
+    bench = on("postgresql")
+    night(bench, "", "id,v\n1,\n")
+    bench.query("create view w as select v from t")
+    assert "t.v has its first values, but cannot become bigint" in night(bench, "", "id,v\n2,5\n", "error")
+    night(bench, "types: {v: text}")
+    assert bench.column("select v from w order by 1") == ["5", None]

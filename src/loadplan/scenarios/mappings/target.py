@@ -93,7 +93,7 @@ class Target:
         except DatabaseError as error:
             raise DatabaseError(
                 f"{self._table}.{name} has its first values, but cannot become {new.type}: {error}\n"
-                "Remove what depends on the column until this load is done.",
+                f"Remove what depends on the column until this load is done, or add 'types: {{{name}: text}}'.",
                 conflict=error.conflict,
                 lost=error.lost,
             ) from None
