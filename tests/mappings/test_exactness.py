@@ -56,7 +56,9 @@ def test_postgresql_cuts_nothing(on, type_, good, bad):
     assert "in.csv:2: v: " in step(bench, "{from: {file: in.csv}, into: t}", f"v\n{bad}\n").error
 
 
-@pytest.mark.parametrize("value", ["'infinity'::date", "'-infinity'::timestamp", "1::uhugeint", "'101'::bit"])
+@pytest.mark.parametrize(
+    "value", ["'infinity'::date", "'-infinity'::timestamp", "1::uhugeint", "'101'::bit", "'12:00:00+02'::timetz"]
+)
 def test_duckdbs_own_values_do_not_leave_as_others(on, value):
     mapping = f'{{from: {{sql: "select {value} as v"}}, into: {{file: out.csv}}}}'
     assert "Cast it to text" in step(on("duckdb"), mapping).error

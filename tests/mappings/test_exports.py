@@ -1,6 +1,7 @@
 """From a table or a file into a file, and back."""
 
 import random
+from itertools import pairwise
 
 import pytest
 
@@ -91,6 +92,16 @@ def test_an_option_converts_only_its_own_kind_of_column(bench, option, row):
     bench.write("in.csv", "v,day,ok\n1.1,31.01.2024,TRUE\n2.25,01.02.2024,false\n")
     copy(bench, "{file: in.csv}", f"{{file: out.csv, {option}}}")
     assert bench.lines("out.csv")[1] == row
+
+
+def test_names_and_text_keep_their_spelling_through_every_format(bench):
+    lines = ['"userId","Größe (m²)","a ""b"", c"', '007,v1.1,""', "x,1.10,y", ",,", "z,1.1,y"]
+    bench.write("0.csv", "\n".join(lines))
+    for source, target in pairwise(["0.csv", "1.jsonl", "2.xlsx", "3.parquet", "4.tsv", "5.csv"]):
+        copy(bench, f"{{file: {source}, all_data: true}}", f"{{file: {target}}}")
+    assert bench.lines("5.csv") == lines
+    copy(bench, "{file: 5.csv, all_data: true}", "{file: 6.jsonl}, ignore: [userid]")
+    assert bench.lines("6.jsonl")[0] == r'{"Größe (m²)":"v1.1","a \"b\", c":""}'
 
 
 def test_a_formula_fails_the_export_until_the_key_chooses(on):

@@ -149,7 +149,7 @@ class DuckDbPort(Port):
 
 def _refuse_unportable(name: str, values: pa.Array, type_: str) -> None:
     """Arrow would hand these on as other values."""
-    found = type_ if type_ in ("UHUGEINT", "BIT", "BIGNUM", "VARINT") and len(values) else None
+    found = type_ if type_ in ("UHUGEINT", "BIT", "BIGNUM", "VARINT", "TIME WITH TIME ZONE") and len(values) else None
     if pa.types.is_date32(values.type) or pa.types.is_timestamp(values.type):
         bits = values.type.bit_width
         ends = pc.min_max(values.view(pa.int32() if bits == 32 else pa.int64())).as_py().values()

@@ -1,6 +1,6 @@
 """What every format's reader yields, and the columns that are added to it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -39,6 +39,7 @@ class Source:
     types: dict[str, pa.DataType] = field(default_factory=dict)  # those that the file declares
     is_json: bool = False  # keys may be left out, and a string is never taken for a number
     delimiter: str | None = None
+    titles: Sequence[str] = ()  # the names of the columns as the file spells them
     # Both are shared by the files of a pattern, so that a value reads alike in whichever of them it stands.
     group: "list[Source]" = field(default_factory=list, repr=False, compare=False)
     spellings: dict[str, str] = field(default_factory=dict)  # those that values have settled

@@ -62,7 +62,7 @@ def open_delimited(path: Path, name: str, options: FileOptions, known: Collectio
         )
     reader = _Reader(path, name, options, delimiter, header, has_null_rows)
     names = [each for each in header.names if each]
-    return data_rows(Source(name, names, reader.chunks, delimiter=delimiter), options)
+    return data_rows(Source(name, names, reader.chunks, delimiter=delimiter, titles=header.titles), options)
 
 
 def _marks_null_rows(text: str, delimiter: str, quote: str, is_one_column: bool) -> bool:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Collection, Iterator
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,12 @@ from loadplan.scenarios.files.columns import FileError, Source, normalised, show
 from loadplan.scenarios.files.headers import checked_names
 from loadplan.scenarios.files.text import blocks
 
-_name = lru_cache(4096)(normalised)
+
+class _Names(dict[str, str]):
+    """The column of each key that has been seen."""
+
+    def __missing__(self, key: str) -> str:
+        return self.setdefault(key, normalised(key))
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -28,11 +32,13 @@ _ENCODER = msgspec.json.Encoder(enc_hook=lambda number: msgspec.Raw(number.encod
 
 
 def open_jsonl(path: Path, name: str, options: FileOptions, known: Collection[str]) -> Source:
+    seen = _Names()
+
     def records() -> Iterator[Record]:
         for start, block in blocks(path, name, options.encoding):
             for line, text in enumerate(block.splitlines(), start):
                 if line > (options.skip or 0) and text.strip():
-                    yield _record(line, text.decode(), options.nulls)
+                    yield _record(line, text.decode(), options.nulls, seen)
 
     keys: dict[str, object] = {}
     bad = None
@@ -42,17 +48,17 @@ def open_jsonl(path: Path, name: str, options: FileOptions, known: Collection[st
     if bad and not keys:
         raise FileError(f"{name}:{bad.line}: {bad.problem}. JSON Lines has one object on each line. Check format.")
     names = [each for each in checked_names(keys, name, "Rename the key.") if each]
-    return Source(name, names, lambda: gathered(records(), names), is_json=True)
+    return Source(name, names, lambda: gathered(records(), names), is_json=True, titles=list(seen))
 
 
-def _record(line: int, text: str, nulls: Collection[str]) -> Record:
+def _record(line: int, text: str, nulls: Collection[str], names: _Names) -> Record:
     try:
         found = _DECODER.decode(text)
         if not isinstance(found, dict):
             raise ValueError("it is another kind of value")
         if "\\u" in text:
             _ENCODER.encode(found)  # fails on half of a surrogate pair
-        cells = {_name(key): _cell(value, nulls) for key, value in found.items()}
+        cells = {names[key]: _cell(value, nulls) for key, value in found.items()}
         if len(cells) < len(found) or "" in cells:
             raise ValueError("a key is empty or repeated")
     except (ValueError, RecursionError) as error:

@@ -36,7 +36,7 @@ def open_parquet(path: Path, name: str, options: FileOptions, known: Collection[
                 yield Chunk(columns, pa.arange(line, line + len(batch)))
                 line += len(batch)
 
-    return Source(name, names, chunks, types)
+    return Source(name, names, chunks, types, titles=schema.names)
 
 
 def _plain(kind: pa.DataType) -> pa.DataType:

@@ -59,7 +59,7 @@ def open_workbook(path: Path, name: str, options: FileOptions, known: Collection
             if cells or problem:
                 yield Record(line, cells, problem)
 
-    return data_rows(Source(name, names, lambda: gathered(records(), names)), options)
+    return data_rows(Source(name, names, lambda: gathered(records(), names), titles=header.titles), options)
 
 
 def _rows(path: Path, name: str, wanted: str | None) -> Iterator[list[str | None]]:

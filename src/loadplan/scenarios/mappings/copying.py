@@ -1,6 +1,6 @@
 """The rows of a mapping from files into a file. In a text format, values keep their spelling by default."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
@@ -8,89 +8,83 @@ from msgspec.structs import replace
 
 from loadplan.databases.base import DatabaseError
 from loadplan.model.files import FileOptions
-from loadplan.scenarios.files import FILE, LINE, PROBLEM, FileError, normalised
+from loadplan.scenarios.files import FILE, LINE, PROBLEM, normalised
 from loadplan.scenarios.files.columns import matching, present
 from loadplan.scenarios.files.formats import settled
 from loadplan.scenarios.files.literals import JSON, JSON_SCALAR
 from loadplan.scenarios.files.numbers import is_number
+from loadplan.scenarios.files.reading import Files
 from loadplan.scenarios.mappings.definition import File, FileMapping
 from loadplan.scenarios.mappings.shaping import Shape
-from loadplan.scenarios.mappings.sources import ORIGIN, open_files, origin, watched
+from loadplan.scenarios.mappings.sources import ORIGIN, origin, pattern_of, watched
 from loadplan.scenarios.session import Session
 
 
 class FileCopy:
     def __init__(self, mapping: FileMapping, source: File, session: Session, target: Path) -> None:
-        self.mapping, self.source, self.session, self.target = mapping, source, session, target
+        self.source, self.session, self.target = source, session, target
         self.written = settled(mapping.target.options, target, target.name)
-        self.ignored = {normalised(name): pa.string() for name in mapping.ignore}
-        self.bare: set[str] = set()  # columns of text that JSON takes without quotes
+        self.shape = Shape({}, mapping.ignore, session, "")
+        self.files = self._open(source.options)
+        self.names = self.shape.outputs(self.files.columns)
+        stated = self.files.text_types
+        declared = [name for name in self.files.columns if name not in stated and self.files.declares(name)]
+        self.unconverted = dict.fromkeys(self.files.columns, pa.string()) | _guessed(self.files, declared)
+        self.untyped = [name for name in self.names if name not in stated and name not in declared]
 
     def rows(self) -> pa.RecordBatchReader:
-        stores_values = self.written.format in ("excel", "parquet")
-        reader = self._open({} if stores_values else self._text_types(), infer=stores_values)
-        shape = Shape({}, self.mapping.ignore, self.session, "")
-        names = shape.outputs([name for name in reader.schema.names if name not in ORIGIN])
-        schema = pa.schema((name, JSON if name in self.bare else reader.schema.field(name).type) for name in names)
+        kinds, bare = dict(self.unconverted), set[str]()
+        if self.written.format in ("excel", "parquet"):  # which store values instead of spellings
+            kinds |= _guessed(self.files, self.untyped)
+        else:
+            is_json = self.written.format == "jsonl"
+            # CSV does not say which of its values JSON should have as numbers.
+            needs_numbers = is_json and any(each.delimiter for each in self.files.sources)
+            guessed = self._guessed_for_text(needs_numbers)
+            kinds |= {name: kind for name, kind in guessed.items() if self._is_converted(kind)}
+            texts = [name for name in self.names if is_json and kinds[name] == pa.string()]
+            if needs_numbers:
+                scalars = {name for name, kind in guessed.items() if is_number(kind) or kind == pa.bool_()}
+                bare = self._spelled_as_json(scalars.intersection(texts))
+            kinds |= {name: JSON for name in texts if name not in bare}
+        # Where files differ in the spelling of a name, the first one counts.
+        titles = {normalised(title): title for each in self.files.sources[::-1] for title in each.titles[::-1]}
+        schema = pa.schema((titles[name], JSON if name in bare else kinds[name]) for name in self.names)
 
         def batches() -> Iterator[pa.RecordBatch]:
-            for batch in reader:
+            for batch in self.files.read(kinds):
                 for row in batch.filter(batch[PROBLEM].is_valid()).slice(0, 1).select(ORIGIN).to_pylist():
                     raise DatabaseError(f"{origin(row[FILE], row[LINE])}: {row[PROBLEM]}")
-                yield batch.select(names).cast(schema)
+                yield batch.select(self.names).rename_columns(schema.names).cast(schema)
 
         return pa.RecordBatchReader.from_batches(schema, batches())
 
-    def _open(
-        self, types: Mapping[str, pa.DataType], infer: bool, options: FileOptions | None = None
-    ) -> pa.RecordBatchReader:
-        source = replace(self.source, options=options or self.source.options)
-        return open_files(source, self.session, {**types, **self.ignored}, without=self.target, infer=infer)
+    def _open(self, options: FileOptions) -> Files:
+        pattern, folder = pattern_of(self.source, self.session), self.session.host.folder
+        return Files(pattern, folder, options, self.shape.ignore, without=self.target, cache=self.source.cache)
 
-    def _text_types(self) -> dict[str, pa.DataType]:
-        """The types that the columns are read as, for CSV, TSV or JSON Lines."""
-        options, is_json = self.source.options, self.written.format == "jsonl"
-        # CSV does not say which values JSON should have as numbers.
-        needs_numbers = is_json and self._may_be_csv()
-        numbers, dates, zones = (
-            bool(getattr(options, key) or getattr(self.written, key)) for key in ("decimal", "date_format", "timezone")
-        )
-        guessed = {}
-        if numbers or dates or zones or needs_numbers:
-            # Doubt about a kind of value that is not converted must not fail the step.
-            if not numbers and not needs_numbers:
-                options = replace(options, decimal=".")
-            if not dates and not zones:
-                options = replace(options, date_format="YYYY-MM-DD")
-            guessed = _types(self._open({}, True, options))
-        converted = {
-            name: kind
-            for name, kind in guessed.items()
-            if (numbers and is_number(kind))
-            or (dates and pa.types.is_date(kind))
-            or ((dates or zones) and pa.types.is_timestamp(kind))
-        }
-        if not is_json:
-            return converted
-        reader = self._open(converted, infer=False)
-        texts = [name for name, kind in _types(reader).items() if kind == pa.string()]
-        if needs_numbers:
-            typed = {name for name in texts if is_number(guessed[name]) or guessed[name] == pa.bool_()}
-            self.bare = self._spelled_as_json(reader, typed)
-        return converted | {name: JSON for name in texts if name not in self.bare}
+    def _is_set(self, *keys: str) -> bool:
+        return any(getattr(options, key) for options in (self.source.options, self.written) for key in keys)
 
-    def _may_be_csv(self) -> bool:
-        try:
-            return settled(self.source.options, Path(self.source.path), self.source.path).format in ("csv", "tsv")
-        except FileError:  # the pattern does not tell
-            return True
+    def _is_converted(self, kind: pa.DataType) -> bool:
+        if pa.types.is_timestamp(kind):
+            return self._is_set("date_format", "timezone")
+        return self._is_set("date_format") if pa.types.is_date(kind) else is_number(kind) and self._is_set("decimal")
 
-    def _spelled_as_json(self, reader: pa.RecordBatchReader, names: set[str]) -> set[str]:
+    def _guessed_for_text(self, needs_numbers: bool) -> dict[str, pa.DataType]:
+        """Doubt about a kind of value that is not converted must not fail the step."""
+        numbers, dates = needs_numbers or self._is_set("decimal"), self._is_set("date_format", "timezone")
+        if not numbers and not dates:
+            return {}
+        options = self.source.options if numbers else replace(self.source.options, decimal=".")
+        return _guessed(self._open(options if dates else replace(options, date_format="YYYY-MM-DD")), self.untyped)
+
+    def _spelled_as_json(self, names: set[str]) -> set[str]:
         """Those of the columns in which every value is a number or a boolean as JSON spells it."""
-        for batch in watched(reader, self.session) if names else ():
+        for batch in watched(self.files.read(self.unconverted), self.session) if names else ():
             names = {name for name in names if present(matching(batch[name], JSON_SCALAR)) == present(batch[name])}
         return names
 
 
-def _types(reader: pa.RecordBatchReader) -> dict[str, pa.DataType]:
-    return {field.name: field.type for field in reader.schema if field.name not in ORIGIN}
+def _guessed(files: Files, names: list[str]) -> dict[str, pa.DataType]:
+    return {name: kind for name, kind in files.infer(names, names).items() if not pa.types.is_null(kind)}

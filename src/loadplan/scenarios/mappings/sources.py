@@ -5,7 +5,6 @@ import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -15,7 +14,7 @@ from loadplan.databases.bulk import source_of
 from loadplan.databases.bulk.base import Source
 from loadplan.model.files import FileOptions
 from loadplan.model.variables import interpolate
-from loadplan.scenarios.files import FILE, LINE, PROBLEM, FileError, normalised, read_files
+from loadplan.scenarios.files import FILE, LINE, PROBLEM, FileError, normalised
 from loadplan.scenarios.files.columns import Chunk
 from loadplan.scenarios.files.columns import Source as FileSource
 from loadplan.scenarios.files.reading import fitted
@@ -75,14 +74,6 @@ def names_of(names: Iterable[str]) -> list[str]:
 
 def pattern_of(source: File, session: Session) -> str:
     return os.path.expanduser(interpolate(source.path, session.values, session.variables, glob.escape))  # noqa: PTH111
-
-
-def open_files(
-    source: File, session: Session, types: Mapping[str, pa.DataType], without: Path | None = None, infer: bool = True
-) -> pa.RecordBatchReader:
-    return read_files(
-        pattern_of(source, session), session.host.folder, source.options, types, without, infer, source.cache
-    )
 
 
 def open_query(source: Source, sql: str) -> pa.RecordBatchReader:
