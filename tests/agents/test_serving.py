@@ -1,5 +1,7 @@
 import signal
+from contextlib import suppress
 
+import duckdb
 import pytest
 from support.workbench import gate, is_alive, statuses, until
 
@@ -33,7 +35,7 @@ def test_one_plan_spans_agents_that_have_no_checkout(fleet):
     assert [each.agent for each in (fill, greet, where, here)] == ["a", "b", "b", report.agent]
     assert [task.status for task in fill.tasks] == ["done"]
     assert (greet.output, where.output, here.output) == ("n is 42\n", f"{fleet.home('b')}\n", f"{bench.folder}\n")
-    until(lambda: bench.column("select count(*) from _loadplan.receipts") == [0])
+    until(lambda: bench.column("select count(*) from _loadplan.receipts where token not like 'dates-%'") == [0])
 
 
 def test_load_is_spread_and_no_agent_passes_its_limit(fleet):
@@ -172,7 +174,12 @@ def test_a_duckdb_file_passes_between_a_run_and_its_agent(fleet):
         f"{{name: s{n}, sql: insert into t values ({n}), agent: {a}}}" for n, a in enumerate(["one", "local"] * 2)
     )
     assert fleet.run(f"steps: [{{name: make, sql: create table t (n int)}}, {steps}]").status == "done"
-    assert fleet.bench.column("select n from t") == [0, 1, 2, 3]
+
+    def rows():
+        with suppress(duckdb.IOException):  # the agent opens the file once more, to prune its receipts
+            return fleet.bench.column("select n from t")
+
+    assert until(rows) == [0, 1, 2, 3]
 
 
 def test_one_name_has_one_process(fleet):

@@ -27,7 +27,11 @@ def test_ddl_stands_alone_and_a_restart_goes_on_after_it(db):
     assert (report.return_code, report.step("s").inserts, rows(db)) == ("FAILED", 2, [1])
     db.query("create table gate (n int)")
     assert db.project.restart(1, failed_only=True).error is None
-    assert (rows(db), rows(db, "gate"), db.query("select * from _loadplan_receipts")) == ([1], [1], [])
+    assert (rows(db), rows(db, "gate"), db.column("select left(token, 5) from _loadplan_receipts")) == (
+        [1],
+        [1],
+        ["dates"],
+    )
 
 
 def test_text_is_cut_as_the_client_cuts_it(db):

@@ -80,7 +80,10 @@ def through_alchemy(bench, driver):
 def test_receipts_where_they_are_known_to_be_safe(on):
     bench = through_alchemy(on("postgresql"), "psycopg")
     assert bench.script("create table t (n int); insert into t values (1); vacuum").error is None
-    assert (bench.column("select n from t"), bench.query("select * from loadplan_receipts")) == ([1], [])
+    assert (bench.column("select n from t"), bench.column("select left(token, 5) from loadplan_receipts")) == (
+        [1],
+        ["dates"],
+    )
 
 
 def test_a_backslash_is_refused_where_it_escapes(on):

@@ -308,5 +308,5 @@ def test_a_duckdb_file_is_waited_for_naming_its_holder(on):
     bench.write("scenarios/s.sql", "create table t as select 1 as n")
     with closing(bench.connect()):
         process = bench.start("run", "s")
-        until(lambda: bench.project.runs() and f"PID {os.getpid()}" in (bench.project.status().step("s").reason or ""))
+        until(lambda: bench.project.runs() and f"PID {os.getpid()}" in (bench.project.status().reason or ""))
     assert (process.wait(), rows(bench)) == (0, [1])

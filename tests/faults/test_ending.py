@@ -29,15 +29,18 @@ def test_a_blocked_statement_has_ended_when_that_is_reported(db, lock, how):
             return "unlock" in (bench.project.status().step("s").reason or "")
         return bool(bench.query(WAITERS[bench.dialect]))
 
+    # Otherwise the run itself would wait, to read the receipts before its first step.
+    settings = "unfinished: ignore\n" if lock == "postgresql receipts" else ""
     with closing(bench.connect()) as rival:
         for statement in LOCKS[lock]:
             rival.cursor().execute(statement)
         if how == "TIMEOUT":
-            bench.run("steps: [{run: s, timeout: 200ms}]")
+            bench.run(settings + "steps: [{run: s, timeout: 200ms}]")
         else:
-            runner = bench.start("run", "s")
+            bench.plan(settings + "steps: [{run: s}]")
+            runner = bench.start("run", "p")
             until(is_waiting)
-            bench.project.stop("s", immediate=True)
+            bench.project.stop("p", immediate=True)
             assert runner.wait() == 1
         assert (bench.project.status().step("s").return_code, is_waiting()) == (how, False)
     assert bench.rows() == [1]

@@ -20,7 +20,8 @@ each_moment = pytest.mark.parametrize("moment", ["before target", "after target"
 
 
 def receipts(bench):
-    return bench.column(f"select outcome from {RECEIPTS.get(bench.dialect, '_loadplan.receipts')}")
+    table = RECEIPTS.get(bench.dialect, "_loadplan.receipts")
+    return bench.column(f"select outcome from {table} where token not like 'dates-%'")
 
 
 def settles(bench, moment):
@@ -56,7 +57,7 @@ def test_a_receipt_from_a_deleted_repository_is_not_taken_for_a_new_one(db, cras
     bench = db("sqlite")
     crash("after target", INSERT)
     shutil.rmtree(bench.folder / ".loadplan")
-    crash("before target")
+    crash("before target", "insert into t (n) values (1)")
     assert (bench.project.status().instance, len(receipts(bench))) == (1, 3)  # a receipt and two marks
     settles(bench, "before target")
     assert bench.rows() == [1, 1]

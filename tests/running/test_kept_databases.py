@@ -350,7 +350,8 @@ def test_a_restart_needs_the_database_that_has_the_finished_steps(on, end):
         bench.project.restart(1, db=url)
     bench.use(url)
     assert bench.project.restart(1).status == "done"
-    assert (bench.column("select n from target"), bench.query("select * from _loadplan_receipts")) == ([1, 2], [])
+    left = bench.column("select substr(token, 1, 5) from _loadplan_receipts")
+    assert (bench.column("select n from target"), left) == ([1, 2], ["dates"])
 
 
 def test_a_wrong_url_can_be_fixed_before_any_work_was_done_there(on):

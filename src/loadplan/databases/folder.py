@@ -3,8 +3,10 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
+
+from loadplan.model.topology import Connection
 
 _turn = threading.Condition()
 _guests: list[Path] = []  # one entry for each run that relies on the working folder
@@ -28,6 +30,11 @@ def working_in(folder: Path) -> Iterator[None]:
             if len(_guests) == 1:
                 _turn.notify_all()
                 os.chdir(_guests.pop())
+
+
+def connecting_in(folder: Path, connection: Connection) -> AbstractContextManager[None]:
+    """For opening a database outside a run: its on_connect may attach files by relative paths."""
+    return working_in(folder) if connection.path and connection.on_connect else nullcontext()
 
 
 def absolute(path: str | os.PathLike[str] = ".") -> Path:

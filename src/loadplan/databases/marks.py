@@ -13,10 +13,15 @@ from loadplan.databases.receipts import NoReceiptError
 from loadplan.sql.placeholders import literal
 
 TIMEOUT_SECONDS = 10  # for a lock on the table
+Change = Callable[[dict[str, str]], tuple[Mapping[str, str], Iterable[str]]]  # gives new marks, and tokens to remove
+
+
+class MarksLockedError(DatabaseError):
+    """The database answers, but its table of receipts does not."""
 
 
 def read_marks(database: Database, watcher: Watcher, prefixes: Iterable[str]) -> dict[str, str]:
-    """The marks and receipts whose tokens start with one of these. Nothing is created."""
+    """The marks and receipts whose tokens start with one of these LIKE patterns. Nothing is created."""
     path, receipts = database.connection.path, database.receipts
     if path and not Path(path).exists():
         return {}
@@ -25,9 +30,8 @@ def read_marks(database: Database, watcher: Watcher, prefixes: Iterable[str]) ->
             table = receipts.locate(client, ()).table
         except NoReceiptError:
             return {}
-        query = f"select token, outcome from {table} where outcome is not null and ({_starting(prefixes)})"
         try:
-            return dict(client.command(query))
+            return _select(client, table, prefixes)
         except DatabaseError as error:
             if error.lost:
                 raise
@@ -42,15 +46,20 @@ def write_marks(
 
     Raises NoReceiptError if this account may not keep receipts here.
     """
+    change_marks(database, watcher, [""], lambda found: (marks, filter(is_replaced, found)))
+
+
+def change_marks(database: Database, watcher: Watcher, prefixes: Iterable[str], change: Change) -> None:
+    """Like `write_marks`, for marks that depend on those that `read_marks` would find."""
     receipts = database.receipts
     with database.client(watcher) as client, _time_limit(database, client):
         receipts.forget()  # a step may have dropped the table
         book = receipts.provide(client, receipts.locate(client, ()))
-        # By key: a range would lock the neighbouring receipts of other runs.
-        query = f"select token from {book.table} where outcome is not null"
-        old = [literal(token, receipts.dialect) for (token,) in client.command(query) if is_replaced(token)]
+        marks, replaced = change(_select(client, book.table, prefixes))
+        old = [literal(token, receipts.dialect) for token in replaced]
         try:
             client.begin()
+            # By key: a range would lock the neighbouring receipts of other runs.
             for start in range(0, len(old), 500):
                 client.command(f"delete from {book.table} where token in ({', '.join(old[start : start + 500])})")
             for token, text in marks.items():
@@ -63,7 +72,7 @@ def write_marks(
 
 @contextmanager
 def _time_limit(database: Database, client: Client) -> Iterator[None]:
-    """Raises DatabaseError once it has cancelled a statement, whose error says nothing about the table."""
+    """Raises MarksLockedError once it has cancelled a statement, whose error says nothing about the table."""
     ended, cancelled = threading.Event(), threading.Event()
 
     def cancel() -> None:
@@ -81,8 +90,9 @@ def _time_limit(database: Database, client: Client) -> Iterator[None]:
         if timer.is_alive():
             timer.join()
         if cancelled.is_set():
-            raise DatabaseError(f"the table of receipts has been locked for {TIMEOUT_SECONDS} seconds.")
+            raise MarksLockedError(f"the table of receipts has been locked for {TIMEOUT_SECONDS} seconds.")
 
 
-def _starting(prefixes: Iterable[str]) -> str:
-    return " or ".join(f"token like '{prefix}%'" for prefix in prefixes) or "1 = 0"
+def _select(client: Client, table: str, prefixes: Iterable[str]) -> dict[str, str]:
+    starting = " or ".join(f"token like '{prefix}%'" for prefix in prefixes) or "1 = 0"
+    return dict(client.command(f"select token, outcome from {table} where outcome is not null and ({starting})"))

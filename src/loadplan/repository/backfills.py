@@ -12,6 +12,7 @@ from loadplan.model.backfills import BackfillAction, BackfillState
 from loadplan.model.states import RunStatus
 from loadplan.model.values import TypeName
 from loadplan.repository import owners
+from loadplan.repository.databases import DatesMark
 from loadplan.repository.records import Instance, to_json
 from loadplan.repository.scoped import Scoped
 from loadplan.repository.store import Store
@@ -66,6 +67,11 @@ class PurgedLoad(Struct, frozen=True):
     instance_id: int
     status: RunStatus
     given: dict[str, str | None]
+    marks: list[DatesMark]
+
+
+def _purged_load(number: int, status: RunStatus, given: str, marks: str) -> PurgedLoad:
+    return PurgedLoad(number, status, msgspec.json.decode(given), msgspec.json.decode(marks, type=list[DatesMark]))
 
 
 def _backfill(row: Sequence[Any]) -> Backfill:
@@ -147,13 +153,14 @@ class Backfills(Scoped):
 
     def add_purged_load(self, instance: Instance, plan: str, load: PurgedLoad) -> None:
         key = {"plan": plan, "context": instance.context or "", "load_date": instance.day}
-        self._change("add_purged_load", **key, **asdict(load) | {"given": to_json(load.given)})
+        fields = asdict(load) | {"given": to_json(load.given), "marks": to_json(load.marks)}
+        self._change("add_purged_load", **key, **fields)
 
     def purged_loads_of_date(self, context: str | None, load_date: str) -> list[tuple[str, PurgedLoad]]:
         """Each with its plan or scenario."""
         rows = self._rows("purged_loads_of_date", context=context or "", load_date=load_date)
-        return [(plan, PurgedLoad(number, status, msgspec.json.decode(given))) for plan, number, status, given in rows]
+        return [(plan, _purged_load(*row)) for plan, *row in rows]
 
     def purged_loads(self, plan: str, context: str | None, load_date: str) -> list[PurgedLoad]:
         rows = self._rows("purged_loads", plan=plan, context=context or "", load_date=load_date)
-        return [PurgedLoad(number, status, msgspec.json.decode(given)) for number, status, given in rows]
+        return [_purged_load(*row) for row in rows]

@@ -21,6 +21,15 @@ class RunDatabase(Struct, frozen=True):
     is_override: bool
     state: DatabaseState | None
     is_done: bool  # the run
+    dates_origin: str | None  # if the run has succeeded there; empty if it could not mark that
+
+
+class DatesMark(Struct, frozen=True):
+    """Where a database says that it has an instance's load date."""
+
+    context: str
+    connection: str
+    origin: str  # empty if it does not
 
 
 class FinishedSession(Struct, frozen=True):
@@ -43,14 +52,23 @@ class RunDatabases:
         with self.store.transaction("own"):
             self.store.send("set_run_database_state", (state, run.id, context, connection))
 
+    def set_dates_origin(self, run: Run, context: str, connection: str, origin: str) -> None:
+        with self.store.transaction("own"):
+            self.store.send("set_dates_origin", (origin, run.id, context, connection))
+
+    def dates_marks(self, instance: int) -> list[DatesMark]:
+        rows = (row for row in self.of(instance) if row.dates_origin is not None)
+        origins = {(row.context, row.connection): row.dates_origin or "" for row in rows}
+        return [DatesMark(*key, origin) for key, origin in origins.items()]
+
     def of(self, instance: int) -> list[RunDatabase]:
         """In the order of its runs."""
         rows = self.store.rows("databases_of_instance", (instance,))
-        return [RunDatabase(row[0], row[1], row[2], row[3], row[4], bool(row[5]), row[6], bool(row[7])) for row in rows]
+        return [RunDatabase(r[0], r[1], r[2], r[3], r[4], bool(r[5]), r[6], bool(r[7]), r[8]) for r in rows]
 
-    def failed_instance(self, owner: str) -> int | None:
-        """That of the run with this owner, if the run ended in an error."""
-        return next((row[0] for row in self.store.rows("failed_instance_of_owner", (owner,))), None)
+    def instance_of(self, owner: str) -> int | None:
+        """That of the run with this owner, in any project."""
+        return next((row[0] for row in self.store.rows("instance_of_owner", (owner,))), None)
 
     def has_receipts(self, run: Run) -> bool:
         """Whether a restart will look for some of them."""

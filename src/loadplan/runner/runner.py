@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from heapq import heappop, heappush
 from itertools import count
@@ -19,6 +19,7 @@ from loadplan.model.secrets import Secrets
 from loadplan.model.states import Checkpoint, Outcome, StopKind
 from loadplan.model.topology import Connection
 from loadplan.model.touches import Observation
+from loadplan.model.tree import Step
 from loadplan.repository.readings import Readings
 from loadplan.repository.records import Run
 from loadplan.repository.repository import Repository
@@ -26,7 +27,7 @@ from loadplan.runner.journal import Journal, Work
 from loadplan.runner.reviews import Reviews
 from loadplan.scenarios.executor import Executor
 from loadplan.scenarios.observer import Observer
-from loadplan.scenarios.program import Programs
+from loadplan.scenarios.program import Program, Programs
 from loadplan.scenarios.session import CancelledError, Session, without_thread
 from loadplan.scenarios.settling import file_connection, prune_file
 from loadplan.scenarios.transactions import first_checkpoint, nothing_begun
@@ -57,13 +58,15 @@ class Runner:
         folder: Path,
         report: Callable[[Iterable[Node]], None],
         pass_on_signals: Callable[[], None],
+        sign: Callable[[Step, Program, Mapping[str, str | None]], str],
         arrivals: "ArrivalCheck | None" = None,
     ) -> None:
-        """`report` gets the steps that changed, once that is durable."""
+        """`report` gets the steps that changed, once that is durable. `sign` names a session's work in its token."""
         self.repository, self.engine, self.programs = repository, engine, programs
         self.secrets, self.folder, self.owner = secrets, folder, run.owner
         self.run_owner = run.owner
         self._run, self._report, self._pass_on_signals = run, report, pass_on_signals
+        self._sign = sign
         self._journal = Journal(repository, run, engine, secrets, programs)
         self._pool, self._executor = pool, Executor(pool)
         self._arrivals = arrivals
@@ -92,8 +95,8 @@ class Runner:
         self._executor.let_go()
         return Dispatcher(self.repository, self._run, self.engine, self.programs.all_routes(), brief)
 
-    def run(self, leave_marks: Callable[[], bool]) -> None:
-        """`leave_marks` is called once the run has ended, and says whether its receipts may go."""
+    def run(self, leave_marks: Callable[[bool], bool]) -> None:
+        """`leave_marks` is called at the end, with whether all sessions are settled. It says if receipts may go."""
         if self._dispatcher:
             self._dispatcher.listen(self._post)
         try:
@@ -109,7 +112,7 @@ class Runner:
             raise self._fault
         if self._reviews:
             self._reviews.finish()
-        if leave_marks() and self._journal.all_settled:
+        if leave_marks(self._journal.all_settled):
             self._pool.prune_receipts(self.owner)
         self._pool.close()
         for file in self._attached if self._journal.all_settled else ():
@@ -173,6 +176,8 @@ class Runner:
         session = Session(self, start.values, variables, None if start.refresh else node.state.progress)
         program = self.programs.of(node.step, start.refresh)
         work, token = Work(start, program, session), f"{self.owner}-{next(self._order)}"
+        if not start.refresh:
+            token += f".{self._sign(node.step, program, start.values)}"
         if self._reviews:
             session.observer = Observer(node.step.name, self._reviews.expected(start, program), self._review)
         if self._dispatcher and (route := self.programs.route(node.step, start.refresh)):

@@ -35,7 +35,7 @@ class Database:
         self.url = url
         self.loaded, self.unfinished = set(), set()  # batches
         self.is_half_loaded = False  # it was copied in the middle of a load, which no instance can finish here
-        self.lost_instances, self.lost_batches = set(), set()  # a restore has undone their work
+        self.lost_instances = set()  # a restore has undone their work
 
     def query(self, *statements):
         return _execute(self.url, statements)

@@ -111,13 +111,11 @@ def backfill(site, choose):
     first = choose.randrange(len(DAYS) - 1)
     days = DAYS[first : first + choose.randint(2, 3)]
     reply = _attempt(site, choose, ["backfill", site.name("nightly"), "--from", days[0], "--to", days[-1]])
-    # A backfill goes by the repository, so after a restore the dates that were lost need `run`.
-    for day in sorted({*days} - site.own.lost_batches) if reply.code == DONE and site.shape.is_by_date else ():
+    for day in days if reply.code == DONE and site.shape.is_by_date else ():
         site.check_complete(site.own, day)
 
 
 def _replace(site, source, database):
-    database.lost_batches |= (database.loaded | database.unfinished) - source.loaded
     source.copy_to(database)
     database.lost_instances |= {number for number, each in site.instances.items() if each.database is database}
     database.deliver(site.rows)

@@ -1,13 +1,12 @@
 """What planning may learn from outside the scripts: the databases' catalogs, and the cache of scans."""
 
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from loadplan.databases.base import Client, Contents, DatabaseError, Impatient, Row, Watcher
-from loadplan.databases.folder import working_in
+from loadplan.databases.folder import connecting_in
 from loadplan.databases.pool import Pool
 from loadplan.databases.witnesses.base import is_ours
 from loadplan.model.project import STATE_FOLDER, Catalog
@@ -72,7 +71,7 @@ class Survey:
         )
         if (connection, topic) not in self._answers and connection not in self.missing and not is_new:
             try:
-                folder = working_in(self.folder) if connection.path and connection.on_connect else nullcontext()
+                folder = connecting_in(self.folder, connection)
                 with folder, self.pool[connection].client(self.watcher) as client:
                     self._answers[connection, topic] = question(client)
             except DatabaseError as error:

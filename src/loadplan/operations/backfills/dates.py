@@ -12,6 +12,7 @@ from loadplan.model.recurrence import fire_times, is_open, moment_of, wall_of
 from loadplan.model.schedules import DAY, Schedule
 from loadplan.model.states import RunStatus
 from loadplan.model.values import canonical
+from loadplan.operations.backfills.lost_dates import DatabaseBusyError, LostDates
 from loadplan.operations.backfills.other_plans import included_plans, plans_run_by
 from loadplan.operations.backfills.partial_loads import PartialLoads, is_in_own_database, may_double, omitted_steps
 from loadplan.operations.backfills.status import backfills_of
@@ -21,14 +22,27 @@ from loadplan.operations.schedules.scheduling import Schedules
 from loadplan.operations.schedules.timetable import is_active, match_switches, startup_values
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.backfills import Backfill, BackfillArguments, BackfillDate, PurgedLoad
+from loadplan.repository.databases import RunDatabases
 from loadplan.repository.fires import Fire, Fires
 from loadplan.repository.records import Instance
 
 
 def decide(parts: PartialLoads, day: str, schedules: list[Schedule], new: int | None = None) -> BackfillDate:
     """`schedules` are those that do the backfill's work. `new` is its own instance, which has no run yet."""
+    try:
+        entry = _decide(parts, day, schedules, new)
+        if entry.action == "skip" and entry.instance_id:
+            parts.refuse_unmarked_date(day, entry.instance_id)
+    except DatabaseBusyError as busy:
+        return BackfillDate(day, "wait", busy.instance)
+    return entry
+
+
+def _decide(parts: PartialLoads, day: str, schedules: list[Schedule], new: int | None) -> BackfillDate:
     workspace, backfill = parts.workspace, parts.backfill
     begun = earlier_load(workspace, backfill, day, new)
+    if begun and begun.action != "wait":
+        begun = earlier_load(workspace, backfill, day, new, parts.lost)
     if begun and begun.action == "skip":
         begun = parts.after_success(begun, new)
     if begun:
@@ -38,7 +52,7 @@ def decide(parts: PartialLoads, day: str, schedules: list[Schedule], new: int | 
     instances = _instances(workspace, backfill, day, new)
     if abandoned := [each.id for each in instances if _is_partial(workspace, each)]:
         return BackfillDate(day, "abandoned", max(abandoned), "error")
-    if purged := [each.instance_id for each in _purged(workspace, backfill, day)]:
+    if purged := [each.instance_id for each in _purged(workspace, backfill, day, parts.lost)]:
         return BackfillDate(day, "partial", max(purged), "error")
     if begun := parts.without_success(day, new):
         return begun
@@ -47,13 +61,16 @@ def decide(parts: PartialLoads, day: str, schedules: list[Schedule], new: int | 
     return BackfillDate(day, "restart", unstarted[-1]) if unstarted else BackfillDate(day, "run")
 
 
-def earlier_load(workspace: Workspace, backfill: Backfill, day: str, new: int | None = None) -> BackfillDate | None:
-    """If an instance is loading the date, has loaded it or is unfinished. It reads only the repository."""
+def earlier_load(
+    workspace: Workspace, backfill: Backfill, day: str, new: int | None = None, lost: LostDates | None = None
+) -> BackfillDate | None:
+    """If an instance is loading the date, has loaded it or is unfinished. Without `lost`, it asks no database."""
     instances = _instances(workspace, backfill, day, new)
     runs = {each.id: workspace.repository.latest_run(each) for each in instances}
     if live := [number for number, run in runs.items() if run.end is None] or _undated(workspace, backfill, day):
         return BackfillDate(day, "wait", live[0])
-    purged = _purged(workspace, backfill, day)
+    instances = [each for each in instances if each.is_open or not (lost and lost.is_lost(each.id, day))]
+    purged = _purged(workspace, backfill, day, lost)
     successes: dict[int, RunStatus] = {each.instance_id: each.status for each in purged if each.status != "error"}
     successes |= {each.id: status for each in instances if (status := _success(workspace, each))}
     own = [each for each in instances if each.plan in _names(backfill)]
@@ -83,10 +100,11 @@ def _names(backfill: Backfill) -> set[str]:
     return {backfill.plan, *backfill.arguments.former_plans}
 
 
-def _purged(workspace: Workspace, backfill: Backfill, day: str) -> list[PurgedLoad]:
+def _purged(workspace: Workspace, backfill: Backfill, day: str, lost: LostDates | None) -> list[PurgedLoad]:
     stored = backfills_of(workspace)
     found = (each for plan in _names(backfill) for each in stored.purged_loads(plan, backfill.context, day))
-    return [each for each in found if _is_same_work(backfill.arguments, each.given)]
+    same = (each for each in found if _is_same_work(backfill.arguments, each.given))
+    return [each for each in same if not (lost and lost.is_lost(each.instance_id, day))]
 
 
 def _undated(workspace: Workspace, backfill: Backfill, day: str) -> list[int]:
@@ -107,10 +125,11 @@ def remember_load(workspace: Workspace, number: int) -> None:
     is_whole = counts_for_date(workspace.repository, instance)
     if not is_whole or omitted_steps(workspace.repository, instance):
         statuses = _without_omissions(workspace, instance, statuses if is_whole else None)
+    marks = RunDatabases(workspace.repository.store).dates_marks(number)
     for plan, status in statuses.items():
         known = stored.purged_loads(plan, instance.context, instance.day)
-        if status and all((each.status, each.given) != (status, given) for each in known):
-            stored.add_purged_load(instance, plan, PurgedLoad(instance.id, status, given))
+        if status and all((each.status, each.given, each.marks) != (status, given, marks) for each in known):
+            stored.add_purged_load(instance, plan, PurgedLoad(instance.id, status, given, marks))
 
 
 def _without_omissions(

@@ -19,6 +19,7 @@ from loadplan.model.states import StopKind, this_machine
 from loadplan.model.topology import UnsetEnvError, expand_env
 from loadplan.operations.backfills.alerts import add_alert
 from loadplan.operations.backfills.dates import decide, earlier_load, rival_schedules
+from loadplan.operations.backfills.lost_dates import DatabaseBusyError, LostDates
 from loadplan.operations.backfills.partial_loads import PartialLoads
 from loadplan.operations.backfills.reports import BackfillDay
 from loadplan.operations.backfills.status import backfills_of, day_report, find
@@ -117,9 +118,7 @@ class Driver:
 
     def _load_all(self, workspace: Workspace) -> None:
         stored = backfills_of(workspace)
-        days = [each.load_date for each in stored.dates(self.backfill)]
-        if self.is_automatic:
-            days = [day for day in days if day >= (self.backfill.load_date or "")]
+        days = [each.load_date for each in stored.dates(self.backfill) if self._is_due(workspace, each)]
         for day in days:
             entry = None
             while not entry:
@@ -140,6 +139,16 @@ class Driver:
         left = sum(each.action == "leave" for each in dates)
         note = f"it left {plural(left, 'date')} to a schedule" if left else None
         self._move(workspace, "done", reason=note, load_date=None, instance_id=None)
+
+    def _is_due(self, workspace: Workspace, entry: BackfillDate) -> bool:
+        """Unasked, it goes back only to the dates that a database may have lost while it was halted."""
+        if not self.is_automatic or entry.load_date >= (self.backfill.load_date or ""):
+            return True
+        try:
+            lost = LostDates(workspace, self.backfill.context)
+            return bool(entry.instance_id and lost.lacking(entry.instance_id, entry.load_date))
+        except DatabaseBusyError:
+            return True
 
     def _load(self, workspace: Workspace, day: str) -> BackfillDate | None:
         """None if the date has to be looked at again."""

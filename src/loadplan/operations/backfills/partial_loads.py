@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from loadplan.compiler.lineage.names import Key
 from loadplan.model.errors import RefusedError, some
 from loadplan.model.states import MARKABLE, SWITCHED_OFF
+from loadplan.operations.backfills.lost_dates import LostDates
 from loadplan.operations.backfills.status import backfills_of
 from loadplan.operations.runs.commands import choices, run_command
 from loadplan.operations.runs.database_identity import shares_database
@@ -58,6 +59,7 @@ class PartialLoads:
     def __init__(self, workspace: Workspace, backfill: Backfill, request: Callable[[], NewRun]) -> None:
         self.workspace, self.backfill, self._request = workspace, backfill, request
         self.reader = WorkloadReader(workspace)
+        self.lost = LostDates(workspace, backfill.context)
         self.advice: dict[str, str] = {}  # for each date that it has found to be loaded in part
 
     @cached_property
@@ -97,7 +99,7 @@ class PartialLoads:
         self._refuse_date_of_former_project(day)
         for name, load in backfills_of(self.workspace).purged_loads_of_date(self.backfill.context, day):
             for loader in (each for each in self._plan.remaining if each.step.scenario == name and may_double(each)):
-                if _have_same_values(loader, load.given):
+                if _have_same_values(loader, load.given) and not self.lost.is_lost(load.instance_id, day):
                     return BackfillDate(day, "partial", load.instance_id, "error")
         loads = self._loads(instances)
         if not any(may_double(loader) and loader.name in self._plan.open_steps for loader in loads):
@@ -106,6 +108,22 @@ class PartialLoads:
         if not (missing := self._missing(loads, set(self._plan.remaining))):
             return BackfillDate(day, "skip", last, "done")
         return self._partial(day, last, loads, missing)
+
+    def refuse_unmarked_date(self, day: str, number: int) -> None:
+        """Before a date is passed over. Its mark may have gone with its rows or without them."""
+        if lacking := self.lost.lacking(number, day):
+            problem = (
+                f"instance {number} has loaded {day}, but the connection {some(lacking)} has no mark of that, so it "
+                "may be empty or an older backup. Look at the data. If it has that date's rows, leave the date out of "
+                "the range."
+            )
+            lines = [(self._command_for(day), "if no database has them; then run the backfill again")]
+            raise RefusedError(choices(problem, lines, "Or type"))
+
+    def _command_for(self, day: str) -> str:
+        instance = self._plan.instance
+        arguments = replace(instance.arguments, variables=instance.arguments.variables | {"load_date": day})
+        return run_command(replace(instance, arguments=arguments))
 
     def _partial(self, day: str, instance: int, loads: dict[Loader, _Load], missing: list[Loader]) -> BackfillDate:
         problem = f"{day} lacks the work of {some([each.name for each in missing])}."
@@ -138,17 +156,16 @@ class PartialLoads:
         repository, backfill = self.workspace.repository, self.backfill
         numbers = backfills_of(self.workspace).instances_in_other_projects(backfill.plan, backfill.context, day)
         for old in (each for each in map(repository.instance, numbers) if each and each.day == day):
-            ran, instance = code_run_by(repository, old), self._plan.instance
+            ran = code_run_by(repository, old)
             for loader in self._plan.remaining:
                 is_same = ran & loader.code and _have_same_values(loader, old.values)
                 if is_same and may_double(loader) and shares_database(repository, old, self._launch):
-                    arguments = replace(instance.arguments, variables=instance.arguments.variables | {"load_date": day})
                     problem = (
                         f"instance {old.id} of the project {old.project} has run the code of {loader.name} for {day} "
                         f"in the same database. Was this project renamed? Name it {old.project} again for this "
                         "backfill, or leave that date out of the range."
                     )
-                    command = run_command(replace(instance, arguments=arguments))
+                    command = self._command_for(day)
                     raise RefusedError(choices(problem, [(command, "if that is another project's load")], "Or type"))
 
     def _instances(self, day: str, new: int | None) -> list[Instance]:
@@ -161,7 +178,8 @@ class PartialLoads:
             for number in fires.instances_of_date(plan, backfill.context, day)
             if number != new
         )
-        return [each for each in found if each and each.day == day and is_in_own_database(repository, each)]
+        own = (each for each in found if each and each.day == day and is_in_own_database(repository, each))
+        return [each for each in own if each.is_open or not self.lost.is_lost(each.id, day)]
 
     def _live(self, day: str, instances: list[Instance]) -> BackfillDate | None:
         for instance in instances:

@@ -5,28 +5,26 @@ Either moves with the data, so a replica or a moved file has them, and an empty 
 """
 
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from loadplan.compiler.compiler import Compiler
 from loadplan.databases.base import DatabaseError, Impatient, Watcher
-from loadplan.databases.marks import read_marks, write_marks
+from loadplan.databases.marks import read_marks
 from loadplan.databases.pool import Pool
-from loadplan.databases.receipts import NoReceiptError
 from loadplan.model.errors import InvalidError, RefusedError, some
-from loadplan.model.states import OK
 from loadplan.model.topology import UnresolvedError
 from loadplan.operations.runs.launch import Launch, default_database
+from loadplan.operations.runs.load_marks import CLOSED, PASSED_OVER, RUN, tokens_of
 from loadplan.operations.runs.targets import TargetDatabase, target_for
 from loadplan.operations.workspace import Workspace
-from loadplan.repository.databases import DatabaseState, FinishedSession, RunDatabase, RunDatabases
-from loadplan.repository.records import Instance, Run
+from loadplan.repository.databases import FinishedSession, RunDatabase, RunDatabases
+from loadplan.repository.records import Instance
 from loadplan.repository.repository import Repository
 
 PATIENCE_SECONDS = 10  # for a locked file
-RUN_MARK = "run-"  # before the owner, so that pruning the receipts, which start with the owner, leaves it
 
 
 def shares_database(repository: Repository, instance: Instance, launch: Launch) -> bool:
@@ -160,8 +158,10 @@ def missing_work(
         if target.is_local:  # or it may be one that only agents can reach
             raise
         can_ask = False
+    if any(found.get(CLOSED + row.owner) == PASSED_OVER for row in rows):
+        return f"a run with --fresh has passed over instance {instance.id} in {target}"
     tokens = {"-".join(token.split("-")[:2]) for token in found}
-    for row in (row for row in rows if can_ask and _mark(row.owner) not in found):
+    for row in (row for row in rows if can_ask and RUN + row.owner not in found):
         steps = [step for token, step in receipts.get(row, {}).items() if token not in tokens]
         if row.state == "marked" or steps:
             work = f"what {some(steps)} did in" if steps else "the work of"
@@ -195,58 +195,6 @@ def _receipts(sessions: Iterable[FinishedSession], row: RunDatabase) -> dict[str
     }
 
 
-def _mark(owner: str) -> str:
-    return RUN_MARK + owner
-
-
 def _prefixes(rows: Iterable[RunDatabase]) -> Iterator[str]:
     for owner in dict.fromkeys(row.owner for row in rows):
-        yield from (owner, _mark(owner))
-
-
-# A run's own records
-
-
-def record_targets(repository: Repository, run: Run, launch: Launch) -> None:
-    rows = [(*target.key, target.address, target.is_override) for target in launch.targets]
-    RunDatabases(repository.store).add(run, rows)
-
-
-def mark_targets(repository: Repository, run: Run, launch: Launch, pool: Pool, *, tidies: bool) -> bool:
-    """When a run has ended. Returns whether its receipts may go, which they do not unless it `tidies`."""
-    engine, records = launch.engine, RunDatabases(repository.store)
-    if engine.root.state.status not in ("error", "warning") and not engine.stopped:
-        if launch.after and tidies:
-            _remove_traces(records.of(run.instance_id), launch, pool)
-        return tidies
-    states = {node.name: node.state for node in engine.nodes if node.state.status != "done_previously"}
-    worked = {
-        name
-        for name, state in states.items()
-        if state.session_id and (state.return_code == OK or state.progress or state.counts.rows)
-    }
-    may_prune = tidies
-    for target in launch.targets:
-        state: DatabaseState = "unchanged" if worked.isdisjoint(target.steps) else "unmarked"
-        try:
-            if state == "unmarked" and target.takes_marks:
-                with suppress(NoReceiptError):
-                    mark = {_mark(run.owner): f"instance {run.instance_id}, run {run.number}"}
-                    write_marks(pool[target.connection], Impatient(1), mark, mark.__contains__)
-                    state = "marked"
-        except DatabaseError:
-            may_prune = False
-        else:
-            if state != "unmarked" or target.is_certain:
-                records.set_state(run, *target.key, state)
-    return may_prune
-
-
-def _remove_traces(rows: list[RunDatabase], launch: Launch, pool: Pool) -> None:
-    """Of the earlier runs of an instance that is now done. It is only tidying."""
-    for target in (target for target in launch.targets if target.takes_marks):
-        earlier = [row for row in rows if (row.context, row.connection) == target.key and row.run < rows[-1].run]
-        with suppress(DatabaseError, NoReceiptError):
-            database = pool[target.connection]
-            if earlier and (traces := read_marks(database, Impatient(), _prefixes(earlier))):
-                write_marks(database, Impatient(), {}, traces.__contains__)
+        yield from tokens_of(owner)

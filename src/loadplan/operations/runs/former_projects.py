@@ -5,7 +5,8 @@ from loadplan.model.states import OK
 from loadplan.operations.runs.commands import choices, finish_command, run_command
 from loadplan.operations.runs.database_identity import shares_database
 from loadplan.operations.runs.launch import Launch
-from loadplan.operations.runs.workload_reader import WorkloadReader, code_digest
+from loadplan.operations.runs.signatures import code_digest
+from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.records import Instance
 from loadplan.repository.repository import Repository

@@ -3,7 +3,7 @@
 import os
 import time
 from contextlib import AbstractContextManager, nullcontext, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +16,6 @@ from loadplan.operations.history.status import run_report, status
 from loadplan.operations.reports import Notice, RunReport
 from loadplan.operations.runs import admission
 from loadplan.operations.runs.database_files import bind_local_files
-from loadplan.operations.runs.database_identity import mark_targets, record_targets
 from loadplan.operations.runs.events import Events, Listener
 from loadplan.operations.runs.followers import may_have_followers
 from loadplan.operations.runs.garbage import uncollected
@@ -25,7 +24,9 @@ from loadplan.operations.runs.launch import Launch, order_again
 from loadplan.operations.runs.outlining import outline
 from loadplan.operations.runs.requests import NewRun, Options, Restart
 from loadplan.operations.runs.restarting import order_restart_again, prepare_restart
+from loadplan.operations.runs.run_marks import EndMarks, check_open_work, record_targets
 from loadplan.operations.runs.signals import STOPPING, collecting_stops
+from loadplan.operations.runs.signatures import Signer
 from loadplan.operations.runs.site_locks import site_locks
 from loadplan.operations.runs.skipped_loaders import guard_skipped_loaders
 from loadplan.operations.runs.spreading import refuse_files_of_others
@@ -90,27 +91,17 @@ def prepare(workspace: Workspace, request: NewRun | Restart) -> Launch:
     launch = prepare_new(workspace, request) if isinstance(request, NewRun) else prepare_restart(workspace, request)
     if request.stands_in:
         refuse_files_of_others(launch)
+    check_open_work(workspace, launch)
     if not (launch.after or launch.passes_over or launch.engine.tree.unfinished == "ignore"):
-        _refuse_work_from_elsewhere(workspace, launch)
+        _refuse_work_of_former_project(workspace, launch)
     return launch
 
 
-def _refuse_work_from_elsewhere(workspace: Workspace, launch: Launch) -> None:
-    """Unfinished work that is in the run's database, but on record for another database or project."""
-    if _starts_on_copy(launch):
-        from loadplan.operations.runs.partial_copies import refuse_partial_copy
-
-        refuse_partial_copy(workspace, launch)
+def _refuse_work_of_former_project(workspace: Workspace, launch: Launch) -> None:
     if found := unfinished_in_newer_projects(workspace.repository, workspace.project, launch.instance.plan):
         from loadplan.operations.runs.former_projects import refuse_work_of_former_project
 
         refuse_work_of_former_project(workspace, launch, found)
-
-
-def _starts_on_copy(launch: Launch) -> bool:
-    """Kept values have marks of their own, which tell more."""
-    is_override = any(target.is_override for target in launch.targets)
-    return is_override and not launch.after and not any(use.is_bound for use in launch.kept.values())
 
 
 class _StoppedError(Exception):
@@ -263,10 +254,7 @@ class _Execution(Watcher):
         try:
             self._settle_order(waited)
             self._take_kept_values()
-            if self.launch.passes_over and _starts_on_copy(self.launch):
-                from loadplan.operations.runs.partial_copies import accept_partial_copy
-
-                accept_partial_copy(self.workspace, self.launch)
+            check_open_work(self.workspace, self.launch, self)
         except InvalidError as error:
             self._give_up(FAILED, str(error))
             raise
@@ -313,9 +301,11 @@ class _Execution(Watcher):
         )
         replay = cache(lambda: Replay(self.repository, workspace.instance(run.instance_id), run))
         parts = self.repository, run, launch.engine, launch.programs, workspace.pool, launch.secrets, workspace.folder
+        signer = Signer(workspace.project, launch.engine.tree)
         with working_in(workspace.folder) if opens_files else nullcontext():
             report = self._events.of_steps(launch.engine, replay)
-            Runner(*parts, report, self._pass_on_stops, self._arrival_check()).run(self._leave_marks)
+            runner = Runner(*parts, report, self._pass_on_stops, signer.sign_session, self._arrival_check())
+            runner.run(partial(self._leave_marks, signer))
 
     def _arrival_check(self) -> "ArrivalCheck | None":
         launch, store = self.launch, self.repository.store
@@ -326,9 +316,10 @@ class _Execution(Watcher):
 
         return store.patiently(lambda: arrival_check(self.workspace, launch, earlier))
 
-    def _leave_marks(self) -> bool:
+    def _leave_marks(self, signer: Signer, are_settled: bool) -> bool:
         are_marked = not self._values or self._values.end()
-        return mark_targets(self.repository, self._run, self.launch, self.workspace.pool, tidies=are_marked)
+        marks = EndMarks(self.workspace, self._run, self.launch, signer.of_sessions)
+        return marks.leave(tidies=are_marked and are_settled)
 
     def _alerting(self) -> AbstractContextManager[None]:
         if not self.launch.alerts:

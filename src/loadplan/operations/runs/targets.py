@@ -17,6 +17,7 @@ class TargetDatabase(Struct):
     is_certain: bool = False  # if not, it is only the default of a shell or Python step
     is_for_python: bool = False  # a Python step has it as its default
     steps: list[str] = []
+    needs_second_look: bool = False  # at its marks, when the run begins
 
     @property
     def key(self) -> tuple[str, str]:

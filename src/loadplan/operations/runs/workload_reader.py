@@ -5,7 +5,6 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from functools import cached_property
-from hashlib import sha256
 
 from msgspec.structs import replace
 
@@ -31,6 +30,7 @@ from loadplan.operations.runs.effects import Effect, effect_of
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.present_plan import present_tree
 from loadplan.operations.runs.row_filters import set_filters
+from loadplan.operations.runs.signatures import code_digest
 from loadplan.operations.runs.variable_roles import choosing_variables
 from loadplan.operations.runs.watermarks import flow_bindings, reads
 from loadplan.operations.runs.workloads import Loader, Work, Workload
@@ -286,14 +286,6 @@ def _readable(step: Step, reader: ProgramReader, session: SessionRecord | None, 
     if not file.lower().endswith(".sql"):
         return step
     return replace(step, kind="sql", scenario=None, code=texts[step.name], place=Place(file))
-
-
-def code_digest(step: Step, text: str) -> str:
-    """Blind to layout and to comments on lines of their own, such as a header."""
-    if step.kind == "python":  # the text is that of a whole module
-        text = step.code or ""
-    code = re.sub(r"(?m)^[ \t]*(?:--[ \t]|#).*", "", text)
-    return sha256(" ".join(code.split()).rstrip("; ").encode()).hexdigest()
 
 
 def _site(reader: ProgramReader, step: Step, tree: Tree) -> tuple[Hashable, Hashable]:

@@ -67,10 +67,10 @@ where d.load_date = :load_date and d.started_at >= :since and b.project = :proje
 order by d.instance_id desc
 
 -- name: add_purged_load
-insert into lp_purged_loads values (:project, :plan, :context, :load_date, :instance_id, :status, :given)
+insert into lp_purged_loads values (:project, :plan, :context, :load_date, :instance_id, :status, :given, :marks)
 
 -- name: purged_loads_of_date
-select plan, instance_id, status, given from lp_purged_loads
+select plan, instance_id, status, given, marks from lp_purged_loads
 where project = :project and load_date = :load_date and context = :context order by instance_id
 
 -- name: instances_in_other_projects
@@ -80,5 +80,5 @@ where project <> :project and plan = :plan and coalesce(load_date, :load_date) =
 order by id
 
 -- name: purged_loads
-select instance_id, status, given from lp_purged_loads
+select instance_id, status, given, marks from lp_purged_loads
 where project = :project and plan = :plan and load_date = :load_date and context = :context order by instance_id

@@ -5,13 +5,16 @@ on conflict do nothing
 -- name: set_run_database_state
 update lp_run_databases set state = ? where run_id = ? and context = ? and connection = ?
 
+-- name: set_dates_origin
+update lp_run_databases set dates_origin = ? where run_id = ? and context = ? and connection = ?
+
 -- name: databases_of_instance
-select r.number, r.owner, d.context, d.connection, d.address, d.is_override, d.state, r.status = 'done'
+select r.number, r.owner, d.context, d.connection, d.address, d.is_override, d.state, r.status = 'done', d.dates_origin
 from lp_runs r join lp_run_databases d on d.run_id = r.id
 where r.instance_id = ? order by r.number, d.context, d.connection
 
--- name: failed_instance_of_owner
-select instance_id from lp_runs where owner = ? and status = 'error'
+-- name: instance_of_owner
+select instance_id from lp_runs where owner = ?
 
 -- name: finished_sessions
 -- Agents remove their receipts when a run succeeds.

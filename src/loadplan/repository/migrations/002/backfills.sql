@@ -45,7 +45,8 @@ create table lp_purged_loads (
     load_date text not null,
     instance_id {bigint} not null,
     status text not null,  -- 'error' if it loaded only a part of its rows
-    given text not null  -- JSON: the values that it was started with
+    given text not null,  -- JSON: the values that it was started with
+    marks text not null  -- JSON: where its databases say that they have the date
 );
 create index lp_purged_loads_by_date on lp_purged_loads (project, load_date, plan);
 

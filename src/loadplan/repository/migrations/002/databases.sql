@@ -7,6 +7,8 @@ create table lp_run_databases (
     is_override {bool} not null,  -- --db put it in place of the project's own
     -- How a run that can be restarted has left it. Null if the run could not say.
     state text check (state in ('unchanged', 'marked', 'unmarked')),
+    -- Of a run that succeeded: how the tokens of its load date's mark start there, or '' if it could write none.
+    dates_origin text,
     primary key (run_id, context, connection)
 );
 

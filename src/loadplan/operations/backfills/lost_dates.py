@@ -1,0 +1,67 @@
+"""Whether the databases still have a date that the repository has on record as loaded."""
+
+from contextlib import closing
+from datetime import date
+
+from loadplan.databases.base import DatabaseError, Impatient
+from loadplan.databases.folder import connecting_in
+from loadplan.databases.pool import Pool
+from loadplan.model.errors import RefusedError
+from loadplan.model.secrets import Secrets
+from loadplan.model.topology import Topology, UnresolvedError
+from loadplan.operations.backfills.status import backfills_of
+from loadplan.operations.runs.load_marks import LoadedDates, Presence
+from loadplan.operations.workspace import Workspace
+from loadplan.repository.databases import DatesMark, RunDatabases
+
+PATIENCE_SECONDS = 10  # for a file that no run has locked
+
+
+class DatabaseBusyError(Exception):
+    """A run may have the file locked."""
+
+    def __init__(self, instance: int) -> None:
+        self.instance = instance
+
+
+class LostDates:
+    """Its answers are kept, so that asking again inside a transaction is quick."""
+
+    def __init__(self, workspace: Workspace, context: str | None) -> None:
+        self.workspace, self.context = workspace, context
+        self._answers: dict[tuple[int, str], dict[str, Presence]] = {}
+
+    def is_lost(self, instance: int, day: str) -> bool:
+        """Whether each database that it wrote has gone back to a time before that."""
+        return set(self._presences(instance, day).values()) == {"lost"}
+
+    def lacking(self, instance: int, day: str) -> list[str]:
+        """The connections in which its mark should be, and is not."""
+        return [name for name, presence in self._presences(instance, day).items() if presence in ("lost", "unknown")]
+
+    def _presences(self, instance: int, day: str) -> dict[str, Presence]:
+        if (instance, day) not in self._answers:
+            marks = RunDatabases(self.workspace.repository.store).dates_marks(instance)
+            purged = [] if marks else backfills_of(self.workspace).purged_loads_of_date(self.context, day)
+            marks = next((load.marks for _, load in purged if load.instance_id == instance), marks)
+            self._answers[instance, day] = dict(filter(None, (self._ask(mark, day) for mark in marks)))
+        return self._answers[instance, day]
+
+    def _ask(self, mark: DatesMark, day: str) -> tuple[str, Presence] | None:
+        files = self.workspace.files
+        try:
+            connection = Topology(files.spec, files.home, mark.context or None).connection(mark.connection)
+        except UnresolvedError:  # the project no longer has it
+            return None
+        if not (mark.origin and connection.receipts):
+            return connection.name, "unmarked"
+        live = self.workspace.repository.live_runs() if connection.path else []
+        try:
+            with connecting_in(self.workspace.folder, connection), closing(Pool()) as pool:
+                dates = LoadedDates.read(pool[connection], Impatient(0 if live else PATIENCE_SECONDS), mark.origin)
+        except DatabaseError as error:
+            if live:
+                raise DatabaseBusyError(live[0].instance_id) from None
+            cause = Secrets(connection.secrets).mask(str(error))
+            raise RefusedError(f"cannot tell whether '{connection.name}' still has {day}: {cause}") from None
+        return connection.name, dates.presence(date.fromisoformat(day), mark.origin)

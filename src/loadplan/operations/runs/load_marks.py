@@ -1,0 +1,112 @@
+"""What a database itself says about its loads, whatever any repository has on record.
+
+| Token | Says |
+|---|---|
+| OWNER-SESSION.SIGNATURE-... | A receipt: this work has committed, and its run has not ended |
+| run-OWNER | The database has all the work of that run, which can be restarted |
+| open-OWNER-N | The signatures of the steps that did work in a run that failed |
+| closed-OWNER | The rows above no longer stand for an unfinished load |
+| dates-SERIES-ORIGIN-YEAR-WRITER | A bit for each load date for which a plan has succeeded |
+
+A series is a plan with its arguments. Its origin is chosen when a database gets its first row, so a database that has
+the origin and lacks a date has gone back in time, and has not just had its marks deleted.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from datetime import date
+from typing import Literal
+
+from loadplan.databases.base import Database, Watcher
+from loadplan.databases.marks import read_marks
+from loadplan.operations.runs.signatures import Signatures, short_digest
+from loadplan.repository.records import Instance
+
+RUN, OPEN, CLOSED, DATES = "run-", "open-", "closed-", "dates-"
+FINISHED, PASSED_OVER = "finished", "passed over"  # why a run's marks are closed
+_SIGNATURES_PER_ROW = 35  # a row holds 1,000 characters
+
+Presence = Literal["present", "lost", "unknown", "unmarked"]  # "unmarked": it never got a mark
+
+
+class OpenWork:
+    """What one run has done in a database that has not seen its instance finish."""
+
+    def __init__(self) -> None:
+        self.signatures = Signatures()
+        self.description: str | None = None
+
+
+def tokens_of(owner: str) -> tuple[str, ...]:
+    """How the tokens of a run's receipts and marks start."""
+    return owner, RUN + owner, OPEN + owner, CLOSED + owner
+
+
+def open_marks(owner: str, signatures: Iterable[str]) -> dict[str, str]:
+    each = sorted(set(signatures))
+    starts = range(0, len(each), _SIGNATURES_PER_ROW)
+    return {f"{OPEN}{owner}-{at}": " ".join(each[at : at + _SIGNATURES_PER_ROW]) for at in starts}
+
+
+def read_open_work(database: Database, watcher: Watcher) -> dict[str, OpenWork]:
+    """By owner. Receipts of format 1 have no signature, and say nothing here."""
+    marks = read_marks(database, watcher, [RUN, OPEN, CLOSED, "%."])
+    found: dict[str, OpenWork] = defaultdict(OpenWork)
+    for token, text in marks.items():
+        first, _, rest = token.partition("-")
+        second = rest.partition("-")[0]
+        if token.startswith(OPEN):
+            for signature in text.split():
+                found[second].signatures.add(signature)
+        elif "." in second:
+            found[first].signatures.add(second.partition(".")[2])
+    for owner, work in found.items():
+        work.description = marks.get(RUN + owner)
+    return {owner: work for owner, work in found.items() if CLOSED + owner not in marks}
+
+
+def series_of(instance: Instance) -> str:
+    """How the tokens of its dates start."""
+    arguments = instance.arguments
+    given = sorted((name, value) for name, value in arguments.variables.items() if name != "load_date")
+    plan = instance.project, instance.plan, instance.context, arguments.select, arguments.exclude
+    return f"{DATES}{short_digest(*plan, given)}-"
+
+
+class LoadedDates:
+    """One series' rows. Runs that end at once each leave a row for the year, and the next run merges them."""
+
+    def __init__(self, series: str, marks: Mapping[str, str]) -> None:
+        self._series = series
+        self._rows = {token: text for token, text in marks.items() if token.startswith(series)}
+        self._origins = {token.rsplit("-", 2)[0] for token in self._rows}
+
+    @classmethod
+    def read(cls, database: Database, watcher: Watcher, origin: str) -> "LoadedDates":
+        series = f"{origin.rpartition('-')[0]}-"
+        return cls(series, read_marks(database, watcher, [series]))
+
+    def presence(self, day: date, origin: str) -> Presence:
+        if self._bits(day.year) & _bit(day):
+            return "present"
+        return "lost" if origin in self._origins else "unknown"
+
+    def adding(self, day: date, owner: str) -> tuple[str, dict[str, str], list[str]]:
+        """The origin, the rows to write, and the tokens that they replace."""
+        origin = min(self._origins, default=self._series + owner[:12])
+        if (bits := self._bits(day.year)) & _bit(day):
+            return origin, {}, []
+        return origin, {f"{origin}-{day.year}-{owner}": f"{bits | _bit(day):x}"}, self._tokens(day.year)
+
+    def _tokens(self, year: int) -> list[str]:
+        return [token for token in self._rows if token.rsplit("-", 2)[1] == str(year)]
+
+    def _bits(self, year: int) -> int:
+        bits = 0
+        for token in self._tokens(year):
+            bits |= int(self._rows[token], 16)
+        return bits
+
+
+def _bit(day: date) -> int:
+    return 1 << day.timetuple().tm_yday

@@ -1,0 +1,151 @@
+"""A run's dealings with the marks in its databases: it looks before it begins, and leaves its own when it ends."""
+
+from collections.abc import Iterable, Mapping
+from datetime import date
+
+from loadplan.databases.base import Database, DatabaseError, Impatient, Watcher
+from loadplan.databases.folder import connecting_in
+from loadplan.databases.marks import MarksLockedError, change_marks, write_marks
+from loadplan.databases.receipts import NoReceiptError
+from loadplan.model.errors import RefusedError
+from loadplan.model.states import OK
+from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.load_marks import (
+    CLOSED,
+    FINISHED,
+    OPEN,
+    RUN,
+    LoadedDates,
+    open_marks,
+    read_open_work,
+    series_of,
+    tokens_of,
+)
+from loadplan.operations.runs.targets import TargetDatabase
+from loadplan.operations.workspace import Workspace
+from loadplan.repository.databases import DatabaseState, RunDatabase, RunDatabases
+from loadplan.repository.records import Run
+from loadplan.repository.repository import Repository
+
+
+def check_open_work(workspace: Workspace, launch: Launch, watcher: Watcher | None = None) -> None:
+    """Refuses a run that would repeat unfinished work of which only a database knows.
+
+    Without a watcher it changes nothing and waits for no file. With one, the run begins, and it does what that left.
+    """
+    if launch.engine.tree.unfinished == "ignore":
+        return
+    for target in launch.targets:
+        if target.takes_marks and (target.needs_second_look or not watcher):
+            try:
+                with connecting_in(workspace.folder, target.connection):
+                    _check_target(workspace, launch, target, watcher)
+            except MarksLockedError as error:
+                raise RefusedError(
+                    f"cannot tell whether {target} holds an unfinished load: {error} Try again when the lock is gone."
+                ) from None
+            except DatabaseError:  # a file may be locked for now. A server's error is for the steps to report.
+                target.needs_second_look = bool(target.connection.path)
+
+
+def _check_target(workspace: Workspace, launch: Launch, target: TargetDatabase, watcher: Watcher | None) -> None:
+    if found := read_open_work(workspace.pool[target.connection], watcher or Impatient()):
+        from loadplan.operations.runs.unrecorded_work import UnrecordedWork
+
+        work = UnrecordedWork(workspace, launch, target, watcher or Impatient())
+        closing = work.check(found)
+        target.needs_second_look = bool(closing)
+        if watcher and closing:
+            work.close(closing)
+
+
+def record_targets(repository: Repository, run: Run, launch: Launch) -> None:
+    rows = [(*target.key, target.address, target.is_override) for target in launch.targets]
+    RunDatabases(repository.store).add(run, rows)
+
+
+class EndMarks:
+    """Of a run that has ended. `signatures` are those of its sessions, by step."""
+
+    def __init__(self, workspace: Workspace, run: Run, launch: Launch, signatures: Mapping[str, str]) -> None:
+        self.workspace, self.run, self.launch, self.signatures = workspace, run, launch, signatures
+        self.records, engine = RunDatabases(workspace.repository.store), launch.engine
+        self.instance = workspace.instance(run.instance_id)
+        self.has_succeeded = engine.root.state.status != "error" and not engine.stopped
+        self.is_done = self.has_succeeded and engine.root.state.status != "warning"
+        states = {node.name: node.state for node in engine.nodes if node.state.status != "done_previously"}
+        self.worked = {
+            name
+            for name, state in states.items()
+            if state.session_id and (state.return_code == OK or state.progress or state.counts.rows)
+        }
+
+    def leave(self, *, tidies: bool) -> bool:
+        """Returns whether its receipts may go, which they do not unless it `tidies`."""
+        rows = self.records.of(self.instance.id) if self.launch.after else []
+        may_prune = tidies
+        for target in self.launch.targets:
+            earlier = [row for row in rows if (row.context, row.connection) == target.key and row.run < self.run.number]
+            has_worked = not self.worked.isdisjoint(target.steps)
+            if not self.is_done:
+                may_prune &= self._mark_run(target, has_worked)
+            has_work = has_worked or any(row.state != "unchanged" for row in earlier)
+            if self.has_succeeded and has_work and (target.is_certain or earlier):
+                origin = self._mark_success(target, earlier) if tidies and target.takes_marks else ""
+                self.records.set_dates_origin(self.run, *target.key, origin)
+        return may_prune
+
+    def _mark_run(self, target: TargetDatabase, has_worked: bool) -> bool:
+        """For a run that can be restarted. False if its receipts must stay in place of the mark."""
+        state: DatabaseState = "unmarked" if has_worked else "unchanged"
+        if has_worked and target.takes_marks:
+            marks = {RUN + self.run.owner: self._description()}
+            if not self.has_succeeded:
+                steps = self.worked.intersection(target.steps, self.signatures)
+                marks |= open_marks(self.run.owner, (self.signatures[name] for name in steps))
+            try:
+                write_marks(self._database(target), Impatient(1), marks, marks.__contains__)
+                state = "marked"
+            except NoReceiptError:
+                pass
+            except DatabaseError:
+                return False
+        if state != "unmarked" or target.is_certain:
+            self.records.set_state(self.run, *target.key, state)
+        return True
+
+    def _description(self) -> str:
+        instance = self.instance
+        text = f"run {self.run.number} of instance {instance.id} of {instance.plan}, in {self.workspace.files.folder}"
+        return text.encode("ascii", "replace").decode()[:500]  # as MariaDB's table is
+
+    def _mark_success(self, target: TargetDatabase, earlier: list[RunDatabase]) -> str:
+        """One transaction swaps the signs of unfinished work for the load date. Returns its origin, or "" for none."""
+        owner, day, series, origin = self.run.owner, self.instance.day, series_of(self.instance), ""
+        old, closed = [owner], {}
+        for row in earlier:
+            if self.is_done:
+                old += tokens_of(row.owner)
+            else:  # a restart of its tolerated failures looks for their marks and receipts
+                old += OPEN + row.owner, CLOSED + row.owner
+                closed[CLOSED + row.owner] = FINISHED
+
+        def change(found: dict[str, str]) -> tuple[dict[str, str], Iterable[str]]:
+            nonlocal origin
+            marks: dict[str, str] = {}
+            replaced = [token for token in found if not token.startswith(series)]
+            if day:
+                origin, marks, merged = LoadedDates(series, found).adding(date.fromisoformat(day), owner)
+                replaced += merged
+            return marks | closed, replaced
+
+        try:
+            database = self._database(target)
+            change_marks(database, Impatient(1), [series, *old], change)
+        except (DatabaseError, NoReceiptError):
+            return ""
+        database.receipts.used.clear()  # nothing is left to prune
+        return origin
+
+    def _database(self, target: TargetDatabase) -> Database:
+        return self.workspace.pool[target.connection]
