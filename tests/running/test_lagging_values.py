@@ -85,13 +85,12 @@ def test_a_loader_that_may_repeat_its_rows_goes_on(dw, old, new):
     assert is_exact(dw)
 
 
-def test_loading_an_old_range_again_does_not_repeat_the_later_ones(dw):
+def test_a_number_that_may_be_no_watermark_is_confirmed_after_an_old_range(dw):
+    dw.plan(PLAN.replace("max(n)", "count(*)").replace('sql: "insert', 'shell: "echo $loaded_to # insert'))
     night(dw)
-    dw.query("delete from target where n = 1")
     dw.project.run("p", variables={"loaded_to": 0, "newest": 1})
     choose(dw, refusal(dw), "holds the rows up to 2")
-    night(dw)
-    assert is_exact(dw)
+    assert dw.run().variables["loaded_to"] == 2
 
 
 def test_a_value_that_was_stored_before_its_loader_holds_back_a_new_run(dw):

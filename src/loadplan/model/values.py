@@ -91,6 +91,21 @@ def parse(text: str | None, type_name: TypeName) -> Value:
     return None if text is None else _PARSERS[type_name](text)
 
 
+def is_lower(text: str | None, other: str, type_name: TypeName) -> bool:
+    """Null is lower than any value. Text has an order only if both are numbers or times, as SQLite holds them."""
+    if not text:
+        return bool(other)
+    with suppress(ValueError):
+        if type_name in ("number", "text"):
+            return _number(text) < _number(other)
+    with suppress(ValueError):
+        ours, theirs = _timestamp(text), _timestamp(other)
+        if ours.tzinfo and theirs.tzinfo:
+            return ours < theirs
+        return ours.replace(tzinfo=None) < theirs.replace(tzinfo=None)
+    return False
+
+
 def to_text(value: object, pattern: str | None = None) -> str:
     if pattern and isinstance(value, date):
         return value.strftime(pattern)

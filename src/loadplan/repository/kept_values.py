@@ -54,6 +54,18 @@ class Lag(Struct, frozen=True):
     reached: str | None  # the value before the instance moved it back; None if it did not move
 
 
+class LowerBound(Struct, frozen=True):
+    """Loaders take the rows above the value, so a run may lower it only in these ways."""
+
+    resets: list[tuple[str, str | None]]  # a step, and the value that the plan states for it
+    removers: list[list[str]]  # for each table that has those rows: the steps that remove them
+    is_given: bool  # by --var, so its default limits nothing
+
+    def may_fall(self, step: str, value: str | None, succeeded: Collection[str]) -> bool:
+        is_removed = bool(self.removers) and all(any(each in succeeded for each in steps) for steps in self.removers)
+        return is_removed or (step, value) in self.resets
+
+
 class Tracking(Struct, omit_defaults=True):
     series: str = ""  # random. It stays through renames, and copies of the database share it.
     serial: int = 0  # of the latest mark
@@ -65,6 +77,8 @@ class Tracking(Struct, omit_defaults=True):
     former: list[ValueKey] = []  # that it has taken its value from
     is_confirmed: bool = False  # an operator has given the value, also for databases that have no placement yet
     lag: Lag | None = None
+    lower_bound: LowerBound | None = None  # as the writer's plan uses it
+    independent: dict[str, list[str]] = {}  # the variables that chose the rows which it describes, with their values
 
 
 class KeptValues:

@@ -3,11 +3,14 @@
 from collections.abc import Iterable
 from hashlib import sha256
 
+from msgspec.structs import replace
+
 from loadplan.model.states import OK, UNKNOWN_OUTCOME, Checkpoint, Outcome, RunStatus, StepState, Task
 from loadplan.model.tree import Scope, Tree
-from loadplan.repository.kept_values import KeptValues, StoredValue
+from loadplan.model.values import is_lower
+from loadplan.repository.kept_values import KeptValues, StoredValue, ValueKey
 from loadplan.repository.last_loads import make_latest
-from loadplan.repository.records import Run, SessionRecord, StepRecord, state_columns, to_json
+from loadplan.repository.records import Run, SessionRecord, StepRecord, state_columns, state_from, to_json
 from loadplan.repository.store import Store
 
 
@@ -107,15 +110,34 @@ class RunWriter(SessionWriter):
         """In the commit that records the step's success, so a watermark moves exactly when its load has.
 
         A step that was done previously stores what it had held back, but never over a value as new or newer.
+        A lower bound that it would move back stays where it is, and the step says so.
         """
+        notes = []
         for name, value in (state.values or {}).items():
             if (variable := scope.variables.get(name)) and variable.keep:
                 kept = KeptValues(self.store)
                 key = kept.key_for(self.run, scope.context or "", variable.home, name)
-                stored = kept.value(key) if state.status == "done_previously" else None
-                if not stored or stored.at < (state.end or 0):
-                    new = StoredValue(value, self.run.instance_id, state.end or 0)
-                    kept.add(key, new, step, keeps_history=variable.keep == "history")
+                stored = kept.value(key)
+                if stored and state.status == "done_previously" and stored.at >= (state.end or 0):
+                    continue
+                before = stored.value if stored else variable.default
+                if before and is_lower(value, before, variable.type) and not self._may_lower(key, step, value, stored):
+                    notes.append(f"{name} stays at {before}, as going back to {value or 'null'} would load rows again")
+                    value = before
+                new = StoredValue(value, self.run.instance_id, state.end or 0)
+                kept.add(key, new, step, keeps_history=variable.keep == "history")
+        for position, name, saved in self._steps() if notes else ():
+            if name == step:
+                self.save_steps([(position, replace(saved, reason="; ".join(notes)))])
+
+    def _may_lower(self, key: ValueKey, step: str, value: str | None, stored: StoredValue | None) -> bool:
+        tracking = KeptValues(self.store).tracking(key)
+        if not (tracking and (bound := tracking.lower_bound)) or (bound.is_given and not stored):
+            return True
+        return bound.may_fall(step, value, {name for _, name, state in self._steps() if state.return_code == OK})
+
+    def _steps(self) -> list[tuple[int, str, StepState]]:
+        return [(row[0], row[1], state_from(row[5:])) for row in self.store.rows("steps", {"id": self.run.id})]
 
     def replace_startup_values(self, values: dict[str, str]) -> None:
         self.store.change("replace_startup_values", {"id": self.run.instance_id, "values": to_json(values)})

@@ -14,10 +14,12 @@ from loadplan.model.variables import not_given
 from loadplan.operations.runs.keeping import value_key
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.lone_loaders import refuse_lone_loaders
+from loadplan.operations.runs.value_bounds import Bounds
 from loadplan.operations.runs.value_lag import find_lag
 from loadplan.operations.runs.value_lookup import Finding, ValueLookup
 from loadplan.operations.runs.value_marks import LaterRows, publish
 from loadplan.operations.runs.value_origins import declared_variables, has_same_code
+from loadplan.operations.runs.value_sharing import refuse_storing_copies
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.kept_values import KeptValues, StoredValue
 from loadplan.repository.records import Run
@@ -27,6 +29,13 @@ class RunValues:
     def __init__(self, workspace: Workspace, launch: Launch) -> None:
         self.workspace, self.launch = workspace, launch
         self._bound: list[Finding] = []
+        self._last_bounds = Bounds(workspace, launch)
+
+    @property
+    def _bounds(self) -> Bounds:
+        if self._last_bounds.launch is not self.launch:  # which has been ordered again
+            self._last_bounds = Bounds(self.workspace, self.launch)
+        return self._last_bounds
 
     def look_ahead(self) -> list[Finding]:
         """Before the run is stored. It waits for nothing: `begin` asks again."""
@@ -34,8 +43,10 @@ class RunValues:
             self._follow_renames()
         elif not self.launch.after:
             refuse_lone_loaders(self.workspace, self.launch)
+            for kept in self.launch.kept:
+                refuse_storing_copies(self._bounds, kept)
         with suppress(DatabaseError):
-            findings = ValueLookup(self.workspace, self.launch, Impatient()).findings()
+            findings = ValueLookup(self.workspace, self.launch, Impatient(), self._bounds).findings()
             self._check_required(findings)
             return findings
         return []
@@ -51,7 +62,7 @@ class RunValues:
         Raises DatabaseError if a database that has a mark cannot be used now.
         """
         repository, launch = self.workspace.repository, self.launch
-        findings = ValueLookup(self.workspace, launch, watcher).findings()
+        findings = ValueLookup(self.workspace, launch, watcher, self._bounds).findings()
         self._check_required(findings)
         self._take(findings)
         for finding in (each for each in findings if each.use.is_bound):
@@ -59,6 +70,7 @@ class RunValues:
             if not (launch.after and tracking.code):
                 tracking.code, tracking.tables = use.code, use.tables
             tracking.writer, tracking.loading, tracking.is_confirmed = run.owner, run.instance_id, False
+            tracking.lower_bound = self._bounds.lower_bound(finding.kept)
             self._bound.append(finding)
         if learned := [each for each in findings if each.source]:
             repository.write(run, lambda writer: self._store_all(learned), "exclusive")

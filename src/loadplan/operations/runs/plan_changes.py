@@ -1,4 +1,7 @@
-"""Changes to a plan after which the remaining steps of an instance would not find their input."""
+"""Changes to a plan after which the remaining steps of an instance would not find their input, or pass over rows."""
+
+from collections.abc import Collection
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -8,9 +11,15 @@ from loadplan.model.topology import UnresolvedError
 from loadplan.operations.runs.commands import choices, restart_again, run_command
 from loadplan.operations.runs.holds import overlaps
 from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.missed_rows import missed_rows
 from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.operations.workspace import Workspace
+
+
+class _Need(NamedTuple):
+    cause: str
+    table: Key | None = None  # that the added step fills for a remaining one
 
 
 def refuse_added_steps(workspace: Workspace, launch: Launch) -> None:
@@ -36,16 +45,20 @@ def refuse_added_steps(workspace: Workspace, launch: Launch) -> None:
             sources |= loader.effect.sources
     if not (added := [loader for loader in first if loader in needed]):
         return
-    user, table = needed[added[-1]]
+    name, (cause, table) = added[-1].name, needed[added[-1]]
     restart = restart_again(instance, launch.options)
-    problem = (
-        f"{added[-1].name} was added after instance {instance.id} began, so a restart leaves it out. "
-        f"But {user} reads {table}, which it writes."
-    )
+    problem = f"{name} was added after instance {instance.id} began, so a restart leaves it out. But {cause}."
     would_double = any(loader in done and loader.effect.doubles for loader in added)
-    runs = [] if would_double else _run_commands(launch, present, first)
+    runs = [] if would_double else _run_commands(launch, present, first, added, workspace.files.spec.variables)
     lines = [*((each, "run this first") for each in runs), (restart, "then finish the rest")] if runs else []
-    raise RefusedError(choices(problem, [*lines, (f"{restart} --force", f"if {table} has the rows that it needs")]))
+    if not (
+        runs or table or own.advanced or any(each.effect.doubles or each.effect.is_unseen for each in own.finished)
+    ):
+        lines.append((f"{run_command(instance)} --fresh", "start again, with the plan as it is now"))
+    values = ", ".join(f"{each}={value}" for each, value in _values_for(launch, present, added[-1]).items() if value)
+    by_hand = f"once you have loaded the rows of {name}{f' for {values}' if values else ''}, or if it needs none"
+    lines.append((f"{restart} --force", f"if {table} has the rows that it needs" if table else by_hand))
+    raise RefusedError(choices(problem, lines))
 
 
 def without_added_steps(reader: WorkloadReader, old: Workload, new: Workload) -> Workload:
@@ -56,19 +69,22 @@ def without_added_steps(reader: WorkloadReader, old: Workload, new: Workload) ->
         return new
     twins = present.twins_in(new)
     names = {twin.name for loader in _needed_steps(old, present) for twin in twins.get(loader, ())}
-    return replace(new, open_steps=set(new.open_steps) - names)
+    is_only_those = all(loader.name in names for loader in new.remaining) and not new.advances
+    return replace(new, open_steps=set(new.open_steps) - names, uses=set() if is_only_those else new.uses)
 
 
-def _needed_steps(own: Workload, present: Workload) -> dict[Loader, tuple[str, Key]]:
-    """The added steps that write a table for a remaining step, also by way of each other. Each with a reader."""
+def _needed_steps(own: Workload, present: Workload) -> dict[Loader, _Need]:
+    """The added steps whose rows it would pass over, or that write a table for one of those or a remaining step."""
     known, twins = {step.name for step in own.tree.root.walk()}, present.twins_in(own)
     readers: dict[Key, str] = {}
-    needed = {}
+    added = {loader for loader in present.remaining if loader.name not in known and loader not in twins}
+    needed = {loader: _Need(cause) for loader, cause in missed_rows(own, present, added).items()} if added else {}
     for loader in reversed(present.remaining):
-        if loader.name not in known and loader not in twins:
-            if not (tables := loader.effect.writes & readers.keys()):
+        if loader in added:
+            if tables := loader.effect.writes & readers.keys():
+                needed[loader] = _Need(f"{readers[min(tables)]} reads {min(tables)}, which it writes", min(tables))
+            elif loader not in needed:
                 continue
-            needed[loader] = readers[min(tables)], min(tables)
         elif not any(each.name in own.open_steps for each in (loader, *twins.get(loader, ()))):
             continue
         readers |= dict.fromkeys(loader.effect.sources, loader.name)
@@ -80,8 +96,22 @@ def _has_pending_input(loader: Loader, present: Workload, pending: set[str]) -> 
     return any(each.name in pending and each.effect.writes & loader.effect.sources for each in earlier)
 
 
-def _run_commands(launch: Launch, present: Workload, loaders: list[Loader]) -> list[str]:
-    """Empty if one of them can be neither selected nor run alone."""
+def _values_for(launch: Launch, present: Workload, loader: Loader) -> dict[str, str | None]:
+    """Of the variables that it reads and the plan keeps, sets or refreshes. None if the instance has no value yet."""
+    variables = present.tree.scopes[loader.step.scope].variables
+    bound = {name for step in present.tree.steps() for name in step.binds}
+    kept = {name for name, variable in variables.items() if variable.keep}
+    known = (
+        {name: launch.values.get(name) for name in kept} | (launch.engine.root.state.values or {}) | {**loader.values}
+    )
+    names = loader.reads & variables.keys() & (bound | kept)
+    return {name: known.get(name) for name in sorted(names) if not variables[name].secret}
+
+
+def _run_commands(
+    launch: Launch, present: Workload, loaders: list[Loader], added: list[Loader], declared: Collection[str]
+) -> list[str]:
+    """Empty if one of them can be neither selected nor run alone. `declared` has the project's variables."""
     instance, arguments = launch.instance, launch.instance.arguments
     if (day := instance.day) and "load_date" not in arguments.variables:
         arguments = replace(arguments, variables={**arguments.variables, "load_date": day})
@@ -93,10 +123,16 @@ def _run_commands(launch: Launch, present: Workload, loaders: list[Loader]) -> l
     if is_selectable and all(each.name in members for each in loaders):
         selection = replace(arguments, select=tuple(each.name for each in loaders), exclude=())
         return [run_command(replace(instance, arguments=selection))]
-    scenarios = [each.step.scenario for each in loaders if each.step.scenario and not each.step.connection]
-    alone = replace(arguments, folder=None, select=(), exclude=())
-    commands = [run_command(replace(instance, plan=scenario, arguments=alone)) for scenario in scenarios]
-    return commands if len(commands) == len(loaders) else []
+    commands, variables = [], present.tree.variables()
+    for loader in loaders:
+        values = _values_for(launch, present, loader)
+        is_known = all(value and name in declared for name, value in values.items())
+        is_held = loader not in added and any(variables[name].keep for name in values)
+        if not loader.step.scenario or loader.step.connection or not is_known or is_held:
+            return []
+        alone = replace(arguments, variables={**arguments.variables, **values}, folder=None, select=(), exclude=())
+        commands.append(run_command(replace(instance, plan=loader.step.scenario, arguments=alone)))
+    return commands
 
 
 def refuse_changed_connections(workspace: Workspace, launch: Launch, used: dict[str, str]) -> None:

@@ -36,9 +36,9 @@ def guard_skipped_loaders(workspace: Workspace, launch: Launch) -> None:
     if may_skip and not (launch.after and launch.passes_over):
         engine.setup.reloads = _reloads(loaders, nodes, readers, launch)
         _refuse_switched_off(launch, nodes)
-    if may_skip and any(each.effect.clears for each in loaders):
+    if may_skip:
         on = {node.name for node in engine.nodes if _is_on(launch, node)}
-        guard_clean_ups(launch, loaders, on, {node.name for node in engine.nodes if _branches(node)}, readers)
+        guard_clean_ups(launch, loaders, on, readers)
     if readers:
         final = _final_loaders(launch, loaders, nodes)
         _guard_staged_rows(launch, final, nodes)

@@ -83,7 +83,7 @@ class UnfinishedWork:
             if (launch.passes_over or not ignores) and may_conflict(old, self._own):
                 standing, folder = self._standing(old), self.workspace.files.folder
                 hold = hold_on_new_run(old, standing, self._own, folder)
-                if hold and hold.code == "empties":
+                if hold and hold.code in ("empties", "kept_variable"):
                     hold = hold_on_new_run(old, standing, without_added_steps(self.reader, old, self._own), folder)
             if missed and not (hold or ignores):
                 rows = f"{missed.loader.name} had loaded the rows for {missed.filter.name}={missed.filter.value}"

@@ -11,14 +11,17 @@ from loadplan.databases.base import DatabaseError, Watcher
 from loadplan.model.errors import RefusedError, some
 from loadplan.model.specs import ConnectionSpec
 from loadplan.model.topology import Connection, Topology, UnresolvedError, parse_connection, storable_url
+from loadplan.model.tree import Kept
 from loadplan.operations.runs import commands
 from loadplan.operations.runs.database_identity import is_gone, missing_work
 from loadplan.operations.runs.keeping import value_key
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.targets import TargetDatabase
+from loadplan.operations.runs.value_bounds import Bounds
 from loadplan.operations.runs.value_lag import unrecorded_lag
 from loadplan.operations.runs.value_marks import TrackedValue, ValueMark, read_value_marks
 from loadplan.operations.runs.value_origins import Origin, Origins, has_same_code, stored_in
+from loadplan.operations.runs.value_sharing import independent_values
 from loadplan.operations.runs.watermarks import KeptUse
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.kept_values import NO_MARK, KeptValues, Placement, StoredValue, Tracking, ValueKey
@@ -42,6 +45,11 @@ class Finding(Struct):
     moved_from: ValueKey | None = None
     source: str | None = None  # where the value comes from, if the repository does not have it under this key
 
+    @property
+    def kept(self) -> Kept:
+        key = self.value.key
+        return key.context or None, key.home, key.name
+
 
 def placed_targets(key: ValueKey, tracking: Tracking, topology: Topology) -> list[TargetDatabase]:
     """The connections that a value has been marked in, as they are now."""
@@ -57,8 +65,8 @@ def placed_targets(key: ValueKey, tracking: Tracking, topology: Topology) -> lis
 
 
 class ValueLookup:
-    def __init__(self, workspace: Workspace, launch: Launch, watcher: Watcher) -> None:
-        self.workspace, self.launch, self.watcher = workspace, launch, watcher
+    def __init__(self, workspace: Workspace, launch: Launch, watcher: Watcher, bounds: Bounds) -> None:
+        self.workspace, self.launch, self.watcher, self.bounds = workspace, launch, watcher, bounds
         self.repository, self.kept = workspace.repository, KeptValues(workspace.repository.store)
         self.has_begun = launch.instance.load_timestamp is not None
         self._uses = {value_key(launch, kept): use for kept, use in launch.kept.items()}
@@ -105,6 +113,7 @@ class ValueLookup:
                 finding.value.tracking.lag = None
         if not self.has_begun:
             self._refuse_mixed_targets(finding)
+            self._check_independent_values(finding)
         self._accept_marks(finding)
         return finding
 
@@ -345,6 +354,22 @@ class ValueLookup:
         if any(step.state.absorbed == "tolerated" for step in steps):
             cause += f". To finish that load and move the value, type 'loadplan restart {lag.instance} --failed-only'"
         raise _DoubtError(cause, [("look at the data, and fill in how far it is", _asking(key)), same])
+
+    def _check_independent_values(self, finding: Finding) -> None:
+        key, tracking, stored = finding.value.key, finding.value.tracking, finding.stored
+        if key.name in self.launch.engine.setup.given and not finding.use.is_bound:
+            return
+        then, now = tracking.independent, independent_values(self.bounds, finding.kept)
+        for name in sorted(then.keys() & now.keys()) if stored and not tracking.is_confirmed else ():
+            if others := [value for value in now[name] if value not in then[name]]:
+                raise _DoubtError(
+                    f"'{key.name}' says how far the rows for {name}={some(then[name])} are loaded, so a run for "
+                    f"{name}={others[0]} would skip rows. To keep a value for each, add a context to loadplan.yaml "
+                    f"with 'variables: {{{name}: {others[0]}}}', and run with --context",
+                    [(f"or if the rows for {others[0]} are loaded up to {_shown(stored)}", _confirming(key, stored))],
+                )
+        if finding.use.is_bound:
+            tracking.independent = now
 
     def _check_last_load(self, finding: Finding, target: TargetDatabase, mark: ValueMark) -> None:
         """If a run could not replace its first mark, its receipts show whether the database has all that it loaded."""

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from functools import cache
 from hashlib import sha256
+from typing import Any
 
 from msgspec import Struct
 
@@ -33,6 +34,8 @@ class KeptUse(Struct):
     readers: list[str]  # those that go by the stored value
     code: str  # a digest of what they run, without the variable's name; "" if there are none
     tables: list[str] | None  # that they write; None if unknown
+    programs: dict[str, Program]  # of those leaves, also of the finished ones
+    templates: list[tuple[str, str | None]]  # each binder that has a `set` for it, with the text
 
     @property
     def is_bound(self) -> bool:
@@ -76,6 +79,7 @@ def refuse_some_off(loaders: Collection[str], on: Collection[str], binder: str, 
 def _uses(tree: Tree, code: Programs, readers: Mapping[Kept, list[str]], reader: ProgramReader) -> dict[Kept, KeptUse]:
     users: dict[Kept, dict[str, Step]] = defaultdict(dict)
     binders: dict[Kept, set[str]] = defaultdict(set)
+    assigned: dict[Kept, list[tuple[str, str | None]]] = defaultdict(list)
     scopes, templates = dict[Kept, Scope](), defaultdict[str, set[str]](set)
     steps, read = {step.name: step for step in tree.root.walk()}, cache(lambda program: set(reads(program)))
     for step in tree.steps():
@@ -89,6 +93,8 @@ def _uses(tree: Tree, code: Programs, readers: Mapping[Kept, list[str]], reader:
             scopes[kept := scope.kept(name)] = scope
             users[kept] |= {step.name: step} if name in seen else {}
             binders[kept] |= {step.name} if name in binds else set()
+            given = (*step.set, *(pair for part in _flow_parts(program) for pair in part.set)) if program else step.set
+            assigned[kept] += ((step.name, template) for each, template in given if each == name)
     found = {}
     for kept, scope in scopes.items():
         name, leaves = kept[2], users[kept] | {each: steps[each] for each in readers.get(kept, ())}
@@ -101,6 +107,8 @@ def _uses(tree: Tree, code: Programs, readers: Mapping[Kept, list[str]], reader:
             readers.get(kept, []),
             _digest({_outline(part, tree.scopes[key], templates, name) for part, key in parts}),
             _tables({part for part, _ in parts}),
+            {each: code.steps[each] for each in leaves},
+            assigned[kept],
         )
     return found
 
@@ -176,5 +184,9 @@ def reads(program: Program) -> Iterator[str]:
 
 def flow_bindings(program: Program) -> Iterator[str]:
     """The variables that its packages give a value."""
-    for part in (part for each in program.walk() for part in getattr(each.routine, "parts", ())):
+    for part in _flow_parts(program):
         yield from filter(None, (*dict(part.set), *dict(part.refresh), part.increment))
+
+
+def _flow_parts(program: Program) -> Iterator[Any]:
+    return (part for each in program.walk() for part in getattr(each.routine, "parts", ()))

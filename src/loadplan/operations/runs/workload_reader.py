@@ -151,7 +151,8 @@ class WorkloadReader:
         steps = {step.name: _readable(step, reader, sessions.get(step.name), texts) for step, _, _ in leaves}
         footprints = leaf_footprints(compiler.lineage, tree, list(steps.values()))
         hidden = _hidden_writes(Observations(repository.store).of_instance(instance.id)) if records else {}
-        loaders = []
+        loaders, limits = [], _refreshed_tables(compiler, tree)
+        nodes = {node.name: node for node in engine.root.walk()} if limits else {}
         for step, values, ignored in leaves:
             scope, footprint = tree.scopes[step.scope], footprints[step.name]
             if ignored:
@@ -173,6 +174,13 @@ class WorkloadReader:
                 loader.selects_by, loader.chooses_by = choosing_variables(program, scope)
                 if effect.is_unseen:
                     loader.words = frozenset(re.findall(r"\w+", " ".join(p.text for p in program.walk()).lower()))
+            is_whole = step.name in work and work[step.name].is_whole
+            loader.text = texts[step.name] if is_whole else program.text if program else ""
+            loader.positions = frozenset(filter(footprint.stores_a_position, effect.writes))
+            above = nodes[step.name].ancestors() if limits else ()
+            tables = [key for each in above for name in loader.selects_by for key in limits.get((each.name, name), ())]
+            own = filter(footprint.filters_by, footprint.verbs)
+            loader.limits = frozenset((*own, *(key for key in tables if not is_among(key, ignored))))
         marks = repository.marks(instance) if records else {}
         marked = {each.name for node in engine.nodes if node.name in marks for each in node.walk()}
         remaining = [node.step for node in open_nodes(engine.root, engine.setup.switches)]
@@ -185,6 +193,15 @@ class WorkloadReader:
         )
         set_filters(workload, records)
         return workload
+
+
+def _refreshed_tables(compiler: Compiler, tree: Tree) -> dict[tuple[str, str], list[Key]]:
+    """By a container and a variable that it refreshes: the tables that the query reads."""
+    containers = (step for step in tree.root.walk() if not step.is_leaf)
+    queries = [(step, name) for step in containers for name in step.refresh]
+    steps = [replace(step, name=str(at), refresh=(name,)) for at, (step, name) in enumerate(queries)]
+    footprints = leaf_footprints(compiler.lineage, tree, steps) if steps else {}
+    return {(step.name, name): footprints[str(at)].reads() for at, (step, name) in enumerate(queries)}
 
 
 def _advanced(engine: Engine) -> set[Kept]:

@@ -47,6 +47,9 @@ class Loader(Struct, eq=False):
     words: frozenset[str] = frozenset()  # of its code, in lower case, if its tables cannot be seen
     chooses_by: frozenset[str] = frozenset()  # and those that may choose what it reads or changes
     filters: frozenset[Filter] = frozenset()
+    text: str = ""  # its code, as it ran if it has finished
+    limits: frozenset[Key] = frozenset()  # the tables that make it leave rows out, also through a variable
+    positions: frozenset[Key] = frozenset()  # those that it fills with a highest value or the time
 
     @property
     def name(self) -> str:
