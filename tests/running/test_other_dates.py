@@ -234,3 +234,13 @@ def test_an_append_of_another_dates_stage_does_not_count(on):
     bench.run(variables=SECOND)
     choose(bench, refused_restart(bench), "run s0 again")
     assert rows(bench) == [1, 2]
+
+
+def test_an_added_step_does_not_count_if_it_ran_for_another_date(on):
+    bench = fail(on, [APPEND])
+    bench.write("scenarios/added.sql", STAGED[0])
+    bench.plan("steps: [{run: added}, {run: s0}]")
+    bench.project.run("added", variables=SECOND)
+    choose(bench, refused_restart(bench), "run this first")
+    bench.project.restart(1)
+    assert rows(bench) == [1]

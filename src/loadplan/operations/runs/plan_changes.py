@@ -12,6 +12,7 @@ from loadplan.operations.runs.commands import choices, restart_again, run_comman
 from loadplan.operations.runs.holds import overlaps
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.missed_rows import missed_rows
+from loadplan.operations.runs.row_filters import differing
 from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.operations.workspace import Workspace
@@ -33,7 +34,8 @@ def refuse_added_steps(workspace: Workspace, launch: Launch) -> None:
         loader
         for other in later
         for loader, twins in present.twins_in(other).items()
-        if any(twin.name in other.work and other.work[twin.name].is_whole for twin in twins)
+        for twin in twins
+        if twin.name in other.work and other.work[twin.name].is_whole and not differing(loader.filters, twin.filters)
     }
     pending = {loader.name for loader in own.remaining} - {loader.name for loader in overlaps(own, later)}
     first: list[Loader] = []  # the added steps that must run, with the remaining ones that fill their sources
