@@ -8,9 +8,10 @@ import pyarrow.compute as pc
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files import dates, numbers
 from loadplan.scenarios.files.columns import NULL, Chunk, Source, first, matching, present, shown
+from loadplan.scenarios.files.shapes import NULL_WORDS
 from loadplan.scenarios.files.spelling import AmbiguityError, Spelling, cells, date_spelling, number_spelling
 
-_NULL_WORDS = pa.array(["NULL", "null", "Null", "N/A", "n/a", "NA", "#N/A", "None", "NaN", "nan", "\\N", "-"])
+_NULL_WORDS = pa.array(NULL_WORDS)
 # Codes that a number would bend: 007, +4930123, 12E3, 555 123 456 and 10.100.200.250.
 _CODE = r"^-?0\d|^\+\d+$|^-?\d+[eE]\d|^\d+(?: \d+)+$|^\d{1,3}(?:\.\d{3}){3}$"
 _FRACTION = r"-?\d+[.,]0*[1-9]\d*"
