@@ -55,6 +55,87 @@ def test_spellings_hold_for_later_nights_of_their_own_source(on):
     assert bench.column("select day from t")[2:] == ["2024-01-02", "2024-02-13"]
 
 
+def test_spellings_belong_to_the_values_of_variables_but_not_to_dates(on):
+    bench = on("sqlite")
+    variables = "{region: {}, day: {type: date}}"
+    bench.write("loadplan.yaml", f"connections: {{db: '{bench.url}'}}\nvariables: {variables}")
+    bench.write("scenarios/m.yaml", "mapping: {from: {file: '${region}_${day}.csv'}, into: t}")
+    for number, (region, value, status) in enumerate(
+        [
+            ("de", "13/02/2024", "done"),
+            ("us", "01/02/2024", "error"),
+            ("us", "02/14/2024", "done"),
+            ("de", "01/02/2024", "done"),
+            ("us", "01/02/2024", "done"),
+        ],
+        start=1,
+    ):
+        bench.write(f"{region}_2024-03-0{number}.csv", f"d\n{value}\n")
+        values = {"region": region, "day": f"2024-03-0{number}"}
+        assert bench.project.run("m", variables=values, fresh=True).status == status
+    assert bench.column("select d from t") == ["2024-02-13", "2024-02-14", "2024-02-01", "2024-01-02"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "own", "neutral", "other"),
+    [("date", "13/02/2024", "03/03/2024", "02/14/2024"), ("decimal(9,2)", "0,5", "3", "2.5")],
+)
+def test_a_file_of_another_spelling_fails_but_one_stray_value_is_a_bad_row(on, kind, own, neutral, other):
+    bench, keys = on("sqlite"), "from: {file: '*.csv', all_data: true}, rejects: {table: r}"
+    bench.query(f"create table t (id integer, v {kind})")
+    foreign = f"id;v\n2;{neutral}\n3;{neutral}\n4;{other}\n"
+    bench.write("a.csv", f"id;v\n1;{own}\n")
+    assert f"b.csv:4: v: '{other}' needs" in night(bench, keys, foreign, "error", file="b.csv")
+    night(bench, keys, "id;v\n", file="b.csv")
+    assert f"a.csv:4: v: '{other}' needs" in night(bench, keys, foreign, "error", file="a.csv")
+    assert bench.column("select id from t") == [1]
+    night(bench, keys, f"id;v\n5;{own}\n6;{own}\n7;{other}\n", "warning", file="a.csv")
+    assert bench.column("select id from t") == [1, 5, 6]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "key: code",
+        "key: k, columns: {k: code}",
+        "key: k, columns: {k: md5(cast(code as varchar))}",
+        "key: k, columns: {k: hash(code)}, ignore: [code]",
+    ],
+)
+def test_two_spellings_of_a_key_never_merge(on, keys):
+    bench = on("duckdb")
+    for rows in ("", "1.1,a\n", "1.10,b\n", "1.1,c\n"):
+        night(bench, f"mode: merge, {keys}", "code,name\n" + rows)
+    assert bench.column("select name from t order by 1") == ["b", "c"]
+
+
+def test_a_key_that_is_used_as_a_number_needs_a_stated_type(on):
+    bench, keys = on("duckdb"), "mode: merge, key: size, checks: {c: size > 0}"
+    assert "types: {size: 'decimal(38,6)'}" in night(bench, keys, "size,name\n1.1,a\n", "error")
+    for rows in ("1.1,a\n", "1.10,b\n"):
+        night(bench, keys + ", types: {size: 'decimal(38,6)'}", "size,name\n" + rows)
+    assert bench.query("from t") == [(Decimal("1.1"), "b")]
+
+
+def test_a_key_that_format_1_made_of_a_decimal_still_matches(on):
+    bench = on("duckdb")
+    bench.query("create table t as select hash(1.1::decimal(18,1)) as k, 'a' as name")
+    night(bench, "mode: merge, key: k, columns: {k: hash(code)}, ignore: [code]", "code,name\n1.1,b\n")
+    assert bench.column("select name from t") == ["b"]
+
+
+def test_sqlite_types_an_undecided_column_without_changing_its_schema(on):
+    bench = on("sqlite")
+    night(bench, "", "n,code,id\n,,1\n")
+    bench.query("create view w as select n, code from t", "create index i on t (n)")
+    schema = bench.query("select sql from sqlite_master")
+    for rows in ("5,007,2\n", "10,8,3\n"):
+        night(bench, "", "n,code,id\n" + rows)
+    assert "the type that its first values had" in night(bench, "", "n,code,id\n1.5,9,4\n", "error")
+    assert bench.query("select * from w order by n") == [(None, None), (5, "007"), (10, "8")]
+    assert bench.query("select sql from sqlite_master") == schema
+
+
 def test_codes_and_lists_stay_text(on):
     bench = on("duckdb")
     night(bench, "", 'version,parts,amount\n1.1,"1,2","1,234.5"\n1.10,"10,11",2\n')
@@ -141,11 +222,58 @@ def test_new_columns_fail_or_are_ignored_or_added(warehouse):
     assert warehouse.query("select * from t order by id") == [(1, None), (2, None), (3, 5)]
 
 
-def test_an_absent_json_key_is_null_but_defaults_and_ignored_columns_stay(warehouse):
+def json_night(bench, keys, *records, status="done"):
+    content = "".join(json.dumps(record) + "\n" for record in records)
+    return night(bench, keys, content, status, file="in.jsonl")
+
+
+def test_a_json_key_is_null_only_once_it_has_been_seen(warehouse):
     warehouse.query("create table t (id integer, w text, kept text, made varchar(9) default 'd')")
-    warehouse.query("insert into t values (1, 'w', 'k', 'm')")
-    night(warehouse, "mode: merge, key: id, ignore: [kept, debug]", '{"id": 1}\n{"id": 2}', file="in.jsonl")
+    keys = "mode: merge, key: id, types: {kept: text}"
+    json_night(warehouse, keys, {"id": 1, "w": "w"})
+    warehouse.query("update t set kept = 'k', made = 'm'")
+    json_night(warehouse, keys, {"id": 1}, {"id": 2})
     assert warehouse.query("select * from t order by id") == [(1, None, "k", "m"), (2, None, None, "d")]
+
+
+def test_scd2_makes_no_version_for_a_column_that_json_has_never_had(on):
+    bench, keys = on("duckdb"), "mode: scd2, key: id"
+    json_night(bench, keys, {"id": 1})
+    bench.query("alter table t add column kept text", "update t set kept = 'k'")
+    json_night(bench, keys, {"id": 1})
+    assert bench.query("select id, kept, is_current from t") == [(1, "k", True)]
+
+
+@pytest.mark.parametrize(("line", "expected"), [("optional: [v]", [None, "new"]), ("ignore: [v]", ["old", "old"])])
+@pytest.mark.parametrize("default", ["", "default 'old'"])
+def test_a_new_json_key_stops_where_its_column_is_filled_otherwise(on, default, line, expected):
+    bench, keys = on("sqlite"), "mode: merge, key: id"
+    bench.query(f"create table t (id integer, v text {default}, unfilled text)")
+    json_night(bench, keys, {"id": 1}, {"id": 2})
+    bench.query("update t set v = 'old'")
+    records = {"id": 1, "unfilled": "u"}, {"id": 2, "v": "new"}
+    assert line in json_night(bench, keys, *records, status="error")
+    assert bench.query("select v, unfilled from t") == [("old", None)] * 2
+    json_night(bench, f"{keys}, {line}", *records)
+    assert bench.query("select v, unfilled from t order by id") == list(zip(expected, ["u", None], strict=True))
+
+
+@pytest.mark.parametrize(("line", "expected"), [("optional: [v]", None), ("ignore: [v]", "old")])
+def test_an_absent_json_key_stops_the_first_load_of_a_table_that_format_1_filled(on, line, expected):
+    bench, keys = on("sqlite"), "mode: merge, key: id"
+    bench.query("create table t (id integer, v text, w text, unfilled text, made text not null default 'd')")
+    bench.query("insert into t values (1, 'old', 'old', null, 'm')")
+    assert line in json_night(bench, keys, {"id": 1, "w": "new"}, status="error")
+    assert bench.query("select v, w from t") == [("old", "old")]
+    json_night(bench, f"{keys}, {line}", {"id": 1, "w": "new"})
+    assert bench.query("select v, w, made from t") == [(expected, "new", "m")]
+
+
+def test_a_second_json_source_leaves_the_columns_of_the_first(on):
+    bench, keys = on("sqlite"), "mode: merge, key: id, new_columns: add"
+    night(bench, keys, "id,a\n1,x\n")
+    json_night(bench, keys, {"id": 1, "b": "y"})
+    assert bench.query("select * from t") == [(1, "x", "y")]
 
 
 @pytest.mark.parametrize("dialect", ["postgresql", "mariadb"])
@@ -199,6 +327,9 @@ def test_a_view_on_an_undecided_column_stops_the_load(on):
     bench = on("postgresql")
     night(bench, "", "id,v\n1,\n")
     bench.query("create view w as select v from t")
-    assert "t.v has its first values, but cannot become bigint" in night(bench, "", "id,v\n2,5\n", "error")
-    night(bench, "types: {v: text}")
+    error = night(bench, "", "id,v\n2,5\n", "error")
+    assert "t.v was created as text because its source had only nulls. Its first values need bigint" in error
+    assert "types: {v: 'text'}" in error
+    assert bench.column("select id from t") == [1]
+    night(bench, "types: {v: 'text'}")
     assert bench.column("select v from w order by 1") == ["5", None]

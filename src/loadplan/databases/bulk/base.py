@@ -78,6 +78,7 @@ class Port(Source):
 
     binary = "blob"
     no_text = "cast(null as text)"
+    undecided_type = "text"  # of a column that is created before it has a value
     state_columns = "(target varchar(500), entry varchar(100), state text, primary key (target, entry))"
 
     def names(self, query: str) -> list[str]:

@@ -49,6 +49,8 @@ def _fits(value: str, kind: pa.DataType) -> str | None:
 
 
 class SqlitePort(Port):
+    undecided_type = ""
+
     def columns(self, table: str) -> list[Column] | None:
         *home, name = map(quote_identifier, name_parts(table))
         rows = self.run(f"pragma {'.'.join([*home, 'table_info'])}({name})")
@@ -116,23 +118,7 @@ class SqlitePort(Port):
         return rows
 
     def change_type(self, table: str, column: Column, type_: str) -> None:
-        """SQLite has no statement for it. Its manual allows editing the definition where no stored row changes."""
-        *home, name = name_parts(table)
-        schema = self.quote(home[-1] if home else "main")
-        where = f"type = 'table' and name = {literal(name, self.dialect)} collate nocase"
-        [(ddl,)] = self.run(f"select sql from {schema}.sqlite_master where {where}")
-        own = self.quote(column.name)
-        definition = rf"(?i)(?<=[(, ]){re.escape(own)} ?{re.escape(column.type)}(?=[,)])"
-        ddl, count = re.subn(definition, lambda _: f"{own} {type_}", ddl)
-        if count != 1 or self.run(f"select 1 from {table} where {own} is not null limit 1"):
-            return  # it is not as it was created
-        [(version,)] = self.run(f"pragma {schema}.schema_version")
-        self.run("pragma writable_schema = on")
-        try:
-            self.run(f"update {schema}.sqlite_master set sql = {literal(ddl, self.dialect)} where {where}")
-            self.run(f"pragma {schema}.schema_version = {version + 1}")
-        finally:
-            self.run("pragma writable_schema = reset")
+        """SQLite has no statement for it. An undecided column has no type, so it keeps any value as it is."""
 
     def lock(self, table: str) -> None:
         """A transaction that writes has the whole file."""

@@ -46,6 +46,7 @@ class Spelling:
     unreadable: str | None = None  # values that only an option can settle
     doubtful: str | None = None  # the first value that depended on the choice
     contradicted: str | None = None
+    file_differs: bool = False  # the whole file has the other convention, and not just a few bad rows
 
     @property
     def chosen(self) -> str | None:
@@ -69,6 +70,7 @@ class Spelling:
                 self.contradicted = example
                 # Chunks that needed only a cast have not been looked at.
                 any(self._find_doubt(cells(each, self.column)[0], each.lines) for each in self.source.chunks())
+                self.file_differs = bool(self.chosen) and self._readable(other) >= self._readable(choice)
             if self.unreadable and (example := self._example(matching(rest, self.unreadable).is_valid(), rest, lines)):
                 raise AmbiguityError(f"{example} has a year of two digits. Set date_format, such as DD/MM/YY.")
         if self.doubtful and (self.contradicted or not self.chosen):
@@ -76,11 +78,20 @@ class Spelling:
             if self.contradicted:
                 why = f"the column is mixed ({self.contradicted}): earlier values or loads have {self.chosen!r}"
             raise AmbiguityError(f"{self.doubtful} can be read in two ways, and {why}. {self.mend}")
+        if self.file_differs:
+            raise AmbiguityError(
+                f"{self.contradicted} needs {self.option} {other!r}, but earlier values or loads have {choice!r}. "
+                f"Give each sender's files their own pattern, or set {self.option} if all have changed."
+            )
         return found
 
     def takes_points(self) -> bool:
         """Whether a point is known to be the decimal mark."""
         return list(self.choices) == ["."] or self.chosen == "."
+
+    def _readable(self, choice: str) -> int:
+        """How many of the file's values can be read in that way."""
+        return sum(present(self.read(cells(chunk, self.column)[0], choice)) for chunk in self.source.chunks())
 
     def _find_doubt(self, values: pa.Array, lines: pa.Array) -> bool:
         if not self.doubtful and present(suspects := matching(values, self.suspect)):

@@ -19,6 +19,7 @@ from loadplan.scenarios.mappings.definition import HISTORY, File, Fragment, Tabl
 from loadplan.scenarios.mappings.rejecting import all_good, set_aside
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.source_columns import SourceColumns
+from loadplan.scenarios.mappings.source_spellings import SourceSpellings
 from loadplan.scenarios.mappings.source_types import SourceTypes
 from loadplan.scenarios.mappings.sources import ORIGIN, converted, names_of, open_query, pattern_of, reading, watched
 from loadplan.scenarios.mappings.staging import Stage
@@ -55,6 +56,7 @@ class _Loader:
 
     def load_files(self, source: File) -> Counts:
         pattern, columns = pattern_of(source, self.session), self.source_columns
+        spellings = SourceSpellings(source, self.session, self.target.state)
         files = Files(
             pattern,
             self.session.host.folder,
@@ -62,16 +64,19 @@ class _Loader:
             self.shape.known_names(self.target.columns or {}),
             cache=source.cache,
             optional=columns.optional,
-            spellings=columns.spellings,
+            spellings=spellings.settled,
         )
         if not files.columns:  # JSON Lines on a quiet night
             if self.target.columns and self.mapping.mode == "replace":
                 raise DatabaseError("there are no columns to load.")
             return Counts.of()
-        names = columns.complete_json(files.columns) if files.is_json else columns.complete(files.columns, pattern)
+        complete = columns.complete_json if files.is_json else columns.complete
+        names = complete(files.columns, pattern)
         loaded, types = self._loaded(names), self._types(names)
         kinds = types.of_files(files)
-        return self._saved(self._stream(files.read(kinds, types.remembered), loaded, types), types)
+        counts = self._saved(self._stream(files.read(kinds, types.remembered), loaded, types), types)
+        spellings.save()
+        return counts
 
     def load_stream(self, reader: pa.RecordBatchReader) -> Counts:
         with closing(reader):
@@ -92,7 +97,7 @@ class _Loader:
         return self._saved(self._push(sql, dict(zip(names, described, strict=True)), loaded, types), types)
 
     def _types(self, names: list[str]) -> SourceTypes:
-        return SourceTypes(self.mapping.types, self.shape, self.target, names)
+        return SourceTypes(self.mapping, self.shape, self.target, names)
 
     def _saved(self, counts: Counts, types: SourceTypes) -> Counts:
         """Last, since MariaDB commits at each table that is created."""

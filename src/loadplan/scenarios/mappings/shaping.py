@@ -108,7 +108,7 @@ class Shape:
             if use.output in target:
                 is_text = target[use.output].kind == pa.string() and "case" not in use.words
                 divides = "/" in use.words and self._dialect == "mysql"  # whose quotient has four places more
-                if is_text or divides or use.words & (_MAKES_TEXT | _CASTS_TO_TEXT):
+                if is_text or divides or "hash" in use.words or use.words & (_MAKES_TEXT | _CASTS_TO_TEXT):
                     return True
         return False
 

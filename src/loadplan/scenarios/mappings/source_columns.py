@@ -1,7 +1,6 @@
 """Compares a source's columns with those of its last load."""
 
 from collections.abc import Sequence
-from hashlib import sha256
 
 from msgspec import Struct
 
@@ -10,12 +9,23 @@ from loadplan.model.errors import some
 from loadplan.scenarios.files import normalised
 from loadplan.scenarios.mappings.definition import HISTORY, File, TableMapping
 from loadplan.scenarios.mappings.shaping import Shape
+from loadplan.scenarios.mappings.state import entry_for
 from loadplan.scenarios.mappings.target import Target
+
+_TRACKED = "created by a mapping"  # so every source that has loaded the table has a record
 
 
 class _Record(Struct):
     columns: list[str] = []
-    spellings: dict[str, str] = {}
+
+
+def _undecided_keys(cause: str, names: Sequence[str]) -> DatabaseError:
+    listed = ", ".join(names)
+    return DatabaseError(
+        f"{cause} Nothing was loaded.\n"
+        f"To load such a key, with null for each record that lacks it, add 'optional: [{listed}]'.\n"
+        f"To leave its column alone, add 'ignore: [{listed}]'."
+    )
 
 
 class SourceColumns:
@@ -25,9 +35,11 @@ class SourceColumns:
         self._mapping, self._shape, self._target = mapping, shape, target
         source = mapping.source
         written = source.path if isinstance(source, File) else source.written
-        self._entry = f"source {sha256(written.encode()).hexdigest()[:32]}"
-        self._record = target.state.get(self._entry, _Record) or _Record()
-        self.spellings = self._record.spellings  # to which reading adds
+        self._entry = entry_for("source", written)
+        stored = target.state.get(self._entry, _Record)
+        self._record, self._has_record = stored or _Record(), stored is not None
+        self._creates_target = target.columns is None
+        self._history = HISTORY if mapping.mode == "scd2" else ()
         self.optional = [normalised(name) for name in mapping.optional]
 
     def complete(self, present: Sequence[str], place: str) -> list[str]:
@@ -46,18 +58,53 @@ class SourceColumns:
         self._record.columns = list(present)
         return names
 
-    def complete_json(self, present: Sequence[str]) -> list[str]:
-        """A key that no row has is null, just as in a row that is alone in lacking it."""
-        shape = self._shape
-        stated = [name for name in map(normalised, self._mapping.types) if name not in shape.given]
-        used = [name for name in shape.ignore if shape.is_mentioned(name)]
+    def complete_json(self, present: Sequence[str], place: str) -> list[str]:
+        """A key that is optional, or that a record has ever had, is null where it is absent. Others are not loaded."""
+        shape, columns = self._shape, self._target.columns or {}
+        stated = [name for name in map(normalised, self._mapping.types) if name not in (*shape.given, *columns)]
+        used = [name for name in (*shape.ignore, *stated) if shape.is_mentioned(name)]
         known = [*self._record.columns, *self.optional, *stated, *used]
-        self._record.columns = [*dict.fromkeys([*self._record.columns, *present])]
-        names = [*present, *filter(self._is_wanted, known)]
-        return [*dict.fromkeys([*names, *self._unfilled(names)])]
+        names = [*dict.fromkeys([*present, *filter(self._is_wanted, known)])]
+        if self._has_record:
+            self._refuse_new_keys([name for name in present if name not in known], place)
+        else:
+            self._refuse_unknown_keys([name for name in columns if name not in names], place)
+        self._record.columns = [*dict.fromkeys([*self._record.columns, *present, *used])]
+        return names
 
     def save(self) -> None:
+        if self._creates_target:
+            self._target.state.put(_TRACKED, True)
         self._target.state.put(self._entry, self._record)
+
+    def _refuse_new_keys(self, new: Sequence[str], place: str) -> None:
+        """Earlier records without such a key left its column alone, and the same records would now make it null."""
+        if names := [name for name in new if self._null_would_show(name)]:
+            raise _undecided_keys(
+                f"{place} has {some(names)} for the first time, "
+                f"but {self._mapping.table} has a default there or values from elsewhere.",
+                names,
+            )
+
+    def _refuse_unknown_keys(self, absent: Sequence[str], place: str) -> None:
+        """Loads that left no record may have had these keys."""
+        target, columns = self._target, self._target.columns or {}
+        if target.state.get(_TRACKED, bool):
+            return
+        names = [name for name in absent if not columns[name].required and self._null_would_show(name)]
+        if names and (target.state.problem or target.has_rows()):
+            raise _undecided_keys(
+                f"no record of {place} has {some(names)}, where {self._mapping.table} has values or a default. "
+                "Nothing is stored about the keys of earlier loads.",
+                names,
+            )
+
+    def _null_would_show(self, name: str) -> bool:
+        """Whether loading null into the column of that name differs from leaving it out."""
+        column = (self._target.columns or {}).get(name)
+        if not column or name in self._history or name not in self._shape.copies(name, [name], [name]):
+            return False
+        return column.has_default or (self._mapping.mode in ("merge", "scd2") and self._target.has_values(name))
 
     def _is_needed(self, name: str) -> bool:
         is_loaded = name in (self._target.columns or ()) and name not in (*self._shape.ignore, *self._shape.given)
@@ -68,7 +115,7 @@ class SourceColumns:
 
     def _unfilled(self, names: Sequence[str]) -> list[str]:
         """The target's columns that neither the mapping nor the database gives a value."""
-        filled = {*names, *self._shape.given, *self._shape.ignore, *(HISTORY if self._mapping.mode == "scd2" else ())}
+        filled = {*names, *self._shape.given, *self._shape.ignore, *self._history}
         return [
             name
             for name, column in (self._target.columns or {}).items()

@@ -1,6 +1,6 @@
 """The type in which each source column is read. A type that values decide is decided once, and stored."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 import pyarrow as pa
 
@@ -8,6 +8,7 @@ from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import EMPTY, GUESSED
 from loadplan.model.errors import unknown
 from loadplan.scenarios.files import Files, normalised
+from loadplan.scenarios.mappings.definition import TableMapping
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.target import Target
 from loadplan.scenarios.mappings.type_names import kind_named, name_of
@@ -21,10 +22,15 @@ def _with_room(kind: pa.DataType) -> pa.DataType:
     return pa.decimal128(38, _FEWEST_PLACES) if is_short else kind
 
 
+def _has_fractions(kind: pa.DataType | None) -> bool:
+    return kind is not None and (pa.types.is_floating(kind) or (pa.types.is_decimal(kind) and kind.scale > 0))
+
+
 class SourceTypes:
     """A stored type belongs to a column and an expression that uses it, so it outlasts any other edit."""
 
-    def __init__(self, stated: Mapping[str, str], shape: Shape, target: Target, names: Sequence[str]) -> None:
+    def __init__(self, mapping: TableMapping, shape: Shape, target: Target, names: Sequence[str]) -> None:
+        self._key = {normalised(name) for name in mapping.key}
         self._shape, self._target, self._names = shape, target, names
         self._stored = target.state.get(_ENTRY, dict[str, str]) or {}
         self._decided: dict[str, str] = {}
@@ -33,7 +39,7 @@ class SourceTypes:
         self.undecided: set[str] = set()  # source columns that have had only nulls so far
         self.remembered: set[str] = set()  # source columns that have the type of an earlier load
         renames = shape.renames(names)
-        for spelled, type_ in stated.items():
+        for spelled, type_ in mapping.types.items():
             name, kind = normalised(spelled), kind_named(type_)
             if name in names or name in renames:
                 self._stated[name if name in names else renames[name]] = kind
@@ -59,7 +65,15 @@ class SourceTypes:
         unknowns = [name for name in self._names if name not in kinds]
         as_codes = [name for name in unknowns if self._makes_a_column(name) and not shape.needs_a_type(name)]
         for name, kind in files.infer(unknowns, as_codes).items():
-            kinds[name] = self._decide(name, kind, is_guess=not files.declares(name))
+            is_guess = not files.declares(name)
+            is_code = is_guess and _has_fractions(kind) and self._makes_a_new_key(name)
+            if is_code and shape.needs_a_type(name):
+                raise DatabaseError(
+                    f"{name} is part of the key, and seems to be used as a number. "
+                    f"If 1.1 and 1.10 are one key, add \"types: {{{name}: '{name_of(_with_room(kind))}'}}\". "
+                    f'If they are two, add "types: {{{name}: text}}" and cast {name} where a number is needed.'
+                )
+            kinds[name] = self._decide(name, pa.string() if is_code else kind, is_guess)
         return kinds
 
     def of_query(self, schema: pa.Schema) -> dict[str, pa.DataType]:
@@ -93,7 +107,7 @@ class SourceTypes:
         target = self._target
         for output in self._copies(name):
             if output in target.undecided and target.has_values(output):  # something else has filled it
-                return pa.string()
+                return self._keep(name, pa.string())
         uses = self._uses(name)
         # Where an existing column shows the scale, more places would make other values than its rows have.
         if is_guess and (uses or self._makes_a_column(name)) and not self._shape.shows_scale(name, target.decided):
@@ -107,15 +121,26 @@ class SourceTypes:
         """The target columns that get this source column as it is."""
         return self._shape.copies(name, self._names, self._target.columns)
 
+    def _outputs(self, name: str) -> list[str]:
+        """The target columns that are made from this source column."""
+        return [*self._copies(name), *(use.output for use in self._shape.uses(name) if use.output)]
+
     def _makes_a_column(self, name: str) -> bool:
         """Whether its type will show in a target column that has none yet."""
-        outputs = [*self._copies(name), *(use.output for use in self._shape.uses(name) if use.output)]
-        return any(output not in self._target.decided for output in outputs)
+        return any(output not in self._target.decided for output in self._outputs(name))
+
+    def _makes_a_new_key(self, name: str) -> bool:
+        """Whether it goes into a key column that has no values to match, and is not declared to hold fractions."""
+        decided = self._target.decided
+        return any(
+            output not in decided or not (_has_fractions(decided[output].kind) or self._target.has_rows())
+            for output in self._key.intersection(self._outputs(name))
+        )
 
     def _uses(self, name: str) -> list[str]:
         """The keys under which its type is stored."""
-        decided = self._target.decided
-        untyped = [output for output in self._copies(name) if output in decided and not decided[output].type]
+        columns = self._target.columns or {}
+        untyped = [output for output in self._copies(name) if output in columns and not columns[output].type]
         return [f"{name} in {each}" for each in (*(use.identity for use in self._shape.uses(name)), *untyped)]
 
     def _recall(self, name: str) -> pa.DataType | None:

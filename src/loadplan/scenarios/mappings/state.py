@@ -1,5 +1,6 @@
 """What mappings remember about a target table. It is kept in the table's database, and commits with the rows."""
 
+from hashlib import sha256
 from typing import TypeVar
 
 import msgspec
@@ -17,6 +18,11 @@ def provide_state_table(database: Database, client: Client, target: str) -> str 
     """Create it if it is missing, outside a transaction. Returns why it cannot be used, or None."""
     port = port_of(client, database.connection)
     return database.receipts.provide_other(client, Book(port.state_location(target)[0], columns=port.state_columns))
+
+
+def entry_for(subject: str, identity: str) -> str:
+    """A name of a fixed length, however long the identity is."""
+    return f"{subject} {sha256(identity.encode()).hexdigest()[:32]}"
 
 
 class TargetState:

@@ -9,6 +9,7 @@ from loadplan.databases.bulk.base import Column, Port, is_exact_number
 from loadplan.scenarios.mappings.definition import HISTORY, TableMapping
 from loadplan.scenarios.mappings.staging import by_name
 from loadplan.scenarios.mappings.state import TargetState
+from loadplan.scenarios.mappings.type_names import name_of
 
 _ENTRY = "undecided columns"
 _ANY_TYPE = "?"
@@ -45,6 +46,9 @@ class Target:
     def decided(self) -> dict[str, Column]:
         return {name: column for name, column in (self.columns or {}).items() if name not in self.undecided}
 
+    def has_rows(self) -> bool:
+        return self.columns is not None and self._has_row("true")
+
     def has_values(self, name: str) -> bool:
         assert self.columns
         return self._has_row(f"{self._port.quote(self.columns[name].name)} is not null")
@@ -61,7 +65,9 @@ class Target:
         """Give the table the columns that it lacks, and return all. The `empty` ones are undecided and only null."""
         port, existing = self._port, self.columns or {}
         missing = {
-            name: "text" if name in empty else each.type for name, each in wanted.items() if name not in existing
+            name: port.undecided_type if name in empty else each.type
+            for name, each in wanted.items()
+            if name not in existing
         }
         if new := [name for name in missing if name in undecided]:
             if self.state.problem:
@@ -91,9 +97,12 @@ class Target:
         try:
             self._port.change_type(self._table, old, new.type)
         except DatabaseError as error:
+            kept = name_of(old.kind) if old.kind else old.type
             raise DatabaseError(
-                f"{self._table}.{name} has its first values, but cannot become {new.type}: {error}\n"
-                f"Remove what depends on the column until this load is done, or add 'types: {{{name}: text}}'.",
+                f"{self._table}.{name} was created as {old.type} because its source had only nulls. "
+                f"Its first values need {new.type}, but the database refuses the change: {error}\n"
+                "Nothing was loaded. Drop what depends on the column, such as a view, and create it again after this "
+                f"load. Or, to keep the column's type, add \"types: {{{name}: '{kept}'}}\".",
                 conflict=error.conflict,
                 lost=error.lost,
             ) from None
