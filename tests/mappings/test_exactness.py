@@ -83,7 +83,7 @@ def test_an_unknown_quoted_name_is_no_text_on_sqlite(on):
 def test_keys_follow_the_targets_collation_and_changes_do_not(on, dialect):
     bench = on(dialect)
     bench.query("create table t (k text collate nocase, v text collate nocase)", "insert into t values ('a', 'bob')")
-    mapping = "{from: {file: in.csv}, into: t, mode: merge, key: k, rejects: {table: r}}"
+    mapping = "{from: {file: in.csv}, into: t, mode: merge, key: k, rejects: {table: r, max: 2}}"
     assert step(bench, mapping, "k,v\nA,Bob\nb,p\nB,q\n").errors == 2
     assert bench.query("select * from t") == [("a", "Bob")]
 

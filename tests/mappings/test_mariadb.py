@@ -32,7 +32,7 @@ def test_keys_are_equal_when_the_target_says_so_and_values_only_when_they_are_th
     bench = on("mariadb")
     bench.query("create table t (k varchar(9), v varchar(9)) collate utf8mb4_general_ci", "insert t values ('a', 'x')")
     bench.write("in.csv", "k,v\nA,X\nb,1\nB,2\n")
-    report = step(bench, "{from: {file: in.csv}, into: t, mode: merge, key: k, rejects: {table: r}}")
+    report = step(bench, "{from: {file: in.csv}, into: t, mode: merge, key: k, rejects: {table: r, max: 2}}")
     assert (report.inserts, report.updates, report.errors, bench.query("select * from t")) == (0, 1, 2, [("a", "X")])
     assert step(bench, "{from: {file: in.csv}, into: made, mode: merge, key: k}").inserts == 3
 

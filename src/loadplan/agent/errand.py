@@ -14,6 +14,7 @@ from loadplan.model.states import CANCELLED, FAILED, UNKNOWN_OUTCOME, Checkpoint
 from loadplan.model.touches import Observation
 from loadplan.operations.inquest import Inquest
 from loadplan.repository.agents import Agents, Claim
+from loadplan.repository.load_dates import load_date_at
 from loadplan.repository.observations import Observations
 from loadplan.repository.writer import SessionWriter
 from loadplan.scenarios.executor import own_fault
@@ -47,7 +48,7 @@ class Errand:
         values = {**order.values, **visit.own_secrets[order.step.scope]}
         values["session_id"] = str(claim.session) if claim.session else None
         self.session = Session(self, values, visit.brief.scopes[order.step.scope].variables, order.resume)
-        self.session.checkpoint = claim.checkpoint
+        self.session.checkpoint, self.session.accepted = claim.checkpoint, order.accepted
         self.session.observer = Observer(order.step.name, order.expected, self._review)
         self._reviews = count()
         self._writing = threading.Lock()
@@ -90,6 +91,9 @@ class Errand:
     def save(self, session: Session, checkpoint: Checkpoint | None) -> None:
         if not self._write(lambda writer: writer.save_checkpoint(self.claim.session or 0, checkpoint)):
             raise CancelledError
+
+    def load_date_at(self, timestamp: str) -> str | None:
+        return self._desk.ask(lambda book: load_date_at(book.store, timestamp))
 
     def _review(self, seen: Observation) -> str | None:
         """Only the run knows the order, and what its other steps were seen to do."""

@@ -72,6 +72,7 @@ def run(target: str, project: str | None, as_json: bool, dry_run: bool, detach: 
 @click.option("--failed-only", is_flag=True, help="Repeat nothing that finished, and retry tolerated failures.")
 @click.option("--repeat", is_flag=True, help="Run partly committed scripts again from their start.")
 @click.option("--redo", multiple=True, metavar="SELECTOR", help="Run finished steps again, with their dependents.")
+@click.option("--accept", multiple=True, metavar="CHECK", help="Let a check that failed pass, in this run only.")
 @click.option("--force", is_flag=True, help="Restart although that may load rows twice.")
 @_run_options
 @options.in_context

@@ -72,6 +72,10 @@ def read_query(
 def read_scenario(reader: "ProgramReader", step: Step, scope: Scope, within: tuple[str, ...]) -> Program | None:
     """`within` are the scenarios that lead to this one."""
     scenario = reader.catalog[step.scenario or ""]
+    if scenario.mapping:
+        from loadplan.compiler.mappings import read_select
+
+        return read_select(reader, scenario.mapping, step, scope, scenario.text)
     spec, place = cast(ScenarioSpec, scenario.header), Place(scenario.file)
     kinds = [kind for kind in ("procedure", "package", "mapping") if kind in spec.written()]
     if len(kinds) != 1 or spec.lost(*kinds):

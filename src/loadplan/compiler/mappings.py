@@ -31,6 +31,7 @@ _PART = r'(?:[^\W\d][\w$]*|`[^`]+`|"(?:[^"]|"")+"|\$\{schema\.[\w-]+\})'
 _TABLE = rf"{_PART}(?:\.{_PART}){{0,2}}"
 _VERBS = {"append": ["append"], "replace": ["empty", "append"], "merge": ["merge"], "scd2": ["merge"]}
 _TABLE_KEYS = "key", "checks", "rejects", "types", "optional", "new_columns"
+_MAX_REJECTS = "50%"
 _INSERT, _SELECT = "insert into ", "select "
 
 
@@ -41,6 +42,23 @@ def read_mapping(reader: "ProgramReader", spec: MappingSpec, step: Step, scope: 
         return None
     into = IntoSpec.at(spec.place("into"), table=spec.into) if isinstance(spec.into, str) else spec.into
     return _MappingReader(reader, spec, step, scope).read(spec.from_, into, text)
+
+
+def read_select(reader: "ProgramReader", spec: MappingSpec, step: Step, scope: Scope, text: str) -> Program | None:
+    """A SQL script whose header has a mapping's keys. Its text is the source's query."""
+    stated = spec.from_ or FromSpec()
+    for key in stated.written().keys() - {"connection"}:
+        problem = f"the source is this file's query, so 'from' takes only a connection. Remove '{key}'."
+        reader.mistakes.add(stated.place(key), problem)
+    for place, _ in step.settings:
+        problem = f"this setting cannot reach the mapping {spec.place().file}."
+        reader.mistakes.add(place, f"{problem} Move it to the connection's on_connect.")
+    if not spec.into:
+        if not spec.flawed:
+            reader.mistakes.add(spec.place(), "this header has keys of a mapping, but no target. Add 'into: TABLE'.")
+        return None
+    query = FromSpec.at(Place(spec.place().file), sql=text, connection=stated.connection)
+    return read_mapping(reader, replace(spec, from_=query), step, scope, text)
 
 
 class _MappingReader:
@@ -98,11 +116,12 @@ class _MappingReader:
 
     def _fragment(self, program: Program, prefix: str, complaint: str) -> Fragment | None:
         statements = program.script.statements if program.script else []
-        if len(statements) != 1 or not is_query(statements[0]):
-            self.mistakes.add(program.place, complaint)
+        wrong = [each.place for number, each in enumerate(statements) if number or not is_query(each)]
+        if wrong or not statements:
+            self.mistakes.add(wrong[0] if wrong else program.place, complaint)
             return None
         self.parts.append(program)
-        return Fragment(program, prefix)
+        return Fragment(program, prefix, statements[0].place.line - self.spec.place().line)
 
     def _expression(self, text: str, place: Place) -> Fragment | None:
         program = self.reader.sql(_SELECT + text, place, self.connection, self.scope)
@@ -153,7 +172,11 @@ class _MappingReader:
         if spec.mode not in (None, "replace"):
             self.mistakes.add(spec.place("mode"), "a file is always replaced. Remove 'mode'.")
         target, columns = self._file(into, "create"), self._columns() if isinstance(source, Fragment) else {}
-        return replace(base, routine=FileMapping(source, target, columns, tuple(spec.ignore))) if source else None
+        return (
+            replace(base, routine=FileMapping(source, target, columns, tuple(spec.ignore), not spec.allow_empty))
+            if source
+            else None
+        )
 
     def _into_table(self, base: Program, source: File | Fragment | None, into: IntoSpec) -> Program | None:
         spec, mode = self.spec, self.spec.mode or "append"
@@ -161,6 +184,9 @@ class _MappingReader:
             self.mistakes.add(
                 spec.place("mode"), f"{mode} needs the columns that tell rows apart. Add 'key: [COLUMN]'."
             )
+        if mode != "replace" and "allow_empty" in spec.written() and not spec.lost("mode"):
+            problem = f"'allow_empty' is for 'mode: replace'. An empty source never fails {mode}, so remove it."
+            self.mistakes.add(spec.place("allow_empty"), problem)
         if re.fullmatch(r"(?i).*\.(?:csv|tsv|xlsx|jsonl|parquet|gz)", into.table or ""):
             self.mistakes.add(into.place("table"), f"this names a table. For a file, write {{file: {into.table}}}.")
         if not (target := self._table(into.table or "", into.place("table"), "ensure", *_VERBS[mode])):
@@ -186,6 +212,7 @@ class _MappingReader:
             types,
             tuple(spec.optional),
             spec.new_columns or "fail",
+            needs_rows=mode == "replace" and not spec.allow_empty,
         )
         statement = replace(insert.script.statements[0], text=f"{_INSERT}{table} /* mapping: {mode} */")
         return bulk_program(replace(base, connection=insert.connection), mapping, (), [statement])
@@ -215,8 +242,10 @@ class _MappingReader:
     def _rejects(self, target: str) -> Rejects | None:
         if not (spec := self.spec.rejects):
             return None
-        limit = re.fullmatch(r"([0-9]+)|(100|[0-9]{1,2}(?:\.[0-9]+)?) ?%", spec.max or "")
-        if spec.max is not None and not limit:
+        limit = re.fullmatch(
+            r"([0-9]+)|(100|[0-9]{1,2}(?:\.[0-9]+)?) ?%", _MAX_REJECTS if spec.max is None else spec.max
+        )
+        if not limit:
             self.mistakes.add(spec.place("max"), f"'{spec.max}' is no limit. Write a number of rows, or a share: 1%.")
         if not spec.table:
             if not spec.flawed:
@@ -226,4 +255,4 @@ class _MappingReader:
             return None
         if found[0].lower() == target.lower():
             self.mistakes.add(spec.place("table"), "rejected rows cannot go into the target. Name another table.")
-        return Rejects(found[0], Decimal(limit[1] or limit[2]), bool(limit[2])) if limit else Rejects(found[0])
+        return Rejects(found[0], Decimal(limit[1] or limit[2]), bool(limit[2])) if limit else None

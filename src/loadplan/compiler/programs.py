@@ -10,7 +10,7 @@ from loadplan.compiler.functions import Functions
 from loadplan.compiler.routes import finish_routes, route
 from loadplan.model.errors import Mistake, Mistakes, Place, unknown
 from loadplan.model.identity import Identity
-from loadplan.model.project import Catalog, Language, ProjectFiles
+from loadplan.model.project import Catalog, Language, ProjectFiles, mapping_in_header
 from loadplan.model.topology import Connection, Topology, UnresolvedError
 from loadplan.model.tree import Scope, Settings, Step, Tree
 from loadplan.model.variables import ROW, Variable, mentioned
@@ -26,6 +26,7 @@ class Source(NamedTuple):
     language: Language
     text: str
     place: Place
+    is_composed: bool = False  # a procedure, a package or a mapping
 
 
 def catalog_of(files: ProjectFiles, folder: str | None) -> Catalog:
@@ -120,7 +121,8 @@ class ProgramReader:
             return Source(cast(Language, step.kind), step.code or "", step.place)
         if step.scenario in (catalog := self.at_version(step.version).catalog).files:
             scenario = catalog[step.scenario]
-            return Source(scenario.language, scenario.text, Place(scenario.file))
+            is_composed = scenario.language == "yaml" or scenario.mapping is not None
+            return Source(scenario.language, scenario.text, Place(scenario.file), is_composed)
         return None
 
     def leaf(self, step: Step, scope: Scope, within: tuple[str, ...] = ()) -> Program | None:
@@ -129,17 +131,22 @@ class ProgramReader:
             return reader.leaf(step, scope, within)
         if not (source := self.source(step)):
             return None
-        if step.wait or source.language == "yaml":
+        if step.wait or source.is_composed:
             program, mistakes = self._composed(step, scope, within)
             self.mistakes.found |= mistakes
             return program
         if source.language == "sql":
+            if not step.scenario and mapping_in_header(source.text, source.place.file):
+                problem = "inline SQL cannot be a mapping. Move it to a .sql scenario, and name that under 'run'."
+                self.mistakes.add(source.place, problem)
             return self.sql(source.text, source.place, step.connection, scope, step.transaction, step.settings)
         # Thousands of steps may call one function.
         key = source if step.kind != "python" else source.text, step.connection, Identity(scope)
         if key not in self._programs:
             path = str(self.files.folder / source.place.file) if step.scenario else None
-            self._programs[key] = self._process(*source, path, step.connection, scope)
+            self._programs[key] = self._process(
+                source.language, source.text, source.place, path, step.connection, scope
+            )
         return self._programs[key]
 
     def peek(self, step: Step, scope: Scope) -> Program | None:
@@ -147,7 +154,7 @@ class ProgramReader:
         if (reader := self.at_version(step.version)) is not self:
             return reader.peek(step, scope)
         source = self.source(step)
-        if source and (step.wait or source.language == "yaml"):
+        if source and (step.wait or source.is_composed):
             return self._composed(step, scope, ())[0]
         if not source or source.language != "sql":
             return None
@@ -174,7 +181,7 @@ class ProgramReader:
     def _composed(self, step: Step, scope: Scope, within: tuple[str, ...]) -> tuple[Program | None, set[Mistake]]:
         from loadplan.compiler.flows import read_scenario, read_wait
 
-        key = step.scenario or (step.code, step.place, step.wait), step.connection, Identity(scope)
+        key = step.scenario or (step.code, step.place, step.wait), step.connection, step.settings, Identity(scope)
         if key not in self._scripts:
             aside = self._aside()
             program = read_wait(aside, step, scope) if step.wait else read_scenario(aside, step, scope, within)
@@ -225,6 +232,10 @@ class ProgramReader:
             script = read_script(text, place, physical.dialect, self.files.folder, mistakes, atomic, settings)
             text = "".join(f"{setting}; -- from {at}\n" for at, setting in settings) + text
             text += "".join(f"\n-- included: {file}\n{body}" for file, body in script.included.items())
+            for file, body in script.included.items():
+                if mapping := mapping_in_header(body, file):
+                    problem = f"{place.file} includes this mapping, which would load nothing there."
+                    mistakes.add(mapping.place(), f"{problem} Remove the include, and run it as a step.")
             uses, schemas = self._placeholders(script, scope, mistakes)
             columns = (
                 tuple({hole.name for _, hole in script.holes() if hole.name.startswith(ROW)})

@@ -24,6 +24,7 @@ from loadplan.model.states import (
     OK,
     STOPPED,
     SUCCEEDED,
+    FailedCheck,
     Outcome,
     Status,
     StepState,
@@ -70,6 +71,7 @@ class Setup(Struct):
     switches: Mapping[str, bool] = {}  # operators' overrides of `enabled`
     reloads: Mapping[str, list[readers.Reload]] = {}  # that each appending step needs, in a plan that may pass them
     substitutes: Mapping[str, list[str]] = {}  # for a kept value's loader in a branch: other branches' steps like it
+    accepted: Mapping[str, tuple[FailedCheck, ...]] = {}  # by step: the failures that pass in this run
 
 
 class Engine:
@@ -263,6 +265,7 @@ class Engine:
         # A session that failed before it began reports no progress, but what it was to resume still stands.
         if outcome.return_code == OK or outcome.progress or not node.state.progress:
             node.state.counts, node.state.progress = outcome.counts, outcome.progress
+        node.state.failed_checks = outcome.failed_checks
         # Work that committed is done, even if a cancel was on its way: calling it failed would repeat it.
         if outcome.values:
             node.state.values = {**(node.state.values or {}), **outcome.values}

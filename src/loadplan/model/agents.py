@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from loadplan.model.states import Outcome, Progress
+from loadplan.model.states import FailedCheck, Outcome, Progress
 from loadplan.model.touches import Expected
 from loadplan.model.tree import Scope, Step
 
@@ -40,6 +40,7 @@ class Order(Struct, frozen=True, tag=True):
     values: dict[str, str | None]
     resume: Progress | None
     expected: Expected | None = None
+    accepted: tuple[FailedCheck, ...] = ()
 
 
 class Probe(Struct, frozen=True, tag=True):

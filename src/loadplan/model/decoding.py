@@ -228,9 +228,15 @@ def _map(value: Decoder) -> Decoder:
     return entries
 
 
+@cache
+def keys_of(spec: type[Spec]) -> dict[str, str]:
+    """Those that users may write, each with the name of its field."""
+    fields = zip(spec.__struct_encode_fields__, spec.__struct_fields__, strict=True)
+    return {key: name for key, name in fields if name not in INTERNAL_FIELDS}
+
+
 def _struct(spec: type[Spec]) -> Decoder:
-    fields = dict(zip(spec.__struct_encode_fields__, spec.__struct_fields__, strict=True))
-    fields = {key: name for key, name in fields.items() if name not in INTERNAL_FIELDS}
+    fields = keys_of(spec)
 
     @cache  # on first use, because steps hold steps
     def hints() -> dict[str, Any]:

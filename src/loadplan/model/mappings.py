@@ -55,7 +55,9 @@ class RejectsSpec(Spec):
     """Where bad rows are set aside."""
 
     table: Annotated[str | None, doc("On the target's connection. It is created if it is missing.")] = None
-    max: Annotated[Scalar | None, doc("More bad rows than this, such as 10 or 1%, fail the step.")] = None
+    max: Annotated[
+        Scalar | None, doc("More bad rows than this, such as 10 or 1%, fail the step. The default is 50%.")
+    ] = None
 
     shape = "Write {{table: NAME, max: 1%}}."
 
@@ -66,6 +68,7 @@ class MappingSpec(Spec):
     from_: FromSpec | None = field(default=None, name="from")
     into: IntoSpec | str | None = None
     mode: Annotated[Mode | None, doc("The default is append.")] = None
+    allow_empty: Annotated[bool, doc("true lets a source without good rows replace a table or a file.")] = False
     key: Annotated[list[Scalar], doc("The target's columns that tell rows apart.")] = []
     columns: Annotated[dict[str, Scalar], doc("Target columns, each with a source column or a SQL expression.")] = {}
     ignore: Annotated[list[Scalar], doc("Source columns to leave out.")] = []

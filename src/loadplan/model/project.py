@@ -5,16 +5,19 @@ import re
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from loadplan.model.decoding import S, decode
+from loadplan.model.decoding import S, decode, keys_of
 from loadplan.model.documents import Node, read_text
-from loadplan.model.errors import InvalidError, Mistakes, Place
+from loadplan.model.errors import InvalidError, Mistakes, Place, closest
 from loadplan.model.specs import PlanSpec, ProjectSpec, ScriptHeader
 from loadplan.model.version_cache import VersionCache
+
+if TYPE_CHECKING:
+    from loadplan.model.mappings import MappingSpec
 
 PROJECT_FILE = "loadplan.yaml"
 STATE_FOLDER = ".loadplan"
@@ -38,6 +41,7 @@ class Scenario(Struct, frozen=True):
     file: str
     text: str
     header: ScriptHeader
+    mapping: "MappingSpec | None" = None  # of a SQL script whose header makes its query a mapping's source
 
 
 def find_project(start: Path) -> Path | None:
@@ -152,7 +156,7 @@ class Catalog:
             file, mistakes = self.files[name], self._project.mistakes
             language = LANGUAGES[file[file.rindex(".") :].lower()]
             text = read_text(self._project.folder / file, file, mistakes) or ""
-            self._read[name] = Scenario(name, language, file, text, _read_header(text, language, file, mistakes))
+            self._read[name] = Scenario(name, language, file, text, *_read_header(text, language, file, mistakes))
         return self._read[name]
 
 
@@ -166,12 +170,39 @@ def _read_scenario(text: str, file: str, mistakes: Mistakes) -> ScriptHeader:
     return decode(parse_yaml(text, Place(file), mistakes), ScenarioSpec, file, mistakes)
 
 
-def _read_header(text: str, language: Language, file: str, mistakes: Mistakes) -> ScriptHeader:
-    """Several header lines add up."""
+def mapping_in_header(sql: str, file: str) -> "MappingSpec | None":
+    """For SQL that is not read as a scenario."""
+    return _read_header(sql, "sql", file, Mistakes())[1]
+
+
+def _read_header(
+    text: str, language: Language, file: str, mistakes: Mistakes
+) -> "tuple[ScriptHeader, MappingSpec | None]":
     if language == "yaml":
-        return _read_scenario(text, file, mistakes)
+        return _read_scenario(text, file, mistakes), None
+    entries = _header_entries(text, language, file, mistakes)
+    mapping = _take_mapping(entries, file, mistakes) if language == "sql" else None
+    return decode(Node(1, entries), ScriptHeader, file, mistakes) if entries else NO_HEADER, mapping
+
+
+def _take_mapping(entries: dict[str, Node], file: str, mistakes: Mistakes) -> "MappingSpec | None":
+    """Removes a mapping's keys from the entries, also misspelled ones, so that the error suggests the right key."""
+    header_keys = keys_of(ScriptHeader)
+    if not (others := [key for key in entries if key not in header_keys]):
+        return None
+    from loadplan.model.mappings import MappingSpec
+
+    mapping_keys = keys_of(MappingSpec)
+    taken = {key: entries.pop(key) for key in others if closest(key, [*header_keys, *mapping_keys]) in mapping_keys}
+    if not taken:
+        return None
+    return decode(Node(min(node.line for node in taken.values()), taken), MappingSpec, file, mistakes)
+
+
+def _header_entries(text: str, language: Language, file: str, mistakes: Mistakes) -> dict[str, Node]:
+    """Several header lines add up."""
     if "loadplan" not in text.lower():
-        return NO_HEADER
+        return {}
     from loadplan.model.composing import parse_yaml
 
     comments = (_SQL_COMMENTS if language == "sql" else _HASH_COMMENTS).match(text)
@@ -195,4 +226,4 @@ def _read_header(text: str, language: Language, file: str, mistakes: Mistakes) -
             entries |= node.value
         else:
             decode(node, ScriptHeader, file, mistakes)  # which says what is wrong with it
-    return decode(Node(1, entries), ScriptHeader, file, mistakes) if entries else NO_HEADER
+    return entries

@@ -131,6 +131,13 @@ class Receipt(Struct, frozen=True, array_like=True):
     is_last: bool
 
 
+class FailedCheck(Struct, frozen=True, array_like=True):
+    """A failure that `restart --accept NAME` can let pass."""
+
+    name: str
+    subject: str  # the table or file, since one step may check several
+
+
 class Outcome(Struct, frozen=True, gc=False):
     """How a session ended. CANCELLED means that it gave way to a cancel; the engine knows the cause.
 
@@ -146,6 +153,7 @@ class Outcome(Struct, frozen=True, gc=False):
     values: dict[str, str | None] = {}  # what a package has set
     has_gap: bool = False  # it passed over the failure of work that may load rows
     committed: str | None = None  # of a session that was cut off: the token of the receipt that was found
+    failed_checks: tuple[FailedCheck, ...] = ()
 
 
 class Task(Struct, gc=False):
@@ -181,6 +189,7 @@ class StepState(Struct, gc=False):
     branch: str | None = None  # the child that a case chose
     progress: Progress | None = None
     absorbed: Absorbed | None = None  # how its failure was let pass
+    failed_checks: tuple[FailedCheck, ...] = ()
 
     @property
     def committed_statements(self) -> int:

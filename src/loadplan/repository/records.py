@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from loadplan.model.states import Absorbed, Checkpoint, Counts, Progress, RunStatus, StepState, StopKind
+from loadplan.model.states import Absorbed, Checkpoint, Counts, FailedCheck, Progress, RunStatus, StepState, StopKind
 from loadplan.model.tree import LEAF_KINDS, Kind
 
 
@@ -140,7 +140,14 @@ class Switch(Struct, frozen=True):
         return None if self.enabled else self.by
 
 
-_Memory = tuple[dict[str, str | None] | None, str | None, Progress | None, Absorbed | None]
+class _Memory(Struct, array_like=True):
+    """The parts of a step's state that have no column of their own."""
+
+    values: dict[str, str | None] | None = None
+    branch: str | None = None
+    progress: Progress | None = None
+    absorbed: Absorbed | None = None
+    failed_checks: tuple[FailedCheck, ...] = ()
 
 
 def to_json(value: object) -> str:
@@ -148,7 +155,7 @@ def to_json(value: object) -> str:
 
 
 def state_columns(state: StepState) -> tuple[Any, ...]:
-    memory: _Memory = (state.values, state.branch, state.progress, state.absorbed)
+    memory = state.values, state.branch, state.progress, state.absorbed, state.failed_checks
     result = (state.status, state.reason, state.return_code, state.error, state.attempt, state.session_id)
     return (
         *result,
@@ -163,7 +170,8 @@ def state_columns(state: StepState) -> tuple[Any, ...]:
 def state_from(row: tuple[Any, ...]) -> StepState:
     state = StepState(row[0], row[1], row[2], row[3], row[4], row[5], Counts(*row[10:]), row[6], row[7], row[8])
     if row[9]:
-        state.values, state.branch, state.progress, state.absorbed = msgspec.json.decode(row[9], type=_Memory)
+        memory = msgspec.structs.astuple(msgspec.json.decode(row[9], type=_Memory))
+        state.values, state.branch, state.progress, state.absorbed, state.failed_checks = memory
     return state
 
 

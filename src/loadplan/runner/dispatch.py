@@ -209,4 +209,4 @@ def _order(work: Work, brief: str) -> Order:
         for name, value in session.values.items()
         if name in session.variables and not session.variables[name].secret
     }
-    return Order(brief, step, work.start.refresh, values, session.resume, session.observer.expected)
+    return Order(brief, step, work.start.refresh, values, session.resume, session.observer.expected, session.accepted)

@@ -20,6 +20,7 @@ from loadplan.model.states import Checkpoint, Outcome, StopKind
 from loadplan.model.topology import Connection
 from loadplan.model.touches import Observation
 from loadplan.model.tree import Step
+from loadplan.repository.load_dates import load_date_at
 from loadplan.repository.readings import Readings
 from loadplan.repository.records import Run
 from loadplan.repository.repository import Repository
@@ -174,6 +175,7 @@ class Runner:
         node = start.node
         variables = self.engine.tree.scopes[node.step.scope].variables
         session = Session(self, start.values, variables, None if start.refresh else node.state.progress)
+        session.accepted = self.engine.setup.accepted.get(node.name, ())
         program = self.programs.of(node.step, start.refresh)
         work, token = Work(start, program, session), f"{self.owner}-{next(self._order)}"
         if not start.refresh:
@@ -263,6 +265,17 @@ class Runner:
             self._attached.add(file_connection(checkpoint))
         self._post(partial(self._journal.checkpoints.append, (work, checkpoint, durable)))
         self._wait_until(durable)
+
+    def load_date_at(self, timestamp: str) -> str | None:
+        store, found, answered = self.repository.store, list[str | None](), threading.Event()
+
+        def look_up() -> None:
+            found.append(store.patiently(lambda: load_date_at(store, timestamp)))
+            answered.set()
+
+        self._post(look_up)
+        self._wait_until(answered)
+        return found[0]
 
     def _review(self, seen: Observation) -> str | None:
         assert self._reviews

@@ -12,6 +12,7 @@ from loadplan.model.states import CANCELLED, FAILED, OK, UNKNOWN_COUNTS, UNKNOWN
 from loadplan.model.topology import FILE_DIALECTS
 from loadplan.model.values import canonical
 from loadplan.model.variables import typed
+from loadplan.scenarios.acceptance import CheckFailedError
 from loadplan.scenarios.observer import WrongOrderError
 from loadplan.scenarios.program import Program
 from loadplan.scenarios.python import Workers
@@ -61,6 +62,10 @@ class Executor:
             return program.routine.run(self, session) if program.routine else self._process(program, session)
         except WrongOrderError as error:
             return Outcome(WRONG_ORDER, f"{program.place}: {error}")
+        except CheckFailedError as error:
+            return Outcome(FAILED, f"{program.place}: {error}", failed_checks=error.checks)
+        except DatabaseError as error:
+            return Outcome(FAILED, f"{program.place.down(error.line)}: {error}")
         except (ValueError, LoadplanError) as error:
             return Outcome(FAILED, f"{program.place}: {error}")
         except CancelledError:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from loadplan.databases.base import Client, Database
 from loadplan.model.secrets import Secrets
-from loadplan.model.states import FAILED, UNKNOWN_COUNTS, Checkpoint, Frame, Outcome, Progress, Task
+from loadplan.model.states import FAILED, UNKNOWN_COUNTS, Checkpoint, FailedCheck, Frame, Outcome, Progress, Task
 from loadplan.model.values import Value, Values
 from loadplan.model.variables import Variables
 from loadplan.scenarios.observer import Observer
@@ -40,6 +40,9 @@ class Host(Protocol):
     def save(self, session: "Session", checkpoint: Checkpoint) -> None:
         """Returns once the checkpoint is durable."""
 
+    def load_date_at(self, timestamp: str) -> str | None:
+        """Of the instance that has this load_timestamp, if the repository knows one."""
+
 
 class Carried(Struct):
     """What a session's finished scripts have left on a connection, for the scripts after them."""
@@ -57,6 +60,7 @@ class Session:
     def __init__(self, host: Host, values: Values, variables: Variables, resume: Progress | None = None) -> None:
         self.host, self.values, self.variables, self.resume = host, values, variables, resume
         self.checkpoint: Checkpoint | None = None  # of a SQL session that is recorded; the latest that is durable
+        self.accepted: tuple[FailedCheck, ...] = ()  # by `restart --accept`
         self.observer = Observer()
         self.output = Output(host.secrets)
         self.tasks: deque[Task] = deque()  # new or changed, until the runner takes them

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from itertools import chain
 
+from msgspec.structs import replace
+
 from loadplan.databases.base import Client, Database, DatabaseError, Result
 from loadplan.model.errors import Place, plural
 from loadplan.model.frames import finished
@@ -21,6 +23,7 @@ from loadplan.model.states import (
     Receipt,
 )
 from loadplan.model.values import Value, to_text
+from loadplan.scenarios.acceptance import CheckFailedError
 from loadplan.scenarios.conflicts import Conflicts, why_not_again
 from loadplan.scenarios.copying import client_copy
 from loadplan.scenarios.ledger import Ledger
@@ -85,6 +88,8 @@ class SqlSession:
                 return self._unknown(error)
             if isinstance(error.cause, WrongOrderError):
                 return self._outcome(WRONG_ORDER, str(error))
+            if isinstance(error.cause, CheckFailedError):
+                return replace(self._outcome(FAILED, str(error)), failed_checks=error.cause.checks)
             return self._outcome(CANCELLED if self.session.cancelled else FAILED, str(error))
         except DatabaseError as error:
             return self._outcome(CANCELLED if self.session.interrupted else FAILED, str(error))

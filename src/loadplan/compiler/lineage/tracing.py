@@ -176,7 +176,7 @@ class Lineage:
                 (Step(scenario.name, "run", step.place, scenario=scenario.name, connection=connection), scope)
             )
         found = (self._quiet.peek(*each) for each in placed if each[0].scenario or _DEFINES.search(each[0].code or ""))
-        return [program for program in found if program]
+        return [program for program in found if program and _is_plain_sql(program)]
 
     @property
     def _definers(self) -> "Definers":

@@ -36,6 +36,7 @@ class RestartOptions(CommonOptions, total=False):
     repeat: bool
     force: bool
     redo: Sequence[str]
+    accept: Sequence[str]
 
 
 class Running(Base):
@@ -113,7 +114,7 @@ class Running(Base):
 
 
 def _restart(instance: int | str, options: RestartOptions) -> Restart:
-    options["redo"] = listed(options.get("redo", ()))
+    options["redo"], options["accept"] = listed(options.get("redo", ())), listed(options.get("accept", ()))
     return Restart(instance=instance, **options)
 
 

@@ -37,6 +37,9 @@ class _NoRunner:
     def save(self, session: Session, checkpoint: Checkpoint) -> None:
         pass
 
+    def load_date_at(self, timestamp: str) -> str | None:
+        return None
+
 
 def query(
     workspace: Workspace, text: str, name: str | None, context: str | None, db: str | None

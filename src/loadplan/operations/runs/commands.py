@@ -26,6 +26,7 @@ def restart_again(instance: Instance, request: Options, redo: Iterable[str] = ()
     words = ["loadplan", "restart", str(instance.id)]
     words += [flag for flag, is_on in (("--failed-only", request.failed_only), ("--repeat", request.repeat)) if is_on]
     given = [("--redo", selector) for selector in (*request.redo, *redo)]
+    given += [("--accept", name) for name in request.accept]
     given += [("--var", f"{name}=...") for name in instance.arguments.secrets]
     if request.db:
         given.append(("--db", request.db if request.db == storable_url(request.db) else "URL"))

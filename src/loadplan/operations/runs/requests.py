@@ -45,3 +45,4 @@ class Restart(Options, frozen=True, kw_only=True):
     repeat: bool = False
     force: bool = False
     redo: Sequence[str] = ()
+    accept: Sequence[str] = ()

@@ -14,6 +14,7 @@ from loadplan.model.errors import InvalidError, Mistake, Place, RefusedError, so
 from loadplan.model.states import SUCCEEDED
 from loadplan.model.tree import Step, Tree
 from loadplan.operations.recovery import settle_later
+from loadplan.operations.runs.accepting import accepted_checks
 from loadplan.operations.runs.admission import needs_a_person
 from loadplan.operations.runs.commands import choices, restart_again
 from loadplan.operations.runs.database_identity import check_databases
@@ -100,6 +101,15 @@ def _prepare(
         )
 
     remaining = [node.step for node in open_nodes(engine.root, switches)]
+    if request.accept:
+        failed = {record.name: record.state.failed_checks for record in records}
+        failed = {step.name: failed.get(step.name, ()) for step in remaining}
+        engine.setup.accepted = accepted_checks(request.accept, failed, files.mistakes)
+        notes += (
+            f"The restart accepts {check.name} for {check.subject} in {step}."
+            for step, checks in engine.setup.accepted.items()
+            for check in checks
+        )
     steps = [*remaining, *(step for top in tree.handlers.values() for step in top.walk())]
     files.mistakes.found |= set() if tree.provisional else _order_errors(remaining, compiler)
     programs = compiler.programs.read(tree, steps)

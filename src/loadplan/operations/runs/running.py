@@ -209,6 +209,9 @@ class _Execution(Watcher):
             self.repository.audit(
                 actor, "restart" if launch.after else "run", instance.project, instance.plan, instance.id
             )
+            for step, checks in launch.engine.setup.accepted.items():
+                for name in sorted({check.name for check in checks}):
+                    self.repository.audit(actor, f"accept {name}", instance.project, instance.plan, instance.id, step)
             bind_local_files(self.workspace, launch, self._run)
             launch.values |= {"instance_id": str(instance.id), "run_number": str(self._run.number)}
             if not (obstacle := self._try_to_begin()) and self._doubt:

@@ -38,6 +38,9 @@ delete from lp_steps where run_id = :id
 -- name: save_clock
 update lp_instances set load_timestamp = :load_timestamp, load_date = :load_date where id = :id
 
+-- name: load_date_at
+select max(load_date) from lp_instances where load_timestamp = :load_timestamp
+
 -- name: add_run
 insert into lp_runs (
     instance_id, number, status, owner, lock, lease, agent, pid, started_by, slots, log_level, claims, started_at,

@@ -1,6 +1,7 @@
 """A mapping, read and checked."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from decimal import Decimal
 from importlib import import_module
 from typing import TYPE_CHECKING, Literal
@@ -13,18 +14,22 @@ from loadplan.model.files import FileOptions
 from loadplan.model.mappings import Mode, NewColumns
 from loadplan.model.states import Counts, Outcome
 from loadplan.model.topology import Connection
+from loadplan.model.values import Value
 from loadplan.model.variables import typed
 from loadplan.model.version_cache import VersionCache
 from loadplan.scenarios.program import Program
 from loadplan.scenarios.session import Session
-from loadplan.sql.placeholders import quote_identifier, render
+from loadplan.sql.placeholders import quote_identifier, render, written_line
 from loadplan.sql.tokens import words
 
 if TYPE_CHECKING:
     from loadplan.scenarios.executor import Executor
 
-IS_CURRENT = "is_current"
-HISTORY = "valid_from", "valid_to", IS_CURRENT
+VALID_FROM, VALID_TO, IS_CURRENT = HISTORY = "valid_from", "valid_to", "is_current"
+
+
+class QueryError(DatabaseError):
+    """In the source's query. Its line counts from the start of the mapping."""
 
 
 class Fragment(Struct, frozen=True):
@@ -32,6 +37,7 @@ class Fragment(Struct, frozen=True):
 
     program: Program
     prefix: str = ""
+    line: int = 0  # of its statement, counted from the start of the mapping
 
     @property
     def written(self) -> str:
@@ -42,7 +48,7 @@ class Fragment(Struct, frozen=True):
     def sql(self, session: Session) -> str:
         script = self.program.script
         assert script
-        values = typed(self.program.uses, session.values, session.variables) | self.program.schemas
+        values = self._values(session)
         try:
             text = render(script.statements[0].template, values, script.dialect)
         except ValueError as error:
@@ -52,6 +58,21 @@ class Fragment(Struct, frozen=True):
                 name = quote_identifier(token.text[1:-1].replace('""', '"'), "mysql")
                 text = text[: token.start] + name + text[token.end :]
         return text.removeprefix(self.prefix).strip() + "\n"  # it may end in a comment
+
+    @contextmanager
+    def locating_errors(self, session: Session) -> Iterator[None]:
+        """Around a statement that holds this query, with no line break before it."""
+        try:
+            yield
+        except DatabaseError as error:
+            assert self.program.script
+            line = self.line + written_line(
+                self.program.script.statements[0].template, self._values(session), error.line
+            )
+            raise QueryError(str(error), line=line, conflict=error.conflict, once=error.once, lost=error.lost) from None
+
+    def _values(self, session: Session) -> dict[str, Value]:
+        return typed(self.program.uses, session.values, session.variables) | self.program.schemas
 
 
 class File(Struct, frozen=True):
@@ -72,11 +93,11 @@ class Check(Struct, frozen=True):
 
 class Rejects(Struct, frozen=True):
     table: str
-    limit: Decimal | None = None
-    is_percent: bool = False
+    limit: Decimal
+    is_percent: bool
 
     def allows(self, bad: int, total: int) -> bool:
-        return self.limit is None or bad <= (self.limit * total / 100 if self.is_percent else self.limit)
+        return bad <= (self.limit * total / 100 if self.is_percent else self.limit)
 
 
 class TableMapping(Struct, frozen=True):
@@ -92,6 +113,7 @@ class TableMapping(Struct, frozen=True):
     types: dict[str, str]
     optional: tuple[str, ...]
     new_columns: NewColumns
+    needs_rows: bool
 
     def prepare(self, executor: "Executor", session: Session) -> Callable[[Client], Counts]:
         _need_arrow()
@@ -109,6 +131,7 @@ class FileMapping(Struct, frozen=True):
     target: File
     columns: dict[str, Fragment]
     ignore: tuple[str, ...]
+    needs_rows: bool
 
     def run(self, executor: "Executor", session: Session) -> Outcome:
         _need_arrow()

@@ -16,6 +16,7 @@ from loadplan.scenarios.files.formats import settled
 from loadplan.scenarios.files.literals import JSON, json_cells
 from loadplan.scenarios.mappings.copying import FileCopy
 from loadplan.scenarios.mappings.definition import File, FileMapping, Fragment
+from loadplan.scenarios.mappings.empty_source import not_empty
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.sources import names_of, reading, watched
 from loadplan.scenarios.session import CancelledError, Session
@@ -33,9 +34,11 @@ def export(mapping: FileMapping, executor: "Executor", session: Session) -> Outc
                 reader = FileCopy(mapping, source, session, path).rows()
             else:
                 assert port
-                reader = _query_rows(port, _query(mapping, source.sql(session), port, session), mapping.target, path)
-            reader = pa.RecordBatchReader.from_batches(reader.schema, watched(reader, session))
-            rows = write_file(reader, path, mapping.target.options)
+                reader = _query_rows(port, _query(mapping, source, port, session), mapping.target, path)
+            batches = watched(reader, session)
+            if mapping.needs_rows:
+                batches = not_empty(batches, session, mapping.target.path)
+            rows = write_file(pa.RecordBatchReader.from_batches(reader.schema, batches), path, mapping.target.options)
     except DatabaseError:
         if session.cancelled:
             raise CancelledError from None
@@ -43,8 +46,10 @@ def export(mapping: FileMapping, executor: "Executor", session: Session) -> Outc
     return Outcome(OK, None, Counts.of(inserts=rows))
 
 
-def _query(mapping: FileMapping, sql: str, port: Source, session: Session) -> str:
-    spelled = port.names(sql)
+def _query(mapping: FileMapping, query: Fragment, port: Source, session: Session) -> str:
+    sql = query.sql(session)
+    with query.locating_errors(session):
+        spelled = port.names(sql)
     source = dict(zip(names_of(spelled), map(port.quote, spelled), strict=True))
     if not mapping.columns and not mapping.ignore:
         return sql

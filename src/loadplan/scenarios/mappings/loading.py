@@ -16,6 +16,7 @@ from loadplan.scenarios.files import Files, normalised
 from loadplan.scenarios.mappings import modes
 from loadplan.scenarios.mappings.checking import Checker
 from loadplan.scenarios.mappings.definition import HISTORY, File, Fragment, TableMapping
+from loadplan.scenarios.mappings.empty_source import not_empty, refuse_empty
 from loadplan.scenarios.mappings.rejecting import all_good, set_aside
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.source_columns import SourceColumns
@@ -42,9 +43,11 @@ def load(
         if isinstance(source, File):
             return loader.load_files(source)
         if other:
-            return loader.load_stream(open_query(other, source.sql(session)))
+            with source.locating_errors(session):
+                reader = open_query(other, source.sql(session))
+            return loader.load_stream(reader)
         client.witness.preview(source.sql(session))
-        return loader.load_own_query(source.sql(session))
+        return loader.load_own_query(source)
 
 
 class _Loader:
@@ -67,9 +70,9 @@ class _Loader:
             spellings=spellings.settled,
         )
         if not files.columns:  # JSON Lines on a quiet night
-            if self.target.columns and self.mapping.mode == "replace":
-                raise DatabaseError("there are no columns to load.")
-            return Counts.of()
+            if self.mapping.needs_rows:
+                refuse_empty(self.session, self.table)
+            return Counts.of(deletes=self._clear() if self.target.columns else 0)
         complete = columns.complete_json if files.is_json else columns.complete
         names = complete(files.columns, pattern)
         loaded, types = self._loaded(names), self._types(names)
@@ -85,8 +88,10 @@ class _Loader:
             kinds = types.of_query(reader.schema)
             return self._saved(self._stream(converted(reader, kinds, types.remembered), loaded, types), types)
 
-    def load_own_query(self, sql: str) -> Counts:
-        described = self.port.describe(sql)
+    def load_own_query(self, query: Fragment) -> Counts:
+        sql = query.sql(self.session)
+        with query.locating_errors(self.session):
+            described = self.port.describe(sql)
         names = self.source_columns.complete(names_of(column.name for column in described), "the query")
         loaded, types = self._loaded(names), self._types(names)
         if absent := names[len(described) :]:
@@ -109,6 +114,8 @@ class _Loader:
         source = [name for name in reader.schema.names if name not in ORIGIN]
         with closing(reader):
             batches = watched(reader, self.session)
+            if self.mapping.needs_rows:
+                batches = not_empty(batches, self.session, self.table)
             if origins := self._origins(source, loaded):
                 fields = {name: reader.schema.field(old) for name, old in origins.items()}
                 is_new = self.target.columns is None
@@ -169,11 +176,14 @@ class _Loader:
     def _write(
         self, batches: Iterator[pa.RecordBatch], origins: dict[str, str], target: Mapping[str, Column]
     ) -> Counts:
-        deletes = self.port.change(f"delete from {self.table}") if self.mapping.mode == "replace" else 0
+        deletes = self._clear()
         names = [target[name].name for name in origins]
         good = all_good(batches, {old: target[name] for name, old in origins.items()})
         rows = (pa.record_batch([batch[old] for old in origins.values()], names) for batch in good)
         return Counts.of(inserts=self.port.write(self.table, names, rows), deletes=deletes)
+
+    def _clear(self) -> int:
+        return self.port.change(f"delete from {self.table}") if self.mapping.mode == "replace" else 0
 
     def _finish(self, stage: Stage, loaded: list[str], types: SourceTypes) -> Counts:
         mapping, session = self.mapping, self.session
@@ -183,7 +193,7 @@ class _Loader:
         Checker(stage, {name: target[name] for name in loaded}, session).mark(mapping)
         needed = ["load_timestamp"] * bool(mapping.rejects or mapping.mode == "scd2")
         moment = literal(typed(needed, session.values, session.variables).get("load_timestamp"), self.port.dialect)
-        errors = set_aside(stage, mapping.rejects, moment, session)
-        counts = modes.apply(mapping, stage, loaded, target, moment)
+        errors = set_aside(stage, mapping, moment, session)
+        counts = modes.apply(mapping, stage, loaded, target, moment, self.target.state, session)
         stage.drop()
         return counts + Counts.of(errors=errors)

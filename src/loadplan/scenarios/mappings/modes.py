@@ -10,6 +10,9 @@ from loadplan.model.states import Counts
 from loadplan.scenarios.files import normalised
 from loadplan.scenarios.mappings.definition import HISTORY, IS_CURRENT, TableMapping
 from loadplan.scenarios.mappings.staging import GOOD, Stage
+from loadplan.scenarios.mappings.state import TargetState
+from loadplan.scenarios.mappings.version_order import VersionOrder
+from loadplan.scenarios.session import Session
 
 
 def _flags(column: Column) -> tuple[str, str]:
@@ -18,7 +21,15 @@ def _flags(column: Column) -> tuple[str, str]:
     return ("'Y'", "'N'") if column.kind == pa.string() else ("1", "0")
 
 
-def apply(mapping: TableMapping, stage: Stage, loaded: list[str], target: Mapping[str, Column], moment: str) -> Counts:
+def apply(
+    mapping: TableMapping,
+    stage: Stage,
+    loaded: list[str],
+    target: Mapping[str, Column],
+    moment: str,
+    state: TargetState,
+    session: Session,
+) -> Counts:
     """`moment` is SQL for the load's timestamp."""
     port, table = stage.port, mapping.table
     own = {name: port.quote(column.name) for name, column in target.items()}
@@ -40,11 +51,12 @@ def apply(mapping: TableMapping, stage: Stage, loaded: list[str], target: Mappin
         if odd := port.run(f"select {current} from {table} where {current} not in ({yes}, {no}) limit 1"):
             raise DatabaseError(f"{table}.{IS_CURRENT} holds {odd[0][0]!r}. It must hold only {yes} and {no}.")
         matches += f" and _old.{current} = {yes}"
-        later = f"select 1 from {table} where {start} > {moment} limit 1"
-        if port.run(later):
-            raise DatabaseError(f"{table} has versions that start after this load's timestamp. Start a new run.")
         changes = [f"{end} = {moment}", f"{current} = {no}"]
         names, fresh = f"{names}, {start}, {current}", f"{fresh}, {moment}, {yes}"
     merge = Merge(table, rows, [own[name] for name in key], matches, differs, changes, names, fresh)
+    if mapping.mode == "scd2":
+        order = VersionOrder(port, merge, target, state, session)
+        order.check_timestamp(moment)
+        order.check_and_store_date()
     inserts, updates = port.merge(merge)
     return Counts.of(inserts=inserts, updates=updates)

@@ -9,7 +9,8 @@ from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column
 from loadplan.model.errors import plural
 from loadplan.scenarios.files import FILE, LINE, PROBLEM
-from loadplan.scenarios.mappings.definition import Rejects
+from loadplan.scenarios.mappings.definition import Rejects, TableMapping
+from loadplan.scenarios.mappings.empty_source import refuse_empty
 from loadplan.scenarios.mappings.sources import origin
 from loadplan.scenarios.mappings.staging import FAILED, GOOD, Stage, by_name
 from loadplan.scenarios.session import Session
@@ -20,17 +21,15 @@ _MEND = "Nothing was loaded. To set bad rows aside, add 'rejects: {table: NAME}'
 _OWN = {"reject_file": "text", "reject_line": "bigint", "reject_reason": "text", "rejected_at": "timestamp"}
 
 
-def set_aside(stage: Stage, rejects: Rejects | None, moment: str, session: Session) -> int:
+def set_aside(stage: Stage, mapping: TableMapping, moment: str, session: Session) -> int:
     """Returns how many. `moment` is SQL for the load's timestamp."""
-    port, bad_rows = stage.port, f"from {stage.table} where not ({GOOD})"
+    port, rejects, bad_rows = stage.port, mapping.rejects, f"from {stage.table} where not ({GOOD})"
     [(total, bad)] = port.run(f"select count(*), count({_REASON}) from {stage.table}")
     if bad and not (rejects and rejects.allows(bad, total)):
-        first = port.run(f"select {FILE}, {LINE}, {_REASON} {bad_rows} order by 1, 2 limit {_SHOWN}")
-        lines = [f"{origin(file, line)}: {reason}" for file, line, reason in first]
-        limit = (
-            rejects and f"That is more than the max of {rejects.limit}{'%' * rejects.is_percent}. Nothing was loaded."
-        )
-        raise DatabaseError("\n".join([*lines, f"Bad rows: {bad} of {total}. {limit or _MEND}"]))
+        advice = _over_limit(rejects) if rejects else _MEND
+        raise DatabaseError("\n".join([*_first_bad_rows(stage), f"Bad rows: {bad} of {total}. {advice}"]))
+    if mapping.needs_rows and bad == total:
+        refuse_empty(session, mapping.table, _first_bad_rows(stage))
     if not rejects:
         return 0
     # As text, since a value may be rejected for not fitting its type.
@@ -42,6 +41,16 @@ def set_aside(stage: Stage, rejects: Rejects | None, moment: str, session: Sessi
         port.run(f"insert into {rejects.table} ({port.listed(names)}) select {', '.join(values.values())} {bad_rows}")
         session.log(f"{plural(bad, 'row')} of {total} set aside in {rejects.table}.")
     return int(bad)
+
+
+def _first_bad_rows(stage: Stage) -> list[str]:
+    query = f"select {FILE}, {LINE}, {_REASON} from {stage.table} where not ({GOOD}) order by 1, 2 limit {_SHOWN}"
+    return [f"{origin(file, line)}: {reason}" for file, line, reason in stage.port.run(query)]
+
+
+def _over_limit(rejects: Rejects) -> str:
+    limit = f"{rejects.limit}%" if rejects.is_percent else rejects.limit
+    return f"That is more than the max of {limit}. Nothing was loaded. To allow more, set 'max' under rejects."
 
 
 def _prepare(stage: Stage, table: str, types: Mapping[str, str]) -> list[str]:

@@ -14,11 +14,12 @@ from loadplan.databases.bulk import source_of
 from loadplan.databases.bulk.base import Source
 from loadplan.model.files import FileOptions
 from loadplan.model.variables import interpolate
+from loadplan.scenarios.acceptance import CheckFailedError
 from loadplan.scenarios.files import FILE, LINE, PROBLEM, FileError, normalised
 from loadplan.scenarios.files.columns import Chunk
 from loadplan.scenarios.files.columns import Source as FileSource
 from loadplan.scenarios.files.reading import fitted
-from loadplan.scenarios.mappings.definition import File, Fragment
+from loadplan.scenarios.mappings.definition import File, Fragment, QueryError
 from loadplan.scenarios.observer import WrongOrderError
 from loadplan.scenarios.session import CancelledError, Session
 
@@ -54,12 +55,16 @@ def reading(query: Fragment | None, executor: "Executor", session: Session, *oth
                     observer.check(database, client, is_committed=is_export)
             except WrongOrderError as error:
                 raise error.with_fate("Its file has been written.") if is_export else error from None
+            except CheckFailedError:
+                observer.check(database, client)  # the query may be empty because it ran before its table was filled
+                raise
             finally:
                 client.rollback()
     except (FileError, pa.ArrowException) as error:
         raise DatabaseError(str(error)) from None
     except DatabaseError as error:
-        error.line = 0  # it counts in SQL that the user never saw
+        if not isinstance(error, QueryError):
+            error.line = 0  # it counts in SQL that the user never saw
         raise
 
 

@@ -1,0 +1,28 @@
+"""Keeps a source without good rows from replacing a table or a file."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+import pyarrow as pa
+
+from loadplan.model.states import FailedCheck
+from loadplan.scenarios.acceptance import fail_unless_accepted
+from loadplan.scenarios.session import Session
+
+NOT_EMPTY = "not_empty"
+
+
+def refuse_empty(session: Session, target: str, bad_rows: Iterable[str] = ()) -> None:
+    """`bad_rows` are lines about the rows that the source does have."""
+    problem = "\n".join([f"the source has no good row to replace {target} with.", *bad_rows])
+    advice = "Nothing was changed. If the source may be empty, add 'allow_empty: true'. To allow that only this once"
+    fail_unless_accepted(session, FailedCheck(NOT_EMPTY, target), problem, advice)
+
+
+def not_empty(batches: Iterable[pa.RecordBatch], session: Session, target: str) -> Iterator[pa.RecordBatch]:
+    """The same rows. It reads up to the first at once, so that it fails before anything is deleted."""
+    filled = (batch for batch in batches if len(batch))
+    if (first := next(filled, None)) is None:
+        refuse_empty(session, target)
+        return filled
+    return chain([first], filled)
