@@ -56,8 +56,8 @@ class VersionOrder:
                 f"It replaces {plural(replaced, 'current version')}."
             )
             advice = (
-                "Nothing was changed. To keep the table as it is, mark this step done, or leave it out with --exclude. "
-                "To make these rows current all the same"
+                "Nothing was changed. To keep the table as it is, mark this step done, or disable it during a "
+                "backfill. To make these rows current all the same"
             )
             fail_unless_accepted(self._session, FailedCheck(DATE_ORDER, self._table), problem, advice)
         self._state.put(_ENTRY, day)
