@@ -13,6 +13,9 @@ import pytest
 from support.pgbouncer import PgBouncer
 from support.workbench import Workbench, connect_to_mysql, until
 
+# .ci/run installs it there. A mysqld on the PATH may be MariaDB's.
+MYSQLD = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "loadplan-tests/mysql-8.4/bin/mysqld")
+
 
 def pytest_configure():
     """Tests start thousands of processes. Under PYTHONDONTWRITEBYTECODE each would compile the package again."""
@@ -93,22 +96,25 @@ def pgbouncer():
         each.stop()
 
 
-class MariadbServer:
+class MysqlServer:
     """A throwaway server on loopback."""
+
+    scheme, own_options = "mysql", ("--mysqlx=OFF", "--skip-log-bin", "--innodb-doublewrite=OFF")
 
     def __init__(self, program):
         self.program, self.port, self._names = program, free_port(), count(1)
-        self.folder = Path(tempfile.mkdtemp(prefix="loadplan-maria-"))
-        self._options = ["--no-defaults", f"--datadir={self.folder}/data", "--innodb-log-file-size=16M"]
-        self._options += ["--user=root"] * (os.geteuid() == 0)
-        install = ["mariadb-install-db", *self._options, "--auth-root-authentication-method=normal", "--skip-test-db"]
-        subprocess.run(install, check=True, capture_output=True)
+        self.folder = Path(tempfile.mkdtemp(prefix=f"loadplan-{self.scheme}-"))
+        self._options = ["--no-defaults", f"--datadir={self.folder}/data", *["--user=root"] * (os.geteuid() == 0)]
+        subprocess.run(self._installation(), check=True, capture_output=True)
         self.start()
+
+    def _installation(self):
+        return [self.program, *self._options, *self.own_options, "--initialize-insecure"]
 
     def start(self):
         options = [f"--port={self.port}", "--bind-address=127.0.0.1", f"--socket={self.folder}/socket"]
         # The log is written at each commit but not synced, which is enough to outlive the server's process.
-        options += ["--innodb-flush-log-at-trx-commit=2", "--character-set-server=utf8mb4", "--debug-no-sync"]
+        options += ["--innodb-flush-log-at-trx-commit=2", "--character-set-server=utf8mb4", *self.own_options]
         with (self.folder / "log").open("a") as log:
             self._process = subprocess.Popen([self.program, *self._options, *options], stdout=log, stderr=log)
         until(self._answers)
@@ -125,13 +131,30 @@ class MariadbServer:
         self._process.wait()
 
     def url(self, database="mysql", user="root"):
-        return f"mariadb://{user}@127.0.0.1:{self.port}/{database}"
+        return f"{self.scheme}://{user}@127.0.0.1:{self.port}/{database}"
 
     def new_database(self):
         name = f"test{next(self._names)}"
         with connect_to_mysql(self.url()) as admin:
             admin.cursor().execute(f"create database {name}")
         return self.url(name)
+
+
+class MariadbServer(MysqlServer):
+    scheme, own_options = "mariadb", ("--innodb-log-file-size=16M", "--debug-no-sync")
+
+    def _installation(self):
+        options = [*self._options, *self.own_options, "--auth-root-authentication-method=normal", "--skip-test-db"]
+        return ["mariadb-install-db", *options]
+
+
+@pytest.fixture(scope="session")
+def mysql():
+    need("MySQL", MYSQLD.exists())
+    server = MysqlServer(MYSQLD)
+    yield server
+    server.stop()
+    shutil.rmtree(server.folder)
 
 
 @pytest.fixture(scope="session")
