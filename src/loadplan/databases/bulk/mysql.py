@@ -1,8 +1,8 @@
 """MariaDB and MySQL, where DDL commits, text may ignore case, and a value that does not fit is often only a warning."""
 
 import re
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 from uuid import uuid4
@@ -46,6 +46,14 @@ _FIELD_KINDS = {
 }
 _NARROW = ("bit", "year", "mediumint", "enum")  # they hold less than their kind
 _NUMBER = "'^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]{1,2})? *$'"
+# Warnings that a type, a character set or a piece of syntax is deprecated. They say nothing about any value.
+_DEPRECATIONS = (1287, 1681, 3719, 3720, 3778, 4079, 4119)
+_ROW_KEY = "_loadplan_row"
+_KEY_SETTINGS = "'sql_require_primary_key', 'sql_generate_invisible_primary_key', 'innodb_force_primary_key'"
+# Else the key 0, which dimensions give their unknown member, would become the next auto_increment.
+_KEEP_ZERO_KEYS = "concat(@@sql_mode, ',NO_AUTO_VALUE_ON_ZERO')"
+# MySQL gives a column such as now() a zero date as its default, and then refuses that default.
+_ALLOW_ZERO_DATES = "replace(replace(@@sql_mode, 'NO_ZERO_DATE', ''), 'TRADITIONAL', '')"
 
 
 def _column(
@@ -111,15 +119,35 @@ class MysqlPort(CursorSource, Port):
         if "NO_BACKSLASH_ESCAPES" in mode or charset != "utf8mb4":
             raise DatabaseError("a mapping needs the character set utf8mb4, and no NO_BACKSLASH_ESCAPES in sql_mode.")
 
-    @cached_property
+    @property
+    def _is_mariadb(self) -> bool:
+        return "MariaDB" in self.client.driver.get_server_info()
+
+    @property
     def _exact(self) -> str:
         """The collation under which texts are equal only if they are the same."""
-        return "utf8mb4_nopad_bin" if "MariaDB" in self.client.driver.get_server_info() else "utf8mb4_0900_bin"
+        return "utf8mb4_nopad_bin" if self._is_mariadb else "utf8mb4_0900_bin"
+
+    @cached_property
+    def _key_definitions(self) -> list[str]:
+        """For each table that we create, if the server would refuse it without a primary key or add its own."""
+        settings = self.run(f"show variables where variable_name in ({_KEY_SETTINGS})")
+        is_needed = any(value == "ON" for _, value in settings)
+        return [f"{_ROW_KEY} bigint unsigned auto_increment primary key invisible"] if is_needed else []
+
+    @contextmanager
+    def _setting(self, name: str, value: str) -> Iterator[None]:
+        self.run(f"set @_loadplan_{name} = @@{name}, {name} = {value}")
+        try:
+            yield
+        finally:
+            with suppress(DatabaseError):
+                self.run(f"set {name} = @_loadplan_{name}")
 
     def columns(self, table: str) -> list[Column] | None:
         self._check_session()
         try:
-            return [_column(*row[:7]) for row in self.run(f"show full columns from {table}")]
+            return [_column(*row[:7]) for row in self.run(f"show full columns from {table}") if row[0] != _ROW_KEY]
         except DatabaseError as error:
             if has_code(error, ER.NO_SUCH_TABLE):
                 return None
@@ -131,16 +159,30 @@ class MysqlPort(CursorSource, Port):
         return f"{self.quote(own or database)}._loadplan_mappings", f"{database}.{name}"
 
     def describe(self, query: str) -> list[Column]:
-        self.run(f"create temporary table _loadplan_described as select * from ({query}) as _source limit 0")
-        columns = self.columns("_loadplan_described") or []
+        self._create_empty("_loadplan_described", f"select * from ({query}) as _source")
+        columns = self.columns("_loadplan_described")
         self.drop_temporary("_loadplan_described")
+        if not columns:
+            [(database,)] = self.run("select database()")
+            raise DatabaseError(
+                "MySQL hides the columns of temporary tables from an account with rights on single tables only. "
+                f"Grant it REFERENCES on {self.quote(database)}.*, which gives no access to rows."
+            )
         return columns
+
+    def _create_empty(self, table: str, query: str, definitions: Sequence[str] = ()) -> None:
+        """A temporary table for the rows of a query that has no LIMIT of its own."""
+        listed = ", ".join([*self._key_definitions, *definitions])
+        with self._setting("sql_mode", _ALLOW_ZERO_DATES):
+            self.run(f"create temporary table {table} {listed and f'({listed})'} as {query} limit 0")
 
     def drop_temporary(self, table: str) -> None:
         self.run(f"drop temporary table {table}")  # a plain DROP would commit
 
     def create(self, table: str, columns: Iterable[tuple[str, str]], temporary: bool = False) -> None:
-        super().create(table, [(name, self._spelled(name, type_)) for name, type_ in columns], temporary)
+        definitions = [f"{self.quote(name)} {self._spelled(name, type_)}" for name, type_ in columns]
+        listed = ", ".join([*definitions, *self._key_definitions])
+        self.run(f"create {'temporary ' * temporary}table {table} ({listed})")
         if not temporary:
             self.run("start transaction")  # it has committed, but before any row was written
 
@@ -158,31 +200,39 @@ class MysqlPort(CursorSource, Port):
         return f"longtext collate {self._exact}" if type_ == "text" else _SPELLINGS.get(type_, type_)
 
     def change(self, sql: str) -> int:
-        # Else the key 0, which dimensions give their unknown member, would become the next auto_increment.
-        self.run("set @_loadplan_mode = @@sql_mode, sql_mode = concat(@@sql_mode, ',NO_AUTO_VALUE_ON_ZERO')")
-        try:
-            with self.client.translating(sql), self.client.driver.cursor() as cursor:
-                count, warnings = cursor.execute(sql), cursor.warning_count
-            if warnings:
-                self._heed_warnings()
-        finally:
-            with suppress(DatabaseError):
-                self.run("set sql_mode = @_loadplan_mode")
+        with self._setting("sql_mode", _KEEP_ZERO_KEYS):
+            return self._execute(sql)
+
+    def _execute(self, sql: str) -> int:
+        with self.client.translating(sql), self.client.driver.cursor() as cursor:
+            count, warnings = cursor.execute(sql), cursor.warning_count
+        if warnings:
+            self._heed_warnings()
         return int(count)
 
     def read(self, query: str) -> pa.RecordBatchReader:
-        reader = super().read(query)
-        self._heed_warnings(notes=False)
+        with self._setting("sql_notes", "0"):
+            reader = super().read(query)
+            self._heed_warnings()
         return reader
 
     def create_from(self, table: str, query: str) -> None:
-        super().create_from(table, query)
-        self._heed_warnings(notes=False)  # a quotient has one for the digits that a query would not show either
+        self._create_empty(table, query)
+        with self._setting("sql_notes", "0"):  # a quotient has one for the digits that a query would not show either
+            self._execute(f"insert into {table} {query}")
 
-    def _heed_warnings(self, notes: bool = True) -> None:
-        for level, code, message in self.run("show warnings"):
-            if notes or level != "Note":
+    def _heed_warnings(self) -> None:
+        """Those of the last statement."""
+        shown = self.run("show warnings")
+        for _, code, message in shown:
+            if code not in _DEPRECATIONS:
                 raise DatabaseError(f"the rows would not arrive as they are: {message} (warning {code})")
+        [(total,)] = self.run("show count(*) warnings")
+        if total > len(shown):
+            raise DatabaseError(
+                f"the server shows only {len(shown)} of {total} warnings, so the rows may not arrive as they are. "
+                "Raise its max_error_count."
+            )
 
     def write(self, table: str, names: Sequence[str], batches: Iterable[pa.RecordBatch]) -> int:
         head, rows = f"insert into {table} ({self.listed(names)}) values ", 0
@@ -202,6 +252,18 @@ class MysqlPort(CursorSource, Port):
     def misfit(self, value: str, source: Column, target: Column) -> str | None:
         if source.type == target.type:
             return None
+        conditions = [self._lacks_characters(value, target), self._does_not_fit(value, source, target)]
+        return " or ".join(f"({each})" for each in conditions if each) or None
+
+    def _lacks_characters(self, value: str, target: Column) -> str | None:
+        """MySQL converts a character that the target's set lacks to a question mark, and gives no warning."""
+        charset = target.type.partition(" collate ")[2].partition("_")[0]
+        if charset in ("", "utf8mb4") or self._is_mariadb:  # whose warning fails the statement
+            return None
+        as_bytes = "cast(convert({} using utf8mb4) as binary)".format
+        return f"{as_bytes(f'convert({value} using {charset})')} <> {as_bytes(value)}"
+
+    def _does_not_fit(self, value: str, source: Column, target: Column) -> str | None:
         if target.length:
             return f"char_length({value}) > {target.length}"
         if (kind := target.kind) is not None and is_exact_number(kind):
@@ -215,7 +277,7 @@ class MysqlPort(CursorSource, Port):
         if target.type.startswith(("date", "time")):
             finest = "time(6)" if re.match(r"time\b", target.type) else "datetime(6)"
             exact, digits = f"cast({value} as {finest})", int(re.sub(r"\D", "", target.type) or 0)
-            has_time = f" or time({exact}) <> '00:00:00'" * (target.type == "date")
+            has_time = f" or time_to_sec({exact}) <> 0" * (target.type == "date")
             return f"microsecond({exact}) % {10 ** (6 - digits)} <> 0{has_time}"
         if scaled := re.match(r"(?:double|float)\(\d+,(\d+)\)", target.type):
             return f"round({value}, {scaled[1]}) <> {value}"
@@ -255,16 +317,16 @@ class MysqlPort(CursorSource, Port):
         if like:
             own = {each.name: each for each in self.columns(like) or ()}
             columns = [own[each.name] for each in columns]
-        typed = "".join(f"{self.quote(each.name)} {each.type} null, " for each in columns if like)
+        typed = [f"{self.quote(each.name)} {each.type} null" for each in columns if like]
+        filled = self.listed(each.name for each in columns)
         columns = [each for each in columns if not key or self.quote(each.name) in key]
         is_long = [
             bool(re.match(r"\w*(?:text|blob)", c.type)) or (c.length or 0) > _INDEXED_CHARACTERS for c in columns
         ]
         names = [self.quote(column.name) for column in columns]
         index = ", ".join(name + f"({_INDEXED_CHARACTERS})" * long for name, long in zip(names, is_long, strict=True))
-        self.change(
-            f"create temporary table {table} ({typed}_loadplan_seen boolean default false, index ({index})) as {query}"
-        )
+        self._create_empty(table, query, [*typed, "_loadplan_seen boolean default false", f"index ({index})"])
+        self.change(f"insert into {table} ({filled}) {query}")
         return table, names
 
     def among(self, values: Sequence[str], query: str) -> str:
