@@ -2,10 +2,7 @@
 
 import re
 import selectors
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
-from itertools import islice, takewhile, tee
-from operator import itemgetter
+from collections.abc import Generator, Iterable, Iterator, Sequence
 
 import pyarrow as pa
 from psycopg.copy import QueuedLibpqWriter
@@ -108,7 +105,7 @@ class PostgresqlPort(Port):
         )
 
         def batches() -> Iterator[pa.RecordBatch]:
-            for block in self._blocks(f"copy ({query}) to stdout (format csv, encoding 'UTF8', force_quote *)"):
+            for block in self.blocks(f"copy ({query}) to stdout (format csv, encoding 'UTF8', force_quote *)"):
                 try:
                     parsed = csv.read_csv(pa.BufferReader(block), *options)
                 except pa.ArrowInvalid as error:
@@ -133,18 +130,20 @@ class PostgresqlPort(Port):
                     origins[name] = EMPTY
         return [pa.field(each.name, kinds[each.name], metadata=origins.get(each.name)) for each in columns]
 
-    def _blocks(self, sql: str) -> Iterator[bytearray]:
-        """Whole rows. libpq hands them over one by one, so iterators written in C do the looping."""
+    def blocks(self, sql: str, size: int = _BLOCK_BYTES) -> Generator[bytearray, None, None]:
+        """Whole rows of a COPY TO, about `size` bytes at a time. The driver's own loop is several times slower."""
         connection, block = self.client.driver.pgconn, bytearray()
+        next_row = connection.get_copy_data
         with self.client.translating(sql), self.client.driver.cursor().copy(sql), selectors.DefaultSelector() as ready:
             ready.register(connection.socket, selectors.EVENT_READ)
             while True:
-                messages, again = tee(iter(partial(connection.get_copy_data, 1), None))
-                rows = list(map(itemgetter(1), takewhile(itemgetter(1), messages)))
-                block += b"".join(rows)
-                if next(islice(again, len(rows), None))[0] < 0:
+                length, row = next_row(1)
+                while length > 0:
+                    block += row
+                    length, row = next_row(1)
+                if length < 0:  # the end; 0 means that the next row has not arrived yet
                     break
-                if len(block) >= _BLOCK_BYTES:
+                if len(block) >= size:
                     yield block
                     block = bytearray()
                 ready.select()
