@@ -64,7 +64,7 @@ def test_mistakes_have_their_line(on, text, line, message):
 
 @pytest.mark.parametrize(
     ("dialect", "into"),
-    [("duckdb", "t"), ("duckdb", "{file: out.csv}")],
+    [("duckdb", "t"), ("duckdb", "{file: out.csv}"), ("postgresql", "{table: t, connection: other}")],
 )
 def test_the_databases_error_has_its_line(on, dialect, into):
     bench = on(dialect)

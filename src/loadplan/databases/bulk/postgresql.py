@@ -80,8 +80,9 @@ class PostgresqlPort(Port):
         return "_loadplan.mappings", ".".join([schema or "", *parts][-2:])
 
     def describe(self, query: str) -> list[Column]:
-        with self.client.translating(query):
-            result = self.client.driver.execute(f"select * from ({query}) as _source limit 0").pgresult
+        sql = f"select * from ({query}) as _source limit 0"
+        with self.client.translating(sql):
+            result = self.client.driver.execute(sql).pgresult
         numbers = range(result.nfields)
         types = ", ".join(f"pg_catalog.format_type({result.ftype(n)}, {result.fmod(n)})" for n in numbers)
         return [_column(result.fname(n).decode(), type_) for n, type_ in enumerate(self.run(f"select {types}")[0])]
