@@ -1,7 +1,13 @@
-"""Mappings beside psql and dlt, as whole processes. Arguments: POSTGRESQL_URL"""
+"""Mappings beside psql and dlt, as whole processes. Arguments: POSTGRESQL_URL [pipe]
 
+With `pipe`, it runs only the comparison with a binary COPY from one psql into another.
+"""
+
+import resource
+import shlex
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -15,6 +21,7 @@ from harness import (
     print_table,
     program_of,
     scratch_database,
+    shown,
     table_of,
     under,
     within,
@@ -29,6 +36,7 @@ KINDS = {
 }
 SHAPES = {"narrow": 1, "wide": 6}  # columns of each kind, besides the key
 ROUNDS = 3
+PIPED_ROWS, PIPED_ROUNDS = 2_000_000, 7
 
 
 def psql(url, *commands):
@@ -41,16 +49,61 @@ def measured(command, folder):
     return contender.seconds(), contender.megabytes
 
 
-def compare(url, rows, shape, folder):
+def tables(rows, shape):
+    """The names of the columns besides the key, and SQL that creates the filled source s and the empty target t."""
     columns = [(f"c{n}", kind, sql) for n, (kind, sql) in enumerate([*KINDS.items()] * SHAPES[shape])]
-    table = f"create table t (id bigint, {', '.join(f'{name} {kind}' for name, kind, _ in columns)})"
     values = ", ".join(f"{sql} as {name}" for name, _, sql in columns)
+    return (
+        [name for name, _, _ in columns],
+        f"create table s as select n as id, {values} from generate_series(1, {rows}::bigint) n",
+        f"create table t (id bigint, {', '.join(f'{name} {kind}' for name, kind, _ in columns)})",
+    )
+
+
+def children_cpu_seconds():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def compare_with_pipe(source, target, shape, folder):
+    """Shows the round with the median ratio, so that a machine whose load changes treats both alike."""
+    _, filled, empty = tables(PIPED_ROWS, shape)
+    measured(psql(source, filled, "vacuum analyze s"), folder)
+    measured(psql(target, empty), folder)
+    write(
+        folder,
+        {
+            "loadplan.yaml": f"connections: {{db: '{target}', source: '{source}'}}",
+            "scenarios/m.yaml": "mapping: {from: {connection: source, sql: select * from s}, into: t}",
+        },
+    )
+    ends = psql(source, "copy s to stdout (format binary)"), psql(target, "copy t from stdin (format binary)")
+    pipe = ["bash", "-o", "pipefail", "-c", " | ".join(map(shlex.join, ends))]
+    all_arrived = f"do $$ begin assert (select count(*) from t) = {PIPED_ROWS}; end $$"
+
+    def lap(command):
+        before = children_cpu_seconds()
+        seconds, megabytes = measured(command, folder)
+        cpu_seconds = children_cpu_seconds() - before
+        measured(psql(target, all_arrived, "truncate t", "checkpoint"), folder)
+        return seconds, cpu_seconds, megabytes
+
+    _, *laps = [(lap([LOADPLAN, "run", "m"]), lap(pipe)) for _ in range(PIPED_ROUNDS + 1)]  # the first warms caches
+    work = f"PostgreSQL into PostgreSQL, {PIPED_ROWS:,} {shape} rows"
+    ours, theirs = sorted(laps, key=lambda pair: pair[0][0] / pair[1][0])[len(laps) // 2]
+    result = within(work, ours[0], "piped binary COPY", theirs[0], 1.5)
+    yield replace(result, found=f"{result.found}; client CPU {shown(ours[1])} against {shown(theirs[1])}")
+    yield under("Its memory", max(ours[2] for ours, _ in laps), 500, in_megabytes)
+
+
+def compare(url, rows, shape, folder):
+    names, filled, table = tables(rows, shape)
     whole, changes = folder / "whole.csv", folder / "changes.csv"
-    changed = f"select id + {rows // 20} as id, {', '.join(c[0] for c in columns)} from s where id > {rows * 9 // 10}"
+    changed = f"select id + {rows // 20} as id, {', '.join(names)} from s where id > {rows * 9 // 10}"
     setup = psql(
         url,
         "drop table if exists s, t",
-        f"create table s as select n as id, {values} from generate_series(1, {rows}::bigint) n",
+        filled,
         rf"\copy s to '{whole}' csv header",
         rf"\copy ({changed}) to '{changes}' csv header",
     )
@@ -97,7 +150,12 @@ def compare(url, rows, shape, folder):
     yield under("The most memory of those four", max(peaks), 500, in_megabytes)
 
 
-def measure(url):
+def measure(url, only=None):
+    for shape in SHAPES:
+        with TemporaryDirectory() as scratch, scratch_database(url) as source, scratch_database(url) as target:
+            yield from compare_with_pipe(source, target, shape, Path(scratch))
+    if only == "pipe":
+        return
     for rows, shape in ((10_000, "narrow"), (5_000_000, "narrow"), (5_000_000, "wide")):
         with TemporaryDirectory() as scratch, scratch_database(url) as database:
             yield from compare(database, rows, shape, Path(scratch))

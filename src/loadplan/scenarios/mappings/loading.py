@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from loadplan.databases.base import Client, DatabaseError
 from loadplan.databases.bulk import port_of
-from loadplan.databases.bulk.base import Column, Port
+from loadplan.databases.bulk.base import Column, Port, Source
 from loadplan.model.errors import unknown
 from loadplan.model.states import Counts
 from loadplan.model.variables import typed
@@ -17,13 +17,13 @@ from loadplan.scenarios.mappings import modes
 from loadplan.scenarios.mappings.checking import Checker
 from loadplan.scenarios.mappings.definition import HISTORY, File, Fragment, TableMapping
 from loadplan.scenarios.mappings.empty_source import not_empty, refuse_empty
-from loadplan.scenarios.mappings.rejecting import all_good, set_aside
+from loadplan.scenarios.mappings.rejecting import all_good, bad_row_error, set_aside
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.source_columns import SourceColumns
 from loadplan.scenarios.mappings.source_spellings import SourceSpellings
 from loadplan.scenarios.mappings.source_types import SourceTypes
 from loadplan.scenarios.mappings.sources import ORIGIN, converted, names_of, open_query, pattern_of, reading, watched
-from loadplan.scenarios.mappings.staging import Stage
+from loadplan.scenarios.mappings.staging import Stage, by_name
 from loadplan.scenarios.mappings.target import Target
 from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import literal
@@ -45,7 +45,7 @@ def load(
         if other:
             with source.locating_errors(session):
                 reader = open_query(other, source.sql(session))
-            return loader.load_stream(reader)
+            return loader.load_stream(reader, other, source.sql(session))
         client.witness.preview(source.sql(session))
         return loader.load_own_query(source)
 
@@ -55,6 +55,7 @@ class _Loader:
         self.mapping, self.port, self.session, self.table = mapping, port, session, mapping.table
         self.shape = Shape(mapping.columns, mapping.ignore, session, port.dialect, mapping.checks, mapping.new_columns)
         self.target = Target(mapping, port, state_problem)
+        self.creates_target = self.target.columns is None
         self.source_columns = SourceColumns(mapping, self.shape, self.target)
 
     def load_files(self, source: File) -> Counts:
@@ -81,12 +82,18 @@ class _Loader:
         spellings.save()
         return counts
 
-    def load_stream(self, reader: pa.RecordBatchReader) -> Counts:
+    def load_stream(self, reader: pa.RecordBatchReader, source: Source, sql: str) -> Counts:
+        """`reader` has the rows of `sql` on `source`, and has not read any yet."""
         with closing(reader):
             names = self.source_columns.complete([n for n in reader.schema.names if n not in ORIGIN], "the query")
             loaded, types = self._loaded(names), self._types(names)
-            kinds = types.of_query(reader.schema)
-            return self._saved(self._stream(converted(reader, kinds, types.remembered), loaded, types), types)
+            rows = converted(reader, types.of_query(reader.schema), types.remembered)
+            is_unconverted = rows is reader and not self.mapping.types
+            if is_unconverted and source.dialect == self.port.dialect == "postgresql":
+                counts = self._copy_binary(source, sql, reader.schema, loaded, types)
+                if counts is not None:
+                    return self._saved(counts, types)
+            return self._saved(self._stream(rows, loaded, types), types)
 
     def load_own_query(self, query: Fragment) -> Counts:
         sql = query.sql(self.session)
@@ -118,14 +125,35 @@ class _Loader:
                 batches = not_empty(batches, self.session, self.table)
             if origins := self._origins(source, loaded):
                 fields = {name: reader.schema.field(old) for name, old in origins.items()}
-                is_new = self.target.columns is None
-                empty = self.shape.made_from(types.undecided, source)
-                target = self._define({n: self._column(n, f.type) for n, f in fields.items()}, types, empty, empty)
-                if is_new or all(f.type == target[n].kind and not target[n].may_round for n, f in fields.items()):
+                target = self._define_copies(reader.schema, origins, types)
+                fits = (f.type == target[n].kind and not target[n].may_round for n, f in fields.items())
+                if self.creates_target or all(fits):
                     return self._write(batches, origins, target)
             stage = Stage(self.port)
             stage.fill_from_stream(reader.schema, batches)
         return self._finish(stage, loaded, types)
+
+    def _copy_binary(
+        self, source: Source, sql: str, schema: pa.Schema, loaded: list[str], types: SourceTypes
+    ) -> Counts | None:
+        """From PostgreSQL to PostgreSQL. None if a value has to be looked at."""
+        from loadplan.databases.bulk.binary_copy import BinaryCopy, NullError
+
+        if not (origins := self._origins([name for name in schema.names if name not in ORIGIN], loaded)):
+            return None
+        target, copy = self._define_copies(schema, origins, types), BinaryCopy(source, sql, self.port, self.table)
+        described = by_name(copy.source_columns())
+        pairs = [(described[old], target[name]) for name, old in origins.items()]
+        if not copy.is_exact(pairs):
+            return None
+        deletes = self._clear()
+        try:
+            inserts = copy.write(pairs, lambda blocks: watched(blocks, self.session))
+        except NullError as error:
+            raise bad_row_error(None, error.row, f"{origins[normalised(error.column)]} is null") from None
+        if self.mapping.needs_rows and not copy.had_rows:
+            refuse_empty(self.session, self.table)
+        return Counts.of(inserts=inserts, deletes=deletes)
 
     def _push(self, sql: str, source: dict[str, Column], loaded: list[str], types: SourceTypes) -> Counts:
         # To replace, the rows are staged first: the query may read the target.
@@ -172,6 +200,12 @@ class _Loader:
         """The target's columns, once it has all that are wanted."""
         stated = {name: self._column(name, kind) for name, kind in types.of_outputs.items() if name in wanted}
         return self.target.define(wanted | stated, undecided - stated.keys(), empty - stated.keys())
+
+    def _define_copies(self, schema: pa.Schema, origins: dict[str, str], types: SourceTypes) -> dict[str, Column]:
+        """The target's columns, once it has all that get a source column as it is."""
+        empty = self.shape.made_from(types.undecided, [name for name in schema.names if name not in ORIGIN])
+        wanted = {name: self._column(name, schema.field(old).type) for name, old in origins.items()}
+        return self._define(wanted, types, empty, empty)
 
     def _write(
         self, batches: Iterator[pa.RecordBatch], origins: dict[str, str], target: Mapping[str, Column]

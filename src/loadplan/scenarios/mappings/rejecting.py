@@ -82,4 +82,8 @@ def all_good(batches: Iterable[pa.RecordBatch], target: Mapping[str, Column]) ->
 
 
 def _bad_row(batch: pa.RecordBatch, at: int, reason: str) -> DatabaseError:
-    return DatabaseError(f"{origin(batch[FILE][at].as_py(), batch[LINE][at].as_py())}: {reason}\n{_MEND}")
+    return bad_row_error(batch[FILE][at].as_py(), batch[LINE][at].as_py(), reason)
+
+
+def bad_row_error(file: str | None, line: int, reason: str) -> DatabaseError:
+    return DatabaseError(f"{origin(file, line)}: {reason}\n{_MEND}")

@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import pyarrow as pa
 
@@ -26,6 +26,7 @@ from loadplan.scenarios.session import CancelledError, Session
 if TYPE_CHECKING:
     from loadplan.scenarios.executor import Executor
 
+T = TypeVar("T")
 ORIGIN = FILE, LINE, PROBLEM
 
 
@@ -116,7 +117,7 @@ def converted(
     return pa.RecordBatchReader.from_batches(schema, fitted(source, chunks, None, schema, options, remembered))
 
 
-def watched(batches: Iterable[pa.RecordBatch], session: Session) -> Iterator[pa.RecordBatch]:
+def watched(batches: Iterable[T], session: Session) -> Iterator[T]:
     for batch in batches:
         if session.cancelled:
             raise CancelledError
