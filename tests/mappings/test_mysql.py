@@ -139,3 +139,19 @@ def test_a_killed_script_is_settled_by_its_receipts(db, set_global):
         process.communicate()
     assert db.project.restart(1, failed_only=True).status == "done"
     assert db.column("select n from t order by n") == [1, 2]
+
+
+def test_a_secret_that_a_syntax_error_cuts_is_masked(db):
+    db.configure("variables: {token: {secret: true}}")
+    report = db.script(f"select 1 + from, '{'-' * 64}', ${{token}}", variables={"token": "Xq7Lm9Vb2Nw8RrK4"})
+    assert "'***...' at line 1" in report.error
+
+
+def test_a_graph_loads_tables_with_a_foreign_key(db):
+    db.query(
+        "create table parent (n int primary key)", "create table child (n int, foreign key (n) references parent (n))"
+    )
+    db.write("scenarios/a.sql", "insert into child values (1)")
+    db.write("scenarios/b.sql", "insert into parent values (1)")
+    assert db.run("steps: [{graph: [{run: a}, {run: b}]}]").error is None
+    assert db.column("select n from child") == [1]

@@ -117,6 +117,8 @@ class MysqlClient(Client):
                 message = (
                     "LOAD DATA LOCAL lets the server read files here. To allow it, end the URL in ?local_infile=true"
                 )
+            if code == ER.PARSE_ERROR:
+                message = _with_ellipsis(message, sql)
             position = re.search(r" at line (\d+)$", message) if code == ER.PARSE_ERROR else None
             called = re.match(r"(?i)call\s+([\w.`]+)", sql)
             # The same errors can come from deep inside a procedure, but then they name another.
@@ -266,6 +268,14 @@ class MysqlClient(Client):
     def close(self) -> None:
         with suppress(pymysql.Error):
             self.driver.close()
+
+
+def _with_ellipsis(message: str, sql: str) -> str:
+    """MySQL does not show where it has cut its excerpt. A secret that ends there is recognized by the ellipsis."""
+    quoted = re.search(r"(?s)'(.*)'", message)
+    if not quoted or quoted[1].endswith("...") or sql.rstrip().endswith(quoted[1].rstrip()):
+        return message
+    return f"{message[: quoted.end(1)]}...{message[quoted.end(1) :]}"
 
 
 def _names(sql: str) -> set[str]:
