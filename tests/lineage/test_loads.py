@@ -156,6 +156,54 @@ def test_check_warns_of_a_tree_that_reads_early(on, graph, steps, warning):
     assert [message[: len(warning)] for message in found] == [warning] if warning else not found
 
 
+WATERMARK = {
+    "load": "insert into facts select i from t where i > (select hi from mark)",
+    "ranged": "insert into facts select i from t where i > (select lo from mark) and i <= (select hi from mark)",
+    "move": "update mark set hi = (select max(i) from t)",
+    "rewrite": "delete from mark; insert into mark select 0, max(i) from t",
+    "shift": "update mark set lo = hi, hi = (select max(i) from t)",
+    "from_target": "update mark set hi = (select coalesce(max(i), 0) from facts)",
+}
+
+
+@pytest.mark.parametrize(
+    ("steps", "is_right"),
+    [
+        ("load move", True),
+        ("load rewrite", True),
+        ("from_target load", True),
+        ("shift ranged", True),
+        ("move load", False),
+        ("rewrite load", False),
+    ],
+)
+def test_check_warns_of_just_those_orders_of_a_watermark_that_lose_rows(on, graph, steps, is_right):
+    bench = on("sqlite")
+    bench.query(T, "create table facts (i int)", "create table mark as select 0 as lo, 0 as hi")
+    graph.write(**WATERMARK)
+    bench.plan(f"steps: {[{'run': name} for name in steps.split()]}")
+    found = [each.message for each in bench.project.check().warnings]
+    for number in (1, 2):
+        bench.query(f"insert into t values ({number})")
+        bench.run()
+    assert (bench.column("select i from facts order by i") == [1, 2]) == is_right
+    assert ["moves the watermark mark before load" in each for each in found] == ([] if is_right else [True])
+
+
+@pytest.mark.parametrize(
+    ("steps", "advice"),
+    [
+        ("[{parallel: [{run: load}, {run: move}]}]", "A watermark or a clean-up goes after its readers"),
+        ("[{run: move, readers: after}, {run: load}]", None),
+    ],
+)
+def test_check_never_advises_to_move_a_watermark_first(on, graph, steps, advice):
+    bench = on("sqlite")
+    graph.write(**WATERMARK)
+    bench.plan(f"steps: {steps}")
+    assert [advice in each.message for each in bench.project.check().warnings] == ([True] if advice else [])
+
+
 @pytest.mark.parametrize("example", ["starter", "case", "dimensions", "incremental", "mark-done", "demo"])
 def test_check_finds_nothing_in_the_examples(tmp_path, example):
     assert Project.init(tmp_path / "example", example).check().warnings == []

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from loadplan.compiler.compiler import Compiler, Target, find_target
-from loadplan.compiler.lineage.review import early_reads
+from loadplan.compiler.lineage.review import order_warnings
 from loadplan.compiler.lineage.survey import Survey
 from loadplan.compiler.programs import ProgramReader
 from loadplan.model.errors import InvalidError, LoadplanError, Mistake
@@ -36,7 +36,7 @@ def check(workspace: Workspace, plan: str | None, context: str | None, db: str |
         programs.update(each for each in read.all() if each.text)
         sizes[target.name] = sum(1 for _ in tree.root.walk())
         notes += compiler.notes + _gaps(survey) * any(step.kind == "graph" for step in tree.steps())
-        warnings += early_reads(compiler.lineage, tree)
+        warnings += order_warnings(compiler.lineage, tree)
     topology = ProgramReader(files, files.scenarios, db).topology(context)
     delegated = {each.connection.name for each in programs if each.connection and each.connection.unset}
     if not plan:
