@@ -135,3 +135,12 @@ def test_an_unset_environment_variable_matters_only_where_needed(contexts, step)
     assert contexts.run(f"steps: [{{name: a, {step}, enabled: false}}]").status == "done"
     with pytest.raises(InvalidError, match="LOADPLAN_TEST_UNSET is not set"):
         contexts.run(f"steps: [{{name: a, {step}}}]")
+
+
+def test_a_set_that_needs_its_own_steps_refresh_is_told_where_that_belongs(on):
+    bench = on("sqlite", "variables: {lo: {type: number}, hi: {type: number, refresh: select 4}}")
+    step = "{name: a, set: {lo: '${hi}'}, sql: 'insert into t values (${lo})'"
+    bench.query("create table t (n int)")
+    assert "Move 'refresh: [hi]' to the step's parent" in bench.run(f"steps: [{step}, refresh: [hi]}}]").error
+    bench.run(f"refresh: [hi]\nsteps: [{step}}}]")
+    assert bench.column("select n from t") == [4]

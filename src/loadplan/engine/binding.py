@@ -27,7 +27,7 @@ def bind(node: Node, inherited: Values, scope: Scope, given: Collection[str]) ->
         node.values = {**inherited, **defaults, **handed, **kept}
         for name, template in step.set:
             if name not in kept:
-                text = assigned(template, visible(node, scope), scope.variables)
+                text = _assigned(node, name, template, scope)
                 try:
                     keep(node, name, canonical(text, scope.variables[name].type), scope)
                 except ValueError as error:
@@ -36,6 +36,20 @@ def bind(node: Node, inherited: Values, scope: Scope, given: Collection[str]) ->
         settled = {*kept, *dict(step.set)}
         wanted = (name for name in step.refresh if name not in given or scope.variables[name].refresh_wins)
         node.to_refresh = tuple(name for name in wanted if name not in settled)
+
+
+def _assigned(node: Node, name: str, template: str | None, scope: Scope) -> str | None:
+    values = visible(node, scope)
+    try:
+        return assigned(template, values, scope.variables)
+    except ValueError:
+        for used in mentioned(template or ""):
+            if used in node.step.refresh and values.get(used) is None and not scope.variables[used].nullable:
+                raise ValueError(
+                    f"set {name}: variable '{used}' has no value yet, as a step's 'set' comes before its 'refresh'. "
+                    f"Move 'refresh: [{used}]' to the step's parent, or the 'set' to a step inside this one."
+                ) from None
+        raise
 
 
 def _handed_on(node: Node, scope: Scope) -> Values:
