@@ -96,13 +96,13 @@ def differing(ours: Filters, theirs: Filters) -> str | None:
     return min((each.name for each in ours if each.name in names and each[:2] not in values), default=None)
 
 
-class MissedRows(NamedTuple):
+class UncoveredRows(NamedTuple):
     loader: Loader
     filter: Filter
     is_certain: bool  # if not, the new run takes its value only when it has begun
 
 
-def missed_rows(old: Workload, remaining: Iterable[Loader], new: Workload) -> MissedRows | None:
+def uncovered_rows(old: Workload, remaining: Iterable[Loader], new: Workload) -> UncoveredRows | None:
     """A remaining step whose rows the new run is not known to load."""
     planned = planned_filters(old)
     bound = {name for step in new.tree.steps() for name in step.binds}
@@ -111,5 +111,5 @@ def missed_rows(old: Workload, remaining: Iterable[Loader], new: Workload) -> Mi
     for loader in remaining:
         for each in sorted(planned[loader]):
             if not each.is_caught_up and each[:2] not in values:
-                return MissedRows(loader, each, each.name in (dict(values) if each.is_exact else startup))
+                return UncoveredRows(loader, each, each.name in (dict(values) if each.is_exact else startup))
     return None

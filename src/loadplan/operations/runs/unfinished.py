@@ -32,7 +32,7 @@ from loadplan.operations.runs.plan_changes import without_added_steps
 from loadplan.operations.runs.removed_rows import removed_rows
 from loadplan.operations.runs.repeated_input import repeated_input
 from loadplan.operations.runs.restarting import refuse_abandoned
-from loadplan.operations.runs.row_filters import MissedRows, missed_rows
+from loadplan.operations.runs.row_filters import UncoveredRows, uncovered_rows
 from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.runs.workloads import Workload
 from loadplan.operations.workspace import Workspace
@@ -73,7 +73,7 @@ class UnfinishedWork:
                 continue
             starter = (self.workspace.repository.run(run.instance_id, 1) or run).started_by
             is_repeat = is_same_request(old, self._own, starter, launch.options.fire)
-            missed = self._missed_rows(old) if is_repeat and not launch.passes_over else None
+            missed = self._uncovered_rows(old) if is_repeat and not launch.passes_over else None
             is_repeat = is_repeat and not missed
             is_idle = is_repeat and not (old.has_begun or hold_on_values(old, self._own))
             if is_repeat and (ignores or launch.passes_over or (is_idle and not self._standing(old).finished)):
@@ -112,8 +112,10 @@ class UnfinishedWork:
     def _standing(self, old: Workload) -> Standing:
         return standing_of(old, self.reader.since(old.instance))
 
-    def _missed_rows(self, old: Workload) -> MissedRows | None:
-        return missed_rows(old, old.remaining, self._own) and missed_rows(old, self._standing(old).undone, self._own)
+    def _uncovered_rows(self, old: Workload) -> UncoveredRows | None:
+        return uncovered_rows(old, old.remaining, self._own) and uncovered_rows(
+            old, self._standing(old).undone, self._own
+        )
 
     def _refusal(self, old: Workload, run: Run, hold: Hold, *, may_resume: bool = True) -> UnfinishedError:
         launch, repository, instance = self.launch, self.workspace.repository, old.instance
