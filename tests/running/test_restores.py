@@ -240,6 +240,60 @@ def test_a_backfill_that_continues_goes_back_to_the_lost_dates(load):
     assert (load.project.restart(3).backfill.state, rows(load)) == ("done", [1, 2, 3])
 
 
+def restore_repository(bench):
+    lose_repository(bench)
+    (bench.folder / ".backup").rename(bench.folder / ".loadplan")
+
+
+@pytest.mark.parametrize(("dialect", "is_restored"), [("sqlite", True), ("duckdb", False), ("postgresql", False)])
+def test_a_backfill_passes_over_the_dates_that_only_the_database_knows(on, dialect, is_restored):
+    bench = prepared(on(dialect), DAILY)
+    backfill(bench, 1)
+    shutil.copytree(bench.folder / ".loadplan", bench.folder / ".backup")
+    bench.run(variables={"load_date": "2020-01-02"})
+    restore_repository(bench) if is_restored else lose_repository(bench)
+    report = backfill(bench)
+    assert (rows(bench), [day.action for day in report.days]) == ([1, 2, 3], ["skip", "skip", "run"])
+    assert (report.backfill.state, report.backfill.loaded) == ("done", 3)
+
+
+def test_the_mark_of_a_date_says_that_a_loader_was_missed(load):
+    load.plan(DAILY + "  - {name: extra, sql: insert into target select * from late, on_error: ignore}\n")
+    backfill(load, 1)
+    load.query("create table late (n int)")
+    lose_repository(load)
+    assert (backfill(load, 2).backfill.state, rows(load)) == ("incomplete", [1, 2])
+    load.query("delete from target where n = 1")
+    load.run(variables={"load_date": "2020-01-01"})
+    lose_repository(load)
+    assert (backfill(load, 2).backfill.state, rows(load)) == ("done", [1, 2])
+
+
+def test_a_backfill_does_not_restart_an_instance_that_has_succeeded_since_the_repositorys_backup(load):
+    load.plan(DAILY.replace("steps:\n", "steps:\n  - {name: gate, sql: select * from late}\n"))
+    assert load.run(variables={"load_date": "2020-01-01"}).status == "error"
+    shutil.copytree(load.folder / ".loadplan", load.folder / ".backup")
+    load.query("create table late (n int)")
+    load.project.restart(1)
+    restore_repository(load)
+    with pytest.raises(RefusedError, match="same rows twice") as caught:
+        backfill(load, 2)
+    choose(load, str(caught.value), "then run the backfill again")
+    backfill(load, 2)
+    assert rows(load) == [1, 2]
+
+
+def test_a_backfill_asks_when_only_some_databases_have_the_mark(load):
+    load.write("loadplan.yaml", "connections: {db: 'sqlite:///db.sqlite', other: 'sqlite:///other.db'}")
+    load.plan(DAILY + "  - {name: copy, sql: create table if not exists t as select 1, connection: other}\n")
+    backfill(load, 1)
+    lose_repository(load)
+    (load.folder / "other.db").unlink()
+    with pytest.raises(RefusedError, match="other has none"):
+        backfill(load, 1)
+    assert rows(load) == [1]
+
+
 def test_a_backfill_asks_when_the_marks_are_gone(load):
     load.plan(DAILY)
     backfill(load, 2)

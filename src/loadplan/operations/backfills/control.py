@@ -21,6 +21,7 @@ from loadplan.operations.backfills.partial_loads import PartialLoads
 from loadplan.operations.backfills.reports import BackfillDay, BackfillReport
 from loadplan.operations.backfills.status import backfills_of, day_report, find, report
 from loadplan.operations.runs.events import Listener
+from loadplan.operations.runs.load_marks import series_of
 from loadplan.operations.runs.requests import NewRun
 from loadplan.operations.runs.running import prepare
 from loadplan.operations.schedules.alerting import alert_now
@@ -191,6 +192,7 @@ def _read(
     launch = prepare(workspace, first_run)
     instance, variables = launch.instance, launch.engine.tree.variables()
     public = {name: each for name, each in variables.items() if not each.secret and name not in BUILT_IN}
+    former_plans = former_names(workspace, launch)
     arguments = BackfillArguments(
         instance.arguments.folder,
         number,
@@ -200,7 +202,9 @@ def _read(
         {name: written.get(name) for name in instance.arguments.secrets},
         request.jobs,
         request.agent,
-        former_names(workspace, launch),
+        former_plans,
+        [series_of(replace(instance, plan=name)) for name in (instance.plan, *former_plans)],
+        [target.key for target in launch.targets if target.takes_marks and target.is_certain],
     )
     wanted = Backfill(
         project=instance.project,

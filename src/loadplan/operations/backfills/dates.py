@@ -31,6 +31,8 @@ def decide(parts: PartialLoads, day: str, schedules: list[Schedule], new: int | 
     """`schedules` are those that do the backfill's work. `new` is its own instance, which has no run yet."""
     try:
         entry = _decide(parts, day, schedules, new)
+        if entry.action in ("run", "restart") and not _has_ever_succeeded(parts.workspace, parts.backfill, day, new):
+            return parts.by_marks(entry)
         if entry.action == "skip" and entry.instance_id:
             parts.refuse_unmarked_date(day, entry.instance_id)
     except DatabaseBusyError as busy:
@@ -59,6 +61,12 @@ def _decide(parts: PartialLoads, day: str, schedules: list[Schedule], new: int |
     # One that never got its turn is taken up, so that nobody can restart it after the date is loaded.
     unstarted = [each.id for each in instances if not each.admitted and not each.abandoned_by]
     return BackfillDate(day, "restart", unstarted[-1]) if unstarted else BackfillDate(day, "run")
+
+
+def _has_ever_succeeded(workspace: Workspace, backfill: Backfill, day: str, new: int | None) -> bool:
+    """If so, the repository accounts for the date's marks, and knows more than they do."""
+    instances = _instances(workspace, backfill, day, new)
+    return any(_success(workspace, each) for each in instances) or bool(_purged(workspace, backfill, day, None))
 
 
 def earlier_load(

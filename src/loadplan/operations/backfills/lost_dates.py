@@ -1,20 +1,24 @@
-"""Whether the databases still have a date that the repository has on record as loaded."""
+"""Whether the databases have a load date. They may have lost one that the repository has on record, or the reverse."""
 
 from contextlib import closing
 from datetime import date
+from typing import Literal
 
 from loadplan.databases.base import DatabaseError, Impatient
 from loadplan.databases.folder import connecting_in
 from loadplan.databases.pool import Pool
 from loadplan.model.errors import RefusedError
 from loadplan.model.secrets import Secrets
-from loadplan.model.topology import Topology, UnresolvedError
+from loadplan.model.topology import Connection, Topology, UnresolvedError
 from loadplan.operations.backfills.status import backfills_of
-from loadplan.operations.runs.load_marks import LoadedDates, Presence
+from loadplan.operations.runs.load_marks import LoadedDates, Presence, series_of_origin
 from loadplan.operations.workspace import Workspace
+from loadplan.repository.backfills import BackfillArguments
 from loadplan.repository.databases import DatesMark, RunDatabases
 
 PATIENCE_SECONDS = 10  # for a file that no run has locked
+
+Extent = Literal["whole", "part", "none"]
 
 
 class DatabaseBusyError(Exception):
@@ -30,6 +34,7 @@ class LostDates:
     def __init__(self, workspace: Workspace, context: str | None) -> None:
         self.workspace, self.context = workspace, context
         self._answers: dict[tuple[int, str], dict[str, Presence]] = {}
+        self._dates: dict[tuple[Connection, str], LoadedDates] = {}
 
     def is_lost(self, instance: int, day: str) -> bool:
         """Whether each database that it wrote has gone back to a time before that."""
@@ -38,6 +43,17 @@ class LostDates:
     def lacking(self, instance: int, day: str) -> list[str]:
         """The connections in which its mark should be, and is not."""
         return [name for name, presence in self._presences(instance, day).items() if presence in ("lost", "unknown")]
+
+    def marked(self, arguments: BackfillArguments, day: str) -> dict[str, Extent]:
+        """By connection: how much of the date the backfill's databases say that they have."""
+        found: dict[str, Extent] = {}
+        for connection in filter(None, (self._connection(*key) for key in arguments.targets)):
+            marks, when = [self._read(connection, each, day) for each in arguments.series], date.fromisoformat(day)
+            if any(each.has_whole(when) for each in marks):
+                found[connection.name] = "whole"
+            else:
+                found[connection.name] = "part" if any(each.has(when) for each in marks) else "none"
+        return found
 
     def _presences(self, instance: int, day: str) -> dict[str, Presence]:
         if (instance, day) not in self._answers:
@@ -48,20 +64,30 @@ class LostDates:
         return self._answers[instance, day]
 
     def _ask(self, mark: DatesMark, day: str) -> tuple[str, Presence] | None:
-        files = self.workspace.files
-        try:
-            connection = Topology(files.spec, files.home, mark.context or None).connection(mark.connection)
-        except UnresolvedError:  # the project no longer has it
+        if not (connection := self._connection(mark.context, mark.connection)):
             return None
         if not (mark.origin and connection.receipts):
             return connection.name, "unmarked"
-        live = self.workspace.repository.live_runs() if connection.path else []
-        try:
-            with connecting_in(self.workspace.folder, connection), closing(Pool()) as pool:
-                dates = LoadedDates.read(pool[connection], Impatient(0 if live else PATIENCE_SECONDS), mark.origin)
-        except DatabaseError as error:
-            if live:
-                raise DatabaseBusyError(live[0].instance_id) from None
-            cause = Secrets(connection.secrets).mask(str(error))
-            raise RefusedError(f"cannot tell whether '{connection.name}' still has {day}: {cause}") from None
+        dates = self._read(connection, series_of_origin(mark.origin), day)
         return connection.name, dates.presence(date.fromisoformat(day), mark.origin)
+
+    def _connection(self, context: str, name: str) -> Connection | None:
+        files = self.workspace.files
+        try:
+            return Topology(files.spec, files.home, context or None).connection(name)
+        except UnresolvedError:  # the project no longer has it
+            return None
+
+    def _read(self, connection: Connection, series: str, day: str) -> LoadedDates:
+        if (connection, series) not in self._dates:
+            live = self.workspace.repository.live_runs() if connection.path else []
+            watcher = Impatient(0 if live else PATIENCE_SECONDS)
+            try:
+                with connecting_in(self.workspace.folder, connection), closing(Pool()) as pool:
+                    self._dates[connection, series] = LoadedDates.read(pool[connection], watcher, series)
+            except DatabaseError as error:
+                if live:
+                    raise DatabaseBusyError(live[0].instance_id) from None
+                cause = Secrets(connection.secrets).mask(str(error))
+                raise RefusedError(f"cannot tell whether '{connection.name}' has {day}: {cause}") from None
+        return self._dates[connection, series]

@@ -120,6 +120,27 @@ class PartialLoads:
             lines = [(self._command_for(day), "if no database has them; then run the backfill again")]
             raise RefusedError(choices(problem, lines, "Or type"))
 
+    def by_marks(self, entry: BackfillDate) -> BackfillDate:
+        """Before a date is loaded. A repository that is new or restored does not know all the earlier loads."""
+        day, extents = entry.load_date, self.lost.marked(self.backfill.arguments, entry.load_date)
+        if not (having := [name for name, extent in extents.items() if extent != "none"]):
+            return entry
+        problem = f"the connection {some(having)} has the mark of a load for {day} that this repository does not know"
+        if entry.instance_id:
+            problem += f", so a restart of instance {entry.instance_id} could load the same rows twice."
+            lines = [(f"loadplan abandon {entry.instance_id}", "then run the backfill again")]
+            raise RefusedError(choices(problem, lines, "Type"))
+        if lacking := [name for name in extents if name not in having]:
+            problem += (
+                f", and {some(lacking)} has none. Look at the data. If it is whole, leave the date out of the range."
+            )
+            lines = [(self._command_for(day), "once you have deleted that date's rows; then run the backfill again")]
+            raise RefusedError(choices(problem, lines, "Or type"))
+        if "part" in extents.values():
+            self.advice[day] = f"{day} was loaded without some steps, by a run that this repository does not know."
+            return BackfillDate(day, "partial", None, "error")
+        return BackfillDate(day, "skip", None, "done")
+
     def _command_for(self, day: str) -> str:
         instance = self._plan.instance
         arguments = replace(instance.arguments, variables=instance.arguments.variables | {"load_date": day})

@@ -6,7 +6,7 @@
 | run-OWNER | The database has all the work of that run, which can be restarted |
 | open-OWNER-N | The signatures of the steps that did work in a run that failed |
 | closed-OWNER | The rows above no longer stand for an unfinished load |
-| dates-SERIES-ORIGIN-YEAR-WRITER | A bit for each load date for which a plan has succeeded |
+| dates-SERIES-ORIGIN-YEAR-WRITER | Bits for the dates for which a plan has succeeded, and for the whole ones |
 
 A series is a plan with its arguments. Its origin is chosen when a database gets its first row, so a database that has
 the origin and lacks a date has gone back in time, and has not just had its marks deleted.
@@ -73,6 +73,10 @@ def series_of(instance: Instance) -> str:
     return f"{DATES}{short_digest(*plan, given)}-"
 
 
+def series_of_origin(origin: str) -> str:
+    return f"{origin.rpartition('-')[0]}-"
+
+
 class LoadedDates:
     """One series' rows. Runs that end at once each leave a row for the year, and the next run merges them."""
 
@@ -82,30 +86,40 @@ class LoadedDates:
         self._origins = {token.rsplit("-", 2)[0] for token in self._rows}
 
     @classmethod
-    def read(cls, database: Database, watcher: Watcher, origin: str) -> "LoadedDates":
-        series = f"{origin.rpartition('-')[0]}-"
+    def read(cls, database: Database, watcher: Watcher, series: str) -> "LoadedDates":
         return cls(series, read_marks(database, watcher, [series]))
 
+    def has(self, day: date) -> bool:
+        return bool(self._bits(day.year)[0] & _bit(day))
+
+    def has_whole(self, day: date) -> bool:
+        return bool(self._bits(day.year)[1] & _bit(day))
+
     def presence(self, day: date, origin: str) -> Presence:
-        if self._bits(day.year) & _bit(day):
+        if self.has(day):
             return "present"
         return "lost" if origin in self._origins else "unknown"
 
-    def adding(self, day: date, owner: str) -> tuple[str, dict[str, str], list[str]]:
+    def adding(self, day: date, owner: str, *, is_whole: bool) -> tuple[str, dict[str, str], list[str]]:
         """The origin, the rows to write, and the tokens that they replace."""
         origin = min(self._origins, default=self._series + owner[:12])
-        if (bits := self._bits(day.year)) & _bit(day):
+        if self.has_whole(day) if is_whole else self.has(day):
             return origin, {}, []
-        return origin, {f"{origin}-{day.year}-{owner}": f"{bits | _bit(day):x}"}, self._tokens(day.year)
+        loaded, whole = self._bits(day.year)
+        if is_whole:
+            whole |= _bit(day)
+        return origin, {f"{origin}-{day.year}-{owner}": f"{loaded | _bit(day):x} {whole:x}"}, self._tokens(day.year)
 
     def _tokens(self, year: int) -> list[str]:
         return [token for token in self._rows if token.rsplit("-", 2)[1] == str(year)]
 
-    def _bits(self, year: int) -> int:
-        bits = 0
+    def _bits(self, year: int) -> tuple[int, int]:
+        """Of the dates that are loaded, and of those among them that are loaded whole."""
+        loaded = whole = 0
         for token in self._tokens(year):
-            bits |= int(self._rows[token], 16)
-        return bits
+            first, _, second = self._rows[token].partition(" ")
+            loaded, whole = loaded | int(first, 16), whole | int(second or "0", 16)
+        return loaded, whole
 
 
 def _bit(day: date) -> int:

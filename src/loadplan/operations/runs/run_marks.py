@@ -122,7 +122,7 @@ class EndMarks:
     def _mark_success(self, target: TargetDatabase, earlier: list[RunDatabase]) -> str:
         """One transaction swaps the signs of unfinished work for the load date. Returns its origin, or "" for none."""
         owner, day, series, origin = self.run.owner, self.instance.day, series_of(self.instance), ""
-        old, closed = [owner], {}
+        old, closed, is_whole = [owner], {}, self._is_whole()
         for row in earlier:
             if self.is_done:
                 old += tokens_of(row.owner)
@@ -135,7 +135,8 @@ class EndMarks:
             marks: dict[str, str] = {}
             replaced = [token for token in found if not token.startswith(series)]
             if day:
-                origin, marks, merged = LoadedDates(series, found).adding(date.fromisoformat(day), owner)
+                dates = LoadedDates(series, found)
+                origin, marks, merged = dates.adding(date.fromisoformat(day), owner, is_whole=is_whole)
                 replaced += merged
             return marks | closed, replaced
 
@@ -146,6 +147,17 @@ class EndMarks:
             return ""
         database.receipts.used.clear()  # nothing is left to prune
         return origin
+
+    def _is_whole(self) -> bool:
+        """Whether no step that may write was lost to a failure, or switched off by an operator."""
+        engine, writers = self.launch.engine, self.launch.programs.steps
+        for node in engine.nodes:
+            is_off = node.step.enabled and not engine.is_enabled(node.step)
+            if is_off or node.state.absorbed in ("ignored", "tolerated"):
+                missed = (each.name for each in node.walk() if each is node or each.state.return_code != OK)
+                if any(name in writers and writers[name].writes for name in missed):
+                    return False
+        return True
 
     def _database(self, target: TargetDatabase) -> Database:
         return self.workspace.pool[target.connection]
