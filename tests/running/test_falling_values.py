@@ -50,7 +50,7 @@ def test_old_ranges_can_be_loaded_again(dw):
     night(dw)
     for n in (1, 2):
         dw.query(f"delete from target where n = {n}")
-        dw.run(variables={"loaded_to": n - 1, "newest": n})
+        dw.run(variables={"loaded_to": n - 1, "newest": n}, fresh=True)
     night(dw)
     assert is_exact(dw)
 

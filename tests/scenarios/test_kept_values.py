@@ -51,7 +51,7 @@ def test_history_is_kept_per_context_and_var_wins(on):
     bench.run()
     bench.project.reset_variable("last", context="prod")
     assert bench.run(context="prod").variables["last"] == 0
-    assert bench.run(variables={"last": -5}).variables["last"] == -5
+    assert bench.run(variables={"last": -5}, fresh=True).variables["last"] == -5
     assert stored(bench) == [(None, "1"), ("prod", "1"), (None, "1")]
 
 

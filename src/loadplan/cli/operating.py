@@ -27,7 +27,7 @@ def stop(instance: str, immediate: bool, project: str | None, as_json: bool) -> 
 @click.command("mark-done")
 @click.argument("instance")
 @click.argument("step")
-@click.option("--force", is_flag=True, help="Although later steps append from a table that it would have replaced.")
+@click.option("--force", is_flag=True, help="Although rows may be appended twice without its work.")
 @options.project
 @options.as_json
 @options.in_context

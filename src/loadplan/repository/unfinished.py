@@ -25,6 +25,23 @@ def instances_since(repository: Repository, instance: Instance) -> list[int]:
     return [number for (number,) in repository.store.rows("instances_since", key)]
 
 
+def recent_instances(repository: Repository, instance: Instance, count: int) -> list[int]:
+    """Of its plan and context, that were admitted. The latest comes first."""
+    key = {"project": instance.project, "plan": instance.plan, "context": instance.context or "", "count": count}
+    return [number for (number,) in repository.store.rows("recent_instances", key)]
+
+
+def places_since(repository: Repository, project: str, run: int | None) -> list[tuple[int, str]]:
+    """Instances, each with the place of a step that it has begun, in this run or a later one.
+
+    With no run, the repository's last 2,000 count.
+    """
+    return [
+        (number, place)
+        for number, place in repository.store.rows("places_since", {"project": project, "run": run or 0})
+    ]
+
+
 def is_abandoned(repository: Repository, number: int | None) -> bool:
     instance = repository.instance(number)
     return bool(instance and instance.abandoned_by)

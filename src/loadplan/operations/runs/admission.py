@@ -8,6 +8,7 @@ from loadplan.model.errors import RefusedError
 from loadplan.model.parent_runs import parent_owners
 from loadplan.model.states import STOPPED, UNKNOWN_OUTCOME
 from loadplan.operations.backfills.hooks import waits_for
+from loadplan.operations.runs.append_history import history_to_check
 from loadplan.operations.runs.garbage import uncollected
 from loadplan.operations.runs.keeping import blocking_rivals, refuse_stale_values
 from loadplan.operations.runs.launch import Launch
@@ -19,6 +20,7 @@ from loadplan.repository.unfinished import abandon, is_abandoned, unfinished_run
 
 if TYPE_CHECKING:
     from loadplan.operations.runs.unfinished import UnfinishedWork
+    from loadplan.operations.runs.workloads import Workload
 
 
 class UnfinishedError(RefusedError):
@@ -54,6 +56,10 @@ class Admission:
         from loadplan.operations.runs.unfinished import UnfinishedWork
 
         return UnfinishedWork(self.workspace, self.launch)
+
+    @cached_property
+    def _workload(self) -> "Workload":
+        return self._rules.reader.of_launch(self.launch)
 
     def read_ahead(self) -> None:
         """Code and catalogs are slow to read, and others wait while the repository's transaction is open."""
@@ -103,7 +109,12 @@ class Admission:
             refuse_stale_values(repository, launch)
             self._rules.check_overlaps()
             self._rules.check_removed_rows()
-        return self._rules.check_new_run(others) if others and not instance.admitted else []
+        passed = self._rules.check_new_run(others) if others and not instance.admitted else []
+        if not (instance.admitted or launch.passes_over) and (history := history_to_check(repository, launch)):
+            from loadplan.operations.runs.repeated_appends import refuse_repeated_appends
+
+            refuse_repeated_appends(self._rules.reader, launch, self._workload, history)
+        return passed
 
 
 def needs_a_person(repository: Repository, run: Run, *, asks_receipts: bool = False) -> bool:

@@ -25,7 +25,7 @@ def guard_clean_ups(launch: Launch, loaders: list[Loader], on: set[str], by_wate
         step.after_readers = tuple(dict.fromkeys((*step.after_readers, *readers)))
     # The engine skips a step whose readers are all off.
     running = on - {loaders[at].name for at, _, _ in found if on.isdisjoint(loaders[at].step.after_readers)}
-    doubling = _doubling(loaders, on) - by_watermark
+    doubling = doubling_steps(loaders, on) - by_watermark
     followed = {(table, name) for at, table, readers in found if loaders[at].name in running for name in readers}
     for at, table, readers in found:
         step = loaders[at].step
@@ -90,7 +90,7 @@ def _clean_ups(
                 readers.pop(table, None)
 
 
-def _doubling(loaders: list[Loader], on: set[str]) -> set[str]:
+def doubling_steps(loaders: list[Loader], on: set[str]) -> set[str]:
     """The steps that append whatever they read, to a table that the run has not cleared for them."""
     cleared: set[Key] = set()
     found = set()

@@ -63,7 +63,7 @@ class Bounds:
         self.workspace, self.launch = workspace, launch
 
     @cached_property
-    def _loaders(self) -> list[Loader]:
+    def loaders(self) -> list[Loader]:
         from loadplan.operations.runs.workload_reader import WorkloadReader
 
         return WorkloadReader(self.workspace, self.launch.options.db).of_launch(self.launch).loaders
@@ -111,7 +111,7 @@ class Bounds:
             return _has_lower_bound(code, names & loader.selects_by)
 
         found, filled = [], set[Key]()
-        for loader in self._loaders:
+        for loader in self.loaders:
             if (loader.name in readers and takes_rows_above(loader)) or not filled.isdisjoint(loader.effect.sources):
                 found.append(loader)
                 filled |= loader.effect.writes
@@ -121,7 +121,7 @@ class Bounds:
         """For each table that collects the loaders' rows: the steps that remove those rows. Empty if one has none."""
         removers: dict[Key, list[str]] = defaultdict(list)
         staging, tables = set[Key](), set[Key]()
-        for loader in self._loaders:
+        for loader in self.loaders:
             for table in loader.effect.replaces:
                 removers[table].append(loader.name)
             staging |= loader.effect.replaces if self._always_runs(self.nodes[loader.name]) else set()
@@ -137,7 +137,7 @@ class Bounds:
 
     def _deletes_above(self, kept: Kept, tables: set[Key]) -> Iterator[tuple[str, Key]]:
         programs, names = self.launch.kept[kept].programs, self.derivations.outputs(kept[2])
-        for loader in (each for each in self._loaders if each.name in programs):
+        for loader in (each for each in self.loaders if each.name in programs):
             code = ";".join(part.text for part in programs[loader.name].walk() if part.script)
             if any(_has_lower_bound(statement, names) for statement in _DELETE.findall(code)):
                 yield from ((loader.name, table) for table in tables & loader.effect.deletes)

@@ -58,7 +58,7 @@ def find_lag(
 
     loaders = WorkloadReader(workspace, launch.options.db).of_launch(launch).loaders
     with_staged = launch.programs.readers[launch.engine.tree.scopes[first.step.scope].kept(key.name)]
-    step = _first_appender([each for each in loaders if _has_loaded(nodes[each.name])], set(with_staged))
+    step = first_appender([each for each in loaders if _has_loaded(nodes[each.name])], set(with_staged))
     return Lag(instance.id, step, reached) if step else None
 
 
@@ -84,7 +84,7 @@ def _is_before(value: str | None, other: str | None, type_name: TypeName) -> boo
         return False
 
 
-def _first_appender(loaders: list[Loader], readers: set[str]) -> str | None:
+def first_appender(loaders: list[Loader], readers: set[str]) -> str | None:
     """Of the rows that the readers take, also by way of other tables, to a table that no step clears first."""
     filled: set[Key] = set()
     cleared: set[Key] = set()

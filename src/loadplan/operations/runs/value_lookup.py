@@ -14,6 +14,7 @@ from loadplan.model.topology import Connection, Topology, UnresolvedError, parse
 from loadplan.model.tree import Kept
 from loadplan.operations.runs import commands
 from loadplan.operations.runs.database_identity import is_gone, missing_work
+from loadplan.operations.runs.given_bounds import refuse_given_bound
 from loadplan.operations.runs.keeping import value_key
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.targets import TargetDatabase
@@ -111,6 +112,8 @@ class ValueLookup:
             if not self.has_begun and use.is_bound:  # the old value must not come back if this run fails
                 finding.stored, finding.source = StoredValue(self.launch.values[key.name], 0, 0), "--var"
                 finding.value.tracking.lag = None
+        else:
+            refuse_given_bound(self.bounds, finding.kept, finding.stored)
         if not self.has_begun:
             self._refuse_mixed_targets(finding)
             self._check_independent_values(finding)

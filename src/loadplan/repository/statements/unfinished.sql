@@ -12,6 +12,18 @@ where r.id > :run and i.id = r.instance_id and i.project = :project and i.id <> 
 group by i.plan, i.context, i.arguments, e.position, e.code, e.return_code
 order by 1
 
+-- name: recent_instances
+select id from lp_instances where project = :project and plan = :plan and coalesce(context, '') = :context and admitted
+order by id desc limit :count
+
+-- name: places_since
+-- As in instances_since, the last of the instances that are alike stands for them all.
+select max(i.id), e.place from lp_runs r cross join lp_instances i cross join lp_sessions e
+where r.id >= coalesce(nullif(:run, 0), (select max(id) - 2000 from lp_runs))
+    and i.id = r.instance_id and i.project = :project and e.run_id = r.id
+group by i.plan, i.context, i.arguments, e.place, e.return_code, e.row_count = 0
+order by 1
+
 -- name: abandon_instance
 update lp_instances set is_open = false, abandoned_by = :actor, abandoned_at = :at where id = :id
 
