@@ -7,6 +7,8 @@ from loadplan.model.values import format_duration
 
 
 def over_limit(node: Node, family: Family) -> bool:
+    if any(child.failure and child.failure.leaves_rows for child in family.failed):
+        return True
     return len(family.failed) > (node.step.max_errors if node.step.kind == "parallel" else 0)
 
 

@@ -11,6 +11,7 @@ from heapq import heapify, heappop, heappush
 from itertools import count
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from loadplan.engine import binding, containers, readers
 from loadplan.engine.nodes import Failure, Family, Node, Timer, grow
@@ -70,6 +71,7 @@ class Setup(Struct):
     durations: Mapping[str, float] = {}
     switches: Mapping[str, bool] = {}  # operators' overrides of `enabled`
     reloads: Mapping[str, list[readers.Reload]] = {}  # that each appending step needs, in a plan that may pass them
+    followers: Mapping[str, list[str]] = {}  # for a loader of staged rows: the steps that move or clear their source
     substitutes: Mapping[str, list[str]] = {}  # for a kept value's loader in a branch: other branches' steps like it
     accepted: Mapping[str, tuple[FailedCheck, ...]] = {}  # by step: the failures that pass in this run
 
@@ -442,12 +444,23 @@ class Engine:
             self._end(node, "error", f"its handler {handler.name} did not succeed")
 
     def _give_up(self, node: Node) -> None:
-        if node.step.ignore_error and not node.halted and node.failure and not node.failure.is_final:
+        if node.failure and not node.halted and (reason := self._unloaded_rows(node)):
+            node.failure = replace(node.failure, leaves_rows=True)
+            is_optional = node.step.ignore_error or (node.parent and node.parent.step.max_errors)
+            self._end(node, "error", reason if is_optional else None)
+        elif node.step.ignore_error and not node.halted and node.failure and not node.failure.is_final:
             node.failure, node.state.absorbed = None, "ignored"
             self._absorb(node, "ignored")
             self._end(node, "warning", "its failure was ignored")
         else:
             self._end(node, "error")
+
+    def _unloaded_rows(self, failed: Node) -> str | None:
+        for node in failed.walk() if self.setup.followers else ():
+            names = self.setup.followers.get(node.name, ())
+            if reason := readers.unloaded_rows(node, (self._by_name[name] for name in names)):
+                return reason
+        return None
 
     def _absorb(self, node: Node, how: str) -> None:
         if not node.in_handler:

@@ -17,6 +17,7 @@ class Failure(Struct, frozen=True):
     return_code: str
     message: str
     origin: str  # the step where it began
+    leaves_rows: bool = False  # staged ones that the next run would replace, so nothing may ignore or tolerate it
 
     @property
     def is_final(self) -> bool:

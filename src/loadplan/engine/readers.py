@@ -36,6 +36,17 @@ def is_not_taken(node: Node) -> bool:
     return False
 
 
+def unloaded_rows(loader: Node, followers: Iterable[Node]) -> str | None:
+    """Why the run needs the loader, if one of these has moved its watermark or cleared its source, or will."""
+    for follower in followers if not _has_finished(loader) else ():
+        is_to_come = follower.state.status in ("waiting", "queued", "running")
+        if is_to_come or (follower.state.return_code == OK and not follower.state.absorbed):
+            return (
+                f"cannot be ignored or tolerated: after {follower.name}, no run stages the rows of {loader.name} again"
+            )
+    return None
+
+
 def missed_reload(table: str, steps: list[Node]) -> str | None:
     """Why the table still has an earlier load's rows, if none of the steps that replace them has done so."""
     steps = [step for step in steps if not is_not_taken(step)]

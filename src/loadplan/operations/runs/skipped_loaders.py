@@ -19,7 +19,7 @@ _ROW_COUNT = re.compile(r"\s*select\s+count\([*1]\)[^;]*?\bfrom\s+(?:\S+\.)?(\w+
 
 
 def guard_skipped_loaders(workspace: Workspace, launch: Launch) -> None:
-    """Sets `reloads`, `substitutes` and clean-ups' readers, and adds loaders of staged rows to `programs.readers`.
+    """Sets the engine's guards and clean-ups' readers, and adds loaders of staged rows to `programs.readers`.
 
     It reads no code for a plan that cannot pass a loader.
     """
@@ -29,6 +29,7 @@ def guard_skipped_loaders(workspace: Workspace, launch: Launch) -> None:
     if not (may_skip or (readers and any(node.step.is_leaf and _questions(launch, node) for node in engine.nodes))):
         return
     from loadplan.operations.runs.clean_ups import guard_clean_ups
+    from loadplan.operations.runs.unloaded_rows import guard_unloaded_rows
     from loadplan.operations.runs.workload_reader import WorkloadReader
 
     loaders = WorkloadReader(workspace, launch.options.db).of_launch(launch).loaders
@@ -39,6 +40,8 @@ def guard_skipped_loaders(workspace: Workspace, launch: Launch) -> None:
     if may_skip:
         on = {node.name for node in engine.nodes if _is_on(launch, node)}
         guard_clean_ups(launch, loaders, on, readers)
+        if not (launch.after and launch.passes_over):
+            guard_unloaded_rows(launch, loaders, on)
     if readers:
         final = _final_loaders(launch, loaders, nodes)
         _guard_staged_rows(launch, final, nodes)
