@@ -129,7 +129,36 @@ def test_dropped_rows_may_span_blocks(read, monkeypatch):
     monkeypatch.setattr(text, "BLOCK", 4)
     content = "shop;n\n;kg\n--;--\na;1\nb;2\nc;4\nTotal;7\n\nprinted today\n\n"
     assert read(content, subheader=2, footer=2)["n"].to_pylist() == [1, 2, 4]
-    assert len(read(None, footer=9)) == 0
+    assert len(read(None, footer=9, always_drop=True)) == 0
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "line"),
+    [
+        (SALES, {"footer": 1}, 4),
+        (SALES, {"subheader": 1}, 2),
+        (SALES, {"footer": 1, "all_data": True}, 4),
+        (f"{SALES} / Total,,7", {"footer": 2}, 4),
+        (f"{SALES} / W,,5", {"footer": 1}, 5),
+        ("id,name / 1,Ada / 2,Kurt / 3,Emmy", {"footer": 1}, 4),
+        ("id,name / 1,Ada", {"footer": 1}, 2),
+        ("name / Ada / Kurt", {"footer": 1}, 3),
+    ],
+)
+def test_an_option_does_not_drop_what_looks_like_data(problems, rows, options, line):
+    with pytest.raises(FileError, match=rf":{line}: '\w+: \d' would drop this row.*always_drop: true"):
+        problems(rows, **options)
+    assert problems(rows, always_drop=True, **options) == {}
+
+
+@pytest.mark.parametrize(
+    "rows", [*REPORTS, f"id,name,amount / {ORDERS} / !END,3,0", "shop,n / !Total,0", "a,b / x,y / !end of file,"]
+)
+def test_options_drop_what_is_no_data(problems, rows):
+    marks = "".join("!" if row.startswith("!") else " " for row in rows.split(" / ")[1:])
+    footer = len(marks) - len(marks.rstrip("!"))
+    subheader = len(marks.rstrip("!")) - len(marks.strip("!"))
+    assert problems(rows, subheader=subheader, footer=footer, all_data=True) == {}
 
 
 @pytest.mark.parametrize("group", [7, 2500, 9000])

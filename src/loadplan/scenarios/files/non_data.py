@@ -1,6 +1,7 @@
 """The rows of a CSV file or a sheet that are not data. Options drop them; those that are detected are only made bad."""
 
 from bisect import bisect_left, bisect_right
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
@@ -24,24 +25,74 @@ _TOTAL, _MISFIT = "seems to hold totals", "is unlike the other rows"
 
 
 def data_rows(source: Source, options: FileOptions) -> Source:
-    chunks: Chunks = partial(_trimmed, source.chunks, options.subheader, options.footer or 0)
+    chunks = _Trimmer(source, options).chunks if options.subheader or options.footer else source.chunks
+    chunks = partial(_with_rows, chunks)
     if not (options.all_data or options.footer == 0) and source.columns:
         chunks = _Detector(replace(source, chunks=chunks), options).chunks
     return replace(source, chunks=chunks)
 
 
-def _trimmed(chunks: Chunks, subheader: int, footer: int) -> Iterator[Chunk]:
-    """Yields no empty chunk."""
-    held: list[Chunk] = []
-    for chunk in chunks():
-        if subheader:
-            chunk, subheader = _part(chunk, slice(subheader, None)), max(subheader - len(chunk.lines), 0)
-        if len(chunk.lines):
+def _with_rows(chunks: Chunks) -> Iterator[Chunk]:
+    return (chunk for chunk in chunks() if len(chunk.lines))
+
+
+class _Trimmer:
+    """Drops the rows that `subheader` and `footer` count. A file may come without them, so each must be unlike data."""
+
+    def __init__(self, source: Source, options: FileOptions) -> None:
+        self.source, self.options = source, options
+        self.needs_check = not options.always_drop and bool(source.columns)  # until a pass is complete
+
+    def chunks(self) -> Iterator[Chunk]:
+        subheader, footer = self.options.subheader, self.options.footer or 0
+        top: list[Chunk] = []
+        held: list[Chunk] = []
+        sample: list[Cells] = []
+
+        def kept(chunk: Chunk) -> Chunk:
+            if self.needs_check and len(sample) < _SAMPLE:
+                sample.extend(_cells(chunk, range(min(_SAMPLE, len(chunk.lines)))).values())
+            return chunk
+
+        for chunk in self.source.chunks():
+            if subheader:
+                top.append(_part(chunk, slice(subheader)))
+                chunk, subheader = _part(chunk, slice(subheader, None)), max(subheader - len(chunk.lines), 0)
             held.append(chunk)
-        while held and sum(len(each.lines) for each in held[1:]) >= footer:
-            yield held.pop(0)
-    if held and (rows := sum(len(each.lines) for each in held) - footer) > 0:
-        yield _part(held[0], slice(rows))
+            while held and sum(len(each.lines) for each in held[1:]) >= footer:
+                yield kept(held.pop(0))
+        if held and (rows := sum(len(each.lines) for each in held) - footer) > 0:
+            yield kept(_part(held[0], slice(rows)))
+            held[0] = _part(held[0], slice(rows, None))
+        if self.needs_check:
+            self._refuse_data({"subheader": top, "footer": held}, sample)
+            self.needs_check = False
+
+    def _refuse_data(self, dropped: dict[str, list[Chunk]], sample: list[Cells]) -> None:
+        shape, labels_are_usual = Shape(sample, len(self.source.columns)), any(map(_has_label, sample))
+        suspects = {
+            line: (option, row)
+            for option, chunks in dropped.items()
+            for chunk in chunks
+            for line, row in _cells(chunk, range(len(chunk.lines))).items()
+            if not shape.is_unlike(row) and (labels_are_usual or not _has_label(row))
+        }
+        if not suspects:
+            return
+        # Only sums tell a row of totals that has no label, and they cost another pass.
+        detector = _Detector(replace(self.source, chunks=partial(_with_rows, self.source.chunks)), self.options)
+        deque(detector.chunks(), maxlen=0)
+        if lines := suspects.keys() - detector.found.keys():
+            option, row = suspects[min(lines)]
+            raise FileError(
+                f"{self.source.name}:{min(lines)}: '{option}: {getattr(self.options, option)}' would drop this row, "
+                f"but it looks like data: {shown(', '.join(row))}. If it is data, the file may be incomplete: fetch "
+                f"it again, or lower {option}. If it is not, set always_drop: true."
+            )
+
+
+def _has_label(row: Cells) -> bool:
+    return bool(totals.has_label([pa.array(row, pa.string())]).true_count)
 
 
 def _part(chunk: Chunk, rows: slice) -> Chunk:

@@ -90,6 +90,16 @@ class Shape:
             found.update(line for line, is_note in notes.items() if is_note)
         return found
 
+    def is_unlike(self, row: Cells) -> bool:
+        """For a row that the user expects to be no data, so that less evidence is needed than for a misfit."""
+        kinds = [kind_of(cell) for cell in row]
+        is_lone_text = _filled(row) == 1 < len(row) and Kind.VALUE not in kinds
+        if not self.size:
+            return is_ruler(row) or is_lone_text or not any(row)
+        texts, gaps = self._odd(kinds)
+        is_mostly_empty = gaps >= max(len(self.filled) / 2, 1 if is_lone_text else 2)
+        return is_ruler(row) or texts > 0 or is_mostly_empty
+
     def _is_heading(self, row: Cells, kinds: Sequence[Kind]) -> bool:
         """Units or names above a table's only column of values."""
         words = [row[at] for at in self.values if kinds[at] in (Kind.WORD, Kind.PHRASE)]
