@@ -42,7 +42,7 @@ def test_a_lenient_server_cuts_nothing(on):
     bench.query("create table t (v tinytext)")
     bench.use(f"{bench.url}{'&' if '?' in bench.url else '?'}sql_mode=NO_ENGINE_SUBSTITUTION")
     bench.write("in.csv", f"v\nshort\n{'x' * 300}\n")
-    assert "would not arrive" in step(bench, "{from: {file: in.csv}, into: t}").error
+    assert "in.csv:3: v: " in step(bench, "{from: {file: in.csv}, into: t}").error
     assert bench.query("select * from t") == []
 
 

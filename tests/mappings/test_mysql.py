@@ -155,3 +155,11 @@ def test_a_graph_loads_tables_with_a_foreign_key(db):
     db.write("scenarios/b.sql", "insert into parent values (1)")
     assert db.run("steps: [{graph: [{run: a}, {run: b}]}]").error is None
     assert db.column("select n from child") == [1]
+
+
+def test_values_that_only_the_server_can_judge_are_set_aside(db):
+    db.query("create table t (id int, j json, s set('a','b'), l varchar(9) character set latin1, m timestamp null)")
+    rows = "id,j,s,l,m\n1,[1],a,é,2024-01-31\n2,{a,,,\n3,,c,,\n4,,,я,\n5,,,,1950-01-31\n"
+    assert counts(step(db, "into: t, mode: merge, key: id, rejects: {table: r, max: 4}", rows)) == (1, 0, 4)
+    assert db.query("select j, s, l from t") == [("[1]", "a", "é")]
+    assert db.column("select reject_line from r order by 1") == [3, 4, 5, 6]

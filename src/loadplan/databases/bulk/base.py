@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
 
-import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -15,7 +15,7 @@ from loadplan.sql.placeholders import quote_identifier
 
 GUESSED = {b"loadplan": b"guessed"}  # the metadata of a field whose type comes from tonight's values alone
 EMPTY = {b"loadplan": b"empty"}  # and of one that has no value to take a type from
-_JSON = msgspec.json.Encoder(decimal_format="number")
+ARRAY = {b"loadplan": b"array"}  # and of text that spells PostgreSQL's arrays
 _TYPES = {
     pa.bool_(): "boolean",
     **dict.fromkeys([pa.int8(), pa.uint8(), pa.int16()], "smallint"),
@@ -38,6 +38,10 @@ class Column(Struct, frozen=True):
     collation: str | None = None  # if it has one of its own, under which other texts may be equal
     may_round: bool = False  # it changes some values of its kind, so each must be looked at
     has_default: bool = False  # or is generated
+    may_refuse: bool = False  # it takes only some values of its kind, and only the database can tell which
+    constrained_type: str | None = None  # the declared type, if that adds constraints to `type`, as a domain does
+    element: pa.DataType | None = None  # of an array that is written as text
+    is_unchecked: bool = False  # it is a query's, and may hold values that are not of its type
 
 
 class Merge(Struct, frozen=True):
@@ -58,6 +62,7 @@ class Source(ABC):
 
     def __init__(self, client: Client, dialect: str) -> None:
         self.client, self.run, self.dialect = client, client.command, dialect
+        self.stored_names: dict[str, str] = {}  # for the full names of columns that the database cannot keep
 
     @abstractmethod
     def names(self, query: str) -> list[str]:
@@ -67,7 +72,7 @@ class Source(ABC):
     def read(self, query: str) -> pa.RecordBatchReader: ...
 
     def quote(self, name: str) -> str:
-        return quote_identifier(name, self.dialect)
+        return quote_identifier(self.stored_names.get(name, name), self.dialect)
 
     def listed(self, names: Iterable[str]) -> str:
         return ", ".join(map(self.quote, names))
@@ -77,6 +82,7 @@ class Port(Source):
     """A client's bulk paths, and the SQL that differs between databases."""
 
     binary = "blob"
+    takes_arrow = False  # whether `write` takes lists, structs and intervals as they are, instead of as text
     no_text = "cast(null as text)"
     undecided_type = "text"  # of a column that is created before it has a value
     state_columns = "(target varchar(500), entry varchar(100), state text, primary key (target, entry))"
@@ -108,6 +114,37 @@ class Port(Source):
     def misfit(self, value: str, source: Column, target: Column) -> str | None:
         """A condition that holds if the target would not keep the value as it is. None if it always does."""
 
+    def storable_name(self, name: str) -> str:
+        """The nearest name that a column can have."""
+        return name
+
+    def unstorable(self, values: pa.Array) -> tuple[pa.Array, str] | None:
+        """A mask of the values that `write` cannot pass on as they are, and the reason. None if there is none."""
+        return None
+
+    def needs_trial(self, source: Column, target: Column) -> bool:
+        """Whether `misfit` or `cast` may raise an error for a value. If so, the next three methods are needed."""
+        return False
+
+    def accepts(self, query: str, value: str, source: Column, target: Column) -> bool:
+        """Whether the database converts that column in all the query's rows. The transaction goes on either way."""
+        raise NotImplementedError
+
+    def exact_text(self, value: str) -> str:
+        """What sorts as equal only for the same values."""
+        raise NotImplementedError
+
+    def indexed_copy(self, query: str, key: str) -> str:
+        """The name of a new temporary table."""
+        raise NotImplementedError
+
+    def checked(self, value: str, source: Column, target: Column) -> str:
+        """A value of the target's own type. The statement fails if the value is not of that type after all."""
+        return value
+
+    def resume_after_error(self) -> None:
+        """Make the connection usable again. What the transaction has done may be lost, so it must not commit."""
+
     def cast(self, value: str, source: Column, target: Column) -> str:
         return value if source.type == target.type else f"cast({value} as {target.type})"
 
@@ -116,6 +153,14 @@ class Port(Source):
 
     def text(self, value: str) -> str:
         return f"cast({value} as text)"
+
+    def printable(self, value: str, column: Column) -> str:
+        """As text for a message or a rejects table, even if it is binary."""
+        return self.text(value)
+
+    def row_number(self) -> str:
+        """Of each row of a subquery, in the order in which they come."""
+        return "row_number() over ()"
 
     def concat(self, *texts: str) -> str:
         return " || ".join(texts)
@@ -174,8 +219,6 @@ class Port(Source):
             return "time"
         if is_binary(kind):
             return self.binary
-        if pa.types.is_nested(kind):
-            return "text"
         if kind not in _TYPES:
             raise DatabaseError(f"{field.name}: {self.dialect} has no type for {kind}. Cast it to text in a query.")
         return _TYPES[kind]
@@ -208,16 +251,26 @@ def is_exact_number(kind: pa.DataType | None) -> bool:
     return kind is not None and (pa.types.is_integer(kind) or pa.types.is_decimal(kind))
 
 
-def as_json(values: pa.Array) -> pa.Array:
-    return pa.array([None if each is None else _JSON.encode(each).decode() for each in values.to_pylist()], pa.string())
+def is_structured(kind: pa.DataType) -> bool:
+    """Lists, structs, maps, intervals, and Arrow's extensions such as uuid."""
+    is_interval = pa.types.is_interval(kind) or pa.types.is_duration(kind)
+    return bool(pa.types.is_nested(kind) or is_interval or isinstance(kind, pa.BaseExtensionType))
 
 
-def in_microseconds(name: str, values: pa.Array, database: str) -> pa.Array:
-    """For a database that keeps no finer times. Values of other types pass."""
+def in_microseconds(values: pa.Array) -> pa.Array:
+    """Cuts finer times. Values of other types pass."""
     kind = values.type
     if getattr(kind, "unit", None) != "ns":
         return values
-    try:
-        return values.cast(pa.time64("us") if pa.types.is_time(kind) else pa.timestamp("us", kind.tz))
-    except pa.ArrowInvalid:
-        raise DatabaseError(f"{name}: {database} would round its nanoseconds. Load it as text.") from None
+    return values.cast(pa.time64("us") if pa.types.is_time(kind) else pa.timestamp("us", kind.tz), safe=False)
+
+
+def with_nanoseconds(values: pa.Array) -> tuple[pa.Array, str] | None:
+    """`unstorable` for a database that keeps no times finer than microseconds."""
+    if getattr(values.type, "unit", None) != "ns":
+        return None
+    return marked(pc.not_equal(pc.nanosecond(values), 0), "would lose its nanoseconds. Load it as text")
+
+
+def marked(mask: pa.Array, reason: str) -> tuple[pa.Array, str] | None:
+    return (mask.fill_null(False), reason) if mask.true_count else None

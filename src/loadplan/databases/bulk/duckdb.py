@@ -1,6 +1,7 @@
 """DuckDB reads and writes Arrow itself."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from queue import SimpleQueue
@@ -15,9 +16,12 @@ from loadplan.sql.placeholders import literal
 
 _ROWS, _BATCHES_AHEAD = 30_000, 3
 _VIEW = "_loadplan_arrow"
+_PARSED = re.compile(r"\b(?:UUID|ENUM|JSON)\b")  # the types that Arrow carries as text
 
 
 class DuckDbPort(Port):
+    takes_arrow = True
+
     def columns(self, table: str) -> list[Column] | None:
         # A failed look at the table itself could end the transaction.
         *home, name = (literal(part.lower(), "duckdb") for part in name_parts(table))
@@ -49,10 +53,20 @@ class DuckDbPort(Port):
 
     def _columns(self, subject: str, query: str) -> list[Column]:
         rows, schema = self.run(f"describe {subject}"), self.read(f"select * from ({query}) limit 0").read_all().schema
-        kinds = [pa.string() if pa.types.is_dictionary(kind) else kind for kind in schema.types]
+        kinds = [
+            _with_leaves(kind, lambda leaf: pa.string() if pa.types.is_dictionary(leaf) else leaf)
+            for kind in schema.types
+        ]
         return [
-            Column(row[0], row[1], kind, row[2] == "NO", has_default=row[4] is not None)
-            for row, kind in zip(rows, kinds, strict=True)
+            Column(
+                name,
+                type_,
+                kind,
+                nullable == "NO",
+                has_default=default is not None,
+                may_refuse=bool(_PARSED.search(type_)),
+            )
+            for (name, type_, nullable, _, default, *_), kind in zip(rows, kinds, strict=True)
         ]
 
     def read(self, query: str) -> pa.RecordBatchReader:
@@ -117,6 +131,11 @@ class DuckDbPort(Port):
         if target.type in (source.type, "VARCHAR"):
             return None
         fitted = self.cast(value, source, target)
+        if target.kind is not None and pa.types.is_nested(target.kind) and source.kind in (pa.string(), target.kind):
+            wide = self.type_for(pa.field("wide", _with_leaves(target.kind, _widened)))
+            rounds = f" or try_cast({value} as {wide}) is distinct from try_cast({fitted} as {wide})"
+            is_exact = source.kind == target.kind or _PARSED.search(target.type)
+            return f"{value} is not null and ({fitted} is null{'' if is_exact else rounds})"
         if source.kind != pa.string():
             return f"try_cast({fitted} as {source.type}) is distinct from {value}"
         # Text has many spellings of one value, so it is compared through a wider type.
@@ -132,7 +151,15 @@ class DuckDbPort(Port):
         return f"{value} is not null and ({fitted} is null or {lost})"
 
     def cast(self, value: str, source: Column, target: Column) -> str:
-        return value if source.type == target.type else f"try_cast({value} as {target.type})"
+        if source.type == target.type:
+            return value
+        if target.kind is not None and pa.types.is_nested(target.kind):  # try_cast would make just one element null
+            return f"try(cast({value} as {target.type}))"
+        return f"try_cast({value} as {target.type})"
+
+    def resume_after_error(self) -> None:
+        self.client.rollback()
+        self.client.begin()
 
     def differs(self, old: str, new: str, column: Column) -> str:
         exact = "encode({})" if column.collation else "{}"
@@ -145,6 +172,22 @@ class DuckDbPort(Port):
         with self.client.translating(""):
             [type_] = self.client.driver.from_arrow(pa.schema([field]).empty_table().__arrow_c_stream__()).types
         return "VARCHAR" if pa.types.is_null(field.type) else str(type_)
+
+
+def _with_leaves(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    """With the change made to each type within its lists, structs and maps."""
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_with_leaves(field.type, change)) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(_with_leaves(kind.key_type, change), _with_leaves(kind.item_type, change))
+    if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.list_(_with_leaves(kind.value_type, change), getattr(kind, "list_size", -1))
+    return change(kind)
+
+
+def _widened(kind: pa.DataType) -> pa.DataType:
+    """A type that shows what a cast to this one rounds away."""
+    return pa.float64() if is_exact_number(kind) else pa.timestamp("us") if pa.types.is_date(kind) else kind
 
 
 def _refuse_unportable(name: str, values: pa.Array, type_: str) -> None:

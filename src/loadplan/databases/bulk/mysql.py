@@ -8,6 +8,8 @@ from typing import Any
 from uuid import uuid4
 
 import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec.structs import replace
 from pymysql.constants import ER, FIELD_TYPE
 from pymysql.cursors import SSCursor
 
@@ -16,17 +18,19 @@ from loadplan.databases.bulk.base import (
     Column,
     Merge,
     Port,
-    as_json,
     in_microseconds,
     is_exact_number,
     lock_number,
+    marked,
     name_parts,
+    with_nanoseconds,
 )
 from loadplan.databases.bulk.dbapi import CursorSource
 from loadplan.databases.mysql import has_code
 
 _ROWS, _STATEMENT_BYTES = 2000, 1 << 20
-_INDEXED_CHARACTERS = 100
+_INDEXED_CHARACTERS, _NAME_CHARACTERS = 100, 64
+_TRIAL = "_loadplan_trial"
 _BITS = {"tinyint": 8, "smallint": 16, "int": 32, "bigint": 64}
 _KINDS = {
     "tinyint(1)": pa.bool_(),
@@ -44,7 +48,11 @@ _FIELD_KINDS = {
     FIELD_TYPE.DOUBLE: pa.float64(),
     FIELD_TYPE.DATE: pa.date32(),
 }
-_NARROW = ("bit", "year", "mediumint", "enum")  # they hold less than their kind
+_NARROW = ("bit", "year", "mediumint", "enum", "set")  # they hold less than their kind
+_TAKES_ITS_KIND = re.compile(
+    r"(?:longtext|(?:var)?char\(\d+\)) collate utf8mb4_\w+|longblob|\w*int\b.*|decimal\([\d,]+\)|float|double"
+    r"|date|datetime(?:\([36]\))?|time\(6\)"
+)
 _NUMBER = "'^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]{1,2})? *$'"
 # Warnings that a type, a character set or a piece of syntax is deprecated. They say nothing about any value.
 _DEPRECATIONS = (1287, 1681, 3719, 3720, 3778, 4079, 4119)
@@ -71,10 +79,21 @@ def _column(
         kind = pa.timestamp({None: "s", "3": "ms", "6": "us"}[match[1]])
     elif re.search("blob|binary", type_):
         kind = pa.binary()
+    elif type_ in ("uuid", "inet4", "inet6", "json"):
+        kind = pa.string()
     elif type_.startswith(("bit", "year")):
         kind = pa.uint64()
     may_round, has_default = type_.startswith(_NARROW), default is not None or bool(extra)
-    return Column(name, type_, kind, nullable == "NO", length, may_round=may_round, has_default=has_default)
+    return Column(
+        name,
+        type_,
+        kind,
+        nullable == "NO",
+        length,
+        may_round=may_round,
+        has_default=has_default,
+        may_refuse=not _TAKES_ITS_KIND.fullmatch(type_),
+    )
 
 
 def _range(column: Column, kind: pa.DataType) -> tuple[int, int]:
@@ -147,11 +166,29 @@ class MysqlPort(CursorSource, Port):
     def columns(self, table: str) -> list[Column] | None:
         self._check_session()
         try:
-            return [_column(*row[:7]) for row in self.run(f"show full columns from {table}") if row[0] != _ROW_KEY]
+            found = [_column(*row[:7]) for row in self.run(f"show full columns from {table}") if row[0] != _ROW_KEY]
         except DatabaseError as error:
             if has_code(error, ER.NO_SUCH_TABLE):
                 return None
             raise
+        return self._with_json(table, found)
+
+    def _with_json(self, table: str, columns: list[Column]) -> list[Column]:
+        """MariaDB's JSON is text with a check, which only the table's definition shows."""
+        if not self._is_mariadb or not any(each.type == "longtext collate utf8mb4_bin" for each in columns):
+            return columns
+        try:
+            definition = self.run(f"show create table {table}")[0][1]
+        except DatabaseError as error:
+            if has_code(error, ER.TABLEACCESS_DENIED_ERROR):
+                return columns
+            raise
+        return [
+            replace(each, may_refuse=True, constrained_type="json")
+            if f"CHECK (json_valid({self.quote(each.name)}))" in definition
+            else each
+            for each in columns
+        ]
 
     def state_location(self, table: str) -> tuple[str, str]:
         [(own,)] = self.run("select database()")
@@ -239,7 +276,9 @@ class MysqlPort(CursorSource, Port):
         for batch in batches:
             step = max(1, min(_ROWS, len(batch) * _STATEMENT_BYTES // max(batch.nbytes, 1)))
             for start in range(0, len(batch), step):
-                values = zip(*map(_values, names, batch.slice(start, step).columns), strict=True)
+                values = zip(
+                    *(in_microseconds(each).to_pylist() for each in batch.slice(start, step).columns), strict=True
+                )
                 with self.client.translating(head):
                     sql = head + ",".join(map(self.client.driver.escape, values))
                 rows += self.change(sql)
@@ -248,6 +287,38 @@ class MysqlPort(CursorSource, Port):
     def lock(self, table: str) -> None:
         # It lasts as long as the connection, which ends with the session.
         self.run(f"do get_lock(concat('loadplan ', md5(coalesce(database(), '')), {lock_number(table)}), 31536000)")
+
+    def storable_name(self, name: str) -> str:
+        """Names are in a character set that ends at U+FFFF."""
+        return re.sub("[\U00010000-\U0010ffff]", "_", name)[:_NAME_CHARACTERS]
+
+    def unstorable(self, values: pa.Array) -> tuple[pa.Array, str] | None:
+        if pa.types.is_floating(values.type):
+            return marked(pc.invert(pc.is_finite(values)), "is no number that this database can store")
+        return with_nanoseconds(values)
+
+    def needs_trial(self, source: Column, target: Column) -> bool:
+        if source.type == target.type:
+            return source.constrained_type != target.constrained_type and bool(target.constrained_type)
+        is_covered = source.kind == target.kind or is_exact_number(target.kind) or target.kind == pa.string()
+        return target.may_refuse or not is_covered
+
+    def accepts(self, query: str, value: str, source: Column, target: Column) -> bool:
+        """IGNORE turns each refusal into a warning, so any error has another cause."""
+        definitions = ", ".join([f"{value} {target.constrained_type or target.type} null", *self._key_definitions])
+        self.run(f"create temporary table {_TRIAL} ({definitions})")
+        fitted, misfit = self.cast(value, source, target), self.misfit(value, source, target) or "false"
+        rows = f"select {fitted} from ({query}) as _trial where ({misfit}) is not true"
+        self.run(f"insert ignore into {_TRIAL} ({value}) {rows}")
+        codes = {code for _, code, _ in self.run("show warnings")}
+        self.drop_temporary(_TRIAL)
+        return codes.issubset(_DEPRECATIONS)
+
+    def exact_text(self, value: str) -> str:
+        return f"sha2({value}, 256)"  # the server sorts long values by their start alone
+
+    def indexed_copy(self, query: str, key: str) -> str:
+        return self._indexed(query, [self.quote(key)])[0]
 
     def misfit(self, value: str, source: Column, target: Column) -> str | None:
         if source.type == target.type:
@@ -281,6 +352,10 @@ class MysqlPort(CursorSource, Port):
             return f"microsecond({exact}) % {10 ** (6 - digits)} <> 0{has_time}"
         if scaled := re.match(r"(?:double|float)\(\d+,(\d+)\)", target.type):
             return f"round({value}, {scaled[1]}) <> {value}"
+        if target.type == "json":  # MySQL's cast raises an error even under IGNORE
+            return f"not json_valid({self.text(value)})"
+        if members := re.match(r"set(\(.*\)) collate", target.type):  # which takes a number for a mask of members
+            return f"{self.text(value)} regexp '^[0-9]+$' and {self.cast(value, source, target)} not in {members[1]}"
         if members := re.match(r"enum(\(.*\)) collate", target.type):
             return f"{self.cast(value, source, target)} not in {members[1]}"
         return None
@@ -294,7 +369,7 @@ class MysqlPort(CursorSource, Port):
             return value
         if is_exact_number(target.kind):
             return f"cast({value} as decimal(65,{getattr(target.kind, 'scale', 0)}))"
-        if name in ("float", "double") or name.startswith(("date", "time")):
+        if name in ("float", "double", "uuid", "inet4", "inet6", "json") or name.startswith(("date", "time")):
             return f"cast({value} as {name.replace('timestamp', 'datetime')})"
         return value
 
@@ -304,6 +379,13 @@ class MysqlPort(CursorSource, Port):
 
     def text(self, value: str) -> str:
         return f"cast({value} as char)"
+
+    def printable(self, value: str, column: Column) -> str:
+        return f"concat('\\\\x', lower(hex({value})))" if column.kind == pa.binary() else self.text(value)
+
+    def row_number(self) -> str:
+        # MariaDB's window functions take the rows in any order.
+        return "rownum()" if self._is_mariadb else super().row_number()
 
     def concat(self, *texts: str) -> str:
         return f"concat({', '.join(texts)})"
@@ -345,12 +427,6 @@ class MysqlPort(CursorSource, Port):
         self.change(f"{both} _new._loadplan_seen = true")
         select = f"select {merge.values} from {new} as _new where not _loadplan_seen"
         return self.change(f"insert into {merge.table} ({merge.names}) {select}"), updates
-
-
-def _values(name: str, values: pa.Array) -> list[Any]:
-    values = in_microseconds(name, values, "this database")
-    found: list[Any] = (as_json(values) if pa.types.is_nested(values.type) else values).to_pylist()
-    return found
 
 
 PORT = MysqlPort

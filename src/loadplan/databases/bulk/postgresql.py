@@ -3,8 +3,11 @@
 import re
 import selectors
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from uuid import uuid4
 
+import psycopg
 import pyarrow as pa
+import pyarrow.compute as pc
 from psycopg.copy import QueuedLibpqWriter
 from psycopg.errors import error_from_result
 from psycopg.pq import ExecStatus
@@ -12,19 +15,25 @@ from pyarrow import csv
 
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import (
+    ARRAY,
     EMPTY,
     GUESSED,
     Column,
     Port,
-    as_json,
     in_microseconds,
     is_binary,
     is_exact_number,
     lock_number,
+    marked,
+    with_nanoseconds,
 )
 from loadplan.sql.placeholders import literal, quote_identifier
 
 _BLOCK_BYTES = 4 << 20
+_NAME_BYTES = 63
+_SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
+# Errors of the connection, the transaction, rights, resources and the server. A type may raise any other for a value.
+_NOT_ABOUT_A_VALUE = ("08", "25", "40", "42501", "53", "55", "57", "58")
 _KINDS = {
     "boolean": pa.bool_(),
     "smallint": pa.int16(),
@@ -38,20 +47,23 @@ _KINDS = {
     "numeric": None,
 }
 _COLUMNS = """
-    with recursive typed(number, name, type, modifier, required, has_default) as (
-        select attnum, attname, atttypid, atttypmod, attnotnull, atthasdef or attidentity <> ''
+    with recursive typed(number, name, type, modifier, required, has_default, domain) as (
+        select attnum, attname, atttypid, atttypmod, attnotnull, atthasdef or attidentity <> '', null::oid
         from pg_catalog.pg_attribute
         where attrelid = pg_catalog.to_regclass({}) and attnum > 0 and not attisdropped
         union all  -- a domain cuts and rounds as the type under it does
-        select number, name, typbasetype, typtypmod, required or typnotnull, has_default or typdefault is not null
+        select number, name, typbasetype, typtypmod, required or typnotnull, has_default or typdefault is not null,
+            coalesce(domain, oid)
         from typed join pg_catalog.pg_type on oid = type and typtype = 'd'
     )
-    select name, pg_catalog.format_type(type, modifier), required, has_default
+    select name, pg_catalog.format_type(type, modifier), required, has_default, pg_catalog.format_type(domain, null)
     from typed join pg_catalog.pg_type on oid = type and typtype <> 'd' order by number
 """
 
 
-def _column(name: str, type_: str, required: bool = False, has_default: bool = False) -> Column:
+def _column(
+    name: str, type_: str, required: bool = False, has_default: bool = False, domain: str | None = None
+) -> Column:
     kind, length = _KINDS.get(type_, pa.string()), None
     if match := re.fullmatch(r"numeric\((\d+),(-?\d+)\)", type_):
         precision, scale = int(match[1]), int(match[2])
@@ -63,8 +75,24 @@ def _column(name: str, type_: str, required: bool = False, has_default: bool = F
         length = int(match[1])
     elif re.fullmatch(r"time\(\d\) without time zone", type_):
         kind = None
-    may_round = kind == pa.string() and not length and (type_ == "money" or "(" in type_)
-    return Column(name, type_, kind, required, length, may_round=may_round, has_default=has_default)
+    may_round = kind == pa.string() and not length and (type_ == "money" or "(" in type_ or "interval " in type_)
+    is_plain = type_ in ("text", "character varying") or length or kind not in (pa.string(), None)
+    return Column(
+        name,
+        type_,
+        kind,
+        required,
+        length,
+        may_round=may_round,
+        has_default=has_default,
+        may_refuse=bool(domain) or not is_plain,
+        constrained_type=domain,
+        element=_element(type_.removesuffix("[]")) if type_.endswith("[]") else None,
+    )
+
+
+def _element(type_: str) -> pa.DataType:
+    return pa.json_() if type_ in ("json", "jsonb") else _column("", type_).kind or pa.string()
 
 
 class PostgresqlPort(Port):
@@ -89,6 +117,7 @@ class PostgresqlPort(Port):
 
     def read(self, query: str) -> pa.RecordBatchReader:
         self.run("set local datestyle = 'ISO'; set local extra_float_digits = 3; set local bytea_output = 'hex'")
+        self.run("set local intervalstyle = 'postgres'")
         columns = self.describe(query)
         schema = pa.schema(self._fields(query, columns))
         names = [str(number) for number in range(len(columns))]
@@ -121,6 +150,7 @@ class PostgresqlPort(Port):
         """A numeric with no declared scale, such as a sum, costs a run of the query to find one."""
         kinds = {each.name: each.kind or pa.string() for each in columns}
         origins = {each.name: GUESSED for each in columns if each.type == "numeric"}
+        origins |= {each.name: ARRAY for each in columns if each.element}
         if loose := [each.name for each in columns if each.kind is None and each.type.startswith("numeric")]:
             sizes = ", ".join(f"max(scale({name})), max(abs({name}))" for name in map(quote_identifier, loose))
             [found] = self.run(f"select {sizes} from ({query}) as _source")
@@ -163,14 +193,54 @@ class PostgresqlPort(Port):
             with cursor.copy(sql, writer=QueuedLibpqWriter(cursor)) as channel:
                 for batch in batches:
                     text = pa.BufferOutputStream()
-                    csv.write_csv(
-                        pa.record_batch(list(map(_for_csv, names, batch.columns)), list(names)), text, options
-                    )
+                    csv.write_csv(pa.record_batch(list(map(_for_csv, batch.columns)), list(names)), text, options)
                     channel.write(memoryview(text.getvalue()).cast("B"))
             return int(cursor.rowcount)
 
     def lock(self, table: str) -> None:
         self.run(f"select pg_catalog.pg_advisory_xact_lock({lock_number(table)})")
+
+    def storable_name(self, name: str) -> str:
+        return f"{name}_" if name in _SYSTEM_COLUMNS else name.encode()[:_NAME_BYTES].decode(errors="ignore")
+
+    def unstorable(self, values: pa.Array) -> tuple[pa.Array, str] | None:
+        # One search of the whole buffer is many times faster than a search of each value.
+        if values.type == pa.string() and (data := values.buffers()[2]) and b"\0" in data.to_pybytes():
+            return marked(pc.match_substring(values, "\0"), "holds a NUL, which PostgreSQL cannot store")
+        return with_nanoseconds(values)
+
+    def needs_trial(self, source: Column, target: Column) -> bool:
+        takes_all = (target.kind == pa.string() and not target.may_refuse) or is_exact_number(target.kind)
+        return bool(target.constrained_type) or not (source.type == target.type or takes_all)
+
+    def accepts(self, query: str, value: str, source: Column, target: Column) -> bool:
+        fitted = f"cast({self.cast(value, source, target)} as {target.constrained_type or target.type})"
+        misfit = self.misfit(value, source, target) or "false"
+        sql = f"select count(case when {misfit} then null else num_nulls({fitted}) end) from ({query}) as _trial"
+        with self.client.translating(sql):
+            try:
+                self.client.driver.execute(f"savepoint _loadplan; {sql}; release _loadplan")
+            except psycopg.Error as error:
+                # An error with a position is about the statement, such as a cast that does not exist.
+                is_ours = error.diag.statement_position or not error.sqlstate
+                if is_ours or (error.sqlstate or "").startswith(_NOT_ABOUT_A_VALUE):
+                    raise
+                self.client.driver.execute("rollback to _loadplan; release _loadplan")
+                return False
+        return True
+
+    def exact_text(self, value: str) -> str:
+        return f'{value}::text collate "C"'
+
+    def indexed_copy(self, query: str, key: str) -> str:
+        self.create_from(table := f"_loadplan_{uuid4().hex}", query)
+        self.run(f"create index on {table} ({key})")
+        self.analyze(table)
+        return table
+
+    def resume_after_error(self) -> None:
+        self.client.rollback()
+        self.client.begin()
 
     def misfit(self, value: str, source: Column, target: Column) -> str | None:
         if target.type in (source.type, "text", "character varying"):
@@ -180,7 +250,9 @@ class PostgresqlPort(Port):
         if target.type == "money":
             return f"{value}::text::numeric <> {value}::text::numeric::money::numeric"
         if target.may_round:
-            unlimited = re.sub(r"\([\d,]+\)", "", re.sub(r"^(bit|character)\(", r"\1 varying(", target.type))
+            unlimited = re.sub(
+                r"\([\d,]+\)|(?<=interval) [a-z ]+", "", re.sub(r"^(bit|character)\(", r"\1 varying(", target.type)
+            )
             return f"{value}::text::{unlimited}::text <> {value}::text::{target.type}::text"
         if (kind := target.kind) is not None and is_exact_number(kind) and source.type != "boolean":
             number = f"{value}::text::numeric"  # a float's own cast keeps only 15 digits
@@ -194,7 +266,7 @@ class PostgresqlPort(Port):
         fitted = self.cast(value, source, target)
         if source.kind != pa.string():
             return f"cast({fitted} as {source.type}) <> {value}"
-        if target.type.startswith(("date", "timestamp")):
+        if re.fullmatch(r"date|timestamp[^[]*", target.type):
             return f"{value}::timestamptz <> {fitted} or {value}::text ~ '[.][0-9]{{6}}0*[1-9]'"
         return f"{value}::numeric <> {fitted}" if target.type.startswith("numeric(") else None
 
@@ -218,11 +290,11 @@ def _from_hex(values: pa.Array) -> pa.Array:
     return pa.array([each and bytes.fromhex(each[2:].decode()) for each in values.to_pylist()], pa.binary())
 
 
-def _for_csv(name: str, values: pa.Array) -> pa.Array:
+def _for_csv(values: pa.Array) -> pa.Array:
     kind = values.type
     if is_binary(kind):
         return pa.array([None if each is None else f"\\x{each.hex()}" for each in values.to_pylist()], pa.string())
-    return as_json(values) if pa.types.is_nested(kind) else in_microseconds(name, values, "PostgreSQL")
+    return in_microseconds(values)
 
 
 PORT = PostgresqlPort

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
-from math import isnan
 from typing import Any
 from uuid import uuid4
 
@@ -11,11 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import EMPTY, GUESSED, Column, Port, as_json, name_parts, with_collations
+from loadplan.databases.bulk.base import EMPTY, GUESSED, Column, Port, marked, name_parts, with_collations
 from loadplan.sql.placeholders import literal, quote_identifier
 
 _ROWS = 10_000
+_RAISE = "abs(-9223372036854775808)"  # an overflow, since RAISE works only in triggers
 _KINDS = {
+    "INTERVAL|POINT": None,
     "INT": pa.int64(),
     "CHAR|CLOB|TEXT": pa.string(),
     "BLOB": pa.binary(),
@@ -45,7 +46,20 @@ def _fits(value: str, kind: pa.DataType) -> str | None:
         return None
     zoned = f"({value} glob '*:*[+-][0-9][0-9]:[0-9][0-9]' or {value} glob '*Z')"
     fits = f"{value} glob '????-??-??*' and datetime({value}) is not null and {zoned} = {bool(kind.tz)}"
+    fits += f" and date(substr({value}, 1, 10), '+0 days') = substr({value}, 1, 10)"
     return f"{fits} and {value} not glob '*.{'[0-9]' * 7}*'"
+
+
+def _is_stored_as(value: str, kind: pa.DataType) -> str:
+    """A condition that a value is of a kind of number, date or truth as it stands."""
+    storage = "'integer'" if kind in (pa.int64(), pa.bool_()) else "'real'" if kind == pa.float64() else "'text'"
+    if pa.types.is_decimal(kind):
+        return f"typeof({value}) in ('integer', 'real') and {_fits(value, kind)}"
+    return f"typeof({value}) = {storage} and {_fits(value, kind) or 'true'}"
+
+
+def _is_known_to_fit(source: Column, target: Column) -> bool:
+    return not target.type or (source.kind == target.kind and not source.is_unchecked)
 
 
 class SqlitePort(Port):
@@ -73,7 +87,12 @@ class SqlitePort(Port):
         finally:
             self.run("drop view _loadplan_described")
         # A view numbers the names that it has twice.
-        return [Column(re.sub(r":\d+$", "", each.name), each.type, each.kind) for each in columns]
+        names = {each.name.lower() for each in columns}
+        bases = [re.sub(r":\d+$", "", each.name) for each in columns]
+        return [
+            Column(base if base.lower() in names else each.name, each.type, each.kind, is_unchecked=True)
+            for each, base in zip(columns, bases, strict=True)
+        ]
 
     def read(self, query: str) -> pa.RecordBatchReader:
         # Only the values tell the types, so the rows are set aside and looked over first.
@@ -112,7 +131,7 @@ class SqlitePort(Port):
         sql, rows = f"insert into {table} ({self.listed(names)}) values ({', '.join('?' * len(names))})", 0
         for batch in batches:
             for start in range(0, len(batch), _ROWS):
-                columns = map(_values, names, batch.slice(start, _ROWS).columns)
+                columns = map(_values, batch.slice(start, _ROWS).columns)
                 with self.client.translating(sql):
                     rows += self.client.driver.executemany(sql, zip(*columns, strict=True)).rowcount
         return rows
@@ -123,9 +142,40 @@ class SqlitePort(Port):
     def lock(self, table: str) -> None:
         """A transaction that writes has the whole file."""
 
-    def misfit(self, value: str, source: Column, target: Column) -> str | None:
-        if source.kind == target.kind or target.kind in (pa.string(), pa.binary()) or not target.type:
+    def unstorable(self, values: pa.Array) -> tuple[pa.Array, str] | None:
+        kind = values.type
+        if pa.types.is_floating(kind):
+            return marked(pc.is_nan(values), "would become null in SQLite. Load it as text")
+        if not (pa.types.is_decimal(kind) or kind == pa.uint64()):
             return None
+        digits = pc.utf8_length(pc.utf8_trim(values.cast(pa.string()), "-0."))
+        if not (
+            suspects := pc.or_(
+                pc.greater(digits, 15), pc.greater_equal(pc.abs(values.cast(pa.float64(), safe=False)), 1e15)
+            )
+        ).true_count:
+            return None
+        rounded = [Decimal(repr(_number(Decimal(each)))) != each for each in values.filter(suspects).to_pylist()]
+        mask = pc.replace_with_mask(suspects, suspects.fill_null(False), pa.array(rounded, pa.bool_()))
+        return marked(mask, "has too many digits, so SQLite would round it. Load it as text, into a text column")
+
+    def checked(self, value: str, source: Column, target: Column) -> str:
+        if not (misfit := self.misfit(value, source, target)):
+            return value
+        return f"case when {misfit} then {_RAISE} else {self.cast(value, source, target)} end"
+
+    def misfit(self, value: str, source: Column, target: Column) -> str | None:
+        if _is_known_to_fit(source, target) or target.kind == pa.binary():
+            return None
+        if target.kind == pa.string():
+            return f"typeof({value}) = 'blob'"
+        if target.kind is None:
+            return None if source.type == target.type else self._misfit(value, source, target)
+        # Most values need no conversion, and that is quick to see.
+        is_stored = _is_stored_as(value, target.kind)
+        return f"case when {value} is null or {is_stored} then false else {self._misfit(value, source, target)} end"
+
+    def _misfit(self, value: str, source: Column, target: Column) -> str:
         # A column keeps what does not suit it as it is, but turns any text that looks like a number into one.
         digits = f"length(trim(replace(replace({value}, '.', ''), '-', ''), '0'))"
         is_whole = f"cast(cast({value} as integer) as text) = {value} and {target.kind != pa.float64()}"
@@ -140,13 +190,18 @@ class SqlitePort(Port):
         return f"{lost} or {value} is not null and ({fits}) is not true"
 
     def cast(self, value: str, source: Column, target: Column) -> str:
-        if source.kind == target.kind or not target.type:
+        if _is_known_to_fit(source, target) or target.kind == source.kind in (None, pa.binary()):
             return value
-        if target.kind == pa.string():
-            return f"cast({value} as text)"
+        if target.kind == pa.string():  # a cast keeps only 15 digits
+            is_cut = f"typeof({value}) = 'real' and cast(cast({value} as text) as real) <> {value}"
+            return f"case when {is_cut} then quote({value}) else cast({value} as text) end"
         if target.kind == pa.date32():  # midnight is its day
             return f"case when trim(substr({value}, 11), ' T0:.') = '' then substr({value}, 1, 10) else {value} end"
-        return f"case when cast({value} as numeric) = {value} then cast({value} as numeric) else {value} end"
+        is_number = f"typeof({value}) = 'text' and cast({value} as numeric) = {value}"
+        return f"case when {is_number} then cast({value} as numeric) else {value} end"
+
+    def printable(self, value: str, column: Column) -> str:
+        return f"case when typeof({value}) = 'blob' then '\\x' || lower(hex({value})) else {self.text(value)} end"
 
     def differs(self, old: str, new: str, column: Column) -> str:
         return f"{old} collate binary is not {new}"
@@ -168,27 +223,20 @@ def _array(values: Sequence[Any], field: pa.Field) -> pa.Array:
         raise DatabaseError(f"{field.name}: {error}. Cast it in the query.") from None
 
 
-def _values(name: str, values: pa.Array) -> list[Any]:
+def _values(values: pa.Array) -> list[Any]:
     kind = values.type
     if pa.types.is_decimal(kind) or kind == pa.uint64():
-        return [None if each is None else _number(name, Decimal(each)) for each in values.to_pylist()]
+        return [None if each is None else _number(Decimal(each)) for each in values.to_pylist()]
     if pa.types.is_temporal(kind):  # as SQLite's own functions and load_timestamp spell them
         zoned = bool(getattr(kind, "tz", None))
         text = (values.cast(pa.timestamp(kind.unit)) if zoned else values).cast(pa.string())
         text = pc.replace_substring_regex(text, r"\.0+$", "")
         values = pc.binary_join_element_wise(text, "+00:00", "") if zoned else text
-    found: list[Any] = (as_json(values) if pa.types.is_nested(kind) else values).to_pylist()
-    if pa.types.is_floating(kind) and any(each is not None and isnan(each) for each in found):
-        raise DatabaseError(f"{name}: SQLite would turn NaN into null. Load it as text.")
-    return found
+    return list(values.to_pylist())
 
 
-def _number(name: str, value: Decimal) -> int | float:
-    if value == value.to_integral_value() and abs(value) < 2**63:
-        return int(value)
-    if Decimal(repr(float(value))) != value:
-        raise DatabaseError(f"{name}: SQLite would round {value}. Load it as text, into a text column.")
-    return float(value)
+def _number(value: Decimal) -> int | float:
+    return int(value) if value == value.to_integral_value() and abs(value) < 2**63 else float(value)
 
 
 PORT = SqlitePort

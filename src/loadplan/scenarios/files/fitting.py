@@ -1,12 +1,16 @@
 """Gives a column its type. A value that would have to be rounded or cut does not fit."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loadplan.databases.bulk.base import is_binary
+from loadplan.databases.bulk.base import is_binary, is_structured
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files import dates, formulas, intervals, literals, numbers
 from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, first, matching, present, shown
+from loadplan.scenarios.files.nested import NestedReader
 from loadplan.scenarios.files.spelling import cells, date_spelling, number_spelling
 
 _TRUE, _FALSE = ["true", "t", "yes", "y", "1"], ["false", "f", "no", "n", "0"]
@@ -27,6 +31,17 @@ def each_or_null(values: pa.Array, kind: pa.DataType) -> pa.Array:
     half = len(distinct) // 2 or 1
     parts = [each_or_null(part, kind) for part in (distinct[:half], distinct[half:])]
     return pa.concat_arrays(parts).take(pc.index_in(values, distinct))
+
+
+def nested_reader(source: Source, column: str, lines: pa.Array, options: FileOptions) -> NestedReader:
+    """Within a list or a struct, numbers are plain and dates are ISO, whatever the file's own columns have."""
+    plain = FileOptions(decimal=".", date_format="YYYY-MM-DD", timezone=options.timezone)
+
+    def fit_leaves(text: pa.Array, kind: pa.DataType, rows: Sequence[int]) -> pa.Array:
+        own_lines, stored = lines.take(pa.array(rows, pa.int64())), pa.repeat(True, len(text))
+        return Fitter(source, column, kind, plain).fit(Chunk({column: text}, own_lines, stored={column: stored}))[0]
+
+    return NestedReader(fit_leaves)
 
 
 class Fitter:
@@ -52,7 +67,7 @@ class Fitter:
             return literals.json_cells(values, chunk.stored.get(self.column)), None
         self.refusals = []
         try:
-            if self.kind == pa.string() and (pa.types.is_nested(values.type) or intervals.is_interval(values.type)):
+            if self.kind == pa.string() and is_structured(values.type):
                 return literals.as_text(values), None
             fitted = self._convert(chunk, values)
         except literals.UnwritableError as error:
@@ -65,7 +80,8 @@ class Fitter:
             fitted = pc.if_else(reasons.is_null(), fitted, pa.scalar(None, self.kind))
         if fitted.null_count == values.null_count:
             return fitted, None
-        text = literals.as_text(values) if intervals.is_interval(values.type) else values.cast(pa.string())
+        has_cast = not (is_structured(values.type) or is_binary(values.type))
+        text = values.cast(pa.string()) if has_cast else literals.as_text(values)
         bad = pc.and_(fitted.is_null(), pc.not_equal(pc.utf8_trim_whitespace(text), ""))
         if not bad.true_count:
             return fitted, None
@@ -79,6 +95,8 @@ class Fitter:
 
     def _convert(self, chunk: Chunk, values: pa.Array) -> pa.Array:
         kind = self.kind
+        if pa.types.is_nested(kind):
+            return self._nested(chunk, values)
         if is_binary(kind) and values.type == pa.string():
             return each_or_null(literals.read_binary(values), kind)
         if intervals.is_interval(kind) and (values.type == pa.string() or intervals.is_interval(values.type)):
@@ -110,6 +128,14 @@ class Fitter:
         if pa.types.is_boolean(kind):
             return _TRUTHS.take(pc.index_in(pc.ascii_lower(text), _WORDS))
         return each_or_null(_timestamps(dates.read_times(text), pa.timestamp(kind.unit)), kind)
+
+    def _nested(self, chunk: Chunk, values: pa.Array) -> pa.Array:
+        if pa.types.is_nested(values.type):
+            with suppress(pa.ArrowException):  # Arrow's cast is fast, but drops fields and times of day
+                if (fitted := values.cast(self.kind)).cast(values.type).equals(values):
+                    return fitted
+        reader = nested_reader(self.source, self.column, chunk.lines, self.options)
+        return reader.values(literals.as_text(values), self.kind)
 
     def _needs_only_a_cast(self, values: pa.Array) -> bool:
         """Whether Arrow's cast either gives what the long way would, or fails."""

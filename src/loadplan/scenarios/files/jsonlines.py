@@ -31,6 +31,18 @@ _DECODER = json.JSONDecoder(parse_float=Stored, parse_int=Stored, parse_constant
 _ENCODER = msgspec.json.Encoder(enc_hook=lambda number: msgspec.Raw(number.encode()))
 
 
+def from_json(text: str) -> Any:
+    """Numbers keep their spelling. Raises ValueError or RecursionError."""
+    found = _DECODER.decode(text)
+    if "\\u" in text:
+        _ENCODER.encode(found)  # fails on half of a surrogate pair
+    return found
+
+
+def to_json(value: Any) -> str:
+    return _ENCODER.encode(value).decode()
+
+
 def open_jsonl(path: Path, name: str, options: FileOptions, known: Collection[str]) -> Source:
     seen = _Names()
 
@@ -53,11 +65,9 @@ def open_jsonl(path: Path, name: str, options: FileOptions, known: Collection[st
 
 def _record(line: int, text: str, nulls: Collection[str], names: _Names) -> Record:
     try:
-        found = _DECODER.decode(text)
+        found = from_json(text)
         if not isinstance(found, dict):
             raise ValueError("it is another kind of value")
-        if "\\u" in text:
-            _ENCODER.encode(found)  # fails on half of a surrogate pair
         cells = {names[key]: _cell(value, nulls) for key, value in found.items()}
         if len(cells) < len(found) or "" in cells:
             raise ValueError("a key is empty or repeated")
@@ -73,4 +83,4 @@ def _cell(value: Any, nulls: Collection[str]) -> str | None:
         return None if value in nulls else str(value)
     if value is None:
         return None
-    return Stored(_ENCODER.encode(value).decode())
+    return Stored(to_json(value))

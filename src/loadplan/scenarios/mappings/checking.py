@@ -7,9 +7,12 @@ import pyarrow as pa
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column, is_exact_number
 from loadplan.scenarios.files import PROBLEM, normalised
+from loadplan.scenarios.mappings.column_names import by_name, with_stored_names
 from loadplan.scenarios.mappings.definition import Check, TableMapping
+from loadplan.scenarios.mappings.refusals import refused_rows
+from loadplan.scenarios.mappings.rejecting import first_bad_row_error
 from loadplan.scenarios.mappings.shaping import with_nulls
-from loadplan.scenarios.mappings.staging import FAILED, Stage, by_name, type_hint
+from loadplan.scenarios.mappings.staging import FAILED, Stage, type_hint
 from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import literal
 
@@ -34,14 +37,7 @@ class Checker:
 
     def mark(self, mapping: TableMapping) -> None:
         for name, column in self.loaded.items():
-            value = self.port.quote(name)
-            source = self.stage.columns[name]
-            _refuse_a_guessed_zone(name, source, column)
-            misread, misfit = self._misread(value, source, column), self.port.misfit(value, source, column)
-            # In this order, since the database's own test may fail on what ours finds.
-            if condition := f"case when {misread} then true else {misfit or 'false'} end" if misread else misfit:
-                head, tail = self._text(f"{name}: '"), self._text(f"' does not fit {column.type.lower()}")
-                self._note(PROBLEM, self.port.concat(head, f"substr({self.port.text(value)}, 1, 200)", tail), condition)
+            self._mark_misfits(name, column, needs_all=mapping.rejects is not None)
         for name, column in self.loaded.items():
             if column.required:
                 self._fail(f"{name} is null", f"{self.port.quote(name)} is null")
@@ -59,6 +55,22 @@ class Checker:
                     lost=error.lost,
                 ) from None
 
+    def _mark_misfits(self, name: str, column: Column, needs_all: bool) -> None:
+        value, source = self.port.quote(name), self.stage.columns[name]
+        _refuse_a_guessed_zone(name, source, column)
+        head = self._text(f"{name}: '")
+        tail = self._text(f"' does not fit {(column.constrained_type or column.type).lower()}")
+        reason = self.port.concat(head, f"coalesce(substr({self.port.printable(value, source)}, 1, 200), '')", tail)
+        if refused := refused_rows(self.stage, name, column, self.session, only_first=not needs_all):
+            self._note(PROBLEM, reason, refused)
+            if not needs_all:
+                raise first_bad_row_error(self.stage)
+        misread, misfit = self._misread(value, source, column), self.port.misfit(value, source, column)
+        # In this order, since the database's own test may fail on what ours finds, and on rows that were not tried.
+        if condition := f"case when {misread} then true else {misfit or 'false'} end" if misread else misfit:
+            was_tried = self.port.needs_trial(source, column)
+            self._note(PROBLEM, reason, f"case when {PROBLEM} is null then {condition} end" if was_tried else condition)
+
     def _misread(self, value: str, source: Column, target: Column) -> str | None:
         """Text that a database would take, but with a loss or a guess: 007 as a number, 01/02/2024 as a date."""
         if source.kind not in (None, pa.string()) or source.type == target.type or target.kind is None:
@@ -70,9 +82,8 @@ class Checker:
 
     def _failure(self, check: Check) -> str:
         if check.condition:
-            return (
-                f"({with_nulls(check.condition.sql(self.session), self.stage.untyped, self.port.dialect)}) is not true"
-            )
+            sql = with_nulls(check.condition.sql(self.session), self.stage.untyped, self.port.dialect)
+            return f"({with_stored_names(sql, self.port)}) is not true"
         values = self._values(check.columns)
         if check.kind == "not_null":
             return " or ".join(f"{value} is null" for value in values)

@@ -1,7 +1,7 @@
 """The body of a mapping's transaction: straight into the target if it can, else through a stage."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -15,6 +15,7 @@ from loadplan.model.variables import typed
 from loadplan.scenarios.files import Files, normalised
 from loadplan.scenarios.mappings import modes
 from loadplan.scenarios.mappings.checking import Checker
+from loadplan.scenarios.mappings.column_names import by_name
 from loadplan.scenarios.mappings.definition import HISTORY, File, Fragment, TableMapping
 from loadplan.scenarios.mappings.empty_source import not_empty, refuse_empty
 from loadplan.scenarios.mappings.rejecting import all_good, bad_row_error, set_aside
@@ -23,22 +24,54 @@ from loadplan.scenarios.mappings.source_columns import SourceColumns
 from loadplan.scenarios.mappings.source_spellings import SourceSpellings
 from loadplan.scenarios.mappings.source_types import SourceTypes
 from loadplan.scenarios.mappings.sources import ORIGIN, converted, names_of, open_query, pattern_of, reading, watched
-from loadplan.scenarios.mappings.staging import Stage, by_name
+from loadplan.scenarios.mappings.staging import Stage
 from loadplan.scenarios.mappings.target import Target
+from loadplan.scenarios.mappings.target_values import for_target, query_kinds
 from loadplan.scenarios.session import Session
-from loadplan.sql.placeholders import literal
+from loadplan.sql.placeholders import literal, quote_identifier
 
 if TYPE_CHECKING:
     from loadplan.scenarios.executor import Executor
 
 
+class _RefusedError(DatabaseError):
+    """Rows that went straight into the target have failed there, perhaps for one value."""
+
+
 def load(
     mapping: TableMapping, executor: "Executor", session: Session, client: Client, state_problem: str | None
+) -> Counts:
+    try:
+        return _load(mapping, executor, session, client, state_problem, only_checks=False)
+    except _RefusedError:
+        # The database does not say which row it was, so the source is read again and staged. That raises for the row.
+        port_of(client, mapping.connection).resume_after_error()
+        _load(mapping, executor, session, client, state_problem, only_checks=True)
+        raise
+
+
+@contextmanager
+def _refusable(may_be_a_value: Callable[[], bool]) -> Iterator[None]:
+    try:
+        yield
+    except DatabaseError as error:
+        if error.conflict or error.lost or not may_be_a_value():
+            raise
+        raise _RefusedError(str(error)) from None
+
+
+def _load(
+    mapping: TableMapping,
+    executor: "Executor",
+    session: Session,
+    client: Client,
+    state_problem: str | None,
+    only_checks: bool,
 ) -> Counts:
     source = mapping.source
     foreign = source if isinstance(source, Fragment) and source.program.connection != mapping.connection else None
     with reading(foreign, executor, session, client) as other:
-        loader = _Loader(mapping, port_of(client, mapping.connection), session, state_problem)
+        loader = _Loader(mapping, port_of(client, mapping.connection), session, state_problem, only_checks)
         client.witness.preview(f"insert into {mapping.table} default values")  # for the target's triggers
         if isinstance(source, File):
             return loader.load_files(source)
@@ -51,7 +84,10 @@ def load(
 
 
 class _Loader:
-    def __init__(self, mapping: TableMapping, port: Port, session: Session, state_problem: str | None) -> None:
+    def __init__(
+        self, mapping: TableMapping, port: Port, session: Session, state_problem: str | None, only_checks: bool
+    ) -> None:
+        self.only_checks = only_checks
         self.mapping, self.port, self.session, self.table = mapping, port, session, mapping.table
         self.shape = Shape(mapping.columns, mapping.ignore, session, port.dialect, mapping.checks, mapping.new_columns)
         self.target = Target(mapping, port, state_problem)
@@ -87,7 +123,8 @@ class _Loader:
         with closing(reader):
             names = self.source_columns.complete([n for n in reader.schema.names if n not in ORIGIN], "the query")
             loaded, types = self._loaded(names), self._types(names)
-            rows = converted(reader, types.of_query(reader.schema), types.remembered)
+            kinds = types.of_query(reader.schema) | query_kinds(reader.schema, self._targets(names))
+            rows = converted(reader, kinds, types.remembered)
             is_unconverted = rows is reader and not self.mapping.types
             if is_unconverted and source.dialect == self.port.dialect == "postgresql":
                 counts = self._copy_binary(source, sql, reader.schema, loaded, types)
@@ -113,24 +150,27 @@ class _Loader:
 
     def _saved(self, counts: Counts, types: SourceTypes) -> Counts:
         """Last, since MariaDB commits at each table that is created."""
-        types.save()
-        self.source_columns.save()
+        if not self.only_checks:
+            types.save()
+            self.source_columns.save()
         return counts
 
     def _stream(self, reader: pa.RecordBatchReader, loaded: list[str], types: SourceTypes) -> Counts:
         source = [name for name in reader.schema.names if name not in ORIGIN]
-        with closing(reader):
-            batches = watched(reader, self.session)
+        unused = [name for name in source if self.shape.is_unused(name, self.target.columns)]
+        zone = self.mapping.source.options.timezone if isinstance(self.mapping.source, File) else None
+        with closing(reader), closing(for_target(reader, self.port, self._targets(source), unused, zone)) as rows:
+            batches = watched(rows, self.session)
             if self.mapping.needs_rows:
                 batches = not_empty(batches, self.session, self.table)
             if origins := self._origins(source, loaded):
-                fields = {name: reader.schema.field(old) for name, old in origins.items()}
-                target = self._define_copies(reader.schema, origins, types)
+                fields = {name: rows.schema.field(old) for name, old in origins.items()}
+                target = self._define_copies(rows.schema, origins, types)
                 fits = (f.type == target[n].kind and not target[n].may_round for n, f in fields.items())
                 if self.creates_target or all(fits):
                     return self._write(batches, origins, target)
             stage = Stage(self.port)
-            stage.fill_from_stream(reader.schema, batches)
+            stage.fill_from_stream(rows.schema, batches)
         return self._finish(stage, loaded, types)
 
     def _copy_binary(
@@ -147,10 +187,12 @@ class _Loader:
         if not copy.is_exact(pairs):
             return None
         deletes = self._clear()
-        try:
-            inserts = copy.write(pairs, lambda blocks: watched(blocks, self.session))
-        except NullError as error:
-            raise bad_row_error(None, error.row, f"{origins[normalised(error.column)]} is null") from None
+        with _refusable(lambda: any(column.constrained_type for _, column in pairs)):
+            try:
+                inserts = copy.write(pairs, lambda blocks: watched(blocks, self.session))
+            except NullError as error:
+                name = next(old for name, old in origins.items() if target[name].name == error.column)
+                raise bad_row_error(None, error.row, f"{name} is null") from None
         if self.mapping.needs_rows and not copy.had_rows:
             refuse_empty(self.session, self.table)
         return Counts.of(inserts=inserts, deletes=deletes)
@@ -160,13 +202,16 @@ class _Loader:
         if self.mapping.mode == "append" and (origins := self._origins(list(source), loaded)):
             empty = self.shape.made_from(types.undecided, list(source))
             target = self._define({name: source[old] for name, old in origins.items()}, types, empty, empty)
-            if all(source[old].type == target[n].type and not target[n].required for n, old in origins.items()):
-                names, values = (
-                    self.port.listed(target[n].name for n in loaded),
-                    self.port.listed(source[n].name for n in origins.values()),
+            pairs = [(source[old], target[name]) for name, old in origins.items()]
+            if all(old.type == new.type and not new.required for old, new in pairs):
+                port = self.port
+                names = port.listed(new.name for _, new in pairs)
+                values = ", ".join(
+                    port.checked(quote_identifier(old.name, port.dialect), old, new) for old, new in pairs
                 )
                 insert = f"insert into {self.table} ({names}) select {values} from ({sql}) as _source"
-                return Counts.of(inserts=self.port.change(insert))
+                with _refusable(lambda: any(old.is_unchecked or new.constrained_type for old, new in pairs)):
+                    return Counts.of(inserts=port.change(insert))
         stage = Stage(self.port)
         stage.fill_from_query(sql, source)
         return self._finish(stage, loaded, types)
@@ -187,9 +232,18 @@ class _Loader:
     def _origins(self, source: list[str], loaded: list[str]) -> dict[str, str] | None:
         """The source column of each loaded one, if there is nothing to compute or check."""
         mapping, renames = self.mapping, self.shape.renames(source)
-        if mapping.key or mapping.checks or mapping.rejects or len(renames) < len(mapping.columns):
+        if self.only_checks or mapping.key or mapping.checks or mapping.rejects or len(renames) < len(mapping.columns):
             return None
         return {name: renames.get(name, name) for name in loaded}
+
+    def _targets(self, source: list[str]) -> dict[str, Column]:
+        """The existing column that gets each source column as it is, unless columns of several types do."""
+        decided, found = self.target.decided, {}
+        for name in source:
+            columns = [decided.get(each) for each in self.shape.copies(name, source, self.target.columns)]
+            if columns and columns[0] and all(each and each.type == columns[0].type for each in columns):
+                found[name] = columns[0]
+        return found
 
     def _column(self, name: str, kind: pa.DataType) -> Column:
         return Column(name, self.port.type_for(pa.field(name, kind)), kind)
@@ -212,9 +266,19 @@ class _Loader:
     ) -> Counts:
         deletes = self._clear()
         names = [target[name].name for name in origins]
-        good = all_good(batches, {old: target[name] for name, old in origins.items()})
-        rows = (pa.record_batch([batch[old] for old in origins.values()], names) for batch in good)
-        return Counts.of(inserts=self.port.write(self.table, names, rows), deletes=deletes)
+        is_reading = False
+
+        def rows() -> Iterator[pa.RecordBatch]:
+            nonlocal is_reading
+            is_reading = True
+            for batch in all_good(batches, {old: target[name] for name, old in origins.items()}):
+                is_reading = False
+                yield pa.record_batch([batch[old] for old in origins.values()], names)
+                is_reading = True
+            is_reading = False
+
+        with _refusable(lambda: not is_reading and any(target[name].may_refuse for name in origins)):
+            return Counts.of(inserts=self.port.write(self.table, names, rows()), deletes=deletes)
 
     def _clear(self) -> int:
         return self.port.change(f"delete from {self.table}") if self.mapping.mode == "replace" else 0
@@ -228,6 +292,8 @@ class _Loader:
         needed = ["load_timestamp"] * bool(mapping.rejects or mapping.mode == "scd2")
         moment = literal(typed(needed, session.values, session.variables).get("load_timestamp"), self.port.dialect)
         errors = set_aside(stage, mapping, moment, session)
+        if self.only_checks:
+            return Counts.of()
         counts = modes.apply(mapping, stage, loaded, target, moment, self.target.state, session)
         stage.drop()
         return counts + Counts.of(errors=errors)

@@ -9,10 +9,11 @@ from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column
 from loadplan.model.errors import plural
 from loadplan.scenarios.files import FILE, LINE, PROBLEM
+from loadplan.scenarios.mappings.column_names import by_name
 from loadplan.scenarios.mappings.definition import Rejects, TableMapping
 from loadplan.scenarios.mappings.empty_source import refuse_empty
 from loadplan.scenarios.mappings.sources import origin
-from loadplan.scenarios.mappings.staging import FAILED, GOOD, Stage, by_name
+from loadplan.scenarios.mappings.staging import FAILED, GOOD, Stage
 from loadplan.scenarios.session import Session
 
 _SHOWN = 5
@@ -33,7 +34,7 @@ def set_aside(stage: Stage, mapping: TableMapping, moment: str, session: Session
     if not rejects:
         return 0
     # As text, since a value may be rejected for not fitting its type.
-    values = {name: port.text(port.quote(name)) for name in stage.columns}
+    values = {name: port.printable(port.quote(name), column) for name, column in stage.columns.items()}
     values = {f"source_{name}" if name in _OWN else name: sql for name, sql in values.items()}
     values |= dict(zip(_OWN, (FILE, LINE, _REASON, moment), strict=True))
     names = _prepare(stage, rejects.table, {name: _OWN.get(name, "text") for name in values})
@@ -41,6 +42,11 @@ def set_aside(stage: Stage, mapping: TableMapping, moment: str, session: Session
         port.run(f"insert into {rejects.table} ({port.listed(names)}) select {', '.join(values.values())} {bad_rows}")
         session.log(f"{plural(bad, 'row')} of {total} set aside in {rejects.table}.")
     return int(bad)
+
+
+def first_bad_row_error(stage: Stage) -> DatabaseError:
+    """For a search that has stopped early, so that the number of bad rows is not known."""
+    return DatabaseError("\n".join([*_first_bad_rows(stage), _MEND]))
 
 
 def _first_bad_rows(stage: Stage) -> list[str]:
@@ -56,9 +62,9 @@ def _over_limit(rejects: Rejects) -> str:
 def _prepare(stage: Stage, table: str, types: Mapping[str, str]) -> list[str]:
     """Give the table those columns, and return its spelling of them."""
     port = stage.port
-    if not {*types} <= {*(found := by_name(port.columns(table) or ()))}:
+    if not {*types} <= {*(found := by_name(port.columns(table) or (), port.stored_names))}:
         port.lock(table)
-        if not (found := by_name(port.columns(table) or ())):
+        if not (found := by_name(port.columns(table) or (), port.stored_names)):
             port.create(table, types.items())
         for name in types if found else ():
             if name not in found:

@@ -9,6 +9,7 @@ from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column
 from loadplan.model.mappings import NewColumns
 from loadplan.scenarios.files import normalised
+from loadplan.scenarios.mappings.column_names import unquoted
 from loadplan.scenarios.mappings.definition import Check, Fragment
 from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import quote_identifier
@@ -41,7 +42,7 @@ class Use(NamedTuple):
 
 
 def _names(sql: str, dialect: str) -> set[str]:
-    return {normalised(token.text.strip('"`')) for token in words(sql, dialect)}
+    return {normalised(unquoted(token.text)) for token in words(sql, dialect)}
 
 
 def _use(output: str, fragment: Fragment, session: Session, dialect: str) -> Use:
@@ -56,7 +57,7 @@ def with_nulls(sql: str, columns: Collection[str], dialect: str) -> str:
         return sql
     for before, token, after in reversed(list(zip(texts, tokens, texts[2:], strict=False))):
         is_column = before not in (".", ":", "::", "as") and after not in ("(", ".", "from") and after[:1] != "'"
-        if is_column and token.text.strip('"`').lower() in columns:
+        if is_column and unquoted(token.text).lower() in columns:
             sql = f"{sql[: token.start]}null{sql[token.end :]}"
     return sql
 
@@ -76,7 +77,7 @@ class Shape:
         self.given = {normalised(name): fragment.sql(session) for name, fragment in columns.items()}
         self._dialect, self._new_columns = dialect, new_columns
         self.ignore = [normalised(name) for name in ignore]
-        self._bare = {name: normalised(sql.strip().strip('"`')) for name, sql in self.given.items()}
+        self._bare = {name: normalised(unquoted(sql.strip())) for name, sql in self.given.items()}
         self._expressions = [_use(normalised(name), each, session, dialect) for name, each in columns.items()]
         self._checks = [
             _use("", check.condition, session, dialect)

@@ -44,6 +44,7 @@ class SourceColumns:
 
     def complete(self, present: Sequence[str], place: str) -> list[str]:
         """The source's columns, then the absent ones that are read as null. Raises if another one has gone."""
+        self._expect(present)
         absent = [name for name in self.optional if name not in present and self._is_wanted(name)]
         names = [*present, *absent]
         if gone := [name for name in self._record.columns if name not in names and self._is_needed(name)]:
@@ -60,6 +61,7 @@ class SourceColumns:
 
     def complete_json(self, present: Sequence[str], place: str) -> list[str]:
         """A key that is optional, or that a record has ever had, is null where it is absent. Others are not loaded."""
+        self._expect(present)
         shape, columns = self._shape, self._target.columns or {}
         stated = [name for name in map(normalised, self._mapping.types) if name not in (*shape.given, *columns)]
         used = [name for name in (*shape.ignore, *stated) if shape.is_mentioned(name)]
@@ -76,6 +78,10 @@ class SourceColumns:
         if self._creates_target:
             self._target.state.put(_TRACKED, True)
         self._target.state.put(self._entry, self._record)
+
+    def _expect(self, present: Sequence[str]) -> None:
+        stated = map(normalised, self._mapping.types)
+        self._target.expect({*present, *self._record.columns, *self.optional, *self._shape.given, *stated})
 
     def _refuse_new_keys(self, new: Sequence[str], place: str) -> None:
         """Earlier records without such a key left its column alone, and the same records would now make it null."""

@@ -4,20 +4,19 @@ from collections.abc import Collection, Iterable, Mapping
 from uuid import uuid4
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column, Port
 from loadplan.model.errors import some, unknown
 from loadplan.scenarios.files import FILE, LINE, PROBLEM, normalised
+from loadplan.scenarios.mappings.column_names import by_name, with_stored_names
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.sources import ORIGIN
+from loadplan.sql.placeholders import quote_identifier
 
 FAILED = "_loadplan_failed"  # the checks that a row fails. PROBLEM says why it cannot even be read.
 GOOD = f"{PROBLEM} is null and {FAILED} is null"
-
-
-def by_name(columns: Iterable[Column]) -> dict[str, Column]:
-    return {normalised(column.name): column for column in columns}
 
 
 def type_hint(untyped: Collection[str]) -> str:
@@ -30,6 +29,7 @@ class Stage:
         self.port, self.table = port, f"_loadplan_{uuid4().hex}"
         self.columns: dict[str, Column] = {}
         self.untyped: set[str] = set()  # columns that hold only nulls, and whose type nothing has decided
+        self.helpers: list[str] = []  # other temporary tables, which go with this one
         self.is_empty = False  # known only if there are such columns
 
     def fill_from_stream(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
@@ -40,11 +40,13 @@ class Stage:
 
     def fill_from_query(self, sql: str, columns: Mapping[str, Column]) -> None:
         no_text = self.port.no_text
-        named = ", ".join(f"{self.port.quote(each.name)} as {self.port.quote(n)}" for n, each in columns.items())
+        named = ", ".join(
+            f"{quote_identifier(each.name, self.port.dialect)} as {self.port.quote(n)}" for n, each in columns.items()
+        )
         self.port.create_from(
             self.table,
-            f"select {named}, {no_text} as {FILE}, "
-            f"row_number() over () as {LINE}, {no_text} as {PROBLEM}, {no_text} as {FAILED} from ({sql}) as _source",
+            f"select {named}, {no_text} as {FILE}, {self.port.row_number()} as {LINE}, "
+            f"{no_text} as {PROBLEM}, {no_text} as {FAILED} from ({sql}) as _source",
         )
         self.columns = dict(columns)
 
@@ -59,7 +61,9 @@ class Stage:
             kept = {name: column for name, column in self.columns.items() if name not in expressions}
             # SQLite forgets declared types when it copies a table.
             known = kept | {name: self.columns[old] for name, old in shape.renames(list(self.columns)).items()}
-            added = ", ".join(f"({sql}) as {self.port.quote(name)}" for name, sql in expressions.items())
+            added = ", ".join(
+                f"({with_stored_names(sql, self.port)}) as {self.port.quote(name)}" for name, sql in expressions.items()
+            )
             try:
                 self.port.create_from(
                     f"{self.table}_2", f"select {self.port.listed([*kept, *ORIGIN, FAILED])}, {added} from {self.table}"
@@ -82,8 +86,10 @@ class Stage:
         return bool(self.port.run(f"select 1 from {self.table} where {condition} limit 1"))
 
     def _described(self) -> dict[str, Column]:
-        found = by_name(self.port.describe(f"select * from {self.table}"))
-        return {name: column for name, column in found.items() if name not in (*ORIGIN, FAILED)}
+        found = by_name(self.port.describe(f"select * from {self.table}"), self.port.stored_names)
+        return {
+            name: replace(column, is_unchecked=False) for name, column in found.items() if name not in (*ORIGIN, FAILED)
+        }
 
     def value(self, name: str, target: Mapping[str, Column]) -> str:
         """SQL for a column as the target will hold it."""
@@ -97,4 +103,5 @@ class Stage:
         )
 
     def drop(self) -> None:
-        self.port.drop_temporary(self.table)
+        for table in (self.table, *self.helpers):
+            self.port.drop_temporary(table)

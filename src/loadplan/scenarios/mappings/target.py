@@ -6,8 +6,8 @@ import pyarrow as pa
 
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column, Port, is_exact_number
+from loadplan.scenarios.mappings.column_names import by_name, choose_stored_names, refuse_unclear_names
 from loadplan.scenarios.mappings.definition import HISTORY, TableMapping
-from loadplan.scenarios.mappings.staging import by_name
 from loadplan.scenarios.mappings.state import TargetState
 from loadplan.scenarios.mappings.type_names import name_of
 
@@ -34,8 +34,17 @@ class Target:
             self.state.clear()
 
     def _read(self, state_problem: str | None) -> None:
-        self.columns = by_name(self._port.columns(self._table) or ()) or None
+        self._found = self._port.columns(self._table) or []
         self.state = TargetState(self._port, self._table, state_problem)
+        self._match()
+
+    def expect(self, names: Collection[str]) -> None:
+        """Call it with all the names that the mapping has for columns, so that those which were cut are found."""
+        self._port.stored_names = choose_stored_names(self._port, names)
+        self._match()
+
+    def _match(self) -> None:
+        self.columns = by_name(self._found, self._port.stored_names) or None
         self._stored = (self.columns and self.state.get(_ENTRY, dict[str, str])) or {}
         # A column that has another type by now was decided by whoever altered it.
         self.undecided = {
@@ -64,6 +73,7 @@ class Target:
     ) -> dict[str, Column]:
         """Give the table the columns that it lacks, and return all. The `empty` ones are undecided and only null."""
         port, existing = self._port, self.columns or {}
+        refuse_unclear_names(port, wanted, self._found, self._table)
         missing = {
             name: port.undecided_type if name in empty else each.type
             for name, each in wanted.items()
@@ -84,7 +94,7 @@ class Target:
         typed = [name for name in wanted if name in self.undecided and name not in empty]
         for name in typed:
             self._retype(name, existing[name], wanted[name])
-        self.columns = by_name(port.columns(self._table) or ()) if missing or typed else existing
+        self.columns = by_name(port.columns(self._table) or (), port.stored_names) if missing or typed else existing
         self.undecided = {name for name in (*self.undecided, *new) if name in undecided or name not in wanted}
         self._store({name: self.columns[name].type for name in self.undecided})
         return self.columns
