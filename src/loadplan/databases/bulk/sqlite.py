@@ -182,8 +182,11 @@ class SqlitePort(Port):
         lost = (
             f"typeof({value}) <> 'real' and cast({value} as numeric) = {value} and {digits} > 15 and not ({is_whole})"
         )
-        if target.kind is None:
+        if target.kind is None and re.match(r"(?i)num|dec|money", target.type):
             return lost
+        if target.kind is None:  # such as STRING, where 007 is no number
+            number = f"cast({value} as numeric)"
+            return f"typeof({value}) = 'text' and {number} = {value} and cast({number} as text) <> {value}"
         fitted = f"({self.cast(value, source, target)})"
         fits = _fits(fitted, target.kind) or f"typeof({fitted}) in ('integer', 'real')"
         fits += f" and cast({fitted} as integer) = {fitted}" * (target.kind == pa.int64())
