@@ -9,43 +9,71 @@ from openpyxl import Workbook
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files import LINE, PROBLEM, FileError, read_files, text
 
-# Rows are separated by " / ". Those that start with "!" are not data.
+# Rows are separated by " / ". Those that start with "!" are bad, and those with "?" are doubted.
 SALES = "region,item,amount / N,a,1 / N,b,2 / S,c,4"
 SHOPS = "shop;n;amount / a;1;1,50 / b;2;1.000,25 / c;4;3,00"
 ORDERS = "1,Ada,2.50 / 2,Kurt,31.17 / 3,Emmy,8.04"
+STAFF = "name,dept,hired,pay / " + " / ".join(f"Ann L{'e' * n},IT,2020-01-{10 + n},{3001 + n * n}" for n in range(12))
+HOMES = "name,house,zip,city / " + " / ".join(f"Ann L{'e' * n},{n * 7 % 11 + 1},{53111 + n},Bonn" for n in range(12))
+INVOICES = "day,invoice,customer,net,gross"
+BANK = "2024-01-02,Rent,-450.00,550.00 / 2024-01-03,Salary,2350.75,2900.75 / 2024-01-04,Shop,-35.20,2865.55"
 REPORTS = [
+    f"day,text,amount,balance / {BANK} / ?,Total credits,2350.75, / ?,Total debits,-485.20,",
+    f"day,text,amount,balance / ?,Opening balance,,1000.00 / {BANK} / ?,Closing balance,,2865.55",
+    "ccy,ref,n / EUR,A1,120.50 / USD,A2,77.25 / EUR,A3,310.10 / ?Total EUR,,430.60 / ?Total USD,,77.25",
+    f"{INVOICES} / 2024-01-15,INV-1,Acme,1250.40,1487.98 / ?,,Total,1250.40,1487.98",
+    f"{INVOICES} / ?,,Total,0.00,0.00",
+    f"{STAFF} / ?Prepared by:,J. Smith,, / ?Approved by:,K. Jones,,",
+    f"{STAFF} / ?Generated on 2024-01-31 10:22,Page 1 of 1,,",
+    f"{STAFF} / ?Total records:,12,,",
+    "name,city,land / Ada Lovelace,London,uk / Kurt Gödel,Brno,cz / ?End of report,,",
+    "name,day,hours / Ann,2024-01-15,7:30 / Bob,2024-01-15,8:15 / ?Total,,15:45",
+    "region,share / North,45% / South,30% / East,25% / ?Total,100%",
+    "status,average / Open,4.5 / Closed,7.5 / New,3.25 / ?Grand Total,5.125",
     f"{SALES} / !Total,,7",
     f"{SALES} / !Razem,,7 / !Printed on 31 Jan,,",
     f"{SALES} / !Yhteensä,,7 / !Keskiarvo,,2",
     f"{SALES} / !小计,,7 / W,d,0",
     f"{SALES} / !,,7",
-    f"{SALES} / !Total,,9",
+    f"{SALES} / ?Total,,9",
     f"{SALES} / !(3 rows),,",
-    f"{SHOPS} / !Razem;7;1.004,75",
+    f"{SHOPS} / ?Razem;7;1.004,75",
     f"{SHOPS} / !;;1.004,75",
     "shop,n / a,1 / b,2 / !Total,3",
-    "shop,n / a,$12.37 / b,$45.11 / !Итого,$57.48",
-    "shop,n / a,10.33 / b,20.33 / c,40.33 / !Итого,70.99 / !Среднее,23.66",
+    "shop,n / a,$12.37 / b,$45.11 / ?Итого,$57.48",
+    "shop,n / a,10.33 / b,20.33 / c,40.33 / ?Итого,70.99 / ?Среднее,23.66",
     "shop,x,n / a,x,10.33 / b,y,20.33 / c,z,41.35 / !Итого,,72.02",
-    "shop,n / !Alle,116.59 / a,12.37 / b,45.11 / c,59.11",
-    "shop,n / a,12 / b,45 / !Nord,57 / c,31 / d,8 / !Süd,39",
-    "shop,n / a,12 / b,45 / !Nord,57 / c,31 / d,8 / !Süd,39 / !Alle,96",
+    "shop,n / ?Alle,116.59 / a,12.37 / b,45.11 / c,59.11",
+    "shop,n / a,12 / b,45 / ?Nord,57 / c,31 / d,8 / ?Süd,39",
+    "shop,n / a,12 / b,45 / ?Nord,57 / c,31 / d,8 / ?Süd,39 / ?Alle,96",
     "r,item,n / N,a,5 / N,b,5 / N,c,10 / !N,,20 / S,d,13 / !S,,13 / !,,33",
     "r,item,n / !North,, / N,a,15 / N,b,6 / !N,,21 / !South,, / S,d,13 / S,e,4 / !S,,17",
     "r,item,n / !N,,21 / ,a,15 / ,b,6 / !S,,17 / ,d,13 / ,e,4",
     f"id,name,amount / !--,----,------ / {ORDERS}",
-    f"id,name,amount / !,,EUR / {ORDERS} / !==,==,==",
-    f"id,name,amount / !Nr,Name,Betrag in EUR / {ORDERS}",
-    f"id,name,amount / {ORDERS} / !Mean,,13.90",
-    f"id,name,amount / {ORDERS} / !Confidential,, / 4,Alan,1.00",
-    "name,weight / !,kg / Ada,61 / Kurt,70",
-    "name,weight / !text,[kg] / Ada,61 / Kurt,70",
+    f"id,name,amount / ?,,EUR / {ORDERS} / !==,==,==",
+    f"id,name,amount / ?Nr,Name,Betrag in EUR / {ORDERS}",
+    f"id,name,amount / {ORDERS} / ?Mean,,13.90",
+    f"id,name,amount / {ORDERS} / ?Confidential,, / 4,Alan,1.00",
+    "name,weight / ?,kg / Ada,61 / Kurt,70",
+    "name,weight / ?text,[kg] / Ada,61 / Kurt,70",
     "name,city / !----,---- / Ada,London / Kurt,Brno / !(2 rows),",
-    "name,city,land / Ada,London,uk / !All figures are provisional,, / Kurt,Brno,cz",
+    "name,city,land / Ada,London,uk / ?All figures are provisional,, / Kurt,Brno,cz",
     "name / Ada Lovelace / Kurt / !(2 rows)",
 ]
 DATA = [
-    f"{SHOPS} / Total;3;1,00",
+    f"{SHOPS} / Total;3;1,00 / d;1;1,00",
+    f"{STAFF} / Total Oil,IT,2020-02-01,9000",
+    f"{STAFF} / Bob Ray,IT,2020-02-01,",
+    f"{HOMES} / Zoe Adams,12a,,Bonn",
+    f"{HOMES} / Zoe Adams,221B,NW1 6XE,London",
+    f"{HOMES} / Zoe Adams,Rose Cottage,,Bonn / Al Bo,1,53111,Bonn",
+    "name,mail,phone,city / Ann Lee,a@x,555-1234,Rome / Bob Ray,b@x,,Oslo / Cy Young,c@x,555-9876,Bern / Dee Dee,,,",
+    "tag,parent / Hardware, / Laptops,Hardware / Mice,Hardware / Software and services,",
+    "region,2022,2023,2024 / N,10,14,19 / S,7,3,22",
+    "name,n / a,1073741824 / b,0.1 / c,0.1 / d,1073741824",
+    "season,n / Spring,5 / Summer,9",
+    "x,y / 12.37,1 / 45.11,5 / 57.48,2",
+    "name,city,n / a,x,12.37 / b,y,45.11 / c,z,57.48",
     f"{SHOPS} / Total Oil;3;1,00 / d;1;1,00",
     f"{SHOPS} / ;8;2,00",
     f"{SALES} / S,d,7",
@@ -67,7 +95,7 @@ def problems(request, read, tmp_path):
     """Saves the rows in each format, and gives the problem of each bad line."""
 
     def problems(rows, types={}, **options):  # noqa: B006
-        lines, name = [row.removeprefix("!") for row in rows.split(" / ")], f"in.{request.param}"
+        lines, name = [row.lstrip("!?") for row in rows.split(" / ")], f"in.{request.param}"
         if request.param == "csv":
             (tmp_path / name).write_text("\n".join(lines))
         else:
@@ -94,11 +122,19 @@ def bad_rows(table):
     return dict(zip(*table.filter(table[PROBLEM].is_valid()).select([LINE, PROBLEM]).to_pydict().values(), strict=True))
 
 
+def marked(rows, mark):
+    return [line for line, row in enumerate(rows.split(" / "), 1) if row.startswith(mark)]
+
+
 @pytest.mark.parametrize("rows", REPORTS + DATA)
-def test_just_the_rows_that_are_not_data_are_bad(problems, rows):
-    found = problems(rows)
-    assert list(found) == [line for line, row in enumerate(rows.split(" / "), 1) if row.startswith("!")]
-    assert all("all_data: true" in reason for reason in found.values())
+def test_just_the_rows_that_are_not_data_are_bad_or_doubted(problems, rows):
+    if doubted := marked(rows, "?"):
+        with pytest.raises(FileError, match=rf":{doubted[0]}: this row .*\(if it is data, set all_data: true; if not"):
+            problems(rows)
+    else:
+        found = problems(rows)
+        assert list(found) == marked(rows, "!")
+        assert all("all_data: true" in reason for reason in found.values())
     assert problems(rows, all_data=True) == {}
 
 
@@ -106,11 +142,48 @@ def test_the_reason_gives_the_option_that_drops_the_row(problems):
     rows = "r,item,n / ,,EUR / N,a,15 / N,b,6 / N,,21 / S,d,13 / S,e,4 / S,,17 / Printed on 31 Jan,,"
     found = problems(rows, {"n": pa.int32()})
     assert "subheader: 1" in found[2]
-    assert "rejects" in found[5]
+    assert found[5] == "this row seems to hold totals (if it is data, set all_data: true)"
     assert "footer: 2" in found[8]
     assert "footer: 2" in found[9]
     assert list(problems(rows, subheader=1, footer=2)) == [5]
     assert problems(f"{SALES} / Total,,7", footer=0) == {}
+    with pytest.raises(FileError, match=r":14: .*footer: 2"):
+        problems(f"{STAFF} / Prepared by:,J. Smith,, / Approved by:,K. Jones,,")
+
+
+def test_a_doubted_row_that_does_not_fit_its_types_is_only_bad(problems):
+    found = problems(f"id,name,amount / {ORDERS} / Mean,,13.90", {"id": pa.int32()})
+    assert list(found) == [5]
+    assert found[5].startswith("id: 'Mean'")
+    assert "footer: 1" in found[5]
+
+
+def test_an_empty_row_sets_a_row_apart(problems, read):
+    with pytest.raises(FileError, match=":6: this row is unlike"):
+        problems(f"{SALES} / ,, / Checked,Ann, / W,d,9")
+    assert problems(f"{SALES} / ,, / W,d,9") == {}
+    assert bad_rows(read(SALES.replace(" / ", "\n") + '\nW,"two\nlines",9\nW,e,\nW,f,3\n')) == {}
+
+
+def test_a_long_file_shows_which_gaps_are_usual(read, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK", 20_000)
+    lines = ["shop,item,note,amount", *(f"s,i{n},x,{n % 7}" for n in range(9000))]
+    lines[7000] = "Total Oil,i,,3"
+    with pytest.raises(FileError, match=":7001: this row is unlike"):
+        read("\n".join(lines))
+    lines[3000] = "s,i,,3"
+    assert bad_rows(read("\n".join(lines))) == {}
+
+
+def test_padded_titles_get_the_number_to_skip(read):
+    with pytest.raises(FileError, match=r":1: .*set skip: 3"):
+        read("Report:,Customers,\nRun by:,jsmith,\n,,\nname,mail,city\nAnn,a@x,Rome\nBob,b@x,Oslo\n")
+    assert read(None, skip=3)["name"].to_pylist() == ["Ann", "Bob"]
+
+
+def test_years_among_years_are_no_header(problems):
+    with pytest.raises(FileError, match="the header seems to be missing"):
+        problems("Ann,2019,2020 / Bob,2020,2023 / Cy,2018,2019")
 
 
 @pytest.mark.parametrize("above", ["Who,,How much", "Made by,Ann,", "Orders of May,2024,"])
@@ -155,7 +228,7 @@ def test_an_option_does_not_drop_what_looks_like_data(problems, rows, options, l
     "rows", [*REPORTS, f"id,name,amount / {ORDERS} / !END,3,0", "shop,n / !Total,0", "a,b / x,y / !end of file,"]
 )
 def test_options_drop_what_is_no_data(problems, rows):
-    marks = "".join("!" if row.startswith("!") else " " for row in rows.split(" / ")[1:])
+    marks = "".join("!" if row.startswith(("!", "?")) else " " for row in rows.split(" / ")[1:])
     footer = len(marks) - len(marks.rstrip("!"))
     subheader = len(marks.rstrip("!")) - len(marks.strip("!"))
     assert problems(rows, subheader=subheader, footer=footer, all_data=True) == {}
@@ -171,6 +244,10 @@ def test_totals_and_notes_anywhere_in_a_long_file(read, monkeypatch, group):
         expected.append(len(lines))
     lines.insert(5000, "Continued on the next page,,")
     expected = sorted([5001, *(line + (line > 5000) for line in expected)])
+    if group == 9000:  # no total above the note shows that the file is a report
+        with pytest.raises(FileError, match=":5001: this row is unlike"):
+            read("\n".join(lines))
+        lines[5000] = "-----,,"
     assert list(bad_rows(read("\n".join(lines)))) == expected
 
 

@@ -175,3 +175,23 @@ def test_a_row_of_totals_is_not_loaded(on):
     error = step(bench, "{from: {file: in.csv}, into: t}", "shop,n\na,1\nb,2\nTotal,3\n").error
     assert "in.csv:4: this row seems to hold totals" in error
     assert step(bench, "{from: {file: in.csv, footer: 1}, into: t}").inserts == 2
+
+
+@pytest.mark.parametrize("rejects", ["", ", rejects: {table: r, max: 9}"])
+def test_sqlite_does_not_turn_codes_into_numbers(on, rejects):
+    bench = on("sqlite")
+    bench.query("create table t (code string, amount numeric)")
+    rows = "code,amount\n007,1\n1e5,1\n1.0,1\n1.10,1\nA7,1.50\n42,2\n"
+    result = step(bench, f"{{from: {{file: in.csv}}, into: t{rejects}}}", rows)
+    if rejects:
+        assert bench.query("select * from t order by amount") == [("A7", 1.5), (42, 2)]
+        assert bench.column("select code from r order by reject_line") == ["007", "1e5", "1.0", "1.10"]
+    else:
+        assert "in.csv:2: code: '007'" in result.error
+
+
+def test_rejects_do_not_take_a_row_that_may_be_data(on):
+    bench, rows = on("duckdb"), "shop,n\na,4.5\nb,7.5\nTotal,6.0\n"
+    assert "in.csv:4: this row" in step(bench, "{from: {file: in.csv}, into: t, rejects: {table: r}}", rows).error
+    keys = "into: t, rejects: {table: r, max: 1}, checks: {is_shop: shop <> 'Total'}"
+    assert step(bench, f"{{from: {{file: in.csv, all_data: true}}, {keys}}}").inserts == 2

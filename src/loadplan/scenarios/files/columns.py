@@ -27,6 +27,8 @@ class Chunk:
     problems: pa.Array | None = None
     # Cells that the file stores as numbers or dates. Their text is ours, so no spelling applies to it.
     stored: dict[str, pa.Array] = field(default_factory=dict)
+    # Why a row may not be data. Such a row is neither loaded nor set aside, unless it is bad for another reason.
+    doubts: pa.Array | None = None
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from itertools import pairwise
 from statistics import mode
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from loadplan.scenarios.files.formulas import unescaped
 SAMPLE_ROWS = 100
 REPEATED_HEADER = "the row repeats the header"
 VALUE = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")
+_YEAR = re.compile(r"(?:19|20)\d\d")
 
 
 class Row(NamedTuple):
@@ -64,10 +66,10 @@ def find_header(sample: Sequence[Row], file: str, options: FileOptions, known: C
     place = f"{file}:{header.line}"
     if options.skip is None:
         _check_is_header(header, body, place, known)
-    if options.skip is None and not options.columns and body and _is_fuller_header(body[0], header):
+    if options.skip is None and not options.columns and (fuller := _fuller_header(header, body)):
         raise FileError(
-            f"{place}: this row names fewer fields than the next one fills. If the next one is the header, "
-            f"set skip: {body[0].line - 1}. Otherwise, set columns to name every field."
+            f"{place}: this row names fewer fields than line {fuller.line} fills. If this row is the header, set "
+            f"columns to name every field. If line {fuller.line} is, set skip: {fuller.line - 1}."
         )
     if options.columns and len(options.columns) < header.reach:
         raise FileError(f"{place}: the header has {header.reach} fields, but columns names {len(options.columns)}.")
@@ -103,15 +105,29 @@ def _below_titles(rows: Sequence[Row], file: str, known: Collection[str]) -> int
     return 0
 
 
-def _is_fuller_header(row: Row, header: Row) -> bool:
-    """As below a row that names groups of columns."""
-    return header.filled < row.filled == row.reach <= len(header.cells) and not any(
-        VALUE.fullmatch(cell.strip()) for cell in row.cells
-    )
+def _fuller_header(header: Row, body: Sequence[Row]) -> Row | None:
+    """As below a row that names groups of columns, or below titles that are padded to the table's width."""
+    fuller = [row for row in body if row.filled > header.filled]
+    if not fuller:
+        return None
+    row, below = fuller[0], body[body.index(fuller[0]) + 1 :]
+    starts_table = row is body[0] or sum(each.reach > header.reach for each in below) * 2 > len(below)
+    has_only_names = row.filled == row.reach and not any(VALUE.fullmatch(cell.strip()) for cell in row.cells)
+    return row if starts_table and has_only_names and row.reach <= len(header.cells) else None
+
+
+def _names_years(header: Row, body: Sequence[Row]) -> bool:
+    """Whether the header's only values are consecutive years, above columns that hold no years."""
+    values = {at: cell.strip() for at, cell in enumerate(header.cells) if VALUE.fullmatch(cell.strip())}
+    if len(values) < 2 or not body or not all(map(_YEAR.fullmatch, values.values())):
+        return False
+    below = [cell.strip() for row in body for at, cell in enumerate(row.cells) if at in values]
+    steps = {int(after) - int(before) for before, after in pairwise(values.values())}
+    return steps in ({1}, {-1}) and sum(bool(_YEAR.fullmatch(cell)) for cell in below) * 2 < len(below)
 
 
 def _check_is_header(header: Row, body: Sequence[Row], place: str, known: Collection[str]) -> None:
-    for cell in header.cells:
+    for cell in () if _names_years(header, body) else header.cells:
         if VALUE.fullmatch(cell.strip()) and normalised(cell) not in known:
             raise FileError(
                 f"{place}: the header seems to be missing, as {shown(cell)} is a value. Set header: false and "

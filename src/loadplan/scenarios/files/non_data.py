@@ -1,27 +1,30 @@
-"""The rows of a CSV file or a sheet that are not data. Options drop them; those that are detected are only made bad."""
+"""The rows of a CSV file or a sheet that are not data. Only options drop them.
+
+A row that sums or its characters prove to be no data is bad. Any other that is detected is only doubted.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from itertools import chain, pairwise, takewhile
+from itertools import chain, takewhile
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files import totals
-from loadplan.scenarios.files.columns import Chunk, FileError, Source, present, shown
+from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, present, shown
 from loadplan.scenarios.files.numbers import read_numbers
-from loadplan.scenarios.files.shapes import Cells, Shape, is_row_count
+from loadplan.scenarios.files.shapes import Cells, Shape, has_label, is_row_count, is_ruler, places
 
 Chunks = Callable[[], Iterator[Chunk]]
 _HEAD_ROWS, _HEAD_BYTES = 2000, 8 << 20  # all of these are searched for totals
 _SAMPLE = 100  # rows that show what the columns hold
-_EDGE = 5
 _WIDEST = 4  # columns of numbers that are held in memory to check a long file's totals
 _TOTAL, _MISFIT = "seems to hold totals", "is unlike the other rows"
+_FILTER = "remove it, or set that too and reject the row with a check"
 
 
 def data_rows(source: Source, options: FileOptions) -> Source:
@@ -69,13 +72,13 @@ class _Trimmer:
             self.needs_check = False
 
     def _refuse_data(self, dropped: dict[str, list[Chunk]], sample: list[Cells]) -> None:
-        shape, labels_are_usual = Shape(sample, len(self.source.columns)), any(map(_has_label, sample))
+        shape, labels_are_usual = Shape(sample, len(self.source.columns)), any(map(has_label, sample))
         suspects = {
             line: (option, row)
             for option, chunks in dropped.items()
             for chunk in chunks
             for line, row in _cells(chunk, range(len(chunk.lines))).items()
-            if not shape.is_unlike(row) and (labels_are_usual or not _has_label(row))
+            if not shape.is_unlike(row) and (labels_are_usual or not has_label(row))
         }
         if not suspects:
             return
@@ -89,10 +92,6 @@ class _Trimmer:
                 f"but it looks like data: {shown(', '.join(row))}. If it is data, the file may be incomplete: fetch "
                 f"it again, or lower {option}. If it is not, set always_drop: true."
             )
-
-
-def _has_label(row: Cells) -> bool:
-    return bool(totals.has_label([pa.array(row, pa.string())]).true_count)
 
 
 def _part(chunk: Chunk, rows: slice) -> Chunk:
@@ -152,10 +151,12 @@ class _Detector:
     def __init__(self, source: Source, options: FileOptions) -> None:
         self.source, self.options = source, options
         self.found: dict[int, str] = {}  # the reason for each line
+        self.doubted: set[int] = set()  # those of the lines that may as well be data
         self.lines: list[int] = []  # those lines, sorted
         self.examined = 0  # the last line that was
         self.rows = 0  # good ones, up to that line
         self.shape = Shape([], 0)
+        self.is_report = False  # whether it has totals beyond doubt
         self.marks: dict[str, str] = {}  # the decimal mark of each column of numbers
         self.screens: dict[str, totals.TotalScreen] = {}  # for those that are not yet searched to the end
         self.notes: set[int] = set()  # the lines of misfits that hold no number
@@ -168,7 +169,9 @@ class _Detector:
                 self.lines = self.lines if len(self.lines) == len(self.found) else sorted(self.found)
             if self.found and bisect_left(self.lines, chunk.lines[0].as_py()) < bisect_right(self.lines, last):
                 reasons = pa.array([self.found.get(line) for line in chunk.lines.to_pylist()], pa.string())
-                chunk = replace(chunk, problems=pc.coalesce(reasons, _problems(chunk)))
+                is_doubted = pc.is_in(chunk.lines, pa.array(self.doubted, pa.int64()))
+                problems = pc.coalesce(pc.if_else(is_doubted, NULL, reasons), _problems(chunk))
+                chunk = replace(chunk, problems=problems, doubts=pc.if_else(is_doubted, reasons, NULL))
             yield chunk
 
     def _examine(self, chunk: Chunk, is_last: bool) -> None:
@@ -176,17 +179,31 @@ class _Detector:
         self.rows += _problems(chunk).null_count
         sample = _cells(chunk, range(min(_SAMPLE, size))) if is_first else {}
         end = _cells(chunk, range(max(size - _SAMPLE // 10, 0), size)) if is_last else {}
+        set_off = _after_empty_rows(chunk)
         if is_first:
-            self.shape = Shape(list(sample.values()), len(chunk.columns))
-            self._find_numbers(chunk)
-        rows = dict(sorted((sample | _cells(chunk, self._standing_out(chunk)) | end).items()))
-        misfits = self.shape.misfits(rows, _edge(sample, rows), _edge(reversed(end), rows))
-        misfits |= {line for line in list(end)[-1:] if is_row_count(end[line], self.rows - 1 - len(misfits - {line}))}
+            self._learn_shape(chunk, sample, end, set(set_off))
+        rows = dict(sorted((sample | set_off | _cells(chunk, self._standing_out(chunk)) | end).items()))
+        where = places(rows, list(sample), list(reversed(end)), set(set_off))
+        self.shape.see_gaps(_gaps(chunk), rows, where.apart)
+        misfits = self.shape.misfits(rows, where)
+        counts = {line for line in list(end)[-1:] if is_row_count(end[line], self.rows - 1 - len(misfits - {line}))}
+        misfits |= counts
         # A total has a number. Rows without one would only hide which row is the last.
         self.notes |= {line for line in misfits if not any(map(str.isdigit, self._numeric_text(rows[line])))}
         sums = self._totals(chunk, is_first, is_last)
+        self.is_report |= any(sums.values())
+        headings = {line for line in misfits & self.notes if self.is_report and sum(map(bool, rows[line])) == 1}
+        proven = {*counts, *headings, *filter(sums.get, sums), *(line for line in misfits if is_ruler(rows[line]))}
+        self.doubted |= (misfits | sums.keys()) - proven - self.found.keys()
         reasons = {line: f"{_MISFIT}: {shown(', '.join(filter(None, rows[line])))}" for line in misfits}
         self._record(chunk, reasons | dict.fromkeys(sums, _TOTAL), is_first, is_last)
+
+    def _learn_shape(self, chunk: Chunk, sample: dict[int, Cells], end: dict[int, Cells], set_off: set[int]) -> None:
+        where = places(sample | end, list(sample), list(reversed(end)), set_off)
+        self.shape = Shape([row for line, row in sample.items() if line not in where.apart], len(chunk.columns))
+        inner = [row for line, row in sample.items() if line not in where.last and has_label(row)]
+        self.shape.has_labels = any(all(row[at] for at in self.shape.filled) for row in inner)
+        self._find_numbers(chunk)
 
     def _numeric_text(self, row: Cells) -> str:
         return "".join(cell for name, cell in zip(self.source.columns, row, strict=True) if name in self.marks)
@@ -200,7 +217,7 @@ class _Detector:
                 self.marks[name], self.screens[name] = mark, totals.TotalScreen(mark)
 
     def _standing_out(self, chunk: Chunk) -> list[int]:
-        """The positions of rows that are mostly empty, have text for a value, or start like a ruler."""
+        """The positions of rows that lack values, have text for a value, or start like a ruler."""
         columns = list(chunk.columns.values())
         masks = [pc.starts_with(columns[0], "--"), pc.starts_with(columns[0], "==")]
         if self.shape.values:
@@ -208,14 +225,16 @@ class _Detector:
         gaps = [columns[at].is_null().cast(pa.int16()) for at in self.shape.filled if columns[at].null_count]
         if len(gaps) >= (half := max(len(self.shape.filled) // 2, 1)):
             masks.append(pc.greater_equal(reduce(pc.add, gaps), half))
+        masks += [columns[at].is_null() for at in self.shape.complete if columns[at].null_count]
         # What many rows do is usual in this file, unless it is known to be a report.
         rare = [each for each in masks if each.true_count and (each.true_count <= _SAMPLE or self.found)]
         return list(pc.indices_nonzero(reduce(pc.or_kleene, rare)).to_pylist()) if rare else []
 
-    def _totals(self, chunk: Chunk, is_first: bool, is_last: bool) -> set[int]:
+    def _totals(self, chunk: Chunk, is_first: bool, is_last: bool) -> dict[int, bool]:
+        """The lines whose numbers are sums, each with whether a label or an empty cell bears that out."""
         if not self.marks:
-            return set()
-        found = self._search([chunk], list(self.marks), is_last) if is_first else set()
+            return {}
+        found = self._search([chunk], list(self.marks), is_last) if is_first else {}
         if is_first and is_last:
             return found
         screen = totals.TotalScreen.may_start_with_total if is_first else totals.TotalScreen.may_hold_total
@@ -226,7 +245,7 @@ class _Detector:
             found |= self._search(self.source.chunks(), suspects[at : at + _WIDEST], is_whole=True)
         return found
 
-    def _search(self, chunks: Iterable[Chunk], names: Sequence[str], is_whole: bool) -> set[int]:
+    def _search(self, chunks: Iterable[Chunk], names: Sequence[str], is_whole: bool) -> dict[int, bool]:
         parts = []
         for chunk in chunks:
             columns = list(chunk.columns.values())
@@ -242,16 +261,21 @@ class _Detector:
         lines, labelled, *rest = (pa.concat_arrays(each) for each in zip(*parts, strict=True))
         parts.clear()
         if len(lines) < 2:
-            return set()
-        found = totals.find_totals(totals.Table(rest[: len(names)], rest[len(names) :], labelled), is_whole)
-        return set(lines.take(pa.array(found, pa.int64())).to_pylist())
+            return {}
+        gaps = rest[len(names) :]
+        found = pa.array(totals.find_totals(totals.Table(rest[: len(names)], gaps, labelled), is_whole), pa.int64())
+        is_marked = reduce(pc.or_, (each.take(found) for each in (labelled, *gaps)))
+        # A full row is a total only if its one text can be a label, perhaps in a language that we lack.
+        may_be_labelled = len(self.source.columns) - len(self.marks) == 1 and len(self.shape.values) <= len(self.marks)
+        pairs = zip(lines.take(found).to_pylist(), is_marked.to_pylist(), strict=True)
+        return {line: is_proven for line, is_proven in pairs if is_proven or may_be_labelled}
 
     def _record(self, chunk: Chunk, reasons: dict[int, str], is_first: bool, is_last: bool) -> None:
         """Adds to each reason the option that drops its row."""
         if missed := [line for line in reasons if line <= self.examined and line not in self.found]:
             raise FileError(
                 f"{self.source.name}:{min(missed)}: this row {_TOTAL}. "
-                "Remove the totals from the file, or set all_data: true if the row is data."
+                "If it is data, set all_data: true. If not, remove the totals from the file."
             )
         if not reasons and chunk.problems is None:
             return
@@ -263,8 +287,9 @@ class _Detector:
             **{line: f"set footer: {(options.footer or 0) + len(end)} to drop it" for line, _ in end},
         }
         for line, reason in reasons.items():
-            drop = drops.get(line, "add rejects to set it aside")
-            self.found[line] = f"this row {reason} ({drop}, or all_data: true if it is data)"
+            drop = drops.get(line, _FILTER if line in self.doubted else None)
+            otherwise = f"; if not, {drop}" if drop else ""
+            self.found[line] = f"this row {reason} (if it is data, set all_data: true{otherwise})"
         for line, problem in chain(top, end) if len(top) < size else ():
             if problem and _is_ragged(chunk, line):
                 self.found[line] = f"{problem} (if it is not data, {drops[line]})"
@@ -282,8 +307,21 @@ def _is_ragged(chunk: Chunk, line: int) -> bool:
     return not any(each[at].is_valid for each in chunk.columns.values())
 
 
-def _edge(lines: Iterable[int], rows: dict[int, Cells]) -> list[int]:
-    """The first of the lines, and those after it while the one before is no full row of data."""
-    near = list(lines)[:_EDGE]
-    inner = takewhile(lambda pair: not all(rows[pair[0]]) or len(rows[pair[0]]) == 2, pairwise(near))
-    return near[:1] + [line for _, line in inner]
+def _gaps(chunk: Chunk) -> list[int]:
+    """For each column, how many good rows have no value."""
+    if chunk.problems is None or chunk.problems.null_count == len(chunk.lines):
+        return [each.null_count for each in chunk.columns.values()]
+    return [each.filter(chunk.problems.is_null()).null_count for each in chunk.columns.values()]
+
+
+def _after_empty_rows(chunk: Chunk) -> dict[int, Cells]:
+    """Unless many rows are."""
+    lines = chunk.lines
+    if lines[-1].as_py() - lines[0].as_py() < len(lines):
+        return {}
+    jumps = pc.indices_nonzero(pc.greater(pc.subtract(lines[1:], lines[:-1]), 1))
+    if len(jumps) > min(_SAMPLE, len(lines) / 2):
+        return {}
+    # A field with a line break also makes the line numbers jump.
+    breaks = reduce(pc.or_kleene, (pc.match_substring(each.take(jumps), "\n") for each in chunk.columns.values()))
+    return _cells(chunk, [at + 1 for at in jumps.filter(pc.invert(breaks.fill_null(False))).to_pylist()])

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from loadplan.model.errors import some, unknown
 from loadplan.model.files import FileOptions
 from loadplan.model.version_cache import VersionCache
-from loadplan.scenarios.files.columns import FILE, LINE, PROBLEM, Chunk, FileError, Source, normalised
+from loadplan.scenarios.files.columns import FILE, LINE, PROBLEM, Chunk, FileError, Source, first, normalised
 from loadplan.scenarios.files.delimited import open_delimited
 from loadplan.scenarios.files.fitting import Fitter
 from loadplan.scenarios.files.formats import settled
@@ -172,6 +172,11 @@ def fitted(
                 if name in remembered:
                     reasons = pc.binary_join_element_wise(reasons, REMEMBERED, "")
                 problems = pc.coalesce(pc.binary_join_element_wise(problems, reasons, "; "), problems, reasons)
+        if chunk.doubts is not None:
+            if (undecided := pc.and_(chunk.doubts.is_valid(), problems.is_null())).true_count:
+                at = first(undecided)
+                raise FileError(f"{source.name}:{chunk.lines[at]}: {chunk.doubts[at]}")
+            problems = pc.coalesce(pc.binary_join_element_wise(problems, chunk.doubts, "; "), problems)
         if chunk.problems is not None:  # the cause, of which cells that do not fit are only a sign
             problems = pc.coalesce(chunk.problems, problems)
         yield pa.record_batch([*columns, pa.repeat(origin, rows), chunk.lines, problems], schema=schema)

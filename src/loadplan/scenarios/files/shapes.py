@@ -1,14 +1,20 @@
-"""Tells notes, rulers and units from data: their cells are of another kind than the rest of their columns."""
+"""Finds rows that may not be data. Such a row differs from the others, and its place or a label sets it apart."""
 
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from enum import Enum, auto
+from itertools import takewhile
+from statistics import median_low
+from typing import NamedTuple
 
 Cells = Sequence[str]  # trimmed, and empty for null
 NULL_WORDS = ("NULL", "null", "Null", "N/A", "n/a", "NA", "#N/A", "None", "NaN", "nan", "\\N", "-")
 _VALUE = re.compile(r"[-+(.,\u2212$€£¥₹ ]*\d[\d\WTZeE]*")
 _RULER = re.compile(r"[-=_+*~:|\s\u2500-\u257f]+")
+_LETTERS = re.compile(r"[^\W\d]{3}")
+LABEL = r"(?i)total|totaal|gesamt|summen?\b|\b(?:sum|suma|somme)\b"  # only ever one sign among others
+_EDGE = 5  # the most rows above or below the data
 _MANY = 10  # rows that must agree before one odd cell is enough
 
 
@@ -16,6 +22,7 @@ class Kind(Enum):
     EMPTY = auto()
     VALUE = auto()  # a number, a date or a time
     NULL_WORD = auto()
+    CODE = auto()  # such as 221B, which may stand among numbers as well as among words
     WORD = auto()
     PHRASE = auto()
 
@@ -27,6 +34,8 @@ def kind_of(cell: str) -> Kind:
         return Kind.NULL_WORD
     if _VALUE.fullmatch(cell) or cell.lstrip("+-").lower() in ("inf", "infinity"):
         return Kind.VALUE
+    if not _LETTERS.search(cell) and any(map(str.isdigit, cell)):
+        return Kind.CODE
     return Kind.PHRASE if " " in cell else Kind.WORD
 
 
@@ -39,24 +48,63 @@ def is_row_count(row: Cells, count: int) -> bool:
     return not any(row[1:]) and bool(re.fullmatch(rf"\({count} \w+\)|{count} \w+ \D+\.", row[0]))
 
 
+def words(row: Cells) -> list[str]:
+    return [cell for cell in row if kind_of(cell) in (Kind.WORD, Kind.PHRASE)]
+
+
+def has_label(row: Cells) -> bool:
+    """Whether the first text is such as `Total` or `Prepared by:`."""
+    text = next((cell for cell in row if kind_of(cell) in (Kind.WORD, Kind.PHRASE)), "")
+    return text.endswith(":") or bool(re.search(LABEL, text))
+
+
+class Places(NamedTuple):
+    """The lines of the rows that stand where titles, totals and notes do."""
+
+    top: set[int]
+    end: set[int]
+    apart: set[int]  # with a label, after an empty row, or at an edge and emptier than most rows
+    last: set[int]  # those of them that no ordinary row follows
+    set_off: set[int]  # after an empty row
+
+
+def places(rows: Mapping[int, Cells], top: Sequence[int], end: Sequence[int], set_off: set[int]) -> Places:
+    """`top` and `end` hold lines from each edge inwards."""
+    usual = median_low([row.count("") for row in rows.values()] or [0])
+    labelled = {line for line, row in rows.items() if has_label(row)}
+
+    def is_irregular(line: int) -> bool:
+        return line in labelled or rows[line].count("") > usual or is_ruler(rows[line])
+
+    first, last = (list(takewhile(is_irregular, lines[:_EDGE])) for lines in (top, end))
+    # Two columns leave a row little room to differ, so one more row counts as the edge.
+    more = 2 if any(len(row) == 2 for row in rows.values()) else 1
+    set_off = set_off | {line for line in last if any(line > each for each in set_off.intersection(last))}
+    apart = {*labelled, *set_off, *first, *last}
+    return Places(set(top[: len(first) + more]), set(end[: len(last) + more]), apart, set(last), set_off)
+
+
 class Shape:
     """What the columns hold, as a sample of rows shows. Rows that may be no data are left out of the sample."""
 
     def __init__(self, sample: Sequence[Cells], width: int) -> None:
+        self.has_labels = False  # whether rows of data have words such as Total
         rows = [row for row in sample if not is_ruler(row)]
         # A row with a single cell tells nothing about the other columns.
         rows = [row for row in rows if _filled(row) > 1] or rows
         kinds = [[kind_of(cell) for cell in row] for row in rows]
         counts = [Counter(row[at] for row in kinds) for at in range(width)]
-        self.values = {at for at, seen in enumerate(counts) if 0 < seen[Kind.VALUE] >= _texts(seen)}
+        self.values = {at for at, seen in enumerate(counts) if 0 < seen[Kind.VALUE] >= _texts(seen) + seen[Kind.CODE]}
         self.filled = {at for at, seen in enumerate(counts) if seen[Kind.EMPTY] * 2 <= len(rows)}
         # The columns' kinds must hold for every row that is not set apart by them.
         usual = [row for row in kinds if not self._is_mostly_odd(row)]
         counts = [Counter(row[at] for row in usual) for at in range(width)]
         self.has_phrases = {at for at, seen in enumerate(counts) if seen[Kind.PHRASE]}
+        self.most_spaces = [max((row[at].count(" ") for row in rows), default=0) for at in range(width)]
         fewest = 2 if len(usual) != 1 else 1
         self.values = {at for at in self.values if counts[at][Kind.VALUE] >= fewest and _texts(counts[at]) < 2}
         self.filled = {at for at in self.filled if not counts[at][Kind.EMPTY]}
+        self.complete = set(self.filled)  # narrowed by every later row of data
         self.longest = [max((len(row[at]) for row in rows), default=0) for at in range(width)]
         self.size, self.is_table = len(usual), any(_filled(row) > 1 for row in rows)
 
@@ -70,25 +118,57 @@ class Shape:
         has_value = any(row[at] is Kind.VALUE for at in self.values)
         return texts > 0 and texts + gaps >= max(2, len(row) / 2 if has_value else 0)
 
-    def misfits(self, rows: Mapping[int, Cells], top: Collection[int], end: Collection[int]) -> set[int]:
-        """The lines of those rows that do not fit. `top` and `end` hold the lines at the table's edges."""
+    def see_gaps(self, gaps: Sequence[int], rows: Mapping[int, Cells], apart: Collection[int]) -> None:
+        """`gaps` counts each column's empty cells in a part of the file, and `rows` are some of that part."""
+        others = [row for line, row in rows.items() if line in apart or _filled(row) == 1]
+        self.complete = {at for at in self.complete if gaps[at] <= sum(not row[at] for row in others)}
+
+    def misfits(self, rows: Mapping[int, Cells], where: Places) -> set[int]:
+        """The lines of those rows that may not be data."""
         found = set()
         notes: dict[int, bool] = {}
         for line, row in rows.items():
-            kinds = [kind_of(cell) for cell in row]
-            is_at_edge = line in top or line in end
-            if is_ruler(row) and (len(row) > 1 or is_at_edge):
+            is_at_edge = line in where.top or line in where.end
+            if (is_ruler(row) and (len(row) > 1 or is_at_edge)) or self._is_summary(row, line, where):
                 found.add(line)
             elif not self.size:
                 continue
-            elif self._is_mostly_odd(kinds) or (line in top and self._is_heading(row, kinds)):
+            elif self._has_odd_text(row, line, where):
                 found.add(line)
-            elif _filled(row) == 1 and (Kind.WORD in kinds or Kind.PHRASE in kinds):
+            elif _filled(row) == 1 and words(row):
                 notes[line] = self._is_note(row, is_at_edge)
         # Where many rows have a single cell that fits its column, such rows are data.
-        if sum(notes.values()) * 2 >= len(notes):
+        # A tie counts as data in a table of two columns, where one is often optional.
+        if sum(notes.values()) * 2 >= len(notes) + (len(self.filled) < 3):
             found.update(line for line, is_note in notes.items() if is_note)
         return found
+
+    def _is_summary(self, row: Cells, line: int, where: Places) -> bool:
+        """Whether the row is set apart, and lacks what every row of data has."""
+        if line not in where.apart:
+            return False
+        key = min(self.filled, default=0)  # an id or a date, if its column holds values
+        if key in self.values and kind_of(row[key]) is Kind.VALUE:
+            return False
+        gaps = {at for at in self.complete if not row[at]}
+        if line in where.set_off and gaps:
+            return True
+        if has_label(row) and self.has_labels:
+            return bool(gaps) and line in where.last
+        if has_label(row):
+            # A table of names and numbers has no cell to leave empty.
+            return bool(gaps) or (line in where.last and len(words(row)) == 1 < _filled(row))
+        lacks_much = key in gaps & self.values or len(gaps) >= max(2, len(self.filled) / 2)
+        has_odd_phrase = any(kind_of(cell) is Kind.PHRASE and at not in self.has_phrases for at, cell in enumerate(row))
+        return lacks_much and bool(words(row)) and (self.size >= _MANY or (has_odd_phrase and _filled(row) > 1))
+
+    def _has_odd_text(self, row: Cells, line: int, where: Places) -> bool:
+        """Whether text stands for values. Among the data, that counts only in place of the row's id or date."""
+        kinds = [kind_of(cell) for cell in row]
+        if line in where.top and self._is_heading(row, kinds):
+            return True
+        is_apart = line in where.apart or line in where.top or line in where.end
+        return self._is_mostly_odd(kinds) and (is_apart or (0 in self.values and kinds[0] in (Kind.WORD, Kind.PHRASE)))
 
     def is_unlike(self, row: Cells) -> bool:
         """For a row that the user expects to be no data, so that less evidence is needed than for a misfit."""
@@ -102,12 +182,12 @@ class Shape:
 
     def _is_heading(self, row: Cells, kinds: Sequence[Kind]) -> bool:
         """Units or names above a table's only column of values."""
-        words = [row[at] for at in self.values if kinds[at] in (Kind.WORD, Kind.PHRASE)]
-        if not words or any(kinds[at] is Kind.VALUE for at in self.values):
+        units = words([row[at] for at in self.values])
+        if not units or any(kinds[at] is Kind.VALUE for at in self.values):
             return False
         if any(not cell[0].isalnum() for cell in row if cell):
             return True
-        return self.size >= _MANY and not any(letter.isdigit() for word in words for letter in word)
+        return self.size >= _MANY and not any(letter.isdigit() for word in units for letter in word)
 
     def _is_note(self, row: Cells, is_at_edge: bool) -> bool:
         at, text = next((at, cell) for at, cell in enumerate(row) if cell)
@@ -118,7 +198,8 @@ class Shape:
             return False
         if is_phrase and (at not in self.has_phrases or len(text) > 1.5 * self.longest[at]):
             return gaps > 1 or is_at_edge
-        return is_at_edge and gaps > 1 and (is_phrase or self.size >= _MANY or len(text) > 2 * self.longest[at] + 2)
+        is_long = text.count(" ") > self.most_spaces[at] or len(text) > 2 * self.longest[at] + 2
+        return is_at_edge and gaps > 1 and (is_long or self.size >= _MANY)
 
 
 def _filled(row: Cells) -> int:

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadplan.scenarios.files.numbers import read_numbers
+from loadplan.scenarios.files.shapes import LABEL
 
 _LAST_ROWS = 3  # an average or a count may follow the totals
 _ENOUGH = 2.7  # odds of 500 to 1
@@ -21,8 +22,6 @@ _GAP = 1.3  # the weight of a column that is empty in just the rows of totals
 _LABELLED = 2.5
 _SLIGHT = 0.3
 _NOISE = 1e-11
-# A label decides only where the numbers are too few and too small to tell, as in 1, 2, 3.
-_LABEL = r"(?i)total|totaal|gesamt|summe|\b(?:sum|suma|somme)\b"
 
 
 class Table(NamedTuple):
@@ -46,7 +45,7 @@ def as_floats(values: pa.Array, mark: str) -> pa.Array:
 
 
 def has_label(columns: Sequence[pa.Array]) -> pa.Array:
-    return reduce(pc.or_, (pc.match_substring_regex(each, _LABEL).fill_null(False) for each in columns))
+    return reduce(pc.or_, (pc.match_substring_regex(each, LABEL).fill_null(False) for each in columns))
 
 
 class TotalScreen:
@@ -84,9 +83,7 @@ def find_totals(table: Table, is_whole: bool) -> set[int]:
     found = _below_their_rows(table, is_whole)
     if is_whole and not found:
         last = len(table.labelled) - 1
-        found = {last - at for at in _below_their_rows(table.reversed(), is_whole, rows_after=0)} or _labelled_last(
-            table
-        )
+        found = {last - at for at in _below_their_rows(table.reversed(), is_whole, rows_after=0)}
     return found
 
 
@@ -133,16 +130,6 @@ def _confirmed(columns: Sequence["_Column"], rows: Sequence[int], weight: float)
             totals |= explained
             weight += own
     return totals if weight >= _ENOUGH else set()
-
-
-def _labelled_last(table: Table) -> set[int]:
-    """A total that is out of date, or that covers hidden rows, is still the largest number."""
-    rows = _positions(table.labelled)
-    if len(rows) == 1 and 0 < (at := rows[0]) >= len(table.labelled) - _LAST_ROWS:
-        largest = [each[at].as_py() > pc.max(each[:at]).as_py() for each in table.numbers if each[at].as_py()]
-        if largest and all(largest):
-            return {at}
-    return set()
 
 
 def _equals_all_above(values: pa.Array, sums: pa.Array) -> pa.Array:
@@ -223,7 +210,7 @@ class _Sum:
         rounding = min(unit, 1) * math.sqrt(self.count) if digits > 3 and self.count > 2 else 0
         if error > max(rounding, _NOISE * abs(stated)):
             return None
-        if self.count == 1:
+        if self.count == 1 or abs(stated) == self.largest:  # it may only repeat a row
             return 0
         if self.count == 2 and max(self.distinct) / min(self.distinct) in (1, 2):  # as ids and multiples of a price go
             return _SLIGHT
