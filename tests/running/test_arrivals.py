@@ -214,3 +214,139 @@ def test_a_plan_without_such_a_step_reads_no_lineage(on, monkeypatch):
     monkeypatch.delattr("loadplan.compiler.lineage.tracing.Lineage.footprints")
     assert bench.run().status == "done"
     assert rows(bench, "Landing") == [2]
+
+
+def break_table(bench, table):
+    bench.query(f"alter table {table} rename to away")
+
+
+def fix_table(bench, table, arriving):
+    bench.query(f"alter table away rename to {table}")
+    if arriving:
+        bench.query(f"insert into Landing values {arriving}")
+
+
+@pytest.mark.parametrize("first", ["load", "check"])  # the one that fails; a loader that never began has no reading
+@pytest.mark.parametrize(
+    ("load", "follow"),
+    [
+        (APPEND, "delete from Landing"),
+        (APPEND + " where n > (select n from mark)", "update mark set n = (select max(n) from Landing)"),
+    ],
+)
+@pytest.mark.parametrize("is_late", [True, False])
+def test_a_loader_that_ran_alone_and_was_marked_done(on, first, load, follow, is_late):
+    bench = shop(on("sqlite"), load, follow, f"steps: [{CHECK}, {{run: load}}, {{run: follow}}]")
+    if first == "load":
+        bench.write("fixed", "")
+    break_table(bench, "fact")
+    assert bench.run().step(first).status == "error"
+    fix_table(bench, "fact", "(3)" if is_late else "(3), (4), (5), (6)")
+    bench.write("fixed", "")
+    assert bench.project.run("load").status == "done"
+    if is_late:
+        bench.query("insert into Landing values (4), (5), (6)")
+    bench.project.mark_done(1, "load")
+    report = bench.project.restart(1)
+    if is_late:
+        assert "fact what load added" in held(report)
+        bench.query("delete from fact")
+        choose(bench, held(report), "run load again")
+    assert bench.project.status(1).status == bench.run().status == "done"
+    assert rows(bench, "fact") == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_marked_loader_whose_redo_fails_is_no_longer_marked(on):
+    bench = shop(on("sqlite"), plan="steps: [{run: load}, {run: follow}]")
+    break_table(bench, "fact")
+    bench.run()
+    bench.query("insert into Landing values (3), (4), (5)")
+    bench.project.mark_done(1, "load")
+    held(bench.project.restart(1))
+    assert bench.project.restart(1, redo=["load"], force=True).step("load").status == "error"
+    fix_table(bench, "fact", "")
+    assert bench.project.restart(1).status == "done"
+    assert (rows(bench, "fact"), rows(bench, "Landing")) == ([1, 2, 3, 4, 5], [])
+
+
+ABOVE = " where n > ${loaded_to}"
+REFRESHED_FIRST = """
+variables:
+  loaded_to: {type: number, default: 0, keep: latest}
+  newest: {type: number, refresh: select max(n) from Landing}
+refresh: [newest]
+steps: [STEPS, {name: move, serial: [], set: {loaded_to: '${newest}'}}]
+"""
+
+
+@pytest.mark.parametrize(("limit", "loaded"), [("", [1, 2, 3, 4]), (" and n <= ${newest}", [1, 2])])
+def test_a_restart_refreshes_again_only_for_a_loader_without_an_upper_limit(on, limit, loaded):
+    bench = shop(on("sqlite"), APPEND + ABOVE + limit, plan=REFRESHED_FIRST.replace("STEPS", "{run: load}"))
+    break_table(bench, "fact")
+    bench.run()
+    fix_table(bench, "fact", "(3), (4)")
+    assert bench.project.restart(1).status == "done"
+    assert rows(bench, "fact") == loaded
+    assert bench.run().status == "done"
+    assert rows(bench, "fact") == [1, 2, 3, 4]
+
+
+def two_targets(bench, condition, plan, follow="update mark set n = (select max(n) from fact)"):
+    shop(bench, APPEND + condition, follow, plan).query("create table archive (n int)")
+    bench.query("create table lookup (n int)")
+    bench.write("scenarios/copy.sql", "select n from lookup; insert into archive select n from Landing" + condition)
+    return bench
+
+
+FROM_TARGET = "variables: {loaded_to: {type: number, default: 0, refresh: select max(n) from fact}}\n"
+SHARED = {
+    "refreshed first": (ABOVE, REFRESHED_FIRST),
+    "table": (" where n > (select n from mark)", "steps: [STEPS, {run: follow}]"),
+    "target": (ABOVE, FROM_TARGET + "refresh: [loaded_to]\nsteps: [STEPS]"),
+}
+
+
+@pytest.mark.parametrize("watermark", SHARED)
+@pytest.mark.parametrize("order", [("load", "copy"), ("copy", "load")])
+@pytest.mark.parametrize("arriving", ["(3), (4)", ""])
+def test_loaders_that_share_a_watermark_load_the_same_rows(on, watermark, order, arriving):
+    (condition, plan), (first, second) = SHARED[watermark], order
+    bench = two_targets(on("sqlite"), condition, plan.replace("STEPS", f"{{run: {first}}}, {CHECK}, {{run: {second}}}"))
+    target = {"load": "fact", "copy": "archive"}
+    assert bench.run().status == "error"
+    if arriving:
+        bench.query(f"insert into Landing values {arriving}")
+    bench.write("fixed", "")
+    report = bench.project.restart(1)
+    if arriving:
+        assert rows(bench, target[second]) == []
+        assert f"{target[first]} what {first} added" in report.step(second).error
+        assert f"loadplan restart 1 --redo {first} " in report.step(second).error
+        bench.query(f"delete from {target[first]}", "insert into Landing values (5)")
+        report = bench.project.restart(1, redo=[first], force=True)
+    assert report.status == bench.run().status == "done"
+    assert rows(bench, "fact") == rows(bench, "archive") == rows(bench, "Landing")
+
+
+def test_loaders_with_an_upper_limit_may_run_at_different_times(on):
+    condition = " where n > (select n from mark) and n <= ${newest}"
+    plan = "variables: {newest: {type: number, refresh: select max(n) from Landing}}\nrefresh: [newest]\n"
+    bench = two_targets(on("sqlite"), condition, plan + "steps: [{run: copy}, {run: load}, {run: follow}]")
+    break_table(bench, "fact")
+    bench.run()
+    fix_table(bench, "fact", "(3), (4)")
+    assert bench.project.restart(1).status == bench.run().status == "done"
+    assert rows(bench, "fact") == rows(bench, "archive") == [1, 2, 3, 4]
+
+
+def test_rows_that_arrive_after_the_refresh_in_the_same_run(on):
+    steps = f"{{name: pause, shell: '{gate('go')}'}}, {{run: load}}"
+    bench = shop(on("sqlite"), APPEND + ABOVE, plan=REFRESHED_FIRST.replace("STEPS", steps))
+    process = bench.start("run", "p")
+    bench.reach("go")
+    bench.query("insert into Landing values (3)")
+    bench.write("go", "")
+    process.communicate()
+    choose(bench, bench.project.status(1).step("load").error, "refreshes the value again")
+    assert bench.run().status == "done"
+    assert rows(bench, "fact") == [1, 2, 3]

@@ -235,6 +235,11 @@ class Repository:
                     covered.add(each.name)
             self.store.send_many("add_marked_step", ((instance.id, name, run.number, actor, now) for name in covered))
 
+    def drop_marks(self, instance: Instance, steps: Iterable[str]) -> None:
+        for step in steps:
+            for statement in ("drop_mark", "drop_marked_step"):
+                self.store.change(statement, {"instance_id": instance.id, "step": step})
+
     def marked_steps(self, run: Run) -> dict[str, Mark]:
         """The steps that were marked before this run or right after it, with the unfinished steps inside them."""
         rows = self.store.rows("marked_steps", {"instance_id": run.instance_id, "number": run.number})

@@ -1,12 +1,13 @@
-"""Holds back a clean-up or a watermark if rows have arrived in a table since a loader read it.
+"""Holds back a step if rows have arrived in a table since another step, which has to see the same rows, read it.
 
-The table is measured just before the loader, so a row that arrives in between counts as new although it is loaded.
+The table is measured just before the first step, so a row that arrives in between counts as new although it is loaded.
 Measuring afterwards would lose such a row.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from decimal import Decimal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -23,17 +24,33 @@ from loadplan.scenarios.session import CancelledError, Session
 _NULL = "null"
 
 
-class Watch(Struct, frozen=True):
-    """A table that `loader` reads, and that `follower` later empties or takes a watermark from."""
+# What the second step would do: remove the new rows, move a watermark past them, load them although the next watermark
+# is below them, or load them although a loader with the same watermark has not.
+Harm = Literal["removes", "passes", "exceeds", "diverges"]
 
-    loader: Node
-    follower: Node
-    refresh: str | None  # the variable, if the follower takes the watermark by a refresh
+
+class Point(NamedTuple):
+    """A step's session, or its refresh of a variable."""
+
+    node: Node
+    variable: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.node.name} ${{{self.variable}}}" if self.variable else self.node.name
+
+
+class Watch(Struct, frozen=True):
+    """A table in which `second` has to find the same rows as `first`."""
+
+    first: Point
+    second: Point
+    harm: Harm
     connection: Connection
     table: str  # for messages
     quoted: str  # for SQL
     column: str | None  # of the watermark
-    statement: int | None = None  # the number of the follower's last one that names the table
+    statement: int | None = None  # the number of the second step's last one that names the table
 
     @property
     def measure(self) -> str:
@@ -41,32 +58,40 @@ class Watch(Struct, frozen=True):
 
     @property
     def key(self) -> tuple[str, str]:
-        return self.loader.name, self.measure
+        return self.first.name, self.measure
 
 
 class ArrivalCheck:
-    """Called from the sessions' threads. A follower never runs beside its loaders."""
+    """Called from the sessions' threads."""
 
     def __init__(
-        self, watches: Iterable[Watch], readings: Readings, pool: Pool, explain: Callable[[dict[Watch, int]], str]
+        self,
+        watches: Collection[Watch],
+        borrowed: Iterable[Watch],
+        readings: Readings,
+        pool: Pool,
+        explain: Callable[[dict[Watch, int]], str],
     ) -> None:
-        """`explain` words the error, from the number of new rows for each watch."""
+        """`borrowed` are only read, for other instances. `explain` words the error, from the numbers of new rows."""
         self._readings, self._pool, self._explain = readings, pool, explain
-        self._by_loader = defaultdict[Node, dict[str, Watch]](dict)
-        self._by_follower = defaultdict[tuple[Node, str | None], list[Watch]](list)
+        self._begun: set[Point] = set()  # in this run
+        self._by_first = defaultdict[Point, dict[str, Watch]](dict)
+        self._by_second = defaultdict[Point, list[Watch]](list)
+        for watch in (*borrowed, *watches):
+            self._by_first[watch.first][watch.measure] = watch
         for watch in watches:
-            self._by_loader[watch.loader][watch.measure] = watch
-            self._by_follower[watch.follower, watch.refresh].append(watch)
+            self._by_second[watch.second].append(watch)
 
     def before(self, work: Work, save: Callable[[Readings], None]) -> Outcome | None:
         """The outcome, if the work must not begin. `save` returns once the readings are durable. Raises nothing."""
-        start, session = work.start, work.session
+        point, session = Point(work.start.node, work.start.refresh), work.session
         try:
-            if arrived := self._arrivals(self._by_follower.get((start.node, start.refresh), ()), session):
+            if arrived := self._arrivals(self._by_second.get(point, ()), session):
                 return Outcome(NEW_ROWS, self._explain(arrived), progress=session.resume)
-            if not start.refresh and (readings := self._read(self._by_loader.get(start.node, {}).values(), session)):
-                save(readings)
+            if readings := self._read(self._by_first.get(point, {}).values(), session):
                 self._readings.update(readings)
+                self._begun.add(point)
+                save(readings)
         except CancelledError:
             return Outcome(CANCELLED, progress=session.resume)
         except DatabaseError as error:
@@ -89,8 +114,7 @@ class ArrivalCheck:
         found, now = {}, dict[tuple[Connection, str], str | None]()
         committed = session.resume.statements if session.resume and not session.resume.at else 0
         for watch in watches:
-            state, then = watch.loader.state, self._readings.get(watch.key)
-            if then is None or state.status not in SUCCEEDED or state.absorbed:
+            if (then := self._readings.get(watch.key)) is None or not self._has_read(watch):
                 continue
             if watch.statement is not None and watch.statement < committed:
                 continue
@@ -108,6 +132,16 @@ class ArrivalCheck:
             if rows > 0:
                 found[watch] = rows
         return found
+
+    def _has_read(self, watch: Watch) -> bool:
+        """Whether the first step's work with its reading stands, or is under way."""
+        state = watch.first.node.state
+        if watch.first.variable:
+            return watch.first.variable in (state.values or ())
+        if state.status in SUCCEEDED:
+            return state.absorbed in (None, "marked done")
+        is_running = state.status == "running" and watch.first in self._begun
+        return watch.harm == "diverges" and (is_running or bool(state.progress))
 
     def _select(self, watch: Watch, query: str, session: Session, *, may_fail: bool = False) -> str | None:
         """With `may_fail`, None if the database rejects the query: the loader may create the table or set a role."""

@@ -1,115 +1,150 @@
-"""Which tables a run watches for rows that arrive after their loaders, and what it says when some have."""
+"""Sets up a run's check for rows that arrive between two of its steps, and words the way forward when some have."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property
 
-from loadplan.compiler.lineage.names import Key, database_of
-from loadplan.engine.nodes import Node, in_order
+from msgspec.structs import replace
+
+from loadplan.compiler.compiler import Compiler, Target
+from loadplan.engine.engine import Engine, Setup
+from loadplan.engine.nodes import Node
 from loadplan.engine.restart import with_dependents
 from loadplan.model.errors import plural, some
 from loadplan.model.states import SUCCEEDED
 from loadplan.operations.runs.commands import choices, restart_again
-from loadplan.operations.runs.effects import Effect
-from loadplan.operations.runs.followers import highest_values, kept_by_refresh
+from loadplan.operations.runs.followers import kept_by_refresh
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.redo import doubled_tables
 from loadplan.operations.runs.requests import Restart
+from loadplan.operations.runs.watches import Watches
 from loadplan.operations.runs.workload_reader import WorkloadReader
-from loadplan.operations.runs.workloads import Loader
+from loadplan.operations.runs.workloads import Workload
 from loadplan.operations.workspace import Workspace
-from loadplan.repository.readings import Readings
-from loadplan.runner.arrivals import ArrivalCheck, Watch
-from loadplan.scenarios.program import Program
+from loadplan.repository.readings import Readings, readings_of
+from loadplan.repository.records import Instance
+from loadplan.runner.arrivals import ArrivalCheck, Point, Watch
+
+_HARMS = {
+    "removes": "would remove them",
+    "passes": "would move the watermark past them",
+    "exceeds": "has no upper limit, so both this run and the next would load them",
+    "diverges": "would load other rows than that one, although they share a watermark",
+}
 
 
-def arrival_check(workspace: Workspace, launch: Launch, earlier: Readings) -> ArrivalCheck | None:
-    """--force accepts the rows that have arrived since `earlier`, but not those that arrive during this run."""
-    loaders = WorkloadReader(workspace, launch.options.db).of_launch(launch).loaders
-    if not (watches := list(_watches(launch, {loader.name: loader.effect for loader in loaders}))):
-        return None
-    readings = {} if launch.passes_over else earlier
-    return ArrivalCheck(watches, readings, workspace.pool, partial(_explain, launch, loaders))
+class Arrivals:
+    def __init__(self, workspace: Workspace, launch: Launch) -> None:
+        self.workspace, self.launch = workspace, launch
+        self._reader = WorkloadReader(workspace, launch.options.db)
 
+    @cached_property
+    def _own(self) -> Workload:
+        return self._reader.of_launch(self.launch)
 
-def _watches(launch: Launch, effects: dict[str, Effect]) -> Iterator[Watch]:
-    tree, programs = launch.engine.tree, launch.programs
-    # By the table's name: the loaders that have read it since the plan itself last put rows there.
-    readers = defaultdict[str, dict[tuple[Node, Key], None]](dict)
-    for node in _in_run_order(launch.engine.root):
-        step, effect = node.step, effects.get(node.name, Effect())
-        for name in step.refresh:
-            if (query := programs.refreshes.get((step.scope, name))) and (kept := kept_by_refresh(tree, step, name)):
-                users = {user for each in kept for user in programs.readers.get(tree.scopes[step.scope].kept(each), ())}
-                for column, source in highest_values(query):
-                    for loader, table in readers[source]:
-                        if loader.name in users:
-                            yield from _watch(loader, node, name, query, table, column)
-        if program := programs.steps.get(node.name):
-            for emptied in sorted(effect.replaces & effect.clears):
-                for loader, table in readers[emptied.name.lower()]:
-                    if table == emptied:
-                        yield from _watch(loader, node, None, program, table, None)
-            for column, source in highest_values(program):
-                for loader, table in readers[source]:
-                    if table in effect.sources and _goes_by(launch, loader, effects[loader.name], effect.writes):
-                        yield from _watch(loader, node, None, program, table, column)
-        for table in effect.sources - effect.writes:
-            readers[table.name.lower()][node, table] = None
-        for table in effect.replaces | effect.appends:
-            readers[table.name.lower()] = {each: None for each in readers[table.name.lower()] if each[1] != table}
+    @cached_property
+    def _watches(self) -> Watches:
+        return self._watches_of(self._own, self.launch.engine)
 
+    def _watches_of(self, workload: Workload, engine: Engine) -> Watches:
+        instance, workspace = workload.instance, self.workspace
+        target = Target(instance.arguments.kind, instance.plan, instance.arguments.folder)
+        db = self.launch.options.db or self.launch.instance.arguments.db
+        return Watches(
+            workload, engine.root, Compiler(workspace.files.again(), target, workspace.survey(), db).programs
+        )
 
-def _in_run_order(node: Node) -> Iterator[Node]:
-    yield node
-    for child in in_order(node.children):
-        yield from _in_run_order(child)
+    def check(self, earlier: Readings, unfinished: list[Instance]) -> ArrivalCheck | None:
+        """--force alone accepts the rows that have arrived since `earlier`, but not those that arrive in this run."""
+        watches, borrowed = list(self._watches), list(self._watches_for(unfinished))
+        if not (watches or borrowed):
+            return None
+        options = self.launch.options
+        accepts = self.launch.passes_over and not (isinstance(options, Restart) and options.redo)
+        readings = {} if accepts else earlier | self._readings_of_marked()
+        return ArrivalCheck(watches, borrowed, readings, self.workspace.pool, self._explain)
 
+    def _watches_for(self, unfinished: list[Instance]) -> Iterator[Watch]:
+        """This run may do a step of theirs, which is then marked done. They will need its reading."""
+        for other in filter(None, (self._reader.beside(self.launch, instance) for instance in unfinished)):
+            twins = {ours.name: theirs for ours, theirs in other.twins_in(self._own).items()}
+            for watch in self._watches_of(other, Engine(other.tree, Setup({}))) if twins else ():
+                for twin in twins.get(watch.first.name, ()):
+                    yield replace(watch, first=Point(self._watches.nodes[twin.name]))
 
-def _goes_by(launch: Launch, loader: Node, effect: Effect, tables: set[Key]) -> bool:
-    """Whether it reads one of the tables, itself or through a variable that a step around it refreshes."""
-    steps, scopes = (each.step for each in loader.ancestors()), launch.engine.tree.scopes
-    queries = " ".join(scopes[step.scope].variables[name].refresh or "" for step in steps for name in step.refresh)
-    words = set(re.findall(r"\w+", queries.lower()))
-    return any(table in effect.sources or table.name.lower() in words for table in tables)
+    def _readings_of_marked(self) -> Readings:
+        """From the instance that has last run each step. Without one, the reading of its failed attempt stands."""
+        runs = [
+            (other.work[twin.name].session, other.instance.id, twin.name, loader.name)
+            for other in (self._reader.since(self.launch.instance, self.launch) if self._own.marked else ())
+            for loader, twins in self._own.twins_in(other).items()
+            for twin in twins
+            if loader.name in self._own.marked and twin.name in other.work and other.work[twin.name].is_whole
+        ]
+        found: Readings = {}
+        for _, instance, theirs, ours in sorted(runs):
+            stored = readings_of(self.workspace.repository.store, instance)
+            found |= {(ours, measure): value for (step, measure), value in stored.items() if step == theirs}
+        return found
 
+    def refresh_again(self) -> None:
+        """For a restart: forget each next watermark that no work has gone by yet, and that a loader would exceed."""
+        for refresh in dict.fromkeys(watch.first for watch in self._watches.before_loaders()):
+            name, node = refresh.variable or "", refresh.node
+            if name in (node.state.values or ()) and not self._bound_to(refresh):
+                names = self._watches.derived_from(name)
+                for state in (each.state for each in self._watches.reach(refresh)):
+                    if state.values and state.status not in SUCCEEDED:
+                        state.values = {each: value for each, value in state.values.items() if each not in names}
+                self.launch.notes.append(f"The restart refreshes '{name}' again, as a loader reads the rows above it.")
 
-def _watch(
-    loader: Node, follower: Node, refresh: str | None, program: Program, table: Key, column: str | None
-) -> Iterator[Watch]:
-    """None if the follower's connections do not lead to the table."""
-    connections = (part.connection for part in program.walk() if part.connection)
-    if not (connection := next((each for each in connections if database_of(each) == table.database), None)):
-        return
-    names, quote = [table.schema, table.name], '"'
-    if connection.dialect == "mysql":  # lineage folds names, but the server may not
-        code = " ".join((*(part.text for part in program.walk()), *program.schemas.values(), connection.identity))
-        spellings = {word.lower(): word for word in re.findall(r"\w+", re.sub(r"--.*", "", code))}
-        names, quote = [spellings.get(name, name) for name in names], "`"
-    quoted = ".".join(quote + name.replace(quote, quote * 2) + quote for name in names if name)
-    statements = program.script.statements if program.script else []
-    last = max((at for at, each in enumerate(statements) if table.name.lower() in each.text.lower()), default=None)
-    yield Watch(loader, follower, refresh, connection, str(table), quoted, column, last)
+    def _bound_to(self, refresh: Point) -> list[Node]:
+        """The steps whose committed work holds only with the present value of this refresh."""
+        name, loaders = refresh.variable or "", self._watches.loaders
+        names, kept = self._watches.derived_from(name), kept_by_refresh(self._own.tree, refresh.node.step, name)
+        return [
+            node
+            for node in self._watches.reach(refresh)
+            if node.state.progress or (node.state.status in SUCCEEDED and node.state.absorbed in (None, "marked done"))
+            if node is refresh.node
+            or kept.intersection(node.state.values or ())
+            or (node.name in loaders and names & loaders[node.name].selects_by)
+        ]
 
+    def _explain(self, arrived: dict[Watch, int]) -> str:
+        watch = max(arrived, key=arrived.__getitem__)
+        first = watch.first
+        since = f"'{first.variable}' was refreshed" if first.variable else f"{first.name} read it"
+        problem = (
+            f"not run: {watch.table} has gained {plural(arrived[watch], 'row')} since {since}, "
+            f"and this step {_HARMS[watch.harm]}. A restart with --force accepts that."
+        )
+        firsts = dict.fromkeys(each.first for each in arrived)
+        behind = [node for each in firsts for node in (self._bound_to(each) if each.variable else [each.node])]
+        return self._way_forward(problem, list(dict.fromkeys(behind)))
 
-def _explain(launch: Launch, loaders: list[Loader], arrived: dict[Watch, int]) -> str:
-    watch, instance = max(arrived, key=arrived.__getitem__), launch.instance
-    harm = "move the watermark past them" if watch.column else "remove them"
-    problem = (
-        f"not run: {watch.table} has gained {plural(arrived[watch], 'row')} since {watch.loader.name} read it, "
-        f"and this step would {harm}. A restart with --force accepts that loss."
-    )
-    behind = list(dict.fromkeys(each.loader for each in arrived))
-    names = [node.name for node in behind]
-    request = Restart(instance=instance.id, db=launch.options.db if instance.arguments.db_has_password else None)
-    command = restart_again(instance, request, names)
-    repeated = {node.name for node in with_dependents(behind) if node.state.status in SUCCEEDED}
-    doubled = dict(doubled_tables(loader for loader in loaders if loader.name in repeated))
-    if not doubled:
-        return choices(problem, [(command, f"run {some(names)} again")], "To load the new rows")
-    tables = some(sorted({str(table) for each in doubled.values() for table in each})) or "their targets"
-    lead = (
-        f"To load each row once, delete from {tables} what {some(each.name for each in doubled)} added, and then type"
-    )
-    return choices(problem, [(command, "it asks you to confirm that those rows are deleted")], lead)
+    def _way_forward(self, problem: str, behind: list[Node]) -> str:
+        """`behind` are the steps that have to start over."""
+        instance, marks = self.launch.instance, defaultdict[Node, list[Node]](list)
+        for node in behind:
+            marks[node] += (each for each in (node, *node.ancestors()) if each.state.absorbed == "marked done")
+        finished = [each for node in behind if node.state.status in SUCCEEDED for each in marks[node] or [node]]
+        partial = [node for node in behind if node.state.progress and node.state.status not in SUCCEEDED]
+        db = self.launch.options.db if instance.arguments.db_has_password else None
+        names = list(dict.fromkeys(node.name for node in finished))
+        command = restart_again(instance, Restart(instance=instance.id, db=db, repeat=bool(partial)), names)
+        repeated = {node.name for node in with_dependents(finished) if node.state.status in SUCCEEDED}
+        if partial:  # --repeat holds for all such steps
+            repeated |= {name for name, node in self._watches.nodes.items() if node.state.progress}
+        doubled = dict(doubled_tables(loader for loader in self._own.loaders if loader.name in repeated))
+        effect = f"run {some(node.name for node in behind)} again" if behind else "it refreshes the value again"
+        if any(marks.values()):  # or the restart would ask to mark them once more
+            command += " --force"
+        elif doubled and not partial:
+            effect = "it asks you to confirm that those rows are deleted"
+        if not doubled:
+            return choices(problem, [(command, effect)], "To load the new rows")
+        tables = some(sorted({str(table) for each in doubled.values() for table in each})) or "their targets"
+        also = ", also by hand or in another instance" if any(marks.values()) else ""
+        lead = f"To load each row once, delete from {tables} what {some(each.name for each in doubled)} added{also}"
+        return choices(problem, [(command, effect)], f"{lead}, and then type")

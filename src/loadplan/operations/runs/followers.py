@@ -46,16 +46,22 @@ def may_have_followers(tree: Tree, programs: Programs) -> bool:
     steps = list(tree.root.walk())
     if any(step.after_readers or step.readers == "before" for step in steps):
         return True
-    for step in steps if programs.readers else ():
+    refreshed: set[str] = set()
+    for step in steps:
         for name in step.refresh:
-            query = programs.refreshes.get((step.scope, name))
-            if query and any(highest_values(query)) and kept_by_refresh(tree, step, name):
-                return True
+            if query := programs.refreshes.get((step.scope, name)):
+                refreshed |= (tables := {table for _, table in highest_values(query)})
+                if tables and programs.readers and kept_by_refresh(tree, step, name):
+                    return True
+    highest = {program: {table for _, table in highest_values(program)} for program in set(programs.steps.values())}
+    if len(programs.steps) > 1 and (maxima := refreshed.union(*highest.values())):  # a watermark may come from a target
+        parts = (part for program in highest for part in program.walk())
+        if any(_bare(table) in maxima for part in parts for table in _FILLED.findall(part.text)):
+            return True
     if all(len(step.children) < 2 or step.kind in ("graph", "parallel", "case") for step in steps):
         return False
-    texts = {program: "\n;".join(part.text for part in program.walk()) for program in set(programs.steps.values())}
+    texts = {program: "\n;".join(part.text for part in program.walk()) for program in highest}
     emptied = {program: {_bare(a or b) for a, b in _EMPTIED.findall(text)} for program, text in texts.items()}
-    highest = {program: {table for _, table in highest_values(program)} for program in texts}
     if not any(emptied.values()) and not any(highest.values()):
         return False
     filled = {_bare(table) for text in texts.values() for table in _FILLED.findall(text)}

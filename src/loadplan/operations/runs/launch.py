@@ -44,6 +44,7 @@ class Launch(Struct):
     alerts: bool = False  # the plan or its project has someone to notify
     targets: list[TargetDatabase] = []
     kept: dict[Kept, KeptUse] = {}  # the kept variables that it uses
+    unmarked: set[str] = set()  # the steps that were marked done, and that --redo names
     is_reordered: bool = False  # a restart whose order is no longer the stored one
     lacks_catalog: bool = False  # a restart whose present order could not be told in full
 

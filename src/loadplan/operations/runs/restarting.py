@@ -93,6 +93,12 @@ def _prepare(
     marks = {step: mark.by for step, mark in repository.marks(instance).items()}
     records = repository.steps(earlier)
     redo = select_redo(engine, request.redo, records, files.mistakes) if request.redo else set()
+    unmarked = {
+        each.name for node in engine.nodes if node.name in marks and node.name in request.redo for each in node.walk()
+    }
+    marks = {step: by for step, by in marks.items() if step not in unmarked}
+    for record in (record for record in records if record.name in unmarked):
+        record.state.absorbed = None
     resumption = Resumption(mode, f"run {earlier.number}", marks, redo)
     engine.resume({record.name: record.state for record in records}, resumption)
     if earlier.status == "warning" and not request.redo and engine.root.state.status in SUCCEEDED:
@@ -125,6 +131,7 @@ def _prepare(
     _check_progress(instance, request, engine, programs, resumption.undecided)
     launch = assemble(instance, engine, values, programs, compiler, request, passes_over=request.force)
     launch.after, launch.notes, launch.alerts = earlier, notes, alerts
+    launch.unmarked = unmarked
     check_databases(workspace, launch, compiler)
     _check_observations(workspace, launch)
     guard_skipped_loaders(workspace, launch)  # adds to the order
@@ -135,6 +142,10 @@ def _prepare(
         check_finished_steps(workspace, launch, redo, new_needs, overtaken)
     if not request.force:
         _check_plan_changes(workspace, launch, stored_connections, has_added)
+    if launch.kept and any(node.step.refresh and node.state.values for node in engine.nodes):
+        from loadplan.operations.runs.arrivals import Arrivals
+
+        Arrivals(workspace, launch).refresh_again()
     return launch
 
 

@@ -34,10 +34,10 @@ from loadplan.operations.runs.starting import prepare_new
 from loadplan.operations.workspace import Workspace
 from loadplan.repository import owners
 from loadplan.repository.readings import readings_of
-from loadplan.repository.records import Run
+from loadplan.repository.records import Instance, Run
 from loadplan.repository.replacement import RepositoryFile
 from loadplan.repository.store import OutageError, RepositoryError
-from loadplan.repository.unfinished import unfinished_in_newer_projects
+from loadplan.repository.unfinished import unfinished_in_newer_projects, unfinished_runs
 from loadplan.repository.writer import RunWriter
 from loadplan.runner.journal import record_of
 from loadplan.runner.runner import Runner
@@ -205,6 +205,7 @@ class _Execution(Watcher):
             if self.workspace.files.spec.contexts:
                 locks |= site_locks(launch)
             self.repository.add_run(self._run, map(record_of, launch.engine.nodes), locks)
+            self.repository.drop_marks(instance, launch.unmarked)
             record_targets(self.repository, self._run, launch)
             self.repository.audit(
                 actor, "restart" if launch.after else "run", instance.project, instance.plan, instance.id
@@ -313,11 +314,18 @@ class _Execution(Watcher):
     def _arrival_check(self) -> "ArrivalCheck | None":
         launch, store = self.launch, self.repository.store
         earlier = store.patiently(lambda: readings_of(store, launch.instance.id)) if launch.after else {}
-        if not (earlier or may_have_followers(launch.engine.tree, launch.programs)):
+        unfinished = store.patiently(self._other_unfinished_instances)
+        has_marks = any(node.state.absorbed == "marked done" for node in launch.engine.nodes)
+        if not (earlier or unfinished or has_marks or may_have_followers(launch.engine.tree, launch.programs)):
             return None
-        from loadplan.operations.runs.arrivals import arrival_check
+        from loadplan.operations.runs.arrivals import Arrivals
 
-        return store.patiently(lambda: arrival_check(self.workspace, launch, earlier))
+        return store.patiently(lambda: Arrivals(self.workspace, launch).check(earlier, unfinished))
+
+    def _other_unfinished_instances(self) -> list[Instance]:
+        own = self.launch.instance
+        numbers = (each.run.instance_id for each in unfinished_runs(self.repository, own.project))
+        return [other for number in numbers if number != own.id and (other := self.repository.instance(number))]
 
     def _leave_marks(self, signer: Signer, are_settled: bool) -> bool:
         are_marked = not self._values or self._values.end()

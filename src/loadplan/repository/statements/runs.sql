@@ -219,6 +219,12 @@ insert into lp_marks values (:instance_id, :step, :actor, :at) on conflict do no
 -- name: add_marked_step
 insert into lp_marked_steps values (?, ?, ?, ?, ?) on conflict do nothing
 
+-- name: drop_mark
+delete from lp_marks where instance_id = :instance_id and step = :step
+
+-- name: drop_marked_step
+delete from lp_marked_steps where instance_id = :instance_id and step = :step
+
 -- name: marked_steps
 select step, marked_by, marked_at from lp_marked_steps where instance_id = :instance_id and from_run <= :number
 
