@@ -291,7 +291,8 @@ def test_a_restart_refreshes_again_only_for_a_loader_without_an_upper_limit(on, 
     assert rows(bench, "fact") == [1, 2, 3, 4]
 
 
-def two_targets(bench, condition, plan, follow="update mark set n = (select max(n) from fact)"):
+def two_targets(bench, condition, plan):
+    follow = "select n from lookup; update mark set n = (select max(n) from fact)"
     shop(bench, APPEND + condition, follow, plan).query("create table archive (n int)")
     bench.query("create table lookup (n int)")
     bench.write("scenarios/copy.sql", "select n from lookup; insert into archive select n from Landing" + condition)

@@ -129,7 +129,8 @@ class Watches:
             return bool(user.selects_by & self.derived_from(variable))
         if user is mover:
             return any(table.name.lower() == target for table in user.limits)
-        return bool(mover and self._goes_by(user, mover.positions))
+        stored_in = [table for table in mover.effect.writes if table.name.lower() != target] if mover else []
+        return self._goes_by(user, stored_in)
 
     def reach(self, refresh: Point) -> list[Node]:
         """The steps that may see the value of this refresh, in an order in which they can run."""
