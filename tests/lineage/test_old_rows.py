@@ -6,6 +6,9 @@ AFTER = "-- loadplan: {readers: after}\n"
 REBUILD = "drop table dim; create table dim as select id, lower(name) as name from stage"
 MERGE = "insert into dim select * from stage where true on conflict (id) do update set name = excluded.name"
 BOTH = "from stage s join dim d using (id)"
+OUTER = "from stage s left join dim d on d.id = s.id"
+UNION = "select * from stage union all select * from dim"
+NEW_IDS = "select id from stage except select id from dim"
 NEW, CHANGED, DELETED = 4, 2, 3
 
 
@@ -59,6 +62,20 @@ def run_with_readers_first(graph):
             "where s.name <> d.name",
             [CHANGED],
         ),
+        (MERGE, f"select case when d.id is null then -s.id else 0 end as id {OUTER}", [-NEW, 0, 0]),
+        (MERGE, f"select case when s.name = d.name then 0 else s.id end as id {OUTER}", [0, CHANGED, NEW]),
+        (MERGE, f"select count(*) - count(d.id) as id {OUTER}", [1]),
+        (MERGE, f"select count(*) filter (where d.id is null) as id {OUTER}", [1]),
+        (MERGE, f"select count(*) as id {BOTH}", [2]),
+        (MERGE, f"select nullif(s.name, d.name) is null as id {BOTH}", [0, 1]),
+        (MERGE, f"with j as (select d.id as k {OUTER}) select count(k) as id from j", [2]),
+        (MERGE, f"select a = b as id from (select s.name a, d.name b {BOTH})", [0, 1]),
+        (MERGE, "select id from dim where id in (select id from stage)", [1, 2]),
+        (REBUILD, "select (select count(*) from dim where id = s.id) as id from stage s", [0, 1, 1]),
+        (REBUILD, f"select distinct id from ({UNION}) group by id, name having count(*) = 1", [CHANGED, DELETED, NEW]),
+        ("replace into dim select s.* from (select 1) x, (select count(*) from log), stage s", NEW_IDS, [NEW]),
+        ("replace into dim select s.id, s.name from (select count(*) from log) join stage s", NEW_IDS, [NEW]),
+        (f"{REBUILD} where name <> ''", NEW_IDS, [NEW]),
         (REBUILD, "select id from dim where id not in (select id from stage)", [DELETED]),
         (REBUILD, "select d.id from dim d left join stage s on s.id = d.id where s.id is null", [DELETED]),
         (
@@ -122,12 +139,23 @@ def test_the_source_may_be_further_up(staged, graph):
 @pytest.mark.parametrize(
     "load",
     [
-        f"insert into result select d.id {BOTH} where s.name <> '' and s.id >= d.id",
+        f"insert into result select d.id {BOTH} where s.name <> ''",
         "insert into result select case when d.id is null then -1 else d.id end from stage left join dim d using (id)",
         f"insert into result select d.id {BOTH} where d.id not in (select id from result)",
         f"delete from result where id not in (select id from stage); insert into result select d.id {BOTH}",
         f"insert into result select d.id {BOTH} where not exists (select 1 from stage t where t.id = s.id + 9)",
-        f"insert into result select distinct d.id {BOTH} join dim e on e.name <> d.name",
+        "insert into result select coalesce(d.id, -1) k from stage s left join dim d on d.id = s.id and d.name <> ''",
+        "insert into result select (select id from dim where id = s.id) from stage s",
+        "insert into result select d.id from dim d, stage s where d.id = s.id and d.name is not null",
+        "insert into result select d.id from stage s join dim d on d.name is s.name",
+        f"insert into result select d.id * (s.id - s.id + 1) {BOTH}",
+        f"insert into result select max(d.id) {BOTH} group by d.name having count(*) > 0",
+        "with d as (select * from dim) insert into result select d.id from stage left join d using (id)",
+        f"with j as (select d.id, s.id as n {BOTH}) insert into result select id from j where n - 9 < 0",
+        f"create temp table j as select d.id {BOTH}; insert into result select * from j",
+        "insert into result select k from (select id as n, name as t from stage) join (select id as k, id as low, "
+        "id as high from dim) on n between low and high",
+        "insert into result select d.id from stage s left join dim d using (id) where s.id > 0",
     ],
 )
 def test_a_fact_that_joins_a_dimension_and_its_stage_waits(staged, graph, load):
@@ -144,9 +172,88 @@ def test_a_dimension_is_no_source_of_the_fact_that_looks_it_up(staged, graph, fa
     assert result(staged) == [3]
 
 
-def test_the_rows_that_a_filter_has_left_out_are_found_after_it(staged, graph):
-    graph.write(z=f"{REBUILD} where name < 'x'", a=rebuilt("select * from stage except select * from dim")).run()
-    assert result(staged) == [2]
+def test_columns_with_no_qualifier_are_taken_for_the_stages_unless_they_may_tell_a_missing_row(staged, graph):
+    staged.query("alter table stage add amount default 1", "alter table dim add known default 1")
+    staged.query("create unique index k on result (id)")
+    merge = "replace into dim select id, name, 1 from stage"
+    graph.write(a=merge, z=f"insert into result select count(known) {OUTER}")
+    assert "do not tell which goes first" in graph.refusal()
+    fact = f"insert into result select d.id * (2 - amount) {OUTER} where amount > 0"
+    graph.write(z=f"{fact} on conflict (id) do update set id = excluded.id").run()
+    assert result(staged) == [1, 2, 4]
+
+
+def test_a_fresh_copy_of_the_source_stands_for_it(staged, graph):
+    graph.write(a=MERGE, copy="create table copy as select * from stage")
+    run_with_readers_first(graph.write(z=rebuilt(NEW_IDS.replace("stage", "copy"))))
+    assert result(staged) == [NEW]
+
+
+def test_a_summary_is_built_before_a_report_that_sets_it_against_its_source(staged, graph):
+    report = rebuilt("select case when s.id = t.top then s.id else 0 end as id from stage s, total t")
+    graph.write(a=report, z="create table total as select id as top from stage group by id having sum(id) > 3").run()
+    assert result(staged) == [0, 0, 4]
+
+
+def test_the_offered_line_leaves_other_readers_after_the_fill(staged, graph):
+    graph.write(a=MERGE, b=f"insert into result select d.id {BOTH}", c=f"insert into log {NEW_IDS}")
+    assert "readers:" not in graph.obey()
+    graph.run()
+    assert (result(staged), staged.column("select * from log")) == ([1, 2, 4], [NEW])
+
+
+RELOAD = "delete from stage; insert into stage values (1, 'a'), (5, 'e')"
+KEEP = "delete from dim; insert into dim select * from stage"
+
+
+@pytest.mark.parametrize("keep", [AFTER + KEEP, KEEP])
+def test_a_copy_that_goes_before_the_delta_is_made_before_its_original_is_reloaded(staged, graph, keep):
+    needs = "" if keep != KEEP else "-- loadplan: {needs: [keep]}\n"
+    graph.write(keep=keep, reload=RELOAD, delta=f"{needs}insert into result {NEW_IDS}")
+    assert "would compare two equal tables" in graph.obey()
+    graph.run()
+    assert result(staged) == [5]
+
+
+def test_a_check_of_a_fresh_copy_can_be_confirmed(staged, graph):
+    keep = f"-- loadplan: {{needs: [reload]}}\n{AFTER}{KEEP}"
+    graph.write(keep=keep, reload=RELOAD, check=f"insert into result {NEW_IDS}").run()
+    assert (result(staged), sorted(staged.column("select id from dim"))) == ([], [1, 5])
+
+
+@pytest.mark.parametrize(
+    ("reader", "rows"),
+    [
+        ("select d.id from dim d join stage s on s.id = d.id where s.name >= d.name", [1]),
+        ("select id from dim where id not in (select id from stage)", [2, 3]),
+    ],
+)
+def test_a_stage_is_reloaded_before_it_is_compared_with_the_table_that_it_feeds(staged, graph, reader, rows):
+    run_with_readers_first(graph.write(a=MERGE, reload=RELOAD, z=f"insert into result {reader}"))
+    assert result(staged) == rows
+
+
+@pytest.mark.parametrize(
+    ("delta", "load"),
+    [
+        (
+            "with w as (select max(id) as i from log) select s.* from stage s, w where s.id > ifnull(w.i, 0)",
+            "id from delta",
+        ),
+        ("select * from stage where id not in (select id from log)", "s.id from stage s join delta using (id)"),
+    ],
+)
+def test_a_delta_is_rebuilt_before_its_load(staged, graph, delta, load):
+    graph.write(a=MOVE, b=f"insert into result select {load}", c=f"create table delta as {delta}")
+    run_with_readers_first(graph)
+    assert result(staged) == [1, 2, 4]
+
+
+def test_a_rebuilt_list_of_rows_to_skip_is_offered_before_its_readers(staged, graph):
+    skip = "create table skip as select id from dim"
+    graph.write(a="insert into result select id from stage where id not in (select id from skip)", z=skip).obey()
+    graph.run()
+    assert result(staged) == [NEW]
 
 
 def test_a_comparison_that_stores_nothing_waits(staged, graph):

@@ -145,7 +145,7 @@ def test_a_view_between_them_decides_nothing(landed, graph):
 
 def test_a_watermark_holds_for_a_step_that_only_prepares_a_load(landed, graph):
     delta = "create table delta as select * from landing where i > (select count(*) from other)"
-    assert graph.write(a=ADVANCE, delta=delta).edges() == {"a>delta"}
+    assert graph.write(a="insert into other values (1), (2)", delta=delta).edges() == {"a>delta"}
     assert "as with a watermark" in graph.write(z="insert into fact select * from delta").obey()
     graph.run()
     assert fact(landed) == [1, 2]
@@ -168,10 +168,9 @@ def test_to_delete_known_rows_from_a_stage_is_to_leave_them_out(landed, graph, i
     [
         "delete from fact where i in (select i from other); insert into fact select i from landing",
         "insert into fact select i from landing; delete from fact where i in (select i from other)",
-        "insert into fact select (select count(*) from landing) - count(*) from other",
     ],
 )
-def test_deletes_from_a_target_and_counts_wait_for_a_copy(landed, graph, load):
+def test_deletes_from_a_target_wait_for_a_copy(landed, graph, load):
     assert graph.write(a="delete from other; insert into other select * from landing", z=load).edges() == {"a>z"}
 
 
@@ -266,6 +265,69 @@ def test_tables_are_dropped_before_they_are_created(landed, graph):
 def test_a_total_waits_for_the_rows_of_its_table(landed, graph):
     graph.write(a="insert into fact select sum(i) from fact", z=LOAD).run()
     assert fact(landed) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("value", ["i + 10 from fact", "sum(i) + 10 from fact"])
+def test_rows_that_are_carried_forward_are_no_total(landed, graph, value):
+    landed.query("insert into fact values (0)")
+    carry = f"insert into fact select {value} where i = (select max(i) from fact)"
+    assert "To run a before z" in graph.write(a=carry, z=LOAD).refusal()
+    graph.write(z=f"-- loadplan: {{needs: [a]}}\n{LOAD}").run()
+    assert fact(landed) == [0, 1, 2, 10]
+
+
+@pytest.mark.parametrize(
+    ("dialect", "key", "load"),
+    [
+        ("sqlite", "create unique index k on fact (i)", "insert or ignore into fact values (1), (1)"),
+        ("sqlite", "create unique index k on fact (i)", "replace into fact values (1), (1)"),
+        ("postgresql", "alter table fact add unique (i)", "insert into fact values (1), (1) on conflict do nothing"),
+    ],
+)
+def test_an_insert_that_relies_on_a_conflict_waits_for_the_unique_key(on, graph, dialect, key, load):
+    bench = on(dialect)
+    graph.write(a=load, m=key, z="create table fact (i int)").run()
+    assert fact(bench) == [1]
+
+
+ADD_A_DAY = "insert into control values (1, 1) on conflict (k) do update set day = "
+MERGE_A_DAY = "merge into control c using (select 1 as k) s on c.k = s.k when matched then update set day = {} "
+MERGE_A_DAY += "when not matched then insert values (1, 1)"
+LOAD_A_DAY = f"{LOAD} where i = (select day from control)"
+
+
+@pytest.mark.parametrize(
+    ("dialect", "advance"),
+    [
+        ("sqlite", ADD_A_DAY + "control.day + 1"),
+        ("sqlite", "insert or replace into control select k, day + 1 from control"),
+        ("sqlite", "insert or ignore into control values (1, 0); update control set day = day + 1"),
+        ("duckdb", MERGE_A_DAY.format("c.day + 1")),
+        ("mariadb", "insert into control values (1, 1) on duplicate key update day = day + 1"),
+    ],
+)
+def test_a_control_row_that_an_upsert_advances_may_move_after_its_readers(on, graph, dialect, advance):
+    bench = prepare(on(dialect))
+    bench.query("create table control (k int primary key, day int)", "insert into control values (1, 1)")
+    graph.write(a=advance, z=LOAD_A_DAY).obey()
+    for rows in ([1], [1, 2]):
+        graph.run()
+        assert fact(bench) == rows
+
+
+@pytest.mark.parametrize(
+    ("dialect", "seed"),
+    [
+        ("sqlite", ADD_A_DAY + "excluded.day"),
+        ("duckdb", MERGE_A_DAY.format("s.k")),
+        ("mariadb", "insert into control values (1, 1) on duplicate key update day = values(day)"),
+    ],
+)
+def test_an_upsert_of_constants_fills_its_table(on, graph, dialect, seed):
+    bench = prepare(on(dialect))
+    bench.query("create table control (k int primary key, day int)")
+    graph.write(z=seed, a=LOAD_A_DAY).run()
+    assert fact(bench) == [1]
 
 
 def test_an_insert_that_reads_its_target_does_not_commute(landed, graph):

@@ -171,7 +171,32 @@ class Order:
             by_writer.setdefault(each.writer, []).append(each)
         for writer, found in by_writer.items():
             if undecided := [e for e in found if not (paths.leads(writer, e.reader) or paths.leads(e.reader, writer))]:
-                self.errors.readers(undecided, are_all=len(undecided) == len(found))
+                self.errors.readers(undecided, are_all=self._are_all_readers(undecided, paths))
+            for each in (each for each in found if paths.leads(writer, each.reader)):
+                self._check_copy(each, ordered, switched_on)
+
+    def _are_all_readers(self, undecided: list[Ambiguity[Member]], paths: "_Paths") -> bool:
+        """Whether a `readers` line would move no others. It leaves an earlier writer of the table where it is."""
+        writer, named = undecided[0].writer, {(each.reader, each.key) for each in undecided}
+        return all(
+            (reader, key) in named or (reader in self.tables.writers[key] and paths.leads(reader, writer))
+            for reader, key in self.tables.readers_moved_by_a_line(writer)
+        )
+
+    def _check_copy(self, pair: Ambiguity[Member], ordered: list[Member], switched_on: Collection[Member]) -> None:
+        """A copy that is made between the load of its original and a comparison of the two leaves no difference."""
+        copier = pair.writer
+        if not (original := self.tables.old_rows.equal_table(*pair)):
+            return
+        roles = self.tables.writers.get(original, {})
+        inferred = {edge.first for edge in self._derived if edge.then is copier and edge.strength == "inferred"}
+        loads = [each for each in ordered if each in inferred and roles.get(each) in FILLING_ROLES]
+        is_open = (
+            not self._numbers.says(load, copier) and self._is_unconfirmed(load, copier, switched_on) for load in loads
+        )
+        if loads and all(is_open):
+            first = next(each for each in ordered if each is loads[0] or roles.get(each) in ("empty", "reset"))
+            self.errors.equal_tables(pair, original, first, loads[-1])
 
     def _check_overwritten(self, key: Key, pairs: list[tuple[Member, Member]], switched_on: Collection[Member]) -> None:
         """A reader waits for all writers, but gets only the last one's rows if that replaces an earlier one's."""
@@ -204,6 +229,8 @@ class _Paths:
 
     def leads(self, first: Member, then: Member) -> bool:
         """Whether `then` waits for `first`. No way between them passes through what is placed before `first`."""
+        if first not in self._position:
+            return False
         seen, stack, start = {then}, [then], self._position[first]
         while stack:
             if first in (earlier := self._needs[stack.pop()]):

@@ -83,10 +83,27 @@ class OrderErrors:
         question = "The tables do not tell whose rows it needs. Choose one:"
         self.mistakes.add(reader.place, "\n  ".join([f"{cause} {question}", *choices]))
 
+    def equal_tables(self, pair: Ambiguity[Member], original: Key, first: Member, last: Member) -> None:
+        """`first` is the first step to change the original, and `last` the last to fill it."""
+        copier, reader, key = pair
+        if not self.mistakes.is_new("order", copier, first):
+            return
+        cause = (
+            f"{copier.name} copies {original} to {key} after {last.name} has filled it, "
+            f"so {reader.name} would compare two equal tables. Choose one:"
+        )
+        choices = [
+            choice(copier, first, f", so that {key} gets the old rows"),
+            choice(last, copier, f", so that {reader.name} checks the copy"),
+            f"If {reader.name} needs {key} as the last run left it, remove what puts {copier.name} before it.",
+        ]
+        self.mistakes.add(copier.place, "\n  ".join([cause, *choices]))
+
     def readers(self, undecided: list[Ambiguity[Member]], *, are_all: bool) -> None:
-        """Of one writer. A `readers` line would also move readers whose place is settled, unless these `are_all`."""
+        """Of one writer. A `readers` line would also move its other readers, unless these `are_all`."""
         writer, reader, key = undecided[0]
         cause = self._shared_table(undecided, key)
+        is_input = all(self.tables.old_rows.are_unlikely_needed(*each) for each in undecided)
         if are_all and not _is_container(writer) and not self.tables.footprints[writer].readers:
             # The line is about all these tables, so the choice must show the readers of each.
             others = list(dict.fromkeys(each.key for each in undecided if each.key != key))
@@ -96,10 +113,16 @@ class OrderErrors:
                 f"To run {some(names)} before {writer.name}: {_line_to_add(writer, 'readers: before')}",
                 f"To run {writer.name} before {some(names)}: {_line_to_add(writer, 'readers: after')}",
             ]
-            choices.append("Take the first if it tidies up after the load, and the second if it prepares their input.")
+            cases = ["it tidies up after the load", "it prepares their input"]
+            if is_input:
+                choices.reverse()
+                cases.reverse()
+            choices.append(f"Take the first if {cases[0]}, and the second if {cases[1]}.")
             if len({each.reader for each in undecided}) > 1:
                 one_by_one = "If it belongs between its readers, order them one by one:"
                 choices += [one_by_one, choice(reader, writer), choice(writer, reader)]
+        elif is_input:
+            choices = [choice(writer, reader), choice(reader, writer)]
         else:
             choices = [choice(reader, writer), choice(writer, reader)]
         question = "The tables do not tell which goes first. Choose one:"

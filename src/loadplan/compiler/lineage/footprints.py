@@ -36,6 +36,8 @@ _CLEARS = frozenset({"empty", "drop"})
 _FIRST_COLUMNS = re.compile(r"(?is)\bselect\b(.{0,2000}?)\bfrom\b")
 _HIGHEST = re.compile(r"(?i)\bmax\s*\(")
 _MANY_ROWS = re.compile(r"(?i)\bgroup\s+by\b|\bover\b")
+_GROUPS = re.compile(r"(?i)\bgroup\s+by\b")
+_TOTAL = re.compile(r"(?i)\b(?:sum|count|avg|min|max)\s*\(")
 _CLOCK = re.compile(r"(?i)\b(?:now|current_timestamp|current_date|sysdate|load_timestamp)\b")
 _PLAIN_COLUMNS = r'(?:\*|[\w"]++(?:\s*+,\s*+[\w"]++)*+)'
 _WHOLE_TABLE = re.compile(
@@ -62,9 +64,10 @@ class Footprint(Struct):
     unknown: list[tuple[Place, str]] = []  # declarations that apply to no table, with the error
     scripts: list[str] = []  # its SQL
     comparisons: set[tuple[frozenset[Key], frozenset[Key]]] = set()  # it looks for rows of these that those lack
-    filters: dict[Key, list[frozenset[str]]] = {}  # for each read of only some rows, the columns that it tests
+    examined: dict[Key, set[Key]] = {}  # each table that is more than a lookup, and those that are read beside it
     lookups: dict[Key, list[frozenset[Key]]] = {}  # for each join of a table, those whose rows it is joined to
     guards: set[Key] = set()  # the tables that decide whether its procedural code does its work
+    notes: set[tuple[str, Key]] = set()  # "advance", "on_conflict" and "unique_key", each with its table
 
     def reads(self) -> list[Key]:
         """A script that also writes a table counts as its writer only, unless it just makes sure that it exists."""
@@ -87,8 +90,20 @@ class Footprint(Struct):
         numbers_its_rows = key in sources and len(sources) > 1  # as max(id) does for a surrogate key
         if numbers_its_rows or _MANY_ROWS.search(code):
             return False
-        columns = _FIRST_COLUMNS.search(code)
-        return bool(_HIGHEST.search(columns[1]) if columns else not sources and _CLOCK.search(code))
+        if not (selected := _FIRST_COLUMNS.findall(code)):
+            return bool(not sources and _CLOCK.search(code))
+        # In a script that takes the rows beyond a bound, the first highest value may be that bound.
+        is_bounded = any("bound" in verbs for other, verbs in self.verbs.items() if other != key)
+        return all(map(_HIGHEST.search, selected if is_bounded else selected[:1]))
+
+    def stores_a_total(self, key: Key) -> bool:
+        """Whether it only adds a summary of the table to it. A second read may pick rows by what others insert."""
+        verbs = [verb for verb in self.verbs[key] if verb != "ensure"]
+        is_own = self.sources() == [key] and {*verbs} == {"read", "append"}
+        return is_own and verbs.count("read") <= verbs.count("append") and any(map(_TOTAL.search, self.scripts))
+
+    def summarizes(self) -> bool:
+        return any(_GROUPS.search(script) or _TOTAL.search(script) for script in self.scripts)
 
     def copied_table(self) -> Key | None:
         """Its only source, if it takes all rows of that as they are."""
@@ -107,11 +122,6 @@ class Footprint(Struct):
     def _only_reads(self, key: Key) -> bool:
         return _READS.issuperset(self.verbs.get(key, ()))
 
-    def takes_fewer_rows(self, key: Key, other: "Footprint") -> bool:
-        """Whether each of its reads of the table tests a column that the other step does not."""
-        shared = frozenset[str]().union(*other.filters.get(key, ()))
-        return sum(not tested <= shared for tested in self.filters.get(key, ())) >= self.verbs[key].count("read")
-
     def roles(self) -> dict[Key, Role]:
         written = [key for key, verbs in self.verbs.items() if not _READS.issuperset(verbs)]
         roles: dict[Key, Role] = {
@@ -120,7 +130,14 @@ class Footprint(Struct):
         }
         if len(written) > 1:  # what it writes elsewhere depends on the rows that other steps insert here
             roles |= {key: "merge" for key in self.guards if roles.get(key) == "append"}
-        return {key: "change" if role == "merge" and self._rewrites(key) else role for key, role in roles.items()}
+        merged = (key for key, role in roles.items() if role == "merge")
+        return roles | {key: "change" for key in merged if self._rewrites(key) or self._advances(key)}
+
+    def _advances(self, key: Key) -> bool:
+        """Whether it upserts values that come from the table's old ones and from no other table, as an UPDATE would."""
+        sources = self.sources()
+        uses_old_values = ("advance", key) in self.notes or (key in sources and "merge" in self.verbs[key])
+        return uses_old_values and {*sources} <= {key} and key not in self.declared_writes
 
     def _rewrites(self, key: Key) -> bool:
         """Whether it replaces the table's rows by a result of those rows alone, as a DELETE or UPDATE would."""

@@ -1,6 +1,6 @@
 """Tells which readers may need a table's rows as they were before a step fills it."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import cache, cached_property
 from itertools import chain
 from typing import Generic, TypeVar
@@ -25,13 +25,14 @@ class OldRows(Generic[M]):
         self._feeds_a_load = cache(self._find_whether_it_feeds_a_load)
         self._stores_a_position = cache(lambda writer, key: footprints[writer].stores_a_position(key))
         self._copied_table = cache(lambda writer: footprints[writer].copied_table())
+        self._summarizes = cache(lambda writer: footprints[writer].summarizes())
         self._deletes_staged_rows = cache(self._find_whether_it_deletes_staged_rows)
 
     def may_be_needed(self, writer: M, reader: M, key: Key) -> bool:
         """Whether new rows in the table may make the reader miss rows that no later run makes up for."""
         # The reader's code does not always show how it uses the table, but the writer's often shows what it is.
         is_a_watermark = (
-            self.footprints[reader].filters_by(key)
+            (self.footprints[reader].filters_by(key) and not self._is_the_new_side(writer, reader, key))
             or self._stores_a_position(writer, key)
             or self._is_a_snapshot(writer, reader, key)
         )
@@ -42,32 +43,88 @@ class OldRows(Generic[M]):
             or (writer, reader, key) in self._indirect_watermarks
         )
 
+    def are_unlikely_needed(self, writer: M, reader: M, key: Key) -> bool:
+        """Whether the writer builds the table afresh from other rows than the reader's, as with a list to skip."""
+        if self.writers[key][writer] not in REPLACING_ROLES or self._stores_a_position(writer, key):
+            return False
+        footprint = self.footprints[reader]
+        others = [other for other in footprint.verbs if other != key]
+        inputs = set(walk(others, lambda table: self._upstream(table, but=reader) if table != key else ()))
+        origins = set(self._origins(writer, key))
+        return bool(origins) and origins.isdisjoint(inputs)
+
+    def equal_table(self, writer: M, reader: M, key: Key) -> Key | None:
+        """The table that the writer copies whole, if the reader may look for differences between the two."""
+        original = self._copied_table(writer)
+        return original if original and original in self._compared_with(reader, key) else None
+
+    def _is_the_new_side(self, writer: M, reader: M, key: Key) -> bool:
+        """Whether the table is a fresh stage, from which another step fills a table that the reader reads too."""
+        footprint = self.footprints[reader]
+        others = (other for other in footprint.verbs if other != key and footprint.reads_rows(other))
+        return self.writers[key][writer] in REPLACING_ROLES and any(
+            key in self._origins(filler, other)
+            for other in others
+            for filler in self._fillers(other)
+            if filler not in (reader, writer)
+        )
+
     def _is_a_snapshot(self, writer: M, reader: M, key: Key) -> bool:
         """A reader that compares a table with a full copy of it finds no change once the copy is new."""
         original = self._copied_table(writer) if self.writers[key][writer] in REPLACING_ROLES else None
         return original is not None and self.footprints[reader].looks_for_missing_rows(original)
 
     def _compares_with_source(self, writer: M, reader: M, key: Key) -> bool:
-        """Whether the reader stores differences between the table and its source, which the writer removes."""
-        footprint = self.footprints[reader]
-        for kept, lacking in footprint.comparisons if self.roles[reader] else ():
-            if key in kept and not lacking.isdisjoint(self._origins(writer, key)):
+        """Whether the reader may store differences between the table and its source, which the writer removes."""
+        if not self.roles[reader]:
+            return False
+        if beside := self.footprints[reader].examined.get(key):
+            copied = self._origins(writer, key, lambda member, table: self._mirrors(member, table, reader))
+            if not self._with_originals(beside, key).isdisjoint(copied):
                 return True
-            # The rows that a filter keeps out of the table are still missing once it is new.
-            if key in lacking and not kept.isdisjoint(self._origins(writer, key, footprint)):
-                return True
-        return False
+        # A table that is derived in other ways is expected to differ from its source, so it takes a plain sign.
+        subtracted = self._subtracted(reader, key)
+        return bool(subtracted) and not subtracted.isdisjoint(self._origins(writer, key))
 
-    def _origins(self, writer: M, key: Key, reader: Footprint | None = None) -> Iterator[Key]:
-        """Where the table's rows come from. With a `reader`, only sources that give all the rows that it looks at."""
+    def _compared_with(self, reader: M, key: Key) -> set[Key]:
+        return self._subtracted(reader, key) | self.footprints[reader].examined.get(key, set())
 
-        def sources(member: M) -> Iterator[Key]:
-            footprint = self.footprints[member]
-            for source in (each for each in self._sources(member) if each != key):
-                if not (footprint.only_looks_up(source) or (reader and footprint.takes_fewer_rows(source, reader))):
-                    yield source
+    def _subtracted(self, reader: M, key: Key) -> set[Key]:
+        pairs = self.footprints[reader].comparisons
+        return {table for pair in pairs for own, other in (pair, pair[::-1]) if key in own for table in other}
 
-        return walk(sources(writer), lambda table: (each for m in self._fillers(table) for each in sources(m)))
+    def _mirrors(self, writer: M, key: Key, reader: M) -> bool:
+        """Whether the table follows its source. A summary, a delta, or a join that only reports use does not."""
+        if self.writers[key][writer] not in REPLACING_ROLES:
+            return True
+        footprint = self.footprints[writer]
+        if self._summarizes(writer) or any(
+            footprint.filters_by(each) for each in footprint.verbs if each in self.writers
+        ):
+            return False
+        return len(self._sources(writer)) == 1 or self._feeds_a_load(reader)
+
+    def _with_originals(self, tables: set[Key], key: Key) -> set[Key]:
+        """A fresh copy stands for its original, unless it is made by way of `key`."""
+
+        def originals(table: Key) -> Iterator[Key]:
+            fresh = (each for each, role in self.writers.get(table, {}).items() if role in REPLACING_ROLES)
+            return (original for each in fresh if (original := self._copied_table(each)) and original != key)
+
+        return set(walk(tables - {key}, originals))
+
+    def _origins(self, writer: M, key: Key, counts: Callable[[M, Key], bool] = lambda *_: True) -> Iterator[Key]:
+        """Where the table's rows come from, by way of the writers that count."""
+
+        def sources(members: Iterable[M], table: Key) -> Iterator[Key]:
+            for member in (member for member in members if counts(member, table)):
+                footprint = self.footprints[member]
+                yield from (each for each in self._sources(member) if each != key and not footprint.only_looks_up(each))
+
+        return walk(sources([writer], key), lambda table: sources(self._fillers(table), table))
+
+    def _upstream(self, key: Key, but: M) -> Iterator[Key]:
+        return (source for filler in self._fillers(key) if filler != but for source in self._sources(filler))
 
     @cached_property
     def _indirect_watermarks(self) -> set[tuple[M, M, Key]]:

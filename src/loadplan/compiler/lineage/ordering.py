@@ -88,10 +88,11 @@ class Tables(Generic[M]):
         self._reads = {member: footprint.reads() for member, footprint in footprints.items()}
         self._demote_careful_readers()
         self._makers = cache(self._find_makers)
-        self._old_rows = OldRows(footprints, self.roles, self.writers, self.readers)
+        self.old_rows = OldRows(footprints, self.roles, self.writers, self.readers)
         self._files = [key for key in self.writers if not key.database]
         self._file_patterns = [key for key in self._files if is_pattern(key.name)]
         self.ambiguities = list(self._ambiguities())
+        self._ambiguous = {(each.writer, each.key) for each in self.ambiguities}
         self.sides = self._stated_sides()
 
     def _note_dropped_schemas(self) -> None:
@@ -144,22 +145,29 @@ class Tables(Generic[M]):
 
     def _is_ambiguous(self, writer: M, reader: M, key: Key) -> bool:
         role = self.writers[key][writer]
-        return role in _MODIFYING or (role in FILLING_ROLES and self._old_rows.may_be_needed(writer, reader, key))
+        return role in _MODIFYING or (role in FILLING_ROLES and self.old_rows.may_be_needed(writer, reader, key))
 
     def _stated_sides(self) -> dict[tuple[M, Key], Readers]:
         """A `readers` line is about the tables whose order is open. If there are none, it is about all."""
         sides: dict[tuple[M, Key], Readers] = {}
-        ambiguous = {(each.writer, each.key) for each in self.ambiguities}
         for member, footprint in self.footprints.items():
-            roles = self.roles[member]
-            stated = [key for key in roles if self._line_for(member, key)] if footprint.readers else []
-            open_keys = [key for key in stated if (member, key) in ambiguous or roles[key] in _MODIFYING - {"scratch"}]
+            stated = [key for key in self.roles[member] if self._line_for(member, key)] if footprint.readers else []
+            open_keys = [key for key in self._open_keys(member) if self._line_for(member, key)] if stated else []
             sides |= {(member, key): side for key in open_keys or stated if (side := self._line_for(member, key))}
         return sides
+
+    def _open_keys(self, writer: M) -> list[Key]:
+        roles = self.roles[writer]
+        return [key for key in roles if (writer, key) in self._ambiguous or roles[key] in _MODIFYING - {"scratch"}]
 
     def _line_for(self, member: M, key: Key) -> Readers | None:
         lines = self.footprints[member].readers
         return lines.get(key) or lines.get(Key(key.database, key.schema, ""))
+
+    def readers_moved_by_a_line(self, writer: M) -> Iterator[tuple[M, Key]]:
+        """Those that a `readers` line of the writer would be about, each with its table."""
+        for key in self._open_keys(writer):
+            yield from ((reader, key) for reader in self.readers.get(key, ()) if reader != writer)
 
     def side(self, writer: M, key: Key) -> Readers | None:
         """Where the writer's `readers` line puts the readers of that table."""
@@ -196,10 +204,17 @@ class Tables(Generic[M]):
                     why = f"which {verb} {written}{through}"
                     if not reads_rows and self.writers[written][writer] == "drop":
                         yield Edge(member, writer, f"which uses {key} before it is dropped", "default")
+                    elif not reads_rows and self._needs_unique_key(writer, member, written):
+                        yield Edge(member, writer, f"which gives {key} a unique key")
                     elif not reads_rows:
                         yield Edge(writer, member, why, "default")
                     elif written != key or not (self.side(writer, key) or self._is_ambiguous(writer, member, key)):
                         yield Edge(writer, member, why)
+
+    def _needs_unique_key(self, writer: M, other: M, key: Key) -> bool:
+        """Without the key, an insert that relies on a conflict finds none, and doubles rows."""
+        relies = ("on_conflict", key) in self.footprints[writer].notes and writer not in self._creators.get(key, ())
+        return relies and ("unique_key", key) in self.footprints[other].notes
 
     def _writers_by_role(self) -> Iterator[Edge[M]]:
         for key, writers in self.writers.items():
@@ -223,10 +238,9 @@ class Tables(Generic[M]):
                     )
 
     def _totals_last(self, key: Key, appenders: list[M], others: list[M]) -> Iterator[Edge[M]]:
-        """An insert that is computed from its target alone, such as a total, waits for the target's rows."""
+        """An insert of a total of its target waits for the target's rows."""
         for then in others:
-            footprint = self.footprints[then]
-            if footprint.sources() == [key] and {*footprint.verbs[key]} <= {"read", "append", "ensure"}:
+            if self.footprints[then].stores_a_total(key):
                 yield from (Edge(first, then, f"which appends to {key}") for first in appenders)
 
     def _plain_inserts_first(self, key: Key, appenders: list[M]) -> Iterator[Edge[M]]:

@@ -65,7 +65,7 @@ class Tracer:
                 self.footprint.reads_all |= verb == "read_all"
                 self.follow(use.inner)
             elif verb in NOTES:
-                self._describe_reads(use)
+                self._describe(use)
             elif verb == "spellings":
                 self._call_hooks(name)
             elif verb == "dependents":
@@ -77,7 +77,7 @@ class Tracer:
             elif verb not in _DEFINITIONS and not self._use_temporary(use):
                 self._use(use)
 
-    def _describe_reads(self, use: Use) -> None:
+    def _describe(self, use: Use) -> None:
         if self._is_listing:
             return
         if use.verb == "compare":
@@ -89,9 +89,15 @@ class Tracer:
                 self.footprint.lookups.setdefault(key, []).append(first)
         elif use.verb == "guard":
             self.footprint.guards.update(self._tables_under(use.inner))
+        elif use.verb == "examine":
+            examined, reads = (side.inner for side in use.inner)
+            under = {read: self._tables_under([read]) for read in {*examined, *reads}}
+            for read in examined:
+                others = [key for other in reads if other != read for key in under[other]]
+                for key in under[read]:
+                    self.footprint.examined.setdefault(key, set()).update(others)
         else:
-            for key in self.namespace.candidates(use.inner[0].name, self.site):
-                self.footprint.filters.setdefault(key, []).append(frozenset(use.name))
+            self.footprint.notes.update((use.verb, key) for key in self.namespace.candidates(use.name, self.site))
 
     def _tables_under(self, reads: Iterable[Use]) -> frozenset[Key]:
         """What these take their rows from, through views and functions."""

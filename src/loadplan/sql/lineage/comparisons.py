@@ -1,10 +1,12 @@
-"""Notes which tables a statement searches for differences, and which it takes only some rows or values from."""
+"""Notes which tables a statement searches for differences, and which it only takes values from."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from loadplan.sql.lineage.conditions import Predicate, predicates
-from loadplan.sql.lineage.phrases import Name, split
+from loadplan.sql.lineage.lookups import Lookups
+from loadplan.sql.lineage.phrases import split
 from loadplan.sql.lineage.selects import Local, Scope, Select, Source
 from loadplan.sql.lineage.uses import READS, Use, Verb
 
@@ -19,6 +21,10 @@ class Comparisons:
         self.locals: dict[int, Local] = {}  # by the place of each read among the uses
         self._notes: dict[Use, None] = {}  # of the statement
         self._known: dict[tuple[range, frozenset[str]], Reads] = {}  # for the statement's spans
+        self._lookups = Lookups()
+        self._looked_up: set[int] = set()  # places among the uses
+        self._fills: list[tuple[Local, range]] = []  # since the last statement
+        self._start = 0  # of the statement, among the uses
 
     def reads(self, spans: Iterable[range], verbs: frozenset[str] = READS) -> Reads:
         """The tables and files there, also behind CTEs and temporary tables."""
@@ -46,6 +52,8 @@ class Comparisons:
     def fill(self, local: Local, span: range) -> None:
         if len(local.reads) < MAX_TABLES:
             local.reads |= self.reads([span], _FOR_ROWS)
+            local.examined |= self._examined(span)
+        self._fills.append((local, span))
 
     def subtract(self, kept: Iterable[range], lacking: Iterable[range]) -> None:
         """Note a search for the rows of `kept` that are not in `lacking`."""
@@ -59,6 +67,7 @@ class Comparisons:
             self._notes[_pair("compare", kept, lacking)] = None
 
     def end_statement(self, selects: list[Select], variables: dict[str, Local]) -> None:
+        self._note_examined(selects, variables)
         aliases = {source.alias: source for select in selects for source in select.sources}
         for select in selects:
             scope = Scope(select.sources, variables)
@@ -75,11 +84,46 @@ class Comparisons:
             for source in (source for source in select.sources if source.is_excluded):
                 own = self.reads([source.span])
                 self._subtract({use: None for use in reads if use not in own}, own)
-            self.uses += self._filters(select, scope)
-            self.uses += self._lookups(select, tests)
+            self.uses += self._joins(select, scope, tests)
         self.uses += self._notes
         self._notes.clear()
         self._known.clear()
+        self._fills.clear()
+        self._start = len(self.uses)
+
+    def _note_examined(self, selects: list[Select], variables: dict[str, Local]) -> None:
+        statement = range(self._start, len(self.uses))
+        if len(reads := self.reads([statement])) < 2:
+            return
+        tested: list[range] = []
+        for select in selects:
+            for source in select.sources:
+                source.has_several_tables = len(self.reads([source.span])) > 1
+            lookups, tests = self._lookups.sort(select, Scope(select.sources, variables))
+            tested += tests
+            for span in lookups:
+                self._look_up(span)
+        for local, span in reversed(self._fills):
+            if self._looked_up.issuperset(at for at in local.readers if at not in span):
+                self._look_up(span)
+        if examined := self._examined(statement) | self.reads(tested):
+            self._notes[_pair("examine", examined, reads)] = None
+
+    def _look_up(self, span: range) -> None:
+        """Several tables may be compared before the result is looked up, so each needs a lookup of its own."""
+        if len(self.reads([span])) == 1:
+            self._looked_up.update(span)
+
+    def _examined(self, span: range) -> Reads:
+        found: Reads = {}
+        for at in span:
+            use = self.uses[at]
+            # A CTE's reads are in the statement themselves, and a temporary table's are not.
+            if use.verb in READS and use.name and at not in self._looked_up:
+                found |= self.locals[at].examined if at in self.locals else {Use("read", use.name): None}
+            if len(found) >= MAX_TABLES:
+                break
+        return found
 
     def _note_difference(self, test: Predicate, scope: Scope, aliases: dict[str, Source]) -> None:
         """Columns that differ are a difference in both directions."""
@@ -95,25 +139,26 @@ class Comparisons:
         if len(reads) > 1 and not is_self_join:
             self._note(reads, reads)
 
-    def _lookups(self, select: Select, tests: list[Predicate]) -> Iterator[Use]:
-        """The first table of a FROM clause is taken to give the rows."""
+    def _joins(self, select: Select, scope: Scope, tests: list[Predicate]) -> Iterator[Use]:
+        """The rows are taken to come from the first table of a FROM clause, and from one that gives most columns."""
         sources = [source for source in select.sources if source.span]
         if sources and not sources[0].is_optional:
-            first = self.reads([sources[0].span])
+            first = self.reads(source.span for source in (sources[0], *_main_sources(select, scope)))
             spans = [source.span for source in sources[1:]] + [query.span for test in tests for query in test.queries]
             joined = {use: None for use in self.reads(spans, _FOR_ROWS) if use not in first}
             if first and joined:
                 yield _pair("lookup", first, joined)
 
-    def _filters(self, select: Select, scope: Scope) -> Iterator[Use]:
-        tested: dict[Source, dict[Name, None]] = {}
-        for key, test in select.predicates:
-            is_filter = key == "WHERE" and len(test.columns) == 1 and not test.queries
-            if is_filter and (owner := scope.owner(test.columns[0])):
-                tested.setdefault(owner, {})[test.columns[0][-1:]] = None
-        for source, columns in tested.items():
-            if source.name and len(source.span) == 1 and source.span[0] not in self.locals:
-                yield Use("filter", tuple(name for (name,) in columns), (Use("read", source.name),))
+
+def _main_sources(select: Select, scope: Scope) -> list[Source]:
+    """The inner-joined tables that give all their columns, or several and more than half of those selected."""
+    if len(select.sources) < 2:
+        return []
+    items = [item for key, clause in select.clauses if key == "SELECT" for item in split(clause)]
+    counts = Counter(source for item in items for source in scope.selected(item))
+    whole = [source for item in items if item[-1].key == "*" for source in scope.selected(item)]
+    most = [source for source, count in counts.items() if count > max(1, len(items) / 2)]
+    return [source for source in whole + most if not source.is_optional]
 
 
 def _pair(verb: Verb, first: Reads, second: Reads) -> Use:

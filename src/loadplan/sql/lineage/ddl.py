@@ -41,7 +41,9 @@ def on_create(scanner: Scanner, cursor: Cursor) -> None:
     if kind in ("INDEX", "STATISTICS"):
         cursor.until("ON" if kind == "INDEX" else "FROM")
         cursor.skip("ONLY")
-        scanner.note("annotate", cursor.name())
+        scanner.note("annotate", table := cursor.name())
+        if "UNIQUE" in modifiers:
+            scanner.note("unique_key", table)
         cursor.rest()
         return
     cursor.skip("AUTHORIZATION")

@@ -359,7 +359,7 @@ class QueryWalker:
         assignments.until("SET")
         listed = takewhile(lambda phrase: phrase.key not in ("WHERE", "ORDER"), assignments.remainder())
         targets = dict.fromkeys(part[0].name[:-1] for part in split([*listed]))
-        [write] = block.writes
+        write = block.writes[-1]
         block.writes, block.has_aliases = [Use("change", name, effect=write.effect) for name in targets], True
         if (block.sources[0].alias,) not in targets and block.sources[0].name not in targets:
             self._note("read", block.sources[0].name)

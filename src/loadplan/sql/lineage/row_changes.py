@@ -2,10 +2,12 @@
 
 from itertools import pairwise
 
+from loadplan.sql.lineage.conditions import collect_operands
 from loadplan.sql.lineage.phrases import NOTHING, Name, Phrase, is_query, split
 from loadplan.sql.lineage.uses import Effect, Use
 
 _AFTER_WHERE = {"GROUP", "ORDER", "LIMIT", "RETURNING", "WITH", "QUALIFY", "WINDOW"}
+_AFTER_SET = {"FROM", "WHERE", "RETURNING", "MATCHED"}
 
 
 def row_writes(statement: str, table: Name, options: set[str], rest: list[Phrase]) -> list[Use]:
@@ -34,12 +36,30 @@ def row_writes(statement: str, table: Name, options: set[str], rest: list[Phrase
     elif "INSERT" in events:
         events.append("DEFAULT")
     effect = Effect(tuple(events), given, updated)
+    notes = [Use("advance", table)] if "UPDATE" in events and _sets_from_old_values(table, rest) else []
     if "INSERT" not in events:
-        return [Use("change" if "UPDATE" in events or not events else "delete", table, effect=effect)]
-    if statement == "MERGE" or "UPDATE" in events:
-        return [Use("merge", table, effect=effect)]
+        return [*notes, Use("change" if "UPDATE" in events or not events else "delete", table, effect=effect)]
     skips_known = "IGNORE" in options or ("DO", "NOTHING") in pairs
-    return [*([Use("exclude", table)] if skips_known else []), Use("append", table, effect=effect)]
+    if statement != "MERGE" and (skips_known or "UPDATE" in events):
+        notes.append(Use("on_conflict", table))
+    if statement == "MERGE" or "UPDATE" in events:
+        return [*notes, Use("merge", table, effect=effect)]
+    return [*notes, *([Use("exclude", table)] if skips_known else []), Use("append", table, effect=effect)]
+
+
+def _sets_from_old_values(table: Name, rest: list[Phrase]) -> bool:
+    """Whether a value that it assigns uses a column of the target. One with no qualifier is taken to."""
+    alias = next((phrase.name for phrase in rest[:2] if phrase.key != "AS"), ())
+    values: list[Phrase] = []
+    is_setting = is_value = False
+    for before, phrase in pairwise([NOTHING, *rest]):
+        is_setting = phrase.key in ("SET", "UPDATE") or (is_setting and phrase.key not in _AFTER_SET)
+        is_value = is_setting and (before.key == "=" or (is_value and phrase.key != ","))
+        if is_value and before.key != "VALUES":  # MySQL's name for the new row
+            values.append(phrase)
+    columns: list[Name] = []
+    collect_operands([phrase for phrase in values if phrase.key != "VALUES"], columns, [])
+    return any(column[-2:-1] in ((), table[-1:], alias) for column in columns)
 
 
 def _given(rest: list[Phrase]) -> tuple[str, ...]:

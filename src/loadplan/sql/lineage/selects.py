@@ -20,6 +20,7 @@ class Source(Struct, eq=False):
     is_optional: bool = False  # on the side of an outer join that may be missing
     is_output: bool = False
     is_excluded: bool = False  # joined only to leave rows out
+    has_several_tables: bool = False
 
 
 class Local(Struct, eq=False):
@@ -31,6 +32,7 @@ class Local(Struct, eq=False):
     is_limit: bool = False  # a variable that rows are compared with
     inputs: "list[Local]" = []  # the variables that a variable is computed from
     reads: dict[Use, None] = {}  # the tables and files that it has its rows from
+    examined: dict[Use, None] = {}  # those of them that it does not just look values up in
     names: list[str] = []  # the variables that a value is assigned to
     is_count: bool = False
 
@@ -49,6 +51,7 @@ class Scope:
         self.by_alias = {source.alias: source for source in sources}
         self.by_column = {column: source for source in sources for column in source.columns or ()}
         self.tables = [source for source in sources if source.columns is None]
+        self.has_joined_subquery = any(source.has_several_tables for source in sources)
 
     def owner(self, column: Name) -> Source | None:
         if len(column) > 1:

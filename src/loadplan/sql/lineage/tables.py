@@ -204,6 +204,8 @@ def _alter_columns(scanner: Scanner, table: Name, action: Cursor) -> None:
     # A foreign key added to a filled table is checked against its parent's rows.
     parents = [use.name for use in scanner.uses[first:] if use.verb == "references" and is_constraint]
     scanner.note(verb, table, *parents)
+    if is_constraint and any(phrase.key in ("PRIMARY", "UNIQUE", "EXCLUDE") for phrase in element):
+        scanner.note("unique_key", table)
     scanner.uses += definitions
     if kind == "DROP" and element and element[-1].key == "CASCADE":
         scanner.uses.append(Use("dependents", (), (Use("drop", table),)))

@@ -60,14 +60,18 @@ Verb = Literal[
     "enforce_keys",  # SQLite's foreign keys are off until then
     "block",  # `inner` happens, and a search path set there ends with it
     "compare",  # looks for the rows of the first block in `inner` that the second lacks, or has with other values
-    "filter",  # takes only some rows of the table in `inner`, by the columns in `name`
+    "examine",  # does more than look values up in the first block in `inner`, in a statement that reads the second
     "lookup",  # joins the second block in `inner` to the rows of the first
     "guard",  # what `inner` reads decides whether procedural code does its work
+    "advance",  # computes new values of the table's rows from their old ones
+    "on_conflict",  # an insert that relies on the table's unique keys
+    "unique_key",  # gives the table one
     "unseen",  # `name` holds the reason
 ]
 Purpose = Literal["read", "exclude", "bound"]
 READS = frozenset({"read", "exclude", "bound"})
-NOTES = frozenset({"compare", "filter", "lookup", "guard"})  # these say more about reads that are listed too
+# These say more about uses that are listed too.
+NOTES = frozenset({"compare", "examine", "lookup", "guard", "advance", "on_conflict", "unique_key"})
 CREATES = frozenset({"create", "ensure"})
 ROW_WRITES = frozenset({"append", "merge", "change", "delete", "empty"})
 
