@@ -138,6 +138,14 @@ def test_just_the_rows_that_are_not_data_are_bad_or_doubted(problems, rows):
     assert problems(rows, all_data=True) == {}
 
 
+@pytest.mark.parametrize("size", [199, 200, 201, 1801, 2500])
+def test_a_subtotal_is_found_however_long_its_group_is(problems, size):
+    second = [7 + at % 13 for at in range(size)]
+    rows = ["shop,n", "a,12", "b,45", "Nord,57", *(f"c,{each}" for each in second), f"Süd,{sum(second)}"]
+    with pytest.raises(FileError, match=":4: this row "):
+        problems(" / ".join(rows))
+
+
 def test_the_reason_gives_the_option_that_drops_the_row(problems):
     rows = "r,item,n / ,,EUR / N,a,15 / N,b,6 / N,,21 / S,d,13 / S,e,4 / S,,17 / Printed on 31 Jan,,"
     found = problems(rows, {"n": pa.int32()})

@@ -22,6 +22,7 @@ _GAP = 1.3  # the weight of a column that is empty in just the rows of totals
 _LABELLED = 2.5
 _SLIGHT = 0.3
 _NOISE = 1e-11
+_NEAR_ROWS = 200  # Python searches this many sums in the time of one search by Arrow
 
 
 class Table(NamedTuple):
@@ -144,9 +145,9 @@ def _positions(mask: pa.Array) -> list[int]:
 class _Column:
     def __init__(self, values: pa.Array) -> None:
         self.values = _floats(values)
-        sums = pc.cumulative_sum(values)
-        self.sums = _floats(sums)
-        self.running_totals = set(_positions(_equals_all_above(values, sums)))
+        self.sums_array = pc.cumulative_sum(values)
+        self.sums = _floats(self.sums_array)
+        self.running_totals = set(_positions(_equals_all_above(values, self.sums_array)))
 
     def chains(self, end: int) -> Iterator[tuple[int, ...]]:
         """Ways to divide the rows up to `end` into groups that each end in their sum. Each is given by its totals."""
@@ -167,8 +168,21 @@ class _Column:
                 return tuple(reversed(rows)) if len(rows) > 1 else ()
             before = self.sums[end] - 2 * self.values[end]  # the running sum at the previous total
             noise = _NOISE * abs(self.sums[end])
-            end = next((at for at in range(end - 2, 0, -1) if abs(self.sums[at] - before) <= noise), 0)
+            end = self._last_with_sum(before, noise, stop=end - 1)
         return ()
+
+    def _last_with_sum(self, wanted: float, noise: float, stop: int) -> int:
+        """The last row before `stop` with that running sum, or 0. The cost grows with its distance from `stop`."""
+        start = max(stop - _NEAR_ROWS, 0)
+        for at in reversed(range(start, stop)):
+            if abs(self.sums[at] - wanted) <= noise:
+                return at
+        while start:
+            start, stop = max(start - 8 * (stop - start), 0), start
+            matches = pc.less_equal(pc.abs(pc.subtract(self.sums_array[start:stop], wanted)), noise)
+            if matches.true_count:
+                return start + _positions(matches)[-1]
+        return 0
 
     def weights(self, rows: Sequence[int]) -> Mapping[int, float]:
         """For each of the rows that equals the sum of the other rows since the one before, or of them all."""
