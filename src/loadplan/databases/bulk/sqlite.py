@@ -51,10 +51,13 @@ def _fits(value: str, kind: pa.DataType) -> str | None:
 
 
 def _is_stored_as(value: str, kind: pa.DataType) -> str:
-    """A condition that a value is of a kind of number, date or truth as it stands."""
+    """A condition that a value is of a kind as it stands."""
     storage = "'integer'" if kind in (pa.int64(), pa.bool_()) else "'real'" if kind == pa.float64() else "'text'"
     if pa.types.is_decimal(kind):
-        return f"typeof({value}) in ('integer', 'real') and {_fits(value, kind)}"
+        # Rounding to decimal places goes through text, which is slow. Arithmetic can pass values of up to 15 digits.
+        unit, limit = f"1e{kind.scale}", f"1e{min(kind.precision, 15) - kind.scale}"
+        is_round = f"abs({value}) < {limit} and round({value} * {unit}) / {unit} = {value}"
+        return f"typeof({value}) in ('real', 'integer') and ({is_round} or {_fits(value, kind)})"
     return f"typeof({value}) = {storage} and {_fits(value, kind) or 'true'}"
 
 
@@ -162,7 +165,9 @@ class SqlitePort(Port):
     def checked(self, value: str, source: Column, target: Column) -> str:
         if not (misfit := self.misfit(value, source, target)):
             return value
-        return f"case when {misfit} then {_RAISE} else {self.cast(value, source, target)} end"
+        is_stored = _is_stored_as(value, target.kind) if target.kind is not None else "false"
+        fitted = self.cast(value, source, target)
+        return f"case when {is_stored} then {value} when {misfit} then {_RAISE} else {fitted} end"
 
     def misfit(self, value: str, source: Column, target: Column) -> str | None:
         if _is_known_to_fit(source, target) or target.kind == pa.binary():
