@@ -8,7 +8,7 @@ from urllib.parse import quote
 import pytest
 from support.workbench import until
 
-from loadplan import RefusedError
+from loadplan import LoadplanError, RefusedError
 
 
 @pytest.fixture
@@ -259,3 +259,12 @@ def test_a_local_file_needs_leave_and_is_found_from_the_project(db):
     assert "end the URL in ?local_infile=true" in db.json("run", "sql", "--db", db.url, code=1)["error"]
     db.cli("restart", 1, "--db", f"{db.url}?local_infile=true", cwd=db.folder / "sql")
     assert rows(db) == [1, 2]
+
+
+def test_tls_is_used_where_offered_and_verified_where_asked(bench, mysql):
+    cipher = "select variable_value from performance_schema.session_status where variable_name = 'Ssl_cipher'"
+    bench.use(url := mysql.new_database())
+    assert bench.script(f"create table t as {cipher}").error is None
+    assert bench.column("select * from t") != [""]
+    with pytest.raises(LoadplanError, match="CERTIFICATE_VERIFY_FAILED"):
+        bench.project.sql("select 1", db=f"{url}?ssl_verify_cert=true")

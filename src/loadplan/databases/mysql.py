@@ -1,6 +1,7 @@
 """MySQL and MariaDB, through PyMySQL: a new connection for each session, so that none inherits anything."""
 
 import re
+import ssl
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime
@@ -327,6 +328,16 @@ def _lock_name(token: str) -> str:
     return f"loadplan {sha256(token.encode()).hexdigest()[:40]}"
 
 
+class _DriverConnection(pymysql.Connection):
+    def _create_ssl_ctx(self, options: Any) -> Any:
+        """Without TLS options, the driver verifies no certificate. It would still spend 20 ms loading authorities."""
+        if options:
+            return super()._create_ssl_ctx(options)  # type: ignore[misc]
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        return context
+
+
 class Mysql(Database):
     receipts_class = MysqlReceipts
 
@@ -339,7 +350,7 @@ class Mysql(Database):
             raise self.cannot_connect(error) from None
 
     def connect(self, **changes: Any) -> Any:
-        return pymysql.connect(**self.settings | changes)
+        return _DriverConnection(**self.settings | changes)
 
     def acquire(self, watcher: Watcher) -> Client:
         try:
