@@ -95,6 +95,10 @@ class Port(Source):
         """None if there is no such table."""
 
     @abstractmethod
+    def per_row_columns(self, table: str) -> set[str]:
+        """Those that a row cannot take from another: generated, in a unique key, or with a computed default."""
+
+    @abstractmethod
     def state_location(self, table: str) -> tuple[str, str]:
         """The table that keeps mappings' state about this one, and its key there. Neither table need exist."""
 

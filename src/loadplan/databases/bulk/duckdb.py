@@ -12,11 +12,26 @@ import pyarrow.compute as pc
 
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column, Port, is_exact_number, lock_number, name_parts, with_collations
+from loadplan.databases.bulk.defaults import is_computed
 from loadplan.sql.placeholders import literal
+from loadplan.sql.tokens import words
 
 _ROWS, _BATCHES_AHEAD = 30_000, 3
 _VIEW = "_loadplan_arrow"
 _PARSED = re.compile(r"\b(?:UUID|ENUM|JSON)\b")  # the types that Arrow carries as text
+
+
+def _in_catalog(table: str) -> str:
+    """A condition for the rows about it."""
+    *home, name = (literal(part.lower(), "duckdb") for part in name_parts(table))
+    place = [
+        "in_search_path(database_name, schema_name)",
+        "(lower(schema_name) = {0} and in_search_path(database_name, 'main') "
+        "or database_name = current_database() and lower(schema_name) = {0} "
+        "or lower(database_name) = {0} and schema_name = 'main')",
+        "lower(database_name) = {0} and lower(schema_name) = {1}",
+    ][min(len(home), 2)].format(*home)
+    return f"lower(table_name) = {name} and {place}"
 
 
 class DuckDbPort(Port):
@@ -24,17 +39,20 @@ class DuckDbPort(Port):
 
     def columns(self, table: str) -> list[Column] | None:
         # A failed look at the table itself could end the transaction.
-        *home, name = (literal(part.lower(), "duckdb") for part in name_parts(table))
-        place = [
-            "in_search_path(database_name, schema_name)",
-            "(lower(schema_name) = {0} and in_search_path(database_name, 'main') "
-            "or database_name = current_database() and lower(schema_name) = {0} "
-            "or lower(database_name) = {0} and schema_name = 'main')",
-            "lower(database_name) = {0} and lower(schema_name) = {1}",
-        ][min(len(home), 2)].format(*home)
-        if not (found := self.run(f"select sql from duckdb_tables() where lower(table_name) = {name} and {place}")):
+        if not (found := self.run(f"select sql from duckdb_tables() where {_in_catalog(table)}")):
             return None
         return with_collations(self._columns(table, f"select * from {table}"), found[0][0])
+
+    def per_row_columns(self, table: str) -> set[str]:
+        about = _in_catalog(table)
+        is_key = "constraint_type in ('PRIMARY KEY', 'UNIQUE')"
+        keys = self.run(f"select unnest(constraint_column_names) from duckdb_constraints() where {is_key} and {about}")
+        used = {name.lower() for (name,) in keys}
+        for (ddl,) in self.run(f"select sql from duckdb_indexes() where is_unique and {about}"):
+            used |= {token.text.strip('"').lower() for token in words(ddl[ddl.index("(") :], "duckdb")}
+        # A generated column shows its expression as its default.
+        columns = self.run(f"select column_name, column_default from duckdb_columns() where {about}")
+        return {name for name, default in columns if name.lower() in used or is_computed(default)}
 
     def state_location(self, table: str) -> tuple[str, str]:
         # A transaction can write only one of the attached databases.

@@ -26,7 +26,9 @@ from loadplan.databases.bulk.base import (
     with_nanoseconds,
 )
 from loadplan.databases.bulk.dbapi import CursorSource
+from loadplan.databases.bulk.defaults import is_computed
 from loadplan.databases.mysql import has_code
+from loadplan.sql.placeholders import literal
 
 _ROWS, _STATEMENT_BYTES = 2000, 1 << 20
 _INDEXED_CHARACTERS, _NAME_CHARACTERS = 100, 64
@@ -189,6 +191,23 @@ class MysqlPort(CursorSource, Port):
             else each
             for each in columns
         ]
+
+    def per_row_columns(self, table: str) -> set[str]:
+        *home, name = (literal(part, self.dialect) for part in name_parts(table.replace("`", '"')))
+        columns = self.run(
+            "select column_name, column_default, extra from information_schema.columns "
+            f"where table_schema = {home[-1] if home else 'database()'} and table_name = {name}"
+        )
+        found = set()
+        for column, default, extra in columns:
+            is_sql = self._is_mariadb or "DEFAULT_GENERATED" in extra  # MySQL shows a plain constant without quotes
+            is_generated = re.search("auto_increment|on update| GENERATED", extra)
+            if is_generated or (is_sql and default and is_computed(default.replace("\\'", "'"))):
+                found.add(column)
+        for _, may_repeat, _, _, column, *rest in self.run(f"show index from {table}"):
+            if not int(may_repeat):  # MySQL's key may be an expression, which comes last
+                found |= {column} if column else set(re.findall("`([^`]+)`", rest[-1]))
+        return found
 
     def state_location(self, table: str) -> tuple[str, str]:
         [(own,)] = self.run("select database()")

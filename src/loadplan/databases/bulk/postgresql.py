@@ -27,6 +27,7 @@ from loadplan.databases.bulk.base import (
     marked,
     with_nanoseconds,
 )
+from loadplan.databases.bulk.defaults import is_computed
 from loadplan.sql.placeholders import literal, quote_identifier
 
 _BLOCK_BYTES = 4 << 20
@@ -58,6 +59,14 @@ _COLUMNS = """
     )
     select name, pg_catalog.format_type(type, modifier), required, has_default, pg_catalog.format_type(domain, null)
     from typed join pg_catalog.pg_type on oid = type and typtype <> 'd' order by number
+"""
+_PER_ROW = """
+    select attname, pg_catalog.pg_get_expr(adbin, adrelid), attidentity <> '' or attgenerated <> '' or exists (
+        select from pg_catalog.pg_index where indrelid = attrelid and indisunique
+        and (attnum = any(indkey[0:indnkeyatts - 1]) or position(':varattno ' || attnum || ' ' in indexprs::text) > 0)
+    )
+    from pg_catalog.pg_attribute left join pg_catalog.pg_attrdef on adrelid = attrelid and adnum = attnum
+    where attrelid = pg_catalog.to_regclass({}) and attnum > 0 and not attisdropped
 """
 
 
@@ -100,6 +109,10 @@ class PostgresqlPort(Port):
 
     def columns(self, table: str) -> list[Column] | None:
         return [_column(*row) for row in self.run(_COLUMNS.format(literal(table, self.dialect)))] or None
+
+    def per_row_columns(self, table: str) -> set[str]:
+        rows = self.run(_PER_ROW.format(literal(table, self.dialect)))
+        return {name for name, default, is_own in rows if is_own or is_computed(default)}
 
     def state_location(self, table: str) -> tuple[str, str]:
         [(parts, schema)] = self.run(

@@ -11,7 +11,9 @@ import pyarrow.compute as pc
 
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import EMPTY, GUESSED, Column, Port, marked, name_parts, with_collations
+from loadplan.databases.bulk.defaults import is_computed
 from loadplan.sql.placeholders import literal, quote_identifier
+from loadplan.sql.tokens import words
 
 _ROWS = 10_000
 _RAISE = "abs(-9223372036854775808)"  # an overflow, since RAISE works only in triggers
@@ -78,6 +80,20 @@ class SqlitePort(Port):
         spelled = literal(name_parts(table)[-1], self.dialect)
         ddl = self.run(f"select sql from {'.'.join([*home, 'sqlite_master'])} where name = {spelled} collate nocase")
         return with_collations(columns, ddl[0][0] or "" if ddl else "") or None
+
+    def per_row_columns(self, table: str) -> set[str]:
+        *home, name = map(quote_identifier, name_parts(table))
+        prefix = "".join(f"{each}." for each in home)
+        rows = self.run(f"pragma {prefix}table_info({name})")  # which lacks generated columns
+        found = {column for _, column, _, _, default, in_key in rows if in_key or is_computed(default)}
+        for _, index, is_unique, *_ in self.run(f"pragma {prefix}index_list({name})"):
+            keys = {row[2] for row in self.run(f"pragma {prefix}index_info({self.quote(index)})") if is_unique}
+            if None in keys:  # an expression, whose columns only the DDL shows
+                [(ddl,)] = self.run(f"select sql from {prefix}sqlite_master where name = {literal(index, 'sqlite')}")
+                used = {token.text.strip('"`[]').lower() for token in words(ddl[ddl.index("(") :], "sqlite")}
+                keys |= {row[1] for row in rows if row[1].lower() in used}
+            found |= keys - {None}
+        return found
 
     def state_location(self, table: str) -> tuple[str, str]:
         *home, name = name_parts(table)

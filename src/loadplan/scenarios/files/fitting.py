@@ -198,6 +198,8 @@ class Fitter:
             return f"is not a number that fits decimal({kind.precision},{kind.scale})"
         if pa.types.is_integer(kind):
             return f"is not a whole number that fits {kind}"
+        if pa.types.is_nested(kind):
+            return f"does not fit {kind}. Alter the column's type so that it holds every field and value"
         if intervals.is_interval(kind):
             return "is not an interval such as 1 month 2 days 03:00:00"
         if self.is_date:

@@ -115,7 +115,8 @@ class NestedReader:
         objects = [self._opened(value, row, dict) for value, row in zip(values, rows, strict=True)]
         members = [{key.lower(): item for key, item in (each or {}).items()} for each in objects]
         for row, each, own in zip(rows, objects, members, strict=True):
-            if len(own) < len(each or ()) or own.keys() - names:
+            # Parquet gives all rows a field that any row has, so a null one must not count.
+            if len(own) < len(each or ()) or any(own[name] is not None for name in own.keys() - names):
                 self._bad.add(row)
         children = [
             self._array([own.get(name) for own in members], rows, field.type)

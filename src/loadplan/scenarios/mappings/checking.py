@@ -7,7 +7,7 @@ import pyarrow as pa
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column, is_exact_number
 from loadplan.scenarios.files import PROBLEM, normalised
-from loadplan.scenarios.mappings.column_names import by_name, with_stored_names
+from loadplan.scenarios.mappings.column_names import by_name
 from loadplan.scenarios.mappings.definition import Check, TableMapping
 from loadplan.scenarios.mappings.refusals import refused_rows
 from loadplan.scenarios.mappings.rejecting import first_bad_row_error
@@ -44,7 +44,7 @@ class Checker:
         if mapping.key:
             values, names = self._values(mapping.key), ", ".join(mapping.key)
             self._fail(f"null key ({names})", " or ".join(f"{value} is null" for value in values))
-            self._fail(f"duplicate key ({names})", self._repeats(values))
+            self._fail(f"duplicate key ({names})", self._repeats(mapping.key))
         for check in () if self.stage.is_empty else mapping.checks:
             try:
                 self._fail(f"fails {check.name}", self._failure(check))
@@ -83,12 +83,12 @@ class Checker:
     def _failure(self, check: Check) -> str:
         if check.condition:
             sql = with_nulls(check.condition.sql(self.session), self.stage.untyped, self.port.dialect)
-            return f"({with_stored_names(sql, self.port)}) is not true"
+            return f"({self.stage.prepared(sql)}) is not true"
         values = self._values(check.columns)
         if check.kind == "not_null":
             return " or ".join(f"{value} is null" for value in values)
         if check.kind == "unique":
-            return self._repeats(values)
+            return self._repeats(check.columns)
         if self.stage.untyped & set(map(normalised, check.columns)):  # null, and perhaps not comparable
             return "false"
         known = by_name(self.port.describe(f"select * from {check.table}"))
@@ -101,12 +101,25 @@ class Checker:
     def _values(self, names: tuple[str, ...]) -> list[str]:
         return [self.stage.value(name, self.loaded) for name in names]
 
-    def _repeats(self, values: list[str]) -> str:
+    def _repeats(self, names: tuple[str, ...]) -> str:
+        values = self._values(names)
         listed, table = ", ".join(values), self.stage.table
         known = " and ".join(f"{value} is not null" for value in values)
         named = ", ".join(f"{value} as _key_{number}" for number, value in enumerate(values))
         repeated = f"select {named} from {table} where {PROBLEM} is null and {known} group by {listed}"
-        return self.port.among(values, f"{repeated} having count(*) > 1")
+        condition = self.port.among(values, f"{repeated} having count(*) > 1")
+        if not self.port.run(f"select 1 from {table} where {PROBLEM} is not null limit 1"):
+            return condition
+        staged = [self._unconverted(normalised(name)) for name in names]
+        named = ", ".join(f"{value} as _key_{number}" for number, value in enumerate(staged))
+        unfit = f"select {named} from {table} where {PROBLEM} is not null"
+        return f"{condition} or {self.port.among(staged, unfit)}"
+
+    def _unconverted(self, name: str) -> str:
+        """For rows with a value that does not fit, which a cast may round or fail on. A collation still applies."""
+        target = self.loaded.get(name)
+        has_collation = target and (target.collation or " collate " in target.type)
+        return self.stage.value(name, self.loaded if has_collation else {})
 
     def _fail(self, reason: str, condition: str) -> None:
         # A value that could not be read is null now, so what its row fails would mislead.

@@ -91,6 +91,7 @@ class _Loader:
         self.mapping, self.port, self.session, self.table = mapping, port, session, mapping.table
         self.shape = Shape(mapping.columns, mapping.ignore, session, port.dialect, mapping.checks, mapping.new_columns)
         self.target = Target(mapping, port, state_problem)
+        self.files: Files | None = None
         self.creates_target = self.target.columns is None
         self.source_columns = SourceColumns(mapping, self.shape, self.target)
 
@@ -113,8 +114,8 @@ class _Loader:
         complete = columns.complete_json if files.is_json else columns.complete
         names = complete(files.columns, pattern)
         loaded, types = self._loaded(names), self._types(names)
-        kinds = types.of_files(files)
-        counts = self._saved(self._stream(files.read(kinds, types.remembered), loaded, types), types)
+        self.files = files
+        counts = self._saved(self._stream(types.read(files), loaded, types), types)
         spellings.save()
         return counts
 
@@ -143,10 +144,12 @@ class _Loader:
             sql = f"select _present.*, {nulls} from ({sql}) as _present"
             described = self.port.describe(sql)
             types.undecided.update(absent)
-        return self._saved(self._push(sql, dict(zip(names, described, strict=True)), loaded, types), types)
+        columns = dict(zip(names, described, strict=True))
+        types.check_own_query(columns)
+        return self._saved(self._push(sql, columns, loaded, types), types)
 
     def _types(self, names: list[str]) -> SourceTypes:
-        return SourceTypes(self.mapping, self.shape, self.target, names)
+        return SourceTypes(self.mapping, self.shape, self.target, names, self.session)
 
     def _saved(self, counts: Counts, types: SourceTypes) -> Counts:
         """Last, since MariaDB commits at each table that is created."""
@@ -286,12 +289,14 @@ class _Loader:
     def _finish(self, stage: Stage, loaded: list[str], types: SourceTypes) -> Counts:
         mapping, session = self.mapping, self.session
         undecided = self.shape.made_from(types.undecided, list(stage.columns))
+        origins = {name: name for name in stage.columns} | self.shape.renames(list(stage.columns))
+        stage.doubted = types.doubted
         stage.reshape(self.shape, types.undecided)
         target = self._define({name: stage.columns[name] for name in loaded}, types, undecided, stage.untyped)
         Checker(stage, {name: target[name] for name in loaded}, session).mark(mapping)
         needed = ["load_timestamp"] * bool(mapping.rejects or mapping.mode == "scd2")
         moment = literal(typed(needed, session.values, session.variables).get("load_timestamp"), self.port.dialect)
-        errors = set_aside(stage, mapping, moment, session)
+        errors = set_aside(stage, mapping, moment, session, self.files, origins)
         if self.only_checks:
             return Counts.of()
         counts = modes.apply(mapping, stage, loaded, target, moment, self.target.state, session)

@@ -8,7 +8,8 @@ from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column, Merge
 from loadplan.model.states import Counts
 from loadplan.scenarios.files import normalised
-from loadplan.scenarios.mappings.definition import HISTORY, IS_CURRENT, TableMapping
+from loadplan.scenarios.mappings.carry_over import merge_versions
+from loadplan.scenarios.mappings.definition import HISTORY, IS_CURRENT, VALID_FROM, TableMapping
 from loadplan.scenarios.mappings.staging import GOOD, Stage
 from loadplan.scenarios.mappings.state import TargetState
 from loadplan.scenarios.mappings.version_order import VersionOrder
@@ -58,5 +59,10 @@ def apply(
         order = VersionOrder(port, merge, target, state, session)
         order.check_timestamp(moment)
         order.check_and_store_date()
-    inserts, updates = port.merge(merge)
+        unloaded = [column for name, column in target.items() if name not in (*loaded, *HISTORY)]
+        excluded = port.per_row_columns(table) if unloaded else set()
+        carried = [port.quote(column.name) for column in unloaded if column.name not in excluded]
+        inserts, updates = merge_versions(port, merge, carried, own[VALID_FROM])
+    else:
+        inserts, updates = port.merge(merge)
     return Counts.of(inserts=inserts, updates=updates)

@@ -6,12 +6,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import Column
+from loadplan.databases.bulk.base import Column, is_binary
 from loadplan.model.errors import plural
-from loadplan.scenarios.files import FILE, LINE, PROBLEM
+from loadplan.scenarios.files import FILE, LINE, PROBLEM, Files
 from loadplan.scenarios.mappings.column_names import by_name
 from loadplan.scenarios.mappings.definition import Rejects, TableMapping
 from loadplan.scenarios.mappings.empty_source import refuse_empty
+from loadplan.scenarios.mappings.rejected_text import with_file_text
 from loadplan.scenarios.mappings.sources import origin
 from loadplan.scenarios.mappings.staging import FAILED, GOOD, Stage
 from loadplan.scenarios.session import Session
@@ -22,8 +23,10 @@ _MEND = "Nothing was loaded. To set bad rows aside, add 'rejects: {table: NAME}'
 _OWN = {"reject_file": "text", "reject_line": "bigint", "reject_reason": "text", "rejected_at": "timestamp"}
 
 
-def set_aside(stage: Stage, mapping: TableMapping, moment: str, session: Session) -> int:
-    """Returns how many. `moment` is SQL for the load's timestamp."""
+def set_aside(
+    stage: Stage, mapping: TableMapping, moment: str, session: Session, files: Files | None, origins: Mapping[str, str]
+) -> int:
+    """Returns how many. `moment` is SQL for the load's timestamp. `origins` has each column's name in the source."""
     port, rejects, bad_rows = stage.port, mapping.rejects, f"from {stage.table} where not ({GOOD})"
     [(total, bad)] = port.run(f"select count(*), count({_REASON}) from {stage.table}")
     if bad and not (rejects and rejects.allows(bad, total)):
@@ -35,13 +38,35 @@ def set_aside(stage: Stage, mapping: TableMapping, moment: str, session: Session
         return 0
     # As text, since a value may be rejected for not fitting its type.
     values = {name: port.printable(port.quote(name), column) for name, column in stage.columns.items()}
+    reason = _REASON
+    if bad and files:
+        bad_rows = f"from {_stage_file_text(stage, values, files, origins, session)}"
+        values, reason = {name: port.quote(name) for name in values}, PROBLEM
     values = {f"source_{name}" if name in _OWN else name: sql for name, sql in values.items()}
-    values |= dict(zip(_OWN, (FILE, LINE, _REASON, moment), strict=True))
+    values |= dict(zip(_OWN, (FILE, LINE, reason, moment), strict=True))
     names = _prepare(stage, rejects.table, {name: _OWN.get(name, "text") for name in values})
     if bad:
         port.run(f"insert into {rejects.table} ({port.listed(names)}) select {', '.join(values.values())} {bad_rows}")
         session.log(f"{plural(bad, 'row')} of {total} set aside in {rejects.table}.")
     return int(bad)
+
+
+def _stage_file_text(
+    stage: Stage, values: Mapping[str, str], files: Files, origins: Mapping[str, str], session: Session
+) -> str:
+    """Returns a temporary table of the bad rows, with each reason under PROBLEM."""
+    port, table = stage.port, f"{stage.table}_bad"
+    columns = {**values, FILE: FILE, LINE: LINE, PROBLEM: _REASON}
+    schema = pa.schema((name, pa.int64() if name == LINE else pa.string()) for name in columns)
+    listed = ", ".join(f"{sql} as _{number}" for number, sql in enumerate(columns.values()))
+    rows = port.read(f"select {listed} from {stage.table} where not ({GOOD})").read_all()
+    binary = {name for source in files.sources for name, kind in source.types.items() if is_binary(kind)}
+    origins = {name: old for name, old in origins.items() if old not in binary}
+    rows = with_file_text(port, rows.rename_columns(schema.names).cast(schema), files, origins, session)
+    port.create(table, [(field.name, port.type_for(field)) for field in schema], temporary=True)
+    port.write(table, schema.names, rows.to_batches())
+    stage.helpers.append(table)
+    return table
 
 
 def first_bad_row_error(stage: Stage) -> DatabaseError:

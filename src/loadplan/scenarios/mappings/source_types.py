@@ -1,19 +1,26 @@
 """The type in which each source column is read. A type that values decide is decided once, and stored."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import pyarrow as pa
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import EMPTY, GUESSED
+from loadplan.databases.bulk.base import EMPTY, GUESSED, Column
 from loadplan.model.errors import unknown
+from loadplan.model.states import FailedCheck
+from loadplan.scenarios.acceptance import fail_unless_accepted
 from loadplan.scenarios.files import Files, normalised
 from loadplan.scenarios.mappings.definition import TableMapping
-from loadplan.scenarios.mappings.shaping import Shape
+from loadplan.scenarios.mappings.shaping import Shape, Use
 from loadplan.scenarios.mappings.target import Target
-from loadplan.scenarios.mappings.type_names import kind_named, name_of
+from loadplan.scenarios.mappings.type_names import kind_named, kind_stored, name_of, stored_form
+from loadplan.scenarios.session import Session
 
+KEY_TYPES = "key_types"
 _ENTRY = "input types"
+# Endings of stored keys.
+_GUESSED = ", guessed"  # the whole-number type that values alone suggested
+_DECLARED = ", declared"  # the source's own type, where it is Parquet that is read as text or a query on the target
 _FEWEST_PLACES = 6  # of a decimal whose scale only the first values show
 
 
@@ -26,15 +33,36 @@ def _has_fractions(kind: pa.DataType | None) -> bool:
     return kind is not None and (pa.types.is_floating(kind) or (pa.types.is_decimal(kind) and kind.scale > 0))
 
 
+def _is_scalar(kind: pa.DataType) -> bool:
+    """Whether it is a number, a boolean, a date or a time, whose text depends on its type."""
+    checks = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean, pa.types.is_date
+    return any(check(kind) for check in (*checks, pa.types.is_timestamp, pa.types.is_time))
+
+
+def _spell_alike(old: pa.DataType, new: pa.DataType) -> bool:
+    if pa.types.is_decimal(old) and pa.types.is_decimal(new):
+        return bool(old.scale == new.scale)
+    return bool(old == new or (pa.types.is_integer(old) and pa.types.is_integer(new)))
+
+
+def _shown(kind: pa.DataType) -> str:
+    return name_of(kind) or str(kind)
+
+
 class SourceTypes:
     """A stored type belongs to a column and an expression that uses it, so it outlasts any other edit."""
 
-    def __init__(self, mapping: TableMapping, shape: Shape, target: Target, names: Sequence[str]) -> None:
+    def __init__(
+        self, mapping: TableMapping, shape: Shape, target: Target, names: Sequence[str], session: Session
+    ) -> None:
+        self._mapping, self._session = mapping, session
+        self._own_type: Callable[[str], pa.DataType | None] = lambda name: None  # which tonight's source suggests
         self._key = {normalised(name) for name in mapping.key}
         self._shape, self._target, self._names = shape, target, names
         self._stored = target.state.get(_ENTRY, dict[str, str]) or {}
         self._decided: dict[str, str] = {}
         self._stated: dict[str, pa.DataType] = {}
+        self._guessed_tonight: set[str] = set()  # a query's columns whose guessed type is not stored
         self.of_outputs: dict[str, pa.DataType] = {}  # stated for target columns
         self.undecided: set[str] = set()  # source columns that have had only nulls so far
         self.remembered: set[str] = set()  # source columns that have the type of an earlier load
@@ -48,7 +76,30 @@ class SourceTypes:
             if name not in names or name not in shape.given:
                 self.of_outputs[name] = kind
 
-    def of_files(self, files: Files) -> dict[str, pa.DataType]:
+    def read(self, files: Files) -> pa.RecordBatchReader:
+        """A Parquet column that is read as text is spelled as its first type spells it: 1.00 stays 1."""
+        kinds = self._of_files(files)
+        self._own_type = lambda name: files.infer([name], [])[name]
+        first = {name: self._first_declared(name, files) for name, kind in kinds.items() if kind == pa.string()}
+        spelled = {name: kind for name, kind in first.items() if kind is not None}
+        reader = files.read(kinds | spelled, {*self.remembered, *spelled})
+        if not spelled:
+            return reader
+        schema = pa.schema(field.with_type(kinds.get(field.name, field.type)) for field in reader.schema)
+        return pa.RecordBatchReader.from_batches(schema, (batch.cast(schema) for batch in reader))
+
+    def _first_declared(self, name: str, files: Files) -> pa.DataType | None:
+        keys = [each + _DECLARED for each in self._keys(name, self._key.intersection(self._copies(name)))]
+        own = [source.types.get(name, pa.string()) for source in files.sources if name in source.columns]
+        if not keys or not all(_is_scalar(kind) or pa.types.is_null(kind) for kind in own):
+            return None
+        kind = self._first_stored(keys) or (files.infer([name], [])[name] if own else None)
+        if kind is None or not _is_scalar(kind):
+            return None
+        self._decided |= dict.fromkeys(keys, stored_form(kind))
+        return kind
+
+    def _of_files(self, files: Files) -> dict[str, pa.DataType]:
         shape, decided = self._shape, self._target.decided
         given = shape.target_types(decided)
         texts = shape.texts(self._names, decided)
@@ -57,8 +108,10 @@ class SourceTypes:
             if name not in self._stated and shape.is_unused(name, self._target.columns):
                 kinds[name] = pa.string()  # it must not fail for want of a type
             elif name not in self._stated and given.get(name):
-                kinds[name] = given[name]
-            elif kind := self._stated.get(name) or files.text_types.get(name) or self._recall(name):
+                kinds[name] = self._keep(name, self._beside_a_copy(name, given[name]))
+            elif kind := self._stated.get(name) or files.text_types.get(name):
+                kinds[name] = self._state(name, kind)
+            elif kind := self._recall(name):
                 kinds[name] = self._keep(name, kind)
             elif name in texts:
                 kinds[name] = self._keep(name, pa.string())
@@ -78,23 +131,49 @@ class SourceTypes:
 
     def of_query(self, schema: pa.Schema) -> dict[str, pa.DataType]:
         kinds = {}
+        self._own_type = lambda name: schema.field(name).type if name in schema.names else None
         for name in self._names:
             field = schema.field(name) if name in schema.names else pa.field(name, pa.string(), metadata=EMPTY)
             kind = field.type
             # The query's own scale costs nothing, so it is replaced only where it would change a result.
-            is_fixed = field.metadata in (GUESSED, EMPTY) and (
-                self._makes_a_column(name) or self._shape.shows_scale(name, self._target.decided)
+            is_guess, is_input = field.metadata in (GUESSED, EMPTY), bool(self._expressions(name))
+            is_fixed = is_guess and (
+                self._makes_a_column(name)
+                or self._shape.shows_scale(name, self._target.decided)
+                or self._makes_the_key(name)
             )
             if name in self._stated:
-                kind = self._stated[name]
-            elif is_fixed and (recalled := self._recall(name)):
+                kind = self._state(name, self._stated[name])
+            elif (is_fixed or (is_input and not is_guess)) and (recalled := self._recall(name)):
                 kind = self._keep(name, recalled)
             elif field.metadata == EMPTY:
                 self.undecided.add(name)
             elif is_fixed and kind != pa.string():
                 kind = self._decide(name, kind, is_guess=True)
+            elif is_guess:
+                self._guessed_tonight.add(name)
+            elif is_input and not pa.types.is_null(kind):
+                self._keep(name, kind)
             kinds[name] = kind
         return kinds
+
+    def check_own_query(self, columns: Mapping[str, Column]) -> None:
+        """Its rows never leave the database, so expressions see the query's types. A key needs them to stay."""
+        for name, column in columns.items():
+            if column.kind is not None and name not in self.undecided and self._makes_the_key(name):
+                keys = [each + _DECLARED for each in self._keys(name)]
+                if old := self._first_stored(keys):
+                    self._refuse_new_key(name, old, column.kind, f"Cast {name} to {_shown(old)} in the query.")
+                self._decided |= dict.fromkeys(keys, stored_form(column.kind))
+
+    def doubted(self, column: str) -> str | None:
+        """The source's name for a column of integers, if they are a guess or were written with fractions."""
+        name = column if column in self._names else self._shape.renames(self._names).get(column)
+        if name is None or name in self._stated:
+            return None
+        known = self._stored | self._decided
+        is_guess = name in self._guessed_tonight or any(key + _GUESSED in known for key in self._uses(name))
+        return name if is_guess or _has_fractions(self._own_type(name)) else None
 
     def save(self) -> None:
         if self._decided:
@@ -115,7 +194,48 @@ class SourceTypes:
         is_kept_by_target = any(output not in target.decided for output in self._copies(name))
         if is_guess and uses and target.state.problem and not is_kept_by_target:
             raise target.cannot_remember(f"the type of {name}", f"types: {{{name}: '{name_of(kind)}'}}")
+        if is_guess and pa.types.is_integer(kind):
+            self._decided |= {key + _GUESSED: stored_form(kind) for key in uses}
         return self._keep(name, kind)
+
+    def _beside_a_copy(self, name: str, given: pa.DataType) -> pa.DataType:
+        """`given` is the type of a target column that gets it as it is. Expressions keep the type they have seen."""
+        stored = self._first_stored(self._keys(name))
+        if stored is None or stored == given:
+            return given
+        # The database would then convert text, which may respell or misread it.
+        if pa.string() in (stored, given) and name_of(stored):
+            raise DatabaseError(
+                f"expressions have read {name} as {_shown(stored)}, but its column in {self._mapping.table} is "
+                f"{_shown(given)}. Nothing was loaded. To keep what they give, and have the database convert the value "
+                f"for that column, add \"types: {{{name}: '{name_of(stored)}'}}\"."
+            )
+        self.remembered.add(name)
+        return stored
+
+    def _state(self, name: str, kind: pa.DataType) -> pa.DataType:
+        if self._makes_the_key(name) and (old := self._first_stored(self._keys(name))):
+            line = f"types: {{{name}: '{name_of(old)}'}}"
+            self._refuse_new_key(name, old, kind, f'Write "{line}".' if name_of(old) else f"State no type for {name}.")
+        return self._keep(name, kind)
+
+    def _refuse_new_key(self, name: str, old: pa.DataType, new: pa.DataType, fix: str) -> None:
+        uses, table = [use for use in self._expressions(name) if use.output in self._key], self._mapping.table
+        # DuckDB's hash also depends on a number's width.
+        is_same = old == new or (_spell_alike(old, new) and not any("hash" in use.words for use in uses))
+        if not is_same and self._mapping.mode != "replace" and self._target.has_rows():
+            problem = (
+                f"the key {uses[0].output} of {table} was computed from {name} as {_shown(old)}. "
+                f"As {_shown(new)}, it may give other keys for the rows that are there."
+            )
+            advice = f"Nothing was loaded. {fix} Or empty the table, or recompute its keys and then run"
+            fail_unless_accepted(self._session, FailedCheck(KEY_TYPES, table), problem, advice)
+
+    def _expressions(self, name: str) -> list[Use]:
+        return [use for use in self._shape.uses(name) if use.output]
+
+    def _makes_the_key(self, name: str) -> bool:
+        return any(use.output in self._key for use in self._expressions(name))
 
     def _copies(self, name: str) -> Collection[str]:
         """The target columns that get this source column as it is."""
@@ -143,14 +263,20 @@ class SourceTypes:
         untyped = [output for output in self._copies(name) if output in columns and not columns[output].type]
         return [f"{name} in {each}" for each in (*(use.identity for use in self._shape.uses(name)), *untyped)]
 
+    def _keys(self, name: str, copies: Collection[str] = ()) -> list[str]:
+        """The keys for its expressions alone, those of the table's key first, and then for those copies."""
+        uses = sorted(self._expressions(name), key=lambda use: use.output not in self._key)
+        return [f"{name} in {each}" for each in (*(use.identity for use in uses), *sorted(copies))]
+
+    def _first_stored(self, keys: Sequence[str]) -> pa.DataType | None:
+        return next((kind_stored(self._stored[key]) for key in keys if key in self._stored), None)
+
     def _recall(self, name: str) -> pa.DataType | None:
-        for key in self._uses(name):
-            if key in self._stored:
-                self.remembered.add(name)
-                return kind_named(self._stored[key])
-        return None
+        kind = self._first_stored([*self._keys(name), *self._uses(name)])
+        if kind is not None:
+            self.remembered.add(name)
+        return kind
 
     def _keep(self, name: str, kind: pa.DataType) -> pa.DataType:
-        if type_ := name_of(kind):
-            self._decided |= dict.fromkeys(self._uses(name), type_)
+        self._decided |= dict.fromkeys(self._uses(name), stored_form(kind))
         return kind

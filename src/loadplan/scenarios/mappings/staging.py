@@ -1,6 +1,6 @@
 """A mapping's rows in a temporary table, which no other connection can see."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from uuid import uuid4
 
 import pyarrow as pa
@@ -11,6 +11,7 @@ from loadplan.databases.bulk.base import Column, Port
 from loadplan.model.errors import some, unknown
 from loadplan.scenarios.files import FILE, LINE, PROBLEM, normalised
 from loadplan.scenarios.mappings.column_names import by_name, with_stored_names
+from loadplan.scenarios.mappings.division import refuse_guessed_division, with_decimal_division
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.sources import ORIGIN
 from loadplan.sql.placeholders import quote_identifier
@@ -30,6 +31,7 @@ class Stage:
         self.columns: dict[str, Column] = {}
         self.untyped: set[str] = set()  # columns that hold only nulls, and whose type nothing has decided
         self.helpers: list[str] = []  # other temporary tables, which go with this one
+        self.doubted: Callable[[str], str | None] = lambda name: None  # see refuse_guessed_division
         self.is_empty = False  # known only if there are such columns
 
     def fill_from_stream(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
@@ -61,10 +63,8 @@ class Stage:
             kept = {name: column for name, column in self.columns.items() if name not in expressions}
             # SQLite forgets declared types when it copies a table.
             known = kept | {name: self.columns[old] for name, old in shape.renames(list(self.columns)).items()}
-            added = ", ".join(
-                f"({with_stored_names(sql, self.port)}) as {self.port.quote(name)}" for name, sql in expressions.items()
-            )
             try:
+                added = ", ".join(f"({self.prepared(sql)}) as {self.port.quote(n)}" for n, sql in expressions.items())
                 self.port.create_from(
                     f"{self.table}_2", f"select {self.port.listed([*kept, *ORIGIN, FAILED])}, {added} from {self.table}"
                 )
@@ -81,6 +81,12 @@ class Stage:
             if name not in shape.given or not self._has_row(f"{self.port.quote(name)} is not null")
         }
         self.port.analyze(self.table)
+
+    def prepared(self, sql: str) -> str:
+        """A user's expression or condition, ready to run on these rows."""
+        sql = with_stored_names(sql, self.port)
+        refuse_guessed_division(self.port, self.table, sql, self.columns, self.doubted)
+        return with_decimal_division(sql, self.columns, self.port.dialect)
 
     def _has_row(self, condition: str) -> bool:
         return bool(self.port.run(f"select 1 from {self.table} where {condition} limit 1"))

@@ -1,0 +1,119 @@
+"""PostgreSQL and SQLite drop the remainder if both sides of a division are integers. No guess may decide that."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from loadplan.databases.base import DatabaseError
+from loadplan.databases.bulk.base import Column, Port
+from loadplan.scenarios.files import FILE, LINE, PROBLEM, normalised
+from loadplan.scenarios.mappings.sources import origin
+from loadplan.sql.tokens import Token, words
+
+_IS_INTEGER = {
+    "postgresql": "pg_catalog.pg_typeof({})::text in ('smallint', 'integer', 'bigint')",
+    "sqlite": "typeof({}) = 'integer'",
+}
+_OPENERS, _CLOSERS = {"(", "[", "case"}, {")", "]", "end"}
+_FACTORS = {"*", "/", "%"}
+_SIGNS = {"+", "-"}
+_UNARY = "unary"  # the kind of a sign that belongs to an operand
+_BOUNDARIES = {
+    *",=<>!|&#~",
+    *"when then else and or not is in between like ilike as from for by distinct where asc desc isnull notnull".split(),  # noqa: SIM905
+}
+
+
+class _Division(NamedTuple):
+    dividend: str
+    divisor: str
+    tokens: list[Token]  # of both
+
+    @property
+    def quotient(self) -> str:
+        return f"({self.dividend}) / nullif({self.divisor}, 0)"
+
+    def truncates(self, quotient: str, dialect: str) -> str:
+        """A condition that this SQL for its quotient has lost a remainder."""
+        return f"{_IS_INTEGER[dialect].format(quotient)} and {quotient} * ({self.divisor}) <> ({self.dividend})"
+
+
+def _operand(tokens: Iterable[Token], inward: set[str], outward: set[str], stops: set[str]) -> list[Token]:
+    """The tokens up to the first stop that is outside any brackets."""
+    found: list[Token] = []
+    depth = 0
+    for token in tokens:
+        text = token.text.lower()
+        depth += (text in inward) - (text in outward)
+        if depth < 0 or (not depth and text in stops and token.kind != _UNARY):
+            break
+        found.append(token)
+    return found
+
+
+def _divisions(sql: str, dialect: str) -> Iterator[_Division]:
+    """Not those of subqueries, whose names may mean another table's columns."""
+    tokens = list(words(sql, dialect))
+    for at in range(1, len(tokens)):
+        if tokens[at].text in _SIGNS and tokens[at - 1].text in _FACTORS:  # as in a * -b / c
+            tokens[at] = tokens[at]._replace(kind=_UNARY)
+    in_subquery = [False]
+    for at, token in enumerate(tokens):
+        text = token.text.lower()
+        if text == "(":
+            in_subquery.append(in_subquery[-1])
+        elif text == ")" and len(in_subquery) > 1:
+            in_subquery.pop()
+        elif text == "select":
+            in_subquery[-1] = True
+        elif text == "/" and not in_subquery[-1]:
+            left = _operand(reversed(tokens[:at]), _CLOSERS, _OPENERS, _BOUNDARIES | _SIGNS)[::-1]
+            right = _operand(tokens[at + 1 :], _OPENERS, _CLOSERS, _BOUNDARIES | _SIGNS | _FACTORS)
+            if left and right:
+                dividend, divisor = (sql[side[0].start : side[-1].end] for side in (left, right))
+                yield _Division(dividend, divisor, [*left, *right])
+
+
+def _column_of(token: Token) -> str:
+    return normalised(token.text.strip('"`')) if token.kind in ("word", "quoted") else ""
+
+
+def with_decimal_division(sql: str, columns: Mapping[str, Column], dialect: str) -> str:
+    """SQLite holds the decimal 5.00 as an integer. It becomes a real only where a remainder would be lost.
+
+    Elsewhere a real would change results, such as the text 5 into 5.0.
+    """
+    conditions: dict[Token, list[str]] = {}
+    for division in _divisions(sql, dialect) if dialect == "sqlite" else ():
+        for token in division.tokens:
+            column = columns.get(_column_of(token))
+            is_call = sql[token.end :].lstrip().startswith("(")
+            if column and getattr(column.kind, "scale", 0) > 0 and not is_call:
+                conditions.setdefault(token, []).append(division.truncates(division.quotient, dialect))
+    for token in sorted(conditions, key=lambda each: each.start, reverse=True):
+        value = f"(case when {' or '.join(conditions[token])} then {token.text} * 1.0 else {token.text} end)"
+        sql = sql[: token.start] + value + sql[token.end :]
+    return sql
+
+
+def refuse_guessed_division(
+    port: Port, table: str, sql: str, columns: Mapping[str, Column], doubted: Callable[[str], str | None]
+) -> None:
+    """`doubted` gives the source's name for a column that nobody has declared to be an integer."""
+    for division in _divisions(sql, port.dialect) if port.dialect in _IS_INTEGER else ():
+        used = {name: columns[name].kind for name in map(_column_of, division.tokens) if name in columns}
+        integers = [name for name, kind in used.items() if kind is not None and pa.types.is_integer(kind)]
+        if not integers:
+            continue
+        truncates = division.truncates(with_decimal_division(division.quotient, columns, port.dialect), port.dialect)
+        rows = f"select {FILE}, {LINE}, {truncates} as _truncates from {table} where {PROBLEM} is null"
+        found = port.run(f"select {FILE}, {LINE} from ({rows}) as _divided where _truncates limit 1")
+        if found and (names := [*filter(None, map(doubted, integers))]):
+            as_integers = ", ".join(f"{name}: bigint" for name in names)
+            raise DatabaseError(
+                f"{origin(*found[0])}: a division would lose its remainder, because {names[0]} is read as a whole "
+                "number, which the mapping does not state. Nothing was loaded.\n"
+                f"To keep the fraction, add \"types: {{{names[0]}: 'decimal(38,6)'}}\". "
+                f'To drop it, add "types: {{{as_integers}}}".'
+            )
