@@ -20,7 +20,8 @@ from loadplan.repository.records import StepRecord
 
 def select_redo(engine: Engine, selectors: Sequence[str], records: list[StepRecord], mistakes: Mistakes) -> set[str]:
     """The steps that the selectors match, and all that wait for them."""
-    finished = {record.name for record in records if record.is_loader and record.state.status in SUCCEEDED}
+    loaders = (record for record in records if record.is_loader)
+    committed = {record.name for record in loaders if record.state.status in SUCCEEDED or record.state.progress}
     members = {node: _member(node) for node in engine.nodes}
     edges: Edges = {member: {} for member in members.values()}
     for node, member in members.items():
@@ -32,7 +33,7 @@ def select_redo(engine: Engine, selectors: Sequence[str], records: list[StepReco
         found = [nodes[member] for member in index.find(selector, edges)]
         if not found:
             mistakes.add(Place("--redo", 0), index.complaint(selector))
-        elif finished.isdisjoint(each.name for node in found for each in node.walk()):
+        elif committed.isdisjoint(each.name for node in found for each in node.walk()):
             mistakes.add(Place("--redo", 0), f"'{selector}' matches no step that has run to its end. Leave it out.")
         chosen += found
     return {node.name for node in with_dependents(chosen)}
