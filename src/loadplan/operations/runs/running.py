@@ -23,7 +23,6 @@ from loadplan.operations.runs.keeping import run_values, value_locks, wait_for_v
 from loadplan.operations.runs.launch import Launch, order_again
 from loadplan.operations.runs.outlining import outline
 from loadplan.operations.runs.requests import NewRun, Options, Restart
-from loadplan.operations.runs.restarting import order_restart_again, prepare_restart
 from loadplan.operations.runs.run_marks import EndMarks, check_open_work, record_targets
 from loadplan.operations.runs.signals import STOPPING, collecting_stops
 from loadplan.operations.runs.signatures import Signer
@@ -88,7 +87,12 @@ def _started_before(workspace: Workspace, request: Options) -> RunReport | None:
 
 @uncollected()
 def prepare(workspace: Workspace, request: NewRun | Restart) -> Launch:
-    launch = prepare_new(workspace, request) if isinstance(request, NewRun) else prepare_restart(workspace, request)
+    if isinstance(request, NewRun):
+        launch = prepare_new(workspace, request)
+    else:
+        from loadplan.operations.runs.restarting import prepare_restart
+
+        launch = prepare_restart(workspace, request)
     if request.stands_in:
         refuse_files_of_others(launch)
     check_open_work(workspace, launch)
@@ -275,6 +279,8 @@ class _Execution(Watcher):
             self.launch = order_again(self.workspace, launch, self)
             guard_skipped_loaders(self.workspace, self.launch)
         elif launch.lacks_catalog:
+            from loadplan.operations.runs.restarting import order_restart_again
+
             self.launch = order_restart_again(self.workspace, launch, self)
         if self.launch is not launch or launch.is_reordered:
             launch = self.launch

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from typing import TYPE_CHECKING
 
 from loadplan.compiler.lineage.names import Key
 from loadplan.engine.nodes import Node
@@ -12,8 +13,10 @@ from loadplan.model.tree import Kept
 from loadplan.model.variables import mentioned
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.watermarks import refuse_some_off
-from loadplan.operations.runs.workloads import Loader
 from loadplan.operations.workspace import Workspace
+
+if TYPE_CHECKING:
+    from loadplan.operations.runs.workloads import Loader
 
 _ROW_COUNT = re.compile(r"\s*select\s+count\([*1]\)[^;]*?\bfrom\s+(?:\S+\.)?(\w+)[\s;]*")
 
@@ -59,7 +62,7 @@ def _guard_staged_rows(launch: Launch, final: dict[Kept, list[str]], nodes: dict
             refuse_some_off(names, on, min(binders), kept[2])
 
 
-def _final_loaders(launch: Launch, loaders: list[Loader], nodes: dict[str, Node]) -> dict[Kept, list[str]]:
+def _final_loaders(launch: Launch, loaders: list["Loader"], nodes: dict[str, Node]) -> dict[Kept, list[str]]:
     """For each kept value: the steps that append or merge its rows, directly or from tables that the plan replaces."""
     direct: dict[str, set[Kept]] = defaultdict(set)
     for kept, names in launch.programs.readers.items():
@@ -100,7 +103,7 @@ def _runs_with(launch: Launch, clearer: Node, node: Node) -> bool:
 
 
 def _reloads(
-    loaders: list[Loader], nodes: dict[str, Node], by_watermark: set[str], launch: Launch
+    loaders: list["Loader"], nodes: dict[str, Node], by_watermark: set[str], launch: Launch
 ) -> dict[str, list[Reload]]:
     """For each step that appends all rows of its only source: the reloads that they pass on their way there."""
     clean_ups = {  # the last step that removes a table's rows and brings in no others
@@ -178,8 +181,8 @@ def _questions(launch: Launch, node: Node) -> list[str]:
 
 
 def _conditional(
-    launch: Launch, loaders: list[Loader], nodes: dict[str, Node], direct: set[str], final: dict[Kept, list[str]]
-) -> list[Loader]:
+    launch: Launch, loaders: list["Loader"], nodes: dict[str, Node], direct: set[str], final: dict[Kept, list[str]]
+) -> list["Loader"]:
     """The loaders that hold a value back if their branch is not taken.
 
     A count of the staging table tests for new rows too. That matters only if other loaders need the value to move.
@@ -197,7 +200,7 @@ def _conditional(
     return found
 
 
-def _substitutes(conditional: list[Loader], loaders: list[Loader], nodes: dict[str, Node]) -> dict[str, list[str]]:
+def _substitutes(conditional: list["Loader"], loaders: list["Loader"], nodes: dict[str, Node]) -> dict[str, list[str]]:
     """For each: the steps of other branches that may load the tables which it feeds."""
     positions, found = {loader.name: at for at, loader in enumerate(loaders)}, {}
     for own in conditional:
