@@ -24,6 +24,7 @@ from loadplan.repository.store import RepositoryError, Store
 from loadplan.repository.versions import Versions
 
 if TYPE_CHECKING:
+    from loadplan.compiler.lineage.scans import Scans
     from loadplan.compiler.lineage.survey import Survey
     from loadplan.databases.base import Watcher
     from loadplan.databases.pool import Pool
@@ -61,7 +62,6 @@ class Workspace:
         self._project: str | None = None
         self._repository: Repository | None = None
         self._is_real = self.is_shared = False
-        self._surveys: list[Survey] = []
 
     def __enter__(self) -> Self:
         return self
@@ -73,11 +73,10 @@ class Workspace:
             self._reuse.take_back(self._lent_as, self._repository.store)
         elif self._repository:
             self._repository.store.close()
-        for survey in self._surveys:
-            if survey.has_new_scans and not error:
-                with suppress(OSError, RepositoryError):  # a read-only checkout just has no cache
-                    self.state_folder()
-                    survey.scans.save()
+        if "_scans" in vars(self) and self._scans.is_changed and not error:
+            with suppress(OSError, RepositoryError):  # a read-only checkout just has no cache
+                self.state_folder()
+                self._scans.save()
 
     @property
     def _deployed(self) -> str | None:
@@ -159,8 +158,14 @@ class Workspace:
     def survey(self, watcher: "Watcher | None" = None, *, servers: bool = True) -> "Survey":
         from loadplan.compiler.lineage.survey import Survey
 
-        self._surveys.append(Survey(self.folder, self.pool, watcher, servers=servers))
-        return self._surveys[-1]
+        return Survey(self.folder, self.pool, lambda: self._scans, watcher, servers=servers)
+
+    @cached_property
+    def _scans(self) -> "Scans":
+        """They go by content alone, so all surveys share them."""
+        from loadplan.compiler.lineage.scans import Scans
+
+        return Scans(self.folder / STATE_FOLDER)
 
     @cached_property
     def actor(self) -> str:

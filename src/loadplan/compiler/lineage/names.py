@@ -76,12 +76,6 @@ def _is_query(definition: Use) -> bool:
     return definition.verb == "view" or (definition.effect is not None and "REFRESH" in definition.effect.events)
 
 
-def _scan(ddl: str, site: Site) -> list[Use]:
-    from loadplan.sql.lineage.commands import find_uses
-
-    return find_uses(ddl, site.connection.dialect)
-
-
 class Namespace:
     def __init__(self, survey: Survey) -> None:
         self.survey = survey
@@ -113,12 +107,15 @@ class Namespace:
             self._store(contents.objects, self._sites[connection], "")
         return self._sites[connection]
 
+    def _scan(self, ddl: str, site: Site) -> list[Use]:
+        return self.survey.scans.of_definition(ddl, site.connection.dialect)
+
     def _store(self, objects: Iterable[Row], site: Site, ending: str) -> None:
         fold = str if site.connection.dialect == "postgresql" else str.lower
         for database, schema, name, ddl in objects:
             key = Key(site.attached.get(database.lower(), str(database)), fold(schema), fold(name) + ending)
             if name == HOOKS:
-                self.learn([([use for use in _scan(ddl, site) if use.verb == "hook"], site, False)])
+                self.learn([([use for use in self._scan(ddl, site) if use.verb == "hook"], site, False)])
                 continue
             self._exists.add(key)
             if ddl:
@@ -183,7 +180,7 @@ class Namespace:
         if key.name.endswith(ROUTINE) and len(stored) > 1:  # a script may replace only one of the overloads
             self._replaced.discard((key, "routine"))
         for ddl, site in stored:
-            for use in _scan(self._exact(key, ddl, site), site):
+            for use in self._scan(self._exact(key, ddl, site), site):
                 if use.verb == "key_action":
                     self._define(use, site, runs=False)
                 elif use.verb == "unseen":  # the definition itself is not understood
@@ -205,7 +202,7 @@ class Namespace:
         """Its definitions, as far as they name what they use. The database is not asked."""
         found = list(self._definitions.get(key, ()))
         for ddl, site in self._stored.get(key, ()):
-            uses = _scan(ddl.partition(";")[2] if ddl.startswith(_QUERY) else ddl, site)
+            uses = self._scan(ddl.partition(";")[2] if ddl.startswith(_QUERY) else ddl, site)
             found += (Definition(use, site, key) for use in uses)
         return found
 

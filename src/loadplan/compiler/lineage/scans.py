@@ -35,6 +35,7 @@ class Scans:
         self._version = blake2b(b"".join(file.read_bytes() for file in files), digest_size=16).digest()
         self._stored: dict[bytes, msgspec.Raw] = {}
         self._used: dict[bytes, Scan] = {}
+        self._definitions: dict[tuple[str, str], list[Use]] = {}
         self._decode = msgspec.msgpack.Decoder(Scan).decode
         with suppress(OSError, msgspec.DecodeError):
             version, stored = msgspec.msgpack.decode(
@@ -54,6 +55,14 @@ class Scans:
             values = {name: f"${{{name}}}" for name in (*program.uses, *program.columns)} | program.schemas
             self._used[key] = _scan(script.statements, values, script.dialect)
         return self._used[key]
+
+    def of_definition(self, ddl: str, dialect: str) -> list[Use]:
+        """For DDL from a catalog. It is not kept between commands."""
+        from loadplan.sql.lineage.commands import find_uses
+
+        if (ddl, dialect) not in self._definitions:
+            self._definitions[ddl, dialect] = find_uses(ddl, dialect)
+        return self._definitions[ddl, dialect]
 
     @property
     def is_changed(self) -> bool:

@@ -1,7 +1,6 @@
 """What planning may learn from outside the scripts: the databases' catalogs, and the cache of scans."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -9,7 +8,7 @@ from loadplan.databases.base import Client, Contents, DatabaseError, Impatient, 
 from loadplan.databases.folder import connecting_in
 from loadplan.databases.pool import Pool
 from loadplan.databases.witnesses.base import is_ours
-from loadplan.model.project import STATE_FOLDER, Catalog
+from loadplan.model.project import Catalog
 from loadplan.model.secrets import Secrets
 from loadplan.model.topology import MEMORY, Connection
 
@@ -23,22 +22,19 @@ T = TypeVar("T")
 class Survey:
     """A catalog that cannot be read counts as empty, and `missing` says why. No run may keep such an order."""
 
-    def __init__(self, folder: Path, pool: Pool, watcher: Watcher | None = None, *, servers: bool = True) -> None:
+    def __init__(
+        self, folder: Path, pool: Pool, scans: Callable[[], "Scans"], watcher: Watcher | None, *, servers: bool
+    ) -> None:
         self.folder, self.pool, self.watcher, self.servers = folder, pool, watcher or Impatient(), servers
         self.missing: dict[Connection, str] = {}
         self.consulted = False
         self.definers: dict[Catalog, Definers] = {}
+        self._scans = scans  # which many commands never need
         self._answers: dict[object, object] = {}
 
-    @cached_property
-    def scans(self) -> "Scans":
-        from loadplan.compiler.lineage.scans import Scans
-
-        return Scans(self.folder / STATE_FOLDER)
-
     @property
-    def has_new_scans(self) -> bool:
-        return "scans" in vars(self) and self.scans.is_changed
+    def scans(self) -> "Scans":
+        return self._scans()
 
     def contents(self, connection: Connection) -> Contents:
         return self._ask(connection, "contents", lambda client: client.contents(), Contents())

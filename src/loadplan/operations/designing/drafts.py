@@ -3,17 +3,18 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate, takewhile
 from pathlib import Path
 from typing import TypeVar
 
 from loadplan.compiler.compiler import Compiler, Target
+from loadplan.compiler.lineage.scans import Scans
 from loadplan.compiler.lineage.survey import Survey
 from loadplan.databases.base import Client, Watcher
 from loadplan.model.documents import DRAFT
 from loadplan.model.errors import InvalidError, Mistake, RefusedError
-from loadplan.model.project import PROJECT_FILE, Catalog, ProjectFiles, Scenario
+from loadplan.model.project import PROJECT_FILE, STATE_FOLDER, Catalog, ProjectFiles, Scenario
 from loadplan.model.topology import Connection
 from loadplan.operations.designing.documents import read_document
 from loadplan.operations.designing.files import DesignFile
@@ -73,6 +74,10 @@ class _DraftFiles(ProjectFiles):
 
 
 class _NoCatalogs(Survey):
+    def __init__(self, workspace: Workspace) -> None:
+        scans = cache(lambda: Scans(workspace.folder / STATE_FOLDER))  # not the workspace's, which are saved
+        super().__init__(workspace.folder, workspace.pool, scans, None, servers=False)
+
     def _ask(self, connection: Connection, topic: str, question: Callable[[Client], T], nothing: T) -> T:
         self.missing[connection] = "a draft is checked without its databases"
         return nothing
@@ -80,7 +85,7 @@ class _NoCatalogs(Survey):
 
 class _Trial(Workspace):
     def survey(self, watcher: Watcher | None = None, *, servers: bool = True) -> Survey:
-        return _NoCatalogs(self.folder, self.pool)
+        return _NoCatalogs(self)
 
     def state_folder(self) -> Path:
         raise RefusedError("checking a draft writes nothing.")
@@ -105,7 +110,7 @@ def _check(files: _DraftFiles, name: str, context: str | None) -> tuple[list[Mis
 
 def _step_names(workspace: Workspace, files: _DraftFiles, plan: str) -> set[str]:
     with (again := files.again()).in_place(), suppress(InvalidError):
-        compiler = Compiler(again, Target("plan", plan), _NoCatalogs(workspace.folder, workspace.pool))
+        compiler = Compiler(again, Target("plan", plan), _NoCatalogs(workspace))
         return {step.name for step in compiler.tree(None, order_matters=False).steps()}
     return set()
 

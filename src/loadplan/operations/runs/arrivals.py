@@ -6,7 +6,6 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from loadplan.compiler.compiler import Compiler, Target
 from loadplan.engine.engine import Engine, Setup
 from loadplan.engine.nodes import Node
 from loadplan.engine.restart import with_dependents
@@ -47,12 +46,8 @@ class Arrivals:
         return self._watches_of(self._own, self.launch.engine)
 
     def _watches_of(self, workload: Workload, engine: Engine) -> Watches:
-        instance, workspace = workload.instance, self.workspace
-        target = Target(instance.arguments.kind, instance.plan, instance.arguments.folder)
         db = self.launch.options.db or self.launch.instance.arguments.db
-        return Watches(
-            workload, engine.root, Compiler(workspace.files.again(), target, workspace.survey(), db).programs
-        )
+        return Watches(workload, engine.root, self._reader.compiler(workload.instance, db).programs)
 
     def check(self, earlier: Readings, unfinished: list[Instance]) -> ArrivalCheck | None:
         """--force alone accepts the rows that have arrived since `earlier`, but not those that arrive in this run."""

@@ -138,9 +138,12 @@ class WorkloadReader:
         return {((row.context, row.connection), row.address) for row in rows}
 
     def _compiler(self, instance: Instance) -> Compiler:
-        arguments = instance.arguments
-        db = self._db if self._db and storable_url(self._db) == arguments.db else arguments.db
-        target = Target(arguments.kind, instance.plan, arguments.folder)
+        stored = instance.arguments.db
+        return self.compiler(instance, self._db if self._db and storable_url(self._db) == stored else stored)
+
+    def compiler(self, instance: Instance, db: str | None) -> Compiler:
+        """It has parsed the code of the workloads that were read with it."""
+        target = Target(instance.arguments.kind, instance.plan, instance.arguments.folder)
         if (target, db) not in self._compilers:
             self._compilers[target, db] = Compiler(self.workspace.files.again(), target, self._survey, db)
         return self._compilers[target, db]
