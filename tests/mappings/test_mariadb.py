@@ -78,7 +78,6 @@ def test_the_last_row_of_a_source_through_sqlalchemy_can_widen_a_column(on, post
         ("int auto_increment primary key", "0"),
         ("binary(4)", "ab"),
         ("char(5) collate utf8mb4_nopad_bin", "ab  "),
-        ("enum('a','b')", "A"),
         ("set('a','b')", '"b,a"'),
         ("bit(8)", "5"),
         ("year", "2024"),

@@ -11,11 +11,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from loadplan.databases.base import Client, DatabaseError
-from loadplan.sql.placeholders import quote_identifier
+from loadplan.sql.placeholders import literal, quote_identifier
 
 GUESSED = {b"loadplan": b"guessed"}  # the metadata of a field whose type comes from tonight's values alone
 EMPTY = {b"loadplan": b"empty"}  # and of one that has no value to take a type from
 ARRAY = {b"loadplan": b"array"}  # and of text that spells PostgreSQL's arrays
+WHOLE_NUMBER = "^ *[-+]?[0-9]{1,38} *$"
 _TYPES = {
     pa.bool_(): "boolean",
     **dict.fromkeys([pa.int8(), pa.uint8(), pa.int16()], "smallint"),
@@ -27,6 +28,10 @@ _TYPES = {
     **dict.fromkeys([pa.date32(), pa.date64()], "date"),
     **dict.fromkeys([pa.string(), pa.large_string(), pa.string_view(), pa.null()], "text"),
 }
+
+
+class NoCastError(DatabaseError):
+    """The database has no cast between two types."""
 
 
 class Column(Struct, frozen=True):
@@ -83,6 +88,7 @@ class Port(Source):
 
     binary = "blob"
     takes_arrow = False  # whether `write` takes lists, structs and intervals as they are, instead of as text
+    converts_times = True  # whether a value for a time or a timestamp is converted, instead of stored as it is
     no_text = "cast(null as text)"
     undecided_type = "text"  # of a column that is created before it has a value
     state_columns = "(target varchar(500), entry varchar(100), state text, primary key (target, entry))"
@@ -158,6 +164,18 @@ class Port(Source):
     def text(self, value: str) -> str:
         return f"cast({value} as text)"
 
+    def matches(self, text: str, pattern: str) -> str:
+        """A condition that the text has a match of a regular expression. Needed only with `converts_times`."""
+        return f"({text} ~ {literal(pattern, self.dialect)})"
+
+    def at_utc(self, value: str, column: Column) -> str:
+        """A timestamp in UTC without a zone if it has one, and with one if it has none."""
+        return f"{value} at time zone 'UTC'"
+
+    def conflict_clause(self, table: str) -> str:
+        """What follows INSERT or UPDATE, so that a row which breaks a constraint fails the statement."""
+        return ""
+
     def printable(self, value: str, column: Column) -> str:
         """As text for a message or a rejects table, even if it is binary."""
         return self.text(value)
@@ -176,12 +194,13 @@ class Port(Source):
     def merge(self, merge: Merge) -> tuple[int, int]:
         """Returns how many rows it inserted, and how many it updated."""
         old, new = f"{merge.table} as _old", f"({merge.rows}) as _new"
-        update = f"update {old} set {', '.join(merge.changes)} from {new} where {merge.matches} and ({merge.differs})"
+        clause, changes = self.conflict_clause(merge.table), ", ".join(merge.changes)
+        update = f"update{clause} {old} set {changes} from {new} where {merge.matches} and ({merge.differs})"
         updates = self.change(update) if merge.differs else 0
         select = (
             f"select {merge.values} from {new} left join {old} on {merge.matches} where _old.{merge.key[0]} is null"
         )
-        return self.change(f"insert into {merge.table} ({merge.names}) {select}"), updates
+        return self.change(f"insert{clause} into {merge.table} ({merge.names}) {select}"), updates
 
     def create_from(self, table: str, query: str) -> None:
         """A temporary table."""
@@ -253,6 +272,10 @@ def is_binary(kind: pa.DataType) -> bool:
 
 def is_exact_number(kind: pa.DataType | None) -> bool:
     return kind is not None and (pa.types.is_integer(kind) or pa.types.is_decimal(kind))
+
+
+def is_float(column: Column) -> bool:
+    return bool(re.fullmatch(r"(?i)(?:real|float|double)\b[^[]*", column.type))
 
 
 def is_structured(kind: pa.DataType) -> bool:

@@ -47,6 +47,11 @@ class Survey:
     def kind(self, declared: pa.DataType | None) -> pa.DataType:
         if not self.types:
             return declared or pa.string()
+        if str in self.types and declared is not None and pa.types.is_temporal(declared):  # as MySQL's driver has them
+            raise DatabaseError(
+                f"{self.name} has a zero date, such as 0000-00-00 or 2024-01-00. To load those as null, select "
+                f"case when month({self.name}) > 0 and day({self.name}) > 0 then {self.name} end. Or cast it to char."
+            )
         if self.types == {int} and not self.is_long:
             return pa.int64()
         if self.types <= {int, Decimal} and self.scale <= 38:

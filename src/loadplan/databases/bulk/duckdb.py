@@ -11,7 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import Column, Port, is_exact_number, lock_number, name_parts, with_collations
+from loadplan.databases.bulk.base import (
+    WHOLE_NUMBER,
+    Column,
+    Merge,
+    Port,
+    is_exact_number,
+    is_float,
+    lock_number,
+    name_parts,
+    with_collations,
+)
 from loadplan.databases.bulk.defaults import is_computed
 from loadplan.sql.placeholders import literal
 from loadplan.sql.tokens import words
@@ -155,12 +165,19 @@ class DuckDbPort(Port):
             is_exact = source.kind == target.kind or _PARSED.search(target.type)
             return f"{value} is not null and ({fitted} is null{'' if is_exact else rounds})"
         if source.kind != pa.string():
-            return f"try_cast({fitted} as {source.type}) is distinct from {value}"
+            changed = f"try_cast({fitted} as {source.type}) is distinct from {value}"
+            if is_float(target) and re.fullmatch(r"DECIMAL\(\d+,[1-9]\d*\)", source.type):
+                # 0.1 comes back only through its spelling
+                changed += f" and try_cast({self.text(fitted)} as {source.type}) is distinct from {value}"
+            return changed
         # Text has many spellings of one value, so it is compared through a wider type.
         if is_exact_number(target.kind):
             scale = getattr(target.kind, "scale", 0)
             lost = rf"regexp_matches({value}, '\.\d{{{scale}}}0*[1-9]') and not regexp_matches({value}, '[eE]')"
             lost += f" or regexp_matches({value}, '[eE]') and try_cast({value} as double) <> {fitted}"
+        elif is_float(target):
+            whole = f"try_cast({value} as hugeint) <> try_cast({fitted} as hugeint)"
+            lost = f"{self.matches(value, WHOLE_NUMBER)} and {whole}"
         elif target.type == "DATE" or target.type.startswith("TIMESTAMP"):
             lost = f"try_cast({value} as timestamptz) <> {fitted}"
             lost += rf" or regexp_matches({value}, '\.\d{{6}}0*[1-9]')" * (target.type != "TIMESTAMP_NS")
@@ -181,7 +198,23 @@ class DuckDbPort(Port):
 
     def differs(self, old: str, new: str, column: Column) -> str:
         exact = "encode({})" if column.collation else "{}"
+        if "INTERVAL" in column.type:  # a month would equal 30 days
+            exact = self.text("{}")
         return super().differs(exact.format(old), exact.format(new), column)
+
+    def merge(self, merge: Merge) -> tuple[int, int]:
+        # An UPDATE leaves 1 month in place of 30 days, since they are equal. So such a value is first made unequal.
+        for column in self.columns(merge.table) or ():
+            name = self.quote(column.name)
+            is_updated_in_place = "INTERVAL" in column.type and not column.type.endswith("]")
+            if is_updated_in_place and f"{name} = _new.{name}" in merge.changes:
+                old, new = f"_old.{name}", f"_new.{name}"
+                other = f"{old} + interval 1 microsecond" if column.type == "INTERVAL" else "null"
+                self.change(
+                    f"update {merge.table} as _old set {name} = {other} from ({merge.rows}) as _new "
+                    f"where {merge.matches} and {old} = {new} and {self.differs(old, new, column)}"
+                )
+        return super().merge(merge)
 
     def change(self, sql: str) -> int:
         return int(self.run(sql)[0][0])

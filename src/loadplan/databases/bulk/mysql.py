@@ -1,9 +1,11 @@
 """MariaDB and MySQL, where DDL commits, text may ignore case, and a value that does not fit is often only a warning."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import cached_property
+from contextlib import closing, contextmanager, suppress
+from decimal import Decimal
+from functools import cached_property, partial
 from typing import Any
 from uuid import uuid4
 
@@ -15,11 +17,13 @@ from pymysql.cursors import SSCursor
 
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import (
+    WHOLE_NUMBER,
     Column,
     Merge,
     Port,
     in_microseconds,
     is_exact_number,
+    is_float,
     lock_number,
     marked,
     name_parts,
@@ -50,11 +54,12 @@ _FIELD_KINDS = {
     FIELD_TYPE.DOUBLE: pa.float64(),
     FIELD_TYPE.DATE: pa.date32(),
 }
-_NARROW = ("bit", "year", "mediumint", "enum", "set")  # they hold less than their kind
+_NARROW = ("bit", "year", "mediumint", "enum", "set", "json")  # they hold less than their kind
 _TAKES_ITS_KIND = re.compile(
     r"(?:longtext|(?:var)?char\(\d+\)) collate utf8mb4_\w+|longblob|\w*int\b.*|decimal\([\d,]+\)|float|double"
     r"|date|datetime(?:\([36]\))?|time\(6\)"
 )
+_LONG_NUMBER = "[0-9.]{16}|[0-9][eE][-+]?[0-9]"  # which a double may not hold
 _NUMBER = "'^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]{1,2})? *$'"
 # Warnings that a type, a character set or a piece of syntax is deprecated. They say nothing about any value.
 _DEPRECATIONS = (1287, 1681, 3719, 3720, 3778, 4079, 4119)
@@ -252,7 +257,10 @@ class MysqlPort(CursorSource, Port):
 
     def _spelled(self, name: str, type_: str) -> str:
         if type_ == "timestamptz":
-            raise DatabaseError(f"{name}: this database has no type for times with a zone. Load it as text.")
+            raise DatabaseError(
+                f"{name} has a zone, and this database has no type for that. In the source's query, select "
+                f"{name} at time zone 'UTC'. For a file, set timezone and add 'types: {{{name}: timestamp}}'."
+            )
         return f"longtext collate {self._exact}" if type_ == "text" else _SPELLINGS.get(type_, type_)
 
     def change(self, sql: str) -> int:
@@ -327,11 +335,20 @@ class MysqlPort(CursorSource, Port):
         definitions = ", ".join([f"{value} {target.constrained_type or target.type} null", *self._key_definitions])
         self.run(f"create temporary table {_TRIAL} ({definitions})")
         fitted, misfit = self.cast(value, source, target), self.misfit(value, source, target) or "false"
-        rows = f"select {fitted} from ({query}) as _trial where ({misfit}) is not true"
+        # Without a LIMIT, the server may test rows that the query leaves out, and warn of them.
+        rows = f"select {fitted} from ({query} limit {2**63}) as _trial where ({misfit}) is not true"
         self.run(f"insert ignore into {_TRIAL} ({value}) {rows}")
         codes = {code for _, code, _ in self.run("show warnings")}
         self.drop_temporary(_TRIAL)
-        return codes.issubset(_DEPRECATIONS)
+        return codes.issubset(_DEPRECATIONS) and (target.type != "json" or self._keeps_numbers(query, value))
+
+    def _keeps_numbers(self, query: str, value: str) -> bool:
+        """MySQL's JSON holds a fraction or a very long whole number as a double, and gives no warning."""
+        text, parse = self.text(value), partial(json.loads, parse_float=Decimal, parse_int=Decimal, strict=False)
+        suspect = f"json_valid({text}) and {self.matches(text, _LONG_NUMBER)}"
+        both = f"select {text} as sent, {self.text(f'cast({text} as json)')} as kept from ({query}) as _trial"
+        with closing(self.read(f"{both} where {suspect}")) as reader:
+            return all(parse(row["sent"]) == parse(row["kept"]) for batch in reader for row in batch.to_pylist())
 
     def exact_text(self, value: str) -> str:
         return f"sha2({value}, 256)"  # the server sorts long values by their start alone
@@ -356,7 +373,8 @@ class MysqlPort(CursorSource, Port):
     def _does_not_fit(self, value: str, source: Column, target: Column) -> str | None:
         if target.length:
             return f"char_length({value}) > {target.length}"
-        if (kind := target.kind) is not None and is_exact_number(kind):
+        kind = pa.int8() if target.kind == pa.bool_() else target.kind  # a BOOLEAN is a TINYINT
+        if kind is not None and is_exact_number(kind):
             number, scale = f"cast({value} as decimal(65,25))", getattr(kind, "scale", 0)
             if pa.types.is_decimal(kind):
                 beyond = f"abs({number}) >= 1{'0' * (kind.precision - scale)}"
@@ -369,15 +387,37 @@ class MysqlPort(CursorSource, Port):
             exact, digits = f"cast({value} as {finest})", int(re.sub(r"\D", "", target.type) or 0)
             has_time = f" or time_to_sec({exact}) <> 0" * (target.type == "date")
             return f"microsecond({exact}) % {10 ** (6 - digits)} <> 0{has_time}"
-        if scaled := re.match(r"(?:double|float)\(\d+,(\d+)\)", target.type):
-            return f"round({value}, {scaled[1]}) <> {value}"
+        if is_float(target):
+            return self._is_rounded(value, source, target)
         if target.type == "json":  # MySQL's cast raises an error even under IGNORE
             return f"not json_valid({self.text(value)})"
-        if members := re.match(r"set(\(.*\)) collate", target.type):  # which takes a number for a mask of members
-            return f"{self.text(value)} regexp '^[0-9]+$' and {self.cast(value, source, target)} not in {members[1]}"
+        # The server would take a member in another case, and a number for a member's position.
+        exact = f"convert({value} using utf8mb4) collate {self._exact}"
+        if members := re.match(r"set\((.*)\) collate", target.type):
+            others = f"concat(',', replace({exact}, ',', ',,'), ',')"
+            for member in re.findall(r"'((?:[^']|'')*)'", members[1]):
+                others = f"replace({others}, ',{member},', '')"
+            return f"{exact} <> '' and {others} <> ''"
         if members := re.match(r"enum(\(.*\)) collate", target.type):
-            return f"{self.cast(value, source, target)} not in {members[1]}"
+            return f"{exact} not in {members[1]}"
         return None
+
+    def _is_rounded(self, value: str, source: Column, target: Column) -> str:
+        """For a floating-point target."""
+        fitted = f"cast({value} as {'float' if target.type.startswith('float') else 'double'})"
+        as_double = f"cast({fitted} as double)"
+        if is_float(source):
+            changed = f"{as_double} <> {value}"
+        elif scale := re.match(r"decimal\(\d+,([1-9]\d*)", source.type):  # 0.1 comes back only through its spelling
+            back = ", ".join(f"cast({each} as decimal(65,{scale[1]}))" for each in (as_double, self.text(fitted)))
+            changed = f"{value} not in ({back})"
+        else:
+            back = f"if(abs({as_double}) < 9e18, cast({as_double} as signed), cast({as_double} as decimal(65,0)))"
+            whole = self.matches(self.text(value), WHOLE_NUMBER)
+            changed = f"case when {whole} then {back} <> cast({value} as decimal(65,0)) end"
+        if places := re.search(r",(\d+)\)", target.type):
+            return f"round({value}, {places[1]}) <> {value} or {changed}"
+        return changed
 
     def cast(self, value: str, source: Column, target: Column) -> str:
         name, _, collation = target.type.partition(" collate ")
@@ -398,6 +438,9 @@ class MysqlPort(CursorSource, Port):
 
     def text(self, value: str) -> str:
         return f"cast({value} as char)"
+
+    def matches(self, text: str, pattern: str) -> str:
+        return f"({text} regexp {literal(pattern, self.dialect)})"
 
     def printable(self, value: str, column: Column) -> str:
         return f"concat('\\\\x', lower(hex({value})))" if column.kind == pa.binary() else self.text(value)

@@ -18,11 +18,14 @@ from loadplan.databases.bulk.base import (
     ARRAY,
     EMPTY,
     GUESSED,
+    WHOLE_NUMBER,
     Column,
+    NoCastError,
     Port,
     in_microseconds,
     is_binary,
     is_exact_number,
+    is_float,
     lock_number,
     marked,
     with_nanoseconds,
@@ -35,6 +38,8 @@ _NAME_BYTES = 63
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 # Errors of the connection, the transaction, rights, resources and the server. A type may raise any other for a value.
 _NOT_ABOUT_A_VALUE = ("08", "25", "40", "42501", "53", "55", "57", "58")
+_SHORT_TEXT = re.compile(r'^(?:"char"|name)(?=\[|$)')  # types that cut text at a length of their own
+_SPELLED = re.compile(r"(?:text|character[^[]*|jsonb?)(?:\[\])?")  # types with many spellings of another type's value
 _KINDS = {
     "boolean": pa.bool_(),
     "smallint": pa.int16(),
@@ -85,6 +90,7 @@ def _column(
     elif re.fullmatch(r"time\(\d\) without time zone", type_):
         kind = None
     may_round = kind == pa.string() and not length and (type_ == "money" or "(" in type_ or "interval " in type_)
+    may_round = may_round or bool(_SHORT_TEXT.match(type_))
     is_plain = type_ in ("text", "character varying") or length or kind not in (pa.string(), None)
     return Column(
         name,
@@ -98,6 +104,10 @@ def _column(
         constrained_type=domain,
         element=_element(type_.removesuffix("[]")) if type_.endswith("[]") else None,
     )
+
+
+def _is_number(column: Column) -> bool:
+    return is_exact_number(column.kind) or is_float(column) or bool(re.fullmatch(r"numeric[^[]*", column.type))
 
 
 def _element(type_: str) -> pa.DataType:
@@ -234,7 +244,9 @@ class PostgresqlPort(Port):
             try:
                 self.client.driver.execute(f"savepoint _loadplan; {sql}; release _loadplan")
             except psycopg.Error as error:
-                # An error with a position is about the statement, such as a cast that does not exist.
+                if isinstance(error, psycopg.errors.CannotCoerce):
+                    raise NoCastError(str(error)) from None
+                # An error with a position is about the statement.
                 is_ours = error.diag.statement_position or not error.sqlstate
                 if is_ours or (error.sqlstate or "").startswith(_NOT_ABOUT_A_VALUE):
                     raise
@@ -266,8 +278,13 @@ class PostgresqlPort(Port):
             unlimited = re.sub(
                 r"\([\d,]+\)|(?<=interval) [a-z ]+", "", re.sub(r"^(bit|character)\(", r"\1 varying(", target.type)
             )
+            unlimited = _SHORT_TEXT.sub("text", unlimited)
             return f"{value}::text::{unlimited}::text <> {value}::text::{target.type}::text"
-        if (kind := target.kind) is not None and is_exact_number(kind) and source.type != "boolean":
+        if target.type == "boolean" and _is_number(source):
+            return f"{value} not in (0, 1)"
+        if source.type == "boolean" and _is_number(target):
+            return self.misfit(f"{value}::integer", _column("", "integer"), target)
+        if (kind := target.kind) is not None and is_exact_number(kind):
             number = f"{value}::text::numeric"  # a float's own cast keeps only 15 digits
             if pa.types.is_decimal(kind):
                 lost = f"round({number}, {kind.scale}) <> {number} or abs({number}) >= 1e{kind.precision - kind.scale}"
@@ -277,20 +294,34 @@ class PostgresqlPort(Port):
             shape = r"'^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]{1,3})? *$'"
             return f"case when {value}::text !~ {shape} then true else {lost} end"
         fitted = self.cast(value, source, target)
-        if source.kind != pa.string():
-            return f"cast({fitted} as {source.type}) <> {value}"
+        if is_float(target) and source.type.startswith("numeric"):  # a float's own cast keeps only 6 or 15 digits
+            return f"{value} not in (cast({fitted} as {source.type}), cast({fitted}::text as {source.type}))"
+        if not _SPELLED.fullmatch(source.type):
+            return self.differs(f"cast({fitted} as {source.type})", value, source)
+        if is_float(target):
+            text = self.text(value)
+            nearest = f"case when abs({fitted}) < 9e18 then {fitted}::bigint else {fitted}::text::numeric end"
+            return f"case when {self.matches(text, WHOLE_NUMBER)} then {text}::numeric <> {nearest} end"
+        if re.fullmatch(r"time\(\d\) without time zone", target.type):
+            return f"{value}::time <> {fitted}"
         if re.fullmatch(r"date|timestamp[^[]*", target.type):
             return f"{value}::timestamptz <> {fitted} or {value}::text ~ '[.][0-9]{{6}}0*[1-9]'"
         return f"{value}::numeric <> {fitted}" if target.type.startswith("numeric(") else None
 
     def cast(self, value: str, source: Column, target: Column) -> str:
+        if target.type == "boolean" and _is_number(source):
+            return f"({value} <> 0)"
+        if source.type == "boolean" and _is_number(target):
+            return f"cast({value}::integer as {target.type})"
         is_number = is_exact_number(target.kind) or re.fullmatch(r"money|numeric[^[]*", target.type)
-        if is_number and source.type not in (target.type, "boolean") and not is_exact_number(source.kind):
+        if is_number and source.type != target.type and not is_exact_number(source.kind):
             value += "::text::numeric"
         return super().cast(value, source, target)
 
     def differs(self, old: str, new: str, column: Column) -> str:
-        cast = "::text" * (column.type in ("json", "json[]", "xml", "point", "polygon"))
+        # Other types may have no equality, or a loose one: a month equals 30 days, and a box any of the same area.
+        has_exact_equality = column.kind != pa.string() or re.match(r"text|character|jsonb|uuid|numeric", column.type)
+        cast = "" if has_exact_equality else "::text"
         return super().differs(old + cast, new + cast, column)
 
     def analyze(self, table: str) -> None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
+from itertools import pairwise
 from typing import Any
 from uuid import uuid4
 
@@ -68,6 +69,7 @@ def _is_known_to_fit(source: Column, target: Column) -> bool:
 
 
 class SqlitePort(Port):
+    converts_times = False
     undecided_type = ""
 
     def columns(self, table: str) -> list[Column] | None:
@@ -77,9 +79,18 @@ class SqlitePort(Port):
             Column(name, type_, _kind(type_), bool(required), has_default=default is not None or bool(in_key))
             for _, name, type_, required, default, in_key in rows
         ]
-        spelled = literal(name_parts(table)[-1], self.dialect)
-        ddl = self.run(f"select sql from {'.'.join([*home, 'sqlite_master'])} where name = {spelled} collate nocase")
-        return with_collations(columns, ddl[0][0] or "" if ddl else "") or None
+        return with_collations(columns, self._definition(table)) or None
+
+    def _definition(self, table: str) -> str:
+        *home, name = name_parts(table)
+        catalog = ".".join([*map(quote_identifier, home), "sqlite_master"])
+        found = self.run(f"select sql from {catalog} where name = {literal(name, self.dialect)} collate nocase")
+        return found[0][0] or "" if found else ""
+
+    def conflict_clause(self, table: str) -> str:
+        # Only where it is needed, since it also overrides the clauses in the table's triggers.
+        spelled = [token.text.lower() for token in words(self._definition(table), self.dialect)]
+        return " or abort" if ("on", "conflict") in pairwise(spelled) else ""
 
     def per_row_columns(self, table: str) -> set[str]:
         *home, name = map(quote_identifier, name_parts(table))
@@ -199,7 +210,8 @@ class SqlitePort(Port):
     def _misfit(self, value: str, source: Column, target: Column) -> str:
         # A column keeps what does not suit it as it is, but turns any text that looks like a number into one.
         digits = f"length(trim(replace(replace({value}, '.', ''), '-', ''), '0'))"
-        is_whole = f"cast(cast({value} as integer) as text) = {value} and {target.kind != pa.float64()}"
+        stored = f"cast({value} as real)" if target.kind == pa.float64() else value
+        is_whole = f"cast(cast({stored} as integer) as text) = {value}"
         lost = (
             f"typeof({value}) <> 'real' and cast({value} as numeric) = {value} and {digits} > 15 and not ({is_whole})"
         )
@@ -223,6 +235,9 @@ class SqlitePort(Port):
             return f"case when trim(substr({value}, 11), ' T0:.') = '' then substr({value}, 1, 10) else {value} end"
         is_number = f"typeof({value}) = 'text' and cast({value} as numeric) = {value}"
         return f"case when {is_number} then cast({value} as numeric) else {value} end"
+
+    def at_utc(self, value: str, column: Column) -> str:
+        return f"replace({value}, '+00:00', '')" if getattr(column.kind, "tz", None) else f"{value} || '+00:00'"
 
     def printable(self, value: str, column: Column) -> str:
         return f"case when typeof({value}) = 'blob' then '\\x' || lower(hex({value})) else {self.text(value)} end"

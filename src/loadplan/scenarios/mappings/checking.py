@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 
-import pyarrow as pa
-
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import Column, is_exact_number
+from loadplan.databases.bulk.base import Column, NoCastError
 from loadplan.scenarios.files import PROBLEM, normalised
 from loadplan.scenarios.mappings.column_names import by_name
+from loadplan.scenarios.mappings.conversions import are_unrelated, conversion_error, misread, refuse_a_guessed_zone
 from loadplan.scenarios.mappings.definition import Check, TableMapping
 from loadplan.scenarios.mappings.refusals import refused_rows
 from loadplan.scenarios.mappings.rejecting import first_bad_row_error
@@ -15,20 +14,6 @@ from loadplan.scenarios.mappings.shaping import with_nulls
 from loadplan.scenarios.mappings.staging import FAILED, Stage, type_hint
 from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import literal
-
-
-def _is_moment(column: Column) -> bool:
-    return column.kind is not None and (pa.types.is_timestamp(column.kind) or pa.types.is_date(column.kind))
-
-
-def _refuse_a_guessed_zone(name: str, source: Column, target: Column) -> None:
-    """The database would take its session's, which differs from machine to machine."""
-    zoned = [bool(getattr(each.kind, "tz", None)) for each in (source, target)]
-    if _is_moment(source) and _is_moment(target) and zoned[0] != zoned[1]:
-        clash = (
-            "has a zone, but the target's column has none" if zoned[0] else "has no zone, but the target's column has"
-        )
-        raise DatabaseError(f"{name} {clash}. Convert it in the query or under columns, as with AT TIME ZONE 'UTC'.")
 
 
 class Checker:
@@ -57,28 +42,25 @@ class Checker:
 
     def _mark_misfits(self, name: str, column: Column, needs_all: bool) -> None:
         value, source = self.port.quote(name), self.stage.columns[name]
-        _refuse_a_guessed_zone(name, source, column)
+        refuse_a_guessed_zone(self.port, name, source, column)
+        if self.port.converts_times and are_unrelated(source, column) and self.stage.has_row(f"{value} is not null"):
+            raise conversion_error(name, source, column)
         head = self._text(f"{name}: '")
         tail = self._text(f"' does not fit {(column.constrained_type or column.type).lower()}")
         reason = self.port.concat(head, f"coalesce(substr({self.port.printable(value, source)}, 1, 200), '')", tail)
-        if refused := refused_rows(self.stage, name, column, self.session, only_first=not needs_all):
+        try:
+            refused = refused_rows(self.stage, name, column, self.session, only_first=not needs_all)
+        except NoCastError:
+            raise conversion_error(name, source, column) from None
+        if refused:
             self._note(PROBLEM, reason, refused)
             if not needs_all:
                 raise first_bad_row_error(self.stage)
-        misread, misfit = self._misread(value, source, column), self.port.misfit(value, source, column)
+        doubtful, misfit = misread(self.port, value, source, column), self.port.misfit(value, source, column)
         # In this order, since the database's own test may fail on what ours finds, and on rows that were not tried.
-        if condition := f"case when {misread} then true else {misfit or 'false'} end" if misread else misfit:
+        if condition := f"case when {doubtful} then true else {misfit or 'false'} end" if doubtful else misfit:
             was_tried = self.port.needs_trial(source, column)
             self._note(PROBLEM, reason, f"case when {PROBLEM} is null then {condition} end" if was_tried else condition)
-
-    def _misread(self, value: str, source: Column, target: Column) -> str | None:
-        """Text that a database would take, but with a loss or a guess: 007 as a number, 01/02/2024 as a date."""
-        if source.kind not in (None, pa.string()) or source.type == target.type or target.kind is None:
-            return None
-        text = self.port.text(value)
-        if is_exact_number(target.kind) and not getattr(target.kind, "scale", 0):
-            return f"{text} like '0_%' and {text} not like '0.%'"
-        return f"{text} not like '____-%' and {text} not like '%infinity'" if _is_moment(target) else None
 
     def _failure(self, check: Check) -> str:
         if check.condition:

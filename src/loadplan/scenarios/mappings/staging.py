@@ -56,7 +56,7 @@ class Stage:
         """Add the mapping's own columns. The source's others stay, for checks and rejects."""
         source = list(self.columns)
         dependent = shape.made_from(undecided, source)
-        self.is_empty = bool(undecided) and not self._has_row("true")
+        self.is_empty = bool(undecided) and not self.has_row("true")
         if expressions := shape.expressions(source, undecided):
             if self.is_empty:  # a database refuses an expression on the wrong types even without rows
                 expressions |= {name: self.port.no_text for name in expressions if name in dependent}
@@ -78,7 +78,7 @@ class Stage:
         self.untyped = {
             name
             for name in dependent
-            if name not in shape.given or not self._has_row(f"{self.port.quote(name)} is not null")
+            if name not in shape.given or not self.has_row(f"{self.port.quote(name)} is not null")
         }
         self.port.analyze(self.table)
 
@@ -88,7 +88,7 @@ class Stage:
         refuse_guessed_division(self.port, self.table, sql, self.columns, self.doubted)
         return with_decimal_division(sql, self.columns, self.port.dialect)
 
-    def _has_row(self, condition: str) -> bool:
+    def has_row(self, condition: str) -> bool:
         return bool(self.port.run(f"select 1 from {self.table} where {condition} limit 1"))
 
     def _described(self) -> dict[str, Column]:
