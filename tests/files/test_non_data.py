@@ -17,7 +17,20 @@ STAFF = "name,dept,hired,pay / " + " / ".join(f"Ann L{'e' * n},IT,2020-01-{10 + 
 HOMES = "name,house,zip,city / " + " / ".join(f"Ann L{'e' * n},{n * 7 % 11 + 1},{53111 + n},Bonn" for n in range(12))
 INVOICES = "day,invoice,customer,net,gross"
 BANK = "2024-01-02,Rent,-450.00,550.00 / 2024-01-03,Salary,2350.75,2900.75 / 2024-01-04,Shop,-35.20,2865.55"
+PAY = "name,dept,pay / " + " / ".join(f"Ann L{'e' * n},IT,{3001 + n * n}" for n in range(12))
+BILL = "item,amount / Desk,860.87 / Lamp,53.57 / Chair,160.33"
 REPORTS = [
+    f"{PAY} / ?Average,,3043.17",
+    f"{PAY} / ?Mediana,,3031 / ?Maksimum,,3122",
+    PAY.replace(" / ", " / ?Target,,3000 / ", 1),
+    f"{BILL} / !Subtotal,1074.77 / ?VAT 20%,214.95 / !Total,1289.72",
+    f"{BILL} / !Subtotal,1074.77 / Pen,2.15 / !Subtotal,2.15 / !Total,1076.92",
+    "item,qty,amount / ?Fruit,, / Apple,2,3.10 / Pear,4,5.25 / ?Herbs,, / Dill,7,1.20",
+    "item,qty,amount / Apple,2,3.10 / Pear,4,5.25 / ?Herbs,, / Dill,7,1.20",
+    "day,ref,amount / 2024-01-02,I1,1250.40 / 2024-01-02,I2,611.13 / ?2024-01-02,,1861.53",
+    "day,ref,amount / 2024-01-02,I1,1250.40 / 2024-01-03,I2,611.13 / ?2024-01,,1861.53",
+    "day,text,amount / 2024-01-02,a,1250.40 / 2024-01-03,b,611.13 / ?2024-01-09,Total Oil,1861.53",
+    "type,ref,amount / invoice,I1,1250.40 / invoice,I2,611.13 / ?payment,,1861.53",
     f"day,text,amount,balance / {BANK} / ?,Total credits,2350.75, / ?,Total debits,-485.20,",
     f"day,text,amount,balance / ?,Opening balance,,1000.00 / {BANK} / ?,Closing balance,,2865.55",
     "ccy,ref,n / EUR,A1,120.50 / USD,A2,77.25 / EUR,A3,310.10 / ?Total EUR,,430.60 / ?Total USD,,77.25",
@@ -31,24 +44,24 @@ REPORTS = [
     "region,share / North,45% / South,30% / East,25% / ?Total,100%",
     "status,average / Open,4.5 / Closed,7.5 / New,3.25 / ?Grand Total,5.125",
     f"{SALES} / !Total,,7",
-    f"{SALES} / !Razem,,7 / !Printed on 31 Jan,,",
-    f"{SALES} / !Yhteensä,,7 / !Keskiarvo,,2",
-    f"{SALES} / !小计,,7 / W,d,0",
-    f"{SALES} / !,,7",
+    f"{SALES} / ?Razem,,7 / ?Printed on 31 Jan,,",
+    f"{SALES} / ?Yhteensä,,7 / ?Keskiarvo,,2",
+    f"{SALES} / ?小计,,7 / W,d,0",
+    f"{SALES} / ?,,7",
     f"{SALES} / ?Total,,9",
     f"{SALES} / !(3 rows),,",
     f"{SHOPS} / ?Razem;7;1.004,75",
-    f"{SHOPS} / !;;1.004,75",
+    f"{SHOPS} / ?;;1.004,75",
     "shop,n / a,1 / b,2 / !Total,3",
     "shop,n / a,$12.37 / b,$45.11 / ?Итого,$57.48",
     "shop,n / a,10.33 / b,20.33 / c,40.33 / ?Итого,70.99 / ?Среднее,23.66",
-    "shop,x,n / a,x,10.33 / b,y,20.33 / c,z,41.35 / !Итого,,72.02",
+    "shop,x,n / a,x,10.33 / b,y,20.33 / c,z,41.35 / ?Итого,,72.02",
     "shop,n / ?Alle,116.59 / a,12.37 / b,45.11 / c,59.11",
     "shop,n / a,12 / b,45 / ?Nord,57 / c,31 / d,8 / ?Süd,39",
     "shop,n / a,12 / b,45 / ?Nord,57 / c,31 / d,8 / ?Süd,39 / ?Alle,96",
-    "r,item,n / N,a,5 / N,b,5 / N,c,10 / !N,,20 / S,d,13 / !S,,13 / !,,33",
-    "r,item,n / !North,, / N,a,15 / N,b,6 / !N,,21 / !South,, / S,d,13 / S,e,4 / !S,,17",
-    "r,item,n / !N,,21 / ,a,15 / ,b,6 / !S,,17 / ,d,13 / ,e,4",
+    "r,item,n / N,a,5 / N,b,5 / N,c,10 / ?N,,20 / S,d,13 / ?S,,13 / ?,,33",
+    "r,item,n / ?North,, / N,a,15 / N,b,6 / ?N,,21 / ?South,, / S,d,13 / S,e,4 / ?S,,17",
+    "r,item,n / ?N,,21 / ,a,15 / ,b,6 / ?S,,17 / ,d,13 / ,e,4",
     f"id,name,amount / !--,----,------ / {ORDERS}",
     f"id,name,amount / ?,,EUR / {ORDERS} / !==,==,==",
     f"id,name,amount / ?Nr,Name,Betrag in EUR / {ORDERS}",
@@ -61,6 +74,13 @@ REPORTS = [
     "name / Ada Lovelace / Kurt / !(2 rows)",
 ]
 DATA = [
+    "day,ref,type,amount / 2024-01-02,I1,invoice,1250.40 / 2024-01-03,I2,invoice,611.13 / 2024-01-09,,payment,1861.53"
+    " / 2024-01-12,I3,invoice,323.99 / 2024-01-13,I4,invoice,87.15 / 2024-01-20,,payment,411.14",
+    "ref,item,amount / INV-1,a,1250.40 / INV-2,b,611.13 / PAY-1,,1861.53",
+    "id,item,amount / 7,a,1250.40 / 8,b,611.13 / 9,,1861.53",
+    f"{PAY} / Ann Lee,,3000",
+    f"{STAFF} / Bob Ray,,2020-02-01,3000",
+    "sku,qty,amount / ART-1,2,3.10 / ART-2,, / ART-3,4,5.25 / ART-4,7,1.20",
     f"{SHOPS} / Total;3;1,00 / d;1;1,00",
     f"{STAFF} / Total Oil,IT,2020-02-01,9000",
     f"{STAFF} / Bob Ray,IT,2020-02-01,",
@@ -147,7 +167,7 @@ def test_a_subtotal_is_found_however_long_its_group_is(problems, size):
 
 
 def test_the_reason_gives_the_option_that_drops_the_row(problems):
-    rows = "r,item,n / ,,EUR / N,a,15 / N,b,6 / N,,21 / S,d,13 / S,e,4 / S,,17 / Printed on 31 Jan,,"
+    rows = "r,item,n / ,,EUR / N,a,15 / N,b,6 / Total N,,21 / S,d,13 / S,e,4 / Total S,,17 / -----,,"
     found = problems(rows, {"n": pa.int32()})
     assert "subheader: 1" in found[2]
     assert found[5] == "this row seems to hold totals (if it is data, set all_data: true)"
@@ -170,6 +190,7 @@ def test_an_empty_row_sets_a_row_apart(problems, read):
     with pytest.raises(FileError, match=":6: this row is unlike"):
         problems(f"{SALES} / ,, / Checked,Ann, / W,d,9")
     assert problems(f"{SALES} / ,, / W,d,9") == {}
+    assert problems("a,b,c,n / N,a,x,1 / N,b,y,5 / ,,, / S,c,,4 / S,d,z,9") == {}
     assert bad_rows(read(SALES.replace(" / ", "\n") + '\nW,"two\nlines",9\nW,e,\nW,f,3\n')) == {}
 
 
@@ -187,6 +208,39 @@ def test_padded_titles_get_the_number_to_skip(read):
     with pytest.raises(FileError, match=r":1: .*set skip: 3"):
         read("Report:,Customers,\nRun by:,jsmith,\n,,\nname,mail,city\nAnn,a@x,Rome\nBob,b@x,Oslo\n")
     assert read(None, skip=3)["name"].to_pylist() == ["Ann", "Bob"]
+
+
+@pytest.mark.parametrize(
+    "preamble",
+    ["Account,DE12345 / Currency,EUR", "Report,Stock", "Day,2024-01-31 / Shop,Leeds", "A,b / , / Currency,EUR / N,5"],
+)
+def test_a_preamble_gets_the_number_to_skip(problems, preamble):
+    rows, skip = f"{preamble} / , / {BILL}", preamble.count(" / ") + 2
+    with pytest.raises(FileError, match=rf":1: the header seems to be line {skip + 1}.*set skip: {skip}\."):
+        problems(rows)
+    assert problems(rows, skip=skip) == {}
+
+
+def test_labels_show_a_preamble_above_text(problems):
+    with pytest.raises(FileError, match=r"set skip: 3\."):
+        problems("Shop:,Leeds / By:,Ann / , / name,city / Ada,London")
+    assert problems("name,city / Ada,London / , / Kurt,Brno / Al,Ulm") == {}
+
+
+@pytest.mark.parametrize("types", [{}, {"amount": pa.float64()}])
+@pytest.mark.parametrize(("title", "line"), [("", 6), ("Regions, / ", 7)])
+def test_a_second_table_fails_the_step(problems, types, title, line):
+    rows = f"{BILL} / , / {title}region,count / North,5 / South,9"
+    with pytest.raises(FileError, match=rf":{line}: .*another table.*footer: {line - 3} and always_drop"):
+        problems(rows, types)
+    assert problems(rows, types, footer=line - 3, always_drop=True) == {}
+
+
+def test_a_second_table_far_down_fails_the_step(read, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK", 20_000)
+    rows = "".join(f"shop {n},{n % 7}\n" for n in range(6000))
+    with pytest.raises(FileError, match=r":6003: .*another table"):
+        read(f"shop,n\n{rows}\nregion,count\n{rows}")
 
 
 def test_years_among_years_are_no_header(problems):
@@ -248,14 +302,13 @@ def test_totals_and_notes_anywhere_in_a_long_file(read, monkeypatch, group):
     pick, lines, expected = random.Random(group), ["shop,item,amount"], []
     for _ in range(9000 // group):
         cents = [pick.randrange(1, 10_000) for _ in range(group)]
-        lines += [f"s,i{each},{each / 100:.2f}" for each in cents] + [f"s,,{sum(cents) / 100:.2f}"]
+        lines += [f"s,i{each},{each / 100:.2f}" for each in cents] + [f"Total,,{sum(cents) / 100:.2f}"]
         expected.append(len(lines))
     lines.insert(5000, "Continued on the next page,,")
     expected = sorted([5001, *(line + (line > 5000) for line in expected)])
-    if group == 9000:  # no total above the note shows that the file is a report
-        with pytest.raises(FileError, match=":5001: this row is unlike"):
-            read("\n".join(lines))
-        lines[5000] = "-----,,"
+    with pytest.raises(FileError, match=":5001: this row is unlike"):
+        read("\n".join(lines))
+    lines[5000] = "-----,,"
     assert list(bad_rows(read("\n".join(lines)))) == expected
 
 

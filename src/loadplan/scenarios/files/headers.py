@@ -16,6 +16,7 @@ from loadplan.scenarios.files.formulas import unescaped
 SAMPLE_ROWS = 100
 REPEATED_HEADER = "the row repeats the header"
 VALUE = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")
+_PREAMBLE_ROWS = 20
 _YEAR = re.compile(r"(?:19|20)\d\d")
 
 
@@ -65,6 +66,12 @@ def find_header(sample: Sequence[Row], file: str, options: FileOptions, known: C
     header, body = rows[at], rows[at + 1 :]
     place = f"{file}:{header.line}"
     if options.skip is None:
+        is_known = all(normalised(cell) in known for cell in header.cells[: header.reach])
+        if not is_known and (later := _below_preamble(rows[at:])):
+            raise FileError(
+                f"{place}: the header seems to be line {later.line}, below an empty row. If it is, set skip: "
+                f"{later.line - 1}. If this row is the header, set skip: {header.line - 1}."
+            )
         _check_is_header(header, body, place, known)
     if options.skip is None and not options.columns and (fuller := _fuller_header(header, body)):
         raise FileError(
@@ -103,6 +110,33 @@ def _below_titles(rows: Sequence[Row], file: str, known: Collection[str]) -> int
     if len(rows) > 1:  # a header without rows, or the only row of a file whose header is too short
         raise FileError(f"{file}:{rows[-1].line}: cannot tell which row is the header. Set skip to the lines above it.")
     return 0
+
+
+def _below_preamble(rows: Sequence[Row]) -> Row | None:
+    """A row of names that an empty row sets off from such rows as `Account,DE12` and `Currency,EUR`."""
+    starts = [at for at in range(1, len(rows)) if rows[at].line > rows[at - 1].next_line]
+    for start, end in reversed(list(pairwise([*starts, len(rows)]))):
+        above, row, below = rows[:start], rows[start], rows[start + 1 : end]
+        if (
+            start > _PREAMBLE_ROWS
+            or not below
+            or row.filled < 2
+            or any(VALUE.match(cell.strip()) for cell in row.cells)
+        ):
+            continue
+        has_labels = all(each.cells[0].rstrip().endswith(":") for each in above if each.filled > 1)
+        is_wider = row.filled > max(2, *(each.reach for each in above))
+        is_table_above = len(above) > 2 and _with_digits(above[1:])
+        has_names = any(row.cells[at].strip() for at in _with_digits(below) - _with_digits([row]) if at < row.reach)
+        if has_labels or is_wider or (has_names and not is_table_above):
+            return row
+    return None
+
+
+def _with_digits(rows: Sequence[Row]) -> set[int]:
+    """The columns in which more than two thirds of the rows have a digit."""
+    counts = Counter(at for row in rows for at, cell in enumerate(row.cells) if any(map(str.isdigit, cell)))
+    return {at for at, count in counts.items() if count * 3 > len(rows) * 2}
 
 
 def _fuller_header(header: Row, body: Sequence[Row]) -> Row | None:

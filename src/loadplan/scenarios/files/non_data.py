@@ -1,6 +1,6 @@
 """The rows of a CSV file or a sheet that are not data. Only options drop them.
 
-A row that sums or its characters prove to be no data is bad. Any other that is detected is only doubted.
+A row that a label and a sum, or its characters, prove to be no data is bad. Any other that is detected is only doubted.
 """
 
 from bisect import bisect_left, bisect_right
@@ -17,7 +17,16 @@ from loadplan.model.files import FileOptions
 from loadplan.scenarios.files import totals
 from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, present, shown
 from loadplan.scenarios.files.numbers import read_numbers
-from loadplan.scenarios.files.shapes import Cells, Shape, has_label, is_row_count, is_ruler, places
+from loadplan.scenarios.files.shapes import (
+    Cells,
+    Shape,
+    has_label,
+    has_own_key,
+    is_header_of_table,
+    is_row_count,
+    is_ruler,
+    places,
+)
 
 Chunks = Callable[[], Iterator[Chunk]]
 _HEAD_ROWS, _HEAD_BYTES = 2000, 8 << 20  # all of these are searched for totals
@@ -141,6 +150,13 @@ def _cells(chunk: Chunk, positions: Sequence[int]) -> dict[int, Cells]:
     return dict(zip(chunk.lines.take(wanted).to_pylist(), zip(*columns, strict=True), strict=True))
 
 
+def _at_lines(chunks: Iterable[Chunk], lines: Sequence[int]) -> dict[int, Cells]:
+    wanted, rows = pa.array(lines, pa.int64()), {}
+    for chunk in chunks:
+        rows.update(_cells(chunk, pc.indices_nonzero(pc.is_in(chunk.lines, wanted)).to_pylist()))
+    return rows
+
+
 class _Detector:
     """Examines a file during the first complete pass, and marks the same rows in every later one.
 
@@ -156,7 +172,7 @@ class _Detector:
         self.examined = 0  # the last line that was
         self.rows = 0  # good ones, up to that line
         self.shape = Shape([], 0)
-        self.is_report = False  # whether it has totals beyond doubt
+        self.sample: dict[int, Cells] = {}
         self.marks: dict[str, str] = {}  # the decimal mark of each column of numbers
         self.screens: dict[str, totals.TotalScreen] = {}  # for those that are not yet searched to the end
         self.notes: set[int] = set()  # the lines of misfits that hold no number
@@ -179,7 +195,10 @@ class _Detector:
         self.rows += _problems(chunk).null_count
         sample = _cells(chunk, range(min(_SAMPLE, size))) if is_first else {}
         end = _cells(chunk, range(max(size - _SAMPLE // 10, 0), size)) if is_last else {}
-        set_off = _after_empty_rows(chunk)
+        starts = _after_empty_rows(chunk)
+        set_off = _cells(chunk, starts)
+        self.sample |= sample
+        self._refuse_second_table(chunk, starts, is_last)
         if is_first:
             self._learn_shape(chunk, sample, end, set(set_off))
         rows = dict(sorted((sample | set_off | _cells(chunk, self._standing_out(chunk)) | end).items()))
@@ -191,12 +210,30 @@ class _Detector:
         # A total has a number. Rows without one would only hide which row is the last.
         self.notes |= {line for line in misfits if not any(map(str.isdigit, self._numeric_text(rows[line])))}
         sums = self._totals(chunk, is_first, is_last)
-        self.is_report |= any(sums.values())
-        headings = {line for line in misfits & self.notes if self.is_report and sum(map(bool, rows[line])) == 1}
-        proven = {*counts, *headings, *filter(sums.get, sums), *(line for line in misfits if is_ruler(rows[line]))}
-        self.doubted |= (misfits | sums.keys()) - proven - self.found.keys()
+        proven = {*counts, *filter(sums.get, sums), *(line for line in misfits if is_ruler(rows[line]))}
+        self.doubted |= (misfits | sums.keys()) - self.found.keys()
+        self.doubted -= proven
         reasons = {line: f"{_MISFIT}: {shown(', '.join(filter(None, rows[line])))}" for line in misfits}
         self._record(chunk, reasons | dict.fromkeys(sums, _TOTAL), is_first, is_last)
+
+    def _refuse_second_table(self, chunk: Chunk, starts: Sequence[int], is_last: bool) -> None:
+        """Its header cannot just be a bad row, as the rows below it would then be loaded."""
+        size = len(chunk.lines)
+        rows = _cells(chunk, starts)
+        lines = chunk.lines.take(pa.array(starts, pa.int64())).to_pylist()
+        titles = [at for at, line in zip(starts, lines, strict=True) if sum(map(bool, rows.get(line, ()))) < 2]
+        below_titles = _cells(chunk, [at + 1 for at in titles if at + 1 < size])
+        for line, row in sorted((rows | below_titles).items()):
+            if is_header_of_table(row, (each for at, each in self.sample.items() if at < line)):
+                start = max(at for at, first in zip(starts, lines, strict=True) if first <= line)
+                count = (self.options.footer or 0) + size - start
+                footer = f"footer: {count}" if is_last else "footer"
+                raise FileError(
+                    f"{self.source.name}:{line}: this row seems to start another table: "
+                    f"{shown(', '.join(filter(None, row)))}. Give each table its own file, or set skip: {line - 1} to "
+                    f"read from here, or {footer} and always_drop: true to stop here. "
+                    "If it is data, set all_data: true."
+                )
 
     def _learn_shape(self, chunk: Chunk, sample: dict[int, Cells], end: dict[int, Cells], set_off: set[int]) -> None:
         where = places(sample | end, list(sample), list(reversed(end)), set_off)
@@ -231,10 +268,10 @@ class _Detector:
         return list(pc.indices_nonzero(reduce(pc.or_kleene, rare)).to_pylist()) if rare else []
 
     def _totals(self, chunk: Chunk, is_first: bool, is_last: bool) -> dict[int, bool]:
-        """The lines whose numbers are sums, each with whether a label or an empty cell bears that out."""
+        """The lines whose numbers are sums, each with whether a label proves it to be a total."""
         if not self.marks:
             return {}
-        found = self._search([chunk], list(self.marks), is_last) if is_first else {}
+        found = self._search(lambda: iter([chunk]), list(self.marks), is_last) if is_first else {}
         if is_first and is_last:
             return found
         screen = totals.TotalScreen.may_start_with_total if is_first else totals.TotalScreen.may_hold_total
@@ -242,12 +279,12 @@ class _Detector:
         for name in suspects:
             del self.screens[name]
         for at in range(0, len(suspects), _WIDEST):
-            found |= self._search(self.source.chunks(), suspects[at : at + _WIDEST], is_whole=True)
+            found |= self._search(self.source.chunks, suspects[at : at + _WIDEST], is_whole=True)
         return found
 
-    def _search(self, chunks: Iterable[Chunk], names: Sequence[str], is_whole: bool) -> dict[int, bool]:
+    def _search(self, chunks: Chunks, names: Sequence[str], is_whole: bool) -> dict[int, bool]:
         parts = []
-        for chunk in chunks:
+        for chunk in chunks():
             columns = list(chunk.columns.values())
             texts = [each for name, each in chunk.columns.items() if name not in self.marks]
             keep = pc.and_not(_problems(chunk).is_null(), pc.is_in(chunk.lines, pa.array(self.notes, pa.int64())))
@@ -263,12 +300,22 @@ class _Detector:
         if len(lines) < 2:
             return {}
         gaps = rest[len(names) :]
-        found = pa.array(totals.find_totals(totals.Table(rest[: len(names)], gaps, labelled), is_whole), pa.int64())
-        is_marked = reduce(pc.or_, (each.take(found) for each in (labelled, *gaps)))
+        table = totals.Table(rest[: len(names)], gaps, labelled)
+        found = sorted(totals.find_totals(table, is_whole))
         # A full row is a total only if its one text can be a label, perhaps in a language that we lack.
-        may_be_labelled = len(self.source.columns) - len(self.marks) == 1 and len(self.shape.values) <= len(self.marks)
-        pairs = zip(lines.take(found).to_pylist(), is_marked.to_pylist(), strict=True)
-        return {line: is_proven for line, is_proven in pairs if is_proven or may_be_labelled}
+        if len(self.source.columns) - len(self.marks) != 1 or len(self.shape.values) > len(self.marks):
+            is_marked = reduce(pc.or_, (labelled, *gaps))
+            found = [at for at in found if is_marked[at].as_py()]
+        if not found:
+            return {}
+        step = 1 if found[0] == 0 else -1  # towards the rows that are summed
+        neighbours = {lines[at].as_py(): lines[min(at + step, len(lines) - 1)].as_py() for at in found}
+        rows = _at_lines(chunks(), [*neighbours, *neighbours.values()])
+        keyed = {line for line, other in neighbours.items() if has_own_key(rows[line], rows[other])}
+        with_label = {lines[at].as_py(): at for at in found if labelled[at].as_py()}
+        proven = {line: at for line, at in with_label.items() if line not in keyed}
+        added = {lines[at].as_py() for at in totals.added_between(table, list(proven.values()))}
+        return {line: line in proven for line in {*(neighbours.keys() - keyed), *with_label, *added}}
 
     def _record(self, chunk: Chunk, reasons: dict[int, str], is_first: bool, is_last: bool) -> None:
         """Adds to each reason the option that drops its row."""
@@ -314,14 +361,14 @@ def _gaps(chunk: Chunk) -> list[int]:
     return [each.filter(chunk.problems.is_null()).null_count for each in chunk.columns.values()]
 
 
-def _after_empty_rows(chunk: Chunk) -> dict[int, Cells]:
-    """Unless many rows are."""
+def _after_empty_rows(chunk: Chunk) -> list[int]:
+    """The positions of such rows, unless there are many."""
     lines = chunk.lines
     if lines[-1].as_py() - lines[0].as_py() < len(lines):
-        return {}
+        return []
     jumps = pc.indices_nonzero(pc.greater(pc.subtract(lines[1:], lines[:-1]), 1))
     if len(jumps) > min(_SAMPLE, len(lines) / 2):
-        return {}
+        return []
     # A field with a line break also makes the line numbers jump.
     breaks = reduce(pc.or_kleene, (pc.match_substring(each.take(jumps), "\n") for each in chunk.columns.values()))
-    return _cells(chunk, [at + 1 for at in jumps.filter(pc.invert(breaks.fill_null(False))).to_pylist()])
+    return [at + 1 for at in jumps.filter(pc.invert(breaks.fill_null(False))).to_pylist()]

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import Enum, auto
 from itertools import takewhile
 from statistics import median_low
@@ -13,6 +13,8 @@ NULL_WORDS = ("NULL", "null", "Null", "N/A", "n/a", "NA", "#N/A", "None", "NaN",
 _VALUE = re.compile(r"[-+(.,\u2212$€£¥₹ ]*\d[\d\WTZeE]*")
 _RULER = re.compile(r"[-=_+*~:|\s\u2500-\u257f]+")
 _LETTERS = re.compile(r"[^\W\d]{3}")
+_DATE = re.compile(r"\d{4}[-/]\d\d?\b|\d\d?([-./ ])(?:\d\d?|[^\W\d]{3,})\1\d\d|[^\W\d]{3,} \d\d?, \d{4}")
+_KEY = re.compile(r"[^\W\d][\w/#-]*\d\w*")  # such as INV-7
 LABEL = r"(?i)total|totaal|gesamt|summen?\b|\b(?:sum|suma|somme)\b"  # only ever one sign among others
 _EDGE = 5  # the most rows above or below the data
 _MANY = 10  # rows that must agree before one odd cell is enough
@@ -50,6 +52,30 @@ def is_row_count(row: Cells, count: int) -> bool:
 
 def words(row: Cells) -> list[str]:
     return [cell for cell in row if kind_of(cell) in (Kind.WORD, Kind.PHRASE)]
+
+
+def _is_date_or_key(cell: str) -> bool:
+    return bool(_DATE.match(cell) or _KEY.fullmatch(cell))
+
+
+def has_own_key(row: Cells, neighbour: Cells) -> bool:
+    """Whether the row has a date, a key or the next id. A subtotal lacks them, or repeats those of its neighbour."""
+    if all(cell.isdecimal() and len(cell) < 20 for cell in (row[0], neighbour[0])):
+        own, other = int(row[0]), int(neighbour[0])
+        if 0 < own - other <= max(other / 10, 1):
+            return True
+    # A much shorter one may name a group, as a month does.
+    return any(
+        one != other and _is_date_or_key(one) and _is_date_or_key(other) and abs(len(one) - len(other)) < 3
+        for one, other in zip(row, neighbour, strict=True)
+    )
+
+
+def is_header_of_table(row: Cells, above: Iterable[Cells]) -> bool:
+    """For a row after an empty one: whether it has only names, also where the rows above have numbers or dates."""
+    if _filled(row) < 2 or Kind.VALUE in map(kind_of, row) or row[0].endswith(":"):
+        return False
+    return bool(words([row[at] for at in Shape(list(above), len(row)).values]))
 
 
 def has_label(row: Cells) -> bool:
@@ -106,6 +132,8 @@ class Shape:
         self.filled = {at for at in self.filled if not counts[at][Kind.EMPTY]}
         self.complete = set(self.filled)  # narrowed by every later row of data
         self.longest = [max((len(row[at]) for row in rows), default=0) for at in range(width)]
+        self.keys = {at for at in range(width) if sum(_is_date_or_key(row[at]) for row in rows) * 2 > len(rows)}
+        self.seen = {cell for row in rows for cell in row}
         self.size, self.is_table = len(usual), any(_filled(row) > 1 for row in rows)
 
     def _odd(self, row: Sequence[Kind]) -> tuple[int, int]:
@@ -127,6 +155,7 @@ class Shape:
         """The lines of those rows that may not be data."""
         found = set()
         notes: dict[int, bool] = {}
+        lone_cells = sum(_filled(row) == 1 for row in rows.values())
         for line, row in rows.items():
             is_at_edge = line in where.top or line in where.end
             if (is_ruler(row) and (len(row) > 1 or is_at_edge)) or self._is_summary(row, line, where):
@@ -135,8 +164,9 @@ class Shape:
                 continue
             elif self._has_odd_text(row, line, where):
                 found.add(line)
-            elif _filled(row) == 1 and words(row):
-                notes[line] = self._is_note(row, is_at_edge)
+            elif _filled(row) == 1 and words(row) and not self._starts_with_key(row):
+                is_heading = line not in where.last and self._is_among_full_rows(row, lone_cells)
+                notes[line] = is_heading or self._is_note(row, is_at_edge)
         # Where many rows have a single cell that fits its column, such rows are data.
         # A tie counts as data in a table of two columns, where one is often optional.
         if sum(notes.values()) * 2 >= len(notes) + (len(self.filled) < 3):
@@ -151,16 +181,39 @@ class Shape:
         if key in self.values and kind_of(row[key]) is Kind.VALUE:
             return False
         gaps = {at for at in self.complete if not row[at]}
-        if line in where.set_off and gaps:
+        if self._starts_with_key(row) and not has_label(row):
+            return False
+        # Empty rows also divide data into groups. A row that starts one has values, and more than a name.
+        starts_group = line not in where.last and len(gaps) == 1 and self._has_value(row) and len(words(row)) > 1
+        if line in where.set_off and gaps and not starts_group:
             return True
         if has_label(row) and self.has_labels:
             return bool(gaps) and line in where.last
         if has_label(row):
             # A table of names and numbers has no cell to leave empty.
             return bool(gaps) or (line in where.last and len(words(row)) == 1 < _filled(row))
+        if gaps and self.size >= _MANY and self._is_name_and_numbers(row):
+            return True
         lacks_much = key in gaps & self.values or len(gaps) >= max(2, len(self.filled) / 2)
         has_odd_phrase = any(kind_of(cell) is Kind.PHRASE and at not in self.has_phrases for at, cell in enumerate(row))
         return lacks_much and bool(words(row)) and (self.size >= _MANY or (has_odd_phrase and _filled(row) > 1))
+
+    def _starts_with_key(self, row: Cells) -> bool:
+        return 0 in self.keys and _is_date_or_key(row[0])
+
+    def _is_name_and_numbers(self, row: Cells) -> bool:
+        """As a summary is, whatever it is called: one text that no row of data has, numbers, and no date or key."""
+        if len(texts := words(row)) != 1 or texts[0] in self.seen or any(_is_date_or_key(row[at]) for at in self.keys):
+            return False
+        return self._has_value(row)
+
+    def _has_value(self, row: Cells) -> bool:
+        return any(kind_of(row[at]) is Kind.VALUE for at in self.values)
+
+    def _is_among_full_rows(self, row: Cells, lone_cells: int) -> bool:
+        """For a row with one cell, of which there are `lone_cells`. Headings are fewer than the rows below them."""
+        is_new = self.seen.isdisjoint(filter(None, row))
+        return is_new and len(self.complete) == len(row) > 2 and lone_cells < self.size
 
     def _has_odd_text(self, row: Cells, line: int, where: Places) -> bool:
         """Whether text stands for values. Among the data, that counts only in place of the row's id or date."""

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import reduce
+from itertools import pairwise
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -17,6 +18,7 @@ from loadplan.scenarios.files.numbers import read_numbers
 from loadplan.scenarios.files.shapes import LABEL
 
 _LAST_ROWS = 3  # an average or a count may follow the totals
+_MOST_ADDED = 5  # rows such as tax and shipping
 _ENOUGH = 2.7  # odds of 500 to 1
 _GAP = 1.3  # the weight of a column that is empty in just the rows of totals
 _LABELLED = 2.5
@@ -86,6 +88,17 @@ def find_totals(table: Table, is_whole: bool) -> set[int]:
         last = len(table.labelled) - 1
         found = {last - at for at in _below_their_rows(table.reversed(), is_whole, rows_after=0)}
     return found
+
+
+def added_between(table: Table, totals: Sequence[int]) -> Iterator[int]:
+    """The positions of the few rows between two totals, unless one of these is their own sum."""
+    columns = [_floats(each) for each in table.numbers]
+    for start, end in pairwise(totals):
+        if 0 < end - start - 1 <= _MOST_ADDED:
+            sums = [(sum(each[start + 1 : end]), each[at]) for each in columns for at in (start, end)]
+            matches = [math.isclose(total, stated, rel_tol=0.002) for total, stated in sums if total]
+            if matches and not any(matches):
+                yield from range(start + 1, end)
 
 
 def _below_their_rows(table: Table, is_whole: bool, rows_after: int = _LAST_ROWS - 1) -> set[int]:
