@@ -10,6 +10,7 @@ LOADS = {
     "a watermark that moved before its hidden reader": ("duckdb", 401),
     "a readers line about a hidden write": ("duckdb", 427),
     "a failed step that committed too early": ("mariadb", 971),
+    "a watermark that moved before a loader that declares no writes": ("mariadb", 1041),
 }
 
 

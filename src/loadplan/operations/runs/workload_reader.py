@@ -166,7 +166,9 @@ class WorkloadReader:
         texts = {name: repository.text(session.code) for name, session in sessions.items()}
         steps = {step.name: _readable(step, reader, sessions.get(step.name), texts) for step, _, _ in leaves}
         footprints = leaf_footprints(compiler.lineage, tree, list(steps.values()))
-        hidden = _hidden_writes(Observations(repository.store).of_instance(instance.id)) if records else {}
+        observations = Observations(repository.store).of_instance(instance.id) if records else []
+        committed = _hidden_writes(seen for seen, stands in observations if stands)
+        attempted = _hidden_writes(seen for seen, _ in observations)
         loaders, limits = [], _refreshed_tables(compiler, tree)
         nodes = {node.name: node for node in engine.root.walk()} if limits else {}
         for step, values, ignored in leaves:
@@ -175,6 +177,7 @@ class WorkloadReader:
                 footprint.ignore(lambda key: is_among(key, ignored))  # noqa: B023
             program, source = reader.leaf(steps[step.name], scope), reader.source(step)
             effect = effect_of(step, program, footprint)
+            hidden = committed if effect.loads else attempted  # a write that was rolled back still shows a loader
             effect.is_unseen |= any(not is_among(key, ignored) for key in hidden.get(step.name, ()))
             if not effect.loads:
                 continue
@@ -252,10 +255,10 @@ def _are_apart(ours: Addresses, theirs: Addresses) -> bool:
     return bool(has_both) and {address for _, address in ours}.isdisjoint(address for _, address in theirs)
 
 
-def _hidden_writes(observations: Iterable[tuple[Observation, bool]]) -> dict[str, set[Key]]:
+def _hidden_writes(observations: Iterable[Observation]) -> dict[str, set[Key]]:
     """The tables that the witness saw each step write, although its code and declarations do not say so."""
     found: dict[str, set[Key]] = {}
-    for seen in (seen for seen, stands in observations if stands):
+    for seen in observations:
         tables = (touch.table for touch in seen.touches if touch.access not in ("read", "alter"))
         found.setdefault(seen.step, set()).update(Key(seen.connection, each.schema, each.name) for each in tables)
     return found
