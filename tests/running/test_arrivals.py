@@ -209,11 +209,11 @@ def test_a_table_that_the_plan_fills_again_is_not_taken_for_arrivals(on):
 def test_a_plan_without_such_a_step_reads_no_lineage(on, monkeypatch):
     stage = "{name: stage, sql: delete from mark; insert into mark select n from Landing}"
     bench = shop(
-        on("sqlite"), follow="delete from Landing where n < 2", plan=f"steps: [{{run: load}}, {stage}, {{run: follow}}]"
+        on("sqlite"), follow="delete from mark where n < 2", plan=f"steps: [{{run: load}}, {stage}, {{run: follow}}]"
     )
     monkeypatch.delattr("loadplan.compiler.lineage.tracing.Lineage.footprints")
     assert bench.run().status == "done"
-    assert rows(bench, "Landing") == [2]
+    assert rows(bench, "mark") == [2]
 
 
 def break_table(bench, table):

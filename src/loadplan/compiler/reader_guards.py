@@ -176,5 +176,5 @@ def _check_switches(step: Step, running: Collection[str], mistakes: Mistakes) ->
             step.place,
             f"{off[0]} is switched off, and shares with {on[0]} a table that {step.name} changes after them. "
             f"If {step.name} runs, {off[0]} misses rows for good; if not, {on[0]} may get some twice. "
-            f"Switch {off[0]} on, or remove it from the plan.",
+            f"Switch {off[0]} on. If you remove it from the plan instead, its rows are not loaded.",
         )

@@ -7,26 +7,30 @@ Measuring afterwards would lose such a row.
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from decimal import Decimal
+from hashlib import sha256
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.pool import Pool
 from loadplan.engine.nodes import Node
 from loadplan.model.states import CANCELLED, FAILED, NEW_ROWS, SUCCEEDED, Outcome
 from loadplan.model.topology import Connection
+from loadplan.model.variables import typed
 from loadplan.repository.readings import Readings
 from loadplan.runner.journal import Work
 from loadplan.scenarios.executor import own_fault
 from loadplan.scenarios.session import CancelledError, Session
+from loadplan.sql.placeholders import holes, parse_template, render
 
 _NULL = "null"
 
 
-# What the second step would do: remove the new rows, move a watermark past them, load them although the next watermark
-# is below them, or load them although a loader with the same watermark has not.
-Harm = Literal["removes", "passes", "exceeds", "diverges"]
+# What the second step would do: remove the new rows, mark them as loaded, move a watermark past them, load them although
+# the next watermark is below them, or load them although a loader with the same watermark has not.
+Harm = Literal["removes", "marks", "passes", "exceeds", "diverges"]
 
 
 class Point(NamedTuple):
@@ -40,8 +44,16 @@ class Point(NamedTuple):
         return f"{self.node.name} ${{{self.variable}}}" if self.variable else self.node.name
 
 
+class Chosen(NamedTuple):
+    """The rows of a table that are counted."""
+
+    filters: tuple[tuple[str, str], ...] = ()  # each an alias and a condition, which may have placeholders
+    is_settled: bool = True  # its variables have their values when the first step begins
+    schemas: tuple[tuple[str, str], ...] = ()
+
+
 class Watch(Struct, frozen=True):
-    """A table in which `second` has to find the same rows as `first`."""
+    """A table in which `second` has to find the same rows as `first`. They may be statements of one script."""
 
     first: Point
     second: Point
@@ -51,14 +63,34 @@ class Watch(Struct, frozen=True):
     quoted: str  # for SQL
     column: str | None  # of the watermark
     statement: int | None = None  # the number of the second step's last one that names the table
+    reader: int | None = None  # within one script, the number of the statement that loads the rows
+    chosen: Chosen = Chosen()
 
     @property
     def measure(self) -> str:
-        return f"{f'max({self.column})' if self.column else 'count(*)'} from {self.quoted}"
+        rows = self.quoted
+        for at, (alias, condition) in enumerate(self.chosen.filters):
+            rows = f"{f'(select * from {rows})' if at else rows} {alias} where {condition}"
+        return f"{f'max({self.column})' if self.column else 'count(*)'} from {rows}"
 
     @property
     def key(self) -> tuple[str, str]:
-        return self.first.name, self.measure
+        """A condition may be too long for the repository's index."""
+        return self.first.name, sha256(self.measure.encode()).hexdigest() if self.chosen.filters else self.measure
+
+    @property
+    def unfiltered(self) -> "Watch":
+        return replace(self, chosen=Chosen())
+
+    def query(self, session: Session) -> str:
+        """The measure, with the session's values. Raises ValueError if it lacks one."""
+        if not self.chosen.filters:
+            return self.measure
+        template, schemas = parse_template(self.measure, self.connection.dialect), dict(self.chosen.schemas)
+        names = {hole.name for hole in holes(template)} - schemas.keys()
+        if unknown := [name for name in names if name not in session.variables]:
+            raise ValueError(f"'{unknown[0]}' has no value here")
+        return render(template, typed(names, session.values, session.variables) | schemas, self.connection.dialect)
 
 
 class ArrivalCheck:
@@ -78,7 +110,8 @@ class ArrivalCheck:
         self._by_first = defaultdict[Point, dict[str, Watch]](dict)
         self._by_second = defaultdict[Point, list[Watch]](list)
         for watch in (*borrowed, *watches):
-            self._by_first[watch.first][watch.measure] = watch
+            for each in (watch, watch.unfiltered) if watch.chosen.is_settled else (watch.unfiltered,):
+                self._by_first[watch.first][each.measure] = each
         for watch in watches:
             self._by_second[watch.second].append(watch)
 
@@ -106,7 +139,7 @@ class ArrivalCheck:
         for watch in watches:
             if session.resume and watch.key in self._readings:  # its committed part may have read the table
                 continue
-            if (value := self._select(watch, watch.measure, session, may_fail=True)) is not None:
+            if (value := self._measure(watch, session, may_fail=True)) is not None:
                 readings[watch.key] = value
         return readings
 
@@ -114,12 +147,16 @@ class ArrivalCheck:
         found, now = {}, dict[tuple[Connection, str], str | None]()
         committed = session.resume.statements if session.resume and not session.resume.at else 0
         for watch in watches:
-            if (then := self._readings.get(watch.key)) is None or not self._has_read(watch):
+            # If the condition has been edited, or could not be measured, it still chose no more than all rows.
+            is_exact = watch.key in self._readings
+            if (then := self._readings.get(watch.key if is_exact else watch.unfiltered.key)) is None:
+                continue
+            if not (self._has_read(watch) if watch.reader is None else watch.reader < committed):
                 continue
             if watch.statement is not None and watch.statement < committed:
                 continue
             if (measured := (watch.connection, watch.measure)) not in now:
-                now[measured] = self._select(watch, watch.measure, session)
+                now[measured] = self._measure(watch, session, may_fail=not is_exact)
             if now[measured] == then:
                 continue
             if watch.column:
@@ -142,6 +179,13 @@ class ArrivalCheck:
             return state.absorbed in (None, "marked done")
         is_running = state.status == "running" and watch.first in self._begun
         return watch.harm == "diverges" and (is_running or bool(state.progress))
+
+    def _measure(self, watch: Watch, session: Session, *, may_fail: bool) -> str | None:
+        try:
+            query = watch.query(session)
+        except ValueError:  # the step that needs the value reports it
+            return None
+        return self._select(watch, query, session, may_fail=may_fail)
 
     def _select(self, watch: Watch, query: str, session: Session, *, may_fail: bool = False) -> str | None:
         """With `may_fail`, None if the database rejects the query: the loader may create the table or set a role."""

@@ -37,7 +37,8 @@ def guard_clean_ups(launch: Launch, loaders: list[Loader], on: set[str], by_wate
                 does = f"removes from {table}" if clears else f"moves {table} past"
                 raise RefusedError(
                     f"{off[0]} is switched off, and would miss the rows that {step.name} {does}. "
-                    f"Switch {off[0]} on, or remove it from the plan. {_OTHERWISE.format(table)}"
+                    f"Switch {off[0]} on. If you remove it from the plan instead, those rows are not loaded. "
+                    f"{_OTHERWISE.format(table)}"
                 )
             continue
         following = (each for each in (*loaders[at + 1 :], *loaders[:at]) if each.name in running)  # into the next run

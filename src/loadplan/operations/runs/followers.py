@@ -1,4 +1,4 @@
-"""A quick look at a plan's text for steps that may empty a loader's input, or take a watermark from it.
+"""A quick look at a plan's text for steps that may remove or mark a loader's input, or take a watermark from it.
 
 It spares the other plans the reading of their lineage.
 """
@@ -16,6 +16,7 @@ _EMPTIED = re.compile(
     rf"(?i)\b(?:delete\s+from\s+{_TABLE}(?!\s+(?:(?:as\s+)?\w+\s+)?(?:where|using)\b(?!\s+(?:true|1\s*=\s*1)\b))"
     rf"|(?:truncate(?:\s+table)?(?:\s+only)?|drop\s+table(?:\s+if\s+exists)?|replace\s+table)\s+{_TABLE})"
 )
+_CHANGED = re.compile(rf"(?i)\b(?:delete\s+from|(?<!\bdo )(?<!\bkey )update)\s+(?:only\s+)?(?!set\b){_TABLE}")
 _READ = re.compile(rf"(?i)\b(?:(delete\s+)?from|join|using)\s+{_TABLE}")
 _FILLED = re.compile(rf"(?i)\b(?:into|copy|(?:create|replace|temp|temporary)\s+table)\s+{_TABLE}")
 # The highest value of a whole table, or of all its rows above a limit.
@@ -26,10 +27,44 @@ _HIGHEST = re.compile(
 
 
 def highest_values(program: Program) -> Iterator[tuple[str, str]]:
-    """The column and the table of each max() that a new row would raise."""
     for part in program.walk():
-        if part.script and "max" in part.text.lower():
-            yield from ((column, _bare(table)) for column, table in _HIGHEST.findall(part.text))
+        if part.script:
+            yield from highest_values_in(part.text)
+
+
+def highest_values_in(text: str) -> list[tuple[str, str]]:
+    """The column and the table of each max() that a new row would raise."""
+    return [(column, _bare(table)) for column, table in _HIGHEST.findall(text)] if "max" in text.lower() else []
+
+
+def tables_read(text: str) -> set[str]:
+    return {_bare(table) for deletes, table in _READ.findall(text) if not deletes}
+
+
+def tables_filled(text: str) -> set[str]:
+    return set(map(_bare, _FILLED.findall(text)))
+
+
+def tables_emptied(text: str) -> set[str]:
+    return {_bare(a or b) for a, b in _EMPTIED.findall(text)}
+
+
+def _tables_taken(text: str) -> set[str]:
+    """Those whose rows it may remove, mark or pass."""
+    return {*tables_emptied(text), *map(_bare, _CHANGED.findall(text)), *(each for _, each in highest_values_in(text))}
+
+
+def _may_follow_itself(program: Program) -> bool:
+    """Whether a script may commit a load, and take the loaded rows in a later transaction."""
+    if not (script := program.script) or len(script.statements) < 2 or len(units := script.units()) < 2:
+        return False
+    filled: set[str] = set()
+    for unit in units:
+        text = ";".join(each.text for each in script.statements[unit.start : unit.stop])
+        if filled and _tables_taken(text) - filled - tables_filled(text):
+            return True
+        filled |= tables_filled(text)
+    return False
 
 
 def kept_by_refresh(tree: Tree, step: Step, name: str) -> set[str]:
@@ -58,21 +93,23 @@ def may_have_followers(tree: Tree, programs: Programs) -> bool:
         parts = (part for program in highest for part in program.walk())
         if any(_bare(table) in maxima for part in parts for table in _FILLED.findall(part.text)):
             return True
+    if any(map(_may_follow_itself, highest)):
+        return True
     if all(len(step.children) < 2 or step.kind in ("graph", "parallel", "case") for step in steps):
         return False
     texts = {program: "\n;".join(part.text for part in program.walk()) for program in highest}
-    emptied = {program: {_bare(a or b) for a, b in _EMPTIED.findall(text)} for program, text in texts.items()}
-    if not any(emptied.values()) and not any(highest.values()):
+    taken = {program: _tables_taken(text) for program, text in texts.items()}
+    if not any(taken.values()):
         return False
-    filled = {_bare(table) for text in texts.values() for table in _FILLED.findall(text)}
+    filled = {table for text in texts.values() for table in tables_filled(text)}
     read: set[str] = set()
     for phase in _phases(tree.root):
         found = {programs.steps[step.name] for step in phase.walk() if step.name in programs.steps}
         for program in found if read else ():
             # A table that the plan does not fill may be read through a view.
-            if any(table in read or table not in filled for table in emptied[program] | highest[program]):
+            if any(table in read or table not in filled for table in taken[program]):
                 return True
-        read.update(_bare(table) for each in found for deletes, table in _READ.findall(texts[each]) if not deletes)
+        read.update(table for each in found for table in tables_read(texts[each]))
     return False
 
 

@@ -5,14 +5,26 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cache, cached_property
 
+from msgspec.structs import replace
+
 from loadplan.compiler.lineage.names import Key, database_of
 from loadplan.compiler.programs import ProgramReader
 from loadplan.engine.nodes import Node, in_order
-from loadplan.operations.runs.followers import highest_values, kept_by_refresh
+from loadplan.operations.runs.consumers import Change, changes_of, chosen_rows, consumes
+from loadplan.operations.runs.followers import (
+    highest_values,
+    highest_values_in,
+    kept_by_refresh,
+    tables_emptied,
+    tables_filled,
+    tables_read,
+)
 from loadplan.operations.runs.value_bounds import Derivations
 from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.runner.arrivals import Harm, Point, Watch
 from loadplan.scenarios.program import Program
+from loadplan.sql.conditions import goes_by_age, names_in
+from loadplan.sql.statements import Statement
 
 # Lineage knows tables, but not columns.
 _LOWER_LIMIT = re.compile(r"(?i)\b([a-z_]\w*)[\"`]?\s*>=?\s*(?:\(|'?\$\{|\w+\s*[(.])")
@@ -35,14 +47,18 @@ class Watches:
             for table in loader.effect.inputs:
                 self._readers[table].append(loader)
         self._chain = cache(self._find_chain)
+        self._order = list(self.nodes.values())
+        self._position = {name: at for at, name in enumerate(self.nodes)}
+        self._changes = cache(self._find_changes)
 
     def __iter__(self) -> Iterator[Watch]:
         yield from self._after_loaders()
+        yield from self._within_scripts()
         yield from self.before_loaders()
         yield from self._between_loaders()
 
     def _after_loaders(self) -> Iterator[Watch]:
-        """A step empties a loader's source, or moves its watermark to the source's highest value."""
+        """A step removes or marks the rows of a loader's source, or moves its watermark to the source's highest value."""
         # By the table's name: the loaders that have read it since the plan itself last put rows there.
         readers = defaultdict[str, dict[tuple[Loader, Key], None]](dict)
         for node in self.nodes.values():
@@ -59,6 +75,10 @@ class Watches:
                     for loader, table in readers[emptied.name.lower()]:
                         if table == emptied:
                             yield from _watch(self._point(loader), Point(node), program, table, None, "removes")
+                for change in self._changes(step):
+                    for loader, table in readers[change.rows.table]:
+                        if table in effect.writes - effect.replaces - effect.appends:
+                            yield from self._consumed(loader, self._statements(loader), step, change, table)
                 for column, source in highest_values(program):
                     for loader, table in readers[source]:
                         if table in effect.sources and self._goes_by(loader, effect.writes):
@@ -67,6 +87,98 @@ class Watches:
                 readers[table.name.lower()][step, table] = None
             for table in effect.replaces | effect.appends:
                 readers[table.name.lower()] = {each: None for each in readers[table.name.lower()] if each[1] != table}
+
+    def _within_scripts(self) -> Iterator[Watch]:
+        """The same, for two statements of a script that commits in between."""
+        for step in self.loaders.values():
+            program = self._program(step)
+            if not program or not program.script or len(units := program.script.units()) < 2:
+                continue
+            statements, filled = program.script.statements, tables_filled(program.text)
+            loads = {
+                at: tables_read(each.text)
+                for at, each in enumerate(statements)
+                if each.action in ("insert", "merge", "create_as")
+            }
+            for table in sorted(each for each in step.effect.sources if each.name.lower() not in filled):
+                readers = [at for at, read in loads.items() if table.name.lower() in read]
+                through_view = [at for at, read in loads.items() if read - filled]
+                if (reader := min(readers or through_view, default=None)) is not None:
+                    start = next(unit.stop for unit in units if reader < unit.stop)
+                    yield from (replace(each, reader=reader) for each in self._from(start, step, program, table))
+
+    def _from(self, start: int, step: Loader, program: Program, table: Key) -> Iterator[Watch]:
+        """The script's statements from `start` on that take the rows which its earlier ones have loaded."""
+        statements, point, name = self._statements(step), self._point(step), table.name.lower()
+        for at in range(start, len(statements)):
+            text = statements[at].text
+            if name in tables_emptied(text):
+                yield from _watch(point, point, program, table, None, "removes", at)
+            for column in (column for column, source in highest_values_in(text) if source == name):
+                if self._goes_by(step, [each for each in step.effect.writes if each.name.lower() in names_in(text)]):
+                    yield from _watch(point, point, program, table, column, "passes", at)
+        for change in self._changes(step):
+            if change.rows.table == name and change.statement is not None and change.statement >= start:
+                yield from self._consumed(step, statements[: change.statement], step, change, table)
+
+    def _consumed(
+        self, loader: Loader, loading: list[Statement], step: Loader, change: Change, table: Key
+    ) -> Iterator[Watch]:
+        """An UPDATE or DELETE in `step` may take rows of the table that the `loading` statements have not seen."""
+        rows, program = change.rows, change.program
+        code = [
+            *(each.text for each in loading),
+            *(self._text(each) for each in self._chain(loader)[1:] if each is not step),
+        ]
+        if not (rows.condition or rows.assigned) or not program.script or not consumes(rows, ";".join(code)):
+            return
+        between = self._order[self._position[loader.name] : self._position[step.name] + 1]
+        if goes_by_age(rows.condition or "") or self._follows_the_load(change, table, between):
+            return
+        chosen = chosen_rows(change, loading, program.script.dialect, self._unsettled(between))
+        parts = (part for each in filter(None, (self._program(loader), program)) for part in each.walk())
+        chosen = chosen._replace(schemas=tuple(item for part in parts for item in part.schemas.items()))
+        first, second = self._point(loader), self._point(step)
+        for watch in _watch(first, second, program, table, None, "marks" if rows.assigned else "removes"):
+            yield replace(watch, statement=change.statement, chosen=chosen)
+
+    def _follows_the_load(self, change: Change, table: Key, between: list[Node]) -> bool:
+        """Whether it chooses its rows by what the steps from the loader up to its own have written."""
+        names = names_in(change.rows.condition or "")
+        steps = [self.loaders[node.name] for node in between if node.name in self.loaders]
+        changes = [each for step in steps for each in self._changes(step)]
+        earlier = changes[: next(at for at, each in enumerate(changes) if each is change)]
+        if any(each.rows.table == change.rows.table and each.rows.assigned & names for each in earlier):
+            return True
+        for step in steps[:-1]:  # in a way that cannot be read, such as a MERGE
+            is_read = any(each.rows.table == change.rows.table for each in self._changes(step))
+            if names and table in step.effect.writes - step.effect.clears and not is_read:
+                return True
+        if "select" not in names or tables_read(change.rows.condition or "") == {change.rows.table}:
+            return False
+        written = {each for step in steps for each in step.effect.writes} - {table}
+        return any(step.effect.is_unseen for step in steps) or any(
+            each in steps[-1].effect.sources or each.name.lower() in names for each in written
+        )
+
+    def _unsettled(self, between: list[Node]) -> set[str]:
+        """The variables that may have other values in the last of these steps than in the first."""
+        first, last = between[0], between[-1]
+        apart = {first, *first.ancestors()} ^ {last, *last.ancestors()}
+        names = {name for node in (*apart, *between[1:]) for name in node.step.binds}
+        if first.step.scope != last.step.scope:
+            scopes = (self.tree.scopes[node.step.scope] for node in (first, last))
+            names |= {name for scope in scopes for name in scope.variables} - {"load_date"}
+        return names
+
+    def _find_changes(self, loader: Loader) -> list[Change]:
+        program = self._program(loader)
+        return list(changes_of(program)) if program else []
+
+    def _statements(self, loader: Loader) -> list[Statement]:
+        program = self._program(loader)
+        parts = program.walk() if program else ()
+        return [each for part in parts if part.script and not part.bulk for each in part.script.statements]
 
     def before_loaders(self) -> Iterator[Watch]:
         """A refresh takes the next watermark from a source, and then a loader appends with no upper limit."""
@@ -137,8 +249,7 @@ class Watches:
         node = refresh.node
         if not self.tree.scopes[node.step.scope].variables[refresh.variable or ""].hand_on:
             return list(_in_run_order(node))
-        nodes = list(self.nodes.values())
-        return nodes[nodes.index(node) :]
+        return self._order[self._position[node.name] :]
 
     def _refreshed_maxima(self, node: Node) -> Iterator[tuple[str, Program, str, str]]:
         for name in node.step.refresh:
@@ -214,9 +325,9 @@ def _in_run_order(node: Node) -> Iterator[Node]:
 
 
 def _watch(
-    first: Point, second: Point, program: Program, table: Key, column: str | None, harm: Harm
+    first: Point, second: Point, program: Program, table: Key, column: str | None, harm: Harm, at: int | None = None
 ) -> Iterator[Watch]:
-    """`program` is that of `second`. Yields nothing if its connections do not lead to the table."""
+    """`program` is that of `second`, and `at` its statement. Yields nothing if its connections do not lead to the table."""
     connections = (part.connection for part in program.walk() if part.connection)
     if not (connection := next((each for each in connections if database_of(each) == table.database), None)):
         return
@@ -228,4 +339,4 @@ def _watch(
     quoted = ".".join(quote + name.replace(quote, quote * 2) + quote for name in names if name)
     statements = program.script.statements if program.script else []
     last = max((at for at, each in enumerate(statements) if table.name.lower() in each.text.lower()), default=None)
-    yield Watch(first, second, harm, connection, str(table), quoted, column, last)
+    yield Watch(first, second, harm, connection, str(table), quoted, column, last if at is None else at)

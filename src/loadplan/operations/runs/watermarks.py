@@ -72,7 +72,8 @@ def refuse_some_off(loaders: Collection[str], on: Collection[str], binder: str, 
         raise RefusedError(
             f"{off[0]} is switched off, and shares the kept value of '{name}' with {others[0]}. If "
             f"{binder} moves it, {off[0]} misses rows for good; if it stays, {others[0]} gets some twice. "
-            f"Switch {off[0]} on, remove it from the plan, or keep a variable for each loader."
+            f"Switch {off[0]} on, or keep a variable for each loader. "
+            "If you remove it from the plan instead, its rows are not loaded."
         )
 
 

@@ -1,0 +1,114 @@
+"""The WHERE clause of a statement about one table, as written, so that another query can choose the same rows."""
+
+import re
+from collections.abc import Collection, Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from loadplan.sql.statements import Statement
+from loadplan.sql.tokens import Token, words
+
+_PART = r'(?:\w++|"[^"\n]++"|`[^`\n]++`|\$\{[^}]*+\})'
+_TARGET = re.compile(rf"(?is)(?:only\s+)?(?:{_PART}\.)*+({_PART})(?:\s+(?:as\s+)?({_PART}))?")
+_COMPARISON = re.compile(rf"(?is)((?:{_PART}\.)?{_PART})\s*(>=|>|=|\bbetween\b)\s*(.+)")
+_CLOCK = re.compile(r"(?i)\b(?:now|today|current_(?:date|timestamp)|localtimestamp|curdate|getdate|sysdate)\b")
+_AFTER_WHERE = frozenset({"group", "having", "order", "qualify", "window", "on", "returning"})
+_COMPOUND = frozenset({"union", "intersect", "except", "limit"})
+
+
+class Choice(NamedTuple):
+    """The rows of one table that a statement changes or reads."""
+
+    table: str  # in lower case, without its schema
+    alias: str  # as written: the name by which the condition knows the table
+    condition: str | None
+    assigned: frozenset[str] = frozenset()  # the columns that an UPDATE sets, in lower case
+
+
+def changed_rows(statement: Statement, dialect: str) -> Choice | None:
+    """Of an UPDATE or DELETE with no join and no LIMIT."""
+    if not statement.matches("UPDATE|DELETE FROM"):
+        return None
+    text = statement.text
+    clauses = _clauses(text, dialect, {"update", "from", "using", "set", "where", "returning", "order", "limit"})
+    target = clauses.pop("update" if statement.action == "update" else "from", "")
+    if not (match := _TARGET.fullmatch(target)) or clauses.keys() & {"from", "using", "limit"}:
+        return None
+    assignments = _split(clauses.get("set", ""), dialect, ",")
+    assigned = frozenset(name for each in assignments for name in names_in(each.partition("=")[0].split(".")[-1]))
+    return Choice(_bare(match[1]), match[2] or match[1], clauses.get("where"), assigned)
+
+
+def read_rows(statement: Statement, dialect: str) -> Choice | None:
+    """Of a statement whose outer query has one table."""
+    if statement.matches("WITH") or statement.action not in ("insert", "merge", "create_as"):
+        return None
+    clauses = _clauses(statement.text, dialect, {"from", "where", "join", *_AFTER_WHERE, *_COMPOUND})
+    match = _TARGET.fullmatch(clauses.get("from", ""))
+    if not match or clauses.keys() & {"join", *_COMPOUND}:
+        return None
+    return Choice(_bare(match[1]), match[2] or match[1], clauses.get("where"))
+
+
+def lasting_terms(condition: str, dialect: str) -> Iterator[str]:
+    """What every row meets that this condition takes, now or in a later load. Upper limits rise, so they are left out."""
+    for term in _split(condition, dialect, "and"):
+        if "select" in names_in(term) or _CLOCK.search(term):
+            continue
+        if "${" not in term:
+            yield term
+        elif (match := _COMPARISON.fullmatch(term)) and "${" not in match[1] and len(_split(term, dialect, "or")) == 1:
+            bound = _clauses(f"where {match[3]}", dialect, {"where", "and"})["where"]
+            yield f"{match[1]} {'>' if match[2] == '>' else '>='} {bound}"
+
+
+def goes_by_age(condition: str) -> bool:
+    """Whether it counts back from the clock, so that it chooses more rows as time passes."""
+    return bool(_CLOCK.search(condition) and re.search(r"(?i)-|\b(?:interval|date_?(?:sub|diff)|age)\b", condition))
+
+
+def names_in(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.lower()))
+
+
+def _bare(name: str) -> str:
+    return name.strip('"`').lower()
+
+
+def _outer_tokens(text: str, dialect: str) -> Iterator[tuple[str, Token]]:
+    """Every token. Those outside brackets and CASE come with their text in lower case."""
+    depth, previous = 0, ""
+    for token in words(text, dialect):
+        word = token.text.lower()
+        is_name = previous == "." or (previous, word) == ("distinct", "from")
+        depth += word in ("(", "case") and not is_name
+        yield "" if depth or is_name else word, token
+        depth -= word in (")", "end") and not is_name and depth > 0
+        previous = word
+
+
+def _clauses(text: str, dialect: str, keywords: Collection[str]) -> dict[str, str]:
+    """The text after the first use of each keyword, up to the next keyword."""
+    tokens = list(_outer_tokens(text, dialect))
+    starts = [at for at, (word, _) in enumerate(tokens) if word in keywords]
+    clauses: dict[str, str] = {}
+    for start, stop in pairwise([*starts, len(tokens)]):
+        clauses.setdefault(tokens[start][0], _between(text, tokens, start, stop))
+    return clauses
+
+
+def _split(text: str, dialect: str, separator: str) -> list[str]:
+    """OR binds less tightly than AND, so a text with an outer OR is not split at AND."""
+    tokens = list(_outer_tokens(text, dialect))
+    if separator == "and" and any(word in ("or", "xor") for word, _ in tokens):
+        return [text]
+    cuts, in_between = [-1], False
+    for at, (word, _) in enumerate(tokens):
+        if word == separator and not (in_between and word == "and"):
+            cuts.append(at)
+        in_between = word == "between" or (in_between and word != "and")
+    return [_between(text, tokens, start, stop) for start, stop in pairwise([*cuts, len(tokens)])]
+
+
+def _between(text: str, tokens: list[tuple[str, Token]], start: int, stop: int) -> str:
+    return text[tokens[start + 1][1].start : tokens[stop - 1][1].end] if start + 1 < stop else ""
