@@ -32,7 +32,8 @@ def rows(bench, table):
 
 
 def reload(bench, report, step="follow"):
-    assert "src has gained 1 row since" in (error := report.step(step).error)
+    error = report.step(step).error
+    assert "src has gained 1 row since" in error
     assert "fact what load added" in error
     bench.query("delete from fact")
     return error
@@ -65,23 +66,25 @@ def test_rows_that_pass_through_staging(on):
 
 def test_a_row_for_a_later_load_is_not_marked(on):
     bench = shop(on("sqlite"), PENDING + " and d <= ${day}", FLAG)
-    assert fail_and_restart(bench, day=11).status == "error"
+    assert fail_and_restart(bench, day=11).return_code == "NEW_ROWS"
     assert 3 in rows(bench, "src where loaded = 0")
 
 
 def test_a_limit_that_is_refreshed_after_the_loader(on):
     steps = f"{{run: load}}, {CHECK}, {{run: follow, refresh: [newest]}}"
     bench = shop(on("sqlite"), LOAD, "delete from src where n <= ${newest}", steps)
-    assert fail_and_restart(bench).status == "error"
+    assert fail_and_restart(bench).return_code == "NEW_ROWS"
     assert rows(bench, "src") == [1, 2, 3]
 
 
 def test_a_finished_step_that_has_marked_the_rows_must_be_undone_too(on):
     steps = f"{{run: load}}, {{name: flag, sql: {FLAG}}}, {CHECK}, {{run: follow}}"
     bench = shop(on("sqlite"), PENDING, "delete from src", steps)
-    assert "undo what flag did" in reload(bench, fail_and_restart(bench))
+    error = reload(bench, fail_and_restart(bench))
+    assert "undo what flag did" in error
+    assert "--redo load --redo flag" in error
     bench.query("update src set loaded = 0")
-    assert bench.project.restart(1, redo=["load"], force=True).status == "done"
+    assert bench.project.restart(1, redo=["load", "flag"], force=True).status == "done"
     assert rows(bench, "fact") == [1, 2, 3]
 
 

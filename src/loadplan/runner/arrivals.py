@@ -28,8 +28,8 @@ from loadplan.sql.placeholders import holes, parse_template, render
 _NULL = "null"
 
 
-# What the second step would do: remove the new rows, mark them as loaded, move a watermark past them, load them although
-# the next watermark is below them, or load them although a loader with the same watermark has not.
+# What the second step would do: remove the new rows, mark them as loaded, move a watermark past them, load them
+# although the next watermark is below them, or load them although a loader with the same watermark has not.
 Harm = Literal["removes", "marks", "passes", "exceeds", "diverges"]
 
 

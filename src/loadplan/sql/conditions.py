@@ -51,7 +51,7 @@ def read_rows(statement: Statement, dialect: str) -> Choice | None:
 
 
 def lasting_terms(condition: str, dialect: str) -> Iterator[str]:
-    """What every row meets that this condition takes, now or in a later load. Upper limits rise, so they are left out."""
+    """Terms that hold for every row that it takes now or in a later load. Upper limits rise, so they are left out."""
     for term in _split(condition, dialect, "and"):
         if "select" in names_in(term) or _CLOCK.search(term):
             continue

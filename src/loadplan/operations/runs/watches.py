@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from loadplan.compiler.lineage.names import Key, database_of
 from loadplan.compiler.programs import ProgramReader
 from loadplan.engine.nodes import Node, in_order
+from loadplan.model.states import SUCCEEDED
 from loadplan.operations.runs.consumers import Change, changes_of, chosen_rows, consumes
 from loadplan.operations.runs.followers import (
     highest_values,
@@ -58,7 +59,7 @@ class Watches:
         yield from self._between_loaders()
 
     def _after_loaders(self) -> Iterator[Watch]:
-        """A step removes or marks the rows of a loader's source, or moves its watermark to the source's highest value."""
+        """A step removes or marks rows of a loader's source, or moves its watermark to the source's highest value."""
         # By the table's name: the loaders that have read it since the plan itself last put rows there.
         readers = defaultdict[str, dict[tuple[Loader, Key], None]](dict)
         for node in self.nodes.values():
@@ -179,6 +180,23 @@ class Watches:
         program = self._program(loader)
         parts = program.walk() if program else ()
         return [each for part in parts if part.script and not part.bulk for each in part.script.statements]
+
+    def already_taken(self, held: Watch) -> list[Node]:
+        """The steps that have since removed, marked or passed the loader's rows, which it would not read again."""
+        between = self._order[self._position[held.first.node.name] + 1 : self._position[held.second.node.name]]
+        found = [
+            node
+            for node in between
+            if node.state.status in SUCCEEDED and node.name in self.loaders
+            if held.table in map(str, self.loaders[node.name].effect.writes)
+        ]
+        for watch in (*self._after_loaders(), *self._within_scripts()):
+            state = watch.second.node.state
+            committed = state.progress.statements if state.progress and not state.progress.at else 0
+            has_run = state.status in SUCCEEDED or (watch.statement is not None and watch.statement < committed)
+            if watch.first == held.first and has_run and not watch.second.variable:
+                found.append(watch.second.node)
+        return found
 
     def before_loaders(self) -> Iterator[Watch]:
         """A refresh takes the next watermark from a source, and then a loader appends with no upper limit."""
@@ -327,7 +345,7 @@ def _in_run_order(node: Node) -> Iterator[Node]:
 def _watch(
     first: Point, second: Point, program: Program, table: Key, column: str | None, harm: Harm, at: int | None = None
 ) -> Iterator[Watch]:
-    """`program` is that of `second`, and `at` its statement. Yields nothing if its connections do not lead to the table."""
+    """`program` and the statement `at` are `second`'s. Yields nothing if its connections do not lead to the table."""
     connections = (part.connection for part in program.walk() if part.connection)
     if not (connection := next((each for each in connections if database_of(each) == table.database), None)):
         return
