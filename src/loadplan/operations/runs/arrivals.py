@@ -26,6 +26,7 @@ from loadplan.runner.arrivals import ArrivalCheck, Point, Watch
 
 _HARMS = {
     "removes": "would remove them",
+    "marks": "would mark them as loaded",
     "passes": "would move the watermark past them",
     "exceeds": "has no upper limit, so both this run and the next would load them",
     "diverges": "would load other rows than that one, although they share a watermark",
@@ -110,16 +111,23 @@ class Arrivals:
         watch = max(arrived, key=arrived.__getitem__)
         first = watch.first
         since = f"'{first.variable}' was refreshed" if first.variable else f"{first.name} read it"
+        if watch.reader is not None:
+            since = "this script's committed statements read it"
         problem = (
             f"not run: {watch.table} has gained {plural(arrived[watch], 'row')} since {since}, "
             f"and this step {_HARMS[watch.harm]}. A restart with --force accepts that."
         )
         firsts = dict.fromkeys(each.first for each in arrived)
         behind = [node for each in firsts for node in (self._bound_to(each) if each.variable else [each.node])]
-        return self._way_forward(problem, list(dict.fromkeys(behind)))
+        held = (each for each in arrived if each.harm in ("removes", "marks", "passes"))
+        takers = [node for each in held for node in self._watches.already_taken(each)]
+        names = {node.name for node in behind}
+        if not any(doubled_tables(loader for loader in self._own.loaders if loader.name in names)):
+            takers = []  # the loaded rows stay, so the loader need not read them again
+        return self._way_forward(problem, list(dict.fromkeys(behind + takers)), list(dict.fromkeys(takers)))
 
-    def _way_forward(self, problem: str, behind: list[Node]) -> str:
-        """`behind` are the steps that have to start over."""
+    def _way_forward(self, problem: str, behind: list[Node], to_undo: list[Node]) -> str:
+        """`behind` are the steps that have to start over. `to_undo` have taken rows that these must read again."""
         instance, marks = self.launch.instance, defaultdict[Node, list[Node]](list)
         for node in behind:
             marks[node] += (each for each in (node, *node.ancestors()) if each.state.absorbed == "marked done")
@@ -142,4 +150,6 @@ class Arrivals:
         tables = some(sorted({str(table) for each in doubled.values() for table in each})) or "their targets"
         also = ", also by hand or in another instance" if any(marks.values()) else ""
         lead = f"To load each row once, delete from {tables} what {some(each.name for each in doubled)} added{also}"
+        if to_undo:
+            lead += f", undo what {some(node.name for node in to_undo)} did to the source or the watermark"
         return choices(problem, [(command, effect)], f"{lead}, and then type")
