@@ -44,7 +44,7 @@ def reload(bench, report, step="follow"):
     [
         ("postgresql", PENDING, FLAG),
         ("mariadb", LOAD + " s where s.d = ${day}", "delete from src where src.d <= ${day} -- done"),
-        ("duckdb", PENDING, "update src as s set loaded = 1"),
+        ("sqlite", PENDING, "update src as s set loaded = 1"),
         ("sqlite", LOAD + " where d between ${day} - 1 and ${day}", "delete from src where n > 0"),
         ("sqlite", LOAD, "delete from src where n <= (select max(n) from src)"),
     ],
