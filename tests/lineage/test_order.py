@@ -166,7 +166,7 @@ case(
     "z>m m>a",
     [T],
     z="create table fresh as select 1 as i",
-    m="drop table t; alter table fresh rename to t",
+    m="-- loadplan: {needs: [z]}\ndrop table t; alter table fresh rename to t",
     a=COPY,
 )
 case("index", ALL, "z>m z>a", [T], z=FILL, m="create index x on t (i)", a=COPY)

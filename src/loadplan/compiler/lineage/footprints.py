@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from loadplan.compiler.lineage.names import ROUTINE, Key
 from loadplan.model.errors import Place
 from loadplan.model.specs import Readers
-from loadplan.sql.lineage.uses import CREATES, READS
+from loadplan.sql.lineage.uses import CREATES, READS, ColumnTest
 
 # All that a step does to one table, taken together.
 Role = Literal[
@@ -41,9 +41,18 @@ _TOTAL = re.compile(r"(?i)\b(?:sum|count|avg|min|max)\s*\(")
 _CLOCK = re.compile(r"(?i)\b(?:now|current_timestamp|current_date|sysdate|load_timestamp)\b")
 _PLAIN_COLUMNS = r'(?:\*|[\w"]++(?:\s*+,\s*+[\w"]++)*+)'
 _WHOLE_TABLE = re.compile(
-    rf'(?i)\b(?:select\s+{_PLAIN_COLUMNS}\s+from|as\s+(?:from|table))\s+[\w."`]+\s*\)?\s*(?:;|\Z)'
+    rf'(?i)\b(?:select\s+({_PLAIN_COLUMNS})\s+from|as\s+(?:from|table))\s+[\w."`]+\s*\)?\s*(?:;|\Z)'
 )
 _OUTER_JOIN = re.compile(r"(?i)\b(?:left|right|full)\s+(?:outer\s+)?join\b")
+
+
+class Carried(NamedTuple):
+    """A column that is filled from a lookup."""
+
+    column: str  # empty if its name is unknown
+    test: ColumnTest  # the last kind that may tell the table's old rows from its new ones
+    view: Key | None  # that has the column
+    others: tuple[str, ...] = ()  # the names that it does not have
 
 
 class Footprint(Struct):
@@ -66,8 +75,14 @@ class Footprint(Struct):
     comparisons: set[tuple[frozenset[Key], frozenset[Key]]] = set()  # it looks for rows of these that those lack
     examined: dict[Key, set[Key]] = {}  # each table that is more than a lookup, and those that are read beside it
     lookups: dict[Key, list[frozenset[Key]]] = {}  # for each join of a table, those whose rows it is joined to
+    carried: dict[Key, set[Carried]] = {}  # what it looks up in each table
+    tested: dict[Key, set[tuple[str, str]]] = {}  # the columns of each table that it tests, each with a ColumnTest
+    aliases: dict[str, set[str]] = {}  # the other names under which it passes each column on
+    draws: set[Key] = set()  # the sequences that it may draw from
+    last_values: set[Key] = set()  # those whose last value it asks for before it draws one itself
+    lists_sequences: bool = False
     guards: set[Key] = set()  # the tables that decide whether its procedural code does its work
-    notes: set[tuple[str, Key]] = set()  # "advance", "on_conflict" and "unique_key", each with its table
+    notes: set[tuple[str, Key]] = set()  # "advance", "on_conflict", "unique_key" and "rename", with the table
 
     def reads(self) -> list[Key]:
         """A script that also writes a table counts as its writer only, unless it just makes sure that it exists."""
@@ -109,6 +124,16 @@ class Footprint(Struct):
         """Its only source, if it takes all rows of that as they are."""
         sources = self.sources()
         return sources[0] if len(sources) == 1 and any(map(_WHOLE_TABLE.search, self.scripts)) else None
+
+    def copies_any(self, columns: set[str]) -> bool:
+        """Whether its copy of a table has one of these columns from the original."""
+        lists = (found[1] or "*" for found in map(_WHOLE_TABLE.search, self.scripts) if found)
+        return any(each == "*" or not columns.isdisjoint(re.findall(r"\w+", each.lower())) for each in lists)
+
+    def looked_up_columns(self, key: Key) -> set[str]:
+        """Under their names in the table, and under those that it gives them."""
+        names = {each.column for each in self.carried.get(key, ())}
+        return names | {name for name, aliases in self.aliases.items() if not names.isdisjoint(aliases)}
 
     def looks_for_missing_rows(self, key: Key) -> bool:
         """Whether it may look for rows that this table or another one lacks."""

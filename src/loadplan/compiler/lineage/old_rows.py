@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 from loadplan.compiler.lineage.footprints import FILLING_ROLES, REPLACING_ROLES, Footprint, Role
 from loadplan.compiler.lineage.names import ROUTINE, Key
+from loadplan.compiler.lineage.passed_columns import PassedColumns
 from loadplan.compiler.reach import walk
 
 M = TypeVar("M", bound=Hashable)
@@ -26,6 +27,7 @@ class OldRows(Generic[M]):
         self._stores_a_position = cache(lambda writer, key: footprints[writer].stores_a_position(key))
         self._copied_table = cache(lambda writer: footprints[writer].copied_table())
         self._summarizes = cache(lambda writer: footprints[writer].summarizes())
+        self._is_tested_later = cache(PassedColumns(footprints, roles, writers).are_tested)
         self._deletes_staged_rows = cache(self._find_whether_it_deletes_staged_rows)
 
     def may_be_needed(self, writer: M, reader: M, key: Key) -> bool:
@@ -56,7 +58,17 @@ class OldRows(Generic[M]):
     def equal_table(self, writer: M, reader: M, key: Key) -> Key | None:
         """The table that the writer copies whole, if the reader may look for differences between the two."""
         original = self._copied_table(writer)
-        return original if original and original in self._compared_with(reader, key) else None
+        is_compared = original in self._compared_with(reader, key) or self._looks_up_a_copy(writer, reader, key)
+        return original if is_compared else None
+
+    def _looks_up_a_copy(self, writer: M, reader: M, key: Key) -> bool:
+        """Beside its original, a column of a full copy tells nothing new unless the copy is older."""
+        footprint = self.footprints[reader]
+        if key not in footprint.carried or self.writers[key][writer] not in REPLACING_ROLES:
+            return False
+        original = self._copied_table(writer)
+        is_beside = original in self._sources(reader)
+        return is_beside and self.footprints[writer].copies_any(footprint.looked_up_columns(key))
 
     def _is_the_new_side(self, writer: M, reader: M, key: Key) -> bool:
         """Whether the table is a fresh stage, from which another step fills a table that the reader reads too."""
@@ -78,13 +90,24 @@ class OldRows(Generic[M]):
         """Whether the reader may store differences between the table and its source, which the writer removes."""
         if not self.roles[reader]:
             return False
-        if beside := self.footprints[reader].examined.get(key):
-            copied = self._origins(writer, key, lambda member, table: self._mirrors(member, table, reader))
-            if not self._with_originals(beside, key).isdisjoint(copied):
+        footprint = self.footprints[reader]
+        if self._looks_up_a_copy(writer, reader, key):
+            return True
+        if (beside := footprint.examined.get(key)) and self._follows_any(writer, reader, key, beside):
+            return True
+        if key in footprint.carried:
+            updated = (table for table, verbs in footprint.verbs.items() if "change" in verbs)
+            beside = {*self._sources(reader), *updated}
+            if self._follows_any(writer, reader, key, beside) and self._is_tested_later(reader, key):
                 return True
         # A table that is derived in other ways is expected to differ from its source, so it takes a plain sign.
         subtracted = self._subtracted(reader, key)
         return bool(subtracted) and not subtracted.isdisjoint(self._origins(writer, key))
+
+    def _follows_any(self, writer: M, reader: M, key: Key, tables: set[Key]) -> bool:
+        """Whether the writer brings the table in line with one of these."""
+        copied = self._origins(writer, key, lambda member, table: self._mirrors(member, table, reader))
+        return not self._with_originals(tables, key).isdisjoint(copied)
 
     def _compared_with(self, reader: M, key: Key) -> set[Key]:
         return self._subtracted(reader, key) | self.footprints[reader].examined.get(key, set())

@@ -179,6 +179,7 @@ class Tables(Generic[M]):
         """`idle` steps will not run, so they fill no table that another has cleared."""
         yield from self.as_stated()
         yield from self._readers_after_writers()
+        yield from self._last_values_after_draws()
         yield from self._writers_by_role()
         yield from (edge for edge in self.clearing_edges if edge.then not in idle)
         yield from self._users_after_definitions()
@@ -211,6 +212,22 @@ class Tables(Generic[M]):
                     elif written != key or not (self.side(writer, key) or self._is_ambiguous(writer, member, key)):
                         yield Edge(writer, member, why)
 
+    def _last_values_after_draws(self) -> Iterator[Edge[M]]:
+        """A step that reads a sequence, and has not drawn from it, gets the value that another step drew."""
+        listers = [member for member, footprint in self.footprints.items() if footprint.lists_sequences]
+        drawers: dict[Key, list[M]] = {}
+        for member, footprint in self.footprints.items():
+            for key in sorted(footprint.draws - footprint.ignored.keys()):
+                drawers.setdefault(key, []).append(member)
+        for key, members in drawers.items():
+            why = f"which draws from {key}"
+            for reader in self.readers.get(key, ()):
+                footprint = self.footprints[reader]
+                if key not in self.roles[reader] and (key in footprint.last_values or key not in footprint.draws):
+                    yield from (Edge(drawer, reader, why) for drawer in members)
+            # The text does not show which of the listed sequences it wants.
+            yield from (Edge(drawer, lister, why, "default") for drawer, lister in product(members, listers))
+
     def _needs_unique_key(self, writer: M, other: M, key: Key) -> bool:
         """Without the key, an insert that relies on a conflict finds none, and doubles rows."""
         relies = ("on_conflict", key) in self.footprints[writer].notes and writer not in self._creators.get(key, ())
@@ -226,6 +243,8 @@ class Tables(Generic[M]):
             for earlier, later in product(by_role, repeat=2):
                 if later in _GOES_BEFORE.get(earlier, ()):
                     for first, then in product(by_role[earlier], by_role[later]):
+                        if earlier in _STARTS_AFRESH | {"reload"} and self._renames(then, key):
+                            continue  # it may put the new table in place, or move the old one out of the way
                         if self.side(first, key) != "before" or earlier not in _CLEARING:
                             strength: Strength = "default" if earlier == "ensure" else "inferred"
                             yield Edge(first, then, f"which {_DOES[earlier]} {key}", strength)
@@ -236,6 +255,10 @@ class Tables(Generic[M]):
                     yield from (
                         Edge(first, then, f"which creates {key}", "wish") for first in self._makers_for(then, key)
                     )
+
+    def _renames(self, member: M, key: Key) -> bool:
+        """Whether it gives another name to the table that it finds."""
+        return ("rename", key) in self.footprints[member].notes and self.writers[key][member] in ("change", "merge")
 
     def _totals_last(self, key: Key, appenders: list[M], others: list[M]) -> Iterator[Edge[M]]:
         """An insert of a total of its target waits for the target's rows."""
@@ -349,4 +372,4 @@ class Tables(Generic[M]):
         return {key for key, writers in self.writers.items() if {*writers.values()} <= {"scratch", "ensure"}}
 
     def does(self, member: M, key: Key) -> str:
-        return _DOES[self.writers[key][member]]
+        return "renames" if self._renames(member, key) else _DOES[self.writers[key][member]]

@@ -6,10 +6,22 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from loadplan.compiler.lineage.footprints import Footprint
+from loadplan.compiler.lineage.footprints import Carried, Footprint
 from loadplan.compiler.lineage.names import ROUTINE, Definition, Key, Name, Namespace, Site
 from loadplan.model.errors import Place
-from loadplan.sql.lineage.uses import ALONE, CREATES, NOTES, READS, ROW_WRITES, Effect, Purpose, Use, Verb
+from loadplan.sql.lineage.uses import (
+    ALONE,
+    COLUMN_NOTES,
+    CREATES,
+    NOTES,
+    READS,
+    ROW_WRITES,
+    ColumnTest,
+    Effect,
+    Purpose,
+    Use,
+    Verb,
+)
 
 _WRITES = ROW_WRITES | {"alter", "drop", "trigger"}
 _READS = READS | {"annotate"}
@@ -66,6 +78,8 @@ class Tracer:
                 self.follow(use.inner)
             elif verb in NOTES:
                 self._describe(use)
+            elif verb == "last_value" and not name:
+                self.footprint.lists_sequences = True
             elif verb == "spellings":
                 self._call_hooks(name)
             elif verb == "dependents":
@@ -80,7 +94,9 @@ class Tracer:
     def _describe(self, use: Use) -> None:
         if self._is_listing:
             return
-        if use.verb == "compare":
+        if use.verb in COLUMN_NOTES:
+            self._describe_columns(use)
+        elif use.verb == "compare":
             kept, lacking = (self._tables_under(side.inner) for side in use.inner)
             self.footprint.comparisons.add((kept, lacking))
         elif use.verb == "lookup":
@@ -98,6 +114,20 @@ class Tracer:
                     self.footprint.examined.setdefault(key, set()).update(others)
         else:
             self.footprint.notes.update((use.verb, key) for key in self.namespace.candidates(use.name, self.site))
+
+    def _describe_columns(self, use: Use) -> None:
+        footprint, names = self.footprint, use.name[1:]
+        if use.verb == "alias":
+            footprint.aliases.setdefault(use.name[0], set()).update(names)
+            return
+        test, view = cast(ColumnTest, use.name[0]), self._through[-1] if self._through else None
+        for key in self._tables_under(use.inner):
+            if use.verb == "test":
+                footprint.tested.setdefault(key, set()).update((name, test) for name in names)
+            elif use.verb == "carry":
+                footprint.carried.setdefault(key, set()).update(Carried(name, test, view) for name in names)
+            else:
+                footprint.carried.setdefault(key, set()).add(Carried("", test, view, names))
 
     def _tables_under(self, reads: Iterable[Use]) -> frozenset[Key]:
         """What these take their rows from, through views and functions."""
@@ -174,6 +204,11 @@ class Tracer:
         """Setting a sequence is like filling a table anew, and drawing from it like reading."""
         if verb == "next_value":
             self._note(key, "read")
+            self.footprint.draws.add(key)
+        elif verb == "last_value":
+            self._note(key, "read")
+            if key not in self.footprint.draws:
+                self.footprint.last_values.add(key)
         elif verb == "set_value":
             self._note(key, "empty")
             self._note(key, "append")
@@ -244,6 +279,7 @@ class Tracer:
                 return
             if not write.given:  # it may well bring its own numbers, and the sequence be set from them afterwards
                 self.footprint.wishes.update(dict.fromkeys(self._sequences(definition), f"which numbers {table}"))
+                self.footprint.draws.update(self._sequences(definition))
                 inner = tuple(each for each in inner if each.verb != "next_value")
         if use.verb == "key_action" and verb == "empty" and inner[0].verb == "delete":
             inner = (replace(inner[0], verb="empty"),)

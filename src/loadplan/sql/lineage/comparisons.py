@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from loadplan.sql.lineage.columns import ColumnNotes
 from loadplan.sql.lineage.conditions import Predicate, predicates
 from loadplan.sql.lineage.lookups import Lookups
 from loadplan.sql.lineage.phrases import split
@@ -66,7 +67,12 @@ class Comparisons:
         if kept and lacking:
             self._notes[_pair("compare", kept, lacking)] = None
 
-    def end_statement(self, selects: list[Select], variables: dict[str, Local]) -> None:
+    def end_statement(self, selects: list[Select], simple: list[Select], variables: dict[str, Local]) -> None:
+        """The `simple` SELECTs have one source and no condition."""
+        statement = range(self._start, len(self.uses))
+        for select in (*simple, *selects):
+            columns = ColumnNotes(select, Scope(select.sources, variables), self.reads)
+            self._notes |= dict.fromkeys(columns.notes(statement))
         self._note_examined(selects, variables)
         aliases = {source.alias: source for select in selects for source in select.sources}
         for select in selects:

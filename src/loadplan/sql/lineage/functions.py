@@ -21,7 +21,13 @@ _UNSEEN = {
     "postgresql": r"dblink(?:_exec|_open|_send_query)?|(?:schema|database|cursor)_to_xml\w*|lo_export|pg_file_write",
 }
 _KINDS = {"file": _READS_FILES, "table": _READS_TABLE, "query": _RUNS_QUERY, "unseen": _UNSEEN}
-_SEQUENCES: dict[str, Verb] = {"nextval": "next_value", "setval": "set_value"}
+_SEQUENCES: dict[str, Verb] = {
+    "nextval": "next_value",
+    "setval": "set_value",
+    "currval": "last_value",
+    "lastval": "last_value",
+    "pg_sequence_last_value": "last_value",
+}
 
 
 @lru_cache(4096)
@@ -69,11 +75,18 @@ def _sequence(verb: Verb, argument: list[Phrase], dialect: str) -> Use:
     if (text := _constant(argument)) and (name := _name(text, dialect)):
         return Use(verb, name)
     if first.take().name[-1:] == ("pg_get_serial_sequence",):
-        table = _constant(next(iter(split(first.take().inner)), []))
+        table, column = map(_constant, [*split(first.take().inner), [], []][:2])
         if table and (name := _name(table, dialect)):
+            if verb == "last_value" and column:
+                return Use(verb, serial_sequence(name, column))
             return Use("restart" if verb == "set_value" else "mention", name)
     # A draw from an unknown sequence changes no other step's rows.
     return unseen("it computes the name of a sequence") if verb == "set_value" else Use("read", ())
+
+
+def serial_sequence(table: Name, column: str) -> Name:
+    """As PostgreSQL names it."""
+    return (*table[:-1], f"{table[-1]}_{column}_seq")
 
 
 def _setting(arguments: list[list[Phrase]], dialect: str) -> list[Use]:

@@ -31,14 +31,14 @@ class Lookups:
         tests: list[list[Phrase]] = []
         subqueries: list[Phrase] = []
         for item in items:
-            _find_tests(item, tests, subqueries)
+            find_tests(item, tests, subqueries)
         tested: list[Source] = []
         for test in tests:
-            columns, keys = _columns(test), _keys(test)
+            columns, keys = columns_of(test), all_keys(test)
             guesses = _guesses(scope, len(columns) > 1 and "=" in keys, not keys.isdisjoint(_PRESENCE))
             tested += (owner for column in columns for owner in self._owners(column, scope, guesses))
         tested += self._tested_in_conditions(select, scope)
-        sources, joined = set(select.sources), _joined(select.sources)
+        sources, joined = set(select.sources), joined_sources(select.sources)
         given = [(item, self._givers(item, scope)) for item in items]
         for item, givers in given:
             known = self._passed_on.setdefault("".join(item[-1].name[-1:]) or item[-1].key, [])
@@ -61,7 +61,9 @@ class Lookups:
     def _givers(self, item: list[Phrase], scope: Scope) -> list[Source]:
         if [phrase.key for phrase in item if phrase.key != "DISTINCT"][:1] == ["*"]:
             return scope.sources[:MAX_OWNERS]
-        return [owner for column in _columns(item) for owner in self._owners(column, scope, scope.tables[:MAX_OWNERS])]
+        return [
+            owner for column in columns_of(item) for owner in self._owners(column, scope, scope.tables[:MAX_OWNERS])
+        ]
 
     def _tested_in_conditions(self, select: Select, scope: Scope) -> Iterator[Source]:
         """A lookup may match keys, pick rows by their own columns, and match a range that two of its columns give."""
@@ -92,11 +94,11 @@ def _value(clause: str, item: list[Phrase]) -> list[Phrase]:
     return item[2:] if clause == "SET" else item
 
 
-def _keys(expression: list[Phrase]) -> set[str]:
-    return {key for phrase in expression for key in (phrase.key, *_keys(phrase.inner))}
+def all_keys(expression: list[Phrase]) -> set[str]:
+    return {key for phrase in expression for key in (phrase.key, *all_keys(phrase.inner))}
 
 
-def _joined(sources: list[Source]) -> set[Source]:
+def joined_sources(sources: list[Source]) -> set[Source]:
     """Without a table whose rows are all kept, since those that find no match may be what the query is for."""
     if len(sources) < 2:
         return set()
@@ -104,14 +106,16 @@ def _joined(sources: list[Source]) -> set[Source]:
     return {source for source in sources if required and [source] != required[:2]}
 
 
-def _columns(expression: list[Phrase]) -> list[Name]:
+def columns_of(expression: list[Phrase], may_have_alias: bool = True) -> list[Name]:
     columns: list[Name] = []
     collect_operands(expression, columns, [])
+    if not may_have_alias:
+        return columns
     has_bare_alias = len(expression) > 1 and expression[-1].name and expression[-2].kind in ("name", "group")
     return columns[:-1] if has_bare_alias and expression[-2].key != "AS" and expression[-1].key != "END" else columns
 
 
-def _find_tests(expression: list[Phrase], tests: list[list[Phrase]], subqueries: list[Phrase]) -> None:
+def find_tests(expression: list[Phrase], tests: list[list[Phrase]], subqueries: list[Phrase]) -> None:
     """Collect the parts that do more than pass values on, and the subqueries whose values are passed on."""
     if _gives_a_default(expression):
         return
@@ -125,7 +129,7 @@ def _find_tests(expression: list[Phrase], tests: list[list[Phrase]], subqueries:
                 subqueries.append(group)
         elif before.kind != "name" or before.key in _PLAIN_CALLS:
             for argument in split(group.inner):
-                _find_tests(argument, tests, subqueries)
+                find_tests(argument, tests, subqueries)
         elif before.key != "OVER":
             tests.append([before, group])
 
@@ -139,8 +143,8 @@ def _is_plain(before: Phrase, phrase: Phrase) -> bool:
 def _selects_a_column(query: list[Phrase]) -> bool:
     value = next(iter(split(query[1:], "FROM")), [])
     tests: list[list[Phrase]] = []
-    _find_tests(value, tests, [])
-    return bool(_columns(value)) and not tests
+    find_tests(value, tests, [])
+    return bool(columns_of(value)) and not tests
 
 
 def _gives_a_default(expression: list[Phrase]) -> bool:
@@ -155,4 +159,4 @@ def _gives_a_default(expression: list[Phrase]) -> bool:
         value = expression[7]
     else:
         return False
-    return bool(_columns([value])) and value.name[:-1] == expression[2].name[:-1]
+    return bool(columns_of([value])) and value.name[:-1] == expression[2].name[:-1]

@@ -33,6 +33,7 @@ class Purposes:
         self.last_value: Local | None = None  # the latest that was assigned
         self._fills: list[tuple[Local, range]] = []
         self._selects: list[Select] = []  # of the statement, the inner ones first
+        self._simple: list[Select] = []  # those with one source and no condition, of which only the columns matter
         self._fresh: set[Name] = set()  # the tables that the first `_checked` uses create or empty
         self._checked = 0
 
@@ -100,6 +101,8 @@ class Purposes:
     def analyze(self, phrases: list[Phrase], sources: list[Source], gives_columns: bool) -> None:
         """Mark what one SELECT, UPDATE, DELETE or MERGE reads only for its conditions."""
         if len(sources) < 2 and not self._selects and _CONDITIONS.isdisjoint([phrase.key for phrase in phrases]):
+            if sources:
+                self._simple.append(Select(list(_clauses(phrases)), sources, []))
             return
         clauses = list(_clauses(phrases))
         found = [(key, each) for key, clause in clauses if key in _CONDITIONS for each in predicates(clause)]
@@ -130,7 +133,8 @@ class Purposes:
                 if predicate.kind in ("limit", "absent") and not is_outer:
                     purpose: Purpose = "bound" if predicate.kind == "limit" else "exclude"
                     tested.update((column[-1], purpose) for column in predicate.columns)
-        self.comparisons.end_statement(self._selects, self.variables)
+        self.comparisons.end_statement(self._selects, self._simple, self.variables)
+        self._simple.clear()
         self._selects.clear()
 
     def _mark_passed_on(self, select: Select, tested: dict[str, Purpose]) -> None:

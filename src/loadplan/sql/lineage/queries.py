@@ -29,7 +29,7 @@ _HAS_OWN_FROM = {"EXTRACT", "SUBSTRING", "SUBSTR", "TRIM", "OVERLAY"}
 _AFTER_TABLE = _ENDS_FROM | _SET_OPERATORS | {"JOIN", "LEFT", "RIGHT", "FULL", "INNER", "CROSS", "NATURAL", "ANTI"}
 _AFTER_TABLE |= {"SEMI", "ASOF", "POSITIONAL", "STRAIGHT_JOIN", "ON", "USING", "FROM", "FOR"}
 _CLAUSE_WORDS = _ENDS_FROM | _SET_OPERATORS | _CHANGES | _TAKES_TABLE
-_CLAUSE_WORDS |= {"FROM", "JOIN", "STRAIGHT_JOIN", "USING", "IN", "WITH", "DUPLICATE", "NEXT"}
+_CLAUSE_WORDS |= {"FROM", "JOIN", "STRAIGHT_JOIN", "USING", "IN", "WITH", "DUPLICATE", "NEXT", "PREVIOUS"}
 # Words that stand before a bracket, but are no function.
 _KEYWORDS = set(
     """AND AS BY CASE ELSE EXISTS FILTER IN NOT ON OR OVER THEN WHEN ALL ANY DISTINCT KEY BETWEEN CHECK UNIQUE CONFLICT
@@ -142,8 +142,8 @@ class QueryWalker:
                 in_from = False
                 if key == "INTO" and place == "statement":
                     self._into(cursor, block)
-            elif key == "NEXT" and cursor.follows("VALUE", "FOR"):
-                self._note("next_value", cursor.name())
+            elif key in ("NEXT", "PREVIOUS") and cursor.follows("VALUE", "FOR"):
+                self._note("next_value" if key == "NEXT" else "last_value", cursor.name())
             elif phrase.kind == "name" and cursor.peek().kind == "group":
                 self._function(phrase, cursor.take(), ctes)
         self._end_select(phrases[block.start :], block, place)
@@ -180,8 +180,8 @@ class QueryWalker:
             self._spell(operator, operator.rstrip("+-"))  # the rest may be a number's sign
 
     def _column(self, name: Name) -> None:
-        if self.dialect in ("oracle", "mysql") and name[-1] == "nextval":
-            self._note("next_value", name[:-1])
+        if self.dialect in ("oracle", "mysql") and name[-1] in ("nextval", "currval"):
+            self._note("next_value" if name[-1] == "nextval" else "last_value", name[:-1])
         if not name[0].isdigit():
             self._spellings.add(f".{name[-1]}")
 
@@ -238,6 +238,8 @@ class QueryWalker:
             self.uses.append(Use(verb, name))
         if verb in ("read", "function") and _LISTS_TABLES.search(".".join(name).lower()):
             self.uses.append(Use("read_all", ()))
+        if verb in ("read", "function") and name[-1:] in (("pg_sequences",), ("duckdb_sequences",)):
+            self.uses.append(Use("last_value", ()))
 
     def _ctes(self, cursor: Cursor, outer: Ctes) -> Ctes:
         recursive = bool(cursor.skip("RECURSIVE")) or self.dialect == "sqlite"

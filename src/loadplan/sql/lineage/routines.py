@@ -143,7 +143,8 @@ def _put_on_table(scanner: Scanner, table: Name, *definitions: Use) -> None:
 def needed_by(uses: tuple[Use, ...]) -> list[Use]:
     """What must exist for a definition that has these uses."""
     functions = [Use("needs_routine", use.name) for use in uses if use.verb == "function"]
-    return functions + [Use("mention", use.name) for use in uses if use.verb in READS or use.verb == "next_value"]
+    needed = (use.name for use in uses if use.verb in (*READS, "next_value", "last_value") and use.name)
+    return functions + [Use("mention", name) for name in needed]
 
 
 def _functions(options: list[Phrase]) -> list[Name]:

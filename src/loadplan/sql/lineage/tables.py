@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+from loadplan.sql.lineage.functions import serial_sequence
 from loadplan.sql.lineage.phrases import Cursor, Name, Phrase, is_query, split
 from loadplan.sql.lineage.queries import COMMON_TYPES
 from loadplan.sql.lineage.routines import HIDDEN, needed_by
@@ -103,7 +104,7 @@ def _element(scanner: Scanner, table: Name, element: list[Phrase]) -> list[Use]:
             found.append(Use("on_write", table, uses, effect=Effect(("INSERT",))))
             continue
         elif key in _SERIALS and scanner.dialect == "postgresql":
-            sequence = Use("next_value", (*table[:-1], f"{table[-1]}_{''.join(columns)}_seq"))
+            sequence = Use("next_value", serial_sequence(table, "".join(columns)))
             found.append(Use("on_write", table, (sequence,), effect=Effect(("DEFAULT",), given=columns)))
         elif key == "DEFAULT" and cursor.peek(-2).key != "BY":
             start = cursor.at
@@ -141,6 +142,7 @@ def _foreign_key(scanner: Scanner, child: Name, columns: tuple[str, ...], cursor
 
 def move_table(scanner: Scanner, old: Name, new: Name) -> None:
     scanner.uses += [
+        Use("rename", old),
         Use("read", old),
         Use("drop", old, effect=ALONE),
         Use("create", new),

@@ -27,6 +27,7 @@ Verb = Literal[
     "temporary",
     "dependents",  # drops what depends on the thing that `inner` names
     "next_value",  # draws from a sequence
+    "last_value",  # reads the value that was last drawn from a sequence; with no name, from any
     "set_value",
     "restart",  # sets the sequences behind a table's columns
     "read_file",
@@ -62,6 +63,11 @@ Verb = Literal[
     "compare",  # looks for the rows of the first block in `inner` that the second lacks, or has with other values
     "examine",  # does more than look values up in the first block in `inner`, in a statement that reads the second
     "lookup",  # joins the second block in `inner` to the rows of the first
+    "carry",  # fills columns from a lookup in `inner`; `name` holds the last ColumnTest that counts, and the columns
+    "carry_unnamed",  # the same for columns of unknown names; `name` lists those that they are not
+    "test",  # `name` holds a ColumnTest, and the columns of `inner` that it is applied to
+    "alias",  # `name` holds a column, and the name under which it is passed on
+    "rename",  # gives the table another name
     "guard",  # what `inner` reads decides whether procedural code does its work
     "advance",  # computes new values of the table's rows from their old ones
     "on_conflict",  # an insert that relies on the table's unique keys
@@ -69,9 +75,12 @@ Verb = Literal[
     "unseen",  # `name` holds the reason
 ]
 Purpose = Literal["read", "exclude", "bound"]
+# From the surest sign of a search for changes to the weakest: against another column, for null, or any condition.
+ColumnTest = Literal["compare", "missing", "filter"]
 READS = frozenset({"read", "exclude", "bound"})
 # These say more about uses that are listed too.
-NOTES = frozenset({"compare", "examine", "lookup", "guard", "advance", "on_conflict", "unique_key"})
+COLUMN_NOTES = frozenset({"carry", "carry_unnamed", "test", "alias"})
+NOTES = COLUMN_NOTES | {"compare", "examine", "lookup", "guard", "advance", "on_conflict", "unique_key", "rename"}
 CREATES = frozenset({"create", "ensure"})
 ROW_WRITES = frozenset({"append", "merge", "change", "delete", "empty"})
 

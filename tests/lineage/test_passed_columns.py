@@ -1,0 +1,108 @@
+"""Values that are looked up in one script or view, and tested in another."""
+
+import pytest
+
+UPSERT = "insert or replace into dim select id, v from stage"
+JOIN = "from stage s left join dim d using (id)"
+LOOKUP = f"select s.*, d.v as old {JOIN}"
+CHANGED = "insert into result select id from work where old is null or old <> v"
+NEW = "insert into result select id from work where old is null"
+RELOAD = "delete from work; insert into work"
+
+
+@pytest.fixture
+def staged(on):
+    bench = on("sqlite")
+    bench.query(
+        "create table stage (id int, v int)",
+        "create table dim (id int primary key, v int)",
+        "create table work (id int, v int, old int)",
+        "create table result (id int)",
+        "insert into dim values (1, 10), (2, 20)",
+        "insert into stage values (1, 10), (2, 21), (3, 30)",
+    )
+    return bench
+
+
+def result(bench):
+    return sorted(bench.column("select id from result"))
+
+
+def rebuilt(query):
+    return f"drop table work; create table work as {query}"
+
+
+@pytest.mark.parametrize(
+    ("lookup", "load", "rows"),
+    [
+        (rebuilt(LOOKUP), CHANGED, [2, 3]),
+        (rebuilt(f"with j as ({LOOKUP}) select * from j"), NEW, [3]),
+        (rebuilt("select *, (select v from dim where id = s.id) as old from stage s"), NEW, [3]),
+        (rebuilt(LOOKUP.replace("left ", "")), "insert into result select id from work where v > old", [2]),
+        (rebuilt(LOOKUP.replace("d.v", "coalesce(d.v, 0)")), NEW.replace("is null", "= 0"), [3]),
+        (rebuilt(LOOKUP), NEW.replace("old is null", "not (old is not null)"), [3]),
+        (rebuilt(LOOKUP), "insert into result select case when old is null then id else 0 end from work", [0, 0, 3]),
+        (rebuilt(LOOKUP), "insert into result select v - coalesce(old, 0) from work", [0, 1, 30]),
+        (rebuilt(LOOKUP), "insert into result select id from (select id, old as o from work) where o is null", [3]),
+        (f"{RELOAD} select s.id, s.v, d.v {JOIN}", NEW, [3]),
+        (f"{RELOAD} (old, id) select d.v, s.id {JOIN}", NEW, [3]),
+        (f"{rebuilt(LOOKUP)}; delete from work where old is not null", "insert into result select id from work", [3]),
+    ],
+)
+def test_a_lookup_that_a_later_load_tests_is_asked_about(staged, graph, lookup, load, rows):
+    assert "{readers: before}' at the top of scenarios/a.sql" in graph.write(a=UPSERT, b=lookup, c=load).obey()
+    graph.run()
+    assert result(staged) == rows
+
+
+@pytest.mark.parametrize("view", ["inner_view", "outer_view"])
+def test_through_views(staged, graph, view):
+    staged.query(f"create view inner_view as {LOOKUP}", "create view outer_view as select id, old o from inner_view")
+    load = f"insert into result select id from {view} where {'old' if view == 'inner_view' else 'o'} is null"
+    graph.write(a=UPSERT, b=load).obey()
+    graph.run()
+    assert result(staged) == [3]
+
+
+def test_through_two_work_tables(staged, graph):
+    graph.write(a=UPSERT, b=rebuilt(LOOKUP), c="create table next as select id, old as was from work")
+    graph.write(d="insert into result select id from next where was is null").obey()
+    graph.run()
+    assert result(staged) == [3]
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        "update stage set old = d.v from dim d where d.id = stage.id",
+        "update stage set old = (select v from dim where id = stage.id)",
+        "update stage set old = 1 where id in (select id from dim)",
+    ],
+)
+def test_through_an_update_of_the_stage(staged, graph, update):
+    staged.query("create table source as select * from stage", "alter table stage add old int")
+    graph.write(
+        a=UPSERT.replace("stage", "source"),
+        b="delete from stage; insert into stage (id, v) select * from source",
+        c=f"-- loadplan: {{readers: after}}\n{update}",
+        d=NEW.replace("work", "stage"),
+    ).obey()
+    graph.run()
+    assert result(staged) == [3]
+
+
+@pytest.mark.parametrize(
+    "lookup",
+    [rebuilt(LOOKUP), f"{RELOAD} select s.id, s.v, d.v as old {JOIN}", f"{RELOAD} select s.id, s.v, d.id * 10 {JOIN}"],
+)
+@pytest.mark.parametrize(
+    "rest", ["", "where old is not null", "where v is null or v > id", "w join stage s on s.id = w.id"]
+)
+def test_a_key_that_is_only_stored_waits_for_its_dimension(staged, graph, lookup, rest):
+    graph.write(z=UPSERT, b=lookup, a=f"insert into result select old / 10 from work {rest}").run()
+    assert result(staged) == [1, 2, 3]
+
+
+def test_a_report_on_the_fact_does_not_question_its_lookup(staged, graph):
+    graph.write(z=UPSERT, b=f"insert into work {LOOKUP}", a=NEW).run()
+    assert (result(staged), sorted(staged.column("select old from work"))) == ([], [10, 21, 30])
