@@ -58,7 +58,7 @@ def test_a_saved_file_loads_like_the_clean_one(read, content, types):
         (CLEAN.replace(",", ", ").replace("Zoë", '"Zoë"'), "in.csv:2: .*skip_spaces", {"skip_spaces": True}),
         ("Orders, May\na;b\n1,5;2\n", "in.csv:1: .*Set delimiter", None),
         ("a;b,c\nx;y,z\n", "in.csv:1: .*Set delimiter", None),
-        ("", "in.csv:1: there is no header", None),
+        (",,\n", "in.csv:1: there is no header", None),
     ],
 )
 def test_an_error_names_the_line_and_the_option_that_settles_it(read, content, message, options):

@@ -27,6 +27,8 @@ _SEP_LINE = re.compile(r'(?i)("?)sep=(?P<delimiter>[^"\r\n])\1(?:(?P=delimiter)|
 
 
 def open_delimited(path: Path, name: str, options: FileOptions, known: Collection[str]) -> Source:
+    if options.header and not any(block.strip() for _, block in blocks(path, name, options.encoding)):
+        return Source(name, [], lambda: iter(()))
     top = (options.skip or 0) + 1
     sample = b""
     for _, block in from_line(blocks(path, name, options.encoding), top):

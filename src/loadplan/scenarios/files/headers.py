@@ -59,9 +59,17 @@ def find_header(sample: Sequence[Row], file: str, options: FileOptions, known: C
     if not options.header:
         if not options.columns:
             raise FileError(f"{file}:{top}: with header: false, set columns to the names of the fields.")
-        return Header(checked_names(options.columns, f"{file}:{top}", "Change columns."), top, options.columns)
+        names = checked_names(options.columns, f"{file}:{top}", "Change columns.")
+        if rows and [normalised(cell) for cell in rows[0].cells[: rows[0].reach]] == names:
+            if len(names) == 1:  # one word may as well be a value
+                raise FileError(
+                    f"{file}:{rows[0].line}: this may be a header or a value. Remove header: false if it is a header, "
+                    "or else give the field another name under columns."
+                )
+            top = rows[0].next_line
+        return Header(names, top, options.columns)
     if not rows:
-        raise FileError(f"{file}:{top}: there is no header. If the file may be empty, set header: false and columns.")
+        raise FileError(f"{file}:{top}: there is no header here or below. Check the file, and skip if it is set.")
     at = 0 if options.skip is not None else _below_titles(rows, file, known)
     header, body = rows[at], rows[at + 1 :]
     place = f"{file}:{header.line}"

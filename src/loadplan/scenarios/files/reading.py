@@ -63,7 +63,7 @@ class Files:
         self.columns = [*dict.fromkeys(name for source in self.sources for name in source.columns)]
         self.is_json = all(source.is_json for source in self.sources)
         self.text_types = {normalised(name): pa.string() for name in options.text}
-        for name in () if self.is_json else options.text:
+        for name in () if self.is_json or not self.columns else options.text:
             if normalised(name) not in (*self.columns, *optional):
                 raise FileError(f"{self.sources[0].name}: text: {unknown('column', name, self.columns)}")
 
@@ -141,7 +141,7 @@ def _refuse_unlike_columns(sources: Sequence[Source], optional: Collection[str])
     owners = {name: source for source in sources for name in source.columns}
     for source in sources:
         missing = [name for name in owners if name not in source.columns and name not in optional]
-        if missing and not source.is_json:
+        if missing and source.columns and not source.is_json:
             raise FileError(
                 f"{source.name}:1: it lacks {some(missing)}, unlike {owners[missing[0]].name}. "
                 "Set fill_missing: true to read absent columns as null."

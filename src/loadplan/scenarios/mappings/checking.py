@@ -34,8 +34,9 @@ class Checker:
             try:
                 self._fail(f"fails {check.name}", self._failure(check))
             except DatabaseError as error:
+                hint = type_hint(self.stage.untyped, self.stage.unstated)
                 raise DatabaseError(
-                    f"check {check.name} ({check.place}): {error}{type_hint(self.stage.untyped)}",
+                    f"check {check.name} ({check.place}): {error}{hint}",
                     conflict=error.conflict,
                     lost=error.lost,
                 ) from None

@@ -107,7 +107,7 @@ class _Loader:
             optional=columns.optional,
             spellings=spellings.settled,
         )
-        if not files.columns:  # JSON Lines on a quiet night
+        if not files.columns:  # empty files, which name no columns
             if self.mapping.needs_rows:
                 refuse_empty(self.session, self.table)
             return Counts.of(deletes=self._clear() if self.target.columns else 0)
@@ -290,7 +290,7 @@ class _Loader:
         mapping, session = self.mapping, self.session
         undecided = self.shape.made_from(types.undecided, list(stage.columns))
         origins = {name: name for name in stage.columns} | self.shape.renames(list(stage.columns))
-        stage.doubted = types.doubted
+        stage.doubted, stage.unstated = types.doubted, types.unstated
         stage.reshape(self.shape, types.undecided)
         target = self._define({name: stage.columns[name] for name in loaded}, types, undecided, stage.untyped)
         Checker(stage, {name: target[name] for name in loaded}, session).mark(mapping)

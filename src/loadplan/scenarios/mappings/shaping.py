@@ -11,6 +11,7 @@ from loadplan.model.mappings import NewColumns
 from loadplan.scenarios.files import normalised
 from loadplan.scenarios.mappings.column_names import unquoted
 from loadplan.scenarios.mappings.definition import Check, Fragment
+from loadplan.scenarios.mappings.text_literals import TextUse, text_uses
 from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import quote_identifier
 from loadplan.sql.tokens import words
@@ -39,6 +40,7 @@ class Use(NamedTuple):
     output: str  # the column that it makes; empty for a check
     words: set[str]
     identity: str  # the same on every night, however it is spaced
+    sql: str = ""
 
 
 def _names(sql: str, dialect: str) -> set[str]:
@@ -46,7 +48,8 @@ def _names(sql: str, dialect: str) -> set[str]:
 
 
 def _use(output: str, fragment: Fragment, session: Session, dialect: str) -> Use:
-    return Use(output, _names(fragment.sql(session), dialect), "".join(fragment.written.lower().split()))
+    sql = fragment.sql(session)
+    return Use(output, _names(sql, dialect), "".join(fragment.written.lower().split()), sql)
 
 
 def with_nulls(sql: str, columns: Collection[str], dialect: str) -> str:
@@ -75,7 +78,7 @@ class Shape:
         new_columns: NewColumns = "fail",
     ) -> None:
         self.given = {normalised(name): fragment.sql(session) for name, fragment in columns.items()}
-        self._dialect, self._new_columns = dialect, new_columns
+        self.dialect, self._new_columns = dialect, new_columns
         self.ignore = [normalised(name) for name in ignore]
         self._bare = {name: normalised(unquoted(sql.strip())) for name, sql in self.given.items()}
         self._expressions = [_use(normalised(name), each, session, dialect) for name, each in columns.items()]
@@ -90,9 +93,21 @@ class Shape:
     def uses(self, name: str) -> list[Use]:
         """Of a source column, apart from a plain rename. A check sees what `columns` has made of it."""
         renamed = [new for new, old in self._bare.items() if old == name]
-        seen = {*renamed, *(() if name in self.given else (name,))}
+        seen = self._names_in_checks(name)
         expressions = [use for use in self._expressions if name in use.words and use.output not in renamed]
         return expressions + [use for use in self._checks if use.words & seen]
+
+    def _names_in_checks(self, name: str) -> set[str]:
+        return {new for new, old in self._bare.items() if old == name} | ({name} - self.given.keys())
+
+    def text_uses(self, name: str) -> list[list[TextUse]]:
+        """For each place where an expression or a condition has the source column, the text literals there."""
+        seen = self._names_in_checks(name)
+        return [
+            place
+            for use in self.uses(name)
+            for place in text_uses(use.sql, {name} if use.output else seen, self.dialect)
+        ]
 
     def is_mentioned(self, name: str) -> bool:
         return name in self._bare.values() or bool(self.uses(name))
@@ -108,7 +123,7 @@ class Shape:
         for use in self.uses(name):
             if use.output in target:
                 is_text = target[use.output].kind == pa.string() and "case" not in use.words
-                divides = "/" in use.words and self._dialect == "mysql"  # whose quotient has four places more
+                divides = "/" in use.words and self.dialect == "mysql"  # whose quotient has four places more
                 if is_text or divides or "hash" in use.words or use.words & (_MAKES_TEXT | _CASTS_TO_TEXT):
                     return True
         return False
@@ -143,8 +158,8 @@ class Shape:
         return {name: old for name, old in self._bare.items() if old in source}
 
     def expressions(self, source: Sequence[str], untyped: Collection[str]) -> dict[str, str]:
-        computed = {name: with_nulls(sql, untyped, self._dialect) for name, sql in self.given.items()}
-        return computed | {name: quote_identifier(old, self._dialect) for name, old in self.renames(source).items()}
+        computed = {name: with_nulls(sql, untyped, self.dialect) for name, sql in self.given.items()}
+        return computed | {name: quote_identifier(old, self.dialect) for name, old in self.renames(source).items()}
 
     def copies(self, name: str, source: Sequence[str], target: Collection[str] | None) -> list[str]:
         """The target columns that get a source column as it is."""
@@ -169,6 +184,8 @@ class Shape:
         for name in found:
             if target is not None and name not in target and self._new_columns != "add":
                 fix = f"Add it there, rename it under columns, or write 'ignore: [{name}]' or 'new_columns: add'."
+                if name in self.given:  # ignore applies only to the source's columns
+                    fix = "Add it there, rename or remove it under columns, or write 'new_columns: add'."
                 raise DatabaseError(f"{table} has no column '{name}', only {', '.join(target)}. {fix}")
         if not found:
             raise DatabaseError("there are no columns to load.")

@@ -69,6 +69,7 @@ class SourceColumns:
         names = [*dict.fromkeys([*present, *filter(self._is_wanted, known)])]
         if self._has_record:
             self._refuse_new_keys([name for name in present if name not in known], place)
+            self._refuse_renamed_keys(present, place)
         else:
             self._refuse_unknown_keys([name for name in columns if name not in names], place)
         self._record.columns = [*dict.fromkeys([*self._record.columns, *present, *used])]
@@ -91,6 +92,27 @@ class SourceColumns:
                 f"but {self._mapping.table} has a default there or values from elsewhere.",
                 names,
             )
+
+    def _refuse_renamed_keys(self, present: Sequence[str], place: str) -> None:
+        """If a key's values now come under a name that is left out, nulls would replace the stored ones."""
+        mapping, shape, target = self._mapping, self._shape, self._target
+        if mapping.mode not in ("merge", "scd2") or mapping.new_columns != "ignore":
+            return
+        ignored = [name for name in present if name not in shape.ignore and shape.is_unused(name, target.columns)]
+        absent = [name for name in self._record.columns if name not in (*present, *self.optional)]
+        if ignored and (gone := [name for name in absent if self._has_made_values(name)]):
+            raise DatabaseError(
+                f"no record of {place} has {some(gone)}, while {some(ignored)} would be left out. "
+                f"If a key was renamed, {mapping.table} would lose its values. Nothing was loaded.\n"
+                f"To read null there, add 'optional: [{', '.join(gone)}]'. "
+                "To load a renamed key, give its new name under columns."
+            )
+
+    def _has_made_values(self, name: str) -> bool:
+        """Whether a column that is made from this source column has values."""
+        columns = self._target.columns or {}
+        outputs = [*self._shape.copies(name, [name], columns), *(use.output for use in self._shape.uses(name))]
+        return any(output in columns and self._target.has_values(output) for output in outputs)
 
     def _refuse_unknown_keys(self, absent: Sequence[str], place: str) -> None:
         """Loads that left no record may have had these keys."""

@@ -10,16 +10,18 @@ from loadplan.model.errors import unknown
 from loadplan.model.states import FailedCheck
 from loadplan.scenarios.acceptance import fail_unless_accepted
 from loadplan.scenarios.files import Files, normalised
+from loadplan.scenarios.files.columns import matching, present, shown
 from loadplan.scenarios.mappings.definition import TableMapping
 from loadplan.scenarios.mappings.shaping import Shape, Use
 from loadplan.scenarios.mappings.target import Target
+from loadplan.scenarios.mappings.text_literals import Risk, TextUse, is_misread, needs_text, risk_of
 from loadplan.scenarios.mappings.type_names import kind_named, kind_stored, name_of, stored_form
 from loadplan.scenarios.session import Session
 
 KEY_TYPES = "key_types"
 _ENTRY = "input types"
 # Endings of stored keys.
-_GUESSED = ", guessed"  # the whole-number type that values alone suggested
+_GUESSED = ", guessed"  # the type that values alone suggested
 _DECLARED = ", declared"  # the source's own type, where it is Parquet that is read as text or a query on the target
 _FEWEST_PLACES = 6  # of a decimal whose scale only the first values show
 
@@ -63,6 +65,7 @@ class SourceTypes:
         self._decided: dict[str, str] = {}
         self._stated: dict[str, pa.DataType] = {}
         self._guessed_tonight: set[str] = set()  # a query's columns whose guessed type is not stored
+        self.unstated: dict[str, str] = {}  # columns in use whose type neither the mapping nor the source states
         self.of_outputs: dict[str, pa.DataType] = {}  # stated for target columns
         self.undecided: set[str] = set()  # source columns that have had only nulls so far
         self.remembered: set[str] = set()  # source columns that have the type of an earlier load
@@ -79,6 +82,9 @@ class SourceTypes:
     def read(self, files: Files) -> pa.RecordBatchReader:
         """A Parquet column that is read as text is spelled as its first type spells it: 1.00 stays 1."""
         kinds = self._of_files(files)
+        for name, kind in kinds.items():
+            if not files.declares(name):
+                self._note_unstated(name, kind)
         self._own_type = lambda name: files.infer([name], [])[name]
         first = {name: self._first_declared(name, files) for name, kind in kinds.items() if kind == pa.string()}
         spelled = {name: kind for name, kind in first.items() if kind is not None}
@@ -126,8 +132,55 @@ class SourceTypes:
                     f"If 1.1 and 1.10 are one key, add \"types: {{{name}: '{name_of(_with_room(kind))}'}}\". "
                     f'If they are two, add "types: {{{name}: text}}" and cast {name} where a number is needed.'
                 )
-            kinds[name] = self._decide(name, pa.string() if is_code else kind, is_guess)
+            is_text = is_code or (is_guess and self._is_meant_as_text(name, kind))
+            kinds[name] = self._decide(name, pa.string() if is_text else kind, is_guess)
+        for name, kind in kinds.items():
+            if name not in self._stated and not files.declares(name):
+                self._refuse_clash(name, kind, files)
         return kinds
+
+    def _is_meant_as_text(self, name: str, kind: pa.DataType) -> bool:
+        """Whether it is used only beside text literals, some of which rule out that type. Stored keys must stay."""
+        places, dialect = self._shape.text_uses(name), self._shape.dialect
+        if not _is_scalar(kind) or not all(places) or self._shape.needs_a_type(name):
+            return False
+        risky = [use for place in places for use in place if risk_of(use, kind, dialect)]
+        if not risky or not all(needs_text(use, kind, dialect) for use in risky):
+            return False
+        return not (self._makes_the_key(name) and self._target.has_rows())
+
+    def _clash(self, name: str, kind: pa.DataType, files: Files) -> TextUse | None:
+        """A literal beside which that type may give another result than the files' text. It may cost a pass."""
+        dialect, risks = self._shape.dialect, dict[Risk, TextUse]()
+        for use in (use for place in self._shape.text_uses(name) for use in place) if _is_scalar(kind) else ():
+            risk = risk_of(use, kind, dialect)
+            if risk and (self._is_guessed(name) or is_misread(use, kind, dialect)):
+                risks.setdefault(risk, use)
+        if Risk() in risks:  # whatever the values are
+            return risks[Risk()]
+        for batch in files.read(dict.fromkeys(self._names, pa.string())) if risks else ():
+            for risk, use in risks.items():
+                suspects = matching(batch[name], risk.suspect)
+                if present(suspects) > present(matching(suspects, risk.safe)):
+                    return use
+        return None
+
+    def _refuse_clash(self, name: str, kind: pa.DataType, files: Files) -> None:
+        if use := self._clash(name, kind, files):
+            raise DatabaseError(
+                f"{name} is read as {_shown(kind)}, which the mapping does not state, but it is used with the text "
+                f"{shown(use.literal)}. That may give another result than the file's own text. Nothing was loaded.\n"
+                f'To use that text, add "types: {{{name}: text}}", and cast {name} where another type is needed. '
+                f"Or add \"types: {{{name}: '{_shown(kind)}'}}\", and write values as the database spells that type."
+            )
+
+    def _note_unstated(self, name: str, kind: pa.DataType) -> None:
+        if name not in self._stated and name not in self.undecided and self._shape.uses(name):
+            self.unstated[name] = _shown(kind)
+
+    def _is_guessed(self, name: str) -> bool:
+        known = self._stored | self._decided
+        return name in self._guessed_tonight or any(key + _GUESSED in known for key in self._uses(name))
 
     def of_query(self, schema: pa.Schema) -> dict[str, pa.DataType]:
         kinds = {}
@@ -155,6 +208,8 @@ class SourceTypes:
             elif is_input and not pa.types.is_null(kind):
                 self._keep(name, kind)
             kinds[name] = kind
+            if is_guess:
+                self._note_unstated(name, kind)
         return kinds
 
     def check_own_query(self, columns: Mapping[str, Column]) -> None:
@@ -171,9 +226,7 @@ class SourceTypes:
         name = column if column in self._names else self._shape.renames(self._names).get(column)
         if name is None or name in self._stated:
             return None
-        known = self._stored | self._decided
-        is_guess = name in self._guessed_tonight or any(key + _GUESSED in known for key in self._uses(name))
-        return name if is_guess or _has_fractions(self._own_type(name)) else None
+        return name if self._is_guessed(name) or _has_fractions(self._own_type(name)) else None
 
     def save(self) -> None:
         if self._decided:
@@ -194,7 +247,7 @@ class SourceTypes:
         is_kept_by_target = any(output not in target.decided for output in self._copies(name))
         if is_guess and uses and target.state.problem and not is_kept_by_target:
             raise target.cannot_remember(f"the type of {name}", f"types: {{{name}: '{name_of(kind)}'}}")
-        if is_guess and pa.types.is_integer(kind):
+        if is_guess:
             self._decided |= {key + _GUESSED: stored_form(kind) for key in uses}
         return self._keep(name, kind)
 

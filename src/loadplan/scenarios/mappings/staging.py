@@ -20,9 +20,13 @@ FAILED = "_loadplan_failed"  # the checks that a row fails. PROBLEM says why it 
 GOOD = f"{PROBLEM} is null and {FAILED} is null"
 
 
-def type_hint(untyped: Collection[str]) -> str:
+def type_hint(untyped: Collection[str], unstated: Mapping[str, str]) -> str:
     """For the error of an expression or a check."""
-    return f"\nNo value has yet shown the type of {some(sorted(untyped))}. State it under types." if untyped else ""
+    hint = f"\nNo value has yet shown the type of {some(sorted(untyped))}. State it under types." if untyped else ""
+    if unstated:
+        read = ", ".join(f"{name} as {kind}" for name, kind in unstated.items())
+        hint += f"\nThe mapping reads {read}. If another type is needed, state it under types."
+    return hint
 
 
 class Stage:
@@ -30,6 +34,7 @@ class Stage:
         self.port, self.table = port, f"_loadplan_{uuid4().hex}"
         self.columns: dict[str, Column] = {}
         self.untyped: set[str] = set()  # columns that hold only nulls, and whose type nothing has decided
+        self.unstated: Mapping[str, str] = {}  # see SourceTypes
         self.helpers: list[str] = []  # other temporary tables, which go with this one
         self.doubted: Callable[[str], str | None] = lambda name: None  # see refuse_guessed_division
         self.is_empty = False  # known only if there are such columns
@@ -70,7 +75,7 @@ class Stage:
                 )
             except DatabaseError as error:
                 raise DatabaseError(
-                    f"columns: {error}{type_hint(undecided)}", conflict=error.conflict, lost=error.lost
+                    f"columns: {error}{type_hint(undecided, self.unstated)}", conflict=error.conflict, lost=error.lost
                 ) from None
             self.drop()
             self.table += "_2"

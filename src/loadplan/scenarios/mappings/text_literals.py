@@ -1,0 +1,214 @@
+"""Finds where an expression treats a column as text, and the values for which a type would change its result."""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import Literal, NamedTuple
+
+import pyarrow as pa
+
+from loadplan.scenarios.files import normalised
+from loadplan.scenarios.mappings.column_names import unquoted
+from loadplan.sql.tokens import words
+
+Role = Literal["equal", "order", "fallback", "spelling"]
+
+_OPERATORS = {">=", "<=", "<>", "!=", "==", "||", "::"}
+_COMPARISONS: dict[str, Role] = {
+    **dict.fromkeys(("=", "==", "<>", "!=", "is", "when"), "equal"),
+    **dict.fromkeys(("<", ">", "<=", ">=", "between"), "order"),
+    **dict.fromkeys(("like", "ilike", "glob", "regexp", "rlike", "~"), "spelling"),
+}
+_ARITHMETIC = {*"+-*/%"}
+_FALLBACKS = {"coalesce", "ifnull"}
+_TEXT_FUNCTIONS = {*"concat concat_ws trim ltrim rtrim upper lower substr substring replace left right".split()}  # noqa: SIM905
+_TEXT_TYPES = {"text", "varchar", "char"}
+_BEFORE_BRACKETS = {"", "(", ",", "and", "or", "not", "case", "then", "else", "||", *_COMPARISONS}
+
+_WHOLE = r"-?(?:0|[1-9]\d*)"
+_NUMBER = rf"{_WHOLE}(?:\.\d+)?"
+_DAY = r"\d{4}-\d\d-\d\d"
+_SECOND = rf"{_DAY} \d\d:\d\d:\d\d"
+
+
+class TextUse(NamedTuple):
+    """A text literal that a column's value is compared or combined with."""
+
+    role: Role
+    literal: str
+    is_direct: bool  # with no function around the column, where SQLite would not convert the literal
+
+
+class Risk(NamedTuple):
+    """The values of a file that match `suspect` but not `safe`. Both are regular expressions."""
+
+    suspect: str = ".+"
+    safe: str = ""
+
+
+def text_uses(sql: str, names: Collection[str], dialect: str) -> Iterator[list[TextUse]]:
+    """A list for each place that has one of the names, other than a test for null."""
+    parts = _parts(sql, dialect)
+    for at, part in enumerate(parts):
+        is_name = part and part[0] != "'" and normalised(unquoted(part)) in names
+        if not is_name or parts[at - 1] in (".", "::", "as") or parts[at + 1] in ("(", "."):
+            continue
+        if parts[at + 1 : at + 3] != ["is", "null"] and not parts[at + 1].startswith("'"):
+            yield list(_uses_at(parts, at))
+
+
+def _parts(sql: str, dialect: str) -> list[str]:
+    """Tokens between empty ones. Negations are left out, since `not in` treats a column as `in` does."""
+    parts = [""]
+    for token in words(sql, dialect):
+        text = f"'{token.text[1:-1]}'" if token.kind == "double" else token.text
+        text = text if text.startswith("'") else text.lower()
+        if parts[-1] + text in _OPERATORS:
+            parts[-1] += text
+        elif parts[-1] == "not" and text in ("in", "null", *_COMPARISONS):
+            parts[-1] = text
+        elif parts[-1] != "is" or text not in ("not", "distinct", "from"):
+            parts.append(text)
+    return [*parts, "", "", "", ""]
+
+
+def _literals(parts: list[str], places: Collection[int]) -> list[str]:
+    """Without those that state a type, such as date '2024-01-31'."""
+    return [
+        parts[at][1:-1]
+        for at in places
+        if parts[at].startswith("'") and parts[at + 1] != "::" and parts[at - 1] in _BEFORE_BRACKETS
+    ]
+
+
+def _level(parts: list[str], start: int, step: int) -> list[int]:
+    """The places from `start` that are in no further brackets or `case`, up to the part that ends this level."""
+    found, depth, at = [], 0, start
+    while parts[at] and depth >= 0:
+        if not depth:
+            found.append(at)
+        depth += step * ((parts[at] in ("(", "case")) - (parts[at] in (")", "end")))
+        at += step
+    return found or [start]
+
+
+def _compared(parts: list[str], first: int, last: int) -> Iterator[tuple[Role, str]]:
+    before, after = parts[first - 1], parts[last + 1]
+    role, places = _COMPARISONS.get(after, "equal"), []
+    if after == "in" and parts[last + 2] == "(":
+        places = _level(parts, last + 3, 1)
+    elif after == "when" and before == "case":
+        places = [at + 1 for at in _level(parts, last + 1, 1) if parts[at] == "when"]
+    elif after == "between":
+        places = [last + 2, *[at + 1 for at in _level(parts, last + 1, 1) if parts[at] == "and"][:1]]
+    elif after in _COMPARISONS and after != "when":
+        places = [last + 2]
+    elif before in _COMPARISONS and before != "when":
+        role, places = _COMPARISONS[before], [first - 2]
+    return ((role, literal) for literal in _literals(parts, places))
+
+
+def _uses_at(parts: list[str], at: int) -> Iterator[TextUse]:
+    """Follows the value outwards, for as long as what is around it passes it on or makes text of it."""
+    first = last = at
+    is_text, is_direct = False, True
+    while True:
+        before, after = parts[first - 1], parts[last + 1]
+        if after == "::" and parts[last + 2] in _TEXT_TYPES:
+            last, is_text = last + 2, True
+            continue
+        if after == "::" or {before, after} & _ARITHMETIC:
+            return
+        found = list(_compared(parts, first, last))
+        joined = [place for part, place in ((before, first - 2), (after, last + 2)) if part == "||"]
+        found += [("spelling", literal) for literal in _literals(parts, joined)]
+        left, right = _level(parts, first - 1, -1), _level(parts, last + 1, 1)
+        call = parts[left[-1] - 1]
+        is_argument = before in ("(", ",") and after in (")", ",", "as") and parts[left[-1]] == "("
+        is_branch = before in ("then", "else") and after in ("when", "else", "end")
+        others = _literals(parts, [*left, *right])
+        if is_branch:
+            results = [place for place in (*left, *right) if parts[place - 1] in ("then", "else")]
+            found += [("fallback", literal) for literal in _literals(parts, results)]
+        elif is_argument and call in (*_FALLBACKS, "nullif", *_TEXT_FUNCTIONS):
+            is_text, is_direct = is_text or call in _TEXT_FUNCTIONS, False
+            found += [("equal" if call == "nullif" else "fallback", literal) for literal in others]
+        elif is_argument and call == "cast" and parts[last + 2] in _TEXT_TYPES:
+            is_text = True
+        elif not (is_argument and call in _BEFORE_BRACKETS):
+            is_argument = False
+        yield from (TextUse("spelling" if is_text else role, literal, is_direct) for role, literal in found)
+        if not (is_argument or is_branch):
+            return
+        first, last = left[-1] - (is_argument and call not in _BEFORE_BRACKETS), right[-1]
+        is_direct = is_direct and not is_branch
+
+
+def _respelled(kind: pa.DataType, dialect: str) -> Risk:
+    """The values that the database spells otherwise than the file."""
+    if pa.types.is_integer(kind):
+        return Risk(safe=_WHOLE)
+    if pa.types.is_decimal(kind) and dialect == "sqlite":
+        return Risk(safe=rf"{_WHOLE}(?:\.\d*[1-9])?")
+    if pa.types.is_decimal(kind):
+        return Risk(safe=_WHOLE + rf"\.\d{{{kind.scale}}}" * bool(kind.scale))
+    if kind == pa.bool_() and dialect not in ("sqlite", "mysql"):
+        return Risk(safe="true|false")
+    if kind == pa.timestamp("us") and dialect != "mysql":
+        return Risk(safe=_SECOND)
+    return Risk(safe=_DAY) if kind == pa.date32() else Risk()
+
+
+def _number_risk(use: TextUse, kind: pa.DataType, dialect: str) -> Risk | None:
+    rounds_literal = pa.types.is_integer(kind) and dialect in ("duckdb", "postgresql")
+    if not re.fullmatch(_WHOLE if rounds_literal else _NUMBER, use.literal):
+        is_word = not re.fullmatch(r"\s*[-+]?[\d.][\d.,eE+ -]*", use.literal)
+        if dialect == "sqlite" and use.role == "equal" and is_word:  # no number equals it, however it is spelled
+            return None
+        return _respelled(kind, dialect) if dialect in ("sqlite", "mysql") and use.role == "fallback" else Risk()
+    if use.role != "fallback" and dialect == "sqlite" and not use.is_direct:
+        return Risk()
+    if use.role != "equal" or pa.types.is_integer(kind):
+        return None
+    whole, _, fraction = use.literal.partition(".")
+    return Risk(
+        rf"{whole}[.,]{fraction.rstrip('0')}0*" + f"|{whole}" * (not fraction.strip("0")), re.escape(use.literal)
+    )
+
+
+def risk_of(use: TextUse, kind: pa.DataType, dialect: str) -> Risk | None:
+    """None if the database reads the literal as a value of that type, as in day >= '2024-01-31'."""
+    if use.role == "spelling":
+        return _respelled(kind, dialect)
+    if kind == pa.bool_():
+        is_boolean = use.literal.lower() in ("true", "false")
+        if dialect == "sqlite" and use.role == "equal" and not is_boolean and not use.literal.isdigit():
+            return None
+        if dialect in ("sqlite", "mysql") or not is_boolean:
+            return Risk()
+        return Risk(f"(?i:{use.literal})", use.literal) if use.role == "equal" else None
+    if not pa.types.is_temporal(kind):
+        return _number_risk(use, kind, dialect)
+    if dialect != "sqlite":
+        is_moment = re.fullmatch(r"\d{4}[-/]\d\d?[-/]\d.*|\d{8}|-?infinity|epoch|now|today", use.literal)
+        return None if is_moment else Risk()
+    stored = _DAY if kind == pa.date32() else rf"{_SECOND}(?:\.\d+)?(?:\+00:00)?"
+    is_bound = use.role != "equal" and re.fullmatch(rf"{_DAY}(?: [\d:]+)?", use.literal)
+    return None if is_bound or not use.literal or re.fullmatch(stored, use.literal) else _respelled(kind, dialect)
+
+
+def is_misread(use: TextUse, kind: pa.DataType, dialect: str) -> bool:
+    """Whether the database would not read the literal as that type either, so that a risk holds for a declared type."""
+    if use.role not in ("equal", "order"):
+        return False
+    if kind == pa.bool_():
+        return dialect in ("sqlite", "mysql") and use.literal.lower() in ("true", "false")
+    return dialect == "sqlite" and (pa.types.is_timestamp(kind) or pa.types.is_date(kind) or not use.is_direct)
+
+
+def needs_text(use: TextUse, kind: pa.DataType, dialect: str) -> bool:
+    """Whether only text makes sense of it. Not so flag = 't' or n = '01', which a database may read as values."""
+    if risk_of(use, kind, dialect) != Risk():
+        return False
+    if kind == pa.bool_():
+        return use.literal.lower() in ("", "true", "false")
+    return bool(re.fullmatch("" if pa.types.is_temporal(kind) else rf"{_NUMBER}|\D*", use.literal))

@@ -1,0 +1,86 @@
+"""A guessed type never silently changes what an expression makes of a file's text."""
+
+import pytest
+from support.nights import night
+
+ROWS = """id,flag,st,ts,day,amount
+1,true,1,2024-01-01T10:00:00,2024-01-02,10.50
+2,false,2,2024-01-01T08:00:00,2023-12-31,4.00
+"""
+
+
+def keys(condition, more=""):
+    return f'mode: replace, columns: {{hit: "case when {condition} then 1 else 0 end"}}{more}'
+
+
+def hits(bench):
+    return [id_ for (id_,) in bench.query("select id from t where hit = 1 order by id")]
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "flag = 'true'",
+        "'false' != flag",
+        "flag not in ('false')",
+        "case flag when 'true' then 1 end = 1",
+        "coalesce(st, '0') = '1'",
+        "nullif(st, '2') is not null",
+        "nullif(st, '') = '1'",
+        "amount = '10.50'",
+        "day >= '2024-01-01'",
+        "amount > '5'",
+    ],
+)
+@pytest.mark.parametrize("engine", ["sqlite", "duckdb"])
+def test_a_text_literal_finds_the_row_that_it_names(on, engine, condition):
+    bench = on(engine)
+    night(bench, keys(condition), ROWS)
+    assert hits(bench) == [1]
+
+
+def test_later_nights_read_the_literals_alike(warehouse):
+    for _ in range(2):
+        night(warehouse, keys("flag = 'true' and nullif(st, '') = '1'"), ROWS)
+        assert hits(warehouse) == [1]
+
+
+@pytest.mark.parametrize(
+    ("condition", "name"),
+    [
+        ("ts >= '2024-01-01T09:00:00'", "ts"),
+        ("ts like '%T10%'", "ts"),
+        ("coalesce(st, '0') = '1' and st + 1 = 2", "st"),
+        ("st in ('1', '02')", "st"),
+        ("amount <> '4' and id = 1", "amount"),
+    ],
+)
+def test_a_column_that_may_need_its_type_asks_for_it(on, condition, name):
+    bench = on("sqlite")
+    assert f"types: {{{name}: text}}" in night(bench, keys(condition), ROWS, "error")
+    night(bench, keys(condition, f", types: {{{name}: text}}"))
+    assert hits(bench) == [1]
+
+
+def test_a_check_that_is_added_later_asks_for_the_type(on):
+    bench = on("sqlite")
+    night(bench, "columns: {active: flag}", ROWS)
+    more = "columns: {active: flag}, checks: {off: \"active <> 'true'\"}"
+    assert "types: {flag: text}" in night(bench, more, status="error")
+    assert bench.query("select count(*) from t") == [(2,)]
+
+
+def test_another_spelling_on_a_later_night_stops(on):
+    bench = on("duckdb")
+    night(bench, keys("flag = 'true'"), ROWS)
+    assert "types: {flag: text}" in night(bench, keys("flag = 'true'"), ROWS.replace("false", "TRUE"), "error")
+    assert bench.query("select flag, hit from t order by id") == [(True, 1), (False, 0)]
+
+
+def test_an_error_about_a_guessed_column_mentions_types(on):
+    bench = on("duckdb")
+    error = night(bench, "columns: {n: length(st)}", ROWS, "error")
+    assert "st as bigint" in error
+    assert "under types" in error
+    night(bench, "columns: {n: length(st)}, types: {st: text}")
+    assert bench.query("select n from t") == [(1,), (1,)]
