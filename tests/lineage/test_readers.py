@@ -477,7 +477,7 @@ def test_a_fix_cannot_make_a_step_read_a_table_that_is_already_cleared(landed, t
     assert statuses(landed.run(jobs=1))["clear"] == "done"
     two_readers.write(copy=ADVANCE)
     for redo in ([], ["clear"]):
-        with pytest.raises(RefusedError, match="--redo clear --force   # first put those rows back"):
+        with pytest.raises(RefusedError, match="--redo clear --force   # only after you have put those rows back"):
             landed.project.restart(1, redo=redo)
     landed.query("insert into landing values (1), (2)")
     assert landed.project.restart(1, redo=["clear"], force=True).status == "done"

@@ -107,7 +107,8 @@ def _refuse_changed_input(
             ):
                 needs = f"{loader.name} needs {some(map(str, tables))} as it was before {writer} ran"
                 command = restart_again(launch.instance, launch.options, {writer}.difference(workload.open_steps))
-                lines = [(f"{command} --force", "first put those rows back, and delete what repeated steps appended")]
+                repair = "only after you have put those rows back, and deleted what repeated steps appended"
+                lines = [(f"{command} --force", repair)]
                 if loader.name in finished and not redo:
                     lines.insert(0, (f"{command} --failed-only", f"do not run {loader.name} again"))
                 raise RefusedError(choices(f"{needs}, and may miss rows now.", lines))
