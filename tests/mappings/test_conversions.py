@@ -2,6 +2,7 @@
 
 import json
 from datetime import date, datetime
+from decimal import Decimal
 
 import pytest
 
@@ -54,6 +55,50 @@ def test_numbers_and_booleans_are_not_rounded(on, dialect):
         ]
         expected += (0.5, pytest.approx(0.1), 0.5, 16, pytest.approx(0.1), 0.1)
     assert load_pairs(with_source(on(dialect)), cases, "source") == ([expected], [])
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite", *SERVERS])
+@pytest.mark.parametrize(
+    ("type_", "spellings"),
+    [
+        ("float4", ["12345.67", "-19.99", "0", "0.1", "1.0000001", "0.100000024", "1.5e-7", "16777215"]),
+        ("double", ["1234567.89", "0.30000000000000004", "0.7999999999999999", "-1.2345678901234568e-5"]),
+    ],
+)
+def test_a_float_arrives_in_its_shortest_spelling(on, dialect, type_, spellings):
+    bench = with_source(on(dialect))
+    bench.query("create table t (n int, a text, b varchar(30), c decimal(38,24))")
+    rows = ", ".join(f"({n}, '{each}'::{type_})" for n, each in enumerate([*spellings, "1e-30", "3e38"]))
+    sql = f"select n, v as a, v as b, v as c from (values {rows}) as s(n, v)"
+    report = step(bench, sql, "rejects: {table: r}", "source")
+    assert report.errors == 2, report.error
+    found = [[Decimal(str(each)) for each in row] for row in bench.query("select a, b, c from t order by n")]
+    assert found == [[Decimal(each)] * 3 for each in spellings]
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", *SERVERS])
+def test_a_float_of_the_targets_own_connection_keeps_its_spelling(on, dialect):
+    bench = on(dialect)
+    bench.query("create table s (v float4)", "insert into s values (12345.67), (12345.678), (null)")
+    bench.query("create table t (a varchar(9), b decimal(10,2))")
+    assert step(bench, "select v as a, v as b from s", "rejects: {table: r}").errors == 1
+    assert set(bench.query("select * from t")) == {("12345.67", Decimal("12345.67")), (None, None)}
+
+
+def test_duckdbs_bits_and_long_integers_are_read_from_their_digits(on):
+    bench, long = with_source(on("duckdb")), "9" * 50
+    cases = [("bit", "'0101'", "'ab'"), ("bit", "'1'", "''"), ("bit[]", "['01']", "['2']")]
+    assert load_pairs(bench, [*cases, ("bignum", f"'{long}'", "'1.5'")], "source")[1] == []
+    assert bench.query("select columns(*)::text from t") == [("0101", "1", "[01]", long)]
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite", *SERVERS])
+def test_a_hugeint_of_39_digits_makes_its_row_bad(on, dialect):
+    bench = with_source(on(dialect))
+    sql = f"select unnest([1, 2, {2**127 - 1}, {-(10**38)}]::hugeint[]) as v"
+    assert f"row 3 of the query: v: '{2**127 - 1}' has more than 38" in step(bench, sql, connection="source").error
+    assert step(bench, sql, "rejects: {table: r}", "source").errors == 2
+    assert bench.column("select v from t order by v") == [1, 2]
 
 
 @pytest.mark.parametrize("dialect", ["duckdb", *SERVERS])

@@ -4,6 +4,7 @@ import re
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from decimal import Decimal
 from itertools import takewhile
 
 from loadplan.databases.base import Client, Contents, Database, DatabaseError, Result, Row, Watcher, counted, first_rows
@@ -15,10 +16,15 @@ from loadplan.sql.placeholders import literal, quote_identifier
 from loadplan.sql.statements import Statement
 from loadplan.sql.tokens import words
 
+# SQL functions of a finite float. SQLite's own ways to spell or round one add binary noise.
+SHORTEST_SPELLING, DECIMAL_PLACES = "_loadplan_spelling", "_loadplan_places"
+
 
 class SqliteClient(Client):
     def __init__(self, driver: sqlite3.Connection, watcher: Watcher) -> None:
         self.driver, self.watcher = driver, watcher
+        driver.create_function(SHORTEST_SPELLING, 1, repr, deterministic=True)
+        driver.create_function(DECIMAL_PLACES, 1, _decimal_places, deterministic=True)
 
     @contextmanager
     def translating(self, sql: str) -> Iterator[None]:
@@ -78,6 +84,10 @@ class SqliteClient(Client):
 
     def interrupt(self) -> None:
         self.driver.interrupt()
+
+
+def _decimal_places(value: float) -> int:
+    return -int(Decimal(repr(value)).as_tuple().exponent)
 
 
 def _code(error: sqlite3.Error) -> int | None:

@@ -87,6 +87,7 @@ class Port(Source):
     """A client's bulk paths, and the SQL that differs between databases."""
 
     binary = "blob"
+    has_single_floats = True  # whether a 4-byte float stays one, instead of becoming a double
     takes_arrow = False  # whether `write` takes lists, structs and intervals as they are, instead of as text
     converts_times = True  # whether a value for a time or a timestamp is converted, instead of stored as it is
     no_text = "cast(null as text)"
@@ -276,6 +277,15 @@ def is_exact_number(kind: pa.DataType | None) -> bool:
 
 def is_float(column: Column) -> bool:
     return bool(re.fullmatch(r"(?i)(?:real|float|double)\b[^[]*", column.type))
+
+
+def is_decimal(column: Column) -> bool:
+    return bool(re.fullmatch(r"(?i)(?:decimal|numeric)\b[^[]*", column.type))
+
+
+def takes_spelling(column: Column) -> bool:
+    """Whether it gets a float as the shortest decimal number that reads back as that float."""
+    return column.kind == pa.string() or is_decimal(column)
 
 
 def is_structured(kind: pa.DataType) -> bool:

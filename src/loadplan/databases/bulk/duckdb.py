@@ -16,6 +16,7 @@ from loadplan.databases.bulk.base import (
     Column,
     Merge,
     Port,
+    is_decimal,
     is_exact_number,
     is_float,
     lock_number,
@@ -29,6 +30,7 @@ from loadplan.sql.tokens import words
 _ROWS, _BATCHES_AHEAD = 30_000, 3
 _VIEW = "_loadplan_arrow"
 _PARSED = re.compile(r"\b(?:UUID|ENUM|JSON)\b")  # the types that Arrow carries as text
+_DIGITS = re.compile(r"\b(?:BIT|BIGNUM|VARINT)(?=[\[,)]|$)")  # and those that it carries as DuckDB's internal bytes
 
 
 def _in_catalog(table: str) -> str:
@@ -83,7 +85,7 @@ class DuckDbPort(Port):
         rows, schema = self.run(f"describe {subject}"), self.read(f"select * from ({query}) limit 0").read_all().schema
         kinds = [
             _with_leaves(kind, lambda leaf: pa.string() if pa.types.is_dictionary(leaf) else leaf)
-            for kind in schema.types
+            for kind in map(self._kind, (row[1] for row in rows), schema.types)
         ]
         return [
             Column(
@@ -91,11 +93,17 @@ class DuckDbPort(Port):
                 type_,
                 kind,
                 nullable == "NO",
+                may_round=bool(_DIGITS.search(type_)),
                 has_default=default is not None,
                 may_refuse=bool(_PARSED.search(type_)),
             )
             for (name, type_, nullable, _, default, *_), kind in zip(rows, kinds, strict=True)
         ]
+
+    def _kind(self, type_: str, exported: pa.DataType) -> pa.DataType:
+        if not _DIGITS.search(type_):
+            return exported
+        return self.read(f"select cast(null as {_DIGITS.sub('VARCHAR', type_)})").read_all().schema.types[0]
 
     def read(self, query: str) -> pa.RecordBatchReader:
         with self.client.translating(query):
@@ -159,13 +167,17 @@ class DuckDbPort(Port):
         if target.type in (source.type, "VARCHAR"):
             return None
         fitted = self.cast(value, source, target)
+        changed = f"try_cast({fitted} as {source.type}) is distinct from {value}"
+        if source.may_round or target.may_round:
+            return changed
+        if is_float(source) and is_decimal(target):
+            return f"try_cast({self.text(fitted)} as {source.type}) is distinct from {value}"
         if target.kind is not None and pa.types.is_nested(target.kind) and source.kind in (pa.string(), target.kind):
             wide = self.type_for(pa.field("wide", _with_leaves(target.kind, _widened)))
             rounds = f" or try_cast({value} as {wide}) is distinct from try_cast({fitted} as {wide})"
             is_exact = source.kind == target.kind or _PARSED.search(target.type)
             return f"{value} is not null and ({fitted} is null{'' if is_exact else rounds})"
         if source.kind != pa.string():
-            changed = f"try_cast({fitted} as {source.type}) is distinct from {value}"
             if is_float(target) and re.fullmatch(r"DECIMAL\(\d+,[1-9]\d*\)", source.type):
                 # 0.1 comes back only through its spelling
                 changed += f" and try_cast({self.text(fitted)} as {source.type}) is distinct from {value}"
@@ -188,6 +200,8 @@ class DuckDbPort(Port):
     def cast(self, value: str, source: Column, target: Column) -> str:
         if source.type == target.type:
             return value
+        if re.match("FLOAT|DOUBLE", source.type) and target.type.startswith("DECIMAL"):  # also lists of them
+            value = self.text(value)  # a float's own cast adds binary noise
         if target.kind is not None and pa.types.is_nested(target.kind):  # try_cast would make just one element null
             return f"try(cast({value} as {target.type}))"
         return f"try_cast({value} as {target.type})"

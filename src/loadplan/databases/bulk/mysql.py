@@ -27,6 +27,7 @@ from loadplan.databases.bulk.base import (
     lock_number,
     marked,
     name_parts,
+    takes_spelling,
     with_nanoseconds,
 )
 from loadplan.databases.bulk.dbapi import CursorSource
@@ -63,6 +64,7 @@ _LONG_NUMBER = "[0-9.]{16}|[0-9][eE][-+]?[0-9]"  # which a double may not hold
 _NUMBER = "'^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]{1,2})? *$'"
 # Warnings that a type, a character set or a piece of syntax is deprecated. They say nothing about any value.
 _DEPRECATIONS = (1287, 1681, 3719, 3720, 3778, 4079, 4119)
+_LARGEST_FLOAT = "3.4028234663852886e38"
 _ROW_KEY = "_loadplan_row"
 _KEY_SETTINGS = "'sql_require_primary_key', 'sql_generate_invisible_primary_key', 'innodb_force_primary_key'"
 # Else the key 0, which dimensions give their unknown member, would become the next auto_increment.
@@ -110,6 +112,19 @@ def _range(column: Column, kind: pa.DataType) -> tuple[int, int]:
     bits = int(stated[1]) if stated else 24 if column.type.startswith("medium") else kind.bit_width
     least = -(2 ** (bits - 1)) * pa.types.is_signed_integer(kind)
     return least, least + 2**bits - 1
+
+
+def _respelled(value: str, source: Column, target: Column) -> str:
+    """A FLOAT as the double with its shortest spelling, since the server spells only six digits of a FLOAT."""
+    if not (source.type.startswith("float") and takes_spelling(target)):
+        return value
+    exact, cases = f"({value} + 0e0)", []
+    for digits in range(6, 10):
+        exponent = f"cast(floor(log10(abs({exact}))) - {digits - 1} as signed)"
+        rounded = f"cast(concat(round({exact} / pow(10, {exponent})), 'e', {exponent}) as double)"
+        in_range = f"greatest(least({rounded}, {_LARGEST_FLOAT}), -{_LARGEST_FLOAT})"  # else the cast fails
+        cases.append(f"when cast({in_range} as float) = {value} then {in_range}")
+    return f"cast(case when {value} = 0 then {exact} {' '.join(cases)} end as double)"
 
 
 class MysqlPort(CursorSource, Port):
@@ -359,6 +374,7 @@ class MysqlPort(CursorSource, Port):
     def misfit(self, value: str, source: Column, target: Column) -> str | None:
         if source.type == target.type:
             return None
+        value = _respelled(value, source, target)
         conditions = [self._lacks_characters(value, target), self._does_not_fit(value, source, target)]
         return " or ".join(f"({each})" for each in conditions if each) or None
 
@@ -373,6 +389,9 @@ class MysqlPort(CursorSource, Port):
     def _does_not_fit(self, value: str, source: Column, target: Column) -> str | None:
         if target.length:
             return f"char_length({value}) > {target.length}"
+        if is_float(source) and (size := re.match(r"decimal\((\d+),(\d+)", target.type)):
+            back = f"cast(cast({value} as decimal(65,{size[2]})) as double)"
+            return f"case when abs({value}) >= 1e{int(size[1]) - int(size[2])} then true else {back} <> {value} end"
         kind = pa.int8() if target.kind == pa.bool_() else target.kind  # a BOOLEAN is a TINYINT
         if kind is not None and is_exact_number(kind):
             number, scale = f"cast({value} as decimal(65,25))", getattr(kind, "scale", 0)
@@ -420,6 +439,7 @@ class MysqlPort(CursorSource, Port):
         return changed
 
     def cast(self, value: str, source: Column, target: Column) -> str:
+        value = _respelled(value, source, target)
         name, _, collation = target.type.partition(" collate ")
         if collation:  # so that keys are equal just when the target takes them to be
             value = f"rtrim({value})" if name.startswith("char") else value

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import EMPTY, GUESSED, Column, Port, marked, name_parts, with_collations
 from loadplan.databases.bulk.defaults import is_computed
+from loadplan.databases.sqlite import DECIMAL_PLACES, SHORTEST_SPELLING
 from loadplan.sql.placeholders import literal, quote_identifier
 from loadplan.sql.tokens import words
 
@@ -40,7 +41,9 @@ def _kind(type_: str) -> pa.DataType | None:
 def _fits(value: str, kind: pa.DataType) -> str | None:
     """A condition that a value is of a kind that SQLite has no storage for. None for other kinds."""
     if pa.types.is_decimal(kind):
-        return f"round({value}, {kind.scale}) = {value} and abs({value}) < 1e{kind.precision - kind.scale}"
+        is_small = f"abs({value}) < 1e{kind.precision - kind.scale}"
+        is_short = f"case when typeof({value}) = 'real' and {is_small} then {DECIMAL_PLACES}({value}) <= {kind.scale}"
+        return f"(round({value}, {kind.scale}) = {value} or {is_short} else false end) and {is_small}"
     if kind == pa.bool_():
         return f"{value} in (0, 1)"
     if kind == pa.date32():
@@ -70,6 +73,7 @@ def _is_known_to_fit(source: Column, target: Column) -> bool:
 
 class SqlitePort(Port):
     converts_times = False
+    has_single_floats = False
     undecided_type = ""
 
     def columns(self, table: str) -> list[Column] | None:
@@ -230,7 +234,7 @@ class SqlitePort(Port):
             return value
         if target.kind == pa.string():  # a cast keeps only 15 digits
             is_cut = f"typeof({value}) = 'real' and cast(cast({value} as text) as real) <> {value}"
-            return f"case when {is_cut} then quote({value}) else cast({value} as text) end"
+            return f"case when {is_cut} then {SHORTEST_SPELLING}({value}) else cast({value} as text) end"
         if target.kind == pa.date32():  # midnight is its day
             return f"case when trim(substr({value}, 11), ' T0:.') = '' then substr({value}, 1, 10) else {value} end"
         is_number = f"typeof({value}) = 'text' and cast({value} as numeric) = {value}"

@@ -1,12 +1,13 @@
 """Puts streamed values in the form that the target's database takes. One that it cannot hold makes its row bad."""
 
 from collections.abc import Collection, Mapping
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import ARRAY, Column, Port, is_binary, is_structured
+from loadplan.databases.bulk.base import ARRAY, Column, Port, is_binary, is_decimal, is_structured, takes_spelling
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files import FILE, LINE, PROBLEM
 from loadplan.scenarios.files.columns import NULL, Source
@@ -37,15 +38,25 @@ def for_target(
     """`targets` has the column that gets a source column as it is. Nothing in the `unused` ones makes a row bad."""
     spelled = {field.name for field in reader.schema if is_structured(field.type) and not port.takes_arrow}
     schema = pa.schema(field.with_type(pa.string()) if field.name in spelled else field for field in reader.schema)
+    # As plain doubles, these would have a longer spelling: 0.1 would be 0.10000000149011612.
+    singles = [field.name for field in schema if field.type == pa.float32() and not port.has_single_floats]
+    widened = {name for name in singles if name in targets and takes_spelling(targets[name])}
+    schema = pa.schema(field.with_type(pa.float64()) if field.name in widened else field for field in schema)
 
     def converted(batch: pa.RecordBatch) -> pa.RecordBatch:
         columns, problems = [], batch[PROBLEM]
         for name in schema.names[: -len(ORIGIN)]:
             values = _as_text(batch, name) if name in spelled else batch[name]
+            if name in widened:
+                values = values.cast(pa.string()).cast(pa.float64())
             refusals = []
             if (target := targets.get(name)) and target.element and values.type == pa.string():
                 text, values = values, _array_literals(batch, name, values, target.element, zone)
                 refusals.append((pc.and_(text.is_valid(), values.is_null()), text, f"does not fit {target.type}"))
+            takes_hugeint = port.takes_arrow and target and not is_decimal(target)
+            if not takes_hugeint and (mask := _beyond_38_digits(values)) is not None:
+                refusals.append((mask, values, "has more than 38 digits. Cast it to text in the query"))
+                values = pc.if_else(mask, None, values)
             if unstorable := port.unstorable(values):
                 mask, reason = unstorable
                 refusals.append((mask, values, reason))
@@ -60,6 +71,15 @@ def for_target(
         return pa.record_batch([*columns, batch[FILE], batch[LINE], problems], schema=schema)
 
     return pa.RecordBatchReader.from_batches(schema, map(converted, reader))
+
+
+def _beyond_38_digits(values: pa.Array) -> pa.Array | None:
+    """A mask, if there are any. DuckDB hands on a hugeint as a decimal(38,0), although it may have 39 digits."""
+    if values.type != pa.decimal128(38, 0):
+        return None
+    most, least = (pa.scalar(Decimal(sign + "9" * 38), values.type) for sign in "+-")
+    mask = pc.or_(pc.greater(values, most), pc.less(values, least))
+    return mask.fill_null(False) if mask.true_count else None
 
 
 def _printable(text: pa.Array) -> pa.Array:
