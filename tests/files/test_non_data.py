@@ -19,7 +19,20 @@ INVOICES = "day,invoice,customer,net,gross"
 BANK = "2024-01-02,Rent,-450.00,550.00 / 2024-01-03,Salary,2350.75,2900.75 / 2024-01-04,Shop,-35.20,2865.55"
 PAY = "name,dept,pay / " + " / ".join(f"Ann L{'e' * n},IT,{3001 + n * n}" for n in range(12))
 BILL = "item,amount / Desk,860.87 / Lamp,53.57 / Chair,160.33"
+HOURS = "who,project,hours / Al,Apollo,7:30 / Bo,Gemini,7:30 / Cy,Apollo,6:15 / Di,Mercury,8:00"
+INCOME = (
+    "account,amount / Sales,1200.50 / Services,830.25 / !Total Income,2030.75"
+    " / Rent,400.00 / Wages,910.10 / Power,77.30 / !Total Expenses,1387.40"
+)
 REPORTS = [
+    "Open balances,January / ?Customer,Balance / Acme,120.50 / Bolt,33.20 / Crane,870.00",
+    f"{HOURS} / ?Total,All,29:15",
+    f"{HOURS} / ?All,GRAND TOTAL:,29:15",
+    f"{HOURS} / ?Subtotal,All,29:15 / ?Total,All,29:15",
+    HOURS.replace(" / ", " / ?Total,All,29:15 / ", 1),
+    "day,payee,amount / 2024-01-10,Al,10.50 CR / 2024-01-11,Bo,11.50 CR / ?Total,2 items,22.00 CR",
+    f"{INCOME} / ?Net Income,643.35",
+    f"{INCOME} / ?Net Income,643.35 / !-----,-----",
     f"{PAY} / ?Average,,3043.17",
     f"{PAY} / ?Mediana,,3031 / ?Maksimum,,3122",
     PAY.replace(" / ", " / ?Target,,3000 / ", 1),
@@ -74,6 +87,9 @@ REPORTS = [
     "name / Ada Lovelace / Kurt / !(2 rows)",
 ]
 DATA = [
+    f"{HOURS} / Total Oil,Apollo,2:00",
+    "land,sex,age / uk,Male,old / uk,Total,old / cz,Male,young / cz,Female,young / cz,Total,young",
+    "land,sex,age / uk,Total,old / cz,Total,young",
     "day,ref,type,amount / 2024-01-02,I1,invoice,1250.40 / 2024-01-03,I2,invoice,611.13 / 2024-01-09,,payment,1861.53"
     " / 2024-01-12,I3,invoice,323.99 / 2024-01-13,I4,invoice,87.15 / 2024-01-20,,payment,411.14",
     "ref,item,amount / INV-1,a,1250.40 / INV-2,b,611.13 / PAY-1,,1861.53",
@@ -179,6 +195,47 @@ def test_the_reason_gives_the_option_that_drops_the_row(problems):
         problems(f"{STAFF} / Prepared by:,J. Smith,, / Approved by:,K. Jones,,")
 
 
+def test_a_label_at_the_end_of_a_long_file_is_compared_with_its_whole_column(read, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK", 20_000)
+    lines = ["who,project,hours", *["Al,Apollo,7:30"] * 9000, "Total,All,90:00"]
+    with pytest.raises(FileError, match=r":9002: .*footer: 1"):
+        read("\n".join(lines))
+    lines[4000] = "Total,Apollo,7:30"
+    assert len(read("\n".join(lines))) == 9001
+
+
+def test_rows_below_the_last_total_go_with_it(problems):
+    rows = f"{INCOME} / Net Income,643.35"
+    with pytest.raises(FileError, match=r":9: this row stands below the last total .*footer: 2"):
+        problems(rows)
+    assert list(problems(rows, footer=2)) == [4]
+    with pytest.raises(FileError, match=r":9: this row stands below the last total .*footer: 3"):
+        problems(f"{rows} / Printed today,", footer=1)
+    with pytest.raises(FileError, match=":5: 'footer: 1' would drop this row"):
+        problems(INCOME.partition(" / Wages")[0], footer=1)
+
+
+def test_rows_below_a_total_at_the_top_are_data(problems):
+    assert list(problems("shop,n / Total,116.59 / a,12.37 / b,45.11 / c,59.11")) == [2]
+
+
+@pytest.mark.parametrize("end", ["\r\n\x1a", "\x1a", "\n\x1a\x1a"])
+def test_ctrl_z_at_the_end_is_no_row(read, end):
+    assert read(f"name\nA\x1a\nBob{end}")["name"].to_pylist() == ["A\x1a", "Bob"]
+
+
+def test_a_row_of_names_under_the_header_gets_both_readings(read):
+    rows = "".join(f"Shop {'x' * n},{n * 7 % 11}.50\n" for n in range(12))
+    both = "skip: 1 gives the columns 'customer, balance', or subheader: 1 keeps 'open_balances, january_2024'"
+    with pytest.raises(FileError, match=f":2: .*{both}"):
+        read(f"Open balances,January 2024\nCustomer,Balance\n{rows}")
+    assert read(None, skip=1).column_names[:2] == ["customer", "balance"]
+    assert read(None, subheader=1).column_names[:2] == ["open_balances", "january_2024"]
+    both = "skip: 1 instead of subheader gives the columns 'name, city', or always_drop: true keeps 'staff, may'"
+    with pytest.raises(FileError, match=f":2: .*{both}"):
+        read("Staff,May\nName,City\nAda,London\nKurt,Brno\n", subheader=1)
+
+
 def test_a_doubted_row_that_does_not_fit_its_types_is_only_bad(problems):
     found = problems(f"id,name,amount / {ORDERS} / Mean,,13.90", {"id": pa.int32()})
     assert list(found) == [5]
@@ -219,6 +276,15 @@ def test_a_preamble_gets_the_number_to_skip(problems, preamble):
     with pytest.raises(FileError, match=rf":1: the header seems to be line {skip + 1}.*set skip: {skip}\."):
         problems(rows)
     assert problems(rows, skip=skip) == {}
+
+
+@pytest.mark.parametrize("titles", ["Report:,Contacts", "Report:,Contacts / By: ,Ann"])
+def test_a_row_that_starts_with_a_label_may_be_a_title(problems, titles):
+    rows, skip = f"{titles} / Name,Email / Ann,a@x / Bob,b@x", titles.count(":")
+    both = f"skip: {skip} gives the columns 'name, email'.*skip: 0 keeps 'report:, contacts'"
+    with pytest.raises(FileError, match=f":1: .*{both}"):
+        problems(rows)
+    assert problems(rows, skip=skip) == problems(rows, skip=0) == {}
 
 
 def test_labels_show_a_preamble_above_text(problems):

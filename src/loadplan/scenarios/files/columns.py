@@ -1,6 +1,6 @@
 """What every format's reader yields, and the columns that are added to it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -54,6 +54,11 @@ def normalised(name: str) -> str:
 def shown(value: object) -> str:
     text = str(value)
     return repr(text if len(text) <= 60 else text[:60] + "...")
+
+
+def listed(names: Iterable[str]) -> str:
+    """A header's cells, as the columns that they would name."""
+    return shown(", ".join(filter(None, map(normalised, names))))
 
 
 def present(values: pa.Array) -> int:

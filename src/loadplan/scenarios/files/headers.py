@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from loadplan.model.files import FileOptions
-from loadplan.scenarios.files.columns import FILE, LINE, PROBLEM, FileError, normalised, shown
+from loadplan.scenarios.files.columns import FILE, LINE, PROBLEM, FileError, listed, normalised, shown
 from loadplan.scenarios.files.formulas import unescaped
 
 SAMPLE_ROWS = 100
@@ -84,8 +84,11 @@ def find_header(sample: Sequence[Row], file: str, options: FileOptions, known: C
     if options.skip is None and not options.columns and (fuller := _fuller_header(header, body)):
         raise FileError(
             f"{place}: this row names fewer fields than line {fuller.line} fills. If this row is the header, set "
-            f"columns to name every field. If line {fuller.line} is, set skip: {fuller.line - 1}."
+            f"columns to name every field. If line {fuller.line} is, set skip: {fuller.line - 1}, which gives the "
+            f"columns {listed(fuller.cells)}."
         )
+    if options.skip is None and normalised(header.cells[0]) not in known:
+        _refuse_label(rows[at:], place)
     if options.columns and len(options.columns) < header.reach:
         raise FileError(f"{place}: the header has {header.reach} fields, but columns names {len(options.columns)}.")
     cells = options.columns or header.cells[: header.reach]
@@ -132,13 +135,32 @@ def _below_preamble(rows: Sequence[Row]) -> Row | None:
             or any(VALUE.match(cell.strip()) for cell in row.cells)
         ):
             continue
-        has_labels = all(each.cells[0].rstrip().endswith(":") for each in above if each.filled > 1)
+        has_labels = all(_starts_with_label(each) for each in above if each.filled > 1)
         is_wider = row.filled > max(2, *(each.reach for each in above))
         is_table_above = len(above) > 2 and _with_digits(above[1:])
         has_names = any(row.cells[at].strip() for at in _with_digits(below) - _with_digits([row]) if at < row.reach)
         if has_labels or is_wider or (has_names and not is_table_above):
             return row
     return None
+
+
+def _refuse_label(rows: Sequence[Row], place: str) -> None:
+    """A title such as `Report:,Contacts` may be as wide as the table."""
+    first = rows[0]
+    if not _starts_with_label(first):
+        return
+    below = next((row for row in rows if not _starts_with_label(row)), None)
+    other = (
+        f"skip: {below.line - 1} gives the columns {listed(below.cells)}" if below else "set skip to the lines above it"
+    )
+    raise FileError(
+        f"{place}: this row starts with a label, so it may be a title. If the header is further down, {other}. "
+        f"If this is the header, skip: {first.line - 1} keeps {listed(first.cells)}."
+    )
+
+
+def _starts_with_label(row: Row) -> bool:
+    return next(cell.strip() for cell in row.cells if cell.strip()).endswith(":")
 
 
 def _with_digits(rows: Sequence[Row]) -> set[int]:

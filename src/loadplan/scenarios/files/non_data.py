@@ -3,6 +3,7 @@
 A row that a label and a sum, or its characters, prove to be no data is bad. Any other that is detected is only doubted.
 """
 
+import re
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,12 +16,14 @@ import pyarrow.compute as pc
 
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files import totals
-from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, present, shown
+from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, listed, present, shown
 from loadplan.scenarios.files.numbers import read_numbers
 from loadplan.scenarios.files.shapes import (
+    BARE_LABEL,
     Cells,
     Shape,
     has_label,
+    has_only_names,
     has_own_key,
     is_header_of_table,
     is_row_count,
@@ -32,7 +35,9 @@ Chunks = Callable[[], Iterator[Chunk]]
 _HEAD_ROWS, _HEAD_BYTES = 2000, 8 << 20  # all of these are searched for totals
 _SAMPLE = 100  # rows that show what the columns hold
 _WIDEST = 4  # columns of numbers that are held in memory to check a long file's totals
+_HEADERS = 3  # rows under the header that a message offers in its place
 _TOTAL, _MISFIT = "seems to hold totals", "is unlike the other rows"
+_BELOW_TOTAL = "stands below the last total"
 _FILTER = "remove it, or set that too and reject the row with a check"
 
 
@@ -40,7 +45,7 @@ def data_rows(source: Source, options: FileOptions) -> Source:
     chunks = _Trimmer(source, options).chunks if options.subheader or options.footer else source.chunks
     chunks = partial(_with_rows, chunks)
     if not (options.all_data or options.footer == 0) and source.columns:
-        chunks = _Detector(replace(source, chunks=chunks), options).chunks
+        chunks = _Detector(replace(source, chunks=chunks), options, source if options.footer else None).chunks
     return replace(source, chunks=chunks)
 
 
@@ -92,15 +97,39 @@ class _Trimmer:
         if not suspects:
             return
         # Only sums tell a row of totals that has no label, and they cost another pass.
-        detector = _Detector(replace(self.source, chunks=partial(_with_rows, self.source.chunks)), self.options)
-        deque(detector.chunks(), maxlen=0)
-        if lines := suspects.keys() - detector.found.keys():
-            option, row = suspects[min(lines)]
+        detector = _examined(self.source, self.options)
+        found = set(detector.found)
+        # Rows below a total that is kept may be a group whose own total was cut off.
+        if not any(detector.last_total in chunk.lines.to_pylist() for chunk in dropped["footer"]):
+            found -= detector.below_total
+        if lines := suspects.keys() - found:
+            line = min(lines)
+            option, row = suspects[line]
+            headers = _as_header({line: row}, self.options) if option == "subheader" else ""
+            drop = f"{headers}always_drop: true keeps {listed(self.source.columns)}" if headers else ""
             raise FileError(
-                f"{self.source.name}:{min(lines)}: '{option}: {getattr(self.options, option)}' would drop this row, "
+                f"{self.source.name}:{line}: '{option}: {getattr(self.options, option)}' would drop this row, "
                 f"but it looks like data: {shown(', '.join(row))}. If it is data, the file may be incomplete: fetch "
-                f"it again, or lower {option}. If it is not, set always_drop: true."
+                f"it again, or lower {option}. If it is not, {drop or 'set always_drop: true'}."
             )
+
+
+def _examined(source: Source, options: FileOptions) -> "_Detector":
+    detector = _Detector(replace(source, chunks=partial(_with_rows, source.chunks)), options)
+    deque(detector.chunks(), maxlen=0)
+    return detector
+
+
+def _as_header(rows: dict[int, Cells], options: FileOptions) -> str:
+    """For rows under the header: the option that makes each the header, if it can be one, and the columns then."""
+    if options.columns:
+        return ""
+    instead = " instead of subheader" if options.subheader else ""
+    return "".join(
+        f"skip: {line - 1}{instead} gives the columns {listed(row)}, or "
+        for line, row in rows.items()
+        if has_only_names(row)
+    )
 
 
 def _part(chunk: Chunk, rows: slice) -> Chunk:
@@ -164,8 +193,8 @@ class _Detector:
     examined, and it is read once more only if a number is large enough to be a total.
     """
 
-    def __init__(self, source: Source, options: FileOptions) -> None:
-        self.source, self.options = source, options
+    def __init__(self, source: Source, options: FileOptions, with_footer: Source | None = None) -> None:
+        self.source, self.options, self.with_footer = source, options, with_footer
         self.found: dict[int, str] = {}  # the reason for each line
         self.doubted: set[int] = set()  # those of the lines that may as well be data
         self.lines: list[int] = []  # those lines, sorted
@@ -176,6 +205,9 @@ class _Detector:
         self.marks: dict[str, str] = {}  # the decimal mark of each column of numbers
         self.screens: dict[str, totals.TotalScreen] = {}  # for those that are not yet searched to the end
         self.notes: set[int] = set()  # the lines of misfits that hold no number
+        self.edges: dict[int, Cells] = {}  # the first and the last rows
+        self.last_total = 0  # the line of the last proven one, unless totals stand above their rows
+        self.below_total: set[int] = set()  # the lines that are doubted only for following it
 
     def chunks(self) -> Iterator[Chunk]:
         for chunk, is_last in _regrouped(self.source.chunks()):
@@ -211,10 +243,40 @@ class _Detector:
         self.notes |= {line for line in misfits if not any(map(str.isdigit, self._numeric_text(rows[line])))}
         sums = self._totals(chunk, is_first, is_last)
         proven = {*counts, *filter(sums.get, sums), *(line for line in misfits if is_ruler(rows[line]))}
-        self.doubted |= (misfits | sums.keys()) - self.found.keys()
+        reasons = dict.fromkeys(self._bare_labels({line: rows[line] for line in where.top | where.end}), _TOTAL)
+        reasons |= {line: f"{_MISFIT}: {shown(', '.join(filter(None, rows[line])))}" for line in misfits}
+        reasons |= dict.fromkeys(sums, _TOTAL)
+        if is_last:
+            self.below_total = self._below_last_total(chunk) - reasons.keys() - self.found.keys()
+            reasons |= dict.fromkeys(self.below_total, _BELOW_TOTAL)
+        self.doubted |= reasons.keys() - self.found.keys()
         self.doubted -= proven
-        reasons = {line: f"{_MISFIT}: {shown(', '.join(filter(None, rows[line])))}" for line in misfits}
-        self._record(chunk, reasons | dict.fromkeys(sums, _TOTAL), is_first, is_last)
+        self._record(chunk, reasons, is_first, is_last)
+
+    def _bare_labels(self, edge: dict[int, Cells]) -> set[int]:
+        """The lines at an edge with a cell such as `Total`, unless its column has such cells among the data."""
+        self.edges |= edge
+        found: set[int] = set()
+        for at, name in enumerate(self.source.columns):
+            lines = {line for line, row in self.edges.items() if re.match(BARE_LABEL, row[at])}
+            if lines.isdisjoint(edge) or len(lines) == self.rows:
+                continue
+            masks = (
+                pc.and_(pc.match_substring_regex(chunk.columns[name], BARE_LABEL), _problems(chunk).is_null())
+                for chunk in self.source.chunks()
+            )
+            if sum(each.true_count for each in masks) <= len(lines):
+                found |= lines.intersection(edge)
+        return found
+
+    def _below_last_total(self, chunk: Chunk) -> set[int]:
+        """The first such lines of the last chunk."""
+        if not self.last_total:
+            return set()
+        below = pc.indices_nonzero(pc.greater(chunk.lines, self.last_total))[:_SAMPLE].to_pylist()
+        if below and self.with_footer and _examined(self.with_footer, self.options).last_total > self.last_total:
+            return set()  # their total is in the footer
+        return set(_cells(chunk, below))
 
     def _refuse_second_table(self, chunk: Chunk, starts: Sequence[int], is_last: bool) -> None:
         """Its header cannot just be a bad row, as the rows below it would then be loaded."""
@@ -314,6 +376,8 @@ class _Detector:
         keyed = {line for line, other in neighbours.items() if has_own_key(rows[line], rows[other])}
         with_label = {lines[at].as_py(): at for at in found if labelled[at].as_py()}
         proven = {line: at for line, at in with_label.items() if line not in keyed}
+        if step < 0:
+            self.last_total = max([self.last_total, *proven])
         added = {lines[at].as_py() for at in totals.added_between(table, list(proven.values()))}
         return {line: line in proven for line in {*(neighbours.keys() - keyed), *with_label, *added}}
 
@@ -333,6 +397,9 @@ class _Detector:
             **{line: f"set subheader: {options.subheader + len(top)} to drop it" for line, _ in top},
             **{line: f"set footer: {(options.footer or 0) + len(end)} to drop it" for line, _ in end},
         }
+        if headers := _as_header(_cells(chunk, range(min(len(top), _HEADERS))), options):
+            keep = f"subheader: {options.subheader + len(top)} keeps {listed(self.source.columns)}"
+            drops |= {line: headers + keep for line, _ in top if len(top) < size}
         for line, reason in reasons.items():
             drop = drops.get(line, _FILTER if line in self.doubted else None)
             otherwise = f"; if not, {drop}" if drop else ""

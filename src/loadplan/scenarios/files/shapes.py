@@ -16,7 +16,9 @@ _LETTERS = re.compile(r"[^\W\d]{3}")
 _DATE = re.compile(r"\d{4}[-/]\d\d?\b|\d\d?([-./ ])(?:\d\d?|[^\W\d]{3,})\1\d\d|[^\W\d]{3,} \d\d?, \d{4}")
 _KEY = re.compile(r"[^\W\d][\w/#-]*\d\w*")  # such as INV-7
 LABEL = r"(?i)total|totaal|gesamt|summen?\b|\b(?:sum|suma|somme)\b"  # only ever one sign among others
+BARE_LABEL = r"(?i)^\s*(?:(?:grand |sub[- ]?)?(?:total(?:s|es?)?|totaal)|gesamt(?:summe)?|summe|sum|suma|somme)[\s:]*$"
 _EDGE = 5  # the most rows above or below the data
+_FEW = 3  # rows of values that make a row of names above them doubtful
 _MANY = 10  # rows that must agree before one odd cell is enough
 
 
@@ -76,6 +78,11 @@ def is_header_of_table(row: Cells, above: Iterable[Cells]) -> bool:
     if _filled(row) < 2 or Kind.VALUE in map(kind_of, row) or row[0].endswith(":"):
         return False
     return bool(words([row[at] for at in Shape(list(above), len(row)).values]))
+
+
+def has_only_names(row: Cells) -> bool:
+    """Whether the row could be a header."""
+    return bool(words(row)) and all(kind_of(cell) in (Kind.WORD, Kind.PHRASE, Kind.CODE) for cell in row)
 
 
 def has_label(row: Cells) -> bool:
@@ -218,7 +225,7 @@ class Shape:
     def _has_odd_text(self, row: Cells, line: int, where: Places) -> bool:
         """Whether text stands for values. Among the data, that counts only in place of the row's id or date."""
         kinds = [kind_of(cell) for cell in row]
-        if line in where.top and self._is_heading(row, kinds):
+        if line in where.top and self._is_heading(row, kinds, is_first=line == min(where.top)):
             return True
         is_apart = line in where.apart or line in where.top or line in where.end
         return self._is_mostly_odd(kinds) and (is_apart or (0 in self.values and kinds[0] in (Kind.WORD, Kind.PHRASE)))
@@ -233,14 +240,15 @@ class Shape:
         is_mostly_empty = gaps >= max(len(self.filled) / 2, 1 if is_lone_text else 2)
         return is_ruler(row) or texts > 0 or is_mostly_empty
 
-    def _is_heading(self, row: Cells, kinds: Sequence[Kind]) -> bool:
+    def _is_heading(self, row: Cells, kinds: Sequence[Kind], is_first: bool) -> bool:
         """Units or names above a table's only column of values."""
         units = words([row[at] for at in self.values])
         if not units or any(kinds[at] is Kind.VALUE for at in self.values):
             return False
         if any(not cell[0].isalnum() for cell in row if cell):
             return True
-        return self.size >= _MANY and not any(letter.isdigit() for word in units for letter in word)
+        is_enough = self.size >= _MANY or (is_first and self.size > _FEW and has_only_names(row))
+        return is_enough and not any(letter.isdigit() for word in units for letter in word)
 
     def _is_note(self, row: Cells, is_at_edge: bool) -> bool:
         at, text = next((at, cell) for at, cell in enumerate(row) if cell)

@@ -33,6 +33,8 @@ def blocks(path: Path, name: str, encoding: str) -> Iterator[tuple[int, bytes]]:
                     data = data.removeprefix(codecs.BOM_UTF8)
                 if (nul := data.find(b"\0")) >= 0:
                     raise _not_text(name, line + count_lines(data[:nul]), encoding, "it holds a zero byte")
+                if not more:
+                    data = data.rstrip(b"\x1a")  # Ctrl-Z, with which DOS programs end a file
                 if data and not more and not data.endswith(b"\n"):
                     data += b"\n"
                 end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1  # a final CR may be half of a CRLF
