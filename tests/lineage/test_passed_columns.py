@@ -5,6 +5,8 @@ import pytest
 UPSERT = "insert or replace into dim select id, v from stage"
 JOIN = "from stage s left join dim d using (id)"
 LOOKUP = f"select s.*, d.v as old {JOIN}"
+KEY = LOOKUP.replace("d.v", "d.sk")
+ADD_KEY = "alter table dim add sk as (id * 10)"
 CHANGED = "insert into result select id from work where old is null or old <> v"
 NEW = "insert into result select id from work where old is null"
 RELOAD = "delete from work; insert into work"
@@ -93,16 +95,54 @@ def test_through_an_update_of_the_stage(staged, graph, update):
 
 @pytest.mark.parametrize(
     "lookup",
-    [rebuilt(LOOKUP), f"{RELOAD} select s.id, s.v, d.v as old {JOIN}", f"{RELOAD} select s.id, s.v, d.id * 10 {JOIN}"],
+    [rebuilt(KEY), f"{RELOAD} select s.id, s.v, d.sk as old {JOIN}", f"{RELOAD} select s.id, s.v, d.id * 10 {JOIN}"],
 )
 @pytest.mark.parametrize(
     "rest", ["", "where old is not null", "where v is null or v > id", "w join stage s on s.id = w.id"]
 )
 def test_a_key_that_is_only_stored_waits_for_its_dimension(staged, graph, lookup, rest):
+    staged.query(ADD_KEY)
     graph.write(z=UPSERT, b=lookup, a=f"insert into result select old / 10 from work {rest}").run()
     assert result(staged) == [1, 2, 3]
 
 
 def test_a_report_on_the_fact_does_not_question_its_lookup(staged, graph):
-    graph.write(z=UPSERT, b=f"insert into work {LOOKUP}", a=NEW).run()
-    assert (result(staged), sorted(staged.column("select old from work"))) == ([], [10, 21, 30])
+    staged.query(ADD_KEY)
+    graph.write(z=UPSERT, b=f"insert into work {KEY}", a=NEW).run()
+    assert (result(staged), sorted(staged.column("select old from work"))) == ([], [10, 20, 30])
+
+
+# Values that an upsert overwrites
+
+MERGE = "insert into dim select * from stage where true on conflict (id) do update set v = excluded.v"
+MATCHED = "from stage s join dim d on d.id = s.id"
+
+
+@pytest.mark.parametrize("upsert", [UPSERT, MERGE])
+@pytest.mark.parametrize(
+    "log",
+    [
+        f"insert into work select s.id, s.v, d.v {MATCHED}",
+        f"insert into work select s.*, d.v {MATCHED}",
+        "insert into work (id, old) select dim.* from dim join stage using (id)",
+        f"insert into work select s.id, 0, d.v {MATCHED}",
+    ],
+)
+def test_old_values_are_stored_before_an_upsert(staged, graph, upsert, log):
+    assert "{readers: before}' at the top of scenarios/a.sql" in graph.write(a=upsert, b=log).obey()
+    graph.run()
+    assert sorted(staged.column("select old from work")) == [10, 20]
+
+
+def test_the_source_may_have_another_name_for_the_column(staged, graph):
+    staged.query("alter table stage rename v to price")
+    upsert = "replace into dim (id, v) select id, price from stage"
+    graph.write(a=upsert, b=f"insert into work select s.id, s.price, d.v {MATCHED}").obey()
+    graph.run()
+    assert sorted(staged.column("select old from work")) == [10, 20]
+
+
+def test_a_fact_may_take_an_attribute_beside_its_own_columns(staged, graph):
+    staged.query("alter table stage add amount default 1")
+    graph.write(z=UPSERT, a=f"insert into work select s.id, s.amount, d.v {MATCHED}").run()
+    assert sorted(staged.column("select old from work")) == [10, 21, 30]

@@ -140,7 +140,7 @@ class Order:
     def decided(self) -> Edges:
         """The edges that settle the order of rows. A wish holds only by chance, so it settles nothing."""
         edges = {member: dict(needs) for member, needs in self.edges.items()}
-        for edge in (edge for edge in self._derived if edge.strength in ("default", "wish")):
+        for edge in (edge for edge in self._derived if edge.strength in ("default", "wish") or not edge.settles):
             del edges[edge.then][edge.first]
         return edges
 

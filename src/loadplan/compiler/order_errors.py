@@ -104,6 +104,7 @@ class OrderErrors:
         writer, reader, key = undecided[0]
         cause = self._shared_table(undecided, key)
         is_input = all(self.tables.old_rows.are_unlikely_needed(*each) for each in undecided)
+        is_input = is_input or self.tables.only_reflects_targets(writer)
         if are_all and not _is_container(writer) and not self.tables.footprints[writer].readers:
             # The line is about all these tables, so the choice must show the readers of each.
             others = list(dict.fromkeys(each.key for each in undecided if each.key != key))

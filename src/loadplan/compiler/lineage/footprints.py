@@ -77,6 +77,8 @@ class Footprint(Struct):
     lookups: dict[Key, list[frozenset[Key]]] = {}  # for each join of a table, those whose rows it is joined to
     carried: dict[Key, set[Carried]] = {}  # what it looks up in each table
     tested: dict[Key, set[tuple[str, str]]] = {}  # the columns of each table that it tests, each with a ColumnTest
+    selected: set[str] = set()  # the columns that it takes from tables; "*" if it starts with all of a table's
+    joined: dict[Key, set[str]] = {}  # those that its joins take from each table, without the keys; "" if unclear
     aliases: dict[str, set[str]] = {}  # the other names under which it passes each column on
     draws: set[Key] = set()  # the sequences that it may draw from
     last_values: set[Key] = set()  # those whose last value it asks for before it draws one itself
@@ -106,7 +108,7 @@ class Footprint(Struct):
         if numbers_its_rows or _MANY_ROWS.search(code):
             return False
         if not (selected := _FIRST_COLUMNS.findall(code)):
-            return bool(not sources and _CLOCK.search(code))
+            return not sources and self.reads_the_clock()
         # In a script that takes the rows beyond a bound, the first highest value may be that bound.
         is_bounded = any("bound" in verbs for other, verbs in self.verbs.items() if other != key)
         return all(map(_HIGHEST.search, selected if is_bounded else selected[:1]))
@@ -116,6 +118,15 @@ class Footprint(Struct):
         verbs = [verb for verb in self.verbs[key] if verb != "ensure"]
         is_own = self.sources() == [key] and {*verbs} == {"read", "append"}
         return is_own and verbs.count("read") <= verbs.count("append") and any(map(_TOTAL.search, self.scripts))
+
+    def reads_the_clock(self) -> bool:
+        return any(map(_CLOCK.search, self.scripts))
+
+    def origins_of(self, column: str) -> set[str]:
+        """The columns of its sources that it may copy into this one."""
+        if renamed := {name for name, aliases in self.aliases.items() if column in aliases}:
+            return renamed
+        return {column} if column in self.selected or self.selected == {"*"} else set()
 
     def summarizes(self) -> bool:
         return any(_GROUPS.search(script) or _TOTAL.search(script) for script in self.scripts)

@@ -95,6 +95,8 @@ class OldRows(Generic[M]):
             return True
         if (beside := footprint.examined.get(key)) and self._follows_any(writer, reader, key, beside):
             return True
+        if self._stores_overwritten_values(writer, reader, key):
+            return True
         if key in footprint.carried:
             updated = (table for table, verbs in footprint.verbs.items() if "change" in verbs)
             beside = {*self._sources(reader), *updated}
@@ -103,6 +105,19 @@ class OldRows(Generic[M]):
         # A table that is derived in other ways is expected to differ from its source, so it takes a plain sign.
         subtracted = self._subtracted(reader, key)
         return bool(subtracted) and not subtracted.isdisjoint(self._origins(writer, key))
+
+    def _stores_overwritten_values(self, writer: M, reader: M, key: Key) -> bool:
+        """Whether it takes columns that an upsert overwrites: beside their new values, or alone as an archive does."""
+        joined, upsert = self.footprints[reader].joined, self.footprints[writer]
+        if self.writers[key][writer] != "merge" or not (own := joined.get(key)):
+            return False
+        new = {origin for column in own - {"", "*"} for origin in upsert.origins_of(column)}
+        others = {column for table, columns in joined.items() if table != key for column in columns}
+        if "*" in own:
+            is_old = not others or "*" in others or any(map(upsert.origins_of, others - {""}))
+        else:
+            is_old = bool(new) and (not others or "*" in others or not new.isdisjoint(others))
+        return is_old and self._follows_any(writer, reader, key, set(self._sources(reader)))
 
     def _follows_any(self, writer: M, reader: M, key: Key, tables: set[Key]) -> bool:
         """Whether the writer brings the table in line with one of these."""

@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from itertools import product
 from typing import Generic, Literal, NamedTuple, TypeVar
 
+from loadplan.compiler.lineage.feedback import Feedback
 from loadplan.compiler.lineage.file_patterns import is_pattern, overlap
 from loadplan.compiler.lineage.footprints import FILLING_ROLES, Footprint, Role
 from loadplan.compiler.lineage.names import ROUTINE, Key
@@ -19,7 +20,7 @@ Strength = Literal[
     "stated",  # by a `readers` line, or by the order of includes
     "inferred",
     "numbers",  # by the numbers in file names
-    "default",  # for an index, or a CREATE IF NOT EXISTS, unless the numbers say otherwise
+    "default",  # for an index, a CREATE IF NOT EXISTS or a bound from a load's target, unless the numbers say otherwise
     "wish",
 ]
 
@@ -61,6 +62,7 @@ class Edge(NamedTuple, Generic[M]):
     why: str
     strength: Strength = "inferred"
     blocks: bool = True
+    settles: bool = True  # whether it answers the question if a writer goes before its readers
 
 
 class Ambiguity(NamedTuple, Generic[M]):
@@ -93,6 +95,7 @@ class Tables(Generic[M]):
         self._file_patterns = [key for key in self._files if is_pattern(key.name)]
         self.ambiguities = list(self._ambiguities())
         self._ambiguous = {(each.writer, each.key) for each in self.ambiguities}
+        self._fed_back = self._reads_that_feed_back()
         self.sides = self._stated_sides()
 
     def _note_dropped_schemas(self) -> None:
@@ -146,6 +149,27 @@ class Tables(Generic[M]):
     def _is_ambiguous(self, writer: M, reader: M, key: Key) -> bool:
         role = self.writers[key][writer]
         return role in _MODIFYING or (role in FILLING_ROLES and self.old_rows.may_be_needed(writer, reader, key))
+
+    def _reads_that_feed_back(self) -> dict[tuple[M, M, Key], set[M]]:
+        """Each load, reader and target, with the writers that use this read to decide what the load takes."""
+        readers: dict[M, list[M]] = {}
+        for writer, reader, key in self.ambiguities:
+            if "delete" in self.footprints[writer].verbs.get(key, ()) or self.old_rows.may_be_needed(
+                writer, reader, key
+            ):
+                readers.setdefault(writer, []).append(reader)
+        feedback = Feedback(self.footprints, self.roles, self.writers, self.readers)
+        found: dict[tuple[M, M, Key], set[M]] = {}
+        for writer, own_readers in readers.items():
+            for read in feedback.reads(writer, own_readers):
+                found.setdefault(read, set()).add(writer)
+        return found
+
+    def only_reflects_targets(self, writer: M) -> bool:
+        """Whether all that it stores comes from its readers' targets. It then loses no rows by going first."""
+        footprint = self.footprints[writer]
+        targets = {key for (_, step, key), writers in self._fed_back.items() if step == writer and writer in writers}
+        return bool(targets) and targets.issuperset(footprint.reads()) and not footprint.reads_the_clock()
 
     def _stated_sides(self) -> dict[tuple[M, Key], Readers]:
         """A `readers` line is about the tables whose order is open. If there are none, it is about all."""
@@ -210,7 +234,9 @@ class Tables(Generic[M]):
                     elif not reads_rows:
                         yield Edge(writer, member, why, "default")
                     elif written != key or not (self.side(writer, key) or self._is_ambiguous(writer, member, key)):
-                        yield Edge(writer, member, why)
+                        # Only the step that is asked about may go before the load. Another one could be a report.
+                        asked = self._fed_back.get((writer, member, key), set())
+                        yield Edge(writer, member, why, "default" if member in asked else "inferred", settles=not asked)
 
     def _last_values_after_draws(self) -> Iterator[Edge[M]]:
         """A step that reads a sequence, and has not drawn from it, gets the value that another step drew."""

@@ -120,6 +120,13 @@ class Tracer:
         if use.verb == "alias":
             footprint.aliases.setdefault(use.name[0], set()).update(names)
             return
+        if use.verb == "select":
+            footprint.selected.update(use.name)
+            return
+        if use.verb == "join":
+            for key in self._tables_under(use.inner):
+                footprint.joined.setdefault(key, set()).update(use.name)
+            return
         test, view = cast(ColumnTest, use.name[0]), self._through[-1] if self._through else None
         for key in self._tables_under(use.inner):
             if use.verb == "test":

@@ -35,6 +35,8 @@ class ColumnNotes:
         yield from self._aliases()
         yield from self._tests()
         yield from self._lookups()
+        yield from self._selected()
+        yield from self._joined()
         # A row that finds no match keeps its old value, so any test of the column may tell which rows matched.
         if self._assigned and self._changes_rows and (reads := (*self._reads([statement]),)):
             yield Use("carry", ("filter", *self._assigned), reads)
@@ -45,6 +47,38 @@ class ColumnNotes:
             columns = {column[-1] for column in columns_of(value)}
             if len(columns) == 1 and name not in columns:
                 yield Use("alias", (*columns, name))
+
+    def _selected(self) -> Iterator[Use]:
+        rows = (each for key, clause in self._select.clauses if key == "VALUES" for each in clause)
+        values = (
+            *self._items,
+            *(item[2:] for item in self._assignments),
+            *(v for row in rows for v in split(row.inner)),
+        )
+        columns = (column for value in values for column in columns_of(value))
+        names = [column[-1] for column in columns if len(column) == 1 or self._scope.owner(column)]
+        # A column ahead of a star is most likely a surrogate key, which is no copy.
+        names += ["*"] if self._items and _is_star(self._items[0]) else []
+        if names and self._select.sources:
+            yield Use("select", (*dict.fromkeys(names),))
+
+    def _joined(self) -> Iterator[Use]:
+        if len(self._select.sources) < 2:
+            return
+        keys = {column for _, each in self._select.predicates if self._is_match(each) for column in each.columns}
+        using = (each for key, clause in self._select.clauses if key == "USING" for each in clause)
+        shared = {name for group in using for each in group.inner for name in each.name}
+        taken: dict[Source, dict[str, None]] = {}
+        for item in self._items:
+            if _is_star(item):
+                for source in [*self._scope.selected(item)][:MAX_OWNERS]:
+                    taken.setdefault(source, {})["*"] = None
+                continue
+            for column in (each for each in columns_of(item) if each not in keys and each[-1] not in shared):
+                for source in self._owners(column):
+                    taken.setdefault(source, {})[column[-1] if self._scope.owner(column) else ""] = None
+        for source in (source for source in self._select.sources if source in taken):
+            yield Use("join", (*taken[source],), (*self._reads([source.span]),))
 
     def _lookups(self) -> Iterator[Use]:
         joined = joined_sources(self._select.sources)
@@ -124,6 +158,10 @@ class ColumnNotes:
             if "CASE" in keys:
                 body = test[: max((at for at, each in enumerate(test) if each.key == "END"), default=len(test))]
                 yield from (each for predicate in predicates(body) for each in _tested(predicate))
+
+
+def _is_star(item: list[Phrase]) -> bool:
+    return item[-1].key == "*"
 
 
 def _tested(predicate: Predicate) -> Iterator[tuple[Name, ColumnTest]]:

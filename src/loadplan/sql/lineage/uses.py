@@ -66,6 +66,8 @@ Verb = Literal[
     "carry",  # fills columns from a lookup in `inner`; `name` holds the last ColumnTest that counts, and the columns
     "carry_unnamed",  # the same for columns of unknown names; `name` lists those that they are not
     "test",  # `name` holds a ColumnTest, and the columns of `inner` that it is applied to
+    "select",  # `name` holds the columns that a query takes from its sources
+    "join",  # `name` holds the columns, other than keys, that a join takes from `inner`
     "alias",  # `name` holds a column, and the name under which it is passed on
     "rename",  # gives the table another name
     "guard",  # what `inner` reads decides whether procedural code does its work
@@ -79,7 +81,7 @@ Purpose = Literal["read", "exclude", "bound"]
 ColumnTest = Literal["compare", "missing", "filter"]
 READS = frozenset({"read", "exclude", "bound"})
 # These say more about uses that are listed too.
-COLUMN_NOTES = frozenset({"carry", "carry_unnamed", "test", "alias"})
+COLUMN_NOTES = frozenset({"carry", "carry_unnamed", "test", "select", "join", "alias"})
 NOTES = COLUMN_NOTES | {"compare", "examine", "lookup", "guard", "advance", "on_conflict", "unique_key", "rename"}
 CREATES = frozenset({"create", "ensure"})
 ROW_WRITES = frozenset({"append", "merge", "change", "delete", "empty"})
