@@ -126,6 +126,7 @@ def test_marking_a_follower_done_needs_force(shop, load):
 
 
 def test_a_follower_that_has_run_alone_is_marked_without_force(shop):
+    shop.write("scenarios/move.sql", SCRIPTS["repair"])  # it passes no row that has arrived since the loader
     run_with_failure(shop, PLAIN % LOADS["watermark"])
     shop.project.run("move")
     shop.project.mark_done(1, "move")

@@ -65,6 +65,8 @@ class Watch(Struct, frozen=True):
     statement: int | None = None  # the number of the second step's last one that names the table
     reader: int | None = None  # within one script, the number of the statement that loads the rows
     chosen: Chosen = Chosen()
+    only_appends: bool = False  # the first step expects new rows, not changed ones
+    rerun: Literal["same", "edited"] | None = None  # the second step has run since the first, with this code or other
 
     @property
     def measure(self) -> str:
@@ -82,6 +84,10 @@ class Watch(Struct, frozen=True):
     def unfiltered(self) -> "Watch":
         return replace(self, chosen=Chosen())
 
+    @property
+    def row_count(self) -> "Watch":
+        return replace(self, chosen=Chosen(), column=None)
+
     def query(self, session: Session) -> str:
         """The measure, with the session's values. Raises ValueError if it lacks one."""
         if not self.chosen.filters:
@@ -93,6 +99,9 @@ class Watch(Struct, frozen=True):
         return render(template, typed(names, session.values, session.variables) | schemas, self.connection.dialect)
 
 
+Arrived = dict[Watch, int | None]  # the numbers of new rows; None if no reading tells
+
+
 class ArrivalCheck:
     """Called from the sessions' threads."""
 
@@ -100,13 +109,19 @@ class ArrivalCheck:
         self,
         watches: Collection[Watch],
         borrowed: Iterable[Watch],
-        readings: Readings,
+        readings: Readings | None,
         pool: Pool,
-        explain: Callable[[dict[Watch, int]], str],
+        explain: Callable[[Arrived], str],
     ) -> None:
-        """`borrowed` are only read, for other instances. `explain` words the error, from the numbers of new rows."""
-        self._readings, self._pool, self._explain = readings, pool, explain
+        """`borrowed` are only read, for other instances. Without `readings`, earlier arrivals are accepted."""
+        self._readings, self._pool, self._explain = readings or {}, pool, explain
         self._begun: set[Point] = set()  # in this run
+        # The first steps with work from an earlier run. A missing reading of theirs holds back the second step.
+        self._inherited = {
+            watch.first
+            for watch in (watches if readings is not None else ())
+            if self._has_read(watch) or watch.first.node.state.progress
+        }
         self._by_first = defaultdict[Point, dict[str, Watch]](dict)
         self._by_second = defaultdict[Point, list[Watch]](list)
         for watch in (*borrowed, *watches):
@@ -121,6 +136,8 @@ class ArrivalCheck:
         try:
             if arrived := self._arrivals(self._by_second.get(point, ()), session):
                 return Outcome(NEW_ROWS, self._explain(arrived), progress=session.resume)
+            if not session.resume:
+                self._inherited.discard(point)
             if readings := self._read(self._by_first.get(point, {}).values(), session):
                 self._readings.update(readings)
                 self._begun.add(point)
@@ -137,38 +154,65 @@ class ArrivalCheck:
     def _read(self, watches: Iterable[Watch], session: Session) -> Readings:
         readings = {}
         for watch in watches:
-            if session.resume and watch.key in self._readings:  # its committed part may have read the table
-                continue
+            if session.resume and (watch.key in self._readings or watch.first in self._inherited):
+                continue  # its committed part may have read the table
             if (value := self._measure(watch, session, may_fail=True)) is not None:
                 readings[watch.key] = value
+            elif watch.column and (value := self._measure(watch.row_count, session, may_fail=True)) is not None:
+                readings[watch.row_count.key] = value  # for when the column's name has been corrected
         return readings
 
-    def _arrivals(self, watches: Iterable[Watch], session: Session) -> dict[Watch, int]:
-        found, now = {}, dict[tuple[Connection, str], str | None]()
+    def _arrivals(self, watches: Iterable[Watch], session: Session) -> Arrived:
+        values: dict[tuple[Connection, str], str | None] = {}
+
+        def now(watch: Watch) -> str | None:
+            if (measured := (watch.connection, watch.measure)) not in values:
+                values[measured] = self._measure(watch, session, may_fail=watch.key not in self._readings)
+            return values[measured]
+
         committed = session.resume.statements if session.resume and not session.resume.at else 0
-        for watch in watches:
-            # If the condition has been edited, or could not be measured, it still chose no more than all rows.
-            is_exact = watch.key in self._readings
-            if (then := self._readings.get(watch.key if is_exact else watch.unfiltered.key)) is None:
-                continue
-            if not (self._has_read(watch) if watch.reader is None else watch.reader < committed):
-                continue
-            if watch.statement is not None and watch.statement < committed:
-                continue
-            if (measured := (watch.connection, watch.measure)) not in now:
-                now[measured] = self._measure(watch, session, may_fail=not is_exact)
-            if now[measured] == then:
-                continue
-            if watch.column:
-                where = "is not null" if then == _NULL else f"> {then}"
-                rows = int(
-                    self._select(watch, f"count(*) from {watch.quoted} where {watch.column} {where}", session) or 0
-                )
-            else:
-                rows = int(now[measured] or 0) - int(then)
-            if rows > 0:
-                found[watch] = rows
-        return found
+        found = {
+            watch: self._new_rows(watch, now, session)
+            for watch in watches
+            if (self._has_read(watch) if watch.reader is None else watch.reader < committed)
+            if watch.statement is None or watch.statement >= committed
+        }
+        return {watch: rows for watch, rows in found.items() if rows is None or rows > 0}
+
+    def _new_rows(self, watch: Watch, now: Callable[[Watch], str | None], session: Session) -> int | None:
+        is_inherited = watch.first in self._inherited
+        if is_inherited and watch.rerun and not watch.column and (watch.harm == "removes" or watch.chosen.filters):
+            # It has taken the rows that were counted, so the reading says nothing about those that are there now.
+            left = now(watch)
+            is_known = left == "0" or (watch.rerun == "same" and watch.harm == "removes")
+            return int(left) if left and is_known else None
+        if (then := self._readings.get(watch.key)) is None:
+            return self._by_row_count(watch, now) if is_inherited else self._excess(watch, now)
+        if not watch.column:
+            return int(now(watch) or 0) - int(then)
+        if now(watch) == then:
+            return 0
+        where = "is not null" if then == _NULL else f"> {then}"
+        return int(self._select(watch, f"count(*) from {watch.quoted} where {watch.column} {where}", session) or 0)
+
+    def _excess(self, watch: Watch, now: Callable[[Watch], str | None]) -> int:
+        """A condition that could not be measured still chose no more than all rows."""
+        then = self._readings.get(watch.row_count.key) if watch.chosen.filters else None
+        return 0 if then is None else int(now(watch) or 0) - int(then)
+
+    def _by_row_count(self, watch: Watch, now: Callable[[Watch], str | None]) -> int | None:
+        """For a step whose own measure was not read in the earlier run, as when it has been corrected since."""
+        if (value := now(watch)) == (_NULL if watch.column else "0"):  # it would take no rows
+            return 0
+        if (then := self._readings.get(watch.row_count.key)) is None:
+            return None
+        if (excess := self._excess(watch, now)) > 0 or not watch.chosen.is_settled:
+            return excess
+        if (gained := int(now(watch.row_count) or 0) - int(then)) > 0:
+            return None if watch.chosen.filters else gained
+        # A changed row may raise a watermark. If the column cannot be read, the step fails by itself.
+        is_serial = value is None or (watch.only_appends and value.isdigit())
+        return 0 if not watch.column or is_serial else None
 
     def _has_read(self, watch: Watch) -> bool:
         """Whether the first step's work with its reading stands, or is under way."""

@@ -1,7 +1,7 @@
 """Sets up a run's check for rows that arrive between two of its steps, and words the way forward when some have."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -18,12 +18,13 @@ from loadplan.operations.runs.redo import doubled_tables
 from loadplan.operations.runs.requests import Restart
 from loadplan.operations.runs.watches import Watches
 from loadplan.operations.runs.workload_reader import WorkloadReader
-from loadplan.operations.runs.workloads import Workload
+from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.readings import Readings, readings_of
 from loadplan.repository.records import Instance
-from loadplan.runner.arrivals import ArrivalCheck, Point, Watch
+from loadplan.runner.arrivals import ArrivalCheck, Arrived, Point, Watch
 
+_TAKES = ("removes", "marks", "passes")
 _HARMS = {
     "removes": "would remove them",
     "marks": "would mark them as loaded",
@@ -52,13 +53,24 @@ class Arrivals:
 
     def check(self, earlier: Readings, unfinished: list[Instance]) -> ArrivalCheck | None:
         """--force alone accepts the rows that have arrived since `earlier`, but not those that arrive in this run."""
-        watches, borrowed = list(self._watches), list(self._watches_for(unfinished))
+        watches, borrowed = list(map(self._with_history, self._watches)), list(self._watches_for(unfinished))
         if not (watches or borrowed):
             return None
         options = self.launch.options
         accepts = self.launch.passes_over and not (isinstance(options, Restart) and options.redo)
-        readings = {} if accepts else earlier | self._readings_of_marked()
+        readings = None if accepts else earlier | self._readings_of_marked()
         return ArrivalCheck(watches, borrowed, readings, self.workspace.pool, self._explain)
+
+    def _with_history(self, watch: Watch) -> Watch:
+        work, loaders = self._own.work, self._watches.loaders
+        first, second = watch.first.node.name, watch.second.node.name
+        if self.launch.after and first in loaders:
+            watch = replace(watch, only_appends=self._watches.doubles(loaders[first]))
+        if watch.harm not in _TAKES or watch.second.variable or second not in work or not work[second].is_whole:
+            return watch
+        if first in work and work[first].session >= work[second].session:
+            return watch
+        return replace(watch, rerun="same" if len(loaders[second].code) == 1 else "edited")
 
     def _watches_for(self, unfinished: list[Instance]) -> Iterator[Watch]:
         """This run may do a step of theirs, which is then marked done. They will need its reading."""
@@ -82,6 +94,13 @@ class Arrivals:
             stored = readings_of(self.workspace.repository.store, instance)
             found |= {(ours, measure): value for (step, measure), value in stored.items() if step == theirs}
         return found
+
+    def followers_in(self, other: Workload) -> Iterator[tuple[Loader, Loader, str]]:
+        """Another instance's loaders, each with a step that then removes, marks or passes the rows of a table."""
+        watches = self._watches_of(other, Engine(other.tree, Setup({})))
+        for watch in watches.after_loaders():
+            if not watch.second.variable:  # a kept variable holds back other runs by itself
+                yield watches.loaders[watch.first.name], watches.loaders[watch.second.name], watch.table
 
     def refresh_again(self) -> None:
         """For a restart: forget each next watermark that no work has gone by yet, and that a loader would exceed."""
@@ -107,35 +126,55 @@ class Arrivals:
             or (node.name in loaders and names & loaders[node.name].selects_by)
         ]
 
-    def _explain(self, arrived: dict[Watch, int]) -> str:
-        watch = max(arrived, key=arrived.__getitem__)
+    def _explain(self, arrived: Arrived) -> str:
+        watch = max(arrived, key=lambda each: arrived[each] or 0)
         first = watch.first
         since = f"'{first.variable}' was refreshed" if first.variable else f"{first.name} read it"
         if watch.reader is not None:
             since = "this script's committed statements read it"
+        if rows := arrived[watch]:
+            problem = (
+                f"not run: {watch.table} has gained {plural(rows, 'row')} since {since}, "
+                f"and this step {_HARMS[watch.harm]}. A restart with --force accepts that."
+            )
+            return self._with_advice(problem, arrived, "To load the new rows")
         problem = (
-            f"not run: {watch.table} has gained {plural(arrived[watch], 'row')} since {since}, "
-            f"and this step {_HARMS[watch.harm]}. A restart with --force accepts that."
+            f"not run: loadplan cannot tell whether rows have arrived in {watch.table} since {since}, "
+            f"as it has no measurement from then that fits this step. If some have, this step {_HARMS[watch.harm]}."
         )
+        force = f"{self._restart(repeat=False, failed_only=bool(watch.second.node.state.progress))} --force"
+        checked = choices(problem, [(force, "run this step as it is")], "If you have checked that none have, type")
+        return self._with_advice(f"{checked}\nOtherwise they need loading.", arrived, "To load them")
+
+    def _restart(self, redo: Iterable[str] = (), *, repeat: bool, failed_only: bool = False) -> str:
+        instance = self.launch.instance
+        db = self.launch.options.db if instance.arguments.db_has_password else None
+        request = Restart(instance=instance.id, db=db, repeat=repeat, failed_only=failed_only)
+        return restart_again(instance, request, redo)
+
+    def _with_advice(self, problem: str, arrived: Arrived, lead: str) -> str:
         firsts = dict.fromkeys(each.first for each in arrived)
         behind = [node for each in firsts for node in (self._bound_to(each) if each.variable else [each.node])]
-        held = (each for each in arrived if each.harm in ("removes", "marks", "passes"))
+        if all(each.rerun == "same" for each in arrived):  # the loaders no longer find the rows that they loaded
+            redo = list(dict.fromkeys(node.name for node in behind))
+            line = f"{self._restart(redo, repeat=False)} --force", f"run {some(redo)} again"
+            return choices(problem, [line], f"{lead}, keep the rows that are loaded, and type")
+        held = [each for each in arrived if each.harm in _TAKES]
         takers = [node for each in held for node in self._watches.already_taken(each)]
+        takers += (each.second.node for each in held if each.rerun)
         names = {node.name for node in behind}
         if not any(doubled_tables(loader for loader in self._own.loaders if loader.name in names)):
             takers = []  # the loaded rows stay, so the loader need not read them again
-        return self._way_forward(problem, list(dict.fromkeys(behind + takers)), list(dict.fromkeys(takers)))
+        return self._way_forward(problem, lead, list(dict.fromkeys(behind + takers)), list(dict.fromkeys(takers)))
 
-    def _way_forward(self, problem: str, behind: list[Node], to_undo: list[Node]) -> str:
+    def _way_forward(self, problem: str, lead: str, behind: list[Node], to_undo: list[Node]) -> str:
         """`behind` are the steps that have to start over. `to_undo` have taken rows that these must read again."""
-        instance, marks = self.launch.instance, defaultdict[Node, list[Node]](list)
+        marks = defaultdict[Node, list[Node]](list)
         for node in behind:
             marks[node] += (each for each in (node, *node.ancestors()) if each.state.absorbed == "marked done")
         finished = [each for node in behind if node.state.status in SUCCEEDED for each in marks[node] or [node]]
         partial = [node for node in behind if node.state.progress and node.state.status not in SUCCEEDED]
-        db = self.launch.options.db if instance.arguments.db_has_password else None
-        names = list(dict.fromkeys(node.name for node in finished))
-        command = restart_again(instance, Restart(instance=instance.id, db=db, repeat=bool(partial)), names)
+        command = self._restart(dict.fromkeys(node.name for node in finished), repeat=bool(partial))
         repeated = {node.name for node in with_dependents(finished) if node.state.status in SUCCEEDED}
         if partial:  # --repeat holds for all such steps
             repeated |= {name for name, node in self._watches.nodes.items() if node.state.progress}
@@ -146,7 +185,7 @@ class Arrivals:
         elif doubled and not partial:
             effect = "it asks you to confirm that those rows are deleted"
         if not doubled:
-            return choices(problem, [(command, effect)], "To load the new rows")
+            return choices(problem, [(command, effect)], lead)
         tables = some(sorted({str(table) for each in doubled.values() for table in each})) or "their targets"
         also = ", also by hand or in another instance" if any(marks.values()) else ""
         lead = f"To load each row once, delete from {tables} what {some(each.name for each in doubled)} added{also}"

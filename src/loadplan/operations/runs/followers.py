@@ -77,6 +77,12 @@ def kept_by_refresh(tree: Tree, step: Step, name: str) -> set[str]:
     return {each for each in {name, *copies} & variables.keys() if variables[each].keep}
 
 
+def may_take_rows(programs: Programs) -> bool:
+    """For a restart, whose programs leave out the loaders that have finished."""
+    found = {*programs.steps.values(), *programs.refreshes.values()}
+    return any(_tables_taken(part.text) for program in found for part in program.walk())
+
+
 def may_have_followers(tree: Tree, programs: Programs) -> bool:
     steps = list(tree.root.walk())
     if any(step.after_readers or step.readers == "before" for step in steps):

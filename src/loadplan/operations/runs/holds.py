@@ -1,5 +1,6 @@
 """Why an unfinished instance holds back another run, and what other instances have done of its work."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -16,7 +17,15 @@ from loadplan.operations.runs.workloads import Loader, Work, Workload
 
 class Hold(Struct):
     code: Literal[
-        "repeats", "kept_variable", "empties", "out_of_order", "moved_variable", "clears", "stale_source", "other_rows"
+        "repeats",
+        "kept_variable",
+        "empties",
+        "out_of_order",
+        "moved_variable",
+        "clears",
+        "stale_source",
+        "other_rows",
+        "skips_rows",
     ]
     reason: str  # follows "instance 1 of nightly failed"
 
@@ -196,6 +205,23 @@ def _stale_source(old: Workload, undone: list[Loader], new: Workload) -> Hold | 
 
 def hold_on_input(standing: Standing, new: Workload) -> Hold | None:
     return _emptying(standing.remaining, new) and _emptying(standing.undone, new)
+
+
+def hold_on_followers(
+    old: Workload,
+    standing: Standing,
+    new: Workload,
+    followers_in: Callable[[Workload], Iterable[tuple[Loader, Loader, str]]],
+) -> Hold | None:
+    """Only the instance's restart checks for rows that have arrived since its loader, which this run lacks."""
+    twins, loaded = old.twins_in(new), {*standing.finished, *standing.run_by_others}
+    shared = {loader for loader in standing.remaining if _open(twins.get(loader, []), new)}
+    present = {*new.remaining, *new.finished}
+    for loader, follower, table in followers_in(old) if shared and loaded else ():
+        if follower in shared and loader in loaded and present.isdisjoint(twins.get(loader, ())):
+            harm = f"which would lose any new rows of {table} if it ran without {loader.name}"
+            return Hold("skips_rows", f"after {loader.name} and before {follower.name}, {harm}")
+    return None
 
 
 def contested_tables(one: Workload, other: Workload) -> set[Key]:

@@ -17,7 +17,7 @@ from loadplan.operations.reports import Notice, RunReport
 from loadplan.operations.runs import admission
 from loadplan.operations.runs.database_files import bind_local_files
 from loadplan.operations.runs.events import Events, Listener
-from loadplan.operations.runs.followers import may_have_followers
+from loadplan.operations.runs.followers import may_have_followers, may_take_rows
 from loadplan.operations.runs.garbage import uncollected
 from loadplan.operations.runs.keeping import run_values, value_locks, wait_for_values
 from loadplan.operations.runs.launch import Launch, order_again
@@ -322,7 +322,8 @@ class _Execution(Watcher):
         earlier = store.patiently(lambda: readings_of(store, launch.instance.id)) if launch.after else {}
         unfinished = store.patiently(self._other_unfinished_instances)
         has_marks = any(node.state.absorbed == "marked done" for node in launch.engine.nodes)
-        if not (earlier or unfinished or has_marks or may_have_followers(launch.engine.tree, launch.programs)):
+        has_history = earlier or unfinished or has_marks or (launch.after and may_take_rows(launch.programs))
+        if not (has_history or may_have_followers(launch.engine.tree, launch.programs)):
             return None
         from loadplan.operations.runs.arrivals import Arrivals
 

@@ -6,6 +6,7 @@ from loadplan.compiler.lineage.names import Key
 from loadplan.model.errors import RefusedError, some
 from loadplan.model.states import MARKABLE, STOPPED
 from loadplan.operations.runs.admission import UnfinishedError, needs_a_person
+from loadplan.operations.runs.arrivals import Arrivals
 from loadplan.operations.runs.commands import (
     abandon_choice,
     choices,
@@ -19,6 +20,7 @@ from loadplan.operations.runs.holds import (
     Hold,
     Standing,
     contested_tables,
+    hold_on_followers,
     hold_on_input,
     hold_on_new_run,
     hold_on_values,
@@ -85,6 +87,7 @@ class UnfinishedWork:
                 hold = hold_on_new_run(old, standing, self._own, folder)
                 if hold and hold.code in ("empties", "kept_variable"):
                     hold = hold_on_new_run(old, standing, without_added_steps(self.reader, old, self._own), folder)
+                hold = hold or self._hold_on_followers(old, standing)
             if missed and not (hold or ignores):
                 rows = f"{missed.loader.name} had loaded the rows for {missed.filter.name}={missed.filter.value}"
                 hold = Hold(
@@ -106,8 +109,13 @@ class UnfinishedWork:
             if not (old := self._workload(run)):
                 continue
             is_later = not instance.is_open or (old.instance.last_run or 0) > (instance.last_run or 0)
-            if is_later and may_conflict(old, self._own) and (hold := hold_on_input(self._standing(old), self._own)):
-                raise self._refusal(old, run, hold)
+            if is_later and may_conflict(old, self._own):
+                standing = self._standing(old)
+                if hold := hold_on_input(standing, self._own) or self._hold_on_followers(old, standing):
+                    raise self._refusal(old, run, hold)
+
+    def _hold_on_followers(self, old: Workload, standing: Standing) -> Hold | None:
+        return hold_on_followers(old, standing, self._own, Arrivals(self.workspace, self.launch).followers_in)
 
     def _standing(self, old: Workload) -> Standing:
         return standing_of(old, self.reader.since(old.instance))

@@ -53,12 +53,12 @@ class Watches:
         self._changes = cache(self._find_changes)
 
     def __iter__(self) -> Iterator[Watch]:
-        yield from self._after_loaders()
+        yield from self.after_loaders()
         yield from self._within_scripts()
         yield from self.before_loaders()
         yield from self._between_loaders()
 
-    def _after_loaders(self) -> Iterator[Watch]:
+    def after_loaders(self) -> Iterator[Watch]:
         """A step removes or marks rows of a loader's source, or moves its watermark to the source's highest value."""
         # By the table's name: the loaders that have read it since the plan itself last put rows there.
         readers = defaultdict[str, dict[tuple[Loader, Key], None]](dict)
@@ -126,6 +126,8 @@ class Watches:
         self, loader: Loader, loading: list[Statement], step: Loader, change: Change, table: Key
     ) -> Iterator[Watch]:
         """An UPDATE or DELETE in `step` may take rows of the table that the `loading` statements have not seen."""
+        if table in loader.limits and table not in loader.effect.inputs:  # a watermark table has no rows to load
+            return
         rows, program = change.rows, change.program
         code = [
             *(each.text for each in loading),
@@ -190,7 +192,7 @@ class Watches:
             if node.state.status in SUCCEEDED and node.name in self.loaders
             if held.table in map(str, self.loaders[node.name].effect.writes)
         ]
-        for watch in (*self._after_loaders(), *self._within_scripts()):
+        for watch in (*self.after_loaders(), *self._within_scripts()):
             state = watch.second.node.state
             committed = state.progress.statements if state.progress and not state.progress.at else 0
             has_run = state.status in SUCCEEDED or (watch.statement is not None and watch.statement < committed)
@@ -211,7 +213,7 @@ class Watches:
                     if any(table.name.lower() == source for table in effect.replaces | effect.appends):
                         break
                     table = next((each for each in effect.inputs if each.name.lower() == source), None)
-                    if table and self._uses_kept(loader, node, kept) and self._doubles(loader):
+                    if table and self._uses_kept(loader, node, kept) and self.doubles(loader):
                         is_limited = any(upper & each.selects_by for each in self._chain(loader))
                         if not (is_limited or self._has_upper_limit(loader, column)):
                             yield from self._before(Point(node, name), loader, table, column, "exceeds")
@@ -239,7 +241,7 @@ class Watches:
                         continue
                     if any(each.effect.merges for each in self._chain(user)):
                         pairs[user, leader, source, compared] = None
-                    if self._doubles(user) or target in self._targets(user):
+                    if self.doubles(user) or target in self._targets(user):
                         pairs[leader, user, source, compared] = None
         for first, second, source, column in pairs:
             yield from self._before(self._point(first), second, source, column, "diverges")
@@ -299,7 +301,7 @@ class Watches:
     def _targets(self, loader: Loader) -> set[str]:
         return {table.name.lower() for each in self._chain(loader) for table in each.effect.writes - each.effect.clears}
 
-    def _doubles(self, loader: Loader) -> bool:
+    def doubles(self, loader: Loader) -> bool:
         """Whether a row that it reads in two loads ends up twice in a table."""
         return any(
             table.name.lower() not in _CONSTANT_ROWS.findall(self._text(each).lower())  # as a log does
