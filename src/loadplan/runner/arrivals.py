@@ -109,18 +109,19 @@ class ArrivalCheck:
         self,
         watches: Collection[Watch],
         borrowed: Iterable[Watch],
-        readings: Readings | None,
+        readings: Readings,
+        earlier: Collection[Point],
         pool: Pool,
         explain: Callable[[Arrived], str],
     ) -> None:
-        """`borrowed` are only read, for other instances. Without `readings`, earlier arrivals are accepted."""
-        self._readings, self._pool, self._explain = readings or {}, pool, explain
+        """`borrowed` are only read, for other instances. `earlier` may have read their tables in an earlier run."""
+        self._readings, self._pool, self._explain = readings, pool, explain
         self._begun: set[Point] = set()  # in this run
         # The first steps with work from an earlier run. A missing reading of theirs holds back the second step.
         self._inherited = {
             watch.first
-            for watch in (watches if readings is not None else ())
-            if self._has_read(watch) or watch.first.node.state.progress
+            for watch in watches
+            if watch.first in earlier and (self._has_read(watch) or watch.first.node.state.progress)
         }
         self._by_first = defaultdict[Point, dict[str, Watch]](dict)
         self._by_second = defaultdict[Point, list[Watch]](list)

@@ -53,13 +53,25 @@ class Arrivals:
 
     def check(self, earlier: Readings, unfinished: list[Instance]) -> ArrivalCheck | None:
         """--force alone accepts the rows that have arrived since `earlier`, but not those that arrive in this run."""
-        watches, borrowed = list(map(self._with_history, self._watches)), list(self._watches_for(unfinished))
+        watches, borrowed = self._with_histories(list(self._watches)), list(self._watches_for(unfinished))
         if not (watches or borrowed):
             return None
         options = self.launch.options
         accepts = self.launch.passes_over and not (isinstance(options, Restart) and options.redo)
-        readings = None if accepts else earlier | self._readings_of_marked()
-        return ArrivalCheck(watches, borrowed, readings, self.workspace.pool, self._explain)
+        readings = {} if accepts else earlier | self._readings_of_marked()
+        worked = {loader.name for loader in self._own.finished}  # not those that were skipped
+        firsts = () if accepts else (watch.first for watch in watches)
+        begun = {first for first in firsts if first.variable or first.node.name in worked}
+        return ArrivalCheck(watches, borrowed, readings, begun, self.workspace.pool, self._explain)
+
+    def _with_histories(self, watches: list[Watch]) -> list[Watch]:
+        # A step that ran before one of its loaders is redone only once its rows are put back, so the readings hold.
+        early = {
+            (each.second, each.table)
+            for each in watches
+            if each.first.node.name in self._own.open_steps and each.first.node.name not in self._own.work
+        }
+        return [each if (each.second, each.table) in early else self._with_history(each) for each in watches]
 
     def _with_history(self, watch: Watch) -> Watch:
         work, loaders = self._own.work, self._watches.loaders
