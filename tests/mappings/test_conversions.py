@@ -92,6 +92,12 @@ def test_duckdbs_bits_and_long_integers_are_read_from_their_digits(on):
     assert bench.query("select columns(*)::text from t") == [("0101", "1", "[01]", long)]
 
 
+@pytest.mark.parametrize("dialect", ["mariadb", "mysql"])
+def test_a_string_of_bits_is_not_taken_for_a_decimal_number(on, dialect):
+    cases = [("bit(16)", "'5'", "'1010'"), ("bit(16)", "'1'", "'0101'")]
+    assert load_pairs(with_source(on(dialect)), cases, "source") == ([(b"\0\5", b"\0\1")], [])
+
+
 @pytest.mark.parametrize("dialect", ["duckdb", "sqlite", *SERVERS])
 def test_a_hugeint_of_39_digits_makes_its_row_bad(on, dialect):
     bench = with_source(on(dialect))

@@ -68,6 +68,8 @@ def misread(port: Port, value: str, source: Column, target: Column) -> str | Non
     if source.kind not in (None, pa.string()) or source.type == target.type:
         return None
     text = port.text(value)
+    if is_exact_number(target.kind) and target.type.startswith("bit("):  # the server would read bits as decimal digits
+        return port.matches(text, "^ *(0[0-9]+|1[01]+) *$")
     if is_exact_number(target.kind) and not getattr(target.kind, "scale", 0):
         return f"{text} like '0_%' and {text} not like '0.%'"
     if port.converts_times and (pattern := _spelling(target)):
