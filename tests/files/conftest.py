@@ -1,7 +1,7 @@
 import pytest
+from support.data_files import read_files
 
 from loadplan.model.files import FileOptions
-from loadplan.scenarios.files import read_files
 
 
 @pytest.fixture

@@ -5,9 +5,10 @@ import random
 import pyarrow as pa
 import pytest
 from openpyxl import Workbook
+from support.data_files import read_files
 
 from loadplan.model.files import FileOptions
-from loadplan.scenarios.files import LINE, PROBLEM, FileError, read_files, text
+from loadplan.scenarios.files import LINE, PROBLEM, FileError, text
 
 # Rows are separated by " / ". Those that start with "!" are bad, and those with "?" are doubted.
 SALES = "region,item,amount / N,a,1 / N,b,2 / S,c,4"

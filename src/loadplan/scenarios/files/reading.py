@@ -90,24 +90,6 @@ class Files:
         return pa.RecordBatchReader.from_batches(schema, batches())
 
 
-def read_files(
-    pattern: str,
-    folder: Path,
-    options: FileOptions,
-    types: Mapping[str, pa.DataType] = {},
-    without: Path | None = None,
-    infer: bool = True,
-    cache: VersionCache | None = None,
-) -> pa.RecordBatchReader:
-    """All columns, for a caller that stores no types. Unless `infer`, those that nothing gives a type are text."""
-    files = Files(pattern, folder, options, types, without=without, cache=cache)
-    texts = {name: pa.string() for name in files.columns if not infer and not files.declares(name)}
-    kinds = files.text_types | texts | dict(types)
-    unknowns = [name for name in files.columns if name not in kinds]
-    kinds |= {name: kind for name, kind in files.infer(unknowns, unknowns).items() if not pa.types.is_null(kind)}
-    return files.read({name: kinds.get(name, pa.string()) for name in files.columns})
-
-
 def _stamp(path: Path) -> tuple[int, int] | None:
     try:
         found = path.stat()
