@@ -30,3 +30,16 @@ def test_a_merge_that_ran_too_early_is_not_simply_run_again(on, graph):
     bench.query("delete from dimension")
     assert bench.project.restart(instance, redo=["merge"], force=True).status == "done"
     assert bench.column("select i from dimension") == [2]
+
+
+def test_rows_that_are_staged_after_the_readers_are_not_cleared_unread(on, graph):
+    bench = on("sqlite")
+    bench.query("create table source as select 2 as i", "create table stage as select 1 as i", "create table fact (i)")
+    graph.write(
+        load="insert into fact select * from stage",
+        clear="-- loadplan: {readers: before}\ndelete from stage",
+        fill="-- loadplan: {needs: [load]}\ninsert into stage select * from source",
+    )
+    assert "To run clear before fill" in graph.obey()
+    assert bench.run().status == "done"
+    assert (bench.column("select i from fact"), bench.column("select i from stage")) == ([1], [2])

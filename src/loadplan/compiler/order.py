@@ -159,7 +159,7 @@ class Order:
         paths, reported = _Paths(between(ordered, self.decided()), ordered), set()
         for key, listed in pairs:
             for first, then in listed:
-                if not paths.leads(first, then):
+                if not paths.leads(first, then) or self._clears_unread_rows(key, first, then, paths, switched_on):
                     self.errors.writers(key, first, then)
                     reported |= {first, then}
                     break
@@ -174,6 +174,19 @@ class Order:
                 self.errors.readers(undecided, are_all=self._are_all_readers(undecided, paths))
             for each in (each for each in found if paths.leads(writer, each.reader)):
                 self._check_copy(each, ordered, switched_on)
+
+    def _clears_unread_rows(
+        self, key: Key, filler: Member, clearer: Member, paths: "_Paths", switched_on: Collection[Member]
+    ) -> bool:
+        """`readers: before` puts a clean-up after the fill, which is right only if a reader runs in between."""
+        tables = self.tables
+        if tables.side(clearer, key) != "before" or not tables.clears(clearer, key):
+            return False
+        readers = [reader for reader in tables.readers.get(key, ()) if reader not in (filler, clearer)]
+        if tables.writers[key][filler] not in FILLING_ROLES or not readers:
+            return False
+        are_all_earlier = all(paths.leads(reader, filler) for reader in readers)
+        return are_all_earlier and self._is_unconfirmed(filler, clearer, switched_on)
 
     def _are_all_readers(self, undecided: list[Ambiguity[Member]], paths: "_Paths") -> bool:
         """Whether a `readers` line would move no others. It leaves an earlier writer of the table where it is."""

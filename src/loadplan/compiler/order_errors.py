@@ -62,6 +62,8 @@ class OrderErrors:
         earlier, later = self.tables.writers[key][first], self.tables.writers[key][then]
         if earlier in _RESTORES and later in ("drop", "drop_schema", "reset", "empty", "scratch"):
             return 3 if earlier != "reset" or later == "drop" else 0  # what was just built is thrown away
+        if earlier in FILLING_ROLES and self.tables.clears(then, key) and self.tables.side(then, key) == "before":
+            return 3  # this pair is open only if no reader would get the rows
         if earlier in _DISCARDS_ROWS and later not in _RESTORES:
             return 2  # the later step finds no rows
         if earlier in FILLING_ROLES and later == "change" and "delete" in self.tables.footprints[then].verbs[key]:

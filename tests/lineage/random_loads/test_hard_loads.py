@@ -9,6 +9,7 @@ LOADS = {
     "a declared write that only updates": ("duckdb", 372),
     "a watermark that moved before its hidden reader": ("duckdb", 401),
     "a readers line about a hidden write": ("duckdb", 427),
+    "a table that is filled after its last reader": ("duckdb", 1326),
     "a failed step that committed too early": ("mariadb", 971),
     "a watermark that moved before a loader that declares no writes": ("mariadb", 1041),
 }

@@ -397,5 +397,8 @@ class Tables(Generic[M]):
     def _work_tables(self) -> set[Key]:
         return {key for key, writers in self.writers.items() if {*writers.values()} <= {"scratch", "ensure"}}
 
+    def clears(self, member: M, key: Key) -> bool:
+        return self.writers[key][member] in _CLEARING
+
     def does(self, member: M, key: Key) -> str:
         return "renames" if self._renames(member, key) else _DOES[self.writers[key][member]]
