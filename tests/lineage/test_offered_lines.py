@@ -40,6 +40,7 @@ def test_rows_that_are_staged_after_the_readers_are_not_cleared_unread(on, graph
         clear="-- loadplan: {readers: before}\ndelete from stage",
         fill="-- loadplan: {needs: [load]}\ninsert into stage select * from source",
     )
-    assert "To run clear before fill" in graph.obey()
+    assert "Choose one:\n  To run clear before fill: Change its needs to 'needs: [load, clear]'" in graph.refusal()
+    graph.write(fill="-- loadplan: {needs: [load, clear]}\ninsert into stage select * from source")
     assert bench.run().status == "done"
     assert (bench.column("select i from fact"), bench.column("select i from stage")) == ([1], [2])
