@@ -54,6 +54,7 @@ def _query(mapping: FileMapping, query: Fragment, port: Source, session: Session
     if not mapping.columns and not mapping.ignore:
         return sql
     shape = Shape(mapping.columns, mapping.ignore, session, port.dialect)
+    shape.check_keywords(list(source))
     titles = source | dict(zip(shape.given, map(port.quote, mapping.columns), strict=True))
     values = source | shape.given | {name: source[old] for name, old in shape.renames(list(source)).items()}
     listed = ", ".join(f"({values[name]}) as {titles[name]}" for name in shape.outputs(list(source)))

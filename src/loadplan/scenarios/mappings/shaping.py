@@ -11,6 +11,7 @@ from loadplan.model.mappings import NewColumns
 from loadplan.scenarios.files import normalised
 from loadplan.scenarios.mappings.column_names import unquoted
 from loadplan.scenarios.mappings.definition import Check, Fragment
+from loadplan.scenarios.mappings.keywords import refuse_bare_keywords
 from loadplan.scenarios.mappings.text_literals import TextUse, text_uses
 from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import quote_identifier
@@ -156,6 +157,13 @@ class Shape:
 
     def renames(self, source: Sequence[str]) -> dict[str, str]:
         return {name: old for name, old in self._bare.items() if old in source}
+
+    def check_keywords(self, source: Sequence[str]) -> None:
+        renames = self.renames(source)
+        for use in (use for use in self._expressions if use.output not in renames):
+            refuse_bare_keywords(use.sql, source, self.dialect)
+        for use in self._checks:
+            refuse_bare_keywords(use.sql, [*source, *self.given], self.dialect)
 
     def expressions(self, source: Sequence[str], untyped: Collection[str]) -> dict[str, str]:
         computed = {name: with_nulls(sql, untyped, self.dialect) for name, sql in self.given.items()}

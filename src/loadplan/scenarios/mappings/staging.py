@@ -60,6 +60,7 @@ class Stage:
     def reshape(self, shape: Shape, undecided: Collection[str]) -> None:
         """Add the mapping's own columns. The source's others stay, for checks and rejects."""
         source = list(self.columns)
+        shape.check_keywords(source)
         dependent = shape.made_from(undecided, source)
         self.is_empty = bool(undecided) and not self.has_row("true")
         if expressions := shape.expressions(source, undecided):
