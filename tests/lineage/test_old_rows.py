@@ -130,6 +130,14 @@ def test_differences_on_duckdb(on, graph, refresh, reader, rows):
     assert result(bench) == rows
 
 
+@pytest.mark.parametrize("query", ["id, name from stage where name is not null", "distinct id, name from stage"])
+def test_old_and_new_values_beside_a_filtered_copy(staged, graph, query):
+    staged.query("create table report (id int, new_name text, old_name text)")
+    copy = f"drop table dim; create table dim as select {query}"
+    run_with_readers_first(graph.write(a=copy, z=f"insert into report select s.id, s.name, d.name {OUTER}"))
+    assert staged.query("select * from report order by id") == [(1, "a", "a"), (2, "x", "b"), (4, "d", None)]
+
+
 def test_the_source_may_be_further_up(staged, graph):
     graph.write(a=REBUILD.replace("stage", "clean"), clean="create table clean as select * from stage")
     run_with_readers_first(graph.write(z="insert into result select id from dim except select id from stage"))

@@ -107,13 +107,16 @@ class OldRows(Generic[M]):
         return bool(subtracted) and not subtracted.isdisjoint(self._origins(writer, key))
 
     def _stores_overwritten_values(self, writer: M, reader: M, key: Key) -> bool:
-        """Whether it takes columns that an upsert overwrites: beside their new values, or alone as an archive does."""
-        joined, upsert = self.footprints[reader].joined, self.footprints[writer]
-        if self.writers[key][writer] != "merge" or not (own := joined.get(key)):
+        """Whether it takes columns that the writer overwrites: beside their new values, or alone as an archive does."""
+        joined, upsert, role = self.footprints[reader].joined, self.footprints[writer], self.writers[key][writer]
+        is_a_copy = role in REPLACING_ROLES and len(self._sources(writer)) == 1
+        if not (role == "merge" or is_a_copy) or not (own := joined.get(key)):
             return False
         new = {origin for column in own - {"", "*"} for origin in upsert.origins_of(column)}
         others = {column for table, columns in joined.items() if table != key for column in columns}
-        if "*" in own:
+        if is_a_copy:  # a filtered copy is often joined only to choose rows, so it takes both values
+            is_old = not new.isdisjoint(others)
+        elif "*" in own:
             is_old = not others or "*" in others or any(map(upsert.origins_of, others - {""}))
         else:
             is_old = bool(new) and (not others or "*" in others or not new.isdisjoint(others))
