@@ -1,7 +1,7 @@
 """Staged rows whose watermark moves, or whose landing table is cleared, before or after they are loaded."""
 
 import pytest
-from support.increments import refusal
+from support.increments import choose, refusal
 
 SCRIPTS = {
     "above": "delete from stage; insert into stage select n from source where n > (select hi from marks)",
@@ -14,7 +14,11 @@ SCRIPTS = {
     "collect": "insert into stage select n from source where n > (select hi from marks)",
     "load_new": "insert into facts select n from stage where n not in (select n from facts)",
 }
+SCRIPTS["above_and_move"] = f"{SCRIPTS['above']}; {SCRIPTS['move']}"
+SCRIPTS["take_and_clear"] = f"{SCRIPTS['take']}; {SCRIPTS['clear']}"
 PLANS = [
+    "steps: [{run: above_and_move}, {run: load, X}]",
+    "steps: [{run: take_and_clear}, {run: load, X}]",
     "steps: [{run: above}, {run: move}, {run: load, X}]",
     "steps: [{run: take}, {run: clear}, {run: load, X}]",
     "steps: [{run: take}, {run: load, X}, {run: clear}]",
@@ -84,4 +88,33 @@ def test_a_failure_before_the_watermark_has_moved_may_be_ignored(shop):
 def test_the_loader_may_be_off_while_its_rows_wait(shop, plan):
     assert shop.run(plan.replace("X", "enabled: false")).status == "done"
     shop.plan(plan.replace("X", "enabled: true"))
+    assert rows_after_another_night(shop) == [1, 2]
+
+
+@pytest.mark.parametrize("script", ["above_and_move", "take_and_clear"])
+@pytest.mark.parametrize("is_selection", [False, True])
+def test_a_part_of_the_plan_cannot_leave_their_loader_out(shop, script, is_selection):
+    shop.plan(f"steps: [{{graph: [{{run: load}}, {{run: {script}}}]}}]")
+    message = refusal(shop, select=[script]) if is_selection else refusal(shop, script)
+    assert "load of p is not in this run" in message
+    choose(shop, message, "run all of p")
+    assert rows_after_another_night(shop) == [1, 2]
+
+
+def test_they_may_be_staged_and_loaded_by_hand(shop):
+    shop.plan("steps: [{run: above_and_move}, {run: load}]")
+    choose(shop, refusal(shop, "above_and_move"), "only if you load them")
+    assert shop.project.run("load").status == "done"
+    assert rows_after_another_night(shop) == [1, 2]
+
+
+def test_a_selection_with_their_loader_runs(shop):
+    shop.plan("steps: [{graph: [{run: above_and_move}, {run: load}, {name: other, sql: select 1}]}]")
+    assert shop.run(select=["+load"]).status == "done"
+    assert rows_after_another_night(shop) == [1, 2]
+
+
+def test_rows_that_can_be_staged_again_may_be_staged_alone(shop):
+    shop.plan("steps: [{run: above}, {run: move}, {run: load}]")
+    assert shop.project.run("above").status == "done"
     assert rows_after_another_night(shop) == [1, 2]

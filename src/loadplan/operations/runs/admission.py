@@ -8,7 +8,7 @@ from loadplan.model.errors import RefusedError
 from loadplan.model.parent_runs import parent_owners
 from loadplan.model.states import STOPPED, UNKNOWN_OUTCOME
 from loadplan.operations.backfills.hooks import waits_for
-from loadplan.operations.runs.append_history import history_to_check
+from loadplan.operations.runs.append_history import history_to_check, is_part
 from loadplan.operations.runs.garbage import uncollected
 from loadplan.operations.runs.keeping import blocking_rivals, refuse_stale_values
 from loadplan.operations.runs.launch import Launch
@@ -114,6 +114,10 @@ class Admission:
             from loadplan.operations.runs.repeated_appends import refuse_repeated_appends
 
             refuse_repeated_appends(self._rules.reader, launch, self._workload, history)
+        if not (instance.admitted or launch.passes_over) and is_part(instance):
+            from loadplan.operations.runs.unloaded_rows import refuse_omitted_loaders
+
+            refuse_omitted_loaders(self._rules.reader, launch, self._workload)
         return passed
 
 

@@ -22,9 +22,9 @@ def refuse_repeated_appends(reader: WorkloadReader, launch: Launch, own: Workloa
         return
     repository = reader.workspace.repository
     by_kept_value = {name for names in launch.programs.readers.values() for name in names}
-    for plan in _whole_plans(reader, launch, own, history):
+    for plan in whole_plans(reader, launch, own, history):
         flow = InputFlow(plan, by_kept_value)
-        planned = list(_executions(own.remaining, own, plan))
+        planned = list(executions_of(own.remaining, own, plan))
         if not flow.may_repeat(planned):
             continue
         workloads = (reader.beside(launch, each) for each in _relevant(repository, plan, history))
@@ -40,13 +40,13 @@ def refuse_skipped_follower(workspace: Workspace, instance: Instance, step: str)
         return
     skipped = {each.name for top in own.tree.root.walk() if top.name == step for each in top.walk()}
     flow = InputFlow(plan)
-    marked = list(_executions((each for each in own.remaining if each.name in skipped), own, plan))
+    marked = list(executions_of((each for each in own.remaining if each.name in skipped), own, plan))
     if not any(each.step in flow.followers for each in marked):
         return
     earlier = _past_executions(repository, [own, *reader.since(instance)], flow, counts_unfinished=True)
-    rest = _executions((each for each in own.remaining if each.name not in skipped), own, plan)
+    rest = executions_of((each for each in own.remaining if each.name not in skipped), own, plan)
     earlier += (each._replace(takes_rows=True) for each in rest)
-    repeat = flow.first_repeat(earlier, _executions(plan.remaining, plan, plan))
+    repeat = flow.first_repeat(earlier, executions_of(plan.remaining, plan, plan))
     if repeat and any(each.step is repeat.missing for each in marked):
         problem = (
             f"{repeat.missing.name} {_verb(repeat)}s {repeat.table} after {repeat.second.loader.name}. "
@@ -59,7 +59,7 @@ def refuse_skipped_follower(workspace: Workspace, instance: Instance, step: str)
         raise RefusedError(choices(problem, lines))
 
 
-def _whole_plans(reader: WorkloadReader, launch: Launch, own: Workload, history: History) -> Iterable[Workload]:
+def whole_plans(reader: WorkloadReader, launch: Launch, own: Workload, history: History) -> Iterable[Workload]:
     """The launch's own plan without its selection, or the plans and folders that have its lone scenario."""
     if not is_part(launch.instance):
         return [own]
@@ -83,7 +83,7 @@ def _relevant(repository: Repository, plan: Workload, history: History) -> list[
     return [each for each in later if each and (each.id in sharing or each.arguments.kind == "scenario")]
 
 
-def _executions(loaders: Iterable[Loader], workload: Workload, plan: Workload) -> Iterator[Execution]:
+def executions_of(loaders: Iterable[Loader], workload: Workload, plan: Workload) -> Iterator[Execution]:
     twins = {} if workload is plan else workload.twins_in(plan)
     for loader in loaders:
         steps = [loader] if workload is plan else twins.get(loader, [])
@@ -98,7 +98,7 @@ def _past_executions(
     found: list[tuple[int, Execution]] = []
     for workload in workloads:
         instance, sessions = workload.instance, repository.sessions(workload.instance.id)
-        by_name = {each.loader.name: each for each in _executions(workload.loaders, workload, flow.plan)}
+        by_name = {each.loader.name: each for each in executions_of(workload.loaders, workload, flow.plan)}
         counts = counts_unfinished or not (instance.is_open or instance.abandoned_by)
         for session in (each for each in sessions if each.step in by_name):
             if session.return_code == OK or session.counts.rows:

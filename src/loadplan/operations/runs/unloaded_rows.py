@@ -4,15 +4,19 @@ So the steps that load them must run and succeed, whether they stand before that
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from loadplan.compiler.lineage.names import Key
 from loadplan.model.errors import RefusedError
 from loadplan.model.states import SUCCEEDED
+from loadplan.model.tree import Step
 from loadplan.operations.runs.clean_ups import after_readers
+from loadplan.operations.runs.commands import choices, run_command
 from loadplan.operations.runs.effects import lasting_effects
 from loadplan.operations.runs.launch import Launch
-from loadplan.operations.runs.workloads import Loader
+from loadplan.operations.runs.repeated_appends import executions_of, whole_plans
+from loadplan.operations.runs.workload_reader import WorkloadReader
+from loadplan.operations.runs.workloads import Loader, Workload
 
 Follower = tuple[Loader, Key]  # with the table that it moves or clears
 
@@ -21,16 +25,12 @@ def guard_unloaded_rows(launch: Launch, loaders: list[Loader], on: set[str]) -> 
     """Sets `setup.followers`, and refuses a run in which such a loader is switched off."""
     engine = launch.engine
     succeeded = {node.name for node in engine.nodes if node.state.status in SUCCEEDED}
-    by_reader: dict[str, list[Follower]] = defaultdict(list)
-    for at, table, readers in after_readers(engine.tree.root, loaders, on, in_graphs=True):
-        for name in on.intersection(readers) if loaders[at].name in on else ():
-            by_reader[name].append((loaders[at], table))
     followers = defaultdict(list)
-    for loader, (follower, table) in _loads_of_staged_rows(loaders, by_reader, on):
+    for loader, (follower, table) in _loads_of_staged_rows(engine.tree.root, loaders, on):
         if loader.name in on:
             followers[loader.name].append(follower.name)
         elif loader.name not in succeeded:
-            does = f"clears {table}" if table in follower.effect.clears else f"moves {table}"
+            does = _describe(follower, table)
             raise RefusedError(
                 f"{loader.name} is switched off, and would miss the staged rows: {follower.name} {does}, so no later "
                 f"run stages them again. Switch {loader.name} on, or switch off the steps that stage its rows too. "
@@ -40,10 +40,49 @@ def guard_unloaded_rows(launch: Launch, loaders: list[Loader], on: set[str]) -> 
     engine.setup.followers = dict(followers)
 
 
-def _loads_of_staged_rows(
-    loaders: list[Loader], by_reader: dict[str, list[Follower]], on: Collection[str]
-) -> Iterator[tuple[Loader, Follower]]:
+def refuse_omitted_loaders(reader: WorkloadReader, launch: Launch, own: Workload) -> None:
+    """For a new run of a selection or a lone scenario: the whole plan's next run would replace its staged rows."""
+    stages = any(each.effect.replaces - each.effect.clears for each in own.remaining)
+    if not (stages and any(each.effect.clears or each.limits or each.positions for each in own.remaining)):
+        return
+    for plan in whole_plans(reader, launch, own, {}):
+        on = {each.step.name for each in executions_of(own.remaining, own, plan) if each.step}
+        for loader, (follower, table) in _loads_of_staged_rows(plan.tree.root, plan.loaders, on):
+            if loader.name not in on:
+                name = plan.instance.plan
+                problem = (
+                    f"{loader.name} of {name} is not in this run, and would miss the staged rows: "
+                    f"{follower.name} {_describe(follower, table)}, so no later run stages them again."
+                )
+                lines = [
+                    (run_command(plan.instance), f"run all of {name}"),
+                    (f"{run_command(launch.instance)} --fresh", f"only if you load them before {name} runs again"),
+                ]
+                raise RefusedError(choices(problem, lines))
+
+
+def _describe(follower: Loader, table: Key) -> str:
+    return f"clears {table}" if table in follower.effect.clears else f"moves {table}"
+
+
+def _followers_by_reader(root: Step, loaders: list[Loader], on: set[str]) -> dict[str, list[Follower]]:
+    """A script that moves its own watermark, or clears its own source, is its own follower."""
+    by_reader: dict[str, list[Follower]] = defaultdict(list)
+    for at, table, readers in after_readers(root, loaders, on, in_graphs=True):
+        for name in on.intersection(readers) if loaders[at].name in on else ():
+            by_reader[name].append((loaders[at], table))
+    for loader in loaders:
+        effect = loader.effect
+        # A table that it fills with rows and then filters by is a work table or a target, not a watermark.
+        filled = effect.replaces | (effect.appends - loader.positions)
+        moved = (effect.writes & loader.limits) - filled - effect.clears
+        by_reader[loader.name] += ((loader, table) for table in sorted(moved | (effect.clears & {*effect.inputs})))
+    return by_reader
+
+
+def _loads_of_staged_rows(root: Step, loaders: list[Loader], on: set[str]) -> Iterator[tuple[Loader, Follower]]:
     """Each step that passes on such rows from a table that the run replaces, unless the follower waits for it."""
+    by_reader = _followers_by_reader(root, loaders, on)
     lasting = lasting_effects([each.effect for each in loaders])
     staged: dict[Key, dict[Follower, None]] = {}
     for at, loader in enumerate(loaders):
