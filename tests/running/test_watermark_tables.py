@@ -24,6 +24,7 @@ VARIABLES = """
 variables:
   since: {type: number, refresh: select min(hi) from marks}
   top: {type: number, refresh: select max(n) from source}
+  loaded: {type: number, default: 0, refresh: select max(n) from facts}
 """
 PLANS = [
     "steps: [{run: load, X}, {run: move}]",
@@ -109,3 +110,50 @@ def test_a_report_that_collects_no_rows_holds_nothing_back(shop):
     for _ in range(2):
         shop.run("steps: [{run: load}, {run: stage, enabled: false}, {run: move}]")
     assert rows(shop) == [1]
+
+
+SHARED = "refresh: [loaded]\nsteps: [{%s: [{run: lead, %s}, {run: follow, %s}]}]"
+
+
+@pytest.fixture
+def pair(shop):
+    """Two loaders go by the highest value in the target of the first."""
+    shop.write("scenarios/lead.sql", "insert into facts select n from source where n > ${loaded}")
+    shop.write("scenarios/follow.sql", "insert into archive select n from source where n > ${loaded}")
+    return shop
+
+
+@pytest.mark.parametrize("kind", ["serial", "parallel", "graph"])
+@pytest.mark.parametrize(
+    ("lead", "follow", "problem"),
+    [("", "enabled: false", "follow is switched off"), ("enabled: false", "", "follow would load the same rows twice")],
+)
+def test_loaders_with_one_refreshed_bound_are_switched_together(pair, kind, lead, follow, problem):
+    with pytest.raises(RefusedError, match=problem):
+        pair.run(SHARED % (kind, lead, follow))
+    assert pair.run(SHARED % (kind, "enabled: false", "enabled: false")).status == "done"
+    assert pair.run(SHARED % (kind, "", "")).status == "done"
+    assert rows(pair) == rows(pair, "archive") == [1]
+
+
+@pytest.mark.parametrize(("selected", "other"), [("lead", "follow"), ("follow", "lead")])
+def test_loaders_with_one_refreshed_bound_are_selected_together(pair, selected, other):
+    pair.run(SHARED % ("graph", "", ""))
+    pair.query("insert into source values (2)")
+    with pytest.raises(RefusedError, match=f"{other} is not selected"):
+        pair.run(select=[selected])
+    assert pair.run(select=[selected, other]).status == "done"
+    assert rows(pair) == rows(pair, "archive") == [1, 2]
+
+
+def test_the_failure_of_a_loader_whose_refreshed_bound_has_moved_is_not_ignored(pair):
+    pair.query("create trigger fault before insert on archive begin select raise(abort, 'full'); end")
+    assert pair.run(SHARED % ("serial", "", "on_error: ignore")).status == "error"
+    pair.query("drop trigger fault")
+    assert pair.project.restart(1).status == pair.run().status == "done"
+    assert rows(pair) == rows(pair, "archive") == [1]
+
+
+def test_a_loader_that_refreshes_its_bound_after_the_move_may_be_off(pair):
+    assert pair.run(SHARED % ("serial", "", "refresh: [loaded], enabled: false")).status == "done"
+    assert (rows(pair), rows(pair, "archive")) == ([1], [])

@@ -12,7 +12,7 @@ from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.watermark_tables import only_moves, watermark_moves
 from loadplan.operations.runs.workloads import Loader
 
-_OTHERWISE = "If the steps do not belong together, list {} under the ignore_tables of a serial step around them."
+OTHERWISE = "If the steps do not belong together, list {} under the ignore_tables of a serial step around them."
 
 
 def guard_clean_ups(launch: Launch, loaders: list[Loader], on: set[str], by_watermark: set[str]) -> None:
@@ -38,7 +38,7 @@ def guard_clean_ups(launch: Launch, loaders: list[Loader], on: set[str], by_wate
                 raise RefusedError(
                     f"{off[0]} is switched off, and would miss the rows that {step.name} {does}. "
                     f"Switch {off[0]} on. If you remove it from the plan instead, those rows are not loaded. "
-                    f"{_OTHERWISE.format(table)}"
+                    f"{OTHERWISE.format(table)}"
                 )
             continue
         following = (each for each in (*loaders[at + 1 :], *loaders[:at]) if each.name in running)  # into the next run
@@ -49,7 +49,7 @@ def guard_clean_ups(launch: Launch, loaders: list[Loader], on: set[str], by_wate
             state = f"is skipped with its reader {readers[0]}" if step.name in on else "is switched off"
             raise RefusedError(
                 f"{step.name} {does} {table} after its readers, and {state}. Without it, {appender} would "
-                f"load the same rows twice. Switch them on or off together. {_OTHERWISE.format(table)}"
+                f"load the same rows twice. Switch them on or off together. {OTHERWISE.format(table)}"
             )
 
 

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from typing import TYPE_CHECKING
 
+from loadplan.compiler.compiler import Target
 from loadplan.compiler.lineage.names import Key
 from loadplan.engine.nodes import Node
 from loadplan.engine.readers import Reload
@@ -29,23 +30,33 @@ def guard_skipped_loaders(workspace: Workspace, launch: Launch) -> None:
     engine = launch.engine
     may_skip = any(n.step.ignore_error or n.step.max_errors or not engine.is_enabled(n.step) for n in engine.nodes)
     readers = {name for names in launch.programs.readers.values() for name in names}
-    if not (may_skip or (readers and any(node.step.is_leaf and _questions(launch, node) for node in engine.nodes))):
+    arguments = launch.instance.arguments
+    is_partial = bool(arguments.select or arguments.exclude) and any(n.step.refresh for n in engine.nodes if n.children)
+    may_branch = readers and any(node.step.is_leaf and _questions(launch, node) for node in engine.nodes)
+    if not (may_skip or is_partial or may_branch):
         return
     from loadplan.operations.runs.clean_ups import guard_clean_ups
+    from loadplan.operations.runs.refreshed_bounds import guard_refreshed_bounds
     from loadplan.operations.runs.unloaded_rows import guard_unloaded_rows
     from loadplan.operations.runs.workload_reader import WorkloadReader
 
-    loaders = WorkloadReader(workspace, launch.options.db).of_launch(launch).loaders
-    nodes = {node.name: node for node in engine.nodes}
+    reader = WorkloadReader(workspace, launch.options.db)
+    workload = reader.of_launch(launch)
+    loaders, nodes = workload.loaders, {node.name: node for node in engine.nodes}
+    on = {node.name for node in engine.nodes if _is_on(launch, node)}
     if may_skip and not (launch.after and launch.passes_over):
         engine.setup.reloads = _reloads(loaders, nodes, readers, launch)
         _refuse_switched_off(launch, nodes)
     if may_skip:
-        on = {node.name for node in engine.nodes if _is_on(launch, node)}
         guard_clean_ups(launch, loaders, on, readers)
         if not (launch.after and launch.passes_over):
             guard_unloaded_rows(launch, loaders, on)
-    if readers:
+    if not (launch.after and launch.passes_over):
+        target = Target(arguments.kind, launch.instance.plan, arguments.folder)
+        # A restart has the steps that its instance began with, whatever the plan has now.
+        whole = reader.of_whole_plan(launch, target) if is_partial and not launch.after else None
+        guard_refreshed_bounds(launch, whole or workload, on, readers)
+    if readers and (may_skip or may_branch):
         final = _final_loaders(launch, loaders, nodes)
         _guard_staged_rows(launch, final, nodes)
         engine.setup.substitutes = _substitutes(_conditional(launch, loaders, nodes, readers, final), loaders, nodes)

@@ -19,21 +19,27 @@ def watermark_moves(
 
     The steps in `certain` are switched on, and stand in no branch.
     """
+    found: dict[tuple[int, Key], dict[str, None]] = defaultdict(dict)
+    for table, chain, movers in loads_with_movers(loaders, certain):
+        for at in movers:
+            if earlier := [each.name for each in chain if is_before(each.name, loaders[at].step)]:
+                found[at, table] |= dict.fromkeys(earlier)
+    yield from ((at, table, list(names)) for (at, table), names in sorted(found.items()))
+
+
+def loads_with_movers(loaders: list[Loader], certain: Collection[str]) -> Iterator[tuple[Key, list[Loader], list[int]]]:
+    """Each watermark table, with the steps of a load that it limits, and the positions of those that move it."""
     movers: dict[Key, list[int]] = defaultdict(list)
     for at, loader in enumerate(loaders):
         for table in loader.effect.writes - loader.effect.clears if loader.step.readers != "after" else ():
             movers[table].append(at)
-    found: dict[tuple[int, Key], dict[str, None]] = defaultdict(dict)
     row_keys = cache(_row_keys)
     for table, chain in _loads(loaders, certain):
         # One table often has a row for each load. A step that names another load's row does not move this one's.
         own_row = {each for loader in chain for each in row_keys(loader)}
         matches = {at: len(own_row & row_keys(loaders[at])) for at in movers[table]}
         best = max(matches.values(), default=0)
-        for at in (at for at in matches if matches[at] == best or not row_keys(loaders[at])):
-            if earlier := [each.name for each in chain if is_before(each.name, loaders[at].step)]:
-                found[at, table] |= dict.fromkeys(earlier)
-    yield from ((at, table, list(names)) for (at, table), names in sorted(found.items()))
+        yield table, chain, [at for at in matches if matches[at] == best or not row_keys(loaders[at])]
 
 
 def only_moves(loader: Loader, table: Key) -> bool:

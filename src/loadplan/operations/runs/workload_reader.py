@@ -200,6 +200,8 @@ class WorkloadReader:
             tables = [key for each in above for name in loader.selects_by for key in limits.get((each.name, name), ())]
             own = filter(footprint.filters_by, footprint.verbs)
             loader.limits = frozenset((*own, *(key for key in tables if not is_among(key, ignored))))
+            if limits:
+                loader.refreshed_limits = frozenset(_refreshed_limits(loader, nodes[step.name], limits))
         marks = repository.marks(instance) if records else {}
         marked = {each.name for node in engine.nodes if node.name in marks for each in node.walk()}
         remaining = [node.step for node in open_nodes(engine.root, engine.setup.switches)]
@@ -221,6 +223,15 @@ def _refreshed_tables(compiler: Compiler, tree: Tree) -> dict[tuple[str, str], l
     steps = [replace(step, name=str(at), refresh=(name,)) for at, (step, name) in enumerate(queries)]
     footprints = leaf_footprints(compiler.lineage, tree, steps) if steps else {}
     return {(step.name, name): footprints[str(at)].reads() for at, (step, name) in enumerate(queries)}
+
+
+def _refreshed_limits(
+    loader: Loader, node: Node, tables: Mapping[tuple[str, str], list[Key]]
+) -> Iterator[tuple[str, Key]]:
+    """Only the innermost step that binds a variable gives the loader its value."""
+    for name in loader.selects_by:
+        if binder := next((each for each in (node, *node.ancestors()) if name in each.step.binds), None):
+            yield from ((binder.name, key) for key in tables.get((binder.name, name), ()) if key in loader.limits)
 
 
 def _advanced(engine: Engine) -> set[Kept]:

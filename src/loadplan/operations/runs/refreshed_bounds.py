@@ -1,0 +1,55 @@
+"""A loader whose bound was refreshed before a step moves that watermark belongs with the step, wherever it stands."""
+
+from collections.abc import Collection, Iterator
+
+from loadplan.compiler.lineage.names import Key
+from loadplan.compiler.lineage.review import lines_to_steps, relative_order
+from loadplan.model.errors import RefusedError
+from loadplan.model.states import SUCCEEDED
+from loadplan.operations.runs.clean_ups import OTHERWISE, doubling_steps
+from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.watermark_tables import loads_with_movers
+from loadplan.operations.runs.workloads import Loader, Workload
+
+
+def guard_refreshed_bounds(launch: Launch, plan: Workload, on: set[str], by_kept_value: Collection[str]) -> None:
+    """Adds to `setup.followers`, and refuses a run with only some of these steps. `plan` has the unselected too."""
+    engine = launch.engine
+    present = {node.name for node in engine.nodes}
+    runs = on | {node.name for node in engine.nodes if node.state.status in SUCCEEDED}
+    doubling = doubling_steps(plan.loaders, runs).difference(by_kept_value)
+    followers = dict(engine.setup.followers)
+
+    def refusal(missing: str, harm: str, table: Key) -> RefusedError:
+        state, fix = ("switched off", "Switch them on or off") if missing in present else ("not selected", "Run them")
+        return RefusedError(f"{missing} is {state}{harm}. {fix} together. {OTHERWISE.format(table)}")
+
+    for table, chain, movers, early in _loads_by_refresh(plan, runs):
+        off = [name for name in chain if name not in runs]
+        if moving := [name for name in early if name in runs]:
+            if off:
+                raise refusal(off[0], f", and would miss the rows that {moving[0]} moves {table} past", table)
+            followers |= {name: [*followers.get(name, ()), *moving] for name in chain}
+        elif not off and chain[-1] in doubling and runs.isdisjoint(movers):
+            raise refusal(
+                early[0], f", so {table} stays as it is and {chain[-1]} would load the same rows twice", table
+            )
+    engine.setup.followers = followers
+
+
+def _loads_by_refresh(plan: Workload, runs: set[str]) -> Iterator[tuple[Key, list[str], list[str], list[str]]]:
+    """A watermark, the steps of a load, all its movers, and those that may run between the refresh and the load."""
+    lines = dict(lines_to_steps(plan.tree.root))
+    certain = {name for name in runs & lines.keys() if all(step.kind != "case" for step, _ in lines[name])}
+
+    def is_early(mover: Loader, loader: Loader, table: Key) -> bool:
+        ours, theirs = lines[loader.name], lines[mover.name]
+        fork = next((step for (step, at), (_, other) in zip(ours, theirs, strict=False) if at != other), None)
+        if not fork or fork.kind == "case" or relative_order(ours, theirs) == "before":
+            return False
+        return any((step.name, table) in loader.refreshed_limits for step, _ in theirs)
+
+    for table, chain, positions in loads_with_movers(plan.loaders, certain):
+        movers = [plan.loaders[at] for at in positions]
+        if early := [each.name for each in movers if each not in chain and is_early(each, chain[0], table)]:
+            yield table, [each.name for each in chain], [each.name for each in movers], early
