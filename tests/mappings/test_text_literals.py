@@ -84,3 +84,62 @@ def test_an_error_about_a_guessed_column_mentions_types(on):
     assert "under types" in error
     night(bench, "columns: {n: length(st)}, types: {st: text}")
     assert bench.query("select n from t") == [(1,), (1,)]
+
+
+PRICES = "id,price,due,qty,word,other\n1,$9.00,$10.00,2,b,a\n2,$100.00,$20.00,1,a,b\n"
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "price * qty > 20",
+        "qty + (price) > 20",
+        "price >= due",
+        "20 < price",
+        "price > -1.5",
+        "price not between 1 and 20",
+        "qty between 1 and price",
+    ],
+)
+@pytest.mark.parametrize("engine", ["sqlite", "duckdb"])
+def test_guessed_text_that_is_used_as_a_number_asks_for_its_type(on, engine, condition):
+    bench = on(engine)
+    assert "types: {price: text}" in night(bench, keys(condition), PRICES, "error")
+    night(bench, keys(condition, ", types: {price: integer, due: integer}"), "id,price,due,qty\n1,100,20,2\n")
+    assert bench.query("select id, hit from t") == [(1, 1)]
+
+
+@pytest.mark.parametrize(
+    ("condition", "more"),
+    [
+        ("cast(replace(price, '$', '') as decimal) * qty = 18", ""),
+        ("length(price) < 6", ""),
+        ("price > '$5'", ""),
+        ("word > other", ""),
+        ("id between 1 and 2 and price = '$9.00'", ""),
+        ("id = (select price * 1 from (select 1 as price) as s)", ""),
+        ("price > due and id = 1", ", types: {price: text, due: text}"),
+    ],
+)
+@pytest.mark.parametrize("engine", ["sqlite", "duckdb"])
+def test_text_that_is_used_as_text_loads(on, engine, condition, more):
+    bench = on(engine)
+    night(bench, keys(condition, more), PRICES)
+    assert hits(bench) == [1]
+
+
+@pytest.mark.parametrize("engine", ["sqlite", "duckdb"])
+def test_a_column_that_is_text_in_the_target_is_ordered_as_text(on, engine):
+    bench = on(engine)
+    night(bench, keys("id = 2"), PRICES)
+    night(bench, keys("price > due and id = 1"), PRICES)
+    assert hits(bench) == [1]
+
+
+@pytest.mark.parametrize("engine", ["sqlite", "duckdb"])
+def test_a_check_that_orders_guessed_text_stops_when_digits_come(on, engine):
+    bench = on(engine)
+    more = 'ignore: [paid, due], checks: {settled: "paid >= due"}'
+    night(bench, more, "id,paid,due\n1,b,a\n")
+    assert "types: {paid: text}" in night(bench, more, "id,paid,due\n2,$9.00,$10.00\n", "error")
+    assert bench.query("select id from t") == [(1,)]

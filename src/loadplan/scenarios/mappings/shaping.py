@@ -12,7 +12,7 @@ from loadplan.scenarios.files import normalised
 from loadplan.scenarios.mappings.column_names import unquoted
 from loadplan.scenarios.mappings.definition import Check, Fragment
 from loadplan.scenarios.mappings.keywords import refuse_bare_keywords
-from loadplan.scenarios.mappings.text_literals import TextUse, text_uses
+from loadplan.scenarios.mappings.text_literals import NumericUse, TextUse, numeric_uses, text_uses
 from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import quote_identifier
 from loadplan.sql.tokens import words
@@ -109,6 +109,14 @@ class Shape:
             for use in self.uses(name)
             for place in text_uses(use.sql, {name} if use.output else seen, self.dialect)
         ]
+
+    def numeric_uses(self, name: str, source: Sequence[str]) -> set[NumericUse]:
+        seen, columns = self._names_in_checks(name), {*source, *self.given}
+        return {
+            each
+            for use in self.uses(name)
+            for each in numeric_uses(use.sql, {name} if use.output else seen, columns, self.dialect)
+        }
 
     def is_mentioned(self, name: str) -> bool:
         return name in self._bare.values() or bool(self.uses(name))

@@ -137,7 +137,34 @@ class SourceTypes:
         for name, kind in kinds.items():
             if name not in self._stated and not files.declares(name):
                 self._refuse_clash(name, kind, files)
+                if kind == pa.string() and not given.get(name) and name not in files.text_types:
+                    self._refuse_text_as_number(name, files)
         return kinds
+
+    def _refuse_text_as_number(self, name: str, files: Files) -> None:
+        """SQLite computes with $7.00 as 0, and every database puts $9.00 after $10.00. An ordering may cost a pass."""
+        uses = self._shape.numeric_uses(name, self._names)
+        if not uses or name in self.undecided or self._is_filled_as_text(name):
+            return
+        if "arithmetic" in uses:
+            problem = "it is used in arithmetic"
+        elif any(present(matching(batch[name], r"(?s:.*\d.*)")) for batch in self._as_text(files)):
+            problem = "it holds digits and would be compared in alphabetical order"
+        else:
+            return
+        raise DatabaseError(
+            f"{name} is read as text, which the mapping does not state, but {problem}. Nothing was loaded.\n"
+            f"State its type, as in \"types: {{{name}: 'decimal(18,2)'}}\", so that other values make their rows bad. "
+            f'Or add "types: {{{name}: text}}" if text is meant, and cast {name} where a number is needed.'
+        )
+
+    def _as_text(self, files: Files) -> pa.RecordBatchReader:
+        return files.read(dict.fromkeys(self._names, pa.string()))
+
+    def _is_filled_as_text(self, name: str) -> bool:
+        """Whether something else has filled a column that was created for it without a type."""
+        target = self._target
+        return any(output in target.undecided and target.has_values(output) for output in self._copies(name))
 
     def _is_meant_as_text(self, name: str, kind: pa.DataType) -> bool:
         """Whether it is used only beside text literals, some of which rule out that type. Stored keys must stay."""
@@ -158,7 +185,7 @@ class SourceTypes:
                 risks.setdefault(risk, use)
         if Risk() in risks:  # whatever the values are
             return risks[Risk()]
-        for batch in files.read(dict.fromkeys(self._names, pa.string())) if risks else ():
+        for batch in self._as_text(files) if risks else ():
             for risk, use in risks.items():
                 suspects = matching(batch[name], risk.suspect)
                 if present(suspects) > present(matching(suspects, risk.safe)):
@@ -237,9 +264,8 @@ class SourceTypes:
             self.undecided.add(name)
             return pa.string()
         target = self._target
-        for output in self._copies(name):
-            if output in target.undecided and target.has_values(output):  # something else has filled it
-                return self._keep(name, pa.string())
+        if self._is_filled_as_text(name):
+            return self._keep(name, pa.string())
         uses = self._uses(name)
         # Where an existing column shows the scale, more places would make other values than its rows have.
         if is_guess and (uses or self._makes_a_column(name)) and not self._shape.shows_scale(name, target.decided):

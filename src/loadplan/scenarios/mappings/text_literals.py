@@ -11,6 +11,7 @@ from loadplan.scenarios.mappings.column_names import unquoted
 from loadplan.sql.tokens import words
 
 Role = Literal["equal", "order", "fallback", "spelling"]
+NumericUse = Literal["arithmetic", "order"]
 
 _OPERATORS = {">=", "<=", "<>", "!=", "==", "||", "::"}
 _COMPARISONS: dict[str, Role] = {
@@ -19,6 +20,7 @@ _COMPARISONS: dict[str, Role] = {
     **dict.fromkeys(("like", "ilike", "glob", "regexp", "rlike", "~"), "spelling"),
 }
 _ARITHMETIC = {*"+-*/%"}
+_INEQUALITIES = {"<", ">", "<=", ">="}
 _FALLBACKS = {"coalesce", "ifnull"}
 _TEXT_FUNCTIONS = {*"concat concat_ws trim ltrim rtrim upper lower substr substring replace left right".split()}  # noqa: SIM905
 _TEXT_TYPES = {"text", "varchar", "char"}
@@ -48,12 +50,67 @@ class Risk(NamedTuple):
 def text_uses(sql: str, names: Collection[str], dialect: str) -> Iterator[list[TextUse]]:
     """A list for each place that has one of the names, other than a test for null."""
     parts = _parts(sql, dialect)
+    for at in _places(parts, names):
+        if parts[at + 1 : at + 3] != ["is", "null"]:
+            yield list(_uses_at(parts, at))
+
+
+def numeric_uses(sql: str, names: Collection[str], columns: Collection[str], dialect: str) -> Iterator[NumericUse]:
+    """Where one of the names is itself an operand of arithmetic, or is ordered against a column or a number."""
+    parts = _parts(sql, dialect)
+    operators = _ARITHMETIC - {"+"} if dialect == "mssql" else _ARITHMETIC  # where + also joins text
+    numbers = (at for at, part in enumerate(parts) if re.match(r"\.?\d", part))
+    operands = {at for at in (*_places(parts, columns), *numbers) if not _is_converted(parts, at, at)}
+    for at in _places(parts, names):
+        first = last = at
+        while (parts[first - 1], parts[last + 1]) == ("(", ")") and parts[first - 2] in _BEFORE_BRACKETS | operators:
+            first, last = first - 1, last + 1
+        if _is_converted(parts, first, last) or _is_in_subquery(parts, first):
+            continue
+        if {parts[first - 1], parts[last + 1]} & operators:
+            yield "arithmetic"
+        elif operands.intersection(_ordered_against(parts, first, last)):
+            yield "order"
+
+
+def _places(parts: list[str], names: Collection[str]) -> Iterator[int]:
+    """Where one of the names means a column."""
     for at, part in enumerate(parts):
         is_name = part and part[0] != "'" and normalised(unquoted(part)) in names
-        if not is_name or parts[at - 1] in (".", "::", "as") or parts[at + 1] in ("(", "."):
-            continue
-        if parts[at + 1 : at + 3] != ["is", "null"] and not parts[at + 1].startswith("'"):
-            yield list(_uses_at(parts, at))
+        if is_name and parts[at - 1] not in (".", "::", "as") and parts[at + 1][:1] not in ("(", ".", "'"):
+            yield at
+
+
+def _is_converted(parts: list[str], first: int, last: int) -> bool:
+    """Whether it is cast, joined, indexed or read as JSON before another operator gets it."""
+    after = parts[last + 1]
+    return parts[first - 1] == "||" or after in ("::", "||") or (after + parts[last + 2]).startswith(("[", "->"))
+
+
+def _is_in_subquery(parts: list[str], at: int) -> bool:
+    """There a name may mean another table's column."""
+    while parts[at]:
+        level = _level(parts, at - 1, -1)
+        if any(parts[place] == "select" for place in level):
+            return True
+        at = level[-1]
+    return False
+
+
+def _ordered_against(parts: list[str], first: int, last: int) -> Iterator[int]:
+    """The place of the nearest value on the other side of each ordering."""
+    starts = [last + 2] if parts[last + 1] in (*_INEQUALITIES, "between") else []
+    if parts[last + 1] == "between":
+        starts += [at + 1 for at in _level(parts, last + 1, 1) if parts[at] == "and"][:1]
+    for at in starts:
+        while parts[at] in ("(", "-", "+"):
+            at += 1
+        yield at
+    if parts[first - 1] in (*_INEQUALITIES, "between"):
+        yield first - 2
+    elif parts[first - 1] == "and":
+        earlier = [at for at in _level(parts, first - 2, -1) if parts[at] in ("and", "between")]
+        yield from (at - 1 for at in earlier[:1] if parts[at] == "between")
 
 
 def _parts(sql: str, dialect: str) -> list[str]:
