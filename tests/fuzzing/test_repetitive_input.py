@@ -33,8 +33,8 @@ def test_scripts(tmp_path, dialect, text, words):
 
 
 def test_a_name_of_many_parts():
-    [use] = find_uses("select * from " + "a." * N + "t", "postgresql")
-    assert (use.verb, use.name[-1]) == ("read", "t")
+    uses = find_uses("select * from " + "a." * N + "t", "postgresql")
+    assert [(use.verb, use.name[-1]) for use in uses] == [("read", "t"), ("select", "*")]
 
 
 SCHEDULES = {
