@@ -42,8 +42,10 @@ class Comparisons:
         found: Reads = {}
         for at in span:
             use = self.uses[at]
-            if use.verb in verbs:
-                found |= self.locals[at].reads if at in self.locals else {Use("read", use.name): None}
+            if use.verb in verbs and at in self.locals:
+                found |= self.locals[at].reads
+            elif use.verb in verbs and use.name:  # one without a name only holds a place in the list
+                found[Use("read", use.name)] = None
             elif use.verb == "read_file":
                 found[Use("read_file", use.name)] = None
             if len(found) >= MAX_TABLES:
