@@ -7,6 +7,7 @@ import pytest
 
 from loadplan.model.errors import Mistakes, Place
 from loadplan.sql.lineage.commands import find_uses
+from loadplan.sql.lineage.uses import NOTES
 from loadplan.sql.placeholders import parse_template, render
 from loadplan.sql.script import read_script
 
@@ -190,7 +191,7 @@ def test_values_that_cannot_be_written(dialect, text, value):
     ],
 )
 def test_tables(dialect, text, expected):
-    assert [(use.verb, use.name[-1]) for use in find_uses(text, dialect)] == expected
+    assert [(use.verb, use.name[-1]) for use in find_uses(text, dialect) if use.verb not in NOTES] == expected
 
 
 @pytest.mark.parametrize(
