@@ -54,7 +54,8 @@ class Impatient(Watcher):
         self._left -= seconds
         if self._left < 0:
             raise DatabaseError(reason.replace("waits for", "would have to wait for"))
-        time.sleep(seconds)
+        if seconds:
+            time.sleep(seconds)
 
 
 class Result(Struct, frozen=True):
