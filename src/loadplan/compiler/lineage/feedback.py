@@ -1,11 +1,12 @@
 """Finds the steps that compute a load's input from that load's own target, as a watermark may be computed."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from functools import cache
 from typing import Generic, TypeVar
 
-from loadplan.compiler.lineage.footprints import FILLING_ROLES, REPLACING_ROLES, Footprint, Role
+from loadplan.compiler.lineage.footprints import REPLACING_ROLES, Role
 from loadplan.compiler.lineage.names import Key
+from loadplan.compiler.lineage.old_rows import OldRows
 from loadplan.compiler.reach import walk
 
 M = TypeVar("M", bound=Hashable)
@@ -14,14 +15,9 @@ M = TypeVar("M", bound=Hashable)
 class Feedback(Generic[M]):
     """A target keeps its rows between runs, so such a step works both before the load and after it."""
 
-    def __init__(
-        self,
-        footprints: Mapping[M, Footprint],
-        roles: Mapping[M, Mapping[Key, Role]],
-        writers: Mapping[Key, Mapping[M, Role]],
-        readers: Mapping[Key, list[M]],
-    ) -> None:
-        self._footprints, self._roles, self._writers, self._readers = footprints, roles, writers, readers
+    def __init__(self, old_rows: OldRows[M]) -> None:
+        self._footprints, self._writers = old_rows.footprints, old_rows.writers
+        self._readers_of_its_rows = old_rows.readers_of_its_rows
         self._reads_of_targets = cache(self._find_reads_of_targets)
 
     def reads(self, writer: M, readers: list[M]) -> list[tuple[M, M, Key]]:
@@ -42,8 +38,3 @@ class Feedback(Generic[M]):
         footprint = self._footprints[member]
         for key in filter(footprint.reads_rows, footprint.reads()):
             yield from ((writer, key, role) for writer, role in self._writers.get(key, {}).items())
-
-    def _readers_of_its_rows(self, member: M) -> Iterator[M]:
-        for key, role in self._roles[member].items():
-            if role in FILLING_ROLES:
-                yield from self._readers.get(key, ())

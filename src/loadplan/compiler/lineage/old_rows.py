@@ -186,7 +186,7 @@ class OldRows(Generic[M]):
         # A step that takes its values from the rows being loaded moves a watermark, and has to wait for those rows.
         loaded = (key for load in loads for key in self._sources(load) if key != limit)
         inputs = set(walk(loaded, lambda key: chain.from_iterable(map(self._sources, self._fillers(key)))))
-        later = set(walk(loads, lambda member: self._readers_of_its_rows(member, but=limit)))
+        later = set(walk(loads, lambda member: self.readers_of_its_rows(member, but=limit)))
         is_bound = any("bound" in self.footprints[load].verbs[limit] for load in loads)
         agenda, seen = [limit], {limit}
         for table in agenda:
@@ -207,7 +207,7 @@ class OldRows(Generic[M]):
     def _fillers(self, key: Key) -> list[M]:
         return [member for member, role in self.writers.get(key, {}).items() if role in FILLING_ROLES]
 
-    def _readers_of_its_rows(self, member: M, but: Key | None = None) -> Iterator[M]:
+    def readers_of_its_rows(self, member: M, but: Key | None = None) -> Iterator[M]:
         for key, role in self.roles[member].items():
             if role in FILLING_ROLES and key != but:
                 yield from self.readers.get(key, ())
@@ -225,6 +225,6 @@ class OldRows(Generic[M]):
         """Whether it appends or merges, or fills a table from which such a step takes its rows."""
         return any(
             role in ("append", "merge") and not key.name.endswith(ROUTINE)
-            for each in walk([member], self._readers_of_its_rows)
+            for each in walk([member], self.readers_of_its_rows)
             for key, role in self.roles[each].items()
         )

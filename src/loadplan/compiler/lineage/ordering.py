@@ -158,7 +158,7 @@ class Tables(Generic[M]):
                 writer, reader, key
             ):
                 readers.setdefault(writer, []).append(reader)
-        feedback = Feedback(self.footprints, self.roles, self.writers, self.readers)
+        feedback = Feedback(self.old_rows)
         found: dict[tuple[M, M, Key], set[M]] = {}
         for writer, own_readers in readers.items():
             for read in feedback.reads(writer, own_readers):
