@@ -12,6 +12,8 @@ from loadplan.cli.app import EXIT_FAILED
 from loadplan.cli.logs_setup import log_format, set_up_logs
 from loadplan.cli.output import emit, indented, local, say, table
 
+SHUTDOWN_SECONDS = 15  # for a scheduler to stop; one that waits for the repository must not keep the agent alive
+
 
 @click.command()
 @click.argument("name")
@@ -40,14 +42,14 @@ def agent(name: str, max_sessions: int, lease: float, log_format: str, project: 
     if name == LOCAL or not re.fullmatch(r"\w[\w.-]{0,99}", name):
         raise InvalidError(f"an agent's name is letters, digits, '.', '-' and '_', and not '{LOCAL}'.")
     set_up_logs(log_format)
-    home, schedulers, stop = Project(project).folder, set[str](), threading.Event()
+    home, schedulers, stop = Project(project).folder, dict[str, threading.Thread](), threading.Event()
     os.environ["LOADPLAN_AGENT"] = name  # the runs that its schedules start are known by it
 
     def fire_schedules(projects: list[str]) -> None:
-        for each in set(projects) - schedulers:
-            schedulers.add(each)
+        for each in projects - schedulers.keys():
             scheduler = Scheduler(Project(home, name=each), agent=name)
-            threading.Thread(target=scheduler.run, args=(stop,), daemon=True).start()
+            schedulers[each] = threading.Thread(target=scheduler.run, args=(stop,), daemon=True)
+            schedulers[each].start()
 
     def drain(*signal_and_frame: object) -> None:
         stop.set()
@@ -64,7 +66,12 @@ def agent(name: str, max_sessions: int, lease: float, log_format: str, project: 
         served = Agent(workspace, name, max_sessions, lease)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, drain)
-        served.serve(fire_schedules)
+        try:
+            served.serve(fire_schedules)
+        finally:
+            stop.set()
+            for thread in schedulers.values():  # each finishes its alerts and closes its connection
+                thread.join(SHUTDOWN_SECONDS)
 
 
 @click.command()
