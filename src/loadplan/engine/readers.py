@@ -37,13 +37,11 @@ def is_not_taken(node: Node) -> bool:
 
 
 def unloaded_rows(loader: Node, followers: Iterable[Node]) -> str | None:
-    """Why the run needs the loader, if one of these has moved its watermark or cleared its source, or will."""
+    """Why the run needs the loader, if one of these steps, which share its watermark or source, has run or will."""
     for follower in followers if not _has_finished(loader) else ():
         is_to_come = follower.state.status in ("waiting", "queued", "running")
         if is_to_come or (follower.state.return_code == OK and not follower.state.absorbed):
-            return (
-                f"cannot be ignored or tolerated: after {follower.name}, no run stages the rows of {loader.name} again"
-            )
+            return f"cannot be ignored or tolerated: {follower.name} without {loader.name} would lose or double rows"
     return None
 
 

@@ -24,32 +24,40 @@ def guard_refreshed_bounds(launch: Launch, plan: Workload, on: set[str], by_kept
         state, fix = ("switched off", "Switch them on or off") if missing in present else ("not selected", "Run them")
         return RefusedError(f"{missing} is {state}{harm}. {fix} together. {OTHERWISE.format(table)}")
 
-    for table, chain, movers, early in _loads_by_refresh(plan, runs):
+    for table, chain, movers, sharing in _loads_by_refresh(plan, runs):
         off = [name for name in chain if name not in runs]
-        if moving := [name for name in early if name in runs]:
+        if early := [name for name, is_early in sharing.items() if is_early and name in runs]:
             if off:
-                raise refusal(off[0], f", and would miss the rows that {moving[0]} moves {table} past", table)
-            followers |= {name: [*followers.get(name, ()), *moving] for name in chain}
-        elif not off and chain[-1] in doubling and runs.isdisjoint(movers):
-            raise refusal(
-                early[0], f", so {table} stays as it is and {chain[-1]} would load the same rows twice", table
-            )
+                raise refusal(off[0], f", and would miss the rows that {early[0]} moves {table} past", table)
+            followers |= {name: [*followers.get(name, ()), *early] for name in chain}
+        if not off and chain[-1] in doubling:
+            if runs.isdisjoint(movers):
+                harm = f", so {table} stays as it is and {chain[-1]} would load the same rows twice"
+                raise refusal(next(iter(sharing)), harm, table)
+            followers |= {name: [*followers.get(name, ()), chain[-1]] for name in sharing}
     engine.setup.followers = followers
 
 
-def _loads_by_refresh(plan: Workload, runs: set[str]) -> Iterator[tuple[Key, list[str], list[str], list[str]]]:
-    """A watermark, the steps of a load, all its movers, and those that may run between the refresh and the load."""
+def _loads_by_refresh(plan: Workload, runs: set[str]) -> Iterator[tuple[Key, list[str], list[str], dict[str, bool]]]:
+    """A watermark, the steps of a load, all its movers, and those that run after the load's bound is refreshed.
+
+    Each of those comes with whether it may run before the load.
+    """
     lines = dict(lines_to_steps(plan.tree.root))
     certain = {name for name in runs & lines.keys() if all(step.kind != "case" for step, _ in lines[name])}
 
-    def is_early(mover: Loader, loader: Loader, table: Key) -> bool:
+    def follows_refresh(mover: Loader, loader: Loader, table: Key) -> bool:
         ours, theirs = lines[loader.name], lines[mover.name]
         fork = next((step for (step, at), (_, other) in zip(ours, theirs, strict=False) if at != other), None)
-        if not fork or fork.kind == "case" or relative_order(ours, theirs) == "before":
-            return False
-        return any((step.name, table) in loader.refreshed_limits for step, _ in theirs)
+        is_inside = any((step.name, table) in loader.refreshed_limits for step, _ in theirs)
+        return is_inside and fork is not None and fork.kind != "case"
 
     for table, chain, positions in loads_with_movers(plan.loaders, certain):
         movers = [plan.loaders[at] for at in positions]
-        if early := [each.name for each in movers if each not in chain and is_early(each, chain[0], table)]:
-            yield table, [each.name for each in chain], [each.name for each in movers], early
+        sharing = {
+            each.name: relative_order(lines[chain[0].name], lines[each.name]) != "before"
+            for each in movers
+            if each not in chain and follows_refresh(each, chain[0], table)
+        }
+        if sharing:
+            yield table, [each.name for each in chain], [each.name for each in movers], sharing

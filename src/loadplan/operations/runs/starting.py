@@ -23,6 +23,7 @@ from loadplan.operations.runs.launch import (
 from loadplan.operations.runs.requests import NewRun
 from loadplan.operations.runs.skipped_loaders import guard_skipped_loaders
 from loadplan.operations.runs.spreading import for_agents
+from loadplan.operations.runs.target_bounds import refuse_rival_bounds
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.records import Arguments, Instance
 
@@ -88,6 +89,7 @@ def _prepare(workspace: Workspace, request: NewRun) -> Launch:
     launch = assemble(instance, engine, values, programs, compiler, request, passes_over=request.fresh)
     launch.notes, launch.alerts = compiler.notes, alerts
     guard_skipped_loaders(workspace, launch)
+    refuse_rival_bounds(workspace, launch)
     return launch
 
 
