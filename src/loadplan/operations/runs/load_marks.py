@@ -7,6 +7,7 @@
 | open-OWNER-N | The signatures of the steps that did work in a run that failed |
 | closed-OWNER | The rows above no longer stand for an unfinished load |
 | dates-SERIES-ORIGIN-YEAR-WRITER | Bits for the dates for which a plan has succeeded, and for the whole ones |
+| fired-SCHEDULE-OWNER | The last fire time that has succeeded; see `fire_marks` |
 
 A series is a plan with its arguments. Its origin is chosen when a database gets its first row, so a database that has
 the origin and lacks a date has gone back in time, and has not just had its marks deleted.

@@ -5,10 +5,11 @@ from datetime import date
 
 from loadplan.databases.base import Database, DatabaseError, Impatient, Watcher
 from loadplan.databases.folder import connecting_in
-from loadplan.databases.marks import MarksLockedError, change_marks, write_marks
+from loadplan.databases.marks import MarksLockedError, change_marks, read_marks, write_marks
 from loadplan.databases.receipts import NoReceiptError
 from loadplan.model.errors import RefusedError
 from loadplan.model.states import OK
+from loadplan.operations.runs.fire_marks import FireMarks
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.load_marks import (
     CLOSED,
@@ -29,17 +30,22 @@ from loadplan.repository.repository import Repository
 
 
 def check_open_work(workspace: Workspace, launch: Launch, watcher: Watcher | None = None) -> None:
-    """Refuses a run that would repeat unfinished work of which only a database knows.
+    """Refuses a run that would repeat a fire time, or unfinished work, of which only a database knows.
 
     Without a watcher it changes nothing and waits for no file. With one, the run begins, and it does what that left.
     """
-    if launch.engine.tree.unfinished == "ignore":
-        return
+    fire_marks = None if launch.passes_over else FireMarks.of(workspace.repository, launch)
     for target in launch.targets:
         if target.takes_marks and (target.needs_second_look or not watcher):
             try:
                 with connecting_in(workspace.folder, target.connection):
-                    _check_target(workspace, launch, target, watcher)
+                    if fire_marks:
+                        found = read_marks(
+                            workspace.pool[target.connection], watcher or Impatient(), [fire_marks.prefix]
+                        )
+                        fire_marks.refuse_if_loaded(workspace.repository, launch, target, found)
+                    if launch.engine.tree.unfinished != "ignore":
+                        _check_target(workspace, launch, target, watcher)
             except MarksLockedError as error:
                 raise RefusedError(
                     f"cannot tell whether {target} holds an unfinished load: {error} Try again when the lock is gone."
@@ -123,6 +129,8 @@ class EndMarks:
         """One transaction swaps the signs of unfinished work for the load date. Returns its origin, or "" for none."""
         owner, day, series, origin = self.run.owner, self.instance.day, series_of(self.instance), ""
         old, closed, is_whole = [owner], {}, self._is_whole()
+        fire_marks = FireMarks.of(self.workspace.repository, self.launch)
+        lasting = (series, fire_marks.prefix) if fire_marks else (series,)
         for row in earlier:
             if self.is_done:
                 old += tokens_of(row.owner)
@@ -132,17 +140,18 @@ class EndMarks:
 
         def change(found: dict[str, str]) -> tuple[dict[str, str], Iterable[str]]:
             nonlocal origin
-            marks: dict[str, str] = {}
-            replaced = [token for token in found if not token.startswith(series)]
+            marks, replaced = fire_marks.adding(found, owner) if fire_marks else ({}, [])
+            replaced += [token for token in found if not token.startswith(lasting)]
             if day:
                 dates = LoadedDates(series, found)
-                origin, marks, merged = dates.adding(date.fromisoformat(day), owner, is_whole=is_whole)
+                origin, added, merged = dates.adding(date.fromisoformat(day), owner, is_whole=is_whole)
+                marks |= added
                 replaced += merged
             return marks | closed, replaced
 
         try:
             database = self._database(target)
-            change_marks(database, Impatient(1), [series, *old], change)
+            change_marks(database, Impatient(1), [*lasting, *old], change)
         except (DatabaseError, NoReceiptError):
             return ""
         database.receipts.used.clear()  # nothing is left to prune
