@@ -153,6 +153,10 @@ class Port(Source):
         """A value of the target's own type. The statement fails if the value is not of that type after all."""
         return value
 
+    def verified(self, table: str, value: str, column: Column) -> Column:
+        """A staged column, which is no longer unchecked if all its values are of its type as they stand."""
+        return column
+
     def resume_after_error(self) -> None:
         """Make the connection usable again. What the transaction has done may be lost, so it must not commit."""
 

@@ -9,6 +9,7 @@ from uuid import uuid4
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import EMPTY, GUESSED, Column, Port, marked, name_parts, with_collations
@@ -19,6 +20,8 @@ from loadplan.sql.tokens import words
 
 _ROWS = 10_000
 _RAISE = "abs(-9223372036854775808)"  # an overflow, since RAISE works only in triggers
+_EXACT_DIGITS = 15  # of a float
+_ROUNDER = 1.5 * 2**52  # floats near it have no fraction, so adding it rounds
 _KINDS = {
     "INTERVAL|POINT": None,
     "INT": pa.int64(),
@@ -56,15 +59,31 @@ def _fits(value: str, kind: pa.DataType) -> str | None:
     return f"{fits} and {value} not glob '*.{'[0-9]' * 7}*'"
 
 
+def _plainly_fits(value: str, kind: pa.DataType) -> str | None:
+    """A quicker condition than `_fits`, which holds for most values that fit and for no other.
+
+    A unary plus takes away a column's affinity, so that text is never compared as a number.
+    """
+    if pa.types.is_decimal(kind) and 0 <= kind.scale <= _EXACT_DIGITS:
+        # Rounding to decimal places goes through text, and any function costs more than arithmetic.
+        unit, most = f"1e{kind.scale}", f"{'9' * min(kind.precision, _EXACT_DIGITS)}e-{kind.scale}"
+        rounded = f"({value} * {unit} + {_ROUNDER} - {_ROUNDER}) / {unit}"
+        return f"{rounded} = +{value} and +{value} between -{most} and {most}"
+    if kind == pa.date32():  # without a modifier, date() is quicker, but lets every month have 31 days
+        return f"date({value}) = +{value} and substr({value}, -2) < '29'"
+    if pa.types.is_timestamp(kind):
+        zone = " || '+00:00'" if kind.tz else ""
+        return f"datetime({value}, '+0 days'){zone} = +{value}"
+    return None
+
+
 def _is_stored_as(value: str, kind: pa.DataType) -> str:
     """A condition that a value is of a kind as it stands."""
     storage = "'integer'" if kind in (pa.int64(), pa.bool_()) else "'real'" if kind == pa.float64() else "'text'"
     if pa.types.is_decimal(kind):
-        # Rounding to decimal places goes through text, which is slow. Arithmetic can pass values of up to 15 digits.
-        unit, limit = f"1e{kind.scale}", f"1e{min(kind.precision, 15) - kind.scale}"
-        is_round = f"abs({value}) < {limit} and round({value} * {unit}) / {unit} = {value}"
-        return f"typeof({value}) in ('real', 'integer') and ({is_round} or {_fits(value, kind)})"
-    return f"typeof({value}) = {storage} and {_fits(value, kind) or 'true'}"
+        storage = "'real', 'integer'"
+    fits = f"typeof({value}) in ({storage}) and {_fits(value, kind) or 'true'}"
+    return f"{_plainly_fits(value, kind) or 'false'} or {fits}"
 
 
 def _is_known_to_fit(source: Column, target: Column) -> bool:
@@ -199,6 +218,12 @@ class SqlitePort(Port):
         is_stored = _is_stored_as(value, target.kind) if target.kind is not None else "false"
         fitted = self.cast(value, source, target)
         return f"case when {is_stored} then {value} when {misfit} then {_RAISE} else {fitted} end"
+
+    def verified(self, table: str, value: str, column: Column) -> Column:
+        if not column.is_unchecked or column.kind in (None, pa.binary()):
+            return column
+        is_other = f"case when {_is_stored_as(value, column.kind)} then false else {value} is not null end"
+        return replace(column, is_unchecked=bool(self.run(f"select 1 from {table} where {is_other} limit 1")))
 
     def misfit(self, value: str, source: Column, target: Column) -> str | None:
         if _is_known_to_fit(source, target) or target.kind == pa.binary():

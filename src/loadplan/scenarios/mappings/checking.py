@@ -43,6 +43,8 @@ class Checker:
 
     def _mark_misfits(self, name: str, column: Column, needs_all: bool) -> None:
         value, source = self.port.quote(name), self.stage.columns[name]
+        if source.kind == column.kind:  # then no later statement may need to convert it
+            source = self.stage.columns[name] = self.port.verified(self.stage.table, value, source)
         refuse_a_guessed_zone(self.port, name, source, column)
         if self.port.converts_times and are_unrelated(source, column) and self.stage.has_row(f"{value} is not null"):
             raise conversion_error(name, source, column)
