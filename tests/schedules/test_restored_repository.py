@@ -58,3 +58,16 @@ def test_an_instance_that_was_finished_after_the_backup_is_not_resumed(shop, dri
     driver.go_to("2040-03-04 02:30")
     driver.settle()
     assert shop.column("select n from facts order by n") == [2, 4]
+
+
+def test_a_mark_that_a_wrong_clock_has_left_does_not_stop_the_schedule(shop, driver):
+    shop.query("insert into source values (1, '2020-03-02')")
+    shop.plan(f"{LOAD}schedules: [{{daily: '02:30', timezone: UTC}}]")
+    driver.start("2020-03-01 12:00")
+    replace_folder(shop, driver, ".loadplan", "backup")
+    driver.start("2040-03-02 12:00")
+    driver.settle()
+    replace_folder(shop, driver, "backup", ".loadplan")
+    driver.start("2020-03-02 12:00")
+    assert driver.settle() == [("2020-03-02", "done")]
+    assert shop.column("select n from facts order by n") == [1, 2]

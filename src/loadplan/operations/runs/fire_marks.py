@@ -48,7 +48,13 @@ class FireMarks:
         self, repository: Repository, launch: Launch, target: TargetDatabase, found: Mapping[str, str]
     ) -> None:
         """If a run that the repository does not know has loaded this fire time, or a later one."""
-        later = (token for token, position in self._positions(found).items() if position >= self._position)
+        now = time.time()
+        later = (
+            token
+            for token, position in self._positions(found).items()
+            # A mark from the future would refuse every fire time until then.
+            if position >= self._position and not self.fire.at <= now < position[0]
+        )
         if all(RunDatabases(repository.store).instance_of(token.removeprefix(self.prefix)) for token in later):
             return
         problem = (
