@@ -1,6 +1,7 @@
 """Totals, notes and other rows of a file that are not data."""
 
 import random
+import re
 
 import pyarrow as pa
 import pytest
@@ -25,7 +26,28 @@ INCOME = (
     "account,amount / Sales,1200.50 / Services,830.25 / !Total Income,2030.75"
     " / Rent,400.00 / Wages,910.10 / Power,77.30 / !Total Expenses,1387.40"
 )
+MOVES = "2024-01-02,Rent,-450.00 / 2024-01-03,Salary,2350.75 / 2024-01-04,Shop,-35.20"
+SIDES = "2024-01-02,Rent,450.00,,550.00 / 2024-01-03,Salary,,2350.75,2900.75 / 2024-01-04,Shop,35.20,,2865.55"
+BALANCES = [
+    f"day,text,amount,balance / ?2024-01-01,Opening balance,,1000.00 / {BANK} / ?2024-01-31,Closing balance,,2865.55",
+    f"day,text,amount,balance / ?2024-01-01,Alkusaldo,0.00,1000.00 / {BANK}",
+    f"day,text,amount,balance / {BANK} / ?2024-01-31,Loppusaldo,,2865.55",
+    "day,text,amount,balance / ?2024-01-31,Endsaldo,,2865.55 / " + " / ".join(reversed(BANK.split(" / "))),
+    f"day,text,out,in,balance / ?2024-01-01,Brought forward,,,1000.00 / {SIDES} / ?2024-01-31,Carried,,,2865.55",
+    f"day,text,amount / ?2024-01-01,Opening balance,1000.00 / {MOVES} / ?2024-01-31,Closing balance,2865.55",
+    f"day,text,amount / {MOVES} / ?2024-01-31,Saldo,1865.55",
+    f"day,text,amount / ?2024-01-01,Opening balance,1000.00 / {MOVES}",
+    f"day,text,amount / {MOVES} / ?2024-01-31,Closing balance,2600.00",
+    "day,text,out,in / ?2024-01-01,Old balance,,1000.00 / 2024-01-02,Rent,450.00, / 2024-01-03,Pay,,2350.75"
+    " / ?2024-01-31,New balance,,2900.75",
+]
 REPORTS = [
+    *BALANCES,
+    "year,item,n / 2022,a,15 / 2022,b,6 / 2023,a,13 / 2023,b,4 / ?2022,,21 / ?2023,,17 / ?,,38",
+    "r,item,n / N,b,6 / ?S,,17 / S,a,13 / ?N,,21 / N,a,15 / S,b,4",
+    "r,item,n / N,a,15 / N,b,6 / ?N,NULL,21 / S,a,13 / S,b,4 / ?S,NULL,17 / ?NULL,NULL,38",
+    "r,c,item,n / N,x,a,1 / N,x,b,2 / ?N,x,,3 / N,y,a,4 / ?N,y,,4 / ?N,,,7 / S,z,a,5 / ?S,z,,5 / ?S,,,5 / ?,,,12",
+    "r,item,n / N,a,15 / N,b,6 / S,a,13 / S,b,4 / ?,a,28 / ?,b,10",
     "Open balances,January / ?Customer,Balance / Acme,120.50 / Bolt,33.20 / Crane,870.00",
     f"{HOURS} / ?Total,All,29:15",
     f"{HOURS} / ?All,GRAND TOTAL:,29:15",
@@ -88,6 +110,16 @@ REPORTS = [
     "name / Ada Lovelace / Kurt / !(2 rows)",
 ]
 DATA = [
+    f"day,text,amount,balance / {BANK} / 2024-01-05,Card check,0.00,2865.55 / 2024-01-06,Shop,-5.00,2860.55",
+    f"day,text,amount / {MOVES} / 2024-01-31,Transfer,-1865.55",
+    "day,in,stock / 2024-01-01,0,10 / 2024-01-02,5,15 / 2024-01-03,7,22 / 2024-01-04,,22",
+    "r,item,n / N,a,15 / N,,6 / S,a,13 / S,,13 / S,b,4",
+    "id,apple,pear / 1,apple,pear / 2,,pear / 3,apple,",
+    "First name,Last name / Ada,Lovelace / Kurt,Gödel / Emmy,Noether",
+    "Last,City,Product / Smith,Paris,Lamp / Jones,San Jose,iPhone 12 / Khan,Paris,A4 paper",
+    "day,text,amount / 2024-01-01,Opening balance,5 / 2024-01-02,Fee,7 / 2024-02-01,Opening balance,9"
+    " / 2024-02-02,Fee,3 / 2024-02-03,Fee,4",
+    "name,city / Cher,Rome / Ann Lee,New York / Bob Ray,San Jose",
     f"{HOURS} / Total Oil,Apollo,2:00",
     "land,sex,age / uk,Male,old / uk,Total,old / cz,Male,young / cz,Female,young / cz,Total,young",
     "land,sex,age / uk,Total,old / cz,Total,young",
@@ -417,3 +449,58 @@ def test_a_file_that_grows_while_it_is_read_is_refused(tmp_path):
     path.write_text("n\n1\n2\n")
     with pytest.raises(FileError, match="changed while it was read"):
         reader.read_all()
+
+
+@pytest.mark.parametrize("rows", BALANCES)
+def test_the_advice_for_a_balance_leaves_just_the_movements(read, rows):
+    lines = rows.split(" / ")
+    with pytest.raises(FileError) as error:
+        read("\n".join(line.lstrip("?") for line in lines))
+    options = {key: int(count) for key, count in re.findall(r"(subheader|footer): (\d)", str(error.value))}
+    assert read(None, **options)["text"].to_pylist() == [line.split(",")[1] for line in lines[1:] if line[0] != "?"]
+
+
+@pytest.mark.parametrize("options", [{}, {"columns": ["a", "b", "c"]}])
+@pytest.mark.parametrize("second", ["city,name,land", "LAND, Name ,City", "city,name,country"])
+def test_a_header_in_another_order_fails_the_step(problems, second, options):
+    rows = "name,city,land / Ada,London,uk / {} / Brno,Kurt,cz"
+    with pytest.raises(FileError, match=":3: this row repeats the header in another order"):
+        problems(rows.format(second), **options)
+    assert problems(rows.format("Name,City,Land"), **options) == {3: "the row repeats the header"}
+
+
+@pytest.mark.parametrize(
+    ("rows", "types"),
+    [
+        ("Staff list,May 2024 / Name,City / Ada,London / Kurt,Brno", {}),
+        ("Staff,Leeds / name,city / Ada,London / Kurt,Brno", {}),
+        ("Staff,Leeds / Name,Mail / Ada,a@x / Kurt,k@x", {}),
+        ("Staff,Leeds / Name,Pay / Ada,120 / Kurt,95", {}),
+        ("Staff,Leeds / Name,City / Ada,London / Kurt,Brno", {"name": pa.string(), "city": pa.string()}),
+    ],
+)
+def test_a_title_as_wide_as_the_table_gets_the_number_to_skip(read, rows, types):
+    with pytest.raises(FileError, match=r":1: this row may be a title.*skip: 1 gives the columns 'name, "):
+        read(rows.replace(" / ", "\n"), types)
+    assert read(None, types, skip=1)["name"].to_pylist() == ["Ada", "Kurt"]
+
+
+@pytest.mark.parametrize("end", ["4", "4,Al", "4,Al\r\n"])
+def test_a_file_that_is_cut_short_is_not_mended_by_a_footer(read, end):
+    whole = f"id,name,amount / {ORDERS} / ".replace(" / ", "\n")
+    assert re.search("cut short.*footer: 1", bad_rows(read(whole + end))[5])
+    with pytest.raises(FileError, match=r":5: .*cut short"):
+        read(None, footer=1)
+    with pytest.raises(FileError, match=r":5: .*cut short"):
+        read(f'{whole}4,"Al')
+    assert read(f"{whole}End of file", footer=1)["id"].to_pylist() == [1, 2, 3]
+
+
+def test_a_footer_drops_a_trailer_but_not_the_start_of_a_name(read):
+    whole = "name,city,amount\nAda,Rome,2.5\nBo,Oslo,3.5\n"
+    for trailer in ("EOF", "T,2", "Generated by X, page 1"):
+        assert read(whole + trailer, footer=1)["name"].to_pylist() == ["Ada", "Bo"]
+    for start in ("C", "Cy", "Cy,Bo"):
+        with pytest.raises(FileError, match=r":4: .*cut short"):
+            read(whole + start, footer=1)
+    assert "cut short" not in bad_rows(read(f"{whole}Cy,Bonn,4.5,x"))[4]

@@ -29,6 +29,7 @@ class Chunk:
     stored: dict[str, pa.Array] = field(default_factory=dict)
     # Why a row may not be data. Such a row is neither loaded nor set aside, unless it is bad for another reason.
     doubts: pa.Array | None = None
+    short_end: Sequence[str] = ()  # the fields of the last row, if it has too few
 
 
 @dataclass

@@ -117,6 +117,8 @@ class CsvParser:
         fault = "a quote in this row is not closed, or text follows its closing quote."
         if not self.dialect.escape and f"\\{self.quote}".encode() in rest[:10_000]:
             return f"{fault} If the file writes a quote as \\{self.dialect.quote}, set escape: backslash."
+        if len(rest) <= LONGEST_ROW and self.open_row.fullmatch(rest):
+            fault = "a quote in this row is never closed. If the file is cut short, fetch it again."
         return f"{fault} Double the quotes inside a field, or set quote: none if the file does not quote fields."
 
     def parse(self, data: bytes, line: int, width: int) -> Block:

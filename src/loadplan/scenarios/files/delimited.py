@@ -17,7 +17,7 @@ from loadplan.model.errors import plural
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, first, shown
 from loadplan.scenarios.files.csv_parser import ESCAPED_NULL, CsvParser, Dialect, Ragged
-from loadplan.scenarios.files.headers import REPEATED_HEADER, SAMPLE_ROWS, VALUE, Header, Row, find_header, unnamed
+from loadplan.scenarios.files.headers import SAMPLE_ROWS, VALUE, Header, Row, find_header, unnamed
 from loadplan.scenarios.files.non_data import data_rows
 from loadplan.scenarios.files.text import blocks, from_line
 
@@ -64,7 +64,7 @@ def open_delimited(path: Path, name: str, options: FileOptions, known: Collectio
         )
     reader = _Reader(path, name, options, delimiter, header, has_null_rows)
     names = [each for each in header.names if each]
-    return data_rows(Source(name, names, reader.chunks, delimiter=delimiter, titles=header.titles), options)
+    return data_rows(Source(name, names, reader.chunks, delimiter=delimiter, titles=header.titles), header, options)
 
 
 def _marks_null_rows(text: str, delimiter: str, quote: str, is_one_column: bool) -> bool:
@@ -151,7 +151,10 @@ class _Reader:
             if keep.false_count:
                 lines, problems, *fields = (each.filter(keep) for each in [lines, problems, *fields])
         columns = {name: each for name, each in zip(self.header.names, fields, strict=True) if name}
-        return Chunk(columns, lines, problems if problems.null_count < len(problems) else None)
+        chunk = Chunk(columns, lines, problems if problems.null_count < len(problems) else None)
+        if ragged and ragged[-1].width < len(fields) and data.rstrip(b"\r\n").endswith(ragged[-1].text.encode()):
+            chunk.short_end = [cell.strip('" ') for cell in ragged[-1].text.split(self.parser.delimiter)]
+        return chunk
 
     def _refuse_escaped_null(self, data: bytes, line: int, fields: list[pa.Array], lines: pa.Array) -> None:
         """A file that writes null as \\N escapes other characters too, which would otherwise load as they stand."""
@@ -177,16 +180,6 @@ class _Reader:
 
     def _problems(self, fields: list[pa.Array]) -> pa.Array:
         problems = pa.nulls(len(fields[0]), pa.string())
-        named = [(name, each) for name, each in zip(self.header.names, fields, strict=True) if name]
-        if self.options.header and len(named) > 1:
-            repeats = pa.repeat(True, len(problems))
-            for name, each in reversed(named):  # from the last, as the first may carry a byte-order mark
-                pattern = '^[\ufeff" ]*' + "[ _]+".join(map(re.escape, name.split("_"))) + '[" ]*$'
-                repeats = pc.and_(repeats, pc.match_substring_regex(each, pattern, ignore_case=True))
-                if not repeats.true_count:
-                    break
-            else:
-                problems = pc.if_else(repeats, REPEATED_HEADER, NULL)
         for at, name in enumerate(self.header.names):
             if not name:
                 problems = pc.coalesce(problems, pc.if_else(pc.not_equal(fields[at], ""), unnamed(at), NULL))

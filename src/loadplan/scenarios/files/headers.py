@@ -1,23 +1,29 @@
 """Finds the header among the first rows of a CSV file or a sheet."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from functools import reduce
 from itertools import pairwise
 from statistics import mode
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from loadplan.model.files import FileOptions
-from loadplan.scenarios.files.columns import FILE, LINE, PROBLEM, FileError, listed, normalised, shown
+from loadplan.scenarios.files.columns import FILE, LINE, NULL, PROBLEM, Chunk, FileError, listed, normalised, shown
 from loadplan.scenarios.files.formulas import unescaped
 
 SAMPLE_ROWS = 100
-REPEATED_HEADER = "the row repeats the header"
 VALUE = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")
 _PREAMBLE_ROWS = 20
 _YEAR = re.compile(r"(?:19|20)\d\d")
+_NAME = re.compile(r"[^\W\d][^\d@]*")
+# Each with a weight for how seldom one value of a column lacks it.
+_TRAITS = {r"@|^\S*\d\S*$|^[\d\W]+$": 3, r"^[A-Z]": 2, r"^[^A-Z]": 1, r"^[^a-z]*$": 1, " ": 0.5}
 
 
 class Row(NamedTuple):
@@ -38,6 +44,7 @@ class Header(NamedTuple):
     names: list[str]  # one for each field; empty where the header has none
     data_line: int
     titles: Sequence[str]  # the names as they are spelled
+    cells: Sequence[str]  # the file's own header, which `columns` may rename
 
 
 def unnamed(position: int) -> str:
@@ -67,7 +74,7 @@ def find_header(sample: Sequence[Row], file: str, options: FileOptions, known: C
                     "or else give the field another name under columns."
                 )
             top = rows[0].next_line
-        return Header(names, top, options.columns)
+        return Header(names, top, options.columns, options.columns)
     if not rows:
         raise FileError(f"{file}:{top}: there is no header here or below. Check the file, and skip if it is set.")
     at = 0 if options.skip is not None else _below_titles(rows, file, known)
@@ -88,7 +95,7 @@ def find_header(sample: Sequence[Row], file: str, options: FileOptions, known: C
             f"columns {listed(fuller.cells)}."
         )
     if options.skip is None and normalised(header.cells[0]) not in known:
-        _refuse_label(rows[at:], place)
+        _refuse_title(rows[at:], place, known, may_be_unlabelled=not (options.all_data or options.subheader))
     if options.columns and len(options.columns) < header.reach:
         raise FileError(f"{place}: the header has {header.reach} fields, but columns names {len(options.columns)}.")
     cells = options.columns or header.cells[: header.reach]
@@ -98,7 +105,36 @@ def find_header(sample: Sequence[Row], file: str, options: FileOptions, known: C
     # A delimiter at the end of each line adds a field without a name.
     tidy = [len(row.cells) for row in body if row.reach <= len(names) <= len(row.cells)]
     width = mode(tidy) if len(tidy) * 2 > len(body) else max(len(header.cells), len(names))
-    return Header(names + [""] * (width - len(names)), header.next_line, cells)
+    return Header(names + [""] * (width - len(names)), header.next_line, cells, header.cells)
+
+
+def with_repeats_marked(chunk: Chunk, header: Header, file: str, all_data: bool) -> Chunk:
+    """A repeated header is a bad row. One with names in other columns fails, as the rows below it have moved too."""
+    names = [normalised(cell) for name, cell in zip(header.names, header.cells, strict=False) if name]
+    if len(names) < 2 or not len(chunk.lines):
+        return chunk
+    # The second of two joined files may start with a byte-order mark, which keeps quotes in the field.
+    spellings = ["[ _]+".join(map(re.escape, name.split("_"))) for name in names if name]
+    columns, pattern = list(chunk.columns.values()), f'(?i)^[\ufeff" ]*(?:{"|".join(spellings)})[" ]*$'
+    rows = pc.indices_nonzero(pc.or_kleene(*(pc.match_substring_regex(columns[at], pattern) for at in (0, -1))))
+    if not len(rows):
+        return chunk
+    hits = (pc.match_substring_regex(each.take(rows), pattern).fill_null(False).cast("int32") for each in columns)
+    rows, repeats = rows.filter(pc.greater(reduce(pc.add, hits), 1)), []
+    for line, *row in zip(*(each.take(rows).to_pylist() for each in (chunk.lines, *columns)), strict=True):
+        cells = [normalised((cell or "").strip('\ufeff" ')) for cell in row[: len(names)]]
+        shared = set(filter(None, cells)).intersection(names)
+        is_moved = any(cell in shared and cell != name for cell, name in zip(cells, names, strict=True))
+        is_mostly_names = len(shared) > max(sum(map(bool, cells)) / 2, 1) and not all_data
+        if cells == names:
+            repeats.append(line)
+        elif is_moved and (is_mostly_names or sorted(cells) == sorted(names)):
+            raise FileError(
+                f"{file}:{line}: this row repeats the header in another order: {listed(cells)}. The rows below it "
+                "would land in the wrong columns. Give each table its own file; a pattern matches columns by name."
+            )
+    problems = pc.if_else(pc.is_in(chunk.lines, pa.array(repeats, pa.int64())), "the row repeats the header", NULL)
+    return replace(chunk, problems=problems if chunk.problems is None else pc.coalesce(chunk.problems, problems))
 
 
 def _below_titles(rows: Sequence[Row], file: str, known: Collection[str]) -> int:
@@ -144,19 +180,48 @@ def _below_preamble(rows: Sequence[Row]) -> Row | None:
     return None
 
 
-def _refuse_label(rows: Sequence[Row], place: str) -> None:
-    """A title such as `Report:,Contacts` may be as wide as the table."""
-    first = rows[0]
-    if not _starts_with_label(first):
-        return
-    below = next((row for row in rows if not _starts_with_label(row)), None)
+def _refuse_title(rows: Sequence[Row], place: str, known: Collection[str], may_be_unlabelled: bool) -> None:
+    """A title such as `Report:,Contacts` or `Contacts,May 2024` may be as wide as the table."""
+    first, below = rows[0], next((row for row in rows if not _starts_with_label(row)), None)
+    if below is first:
+        if not (may_be_unlabelled and len(rows) > 2 and _is_better_header(rows, known)):
+            return
+        below = rows[1]
     other = (
         f"skip: {below.line - 1} gives the columns {listed(below.cells)}" if below else "set skip to the lines above it"
     )
     raise FileError(
-        f"{place}: this row starts with a label, so it may be a title. If the header is further down, {other}. "
+        f"{place}: this row may be a title. If the header is further down, {other}. "
         f"If this is the header, skip: {first.line - 1} keeps {listed(first.cells)}."
     )
+
+
+def _is_better_header(rows: Sequence[Row], known: Collection[str]) -> bool:
+    """Whether the second row names the columns. Above enough numbers or dates, it is found as a row unlike the data."""
+    first, names, body = rows[0], [cell.strip() for cell in rows[1].cells[: rows[1].reach]], rows[2:]
+    if not all(map(_NAME.fullmatch, names)) or len(set(names)) < max(first.reach, 2):
+        return False
+    if all(normalised(name) in known for name in names):
+        return True
+    # A header spells its names alike, and a title has capitals.
+    if len({name[0].isupper() for name in names}) > 1 or "".join(first.cells).islower():
+        return False
+    columns = [[row.cells[at].strip() for row in body if at < row.reach] for at in range(len(names))]
+    if len(body) > 2 and any(column and all(map(VALUE.fullmatch, column)) for column in columns):
+        return False
+    # The logarithm of the odds against chance, where all values of a column have a trait that its name lacks.
+    odds = sum(
+        math.log2(len(column) + 1) * _contrast(name, column) for name, column in zip(names, columns, strict=True)
+    )
+    title = " ".join(first.cells).split()
+    is_dated = any(map(_YEAR.search, filter(VALUE.match, title))) and len(title) > len(" ".join(names).split()) + 1
+    return odds > 4 or (is_dated and not any(normalised(cell) in known for cell in first.cells))
+
+
+def _contrast(name: str, column: Sequence[str]) -> float:
+    """One odd value lacks several traits at once, so only the heaviest counts."""
+    lacking = (trait for trait in _TRAITS if not re.search(trait, name))
+    return max((_TRAITS[trait] for trait in lacking if all(re.search(trait, cell) for cell in column)), default=0)
 
 
 def _starts_with_label(row: Row) -> bool:

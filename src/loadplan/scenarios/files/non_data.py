@@ -17,8 +17,10 @@ import pyarrow.compute as pc
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files import totals
 from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, listed, present, shown
+from loadplan.scenarios.files.headers import Header, with_repeats_marked
 from loadplan.scenarios.files.numbers import read_numbers
 from loadplan.scenarios.files.shapes import (
+    BARE_BALANCE,
     BARE_LABEL,
     Cells,
     Shape,
@@ -29,6 +31,7 @@ from loadplan.scenarios.files.shapes import (
     is_row_count,
     is_ruler,
     places,
+    words,
 )
 
 Chunks = Callable[[], Iterator[Chunk]]
@@ -37,11 +40,14 @@ _SAMPLE = 100  # rows that show what the columns hold
 _WIDEST = 4  # columns of numbers that are held in memory to check a long file's totals
 _HEADERS = 3  # rows under the header that a message offers in its place
 _TOTAL, _MISFIT = "seems to hold totals", "is unlike the other rows"
-_BELOW_TOTAL = "stands below the last total"
+_BELOW_TOTAL, _BALANCE = "stands below the last total", "seems to hold a balance"
+_CUT = "the file may be cut short: fetch it again"
 _FILTER = "remove it, or set that too and reject the row with a check"
 
 
-def data_rows(source: Source, options: FileOptions) -> Source:
+def data_rows(table: Source, header: Header, options: FileOptions) -> Source:
+    mark = partial(with_repeats_marked, header=header, file=table.name, all_data=options.all_data)
+    source = replace(table, chunks=lambda: map(mark, table.chunks()))
     chunks = _Trimmer(source, options).chunks if options.subheader or options.footer else source.chunks
     chunks = partial(_with_rows, chunks)
     if not (options.all_data or options.footer == 0) and source.columns:
@@ -59,6 +65,7 @@ class _Trimmer:
     def __init__(self, source: Source, options: FileOptions) -> None:
         self.source, self.options = source, options
         self.needs_check = not options.always_drop and bool(source.columns)  # until a pass is complete
+        self.short_end: tuple[int, Cells] = (0, ())  # the last line, and its fields if it has too few
 
     def chunks(self) -> Iterator[Chunk]:
         subheader, footer = self.options.subheader, self.options.footer or 0
@@ -72,6 +79,8 @@ class _Trimmer:
             return chunk
 
         for chunk in self.source.chunks():
+            if len(chunk.lines):
+                self.short_end = (chunk.lines[-1].as_py(), chunk.short_end)
             if subheader:
                 top.append(_part(chunk, slice(subheader)))
                 chunk, subheader = _part(chunk, slice(subheader, None)), max(subheader - len(chunk.lines), 0)
@@ -94,6 +103,12 @@ class _Trimmer:
             for line, row in _cells(chunk, range(len(chunk.lines))).items()
             if not shape.is_unlike(row) and (labels_are_usual or not has_label(row))
         }
+        line, row = self.short_end
+        if self.options.footer and shape.may_start(row):
+            raise FileError(
+                f"{self.source.name}:{line}: 'footer: {self.options.footer}' would drop this row, but it starts like "
+                f"data: {shown(', '.join(row))}. {_CUT.capitalize()}. If the row is not data, set always_drop: true."
+            )
         if not suspects:
             return
         # Only sums tell a row of totals that has no label, and they cost another pass.
@@ -134,7 +149,9 @@ def _as_header(rows: dict[int, Cells], options: FileOptions) -> str:
 
 def _part(chunk: Chunk, rows: slice) -> Chunk:
     columns, stored = ({name: each[rows] for name, each in part.items()} for part in (chunk.columns, chunk.stored))
-    return Chunk(columns, chunk.lines[rows], None if chunk.problems is None else chunk.problems[rows], stored)
+    problems = None if chunk.problems is None else chunk.problems[rows]
+    has_end = rows.stop is None or rows.stop >= len(chunk.lines)
+    return Chunk(columns, chunk.lines[rows], problems, stored, short_end=chunk.short_end if has_end else ())
 
 
 def _joined(chunks: Sequence[Chunk]) -> Chunk:
@@ -145,6 +162,7 @@ def _joined(chunks: Sequence[Chunk]) -> Chunk:
         pa.concat_arrays([each.lines for each in chunks]),
         pa.concat_arrays([_problems(each) for each in chunks]),
         {name: pa.concat_arrays([each.stored[name] for each in chunks]) for name in chunks[0].stored},
+        short_end=chunks[-1].short_end,
     )
 
 
@@ -204,6 +222,7 @@ class _Detector:
         self.sample: dict[int, Cells] = {}
         self.marks: dict[str, str] = {}  # the decimal mark of each column of numbers
         self.screens: dict[str, totals.TotalScreen] = {}  # for those that are not yet searched to the end
+        self.ledger: tuple[int, ...] = ()  # the column of a running balance, then those that change it
         self.notes: set[int] = set()  # the lines of misfits that hold no number
         self.edges: dict[int, Cells] = {}  # the first and the last rows
         self.last_total = 0  # the line of the last proven one, unless totals stand above their rows
@@ -243,7 +262,9 @@ class _Detector:
         self.notes |= {line for line in misfits if not any(map(str.isdigit, self._numeric_text(rows[line])))}
         sums = self._totals(chunk, is_first, is_last)
         proven = {*counts, *filter(sums.get, sums), *(line for line in misfits if is_ruler(rows[line]))}
-        reasons = dict.fromkeys(self._bare_labels({line: rows[line] for line in where.top | where.end}), _TOTAL)
+        edge = {line: rows[line] for line in where.top | where.end}
+        balances = self._balances(chunk, rows, set(edge), is_first) | self._bare_labels(edge, BARE_BALANCE)
+        reasons = dict.fromkeys(balances, _BALANCE) | dict.fromkeys(self._bare_labels(edge, BARE_LABEL), _TOTAL)
         reasons |= {line: f"{_MISFIT}: {shown(', '.join(filter(None, rows[line])))}" for line in misfits}
         reasons |= dict.fromkeys(sums, _TOTAL)
         if is_last:
@@ -253,21 +274,39 @@ class _Detector:
         self.doubted -= proven
         self._record(chunk, reasons, is_first, is_last)
 
-    def _bare_labels(self, edge: dict[int, Cells]) -> set[int]:
+    def _bare_labels(self, edge: dict[int, Cells], label: str) -> set[int]:
         """The lines at an edge with a cell such as `Total`, unless its column has such cells among the data."""
         self.edges |= edge
         found: set[int] = set()
         for at, name in enumerate(self.source.columns):
-            lines = {line for line, row in self.edges.items() if re.match(BARE_LABEL, row[at])}
+            lines = {line for line, row in self.edges.items() if re.match(label, row[at])}
             if lines.isdisjoint(edge) or len(lines) == self.rows:
                 continue
             masks = (
-                pc.and_(pc.match_substring_regex(chunk.columns[name], BARE_LABEL), _problems(chunk).is_null())
+                pc.and_(pc.match_substring_regex(chunk.columns[name], label), _problems(chunk).is_null())
                 for chunk in self.source.chunks()
             )
             if sum(each.true_count for each in masks) <= len(lines):
                 found |= lines.intersection(edge)
         return found
+
+    def _balances(self, chunk: Chunk, rows: dict[int, Cells], edge: set[int], is_first: bool) -> set[int]:
+        """The lines that state a running balance under a text of their own, without changing it."""
+        if is_first:
+            numbers = self._numbers(_part(chunk, slice(_SAMPLE // 5)))
+            self.ledger = totals.running_balance(
+                {self.source.columns.index(n): v.to_pylist() for n, v in numbers.items()}
+            )
+        if not self.ledger:
+            return set()
+        balance, *moves = self.ledger
+        amounts = {line: "".join(row[at] for at in moves) for line, row in rows.items()}
+        still = {line for line, text in amounts.items() if not (re.search("[1-9]", text) if line in edge else text)}
+        usual = {text for line, row in rows.items() if line not in still for text in words(row)}
+        return {line for line in still if rows[line][balance] and not usual.issuperset(words(rows[line]))}
+
+    def _numbers(self, chunk: Chunk) -> dict[str, pa.Array]:
+        return {name: totals.as_floats(chunk.columns[name], mark) for name, mark in self.marks.items()}
 
     def _below_last_total(self, chunk: Chunk) -> set[int]:
         """The first such lines of the last chunk."""
@@ -334,6 +373,9 @@ class _Detector:
         if not self.marks:
             return {}
         found = self._search(lambda: iter([chunk]), list(self.marks), is_last) if is_first else {}
+        if is_first:
+            rolled_up = totals.rolled_up(chunk.columns, self._numbers(chunk))
+            found = dict.fromkeys(_cells(chunk, sorted(rolled_up)), False) | found
         if is_first and is_last:
             return found
         screen = totals.TotalScreen.may_start_with_total if is_first else totals.TotalScreen.may_hold_total
@@ -368,6 +410,10 @@ class _Detector:
         if len(self.source.columns) - len(self.marks) != 1 or len(self.shape.values) > len(self.marks):
             is_marked = reduce(pc.or_, (labelled, *gaps))
             found = [at for at in found if is_marked[at].as_py()]
+        if is_whole and found in ([], [len(lines) - 1]) and totals.is_closing_balance(table.numbers):
+            closing = _closing_balance(_at_lines(chunks(), [lines[at].as_py() for at in (0, 1, -2, -1)]))
+            if closing and not labelled[-1].as_py():
+                return dict.fromkeys(closing, False)
         if not found:
             return {}
         step = 1 if found[0] == 0 else -1  # towards the rows that are summed
@@ -393,10 +439,10 @@ class _Detector:
         size, options = len(chunk.lines), self.options
         top = self._bad_run(chunk, reasons, range(size)) if is_first else []
         end = self._bad_run(chunk, reasons, range(size - 1, -1, -1)) if is_last else []
-        drops = {
-            **{line: f"set subheader: {options.subheader + len(top)} to drop it" for line, _ in top},
-            **{line: f"set footer: {(options.footer or 0) + len(end)} to drop it" for line, _ in end},
-        }
+        # Both are named, since a closing balance is no longer a sum once the opening one is dropped.
+        counts = {"subheader": top and options.subheader + len(top), "footer": end and (options.footer or 0) + len(end)}
+        edges = " and ".join(f"{key}: {n}" for key, n in counts.items() if n and (len(top) < size or key == "footer"))
+        drops = {line: f"set {edges} to drop it" for line, _ in chain(top, end)}
         if headers := _as_header(_cells(chunk, range(min(len(top), _HEADERS))), options):
             keep = f"subheader: {options.subheader + len(top)} keeps {listed(self.source.columns)}"
             drops |= {line: headers + keep for line, _ in top if len(top) < size}
@@ -406,13 +452,23 @@ class _Detector:
             self.found[line] = f"this row {reason} (if it is data, set all_data: true{otherwise})"
         for line, problem in chain(top, end) if len(top) < size else ():
             if problem and _is_ragged(chunk, line):
-                self.found[line] = f"{problem} (if it is not data, {drops[line]})"
+                cause = f"{_CUT}; " if chunk.short_end and end and line == end[0][0] else ""
+                self.found[line] = f"{problem} ({cause}if it is not data, {drops[line]})"
 
     def _bad_run(self, chunk: Chunk, reasons: dict[int, str], positions: range) -> list[tuple[int, str | None]]:
         """The bad rows at one edge of the file, each with the problem that it had before."""
         problems = _problems(chunk)
         rows = ((chunk.lines[at].as_py(), problems[at].as_py()) for at in positions[:_SAMPLE])
         return list(takewhile(lambda row: row[0] in reasons or row[1], rows))
+
+
+def _closing_balance(rows: dict[int, Cells]) -> list[int]:
+    """Given two rows from each edge: the last unless it has a key, and the first if only it is worded alike."""
+    first, second, above, last = rows.values()
+    if has_own_key(last, above, dates=False):
+        return []
+    opening, closing, *others = ({*" ".join(words(row)).lower().split()} for row in (first, last, second, above))
+    return [min(rows), max(rows)] if (opening & closing).difference(*others) else [max(rows)]
 
 
 def _is_ragged(chunk: Chunk, line: int) -> bool:

@@ -17,6 +17,10 @@ _DATE = re.compile(r"\d{4}[-/]\d\d?\b|\d\d?([-./ ])(?:\d\d?|[^\W\d]{3,})\1\d\d|[
 _KEY = re.compile(r"[^\W\d][\w/#-]*\d\w*")  # such as INV-7
 LABEL = r"(?i)total|totaal|gesamt|summen?\b|\b(?:sum|suma|somme)\b"  # only ever one sign among others
 BARE_LABEL = r"(?i)^\s*(?:(?:grand |sub[- ]?)?(?:total(?:s|es?)?|totaal)|gesamt(?:summe)?|summe|sum|suma|somme)[\s:]*$"
+# A balance that is no sum, and has no column of its own, differs from a payment only in its text.
+BARE_BALANCE = (
+    r"(?i)^\s*(?:(?:opening|closing|beginning|ending) balance|(?:balance )?(?:brought|carried) forward)[\s:]*$"
+)
 _EDGE = 5  # the most rows above or below the data
 _FEW = 3  # rows of values that make a row of names above them doubtful
 _MANY = 10  # rows that must agree before one odd cell is enough
@@ -60,15 +64,16 @@ def _is_date_or_key(cell: str) -> bool:
     return bool(_DATE.match(cell) or _KEY.fullmatch(cell))
 
 
-def has_own_key(row: Cells, neighbour: Cells) -> bool:
+def has_own_key(row: Cells, neighbour: Cells, dates: bool = True) -> bool:
     """Whether the row has a date, a key or the next id. A subtotal lacks them, or repeats those of its neighbour."""
     if all(cell.isdecimal() and len(cell) < 20 for cell in (row[0], neighbour[0])):
         own, other = int(row[0]), int(neighbour[0])
         if 0 < own - other <= max(other / 10, 1):
             return True
+    is_key = _is_date_or_key if dates else _KEY.fullmatch
     # A much shorter one may name a group, as a month does.
     return any(
-        one != other and _is_date_or_key(one) and _is_date_or_key(other) and abs(len(one) - len(other)) < 3
+        one != other and is_key(one) and is_key(other) and abs(len(one) - len(other)) < 3
         for one, other in zip(row, neighbour, strict=True)
     )
 
@@ -140,7 +145,8 @@ class Shape:
         self.complete = set(self.filled)  # narrowed by every later row of data
         self.longest = [max((len(row[at]) for row in rows), default=0) for at in range(width)]
         self.keys = {at for at in range(width) if sum(_is_date_or_key(row[at]) for row in rows) * 2 > len(rows)}
-        self.seen = {cell for row in rows for cell in row}
+        self.seen, self.firsts = {cell for row in rows for cell in row}, {row[0] for row in rows}
+        self.texts = {at for at, seen in enumerate(counts) if _texts(seen) and not seen[Kind.VALUE]}
         self.size, self.is_table = len(usual), any(_filled(row) > 1 for row in rows)
 
     def _odd(self, row: Sequence[Kind]) -> tuple[int, int]:
@@ -240,6 +246,18 @@ class Shape:
         is_mostly_empty = gaps >= max(len(self.filled) / 2, 1 if is_lone_text else 2)
         return is_ruler(row) or texts > 0 or is_mostly_empty
 
+    def may_start(self, fields: Cells) -> bool:
+        """Whether a row of data may start with these fields, of which the last may be cut short."""
+        if not any(fields) or has_label(fields) or is_ruler(fields):
+            return False
+        if any(kind_of(cell) in (Kind.WORD, Kind.PHRASE) for at, cell in enumerate(fields) if at in self.values):
+            return False
+        if 0 in self.values or any(cell.startswith(fields[0]) for cell in self.firsts):
+            return True
+        # A trailer, such as `EOF` or `T,2`, is spelled unlike the first column or has a count in a column of text.
+        has_count = any(kind_of(cell) is Kind.VALUE for at, cell in enumerate(fields) if at in self.texts)
+        return not has_count and any(_is_spelled_like(fields[0], cell) for cell in self.firsts)
+
     def _is_heading(self, row: Cells, kinds: Sequence[Kind], is_first: bool) -> bool:
         """Units or names above a table's only column of values."""
         units = words([row[at] for at in self.values])
@@ -261,6 +279,10 @@ class Shape:
             return gaps > 1 or is_at_edge
         is_long = text.count(" ") > self.most_spaces[at] or len(text) > 2 * self.longest[at] + 2
         return is_at_edge and gaps > 1 and (is_long or self.size >= _MANY)
+
+
+def _is_spelled_like(start: str, cell: str) -> bool:
+    return start.count(" ") <= cell.count(" ") and start.isupper() == cell[: len(start)].isupper()
 
 
 def _filled(row: Cells) -> int:

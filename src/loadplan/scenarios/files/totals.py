@@ -8,14 +8,14 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import reduce
-from itertools import pairwise
+from itertools import pairwise, permutations
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadplan.scenarios.files.numbers import read_numbers
-from loadplan.scenarios.files.shapes import LABEL
+from loadplan.scenarios.files.shapes import LABEL, NULL_WORDS
 
 _LAST_ROWS = 3  # an average or a count may follow the totals
 _MOST_ADDED = 5  # rows such as tax and shipping
@@ -24,6 +24,7 @@ _GAP = 1.3  # the weight of a column that is empty in just the rows of totals
 _LABELLED = 2.5
 _SLIGHT = 0.3
 _NOISE = 1e-11
+_WIDEST = 8  # columns that are combined with each other
 _NEAR_ROWS = 200  # Python searches this many sums in the time of one search by Arrow
 
 
@@ -99,6 +100,61 @@ def added_between(table: Table, totals: Sequence[int]) -> Iterator[int]:
             matches = [math.isclose(total, stated, rel_tol=0.002) for total, stated in sums if total]
             if matches and not any(matches):
                 yield from range(start + 1, end)
+
+
+def rolled_up(cells: Mapping[str, pa.Array], numbers: Mapping[str, pa.Array]) -> set[int]:
+    """The positions of rows that leave a cell empty, and sum the rows that fill it and agree in the other groups."""
+    names, empty = list(cells), pa.array(["", *NULL_WORDS, None])
+    blank = pa.repeat("", len(cells[names[0]]))
+    found: set[int] = set()
+    weight = _GAP
+    for at, name in enumerate(names[:_WIDEST]):
+        gaps = pc.is_in(cells[name], empty)
+        # Numbers on its left may be groups, as years are.
+        keys = [each for each in names if each != name and (each not in numbers or each in names[:at])]
+        amounts = [numbers[each] for each in numbers if each != name and each not in keys][-_WIDEST:]
+        if not (amounts and gaps.true_count and gaps.false_count):
+            continue
+        groups = pc.binary_join_element_wise(*(cells[each].fill_null("") for each in keys), blank, "\0")
+        details = pc.and_not(pc.is_in(groups, groups.filter(gaps)), gaps)
+        if pc.count_distinct(groups.filter(details)).as_py() * 2 <= gaps.true_count:
+            continue
+        for values in amounts:
+            sums = {each: _Sum() for each in groups.filter(gaps).to_pylist()}
+            for group, value in zip(*(each.filter(details).to_pylist() for each in (groups, values)), strict=True):
+                sums[group].add([value])
+            weights = {row: sums[groups[row].as_py()].weight(values[row].as_py()) for row in _positions(gaps)}
+            matches = {row: each + _SLIGHT for row, each in weights.items() if each is not None}
+            # Only repeats of single rows are no sums.
+            if len(matches) * 2 > len(weights) and max(matches.values()) > _SLIGHT:
+                found.update(matches)
+                weight += sum(matches.values())
+    return found if weight >= _ENOUGH else set()
+
+
+def is_closing_balance(numbers: Sequence[pa.Array]) -> bool:
+    """Whether the last row sums three or more above it, perhaps with another column added or taken away."""
+    sums = [pc.sum(each[:-1]).as_py() for each in numbers]
+    for at, values in enumerate(numbers):
+        last, others = values[-1].as_py(), [0, *sums[:at], *sums[at + 1 :]]
+        is_rare = len(f"{abs(last):.11g}".replace(".", "").strip("0")) > 3 and last not in _floats(values)[:-1]
+        if is_rare and len(values) > 3 and any(abs(abs(last - sums[at]) - abs(each)) < 1e-6 for each in others):
+            return True
+    return False
+
+
+def running_balance(numbers: Mapping[int, Sequence[float]]) -> tuple[int, ...]:
+    """A column that changes from row to row by one other column or by the difference of two, and then those."""
+    columns = list(numbers)[-_WIDEST:]
+    for balance, *moves in (*permutations(columns, 2), *permutations(columns, 3)):
+        steps = [abs(after - before) for before, after in pairwise(numbers[balance])]
+        amounts = [abs(first - sum(rest)) for first, *rest in zip(*(numbers[at] for at in moves), strict=True)]
+        for moved in (amounts[1:], amounts[:-1]):  # the newest row is the last or the first
+            pairs = [(step, amount) for step, amount in zip(steps, moved, strict=True) if amount]
+            matches = [amount for step, amount in pairs if abs(step - amount) < 1e-6]
+            if len(set(matches)) > 1 and len(matches) * 4 > len(pairs) * 3:
+                return balance, *moves
+    return ()
 
 
 def _below_their_rows(table: Table, is_whole: bool, rows_after: int = _LAST_ROWS - 1) -> set[int]:

@@ -11,8 +11,8 @@ from typing import Any
 from loadplan.model.errors import some, unknown
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files.cells import Record, Stored, gathered
-from loadplan.scenarios.files.columns import FileError, Source, normalised
-from loadplan.scenarios.files.headers import REPEATED_HEADER, SAMPLE_ROWS, Row, find_header, unnamed
+from loadplan.scenarios.files.columns import FileError, Source
+from loadplan.scenarios.files.headers import SAMPLE_ROWS, Row, find_header, unnamed
 from loadplan.scenarios.files.non_data import data_rows
 from loadplan.scenarios.files.number_formats import Unusable, moment_text, number_text
 
@@ -54,12 +54,10 @@ def open_workbook(path: Path, name: str, options: FileOptions, known: Collection
                     problem = problem or f"{header.names[at]}: the cell holds {cell}"
                 else:
                     cells[header.names[at]] = cell
-            if len(cells) == len(names) > 1 and all(normalised(cell or "") == key for key, cell in cells.items()):
-                problem = REPEATED_HEADER
             if cells or problem:
                 yield Record(line, cells, problem)
 
-    return data_rows(Source(name, names, lambda: gathered(records(), names), titles=header.titles), options)
+    return data_rows(Source(name, names, lambda: gathered(records(), names), titles=header.titles), header, options)
 
 
 def _rows(path: Path, name: str, wanted: str | None) -> Iterator[list[str | None]]:
