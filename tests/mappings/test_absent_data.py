@@ -36,13 +36,22 @@ def test_the_advice_for_a_computed_column_works(on):
     assert bench.query("select * from t") == [(1, 2, 4)]
 
 
-@pytest.mark.parametrize("mode", ["merge", "scd2"])
+@pytest.mark.parametrize("new", ["new_columns: ignore", "new_columns: add", "ignore: [mail]"])
+@pytest.mark.parametrize("mode", ["merge", "scd2", "replace"])
 @pytest.mark.parametrize(("fix", "email"), [("optional: [email]", None), ("columns: {email: mail}", "y")])
-def test_a_json_key_that_seems_renamed_stops(on, mode, fix, email):
-    bench, keys = on("sqlite"), f"mode: {mode}, key: [id], new_columns: ignore"
+def test_a_json_key_that_seems_renamed_stops(on, new, mode, fix, email):
+    bench, keys = on("sqlite"), f"mode: {mode}, key: [id], {new}"
     current = "select email from t" + " where is_current" * (mode == "scd2")
     night(bench, keys, '{"id": 1, "email": "x"}\n', file="in.jsonl")
     assert "optional: [email]" in night(bench, keys, '{"id": 1, "mail": "y"}\n', "error", "in.jsonl")
     assert bench.query(current) == [("x",)]
     night(bench, f"{keys}, {fix}", file="in.jsonl")
     assert bench.query(current) == [(email,)]
+
+
+def test_a_json_key_may_come_or_be_absent_but_not_both_at_once(on):
+    bench, keys = on("sqlite"), "mode: merge, key: [id], new_columns: add"
+    for row in ('"id": 1, "a": "x"', '"id": 2', '"id": 3, "a": "y", "b": "z"', '"id": 4, "b": "w"'):
+        night(bench, keys, f"{{{row}}}\n", file="in.jsonl")
+    assert "optional: [a]" in night(bench, keys, '{"id": 1, "b": "v", "c": "x"}\n', "error", "in.jsonl")
+    assert bench.query("select * from t") == [(1, "x", None), (2, None, None), (3, "y", "z"), (4, None, "w")]

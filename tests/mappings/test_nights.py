@@ -56,7 +56,9 @@ def as_json_lines(rows):
 
 
 @pytest.mark.parametrize(("ending", "written"), [("csv", as_csv), ("jsonl", as_json_lines)])
-def test_the_table_ends_the_same(warehouse, ending, written):
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite", "postgresql", "mariadb", "mysql"])
+def test_the_table_ends_the_same(on, dialect, ending, written):
+    warehouse = on(dialect)
     chance = random.Random(f"{warehouse.dialect} {ending}")
     rows = random_rows(chance)
 

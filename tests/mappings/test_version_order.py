@@ -22,6 +22,8 @@ def test_an_earlier_date_replaces_nothing_unless_it_is_accepted(warehouse):
     assert load(warehouse, "2024-03-02", "1,a\n2,new\n").status == "done"
     error = load(warehouse, "2024-03-03", "1,old\n3,other\n").error
     assert "loaded for 2024-03-05, and this load is for the earlier date 2024-03-03" in error
+    assert "would replace 1 current version" in error
+    assert "a load_date of 2024-03-05 or later" in error
     assert error.endswith("loadplan restart 4 --accept date_order")
     assert current(warehouse) == ["a", "new"]
     assert warehouse.project.restart(4, accept="date_order").status == "done"

@@ -31,6 +31,9 @@ _ROWS, _BATCHES_AHEAD = 30_000, 3
 _VIEW = "_loadplan_arrow"
 _PARSED = re.compile(r"\b(?:UUID|ENUM|JSON)\b")  # the types that Arrow carries as text
 _DIGITS = re.compile(r"\b(?:BIT|BIGNUM|VARINT)(?=[\[,)]|$)")  # and those that it carries as DuckDB's internal bytes
+# And those that DuckDB does not read back from their Arrow type.
+_GEOMETRY, _VARIANT = (re.compile(rf"(?:^|[ (]){name}(?:\('.*'\))?(?=[\[,)]|$)") for name in ("GEOMETRY", "VARIANT"))
+_PARQUET_VARIANT = re.compile(r'STRUCT\(metadata BLOB, (?:"value" BLOB|typed_value )')
 
 
 def _in_catalog(table: str) -> str:
@@ -91,7 +94,7 @@ class DuckDbPort(Port):
             Column(
                 name,
                 type_,
-                kind,
+                None if _GEOMETRY.search(type_) or _VARIANT.search(type_) else kind,
                 nullable == "NO",
                 may_round=bool(_DIGITS.search(type_)),
                 has_default=default is not None,
@@ -168,7 +171,23 @@ class DuckDbPort(Port):
             return None
         fitted = self.cast(value, source, target)
         changed = f"try_cast({fitted} as {source.type}) is distinct from {value}"
-        if source.may_round or target.may_round:
+        if _VARIANT.search(target.type):
+            name = self.quote(target.name)
+            if _PARQUET_VARIANT.search(source.type):  # a cast would keep the parts
+                raise DatabaseError(
+                    f"{target.name} holds the encoded parts of a Parquet variant. Let DuckDB decode them: "
+                    """write from: {sql: "select * from read_parquet('FILE')"}."""
+                )
+            raise DatabaseError(
+                f"{target.name} has the type {source.type.lower()}, and its column is {target.type.lower()}, in which "
+                f"1 and '1' differ. Convert it under columns: cast({name} as {target.type}) keeps that type, and "
+                f"cast(cast({name} as json) as {target.type}) reads it as JSON."
+            )
+        if _GEOMETRY.match(target.type) and target.type[-1] != "]" and source.type == "VARCHAR":
+            # DuckDB drops an SRID, and makes too large a coordinate infinite.
+            lost = f"{self.matches(value, '(?is).*srid.*')} or contains({self.text(fitted)}, 'inf')"
+            return f"{value} is not null and ({fitted} is null or {lost})"
+        if source.may_round or target.may_round or _GEOMETRY.search(target.type):
             return changed
         if is_float(source) and is_decimal(target):
             return f"try_cast({self.text(fitted)} as {source.type}) is distinct from {value}"
@@ -258,6 +277,8 @@ def _widened(kind: pa.DataType) -> pa.DataType:
 def _refuse_unportable(name: str, values: pa.Array, type_: str) -> None:
     """Arrow would hand these on as other values."""
     found = type_ if type_ in ("UHUGEINT", "BIT", "BIGNUM", "VARINT", "TIME WITH TIME ZONE") and len(values) else None
+    if _VARIANT.search(type_) and len(values):
+        found = "VARIANT"
     if pa.types.is_date32(values.type) or pa.types.is_timestamp(values.type):
         bits = values.type.bit_width
         ends = pc.min_max(values.view(pa.int32() if bits == 32 else pa.int64())).as_py().values()

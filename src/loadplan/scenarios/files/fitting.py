@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,6 +18,8 @@ _TRUE, _FALSE = ["true", "t", "yes", "y", "1"], ["false", "f", "no", "n", "0"]
 _WORDS, _TRUTHS = pa.array(_TRUE + _FALSE), pa.array([True] * len(_TRUE) + [False] * len(_FALSE))
 _PADDED = "would lose its leading zeros. Make the column text, or cast the value under columns"
 _NO_CENTURY = "has a two-digit year that could be in either century. Set earliest_year, such as 1930 or 2000"
+_ROUNDED = "would be rounded to fit real. Make the column double, or cast the value under columns"
+_DOUBLE_DIGITS = 15  # a double keeps any number of so many
 _FRACTION = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 
 
@@ -39,7 +42,8 @@ def nested_reader(source: Source, column: str, lines: pa.Array, options: FileOpt
 
     def fit_leaves(text: pa.Array, kind: pa.DataType, rows: Sequence[int]) -> pa.Array:
         own_lines, stored = lines.take(pa.array(rows, pa.int64())), pa.repeat(True, len(text))
-        return Fitter(source, column, kind, plain).fit(Chunk({column: text}, own_lines, stored={column: stored}))[0]
+        fitted = Fitter(source, column, kind, plain).fit(Chunk({column: text}, own_lines, stored={column: stored}))[0]
+        return _unless_rounded(fitted, pc.utf8_trim_whitespace(text)) if kind == pa.float32() else fitted
 
     return NestedReader(fit_leaves)
 
@@ -105,8 +109,11 @@ class Fitter:
             return each_or_null(values, kind)
         if pa.types.is_integer(kind) and pa.types.is_integer(values.type):
             return each_or_null(values, kind)
-        if pa.types.is_floating(values.type) and kind == pa.float64():
-            return values.cast(kind)
+        if pa.types.is_floating(values.type) and pa.types.is_floating(kind):
+            fitted = values.cast(kind)
+            if kind.bit_width < values.type.bit_width:
+                self._refuse(pc.and_not(pc.not_equal(fitted.cast(values.type), values), pc.is_nan(values)), _ROUNDED)
+            return fitted
         if self.is_clean and values.type == pa.string() and self._needs_only_a_cast(values):
             try:
                 return values.cast(kind)
@@ -121,6 +128,8 @@ class Fitter:
             text = self.spelling.rewrite(text, chunk.lines)
         if stored is not None:
             text = pc.coalesce(text, matching(stored, dates.ISO) if self.is_date else stored)
+        if pa.types.is_floating(kind) and numbers.is_number(values.type):
+            return _unless_rounded(self._numbers(text), text)
         if self.is_number:
             return self._numbers(text)
         if self.is_date:
@@ -202,10 +211,28 @@ class Fitter:
             return f"does not fit {kind}. Alter the column's type so that it holds every field and value"
         if intervals.is_interval(kind):
             return "is not an interval such as 1 month 2 days 03:00:00"
+        if pa.types.is_floating(kind):
+            return f"does not fit {'real' if kind == pa.float32() else 'double'}"
         if self.is_date:
             what = "date" if pa.types.is_date(kind) else "timestamp"
             return f"is not a {what} that fits (date_format: {self.options.date_format or 'not set'})"
         return "is not true or false" if pa.types.is_boolean(kind) else f"does not fit {kind}"
+
+
+def _unless_rounded(floats: pa.Array, text: pa.Array) -> pa.Array:
+    """Null where a float is neither the number in `text` nor spelled as that number, as 0.1 is."""
+    spelled = floats.cast(pa.string())
+    if floats.type == pa.float32():
+        wanted = each_or_null(text, pa.float64())
+        changed = pc.and_(*(pc.not_equal(each.cast(pa.float64()), wanted) for each in (floats, spelled)))
+        changed = pc.and_(changed, pc.is_finite(floats))
+    else:
+        is_long = pc.greater(pc.utf8_length(pc.utf8_trim(text, "-0.")), _DOUBLE_DIGITS)
+        suspects = pc.and_(is_long, floats.is_valid()).fill_null(False)
+        rows = zip(*(each.filter(suspects).to_pylist() for each in (text, floats, spelled)), strict=True)
+        differs = [Decimal(number) not in (Decimal(near), Decimal(shortest)) for number, near, shortest in rows]
+        changed = pc.replace_with_mask(suspects, suspects, pa.array(differs, pa.bool_()))
+    return pc.if_else(changed.fill_null(False), pa.scalar(None, floats.type), floats)
 
 
 def _padded(values: pa.Array) -> pa.Array | None:

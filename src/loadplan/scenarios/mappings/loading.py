@@ -18,6 +18,7 @@ from loadplan.scenarios.mappings.checking import Checker
 from loadplan.scenarios.mappings.column_names import by_name
 from loadplan.scenarios.mappings.definition import HISTORY, File, Fragment, TableMapping
 from loadplan.scenarios.mappings.empty_source import not_empty, refuse_empty
+from loadplan.scenarios.mappings.history_guard import HistoryGuard
 from loadplan.scenarios.mappings.rejecting import all_good, bad_row_error, set_aside
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.source_columns import SourceColumns
@@ -94,6 +95,7 @@ class _Loader:
         self.files: Files | None = None
         self.creates_target = self.target.columns is None
         self.source_columns = SourceColumns(mapping, self.shape, self.target)
+        self.history = HistoryGuard(mapping, self.target, session)
 
     def load_files(self, source: File) -> Counts:
         pattern, columns = pattern_of(source, self.session), self.source_columns
@@ -110,6 +112,9 @@ class _Loader:
         if not files.columns:  # empty files, which name no columns
             if self.mapping.needs_rows:
                 refuse_empty(self.session, self.table)
+            if self.mapping.mode == "replace":
+                self.history.check(loaded=())
+                self.history.save()
             return Counts.of(deletes=self._clear() if self.target.columns else 0)
         complete = columns.complete_json if files.is_json else columns.complete
         names = complete(files.columns, pattern)
@@ -156,6 +161,7 @@ class _Loader:
         if not self.only_checks:
             types.save()
             self.source_columns.save()
+            self.history.save()
         return counts
 
     def _stream(self, reader: pa.RecordBatchReader, loaded: list[str], types: SourceTypes) -> Counts:
@@ -230,6 +236,7 @@ class _Loader:
                 raise DatabaseError(f"scd2 sets {name} itself. Rename the source's under columns, or ignore it.")
             if target and name not in target:
                 raise DatabaseError(f"scd2 needs the columns {', '.join(HISTORY)}. Add {name} to {self.table}.")
+        self.history.check(loaded)
         return loaded
 
     def _origins(self, source: list[str], loaded: list[str]) -> dict[str, str] | None:
@@ -295,8 +302,8 @@ class _Loader:
         target = self._define({name: stage.columns[name] for name in loaded}, types, undecided, stage.untyped)
         Checker(stage, {name: target[name] for name in loaded}, session).mark(mapping)
         needed = ["load_timestamp"] * bool(mapping.rejects or mapping.mode == "scd2")
-        moment = literal(typed(needed, session.values, session.variables).get("load_timestamp"), self.port.dialect)
-        errors = set_aside(stage, mapping, moment, session, self.files, origins)
+        moment = typed(needed, session.values, session.variables).get("load_timestamp")
+        errors = set_aside(stage, mapping, literal(moment, self.port.dialect), session, self.files, origins)
         if self.only_checks:
             return Counts.of()
         counts = modes.apply(mapping, stage, loaded, target, moment, self.target.state, session)

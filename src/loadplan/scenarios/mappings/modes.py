@@ -1,19 +1,24 @@
 """Moves the good rows of a stage into the target."""
 
 from collections.abc import Mapping
+from datetime import datetime
 
 import pyarrow as pa
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import Column, Merge
-from loadplan.model.states import Counts
+from loadplan.databases.bulk.base import Column, Merge, Port
+from loadplan.model.states import Counts, FailedCheck
+from loadplan.model.values import Value
+from loadplan.scenarios.acceptance import fail_unless_accepted
 from loadplan.scenarios.files import normalised
 from loadplan.scenarios.mappings.carry_over import merge_versions
-from loadplan.scenarios.mappings.definition import HISTORY, IS_CURRENT, VALID_FROM, TableMapping
+from loadplan.scenarios.mappings.definition import HISTORY, IS_CURRENT, VALID_FROM, VALID_TO, TableMapping
 from loadplan.scenarios.mappings.staging import GOOD, Stage
 from loadplan.scenarios.mappings.state import TargetState
-from loadplan.scenarios.mappings.version_order import VersionOrder
+from loadplan.scenarios.mappings.version_order import VersionOrder, moment_in
 from loadplan.scenarios.session import Session
+
+ONE_MATCH = "one_match"
 
 
 def _flags(column: Column) -> tuple[str, str]:
@@ -22,16 +27,44 @@ def _flags(column: Column) -> tuple[str, str]:
     return ("'Y'", "'N'") if column.kind == pa.string() else ("1", "0")
 
 
+def _check_flags(port: Port, table: str, target: Mapping[str, Column]) -> None:
+    """A row that is neither current nor closed would match no key, so its key would get a second one."""
+    end, current = (port.quote(target[name].name) for name in (VALID_TO, IS_CURRENT))
+    yes, no = _flags(target[IS_CURRENT])
+    is_odd = f"{current} not in ({yes}, {no}) or ({current} is null and {end} is null)"
+    if odd := port.run(f"select {current} from {table} where {is_odd} limit 1"):
+        shown = "null" if odd[0][0] is None else repr(odd[0][0])
+        raise DatabaseError(f"{table}.{IS_CURRENT} holds {shown}. It must hold only {yes} and {no}.")
+
+
+def _check_one_match(port: Port, merge: Merge, session: Session) -> None:
+    key, values = ", ".join(merge.key), [f"_old.{name}" for name in merge.key]
+    is_loaded = port.among(values, f"select {key} from ({merge.rows}) as _new")
+    listed = ", ".join(values)
+    repeated = port.run(
+        f"select count(*), {listed} from {merge.table} as _old where {is_loaded} "
+        f"group by {listed} having count(*) > 1 limit 1"
+    )
+    if repeated:
+        count, *example = repeated[0]
+        problem = (
+            f"{merge.table} has {count} rows with the key ({key}) = ({', '.join(map(str, example))}), "
+            "and the merge would give them all the same values."
+        )
+        advice = "Nothing was changed. Add the missing columns to key, or delete the extra rows. To update them all"
+        fail_unless_accepted(session, FailedCheck(ONE_MATCH, merge.table), problem, advice)
+
+
 def apply(
     mapping: TableMapping,
     stage: Stage,
     loaded: list[str],
     target: Mapping[str, Column],
-    moment: str,
+    moment: Value,
     state: TargetState,
     session: Session,
 ) -> Counts:
-    """`moment` is SQL for the load's timestamp."""
+    """`moment` is the load's timestamp, which only scd2 needs."""
     port, table = stage.port, mapping.table
     own = {name: port.quote(column.name) for name, column in target.items()}
     values = ", ".join(f"{stage.value(name, target)} as {own[name]}" for name in loaded)
@@ -47,16 +80,18 @@ def apply(
     changes = [f"{own[name]} = _new.{own[name]}" for name in others]
     fresh = ", ".join(f"_new.{own[name]}" for name in loaded)
     if mapping.mode == "scd2":
+        assert isinstance(moment, datetime)
+        _check_flags(port, table, target)
         start, end, current = (own[name] for name in HISTORY)
         yes, no = _flags(target[IS_CURRENT])
-        if odd := port.run(f"select {current} from {table} where {current} not in ({yes}, {no}) limit 1"):
-            raise DatabaseError(f"{table}.{IS_CURRENT} holds {odd[0][0]!r}. It must hold only {yes} and {no}.")
         matches += f" and _old.{current} = {yes}"
-        changes = [f"{end} = {moment}", f"{current} = {no}"]
-        names, fresh = f"{names}, {start}, {current}", f"{fresh}, {moment}, {yes}"
+        changes = [f"{end} = {moment_in(port, moment, target[VALID_TO])}", f"{current} = {no}"]
+        names += f", {start}, {current}"
+        fresh += f", {moment_in(port, moment, target[VALID_FROM])}, {yes}"
     merge = Merge(table, rows, [own[name] for name in key], matches, differs, changes, names, fresh)
     if mapping.mode == "scd2":
-        order = VersionOrder(port, merge, target, state, session)
+        assert isinstance(moment, datetime)
+        order = VersionOrder(port, merge, f"_old.{current} = {no}", target, state, session)
         order.check_timestamp(moment)
         order.check_and_store_date()
         unloaded = [column for name, column in target.items() if name not in (*loaded, *HISTORY)]
@@ -64,5 +99,6 @@ def apply(
         carried = [port.quote(column.name) for column in unloaded if column.name not in excluded]
         inserts, updates = merge_versions(port, merge, carried, own[VALID_FROM])
     else:
+        _check_one_match(port, merge, session)
         inserts, updates = port.merge(merge)
     return Counts.of(inserts=inserts, updates=updates)

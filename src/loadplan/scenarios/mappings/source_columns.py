@@ -68,8 +68,8 @@ class SourceColumns:
         known = [*self._record.columns, *self.optional, *stated, *used]
         names = [*dict.fromkeys([*present, *filter(self._is_wanted, known)])]
         if self._has_record:
-            self._refuse_new_keys([name for name in present if name not in known], place)
             self._refuse_renamed_keys(present, place)
+            self._refuse_new_keys([name for name in present if name not in known], place)
         else:
             self._refuse_unknown_keys([name for name in columns if name not in names], place)
         self._record.columns = [*dict.fromkeys([*self._record.columns, *present, *used])]
@@ -94,16 +94,21 @@ class SourceColumns:
             )
 
     def _refuse_renamed_keys(self, present: Sequence[str], place: str) -> None:
-        """If a key's values now come under a name that is left out, nulls would replace the stored ones."""
-        mapping, shape, target = self._mapping, self._shape, self._target
-        if mapping.mode not in ("merge", "scd2") or mapping.new_columns != "ignore":
+        """If a key's values now come under another name, its column would get nulls."""
+        mapping, shape, known = self._mapping, self._shape, (*self._record.columns, *self.optional)
+        if others := [name for name in present if name not in known]:
+            sign = f"it has {some(others)} for the first time"
+        elif mapping.mode in ("merge", "scd2") and mapping.new_columns == "ignore":
+            # Both names may have come side by side for a while.
+            others = [n for n in present if n not in shape.ignore and shape.is_unused(n, self._target.columns)]
+            sign = f"{some(others)} would be left out"
+        if not others:
             return
-        ignored = [name for name in present if name not in shape.ignore and shape.is_unused(name, target.columns)]
         absent = [name for name in self._record.columns if name not in (*present, *self.optional)]
-        if ignored and (gone := [name for name in absent if self._has_made_values(name)]):
+        if gone := [name for name in absent if self._has_made_values(name)]:
             raise DatabaseError(
-                f"no record of {place} has {some(gone)}, while {some(ignored)} would be left out. "
-                f"If a key was renamed, {mapping.table} would lose its values. Nothing was loaded.\n"
+                f"no record of {place} has {some(gone)}, while {sign}. "
+                f"If a key was renamed, {mapping.table} would get nulls in place of its values. Nothing was loaded.\n"
                 f"To read null there, add 'optional: [{', '.join(gone)}]'. "
                 "To load a renamed key, give its new name under columns."
             )

@@ -97,13 +97,13 @@ def _as_text(batch: pa.RecordBatch, name: str) -> pa.Array:
 def _array_literals(
     batch: pa.RecordBatch, name: str, text: pa.Array, element: pa.DataType, zone: str | None
 ) -> pa.Array:
-    """Null where an element does not fit. The database reads its own spelling exactly, unless it holds dates."""
+    """Null where an element does not fit. The database reads its own spelling exactly, but for dates and reals."""
     is_json = pc.match_substring_regex(text, r"^\s*\[")
     is_json = pc.and_not(
         is_json, pc.match_substring_regex(text, r"^(?:\[-?\d+:-?\d+\])+=")
     )  # bounds, as in [0:1]={a,b}
-    is_date = pa.types.is_date(element) or pa.types.is_timestamp(element)
-    chosen = pc.or_(is_json, pc.starts_with(text, "{")) if is_date else is_json
+    may_round = pa.types.is_date(element) or pa.types.is_timestamp(element) or element == pa.float32()
+    chosen = pc.or_(is_json, pc.starts_with(text, "{")) if may_round else is_json
     if not chosen.true_count:
         return text
     source = Source(batch[FILE][0].as_py() or "the query", [name], lambda: iter(()))

@@ -1,5 +1,6 @@
 """Keeps the versions of an scd2 table in the order of their loads."""
 
+import re
 from collections.abc import Mapping
 from datetime import date, datetime
 
@@ -14,28 +15,51 @@ from loadplan.scenarios.acceptance import fail_unless_accepted
 from loadplan.scenarios.mappings.definition import VALID_FROM, VALID_TO
 from loadplan.scenarios.mappings.state import TargetState
 from loadplan.scenarios.session import Session
+from loadplan.sql.placeholders import literal
 
 DATE_ORDER = "date_order"
 _ENTRY = "latest load date"
 _TIMESTAMP = Column("", "timestamp", pa.timestamp("us"))
+_PLACES = {"s": 0, "ms": 3}
+
+
+def moment_in(port: Port, moment: datetime, column: Column) -> str:
+    """SQL for the moment, cut to what the column holds. The database might round it up, past the next load's."""
+    if column.kind == pa.date32() and port.converts_times:
+        return literal(moment.date(), port.dialect)
+    stated = re.match(r"(?:timestamp|datetime)\((\d)\)", column.type)  # Arrow has no type for most of these
+    places = int(stated[1]) if stated else _PLACES.get(getattr(column.kind, "unit", ""), 6)
+    excess = moment.microsecond % 10 ** max(6 - places, 0)
+    return literal(moment.replace(microsecond=moment.microsecond - excess), port.dialect)
 
 
 class VersionOrder:
     """The table's latest load date is stored, since valid_from tells when a load ran and not what date it loaded."""
 
     def __init__(
-        self, port: Port, merge: Merge, columns: Mapping[str, Column], state: TargetState, session: Session
+        self,
+        port: Port,
+        merge: Merge,
+        is_closed: str,
+        columns: Mapping[str, Column],
+        state: TargetState,
+        session: Session,
     ) -> None:
+        """`is_closed` is a condition on _old."""
         self._port, self._merge, self._table, self._state, self._session = port, merge, merge.table, state, session
         self._start, self._end = columns[VALID_FROM], columns[VALID_TO]
+        self._is_closed = is_closed
 
-    def check_timestamp(self, moment: str) -> None:
-        """No version may end before it starts. `moment` is SQL for the load's timestamp."""
-        port, start = self._port, self._port.quote(self._start.name)
-        if port.run(f"select 1 from {self._table} where {start} > {moment} limit 1"):
-            raise DatabaseError(f"{self._table} has versions that start after this load's timestamp. Start a new run.")
+    def check_timestamp(self, moment: datetime) -> None:
+        """No version may end before it starts, or start before its key's last one has ended."""
+        port, table = self._port, self._table
+        start, end, now = port.quote(self._start.name), port.quote(self._end.name), literal(moment, port.dialect)
+        if port.run(f"select 1 from {table} where {start} > {now} limit 1"):
+            raise self._too_early(VALID_FROM, moment)
+        if self._has_closed_version(f"_old.{end} > {now}"):
+            raise self._too_early(VALID_TO, moment)
         if self._start.type != self._end.type and self._count_replaced(
-            f"_old.{start} > {port.cast(moment, _TIMESTAMP, self._end)}"
+            f"_old.{start} > {port.cast(moment_in(port, moment, self._end), _TIMESTAMP, self._end)}"
         ):
             raise DatabaseError(
                 f"a version in {self._table} would end before it starts, because {VALID_TO} is {self._end.type} "
@@ -53,14 +77,31 @@ class VersionOrder:
                 return
             problem = (
                 f"{self._table} has been loaded for {latest}, and this load is for the earlier date {day}. "
-                f"It replaces {plural(replaced, 'current version')}."
+                f"Its older values would replace {plural(replaced, 'current version')}."
             )
             advice = (
-                "Nothing was changed. To keep the table as it is, mark this step done, or disable it during a "
-                "backfill. To make these rows current all the same"
+                "Nothing was changed, since scd2 cannot put a version before a later one.\n"
+                "To keep the newer values, mark this step done, or disable it during a backfill.\n"
+                f"If these rows are not older, start a new run with a load_date of {latest} or later.\n"
+                "To make the older values current until you load the later dates again"
             )
             fail_unless_accepted(self._session, FailedCheck(DATE_ORDER, self._table), problem, advice)
         self._state.put(_ENTRY, day)
+
+    def _too_early(self, column: str, moment: datetime) -> DatabaseError:
+        return DatabaseError(
+            f"{self._table} has a version whose {column} is after this load's timestamp, {to_text(moment)}. "
+            f"Nothing was changed. Start a new run, or correct {column} if it lies in the future."
+        )
+
+    def _has_closed_version(self, condition: str) -> bool:
+        """Of a key in this load. A current version does not count, since it may end at a date such as 9999-12-31."""
+        port, key = self._port, self._merge.key
+        closed = f"select 1 from {self._table} as _old where {self._is_closed} and {condition}"
+        if not port.run(f"{closed} limit 1"):
+            return False
+        keys = f"select {', '.join(key)} from ({self._merge.rows}) as _new"
+        return bool(port.run(f"{closed} and {port.among([f'_old.{name}' for name in key], keys)} limit 1"))
 
     def _latest_date(self) -> date | None:
         port, stored = self._port, self._state.get(_ENTRY, date)

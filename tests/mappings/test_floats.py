@@ -1,0 +1,78 @@
+"""A typed number arrives in a floating-point column as that number, or its row is bad."""
+
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+from support.nights import night
+
+REJECTS = "rejects: {table: r, max: 9}"
+
+
+def load(bench, values, keys=REJECTS):
+    parquet.write_table(pa.table({"id": range(len(values)), "v": values}), bench.folder / "in.parquet")
+    night(bench, keys, status="warning" if keys == REJECTS else "done", file="in.parquet")
+    return bench.column("select id from t order by id")
+
+
+@pytest.mark.parametrize(("dialect", "real"), [("duckdb", "real"), ("postgresql", "real"), ("mariadb", "float")])
+def test_a_double_is_not_rounded_into_a_real(on, dialect, real):
+    bench = on(dialect)
+    bench.query(f"create table t (id int, v {real})")
+    assert load(bench, [0.10000000149011612, None, -2.5, 0.1, 1234567.89, 16777217.0, 1e300, 1e-300]) == [0, 1, 2]
+    assert bench.column("select count(*) from r where reject_reason like '%would be rounded%'") == [5]
+    assert load(bench, [1 / 3], f"mode: replace, columns: {{v: cast(v as {real})}}") == [0]
+
+
+def test_a_real_takes_doubles_that_are_not_finite(on):
+    bench = on("duckdb")
+    bench.query("create table t (id int, v real)")
+    load(bench, [float("nan"), float("-inf")], keys="")
+    assert bench.column("select v::text from t order by id") == ["nan", "-inf"]
+
+
+def test_an_array_of_reals_arrives_unchanged(on):
+    bench = on("postgresql")
+    bench.write("loadplan.yaml", f"connections: {{db: '{bench.url}', other: '{bench.url}'}}")
+    bench.query(
+        "create table s (id int, v real[])",
+        "create table t (id int, v real[])",
+        "insert into s values (1, '{0.1,NaN,-Infinity,NULL,123456792,3.4e38,1e-45,-0}'), (2, '{{1,2},{3,4}}'), "
+        "(3, '[0:1]={1,2}'), (4, '{}'), (5, null)",
+    )
+    source = "from: {connection: other, sql: select * from s}"
+    bench.write("scenarios/m.yaml", f"mapping: {{{source}, into: {{connection: db, table: t}}, mode: merge, key: id}}")
+    assert bench.project.run("m").error is None
+    assert bench.query("select v::text from t order by id") == bench.query("select v::text from s order by id")
+
+
+def test_a_decimal_is_not_rounded_into_a_double(on):
+    bench = on("duckdb")
+    bench.query("create table t (id int, v double)")
+    numbers = ["0.1", "0.30000000000000004", "0.12345678901234567891", "1234567890123456.78"]
+    assert load(bench, [*map(Decimal, numbers), None]) == [0, 1, 4]
+    assert bench.column("select v from t order by id") == [0.1, 0.30000000000000004, None]
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "postgresql"])
+def test_an_element_is_not_rounded(on, dialect):
+    bench = on(dialect)
+    bench.query("create table t (id int, v real[])")
+    assert load(bench, [[0.1, None], [0.5, 1234567.89], [float("nan")]]) == [0, 2]
+
+
+@pytest.mark.parametrize(
+    ("type_", "value", "keys"),
+    [("real", "v", ""), ("real", "v", "types: {v: real}, "), ("real[]", "array[v]", "")],
+)
+@pytest.mark.parametrize("source", ["db", "other"])
+def test_a_querys_double_is_not_rounded(on, source, type_, value, keys):
+    bench = on("postgresql")
+    bench.write("loadplan.yaml", f"connections: {{db: '{bench.url}', other: '{bench.url}'}}")
+    bench.query(f"create table t (v {type_})")
+    query = f"select {value} as v from (values (0.5::float8), (1234567.89)) as s (v)"
+    own = f"from: {{connection: {source}, sql: '{query}'}}, into: {{connection: db, table: t}}"
+    bench.write("scenarios/m.yaml", f"mapping: {{{own}, {keys}{REJECTS}}}")
+    assert bench.project.run("m").step("m").errors == 1
+    assert bench.column("select v from t") in ([0.5], [[0.5]])
