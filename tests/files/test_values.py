@@ -158,3 +158,10 @@ def test_the_last_row_counts_in_the_inferred_type(read, monkeypatch, usual, last
     monkeypatch.setattr(text, "BLOCK", 64)
     table = read(column(*[usual] * 40, last))
     assert (table["v"].type, table[PROBLEM].null_count) == (kind, 41)
+
+
+@pytest.mark.parametrize("error", ["#DIV/0!", "#REF!"])
+def test_a_spreadsheet_error_does_not_turn_numbers_into_text(read, error):
+    with pytest.raises(FileError, match=f":3: n: '{error}' may mean null"):
+        read(f"id,n\n1,5\n2,{error}\n3,7\n")
+    assert read(None, nulls=[error])["n"].to_pylist() == [5, None, 7]

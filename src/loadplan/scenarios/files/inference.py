@@ -11,7 +11,8 @@ from loadplan.scenarios.files.columns import NULL, Chunk, Source, first, matchin
 from loadplan.scenarios.files.shapes import NULL_WORDS
 from loadplan.scenarios.files.spelling import AmbiguityError, Spelling, cells, date_spelling, number_spelling
 
-_NULL_WORDS = pa.array(NULL_WORDS)
+# A sheet that is saved as CSV has its error cells as text.
+_NULL_WORDS = pa.array([*NULL_WORDS, "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"])
 # Codes that a number would bend: 007, +4930123, 12E3, 555 123 456 and 10.100.200.250.
 _CODE = r"^-?0\d|^\+\d+$|^-?\d+[eE]\d|^\d+(?: \d+)+$|^\d{1,3}(?:\.\d{3}){3}$"
 _FRACTION = r"-?\d+[.,]0*[1-9]\d*"
