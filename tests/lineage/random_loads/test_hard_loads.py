@@ -12,6 +12,7 @@ LOADS = {
     "a table that is filled after its last reader": ("duckdb", 1326),
     "a failed step that committed too early": ("mariadb", 971),
     "a watermark that moved before a loader that declares no writes": ("mariadb", 1041),
+    "two steps whose lines must be pasted together": ("sqlite", 718),
 }
 
 

@@ -139,7 +139,9 @@ class ObservedOrder:
     def _problems(self, graph: ObservedGraph, member: Member, news: Verbs) -> list[str]:
         if not (sharers := graph.sharers(member, news)):
             return []
-        findings, history = graph.findings(member, news), History(graph, self._nodes)
+        findings, history = graph.findings({member: news}), History(graph, self._nodes)
+        if fixes(findings) and fixes(together := graph.refuse(member, news)):
+            findings = together
         lines = fixes(findings)[:MOST_FIXES]
         for key, reader in history.readers_behind(member, news, findings):
             lines.append(f"{reader.name} reads {key} before it, and has not succeeded. Let it succeed first.")

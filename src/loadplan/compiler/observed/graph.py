@@ -75,6 +75,7 @@ class ObservedGraph:
             }
         self._patterns = [pattern.lower() for pattern in inputs.ignore_tables]
         self._allowed: dict[Member, Allowed] = {}
+        self._refused: dict[Member, Verbs] = {}  # the news of the steps that have failed for it
 
     def allowed(self, member: Member) -> Allowed:
         if member not in self._allowed:
@@ -102,6 +103,7 @@ class ObservedGraph:
     def accept(self, member: Member, news: Verbs) -> None:
         self.footprints[member] = _extended(self.footprints[member], news)
         self._allowed.pop(member, None)
+        self._refused.pop(member, None)
         for key in news:
             self._users.setdefault(key, set()).add(member)
 
@@ -122,9 +124,14 @@ class ObservedGraph:
                 users.setdefault(key, set()).add(member)
         return users
 
-    def findings(self, member: Member | None = None, news: Verbs | None = None) -> Findings:
-        """With the member's news too. What the code alone gives rise to is left out: that is the compiler's matter."""
-        changed = {member: _extended(self.footprints[member], news)} if member and news else {}
+    def refuse(self, member: Member, news: Verbs) -> Findings:
+        """The findings with the news of all refused steps, so that their errors' lines can be pasted together."""
+        self._refused[member] = news
+        return self.findings(self._refused)
+
+    def findings(self, news: Mapping[Member, Verbs] | None = None) -> Findings:
+        """With this news too. What the code alone gives rise to is left out: that is the compiler's matter."""
+        changed = {member: _extended(self.footprints[member], verbs) for member, verbs in (news or {}).items()}
         found, known = self._find(self.footprints | changed), self._of_the_code
         lacking = {
             then: new
