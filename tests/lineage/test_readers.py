@@ -103,9 +103,10 @@ def test_a_numbered_insert_of_missing_keys_waits_for_the_one_before_it(landed, g
 
 
 @pytest.mark.parametrize("filler", ["1_fill", "fill"])
-def test_an_order_against_the_numbers_is_an_error_that_offers_theirs_first(landed, graph, filler):
+def test_a_numbered_clean_up_goes_last_but_needs_a_line_if_the_filler_has_no_number(landed, graph, filler):
     graph.write(**{filler: "insert into landing values (3)", "2_load": LOAD, "3_clear": CLEAR})
-    assert "the numbers put" in graph.obey()
+    if filler == "fill":
+        assert "the numbers put" in graph.obey()
     graph.run()
     assert (fact(landed), landed.column("select * from landing")) == ([1, 2, 3], [])
 
@@ -123,8 +124,8 @@ def test_an_index_or_a_careful_create_follows_the_numbers(landed, graph):
     assert fact(landed) == [1]
 
 
-@pytest.mark.parametrize(("header", "rows", "left"), [("", [3], [3]), (BEFORE, [1, 2, 3], [])])
-def test_a_table_is_emptied_before_it_is_filled_unless_a_line_says_otherwise(landed, graph, header, rows, left):
+@pytest.mark.parametrize(("header", "rows", "left"), [(AFTER, [3], [3]), (BEFORE, [1, 2, 3], [])])
+def test_a_line_says_whether_a_table_is_emptied_before_it_is_filled(landed, graph, header, rows, left):
     graph.write(clear=header + CLEAR, fill="insert into landing values (3)", load=LOAD).run()
     assert (fact(landed), landed.column("select * from landing")) == (rows, left)
 

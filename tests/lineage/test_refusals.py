@@ -115,3 +115,22 @@ def test_a_step_that_does_not_run_is_not_refused(on, graph):
     assert graph.edges() == {"a~b"}
     graph.plan()
     assert graph.edges(exclude=["b", "x"]) == set()
+
+
+def test_a_script_that_only_defines_macros_uses_no_table(on, graph):
+    bench = on("duckdb")
+    bench.write("scenarios/job.sh", "# loadplan: {needs: [macros]}\ntrue")
+    assert graph.write(macros="create or replace macro twice(x) as 2 * x").edges() == {"macros>job"}
+    graph.run()
+    assert bench.column("select twice(2)") == [4]
+    assert "cannot tell which tables job uses" in graph.write(report="create table t as select twice(1)").refusal()
+
+
+def test_a_variable_in_the_body_of_a_macro_is_a_matter_for_its_callers(on, graph):
+    bench = on("duckdb")
+    bench.query("create table sales as select 1 as i")
+    bench.plan("variables: {source: {default: sales}}\nsteps: [{graph: ['*']}]")
+    graph.write(macros="create or replace macro rows_in() as table from ${source:name}", other="select * from sales")
+    graph.run()
+    assert bench.column("from rows_in()") == [1]
+    assert "cannot tell which tables report uses" in graph.write(report="create table t as from rows_in()").refusal()

@@ -47,7 +47,9 @@ def test_numbers_order_a_rename(on, graph, keep):
 @pytest.mark.parametrize("keep", [KEEP, "delete from prev; insert into prev (id, v) select id, v from cur"])
 def test_a_copy_that_is_looked_up_beside_its_original_is_not_made_after_the_reload(on, graph, keep):
     bench = prepare(on("sqlite"))
-    assert "do not tell which goes first" in graph.write(keep=keep, load=LOAD, diff=DIFF).refusal()
+    bench.query("alter table prev rename to other")  # a name that is no sign of old rows
+    keep, diff = keep.replace("prev", "other"), DIFF.replace("prev", "other")
+    assert "do not tell which goes first" in graph.write(keep=keep, load=LOAD, diff=diff).refusal()
     assert "would compare two equal tables" in graph.write(keep=f"-- loadplan: {{readers: after}}\n{keep}").obey()
     graph.run()
     assert old_and_new(bench) == [10, 11]
@@ -87,3 +89,46 @@ def test_scripts_that_read_their_own_draw_need_no_order(on, graph):
     on("duckdb").query("create sequence batch")
     scripts = {name: f"select nextval('batch'); create table {name} as select currval('batch')" for name in "ab"}
     assert graph.write(**scripts).edges() == set()
+
+
+@pytest.mark.parametrize("load", ["", "; insert into cur select * from source"])
+def test_a_table_is_created_if_missing_after_its_rename(on, graph, load):
+    bench = prepare(on("sqlite"))
+    assert "rotate renames" in graph.write(rotate=ROTATE, make=f"create table if not exists cur (id, v){load}").obey()
+    graph.run()
+    assert (bench.column("select v from prev"), bench.column("select v from cur")) == ([10], [11] if load else [])
+
+
+@pytest.mark.parametrize(
+    "swap",
+    [
+        "drop table if exists cur; alter table cur_new rename to cur",
+        "alter table cur rename to cur_old; alter table cur_new rename to cur; drop table cur_old",
+    ],
+)
+@pytest.mark.parametrize(
+    "build",
+    [
+        {"build": "drop table if exists cur_new; create table cur_new as select * from source"},
+        {"make": "create table if not exists cur_new (id, v)", "fill": "insert into cur_new select * from source"},
+    ],
+)
+def test_a_table_is_built_and_then_swapped_in(on, graph, build, swap):
+    bench = prepare(on("sqlite"))
+    graph.write(**build, a_swap=swap, a_report="create table report as select v from cur").run()
+    assert bench.column("select v from report") == [11]
+
+
+def test_a_rename_to_a_shorter_name_may_still_keep_the_old_table(on, graph):
+    on("sqlite").query("create table sales_today (i)")
+    graph.write(keep="alter table sales_today rename to sales", load="create table sales_today as select 1")
+    assert "keep renames" in graph.refusal()
+
+
+def test_a_table_that_a_swap_leaves_in_place_may_be_created_first(on, graph):
+    bench = prepare(on("sqlite"))
+    bench.query("drop table cur")
+    swap = "alter table cur rename to cur_old; alter table cur_new rename to cur; drop table cur_old"
+    graph.write(tables="create table if not exists cur (id, v)", swap=swap)
+    graph.write(build="create table cur_new as select * from source").run()
+    assert bench.column("select v from cur") == [11]

@@ -7,7 +7,7 @@ from itertools import chain, pairwise
 from typing import get_args
 
 from loadplan.compiler.lineage.footprints import FILLING_ROLES, Footprint
-from loadplan.compiler.lineage.names import Key
+from loadplan.compiler.lineage.names import ROUTINE, Key
 from loadplan.compiler.lineage.ordering import Ambiguity, Edge, Strength, Tables
 from loadplan.compiler.order_errors import OrderErrors
 from loadplan.compiler.selectors import Edges, Member, reach
@@ -33,7 +33,7 @@ class Order:
     def _build(self, idle: Collection[Member]) -> None:
         self.edges: Edges = {member: dict(needs) for member, needs in self.declared.items()}
         self._derived: list[Edge[Member]] = []  # all of `edges` that `needs` did not give, strongest first
-        inferred = self._numbers.applied_to(self._includes.applied_to(self.tables.edges(idle)))
+        inferred = self._numbers.applied_to(self._includes.applied_to(self.tables.edges(idle)), self.tables)
         found = chain(inferred, self._includes.edges(self.tables), self._numbers.edges(self.tables))
         for edge in sorted(found, key=lambda edge: (not edge.blocks, _RANK[edge.strength])):
             if edge.first is not edge.then and edge.first not in self.edges[edge.then]:
@@ -98,7 +98,7 @@ class Order:
 
     def _check_declarations(self, members: list[Member], switched_on: Collection[Member], sure: bool) -> None:
         footprints = self.tables.footprints
-        users = [member for member in members if footprints[member].verbs]
+        users = [each for each in members if not all(key.name.endswith(ROUTINE) for key in footprints[each].verbs)]
         for member in (member for member in members if member in switched_on):
             footprint = footprints[member]
             for place, message in footprint.unknown if sure else ():
@@ -154,7 +154,8 @@ class Order:
         ambiguities = [
             each for each in self.tables.ambiguities if each.writer in switched_on and each.reader in switched_on
         ]
-        if not ambiguities and not any(listed for _, listed in pairs):
+        conflicts = [(key, a, b) for key, a, b in self.tables.conflicts if a in switched_on and b in switched_on]
+        if not ambiguities and not conflicts and not any(listed for _, listed in pairs):
             return
         paths, reported = _Paths(between(ordered, self.decided()), ordered), set()
         for key, listed in pairs:
@@ -165,15 +166,36 @@ class Order:
                     break
             else:
                 self._check_overwritten(key, listed, switched_on)
+        asked = {key for key, listed in pairs if any(reported.issuperset(pair) for pair in listed)}
+        for key, first, then in conflicts:
+            if key not in asked and not (paths.leads(first, then) or paths.leads(then, first)):
+                self.errors.writers(key, first, then)
+                asked.add(key)
+        certain = _Paths(between(ordered, self._without_presumed_clearing()), ordered)
         # The line that orders the writers often settles the readers too.
         by_writer: dict[Member, list[Ambiguity[Member]]] = {}
         for each in (each for each in ambiguities if each.writer not in reported):
             by_writer.setdefault(each.writer, []).append(each)
         for writer, found in by_writer.items():
-            if undecided := [e for e in found if not (paths.leads(writer, e.reader) or paths.leads(e.reader, writer))]:
+            undecided = [
+                each
+                for each in found
+                if not paths.leads(each.reader, writer)
+                and not (certain if self.tables.may_clean_up(writer, each.key) else paths).leads(writer, each.reader)
+            ]
+            if undecided:
                 self.errors.readers(undecided, are_all=self._are_all_readers(undecided, paths))
             for each in (each for each in found if paths.leads(writer, each.reader)):
                 self._check_copy(each, ordered, switched_on)
+
+    def _without_presumed_clearing(self) -> Edges:
+        """That a step fills a table does not show that the rows which were there before can be thrown away."""
+        edges = self.decided()
+        for edge in (edge for edge in self._derived if edge.strength == "inferred"):
+            is_presumed = edge.key and self.tables.may_clean_up(edge.first, edge.key)
+            if is_presumed and not self._numbers.says(edge.first, edge.then):
+                edges[edge.then].pop(edge.first, None)
+        return edges
 
     def _clears_unread_rows(
         self, key: Key, filler: Member, clearer: Member, paths: "_Paths", switched_on: Collection[Member]
@@ -191,6 +213,8 @@ class Order:
     def _are_all_readers(self, undecided: list[Ambiguity[Member]], paths: "_Paths") -> bool:
         """Whether a `readers` line would move no others. It leaves an earlier writer of the table where it is."""
         writer, named = undecided[0].writer, {(each.reader, each.key) for each in undecided}
+        if any(self.tables.old_rows.may_back_up(*each) for each in named):
+            return False  # the table's next reader will want the new rows
         return all(
             (reader, key) in named or (reader in self.tables.writers[key] and paths.leads(reader, writer))
             for reader, key in self.tables.readers_moved_by_a_line(writer)

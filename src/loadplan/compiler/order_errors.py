@@ -7,6 +7,7 @@ from collections.abc import Collection
 from itertools import pairwise
 
 from loadplan.compiler.lineage.footprints import FILLING_ROLES
+from loadplan.compiler.lineage.name_signs import suggests_old_rows
 from loadplan.compiler.lineage.names import Key
 from loadplan.compiler.lineage.ordering import Ambiguity, Edge, Tables
 from loadplan.compiler.selectors import Edges, Member
@@ -54,12 +55,18 @@ class OrderErrors:
             first, then = then, first
         does = f"{first.name} {self.tables.does(first, key)} {key} and {then.name} {self.tables.does(then, key)} it"
         choices = [choice(a, b, self._consequence(key, b)) for a, b in ((first, then), (then, first))]
+        if self.tables.gives_less(then, first, key):
+            does += f". The first to insert a key decides its row, and {then.name} may have no data for some columns"
         cause = f"{does}, so their order matters, but nothing tells it. Choose one:"
         self.mistakes.add(then.place, "\n  ".join([cause, *choices, _OR_IGNORE]))
 
     def _loss(self, key: Key, first: Member, then: Member) -> int:
         """How bad this order is if it is the wrong one."""
         earlier, later = self.tables.writers[key][first], self.tables.writers[key][then]
+        if self.tables.gives_less(first, then, key):
+            return 3  # its placeholders would keep the real rows out
+        if self.tables.renames(then, key) and (earlier in _RESTORES or key in self.tables.footprints[first].creates()):
+            return 2 if self._keeps_old_table(then, key) else 0
         if earlier in _RESTORES and later in ("drop", "drop_schema", "reset", "empty", "scratch"):
             return 3 if earlier != "reset" or later == "drop" else 0  # what was just built is thrown away
         if earlier in FILLING_ROLES and self.tables.clears(then, key) and self.tables.side(then, key) == "before":
@@ -69,6 +76,13 @@ class OrderErrors:
         if earlier in FILLING_ROLES and later == "change" and "delete" in self.tables.footprints[then].verbs[key]:
             return 2  # the new rows may be among those that are deleted
         return int(self.tables.footprints[first].reads_rows(key))
+
+    def _keeps_old_table(self, renamer: Member, key: Key) -> bool:
+        """Whether its rename more likely moves the last run's table away than puts a new one in place."""
+        new = self.tables.footprints[renamer].renames[key]
+        is_filled = any(role in FILLING_ROLES for each, role in self.tables.writers[key].items() if each is not renamer)
+        is_backup = suggests_old_rows([new.name, new.schema], key, is_plain_copy=True)
+        return is_backup or not is_filled or self.tables.has_pure_readers(key)
 
     def _consequence(self, key: Key, last: Member) -> str:
         role = self.tables.writers[key][last]
@@ -135,7 +149,9 @@ class OrderErrors:
         writer = undecided[0].writer
         names = list(dict.fromkeys(each.reader.name for each in undecided if each.key == key))
         verb = "reads" if len(names) == 1 else "read"
-        if self.tables.writers[key][writer] in FILLING_ROLES:
+        if all(self.tables.old_rows.may_back_up(each.reader, key) for each in undecided if each.key == key):
+            use = f"{verb} it, perhaps to keep its old rows"
+        elif self.tables.writers[key][writer] in FILLING_ROLES:
             use = f"{verb} it, perhaps for its old rows, as with a watermark or a search for changes"
         else:
             use = f"{verb} it"

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from loadplan.compiler.lineage.names import Key
@@ -13,6 +15,10 @@ Says = Callable[[Member, Member], str | None]  # why the first goes before the s
 
 # After a prefix the number must end a word, since the 2 of b2b is none.
 _NUMBER = re.compile(r"(?i)([a-z]++[_-]?)?(\d{1,20}+(?:[._-]\d{1,20})*)(?(1)(?![a-z\d]))")
+# What each role does to a table's rows: Define, Clear, Fill or Update. A step with no role Reads them.
+_ACTIONS = {"ensure": "D", "create": "C", "reset": "C", "empty": "C", "drop": "C", "change": "U"}
+_ACTIONS |= {"append": "F", "merge": "F", "reload": "CF", "rebuild": "CF"}
+_ROUNDS = re.compile(r"D*(?:(?:C+F[FU]*R+)+C*|(?:F[FU]*R+C+)+)")
 
 
 class _PathPart(NamedTuple):
@@ -66,10 +72,27 @@ class NumberOrder:
                 return "which has the lower number" if is_lower else None
         return None
 
-    def applied_to(self, edges: Iterable[Edge[Member]]) -> Iterator[Edge[Member]]:
+    def applied_to(self, edges: Iterable[Edge[Member]], tables: Tables[Member]) -> Iterator[Edge[Member]]:
+        has_rounds = cache(lambda key: self._has_rounds(tables, key))
         for edge in edges:
-            why = self.says(edge.then, edge.first) if edge.strength == "default" else None
-            yield Edge(edge.then, edge.first, why, "default") if why else edge
+            if not (why := self.says(edge.then, edge.first)):
+                yield edge
+            elif edge.strength == "default":
+                yield Edge(edge.then, edge.first, why, "default")
+            elif edge.strength == "inferred" and edge.key and has_rounds(edge.key):
+                yield Edge(edge.then, edge.first, f"{why} and also uses {edge.key}", "numbers")
+            else:
+                yield edge
+
+    def _has_rounds(self, tables: Tables[Member], key: Key) -> bool:
+        """Whether the numbers have the table filled, read and cleared in turn, so that all rows are read once."""
+        roles = tables.writers.get(key, {})
+        users = {*roles, *tables.readers.get(key, ())}
+        if not users <= self._paths.keys():
+            return False
+        listed = sorted(users, key=self._paths.__getitem__)
+        actions = "".join(_ACTIONS.get(roles[user], "?") if user in roles else "R" for user in listed)
+        return all(self.says(*pair) for pair in pairwise(listed)) and bool(_ROUNDS.fullmatch(actions))
 
     def edges(self, tables: Tables[Member]) -> Iterator[Edge[Member]]:
         listings = [sorted(self._paths, key=self._paths.__getitem__)] if self._paths else []
@@ -94,6 +117,10 @@ def _open_pairs(
         for first, then in ((writer, reader), (reader, writer)) if not tables.side(writer, key) else ():
             if why := says(first, then):
                 yield Edge(first, then, f"{why} and also uses {key}", strength)
+    for key, *pair in tables.conflicts if listings else ():
+        for first, then in (pair, pair[::-1]):
+            if why := says(first, then):
+                yield Edge(first, then, f"{why} and also writes {key}", strength)
     for listed in listings:
         for key, writers in tables.rivals(listed):
             yield from _between_writers(tables, key, writers, says, strength)

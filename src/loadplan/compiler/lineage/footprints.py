@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from loadplan.compiler.lineage.name_signs import suggests_old_rows
 from loadplan.compiler.lineage.names import ROUTINE, Key
 from loadplan.model.errors import Place
 from loadplan.model.specs import Readers
@@ -37,6 +38,7 @@ _FIRST_COLUMNS = re.compile(r"(?is)\bselect\b(.{0,2000}?)\bfrom\b")
 _HIGHEST = re.compile(r"(?i)\bmax\s*\(")
 _MANY_ROWS = re.compile(r"(?i)\bgroup\s+by\b|\bover\b")
 _GROUPS = re.compile(r"(?i)\bgroup\s+by\b")
+_FILTERED = re.compile(r"(?is)\bselect\b[^;]{0,2000}?\bwhere\b")
 _TOTAL = re.compile(r"(?i)\b(?:sum|count|avg|min|max)\s*\(")
 _CLOCK = re.compile(r"(?i)\b(?:now|current_timestamp|current_date|sysdate|load_timestamp)\b")
 _PLAIN_COLUMNS = r'(?:\*|[\w"]++(?:\s*+,\s*+[\w"]++)*+)'
@@ -84,7 +86,10 @@ class Footprint(Struct):
     last_values: set[Key] = set()  # those whose last value it asks for before it draws one itself
     lists_sequences: bool = False
     guards: set[Key] = set()  # the tables that decide whether its procedural code does its work
-    notes: set[tuple[str, Key]] = set()  # "advance", "on_conflict", "unique_key" and "rename", with the table
+    notes: set[tuple[str, Key]] = set()  # "advance", "on_conflict" and "unique_key", with the table
+    renames: dict[Key, Key] = {}  # the new name of each table
+    shapes: dict[Key, set[tuple[str, ...]]] = {}  # which columns its inserts into each table have data for
+    names: list[str] = []  # of its scripts and their folders
 
     def reads(self) -> list[Key]:
         """A script that also writes a table counts as its writer only, unless it just makes sure that it exists."""
@@ -135,6 +140,18 @@ class Footprint(Struct):
         """Its only source, if it takes all rows of that as they are."""
         sources = self.sources()
         return sources[0] if len(sources) == 1 and any(map(_WHOLE_TABLE.search, self.scripts)) else None
+
+    def may_back_up(self, key: Key) -> bool:
+        """Whether it stores the table's rows, under a name that suggests an earlier state of that table."""
+        targets = [target for target, verbs in self.verbs.items() if not _READS.issuperset(verbs)]
+        if not targets or "read" not in self.verbs[key]:
+            return False
+        names = [*self.names, *(name for target in targets for name in (target.name, target.schema))]
+        names += [f"{target.schema} {target.name}" for target in targets]
+        if not suggests_old_rows(names, key, is_plain_copy=True) or self.only_looks_up(key):
+            return False
+        is_plain_copy = key not in self.joined and not any(map(_FILTERED.search, self.scripts))
+        return not any(map(_GROUPS.search, self.scripts)) and suggests_old_rows(names, key, is_plain_copy=is_plain_copy)
 
     def copies_any(self, columns: set[str]) -> bool:
         """Whether its copy of a table has one of these columns from the original."""

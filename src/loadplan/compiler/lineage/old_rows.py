@@ -23,6 +23,8 @@ class OldRows(Generic[M]):
     ) -> None:
         self.footprints, self.roles, self.writers, self.readers = footprints, roles, writers, readers
         self._sources = cache(lambda member: footprints[member].sources())
+        self.may_back_up = cache(lambda reader, key: footprints[reader].may_back_up(key))
+        self.keeps_rows = cache(self._find_whether_it_keeps_rows)
         self._feeds_a_load = cache(self._find_whether_it_feeds_a_load)
         self._stores_a_position = cache(lambda writer, key: footprints[writer].stores_a_position(key))
         self._copied_table = cache(lambda writer: footprints[writer].copied_table())
@@ -40,6 +42,7 @@ class OldRows(Generic[M]):
         )
         return (
             (is_a_watermark and self._misses_rows_for_good(reader, key))
+            or self.may_back_up(reader, key)
             or self._deletes_staged_rows(reader)
             or self._compares_with_source(writer, reader, key)
             or (writer, reader, key) in self._indirect_watermarks
@@ -48,6 +51,8 @@ class OldRows(Generic[M]):
     def are_unlikely_needed(self, writer: M, reader: M, key: Key) -> bool:
         """Whether the writer builds the table afresh from other rows than the reader's, as with a list to skip."""
         if self.writers[key][writer] not in REPLACING_ROLES or self._stores_a_position(writer, key):
+            return False
+        if self.may_back_up(reader, key):
             return False
         footprint = self.footprints[reader]
         others = [other for other in footprint.verbs if other != key]
@@ -221,10 +226,18 @@ class OldRows(Generic[M]):
             for filler, role in self.writers[key].items()
         )
 
+    def _find_whether_it_keeps_rows(self, member: M) -> bool:
+        """Whether its rows end in a table that no step starts afresh, so that it gets only one chance to load them."""
+        return any(
+            {*self.writers[key].values()}.isdisjoint({"create", "reset", "empty", *REPLACING_ROLES})
+            for key in self._loaded_tables(member)
+        )
+
     def _find_whether_it_feeds_a_load(self, member: M) -> bool:
         """Whether it appends or merges, or fills a table from which such a step takes its rows."""
-        return any(
-            role in ("append", "merge") and not key.name.endswith(ROUTINE)
-            for each in walk([member], self.readers_of_its_rows)
-            for key, role in self.roles[each].items()
-        )
+        return any(self._loaded_tables(member))
+
+    def _loaded_tables(self, member: M) -> Iterator[Key]:
+        for each in walk([member], self.readers_of_its_rows):
+            roles = self.roles[each]
+            yield from (key for key in roles if roles[key] in ("append", "merge") and not key.name.endswith(ROUTINE))

@@ -3,15 +3,17 @@
 import re
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from functools import cache, cached_property
-from itertools import product
+from itertools import combinations, product
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from loadplan.compiler.lineage.feedback import Feedback
 from loadplan.compiler.lineage.file_patterns import is_pattern, overlap
 from loadplan.compiler.lineage.footprints import FILLING_ROLES, Footprint, Role
+from loadplan.compiler.lineage.name_signs import is_draft_of
 from loadplan.compiler.lineage.names import ROUTINE, Key
 from loadplan.compiler.lineage.old_rows import OldRows
 from loadplan.model.specs import Readers
+from loadplan.sql.lineage.inserts import Shape, gives_less
 
 M = TypeVar("M", bound=Hashable)
 
@@ -37,6 +39,7 @@ _GOES_BEFORE: dict[Role, set[Role]] = {
     "empty": {"alter"},
     "reload": {"append", "merge", "alter", "change"},
 }
+_BUILDING = FILLING_ROLES | {"ensure", "create", "reset"}
 _COMMUTING = frozenset({"ensure", "trigger", "append"})
 _DOES: dict[Role, str] = {
     "ensure": "creates",
@@ -63,6 +66,7 @@ class Edge(NamedTuple, Generic[M]):
     strength: Strength = "inferred"
     blocks: bool = True
     settles: bool = True  # whether it answers the question if a writer goes before its readers
+    key: Key | None = None  # the table whose rows call for it
 
 
 class Ambiguity(NamedTuple, Generic[M]):
@@ -236,7 +240,8 @@ class Tables(Generic[M]):
                     elif written != key or not (self.side(writer, key) or self._is_ambiguous(writer, member, key)):
                         # Only the step that is asked about may go before the load. Another one could be a report.
                         asked = self._fed_back.get((writer, member, key), set())
-                        yield Edge(writer, member, why, "default" if member in asked else "inferred", settles=not asked)
+                        strength: Strength = "default" if member in asked else "inferred"
+                        yield Edge(writer, member, why, strength, settles=not asked, key=key)
 
     def _last_values_after_draws(self) -> Iterator[Edge[M]]:
         """A step that reads a sequence, and has not drawn from it, gets the value that another step drew."""
@@ -269,11 +274,14 @@ class Tables(Generic[M]):
             for earlier, later in product(by_role, repeat=2):
                 if later in _GOES_BEFORE.get(earlier, ()):
                     for first, then in product(by_role[earlier], by_role[later]):
-                        if earlier in _STARTS_AFRESH | {"reload"} and self._renames(then, key):
+                        if earlier in _STARTS_AFRESH | {"reload"} and self.renames(then, key):
                             continue  # it may put the new table in place, or move the old one out of the way
                         if self.side(first, key) != "before" or earlier not in _CLEARING:
                             strength: Strength = "default" if earlier == "ensure" else "inferred"
-                            yield Edge(first, then, f"which {_DOES[earlier]} {key}", strength)
+                            yield Edge(first, then, f"which {_DOES[earlier]} {key}", strength, key=key)
+            for then in (member for member in writers if self._swaps_in(member, key)):
+                builders = (member for member, role in writers.items() if role in _BUILDING and member != then)
+                yield from (Edge(first, then, f"which {self.does(first, key)} {key}") for first in builders)
             yield from self._plain_inserts_first(key, by_role.get("append", []))
             yield from self._totals_last(key, by_role.get("append", []), by_role.get("merge", []))
             if by_role.keys() <= {"append", "merge"}:  # one of them may create it if it is not there
@@ -282,9 +290,20 @@ class Tables(Generic[M]):
                         Edge(first, then, f"which creates {key}", "wish") for first in self._makers_for(then, key)
                     )
 
-    def _renames(self, member: M, key: Key) -> bool:
+    def renames(self, member: M, key: Key) -> bool:
         """Whether it gives another name to the table that it finds."""
-        return ("rename", key) in self.footprints[member].notes and self.writers[key][member] in ("change", "merge")
+        return key in self.footprints[member].renames and self.writers[key][member] in ("change", "merge")
+
+    def _swaps_in(self, member: M, key: Key) -> bool:
+        """Whether it renames a table that other steps fill only for that purpose."""
+        if not self.renames(member, key) or not is_draft_of(key, self.footprints[member].renames[key]):
+            return False
+        is_filled = any(role in FILLING_ROLES for other, role in self.writers[key].items() if other != member)
+        return is_filled and not self.has_pure_readers(key)
+
+    def has_pure_readers(self, key: Key) -> bool:
+        """Whether a step reads the table and does not write it."""
+        return any(reader not in self.writers[key] for reader in self.readers.get(key, ()))
 
     def _totals_last(self, key: Key, appenders: list[M], others: list[M]) -> Iterator[Edge[M]]:
         """An insert of a total of its target waits for the target's rows."""
@@ -294,7 +313,7 @@ class Tables(Generic[M]):
 
     def _plain_inserts_first(self, key: Key, appenders: list[M]) -> Iterator[Edge[M]]:
         """An insert that leaves out the target's rows would double those that a plain insert adds later."""
-        checking = dict.fromkeys(each for each in appenders if "exclude" in self.footprints[each].verbs[key])
+        checking = dict.fromkeys(each for each in appenders if self._skips_known_rows(each, key))
         for first, then in product((each for each in appenders if each not in checking), checking):
             yield Edge(first, then, f"which appends to {key} without checking for known rows", "default")
 
@@ -309,8 +328,17 @@ class Tables(Generic[M]):
                     if side == "before":
                         edges.append(Edge(filler, clearer, f"which fills {key} for its readers", "stated"))
                     else:
-                        edges.append(Edge(clearer, filler, does, "stated" if side else "inferred"))
+                        edges.append(Edge(clearer, filler, does, "stated" if side else "inferred", key=key))
         return edges
+
+    def may_clean_up(self, member: M, key: Key) -> bool:
+        """Whether the rows that it clears may have come from outside, for a load that has yet to read them."""
+        roles = self.roles[member]
+        if roles.get(key) not in ("empty", "reset") or not {"ensure", "create"}.isdisjoint(roles.values()):
+            return False
+        is_new = "create" in self.writers[key].values()
+        readers = (reader for reader in self.readers.get(key, ()) if reader not in self.writers[key])
+        return not is_new and any(map(self.old_rows.keeps_rows, readers))
 
     def _fills_after(self, member: M, clearing: Role, key: Key) -> bool:
         role, footprint = self.writers[key][member], self.footprints[member]
@@ -380,6 +408,38 @@ class Tables(Generic[M]):
             if len(present) > 1:
                 yield key, sorted(present, key=position.__getitem__)
 
+    @cached_property
+    def conflicts(self) -> list[tuple[Key, M, M]]:
+        """Pairs of writers whose order matters, although their roles alone would leave it free."""
+        found: list[tuple[Key, M, M]] = []
+        for key, writers in self.writers.items():
+            ensuring = [member for member, role in writers.items() if role == "ensure"]
+            renaming = (member for member in writers if ensuring and self._rename_depends_on_existence(member, key))
+            found += ((key, *pair) for pair in product(ensuring, renaming) if pair[0] != pair[1])
+            by_shapes: dict[frozenset[Shape], list[M]] = {}
+            for member in (member for member in writers if self._skips_known_rows(member, key)):
+                by_shapes.setdefault(frozenset(self.footprints[member].shapes.get(key, ())), []).append(member)
+            for some, others in (*combinations(by_shapes.values(), 2), *((each, each) for each in by_shapes.values())):
+                if self.gives_less(some[0], others[0], key) or self.gives_less(others[0], some[0], key):
+                    pairs = combinations(some, 2) if some is others else product(some, others)
+                    found += ((key, *pair) for pair in pairs)
+        return found
+
+    def _rename_depends_on_existence(self, member: M, key: Key) -> bool:
+        """Whether its rename leaves no table of this name, or needs the name to be free."""
+        renames, verbs = self.footprints[member].renames, self.footprints[member].verbs.get(key, [])
+        return (key in renames and verbs[-1:] == ["drop"]) or (key in renames.values() and verbs[:1] == ["create"])
+
+    def _skips_known_rows(self, member: M, key: Key) -> bool:
+        return self.writers[key][member] == "append" and "exclude" in self.footprints[member].verbs[key]
+
+    def gives_less(self, member: M, other: M, key: Key) -> bool:
+        """Whether both insert only new keys, and the first may store a placeholder where the other has data."""
+        if not (self._skips_known_rows(member, key) and self._skips_known_rows(other, key)):
+            return False
+        shapes = (self.footprints[each].shapes.get(key, ()) for each in (member, other))
+        return any(gives_less(*pair) for pair in product(*shapes))
+
     def is_indifferent(self, member: M, key: Key) -> bool:
         """To create a table if it is missing changes no row, whenever it happens, unless a step drops the table."""
         return self.writers[key][member] == "ensure" and key not in self._dropped
@@ -401,4 +461,4 @@ class Tables(Generic[M]):
         return self.writers[key][member] in _CLEARING
 
     def does(self, member: M, key: Key) -> str:
-        return "renames" if self._renames(member, key) else _DOES[self.writers[key][member]]
+        return "renames" if self.renames(member, key) else _DOES[self.writers[key][member]]

@@ -105,6 +105,12 @@ class Tracer:
                 self.footprint.lookups.setdefault(key, []).append(first)
         elif use.verb == "guard":
             self.footprint.guards.update(self._tables_under(use.inner))
+        elif use.verb == "rename":
+            new = self.namespace.new(use.inner[0].name, self.site)
+            self.footprint.renames.update(dict.fromkeys(self.namespace.candidates(use.name, self.site), new))
+        elif use.verb == "insert":
+            for key in self.namespace.candidates(use.name, self.site):
+                self.footprint.shapes.setdefault(key, set()).update(each.name for each in use.inner)
         elif use.verb == "examine":
             examined, reads = (side.inner for side in use.inner)
             under = {read: self._tables_under([read]) for read in {*examined, *reads}}

@@ -84,6 +84,7 @@ class Lineage:
     ) -> None:
         unseen, schemas = len(footprint.unseen), self.programs.topology(scope.context).schemas
         earlier = {key: len(verbs) for key, verbs in footprint.verbs.items()} if step.readers else {}
+        footprint.names += (step.scenario or step.name).split("/")
         refreshes = [self.programs.peek_refresh(name, scope) for name in step.refresh]
         tracers: dict[Connection | None, Tracer] = {}  # a procedure's tasks share their temporary tables and settings
         for program in programs:

@@ -15,7 +15,7 @@ from loadplan.sql.lineage.comparisons import MAX_TABLES
 from loadplan.sql.lineage.functions import built_in_uses
 from loadplan.sql.lineage.phrases import STARTS_QUERY, Cursor, Name, Phrase, is_query, split
 from loadplan.sql.lineage.purposes import Purposes, output_columns
-from loadplan.sql.lineage.row_changes import gives_no_rows, row_writes
+from loadplan.sql.lineage.row_changes import adds_only_values, gives_no_rows, insert_note, row_writes
 from loadplan.sql.lineage.selects import Local, Source
 from loadplan.sql.lineage.uses import ALONE, FILE, Use, Verb, unseen
 
@@ -341,6 +341,8 @@ class QueryWalker:
             block.sources.append(Source(_alias(cursor, name), range(first, first), name=name, is_output=True))
         block.is_merge = key == "MERGE"
         block.writes += row_writes(key, name, options, rest)
+        if block.writes[-1].verb == "append" and not adds_only_values(rest, options):
+            block.writes.append(insert_note(name, cursor.phrases, rest))
         is_join = self.dialect == "mysql" and key == "UPDATE"
         if is_join and any(phrase.key in (",", "JOIN") for phrase in Cursor(rest).until("SET")):
             self._update_join(rest, block)

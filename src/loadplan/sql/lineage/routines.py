@@ -38,7 +38,8 @@ def create_routine(scanner: Scanner, cursor: Cursor) -> None:
         scanner.uses += [_hook(spelling, name) for spelling in _other_spellings(name[-1], parameters)]
     # The database checks a SQL body as it is created, but only the declarations of PL/pgSQL.
     checked = {"mention"} | READS | ROW_WRITES if language == "sql" else {"mention"}
-    scanner.uses += [Use("mention", use.name) for use in body if use.verb in checked]
+    # A name with a variable hides rows only from the callers. Here a table that is missing is a loud error.
+    scanner.uses += [Use("mention", use.name) for use in body if use.verb in checked and "${" not in "".join(use.name)]
 
 
 def _other_spellings(name: str, parameters: list[Phrase]) -> list[str]:

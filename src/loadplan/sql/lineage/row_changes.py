@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 from loadplan.sql.lineage.conditions import collect_operands
+from loadplan.sql.lineage.inserts import shapes
 from loadplan.sql.lineage.phrases import NOTHING, Name, Phrase, is_query, split
 from loadplan.sql.lineage.uses import Effect, Use
 
@@ -42,9 +43,24 @@ def row_writes(statement: str, table: Name, options: set[str], rest: list[Phrase
     skips_known = "IGNORE" in options or ("DO", "NOTHING") in pairs
     if statement != "MERGE" and (skips_known or "UPDATE" in events):
         notes.append(Use("on_conflict", table))
-    if statement == "MERGE" or "UPDATE" in events:
+    if "UPDATE" in events or "DELETE" in events:
         return [*notes, Use("merge", table, effect=effect)]
-    return [*notes, *([Use("exclude", table)] if skips_known else []), Use("append", table, effect=effect)]
+    if skips_known or statement == "MERGE":
+        notes.append(Use("exclude", table))
+    return [*notes, Use("append", table, effect=effect)]
+
+
+def adds_only_values(rest: list[Phrase], options: set[str]) -> bool:
+    """Whether it is a plain INSERT ... VALUES, which skips no rows."""
+    keys = {phrase.key for phrase in rest}
+    return "VALUES" in keys and "IGNORE" not in options and keys.isdisjoint({"SELECT", "FROM", "ON"})
+
+
+def insert_note(table: Name, statement: list[Phrase], rest: list[Phrase]) -> Use:
+    """`rest` is what stands after the target."""
+    keys = [phrase.key for phrase in rest]
+    columns = _given(rest[keys.index("INSERT") + 1 :] if "INSERT" in keys else rest)
+    return Use("insert", table, tuple(Use("block", shape) for shape in sorted(shapes(statement, columns))))
 
 
 def _sets_from_old_values(table: Name, rest: list[Phrase]) -> bool:

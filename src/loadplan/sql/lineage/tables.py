@@ -142,7 +142,7 @@ def _foreign_key(scanner: Scanner, child: Name, columns: tuple[str, ...], cursor
 
 def move_table(scanner: Scanner, old: Name, new: Name) -> None:
     scanner.uses += [
-        Use("rename", old),
+        Use("rename", old, (Use("block", new),)),
         Use("read", old),
         Use("drop", old, effect=ALONE),
         Use("create", new),

@@ -69,7 +69,8 @@ Verb = Literal[
     "select",  # `name` holds the columns that a query takes from its sources
     "join",  # `name` holds the columns, other than keys, that a join takes from `inner`
     "alias",  # `name` holds a column, and the name under which it is passed on
-    "rename",  # gives the table another name
+    "rename",  # gives the table the name in `inner`
+    "insert",  # each name in `inner` is a Shape of the rows that it inserts into the table
     "guard",  # what `inner` reads decides whether procedural code does its work
     "advance",  # computes new values of the table's rows from their old ones
     "on_conflict",  # an insert that relies on the table's unique keys
@@ -82,7 +83,8 @@ ColumnTest = Literal["compare", "missing", "filter"]
 READS = frozenset({"read", "exclude", "bound"})
 # These say more about uses that are listed too.
 COLUMN_NOTES = frozenset({"carry", "carry_unnamed", "test", "select", "join", "alias"})
-NOTES = COLUMN_NOTES | {"compare", "examine", "lookup", "guard", "advance", "on_conflict", "unique_key", "rename"}
+_TABLE_NOTES = frozenset({"advance", "on_conflict", "unique_key", "rename", "insert"})
+NOTES = COLUMN_NOTES | _TABLE_NOTES | {"compare", "examine", "lookup", "guard"}
 CREATES = frozenset({"create", "ensure"})
 ROW_WRITES = frozenset({"append", "merge", "change", "delete", "empty"})
 

@@ -1,0 +1,40 @@
+"""What the names of tables and scripts suggest about copies and renames.
+
+A name decides only whether to ask. With no question, a script that reads or renames a table waits for its rows.
+"""
+
+import re
+from collections.abc import Iterable
+
+from loadplan.compiler.lineage.names import Key
+
+_BACKUP = frozenset({"backup", "backups", "bak", "bck", "bk", "bkp", "bkup", "old", "prev", "previous", "prior"})
+# These also name ordinary targets, as when a stage is loaded into a history.
+_KEPT = _BACKUP | {"arch", "archive", "archived", "before", "hist", "history", "last", "snap", "snapshot", "yesterday"}
+_DRAFT = frozenset({"build", "new", "next", "shadow", "stage", "staging", "stg", "swap", "temp", "tmp", "wip", "work"})
+
+
+def suggests_old_rows(names: Iterable[str], table: Key, *, is_plain_copy: bool) -> bool:
+    """Whether a script or target is named as an earlier state of the table."""
+    own = _words(table.name)
+    for words in (_words(name) | _words_around(table.name, name) for name in names):
+        signs = (words - own - _words(table.schema)) & _KEPT
+        if signs and (own <= words or (is_plain_copy and (words == signs or signs & _BACKUP))):
+            return True
+    return False
+
+
+def is_draft_of(table: Key, final: Key) -> bool:
+    """Whether it is named as the other's next state, as `sales_new` is for `sales`."""
+    added = _words_around(final.name, table.name) - _words(final.name)
+    return table.schema == final.schema and bool(added) and added <= _DRAFT
+
+
+def _words_around(part: str, name: str) -> set[str]:
+    """Letter case may be lost, so that only the known part shows where the words of `pricebackup` end."""
+    before, found, after = name.lower().partition(part.lower())
+    return _words(f"{before} {found} {after}") if found else set()
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))

@@ -1,0 +1,66 @@
+"""Scripts that keep a copy of a table's old rows, which only their names show."""
+
+import pytest
+
+RELOAD = "delete from price; insert into price select * from source"
+
+
+def prepare(bench):
+    bench.query("create table source as select 1 as id, 11 as v", "create table price as select 1 as id, 10 as v")
+    return bench
+
+
+@pytest.mark.parametrize(
+    ("script", "copy", "query"),
+    [
+        ("keep", "price_prev", "select * from price"),
+        ("keep", "bak_price", "select id, v from price where id > 0"),
+        ("keep", "PriceBackup", "select * from price"),
+        ("keep", "price_snapshot", "select current_date as day, p.* from price p"),
+        ("keep", "yesterday", "select * from price"),
+        ("backup", "saved", "select * from price"),
+    ],
+)
+@pytest.mark.parametrize("load", [RELOAD, "update price set v = 11", "insert into price select * from source"])
+def test_the_first_line_offered_makes_the_copy_before_the_load(on, graph, script, copy, query, load):
+    bench = prepare(on("sqlite"))
+    graph.write(**{script: f"drop table if exists {copy}; create table {copy} as {query}"}, load=load)
+    assert "perhaps to keep its old rows" in graph.obey()
+    graph.run()
+    assert bench.column(f"select v from {copy}") == [10]
+
+
+def test_other_readers_still_get_the_new_rows(on, graph):
+    bench = prepare(on("sqlite"))
+    graph.write(keep="create table price_old as select * from price", load=RELOAD)
+    graph.write(report="create table report as select v from price").obey()
+    graph.run()
+    assert bench.column("select v from price_old") + bench.column("select v from report") == [10, 11]
+
+
+def test_a_copy_goes_before_a_separate_emptying(on, graph):
+    bench = prepare(on("sqlite"))
+    graph.write(keep="create table price_prev as select * from price", clear="delete from price")
+    graph.write(load="insert into price select * from source").obey()
+    graph.run()
+    assert bench.column("select v from price_prev") + bench.column("select v from price") == [10, 11]
+
+
+@pytest.mark.parametrize(("keep", "load", "kept"), [("1_keep", "2_load", 10), ("2_keep", "1_load", 11)])
+def test_numbers_decide_and_the_name_does_not(on, graph, keep, load, kept):
+    bench = prepare(on("sqlite"))
+    graph.write(**{keep: "create table price_prev as select * from price", load: RELOAD}).run()
+    assert bench.column("select v from price_prev") == [kept]
+
+
+@pytest.mark.parametrize(
+    "reader",
+    [
+        "create table price_copy as select * from price",
+        "create table last_orders as select * from price",
+        "create table price_history as select id, max(v) from price group by id",
+    ],
+)
+def test_other_names_and_summaries_are_not_asked_about(on, graph, reader):
+    prepare(on("sqlite"))
+    assert graph.write(reader=reader, load=RELOAD).edges() == {"load>reader"}

@@ -1,0 +1,73 @@
+"""Inserts that skip known keys, where the first to insert a key decides its row."""
+
+import pytest
+
+NEW = "where not exists (select 1 from dim d where d.id = s.id)"
+MERGE = "merge into dim using {} s on dim.id = s.id when not matched then insert {}"
+REAL = f"insert into dim select id, name from customers s {NEW}"
+
+
+def prepare(bench):
+    bench.query(
+        "create table dim (id int primary key, name varchar(9))",
+        "create table customers as select 1 as id, 'Ann' as name",
+        "create table orders as select 1 as id union all select 2",
+    )
+    return bench
+
+
+@pytest.mark.parametrize(
+    ("database", "placeholder", "real"),
+    [
+        ("sqlite", f"insert into dim select id, 'unknown' from orders s {NEW}", REAL),
+        ("sqlite", f"insert into dim select distinct id, cast(null as text) as name from orders s {NEW}", REAL),
+        ("sqlite", f"insert into dim (id) select id from orders s {NEW}", REAL),
+        ("sqlite", f"insert into dim select * from (select id, '?' as name from orders) s {NEW}", REAL),
+        ("sqlite", f"with s as (select id, '?' name from orders) insert into dim select id, name from s {NEW}", REAL),
+        ("sqlite", "insert or ignore into dim values (1, '?'), (2, '?')", REAL),
+        (
+            "sqlite",
+            "insert or ignore into dim (name, id) select '?', id from orders",
+            "insert or ignore into dim select * from customers",
+        ),
+        (
+            "sqlite",
+            "insert or ignore into dim (name, id) select '?', id from orders",
+            "insert or ignore into dim (id, name) select id, name from customers",
+        ),
+        ("duckdb", "insert into dim select id, null from orders on conflict do nothing", REAL),
+        ("duckdb", "insert or ignore into dim by name select id from orders", REAL),
+        ("duckdb", MERGE.format("orders", "values (s.id, '?')"), MERGE.format("customers", "values (s.id, s.name)")),
+        ("duckdb", MERGE.format("orders", "(id) values (s.id)"), REAL),
+        ("mariadb", "insert ignore into dim select id, '?' from orders", REAL),
+    ],
+)
+def test_the_first_line_offered_puts_placeholders_last(on, graph, database, placeholder, real):
+    bench = prepare(on(database))
+    assert "The first to insert a key decides its row" in graph.write(a=placeholder, b=real).obey()
+    graph.run()
+    assert bench.column("select name from dim where id = 1") == ["Ann"]
+    assert bench.column("select id from dim order by id") == [1, 2]
+
+
+def test_numbers_order_placeholders(on, graph):
+    bench = prepare(on("sqlite"))
+    graph.write(**{"10_stub": "insert or ignore into dim select id, '?' from orders", "9_real": REAL}).run()
+    assert bench.column("select name from dim order by id") == ["Ann", "?"]
+
+
+@pytest.mark.parametrize(
+    "insert",
+    [
+        "insert into hub select md5(id::text), id, ${{load_timestamp}}, '{0}' from {0} anti join hub using (id)",
+        "insert or ignore into hub (hash, id, source, loaded) select md5(id::text), id, '{0}', now() from {0}",
+        "merge into hub using {0} s on hub.id = s.id when not matched then "
+        "insert values (md5(s.id::text), s.id, current_timestamp, '{0}')",
+    ],
+)
+def test_the_loaders_of_a_hub_commute(on, graph, insert):
+    bench = prepare(on("duckdb"))
+    bench.query("create table hub (hash text primary key, id int, loaded timestamp, source text)")
+    assert graph.write(a=insert.format("orders"), b=insert.format("customers")).edges() in ({"a~b"}, {"b~a"})
+    graph.run()
+    assert bench.column("select id from hub order by id") == [1, 2]
