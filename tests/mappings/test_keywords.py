@@ -1,6 +1,7 @@
 """A column named like a function without parentheses is never taken for that function."""
 
 import pytest
+from support.nights import night
 
 
 @pytest.mark.parametrize(
@@ -33,3 +34,19 @@ def test_an_export_refuses_it_too(on):
     keys = ['from: {sql: select 1 as "current_date"}', "into: {file: out.csv}", "columns: {v: current_date + 1}"]
     bench.write("scenarios/m.yaml", "\n  ".join(["mapping:", *keys]))
     assert "'current_date' is a column" in bench.project.run("m").step("m").error
+
+
+def test_a_quoted_column_may_be_spelled_as_in_the_source(warehouse):
+    keys = "columns: {v: 'upper(\"First Name\")'}, checks: {named: 'length(\"First Name\") = 3'}"
+    if warehouse.url.startswith(("mariadb", "mysql")):
+        assert "For the column, write `first_name`" in night(warehouse, keys, "First Name\nada\n", "error")
+        keys = keys.replace('"', "`")
+    night(warehouse, keys, "First Name\nada\n")
+    assert warehouse.query("select first_name, v from t") == [("ada", "ADA")]
+
+
+def test_sqlite_does_not_take_a_quoted_column_in_a_subquery_for_text(on):
+    bench, keys = on("sqlite"), "columns: {v: '(select upper(\"First Name\"))'}"
+    assert "no such column" in night(bench, keys, "First Name\nada\n", "error")
+    night(bench, keys.replace("First Name", "first_name"))
+    assert bench.column("select v from t") == ["ADA"]

@@ -99,6 +99,17 @@ PRICES = "id,price,due,qty,word,other\n1,$9.00,$10.00,2,b,a\n2,$100.00,$20.00,1,
         "price > -1.5",
         "price not between 1 and 20",
         "qty between 1 and price",
+        "coalesce(price, 0) * qty > 20",
+        "qty * nullif((price), 0) > 20",
+        "case when qty > 0 then price else 0 end * qty > 20",
+        "price > abs(qty)",
+        "round(qty) <= coalesce(price, 0)",
+        "round(price) > 20",
+        "price in (100, 200)",
+        "100 in (price, qty)",
+        "case price when 100 then 1 end = 1",
+        "price > '0'",
+        "(select price * 2) > 20",
     ],
 )
 @pytest.mark.parametrize("engine", ["sqlite", "duckdb"])
@@ -116,6 +127,14 @@ def test_guessed_text_that_is_used_as_a_number_asks_for_its_type(on, engine, con
         ("length(price) < 6", ""),
         ("price > '$5'", ""),
         ("word > other", ""),
+        ("upper(trim(price)) like '$9%'", ""),
+        ("coalesce(price, 0 || '') || qty = '$9.002'", ""),
+        ("price not in ('$100.00', due) and price is not null", ""),
+        ("lower(due) = coalesce(nullif(price, '$9.00'), '$10.00')", ""),
+        ("case when id = 1 then price else due end = upper('$9.00')", ""),
+        ("cast(substr(price, 2) as real) < 10", ""),
+        ("price in (select '$9.00')", ""),
+        ("exists (select 1 from (select '$9.00' as p) as s where s.p = price)", ""),
         ("id between 1 and 2 and price = '$9.00'", ""),
         ("id = (select price * 1 from (select 1 as price) as s)", ""),
         ("price > due and id = 1", ", types: {price: text, due: text}"),
@@ -136,10 +155,58 @@ def test_a_column_that_is_text_in_the_target_is_ordered_as_text(on, engine):
     assert hits(bench) == [1]
 
 
+@pytest.mark.parametrize("ignored", ["paid, due", ""])
 @pytest.mark.parametrize("engine", ["sqlite", "duckdb"])
-def test_a_check_that_orders_guessed_text_stops_when_digits_come(on, engine):
+def test_a_check_that_orders_guessed_text_stops_when_digits_come(on, engine, ignored):
     bench = on(engine)
-    more = 'ignore: [paid, due], checks: {settled: "paid >= due"}'
+    more = f'ignore: [{ignored}], checks: {{settled: "paid >= due"}}'
     night(bench, more, "id,paid,due\n1,b,a\n")
     assert "types: {paid: text}" in night(bench, more, "id,paid,due\n2,$9.00,$10.00\n", "error")
     assert bench.query("select id from t") == [(1,)]
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        "columns: {total: 'coalesce(price, 0) * qty'}",
+        "columns: {total: 'trim([price]) * qty'}",
+        "columns: {total: 'max(price, 0) * qty'}",
+        "columns: {p: 'coalesce(price, 0)', total: qty * 1.5}, checks: {cheap: p < 5}",
+    ],
+)
+def test_following_the_line_for_guessed_text_gives_the_right_rows(on, more):
+    bench = on("sqlite")
+    assert "types: {price: 'decimal(18,2)'}" in night(bench, more, 'price,qty\n"1,50",2\n$7,1\n', "error")
+    rest = "types: {price: 'decimal(18,2)'}, rejects: {table: r}, from: {file: in.csv, decimal: ','}"
+    night(bench, f"{more}, {rest}", status="warning")
+    assert bench.column("select total from t") == [3]
+
+
+def test_sqlite_does_not_compute_with_a_column_that_an_earlier_guess_made_text(on):
+    bench = on("sqlite")
+    night(bench, "columns: {total: qty}", PRICES)
+    assert "types: {price: text}" in night(bench, "columns: {total: price * qty}", status="error")
+    assert bench.column("select total from t") == [2, 1]
+
+
+def test_the_hint_about_a_stored_type_is_a_sentence_of_its_own(on):
+    bench, more = on("sqlite"), "columns: {twice: n * 2}, ignore: [n]"
+    night(bench, more, "n\n7\n")
+    assert "cast the value under columns. The column is read in" in night(bench, more, "n\n007\n", "error")
+    assert bench.column("select twice from t") == [14]
+
+
+def test_a_number_that_only_chooses_a_label_is_read_as_a_number(warehouse):
+    warehouse.query("create table t (label varchar(9))")
+    more = "columns: {label: \"case code when 1 then 'one' else 'other' end\"}"
+    assert "types: {code: text}" in night(warehouse, more, "code\n1.0\nx\n", "error")
+    night(warehouse, more, "code\n1.0\n2.5\n")
+    assert warehouse.column("select label from t order by 1") == ["one", "other"]
+
+
+def test_sqlite_reads_a_date_from_text_that_the_target_declares(on):
+    bench, more = on("sqlite"), "columns: {year: \"strftime('%Y', day)\"}"
+    assert "types: {day: text}" in night(bench, more, "day\n2024-01-31\nsoon\n", "error")
+    bench.query("create table t (day text, year text)")
+    night(bench, more, "day\n2024-01-31\n")
+    assert bench.column("select year from t") == ["2024"]

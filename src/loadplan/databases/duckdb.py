@@ -202,6 +202,7 @@ class DuckDb(Database):
 
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
+        self.states_zone = any(statement.matches(r"SET (?:\w+ )?TIME ?ZONE") for statement in self.on_connect)
         self._once = [statement for statement in self.on_connect if _is_shared(statement)]
         self.on_connect = [statement for statement in self.on_connect if not _is_shared(statement)]
         self.attaches, self.own_name = any(statement.matches("ATTACH") for statement in self._once), ""

@@ -21,7 +21,7 @@ from loadplan.scenarios.files.jsonlines import open_jsonl
 from loadplan.scenarios.files.parquet import open_parquet
 from loadplan.scenarios.files.workbooks import open_workbook
 
-REMEMBERED = ", the type that its first values had. State another under types"
+REMEMBERED = ". The column is read in the type that its first values had. State another under types"
 _OPENERS = {
     "csv": open_delimited,
     "tsv": open_delimited,

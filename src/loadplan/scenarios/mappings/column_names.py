@@ -7,13 +7,52 @@ from hashlib import sha256
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column, Port
 from loadplan.scenarios.files import normalised
-from loadplan.sql.tokens import words
+from loadplan.sql.placeholders import quote_identifier
+from loadplan.sql.tokens import Token, words
 
 
 def unquoted(identifier: str) -> str:
     quote = identifier[:1]
     is_quoted = len(identifier) > 1 and quote in '"`' and identifier.endswith(quote)
     return identifier[1:-1].replace(quote * 2, quote) if is_quoted else identifier
+
+
+def standard_quoted(token: Token) -> str:
+    """Its text, with double quotes in place of SQLite's brackets."""
+    return quote_identifier(token.text[1:-1]) if token.kind == "quoted" and token.text[0] == "[" else token.text
+
+
+def name_in(token: Token) -> str:
+    return normalised(unquoted(standard_quoted(token)))
+
+
+def column_tokens(sql: str, names: Collection[str], dialect: str) -> list[Token]:
+    """Those where one of the names means a column."""
+    tokens = list(words(sql, dialect))
+    texts = ["", "", *(token.text.lower() for token in tokens), ""]
+    return [
+        token
+        for earlier, before, token, after in zip(texts, texts[1:], tokens, texts[3:], strict=False)
+        if name_in(token) in names
+        and before not in (".", ":", "as")
+        and after[:1] not in ("(", ".", "'")
+        and not (after == "from" and earlier == "extract")
+    ]
+
+
+def outside_subqueries(tokens: Iterable[Token]) -> set[Token]:
+    """In a subquery, a name may mean another table's column."""
+    found, is_inside = set(), [False]
+    for token in tokens:
+        if token.text == "(":
+            is_inside.append(is_inside[-1])
+        elif token.text == ")" and len(is_inside) > 1:
+            is_inside.pop()
+        elif token.text.lower() == "select":
+            is_inside[-1] = True
+        if not is_inside[-1]:
+            found.add(token)
+    return found
 
 
 def by_name(columns: Iterable[Column], stored_names: Mapping[str, str] = {}) -> dict[str, Column]:
@@ -53,11 +92,15 @@ def refuse_unclear_names(port: Port, loaded: Iterable[str], columns: Iterable[Co
             )
 
 
-def with_stored_names(sql: str, port: Port) -> str:
-    """A user's expression, which has the full names."""
-    tokens = list(words(sql, port.dialect)) if port.stored_names else []
+def with_stored_names(sql: str, port: Port, columns: Collection[str]) -> str:
+    """A user's expression, which has the full names, and may quote them as the source spells them."""
+    tokens = list(words(sql, port.dialect))
+    own, outer = set(column_tokens(sql, columns, port.dialect)), outside_subqueries(tokens)
     following = [token.text for token in tokens[1:]] + [""]
     for token, after in reversed(list(zip(tokens, following, strict=False))):
-        if (name := normalised(unquoted(token.text))) in port.stored_names and after != "(":
+        name, is_quoted = name_in(token), token.kind == "quoted" and token in own
+        if (name in port.stored_names and after != "(") or (is_quoted and token in outer):
             sql = sql[: token.start] + port.quote(name) + sql[token.end :]
+        elif token.text[0] == '"' and is_quoted and port.dialect == "sqlite":  # it would take an unknown name for text
+            sql = sql[: token.start] + quote_identifier(unquoted(token.text), "mysql") + sql[token.end :]
     return sql

@@ -8,6 +8,7 @@ import pyarrow as pa
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column, Port
 from loadplan.scenarios.files import FILE, LINE, PROBLEM, normalised
+from loadplan.scenarios.mappings.column_names import outside_subqueries
 from loadplan.scenarios.mappings.sources import origin
 from loadplan.sql.tokens import Token, words
 
@@ -58,16 +59,9 @@ def _divisions(sql: str, dialect: str) -> Iterator[_Division]:
     for at in range(1, len(tokens)):
         if tokens[at].text in _SIGNS and tokens[at - 1].text in _FACTORS:  # as in a * -b / c
             tokens[at] = tokens[at]._replace(kind=_UNARY)
-    in_subquery = [False]
+    outer = outside_subqueries(tokens)
     for at, token in enumerate(tokens):
-        text = token.text.lower()
-        if text == "(":
-            in_subquery.append(in_subquery[-1])
-        elif text == ")" and len(in_subquery) > 1:
-            in_subquery.pop()
-        elif text == "select":
-            in_subquery[-1] = True
-        elif text == "/" and not in_subquery[-1]:
+        if token.text == "/" and token in outer:
             left = _operand(reversed(tokens[:at]), _CLOSERS, _OPENERS, _BOUNDARIES | _SIGNS)[::-1]
             right = _operand(tokens[at + 1 :], _OPENERS, _CLOSERS, _BOUNDARIES | _SIGNS | _FACTORS)
             if left and right:

@@ -19,6 +19,7 @@ from loadplan.scenarios.mappings.definition import File, FileMapping, Fragment
 from loadplan.scenarios.mappings.empty_source import not_empty
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.sources import names_of, reading, watched
+from loadplan.scenarios.mappings.time_zone import refuse_machine_zone
 from loadplan.scenarios.session import CancelledError, Session
 
 if TYPE_CHECKING:
@@ -57,6 +58,9 @@ def _query(mapping: FileMapping, query: Fragment, port: Source, session: Session
     shape.check_keywords(list(source))
     titles = source | dict(zip(shape.given, map(port.quote, mapping.columns), strict=True))
     values = source | shape.given | {name: source[old] for name, old in shape.renames(list(source)).items()}
+    if isinstance(port, Port):
+        for name in sorted(shape.given.keys() - shape.renames(list(source)).keys()):
+            refuse_machine_zone(port, values[name], f"from ({sql}) q", "0")
     listed = ", ".join(f"({values[name]}) as {titles[name]}" for name in shape.outputs(list(source)))
     return f"select {listed} from ({sql}) q"
 

@@ -1,8 +1,12 @@
-"""Columns named like SQL's functions without parentheses. Written bare, such a name silently means the function."""
+"""Columns named like SQL's functions without parentheses. Written bare, such a name silently means the function.
+
+On MariaDB and MySQL, a name in double quotes silently means text.
+"""
 
 from collections.abc import Collection
 
 from loadplan.databases.base import DatabaseError
+from loadplan.scenarios.mappings.column_names import name_in
 from loadplan.sql.placeholders import quote_identifier
 from loadplan.sql.tokens import words
 
@@ -17,6 +21,12 @@ _KEYWORDS = {
 
 
 def refuse_bare_keywords(sql: str, columns: Collection[str], dialect: str) -> None:
+    for token in words(sql, dialect):
+        if token.kind == "double" and (name := name_in(token)) in columns:
+            raise DatabaseError(
+                f"'{name}' is a column, but in {sql.strip()} the database may take {token.text} for text. "
+                f"For the column, write {quote_identifier(name, dialect)}. For text, use single quotes."
+            )
     if not (names := _KEYWORDS.get(dialect, set()).intersection(columns)):
         return
     texts = ["", *(token.text.lower() for token in words(sql, dialect)), ""]

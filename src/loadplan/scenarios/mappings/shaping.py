@@ -9,10 +9,11 @@ from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column
 from loadplan.model.mappings import NewColumns
 from loadplan.scenarios.files import normalised
-from loadplan.scenarios.mappings.column_names import unquoted
+from loadplan.scenarios.mappings.column_names import column_tokens, name_in, unquoted
 from loadplan.scenarios.mappings.definition import Check, Fragment
 from loadplan.scenarios.mappings.keywords import refuse_bare_keywords
-from loadplan.scenarios.mappings.text_literals import NumericUse, TextUse, numeric_uses, text_uses
+from loadplan.scenarios.mappings.text_as_number import Doubt, doubts, gives_text
+from loadplan.scenarios.mappings.text_literals import TextUse, text_uses
 from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import quote_identifier
 from loadplan.sql.tokens import words
@@ -42,27 +43,24 @@ class Use(NamedTuple):
     words: set[str]
     identity: str  # the same on every night, however it is spaced
     sql: str = ""
+    written: str = ""  # with its variables
 
 
 def _names(sql: str, dialect: str) -> set[str]:
-    return {normalised(unquoted(token.text)) for token in words(sql, dialect)}
+    return {name_in(token) for token in words(sql, dialect)}
 
 
 def _use(output: str, fragment: Fragment, session: Session, dialect: str) -> Use:
     sql = fragment.sql(session)
-    return Use(output, _names(sql, dialect), "".join(fragment.written.lower().split()), sql)
+    return Use(output, _names(sql, dialect), "".join(fragment.written.lower().split()), sql, fragment.written)
 
 
 def with_nulls(sql: str, columns: Collection[str], dialect: str) -> str:
     """With null in place of those columns. They have no type yet, and only the literal suits every type."""
-    tokens = list(words(sql, dialect)) if columns else []
-    texts = ["", *(token.text.lower() for token in tokens), ""]
-    if "select" in texts:  # a name may mean another table's column
-        return sql
-    for before, token, after in reversed(list(zip(texts, tokens, texts[2:], strict=False))):
-        is_column = before not in (".", ":", "::", "as") and after not in ("(", ".", "from") and after[:1] != "'"
-        if is_column and unquoted(token.text).lower() in columns:
-            sql = f"{sql[: token.start]}null{sql[token.end :]}"
+    if not columns or any(token.text.lower() == "select" for token in words(sql, dialect)):
+        return sql  # in a subquery, a name may mean another table's column
+    for token in reversed(column_tokens(sql, columns, dialect)):
+        sql = f"{sql[: token.start]}null{sql[token.end :]}"
     return sql
 
 
@@ -110,13 +108,21 @@ class Shape:
             for place in text_uses(use.sql, {name} if use.output else seen, self.dialect)
         ]
 
-    def numeric_uses(self, name: str, source: Sequence[str]) -> set[NumericUse]:
-        seen, columns = self._names_in_checks(name), {*source, *self.given}
-        return {
-            each
-            for use in self.uses(name)
-            for each in numeric_uses(use.sql, {name} if use.output else seen, columns, self.dialect)
-        }
+    def doubts(self, name: str, is_text: dict[str, bool]) -> set[Doubt]:
+        """About a source column of text. A check also sees it in each column that passes its value on."""
+        found, seen = set[Doubt](), self._names_in_checks(name)
+        for use in (use for use in self.uses(name) if use.output):
+            own = set(doubts(use.sql, {name}, is_text, self.dialect))
+            seen |= {use.output} if "result" in own else set()
+            found |= own - {"result"}
+        shaped = is_text | {new: new in seen or self._makes_text(new, is_text) for new in self.given}
+        for use in self._checks:
+            # A condition that is just the value takes it for a boolean.
+            found |= {"unknown" if each == "result" else each for each in doubts(use.sql, seen, shaped, self.dialect)}
+        return found
+
+    def _makes_text(self, output: str, is_text: dict[str, bool]) -> bool:
+        return is_text.get(self._bare[output]) or gives_text(self.given[output], is_text, self.dialect)
 
     def is_mentioned(self, name: str) -> bool:
         return name in self._bare.values() or bool(self.uses(name))

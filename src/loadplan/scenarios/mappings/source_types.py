@@ -1,17 +1,19 @@
 """The type in which each source column is read. A type that values decide is decided once, and stored."""
 
+import json
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 import pyarrow as pa
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import EMPTY, GUESSED, Column
+from loadplan.databases.bulk.base import EMPTY, GUESSED, Column, is_exact_number
 from loadplan.model.errors import unknown
 from loadplan.model.states import FailedCheck
 from loadplan.scenarios.acceptance import fail_unless_accepted
 from loadplan.scenarios.files import Files, normalised
 from loadplan.scenarios.files.columns import matching, present, shown
 from loadplan.scenarios.mappings.definition import TableMapping
+from loadplan.scenarios.mappings.key_advice import keeping_keys
 from loadplan.scenarios.mappings.shaping import Shape, Use
 from loadplan.scenarios.mappings.target import Target
 from loadplan.scenarios.mappings.text_literals import Risk, TextUse, is_misread, needs_text, risk_of
@@ -33,6 +35,10 @@ def _with_room(kind: pa.DataType) -> pa.DataType:
 
 def _has_fractions(kind: pa.DataType | None) -> bool:
     return kind is not None and (pa.types.is_floating(kind) or (pa.types.is_decimal(kind) and kind.scale > 0))
+
+
+def _has_more_places(new: pa.DataType, old: pa.DataType) -> bool:
+    return bool(pa.types.is_floating(new) or getattr(new, "scale", 0) > getattr(old, "scale", 0))
 
 
 def _is_scalar(kind: pa.DataType) -> bool:
@@ -81,11 +87,11 @@ class SourceTypes:
 
     def read(self, files: Files) -> pa.RecordBatchReader:
         """A Parquet column that is read as text is spelled as its first type spells it: 1.00 stays 1."""
+        self._own_type = lambda name: files.infer([name], [])[name]
         kinds = self._of_files(files)
         for name, kind in kinds.items():
             if not files.declares(name):
                 self._note_unstated(name, kind)
-        self._own_type = lambda name: files.infer([name], [])[name]
         first = {name: self._first_declared(name, files) for name, kind in kinds.items() if kind == pa.string()}
         spelled = {name: kind for name, kind in first.items() if kind is not None}
         reader = files.read(kinds | spelled, {*self.remembered, *spelled})
@@ -108,7 +114,7 @@ class SourceTypes:
     def _of_files(self, files: Files) -> dict[str, pa.DataType]:
         shape, decided = self._shape, self._target.decided
         given = shape.target_types(decided)
-        texts = shape.texts(self._names, decided)
+        texts, all_text = shape.texts(self._names, decided), dict.fromkeys(self._names, True)
         kinds: dict[str, pa.DataType] = {}
         for name in self._names:
             if name not in self._stated and shape.is_unused(name, self._target.columns):
@@ -119,7 +125,7 @@ class SourceTypes:
                 kinds[name] = self._state(name, kind)
             elif kind := self._recall(name):
                 kinds[name] = self._keep(name, kind)
-            elif name in texts:
+            elif name in texts and (self._makes_the_key(name) or "mixed" not in shape.doubts(name, all_text)):
                 kinds[name] = self._keep(name, pa.string())
         unknowns = [name for name in self._names if name not in kinds]
         as_codes = [name for name in unknowns if self._makes_a_column(name) and not shape.needs_a_type(name)]
@@ -137,21 +143,26 @@ class SourceTypes:
         for name, kind in kinds.items():
             if name not in self._stated and not files.declares(name):
                 self._refuse_clash(name, kind, files)
-                if kind == pa.string() and not given.get(name) and name not in files.text_types:
-                    self._refuse_text_as_number(name, files)
+                if kind == pa.string() and name not in files.text_types and name not in self.undecided:
+                    self._refuse_text_as_number(name, kinds, bool(given.get(name)), files)
         return kinds
 
-    def _refuse_text_as_number(self, name: str, files: Files) -> None:
-        """SQLite computes with $7.00 as 0, and every database puts $9.00 after $10.00. An ordering may cost a pass."""
-        uses = self._shape.numeric_uses(name, self._names)
-        if not uses or name in self.undecided or self._is_filled_as_text(name):
-            return
-        if "arithmetic" in uses:
+    def _refuse_text_as_number(
+        self, name: str, kinds: Mapping[str, pa.DataType], has_column: bool, files: Files
+    ) -> None:
+        """SQLite computes with $7.00 as 0, and every database puts $9.00 after $10.00. It may cost a pass."""
+        doubts = self._shape.doubts(name, {each: kind == pa.string() for each, kind in kinds.items()})
+        if doubts and not self._is_guessed(name) and (has_column or self._is_filled_as_text(name)):
+            # The target's column may stem from a guess that is not stored, but only SQLite takes any text for a number.
+            doubts = doubts - {"order", "date"} if self._shape.dialect == "sqlite" else set()
+        if "arithmetic" in doubts:
             problem = "it is used in arithmetic"
-        elif any(present(matching(batch[name], r"(?s:.*\d.*)")) for batch in self._as_text(files)):
-            problem = "it holds digits and would be compared in alphabetical order"
-        else:
+        elif not doubts or not any(present(matching(batch[name], r"(?s:.*\d.*)")) for batch in self._as_text(files)):
             return
+        elif doubts != {"order"}:
+            problem = "it holds digits and is used where a number or a date may be meant"
+        else:
+            problem = "it holds digits and would be compared in alphabetical order"
         raise DatabaseError(
             f"{name} is read as text, which the mapping does not state, but {problem}. Nothing was loaded.\n"
             f"State its type, as in \"types: {{{name}: 'decimal(18,2)'}}\", so that other values make their rows bad. "
@@ -245,7 +256,8 @@ class SourceTypes:
             if column.kind is not None and name not in self.undecided and self._makes_the_key(name):
                 keys = [each + _DECLARED for each in self._keys(name)]
                 if old := self._first_stored(keys):
-                    self._refuse_new_key(name, old, column.kind, f"Cast {name} to {_shown(old)} in the query.")
+                    fix = f"Cast {name} to {_shown(old)} in the query."
+                    self._refuse_new_key(name, old, column.kind, fix, columns)
                 self._decided |= dict.fromkeys(keys, stored_form(column.kind))
 
     def doubted(self, column: str) -> str | None:
@@ -298,7 +310,9 @@ class SourceTypes:
             self._refuse_new_key(name, old, kind, f'Write "{line}".' if name_of(old) else f"State no type for {name}.")
         return self._keep(name, kind)
 
-    def _refuse_new_key(self, name: str, old: pa.DataType, new: pa.DataType, fix: str) -> None:
+    def _refuse_new_key(
+        self, name: str, old: pa.DataType, new: pa.DataType, fix: str, own_query: Mapping[str, Column] | None = None
+    ) -> None:
         uses, table = [use for use in self._expressions(name) if use.output in self._key], self._mapping.table
         # DuckDB's hash also depends on a number's width.
         is_same = old == new or (_spell_alike(old, new) and not any("hash" in use.words for use in uses))
@@ -307,8 +321,44 @@ class SourceTypes:
                 f"the key {uses[0].output} of {table} was computed from {name} as {_shown(old)}. "
                 f"As {_shown(new)}, it may give other keys for the rows that are there."
             )
+            if lines := self._lines_that_keep_keys(name, own_query):
+                fix = (
+                    f"To load values with more decimal places and keep the stored keys, set these entries:\n{lines}\n"
+                    f"Only if {name} never has such values: {fix}"
+                )
             advice = f"Nothing was loaded. {fix} Or empty the table, or recompute its keys and then run"
             fail_unless_accepted(self._session, FailedCheck(KEY_TYPES, table), problem, advice)
+
+    def _lines_that_keep_keys(self, name: str, own_query: Mapping[str, Column] | None) -> str | None:
+        """An edited expression forgets its types, so these lines settle all the inputs of the key at once."""
+        uses = {use.output: use for each in self._names for use in self._expressions(each) if use.output in self._key}
+        kinds, widened = {}, {}
+        for each in filter(self._makes_the_key, self._names):
+            keys = [key + _DECLARED * (own_query is not None) for key in self._keys(each)]
+            if (old := self._first_stored(keys)) is None or not name_of(old):
+                continue
+            kinds[each] = old
+            if is_exact_number(old):
+                now = [own_query[each].kind] if own_query else [self._stated.get(each), self._own_type(each)]
+                if wider := next((kind for kind in now if kind and _has_more_places(kind, old)), None):
+                    kinds[each], widened[each] = wider if wider == self._stated.get(each) else _with_room(wider), old
+        if name not in widened:
+            return None
+        columns = {
+            output: keeping_keys(use.written, inputs, self._shape.dialect)
+            for output, use in uses.items()
+            if (inputs := {each: old for each, old in widened.items() if each in use.words})
+        }
+        lines = [f"columns: {json.dumps(columns, ensure_ascii=False)}"]
+        if own_query is None:
+            lines.append(f"types: {json.dumps({each: name_of(kinds[each]) for each in kinds}, ensure_ascii=False)}")
+        decided = self._target.decided
+        for each, old in widened.items():
+            for copy in self._copies(each):
+                kind = decided[copy].kind if copy in decided else None
+                if kind and is_exact_number(kind) and not _has_more_places(kind, old):
+                    lines.append(f"Also change {self._mapping.table}.{copy} to {_shown(kinds[each])}.")
+        return "\n".join(lines)
 
     def _expressions(self, name: str) -> list[Use]:
         return [use for use in self._shape.uses(name) if use.output]

@@ -14,6 +14,7 @@ from loadplan.scenarios.mappings.column_names import by_name, with_stored_names
 from loadplan.scenarios.mappings.division import refuse_guessed_division, with_decimal_division
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.sources import ORIGIN
+from loadplan.scenarios.mappings.time_zone import refuse_machine_zone
 from loadplan.sql.placeholders import quote_identifier
 
 FAILED = "_loadplan_failed"  # the checks that a row fails. PROBLEM says why it cannot even be read.
@@ -90,9 +91,13 @@ class Stage:
 
     def prepared(self, sql: str) -> str:
         """A user's expression or condition, ready to run on these rows."""
-        sql = with_stored_names(sql, self.port)
+        sql = with_stored_names(sql, self.port, self.columns)
+        self.refuse_machine_zone(sql)
         refuse_guessed_division(self.port, self.table, sql, self.columns, self.doubted)
         return with_decimal_division(sql, self.columns, self.port.dialect)
+
+    def refuse_machine_zone(self, sql: str) -> None:
+        refuse_machine_zone(self.port, sql, f"from {self.table} where {PROBLEM} is null", f"{FILE}, {LINE}")
 
     def has_row(self, condition: str) -> bool:
         return bool(self.port.run(f"select 1 from {self.table} where {condition} limit 1"))

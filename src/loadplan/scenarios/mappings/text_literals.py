@@ -6,24 +6,26 @@ from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
-from loadplan.scenarios.files import normalised
-from loadplan.scenarios.mappings.column_names import unquoted
-from loadplan.sql.tokens import words
+from loadplan.scenarios.mappings.expression_parts import (
+    ARITHMETIC,
+    EQUALITIES,
+    INEQUALITIES,
+    PATTERN_MATCHES,
+    TEXT_TYPES,
+    level_from,
+    parts_of,
+    places_of,
+)
 
 Role = Literal["equal", "order", "fallback", "spelling"]
-NumericUse = Literal["arithmetic", "order"]
 
-_OPERATORS = {">=", "<=", "<>", "!=", "==", "||", "::"}
 _COMPARISONS: dict[str, Role] = {
-    **dict.fromkeys(("=", "==", "<>", "!=", "is", "when"), "equal"),
-    **dict.fromkeys(("<", ">", "<=", ">=", "between"), "order"),
-    **dict.fromkeys(("like", "ilike", "glob", "regexp", "rlike", "~"), "spelling"),
+    **dict.fromkeys((*EQUALITIES, "when"), "equal"),
+    **dict.fromkeys((*INEQUALITIES, "between"), "order"),
+    **dict.fromkeys(PATTERN_MATCHES, "spelling"),
 }
-_ARITHMETIC = {*"+-*/%"}
-_INEQUALITIES = {"<", ">", "<=", ">="}
 _FALLBACKS = {"coalesce", "ifnull"}
 _TEXT_FUNCTIONS = {*"concat concat_ws trim ltrim rtrim upper lower substr substring replace left right".split()}  # noqa: SIM905
-_TEXT_TYPES = {"text", "varchar", "char"}
 _BEFORE_BRACKETS = {"", "(", ",", "and", "or", "not", "case", "then", "else", "||", *_COMPARISONS}
 
 _WHOLE = r"-?(?:0|[1-9]\d*)"
@@ -49,83 +51,10 @@ class Risk(NamedTuple):
 
 def text_uses(sql: str, names: Collection[str], dialect: str) -> Iterator[list[TextUse]]:
     """A list for each place that has one of the names, other than a test for null."""
-    parts = _parts(sql, dialect)
-    for at in _places(parts, names):
+    parts = parts_of(sql, dialect)
+    for at in places_of(parts, names):
         if parts[at + 1 : at + 3] != ["is", "null"]:
             yield list(_uses_at(parts, at))
-
-
-def numeric_uses(sql: str, names: Collection[str], columns: Collection[str], dialect: str) -> Iterator[NumericUse]:
-    """Where one of the names is itself an operand of arithmetic, or is ordered against a column or a number."""
-    parts = _parts(sql, dialect)
-    operators = _ARITHMETIC - {"+"} if dialect == "mssql" else _ARITHMETIC  # where + also joins text
-    numbers = (at for at, part in enumerate(parts) if re.match(r"\.?\d", part))
-    operands = {at for at in (*_places(parts, columns), *numbers) if not _is_converted(parts, at, at)}
-    for at in _places(parts, names):
-        first = last = at
-        while (parts[first - 1], parts[last + 1]) == ("(", ")") and parts[first - 2] in _BEFORE_BRACKETS | operators:
-            first, last = first - 1, last + 1
-        if _is_converted(parts, first, last) or _is_in_subquery(parts, first):
-            continue
-        if {parts[first - 1], parts[last + 1]} & operators:
-            yield "arithmetic"
-        elif operands.intersection(_ordered_against(parts, first, last)):
-            yield "order"
-
-
-def _places(parts: list[str], names: Collection[str]) -> Iterator[int]:
-    """Where one of the names means a column."""
-    for at, part in enumerate(parts):
-        is_name = part and part[0] != "'" and normalised(unquoted(part)) in names
-        if is_name and parts[at - 1] not in (".", "::", "as") and parts[at + 1][:1] not in ("(", ".", "'"):
-            yield at
-
-
-def _is_converted(parts: list[str], first: int, last: int) -> bool:
-    """Whether it is cast, joined, indexed or read as JSON before another operator gets it."""
-    after = parts[last + 1]
-    return parts[first - 1] == "||" or after in ("::", "||") or (after + parts[last + 2]).startswith(("[", "->"))
-
-
-def _is_in_subquery(parts: list[str], at: int) -> bool:
-    """There a name may mean another table's column."""
-    while parts[at]:
-        level = _level(parts, at - 1, -1)
-        if any(parts[place] == "select" for place in level):
-            return True
-        at = level[-1]
-    return False
-
-
-def _ordered_against(parts: list[str], first: int, last: int) -> Iterator[int]:
-    """The place of the nearest value on the other side of each ordering."""
-    starts = [last + 2] if parts[last + 1] in (*_INEQUALITIES, "between") else []
-    if parts[last + 1] == "between":
-        starts += [at + 1 for at in _level(parts, last + 1, 1) if parts[at] == "and"][:1]
-    for at in starts:
-        while parts[at] in ("(", "-", "+"):
-            at += 1
-        yield at
-    if parts[first - 1] in (*_INEQUALITIES, "between"):
-        yield first - 2
-    elif parts[first - 1] == "and":
-        earlier = [at for at in _level(parts, first - 2, -1) if parts[at] in ("and", "between")]
-        yield from (at - 1 for at in earlier[:1] if parts[at] == "between")
-
-
-def _parts(sql: str, dialect: str) -> list[str]:
-    """Tokens between empty ones. Negations are left out, since `not in` treats a column as `in` does."""
-    parts = [""]
-    for token in words(sql, dialect):
-        text = f"'{token.text[1:-1]}'" if token.kind == "double" else token.text
-        text = text if text.startswith("'") else text.lower()
-        if parts[-1] + text in _OPERATORS:
-            parts[-1] += text
-        elif parts[-1] == "not" and text in ("in", "null", *_COMPARISONS):
-            parts[-1] = text
-        elif parts[-1] != "is" or text not in ("not", "distinct", "from"):
-            parts.append(text)
-    return [*parts, "", "", "", ""]
 
 
 def _literals(parts: list[str], places: Collection[int]) -> list[str]:
@@ -137,26 +66,15 @@ def _literals(parts: list[str], places: Collection[int]) -> list[str]:
     ]
 
 
-def _level(parts: list[str], start: int, step: int) -> list[int]:
-    """The places from `start` that are in no further brackets or `case`, up to the part that ends this level."""
-    found, depth, at = [], 0, start
-    while parts[at] and depth >= 0:
-        if not depth:
-            found.append(at)
-        depth += step * ((parts[at] in ("(", "case")) - (parts[at] in (")", "end")))
-        at += step
-    return found or [start]
-
-
 def _compared(parts: list[str], first: int, last: int) -> Iterator[tuple[Role, str]]:
     before, after = parts[first - 1], parts[last + 1]
     role, places = _COMPARISONS.get(after, "equal"), []
     if after == "in" and parts[last + 2] == "(":
-        places = _level(parts, last + 3, 1)
+        places = level_from(parts, last + 3, 1)
     elif after == "when" and before == "case":
-        places = [at + 1 for at in _level(parts, last + 1, 1) if parts[at] == "when"]
+        places = [at + 1 for at in level_from(parts, last + 1, 1) if parts[at] == "when"]
     elif after == "between":
-        places = [last + 2, *[at + 1 for at in _level(parts, last + 1, 1) if parts[at] == "and"][:1]]
+        places = [last + 2, *[at + 1 for at in level_from(parts, last + 1, 1) if parts[at] == "and"][:1]]
     elif after in _COMPARISONS and after != "when":
         places = [last + 2]
     elif before in _COMPARISONS and before != "when":
@@ -170,15 +88,15 @@ def _uses_at(parts: list[str], at: int) -> Iterator[TextUse]:
     is_text, is_direct = False, True
     while True:
         before, after = parts[first - 1], parts[last + 1]
-        if after == "::" and parts[last + 2] in _TEXT_TYPES:
+        if after == "::" and parts[last + 2] in TEXT_TYPES:
             last, is_text = last + 2, True
             continue
-        if after == "::" or {before, after} & _ARITHMETIC:
+        if after == "::" or {before, after} & ARITHMETIC:
             return
         found = list(_compared(parts, first, last))
         joined = [place for part, place in ((before, first - 2), (after, last + 2)) if part == "||"]
         found += [("spelling", literal) for literal in _literals(parts, joined)]
-        left, right = _level(parts, first - 1, -1), _level(parts, last + 1, 1)
+        left, right = level_from(parts, first - 1, -1), level_from(parts, last + 1, 1)
         call = parts[left[-1] - 1]
         is_argument = before in ("(", ",") and after in (")", ",", "as") and parts[left[-1]] == "("
         is_branch = before in ("then", "else") and after in ("when", "else", "end")
@@ -189,7 +107,7 @@ def _uses_at(parts: list[str], at: int) -> Iterator[TextUse]:
         elif is_argument and call in (*_FALLBACKS, "nullif", *_TEXT_FUNCTIONS):
             is_text, is_direct = is_text or call in _TEXT_FUNCTIONS, False
             found += [("equal" if call == "nullif" else "fallback", literal) for literal in others]
-        elif is_argument and call == "cast" and parts[last + 2] in _TEXT_TYPES:
+        elif is_argument and call == "cast" and parts[last + 2] in TEXT_TYPES:
             is_text = True
         elif not (is_argument and call in _BEFORE_BRACKETS):
             is_argument = False

@@ -1,0 +1,49 @@
+"""An expression as a list of lower-case parts, and ways to move around in it."""
+
+from collections.abc import Collection, Iterator
+
+from loadplan.scenarios.files import normalised
+from loadplan.scenarios.mappings.column_names import standard_quoted, unquoted
+from loadplan.sql.tokens import words
+
+EQUALITIES = {"=", "==", "<>", "!=", "is"}
+INEQUALITIES = {"<", ">", "<=", ">="}
+PATTERN_MATCHES = {"like", "ilike", "glob", "regexp", "rlike", "~"}
+COMPARISONS = {*EQUALITIES, *INEQUALITIES, *PATTERN_MATCHES, "between"}
+ARITHMETIC = {*"+-*/%"}
+TEXT_TYPES = {"text", "varchar", "char"}
+_OPERATORS = {">=", "<=", "<>", "!=", "==", "||", "::", "->", "->>"}
+
+
+def parts_of(sql: str, dialect: str) -> list[str]:
+    """Tokens between empty ones. Negations are left out, since `not in` treats a column as `in` does."""
+    parts = [""]
+    for token in words(sql, dialect):
+        text = f"'{token.text[1:-1]}'" if token.kind == "double" else standard_quoted(token)
+        text = text if text.startswith("'") else text.lower()
+        if parts[-1] + text in _OPERATORS:
+            parts[-1] += text
+        elif parts[-1] == "not" and text in ("in", "null", "similar", *COMPARISONS):
+            parts[-1] = text
+        elif parts[-1] != "is" or text not in ("not", "distinct", "from"):
+            parts.append(text)
+    return [*parts, "", "", "", ""]
+
+
+def places_of(parts: list[str], names: Collection[str]) -> Iterator[int]:
+    """Where one of the names means a column."""
+    for at, part in enumerate(parts):
+        is_name = part and part[0] != "'" and normalised(unquoted(part)) in names
+        if is_name and parts[at - 1] not in (".", "::", "as") and parts[at + 1][:1] not in ("(", ".", "'"):
+            yield at
+
+
+def level_from(parts: list[str], start: int, step: int) -> list[int]:
+    """The places from `start` that are in no further brackets or `case`, up to the part that ends this level."""
+    found, depth, at = [], 0, start
+    while parts[at] and depth >= 0:
+        if not depth:
+            found.append(at)
+        depth += step * ((parts[at] in ("(", "case")) - (parts[at] in (")", "end")))
+        at += step
+    return found or [start]
