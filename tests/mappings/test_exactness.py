@@ -76,7 +76,9 @@ def test_neither_zone_nor_date_order_is_guessed(on, dialect, value, words):
 
 def test_an_unknown_quoted_name_is_no_text_on_sqlite(on):
     mapping = """{from: {file: in.csv}, into: t, checks: {named: '"Last Name" is not null'}}"""
-    assert "no such column: Last Name" in step(on("sqlite"), mapping, "Id,Last Name\n1,\n").error
+    bench = on("sqlite")
+    assert "no such column: Last Name" in step(bench, mapping, "Id,Surname\n1,\n").error
+    assert "in.csv:2: fails named" in step(bench, mapping, "Id,Last Name\n1,\n").error
 
 
 @pytest.mark.parametrize("dialect", ["duckdb", "sqlite"])
