@@ -24,6 +24,7 @@ def prepare(bench):
         ("sqlite", f"insert into dim (id) select id from orders s {NEW}", REAL),
         ("sqlite", f"insert into dim select * from (select id, '?' as name from orders) s {NEW}", REAL),
         ("sqlite", f"with s as (select id, '?' name from orders) insert into dim select id, name from s {NEW}", REAL),
+        ("sqlite", "create temp table t as select id, 0 from orders; insert or ignore into dim select * from t", REAL),
         ("sqlite", "insert or ignore into dim values (1, '?'), (2, '?')", REAL),
         (
             "sqlite",

@@ -34,7 +34,9 @@ def shapes(statement: list[Phrase], columns: tuple[str, ...]) -> set[Shape]:
 def gives_less(shape: Shape, other: Shape) -> bool:
     """Whether it may have no data for a column that the other has data for."""
     if "*" in shape or "*" in other:
-        return shape != other and shape != ("*",)
+        if shape == ("*",):  # the table that it copies may hold constants
+            return {*other} == {UNNAMED}
+        return shape != other and {*shape} != {UNNAMED}
     if UNNAMED in shape or UNNAMED in other:
         return any(name and not any(shape[at : at + 1]) for at, name in enumerate(other))
     return not {*other} <= {*shape, ""}
