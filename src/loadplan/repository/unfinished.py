@@ -31,15 +31,19 @@ def recent_instances(repository: Repository, instance: Instance, count: int) -> 
     return [number for (number,) in repository.store.rows("recent_instances", key)]
 
 
-def places_since(repository: Repository, project: str, run: int | None) -> list[tuple[int, str]]:
-    """Instances, each with the place of a step that it has begun, in this run or a later one.
+def places_since(repository: Repository, project: str, run: int | None) -> list[tuple[int, str, str]]:
+    """Instances, each with the place and the text's digest of a step that it has begun, in this run or a later one.
 
     With no run, the repository's last 2,000 count.
     """
-    return [
-        (number, place)
-        for number, place in repository.store.rows("places_since", {"project": project, "run": run or 0})
-    ]
+    rows = repository.store.rows("places_since", {"project": project, "run": run or 0})
+    return [(number, place, code) for number, place, code in rows]
+
+
+def places_of_other_plans(repository: Repository, instance: Instance) -> list[tuple[int, str, str]]:
+    """The same for the latest instance of each other plan, however old."""
+    rows = repository.store.rows("places_of_other_plans", {"project": instance.project, "plan": instance.plan})
+    return [(number, place, code) for number, place, code in rows]
 
 
 def is_abandoned(repository: Repository, number: int | None) -> bool:

@@ -148,7 +148,11 @@ def _task_columns(task: Task) -> tuple[object, ...]:
     return task.number, task.place, task.name, task.code, *result, *task.counts.numbers()
 
 
+def text_digest(body: str) -> str:
+    return sha256(body.encode()).hexdigest()[:32]
+
+
 def add_text(store: Store, body: str) -> str:
-    digest = sha256(body.encode()).hexdigest()[:32]
+    digest = text_digest(body)
     store.send("add_text", (digest, body))
     return digest

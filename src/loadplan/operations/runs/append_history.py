@@ -1,36 +1,67 @@
 """A quick look at the repository for runs that may have left an append's input in place.
 
-It spares a plan the reading of its lineage if its last run was whole, and no other has run its scripts since.
+It spares a plan the reading of its lineage if its last run was whole, and no other plan shares its loaders.
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from loadplan.model.states import BRANCH_NOT_TAKEN, OK
+from loadplan.operations.runs.followers import tables_read
 from loadplan.operations.runs.launch import Launch
 from loadplan.repository.records import Instance
 from loadplan.repository.repository import Repository
-from loadplan.repository.unfinished import places_since, recent_instances
+from loadplan.repository.unfinished import places_of_other_plans, places_since, recent_instances
+from loadplan.repository.writer import text_digest
+from loadplan.scenarios.program import Program
 
 MAX_INSTANCES = 10  # how far back it looks for a whole run of the plan
 
-History = dict[int, set[str]]  # instances, from the earliest, with the files of the steps that they have begun
+History = dict[int, set[str]]  # instances, from the earliest, with the files and texts' digests of their begun steps
 
 
 def history_to_check(repository: Repository, launch: Launch) -> History:
     """From the plan's last whole run on. Empty if the launch cannot repeat an append."""
     own = launch.instance
-    files = {program.place.file for program in launch.programs.steps.values()}
     recent = recent_instances(repository, own, MAX_INSTANCES)
     whole = next(
         (each for each in map(repository.instance, recent) if each and _is_whole(repository, each, launch)), None
     )
     start = whole or (repository.instance(recent[-1]) if len(recent) == MAX_INSTANCES else None)
-    history: History = defaultdict(set)
-    for number, place in places_since(repository, own.project, start.first_run if start else None):
-        history[number].add(place.rpartition(":")[0] or place)
+    history = _by_instance(places_since(repository, own.project, start.first_run if start else None))
+    if start:
+        history = dict(sorted((_earlier_plans(repository, launch) | history).items()))
     settled = whole.id if whole and not is_part(own) else None
-    is_needed = any(number != settled and not files.isdisjoint(ran) for number, ran in history.items())
+    code = _code_of(launch.programs.steps.values())
+    is_needed = any(number != settled and not code.isdisjoint(ran) for number, ran in history.items())
     return history if is_needed else {}
+
+
+def _earlier_plans(repository: Repository, launch: Launch) -> History:
+    """Those with a script of the launch that may go by a watermark. Only they may have the step that moves it."""
+    programs = launch.programs
+    if not (others := _by_instance(places_of_other_plans(repository, launch.instance))):
+        return {}
+    code = _code_of(
+        each
+        for each in set(programs.steps.values())
+        if each.writes and (programs.refreshes or len(tables_read(each.text)) > 1)
+    )
+    sharing = (repository.instance(number) for number, ran in others.items() if not code.isdisjoint(ran))
+    return {each.id: others[each.id] for each in sharing if each and each.arguments.kind != "scenario"}
+
+
+def _by_instance(places: Iterable[tuple[int, str, str]]) -> History:
+    history: History = defaultdict(set)
+    for number, place, digest in places:
+        history[number] |= {place.rpartition(":")[0] or place, digest}
+    return history
+
+
+def _code_of(programs: Iterable[Program]) -> set[str]:
+    """A text identifies a step of a plan that was renamed or copied."""
+    found = set(programs)
+    return {each.place.file for each in found} | {text_digest(each.text) for each in found if each.writes}
 
 
 def is_part(instance: Instance) -> bool:

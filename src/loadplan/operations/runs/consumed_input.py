@@ -116,9 +116,11 @@ class InputFlow:
 
     def _select_alike(self, step: Loader, first: Loader, second: Loader) -> bool:
         """Another date or a refreshed value may choose other rows, but not in place of a watermark."""
-        return not self._watermarks.isdisjoint(self._gates[step]) or all(
-            name in first.values and first.values[name] == second.values.get(name) for name in second.selects_by
-        )
+        return not self._watermarks.isdisjoint(self._gates[step]) or select_alike(first, second)
+
+
+def select_alike(first: Loader, second: Loader) -> bool:
+    return all(name in first.values and first.values[name] == second.values.get(name) for name in second.selects_by)
 
 
 def _undoes(execution: Execution, appender: Loader) -> bool:

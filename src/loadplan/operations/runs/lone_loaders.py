@@ -1,12 +1,12 @@
 """A loader that is run apart from the plan which moves its watermark. That plan would load the same rows again."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from loadplan.compiler.compiler import Compiler, Target
 from loadplan.model.errors import LoadplanError, RefusedError
-from loadplan.model.tree import Kept, Tree
+from loadplan.model.tree import Kept, Step, Tree
 from loadplan.operations.runs.commands import choices, run_command
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.workspace import Workspace
@@ -31,19 +31,10 @@ def refuse_lone_loaders(workspace: Workspace, launch: Launch) -> None:
     unmoved = {kept: readers & doubling for kept, readers in unmoved.items() if readers & doubling}
     for tree in _other_plans(workspace, launch) if unmoved else ():
         for kept, readers in unmoved.items():
-            if scenario := _moved_after(tree, kept, {scenarios[name] for name in readers}):
-                instance = launch.instance
-                given = instance.arguments
-                arguments = Arguments("plan", db=given.db, db_has_password=given.db_has_password)
-                lines = [
-                    (run_command(replace(instance, plan=tree.plan, arguments=arguments)), "load them, and move it"),
-                    (f"{run_command(instance)} --fresh", "load them all the same"),
-                ]
-                problem = (
-                    f"{scenario} appends rows by the kept value of '{kept[2]}', which this run would not move. "
-                    f"So the next run of {tree.plan} would load them again."
-                )
-                raise RefusedError(choices(problem, lines))
+            own = {scenarios[name] for name in readers}
+            for step in steps_before_move(tree, kept):
+                if step.scenario and step.scenario in own:
+                    raise unmoved_refusal(launch, step.scenario, kept[2], tree.plan)
 
 
 def _other_plans(workspace: Workspace, launch: Launch) -> Iterator[Tree]:
@@ -56,13 +47,25 @@ def _other_plans(workspace: Workspace, launch: Launch) -> Iterator[Tree]:
             continue
 
 
-def _moved_after(tree: Tree, kept: Kept, scenarios: Collection[str]) -> str | None:
-    """The first of these that the plan runs with the stored value, if it also stores a new one."""
+def steps_before_move(tree: Tree, kept: Kept) -> list[Step]:
+    """Those that the plan runs with the stored value, if it also stores a new one."""
     name = kept[2]
     binders = [step for step in tree.root.walk() if name in step.binds and tree.scopes[step.scope].kept(name) == kept]
     if not binders or tree.scopes[binders[0].scope].variables[name].hand_on:
-        return None
+        return []
     inside = {step.name for binder in binders for step in binder.walk()}
-    return next(
-        (step.scenario for step in tree.root.walk() if step.scenario in scenarios and step.name not in inside), None
+    return [step for step in tree.root.walk() if step.name not in inside]
+
+
+def unmoved_refusal(launch: Launch, loader: str, variable: str, plan: str) -> RefusedError:
+    instance, given = launch.instance, launch.instance.arguments
+    arguments = Arguments("plan", db=given.db, db_has_password=given.db_has_password)
+    lines = [
+        (run_command(replace(instance, plan=plan, arguments=arguments)), "load them, and move it"),
+        (f"{run_command(instance)} --fresh", "load them all the same"),
+    ]
+    problem = (
+        f"{loader} appends rows by the kept value of '{variable}', which this run would not move. "
+        f"So the next run of {plan} would load them again."
     )
+    return RefusedError(choices(problem, lines))

@@ -9,28 +9,76 @@ from loadplan.operations.runs.append_history import MAX_INSTANCES, History, is_p
 from loadplan.operations.runs.commands import choices, finish_command, mark_command, run_command
 from loadplan.operations.runs.consumed_input import Execution, InputFlow, Repeat
 from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.lone_loaders import unmoved_refusal
+from loadplan.operations.runs.unmoved_values import append_ahead_of_value, moved_values
+from loadplan.operations.runs.unprepared_appends import earlier_append, unprepared_appends
 from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.records import Instance
 from loadplan.repository.repository import Repository
+from loadplan.repository.writer import text_digest
 
 
 def refuse_repeated_appends(reader: WorkloadReader, launch: Launch, own: Workload, history: History) -> None:
     """For a new run. Unfinished instances have rules of their own, and abandoned ones hold nothing back."""
     if not any(loader.effect.doubles for loader in own.remaining):
         return
+    plans = list(whole_plans(reader, launch, own, history))
+    known = {plan.instance.plan for plan in plans}
+    for plan in plans:
+        _refuse_repeat(reader, launch, own, plan, history, is_other=False)
+    for target in _sharing_plans(reader.workspace.repository, own, history):
+        if target.name not in known and (other := reader.of_whole_plan(launch, target)):
+            _refuse_repeat(reader, launch, own, other, history, is_other=True)
+
+
+def _refuse_repeat(
+    reader: WorkloadReader, launch: Launch, own: Workload, plan: Workload, history: History, *, is_other: bool
+) -> None:
+    """`plan` tells which steps the launch's appends rely on. If it `is_other`, the launch is no part of it."""
     repository = reader.workspace.repository
-    by_kept_value = {name for names in launch.programs.readers.values() for name in names}
-    for plan in whole_plans(reader, launch, own, history):
-        flow = InputFlow(plan, by_kept_value)
-        planned = list(executions_of(own.remaining, own, plan))
-        if not flow.may_repeat(planned):
-            continue
-        workloads = (reader.beside(launch, each) for each in _relevant(repository, plan, history))
-        earlier = _past_executions(repository, filter(None, workloads), flow, counts_unfinished=False)
-        if repeat := flow.first_repeat(earlier, planned):
-            raise RefusedError(_explain(repository, launch, plan, repeat))
+    flow = InputFlow(plan, {name for names in launch.programs.readers.values() for name in names})
+    planned = list(executions_of(own.remaining, own, plan))
+    unprepared = [] if plan is own else list(unprepared_appends(plan, own, planned))
+    alike = list(_with_same_input(planned)) if is_other else planned
+    unprepared = [each for each in unprepared if isinstance(each.missing, str) or alike[each.at].step]
+
+    def past(instances: list[Instance]) -> list[Execution]:
+        workloads = (reader.beside(launch, each) for each in instances)
+        return _past_executions(repository, filter(None, workloads), flow, counts_unfinished=False)
+
+    if flow.may_repeat(alike):
+        # Any plan may have done the missing step's work for a launch that does not belong to this one.
+        instances = _relevant(repository, plan, history, takes_all=is_other)
+        repeat = flow.first_repeat(past(instances), alike)
+        if repeat and not (is_other and _runs_again(own, repeat, instances)):
+            raise RefusedError(_explain(repository, launch, plan, repeat, is_other=is_other))
+    moved = {} if plan is own else moved_values(plan)
+    earlier = past(_relevant(repository, plan, history, takes_all=True)) if unprepared or moved else []
+    staging = {table for loader in plan.remaining for table in loader.effect.replaces}
+    stagers = [each for each in earlier if each.loader.effect.writes & staging]
+    if ahead := append_ahead_of_value(moved, own, stagers, alike):
+        raise unmoved_refusal(launch, ahead[0].name, ahead[1], plan.instance.plan)
+    for found in unprepared:
+        if first := earlier_append(plan, found, earlier, planned):
+            raise RefusedError(_explain_unprepared(launch, plan, first, found.missing))
+
+
+def _with_same_input(planned: list[Execution]) -> Iterator[Execution]:
+    """Steps have input of their own after one whose tables cannot be seen, or if they ignore one of the plan's."""
+    is_fetched = False
+    for each in planned:
+        loader, step = each.loader, each.step
+        is_fetched |= loader.effect.is_unseen and not step
+        is_alike = step and step.effect.sources <= loader.effect.sources and step.limits <= loader.limits
+        yield each if is_alike and not is_fetched else each._replace(step=None)
+
+
+def _runs_again(own: Workload, repeat: Repeat, earlier: list[Instance]) -> bool:
+    """A plan that has run since takes its input from elsewhere. Nothing outside is expected to move a watermark."""
+    has_run = any(each.plan == own.instance.plan and each.id >= repeat.first.workload.instance.id for each in earlier)
+    return has_run and (not repeat.is_watermark or any(each.effect.is_unseen for each in own.remaining))
 
 
 def refuse_skipped_follower(workspace: Workspace, instance: Instance, step: str) -> None:
@@ -63,24 +111,37 @@ def whole_plans(reader: WorkloadReader, launch: Launch, own: Workload, history: 
     """The launch's own plan without its selection, or the plans and folders that have its lone scenario."""
     if not is_part(launch.instance):
         return [own]
-    instances, targets = [launch.instance], []
-    if launch.instance.arguments.kind == "scenario":
-        files = {loader.file for loader in own.loaders}
-        numbers = [number for number, ran in history.items() if not files.isdisjoint(ran)][-MAX_INSTANCES:]
-        instances = [each for each in map(reader.workspace.repository.instance, numbers) if each]
+    instance = launch.instance
+    if instance.arguments.kind == "scenario":
         targets = [Target("plan", name, None) for name in reader.workspace.files.plan_files]
-    targets += (Target(each.arguments.kind, each.plan, each.arguments.folder) for each in instances)
-    return filter(
-        None, (reader.of_whole_plan(launch, each) for each in dict.fromkeys(targets) if each.kind != "scenario")
-    )
+        targets += _sharing_plans(reader.workspace.repository, own, history)
+        plans = (reader.of_whole_plan(launch, each, having=instance.plan) for each in dict.fromkeys(targets))
+        return filter(None, plans)
+    return filter(None, [reader.of_whole_plan(launch, _target(instance))])
 
 
-def _relevant(repository: Repository, plan: Workload, history: History) -> list[Instance]:
-    """The last ones that ran the plan's steps, and the lone scenarios among them, which may be repairs."""
-    files = {loader.file or loader.step.place.file for loader in plan.loaders}
-    sharing = [number for number, ran in history.items() if not files.isdisjoint(ran)][-5 * MAX_INSTANCES :]
+def _target(instance: Instance) -> Target:
+    return Target(instance.arguments.kind, instance.plan, instance.arguments.folder)
+
+
+def _sharing_plans(repository: Repository, own: Workload, history: History) -> list[Target]:
+    """The last plans and folders that have run one of its loaders."""
+    instances = map(repository.instance, _sharing(own, history))
+    targets = (_target(each) for each in instances if each and each.arguments.kind != "scenario")
+    return list(dict.fromkeys(targets))[-MAX_INSTANCES:]
+
+
+def _sharing(plan: Workload, history: History) -> list[int]:
+    code = {key for each in plan.loaders for key in (each.file or each.step.place.file, text_digest(each.text))}
+    return [number for number, ran in history.items() if not code.isdisjoint(ran)][-5 * MAX_INSTANCES :]
+
+
+def _relevant(repository: Repository, plan: Workload, history: History, *, takes_all: bool) -> list[Instance]:
+    """The last ones that ran the plan's steps, and those among them that may be repairs: lone scenarios, or all."""
+    sharing = _sharing(plan, history)
     later = (repository.instance(number) for number in history if sharing and number >= sharing[0])
-    return [each for each in later if each and (each.id in sharing or each.arguments.kind == "scenario")]
+    taken = {*sharing, *list(history)[-5 * MAX_INSTANCES :]} if takes_all else set(sharing)
+    return [each for each in later if each and (each.id in taken or each.arguments.kind == "scenario")]
 
 
 def executions_of(loaders: Iterable[Loader], workload: Workload, plan: Workload) -> Iterator[Execution]:
@@ -118,14 +179,16 @@ def _verb(repeat: Repeat) -> str:
     return "clear" if repeat.table in effect.clears else "move" if repeat.is_watermark else "reload"
 
 
-def _explain(repository: Repository, launch: Launch, plan: Workload, repeat: Repeat) -> str:
+def _explain(repository: Repository, launch: Launch, plan: Workload, repeat: Repeat, *, is_other: bool) -> str:
     instance, loader, verb = repeat.first.workload.instance, repeat.second.loader, _verb(repeat)
     problem = (
         f"{loader.name} appended rows in instance {instance.id} of {instance.plan}, and {repeat.missing.name} "
         f"has not run since to {verb} {repeat.table}. So this run would append them again."
     )
+    if is_other and launch.instance.arguments.kind != "scenario":
+        problem += f" If something else {verb}s {repeat.table}, list it under the ignore_tables of a serial step."
     lines = []
-    if verb == "reload" and is_part(launch.instance):
+    if verb == "reload" and (is_other or is_part(launch.instance)):
         lines.append((run_command(plan.instance), f"run all of {plan.instance.plan}"))
     elif any(step.state.absorbed == "tolerated" for step in repository.steps(repository.latest_run(instance))):
         lines.append((f"loadplan restart {instance.id} --failed-only", "finish that load first"))
@@ -133,3 +196,19 @@ def _explain(repository: Repository, launch: Launch, plan: Workload, repeat: Rep
     undo = f"deleted them from {some(sorted(map(str, loader.effect.appends)))}"
     first = f"{repair[verb]}, or {undo}" if verb in repair else f"reloaded {repeat.table}"
     return choices(problem, [*lines, (f"{run_command(launch.instance)} --fresh", f"only after you have {first}")])
+
+
+def _explain_unprepared(launch: Launch, plan: Workload, first: Execution, missing: Loader | str) -> str:
+    instance, name, command = first.workload.instance, plan.instance.plan, run_command(launch.instance)
+    targets = some(sorted(map(str, first.loader.effect.appends)))
+    lines = [(run_command(plan.instance), f"run all of {name}")]
+    if isinstance(missing, str):
+        cause = f"leaves '{missing}' at its default, which {name} refreshes first"
+        lines.append((f"{command} --var {missing}=...", "load the rows above that value"))
+    else:
+        cause = f"lacks {missing.name}, with which {name} first deletes from {targets}"
+    problem = (
+        f"{first.loader.name} appended rows in instance {instance.id} of {instance.plan}. "
+        f"This run {cause}, so it would append them again."
+    )
+    return choices(problem, [*lines, (f"{command} --fresh", f"only if {targets} has none of this run's rows")])

@@ -111,8 +111,8 @@ class WorkloadReader:
                 return self._read(instance, present.compiler, Engine(present.tree, Setup({}, switches=switches)), [])
         return None
 
-    def of_whole_plan(self, launch: Launch, target: Target) -> Workload | None:
-        """With no selection, and the launch's values. None if it is gone, or lacks the launch's lone scenario."""
+    def of_whole_plan(self, launch: Launch, target: Target, *, having: str | None = None) -> Workload | None:
+        """With no selection, and the launch's values. None if it is gone, or lacks the scenario `having`."""
         own, repository = launch.instance, self.workspace.repository
         arguments = replace(own.arguments, kind=target.kind, folder=target.folder, select=(), exclude=())
         instance = replace(own, plan=target.name, arguments=arguments)
@@ -120,7 +120,7 @@ class WorkloadReader:
         with suppress(InvalidError):
             compiler = self._compiler(instance)
             tree = compiler.tree(own.context, switches=switches, order_matters=False) if compiler.exists() else None
-            if tree and (own.arguments.kind != "scenario" or any(each.scenario == own.plan for each in tree.steps())):
+            if tree and (not having or any(each.scenario == having for each in tree.steps())):
                 return self._read(instance, compiler, Engine(tree, Setup({}, switches=switches)), [])
         return None
 

@@ -18,11 +18,17 @@ order by id desc limit :count
 
 -- name: places_since
 -- As in instances_since, the last of the instances that are alike stands for them all.
-select max(i.id), e.place from lp_runs r cross join lp_instances i cross join lp_sessions e
+select max(i.id), e.place, e.code from lp_runs r cross join lp_instances i cross join lp_sessions e
 where r.id >= coalesce(nullif(:run, 0), (select max(id) - 2000 from lp_runs))
     and i.id = r.instance_id and i.project = :project and e.run_id = r.id
-group by i.plan, i.context, i.arguments, e.place, e.return_code, e.row_count = 0
+group by i.plan, i.context, i.arguments, e.place, e.code, e.return_code, e.row_count = 0
 order by 1
+
+-- name: places_of_other_plans
+select distinct i.id, e.place, e.code
+from (select max(id) as id from lp_instances where project = :project and plan <> :plan group by plan) i
+    cross join lp_runs r cross join lp_sessions e
+where r.instance_id = i.id and e.run_id = r.id
 
 -- name: abandon_instance
 update lp_instances set is_open = false, abandoned_by = :actor, abandoned_at = :at where id = :id
