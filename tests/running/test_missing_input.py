@@ -166,3 +166,30 @@ def test_a_watermark_that_waits_for_a_branch_doubles_no_other_loader(shop):
     with pytest.raises(RefusedError, match="always"):
         shop.run()
     assert shop.column("select n from extra") == [1]
+
+
+LOOKUP = "delete from extra; insert into extra select n from source"
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [("select n from stage join extra using (n)", [1]), ("select n from extra union all select n from stage", [1, 1])],
+)
+def test_an_append_from_several_tables_needs_the_reload_of_its_rows(shop, query, expected):
+    shop.write("scenarios/lookup.sql", LOOKUP)
+    shop.write("scenarios/append.sql", f"insert into facts {query}")
+    plan = "steps: [{run: lookup}, {run: reload, %s}, {run: append}]"
+    shop.run(plan % "on_error: ignore")
+    shop.query("create trigger fault before insert on stage begin select raise(abort, 'full'); end")
+    with pytest.raises(RefusedError, match="reload replaces"):
+        shop.run(plan % "enabled: false")
+    assert shop.run(plan % "on_error: ignore").status == "error"
+    assert facts(shop) == expected
+
+
+def test_a_join_goes_on_without_the_reload_of_its_lookup_table(shop):
+    shop.query("insert into extra values (1)")
+    shop.write("scenarios/lookup.sql", LOOKUP)
+    shop.write("scenarios/append.sql", f"{APPEND} join extra using (n)")
+    assert shop.run("steps: [{run: lookup, enabled: false}, {run: reload}, {run: append}]").status == "done"
+    assert facts(shop) == [1]

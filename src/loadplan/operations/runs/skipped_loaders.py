@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from loadplan.operations.runs.workloads import Loader
 
 _ROW_COUNT = re.compile(r"\s*select\s+count\([*1]\)[^;]*?\bfrom\s+(?:\S+\.)?(\w+)[\s;]*")
+_JOIN = re.compile(r"(?i)\bjoin\b")
 
 
 def guard_skipped_loaders(workspace: Workspace, launch: Launch) -> None:
@@ -116,7 +117,7 @@ def _runs_with(launch: Launch, clearer: Node, node: Node) -> bool:
 def _reloads(
     loaders: list["Loader"], nodes: dict[str, Node], by_watermark: set[str], launch: Launch
 ) -> dict[str, list[Reload]]:
-    """For each step that appends all rows of its only source: the reloads that they pass on their way there."""
+    """For each step that appends all rows of a source: the reloads that they pass on their way there."""
     clean_ups = {  # the last step that removes a table's rows and brings in no others
         table: each
         for each in loaders
@@ -131,11 +132,10 @@ def _reloads(
     reused: set[Key] = set()  # replaced after this run has read it
     found = {}
     for loader in loaders:
-        effect, reloads = loader.effect, []
-        if len(effect.sources) == 1 and loader.name not in by_watermark:
-            (table,) = effect.sources
+        effect, reloads = loader.effect, list[Reload]()
+        for table in _row_sources(loader) if loader.name not in by_watermark else ():
             if table in clearers and (table in reused or table not in clean_ups):  # or no run leaves rows there
-                reloads = [Reload(str(table), clearers[table]), *upstream.get(table, ())]
+                reloads += [Reload(str(table), clearers[table]), *upstream.get(table, ())]
         if loader.step.writes is None:  # a header does not say that it deletes
             cleared |= effect.deletes
         if reloads and effect.doubles and not effect.appends <= cleared:
@@ -153,6 +153,16 @@ def _reloads(
             if clean_ups.get(table) is loader:
                 del clean_ups[table]
     return found
+
+
+def _row_sources(loader: "Loader") -> list[Key]:
+    """The tables whose rows it passes on. In a join, those after the first are taken to be looked up."""
+    effect = loader.effect
+    if len(effect.sources) == 1:
+        return list(effect.sources)
+    if loader.limits:
+        return []
+    return effect.inputs[:1] if effect.is_one_query or _JOIN.search(loader.text) else effect.inputs
 
 
 def _refuse_switched_off(launch: Launch, nodes: dict[str, Node]) -> None:
