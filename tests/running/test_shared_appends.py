@@ -21,6 +21,8 @@ SCRIPTS = {
     "stage_by": "delete from stage; insert into stage select n from source where n > ${loaded}",
     "load_kept": "insert into facts select n from source where n > ${kept}",
     "stage_kept": "delete from stage; insert into stage select n from source where n > ${kept}",
+    "load_day": "insert into facts select n from days where day = ${load_date}",
+    "stage_day": "delete from stage; insert into stage select n from days where day = ${load_date}",
     "gate": "select json(text) from gate",
 }
 VARIABLES = """
@@ -198,3 +200,31 @@ def test_lone_scenarios_do_not_append_ahead_of_a_kept_value(shop):
         run(shop, "append")
     run(shop, "nightly")
     assert rows(shop) == [1, 2]
+
+
+@pytest.mark.parametrize("load", ["load_day", "stage_day append"])
+def test_a_renamed_plan_does_not_append_a_loaded_date_again(shop, load):
+    shop.query("create table days as select 1 as n, '2024-01-01' as day union select 2, '2024-01-02'")
+    first, second = ({"load_date": day} for day in ("2024-01-01", "2024-01-02"))
+    run(shop, "nightly", steps(load, inline=True), variables=first)
+    (shop.folder / "plans/nightly.yaml").rename(shop.folder / "plans/second.yaml")
+    with pytest.raises(RefusedError, match="the rows of 2024-01-01"):
+        run(shop, "second", variables=first)
+    run(shop, "second", variables=second)
+    assert rows(shop) == [1, 2]
+    shop.query("delete from facts where n = 2")
+    run(shop, "second", variables=second)
+    assert rows(shop) == [1, 2]
+
+
+def test_a_plan_and_its_lone_scenario_do_not_both_append_a_date(shop):
+    shop.query("create table days as select 1 as n, '2024-01-01' as day")
+    day = {"load_date": "2024-01-01"}
+    run(shop, "nightly", steps("load_day"), variables=day)
+    with pytest.raises(RefusedError, match=AGAIN):
+        run(shop, "load_day", variables=day)
+    run(shop, "empty")
+    run(shop, "load_day", variables=day)
+    with pytest.raises(RefusedError, match=AGAIN):
+        run(shop, "nightly", variables=day)
+    assert rows(shop) == [1]

@@ -36,12 +36,12 @@ def earlier_append(
     second, missing = planned[found.at], found.missing
     effect, since = second.loader.effect, list[Execution]()
     for first in reversed([*earlier, *planned[: found.at]]):
-        if first.step is second.step and first.takes_rows:
-            if isinstance(missing, str):
-                return first
-            if select_alike(first.loader, second.loader):
-                was_cleared = any(each.step is missing and each.workload is first.workload for each in earlier)
-                return first if was_cleared and _has_same_input(plan, missing, first, second, since) else None
+        if first.step is second.step and isinstance(missing, str) and first.takes_rows:
+            return first
+        if first.step is second.step and isinstance(missing, Loader) and select_alike(first.loader, second.loader):
+            was_cleared = any(each.step is missing and each.workload is first.workload for each in earlier)
+            is_repeat = was_cleared and first.takes_rows and _has_same_input(plan, missing, first, second, since)
+            return first if is_repeat else None
         if effect.appends <= first.loader.effect.deletes and _may_undo(first, second):
             return None
         since.append(first)
