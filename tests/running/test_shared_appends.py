@@ -228,3 +228,14 @@ def test_a_plan_and_its_lone_scenario_do_not_both_append_a_date(shop):
     with pytest.raises(RefusedError, match=AGAIN):
         run(shop, "nightly", variables=day)
     assert rows(shop) == [1]
+
+
+def test_each_kind_of_repository_finds_the_plan_that_moves_a_watermark(kept):
+    tables = "create table source as select 1 as n; create table facts (n int); create table marks as select 0 as hi"
+    run(kept, "setup", f"{{name: setup, sql: '{tables}'}}")
+    run(kept, "nightly", steps("load move", inline=True))
+    run(kept, "arrive", "{name: arrive, sql: insert into source values (2)}")
+    run(kept, "second", steps("load", inline=True))
+    with pytest.raises(RefusedError, match=AGAIN):
+        run(kept, "second")
+    assert kept.json("sql", "select n from facts order by n", "--connection", "db") == [{"n": 1}, {"n": 2}]
