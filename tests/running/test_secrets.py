@@ -122,3 +122,40 @@ def test_a_secret_in_an_option_of_db_is_not_stored(bench, url):
 def test_a_secret_in_an_option_is_not_shown_when_connecting_fails(bench):
     bench.use("postgresql:///db?host=/no/such/folder&oauth_client_secret=s3cr")
     assert_nowhere(bench, bench.script("select 1").error, bench.cli("check", "--connect", code=2).stderr)
+
+
+@pytest.mark.parametrize("default", ["Bearer ${env.TOKEN}", "${env.OTHER_URL}", "user:${env.PASSWORD}"])
+def test_a_default_that_takes_a_secret_from_the_environment_is_secret(bench, default):
+    bench.configure(f"""
+        variables: {{token: {{secret: true, default: '${{env.TOKEN}}'}}, header: {{default: '{default}'}}}}
+        contexts: {{prod: {{connections: {{crm: {{url: 'mysql://etl@crm:1/crm', password: '${{env.PASSWORD}}'}}}}}}}}
+    """)
+    bench.plan('steps: [{name: a, shell: echo "$header" | tee trace}]')
+    env = {"TOKEN": "s3cr-token", "OTHER_URL": "postgresql://etl:s3cr@other:1/dw", "PASSWORD": "s3cr-password"}
+    shown = [bench.cli(*words, env=env) for words in (("run", "p"), ("status",), ("logs", "1"))]
+    assert_nowhere(bench, *(each.stdout + each.stderr for each in shown))
+    assert "s3cr" in (bench.folder / "trace").read_text()
+
+
+def test_the_secrets_of_other_plans_and_contexts_are_masked(bench):
+    bench.configure("""
+        contexts: {prod: {connections: {crm: '${env.CRM_URL}'}, variables: {key: '${env.PROD_KEY}'}}}
+    """)
+    bench.write("plans/first.yaml", "variables: {token: {secret: true, default: '${env.TOKEN}'}}\nsteps: [run: a]")
+    bench.write("plans/second.yaml", "variables: {key: {secret: true}}\nsteps: [run: a]")
+    bench.plan('steps: [{name: a, shell: echo "$TOKEN $PROD_KEY $CRM_URL"}]')
+    bench.cli("run", "p", env={"TOKEN": "s3cr-token", "PROD_KEY": "s3cr-key", "CRM_URL": "mysql://etl:s3cr@crm:1/crm"})
+    assert bench.project.logs(1, "a")[0].output == "*** *** mysql://etl:***@crm:1/crm\n"
+
+
+@pytest.mark.parametrize(
+    "plan",
+    ["variables: {token: {}}\nsteps: [plan: inner]", "steps: [plan: plain, plan: inner]"],
+    ids=["outer", "sibling"],
+)
+def test_a_name_is_secret_in_all_plans_of_a_run_or_in_none(bench, plan):
+    bench.write("plans/inner.yaml", "variables: {token: {secret: true}}\nsteps: [{name: a, shell: echo $token}]")
+    bench.write("plans/plain.yaml", "variables: {token: {}}\nsteps: [{name: b, shell: 'true'}]")
+    bench.plan(plan)
+    refused = bench.cli("run", "p", "--var", f"token={SECRET}", code=2)
+    assert ".yaml:1: 'token' is secret in another part of this run. Add 'secret: true' here too" in refused.stderr

@@ -61,8 +61,8 @@ class Visit:
             if not program:
                 raise InvalidError(f"version {self.brief.version} has no scenario '{order.step.scenario}'.")
             self._reader = reader
-            for password in reader.passwords():
-                self.secrets.add(password)
+            for secret in reader.secrets():
+                self.secrets.add(secret)
             for relative in relative_paths(program) - self._claimed:
                 self._claim_file(relative)
                 self._claimed.add(relative)

@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from copy import copy
+from functools import cached_property
 from typing import NamedTuple, cast
 
 from loadplan.compiler.functions import Functions
 from loadplan.compiler.routes import finish_routes, route
+from loadplan.model.environment_secrets import environment_secrets
 from loadplan.model.errors import Mistake, Mistakes, Place, unknown
 from loadplan.model.identity import Identity
 from loadplan.model.project import Catalog, Language, ProjectFiles, mapping_in_header
@@ -74,13 +76,14 @@ class ProgramReader:
             )
         return self._topologies[context]
 
-    def passwords(self) -> list[str | None]:
-        return [
-            secret
-            for topology in self._topologies.values()
-            for each in topology.connections().values()
-            for secret in each.secrets
-        ]
+    def secrets(self) -> list[str | None]:
+        """The passwords of the connections in use, and all that the project takes from the environment."""
+        connections = (each for topology in self._topologies.values() for each in topology.connections().values())
+        return [*(secret for each in connections for secret in each.secrets), *self._environment_secrets]
+
+    @cached_property
+    def _environment_secrets(self) -> list[str]:
+        return environment_secrets(self.files)
 
     def read(self, tree: Tree, steps: Iterable[Step]) -> Programs:
         """The programs of these steps. Steps that cannot run need none, so their mistakes hold nothing up."""

@@ -1,17 +1,19 @@
 """Which variables the steps of a plan see in a context, and their defaults there."""
 
+import os
 from functools import cached_property
 
 from msgspec.structs import replace
 
 from loadplan.model.decoding import INTERNAL_FIELDS, Spec
+from loadplan.model.environment_secrets import environment_secrets
 from loadplan.model.errors import Place, unknown
 from loadplan.model.project import ProjectFiles
 from loadplan.model.specs import ContextSpec, ContextVariableSpec, PlanSpec, ProjectSpec, VariableSpec
-from loadplan.model.topology import UnsetEnvError, expand_env
+from loadplan.model.topology import ENV, UnsetEnvError, expand_env, split_password
 from loadplan.model.tree import Scope
 from loadplan.model.values import canonical
-from loadplan.model.variables import BUILT_IN, Variable
+from loadplan.model.variables import BUILT_IN, Variable, Variables
 
 RESERVED = {*BUILT_IN, "session"}
 
@@ -26,6 +28,7 @@ class ScopeBuilder:
     def __init__(self, files: ProjectFiles) -> None:
         self.files, self.mistakes = files, files.mistakes
         self.flawed: set[str] = set()  # variables whose declaration has a mistake
+        self._first_declared: dict[str, Variable] = {}
 
     def build(self, plans: tuple[PlanSpec, ...], context: str | None) -> Scope:
         """`plans` are a plan and those included down to here. An outer plan's declaration wins over an inner's."""
@@ -46,6 +49,7 @@ class ScopeBuilder:
                 variables[name] = self._with_default(name, variables[name], default, place)
             elif not any(owner.lost("variables") for owner in owners) and name not in self._declared_anywhere:
                 self.mistakes.add(place, unknown("variable", name, variables.keys() - BUILT_IN, "Declare it first."))
+        self._check_secrecy(variables)
         return Scope(context, variables)
 
     def check_name(self, what: str, name: str, place: Place) -> bool:
@@ -70,6 +74,14 @@ class ScopeBuilder:
     def _declared_anywhere(self) -> set[str]:
         others = self.files.again()  # their mistakes are not this plan's
         return {name for plan in others.plan_files for name in others.plan(plan).variables}
+
+    def _check_secrecy(self, variables: Variables) -> None:
+        """A run has one startup value for each name, which any declaration that is not secret would store."""
+        for name, variable in variables.items():
+            first = self._first_declared.setdefault(name, variable)
+            if first.secret != variable.secret and (place := (variable if first.secret else first).place):
+                message = f"'{name}' is secret in another part of this run. Add 'secret: true' here too, or rename one."
+                self.mistakes.add(place, message)
 
     def _is_usable(self, name: str, owner: PlanSpec | ProjectSpec) -> bool:
         if problem := name_problem(name):
@@ -106,6 +118,11 @@ class ScopeBuilder:
         return self._with_default(name, variable, spec.default, spec.place("default"))
 
     def _with_default(self, name: str, variable: Variable, text: str | None, place: Place) -> Variable:
+        if not variable.secret and self._takes_secret(text or ""):
+            if variable.keep or variable.hand_on or variable.independent:
+                message = f"the default of '{name}' holds a secret, and this variable is stored. Use another variable."
+                self.mistakes.add(place, message)
+            variable = replace(variable, secret=True)
         variable = replace(variable, written=text) if variable.secret else variable
         try:
             return replace(variable, default=canonical(text and expand_env(text), variable.type), unset_env=None)
@@ -115,6 +132,18 @@ class ScopeBuilder:
             cause = f"it is not a {variable.type}." if variable.secret else error
             self.mistakes.add(place, f"the default of '{name}': {cause}")
             return variable
+
+    def _takes_secret(self, default: str) -> bool:
+        """Whether it reads an environment variable that is a secret of the project, or is a URL with a password."""
+        return any(
+            value in self._environment_secrets or split_password(value)[1]
+            for value in (os.environ.get(name, "") for name in ENV.findall(default))
+            if value
+        )
+
+    @cached_property
+    def _environment_secrets(self) -> list[str]:
+        return environment_secrets(self.files)
 
 
 def name_problem(name: str) -> str | None:

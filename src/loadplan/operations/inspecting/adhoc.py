@@ -53,7 +53,7 @@ def query(
     files.mistakes.raise_any()
     assert program
     values = {name: variable.default for name, variable in scope.variables.items()} | {"context": context}
-    secrets = Secrets([*reader.passwords(), *(each.default for each in scope.variables.values() if each.secret)])
+    secrets = Secrets([*reader.secrets(), *(each.default for each in scope.variables.values() if each.secret)])
     with working_in(workspace.folder), closing(Executor(workspace.pool)) as executor:
         outcome, result = executor.query(
             program, Session(_NoRunner(workspace.folder, secrets), values, scope.variables), None

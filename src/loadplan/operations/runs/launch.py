@@ -204,7 +204,7 @@ def assemble(
     values["plan_name"] = instance.plan
     secret = [(name, each) for scope in tree.scopes.values() for name, each in scope.variables.items() if each.secret]
     secrets = Secrets(
-        [*compiler.programs.passwords(), *(text for n, each in secret for text in (values[n], each.default))]
+        [*compiler.programs.secrets(), *(text for n, each in secret for text in (values[n], each.default))]
     )
     launch = Launch(instance, engine, values, programs, secrets, options, compiler.survey.consulted, passes_over)
     launch.targets, launch.kept = find_targets(programs, compiler, {context for context, _, _ in kept}), kept
