@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 from loadplan.agent.visits import Visit
+from loadplan.databases.base import DatabaseError
 from loadplan.model.agents import Order, Reply
 from loadplan.model.errors import LoadplanError
-from loadplan.model.states import CANCELLED, FAILED, UNKNOWN_OUTCOME, Checkpoint, Outcome
+from loadplan.model.states import CANCELLED, FAILED, OK, UNKNOWN_OUTCOME, Checkpoint, Outcome
+from loadplan.model.topology import UnresolvedError
 from loadplan.model.touches import Observation
 from loadplan.operations.inquest import Inquest
 from loadplan.repository.agents import Agents, Claim
@@ -18,6 +20,7 @@ from loadplan.repository.load_dates import load_date_at
 from loadplan.repository.observations import Observations
 from loadplan.repository.writer import SessionWriter
 from loadplan.scenarios.executor import own_fault
+from loadplan.scenarios.measuring import RejectedQueryError, measure
 from loadplan.scenarios.observer import Observer
 from loadplan.scenarios.session import CancelledError, Session
 from loadplan.scenarios.transactions import SETTLE_SECONDS, first_checkpoint
@@ -58,6 +61,8 @@ class Errand:
     def run(self) -> Reply:
         order, resume = self._order, self._order.resume
         try:
+            if order.measure:
+                return self._measure(*order.measure)
             if self.claim.lost:
                 return Reply(self._settle())
             program = self._desk.patiently(lambda: self._visit.program(order))
@@ -73,6 +78,20 @@ class Errand:
         except Exception as error:
             return Reply(own_fault(error, self.session))
         return Reply(*self._visit.executor.carry_out(program, self.session, order.refresh))
+
+    def _measure(self, name: str, query: str) -> Reply:
+        """A query that the database rejects succeeds with no value."""
+        program, executor = self._desk.patiently(lambda: self._visit.program(self._order)), self._visit.executor
+        own = (part.connection for part in program.walk() if part.connection and part.connection.name == name)
+        try:
+            connection = next(own, None) or program.topology.connection(name)
+            return Reply(Outcome(OK), measure(executor.pool, connection, query, self.session))
+        except (RejectedQueryError, UnresolvedError) as error:
+            return Reply(Outcome(OK, self.secrets.mask(str(error))))
+        except DatabaseError as error:
+            return Reply(Outcome(CANCELLED if self.session.interrupted else FAILED, self.secrets.mask(str(error))))
+        finally:
+            executor.let_go()
 
     def _settle(self) -> Outcome:
         """What the lost agent had committed. Its database may have gone down with it, and be on its way back."""

@@ -41,6 +41,7 @@ class Order(Struct, frozen=True, tag=True):
     resume: Progress | None
     expected: Expected | None = None
     accepted: tuple[FailedCheck, ...] = ()
+    measure: tuple[str, str] | None = None  # in place of that work: a connection, and a query for one value there
 
 
 class Probe(Struct, frozen=True, tag=True):

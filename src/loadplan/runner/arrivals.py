@@ -6,7 +6,6 @@ Measuring afterwards would lose such a row.
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
-from decimal import Decimal
 from hashlib import sha256
 from typing import Literal, NamedTuple
 
@@ -14,23 +13,36 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.pool import Pool
 from loadplan.engine.nodes import Node
-from loadplan.model.states import CANCELLED, FAILED, NEW_ROWS, SUCCEEDED, Outcome
+from loadplan.model.states import CANCELLED, FAILED, NEW_ROWS, SUCCEEDED, Outcome, Progress
 from loadplan.model.topology import Connection
 from loadplan.model.variables import typed
 from loadplan.repository.readings import Readings
 from loadplan.runner.journal import Work
 from loadplan.scenarios.executor import own_fault
+from loadplan.scenarios.measuring import NULL, RejectedQueryError
 from loadplan.scenarios.session import CancelledError, Session
 from loadplan.sql.placeholders import holes, parse_template, render
 
-_NULL = "null"
+Measurer = Callable[[Connection, str], str]  # runs a query where the step runs
 
 
 # What the second step would do: remove the new rows, mark them as loaded, move a watermark past them, load them
 # although the next watermark is below them, or load them although a loader with the same watermark has not.
 Harm = Literal["removes", "marks", "passes", "exceeds", "diverges"]
+
+
+Position = tuple[str | int, ...]  # inside a step: the names of tasks, and then the number of a statement
+
+
+def has_committed(progress: Progress | None, position: Position, *, in_part: bool = False) -> bool:
+    if not progress or not position:
+        return bool(progress) and in_part
+    if isinstance(head := position[0], int):
+        return not progress.at and head < progress.statements
+    if head == progress.at and not (in_part and head in progress.passed):
+        return has_committed(progress.inner, position[1:], in_part=in_part)
+    return head in progress.passed
 
 
 class Point(NamedTuple):
@@ -62,8 +74,9 @@ class Watch(Struct, frozen=True):
     table: str  # for messages
     quoted: str  # for SQL
     column: str | None  # of the watermark
-    statement: int | None = None  # the number of the second step's last one that names the table
-    reader: int | None = None  # within one script, the number of the statement that loads the rows
+    position: Position = ()  # of the second step's statement that takes the rows
+    reader: Position | None = None  # within one step, that of the statement that loads them
+    is_exact: bool = True  # if not, the second step may well leave new rows alone, and is held only in a later run
     chosen: Chosen = Chosen()
     only_appends: bool = False  # the first step expects new rows, not changed ones
     rerun: Literal["same", "edited"] | None = None  # the second step has run since the first, with this code or other
@@ -111,11 +124,11 @@ class ArrivalCheck:
         borrowed: Iterable[Watch],
         readings: Readings,
         earlier: Collection[Point],
-        pool: Pool,
         explain: Callable[[Arrived], str],
     ) -> None:
         """`borrowed` are only read, for other instances. `earlier` may have read their tables in an earlier run."""
-        self._readings, self._pool, self._explain = readings, pool, explain
+        self._readings, self._explain = readings, explain
+        self._measurers: dict[Session, Measurer] = {}
         self._begun: set[Point] = set()  # in this run
         # The first steps with work from an earlier run. A missing reading of theirs holds back the second step.
         self._inherited = {
@@ -131,9 +144,14 @@ class ArrivalCheck:
         for watch in watches:
             self._by_second[watch.second].append(watch)
 
-    def before(self, work: Work, save: Callable[[Readings], None]) -> Outcome | None:
+    def concerns(self, work: Work) -> bool:
+        point = Point(work.start.node, work.start.refresh)
+        return point in self._by_first or point in self._by_second
+
+    def before(self, work: Work, measurer: Measurer, save: Callable[[Readings], None]) -> Outcome | None:
         """The outcome, if the work must not begin. `save` returns once the readings are durable. Raises nothing."""
         point, session = Point(work.start.node, work.start.refresh), work.session
+        self._measurers[session] = measurer
         try:
             if arrived := self._arrivals(self._by_second.get(point, ()), session):
                 return Outcome(NEW_ROWS, self._explain(arrived), progress=session.resume)
@@ -150,6 +168,8 @@ class ArrivalCheck:
             return Outcome(CANCELLED if session.interrupted else FAILED, message, progress=session.resume)
         except Exception as error:
             return own_fault(error, session)
+        finally:
+            del self._measurers[session]
         return None
 
     def _read(self, watches: Iterable[Watch], session: Session) -> Readings:
@@ -171,20 +191,26 @@ class ArrivalCheck:
                 values[measured] = self._measure(watch, session, may_fail=watch.key not in self._readings)
             return values[measured]
 
-        committed = session.resume.statements if session.resume and not session.resume.at else 0
         found = {
             watch: self._new_rows(watch, now, session)
             for watch in watches
-            if (self._has_read(watch) if watch.reader is None else watch.reader < committed)
-            if watch.statement is None or watch.statement >= committed
+            if self._is_behind(watch, session.resume) and not has_committed(session.resume, watch.position)
         }
         return {watch: rows for watch, rows in found.items() if rows is None or rows > 0}
+
+    def _is_behind(self, watch: Watch, resume: Progress | None) -> bool:
+        """Whether the first step has read the table, and that is no proof by itself."""
+        if not watch.is_exact and watch.first not in self._inherited:
+            return False
+        return self._has_read(watch) if watch.reader is None else has_committed(resume, watch.reader, in_part=True)
 
     def _new_rows(self, watch: Watch, now: Callable[[Watch], str | None], session: Session) -> int | None:
         is_inherited = watch.first in self._inherited
         if is_inherited and watch.rerun and not watch.column and (watch.harm == "removes" or watch.chosen.filters):
             # It has taken the rows that were counted, so the reading says nothing about those that are there now.
             left = now(watch)
+            if not watch.is_exact and left != "0":
+                return None
             is_known = left == "0" or (watch.rerun == "same" and watch.harm == "removes")
             return int(left) if left and is_known else None
         if (then := self._readings.get(watch.key)) is None:
@@ -193,7 +219,7 @@ class ArrivalCheck:
             return int(now(watch) or 0) - int(then)
         if now(watch) == then:
             return 0
-        where = "is not null" if then == _NULL else f"> {then}"
+        where = "is not null" if then == NULL else f"> {then}"
         return int(self._select(watch, f"count(*) from {watch.quoted} where {watch.column} {where}", session) or 0)
 
     def _excess(self, watch: Watch, now: Callable[[Watch], str | None]) -> int:
@@ -203,7 +229,7 @@ class ArrivalCheck:
 
     def _by_row_count(self, watch: Watch, now: Callable[[Watch], str | None]) -> int | None:
         """For a step whose own measure was not read in the earlier run, as when it has been corrected since."""
-        if (value := now(watch)) == (_NULL if watch.column else "0"):  # it would take no rows
+        if (value := now(watch)) == (NULL if watch.column else "0"):  # it would take no rows
             return 0
         if (then := self._readings.get(watch.row_count.key)) is None:
             return None
@@ -234,17 +260,10 @@ class ArrivalCheck:
 
     def _select(self, watch: Watch, query: str, session: Session, *, may_fail: bool = False) -> str | None:
         """With `may_fail`, None if the database rejects the query: the loader may create the table or set a role."""
-        with self._pool[watch.connection].client(session) as client, session.interruptible(client.interrupt):
-            try:
-                value = client.command(f"select {query}")[0][0]
-            except DatabaseError as error:
-                if not may_fail or error.lost or error.conflict or session.interrupted:
-                    raise
-                session.log(f"Rows that arrive in {watch.table} after this step cannot be noticed: {error}")
-                return None
-        if value is None:
-            return _NULL
-        if isinstance(value, int | float | Decimal):
-            return str(value)
-        text = str(value).replace("\\", "\\\\") if watch.connection.dialect == "mysql" else str(value)
-        return "'" + text.replace("'", "''") + "'"
+        try:
+            return self._measurers[session](watch.connection, query)
+        except RejectedQueryError as error:
+            if not may_fail:
+                raise
+            session.log(f"Rows that arrive in {watch.table} after this step cannot be noticed: {error}")
+            return None

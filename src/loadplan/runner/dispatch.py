@@ -209,4 +209,6 @@ def _order(work: Work, brief: str) -> Order:
         for name, value in session.values.items()
         if name in session.variables and not session.variables[name].secret
     }
+    if work.measure:
+        return Order(brief, step, work.start.refresh, values, None, measure=work.measure)
     return Order(brief, step, work.start.refresh, values, session.resume, session.observer.expected, session.accepted)

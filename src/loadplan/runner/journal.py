@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from loadplan.engine.engine import Engine, Start
 from loadplan.engine.nodes import Node
+from loadplan.model.agents import Route
 from loadplan.model.secrets import Secrets
 from loadplan.model.states import OK, STOPPED, SWITCHED_OFF, Checkpoint, Outcome, RunStatus
 from loadplan.repository.readings import Readings, save_readings
@@ -32,6 +33,8 @@ class Work(Struct, eq=False):
     session: Session
     id: int | None = None  # a refresh is not recorded as a session
     is_remote: bool = False
+    route: tuple[Route, str] | None = None  # with its token, while it is checked before it goes to an agent
+    measure: tuple[str, str] | None = None  # it is only this query, on the connection of that name
 
 
 def record_of(node: Node) -> StepRecord:

@@ -11,12 +11,13 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
+from loadplan.databases.base import DatabaseError
 from loadplan.databases.pool import Pool
 from loadplan.engine.engine import Decisions, Engine, Start
 from loadplan.engine.nodes import Node, Timer
-from loadplan.model.agents import Brief
+from loadplan.model.agents import Brief, Reply, Route
 from loadplan.model.secrets import Secrets
-from loadplan.model.states import Checkpoint, Outcome, StopKind
+from loadplan.model.states import CANCELLED, OK, Checkpoint, Outcome, StopKind
 from loadplan.model.topology import Connection
 from loadplan.model.touches import Observation
 from loadplan.model.tree import Step
@@ -27,6 +28,7 @@ from loadplan.repository.repository import Repository
 from loadplan.runner.journal import Journal, Work
 from loadplan.runner.reviews import Reviews
 from loadplan.scenarios.executor import Executor
+from loadplan.scenarios.measuring import RejectedQueryError, measure
 from loadplan.scenarios.observer import Observer
 from loadplan.scenarios.program import Program, Programs
 from loadplan.scenarios.session import CancelledError, Session, without_thread
@@ -71,6 +73,7 @@ class Runner:
         self._journal = Journal(repository, run, engine, secrets, programs)
         self._pool, self._executor = pool, Executor(pool)
         self._arrivals = arrivals
+        self._measuring: dict[Work, Callable[[Reply], None]] = {}  # queries that agents have yet to answer
         self._turn = threading.Lock()
         self._inbox: deque[Callable[[], None]] = deque()
         self._wake = threading.Event()
@@ -140,7 +143,10 @@ class Runner:
         self._notice_time()
         self._notice_stop()
         for work, reply in self._dispatcher.look() if self._dispatcher else ():
-            self._record(work, reply.outcome, reply.value)
+            if work.measure:
+                self._measuring.pop(work)(reply)
+            else:
+                self._record(work, reply.outcome, reply.value)
         if self._dispatcher and self._reviews:
             self._reviews.answer_agents()
         now = time.time()
@@ -183,8 +189,12 @@ class Runner:
         if self._reviews:
             session.observer = Observer(node.step.name, self._reviews.expected(start, program), self._review)
         if self._dispatcher and (route := self.programs.route(node.step, start.refresh)):
-            work.is_remote, session.checkpoint = True, nothing_begun(token, session.resume)
-            self._dispatcher.send(work, route, token)
+            session.checkpoint = nothing_begun(token, session.resume)
+            if self._arrivals and self._arrivals.concerns(work):
+                work.route = route, token
+            else:
+                work.is_remote = True
+                self._dispatcher.send(work, route, token)
         elif not start.refresh:
             session.checkpoint = first_checkpoint(program, token, session.resume, self._marked)
         return work
@@ -217,6 +227,16 @@ class Runner:
         del self._working[work.start.node], self._by_session[work.session]
         self._record(work, outcome, value)
 
+    def _hand_over(self, work: Work, route: Route, token: str) -> None:
+        """To an agent, once the check for new rows has let it pass."""
+        assert self._dispatcher
+        if work.session.stopping:
+            self._ended(work, Outcome(CANCELLED, progress=work.session.resume), None)
+            return
+        del self._working[work.start.node], self._by_session[work.session]
+        work.is_remote = True
+        self._dispatcher.send(work, route, token)
+
     def _record(self, work: Work, outcome: Outcome, value: str | None) -> None:
         node = work.start.node
         if work.start.refresh:
@@ -242,12 +262,49 @@ class Runner:
 
     def _serve(self) -> None:
         while work := self._jobs.get():
-            if self._arrivals and (held := self._arrivals.before(work, self._save_readings)):
+            measurer = partial(self._measure, work)
+            if self._arrivals and (held := self._arrivals.before(work, measurer, self._save_readings)):
                 work.session.output.close()
                 self._post(partial(self._ended, work, held, None))
                 continue
+            if work.route:
+                self._executor.let_go()
+                self._post(partial(self._hand_over, work, *work.route))
+                continue
             outcome, value = self._executor.carry_out(work.program, work.session, work.start.refresh)
             self._post(partial(self._ended, work, outcome, value))
+
+    def _measure(self, work: Work, connection: Connection, query: str) -> str:
+        """On the step's agent if the step uses that database, or if this machine cannot."""
+        is_used = any(part.connection == connection for part in work.program.walk())
+        is_elsewhere = connection.unset or (connection.path and not Path(connection.path).exists())
+        if not (work.route and (is_used or is_elsewhere)):
+            return measure(self._pool, connection, query, work.session)
+        if self.secrets.holds_any(query):
+            raise RejectedQueryError("its condition holds a secret, which is never sent to an agent.")
+        asking, route = Work(work.start, work.program, work.session, measure=(connection.name, query)), work.route[0]
+        replies, answered = list[Reply](), threading.Event()
+
+        def answer(reply: Reply) -> None:
+            replies.append(reply)
+            answered.set()
+
+        def send() -> None:
+            assert self._dispatcher
+            if work.session.stopping:
+                answer(Reply(Outcome(CANCELLED)))
+            else:
+                self._measuring[asking] = answer
+                self._dispatcher.send(asking, route, f"{self.owner}-{next(self._order)}")
+
+        self._post(send)
+        self._wait_until(answered)
+        outcome, value = replies[0].outcome, replies[0].value
+        if outcome.return_code == CANCELLED:
+            raise CancelledError
+        if value is None:
+            raise (RejectedQueryError if outcome.return_code == OK else DatabaseError)(outcome.error or "")
+        return value
 
     def _save_readings(self, readings: Readings) -> None:
         durable = threading.Event()

@@ -11,7 +11,10 @@ from loadplan.sql.tokens import Token, words
 _PART = r'(?:\w++|"[^"\n]++"|`[^`\n]++`|\$\{[^}]*+\})'
 _TARGET = re.compile(rf"(?is)(?:only\s+)?(?:{_PART}\.)*+({_PART})(?:\s+(?:as\s+)?({_PART}))?")
 _COMPARISON = re.compile(rf"(?is)((?:{_PART}\.)?{_PART})\s*(>=|>|=|\bbetween\b)\s*(.+)")
-_CLOCK = re.compile(r"(?i)\b(?:now|today|current_(?:date|timestamp)|localtimestamp|curdate|getdate|sysdate)\b")
+_CLOCK = re.compile(
+    r"(?i)\b(?:now|today|(?:current|utc)_(?:date|timestamp)|(?:local|sys|clock_|statement_|transaction_)timestamp"
+    r"|curdate|getdate|sysdate)\b|\b(?:unixepoch|unix_timestamp|datetime|get_current_timestamp)\s*\(\s*\)"
+)
 _AFTER_WHERE = frozenset({"group", "having", "order", "qualify", "window", "on", "returning"})
 _COMPOUND = frozenset({"union", "intersect", "except", "limit"})
 
@@ -34,9 +37,19 @@ def changed_rows(statement: Statement, dialect: str) -> Choice | None:
     target = clauses.pop("update" if statement.action == "update" else "from", "")
     if not (match := _TARGET.fullmatch(target)) or clauses.keys() & {"from", "using", "limit"}:
         return None
-    assignments = _split(clauses.get("set", ""), dialect, ",")
-    assigned = frozenset(name for each in assignments for name in names_in(each.partition("=")[0].split(".")[-1]))
-    return Choice(_bare(match[1]), match[2] or match[1], clauses.get("where"), assigned)
+    return Choice(_bare(match[1]), match[2] or match[1], clauses.get("where"), frozenset(assignments(text, dialect)))
+
+
+def assignments(text: str, dialect: str) -> dict[str, str]:
+    """Each column that a statement's outer SET clauses name, in lower case, with the text of its values."""
+    tokens = list(_outer_tokens(text, dialect))
+    starts = [at for at, (word, _) in enumerate(tokens) if word in ("set", "from", "where", "when", "returning")]
+    found: dict[str, str] = {}
+    for start, stop in pairwise([*starts, len(tokens)]):
+        for each in _split(_between(text, tokens, start, stop), dialect, ",") if tokens[start][0] == "set" else ():
+            columns, _, value = each.partition("=")
+            found |= {name: f"{found.get(name, '')} {value}" for name in names_in(columns.split(".")[-1])}
+    return found
 
 
 def read_rows(statement: Statement, dialect: str) -> Choice | None:
@@ -65,6 +78,10 @@ def lasting_terms(condition: str, dialect: str) -> Iterator[str]:
 def goes_by_age(condition: str) -> bool:
     """Whether it counts back from the clock, so that it chooses more rows as time passes."""
     return bool(_CLOCK.search(condition) and re.search(r"(?i)-|\b(?:interval|date_?(?:sub|diff)|age)\b", condition))
+
+
+def reads_the_clock(text: str) -> bool:
+    return bool(_CLOCK.search(text))
 
 
 def names_in(text: str) -> set[str]:

@@ -8,7 +8,7 @@ from loadplan.model.errors import RefusedError
 from loadplan.model.parent_runs import parent_owners
 from loadplan.model.states import STOPPED, UNKNOWN_OUTCOME
 from loadplan.operations.backfills.hooks import waits_for
-from loadplan.operations.runs.append_history import history_to_check, is_part
+from loadplan.operations.runs.append_history import MAX_INSTANCES, history_to_check, is_part
 from loadplan.operations.runs.garbage import uncollected
 from loadplan.operations.runs.keeping import blocking_rivals, refuse_stale_values
 from loadplan.operations.runs.launch import Launch
@@ -16,7 +16,7 @@ from loadplan.operations.runs.requests import SCHEDULER
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.records import Instance, Run
 from loadplan.repository.repository import Repository
-from loadplan.repository.unfinished import abandon, is_abandoned, unfinished_runs
+from loadplan.repository.unfinished import abandon, is_abandoned, recent_instances, unfinished_runs
 
 if TYPE_CHECKING:
     from loadplan.operations.runs.unfinished import UnfinishedWork
@@ -118,7 +118,23 @@ class Admission:
             from loadplan.operations.runs.unloaded_rows import refuse_omitted_loaders
 
             refuse_omitted_loaders(self._rules.reader, launch, self._workload)
+        elif not (instance.admitted or launch.passes_over) and (previous := _run_with_more_steps(repository, launch)):
+            from loadplan.operations.runs.removed_loaders import refuse_removed_loaders
+
+            refuse_removed_loaders(self._rules.reader, launch, self._workload, previous)
         return passed
+
+
+def _run_with_more_steps(repository: Repository, launch: Launch) -> Instance | None:
+    """The last instance of the whole plan, if it has a step that the plan now lacks."""
+    recent = map(repository.instance, recent_instances(repository, launch.instance, MAX_INSTANCES))
+    if not (previous := next((each for each in recent if each and not is_part(each)), None)):
+        return None
+    names = {node.name for node in launch.engine.nodes}
+    steps = repository.steps(repository.latest_run(previous))
+    return (
+        previous if any(each.is_loader and not each.in_handler and each.name not in names for each in steps) else None
+    )
 
 
 def needs_a_person(repository: Repository, run: Run, *, asks_receipts: bool = False) -> bool:

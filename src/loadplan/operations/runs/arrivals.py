@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 from msgspec.structs import replace
 
@@ -11,8 +11,10 @@ from loadplan.engine.nodes import Node
 from loadplan.engine.restart import with_dependents
 from loadplan.model.errors import plural, some
 from loadplan.model.states import SUCCEEDED
-from loadplan.operations.runs.commands import choices, restart_again
+from loadplan.operations.runs.append_history import is_part
+from loadplan.operations.runs.commands import choices, restart_again, run_command
 from loadplan.operations.runs.followers import kept_by_refresh
+from loadplan.operations.runs.last_runs import LastRuns
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.redo import doubled_tables
 from loadplan.operations.runs.requests import Restart
@@ -38,6 +40,8 @@ class Arrivals:
     def __init__(self, workspace: Workspace, launch: Launch) -> None:
         self.workspace, self.launch = workspace, launch
         self._reader = WorkloadReader(workspace, launch.options.db)
+        # The loaders that this run leaves out, each with its plan, and whether its rows still await the second step.
+        self._absent: dict[Point, tuple[Workload, Loader, bool]] = {}
 
     @cached_property
     def _own(self) -> Workload:
@@ -54,15 +58,37 @@ class Arrivals:
     def check(self, earlier: Readings, unfinished: list[Instance]) -> ArrivalCheck | None:
         """--force alone accepts the rows that have arrived since `earlier`, but not those that arrive in this run."""
         watches, borrowed = self._with_histories(list(self._watches)), list(self._watches_for(unfinished))
+        elsewhere: Readings = {}
+        if is_part(self.launch.instance):
+            self._add_whole_plans(watches, borrowed, elsewhere)
         if not (watches or borrowed):
             return None
         options = self.launch.options
         accepts = self.launch.passes_over and not (isinstance(options, Restart) and options.redo)
-        readings = {} if accepts else earlier | self._readings_of_marked()
+        readings = {} if accepts else earlier | self._readings_of_marked() | elsewhere
         worked = {loader.name for loader in self._own.finished}  # not those that were skipped
         firsts = () if accepts else (watch.first for watch in watches)
-        begun = {first for first in firsts if first.variable or first.node.name in worked}
-        return ArrivalCheck(watches, borrowed, readings, begun, self.workspace.pool, self._explain)
+        begun = {first for first in firsts if first.variable or first.node.name in worked or first in self._absent}
+        return ArrivalCheck(watches, borrowed, readings, begun, self._explain)
+
+    def _add_whole_plans(self, watches: list[Watch], borrowed: list[Watch], readings: Readings) -> None:
+        """A part of a plan measures for the steps that it leaves out, and is held by the loaders that it leaves out."""
+        runs, store = LastRuns(self._reader, self.launch, self._own), self.workspace.repository.store
+        for plan, own in runs.plans():
+            whole, last = self._watches_of(plan, Engine(plan.tree, Setup({}))), cache(partial(runs.of, plan=plan))
+            for watch in whole.after_loaders():
+                first, second = watch.first.node.name, watch.second.name
+                if first in own:
+                    borrowed.append(replace(watch, first=Point(self._watches.nodes[own[first].name])))
+                elif second in own and not whole.is_restaged(watch):
+                    loaded, taken = last(whole.loaders[first]), last(whole.loaders[second])
+                    is_pending = bool(loaded and not (taken and taken.session > loaded.session))
+                    stored = readings_of(store, loaded.instance.id) if loaded else {}
+                    readings |= {(first, k): v for (step, k), v in stored.items() if loaded and step == loaded.step}
+                    watch.first.node.state.status = "done"  # in its own instance
+                    self._absent[watch.first] = plan, whole.loaders[first], is_pending
+                    point = Point(self._watches.nodes[own[second].name])
+                    watches.append(replace(watch, second=point, rerun=None if is_pending else "same"))
 
     def _with_histories(self, watches: list[Watch]) -> list[Watch]:
         # A step that ran before one of its loaders is redone only once its rows are put back, so the readings hold.
@@ -141,13 +167,16 @@ class Arrivals:
     def _explain(self, arrived: Arrived) -> str:
         watch = max(arrived, key=lambda each: arrived[each] or 0)
         first = watch.first
+        if absent := [each for each in arrived if each.first in self._absent]:
+            return self._explain_absent(absent, arrived)
         since = f"'{first.variable}' was refreshed" if first.variable else f"{first.name} read it"
         if watch.reader is not None:
-            since = "this script's committed statements read it"
+            since = "this step's committed statements read it"
         if rows := arrived[watch]:
+            harm = _HARMS[watch.harm] if watch.is_exact else _HARMS[watch.harm].replace("would", "may")
             problem = (
                 f"not run: {watch.table} has gained {plural(rows, 'row')} since {since}, "
-                f"and this step {_HARMS[watch.harm]}. A restart with --force accepts that."
+                f"and this step {harm}. A restart with --force accepts that."
             )
             return self._with_advice(problem, arrived, "To load the new rows")
         problem = (
@@ -157,6 +186,27 @@ class Arrivals:
         force = f"{self._restart(repeat=False, failed_only=bool(watch.second.node.state.progress))} --force"
         checked = choices(problem, [(force, "run this step as it is")], "If you have checked that none have, type")
         return self._with_advice(f"{checked}\nOtherwise they need loading.", arrived, "To load them")
+
+    def _explain_absent(self, held: list[Watch], arrived: Arrived) -> str:
+        watch = max(held, key=lambda each: arrived[each] or 0)
+        (plan, loader, _), rows = self._absent[watch.first], arrived[watch]
+        gained = f"has gained {plural(rows, 'row')}" if rows else "may have gained rows"
+        problem = (
+            f"not run: {loader.name} of {plan.instance.plan} is not in this run, and {watch.table} {gained} "
+            f"that it has not read. This step {_HARMS[watch.harm]}."
+        )
+        pending = [each for _, each, is_pending in (self._absent[each.first] for each in held) if is_pending]
+        run, effect = run_command(plan.instance), "then load them"
+        if doubled := dict(doubled_tables(pending)):
+            tables = some(sorted({str(table) for each in doubled.values() for table in each})) or "their targets"
+            run += " --fresh"
+            effect += f", once you have deleted from {tables} what {some(each.name for each in doubled)} last added"
+        lines = [
+            (f"loadplan abandon {self.launch.instance.id}", "give up this run"),
+            (run, effect),
+            (f"{self._restart(repeat=False)} --force", "or run this step as it is"),
+        ]
+        return choices(problem, lines)
 
     def _restart(self, redo: Iterable[str] = (), *, repeat: bool, failed_only: bool = False) -> str:
         instance = self.launch.instance

@@ -17,6 +17,7 @@ _EMPTIED = re.compile(
     rf"|(?:truncate(?:\s+table)?(?:\s+only)?|drop\s+table(?:\s+if\s+exists)?|replace\s+table)\s+{_TABLE})"
 )
 _CHANGED = re.compile(rf"(?i)\b(?:delete\s+from|(?<!\bdo )(?<!\bkey )update)\s+(?:only\s+)?(?!set\b){_TABLE}")
+_MERGED = re.compile(rf"(?i)\bmerge\s+(?:into\s+)?{_TABLE}|\bdelete\s+[\w.`]+\s+from\s+{_TABLE}")
 _READ = re.compile(rf"(?i)\b(?:(delete\s+)?from|join|using)\s+{_TABLE}")
 _FILLED = re.compile(rf"(?i)\b(?:into|copy|(?:create|replace|temp|temporary)\s+table)\s+{_TABLE}")
 # The highest value of a whole table, or of all its rows above a limit.
@@ -49,22 +50,42 @@ def tables_emptied(text: str) -> set[str]:
     return {_bare(a or b) for a, b in _EMPTIED.findall(text)}
 
 
+def tables_changed(text: str) -> set[str]:
+    return {*map(_bare, _CHANGED.findall(text)), *(_bare(a or b) for a, b in _MERGED.findall(text))}
+
+
 def _tables_taken(text: str) -> set[str]:
     """Those whose rows it may remove, mark or pass."""
-    return {*tables_emptied(text), *map(_bare, _CHANGED.findall(text)), *(each for _, each in highest_values_in(text))}
+    return {*tables_emptied(text), *tables_changed(text), *(each for _, each in highest_values_in(text))}
+
+
+def _is_opaque(program: Program) -> bool:
+    """Whether a routine, or a process with declared tables, may write what its text does not name."""
+    return any(
+        part.declares or (part.script and any(each.action == "opaque" for each in part.script.statements))
+        for part in program.walk()
+    )
 
 
 def _may_follow_itself(program: Program) -> bool:
-    """Whether a script may commit a load, and take the loaded rows in a later transaction."""
-    if not (script := program.script) or len(script.statements) < 2 or len(units := script.units()) < 2:
+    """Whether it may commit a load, and take the loaded rows in a later transaction."""
+    texts = []
+    for part in (each for each in program.walk() if each.script or not each.parts):
+        if not (script := part.script) or len(script.statements) < 2:
+            texts.append(part.text)
+        else:
+            texts += (";".join(each.text for each in script.statements[u.start : u.stop]) for u in script.units())
+    if len(texts) < 2 or program.bulk:
         return False
     filled: set[str] = set()
-    for unit in units:
-        text = ";".join(each.text for each in script.statements[unit.start : unit.stop])
-        if filled and _tables_taken(text) - filled - tables_filled(text):
+    read: set[str] = set()
+    for text in texts:
+        own = tables_filled(text)
+        if filled and ((_tables_taken(text) - own) | (own & read)) - filled:
             return True
-        filled |= tables_filled(text)
-    return False
+        filled |= own
+        read |= tables_read(text)
+    return _is_opaque(program)
 
 
 def kept_by_refresh(tree: Tree, step: Step, name: str) -> set[str]:
@@ -80,7 +101,7 @@ def kept_by_refresh(tree: Tree, step: Step, name: str) -> set[str]:
 def may_take_rows(programs: Programs) -> bool:
     """For a restart, whose programs leave out the loaders that have finished."""
     found = {*programs.steps.values(), *programs.refreshes.values()}
-    return any(_tables_taken(part.text) for program in found for part in program.walk())
+    return any(_is_opaque(program) or any(_tables_taken(part.text) for part in program.walk()) for program in found)
 
 
 def may_have_followers(tree: Tree, programs: Programs) -> bool:
@@ -88,11 +109,13 @@ def may_have_followers(tree: Tree, programs: Programs) -> bool:
     if any(step.after_readers or step.readers == "before" for step in steps):
         return True
     refreshed: set[str] = set()
+    limits: set[str] = set()
     for step in steps:
         for name in step.refresh:
             if query := programs.refreshes.get((step.scope, name)):
-                refreshed |= (tables := {table for _, table in highest_values(query)})
-                if tables and programs.readers and kept_by_refresh(tree, step, name):
+                refreshed |= {table for _, table in highest_values(query)}
+                limits |= tables_read(query.text)
+                if programs.readers and kept_by_refresh(tree, step, name):
                     return True
     highest = {program: {table for _, table in highest_values(program)} for program in set(programs.steps.values())}
     if len(programs.steps) > 1 and (maxima := refreshed.union(*highest.values())):  # a watermark may come from a target
@@ -104,18 +127,19 @@ def may_have_followers(tree: Tree, programs: Programs) -> bool:
     if all(len(step.children) < 2 or step.kind in ("graph", "parallel", "case") for step in steps):
         return False
     texts = {program: "\n;".join(part.text for part in program.walk()) for program in highest}
-    taken = {program: _tables_taken(text) for program, text in texts.items()}
-    if not any(taken.values()):
-        return False
     filled = {table for text in texts.values() for table in tables_filled(text)}
     read: set[str] = set()
+    has_read = False
     for phase in _phases(tree.root):
-        found = {programs.steps[step.name] for step in phase.walk() if step.name in programs.steps}
-        for program in found if read else ():
-            # A table that the plan does not fill may be read through a view.
-            if any(table in read or table not in filled for table in taken[program]):
+        found = [(step, programs.steps[step.name]) for step in phase.walk() if step.name in programs.steps]
+        for step, program in found if has_read else ():
+            if step.writes or _is_opaque(program) or not tables_filled(texts[program]).isdisjoint(read | limits):
                 return True
-        read.update(table for each in found for table in tables_read(texts[each]))
+            # A table that the plan does not fill may be read through a view.
+            if any(table in read or table not in filled for table in _tables_taken(texts[program])):
+                return True
+        read.update(table for _, each in found for table in tables_read(texts[each]))
+        has_read = has_read or bool(read) or any(step.reads or _is_opaque(each) for step, each in found)
     return False
 
 

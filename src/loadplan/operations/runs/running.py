@@ -15,6 +15,7 @@ from loadplan.operations.history.forecast import Replay, freeze_claims
 from loadplan.operations.history.status import run_report, status
 from loadplan.operations.reports import Notice, RunReport
 from loadplan.operations.runs import admission
+from loadplan.operations.runs.append_history import is_part
 from loadplan.operations.runs.database_files import bind_local_files
 from loadplan.operations.runs.events import Events, Listener
 from loadplan.operations.runs.followers import may_have_followers, may_take_rows
@@ -323,7 +324,7 @@ class _Execution(Watcher):
         unfinished = store.patiently(self._other_unfinished_instances)
         has_marks = any(node.state.absorbed == "marked done" for node in launch.engine.nodes)
         has_history = earlier or unfinished or has_marks or (launch.after and may_take_rows(launch.programs))
-        if not (has_history or may_have_followers(launch.engine.tree, launch.programs)):
+        if not (has_history or is_part(launch.instance) or may_have_followers(launch.engine.tree, launch.programs)):
             return None
         from loadplan.operations.runs.arrivals import Arrivals
 

@@ -5,6 +5,7 @@ So the steps that load them must run and succeed, whether they stand before that
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache, partial
 
 from loadplan.compiler.lineage.names import Key
 from loadplan.model.errors import RefusedError
@@ -13,8 +14,8 @@ from loadplan.model.tree import Step
 from loadplan.operations.runs.clean_ups import after_readers
 from loadplan.operations.runs.commands import choices, run_command
 from loadplan.operations.runs.effects import lasting_effects
+from loadplan.operations.runs.last_runs import LastRuns
 from loadplan.operations.runs.launch import Launch
-from loadplan.operations.runs.repeated_appends import executions_of, whole_plans
 from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.runs.workloads import Loader, Workload
 
@@ -26,11 +27,11 @@ def guard_unloaded_rows(launch: Launch, loaders: list[Loader], on: set[str]) -> 
     engine = launch.engine
     succeeded = {node.name for node in engine.nodes if node.state.status in SUCCEEDED}
     followers = defaultdict(list)
-    for loader, (follower, table) in _loads_of_staged_rows(engine.tree.root, loaders, on):
+    for loader, (follower, table) in loads_of_staged_rows(engine.tree.root, loaders, on):
         if loader.name in on:
             followers[loader.name].append(follower.name)
         elif loader.name not in succeeded:
-            does = _describe(follower, table)
+            does = describe(follower, table)
             raise RefusedError(
                 f"{loader.name} is switched off, and would miss the staged rows: {follower.name} {does}, so no later "
                 f"run stages them again. Switch {loader.name} on, or switch off the steps that stage its rows too. "
@@ -42,17 +43,27 @@ def guard_unloaded_rows(launch: Launch, loaders: list[Loader], on: set[str]) -> 
 
 def refuse_omitted_loaders(reader: WorkloadReader, launch: Launch, own: Workload) -> None:
     """For a new run of a selection or a lone scenario: the whole plan's next run would replace its staged rows."""
-    stages = any(each.effect.replaces - each.effect.clears for each in own.remaining)
-    if not (stages and any(each.effect.clears or each.limits or each.positions for each in own.remaining)):
-        return
-    for plan in whole_plans(reader, launch, own, {}):
-        on = {each.step.name for each in executions_of(own.remaining, own, plan) if each.step}
-        for loader, (follower, table) in _loads_of_staged_rows(plan.tree.root, plan.loaders, on):
-            if loader.name not in on:
+    runs = LastRuns(reader, launch, own)
+    for plan, on in runs.plans():
+        last, everything = cache(partial(runs.of, plan=plan)), {each.name for each in plan.loaders}
+        pairs = loads_of_staged_rows(plan.tree.root, plan.loaders, everything, with_guarded=True)
+        for loader in dict.fromkeys(each for each, (follower, _) in pairs if follower.name in on):
+            if loader.name in on:
+                continue
+            # Earlier runs may have staged its rows. An unfinished instance will load its own.
+            since = loaded.session if (loaded := last(loader)) else 0
+            stagers = (each for each in plan.loaders if each.effect.replaces - each.effect.clears)
+            staged = {
+                each.name
+                for each in stagers
+                if (ran := last(each)) and ran.session > since and not ran.instance.is_open
+            }
+            pairs = loads_of_staged_rows(plan.tree.root, plan.loaders, {*on, *staged}, with_guarded=True)
+            if found := next((each for other, each in pairs if other is loader and each[0].name in on), None):
                 name = plan.instance.plan
                 problem = (
                     f"{loader.name} of {name} is not in this run, and would miss the staged rows: "
-                    f"{follower.name} {_describe(follower, table)}, so no later run stages them again."
+                    f"{found[0].name} {describe(*found)}, so no later run stages them again."
                 )
                 lines = [
                     (run_command(plan.instance), f"run all of {name}"),
@@ -61,7 +72,7 @@ def refuse_omitted_loaders(reader: WorkloadReader, launch: Launch, own: Workload
                 raise RefusedError(choices(problem, lines))
 
 
-def _describe(follower: Loader, table: Key) -> str:
+def describe(follower: Loader, table: Key) -> str:
     return f"clears {table}" if table in follower.effect.clears else f"moves {table}"
 
 
@@ -80,7 +91,9 @@ def _followers_by_reader(root: Step, loaders: list[Loader], on: set[str]) -> dic
     return by_reader
 
 
-def _loads_of_staged_rows(root: Step, loaders: list[Loader], on: set[str]) -> Iterator[tuple[Loader, Follower]]:
+def loads_of_staged_rows(
+    root: Step, loaders: list[Loader], on: set[str], *, with_guarded: bool = False
+) -> Iterator[tuple[Loader, Follower]]:
     """Each step that passes on such rows from a table that the run replaces, unless the follower waits for it."""
     by_reader = _followers_by_reader(root, loaders, on)
     lasting = lasting_effects([each.effect for each in loaders])
@@ -90,7 +103,7 @@ def _loads_of_staged_rows(root: Step, loaders: list[Loader], on: set[str]) -> It
         sources = (table for table in effect.inputs if table not in effect.writes)
         inherited = {each: None for table in sources for each in staged.get(table, ())}
         for follower, table in inherited if at in lasting or effect.is_unseen else ():
-            is_guarded = loader is follower or loader.name in follower.step.after_readers
+            is_guarded = loader is follower or (not with_guarded and loader.name in follower.step.after_readers)
             if not is_guarded and (effect.is_unseen or effect.writes - effect.clears - {table}):
                 yield loader, (follower, table)
         if loader.name in on:

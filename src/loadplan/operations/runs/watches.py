@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from functools import cache, cached_property
 
 from msgspec.structs import replace
@@ -11,25 +12,29 @@ from loadplan.compiler.lineage.names import Key, database_of
 from loadplan.compiler.programs import ProgramReader
 from loadplan.engine.nodes import Node, in_order
 from loadplan.model.states import SUCCEEDED
-from loadplan.operations.runs.consumers import Change, changes_of, chosen_rows, consumes
+from loadplan.model.topology import Connection, UnresolvedError
+from loadplan.model.variables import mentioned
+from loadplan.operations.runs.consumers import Action, Change, actions_of, changes_of, chosen_rows, consumes
 from loadplan.operations.runs.followers import (
     highest_values,
     highest_values_in,
     kept_by_refresh,
-    tables_emptied,
+    tables_changed,
     tables_filled,
     tables_read,
 )
 from loadplan.operations.runs.value_bounds import Derivations
+from loadplan.operations.runs.watermark_tables import loads_with_movers
 from loadplan.operations.runs.workloads import Loader, Workload
-from loadplan.runner.arrivals import Harm, Point, Watch
+from loadplan.runner.arrivals import Harm, Point, Watch, has_committed
 from loadplan.scenarios.program import Program
-from loadplan.sql.conditions import goes_by_age, names_in
-from loadplan.sql.statements import Statement
+from loadplan.sql.conditions import assignments, goes_by_age, names_in, reads_the_clock
 
 # Lineage knows tables, but not columns.
 _LOWER_LIMIT = re.compile(r"(?i)\b([a-z_]\w*)[\"`]?\s*>=?\s*(?:\(|'?\$\{|\w+\s*[(.])")
 _UPPER_LIMIT = re.compile(r"(?i)(\w+)[\"`]?\s*(?:<(?!>)|\bbetween\b)|\}'?\s*>=?\s*(?:\w+\.)?(\w+)")
+_FIXED_LIMIT = re.compile(r"<=?\s*'?(?:\d|\$\{)")
+_COMPARISON = re.compile(r"(?i)(?<![<-])>|<(?!>)|\bbetween\b")
 _CONSTANT_ROWS = re.compile(r"(?i)\binto\s+[\w.\"`]*?(\w+)[\"`]?\s*(?:\([^()]*\)\s*)?\bvalues\b")
 
 
@@ -50,119 +55,229 @@ class Watches:
         self._chain = cache(self._find_chain)
         self._order = list(self.nodes.values())
         self._position = {name: at for at, name in enumerate(self.nodes)}
-        self._changes = cache(self._find_changes)
+        self._actions, self._changes = cache(self._find_actions), cache(self._find_changes)
+        self._written = {table.name.lower() for loader in workload.loaders for table in loader.effect.writes}
 
     def __iter__(self) -> Iterator[Watch]:
         yield from self.after_loaders()
-        yield from self._within_scripts()
+        yield from self._within_steps()
         yield from self.before_loaders()
         yield from self._between_loaders()
 
     def after_loaders(self) -> Iterator[Watch]:
-        """A step removes or marks rows of a loader's source, or moves its watermark to the source's highest value."""
-        # By the table's name: the loaders that have read it since the plan itself last put rows there.
-        readers = defaultdict[str, dict[tuple[Loader, Key], None]](dict)
+        """A step changes a loader's source or its watermark, and nothing shows that it keeps to the loaded rows."""
+        # The loaders that have read each table since the plan itself last put rows there.
+        readers = defaultdict[Key, list[Loader]](list)
+        users = defaultdict[str, dict[Loader, None]](dict)  # by a name that may be their watermark's table
+        merged: set[tuple[Loader, Key]] = set()  # the plan has since merged rows into it
+
+        def inputs(loader: Loader) -> list[Key]:
+            return [table for table in sorted(loader.effect.sources) if loader in readers[table]]
+
         for node in self.nodes.values():
-            for name, query, column, source in self._refreshed_maxima(node):
-                kept = kept_by_refresh(self.tree, node.step, name)
-                for loader, table in readers[source]:
-                    if self._uses_kept(loader, node, kept):
-                        yield from _watch(self._point(loader), Point(node, name), query, table, column, "passes")
+            for name in node.step.refresh:
+                if kept := kept_by_refresh(self.tree, node.step, name):
+                    for loader in dict.fromkeys(each for found in list(readers.values()) for each in found):
+                        if self._uses_kept(loader, node, kept):
+                            yield from self._refreshed(loader, Point(node, name), inputs(loader))
             if not (step := self.loaders.get(node.name)):
                 continue
-            effect = step.effect
-            if program := self._program(step):
-                for emptied in sorted(effect.replaces & effect.clears):
-                    for loader, table in readers[emptied.name.lower()]:
-                        if table == emptied:
-                            yield from _watch(self._point(loader), Point(node), program, table, None, "removes")
-                for change in self._changes(step):
-                    for loader, table in readers[change.rows.table]:
-                        if table in effect.writes - effect.replaces - effect.appends:
-                            yield from self._consumed(loader, self._statements(loader), step, change, table)
-                for column, source in highest_values(program):
-                    for loader, table in readers[source]:
-                        if table in effect.sources and self._goes_by(loader, effect.writes):
-                            yield from _watch(self._point(loader), Point(node), program, table, column, "passes")
+            effect, actions = step.effect, self._actions(step)
+            for table in sorted(effect.writes):
+                for loader in readers[table]:
+                    found = self._consumed(loader, self._actions(loader), step, self._changes(step, table), table)
+                    yield from (each for each in found if each.is_exact or (loader, table) not in merged)
+            for loader in dict.fromkeys(each for table in sorted(effect.writes) for each in users[table.name.lower()]):
+                yield from self._passed(loader, self._actions(loader), step, actions, inputs(loader))
             for table in effect.sources - effect.writes:
-                readers[table.name.lower()][step, table] = None
-            for table in effect.replaces | effect.appends:
-                readers[table.name.lower()] = {each: None for each in readers[table.name.lower()] if each[1] != table}
+                readers[table].append(step)
+            for name in self._limiting_names(step):
+                users[name][step] = None
+            for table in effect.writes:
+                if table in effect.replaces | effect.appends:
+                    readers[table] = []
+                elif any(each.program.bulk or each.fills(table.name.lower()) for each in actions):
+                    merged.update((loader, table) for loader in readers[table])
 
-    def _within_scripts(self) -> Iterator[Watch]:
-        """The same, for two statements of a script that commits in between."""
+    def _within_steps(self) -> Iterator[Watch]:
+        """The same, for two statements of a script, procedure or package that commits in between."""
         for step in self.loaders.values():
-            program = self._program(step)
-            if not program or not program.script or len(units := program.script.units()) < 2:
+            program, actions = self._program(step), self._actions(step)
+            if not program or len(actions) < 2 or (program.script and len(program.script.units()) < 2):
                 continue
-            statements, filled = program.script.statements, tables_filled(program.text)
-            loads = {
-                at: tables_read(each.text)
-                for at, each in enumerate(statements)
-                if each.action in ("insert", "merge", "create_as")
-            }
+            filled = {name for each in actions for name in tables_filled(each.text) if each.fills(name)}
+            loads = {at: tables_read(each.text) for at, each in enumerate(actions) if each.may_load}
             for table in sorted(each for each in step.effect.sources if each.name.lower() not in filled):
                 readers = [at for at, read in loads.items() if table.name.lower() in read]
-                through_view = [at for at, read in loads.items() if read - filled]
-                if (reader := min(readers or through_view, default=None)) is not None:
-                    start = next(unit.stop for unit in units if reader < unit.stop)
-                    yield from (replace(each, reader=reader) for each in self._from(start, step, program, table))
-
-    def _from(self, start: int, step: Loader, program: Program, table: Key) -> Iterator[Watch]:
-        """The script's statements from `start` on that take the rows which its earlier ones have loaded."""
-        statements, point, name = self._statements(step), self._point(step), table.name.lower()
-        for at in range(start, len(statements)):
-            text = statements[at].text
-            if name in tables_emptied(text):
-                yield from _watch(point, point, program, table, None, "removes", at)
-            for column in (column for column, source in highest_values_in(text) if source == name):
-                if self._goes_by(step, [each for each in step.effect.writes if each.name.lower() in names_in(text)]):
-                    yield from _watch(point, point, program, table, column, "passes", at)
-        for change in self._changes(step):
-            if change.rows.table == name and change.statement is not None and change.statement >= start:
-                yield from self._consumed(step, statements[: change.statement], step, change, table)
+                hidden = [at for at, read in loads.items() if read - filled or actions[at].is_opaque]
+                if (reader := min(readers or hidden, default=None)) is None:
+                    continue
+                start = reader + 1
+                if program.script:
+                    start = next(unit.stop for unit in program.script.units() if reader < unit.stop)
+                later = actions[start:]
+                changes = [each for each in self._changes(step, table) if each.action in later]
+                found = [
+                    watch
+                    for change in changes
+                    for watch in self._consumed(step, actions[: actions.index(change.action)], step, [change], table)
+                ]
+                found += self._passed(step, actions[:start], step, later, [table])
+                yield from (replace(each, reader=actions[reader].position) for each in found)
 
     def _consumed(
-        self, loader: Loader, loading: list[Statement], step: Loader, change: Change, table: Key
+        self, loader: Loader, loading: list[Action], step: Loader, changes: list[Change], table: Key
     ) -> Iterator[Watch]:
-        """An UPDATE or DELETE in `step` may take rows of the table that the `loading` statements have not seen."""
-        if table in loader.limits and table not in loader.effect.inputs:  # a watermark table has no rows to load
-            return
-        rows, program = change.rows, change.program
-        code = [
-            *(each.text for each in loading),
-            *(self._text(each) for each in self._chain(loader)[1:] if each is not step),
-        ]
-        if not (rows.condition or rows.assigned) or not program.script or not consumes(rows, ";".join(code)):
-            return
-        between = self._order[self._position[loader.name] : self._position[step.name] + 1]
-        if goes_by_age(rows.condition or "") or self._follows_the_load(change, table, between):
-            return
-        chosen = chosen_rows(change, loading, program.script.dialect, self._unsettled(between))
-        parts = (part for each in filter(None, (self._program(loader), program)) for part in each.walk())
-        chosen = chosen._replace(schemas=tuple(item for part in parts for item in part.schemas.items()))
-        first, second = self._point(loader), self._point(step)
-        for watch in _watch(first, second, program, table, None, "marks" if rows.assigned else "removes"):
-            yield replace(watch, statement=change.statement, chosen=chosen)
+        """These changes in `step` may take rows of the table that the `loading` statements have not seen."""
+        code = ";".join((*(each.text for each in loading), *self._later_code(loader, step)))
+        between = self._between(loader, step.name) if changes else []
+        for change in changes:
+            rows = change.rows
+            if rows.condition or rows.assigned:
+                is_watermark = table in loader.limits and table not in loader.effect.inputs  # it has no rows to load
+                is_purge = goes_by_age(rows.condition or "") and (change.is_exact or not rows.assigned)
+                if is_watermark or is_purge or not consumes(rows, code):
+                    continue
+                if self._follows_the_load(change, table, loading, between):
+                    continue
+            chosen = chosen_rows(change, loading, self._unsettled(between))
+            harm: Harm = "marks" if rows.assigned else "removes"
+            for watch in self._watch(self._point(loader), self._point(step), table, None, harm):
+                yield replace(watch, position=change.action.position, chosen=chosen, is_exact=change.is_exact)
 
-    def _follows_the_load(self, change: Change, table: Key, between: list[Node]) -> bool:
+    def _follows_the_load(self, change: Change, table: Key, loading: list[Action], between: list[Node]) -> bool:
         """Whether it chooses its rows by what the steps from the loader up to its own have written."""
-        names = names_in(change.rows.condition or "")
-        steps = [self.loaders[node.name] for node in between if node.name in self.loaders]
-        changes = [each for step in steps for each in self._changes(step)]
-        earlier = changes[: next(at for at, each in enumerate(changes) if each is change)]
-        if any(each.rows.table == change.rows.table and each.rows.assigned & names for each in earlier):
-            return True
-        for step in steps[:-1]:  # in a way that cannot be read, such as a MERGE
-            is_read = any(each.rows.table == change.rows.table for each in self._changes(step))
-            if names and table in step.effect.writes - step.effect.clears and not is_read:
-                return True
-        if "select" not in names or tables_read(change.rows.condition or "") == {change.rows.table}:
+        if not change.action.statement:
             return False
-        written = {each for step in steps for each in step.effect.writes} - {table}
+        condition = change.rows.condition or ""
+        names, read = names_in(condition), tables_read(condition)
+        steps = [self.loaders[node.name] for node in between if node.name in self.loaders]
+        changes = [each for step in steps for each in self._changes(step, table)]
+        earlier = changes[: next(at for at, each in enumerate(changes) if each is change)]
+        # A marker that cannot be read has a watch of its own.
+        if any(each.rows.assigned & names or (names and not each.action.statement) for each in earlier):
+            return True
+        if names and any(each.action.is_opaque for each in earlier):
+            return True
+        written = {each for step in steps[:-1] for each in step.effect.writes} - {table}
+        if not change.is_exact:
+            loaded = {each.name.lower() for each in written}.union(*(tables_filled(each.text) for each in loading))
+            is_hidden = not read - {change.rows.table} <= self._written or change.action.is_opaque
+            is_joined = not (loaded - {change.rows.table}).isdisjoint(names)
+            return is_joined or (is_hidden and not written.isdisjoint(steps[-1].effect.sources))
+        if "select" not in names or read == {change.rows.table}:
+            return False
         return any(step.effect.is_unseen for step in steps) or any(
-            each in steps[-1].effect.sources or each.name.lower() in names for each in written
+            each in steps[-1].effect.sources or each.name.lower() in names
+            for each in written | (steps[-1].effect.writes - {table})
         )
+
+    def _passed(
+        self, loader: Loader, loading: list[Action], step: Loader, actions: list[Action], sources: list[Key]
+    ) -> Iterator[Watch]:
+        """These actions of `step` may move the loader's watermark past rows of its sources that it has not seen."""
+        first, second = self._point(loader), self._point(step)
+        written = {table.name.lower() for table in step.effect.writes} & self._limiting_names(loader)
+        code = ";".join((*(each.text for each in loading), *map(self._derivations.code, loader.chooses_by)))
+        marks = self._watermark_tables(loader, loading, step) if _COMPARISON.search(code) else set()
+        for action in actions if written else ():
+            names = written & names_in(action.text) if loader is step else written
+            maxima = highest_values_in(action.text) if names and action.program.script else []
+            found = [
+                watch
+                for column, name in maxima
+                for table in sources
+                if table.name.lower() == name and table in step.effect.sources
+                for watch in self._watch(first, second, table, column, "passes")
+            ]
+            if not found and (value := self._new_value(action, actions, marks, code)) is not None:
+                is_hidden = action.is_opaque and not self._reads_only_the_load(step, sources)
+                if not self._is_fixed(value, loader, step.name, marks, is_hidden=is_hidden):
+                    found += self._fingerprints(loader, second, [t for t in sources if t.name.lower() not in marks])
+            yield from (replace(each, position=action.position) for each in found)
+
+    def _refreshed(self, loader: Loader, refresh: Point, sources: list[Key]) -> Iterator[Watch]:
+        """The same, for a refresh that gives a kept variable its value."""
+        if not (query := self._code.peek_refresh(refresh.variable or "", self.tree.scopes[refresh.node.step.scope])):
+            return
+        maxima = [(c, table) for c, name in highest_values(query) for table in sources if table.name.lower() == name]
+        for column, table in maxima:
+            yield from self._watch(self._point(loader), refresh, table, column, "passes")
+        if not (maxima or self._is_fixed(query.text, loader, refresh.node.name, set())):
+            yield from self._fingerprints(loader, refresh, sources)
+
+    def _watermark_tables(self, loader: Loader, loading: list[Action], step: Loader) -> set[str]:
+        """Those that `step` writes, and that limit the loader's rows without being its target."""
+        limits = {table.name.lower() for table in loader.limits | (loader.effect.sources & step.positions)}
+        limits |= tables_read(" ".join(map(self._derivations.code, loader.chooses_by)))
+        own = self._targets(loader) if loader is not step else set[str]()
+        targets = own.union(*(tables_filled(each.text) for each in loading))
+        moved = (table for table in step.effect.writes - step.effect.clears if self._moves_its_row(step, table, loader))
+        return ({table.name.lower() for table in moved} & limits) - targets
+
+    def _moves_its_row(self, step: Loader, table: Key, loader: Loader) -> bool:
+        """One table often has a row for each load."""
+        return loader is step or step in self._movers.get((loader, table), (step,))
+
+    @cached_property
+    def _movers(self) -> dict[tuple[Loader, Key], set[Loader]]:
+        loaders, found = list(self.loaders.values()), defaultdict[tuple[Loader, Key], set[Loader]](set)
+        for table, chain, movers in loads_with_movers(loaders, self.loaders):
+            found[chain[0], table].update(loaders[at] for at in movers)
+        return found
+
+    def _new_value(self, action: Action, actions: list[Action], marks: set[str], loading_code: str) -> str | None:
+        """The code that gives one of these tables its watermark. None if the action does not write them."""
+
+        def writes(each: Action) -> bool:
+            return each.may_write and not marks.isdisjoint(tables_filled(each.text) | tables_changed(each.text))
+
+        if not (writes(action) or (marks and action.is_opaque and not any(map(writes, actions)))):
+            return None
+        if not (action.statement and action.statement.action == "update"):
+            return action.text
+        used = names_in(loading_code)
+        others = (value for name, value in assignments(action.text, action.dialect).items() if name not in used)
+        text = action.text
+        for value in others:  # such as the time of the last change
+            text = text.replace(value.strip(), "", 1)
+        return text
+
+    def _reads_only_the_load(self, step: Loader, sources: list[Key]) -> bool:
+        read = step.effect.sources - step.effect.writes
+        return bool(read) and read.isdisjoint(sources) and {each.name.lower() for each in read} <= self._written
+
+    def _is_fixed(self, code: str, loader: Loader, mover: str, marks: set[str], *, is_hidden: bool = False) -> bool:
+        """Whether the watermark comes from what the load has written, or from values that the loader had."""
+        unsettled = self._unsettled(self._between(loader, mover))
+        names = names_in(code) if is_hidden else set(mentioned(code))
+        is_shared = bool(names & loader.selects_by - {"load_date"}) and names.isdisjoint(unsettled)
+        if is_shared and (is_hidden or not tables_read(code)):
+            return True
+        code = "\n;".join((code, *map(self._derivations.code, names & unsettled)))
+        read = tables_read(code) - marks
+        if is_hidden or (reads_the_clock(code) and not (read and "max" in names_in(code))):
+            return False
+        sources = {table.name.lower() for table in loader.effect.sources - self._staging}
+        return (read <= self._written and read.isdisjoint(sources)) or bool(_FIXED_LIMIT.search(code))
+
+    def _fingerprints(self, loader: Loader, second: Point, sources: list[Key]) -> Iterator[Watch]:
+        """The count of each source, and the highest value of the column that the loader limits."""
+        for table in (each for each in sources if each in loader.effect.inputs):
+            for column in (None, *self._limited_columns(loader, table)[:1]):
+                found = self._watch(self._point(loader), second, table, column, "passes")
+                yield from (replace(each, is_exact=False) for each in found)
+
+    def _limiting_names(self, loader: Loader) -> set[str]:
+        """Lineage does not follow a value through `set` or `hand_on`, so its queries' words count as tables."""
+        words = names_in(" ".join(map(self._derivations.code, loader.chooses_by)))
+        return words | {table.name.lower() for table in loader.effect.sources | loader.limits}
+
+    def _later_code(self, loader: Loader, step: Loader) -> Iterator[str]:
+        return (self._text(each) for each in self._chain(loader)[1:] if each is not step)
+
+    def _between(self, loader: Loader, last: str) -> list[Node]:
+        return self._order[self._position[loader.name] : self._position[last] + 1]
 
     def _unsettled(self, between: list[Node]) -> set[str]:
         """The variables that may have other values in the last of these steps than in the first."""
@@ -174,14 +289,22 @@ class Watches:
             names |= {name for scope in scopes for name in scope.variables} - {"load_date"}
         return names
 
-    def _find_changes(self, loader: Loader) -> list[Change]:
+    def _find_actions(self, loader: Loader) -> list[Action]:
         program = self._program(loader)
-        return list(changes_of(program)) if program else []
+        return list(actions_of(program)) if program else []
 
-    def _statements(self, loader: Loader) -> list[Statement]:
-        program = self._program(loader)
-        parts = program.walk() if program else ()
-        return [each for part in parts if part.script and not part.bulk for each in part.script.statements]
+    def _find_changes(self, step: Loader, table: Key) -> list[Change]:
+        effect = step.effect
+        is_reloaded = table in effect.replaces - effect.clears - effect.sources and not step.step.writes
+        if table not in effect.writes or is_reloaded:
+            return []  # a table that the plan reloads gets no rows from outside
+        is_changed = table in effect.deletes or table not in effect.appends
+        return changes_of(self._actions(step), table.name.lower(), is_changed=is_changed)
+
+    def is_restaged(self, watch: Watch) -> bool:
+        """Whether the plan replaces the table before its loader, so that its present rows are not needed."""
+        before = (self.loaders.get(node.name) for node in self._order[: self._position[watch.first.node.name]])
+        return any(watch.table in map(str, each.effect.replaces) for each in before if each)
 
     def already_taken(self, held: Watch) -> list[Node]:
         """The steps that have since removed, marked or passed the loader's rows, which it would not read again."""
@@ -192,10 +315,9 @@ class Watches:
             if node.state.status in SUCCEEDED and node.name in self.loaders
             if held.table in map(str, self.loaders[node.name].effect.writes)
         ]
-        for watch in (*self.after_loaders(), *self._within_scripts()):
+        for watch in (*self.after_loaders(), *self._within_steps()):
             state = watch.second.node.state
-            committed = state.progress.statements if state.progress and not state.progress.at else 0
-            has_run = state.status in SUCCEEDED or (watch.statement is not None and watch.statement < committed)
+            has_run = state.status in SUCCEEDED or has_committed(state.progress, watch.position)
             if watch.first == held.first and has_run and not watch.second.variable:
                 found.append(watch.second.node)
         return found
@@ -283,11 +405,7 @@ class Watches:
         )
 
     def _goes_by(self, loader: Loader, tables: Collection[Key]) -> bool:
-        if not (loader.effect.sources | loader.limits).isdisjoint(tables):
-            return True
-        # Lineage does not follow a value through `set` or `hand_on`.
-        words = set(re.findall(r"\w+", " ".join(map(self._derivations.code, loader.chooses_by)).lower()))
-        return any(table.name.lower() in words for table in tables)
+        return not self._limiting_names(loader).isdisjoint(table.name.lower() for table in tables)
 
     def _find_chain(self, loader: Loader) -> list[Loader]:
         """The loader, and the steps that take its rows on from staging tables."""
@@ -334,8 +452,24 @@ class Watches:
         return "\n;".join(part.text for part in program.walk() if part.script) if program else ""
 
     def _before(self, first: Point, loader: Loader, table: Key, column: str, harm: Harm) -> Iterator[Watch]:
-        if program := self._program(loader):
-            yield from _watch(first, self._point(loader), program, table, column, harm)
+        naming = [each.position for each in self._actions(loader) if table.name.lower() in each.text.lower()]
+        for watch in self._watch(first, self._point(loader), table, column, harm):
+            yield replace(watch, position=naming[-1] if naming else ())
+
+    def _watch(self, first: Point, second: Point, table: Key, column: str | None, harm: Harm) -> Iterator[Watch]:
+        """Yields nothing if no connection of the two steps leads to the table."""
+        for point in (second, first):
+            step, scope = point.node.step, self.tree.scopes[point.node.step.scope]
+            program = self._code.peek_refresh(point.variable, scope) if point.variable else self._code.leaf(step, scope)
+            if not program:
+                continue
+            connections = [part.connection for part in program.walk() if part.connection]
+            if point is first:
+                with suppress(UnresolvedError):  # a process declares its tables in the default connection
+                    connections.append(program.topology.connection(step.connection))
+            if connection := next((each for each in connections if database_of(each) == table.database), None):
+                yield Watch(first, second, harm, connection, str(table), _quoted(table, program, connection), column)
+                return
 
 
 def _in_run_order(node: Node) -> Iterator[Node]:
@@ -344,19 +478,10 @@ def _in_run_order(node: Node) -> Iterator[Node]:
         yield from _in_run_order(child)
 
 
-def _watch(
-    first: Point, second: Point, program: Program, table: Key, column: str | None, harm: Harm, at: int | None = None
-) -> Iterator[Watch]:
-    """`program` and the statement `at` are `second`'s. Yields nothing if its connections do not lead to the table."""
-    connections = (part.connection for part in program.walk() if part.connection)
-    if not (connection := next((each for each in connections if database_of(each) == table.database), None)):
-        return
+def _quoted(table: Key, program: Program, connection: Connection) -> str:
     names, quote = [table.schema, table.name], '"'
     if connection.dialect == "mysql":  # lineage folds names, but the server may not
         code = " ".join((*(part.text for part in program.walk()), *program.schemas.values(), connection.identity))
         spellings = {word.lower(): word for word in re.findall(r"\w+", re.sub(r"--.*", "", code))}
         names, quote = [spellings.get(name, name) for name in names], "`"
-    quoted = ".".join(quote + name.replace(quote, quote * 2) + quote for name in names if name)
-    statements = program.script.statements if program.script else []
-    last = max((at for at, each in enumerate(statements) if table.name.lower() in each.text.lower()), default=None)
-    yield Watch(first, second, harm, connection, str(table), quoted, column, last if at is None else at)
+    return ".".join(quote + name.replace(quote, quote * 2) + quote for name in names if name)

@@ -1,0 +1,55 @@
+"""When each step of a plan has last run: in the plan, in a selection or alone."""
+
+from collections import defaultdict
+from functools import cached_property
+from typing import NamedTuple
+
+from loadplan.operations.runs.append_history import MAX_INSTANCES, History
+from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.repeated_appends import executions_of, whole_plans
+from loadplan.operations.runs.workload_reader import WorkloadReader
+from loadplan.operations.runs.workloads import Loader, Workload
+from loadplan.repository.records import Instance
+from loadplan.repository.unfinished import places_since
+
+
+class LastRun(NamedTuple):
+    session: int
+    instance: Instance
+    step: str  # its name there
+
+
+class LastRuns:
+    """For a launch of a selection or a lone scenario."""
+
+    def __init__(self, reader: WorkloadReader, launch: Launch, own: Workload) -> None:
+        self._reader, self._launch, self._own = reader, launch, own
+
+    @cached_property
+    def _history(self) -> History:
+        history: History = defaultdict(set)
+        for number, place in sorted(places_since(self._reader.workspace.repository, self._own.instance.project, None)):
+            if number != self._own.instance.id:
+                history[number].add(place.rpartition(":")[0] or place)
+        return history
+
+    def plans(self) -> list[tuple[Workload, dict[str, Loader]]]:
+        """The whole plans that it is a part of, each with the launch's loaders by their names there."""
+        own = self._own
+        return [
+            (plan, {each.step.name: each.loader for each in executions_of(own.loaders, own, plan) if each.step})
+            for plan in (whole_plans(self._reader, self._launch, own, self._history) if own.loaders else ())
+        ]
+
+    def of(self, step: Loader, plan: Workload) -> LastRun | None:
+        """Of a step of one of those plans. Only runs that committed all their work count."""
+        file = step.file or step.step.place.file
+        numbers = [number for number, files in self._history.items() if file in files][-MAX_INSTANCES:]
+        instances = filter(None, map(self._reader.workspace.repository.instance, numbers))
+        found = (
+            LastRun(work.session, other.instance, each.loader.name)
+            for other in filter(None, (self._reader.beside(self._launch, instance) for instance in instances))
+            for each in executions_of(other.finished, other, plan)
+            if each.step is step and (work := other.work.get(each.loader.name)) and work.is_whole
+        )
+        return max(found, key=lambda each: each.session, default=None)
