@@ -132,9 +132,8 @@ def _run_with_more_steps(repository: Repository, launch: Launch) -> Instance | N
         return None
     names = {node.name for node in launch.engine.nodes}
     steps = repository.steps(repository.latest_run(previous))
-    return (
-        previous if any(each.is_loader and not each.in_handler and each.name not in names for each in steps) else None
-    )
+    had = {each.name for each in steps if each.is_loader and not each.in_handler}
+    return previous if had - names else None
 
 
 def needs_a_person(repository: Repository, run: Run, *, asks_receipts: bool = False) -> bool:

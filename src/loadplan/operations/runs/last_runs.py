@@ -36,9 +36,10 @@ class LastRuns:
     def plans(self) -> list[tuple[Workload, dict[str, Loader]]]:
         """The whole plans that it is a part of, each with the launch's loaders by their names there."""
         own = self._own
+        loaders = list(dict.fromkeys((*own.finished, *own.remaining)))
         return [
-            (plan, {each.step.name: each.loader for each in executions_of(own.loaders, own, plan) if each.step})
-            for plan in (whole_plans(self._reader, self._launch, own, self._history) if own.loaders else ())
+            (plan, {each.step.name: each.loader for each in executions_of(loaders, own, plan) if each.step})
+            for plan in (whole_plans(self._reader, self._launch, own, self._history) if loaders else ())
         ]
 
     def of(self, step: Loader, plan: Workload) -> LastRun | None:

@@ -52,12 +52,8 @@ def refuse_omitted_loaders(reader: WorkloadReader, launch: Launch, own: Workload
                 continue
             # Earlier runs may have staged its rows. An unfinished instance will load its own.
             since = loaded.session if (loaded := last(loader)) else 0
-            stagers = (each for each in plan.loaders if each.effect.replaces - each.effect.clears)
-            staged = {
-                each.name
-                for each in stagers
-                if (ran := last(each)) and ran.session > since and not ran.instance.is_open
-            }
+            stagers = ((each, last(each)) for each in plan.loaders if each.effect.replaces - each.effect.clears)
+            staged = {each.name for each, ran in stagers if ran and ran.session > since and not ran.instance.is_open}
             pairs = loads_of_staged_rows(plan.tree.root, plan.loaders, {*on, *staged}, with_guarded=True)
             if found := next((each for other, each in pairs if other is loader and each[0].name in on), None):
                 name = plan.instance.plan
