@@ -148,3 +148,21 @@ def test_the_watermark_of_another_load_in_the_same_table_may_move(on):
     bench.query("create table marks as select 'a' as name, at_time from mark")
     assert restart(bench).status == "done"
     assert loaded_after_next_run(bench) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("written", ["inbox/*.csv", "inbox/"])
+@pytest.mark.parametrize("arrives", [True, False])
+def test_a_shell_clean_up_of_files(on, written, arrives):
+    clean = f"name: follow, shell: rm inbox/*.csv, reads: [], writes: ['{written}']"
+    load = LOAD.replace("src", "read_csv('inbox/*.csv')")
+    bench = shop(on("duckdb"), load, "select 1", STEPS.replace("run: follow", clean))
+    bench.write("inbox/a.csv", "n\n1\n2\n")
+    assert bench.run().status == "error"
+    bench.write("fixed", "")
+    if arrives:
+        bench.write("inbox/b.csv", "n\n3\n")
+        choose(bench, bench.project.restart(1).step("follow").error, "run load again")
+    else:
+        assert bench.project.restart(1).status == "done"
+    assert bench.column("select n from fact order by n") == ([1, 2, 3] if arrives else [1, 2])
+    assert not list((bench.folder / "inbox").iterdir())

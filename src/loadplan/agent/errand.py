@@ -79,12 +79,12 @@ class Errand:
             return Reply(own_fault(error, self.session))
         return Reply(*self._visit.executor.carry_out(program, self.session, order.refresh))
 
-    def _measure(self, name: str, query: str) -> Reply:
+    def _measure(self, name: str | None, query: str) -> Reply:
         """A query that the database rejects succeeds with no value."""
         program, executor = self._desk.patiently(lambda: self._visit.program(self._order)), self._visit.executor
         own = (part.connection for part in program.walk() if part.connection and part.connection.name == name)
         try:
-            connection = next(own, None) or program.topology.connection(name)
+            connection = (next(own, None) or program.topology.connection(name)) if name else None
             return Reply(Outcome(OK), measure(executor.pool, connection, query, self.session))
         except (RejectedQueryError, UnresolvedError) as error:
             return Reply(Outcome(OK, self.secrets.mask(str(error))))

@@ -41,7 +41,7 @@ class Order(Struct, frozen=True, tag=True):
     resume: Progress | None
     expected: Expected | None = None
     accepted: tuple[FailedCheck, ...] = ()
-    measure: tuple[str, str] | None = None  # in place of that work: a connection, and a query for one value there
+    measure: tuple[str | None, str] | None = None  # in place of that work: a connection, and a query for one value
 
 
 class Probe(Struct, frozen=True, tag=True):

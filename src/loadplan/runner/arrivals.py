@@ -16,7 +16,7 @@ from loadplan.databases.base import DatabaseError
 from loadplan.engine.nodes import Node
 from loadplan.model.states import CANCELLED, FAILED, NEW_ROWS, SUCCEEDED, Outcome, Progress
 from loadplan.model.topology import Connection
-from loadplan.model.variables import typed
+from loadplan.model.variables import assigned, typed
 from loadplan.repository.readings import Readings
 from loadplan.runner.journal import Work
 from loadplan.scenarios.executor import own_fault
@@ -24,7 +24,7 @@ from loadplan.scenarios.measuring import NULL, RejectedQueryError
 from loadplan.scenarios.session import CancelledError, Session
 from loadplan.sql.placeholders import holes, parse_template, render
 
-Measurer = Callable[[Connection, str], str]  # runs a query where the step runs
+Measurer = Callable[[Connection | None, str], str]  # runs a query where the step runs
 
 
 # What the second step would do: remove the new rows, mark them as loaded, move a watermark past them, load them
@@ -70,9 +70,9 @@ class Watch(Struct, frozen=True):
     first: Point
     second: Point
     harm: Harm
-    connection: Connection
+    connection: Connection | None  # None for files
     table: str  # for messages
-    quoted: str  # for SQL
+    quoted: str  # for SQL; of files, the patterns that the first step reads and the second writes, a line each
     column: str | None  # of the watermark
     position: Position = ()  # of the second step's statement that takes the rows
     reader: Position | None = None  # within one step, that of the statement that loads them
@@ -103,6 +103,8 @@ class Watch(Struct, frozen=True):
 
     def query(self, session: Session) -> str:
         """The measure, with the session's values. Raises ValueError if it lacks one."""
+        if not self.connection:
+            return assigned(self.quoted, session.values, session.variables) or ""
         if not self.chosen.filters:
             return self.measure
         template, schemas = parse_template(self.measure, self.connection.dialect), dict(self.chosen.schemas)
@@ -112,7 +114,7 @@ class Watch(Struct, frozen=True):
         return render(template, typed(names, session.values, session.variables) | schemas, self.connection.dialect)
 
 
-Arrived = dict[Watch, int | None]  # the numbers of new rows; None if no reading tells
+Arrived = dict[Watch, int | None]  # the numbers of new rows, or above 0 for new files; None if no reading tells
 
 
 class ArrivalCheck:
@@ -184,7 +186,7 @@ class ArrivalCheck:
         return readings
 
     def _arrivals(self, watches: Iterable[Watch], session: Session) -> Arrived:
-        values: dict[tuple[Connection, str], str | None] = {}
+        values: dict[tuple[Connection | None, str], str | None] = {}
 
         def now(watch: Watch) -> str | None:
             if (measured := (watch.connection, watch.measure)) not in values:
@@ -206,7 +208,8 @@ class ArrivalCheck:
 
     def _new_rows(self, watch: Watch, now: Callable[[Watch], str | None], session: Session) -> int | None:
         is_inherited = watch.first in self._inherited
-        if is_inherited and watch.rerun and not watch.column and (watch.harm == "removes" or watch.chosen.filters):
+        takes_counted = watch.connection and not watch.column and (watch.harm == "removes" or watch.chosen.filters)
+        if is_inherited and watch.rerun and takes_counted:
             # It has taken the rows that were counted, so the reading says nothing about those that are there now.
             left = now(watch)
             if not watch.is_exact and left != "0":

@@ -34,7 +34,7 @@ class Work(Struct, eq=False):
     id: int | None = None  # a refresh is not recorded as a session
     is_remote: bool = False
     route: tuple[Route, str] | None = None  # with its token, while it is checked before it goes to an agent
-    measure: tuple[str, str] | None = None  # it is only this query, on the connection of that name
+    measure: tuple[str | None, str] | None = None  # it is only this query, on the connection of that name
 
 
 def record_of(node: Node) -> StepRecord:

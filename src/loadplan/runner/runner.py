@@ -274,15 +274,16 @@ class Runner:
             outcome, value = self._executor.carry_out(work.program, work.session, work.start.refresh)
             self._post(partial(self._ended, work, outcome, value))
 
-    def _measure(self, work: Work, connection: Connection, query: str) -> str:
+    def _measure(self, work: Work, connection: Connection | None, query: str) -> str:
         """On the step's agent if the step uses that database, or if this machine cannot."""
         is_used = any(part.connection == connection for part in work.program.walk())
-        is_elsewhere = connection.unset or (connection.path and not Path(connection.path).exists())
+        is_elsewhere = not connection or connection.unset or (connection.path and not Path(connection.path).exists())
         if not (work.route and (is_used or is_elsewhere)):
             return measure(self._pool, connection, query, work.session)
         if self.secrets.holds_any(query):
             raise RejectedQueryError("its condition holds a secret, which is never sent to an agent.")
-        asking, route = Work(work.start, work.program, work.session, measure=(connection.name, query)), work.route[0]
+        route, name = work.route[0], connection.name if connection else None
+        asking = Work(work.start, work.program, work.session, measure=(name, query))
         replies, answered = list[Reply](), threading.Event()
 
         def answer(reply: Reply) -> None:

@@ -173,15 +173,14 @@ class Arrivals:
         if watch.reader is not None:
             since = "this step's committed statements read it"
         if rows := arrived[watch]:
-            harm = _HARMS[watch.harm] if watch.is_exact else _HARMS[watch.harm].replace("would", "may")
             problem = (
-                f"not run: {watch.table} has gained {plural(rows, 'row')} since {since}, "
-                f"and this step {harm}. A restart with --force accepts that."
+                f"not run: {watch.table} has gained {_gain(watch, rows)} since {since}, "
+                f"and this step {_harm(watch)}. A restart with --force accepts that."
             )
             return self._with_advice(problem, arrived, "To load the new rows")
         problem = (
             f"not run: loadplan cannot tell whether rows have arrived in {watch.table} since {since}, "
-            f"as it has no measurement from then that fits this step. If some have, this step {_HARMS[watch.harm]}."
+            f"as it has no measurement from then that fits this step. If some have, this step {_harm(watch)}."
         )
         force = f"{self._restart(repeat=False, failed_only=bool(watch.second.node.state.progress))} --force"
         checked = choices(problem, [(force, "run this step as it is")], "If you have checked that none have, type")
@@ -190,10 +189,10 @@ class Arrivals:
     def _explain_absent(self, held: list[Watch], arrived: Arrived) -> str:
         watch = max(held, key=lambda each: arrived[each] or 0)
         (plan, loader, _), rows = self._absent[watch.first], arrived[watch]
-        gained = f"has gained {plural(rows, 'row')}" if rows else "may have gained rows"
+        gained = f"has gained {_gain(watch, rows)}" if rows else "may have gained rows"
         problem = (
             f"not run: {loader.name} of {plan.instance.plan} is not in this run, and {watch.table} {gained} "
-            f"that it has not read. This step {_HARMS[watch.harm]}."
+            f"that it has not read. This step {_harm(watch)}."
         )
         pending = [each for _, each, is_pending in (self._absent[each.first] for each in held) if is_pending]
         run, effect = run_command(plan.instance), "then load them"
@@ -254,3 +253,11 @@ class Arrivals:
         if to_undo:
             lead += f", undo what {some(node.name for node in to_undo)} did to the source or the watermark"
         return choices(problem, [(command, effect)], f"{lead}, and then type")
+
+
+def _gain(watch: Watch, rows: int) -> str:
+    return plural(rows, "row") if watch.connection else "new or changed files"
+
+
+def _harm(watch: Watch) -> str:
+    return _HARMS[watch.harm] if watch.is_exact else _HARMS[watch.harm].replace("would", "may", 1)

@@ -139,7 +139,7 @@ def may_have_followers(tree: Tree, programs: Programs) -> bool:
             if any(table in read or table not in filled for table in _tables_taken(texts[program])):
                 return True
         read.update(table for _, each in found for table in tables_read(texts[each]))
-        has_read = has_read or bool(read) or any(step.reads or _is_opaque(each) for step, each in found)
+        has_read = has_read or bool(read) or any(step.reads or each.touches or _is_opaque(each) for step, each in found)
     return False
 
 

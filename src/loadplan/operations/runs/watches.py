@@ -8,6 +8,7 @@ from functools import cache, cached_property
 
 from msgspec.structs import replace
 
+from loadplan.compiler.lineage.file_patterns import overlap
 from loadplan.compiler.lineage.names import Key, database_of
 from loadplan.compiler.programs import ProgramReader
 from loadplan.engine.nodes import Node, in_order
@@ -35,6 +36,7 @@ _LOWER_LIMIT = re.compile(r"(?i)\b([a-z_]\w*)[\"`]?\s*>=?\s*(?:\(|'?\$\{|\w+\s*[
 _UPPER_LIMIT = re.compile(r"(?i)(\w+)[\"`]?\s*(?:<(?!>)|\bbetween\b)|\}'?\s*>=?\s*(?:\w+\.)?(\w+)")
 _FIXED_LIMIT = re.compile(r"<=?\s*'?(?:\d|\$\{)")
 _COMPARISON = re.compile(r"(?i)(?<![<-])>|<(?!>)|\bbetween\b")
+_PLACEHOLDER = re.compile(r"\$\{[^}]*\}")
 _CONSTANT_ROWS = re.compile(r"(?i)\binto\s+[\w.\"`]*?(\w+)[\"`]?\s*(?:\([^()]*\)\s*)?\bvalues\b")
 
 
@@ -83,10 +85,14 @@ class Watches:
             if not (step := self.loaders.get(node.name)):
                 continue
             effect, actions = step.effect, self._actions(step)
-            for table in sorted(effect.writes):
+            for table in sorted(each for each in effect.writes if each.database):
                 for loader in readers[table]:
                     found = self._consumed(loader, self._actions(loader), step, self._changes(step, table), table)
                     yield from (each for each in found if each.is_exact or (loader, table) not in merged)
+            for written in sorted(each for each in effect.writes if not each.database and "://" not in each.name):
+                for file in [each for each in readers if not each.database and overlap(each.name, written.name)]:
+                    for loader in readers.pop(file):
+                        yield from self._removed_files(loader, file, step, written)
             for loader in dict.fromkeys(each for table in sorted(effect.writes) for each in users[table.name.lower()]):
                 yield from self._passed(loader, self._actions(loader), step, actions, inputs(loader))
             for table in effect.sources - effect.writes:
@@ -98,6 +104,13 @@ class Watches:
                     readers[table] = []
                 elif any(each.program.bulk or each.fills(table.name.lower()) for each in actions):
                     merged.update((loader, table) for loader in readers[table])
+
+    def _removed_files(self, loader: Loader, read: Key, step: Loader, written: Key) -> Iterator[Watch]:
+        """A header's `writes` does not say whether the step makes these files or removes them."""
+        if step.step.writes:
+            patterns = f"{_PLACEHOLDER.sub('*', read.name)}\n{written.name}"
+            first, second = self._point(loader), self._point(step)
+            yield Watch(first, second, "removes", None, read.name, patterns, None, is_exact=False)
 
     def _within_steps(self) -> Iterator[Watch]:
         """The same, for two statements of a script, procedure or package that commits in between."""
