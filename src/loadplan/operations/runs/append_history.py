@@ -28,7 +28,7 @@ def history_to_check(repository: Repository, launch: Launch) -> History:
         (each for each in map(repository.instance, recent) if each and _is_whole(repository, each, launch)), None
     )
     start = whole or (repository.instance(recent[-1]) if len(recent) == MAX_INSTANCES else None)
-    history = _by_instance(places_since(repository, own.project, start.first_run if start else None))
+    history = by_instance(places_since(repository, own.project, start.first_run if start else None))
     if start:
         history = dict(sorted((_earlier_plans(repository, launch) | history).items()))
     settled = whole.id if whole and not is_part(own) else None
@@ -40,7 +40,7 @@ def history_to_check(repository: Repository, launch: Launch) -> History:
 def _earlier_plans(repository: Repository, launch: Launch) -> History:
     """Those with a script of the launch that may go by a watermark. Only they may have the step that moves it."""
     programs = launch.programs
-    if not (others := _by_instance(places_of_other_plans(repository, launch.instance))):
+    if not (others := by_instance(places_of_other_plans(repository, launch.instance))):
         return {}
     code = _code_of(
         each
@@ -51,7 +51,7 @@ def _earlier_plans(repository: Repository, launch: Launch) -> History:
     return {each.id: others[each.id] for each in sharing if each and each.arguments.kind != "scenario"}
 
 
-def _by_instance(places: Iterable[tuple[int, str, str]]) -> History:
+def by_instance(places: Iterable[tuple[int, str, str]]) -> History:
     history: History = defaultdict(set)
     for number, place, digest in places:
         history[number] |= {place.rpartition(":")[0] or place, digest}

@@ -1,10 +1,9 @@
 """When each step of a plan has last run: in the plan, in a selection or alone."""
 
-from collections import defaultdict
 from functools import cached_property
 from typing import NamedTuple
 
-from loadplan.operations.runs.append_history import MAX_INSTANCES, History
+from loadplan.operations.runs.append_history import MAX_INSTANCES, History, by_instance
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.repeated_appends import executions_of, whole_plans
 from loadplan.operations.runs.workload_reader import WorkloadReader
@@ -27,11 +26,8 @@ class LastRuns:
 
     @cached_property
     def _history(self) -> History:
-        history: History = defaultdict(set)
-        for number, place in sorted(places_since(self._reader.workspace.repository, self._own.instance.project, None)):
-            if number != self._own.instance.id:
-                history[number].add(place.rpartition(":")[0] or place)
-        return history
+        places = places_since(self._reader.workspace.repository, self._own.instance.project, None)
+        return by_instance(each for each in sorted(places) if each[0] != self._own.instance.id)
 
     def plans(self) -> list[tuple[Workload, dict[str, Loader]]]:
         """The whole plans that it is a part of, each with the launch's loaders by their names there."""
