@@ -166,3 +166,47 @@ def test_a_shell_clean_up_of_files(on, written, arrives):
         assert bench.project.restart(1).status == "done"
     assert bench.column("select n from fact order by n") == ([1, 2, 3] if arrives else [1, 2])
     assert not list((bench.folder / "inbox").iterdir())
+
+
+def test_rows_that_the_plan_has_merged_are_not_taken_for_arrivals(on):
+    plan = STEPS.replace("{run: load}", "{run: load}, {name: more, sql: call more()}")
+    bench = shop(on("postgresql"), LOAD, "delete from src using batch where n = batch.id", plan)
+    merge = "merge into src using batch on n = 3 when not matched then insert (n) values (3)"
+    bench.query(f"create procedure more() language sql as $$ {merge} $$")
+    assert restart(bench, "").status == "done"
+    assert loaded_after_next_run(bench) == [1, 2, 3]
+
+
+def test_the_present_time_is_not_stored_without_the_loader(on):
+    bench = shop(on("postgresql"), SINCE, NOW, "steps: [{run: load}, {run: follow}]")
+    assert bench.run().status == bench.project.run("follow").status == "done"
+    bench.query("insert into src (n) values (3)")
+    assert bench.project.run("follow").return_code == "NEW_ROWS"
+    assert loaded_after_next_run(bench) == [1, 2, 3]
+
+
+def test_a_shell_step_that_moves_the_watermark(on):
+    move = shlex.join([sys.executable, "-c", CLEAN.replace("delete from src", "update mark set at_time = datetime()")])
+    bench = shop(on("sqlite"), SINCE, "select 1", STEPS.replace("run: follow", "run: move"))
+    path = bench.url.removeprefix("sqlite:///")
+    bench.write("scenarios/move.sh", f"# loadplan: {{reads: [], writes: [mark]}}\n{move} {path}")
+    choose(bench, restart(bench).step("move").error, "run load again")
+    assert loaded_after_next_run(bench) == [1, 2, 3]
+
+
+def test_the_present_time_after_rows_that_pass_through_staging(on):
+    stage = "delete from stage; insert into stage select n from src where at_time > (select at_time from mark)"
+    plan = STEPS.replace("{run: load}", f"{{name: stage, sql: {stage}}}, {{run: load}}")
+    bench = shop(on("postgresql"), LOAD.replace("src", "stage"), NOW, plan)
+    bench.query("create table stage (n int)")
+    choose(bench, restart(bench).step("follow").error, "run stage again")
+    assert loaded_after_next_run(bench) == [1, 2, 3]
+
+
+@pytest.mark.parametrize(("load", "follow"), [(PENDING, MERGE), (SINCE, NOW)])
+def test_steps_of_a_graph(on, load, follow):
+    bench = shop(on("postgresql"), load, "-- loadplan: {readers: before}\n" + follow)
+    check = CHECK.replace("reads: []", "needs: [load]")
+    bench.plan(f"steps: [{{graph: [{{run: load}}, {check}, {{run: follow, needs: [check]}}]}}]")
+    choose(bench, restart(bench).step("follow").error, "run load again")
+    assert loaded_after_next_run(bench) == [1, 2, 3]

@@ -26,6 +26,7 @@ class Effect(Struct):
     deletes: set[Key] = set()  # some rows, at least
     clears: set[Key] = set()  # it removes rows there, and adds or changes none
     appends: set[Key] = set()  # to the rows that it finds there
+    upserts: set[Key] = set()  # it may add rows there, and change others
     repeats: set[Key] = set()  # those to which some statement appends without looking at what they hold
     merges: bool = False  # what it adds stays beside earlier rows, so no later load makes up for a missed one
     doubles: bool = False  # it appends without looking at what its target holds
@@ -53,6 +54,8 @@ def effect_of(step: Step, program: Program | None, footprint: Footprint) -> Effe
         if not changes or (verbs[-1] == "drop" and "create" in verbs):  # a work table leaves nothing behind
             continue
         effect.writes.add(key)
+        if "merge" in changes:
+            effect.upserts.add(key)
         if replacing.intersection(changes):
             effect.replaces.add(key)
         elif _ADDS.intersection(changes):

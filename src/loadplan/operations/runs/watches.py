@@ -102,7 +102,7 @@ class Watches:
             for table in effect.writes:
                 if table in effect.replaces | effect.appends:
                     readers[table] = []
-                elif any(each.program.bulk or each.fills(table.name.lower()) for each in actions):
+                elif table in effect.upserts:
                     merged.update((loader, table) for loader in readers[table])
 
     def _removed_files(self, loader: Loader, read: Key, step: Loader, written: Key) -> Iterator[Watch]:
