@@ -128,3 +128,14 @@ def test_a_renamed_and_edited_loader_is_not_taken_for_a_removed_one(on):
     bench.plan(BOTH.replace("copy", "keep"))
     arrive(bench, 2)
     assert after_next_run(bench, "archive") == [1, 2]
+
+
+def test_a_clean_up_alone_does_not_pass_a_removed_loader(on):
+    bench = shop(on, APPEND + " where n not in (select n from fact)", "delete from src", BOTH)
+    assert bench.run().status == "done"
+    arrive(bench, 2)
+    bench.plan(BOTH.replace("{run: copy}, ", ""))
+    assert bench.project.run("load").status == "done"
+    assert "copy is no longer in p" in refusal(bench, "follow")
+    bench.plan(BOTH)
+    assert after_next_run(bench, "archive") == [1, 2]

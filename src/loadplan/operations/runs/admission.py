@@ -8,7 +8,7 @@ from loadplan.model.errors import RefusedError
 from loadplan.model.parent_runs import parent_owners
 from loadplan.model.states import STOPPED, UNKNOWN_OUTCOME
 from loadplan.operations.backfills.hooks import waits_for
-from loadplan.operations.runs.append_history import MAX_INSTANCES, history_to_check, is_part
+from loadplan.operations.runs.append_history import history_to_check, is_part, run_with_more_steps
 from loadplan.operations.runs.garbage import uncollected
 from loadplan.operations.runs.keeping import blocking_rivals, refuse_stale_values
 from loadplan.operations.runs.launch import Launch
@@ -16,7 +16,7 @@ from loadplan.operations.runs.requests import SCHEDULER
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.records import Instance, Run
 from loadplan.repository.repository import Repository
-from loadplan.repository.unfinished import abandon, is_abandoned, recent_instances, unfinished_runs
+from loadplan.repository.unfinished import abandon, is_abandoned, unfinished_runs
 
 if TYPE_CHECKING:
     from loadplan.operations.runs.unfinished import UnfinishedWork
@@ -114,26 +114,23 @@ class Admission:
             from loadplan.operations.runs.repeated_appends import refuse_repeated_appends
 
             refuse_repeated_appends(self._rules.reader, launch, self._workload, history)
-        if not (instance.admitted or launch.passes_over) and is_part(instance):
-            from loadplan.operations.runs.unloaded_rows import refuse_omitted_loaders
-
-            refuse_omitted_loaders(self._rules.reader, launch, self._workload)
-        elif not (instance.admitted or launch.passes_over) and (previous := _run_with_more_steps(repository, launch)):
-            from loadplan.operations.runs.removed_loaders import refuse_removed_loaders
-
-            refuse_removed_loaders(self._rules.reader, launch, self._workload, previous)
+        if not (instance.admitted or launch.passes_over):
+            self._check_absent_loaders()
         return passed
 
+    def _check_absent_loaders(self) -> None:
+        launch, repository = self.launch, self.workspace.repository
+        if not (is_part(launch.instance) or run_with_more_steps(repository, launch.instance, launch.engine.tree)):
+            return
+        from loadplan.operations.runs.last_runs import LastRuns
+        from loadplan.operations.runs.removed_loaders import refuse_removed_loaders
+        from loadplan.operations.runs.unloaded_rows import refuse_omitted_loaders
 
-def _run_with_more_steps(repository: Repository, launch: Launch) -> Instance | None:
-    """The last instance of the whole plan, if it has a step that the plan now lacks."""
-    recent = map(repository.instance, recent_instances(repository, launch.instance, MAX_INSTANCES))
-    if not (previous := next((each for each in recent if each and not is_part(each)), None)):
-        return None
-    names = {node.name for node in launch.engine.nodes}
-    steps = repository.steps(repository.latest_run(previous))
-    had = {each.name for each in steps if each.is_loader and not each.in_handler}
-    return previous if had - names else None
+        runs = LastRuns(self._rules.reader, launch, self._workload)
+        for plan, on in runs.plans():
+            if is_part(launch.instance):
+                refuse_omitted_loaders(launch, plan, on, runs)
+            refuse_removed_loaders(self._rules.reader, launch, self._workload, plan, on)
 
 
 def needs_a_person(repository: Repository, run: Run, *, asks_receipts: bool = False) -> bool:

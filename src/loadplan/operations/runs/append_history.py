@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from loadplan.model.states import BRANCH_NOT_TAKEN, OK
+from loadplan.model.tree import Tree
 from loadplan.operations.runs.followers import tables_read
 from loadplan.operations.runs.launch import Launch
 from loadplan.repository.records import Instance
@@ -62,6 +63,16 @@ def _code_of(programs: Iterable[Program]) -> set[str]:
     """A text identifies a step of a plan that was renamed or copied."""
     found = set(programs)
     return {each.place.file for each in found} | {text_digest(each.text) for each in found if each.writes}
+
+
+def run_with_more_steps(repository: Repository, instance: Instance, whole: Tree) -> Instance | None:
+    """The last instance of the whole plan, if it has a step that the plan now lacks."""
+    recent = map(repository.instance, recent_instances(repository, instance, MAX_INSTANCES))
+    if not (previous := next((each for each in recent if each and not is_part(each)), None)):
+        return None
+    steps = repository.steps(repository.latest_run(previous))
+    had = {each.name for each in steps if each.is_loader and not each.in_handler}
+    return previous if had.difference(step.name for step in whole.root.walk()) else None
 
 
 def is_part(instance: Instance) -> bool:

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import NamedTuple
 
-from loadplan.operations.runs.append_history import MAX_INSTANCES, History, by_instance
+from loadplan.operations.runs.append_history import MAX_INSTANCES, History, by_instance, is_part
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.repeated_appends import executions_of, whole_plans
 from loadplan.operations.runs.workload_reader import WorkloadReader
@@ -19,7 +19,7 @@ class LastRun(NamedTuple):
 
 
 class LastRuns:
-    """For a launch of a selection or a lone scenario."""
+    """For one launch. Code and history are read only when asked for."""
 
     def __init__(self, reader: WorkloadReader, launch: Launch, own: Workload) -> None:
         self._reader, self._launch, self._own = reader, launch, own
@@ -33,6 +33,8 @@ class LastRuns:
         """The whole plans that it is a part of, each with the launch's loaders by their names there."""
         own = self._own
         loaders = list(dict.fromkeys((*own.finished, *own.remaining)))
+        if not is_part(own.instance):
+            return [(own, {each.name: each for each in loaders})]
         return [
             (plan, {each.step.name: each.loader for each in executions_of(loaders, own, plan) if each.step})
             for plan in (whole_plans(self._reader, self._launch, own, self._history) if loaders else ())

@@ -1,8 +1,9 @@
 """A loader that a plan has lost since its last run, while the step that takes its rows away is still there."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from loadplan.model.errors import RefusedError
+from loadplan.operations.runs.append_history import run_with_more_steps
 from loadplan.operations.runs.arrivals import Arrivals
 from loadplan.operations.runs.clean_ups import after_readers
 from loadplan.operations.runs.commands import choices, run_command
@@ -12,18 +13,20 @@ from loadplan.operations.runs.unloaded_rows import loads_of_staged_rows
 from loadplan.operations.runs.value_bounds import Derivations
 from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.runs.workloads import Loader, Workload
-from loadplan.repository.records import Instance
 
 
-def refuse_removed_loaders(reader: WorkloadReader, launch: Launch, own: Workload, previous: Instance) -> None:
-    """For a new run of a whole plan. If the loader came back on a later night, it would not find these rows."""
-    if not (old := reader.beside(launch, previous)):
+def refuse_removed_loaders(
+    reader: WorkloadReader, launch: Launch, own: Workload, plan: Workload, on: Collection[str]
+) -> None:
+    """For a new run of the steps `on` of a plan. If the loader came back later, it would not find these rows."""
+    previous = run_with_more_steps(reader.workspace.repository, plan.instance, plan.tree)
+    if not (previous and (old := reader.beside(launch, previous))):
         return
-    names, twins = {each.name for each in own.loaders}, old.twins_in(own)
+    names, twins = {each.name for each in plan.loaders}, old.twins_in(plan)
     kept = {each for each in old.loaders if each in twins or each.name in names}
     known = {each.name for each in kept}.union(twin.name for found in twins.values() for twin in found)
     # A new step that writes the same table has taken over.
-    taken_over = {table for each in own.loaders if each.name not in known for table in each.effect.writes}
+    taken_over = {table for each in plan.loaders if each.name not in known for table in each.effect.writes}
     lasting = lasting_effects([each.effect for each in old.loaders])
     removed = {
         each
@@ -31,12 +34,13 @@ def refuse_removed_loaders(reader: WorkloadReader, launch: Launch, own: Workload
         if each not in kept and (at in lasting or each.effect.is_unseen) and each.effect.writes.isdisjoint(taken_over)
     }
     for loader, taker, does in _takers(reader, launch, old, own) if removed else ():
-        if loader in removed and (taker is None or taker in kept):
+        if loader in removed and (taker is None or any(each.name in on for each in (taker, *twins.get(taker, ())))):
+            subject = taker.name if taker else "the plan"
             problem = (
-                f"{loader.name} is no longer in {own.instance.plan}, and {taker.name if taker else 'the plan'} {does}. "
+                f"{loader.name} is no longer in {plan.instance.plan}, and {subject} {does}. "
                 f"If {loader.name} comes back, it will have missed this run's rows."
             )
-            command = run_command(launch.instance)
+            command = run_command(plan.instance)
             lines = [
                 (command, f"once you have put {loader.name} back"),
                 (f"{command} --fresh", "if it is gone for good; later runs do not ask"),

@@ -4,7 +4,7 @@ So the steps that load them must run and succeed, whether they stand before that
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache, partial
 
 from loadplan.compiler.lineage.names import Key
@@ -16,7 +16,6 @@ from loadplan.operations.runs.commands import choices, run_command
 from loadplan.operations.runs.effects import lasting_effects
 from loadplan.operations.runs.last_runs import LastRuns
 from loadplan.operations.runs.launch import Launch
-from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.runs.workloads import Loader, Workload
 
 Follower = tuple[Loader, Key]  # with the table that it moves or clears
@@ -31,7 +30,7 @@ def guard_unloaded_rows(launch: Launch, loaders: list[Loader], on: set[str]) -> 
         if loader.name in on:
             followers[loader.name].append(follower.name)
         elif loader.name not in succeeded:
-            does = describe(follower, table)
+            does = _describe(follower, table)
             raise RefusedError(
                 f"{loader.name} is switched off, and would miss the staged rows: {follower.name} {does}, so no later "
                 f"run stages them again. Switch {loader.name} on, or switch off the steps that stage its rows too. "
@@ -41,34 +40,32 @@ def guard_unloaded_rows(launch: Launch, loaders: list[Loader], on: set[str]) -> 
     engine.setup.followers = dict(followers)
 
 
-def refuse_omitted_loaders(reader: WorkloadReader, launch: Launch, own: Workload) -> None:
-    """For a new run of a selection or a lone scenario: the whole plan's next run would replace its staged rows."""
-    runs = LastRuns(reader, launch, own)
-    for plan, on in runs.plans():
-        last, everything = cache(partial(runs.of, plan=plan)), {each.name for each in plan.loaders}
-        pairs = loads_of_staged_rows(plan.tree.root, plan.loaders, everything, with_guarded=True)
-        for loader in dict.fromkeys(each for each, (follower, _) in pairs if follower.name in on):
-            if loader.name in on:
-                continue
-            # Earlier runs may have staged its rows. An unfinished instance will load its own.
-            since = loaded.session if (loaded := last(loader)) else 0
-            stagers = ((each, last(each)) for each in plan.loaders if each.effect.replaces - each.effect.clears)
-            staged = {each.name for each, ran in stagers if ran and ran.session > since and not ran.instance.is_open}
-            pairs = loads_of_staged_rows(plan.tree.root, plan.loaders, {*on, *staged}, with_guarded=True)
-            if found := next((each for other, each in pairs if other is loader and each[0].name in on), None):
-                name = plan.instance.plan
-                problem = (
-                    f"{loader.name} of {name} is not in this run, and would miss the staged rows: "
-                    f"{found[0].name} {describe(*found)}, so no later run stages them again."
-                )
-                lines = [
-                    (run_command(plan.instance), f"run all of {name}"),
-                    (f"{run_command(launch.instance)} --fresh", f"only if you load them before {name} runs again"),
-                ]
-                raise RefusedError(choices(problem, lines))
+def refuse_omitted_loaders(launch: Launch, plan: Workload, on: Collection[str], runs: LastRuns) -> None:
+    """For a new run of the steps `on` of a plan: the whole plan's next run would replace the staged rows."""
+    last, everything = cache(partial(runs.of, plan=plan)), {each.name for each in plan.loaders}
+    pairs = loads_of_staged_rows(plan.tree.root, plan.loaders, everything, with_guarded=True)
+    for loader in dict.fromkeys(each for each, (follower, _) in pairs if follower.name in on):
+        if loader.name in on:
+            continue
+        # Earlier runs may have staged its rows. An unfinished instance will load its own.
+        since = loaded.session if (loaded := last(loader)) else 0
+        stagers = ((each, last(each)) for each in plan.loaders if each.effect.replaces - each.effect.clears)
+        staged = {each.name for each, ran in stagers if ran and ran.session > since and not ran.instance.is_open}
+        pairs = loads_of_staged_rows(plan.tree.root, plan.loaders, {*on, *staged}, with_guarded=True)
+        if found := next((each for other, each in pairs if other is loader and each[0].name in on), None):
+            name = plan.instance.plan
+            problem = (
+                f"{loader.name} of {name} is not in this run, and would miss the staged rows: "
+                f"{found[0].name} {_describe(*found)}, so no later run stages them again."
+            )
+            lines = [
+                (run_command(plan.instance), f"run all of {name}"),
+                (f"{run_command(launch.instance)} --fresh", f"only if you load them before {name} runs again"),
+            ]
+            raise RefusedError(choices(problem, lines))
 
 
-def describe(follower: Loader, table: Key) -> str:
+def _describe(follower: Loader, table: Key) -> str:
     return f"clears {table}" if table in follower.effect.clears else f"moves {table}"
 
 
