@@ -127,6 +127,7 @@ def test_it_goes_back_with_a_full_load(dw):
 
 
 def test_it_goes_back_on_purpose(dw):
+    dw.query("delete from target where n > 1")
     dw.project.set_variable("loaded_to", 1)
     assert kept(dw) == "1"
     dw.run(PLAN.replace('"${newest}"}', "0}"))

@@ -49,6 +49,7 @@ def test_a_watermark_moves_only_when_its_step_succeeds(on):
 def test_history_is_kept_per_context_and_var_wins(on):
     bench = prepared(on, "history")
     bench.run()
+    bench.query("delete from target")
     bench.project.reset_variable("last", context="prod")
     assert bench.run(context="prod").variables["last"] == 0
     assert bench.run(variables={"last": -5}, fresh=True).variables["last"] == -5

@@ -25,7 +25,7 @@ def read_marks(database: Database, watcher: Watcher, prefixes: Iterable[str]) ->
     path, receipts = database.connection.path, database.receipts
     if path and not Path(path).exists():
         return {}
-    with database.client(watcher) as client, _time_limit(database, client):
+    with database.client(watcher) as client, time_limit(database, client):
         try:
             table = receipts.locate(client, ()).table
         except NoReceiptError:
@@ -52,7 +52,7 @@ def write_marks(
 def change_marks(database: Database, watcher: Watcher, prefixes: Iterable[str], change: Change) -> None:
     """Like `write_marks`, for marks that depend on those that `read_marks` would find."""
     receipts = database.receipts
-    with database.client(watcher) as client, _time_limit(database, client):
+    with database.client(watcher) as client, time_limit(database, client):
         receipts.forget()  # a step may have dropped the table
         book = receipts.provide(client, receipts.locate(client, ()))
         marks, replaced = change(_select(client, book.table, prefixes))
@@ -71,7 +71,7 @@ def change_marks(database: Database, watcher: Watcher, prefixes: Iterable[str], 
 
 
 @contextmanager
-def _time_limit(database: Database, client: Client) -> Iterator[None]:
+def time_limit(database: Database, client: Client) -> Iterator[None]:
     """Raises MarksLockedError once it has cancelled a statement, whose error says nothing about the table."""
     ended, cancelled = threading.Event(), threading.Event()
 

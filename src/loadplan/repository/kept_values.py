@@ -66,6 +66,13 @@ class LowerBound(Struct, frozen=True):
         return is_removed or (step, value) in self.resets
 
 
+class Level(Struct, frozen=True):
+    """A lower bound, and a table's highest value when the two last agreed."""
+
+    bound: str | None
+    highest: str  # as a SQL literal
+
+
 class Tracking(Struct, omit_defaults=True):
     series: str = ""  # random. It stays through renames, and copies of the database share it.
     serial: int = 0  # of the latest mark
@@ -79,6 +86,7 @@ class Tracking(Struct, omit_defaults=True):
     lag: Lag | None = None
     lower_bound: LowerBound | None = None  # as the writer's plan uses it
     independent: dict[str, list[str]] = {}  # the variables that chose the rows which it describes, with their values
+    levels: dict[str, Level] = {}  # by connection, table and column
 
 
 class KeptValues:

@@ -20,6 +20,7 @@ from loadplan.operations.runs.value_lookup import Finding, ValueLookup
 from loadplan.operations.runs.value_marks import LaterRows, publish
 from loadplan.operations.runs.value_origins import declared_variables, has_same_code
 from loadplan.operations.runs.value_sharing import refuse_storing_copies
+from loadplan.operations.runs.value_targets import TargetCheck
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.kept_values import KeptValues, StoredValue
 from loadplan.repository.records import Run
@@ -97,8 +98,14 @@ class RunValues:
                 finding.value.tracking.lag = find_lag(
                     self.workspace, self.launch, finding, engine, self.launch.instance
                 )
+                self._measure_targets(finding)
         bound = [each.value for each in self._bound]
         return not publish(self.workspace.repository, bound, self.workspace.pool, Impatient(5), takes_over=False)
+
+    def _measure_targets(self, finding: Finding) -> None:
+        stored, tracking = KeptValues(self.workspace.repository.store).value(finding.value.key), finding.value.tracking
+        check = TargetCheck(self._bounds, finding.kept, Impatient(5))
+        tracking.levels |= check.measure(stored.value if stored else check.variable.default, tracking.levels)
 
     def _later_rows(self, finding: Finding) -> LaterRows:
         launch, stored = self.launch, KeptValues(self.workspace.repository.store).value(finding.value.key)

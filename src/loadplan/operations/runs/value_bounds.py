@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from loadplan.compiler.lineage.names import Key
 from loadplan.engine.nodes import Node
@@ -15,6 +16,10 @@ from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.workloads import Loader
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.kept_values import LowerBound
+from loadplan.scenarios.program import Program
+
+if TYPE_CHECKING:
+    from loadplan.operations.runs.workload_reader import WorkloadReader
 
 # A variable as an upper limit or in a test for equality, on either side, also inside a cast.
 _NO_LOWER_BOUND = re.compile(r"(?:<[=>]?|(?<![>:])=)\s*(?:\w+\s*\(\s*)*'?\$\{\w+\}|\$\{\w+\}'?\s*(?:>|!?=|<>)")
@@ -61,12 +66,25 @@ class Bounds:
 
     def __init__(self, workspace: Workspace, launch: Launch) -> None:
         self.workspace, self.launch = workspace, launch
+        self.slow: set[str] = set()  # the tables that could not be measured in time
+
+    @cached_property
+    def _reader(self) -> "WorkloadReader":
+        from loadplan.operations.runs.workload_reader import WorkloadReader
+
+        return WorkloadReader(self.workspace, self.launch.options.db)
 
     @cached_property
     def loaders(self) -> list[Loader]:
-        from loadplan.operations.runs.workload_reader import WorkloadReader
+        return self._reader.of_launch(self.launch).loaders
 
-        return WorkloadReader(self.workspace, self.launch.options.db).of_launch(self.launch).loaders
+    def program(self, loader: Loader) -> Program | None:
+        """Also of a step that has finished, or is switched off."""
+        launch = self.launch
+        if program := launch.programs.steps.get(loader.name):
+            return program
+        compiler = self._reader.compiler(launch.instance, launch.options.db or launch.instance.arguments.db)
+        return compiler.programs.leaf(loader.step, launch.engine.tree.scopes[loader.step.scope])
 
     @cached_property
     def nodes(self) -> dict[str, Node]:

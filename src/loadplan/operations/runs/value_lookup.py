@@ -12,6 +12,7 @@ from loadplan.model.errors import RefusedError, some
 from loadplan.model.specs import ConnectionSpec
 from loadplan.model.topology import Connection, Topology, UnresolvedError, parse_connection, storable_url
 from loadplan.model.tree import Kept
+from loadplan.model.values import is_lower
 from loadplan.operations.runs import commands
 from loadplan.operations.runs.database_identity import is_gone, missing_work
 from loadplan.operations.runs.given_bounds import refuse_given_bound
@@ -23,6 +24,7 @@ from loadplan.operations.runs.value_lag import unrecorded_lag
 from loadplan.operations.runs.value_marks import TrackedValue, ValueMark, read_value_marks
 from loadplan.operations.runs.value_origins import Origin, Origins, has_same_code, stored_in
 from loadplan.operations.runs.value_sharing import independent_values
+from loadplan.operations.runs.value_targets import TargetCheck
 from loadplan.operations.runs.watermarks import KeptUse
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.kept_values import NO_MARK, KeptValues, Placement, StoredValue, Tracking, ValueKey
@@ -117,6 +119,7 @@ class ValueLookup:
         if not self.has_begun:
             self._refuse_mixed_targets(finding)
             self._check_independent_values(finding)
+            self._check_targets(finding)
         self._accept_marks(finding)
         return finding
 
@@ -373,6 +376,44 @@ class ValueLookup:
                 )
         if finding.use.is_bound:
             tracking.independent = now
+
+    def _check_targets(self, finding: Finding) -> None:
+        key, tracking = finding.value.key, finding.value.tracking
+        if not finding.use.is_bound or key.name in self.launch.engine.setup.given:
+            return
+        check = TargetCheck(self.bounds, finding.kept, self.watcher)
+        if (bound := finding.stored.value if finding.stored else check.variable.default) is None:
+            return
+        levels = check.measure(bound, tracking.levels)
+        if not (gaps := check.gaps(bound, tracking.levels, levels, is_confirmed=tracking.is_confirmed)):
+            tracking.levels = tracking.levels | levels
+            return
+
+        def setting(value: str | None) -> str:
+            return _asking(key) if value is None else _confirming(key, StoredValue(value, 0, 0))
+
+        cause = f"'{key.name}' is at {bound}, but {', and '.join(dict.fromkeys(map(str, gaps)))}"
+        values = [value for value in dict.fromkeys(map(check.value_for, gaps)) if value is not None]
+        if right := next(filter(check.fits_all, values), None):
+            choices = [("to load each row once", setting(right))]
+        elif values:
+            lowest = highest = bound
+            for value in values:
+                lowest = value if is_lower(value, lowest, check.variable.type) else lowest
+                highest = value if is_lower(highest, value, check.variable.type) else highest
+            tables = some(sorted({str(feed.key) for feed in check.feeds}))
+            cause += ". No one value fits all its loaders"
+            choices = [
+                (f"once you have deleted the rows beyond {lowest} from {tables}", setting(lowest)),
+                (f"once you have loaded the missing rows up to {highest} by hand", setting(highest)),
+            ]
+        else:
+            choices = [("look at the data, and fill in how far it is", _asking(key))]
+        if any(gap.is_ahead for gap in gaps):
+            cause += ". To append rows again all the same, add --fresh"
+        else:
+            choices.append(("if the skipped rows are not wanted", setting(bound)))
+        raise _DoubtError(cause, choices)
 
     def _check_last_load(self, finding: Finding, target: TargetDatabase, mark: ValueMark) -> None:
         """If a run could not replace its first mark, its receipts show whether the database has all that it loaded."""

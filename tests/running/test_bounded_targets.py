@@ -1,0 +1,190 @@
+"""A kept lower bound has to agree with the tables that it bounds, whatever has changed either of them."""
+
+import pytest
+from support.increments import arrive, choose, is_exact, night, prepared, refusal
+
+NEW = "n > ${loaded_to} and n <= ${newest}"
+LOAD = f"insert into target select n from source where {NEW}"
+OTHER = LOAD.replace("target", "other")
+ONCE = "each row once"
+
+
+def plan(*scripts, last="select 1"):
+    steps = "".join(f'  - {{name: load_{at}, sql: "{script}"}}\n' for at, script in enumerate(scripts))
+    return f"""
+variables:
+  loaded_to: {{type: number, default: 0, keep: latest}}
+  newest: {{type: number, refresh: select max(n) from source}}
+refresh: [newest]
+steps:
+{steps}  - {{name: last, sql: "{last}"}}
+  - {{name: advance, set: {{loaded_to: "${{newest}}"}}, serial: []}}
+"""
+
+
+@pytest.fixture
+def dw(on):
+    bench = prepared(on("sqlite", "contexts: {prod: {}}"), plan(LOAD))
+    bench.query("create table other (n int)", "create table stage (n int)")
+    return bench
+
+
+def are_both_exact(bench):
+    return is_exact(bench) and bench.column("select n from other order by n") == bench.column("select n from source")
+
+
+def test_a_full_reload_and_a_restored_table(warehouse):
+    dw = prepared(warehouse, plan(f"insert into target select * from source where {NEW}"))
+    night(dw)
+    arrive(dw)
+    dw.query("delete from target", "insert into target select n from source")
+    message = refusal(dw)
+    assert "would append 1 row again" in message
+    choose(dw, message, ONCE)
+    night(dw)
+    assert is_exact(dw)
+    dw.query("delete from target where n > 2")
+    message = refusal(dw)
+    assert "would skip 2 rows" in message
+    choose(dw, message, ONCE)
+    night(dw)
+    assert is_exact(dw)
+
+
+@pytest.mark.parametrize(
+    "scripts",
+    [
+        ["insert into target (n) select s.n as m from source s join source t on t.n = s.n where ${loaded_to} < s.n"],
+        [f"delete from target where n < 0; {LOAD}"],
+        [f"delete from stage; {LOAD.replace('target', 'stage')}", "insert into target select * from stage"],
+        [
+            f"drop table stage; create table stage as select * from source where {NEW}; "
+            "insert into target select n from stage"
+        ],
+    ],
+)
+def test_other_forms_of_loader(dw, scripts):
+    dw.plan(plan(*scripts))
+    night(dw)
+    night(dw)
+    dw.query("delete from target where n = 3")
+    choose(dw, refusal(dw), ONCE)
+    night(dw)
+    assert is_exact(dw)
+
+
+def test_a_loader_that_moves_to_a_new_plan(dw):
+    dw.run(plan(LOAD, OTHER))
+    dw.plan(plan(LOAD))
+    dw.write("plans/q.yaml", plan(OTHER))
+    choose(dw, refusal(dw, "q"), ONCE)
+    night(dw, "q")
+    dw.run()
+    assert are_both_exact(dw)
+
+
+def test_a_loader_that_moves_to_a_plan_with_an_older_value(dw):
+    dw.run()
+    dw.write("plans/q.yaml", plan(OTHER))
+    dw.project.reset_variable("q:loaded_to")
+    night(dw, "q")
+    dw.plan(plan(LOAD, OTHER))
+    message = refusal(dw)
+    assert ONCE not in message
+    dw.query("delete from other where n > 1")
+    choose(dw, message, "deleted the rows beyond 1")
+    night(dw)
+    assert are_both_exact(dw)
+
+
+@pytest.mark.parametrize("has_loaded", [True, False])
+def test_a_loader_that_was_left_out_for_a_night(dw, has_loaded):
+    dw.run(plan(LOAD, OTHER) if has_loaded else plan(LOAD))
+    dw.plan(plan(LOAD))
+    night(dw)
+    dw.plan(plan(LOAD, OTHER))
+    message = refusal(dw)
+    dw.query("insert into other select n from source except select n from other")
+    choose(dw, message, "missing rows up to 2")
+    night(dw)
+    assert are_both_exact(dw)
+
+
+def test_two_contexts_on_one_database(dw):
+    night(dw, context="prod")
+    choose(dw, refusal(dw), "continues")
+    night(dw)
+    choose(dw, refusal(dw, context="prod"), ONCE)
+    night(dw, context="prod")
+    assert is_exact(dw)
+
+
+def test_an_instance_that_was_abandoned_before_the_value_moved(dw):
+    assert dw.run(plan(LOAD, last="select * from missing")).status == "error"
+    dw.project.abandon(1)
+    dw.plan(plan(LOAD))
+    choose(dw, refusal(dw), ONCE)
+    night(dw)
+    assert is_exact(dw)
+
+
+def test_a_bound_that_includes_its_value(dw):
+    dw.plan(plan(LOAD.replace(NEW, "n >= ${loaded_to} and n < ${newest}")))
+    night(dw)
+    night(dw)
+    dw.query("delete from target where n = 2")
+    choose(dw, refusal(dw), ONCE)
+    night(dw)
+    assert dw.column("select n from target order by n") == [1, 2, 3]
+
+
+@pytest.mark.parametrize("purge", ["delete from target where n < 2", "delete from target"])
+def test_old_rows_may_be_purged(dw, purge):
+    night(dw)
+    dw.query(purge)
+    dw.run()
+    night(dw)
+    assert dw.column("select n from target where n > 2") == [3]
+
+
+def test_rows_that_are_not_wanted_are_asked_about_once(dw):
+    night(dw)
+    dw.query("delete from target where n = 2")
+    choose(dw, refusal(dw), "not wanted")
+    dw.run()
+    night(dw)
+    assert dw.column("select n from target order by n") == [1, 3]
+
+
+def test_a_late_source_row_does_not_stop_an_ordinary_night(dw):
+    dw.query("insert into source values (5)")
+    dw.run(plan(f"{LOAD} and n <> 5"))
+    dw.query("insert into source values (3)")
+    night(dw)
+    assert dw.column("select n from target order by n") == [1, 6]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "delete from target where n > ${loaded_to} - 2; "
+        "insert into target select n from source where n > ${loaded_to} - 2",
+        f"delete from target where n > ${{loaded_to}}; {LOAD}",
+        f"{LOAD} and n not in (select n from target)",
+        f"{LOAD} on conflict (n) do update set n = excluded.n",
+    ],
+)
+def test_a_loader_that_can_repeat_its_rows_goes_on(dw, script):
+    dw.query("create unique index one_each on target (n)")
+    dw.run(plan(script))
+    dw.query("insert into source values (2)", "insert into target values (2)")
+    night(dw)
+    assert is_exact(dw)
+
+
+def test_another_source_may_load_the_same_numbers(dw):
+    dw.query("create table sales (n int, origin text)")
+    dw.run(plan(f"insert into sales select n, 'shop' from source where {NEW}"))
+    dw.query("insert into sales values (2, 'web'), (3, 'web')")
+    night(dw)
+    assert dw.column("select n from sales where origin = 'shop' order by n") == [1, 2]
