@@ -89,6 +89,8 @@ def test_a_date_that_was_loaded_before_the_project_was_renamed(dw, monkeypatch):
     dw.configure("name: old")
     dw.run(**ON_DAY)
     dw.configure("name: new")
+    assert [day.action for day in dw.project.backfill("p", DAY, NEXT, dry_run=True).days] == ["skip", "run"]
+    dw.query("delete from _loadplan_receipts")
     with pytest.raises(RefusedError, match="Was this project renamed"):
         dw.backfill()
     assert (dw.project.backfill("p", NEXT, NEXT).status, dw.days()) == ("done", [[DAY, NEXT]] * 2)

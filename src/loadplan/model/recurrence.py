@@ -72,6 +72,13 @@ def fire_dates(timing: Timing, days: list[date]) -> list[date]:
     return found
 
 
+def fires_often(timing: Timing, day: date) -> bool:
+    """Whether it has more than one fire time on that day."""
+    times = fire_times(timing, moment_of(datetime.combine(day, time()), timing.zone) - 0.001)
+    next(times, None)
+    return (second := next(times, None)) is not None and wall_of(second, timing.zone).date() == day
+
+
 def allows(timing: Timing, moment: float) -> bool:
     """Whether from, until, between and the days left out let it fire then."""
     first, last = _validity(timing)

@@ -5,6 +5,7 @@ All that it goes by is in the repository, so any scheduler can take over at any 
 
 import logging
 import os
+from datetime import date
 from functools import partial
 from math import inf
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 import msgspec
 
 from loadplan.model.errors import InvalidError, RefusedError
-from loadplan.model.recurrence import allows
+from loadplan.model.recurrence import allows, fires_often
 from loadplan.model.redaction import redacted_error
 from loadplan.model.schedules import Schedule
 from loadplan.model.topology import UnsetEnvError
@@ -116,11 +117,19 @@ class Follower:
     def _request(self, fire: Fire, schedule: Schedule, stands_in: bool) -> NewRun | Restart:
         values = startup_values(schedule)
         options: dict[str, Any] = {"agent": schedule.agent, "key": fire.key, "fire": True, "stands_in": stands_in}
+        options["once_per_date"] = not (fire.resumes or self._shares_date(fire, schedule))
         if instance := self.repository.instance(fire.resumes or fire.instance_id):
             secrets = {name: values[name] for name in instance.arguments.secrets if name in values}
             return Restart(instance=instance.id, variables=secrets, **options)
         values["load_date"] = fire.load_date
         return NewRun(target=fire.plan, context=fire.context or None, variables=values, **options)
+
+    def _shares_date(self, fire: Fire, schedule: Schedule) -> bool:
+        """Whether the schedule, or one of a plan that it follows, is meant to run several times on that date."""
+        chain = (each.rpartition(":") for each in msgspec.json.decode(fire.chain))
+        upstream = [plan for project, _, plan in chain if project == fire.project]
+        schedules = [schedule, *(each for plan in upstream for each in self.board.active.get(plan, ()))]
+        return any(each.repeat or fires_often(each.timing, date.fromisoformat(fire.load_date)) for each in schedules)
 
     def _started(self, fire: Fire, result: RunReport | Exception) -> None:
         restarted = fire.resumes or fire.instance_id

@@ -20,10 +20,13 @@ from loadplan.operations.backfills.other_plans import former_names
 from loadplan.operations.backfills.partial_loads import PartialLoads
 from loadplan.operations.backfills.reports import BackfillDay, BackfillReport
 from loadplan.operations.backfills.status import backfills_of, day_report, find, report
+from loadplan.operations.runs.dated_steps import DatedSteps
 from loadplan.operations.runs.events import Listener
+from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.load_marks import series_of
 from loadplan.operations.runs.requests import NewRun
 from loadplan.operations.runs.running import prepare
+from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.schedules.alerting import alert_now
 from loadplan.operations.schedules.scheduling import Schedules, wall_time
 from loadplan.operations.schedules.timetable import startup_values
@@ -166,6 +169,15 @@ def _days(first: date | str, last: date | str) -> list[date]:
     return [since + timedelta(number) for number in range((until - since).days + 1)]
 
 
+def _refuse_undated_appends(workspace: Workspace, launch: Launch) -> None:
+    for loader, table in DatedSteps(WorkloadReader(workspace).of_launch(launch)).undated_appends():
+        raise RefusedError(
+            f"{launch.programs.steps[loader.name].place}: {loader.name} appends to {table} without using the load "
+            "date, so a backfill would add the same rows for every date. Choose its rows with ${load_date}, as in "
+            f"'where day = ${{load_date}}'. If {table} is only a log, list it under ignore_tables."
+        )
+
+
 def _read(
     workspace: Workspace, request: NewRun, days: list[date], number: int | None
 ) -> tuple[Backfill, list[str], Callable[[], list[BackfillDay]]]:
@@ -192,6 +204,7 @@ def _read(
     launch = prepare(workspace, first_run)
     instance, variables = launch.instance, launch.engine.tree.variables()
     public = {name: each for name, each in variables.items() if not each.secret and name not in BUILT_IN}
+    _refuse_undated_appends(workspace, launch)
     former_plans = former_names(workspace, launch)
     arguments = BackfillArguments(
         instance.arguments.folder,

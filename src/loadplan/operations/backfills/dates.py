@@ -32,7 +32,9 @@ def decide(parts: PartialLoads, day: str, schedules: list[Schedule], new: int | 
     try:
         entry = _decide(parts, day, schedules, new)
         if entry.action in ("run", "restart") and not _has_ever_succeeded(parts.workspace, parts.backfill, day, new):
-            return parts.by_marks(entry)
+            entry = parts.by_marks(entry)
+        if entry.action == "run":
+            return parts.by_steps(day, new) or entry
         if entry.action == "skip" and entry.instance_id:
             parts.refuse_unmarked_date(day, entry.instance_id)
     except DatabaseBusyError as busy:

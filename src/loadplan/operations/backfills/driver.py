@@ -211,8 +211,9 @@ class Driver:
             secrets = {name: secrets[name] for name in instance.arguments.secrets if name in secrets}
             request = Restart(instance=instance.id, variables=secrets, jobs=arguments.jobs, agent=arguments.agent)
         claim = partial(self._claim, parts, entry)
+        request = replace(request, backfill=claim, once_per_date=True, stands_in=self.stands_in)
         try:
-            ended = start(workspace, replace(request, backfill=claim, stands_in=self.stands_in), self._listener)
+            ended = start(workspace, request, self._listener)
         except RefusedError:
             if instance and decide(parts, day, self._schedules).action in ("wait", "skip", "partial"):
                 return self._look_again()  # someone else has just restarted it

@@ -6,12 +6,14 @@ from typing import Literal
 
 from loadplan.databases.base import DatabaseError, Impatient
 from loadplan.databases.folder import connecting_in
+from loadplan.databases.marks import read_marks
 from loadplan.databases.pool import Pool
 from loadplan.model.errors import RefusedError
 from loadplan.model.secrets import Secrets
 from loadplan.model.topology import Connection, Topology, UnresolvedError
 from loadplan.operations.backfills.status import backfills_of
-from loadplan.operations.runs.load_marks import LoadedDates, Presence, series_of_origin
+from loadplan.operations.runs.load_marks import STEP_DATES, LoadedDates, Presence, series_of_origin
+from loadplan.operations.runs.step_marks import StepMarks
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.backfills import BackfillArguments
 from loadplan.repository.databases import DatesMark, RunDatabases
@@ -34,7 +36,7 @@ class LostDates:
     def __init__(self, workspace: Workspace, context: str | None) -> None:
         self.workspace, self.context = workspace, context
         self._answers: dict[tuple[int, str], dict[str, Presence]] = {}
-        self._dates: dict[tuple[Connection, str], LoadedDates] = {}
+        self._marks: dict[tuple[Connection, str], dict[str, str]] = {}
 
     def is_lost(self, instance: int, day: str) -> bool:
         """Whether each database that it wrote has gone back to a time before that."""
@@ -78,16 +80,22 @@ class LostDates:
         except UnresolvedError:  # the project no longer has it
             return None
 
+    def of_steps(self, connection: Connection, day: str) -> StepMarks:
+        return StepMarks(connection, self._rows(connection, STEP_DATES, day))
+
     def _read(self, connection: Connection, series: str, day: str) -> LoadedDates:
-        if (connection, series) not in self._dates:
+        return LoadedDates(series, self._rows(connection, series, day))
+
+    def _rows(self, connection: Connection, prefix: str, day: str) -> dict[str, str]:
+        if (connection, prefix) not in self._marks:
             live = self.workspace.repository.live_runs() if connection.path else []
             watcher = Impatient(0 if live else PATIENCE_SECONDS)
             try:
                 with connecting_in(self.workspace.folder, connection), closing(Pool()) as pool:
-                    self._dates[connection, series] = LoadedDates.read(pool[connection], watcher, series)
+                    self._marks[connection, prefix] = read_marks(pool[connection], watcher, [prefix])
             except DatabaseError as error:
                 if live:
                     raise DatabaseBusyError(live[0].instance_id) from None
                 cause = Secrets(connection.secrets).mask(str(error))
                 raise RefusedError(f"cannot tell whether '{connection.name}' has {day}: {cause}") from None
-        return self._dates[connection, series]
+        return self._marks[connection, prefix]

@@ -1,6 +1,7 @@
 """Dates that some of a plan's loaders have loaded: through a selection, alone, or in a run that left others out."""
 
 from collections.abc import Callable, Mapping
+from datetime import date
 from functools import cached_property
 
 from msgspec import Struct
@@ -13,10 +14,12 @@ from loadplan.operations.backfills.lost_dates import LostDates
 from loadplan.operations.backfills.status import backfills_of
 from loadplan.operations.runs.commands import choices, run_command
 from loadplan.operations.runs.database_identity import shares_database
+from loadplan.operations.runs.dated_steps import DatedStep, DatedSteps
 from loadplan.operations.runs.former_projects import code_run_by
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.requests import NewRun
 from loadplan.operations.runs.running import prepare
+from loadplan.operations.runs.step_marks import StepMarks
 from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.operations.schedules.loaded import counts_for_date
@@ -70,16 +73,51 @@ class PartialLoads:
     def _plan(self) -> Workload:
         return self.reader.of_launch(self._launch)
 
+    @cached_property
+    def _dated(self) -> list[DatedStep]:
+        return [each for each in DatedSteps(self._plan).dated() if each.loader.name in self._plan.open_steps]
+
+    def _marks(self, day: str) -> list[StepMarks]:
+        targets = self._launch.targets if self._dated else []
+        return [self.lost.of_steps(target.connection, day) for target in targets if target.takes_marks]
+
+    def _marked(self, day: str) -> set[Loader]:
+        """The loaders that the databases say have run for the date."""
+        marks, when = self._marks(day), date.fromisoformat(day)
+        return {step.loader for step in self._dated if any(each.has_run(step, when) for each in marks)}
+
+    def by_steps(self, day: str, new: int | None) -> BackfillDate | None:
+        """None unless the databases say that a run would double rows."""
+        when = date.fromisoformat(day)
+        if not any(each.doubled_table(step, when) for each in self._marks(day) for step in self._dated):
+            return None
+        loads = self._loads(self._instances(day, new))
+        if missing := self._missing(loads, {step.loader for step in self._dated} - self._marked(day)):
+            return self._partial(day, None, loads, missing)
+        return BackfillDate(day, "skip", None, "done")
+
+    def _added_since(self, old: Workload) -> set[Loader]:
+        """The loaders by date that it lacked. One of its own that is gone may have done their work."""
+        gone = set(old.loaders).difference(old.twins_in(self._plan))
+        if any(each.effect.is_unseen for each in gone):
+            return set()
+        written, known = {table for each in gone for table in each.effect.writes}, self._plan.twins_in(old)
+        return {each.loader for each in self._dated if each.loader not in known and written.isdisjoint(each.tables)}
+
     def after_success(self, loaded: BackfillDate, new: int | None) -> BackfillDate | None:
         """What stands of a date whose whole instance has succeeded. None if that has loaded nothing."""
         repository, day = self.workspace.repository, loaded.load_date
         instance = repository.instance(loaded.instance_id)
-        if not (instance and (omitted := omitted_steps(repository, instance))):
+        if not instance:
+            return loaded
+        omitted = omitted_steps(repository, instance)
+        if not (omitted or self._dated):
             return loaded
         if not (workload := self.reader.of_instance(instance)):
             return loaded
         pairs = self._plan.twins_in(workload).items()
         gaps = {ours for ours, theirs in pairs for each in theirs if each.name in omitted}
+        gaps = (gaps | self._added_since(workload)) - self._marked(day)
         if gaps.isdisjoint(self._plan.remaining):
             return loaded
         others = self._instances(day, new)
@@ -105,7 +143,7 @@ class PartialLoads:
         if not any(may_double(loader) and loader.name in self._plan.open_steps for loader in loads):
             return None
         last = max(load.instance.id for load in loads.values())
-        if not (missing := self._missing(loads, set(self._plan.remaining))):
+        if not (missing := self._missing(loads, set(self._plan.remaining) - self._marked(day))):
             return BackfillDate(day, "skip", last, "done")
         return self._partial(day, last, loads, missing)
 
@@ -146,7 +184,9 @@ class PartialLoads:
         arguments = replace(instance.arguments, variables=instance.arguments.variables | {"load_date": day})
         return run_command(replace(instance, arguments=arguments))
 
-    def _partial(self, day: str, instance: int, loads: dict[Loader, _Load], missing: list[Loader]) -> BackfillDate:
+    def _partial(
+        self, day: str, instance: int | None, loads: dict[Loader, _Load], missing: list[Loader]
+    ) -> BackfillDate:
         problem = f"{day} lacks the work of {some([each.name for each in missing])}."
         # To run one of them a second time, a person must first look at its rows.
         runs = self._runs_of(missing, day) if loads.keys().isdisjoint(missing) else []
@@ -156,10 +196,10 @@ class PartialLoads:
 
     def _runs_of(self, loaders: list[Loader], day: str) -> list[Instance]:
         """That run just these, as the plan would. Empty if no command can."""
-        instance, tree, date = self._plan.instance, self._plan.tree, {"load_date": day}
+        instance, tree, dated = self._plan.instance, self._plan.tree, {"load_date": day}
         in_graphs = {each.name for step in tree.root.walk() if step.kind == "graph" for each in step.children}
         if in_graphs.issuperset(each.name for each in self._plan.remaining):
-            names, variables = tuple(each.name for each in loaders), instance.arguments.variables | date
+            names, variables = tuple(each.name for each in loaders), instance.arguments.variables | dated
             return [replace(instance, arguments=replace(instance.arguments, select=names, variables=variables))]
         runs = []
         for loader in loaders:
@@ -169,16 +209,17 @@ class PartialLoads:
             is_plain = scope.context == instance.context and not (has_settings or has_values)
             if not (step.scenario and is_plain) or step.scenario in self.workspace.files.plan_files:
                 return []
-            runs.append(replace(instance, plan=step.scenario, arguments=Arguments("scenario", variables={**date})))
+            runs.append(replace(instance, plan=step.scenario, arguments=Arguments("scenario", variables={**dated})))
         return runs
 
     def _refuse_date_of_former_project(self, day: str) -> None:
-        """A shared repository takes a renamed project for a new one."""
+        """A shared repository takes a renamed project for a new one, and not every loader leaves a mark."""
         repository, backfill = self.workspace.repository, self.backfill
         numbers = backfills_of(self.workspace).instances_in_other_projects(backfill.plan, backfill.context, day)
         for old in (each for each in map(repository.instance, numbers) if each and each.day == day):
             ran = code_run_by(repository, old)
-            for loader in self._plan.remaining:
+            marked = self._marked(day)
+            for loader in (each for each in self._plan.remaining if each not in marked):
                 is_same = ran & loader.code and _have_same_values(loader, old.values)
                 if is_same and may_double(loader) and shares_database(repository, old, self._launch):
                     problem = (

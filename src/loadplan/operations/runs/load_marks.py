@@ -7,6 +7,7 @@
 | open-OWNER-N | The signatures of the steps that did work in a run that failed |
 | closed-OWNER | The rows above no longer stand for an unfinished load |
 | dates-SERIES-ORIGIN-YEAR-WRITER | Bits for the dates for which a plan has succeeded, and for the whole ones |
+| dates-step-WORK-ORIGIN-YEAR-WRITER | The same for one step and table; see `step_marks` |
 | fired-SCHEDULE-OWNER | The last fire time that has succeeded; see `fire_marks` |
 
 A series is a plan with its arguments. Its origin is chosen when a database gets its first row, so a database that has
@@ -24,6 +25,7 @@ from loadplan.operations.runs.signatures import Signatures, short_digest
 from loadplan.repository.records import Instance
 
 RUN, OPEN, CLOSED, DATES = "run-", "open-", "closed-", "dates-"
+STEP_DATES = f"{DATES}step-"
 FINISHED, PASSED_OVER = "finished", "passed over"  # why a run's marks are closed
 _SIGNATURES_PER_ROW = 35  # a row holds 1,000 characters
 
@@ -85,10 +87,6 @@ class LoadedDates:
         self._series = series
         self._rows = {token: text for token, text in marks.items() if token.startswith(series)}
         self._origins = {token.rsplit("-", 2)[0] for token in self._rows}
-
-    @classmethod
-    def read(cls, database: Database, watcher: Watcher, series: str) -> "LoadedDates":
-        return cls(series, read_marks(database, watcher, [series]))
 
     def has(self, day: date) -> bool:
         return bool(self._bits(day.year)[0] & _bit(day))

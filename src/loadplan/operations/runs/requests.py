@@ -23,6 +23,7 @@ class Options(Struct, frozen=True, kw_only=True):
     key: str | None = None  # a start that repeats an earlier one's key starts nothing, and reports that one's run
     fire: bool = False  # a schedule asks, and `key` is its fire time's
     backfill: Callable[[Run], None] | None = None  # a backfill asks, and this claims its date as the run is registered
+    once_per_date: bool = False  # it is refused if it would repeat an append by load date
     stands_in: bool = False  # an agent starts it, since the machine that should has not
 
 

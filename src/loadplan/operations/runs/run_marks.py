@@ -9,6 +9,7 @@ from loadplan.databases.marks import MarksLockedError, change_marks, read_marks,
 from loadplan.databases.receipts import NoReceiptError
 from loadplan.model.errors import RefusedError
 from loadplan.model.states import OK
+from loadplan.operations.runs.dated_steps import DatedStep
 from loadplan.operations.runs.fire_marks import FireMarks
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.load_marks import (
@@ -16,12 +17,14 @@ from loadplan.operations.runs.load_marks import (
     FINISHED,
     OPEN,
     RUN,
+    STEP_DATES,
     LoadedDates,
     open_marks,
     read_open_work,
     series_of,
     tokens_of,
 )
+from loadplan.operations.runs.step_marks import StepMarks, dated_steps_of, refuse_loaded_date
 from loadplan.operations.runs.targets import TargetDatabase
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.databases import DatabaseState, RunDatabase, RunDatabases
@@ -30,13 +33,18 @@ from loadplan.repository.repository import Repository
 
 
 def check_open_work(workspace: Workspace, launch: Launch, watcher: Watcher | None = None) -> None:
-    """Refuses a run that would repeat a fire time, or unfinished work, of which only a database knows.
+    """Refuses a run that would repeat a load date, a fire time or unfinished work of which a database knows.
 
     Without a watcher it changes nothing and waits for no file. With one, the run begins, and it does what that left.
     """
     fire_marks = None if launch.passes_over else FireMarks.of(workspace.repository, launch)
+    is_needed = (watcher or launch.options.once_per_date) and any(target.takes_marks for target in launch.targets)
+    steps = dated_steps_of(workspace, launch) if is_needed else []
+    # A run that it has waited for may have loaded the date, so that is asked both times.
+    may_double = launch.options.once_per_date and any(step.doubled for step in steps)
     for target in launch.targets:
-        if target.takes_marks and (target.needs_second_look or not watcher):
+        target.dated_steps = steps
+        if target.takes_marks and (target.needs_second_look or may_double or not watcher):
             try:
                 with connecting_in(workspace.folder, target.connection):
                     if fire_marks:
@@ -44,6 +52,9 @@ def check_open_work(workspace: Workspace, launch: Launch, watcher: Watcher | Non
                             workspace.pool[target.connection], watcher or Impatient(), [fire_marks.prefix]
                         )
                         fire_marks.refuse_if_loaded(workspace.repository, launch, target, found)
+                    if may_double:
+                        found = read_marks(workspace.pool[target.connection], watcher or Impatient(), [STEP_DATES])
+                        refuse_loaded_date(launch, target, found)
                     if launch.engine.tree.unfinished != "ignore":
                         _check_target(workspace, launch, target, watcher)
             except MarksLockedError as error:
@@ -130,7 +141,9 @@ class EndMarks:
         owner, day, series, origin = self.run.owner, self.instance.day, series_of(self.instance), ""
         old, closed, is_whole = [owner], {}, self._is_whole()
         fire_marks = FireMarks.of(self.workspace.repository, self.launch)
-        lasting = (series, fire_marks.prefix) if fire_marks else (series,)
+        lasting: tuple[str, ...] = (series, fire_marks.prefix) if fire_marks else (series,)
+        if steps := self._dated_steps(target):
+            lasting += (STEP_DATES,)
         for row in earlier:
             if self.is_done:
                 old += tokens_of(row.owner)
@@ -145,8 +158,9 @@ class EndMarks:
             if day:
                 dates = LoadedDates(series, found)
                 origin, added, merged = dates.adding(date.fromisoformat(day), owner, is_whole=is_whole)
-                marks |= added
-                replaced += merged
+                of_steps, outdated = StepMarks(target.connection, found).adding(steps, date.fromisoformat(day), owner)
+                marks |= added | of_steps
+                replaced += [*merged, *outdated]
             return marks | closed, replaced
 
         try:
@@ -156,6 +170,17 @@ class EndMarks:
             return ""
         database.receipts.used.clear()  # nothing is left to prune
         return origin
+
+    def _dated_steps(self, target: TargetDatabase) -> list[tuple[DatedStep, bool]]:
+        """Those that have succeeded in any of its runs, each with whether it may have written rows."""
+        earlier = self.workspace.repository.sessions(self.instance.id) if self.launch.after else []
+        ended = [(each.step, each.return_code, each.counts) for each in earlier]
+        ended += [
+            (n.name, n.state.return_code, n.state.counts) for n in self.launch.engine.nodes if n.name in self.worked
+        ]
+        succeeded = {name for name, code, _ in ended if code == OK}
+        with_rows = {name for name, code, counts in ended if code == OK and counts.rows != 0}
+        return [(each, each.loader.name in with_rows) for each in target.dated_steps if each.loader.name in succeeded]
 
     def _is_whole(self) -> bool:
         """Whether no step that may write was lost to a failure, or switched off by an operator."""

@@ -1,12 +1,16 @@
 """The databases that a run writes."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from loadplan.compiler.compiler import Compiler
 from loadplan.model.topology import MEMORY, Connection, Topology, UnresolvedError
 from loadplan.scenarios.program import Program, Programs
+
+if TYPE_CHECKING:
+    from loadplan.operations.runs.dated_steps import DatedStep
 
 
 class TargetDatabase(Struct):
@@ -17,6 +21,7 @@ class TargetDatabase(Struct):
     is_certain: bool = False  # if not, it is only the default of a shell or Python step
     is_for_python: bool = False  # a Python step has it as its default
     steps: list[str] = []
+    dated_steps: "list[DatedStep]" = []  # the run's, as read before it begins
     needs_second_look: bool = False  # at its marks, when the run begins
 
     @property
