@@ -204,7 +204,8 @@ def _read(
     launch = prepare(workspace, first_run)
     instance, variables = launch.instance, launch.engine.tree.variables()
     public = {name: each for name, each in variables.items() if not each.secret and name not in BUILT_IN}
-    _refuse_undated_appends(workspace, launch)
+    if len(days) > 1:
+        _refuse_undated_appends(workspace, launch)
     former_plans = former_names(workspace, launch)
     arguments = BackfillArguments(
         instance.arguments.folder,
