@@ -79,7 +79,7 @@ def test_a_loader_that_moves_to_a_new_plan(dw):
     dw.write("plans/q.yaml", plan(OTHER))
     choose(dw, refusal(dw, "q"), ONCE)
     night(dw, "q")
-    dw.run()
+    dw.run(fresh=True)
     assert are_both_exact(dw)
 
 
@@ -101,7 +101,7 @@ def test_a_loader_that_moves_to_a_plan_with_an_older_value(dw):
 def test_a_loader_that_was_left_out_for_a_night(dw, has_loaded):
     dw.run(plan(LOAD, OTHER) if has_loaded else plan(LOAD))
     dw.plan(plan(LOAD))
-    night(dw)
+    night(dw, fresh=True)  # confirms that the other loader is gone
     dw.plan(plan(LOAD, OTHER))
     message = refusal(dw)
     dw.query("insert into other select n from source except select n from other")
@@ -188,3 +188,51 @@ def test_another_source_may_load_the_same_numbers(dw):
     dw.query("insert into sales values (2, 'web'), (3, 'web')")
     night(dw)
     assert dw.column("select n from sales where origin = 'shop' order by n") == [1, 2]
+
+
+# These loaders compute the column, so their rows cannot be compared with their tables.
+COMPUTED, OTHER_COMPUTED = (each.replace("select n", "select n + 0") for each in (LOAD, OTHER))
+
+
+def test_records_follow_a_loader_to_another_plan(dw):
+    dw.run(plan(COMPUTED, OTHER_COMPUTED))
+    dw.plan(plan(COMPUTED))
+    night(dw, fresh=True)  # confirms that the other loader is gone
+    dw.write("plans/q.yaml", plan(OTHER_COMPUTED))
+    choose(dw, refusal(dw, "q"), "up to 1")
+    night(dw, "q")
+    dw.run()
+    dw.run(plan(COMPUTED, OTHER_COMPUTED))
+    assert are_both_exact(dw)
+
+
+def test_records_show_that_a_loader_was_left_out(dw):
+    dw.run(plan(COMPUTED, OTHER_COMPUTED))
+    dw.plan(plan(COMPUTED))
+    night(dw, fresh=True)  # confirms that the other loader is gone
+    dw.plan(plan(COMPUTED, OTHER_COMPUTED))
+    message = refusal(dw)
+    dw.query("insert into other values (2)")
+    choose(dw, message, "up to 2")
+    night(dw)
+    assert are_both_exact(dw)
+
+
+def test_records_follow_a_loader_through_edits_and_contexts(dw):
+    for script in (COMPUTED, COMPUTED.replace("+ 0", "* 1"), COMPUTED):
+        dw.plan(plan(script))
+        night(dw, context="prod")
+    choose(dw, refusal(dw), "continues")
+    night(dw)
+    choose(dw, refusal(dw, context="prod"), "up to 5")
+    night(dw, context="prod")
+    assert is_exact(dw)
+
+
+def test_records_show_how_far_an_abandoned_instance_came(dw):
+    assert dw.run(plan(COMPUTED, last="select * from missing")).status == "error"
+    dw.project.abandon(1)
+    dw.plan(plan(COMPUTED))
+    choose(dw, refusal(dw), "up to 1")
+    night(dw)
+    assert is_exact(dw)

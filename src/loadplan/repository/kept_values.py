@@ -73,6 +73,15 @@ class Level(Struct, frozen=True):
     highest: str  # as a SQL literal
 
 
+class LastLoad(Struct, frozen=True):
+    """A loader has appended to a table by the value."""
+
+    database: str
+    table: str
+    at: float
+    left_at: str | None = None  # the value when runs began to move it without this loader
+
+
 class Tracking(Struct, omit_defaults=True):
     series: str = ""  # random. It stays through renames, and copies of the database share it.
     serial: int = 0  # of the latest mark
@@ -87,6 +96,7 @@ class Tracking(Struct, omit_defaults=True):
     lower_bound: LowerBound | None = None  # as the writer's plan uses it
     independent: dict[str, list[str]] = {}  # the variables that chose the rows which it describes, with their values
     levels: dict[str, Level] = {}  # by connection, table and column
+    loads: dict[str, LastLoad] = {}  # by a digest of the loader
 
 
 class KeptValues:

@@ -64,7 +64,7 @@ class Feeds:
                     found += _Reading(self._columns_of, self.bounds, loader, program, append, keys[0]).feeds(
                         self.kept[2] if self._sees_value(loader) else None, staged
                     )
-                if found and self._is_cleared(keys[0]):
+                if found and is_cleared(self.bounds, keys[0]):
                     staged += found
                 elif keys[0] in loader.effect.repeats:
                     yield from found
@@ -74,19 +74,20 @@ class Feeds:
         is_rebound = any(self.kept[2] in each.step.binds for each in (node, *node.ancestors()))
         return loader.name in self.bounds.launch.kept[self.kept].readers and not is_rebound
 
-    def _is_cleared(self, key: Key) -> bool:
-        """Whether a step may remove other rows than the oldest."""
-        for loader in (each for each in self.bounds.loaders if key in each.effect.deletes):
-            program = self.bounds.program(loader)
-            if key in loader.effect.replaces or not (program and program.connection and _statements(program)):
+
+def is_cleared(bounds: Bounds, key: Key) -> bool:
+    """Whether a step may remove other rows than the oldest."""
+    for loader in (each for each in bounds.loaders if key in each.effect.deletes):
+        program = bounds.program(loader)
+        if key in loader.effect.replaces or not (program and program.connection and _statements(program)):
+            return True
+        statements = _statements(program)
+        for statement in (each for each in statements if each.action not in ("insert", "read", "update")):
+            rows = changed_rows(statement, program.connection.dialect)
+            is_other = rows and (rows.table != key.name.lower() or _PURGE.match(rows.condition or ""))
+            if key.name.lower() in names_in(statement.text) and not is_other:
                 return True
-            statements = _statements(program)
-            for statement in (each for each in statements if each.action not in ("insert", "read", "update")):
-                rows = changed_rows(statement, program.connection.dialect)
-                is_other = rows and (rows.table != key.name.lower() or _PURGE.match(rows.condition or ""))
-                if key.name.lower() in names_in(statement.text) and not is_other:
-                    return True
-        return False
+    return False
 
 
 def _statements(program: Program) -> list[Statement]:

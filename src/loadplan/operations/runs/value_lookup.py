@@ -1,12 +1,13 @@
 """Which kept values are right for a run's databases. It changes nothing, and refuses when it cannot tell."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from loadplan.compiler.lineage.names import Key
 from loadplan.databases.base import DatabaseError, Watcher
 from loadplan.model.errors import RefusedError, some
 from loadplan.model.specs import ConnectionSpec
@@ -19,6 +20,7 @@ from loadplan.operations.runs.given_bounds import refuse_given_bound
 from loadplan.operations.runs.keeping import value_key
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.targets import TargetDatabase
+from loadplan.operations.runs.value_appenders import Appenders
 from loadplan.operations.runs.value_bounds import Bounds
 from loadplan.operations.runs.value_lag import unrecorded_lag
 from loadplan.operations.runs.value_marks import TrackedValue, ValueMark, read_value_marks
@@ -387,15 +389,14 @@ class ValueLookup:
         levels = check.measure(bound, tracking.levels)
         if not (gaps := check.gaps(bound, tracking.levels, levels, is_confirmed=tracking.is_confirmed)):
             tracking.levels = tracking.levels | levels
+            self._check_appenders(
+                finding, bound, {(feed.step, feed.key) for feed in check.feeds if feed.name in levels}
+            )
             return
-
-        def setting(value: str | None) -> str:
-            return _asking(key) if value is None else _confirming(key, StoredValue(value, 0, 0))
-
         cause = f"'{key.name}' is at {bound}, but {', and '.join(dict.fromkeys(map(str, gaps)))}"
         values = [value for value in dict.fromkeys(map(check.value_for, gaps)) if value is not None]
         if right := next(filter(check.fits_all, values), None):
-            choices = [("to load each row once", setting(right))]
+            choices = [("to load each row once", _setting(key, right))]
         elif values:
             lowest = highest = bound
             for value in values:
@@ -404,16 +405,50 @@ class ValueLookup:
             tables = some(sorted({str(feed.key) for feed in check.feeds}))
             cause += ". No one value fits all its loaders"
             choices = [
-                (f"once you have deleted the rows beyond {lowest} from {tables}", setting(lowest)),
-                (f"once you have loaded the missing rows up to {highest} by hand", setting(highest)),
+                (f"once you have deleted the rows beyond {lowest} from {tables}", _setting(key, lowest)),
+                (f"once you have loaded the missing rows up to {highest} by hand", _setting(key, highest)),
             ]
         else:
             choices = [("look at the data, and fill in how far it is", _asking(key))]
         if any(gap.is_ahead for gap in gaps):
             cause += ". To append rows again all the same, add --fresh"
         else:
-            choices.append(("if the skipped rows are not wanted", setting(bound)))
+            choices.append(("if the skipped rows are not wanted", _setting(key, bound)))
         raise _DoubtError(cause, choices)
+
+    def _check_appenders(self, finding: Finding, bound: str, compared: Collection[tuple[str, Key]]) -> None:
+        """For the others than those whose rows were `compared`, the repository's records have to do."""
+        key, tracking, appenders = finding.value.key, finding.value.tracking, Appenders(self.bounds, finding.kept)
+        is_settled = tracking.is_confirmed or finding.source or self.launch.passes_over
+        others = [] if is_settled else [each for each in appenders.all if (each.step, each.table) not in compared]
+        for each in others:
+            reached = appenders.reached(each, key, self._origins.tracking | {key: tracking}, self._origins.values)
+            if reached is not None and reached != bound:
+                raise _DoubtError(
+                    f"'{key.name}' is at {bound}, but {each.step} last loaded {each.table} up to {reached}, so it "
+                    "would skip or repeat the rows between the two",
+                    [
+                        (f"if all its tables hold the rows up to {value}", _setting(key, value))
+                        for value in (reached, bound)
+                    ],
+                )
+        instance = self.repository.instance(tracking.loading) if others else None
+        is_behind = (
+            instance and instance.abandoned_by and not (finding.stored and finding.stored.instance == instance.id)
+        )
+        if instance and is_behind and (first := appenders.first_to_load(instance, others)):
+            later = appenders.next_value(instance)
+            raise _DoubtError(
+                f"'{key.name}' is at {bound}, but the abandoned instance {instance.id} has loaded later rows into "
+                f"{first.table}, which {first.step} would append again",
+                [
+                    (f"if all its tables hold the rows up to {later}", _setting(key, later))
+                    if later
+                    else ("look at the data, and fill in how far it is", _asking(key)),
+                    ("if those rows are deleted", _setting(key, bound)),
+                ],
+            )
+        tracking.loads = appenders.recorded(tracking.loads, bound)
 
     def _check_last_load(self, finding: Finding, target: TargetDatabase, mark: ValueMark) -> None:
         """If a run could not replace its first mark, its receipts show whether the database has all that it loaded."""
@@ -497,6 +532,10 @@ def _shown(stored: StoredValue | None) -> str:
 
 def _confirming(key: ValueKey, stored: StoredValue | None) -> str:
     return shlex.join(["set", f"{key}={stored.value or ''}"]) if stored else _resetting(key)
+
+
+def _setting(key: ValueKey, value: str) -> str:
+    return _confirming(key, StoredValue(value, 0, 0))
 
 
 def _resetting(key: ValueKey) -> str:
