@@ -16,6 +16,8 @@ from loadplan.sql.placeholders import literal, quote_identifier
 GUESSED = {b"loadplan": b"guessed"}  # the metadata of a field whose type comes from tonight's values alone
 EMPTY = {b"loadplan": b"empty"}  # and of one that has no value to take a type from
 ARRAY = {b"loadplan": b"array"}  # and of text that spells PostgreSQL's arrays
+PADDED = {b"loadplan": b"padded"}  # and of text whose trailing spaces are no part of its value
+LOCAL = {b"loadplan": b"local"}  # and of instants that are shown in the session's zone, without saying which
 WHOLE_NUMBER = "^ *[-+]?[0-9]{1,38} *$"
 _TYPES = {
     pa.bool_(): "boolean",
@@ -46,6 +48,7 @@ class Column(Struct, frozen=True):
     may_refuse: bool = False  # it takes only some values of its kind, and only the database can tell which
     constrained_type: str | None = None  # the declared type, if that adds constraints to `type`, as a domain does
     element: pa.DataType | None = None  # of an array that is written as text
+    is_local: bool = False  # it holds instants, but takes and shows them in the session's zone
     is_unchecked: bool = False  # it is a query's, and may hold values that are not of its type
 
 
@@ -76,6 +79,16 @@ class Source(ABC):
     @abstractmethod
     def read(self, query: str) -> pa.RecordBatchReader: ...
 
+    def forbid_writes(self) -> None:  # noqa: B027
+        """Before `read`, in a transaction that will be rolled back. A function in the query might write."""
+
+    def close(self) -> None:  # noqa: B027
+        """End what `read` has left unfinished."""
+
+    def zone(self) -> object:
+        """Equal for two sessions that show an instant alike. Needed only with LOCAL columns."""
+        return None
+
     def quote(self, name: str) -> str:
         return quote_identifier(self.stored_names.get(name, name), self.dialect)
 
@@ -89,6 +102,7 @@ class Port(Source):
     binary = "blob"
     has_single_floats = True  # whether a 4-byte float stays one, instead of becoming a double
     takes_arrow = False  # whether `write` takes lists, structs and intervals as they are, instead of as text
+    takes_mixed = False  # whether a column can hold values of several types, so that `write` takes a mixed one
     converts_times = True  # whether a value for a time or a timestamp is converted, instead of stored as it is
     no_text = "cast(null as text)"
     undecided_type = "text"  # of a column that is created before it has a value

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import EMPTY, GUESSED, Source
+from loadplan.databases.bulk.mixed import DIGITS, NUMBERS, mixed
 
 _ROWS = 10_000
 _KINDS = {
@@ -29,17 +30,14 @@ class Survey:
     """What one column's values have been so far."""
 
     def __init__(self, name: str) -> None:
-        self.name, self.scale, self.is_long = name, 0, False
+        self.name, self.is_long = name, False
         self.types: set[type] = set()
         self.zoned: set[bool] = set()
 
     def note(self, values: Sequence[Any]) -> None:
         known = [each for each in values if each is not None]
         self.types.update(map(type, known))
-        if Decimal in self.types:
-            exponents = (each.as_tuple().exponent for each in known if isinstance(each, Decimal) and each.is_finite())
-            self.scale = max(self.scale, -int(min(exponents, default=0)))
-        elif self.types == {int} and known:
+        if self.types == {int} and known:
             self.is_long |= not -(2**63) <= min(known) <= max(known) < 2**63
         elif self.types in ({datetime}, {time}):
             self.zoned.update(each.tzinfo is not None for each in known)
@@ -54,8 +52,10 @@ class Survey:
             )
         if self.types == {int} and not self.is_long:
             return pa.int64()
-        if self.types <= {int, Decimal} and self.scale <= 38:
-            return pa.decimal128(38, self.scale)
+        if self.types == {int}:
+            return pa.decimal128(38, 0)
+        if self.types <= {int, Decimal}:
+            return declared if declared is not None and pa.types.is_decimal(declared) else NUMBERS
         if self.types == {datetime} and len(self.zoned) == 1:
             return pa.timestamp("us", "UTC" if True in self.zoned else None)
         if len(self.types) == 1 and True not in self.zoned and (kind := _KINDS.get(*self.types)):
@@ -64,6 +64,9 @@ class Survey:
         raise DatabaseError(f"{self.name}: no one type holds its values, which are {found}. Cast it to text.")
 
     def array(self, values: Sequence[Any], kind: pa.DataType) -> pa.Array:
+        if kind == NUMBERS:
+            digits = [None if each is None else f"{Decimal(each):f}" for each in values]
+            return mixed(kind, len(values), {DIGITS: pa.array(digits, pa.string())})
         if self.types & {UUID, timedelta}:
             values = [None if each is None else _text(each) for each in values]
         try:
@@ -87,8 +90,8 @@ class CursorSource(Source):
         cursor.execute(query)
         return cursor
 
-    def declared(self, cursor: Any) -> list[pa.DataType | None]:
-        """For columns that have no value."""
+    def declared(self, cursor: Any) -> list[pa.Field | None]:
+        """For decimals, and for columns that have no value."""
         return [None] * len(cursor.description)
 
     def names(self, query: str) -> list[str]:
@@ -107,8 +110,10 @@ class CursorSource(Source):
                     pickle.dump(columns, spool)
                     blocks += 1
             schema = pa.schema(
-                pa.field(each.name, each.kind(kind), metadata=None if kind else GUESSED if each.types else EMPTY)
-                for each, kind in zip(surveys, declared, strict=True)
+                pa.field(each.name, each.kind(None), metadata=GUESSED if each.types else EMPTY)
+                if field is None
+                else field.with_type(each.kind(field.type))
+                for each, field in zip(surveys, declared, strict=True)
             )
         except OSError as error:
             spool.close()

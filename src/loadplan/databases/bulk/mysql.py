@@ -17,6 +17,7 @@ from pymysql.cursors import SSCursor
 
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import (
+    LOCAL,
     WHOLE_NUMBER,
     Column,
     Merge,
@@ -101,6 +102,7 @@ def _column(
         length,
         may_round=may_round,
         has_default=has_default,
+        is_local=type_.startswith("timestamp"),
         may_refuse=not _TAKES_ITS_KIND.fullmatch(type_),
     )
 
@@ -146,14 +148,25 @@ class MysqlPort(CursorSource, Port):
             driver.decoders = usual
         return cursor
 
-    def declared(self, cursor: Any) -> list[pa.DataType | None]:
+    def declared(self, cursor: Any) -> list[pa.Field | None]:
         for name, code, *_ in cursor.description:
             if code == FIELD_TYPE.FLOAT:
                 raise DatabaseError(f"{name}: the server sends only six digits of a FLOAT. Cast it to double.")
-        return [
-            pa.decimal128(38, scale) if code == FIELD_TYPE.NEWDECIMAL else _FIELD_KINDS.get(code)
-            for _, code, _, _, _, scale, _ in cursor.description
-        ]
+        fields = []
+        for name, code, _, _, _, scale, _ in cursor.description:
+            kind = pa.decimal128(38, scale) if code == FIELD_TYPE.NEWDECIMAL else _FIELD_KINDS.get(code)
+            metadata = LOCAL if code == FIELD_TYPE.TIMESTAMP else None
+            fields.append(None if kind is None else pa.field(name, kind, metadata=metadata))
+        return fields
+
+    def forbid_writes(self) -> None:
+        self.client.rollback()  # else it would commit what a function wrote while the query was described
+        self.client.begin("start transaction read only")
+
+    def zone(self) -> object:
+        """Its offsets, since a name such as SYSTEM does not tell them."""
+        days = (f"{year}-{month:02}-20 12:00:00" for year in range(1971, 2038) for month in range(1, 13))
+        return self.run("select " + ", ".join(f"unix_timestamp('{day}')" for day in days))
 
     def _check_session(self) -> None:
         [(mode, charset)] = self.run("select @@sql_mode, @@character_set_client")
@@ -249,8 +262,10 @@ class MysqlPort(CursorSource, Port):
     def _create_empty(self, table: str, query: str, definitions: Sequence[str] = ()) -> None:
         """A temporary table for the rows of a query that has no LIMIT of its own."""
         listed = ", ".join([*self._key_definitions, *definitions])
+        self.run("savepoint _loadplan")  # MariaDB may call the query's functions even so, and they may write
         with self._setting("sql_mode", _ALLOW_ZERO_DATES):
             self.run(f"create temporary table {table} {listed and f'({listed})'} as {query} limit 0")
+        self.run("rollback to savepoint _loadplan")
 
     def drop_temporary(self, table: str) -> None:
         self.run(f"drop temporary table {table}")  # a plain DROP would commit

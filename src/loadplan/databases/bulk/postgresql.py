@@ -16,8 +16,7 @@ from pyarrow import csv
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import (
     ARRAY,
-    EMPTY,
-    GUESSED,
+    PADDED,
     WHOLE_NUMBER,
     Column,
     NoCastError,
@@ -31,7 +30,8 @@ from loadplan.databases.bulk.base import (
     with_nanoseconds,
 )
 from loadplan.databases.bulk.defaults import is_computed
-from loadplan.sql.placeholders import literal, quote_identifier
+from loadplan.databases.bulk.mixed import DIGITS, NUMBERS, mixed
+from loadplan.sql.placeholders import literal
 
 _BLOCK_BYTES = 4 << 20
 _NAME_BYTES = 63
@@ -40,6 +40,7 @@ _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 _NOT_ABOUT_A_VALUE = ("08", "25", "40", "42501", "53", "55", "57", "58")
 _SHORT_TEXT = re.compile(r'^(?:"char"|name)(?=\[|$)')  # types that cut text at a length of their own
 _SPELLED = re.compile(r"(?:text|character[^[]*|jsonb?)(?:\[\])?")  # types with many spellings of another type's value
+_NUMBER = r"'^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]{1,3})? *$'"
 _KINDS = {
     "boolean": pa.bool_(),
     "smallint": pa.int16(),
@@ -142,13 +143,13 @@ class PostgresqlPort(Port):
         self.run("set local datestyle = 'ISO'; set local extra_float_digits = 3; set local bytea_output = 'hex'")
         self.run("set local intervalstyle = 'postgres'")
         columns = self.describe(query)
-        schema = pa.schema(self._fields(query, columns))
+        schema = pa.schema(map(_field, columns))
         names = [str(number) for number in range(len(columns))]
         options = (
             csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 30),
             csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
             csv.ConvertOptions(
-                column_types=dict(zip(names, schema.types, strict=True)),
+                column_types={name: each.kind or pa.string() for name, each in zip(names, columns, strict=True)},
                 null_values=[""],
                 strings_can_be_null=True,
                 quoted_strings_can_be_null=False,
@@ -165,24 +166,12 @@ class PostgresqlPort(Port):
                     named = re.sub(r"In CSV column #(\d+)", lambda match: columns[int(match[1])].name, str(error))
                     raise DatabaseError(f"{named}. Cast it to text in the query.") from None
                 for batch in parsed.to_batches():
-                    yield pa.record_batch([_from_hex(values) for values in batch.columns], schema=schema)
+                    yield pa.record_batch(list(map(_from_csv, batch.columns, schema.types)), schema=schema)
 
         return pa.RecordBatchReader.from_batches(schema, batches())
 
-    def _fields(self, query: str, columns: list[Column]) -> list[pa.Field]:
-        """A numeric with no declared scale, such as a sum, costs a run of the query to find one."""
-        kinds = {each.name: each.kind or pa.string() for each in columns}
-        origins = {each.name: GUESSED for each in columns if each.type == "numeric"}
-        origins |= {each.name: ARRAY for each in columns if each.element}
-        if loose := [each.name for each in columns if each.kind is None and each.type.startswith("numeric")]:
-            sizes = ", ".join(f"max(scale({name})), max(abs({name}))" for name in map(quote_identifier, loose))
-            [found] = self.run(f"select {sizes} from ({query}) as _source")
-            for name, scale, largest in zip(loose, found[::2], found[1::2], strict=True):
-                if largest is None or (largest.is_finite() and max(largest.adjusted() + 1, 0) + scale <= 38):
-                    kinds[name] = pa.decimal128(38, scale or 0)
-                if largest is None and name in origins:
-                    origins[name] = EMPTY
-        return [pa.field(each.name, kinds[each.name], metadata=origins.get(each.name)) for each in columns]
+    def forbid_writes(self) -> None:
+        self.run("set transaction read only")
 
     def blocks(self, sql: str, size: int = _BLOCK_BYTES) -> Generator[bytearray, None, None]:
         """Whole rows of a COPY TO, about `size` bytes at a time. The driver's own loop is several times slower."""
@@ -273,7 +262,10 @@ class PostgresqlPort(Port):
         if target.length:
             return f"length({value}::text) > {target.length}"
         if target.type == "money":
-            return f"{value}::text::numeric <> {value}::text::numeric::money::numeric"
+            # Other text must be spelled as this session spells money, since its currency may be another.
+            rounded = f"{value}::text::numeric <> {value}::text::numeric::money::numeric"
+            respelled = f"{value}::text::money::text <> {value}::text"
+            return f"case when {value}::text ~ {_NUMBER} then {rounded} else {respelled} end"
         if target.may_round:
             unlimited = re.sub(
                 r"\([\d,]+\)|(?<=interval) [a-z ]+", "", re.sub(r"^(bit|character)\(", r"\1 varying(", target.type)
@@ -291,8 +283,7 @@ class PostgresqlPort(Port):
             else:
                 limit = 2 ** (kind.bit_width - 1)
                 lost = f"round({number}) <> {number} or {number} not between -{limit} and {limit - 1}"
-            shape = r"'^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]{1,3})? *$'"
-            return f"case when {value}::text !~ {shape} then true else {lost} end"
+            return f"case when {value}::text !~ {_NUMBER} then true else {lost} end"
         fitted = self.cast(value, source, target)
         if is_float(target) and source.type.startswith("numeric"):  # a float's own cast keeps only 6 or 15 digits
             return f"{value} not in (cast({fitted} as {source.type}), cast({fitted}::text as {source.type}))"
@@ -313,7 +304,10 @@ class PostgresqlPort(Port):
             return f"({value} <> 0)"
         if source.type == "boolean" and _is_number(target):
             return f"cast({value}::integer as {target.type})"
-        is_number = is_exact_number(target.kind) or re.fullmatch(r"money|numeric[^[]*", target.type)
+        if target.type == "money" != source.type:
+            text = f"{value}::text"
+            return f"case when {text} ~ {_NUMBER} then {text}::numeric::money else {text}::money end"
+        is_number = is_exact_number(target.kind) or re.fullmatch(r"numeric[^[]*", target.type)
         if is_number and source.type != target.type and not is_exact_number(source.kind):
             value += "::text::numeric"
         return super().cast(value, source, target)
@@ -328,7 +322,18 @@ class PostgresqlPort(Port):
         self.run(f"analyze {table}")
 
 
-def _from_hex(values: pa.Array) -> pa.Array:
+def _field(column: Column) -> pa.Field:
+    if column.kind is None and re.fullmatch(r"numeric[^[]*", column.type):
+        return pa.field(column.name, NUMBERS)
+    is_padded = re.fullmatch(r"bpchar|character\(\d+\)", column.type)
+    return pa.field(
+        column.name, column.kind or pa.string(), metadata=ARRAY if column.element else PADDED if is_padded else None
+    )
+
+
+def _from_csv(values: pa.Array, kind: pa.DataType) -> pa.Array:
+    if kind == NUMBERS:
+        return mixed(kind, len(values), {DIGITS: values})
     if values.type != pa.binary():
         return values
     return pa.array([each and bytes.fromhex(each[2:].decode()) for each in values.to_pylist()], pa.binary())

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from itertools import pairwise
 from typing import Any
-from uuid import uuid4
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import EMPTY, GUESSED, Column, Port, marked, name_parts, with_collations
+from loadplan.databases.bulk.base import Column, Port, marked, name_parts, with_collations
 from loadplan.databases.bulk.defaults import is_computed
+from loadplan.databases.bulk.mixed import is_mixed, mixed, mixed_type, parts_of
 from loadplan.databases.sqlite import DECIMAL_PLACES, SHORTEST_SPELLING
 from loadplan.sql.placeholders import literal, quote_identifier
 from loadplan.sql.tokens import words
@@ -22,6 +22,8 @@ _ROWS = 10_000
 _RAISE = "abs(-9223372036854775808)"  # an overflow, since RAISE works only in triggers
 _EXACT_DIGITS = 15  # of a float
 _ROUNDER = 1.5 * 2**52  # floats near it have no fraction, so adding it rounds
+_PARTS = {"integer": pa.int64(), "real": pa.float64(), "text": pa.string(), "blob": pa.binary()}
+_STORAGE = {int: "integer", float: "real", str: "text", bytes: "blob"}
 _KINDS = {
     "INTERVAL|POINT": None,
     "INT": pa.int64(),
@@ -93,7 +95,9 @@ def _is_known_to_fit(source: Column, target: Column) -> bool:
 class SqlitePort(Port):
     converts_times = False
     has_single_floats = False
+    takes_mixed = True
     undecided_type = ""
+    _cursor: Any = None  # of the latest `read`
 
     def columns(self, table: str) -> list[Column] | None:
         *home, name = map(quote_identifier, name_parts(table))
@@ -148,37 +152,26 @@ class SqlitePort(Port):
         ]
 
     def read(self, query: str) -> pa.RecordBatchReader:
-        # Only the values tell the types, so the rows are set aside and looked over first.
-        columns, table = self.describe(query), f"_loadplan_{uuid4().hex}"
-        self.create_from(table, query)
-        schema = pa.schema([self._field_of_values(table, each) for each in columns])
+        schema = pa.schema(
+            (each.name, each.kind if each.kind == pa.string() else mixed_type(_PARTS, each.kind))
+            for each in self.describe(query)
+        )
+        with self.client.translating(query):
+            cursor = self._cursor = self.client.driver.execute(query)
 
         def batches() -> Iterator[pa.RecordBatch]:
             with self.client.translating(query):
-                cursor = self.client.driver.execute(f"select * from {table}")
                 while rows := cursor.fetchmany(_ROWS):
                     yield pa.record_batch(list(map(_array, zip(*rows, strict=True), schema)), schema=schema)
-            self.drop_temporary(table)
 
         return pa.RecordBatchReader.from_batches(schema, batches())
 
-    def _field_of_values(self, table: str, column: Column) -> pa.Field:
-        name, kind = quote_identifier(column.name), column.kind or pa.string()
-        fits = _fits(name, kind) or "false"
-        [(found, all_fit, is_long)] = self.run(
-            f"select group_concat(distinct typeof({name})), min({fits}), "
-            f"max(typeof({name}) = 'integer' and {name} not between -{2**53} and {2**53}) "
-            f"from {table} where {name} is not null"
-        )
-        if not found:
-            return pa.field(column.name, kind, metadata=None if column.kind else EMPTY)
-        if all_fit:
-            return pa.field(column.name, kind)
-        if {*found.split(",")} == {"integer", "real"} and not is_long:
-            kind = pa.float64()
-        else:
-            kind = {"integer": pa.int64(), "real": pa.float64(), "blob": pa.binary()}.get(found, pa.string())
-        return pa.field(column.name, kind, metadata=None if kind == column.kind else GUESSED)
+    def close(self) -> None:
+        if self._cursor:  # until then, it keeps writers out of the file
+            self._cursor.close()
+
+    def type_for(self, field: pa.Field) -> str:
+        return self.binary if is_mixed(field.type) else super().type_for(field)  # which converts no value
 
     def write(self, table: str, names: Sequence[str], batches: Iterable[pa.RecordBatch]) -> int:
         sql, rows = f"insert into {table} ({self.listed(names)}) values ({', '.join('?' * len(names))})", 0
@@ -281,18 +274,26 @@ class SqlitePort(Port):
 
 
 def _array(values: Sequence[Any], field: pa.Field) -> pa.Array:
-    kind = field.type
+    types = set(map(type, values)) - {type(None)}
+    if is_mixed(field.type):
+        parts = {}
+        for type_ in types:
+            own = values if len(types) == 1 else [each if type(each) is type_ else None for each in values]
+            parts[_STORAGE[type_]] = pa.array(own, _PARTS[_STORAGE[type_]])
+        return mixed(field.type, len(values), parts)
+    if types & {int, float}:  # a compound query has the declared types of only one of its parts
+        values = [repr(each) if isinstance(each, int | float) else each for each in values]
     try:
-        if kind in (pa.int64(), pa.float64(), pa.binary()):
-            return pa.array(values, kind)
-        texts = [each if each is None or isinstance(each, str | bytes) else repr(each) for each in values]
-        return pa.array(texts, pa.string()).cast(kind)
+        return pa.array(values, pa.string())
     except pa.ArrowException as error:
         raise DatabaseError(f"{field.name}: {error}. Cast it in the query.") from None
 
 
 def _values(values: pa.Array) -> list[Any]:
     kind = values.type
+    if is_mixed(kind):
+        rows = zip([None] * len(values), *(part.to_pylist() for part in parts_of(values).values()), strict=True)
+        return [next((each for each in row if each is not None), None) for row in rows]
     if pa.types.is_decimal(kind) or kind == pa.uint64():
         return [None if each is None else _number(Decimal(each)) for each in values.to_pylist()]
     if pa.types.is_temporal(kind):  # as SQLite's own functions and load_timestamp spell them

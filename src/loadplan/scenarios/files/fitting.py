@@ -43,7 +43,7 @@ def nested_reader(source: Source, column: str, lines: pa.Array, options: FileOpt
     def fit_leaves(text: pa.Array, kind: pa.DataType, rows: Sequence[int]) -> pa.Array:
         own_lines, stored = lines.take(pa.array(rows, pa.int64())), pa.repeat(True, len(text))
         fitted = Fitter(source, column, kind, plain).fit(Chunk({column: text}, own_lines, stored={column: stored}))[0]
-        return _unless_rounded(fitted, pc.utf8_trim_whitespace(text)) if kind == pa.float32() else fitted
+        return unless_rounded(fitted, pc.utf8_trim_whitespace(text)) if kind == pa.float32() else fitted
 
     return NestedReader(fit_leaves)
 
@@ -129,7 +129,7 @@ class Fitter:
         if stored is not None:
             text = pc.coalesce(text, matching(stored, dates.ISO) if self.is_date else stored)
         if pa.types.is_floating(kind) and numbers.is_number(values.type):
-            return _unless_rounded(self._numbers(text), text)
+            return unless_rounded(self._numbers(text), text)
         if self.is_number:
             return self._numbers(text)
         if self.is_date:
@@ -219,7 +219,7 @@ class Fitter:
         return "is not true or false" if pa.types.is_boolean(kind) else f"does not fit {kind}"
 
 
-def _unless_rounded(floats: pa.Array, text: pa.Array) -> pa.Array:
+def unless_rounded(floats: pa.Array, text: pa.Array) -> pa.Array:
     """Null where a float is neither the number in `text` nor spelled as that number, as 0.1 is."""
     spelled = floats.cast(pa.string())
     if floats.type == pa.float32():

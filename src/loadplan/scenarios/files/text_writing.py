@@ -14,12 +14,14 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from loadplan.databases.bulk.mixed import DIGITS, is_mixed, parts_of
 from loadplan.model.files import FileOptions
-from loadplan.scenarios.files.columns import first, shown
+from loadplan.scenarios.files.columns import first, matching, shown
 from loadplan.scenarios.files.csv_parser import ESCAPED_NULL
 from loadplan.scenarios.files.dates import percent_codes
 from loadplan.scenarios.files.formulas import guarded
 from loadplan.scenarios.files.literals import (
+    JSON_SCALAR,
     UnwritableError,
     as_json_text,
     as_text,
@@ -27,6 +29,7 @@ from loadplan.scenarios.files.literals import (
     header_cells,
     joined,
     json_objects,
+    json_strings,
     null_rows,
     refuse,
 )
@@ -48,14 +51,14 @@ def write_text(
                 lines = pc.binary_join_element_wise(*fields, options.delimiter or ",")
                 has_empty_row = has_empty_row or _has_empty_row(batch, options)
             else:
-                lines = json_objects(schema.names, each_column(batch, as_json_text))
+                lines = json_objects(schema.names, each_column(batch, _json))
             too_long = pc.greater(pc.binary_length(lines), LONGEST_ROW)
             refuse(too_long, lines, f"is longer than {LONGEST_ROW >> 20} MB. Write Parquet.")
             text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_py()
             try:
                 target.write(encoder.encode(f"{text}\n"))
             except UnicodeEncodeError:
-                each_column(batch, lambda values: _check_encoding(as_text(values), options.encoding))
+                each_column(batch, lambda values: _check_encoding(_any_text(values), options.encoding))
                 raise UnwritableError(f"{options.encoding} cannot hold a column name. Set encoding to utf-8.") from None
     if has_empty_row:
         old, new = (text.encode(options.encoding) for text in (header, _header(schema.names, options, quote_all=True)))
@@ -108,8 +111,34 @@ def _check_encoding(text: pa.Array, encoding: str) -> None:
             raise UnwritableError(reason, at) from None
 
 
-def _fields(values: pa.Array, options: FileOptions) -> pa.Array:
-    kind, text, quote = values.type, as_text(values), options.quote
+def _any_text(values: pa.Array) -> pa.Array:
+    if not is_mixed(values.type):
+        return as_text(values)
+    return pc.coalesce(pa.nulls(len(values), pa.string()), *map(as_text, parts_of(values).values()))
+
+
+def _json(values: pa.Array) -> pa.Array:
+    if not is_mixed(values.type):
+        return as_json_text(values)
+    cells = (
+        pc.coalesce(matching(part, JSON_SCALAR), json_strings(part)) if name == DIGITS else as_json_text(part)
+        for name, part in parts_of(values).items()
+    )
+    return pc.coalesce(pa.nulls(len(values), pa.string()), *cells)
+
+
+def _mixed_fields(values: pa.Array, options: FileOptions) -> pa.Array:
+    found = None
+    for name, part in parts_of(values).items():
+        own = _fields(part, options, are_digits=name == DIGITS)
+        found = own if found is None else pc.if_else(part.is_valid(), own, found)
+    return _fields(pa.nulls(len(values), pa.string()), options) if found is None else found
+
+
+def _fields(values: pa.Array, options: FileOptions, are_digits: bool = False) -> pa.Array:
+    if is_mixed(values.type):
+        return _mixed_fields(values, options)
+    kind, text, quote = pa.float64() if are_digits else values.type, as_text(values), options.quote
     if is_number(kind):
         text = pc.replace_substring(text, ".", ",") if options.decimal == "," else text
     elif pa.types.is_date(kind) or pa.types.is_timestamp(kind):

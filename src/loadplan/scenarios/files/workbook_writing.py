@@ -7,6 +7,7 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from loadplan.databases.bulk import mixed
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files.columns import shown
 from loadplan.scenarios.files.literals import UnwritableError, as_text, each_column, header_cells, null_rows
@@ -56,10 +57,16 @@ def write_workbook(schema: pa.Schema, batches: Iterator[pa.RecordBatch], file: I
         book.save(file)  # also removes openpyxl's own temporary file
 
 
-def _sheet_values(values: pa.Array) -> list[Any]:
+def _sheet_values(values: pa.Array, are_digits: bool = False) -> list[Any]:
     """Excel's own numbers and dates where they hold the value exactly, and text elsewhere."""
+    if mixed.is_mixed(values.type):
+        parts = (_sheet_values(part, name == mixed.DIGITS) for name, part in mixed.parts_of(values).items())
+        rows = zip([None] * len(values), *parts, strict=True)
+        return [next((each for each in row if each is not None), None) for row in rows]
     kind, text = values.type, as_text(values)
-    if is_number(kind):
+    if are_digits:
+        values = text.cast(pa.float64())
+    if is_number(values.type):
         digits = pc.binary_length(pc.replace_substring_regex(text, r"^[-0.]+|\.0*$|\.", ""))
         is_special = pc.match_substring_regex(text, r"\D$|^-0$|e[-+]\d{3}")  # NaN, infinite, or near a cell's limits
         exact = pc.and_not(pc.less_equal(digits, DIGITS), is_special)

@@ -17,6 +17,7 @@ from loadplan.scenarios.files.literals import JSON, json_cells
 from loadplan.scenarios.mappings.copying import FileCopy
 from loadplan.scenarios.mappings.definition import File, FileMapping, Fragment
 from loadplan.scenarios.mappings.empty_source import not_empty
+from loadplan.scenarios.mappings.mixed_columns import as_text_values, for_cells, for_parquet
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.sources import names_of, reading, watched
 from loadplan.scenarios.mappings.time_zone import refuse_machine_zone
@@ -66,10 +67,11 @@ def _query(mapping: FileMapping, query: Fragment, port: Source, session: Session
 
 
 def _query_rows(port: Source, sql: str, target: File, path: Path) -> pa.RecordBatchReader:
-    if not isinstance(port, Port) or settled(target.options, path, path.name).format != "jsonl":
-        return port.read(sql)
-    columns = port.describe(sql)
-    return _with_nested_json(port.read(sql), columns)
+    written = settled(target.options, path, path.name).format
+    columns = port.describe(sql) if isinstance(port, Port) and written == "jsonl" else None
+    port.forbid_writes()
+    reader = (for_parquet if written == "parquet" else for_cells)(port.read(sql))
+    return _with_nested_json(reader, columns) if columns else reader
 
 
 def _with_nested_json(reader: pa.RecordBatchReader, columns: list[Column]) -> pa.RecordBatchReader:
@@ -80,6 +82,7 @@ def _with_nested_json(reader: pa.RecordBatchReader, columns: list[Column]) -> pa
     )
 
     def cells(text: pa.Array) -> pa.Array:
+        text = as_text_values(text)
         return json_cells(pc.ascii_trim_whitespace(text), text.is_valid())
 
     def batches() -> Iterator[pa.RecordBatch]:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from loadplan.databases.base import Client, DatabaseError
 from loadplan.databases.bulk import port_of
 from loadplan.databases.bulk.base import Column, Port, Source
+from loadplan.databases.bulk.mixed import is_mixed
 from loadplan.model.errors import unknown
 from loadplan.model.states import Counts
 from loadplan.model.variables import typed
@@ -19,6 +20,7 @@ from loadplan.scenarios.mappings.column_names import by_name
 from loadplan.scenarios.mappings.definition import HISTORY, File, Fragment, TableMapping
 from loadplan.scenarios.mappings.empty_source import not_empty, refuse_empty
 from loadplan.scenarios.mappings.history_guard import HistoryGuard
+from loadplan.scenarios.mappings.mixed_columns import FirstValues
 from loadplan.scenarios.mappings.rejecting import all_good, bad_row_error, set_aside
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.source_columns import SourceColumns
@@ -27,7 +29,7 @@ from loadplan.scenarios.mappings.source_types import SourceTypes
 from loadplan.scenarios.mappings.sources import ORIGIN, converted, names_of, open_query, pattern_of, reading, watched
 from loadplan.scenarios.mappings.staging import Stage
 from loadplan.scenarios.mappings.target import Target
-from loadplan.scenarios.mappings.target_values import for_target, query_kinds
+from loadplan.scenarios.mappings.target_values import for_target, query_kinds, refuse_shifted_instants
 from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import literal, quote_identifier
 
@@ -78,7 +80,7 @@ def _load(
             return loader.load_files(source)
         if other:
             with source.locating_errors(session):
-                reader = open_query(other, source.sql(session))
+                reader = open_query(other, source.sql(session), session)
             return loader.load_stream(reader, other, source.sql(session))
         client.witness.preview(source.sql(session))
         return loader.load_own_query(source)
@@ -129,11 +131,23 @@ class _Loader:
         with closing(reader):
             names = self.source_columns.complete([n for n in reader.schema.names if n not in ORIGIN], "the query")
             loaded, types = self._loaded(names), self._types(names)
-            kinds = types.of_query(reader.schema) | query_kinds(reader.schema, self._targets(names))
-            rows = converted(reader, kinds, types.remembered)
-            is_unconverted = rows is reader and not self.mapping.types
-            if is_unconverted and source.dialect == self.port.dialect == "postgresql":
-                counts = self._copy_binary(source, sql, reader.schema, loaded, types)
+            targets, values = self._targets(names), FirstValues(reader)
+            refuse_shifted_instants(reader.schema, targets, source, self.port)
+            kinds = types.of_query(reader.schema, values.suggestion, self.port.takes_mixed)
+            kinds |= query_kinds(reader.schema, targets)
+            rows = converted(values.reader, kinds, types.remembered)
+            # Into a column of its own type, a mixed value needs no conversion.
+            is_unconverted = kinds.keys() <= set(reader.schema.names) and all(
+                field.type == kinds.get(field.name, field.type) or is_mixed(field.type) for field in reader.schema
+            )
+            is_unread = values.reader is reader
+            if (
+                is_unconverted
+                and is_unread
+                and not self.mapping.types
+                and source.dialect == self.port.dialect == "postgresql"
+            ):
+                counts = self._copy_binary(source, sql, rows.schema, loaded, types)
                 if counts is not None:
                     return self._saved(counts, types)
             return self._saved(self._stream(rows, loaded, types), types)

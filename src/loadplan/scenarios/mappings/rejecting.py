@@ -12,6 +12,7 @@ from loadplan.scenarios.files import FILE, LINE, PROBLEM, Files
 from loadplan.scenarios.mappings.column_names import by_name
 from loadplan.scenarios.mappings.definition import Rejects, TableMapping
 from loadplan.scenarios.mappings.empty_source import refuse_empty
+from loadplan.scenarios.mappings.mixed_columns import as_text_values
 from loadplan.scenarios.mappings.rejected_text import with_file_text
 from loadplan.scenarios.mappings.sources import origin
 from loadplan.scenarios.mappings.staging import FAILED, GOOD, Stage
@@ -59,10 +60,12 @@ def _stage_file_text(
     columns = {**values, FILE: FILE, LINE: LINE, PROBLEM: _REASON}
     schema = pa.schema((name, pa.int64() if name == LINE else pa.string()) for name in columns)
     listed = ", ".join(f"{sql} as _{number}" for number, sql in enumerate(columns.values()))
-    rows = port.read(f"select {listed} from {stage.table} where not ({GOOD})").read_all()
+    reader = port.read(f"select {listed} from {stage.table} where not ({GOOD})")
+    batches = (pa.record_batch(list(map(as_text_values, each.columns)), schema.names).cast(schema) for each in reader)
+    rows = pa.Table.from_batches(batches, schema)
     binary = {name for source in files.sources for name, kind in source.types.items() if is_binary(kind)}
     origins = {name: old for name, old in origins.items() if old not in binary}
-    rows = with_file_text(port, rows.rename_columns(schema.names).cast(schema), files, origins, session)
+    rows = with_file_text(port, rows, files, origins, session)
     port.create(table, [(field.name, port.type_for(field)) for field in schema], temporary=True)
     port.write(table, schema.names, rows.to_batches())
     stage.helpers.append(table)

@@ -7,11 +7,13 @@ import pyarrow as pa
 
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import EMPTY, GUESSED, Column, is_exact_number
+from loadplan.databases.bulk.mixed import NUMBERS, declared_kind, is_mixed
 from loadplan.model.errors import unknown
 from loadplan.model.states import FailedCheck
 from loadplan.scenarios.acceptance import fail_unless_accepted
 from loadplan.scenarios.files import Files, normalised
 from loadplan.scenarios.files.columns import matching, present, shown
+from loadplan.scenarios.files.numbers import is_number
 from loadplan.scenarios.mappings.definition import TableMapping
 from loadplan.scenarios.mappings.key_advice import keeping_keys
 from loadplan.scenarios.mappings.shaping import Shape, Use
@@ -70,7 +72,6 @@ class SourceTypes:
         self._stored = target.state.get(_ENTRY, dict[str, str]) or {}
         self._decided: dict[str, str] = {}
         self._stated: dict[str, pa.DataType] = {}
-        self._guessed_tonight: set[str] = set()  # a query's columns whose guessed type is not stored
         self.unstated: dict[str, str] = {}  # columns in use whose type neither the mapping nor the source states
         self.of_outputs: dict[str, pa.DataType] = {}  # stated for target columns
         self.undecided: set[str] = set()  # source columns that have had only nulls so far
@@ -218,37 +219,80 @@ class SourceTypes:
 
     def _is_guessed(self, name: str) -> bool:
         known = self._stored | self._decided
-        return name in self._guessed_tonight or any(key + _GUESSED in known for key in self._uses(name))
+        return any(key + _GUESSED in known for key in self._uses(name))
 
-    def of_query(self, schema: pa.Schema) -> dict[str, pa.DataType]:
-        kinds = {}
-        self._own_type = lambda name: schema.field(name).type if name in schema.names else None
+    def of_query(
+        self, schema: pa.Schema, suggestion: Callable[[str], pa.Field], takes_mixed: bool
+    ) -> dict[str, pa.DataType]:
+        """`suggestion` gives the type that a mixed column's values call for. It is asked only until one is decided."""
+        kinds, own = {}, {field.name: field.type for field in schema}
+        self._own_type = lambda name: declared_kind(own[name]) if name in own and is_mixed(own[name]) else own.get(name)
         for name in self._names:
             field = schema.field(name) if name in schema.names else pa.field(name, pa.string(), metadata=EMPTY)
-            kind = field.type
-            # The query's own scale costs nothing, so it is replaced only where it would change a result.
-            is_guess, is_input = field.metadata in (GUESSED, EMPTY), bool(self._expressions(name))
-            is_fixed = is_guess and (
-                self._makes_a_column(name)
-                or self._shape.shows_scale(name, self._target.decided)
-                or self._makes_the_key(name)
-            )
             if name in self._stated:
-                kind = self._state(name, self._stated[name])
-            elif (is_fixed or (is_input and not is_guess)) and (recalled := self._recall(name)):
-                kind = self._keep(name, recalled)
-            elif field.metadata == EMPTY:
-                self.undecided.add(name)
-            elif is_fixed and kind != pa.string():
-                kind = self._decide(name, kind, is_guess=True)
-            elif is_guess:
-                self._guessed_tonight.add(name)
-            elif is_input and not pa.types.is_null(kind):
-                self._keep(name, kind)
-            kinds[name] = kind
-            if is_guess:
-                self._note_unstated(name, kind)
+                kinds[name] = self._state(name, self._stated[name])
+            elif is_mixed(field.type):
+                kinds[name] = self._of_mixed(field, suggestion, takes_mixed and field.type != NUMBERS)
+            else:
+                kinds[name] = self._of_field(field)
         return kinds
+
+    def _of_field(self, field: pa.Field) -> pa.DataType:
+        name, kind, is_guess = field.name, field.type, field.metadata in (GUESSED, EMPTY)
+        is_input = bool(self._expressions(name))
+        if (is_guess or is_input) and (recalled := self._recall(name)):
+            kind = self._keep(name, recalled)
+        elif field.metadata == EMPTY:
+            self.undecided.add(name)
+        elif is_guess and kind != pa.string():
+            kind = self._decide(name, kind, is_guess=True)
+        elif (is_guess or is_input) and not pa.types.is_null(kind):
+            self._keep(name, kind)
+        if is_guess:
+            self._note_unstated(name, kind)
+        return kind
+
+    def _of_mixed(self, field: pa.Field, suggestion: Callable[[str], pa.Field], stays_mixed: bool) -> pa.DataType:
+        """With `stays_mixed`, both databases store values alike, so they arrive as they stand."""
+        name, decided = field.name, self._target.decided
+        copies = self._copies(name)
+        if self._shape.is_unused(name, self._target.columns):
+            return pa.string()
+        kind = self._of_mixed_copy(field, stays_mixed) if copies and all(each in decided for each in copies) else None
+        if kind is None and (kind := self._recall(name)) is not None:
+            self._note_unstated(name, self._keep(name, kind))
+        if kind is None:
+            kind = self._of_field(suggestion(name))
+            if name not in self.undecided:
+                self._keep(name, kind)
+        if stays_mixed and pa.types.is_temporal(kind):
+            self.of_outputs = dict.fromkeys(copies, kind) | self.of_outputs
+            return pa.string()
+        return kind
+
+    def _of_mixed_copy(self, field: pa.Field, stays_mixed: bool) -> pa.DataType | None:
+        """The type for its target columns. None if they leave it open."""
+        name, declared = field.name, declared_kind(field.type)
+        columns = [self._target.decided[each] for each in self._copies(name)]
+        kind = columns[0].kind if len({each.kind for each in columns}) == 1 else pa.string()
+        is_used = bool(self._shape.uses(name))
+        if stays_mixed and kind in (None, pa.binary()) and not is_used and self._recall(name) is None:
+            return field.type
+        if kind is None:
+            return None if is_used or not columns[0].type else pa.string()
+        if declared is not None and pa.types.is_temporal(declared) and pa.types.is_temporal(kind):
+            kind = kind if bool(getattr(declared, "tz", None)) == bool(getattr(kind, "tz", None)) else declared
+        if (stored := self._first_stored(self._keys(name))) is not None:
+            return self._keep(name, self._beside_a_copy(name, kind) if stored != kind else kind)
+        has_numbers = field.type == NUMBERS or (declared is not None and is_number(declared))
+        if kind == pa.string() and has_numbers and self._shape.needs_a_type(name):
+            raise DatabaseError(
+                f"{name} goes into a text column, but seems to be used as a number. Nothing was loaded. "
+                f'Add "types: {{{name}: text}}", and cast {name} where a number is needed.'
+            )
+        if self._expressions(name) and declared not in (None, pa.binary()) and kind != pa.string():
+            kind = declared
+        return self._keep(name, kind)
 
     def check_own_query(self, columns: Mapping[str, Column]) -> None:
         """Its rows never leave the database, so expressions see the query's types. A key needs them to stay."""

@@ -4,22 +4,25 @@ import glob
 import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from loadplan.databases.base import Client, DatabaseError
 from loadplan.databases.bulk import source_of
-from loadplan.databases.bulk.base import Source
-from loadplan.model.files import FileOptions
+from loadplan.databases.bulk.base import PADDED, Source
+from loadplan.databases.bulk.mixed import is_mixed
 from loadplan.model.variables import interpolate
 from loadplan.scenarios.acceptance import CheckFailedError
 from loadplan.scenarios.files import FILE, LINE, PROBLEM, FileError, normalised
 from loadplan.scenarios.files.columns import Chunk
 from loadplan.scenarios.files.columns import Source as FileSource
-from loadplan.scenarios.files.reading import fitted
+from loadplan.scenarios.files.literals import joined
+from loadplan.scenarios.files.reading import REMEMBERED, fitted
 from loadplan.scenarios.mappings.definition import File, Fragment, QueryError
+from loadplan.scenarios.mappings.mixed_columns import PLAIN, settled_values
 from loadplan.scenarios.observer import WrongOrderError
 from loadplan.scenarios.session import CancelledError, Session
 
@@ -51,8 +54,8 @@ def reading(query: Fragment | None, executor: "Executor", session: Session, *oth
                 with session.interruptible(interrupt):
                     client.witness.begin()
                     client.witness.preview(query.sql(session))
-                    with client.witness.watch(""):
-                        yield source_of(client, connection)
+                    with client.witness.watch(""), closing(source_of(client, connection)) as source:
+                        yield source
                     observer.check(database, client, is_committed=is_export)
             except WrongOrderError as error:
                 raise error.with_fate("Its file has been written.") if is_export else error from None
@@ -82,8 +85,9 @@ def pattern_of(source: File, session: Session) -> str:
     return os.path.expanduser(interpolate(source.path, session.values, session.variables, glob.escape))  # noqa: PTH111
 
 
-def open_query(source: Source, sql: str) -> pa.RecordBatchReader:
+def open_query(source: Source, sql: str, session: Session) -> pa.RecordBatchReader:
     """With the columns that files have for a row's origin. Its line is its number."""
+    source.forbid_writes()
     reader = source.read(sql)
     kinds = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in reader.schema.types]
     names = [*names_of(reader.schema.names), *ORIGIN]
@@ -94,10 +98,12 @@ def open_query(source: Source, sql: str) -> pa.RecordBatchReader:
 
     def batches() -> Iterator[pa.RecordBatch]:
         done = 0
-        for batch in reader:
+        for batch in watched(reader, session):
+            pairs = zip(batch.columns, reader.schema, strict=True)
+            columns = [pc.ascii_rtrim(each, " ") if field.metadata == PADDED else each for each, field in pairs]
             nothing, lines = pa.nulls(len(batch), pa.string()), pa.arange(done + 1, done + len(batch) + 1)
             done += len(batch)
-            yield pa.record_batch([*batch.columns, nothing, lines, nothing], names).cast(schema)
+            yield pa.record_batch([*columns, nothing, lines, nothing], names).cast(schema)
 
     return pa.RecordBatchReader.from_batches(schema, batches())
 
@@ -111,10 +117,22 @@ def converted(
         return reader
     names = [name for name in reader.schema.names if name not in ORIGIN]
     source = FileSource("the query", names, lambda: iter(()))
-    # A query's text follows no local convention, and no other row may settle one.
-    options = FileOptions(decimal=".", date_format="YYYY-MM-DD")
-    chunks = (Chunk({name: batch[name] for name in names}, batch[LINE]) for batch in reader)
-    return pa.RecordBatchReader.from_batches(schema, fitted(source, chunks, None, schema, options, remembered))
+
+    def chunk(batch: pa.RecordBatch) -> Chunk:
+        columns, problems = {name: batch[name] for name in names}, None
+        for name in names:
+            if is_mixed(batch[name].type):
+                columns[name], reasons = settled_values(batch[name], name, kinds[name])
+                if reasons is not None:
+                    reasons = joined(reasons, REMEMBERED) if name in remembered else reasons
+                    problems = (
+                        reasons if problems is None else pc.coalesce(joined(problems, "; ", reasons), problems, reasons)
+                    )
+        return Chunk(columns, batch[LINE], problems)
+
+    return pa.RecordBatchReader.from_batches(
+        schema, fitted(source, map(chunk, reader), None, schema, PLAIN, remembered)
+    )
 
 
 def watched(batches: Iterable[T], session: Session) -> Iterator[T]:

@@ -7,7 +7,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import ARRAY, Column, Port, is_binary, is_decimal, is_structured, takes_spelling
+from loadplan.databases.bulk.base import (
+    ARRAY,
+    LOCAL,
+    Column,
+    Port,
+    is_binary,
+    is_decimal,
+    is_structured,
+    takes_spelling,
+)
+from loadplan.databases.bulk.base import Source as QuerySource
+from loadplan.databases.bulk.mixed import is_mixed
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files import FILE, LINE, PROBLEM
 from loadplan.scenarios.files.columns import NULL, Source
@@ -21,7 +32,7 @@ def query_kinds(schema: pa.Schema, targets: Mapping[str, Column]) -> dict[str, p
     """The columns of a query that are read as a file's would be, since a database's own cast would change them."""
     kinds = {}
     for field in schema:
-        if not (target := targets.get(field.name)) or target.kind is None:
+        if not (target := targets.get(field.name)) or target.kind is None or is_mixed(field.type):
             continue
         if field.metadata == ARRAY and (target.constrained_type == "json" or target.type.lower() in ("json", "jsonb")):
             raise DatabaseError(f"{field.name} is an array, and its column holds JSON. Select to_json({field.name}).")
@@ -32,11 +43,23 @@ def query_kinds(schema: pa.Schema, targets: Mapping[str, Column]) -> dict[str, p
     return kinds
 
 
+def refuse_shifted_instants(schema: pa.Schema, targets: Mapping[str, Column], source: QuerySource, port: Port) -> None:
+    """Such a value travels without its zone."""
+    names = [name for name, column in targets.items() if column.is_local and name in schema.names]
+    names = [name for name in names if schema.field(name).metadata == LOCAL]
+    if names and source.zone() != port.zone():
+        raise DatabaseError(
+            f"{names[0]} is a TIMESTAMP on both connections, but their time zones differ, so it would become another "
+            "instant. Nothing was loaded. Give both connections this line:\non_connect: \"set time_zone = '+00:00'\""
+        )
+
+
 def for_target(
     reader: pa.RecordBatchReader, port: Port, targets: Mapping[str, Column], unused: Collection[str], zone: str | None
 ) -> pa.RecordBatchReader:
     """`targets` has the column that gets a source column as it is. Nothing in the `unused` ones makes a row bad."""
     spelled = {field.name for field in reader.schema if is_structured(field.type) and not port.takes_arrow}
+    spelled -= {field.name for field in reader.schema if is_mixed(field.type)}
     schema = pa.schema(field.with_type(pa.string()) if field.name in spelled else field for field in reader.schema)
     # As plain doubles, these would have a longer spelling: 0.1 would be 0.10000000149011612.
     singles = [field.name for field in schema if field.type == pa.float32() and not port.has_single_floats]
