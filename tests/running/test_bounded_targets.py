@@ -236,3 +236,12 @@ def test_records_show_how_far_an_abandoned_instance_came(dw):
     choose(dw, refusal(dw), "up to 1")
     night(dw)
     assert is_exact(dw)
+
+
+def test_an_ignored_table_is_not_compared(dw):
+    load = f'{{name: load_0, sql: "{LOAD}"}}'
+    dw.plan(plan(LOAD).replace(load, f"{{name: queue, ignore_tables: [target], serial: [{load}]}}"))
+    night(dw)
+    dw.query("delete from target where n = 2")
+    night(dw)
+    assert dw.column("select n from target order by n") == [1, 3]

@@ -63,6 +63,7 @@ class RunValues:
         Raises DatabaseError if a database that has a mark cannot be used now.
         """
         repository, launch = self.workspace.repository, self.launch
+        told = len(launch.notes)
         findings = ValueLookup(self.workspace, launch, watcher, self._bounds).findings()
         self._check_required(findings)
         self._take(findings)
@@ -78,7 +79,7 @@ class RunValues:
         bound = [each.value for each in self._bound]
         for name, problem in publish(repository, bound, self.workspace.pool, watcher, takes_over=True).items():
             raise DatabaseError(f"cannot write the mark of a kept value to '{name}': {launch.secrets.mask(problem)}")
-        return list(map(_note, learned))
+        return [*launch.notes[told:], *map(_note, learned)]
 
     def end(self) -> bool:
         """Returns whether the databases have their new marks."""
