@@ -50,8 +50,10 @@ def fire_once(driver):
         " {name: b, sql: insert into fact select n from stage}]\n",
         "variables: {d: {type: date, refresh: 'select ${load_date}'}}\nrefresh: [d]\n"
         "steps: [{name: a, sql: 'insert into fact select n from src where day = ${d}'}]\n",
+        "steps: [{name: a, sql: delete from fact where n < 0}, {run: fact}]\n",
+        "steps: [{name: a, sql: 'delete from fact where n <= 2 - 2; " + APPEND + "'}]\n",
     ],
-    ids=["plain", "staged", "computed"],
+    ids=["plain", "staged", "computed", "after a purge", "with a purge"],
 )
 def test_a_schedule_does_not_repeat_a_run_by_hand(dw, driver, steps):
     dw.run(steps + DAILY, **SECOND)

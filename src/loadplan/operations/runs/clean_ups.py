@@ -96,8 +96,7 @@ def doubling_steps(loaders: list[Loader], on: set[str]) -> set[str]:
     cleared: set[Key] = set()
     found = set()
     for loader in (each for each in loaders if each.name in on):
-        if loader.step.writes is None:  # a header does not say that it deletes
-            cleared |= loader.effect.deletes
+        cleared |= loader.effect.makes_room
         if loader.effect.doubles and not loader.effect.appends <= cleared:
             found.add(loader.name)
     return found

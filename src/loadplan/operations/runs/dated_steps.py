@@ -70,7 +70,7 @@ class DatedSteps:
             for table in effect.writes & self._staging:
                 earlier = [] if table in loader.may_replace else feeders.get(table, [])
                 feeders[table] = earlier + ([] if table in effect.clears else chain)
-            deleted |= effect.deletes
+            deleted |= effect.deletes - effect.purges
             yield loader, chain, sorted(effect.repeats - deleted)
 
     def _moves_on(self, loader: Loader) -> bool:

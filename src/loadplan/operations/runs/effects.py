@@ -24,6 +24,8 @@ class Effect(Struct):
     inputs: list[Key] = []  # the sources that it takes rows from, in the order of its code
     replaces: set[Key] = set()  # or empties
     deletes: set[Key] = set()  # some rows, at least
+    purges: set[Key] = set()  # only old rows, so the rows of a repeated append stay
+    makes_room: set[Key] = set()  # its code removes rows there that an append may then load again
     clears: set[Key] = set()  # it removes rows there, and adds or changes none
     appends: set[Key] = set()  # to the rows that it finds there
     upserts: set[Key] = set()  # it may add rows there, and change others
@@ -63,6 +65,10 @@ def effect_of(step: Step, program: Program | None, footprint: Footprint) -> Effe
         # A header's `writes` does not say how.
         if key in effect.replaces or "delete" in changes or step.writes:
             effect.deletes.add(key)
+            if ("purge", key) in footprint.notes and changes.count("delete") == 1 and key not in effect.replaces:
+                effect.purges.add(key)
+            elif step.writes is None:
+                effect.makes_room.add(key)
         if key in effect.deletes and not step.writes and _ADDS.isdisjoint(changes):
             effect.clears.add(key)
         # Deleting some rows first may clear the way for these, or only remove old ones.

@@ -26,7 +26,7 @@ def same_date_append(own: Workload, appender: Loader, earlier: list[Execution]) 
         return None
     for first in reversed(earlier):
         effect, instance = first.loader.effect, first.workload.instance
-        if appender.effect.appends <= effect.deletes or not inputs.isdisjoint(effect.writes):
+        if appender.effect.appends <= effect.deletes - effect.purges or not inputs.isdisjoint(effect.writes):
             return None
         if first.step is appender and planned_filters(first.workload).get(first.loader) == filters[appender]:
             if instance.plan == own.instance.plan:

@@ -136,8 +136,7 @@ def _reloads(
         for table in _row_sources(loader) if loader.name not in by_watermark else ():
             if table in clearers and (table in reused or table not in clean_ups):  # or no run leaves rows there
                 reloads += [Reload(str(table), clearers[table]), *upstream.get(table, ())]
-        if loader.step.writes is None:  # a header does not say that it deletes
-            cleared |= effect.deletes
+        cleared |= effect.makes_room
         if reloads and effect.doubles and not effect.appends <= cleared:
             found[loader.name] = reloads
         read |= effect.sources

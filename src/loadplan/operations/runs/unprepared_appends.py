@@ -61,7 +61,7 @@ def _clearer(plan: Workload, step: Loader) -> Loader | None:
     targets = step.effect.appends
     for each in plan.remaining[: plan.remaining.index(step)]:
         is_for_step = targets <= each.effect.replaces or each.chooses_by & step.selects_by
-        if each.step.writes is None and targets <= each.effect.deletes and is_for_step:
+        if targets <= each.effect.makes_room and is_for_step:
             return each
     return None
 

@@ -90,8 +90,7 @@ def first_appender(loaders: list[Loader], readers: set[str]) -> str | None:
     cleared: set[Key] = set()
     for loader in loaders:
         effect = loader.effect
-        if loader.step.writes is None:  # a header does not say that it deletes
-            cleared |= effect.deletes
+        cleared |= effect.makes_room
         if loader.name in readers or not filled.isdisjoint(effect.sources):
             if effect.is_unseen or (effect.doubles and not effect.appends <= cleared):
                 return loader.name

@@ -437,7 +437,7 @@ class Watches:
         return any(
             table.name.lower() not in _CONSTANT_ROWS.findall(self._text(each).lower())  # as a log does
             for each in self._chain(loader)
-            for table in each.effect.repeats - each.effect.deletes - self._staging
+            for table in each.effect.repeats - (each.effect.deletes - each.effect.purges) - self._staging
         )
 
     def _limited_columns(self, loader: Loader, source: Key) -> list[str]:

@@ -20,7 +20,9 @@ def row_writes(statement: str, table: Name, options: set[str], rest: list[Phrase
             "WHERE" not in keys or _truth(_where(rest))
         )
         write = Use("empty" if is_whole else "delete", table, effect=Effect(("DELETE",)))
-        return [Use("read", table), write] if "RETURNING" in keys else [write]  # it then takes the rows elsewhere
+        if "RETURNING" in keys:  # it takes the rows elsewhere
+            return [Use("read", table), write]
+        return [Use("purge", table), write] if "WHERE" in keys and _is_upper_limit(_where(rest)) else [write]
     if statement == "MERGE":
         events = [event for event in ("INSERT", "UPDATE", "DELETE") if ("THEN", event) in pairs]
     else:
@@ -126,6 +128,15 @@ def gives_no_rows(query: list[Phrase]) -> bool:
 def _where(statement: list[Phrase]) -> list[Phrase]:
     rest = statement[[phrase.key for phrase in statement].index("WHERE") + 1 :]
     return rest[: next((at for at, phrase in enumerate(rest) if phrase.key in _AFTER_WHERE), len(rest))]
+
+
+def _is_upper_limit(condition: list[Phrase]) -> bool:
+    """`day <= X` does not count unless X is computed: a load of all days up to X starts that way."""
+    keys = [phrase.key for phrase in condition]
+    if "<" not in keys or not {">", "BETWEEN", "OR"}.isdisjoint(keys):
+        return False
+    limit = condition[keys.index("<") + 1 :]
+    return ("<", "=") not in pairwise(keys) or any(each.key == "-" or each.kind == "group" for each in limit)
 
 
 def _truth(condition: list[Phrase]) -> bool | None:

@@ -73,6 +73,7 @@ Verb = Literal[
     "insert",  # each name in `inner` is a Shape of the rows that it inserts into the table
     "guard",  # what `inner` reads decides whether procedural code does its work
     "advance",  # computes new values of the table's rows from their old ones
+    "purge",  # its delete removes only rows below a limit, as for retention
     "on_conflict",  # an insert that relies on the table's unique keys
     "unique_key",  # gives the table one
     "unseen",  # `name` holds the reason
@@ -83,7 +84,7 @@ ColumnTest = Literal["compare", "missing", "filter"]
 READS = frozenset({"read", "exclude", "bound"})
 # These say more about uses that are listed too.
 COLUMN_NOTES = frozenset({"carry", "carry_unnamed", "test", "select", "join", "alias"})
-_TABLE_NOTES = frozenset({"advance", "on_conflict", "unique_key", "rename", "insert"})
+_TABLE_NOTES = frozenset({"advance", "purge", "on_conflict", "unique_key", "rename", "insert"})
 NOTES = COLUMN_NOTES | _TABLE_NOTES | {"compare", "examine", "lookup", "guard"}
 CREATES = frozenset({"create", "ensure"})
 ROW_WRITES = frozenset({"append", "merge", "change", "delete", "empty"})
