@@ -19,6 +19,14 @@ def test_007_does_not_overwrite_7(warehouse, source):
     assert warehouse.column("select v from t order by id") == ["Nil", "Ada"]
 
 
+@pytest.mark.parametrize(("code", "number"), [("12E3", 12000), ("+4930123", 4930123), ("(030)", -30), ("-07", -7)])
+def test_a_code_on_a_later_night_does_not_overwrite_a_number(on, code, number):
+    bench, mapping = on("duckdb"), "{from: {file: in.csv}, into: t, mode: merge, key: id}"
+    step(bench, mapping, f"id,v\n{number},first\n")
+    assert f"in.csv:2: id: '{code}' may be a code" in step(bench, mapping, f"id,v\n{code},second\n").error
+    assert bench.query("select id, v from t") == [(number, "first")]
+
+
 def test_padded_numbers_load_through_a_cast(on):
     bench = on("duckdb")
     bench.query("create table t (n int)")

@@ -16,7 +16,8 @@ from loadplan.scenarios.files.spelling import cells, date_spelling, number_spell
 
 _TRUE, _FALSE = ["true", "t", "yes", "y", "1"], ["false", "f", "no", "n", "0"]
 _WORDS, _TRUTHS = pa.array(_TRUE + _FALSE), pa.array([True] * len(_TRUE) + [False] * len(_FALSE))
-_PADDED = "would lose its leading zeros. Make the column text, or cast the value under columns"
+_CODE = r"^\s*(?:[-+(]?0\d|\+\d{7}|-?\d+[eE]\d)"  # 007, a phone number, 12E3
+_IS_CODE = "may be a code, which a number would change. Make the column text, or cast the value under columns"
 _NO_CENTURY = "has a two-digit year that could be in either century. Set earliest_year, such as 1930 or 2000"
 _ROUNDED = "would be rounded to fit real. Make the column double, or cast the value under columns"
 _DOUBLE_DIGITS = 15  # a double keeps any number of so many
@@ -79,7 +80,7 @@ class Fitter:
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid, pa.ArrowTypeError):
             raise FileError(f"{self.source.name}: {self.column}: {values.type} cannot become {self.kind}.") from None
         if self.is_whole and values.type == pa.string():
-            self._refuse(_padded(values), _PADDED)
+            self._refuse(_codes(values), _IS_CODE)
         for reasons in self.refusals:
             fitted = pc.if_else(reasons.is_null(), fitted, pa.scalar(None, self.kind))
         if fitted.null_count == values.null_count:
@@ -235,11 +236,12 @@ def unless_rounded(floats: pa.Array, text: pa.Array) -> pa.Array:
     return pc.if_else(changed.fill_null(False), pa.scalar(None, floats.type), floats)
 
 
-def _padded(values: pa.Array) -> pa.Array | None:
-    """Codes such as 007, which a number would make equal to 7. None if there is none."""
-    if not pc.and_(pc.starts_with(values, "0"), pc.greater(pc.binary_length(values), 1)).true_count:
+def _codes(values: pa.Array) -> pa.Array | None:
+    """Codes such as 007, which a number would make equal to 7. None if a quicker test rules them out."""
+    is_padded = pc.and_(pc.starts_with(values, "0"), pc.greater(pc.binary_length(values), 1))
+    if not is_padded.true_count and not pc.ascii_is_decimal(values).false_count:
         return None
-    return pc.match_substring_regex(values, r"^0\d")
+    return pc.match_substring_regex(values, _CODE)
 
 
 def _timestamps(text: pa.Array, kind: pa.DataType) -> pa.Array:
