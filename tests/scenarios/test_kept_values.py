@@ -104,11 +104,11 @@ def test_a_kept_value_of_another_type_is_named(on):
     bench = prepared(on)
     bench.run()
     bench.write("loadplan.yaml", (bench.folder / "loadplan.yaml").read_text().replace("number, default: 0", "date"))
-    bench.plan("steps: [{name: a, set: {last: 2027-01-02}, serial: []}]")
+    bench.write("plans/q.yaml", "steps: [{name: a, set: {last: 2027-01-02}, serial: []}]")
     with pytest.raises(InvalidError, match="kept value of 'last' no longer fits"):
-        bench.run()
+        bench.project.run("q")
     assert bench.project.status(2).status == "error"
-    assert bench.run(variables={"last": "2027-01-01"}).status == "done"
+    assert bench.project.run("q", variables={"last": "2027-01-01"}).status == "done"
 
 
 def two_loaders(on, b="${last}", more=""):
