@@ -46,7 +46,11 @@ def test_a_saved_file_loads_like_the_clean_one(read, content, types):
 @pytest.mark.parametrize(
     ("content", "message", "options"),
     [
-        (CLEAN.encode("cp1252"), "in.csv:2: .*0xEB. Set encoding", {"encoding": "cp1252"}),
+        (
+            CLEAN.encode("cp1252"),
+            "in.csv:2: .*0xEB. Save this file as UTF-8. Set encoding.*every later file",
+            {"encoding": "cp1252"},
+        ),
         (CLEAN.encode("utf-16"), "in.csv:1: .*Set encoding", {"encoding": "utf-16"}),
         (CLEAN.encode("utf-16-le").replace(b"\xeb", b"e"), "in.csv:1: .*zero byte", None),
         (CLEAN.split("\n", 1)[1], "in.csv:1: .*header: false", {"header": False, "columns": list(ROWS[0])}),

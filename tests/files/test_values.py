@@ -68,7 +68,7 @@ def test_a_value_is_never_bent_to_fit(read, kind, written, decimal):
     ("kind", "written", "options", "evidence", "value"),
     [
         (pa.decimal128(9, 3), "1.234", {"decimal": "."}, "0.5", Decimal("1.234")),
-        (pa.decimal128(9, 3), "1.234", {"decimal": ","}, "0,5", 1234),
+        (pa.decimal128(9, 3), "1.234", {"decimal": ","}, "1.000,5", 1234),
         (pa.date32(), "01/02/2024", {"date_format": "DD/MM/YYYY"}, "13/02/2024", date(2024, 2, 1)),
         (pa.date32(), "01/02/2024", {"date_format": "%m/%d/%Y"}, "02/13/2024", date(2024, 1, 2)),
     ],

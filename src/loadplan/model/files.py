@@ -35,9 +35,17 @@ class FileOptions(Spec):
     all_data: Annotated[bool, doc("true loads rows that look like totals or notes. By default, they are bad.")] = False
     header: Annotated[bool, doc("false if the first row is data. Name its fields under columns.")] = True
     columns: Annotated[list[Scalar] | None, doc("Names for the fields, in order, instead of the header's.")] = None
-    nulls: Annotated[list[Scalar], doc("Words that mean null unless they are quoted, such as NULL or n/a.")] = []
+    nulls: Annotated[
+        list[Scalar] | dict[str, list[Scalar]],
+        doc("Words that mean null unless they are quoted: {amount: [n/a]} for one column, or [NULL] for all."),
+    ] = []
     text: Annotated[list[Scalar], doc("Columns to keep as text where the target does not give them a type.")] = []
     formulas: Annotated[
         Literal["escape", "keep"] | None, doc("For CSV text that a spreadsheet would run: put ' before it, or keep it.")
     ] = None
     fill_missing: Annotated[bool, doc("true reads a column that only some of the files have as null.")] = False
+
+    @property
+    def common_nulls(self) -> list[Scalar]:
+        """The words that mean null in every column."""
+        return self.nulls if isinstance(self.nulls, list) else []

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadplan.model.errors import LoadplanError
+from loadplan.model.files import FileOptions
 
 FILE = "_loadplan_file"
 LINE = "_loadplan_line"
@@ -50,6 +51,12 @@ class Source:
 
 def normalised(name: str) -> str:
     return "_".join(name.lower().split())
+
+
+def column_nulls(options: FileOptions) -> dict[str, Sequence[str]]:
+    """The words that mean null in one column only."""
+    given = options.nulls if isinstance(options.nulls, dict) else {}
+    return {normalised(name): words for name, words in given.items()}
 
 
 def shown(value: object) -> str:

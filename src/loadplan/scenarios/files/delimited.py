@@ -3,8 +3,8 @@
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Collection, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from functools import reduce
 from itertools import islice
 from pathlib import Path
@@ -15,11 +15,12 @@ from msgspec.structs import replace
 
 from loadplan.model.errors import plural
 from loadplan.model.files import FileOptions
-from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, first, shown
+from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, column_nulls, first, shown
 from loadplan.scenarios.files.csv_parser import ESCAPED_NULL, CsvParser, Dialect, Ragged
 from loadplan.scenarios.files.headers import SAMPLE_ROWS, VALUE, Header, Row, find_header, unnamed
 from loadplan.scenarios.files.non_data import data_rows
-from loadplan.scenarios.files.text import blocks, from_line
+from loadplan.scenarios.files.skipping import refuse_skipped_table
+from loadplan.scenarios.files.text import blocks, count_lines, from_line
 
 _SAMPLE_BYTES = 120_000  # under the csv module's limit for one field
 # Excel's way to state the delimiter. A program that saves the file again may quote or pad the line.
@@ -45,6 +46,9 @@ def open_delimited(path: Path, name: str, options: FileOptions, known: Collectio
 
     delimiter = options.delimiter or _delimiter({each: rows(each) for each in ",;\t|"}, f"{name}:{top}")
     found = rows(delimiter)
+    if options.skip:
+        skipped = [row for line, each in _skipped(path, name, options) for row in _rows(each, line, delimiter, options)]
+        refuse_skipped_table(skipped, found, name, options, known)
     is_one_column = all(len(row.cells) <= 1 for row in found)
     has_null_rows = options.header and _marks_null_rows(text, delimiter, options.quote, is_one_column)
     if has_null_rows and is_one_column:  # a blank line under the header does not make it a title
@@ -65,6 +69,15 @@ def open_delimited(path: Path, name: str, options: FileOptions, known: Collectio
     reader = _Reader(path, name, options, delimiter, header, has_null_rows)
     names = [each for each in header.names if each]
     return data_rows(Source(name, names, reader.chunks, delimiter=delimiter, titles=header.titles), header, options)
+
+
+def _skipped(path: Path, name: str, options: FileOptions) -> Iterator[tuple[int, str]]:
+    """The last such lines, one by one: a title need not close its quotes."""
+    skip = options.skip or 0
+    start = max(skip - SAMPLE_ROWS, 0) + 1
+    rest = from_line(blocks(path, name, options.encoding), start)
+    lines = (line[:_SAMPLE_BYTES].decode(errors="ignore") for _, block in rest for line in block.splitlines())
+    return zip(range(start, skip + 1), lines, strict=False)
 
 
 def _marks_null_rows(text: str, delimiter: str, quote: str, is_one_column: bool) -> bool:
@@ -114,6 +127,21 @@ def _delimiter(samples: dict[str, list[Row]], place: str) -> str:
     return best
 
 
+def _are_rows(cells: list[str], delimiter: str) -> bool:
+    """Whether each line of a row is a whole row by itself, with numbers and dates in the same columns."""
+    text = delimiter.join(cells)
+    rows = [line.split(delimiter) for line in re.split("[\r\n]+", text)]
+    if any(len(row) != len(cells) for row in rows):
+        return False
+    values = [at for at, cell in enumerate(cells) if VALUE.fullmatch(cell)]
+    if f"{delimiter} " in text or any(row[at] and not VALUE.fullmatch(row[at]) for row in rows for at in values):
+        return False
+    filled = [{at for at, cell in enumerate(row) if re.search(r"\w", cell)} for row in rows]
+    if len(rows) > 2:
+        return all(len(each) > 1 for each in filled)
+    return all(each.issuperset(values or range(len(cells))) for each in filled)  # two lines may split evenly by chance
+
+
 class _Reader:
     def __init__(
         self, path: Path, name: str, options: FileOptions, delimiter: str, header: Header, has_null_rows: bool
@@ -123,8 +151,12 @@ class _Reader:
         self.padding = f"{delimiter} \t"
         escape = options.escape == "backslash"
         self.parser = CsvParser(
-            name, Dialect(delimiter, options.quote, escape, bool(options.skip_spaces), options.nulls)
+            name, Dialect(delimiter, options.quote, escape, bool(options.skip_spaces), options.common_nulls)
         )
+        self.own_nulls: dict[tuple[str, ...], list[int]] = defaultdict(list)  # the fields that have those words
+        for column, words in column_nulls(options).items():
+            if column in header.names:
+                self.own_nulls[tuple(words)].append(header.names.index(column))
 
     def chunks(self) -> Iterator[Chunk]:
         lines = from_line(blocks(self.path, self.name, self.options.encoding), self.header.data_line)
@@ -132,8 +164,14 @@ class _Reader:
 
     def _parse(self, data: bytes, line: int) -> Chunk:
         fields, lines, ragged = self.parser.parse(data, line, len(self.header.names))
-        if self.options.escape is None and ESCAPED_NULL not in self.options.nulls and b"\\" in data:
+        for words, positions in self.own_nulls.items():
+            if any(pc.is_in(fields[at], pa.array(words, pa.string())).true_count for at in positions):
+                again = self._with_nulls(words, data, line)
+                fields = [again[at] if at in positions else each for at, each in enumerate(fields)]
+        if self.options.escape is None and ESCAPED_NULL not in self.options.common_nulls and b"\\" in data:
             self._refuse_escaped_null(data, line, fields, lines)
+        if not self.options.all_data and len(fields) > 1 and count_lines(data) > len(lines):
+            self._refuse_stray_quotes(fields, lines)
         problems = self._problems(fields)
         if ragged:
             is_ragged = pc.is_in(pa.arange(0, len(lines)), pa.array([row.position for row in ragged]))
@@ -156,19 +194,36 @@ class _Reader:
             chunk.short_end = [cell.strip('" ') for cell in ragged[-1].text.split(self.parser.delimiter)]
         return chunk
 
+    def _with_nulls(self, words: Sequence[str], data: bytes, line: int) -> list[pa.Array]:
+        """Parses the block again, as only a field without quotes turns into null."""
+        parser = CsvParser(self.name, self.parser.dialect._replace(nulls=[*self.options.common_nulls, *words]))
+        return parser.parse(data, line, len(self.header.names)).fields
+
     def _refuse_escaped_null(self, data: bytes, line: int, fields: list[pa.Array], lines: pa.Array) -> None:
         """A file that writes null as \\N escapes other characters too, which would otherwise load as they stand."""
         if ESCAPED_NULL.encode() not in data:
             return
-        # Only a field without quotes turns into null.
-        parser = CsvParser(self.name, self.parser.dialect._replace(nulls=[*self.options.nulls, ESCAPED_NULL]))
-        pairs = zip(fields, parser.parse(data, line, len(fields)).fields, strict=True)
-        differs = reduce(pc.or_, (pc.xor(one.is_null(), other.is_null()) for one, other in pairs))
+        pairs = zip(fields, self._with_nulls([ESCAPED_NULL], data, line), strict=True)
+        differs = reduce(pc.or_, (pc.and_(one.is_valid(), other.is_null()) for one, other in pairs))
         if differs.true_count:
             raise FileError(
                 f"{self.name}:{lines[first(differs)]}: \\N is null in files with backslash escapes, such as MySQL's. "
                 "Set escape: backslash, or escape: none to keep every backslash as text."
             )
+
+    def _refuse_stray_quotes(self, fields: list[pa.Array], lines: pa.Array) -> None:
+        """Two of them in one column make a valid field of the rows in between."""
+        delimiter = self.parser.dialect.delimiter
+        for values in fields if self.options.quote else ():
+            breaks = pc.count_substring_regex(values, "[\r\n]+")
+            is_even = pc.equal(pc.count_substring(values, delimiter), pc.multiply(breaks, len(fields) - 1))
+            for at in pc.indices_nonzero(pc.and_(is_even, pc.greater(breaks, 0))).to_pylist():
+                if _are_rows([each[at].as_py() or "" for each in fields], delimiter):
+                    raise FileError(
+                        f"{self.name}:{lines[at]}: a quote opens in this row, and its field takes in lines that look "
+                        f"like rows: {shown(values[at])}. Set quote: none if the file does not quote fields. "
+                        "If this is one value, set all_data: true."
+                    )
 
     def _ragged(self, row: Ragged) -> str | None:
         if not row.text.strip(self.padding):

@@ -20,7 +20,7 @@ from loadplan.scenarios.files.formulas import unescaped
 SAMPLE_ROWS = 100
 VALUE = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")
 _PREAMBLE_ROWS = 20
-_YEAR = re.compile(r"(?:19|20)\d\d")
+YEAR = re.compile(r"(?:19|20)\d\d")
 _NAME = re.compile(r"[^\W\d][^\d@]*")
 # Each with a weight for how seldom one value of a column lacks it.
 _TRAITS = {r"@|^\S*\d\S*$|^[\d\W]+$": 3, r"^[A-Z]": 2, r"^[^A-Z]": 1, r"^[^a-z]*$": 1, " ": 0.5}
@@ -98,6 +98,7 @@ def find_header(sample: Sequence[Row], file: str, options: FileOptions, known: C
         _refuse_title(rows[at:], place, known, may_be_unlabelled=not (options.all_data or options.subheader))
     if options.columns and len(options.columns) < header.reach:
         raise FileError(f"{place}: the header has {header.reach} fields, but columns names {len(options.columns)}.")
+    _refuse_moved_names(header, options.columns or (), place)
     cells = options.columns or header.cells[: header.reach]
     if options.formulas == "escape" and not options.columns:
         cells = unescaped(pa.array(cells, pa.string())).to_pylist()
@@ -106,6 +107,17 @@ def find_header(sample: Sequence[Row], file: str, options: FileOptions, known: C
     tidy = [len(row.cells) for row in body if row.reach <= len(names) <= len(row.cells)]
     width = mode(tidy) if len(tidy) * 2 > len(body) else max(len(header.cells), len(names))
     return Header(names + [""] * (width - len(names)), header.next_line, cells, header.cells)
+
+
+def _refuse_moved_names(header: Row, columns: Sequence[str], place: str) -> None:
+    own = [normalised(cell) for cell in header.cells]
+    for at, name in enumerate(map(normalised, columns)):
+        if name and name in own and own[at : at + 1] != [name]:
+            raise FileError(
+                f"{place}: the header has '{name}' as field {own.index(name) + 1}, but columns has it as field "
+                f"{at + 1}. Remove columns to match the fields by name, or correct its order. To ignore the header, "
+                f"set header: false and skip: {header.next_line - 1}."
+            )
 
 
 def with_repeats_marked(chunk: Chunk, header: Header, file: str, all_data: bool) -> Chunk:
@@ -214,7 +226,7 @@ def _is_better_header(rows: Sequence[Row], known: Collection[str]) -> bool:
         math.log2(len(column) + 1) * _contrast(name, column) for name, column in zip(names, columns, strict=True)
     )
     title = " ".join(first.cells).split()
-    is_dated = any(map(_YEAR.search, filter(VALUE.match, title))) and len(title) > len(" ".join(names).split()) + 1
+    is_dated = any(map(YEAR.search, filter(VALUE.match, title))) and len(title) > len(" ".join(names).split()) + 1
     return odds > 4 or (is_dated and not any(normalised(cell) in known for cell in first.cells))
 
 
@@ -248,11 +260,11 @@ def _fuller_header(header: Row, body: Sequence[Row]) -> Row | None:
 def _names_years(header: Row, body: Sequence[Row]) -> bool:
     """Whether the header's only values are consecutive years, above columns that hold no years."""
     values = {at: cell.strip() for at, cell in enumerate(header.cells) if VALUE.fullmatch(cell.strip())}
-    if len(values) < 2 or not body or not all(map(_YEAR.fullmatch, values.values())):
+    if len(values) < 2 or not body or not all(map(YEAR.fullmatch, values.values())):
         return False
     below = [cell.strip() for row in body for at, cell in enumerate(row.cells) if at in values]
     steps = {int(after) - int(before) for before, after in pairwise(values.values())}
-    return steps in ({1}, {-1}) and sum(bool(_YEAR.fullmatch(cell)) for cell in below) * 2 < len(below)
+    return steps in ({1}, {-1}) and sum(bool(YEAR.fullmatch(cell)) for cell in below) * 2 < len(below)
 
 
 def _check_is_header(header: Row, body: Sequence[Row], place: str, known: Collection[str]) -> None:

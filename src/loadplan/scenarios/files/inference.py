@@ -1,5 +1,6 @@
 """Chooses types for columns that have none, from every row of every file. Text is the answer to any doubt."""
 
+import re
 from collections.abc import Collection, Sequence
 
 import pyarrow as pa
@@ -80,7 +81,8 @@ class _Guess:
         if (words := pc.is_in(text, _NULL_WORDS)).true_count:
             word = text[at := first(words)]
             doubt = f"{self.source.name}:{chunk.lines[at]}: {self.column}: {shown(word)} may mean null."
-            self.doubts.setdefault("null", f"{doubt} List it under nulls, without quotes in the file.")
+            setting = f"nulls: {{{_in_yaml(self.column)}: [{_in_yaml(str(word))}]}}"
+            self.doubts.setdefault("null", f"{doubt} If so, set {setting}. In CSV, it must have no quotes.")
             text = pc.if_else(words, NULL, text)
         if self.source.is_json and present(text):
             self.kinds = {kind: fits for kind, fits in self.kinds.items() if kind == "date"}
@@ -202,6 +204,10 @@ class _Guess:
             self.zoned = self.zoned or bool(pc.match_substring_regex(found, rf":[\d.]+{dates.ZONE}$").true_count)
             return not pc.match_substring_regex(found, r"\.\d{6}0*[1-9]").true_count
         return True
+
+
+def _in_yaml(text: str) -> str:
+    return text if re.fullmatch(r"\w[\w/]*", text) and text.lower() != "null" else "'" + text.replace("'", "''") + "'"
 
 
 def _any_reading(spelling: Spelling, text: pa.Array) -> pa.Array:

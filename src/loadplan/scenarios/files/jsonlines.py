@@ -1,7 +1,8 @@
 """JSON Lines. Arrow's reader would take decimals through floats, so each line is parsed here."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import msgspec
 
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files.cells import Record, Stored, gathered
-from loadplan.scenarios.files.columns import FileError, Source, normalised, shown
+from loadplan.scenarios.files.columns import FileError, Source, column_nulls, normalised, shown
 from loadplan.scenarios.files.headers import checked_names
 from loadplan.scenarios.files.text import blocks
 
@@ -45,12 +46,13 @@ def to_json(value: Any) -> str:
 
 def open_jsonl(path: Path, name: str, options: FileOptions, known: Collection[str]) -> Source:
     seen = _Names()
+    nulls = defaultdict(lambda: options.common_nulls, column_nulls(options))
 
     def records() -> Iterator[Record]:
         for start, block in blocks(path, name, options.encoding):
             for line, text in enumerate(block.splitlines(), start):
                 if line > (options.skip or 0) and text.strip():
-                    yield _record(line, text.decode(), options.nulls, seen)
+                    yield _record(line, text.decode(), nulls, seen)
 
     keys: dict[str, object] = {}
     bad = None
@@ -63,12 +65,12 @@ def open_jsonl(path: Path, name: str, options: FileOptions, known: Collection[st
     return Source(name, names, lambda: gathered(records(), names), is_json=True, titles=list(seen))
 
 
-def _record(line: int, text: str, nulls: Collection[str], names: _Names) -> Record:
+def _record(line: int, text: str, nulls: Mapping[str, Collection[str]], names: _Names) -> Record:
     try:
         found = from_json(text)
         if not isinstance(found, dict):
             raise ValueError("it is another kind of value")
-        cells = {names[key]: _cell(value, nulls) for key, value in found.items()}
+        cells = {names[key]: _cell(value, nulls[names[key]]) for key, value in found.items()}
         if len(cells) < len(found) or "" in cells:
             raise ValueError("a key is empty or repeated")
     except (ValueError, RecursionError) as error:

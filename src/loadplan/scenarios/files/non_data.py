@@ -30,6 +30,7 @@ from loadplan.scenarios.files.shapes import (
     is_header_of_table,
     is_row_count,
     is_ruler,
+    may_be_name,
     places,
     words,
 )
@@ -41,6 +42,7 @@ _WIDEST = 4  # columns of numbers that are held in memory to check a long file's
 _HEADERS = 3  # rows under the header that a message offers in its place
 _TOTAL, _MISFIT = "seems to hold totals", "is unlike the other rows"
 _BELOW_TOTAL, _BALANCE = "stands below the last total", "seems to hold a balance"
+_TRAILER = "seems to count the rows"
 _CUT = "the file may be cut short: fetch it again"
 _FILTER = "remove it, or set that too and reject the row with a check"
 
@@ -96,12 +98,16 @@ class _Trimmer:
 
     def _refuse_data(self, dropped: dict[str, list[Chunk]], sample: list[Cells]) -> None:
         shape, labels_are_usual = Shape(sample, len(self.source.columns)), any(map(has_label, sample))
+
+        def is_named(row: Cells) -> bool:
+            return may_be_name(row) and all(row[at] for at in shape.filled)
+
         suspects = {
             line: (option, row)
             for option, chunks in dropped.items()
             for chunk in chunks
             for line, row in _cells(chunk, range(len(chunk.lines))).items()
-            if not shape.is_unlike(row) and (labels_are_usual or not has_label(row))
+            if not shape.is_unlike(row) and (labels_are_usual or not has_label(row) or is_named(row))
         }
         line, row = self.short_end
         if self.options.footer and shape.may_start(row):
@@ -113,7 +119,8 @@ class _Trimmer:
             return
         # Only sums tell a row of totals that has no label, and they cost another pass.
         detector = _examined(self.source, self.options)
-        found = set(detector.found)
+        named = {line for line, (_, row) in suspects.items() if is_named(row)}
+        found = detector.found.keys() - (named - detector.computed)
         # Rows below a total that is kept may be a group whose own total was cut off.
         if not any(detector.last_total in chunk.lines.to_pylist() for chunk in dropped["footer"]):
             found -= detector.below_total
@@ -216,6 +223,7 @@ class _Detector:
         self.found: dict[int, str] = {}  # the reason for each line
         self.doubted: set[int] = set()  # those of the lines that may as well be data
         self.lines: list[int] = []  # those lines, sorted
+        self.computed: set[int] = set()  # the lines that hold a sum or a count of other rows
         self.examined = 0  # the last line that was
         self.rows = 0  # good ones, up to that line
         self.shape = Shape([], 0)
@@ -258,6 +266,8 @@ class _Detector:
         misfits = self.shape.misfits(rows, where)
         counts = {line for line in list(end)[-1:] if is_row_count(end[line], self.rows - 1 - len(misfits - {line}))}
         misfits |= counts
+        trailers = {line for line in list(end)[-1:] if self._is_trailer(end[line], len(misfits - {line}))}
+        misfits |= trailers
         # A total has a number. Rows without one would only hide which row is the last.
         self.notes |= {line for line in misfits if not any(map(str.isdigit, self._numeric_text(rows[line])))}
         sums = self._totals(chunk, is_first, is_last)
@@ -266,13 +276,17 @@ class _Detector:
         balances = self._balances(chunk, rows, set(edge), is_first) | self._bare_labels(edge, BARE_BALANCE)
         reasons = dict.fromkeys(balances, _BALANCE) | dict.fromkeys(self._bare_labels(edge, BARE_LABEL), _TOTAL)
         reasons |= {line: f"{_MISFIT}: {shown(', '.join(filter(None, rows[line])))}" for line in misfits}
-        reasons |= dict.fromkeys(sums, _TOTAL)
+        reasons |= dict.fromkeys(trailers, _TRAILER) | dict.fromkeys(sums, _TOTAL)
+        self.computed |= {*trailers, *sums}
         if is_last:
             self.below_total = self._below_last_total(chunk) - reasons.keys() - self.found.keys()
             reasons |= dict.fromkeys(self.below_total, _BELOW_TOTAL)
         self.doubted |= reasons.keys() - self.found.keys()
         self.doubted -= proven
         self._record(chunk, reasons, is_first, is_last)
+
+    def _is_trailer(self, row: Cells, misfits: int) -> bool:
+        return self.shape.is_trailer(row, self.rows - 1 - misfits)
 
     def _bare_labels(self, edge: dict[int, Cells], label: str) -> set[int]:
         """The lines at an edge with a cell such as `Total`, unless its column has such cells among the data."""

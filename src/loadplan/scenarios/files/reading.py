@@ -12,7 +12,17 @@ import pyarrow.compute as pc
 from loadplan.model.errors import some, unknown
 from loadplan.model.files import FileOptions
 from loadplan.model.version_cache import VersionCache
-from loadplan.scenarios.files.columns import FILE, LINE, PROBLEM, Chunk, FileError, Source, first, normalised
+from loadplan.scenarios.files.columns import (
+    FILE,
+    LINE,
+    PROBLEM,
+    Chunk,
+    FileError,
+    Source,
+    column_nulls,
+    first,
+    normalised,
+)
 from loadplan.scenarios.files.delimited import open_delimited
 from loadplan.scenarios.files.fitting import Fitter
 from loadplan.scenarios.files.formats import settled
@@ -63,9 +73,12 @@ class Files:
         self.columns = [*dict.fromkeys(name for source in self.sources for name in source.columns)]
         self.is_json = all(source.is_json for source in self.sources)
         self.text_types = {normalised(name): pa.string() for name in options.text}
-        for name in () if self.is_json or not self.columns else options.text:
-            if normalised(name) not in (*self.columns, *optional):
-                raise FileError(f"{self.sources[0].name}: text: {unknown('column', name, self.columns)}")
+        named: dict[str, Iterable[str]] = {"text": options.text, "nulls": column_nulls(options)}
+        for option, names in () if self.is_json or not self.columns else named.items():
+            for name in names:
+                if normalised(name) not in (*self.columns, *optional):
+                    raise FileError(f"{self.sources[0].name}: {option}: {unknown('column', name, self.columns)}")
+        self.headless = [source.name for source in self.sources if not source.columns and not source.is_json]
 
     def declares(self, name: str) -> bool:
         return any(name in source.types for source in self.sources)

@@ -21,6 +21,8 @@ BARE_LABEL = r"(?i)^\s*(?:(?:grand |sub[- ]?)?(?:total(?:s|es?)?|totaal)|gesamt(
 BARE_BALANCE = (
     r"(?i)^\s*(?:(?:opening|closing|beginning|ending) balance|(?:balance )?(?:brought|carried) forward)[\s:]*$"
 )
+_COUNT_LABEL = re.compile(r"(?i)(?:(?:record|row)s?[ _]?count|(?:number|no\.?) of (?:record|row)s)[\s:]*")
+_TRAILER_LABEL = re.compile(r"(?i)(?:trailer|trl|footer|eof|end(?: of file)?|count|records|rows|lines)[\s:]*")
 _EDGE = 5  # the most rows above or below the data
 _FEW = 3  # rows of values that make a row of names above them doubtful
 _MANY = 10  # rows that must agree before one odd cell is enough
@@ -94,6 +96,11 @@ def has_label(row: Cells) -> bool:
     """Whether the first text is such as `Total` or `Prepared by:`."""
     text = next((cell for cell in row if kind_of(cell) in (Kind.WORD, Kind.PHRASE)), "")
     return text.endswith(":") or bool(re.search(LABEL, text))
+
+
+def may_be_name(row: Cells) -> bool:
+    """Whether a row's label is only part of its text, as in `Total Wine & More`."""
+    return has_label(row) and not (words(row)[0].endswith(":") or re.match(BARE_LABEL, words(row)[0]))
 
 
 class Places(NamedTuple):
@@ -210,6 +217,18 @@ class Shape:
         lacks_much = key in gaps & self.values or len(gaps) >= max(2, len(self.filled) / 2)
         has_odd_phrase = any(kind_of(cell) is Kind.PHRASE and at not in self.has_phrases for at, cell in enumerate(row))
         return lacks_much and bool(words(row)) and (self.size >= _MANY or (has_odd_phrase and _filled(row) > 1))
+
+    def is_trailer(self, row: Cells, count: int) -> bool:
+        """For the last row, below `count` others: whether it states their number, as `TRAILER,30` does."""
+        label, *rest = [cell for cell in row if cell] or [""]
+        stated = {int(cell) for cell in rest if cell.isdecimal() and len(cell) < 20}
+        if not stated or _COUNT_LABEL.fullmatch(label):
+            return bool(stated)
+        if _TRAILER_LABEL.fullmatch(label):
+            return any(0 <= each - count <= 2 for each in stated)  # the header and the trailer may be counted
+        lacks_key = 0 in self.keys and not _is_date_or_key(row[0])
+        is_odd = lacks_key or any(not row[at] for at in self.complete)
+        return is_odd and count >= _FEW and rest == [str(count)] and words(row) == [label]
 
     def _starts_with_key(self, row: Cells) -> bool:
         return 0 in self.keys and _is_date_or_key(row[0])

@@ -1,8 +1,9 @@
 """Decides from a column's own values whether 1.234 is a thousand and whether 01/02/2024 is in January."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,6 +12,8 @@ from loadplan.model.files import FileOptions
 from loadplan.scenarios.files import dates, numbers
 from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, first, matching, present, shown
 
+_OUTNUMBERED = 3  # ambiguous numbers for each one that would make thousands of them
+CONTESTED = "contested"  # starts the key of a spelling that a whole file has contradicted
 _PADDING = " \t\r\n\u00a0"
 
 
@@ -47,10 +50,20 @@ class Spelling:
     doubtful: str | None = None  # the first value that depended on the choice
     contradicted: str | None = None
     file_differs: bool = False  # the whole file has the other convention, and not just a few bad rows
+    is_confirmed: bool = False  # by a value of this file
+    seen: Counter[str] = field(default_factory=Counter)  # while choosing a decimal mark
+
+    @property
+    def _key(self) -> str:
+        return f"{self.option} of {self.column}"
+
+    @property
+    def _is_contested(self) -> bool:
+        return f"{CONTESTED} {self._key}" in self.source.spellings
 
     @property
     def chosen(self) -> str | None:
-        return self.source.spellings.get(f"{self.option} of {self.column}") if len(self.choices) > 1 else None
+        return self.source.spellings.get(self._key) if len(self.choices) > 1 else None
 
     def rewrite(self, values: pa.Array, lines: pa.Array) -> pa.Array:
         """Plain text, with null for what cannot be read."""
@@ -60,6 +73,7 @@ class Spelling:
             return self.read(values, self.choices[0])
         self._find_doubt(values, lines)
         if not self.chosen and not self._choose(values) and self.doubtful:
+            self.seen.clear()
             sources = (source for source in self.source.group or [self.source] if self.column in source.columns)
             any(self._choose(cells(chunk, self.column)[0]) for source in sources for chunk in source.chunks())
         choice, other = self.choices[:: -1 if self.chosen == self.choices[1] else 1]
@@ -73,21 +87,32 @@ class Spelling:
                 self.file_differs = bool(self.chosen) and self._readable(other) >= self._readable(choice)
             if self.unreadable and (example := self._example(matching(rest, self.unreadable).is_valid(), rest, lines)):
                 raise AmbiguityError(f"{example} has a year of two digits. Set date_format, such as DD/MM/YY.")
+        if self.file_differs:
+            self.source.spellings[f"{CONTESTED} {self._key}"] = other
         if self.doubtful and (self.contradicted or not self.chosen):
-            why = "no other value settles it"
-            if self.contradicted:
+            why = "too few other values settle it" if self.seen["settling"] else "no other value settles it"
+            if self.contradicted and self.chosen:
                 why = f"the column is mixed ({self.contradicted}): earlier values or loads have {self.chosen!r}"
+            elif self.contradicted and not self.seen["settling"]:
+                why = f"the column is mixed ({self.contradicted})"
             raise AmbiguityError(f"{self.doubtful} can be read in two ways, and {why}. {self.mend}")
         if self.file_differs:
             raise AmbiguityError(
                 f"{self.contradicted} needs {self.option} {other!r}, but earlier values or loads have {choice!r}. "
                 f"Give each sender's files their own pattern, or set {self.option} if all have changed."
             )
+        if self.doubtful and not self.is_confirmed and self._is_contested:
+            if self._readable(choice) <= self._readable(other):
+                raise AmbiguityError(
+                    f"{self.doubtful} can be read in two ways, and earlier files have had both {choice!r} and "
+                    f"{other!r}. {self.mend}"
+                )
+            self.is_confirmed = True
         return found
 
     def takes_points(self) -> bool:
         """Whether a point is known to be the decimal mark."""
-        return list(self.choices) == ["."] or self.chosen == "."
+        return list(self.choices) == ["."] or (self.chosen == "." and not self._is_contested)
 
     def _readable(self, choice: str) -> int:
         """How many of the file's values can be read in that way."""
@@ -101,9 +126,22 @@ class Spelling:
 
     def _choose(self, values: pa.Array) -> bool:
         one, other = (present(self.read(values, choice)) for choice in self.choices)
-        if one != other:
-            self.source.spellings[f"{self.option} of {self.column}"] = self.choices[one < other]
-        return one != other
+        choice = self.choices[one < other]
+        is_outnumbered = self.option == "decimal" and self._is_outnumbered(values, choice, abs(one - other))
+        if one != other and not is_outnumbered:
+            self.source.spellings[self._key] = choice
+        return bool(self.chosen)
+
+    def _is_outnumbered(self, values: pa.Array, mark: str, settling: int) -> bool:
+        """`1,5` among many such as `1.250` may be a slip. `1.250,5` is not, as it shows what the point means."""
+        self.seen["settling"] += settling
+        for each in self.choices:
+            self.seen[each] += pc.match_substring(matching(values, self.suspect), each).true_count
+        other = "." if mark == "," else ","
+        if self.seen[other] < _OUTNUMBERED * self.seen["settling"] or not settling:
+            return False
+        grouped = pc.if_else(pc.match_substring(values, other), values, NULL)
+        return present(self.read(grouped, mark)) <= present(self.read(grouped, other))
 
     def _example(self, mask: pa.Array, values: pa.Array, lines: pa.Array) -> str | None:
         if not mask.true_count:

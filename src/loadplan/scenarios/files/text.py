@@ -64,4 +64,8 @@ def from_line(source: Iterator[tuple[int, bytes]], start: int) -> Iterator[tuple
 
 
 def _not_text(name: str, line: int, encoding: str, why: str) -> FileError:
-    return FileError(f"{name}:{line}: this is not {encoding} text: {why}. Set encoding, such as cp1252 or utf-16.")
+    save = "UTF-8" if codecs.lookup(encoding).name == "utf-8" else "UTF-8 and remove encoding"
+    return FileError(
+        f"{name}:{line}: this is not {encoding} text: {why}. Save this file as {save}. Set encoding, such as cp1252 or "
+        "utf-16, only if the sender always uses it: it applies to every later file, and can garble one that differs."
+    )

@@ -84,7 +84,7 @@ def _replace_start(file: IO[bytes], path: Path, length: int, start: bytes) -> No
 
 def _has_empty_row(batch: pa.RecordBatch, options: FileOptions) -> bool:
     """Spreadsheets pad a file with empty rows, so one is read as nulls only under a header whose names are quoted."""
-    if any(options.nulls[:1]) or (options.escape == "backslash" and not options.nulls):
+    if any(options.common_nulls[:1]) or (options.escape == "backslash" and not options.common_nulls):
         return False
     if not (empty := null_rows(batch)).true_count:
         return False
@@ -150,7 +150,7 @@ def _fields(values: pa.Array, options: FileOptions, are_digits: bool = False) ->
     # Other delimiters are quoted as well, so that a reader need not be told which one is used.
     special = f"{options.delimiter or ','}{quote}\0\r\n" + (",;\t|" if quote else "")
     pattern = "[" + "".join(f"\\x{ord(each):02x}" for each in special) + "]"
-    risky = pc.is_in(text, pa.array(["", *options.nulls, *([] if options.escape else [ESCAPED_NULL])]))
+    risky = pc.is_in(text, pa.array(["", *options.common_nulls, *([] if options.escape else [ESCAPED_NULL])]))
     if is_escaped := options.escape == "backslash":
         text = _escaped(text, options)
     if quote or not is_escaped:
@@ -164,13 +164,13 @@ def _fields(values: pa.Array, options: FileOptions, are_digits: bool = False) ->
             refuse(risky, text, "needs quotes. Remove quote: none.")
         inner = text if is_escaped else pc.replace_substring(text, quote, quote * 2)
         text = pc.if_else(risky, joined(quote, inner, quote), text)
-    return text.fill_null(options.nulls[0] if options.nulls else ESCAPED_NULL if is_escaped else "")
+    return text.fill_null(options.common_nulls[0] if options.common_nulls else ESCAPED_NULL if is_escaped else "")
 
 
 def _is_plain(kind: pa.DataType, options: FileOptions) -> bool:
     """A short cut for the commonest case: numbers and dates that cannot need quotes."""
     is_usual = options.delimiter in (None, ",", ";", "\t", "|") and options.quote == '"'
-    is_respelled = options.nulls or options.escape or options.decimal or options.date_format
+    is_respelled = options.common_nulls or options.escape or options.decimal or options.date_format
     return is_usual and not is_respelled and (is_number(kind) or pa.types.is_date(kind) or pa.types.is_timestamp(kind))
 
 

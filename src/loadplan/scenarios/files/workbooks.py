@@ -11,10 +11,12 @@ from typing import Any
 from loadplan.model.errors import some, unknown
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files.cells import Record, Stored, gathered
-from loadplan.scenarios.files.columns import FileError, Source
+from loadplan.scenarios.files.columns import FileError, Source, column_nulls
 from loadplan.scenarios.files.headers import SAMPLE_ROWS, Row, find_header, unnamed
+from loadplan.scenarios.files.merged_cells import MergedCells
 from loadplan.scenarios.files.non_data import data_rows
 from loadplan.scenarios.files.number_formats import Unusable, moment_text, number_text
+from loadplan.scenarios.files.skipping import refuse_skipped_table
 
 NULL_ROW_FORMAT = "General;\\-General;General;@"  # shows what General shows, and tells a row of nulls from a gap
 _ESCAPE = re.compile("_x(00[01][0-9A-Fa-f]|005F|FFF[EF])_")
@@ -25,19 +27,22 @@ class _Null(str):
 
 
 def open_workbook(path: Path, name: str, options: FileOptions, known: Collection[str]) -> Source:
-    def rows(start: int) -> Iterator[tuple[int, list[str | None]]]:
+    def rows(data_line: int | None = None) -> Iterator[tuple[int, list[str | None]]]:
         try:
-            yield from islice(enumerate(_rows(path, name, options.sheet), 1), start - 1, None)
+            yield from _rows(path, name, options.sheet, data_line)
         except FileError:
             raise
         except Exception as error:  # openpyxl passes on whatever the zip and XML parsers raise
             raise FileError(f"{name}: cannot be read as an .xlsx workbook ({error}). Check format.") from None
 
-    top = list(islice(rows((options.skip or 0) + 1), SAMPLE_ROWS))
+    skip = options.skip or 0
+    top = list(islice(rows(), skip + SAMPLE_ROWS))
     # A row of nulls counts as filled, since a gap under the header would make it look like a title.
     sample = [Row(n, n + 1, ["null" if isinstance(cell, _Null) else cell or "" for cell in row]) for n, row in top]
-    header = find_header(sample, name, options, known)
+    refuse_skipped_table(sample[:skip], sample[skip:], name, options, known)
+    header = find_header(sample[skip:], name, options, known)
     names = [each for each in header.names if each]
+    own_nulls = column_nulls(options)
 
     def records() -> Iterator[Record]:
         for line, row in rows(header.data_line):
@@ -48,7 +53,7 @@ def open_workbook(path: Path, name: str, options: FileOptions, known: Collection
                     continue
                 if at >= len(header.names) or not header.names[at]:
                     problem = problem or (unnamed(at) if cell.strip() else None)
-                elif cell in options.nulls or isinstance(cell, _Null):
+                elif cell in own_nulls.get(header.names[at], options.common_nulls) or isinstance(cell, _Null):
                     cells[header.names[at]] = None
                 elif isinstance(cell, Unusable):
                     problem = problem or f"{header.names[at]}: the cell holds {cell}"
@@ -60,27 +65,31 @@ def open_workbook(path: Path, name: str, options: FileOptions, known: Collection
     return data_rows(Source(name, names, lambda: gathered(records(), names), titles=header.titles), header, options)
 
 
-def _rows(path: Path, name: str, wanted: str | None) -> Iterator[list[str | None]]:
+def _rows(path: Path, name: str, wanted: str | None, data_line: int | None) -> Iterator[tuple[int, list[str | None]]]:
+    """All rows as they stand, or those from `data_line` with their merged cells filled."""
     from openpyxl import load_workbook
 
     # About styles and other things that are not data. `catch_warnings` would swap the filters of all threads.
     warnings.filterwarnings("ignore", module=r"openpyxl\.")
     with ExitStack() as stack:
 
-        def sheet_rows(results: bool) -> Iterator[Any]:
+        def opened(results: bool) -> Any:
             book = load_workbook(stack.enter_context(path.open("rb")), read_only=True, data_only=results)
             stack.enter_context(closing(book))
             for sheet in book.worksheets:
                 sheet.reset_dimensions()  # some programs state too small a size
-            return enumerate(_sheet(book, name, wanted).iter_rows())
+            return _sheet(book, name, wanted)
 
         results = None  # openpyxl gives formulas or their results, so a sheet with formulas is read twice
-        for number, row in sheet_rows(results=False):
+        sheet = opened(results=False)
+        merged = MergedCells(sheet) if data_line else None
+        for number, row in islice(enumerate(sheet.iter_rows(), 1), (data_line or 1) - 1, None):
             formulas = [cell.data_type == "f" for cell in row]
             if any(formulas):
-                results = results or sheet_rows(results=True)
+                results = results or enumerate(opened(results=True).iter_rows(), 1)
                 row = next(found for at, found in results if at == number)
-            yield [_text(cell, formula) for cell, formula in zip(row, formulas, strict=True)]
+            texts = [_text(cell, formula) for cell, formula in zip(row, formulas, strict=True)]
+            yield number, merged.filled(number, texts) if merged else texts
 
 
 def _sheet(book: Any, name: str, wanted: str | None) -> Any:

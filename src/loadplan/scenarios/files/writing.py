@@ -24,6 +24,8 @@ _GROUP_BYTES = 32 << 20
 def write_file(reader: pa.RecordBatchReader, path: Path, options: FileOptions) -> int:
     """Returns the number of rows."""
     options = settled(options, path, path.name)
+    if isinstance(options.nulls, dict):
+        raise FileError(f"{path.name}: a file is written with one word for null. Set nulls to a list, such as [NULL].")
     rows = 0  # before the batch that is being written
 
     def batches() -> Iterator[pa.RecordBatch]:

@@ -15,6 +15,7 @@ from loadplan.scenarios.files.literals import JSON, JSON_SCALAR
 from loadplan.scenarios.files.numbers import is_number
 from loadplan.scenarios.files.reading import Files
 from loadplan.scenarios.mappings.definition import File, FileMapping
+from loadplan.scenarios.mappings.empty_source import refuse_empty_parts
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.sources import ORIGIN, origin, pattern_of, watched
 from loadplan.scenarios.session import Session
@@ -26,6 +27,8 @@ class FileCopy:
         self.written = settled(mapping.target.options, target, target.name)
         self.shape = Shape({}, mapping.ignore, session, "")
         self.files = self._open(source.options)
+        if mapping.needs_rows and self.files.columns:
+            refuse_empty_parts(session, mapping.target.path, self.files.headless)
         self.names = self.shape.outputs(self.files.columns)
         stated = self.files.text_types
         declared = [name for name in self.files.columns if name not in stated and self.files.declares(name)]

@@ -1,6 +1,6 @@
 """Keeps a source without good rows from replacing a table or a file."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 import pyarrow as pa
@@ -17,6 +17,14 @@ def refuse_empty(session: Session, target: str, bad_rows: Iterable[str] = ()) ->
     problem = "\n".join([f"the source has no good row to replace {target} with.", *bad_rows])
     advice = "Nothing was changed. If the source may be empty, add 'allow_empty: true'. To allow that only this once"
     fail_unless_accepted(session, FailedCheck(NOT_EMPTY, target), problem, advice)
+
+
+def refuse_empty_parts(session: Session, target: str, files: Sequence[str]) -> None:
+    """A file without even a header may be a failed transfer, and the rows that it should hold would be deleted."""
+    if files:
+        problem = f"{files[0]}:1: the file is empty, without even a header, so {target} would lack its rows."
+        advice = "Nothing was changed. Fetch it again, or add 'allow_empty: true'. To allow it only this once"
+        fail_unless_accepted(session, FailedCheck(NOT_EMPTY, target), problem, advice)
 
 
 def not_empty(batches: Iterable[pa.RecordBatch], session: Session, target: str) -> Iterator[pa.RecordBatch]:

@@ -18,7 +18,7 @@ from loadplan.scenarios.mappings import modes
 from loadplan.scenarios.mappings.checking import Checker
 from loadplan.scenarios.mappings.column_names import by_name
 from loadplan.scenarios.mappings.definition import HISTORY, File, Fragment, TableMapping
-from loadplan.scenarios.mappings.empty_source import not_empty, refuse_empty
+from loadplan.scenarios.mappings.empty_source import not_empty, refuse_empty, refuse_empty_parts
 from loadplan.scenarios.mappings.history_guard import HistoryGuard
 from loadplan.scenarios.mappings.mixed_columns import FirstValues
 from loadplan.scenarios.mappings.rejecting import all_good, bad_row_error, set_aside
@@ -118,11 +118,14 @@ class _Loader:
                 self.history.check(loaded=())
                 self.history.save()
             return Counts.of(deletes=self._clear() if self.target.columns else 0)
+        if self.mapping.needs_rows:
+            refuse_empty_parts(self.session, self.table, files.headless)
         complete = columns.complete_json if files.is_json else columns.complete
         names = complete(files.columns, pattern)
         loaded, types = self._loaded(names), self._types(names)
         self.files = files
-        counts = self._saved(self._stream(types.read(files), loaded, types), types)
+        with spellings.noting_contradictions(self.port.client):
+            counts = self._saved(self._stream(types.read(files), loaded, types), types)
         spellings.save()
         return counts
 
