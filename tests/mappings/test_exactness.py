@@ -115,7 +115,10 @@ def test_a_file_is_not_its_own_source(bench):
 
 def test_a_list_loads_into_the_table_that_its_first_night_made(warehouse):
     parquet.write_table(pa.table({"id": [1], "tags": [[1, 2]]}), warehouse.folder / "in.parquet")
-    assert [step(warehouse, "{from: {file: in.parquet}, into: t}").inserts for _ in range(2)] == [1, 1]
+    assert [step(warehouse, "{from: {file: in.parquet}, into: t, allow_repeats: true}").inserts for _ in range(2)] == [
+        1,
+        1,
+    ]
     assert len(warehouse.query("select distinct tags from t")) == 1
 
 
@@ -146,7 +149,11 @@ def test_a_numeric_of_no_scale_gets_room_and_a_declared_one_stays(on, postgresql
 def test_text_is_made_alike_on_the_first_night_and_later(on):
     bench = on("duckdb")
     for _ in range(2):
-        step(bench, """{from: {file: in.csv}, into: t, columns: {tag: "'v' || v"}}""", "v\n1.1\n2.25\n")
+        step(
+            bench,
+            """{from: {file: in.csv}, into: t, columns: {tag: "'v' || v"}, allow_repeats: true}""",
+            "v\n1.1\n2.25\n",
+        )
     assert bench.column("select tag from t") == ["v1.1", "v2.25"] * 2
 
 

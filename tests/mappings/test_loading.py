@@ -36,7 +36,7 @@ def test_a_file_makes_its_table_and_arrives_exactly(warehouse):
         (1, "007", Decimal("10.10"), "2024-01-31 10:00:00.123456", ""),
         (2, "010", Decimal("0.05"), None, None),
     ]
-    assert counts(run(warehouse, "{from: {file: in.csv}, into: t}")) == (2, 0, 0, 0)
+    assert counts(run(warehouse, "{from: {file: in.csv}, into: t, allow_repeats: true}")) == (2, 0, 0, 0)
     assert counts(run(warehouse, "{from: {file: in.csv}, into: t, mode: replace}")) == (2, 0, 4, 0)
 
 

@@ -188,7 +188,11 @@ def test_expressions_give_what_they_gave_before_types_were_stored(on):
     bench.query("create table t (code decimal(38,6), a varchar, b varchar, c varchar, d decimal(18,2))")
     columns = "{a: cast(code as varchar), b: cast(v as varchar), c: cast(price * 2 as varchar), d: cost * 2}"
     for _ in range(2):
-        night(bench, f"columns: {columns}, ignore: [v, price, cost]", "code,v,price,cost\n1.1,1.1,1.25,1.50\n")
+        night(
+            bench,
+            f"columns: {columns}, ignore: [v, price, cost], allow_repeats: true",
+            "code,v,price,cost\n1.1,1.1,1.25,1.50\n",
+        )
     assert bench.query("select a, b, c, d from t") == [("1.100000", "1.1", "2.50", 3)] * 2
 
 
@@ -295,7 +299,9 @@ def test_a_first_night_without_rows_leaves_history_and_rejects_usable(warehouse)
 def test_parallel_first_loads_all_append(warehouse):
     warehouse.query("create table t (v bigint)")
     warehouse.write("in.csv", "n\n1\n")
-    warehouse.write("scenarios/m.yaml", "mapping: {from: {file: in.csv}, into: t, columns: {v: n + 1}}")
+    warehouse.write(
+        "scenarios/m.yaml", "mapping: {from: {file: in.csv}, into: t, columns: {v: n + 1}, allow_repeats: true}"
+    )
     report = warehouse.run("steps:\n  - parallel:\n" + "".join(f"      - {{name: m{n}, run: m}}\n" for n in range(4)))
     assert report.status == "done", [step.error for step in report.steps]
     assert warehouse.column("select v from t") == [2] * 4

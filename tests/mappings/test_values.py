@@ -159,7 +159,10 @@ def test_a_created_table_takes_parquets_other_types_every_night(warehouse):
         "n": pa.array([[float("nan")]]),
     }
     parquet.write_table(pa.table(columns), warehouse.folder / "in.parquet")
-    assert [step(warehouse, "{from: {file: in.parquet}, into: t}").error for _ in range(2)] == [None, None]
+    mapping = "{from: {file: in.parquet}, into: t}"
+    assert step(warehouse, mapping).error is None
+    assert "still has rows" in step(warehouse, mapping).error
+    assert step(warehouse, mapping.replace("into: t", "into: t, allow_repeats: true")).error is None
     nested = "[nan]" if warehouse.dialect == "duckdb" else '["nan"]'
     assert texts(warehouse, columns) == [(UUID, "00:01:30", nested)] * 2
 
@@ -212,7 +215,7 @@ def test_names_that_are_equal_once_cut(on, dialect):
     bench = on(dialect)
     bench.write("in.csv", f"{LONG}_1,{LONG}_2\na,b\nc,\n")
     assert "columns: {NEW_NAME: " in step(bench, "{from: {file: in.csv}, into: t}").error
-    columns = f"columns: {{one: {LONG}_1, two: upper({LONG}_2)}}, ignore: [{LONG}_2]"
+    columns = f"columns: {{one: {LONG}_1, two: upper({LONG}_2)}}, ignore: [{LONG}_2], allow_repeats: true"
     mapping = f"{{from: {{file: in.csv}}, into: t, {columns}, checks: {{c: {LONG}_2 > ''}}, rejects: {{table: r}}}}"
     assert [step(bench, mapping).errors for _ in range(2)] == [1, 1]
     assert bench.query("select * from t") == [("a", "B")] * 2

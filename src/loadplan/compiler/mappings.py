@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _PART = r'(?:[^\W\d][\w$]*|`[^`]+`|"(?:[^"]|"")+"|\$\{schema\.[\w-]+\})'
 _TABLE = rf"{_PART}(?:\.{_PART}){{0,2}}"
 _VERBS = {"append": ["append"], "replace": ["empty", "append"], "merge": ["merge"], "scd2": ["merge"]}
-_TABLE_KEYS = "key", "checks", "rejects", "types", "optional", "new_columns"
+_TABLE_KEYS = "key", "checks", "rejects", "types", "optional", "new_columns", "allow_repeats"
 _MAX_REJECTS = "50%"
 _INSERT, _SELECT = "insert into ", "select "
 
@@ -65,6 +65,7 @@ class _MappingReader:
     def __init__(self, reader: "ProgramReader", spec: MappingSpec, step: Step, scope: Scope) -> None:
         self.reader, self.spec, self.scope, self.mistakes = reader, spec, scope, reader.mistakes
         self.connection = step.connection  # where expressions run
+        self.identity = spec.place().file
         self.parts: list[Program] = []
         self.uses: list[str] = []
         self.touches: list[tuple[str, str]] = []
@@ -187,6 +188,8 @@ class _MappingReader:
         if mode != "replace" and "allow_empty" in spec.written() and not spec.lost("mode"):
             problem = f"'allow_empty' is for 'mode: replace'. An empty source never fails {mode}, so remove it."
             self.mistakes.add(spec.place("allow_empty"), problem)
+        if spec.allow_repeats and (mode != "append" or isinstance(source, Fragment)) and not spec.lost("mode"):
+            self.mistakes.add(spec.place("allow_repeats"), "'allow_repeats' is for an append from files. Remove it.")
         if re.fullmatch(r"(?i).*\.(?:csv|tsv|xlsx|jsonl|parquet|gz)", into.table or ""):
             self.mistakes.add(into.place("table"), f"this names a table. For a file, write {{file: {into.table}}}.")
         if not (target := self._table(into.table or "", into.place("table"), "ensure", *_VERBS[mode])):
@@ -213,6 +216,8 @@ class _MappingReader:
             tuple(spec.optional),
             spec.new_columns or "fail",
             needs_rows=mode == "replace" and not spec.allow_empty,
+            allows_repeats=spec.allow_repeats,
+            identity=self.identity,
         )
         statement = replace(insert.script.statements[0], text=f"{_INSERT}{table} /* mapping: {mode} */")
         return bulk_program(replace(base, connection=insert.connection), mapping, (), [statement])

@@ -1,6 +1,7 @@
 """Reads all the files that a pattern matches as one stream."""
 
 import glob
+import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os.path import normpath
@@ -80,6 +81,10 @@ class Files:
                     raise FileError(f"{self.sources[0].name}: {option}: {unknown('column', name, self.columns)}")
         self.headless = [source.name for source in self.sources if not source.columns and not source.is_json]
 
+    def checksums(self) -> dict[str, str]:
+        """Of each file's bytes."""
+        return {name: _checksum(path, name) for name, path in self._paths.items()}
+
     def declares(self, name: str) -> bool:
         return any(name in source.types for source in self.sources)
 
@@ -101,6 +106,17 @@ class Files:
                     raise FileError(f"{source.name}: it changed while it was read. Wait for it first, with stable_for.")
 
         return pa.RecordBatchReader.from_batches(schema, batches())
+
+
+def _checksum(path: Path, name: str) -> str:
+    size = crc = 0
+    try:
+        with path.open("rb") as file:
+            while block := file.read(1 << 20):
+                size, crc = size + len(block), zlib.crc32(block, crc)
+    except OSError as error:
+        raise FileError(f"{name}: {error.strerror}.") from None
+    return f"{size} {crc}"
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

@@ -1,19 +1,25 @@
 """Marks the staged rows that must not be loaded, each with its reasons."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column, NoCastError
-from loadplan.scenarios.files import PROBLEM, normalised
+from loadplan.model.errors import unknown
+from loadplan.model.states import FailedCheck
+from loadplan.scenarios.acceptance import fail_unless_accepted
+from loadplan.scenarios.files import FILE, PROBLEM, normalised
 from loadplan.scenarios.mappings.column_names import by_name
 from loadplan.scenarios.mappings.conversions import are_unrelated, conversion_error, misread, refuse_a_guessed_zone
 from loadplan.scenarios.mappings.definition import Check, TableMapping
 from loadplan.scenarios.mappings.refusals import refused_rows
 from loadplan.scenarios.mappings.rejecting import first_bad_row_error
 from loadplan.scenarios.mappings.shaping import with_nulls
-from loadplan.scenarios.mappings.staging import FAILED, Stage, type_hint
+from loadplan.scenarios.mappings.staging import FAILED, GOOD, Stage, type_hint
 from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import literal
+
+ONE_FILE = "one_file"
 
 
 class Checker:
@@ -29,17 +35,73 @@ class Checker:
         if mapping.key:
             values, names = self._values(mapping.key), ", ".join(mapping.key)
             self._fail(f"null key ({names})", " or ".join(f"{value} is null" for value in values))
-            self._fail(f"duplicate key ({names})", self._repeats(mapping.key))
-        for check in () if self.stage.is_empty else mapping.checks:
-            try:
+            if self._fail(f"duplicate key ({names})", self._repeats(mapping.key)) and mapping.mode in ("merge", "scd2"):
+                self._refuse_keys_in_several_files(mapping)
+        checks = () if self.stage.is_empty else mapping.checks
+        inward = [check for check in checks if self._refers_to_load(check, mapping.table)]
+        for check in (check for check in checks if check not in inward):
+            with self._naming(check):
                 self._fail(f"fails {check.name}", self._failure(check))
-            except DatabaseError as error:
-                hint = type_hint(self.stage.untyped, self.stage.unstated)
-                raise DatabaseError(
-                    f"check {check.name} ({check.place}): {error}{hint}",
-                    conflict=error.conflict,
-                    lost=error.lost,
-                ) from None
+                self.stage.casts.check()
+        # Last and repeatedly, since a row that is set aside is no parent.
+        marked = sum(self._mark_orphans(check, mapping, "true") for check in inward)
+        while marked and mapping.rejects:
+            marked = sum(self._mark_orphans(check, mapping, GOOD) for check in inward)
+
+    @contextmanager
+    def _naming(self, check: Check) -> Iterator[None]:
+        try:
+            yield
+        except DatabaseError as error:
+            hint = type_hint(self.stage.untyped, self.stage.unstated)
+            raise DatabaseError(
+                f"check {check.name} ({check.place}): {error}{hint}", conflict=error.conflict, lost=error.lost
+            ) from None
+
+    def _refuse_keys_in_several_files(self, mapping: TableMapping) -> None:
+        """One file's row may be an update of the other's, which `rejects` would set aside."""
+        staged = [self._unconverted(normalised(name)) for name in mapping.key]
+        for values, rows in ((self._values(mapping.key), f"{PROBLEM} is null"), (staged, "true")):
+            known = " and ".join(f"{value} is not null" for value in values)
+            listed = ", ".join(values)
+            if found := self.port.run(
+                f"select min({FILE}), max({FILE}), {listed} from {self.stage.table} where {rows} and {known} "
+                f"group by {listed} having min({FILE}) <> max({FILE}) limit 1"
+            ):
+                break
+        else:
+            return
+        first, last, *key = found[0]
+        problem = (
+            f"{first} and {last} both have the key ({', '.join(mapping.key)}) = ({', '.join(map(str, key))}), "
+            f"and {mapping.mode} cannot tell which row is newer."
+        )
+        advice = (
+            "Nothing was loaded. Move loaded files away, and load the others one in each run, oldest first. "
+            "To load each date's own file, put ${load_date} in the path."
+        )
+        if not mapping.rejects:
+            raise DatabaseError(f"{problem}\n{advice}")
+        advice += "\nTo load none of the rows of such keys, and set them aside"
+        fail_unless_accepted(self.session, FailedCheck(ONE_FILE, mapping.table), problem, advice)
+
+    def _refers_to_load(self, check: Check, table: str) -> bool:
+        if check.kind != "references" or self.stage.untyped & set(map(normalised, check.columns)):
+            return False
+        is_loaded = all(normalised(name) in self.loaded for name in check.referenced)
+        return is_loaded and self.port.state_location(check.table) == self.port.state_location(table)
+
+    def _mark_orphans(self, check: Check, mapping: TableMapping, rows: str) -> int:
+        """Those of the rows whose parent the target will not have after this load."""
+        port, parents = self.port, f"{self.stage.table}_{len(self.stage.helpers)}_p"
+        with self._naming(check):
+            values, names = self._values(check.columns), [f"_key_{at}" for at in range(len(check.columns))]
+            named = ", ".join(f"{v} as {name}" for v, name in zip(self._values(check.referenced), names, strict=True))
+            port.create_from(parents, f"select {named} from {self.stage.table} where {GOOD}")
+            self.stage.helpers.append(parents)
+            known = [f"{value} is not null" for value in values]
+            stored = known if mapping.mode == "replace" else [self._failure(check)]
+            return self._fail(f"fails {check.name}", " and ".join([rows, *stored, port.lacks(parents, values, names)]))
 
     def _mark_misfits(self, name: str, column: Column, needs_all: bool) -> None:
         value, source = self.port.quote(name), self.stage.columns[name]
@@ -76,8 +138,11 @@ class Checker:
             return self._repeats(check.columns)
         if self.stage.untyped & set(map(normalised, check.columns)):  # null, and perhaps not comparable
             return "false"
-        known = by_name(self.port.describe(f"select * from {check.table}"))
-        names = [self.port.quote(known[n.lower()].name if n.lower() in known else n) for n in check.referenced]
+        known = by_name(self.port.describe(f"select * from {check.table}"), self.port.stored_names)
+        for name in check.referenced:
+            if normalised(name) not in known:
+                raise DatabaseError(f"{check.table}: {unknown('column', name, known)}")
+        names = [self.port.quote(known[normalised(name)].name) for name in check.referenced]
         # As with a foreign key, a null refers to nothing.
         return " and ".join(
             [*(f"{value} is not null" for value in values), self.port.lacks(check.table, values, names)]
@@ -106,14 +171,14 @@ class Checker:
         has_collation = target and (target.collation or " collate " in target.type)
         return self.stage.value(name, self.loaded if has_collation else {})
 
-    def _fail(self, reason: str, condition: str) -> None:
+    def _fail(self, reason: str, condition: str) -> int:
         # A value that could not be read is null now, so what its row fails would mislead.
-        self._note(FAILED, self._text(reason), f"{PROBLEM} is null and ({condition})")
+        return self._note(FAILED, self._text(reason), f"{PROBLEM} is null and ({condition})")
 
-    def _note(self, column: str, reason: str, condition: str) -> None:
+    def _note(self, column: str, reason: str, condition: str) -> int:
         earlier = self.port.concat(column, "'; '")
         reasons = self.port.concat(f"coalesce({earlier}, '')", reason)
-        self.port.run(f"update {self.stage.table} set {column} = {reasons} where {condition}")
+        return self.port.change(f"update {self.stage.table} set {column} = {reasons} where {condition}")
 
     def _text(self, text: str) -> str:
         return literal(text, self.port.dialect)

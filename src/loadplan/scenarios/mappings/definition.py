@@ -114,6 +114,8 @@ class TableMapping(Struct, frozen=True):
     optional: tuple[str, ...]
     new_columns: NewColumns
     needs_rows: bool
+    allows_repeats: bool
+    identity: str  # where it is written. It outlasts an edit of the source.
 
     def prepare(self, executor: "Executor", session: Session) -> Callable[[Client], Counts]:
         _need_arrow()

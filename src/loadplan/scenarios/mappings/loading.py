@@ -15,6 +15,7 @@ from loadplan.model.states import Counts
 from loadplan.model.variables import typed
 from loadplan.scenarios.files import Files, normalised
 from loadplan.scenarios.mappings import modes
+from loadplan.scenarios.mappings.appended_files import AppendedFiles
 from loadplan.scenarios.mappings.checking import Checker
 from loadplan.scenarios.mappings.column_names import by_name
 from loadplan.scenarios.mappings.definition import HISTORY, File, Fragment, TableMapping
@@ -98,6 +99,7 @@ class _Loader:
         self.creates_target = self.target.columns is None
         self.source_columns = SourceColumns(mapping, self.shape, self.target)
         self.history = HistoryGuard(mapping, self.target, session)
+        self.appended = AppendedFiles(mapping, self.target, session)
 
     def load_files(self, source: File) -> Counts:
         pattern, columns = pattern_of(source, self.session), self.source_columns
@@ -124,6 +126,7 @@ class _Loader:
         names = complete(files.columns, pattern)
         loaded, types = self._loaded(names), self._types(names)
         self.files = files
+        self.appended.look_up(source, files)
         with spellings.noting_contradictions(self.port.client):
             counts = self._saved(self._stream(types.read(files), loaded, types), types)
         spellings.save()
@@ -178,6 +181,7 @@ class _Loader:
         if not self.only_checks:
             types.save()
             self.source_columns.save()
+            self.appended.save()
             self.history.save()
         return counts
 
@@ -259,7 +263,8 @@ class _Loader:
     def _origins(self, source: list[str], loaded: list[str]) -> dict[str, str] | None:
         """The source column of each loaded one, if there is nothing to compute or check."""
         mapping, renames = self.mapping, self.shape.renames(source)
-        if self.only_checks or mapping.key or mapping.checks or mapping.rejects or len(renames) < len(mapping.columns):
+        has_checks = self.only_checks or self.appended.known or mapping.key or mapping.checks or mapping.rejects
+        if has_checks or len(renames) < len(mapping.columns):
             return None
         return {name: renames.get(name, name) for name in loaded}
 
@@ -318,6 +323,7 @@ class _Loader:
         stage.reshape(self.shape, types.undecided)
         target = self._define({name: stage.columns[name] for name in loaded}, types, undecided, stage.untyped)
         Checker(stage, {name: target[name] for name in loaded}, session).mark(mapping)
+        self.appended.check(stage, {name: target[name] for name in loaded})
         needed = ["load_timestamp"] * bool(mapping.rejects or mapping.mode == "scd2")
         moment = typed(needed, session.values, session.variables).get("load_timestamp")
         errors = set_aside(stage, mapping, literal(moment, self.port.dialect), session, self.files, origins)

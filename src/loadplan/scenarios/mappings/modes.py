@@ -13,6 +13,7 @@ from loadplan.scenarios.acceptance import fail_unless_accepted
 from loadplan.scenarios.files import normalised
 from loadplan.scenarios.mappings.carry_over import merge_versions
 from loadplan.scenarios.mappings.definition import HISTORY, IS_CURRENT, VALID_FROM, VALID_TO, TableMapping
+from loadplan.scenarios.mappings.merge_order import MergeOrder
 from loadplan.scenarios.mappings.staging import GOOD, Stage
 from loadplan.scenarios.mappings.state import TargetState
 from loadplan.scenarios.mappings.version_order import VersionOrder, moment_in
@@ -76,7 +77,8 @@ def apply(
     key = [normalised(name) for name in mapping.key]
     others = [name for name in loaded if name not in key]
     matches = " and ".join(f"_old.{own[name]} = _new.{own[name]}" for name in key)
-    differs = " or ".join(port.differs(f"_old.{own[name]}", f"_new.{own[name]}", target[name]) for name in others)
+    differences = {name: port.differs(f"_old.{own[name]}", f"_new.{own[name]}", target[name]) for name in others}
+    differs = " or ".join(differences.values())
     changes = [f"{own[name]} = _new.{own[name]}" for name in others]
     fresh = ", ".join(f"_new.{own[name]}" for name in loaded)
     if mapping.mode == "scd2":
@@ -100,5 +102,8 @@ def apply(
         inserts, updates = merge_versions(port, merge, carried, own[VALID_FROM])
     else:
         _check_one_match(port, merge, session)
+        dates = MergeOrder(port, merge, {name: target[name] for name in key}, differences, state, session)
+        dates.check()
         inserts, updates = port.merge(merge)
+        dates.save(inserts)
     return Counts.of(inserts=inserts, updates=updates)

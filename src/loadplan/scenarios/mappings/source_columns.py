@@ -1,16 +1,18 @@
 """Compares a source's columns with those of its last load."""
 
+import json
 from collections.abc import Sequence
 
 from msgspec import Struct
 
 from loadplan.databases.base import DatabaseError
-from loadplan.model.errors import some
+from loadplan.model.errors import closest, some
 from loadplan.scenarios.files import normalised
 from loadplan.scenarios.mappings.definition import HISTORY, File, TableMapping
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.state import entry_for
 from loadplan.scenarios.mappings.target import Target
+from loadplan.sql.placeholders import quote_identifier
 
 _TRACKED = "created by a mapping"  # so every source that has loaded the table has a record
 
@@ -38,6 +40,10 @@ class SourceColumns:
         self._entry = entry_for("source", written)
         stored = target.state.get(self._entry, _Record)
         self._record, self._has_record = stored or _Record(), stored is not None
+        # A path that was edited has no record yet. An edited query says itself which columns it is to have.
+        self._own_entry = entry_for("mapping", mapping.identity) if isinstance(source, File) else None
+        last = stored or (target.state.get(self._own_entry, _Record) if self._own_entry else None)
+        self._last_columns = last.columns if last else []
         self._creates_target = target.columns is None
         self._history = HISTORY if mapping.mode == "scd2" else ()
         self.optional = [normalised(name) for name in mapping.optional]
@@ -47,11 +53,12 @@ class SourceColumns:
         self._expect(present)
         absent = [name for name in self.optional if name not in present and self._is_wanted(name)]
         names = [*present, *absent]
-        if gone := [name for name in self._record.columns if name not in names and self._is_needed(name)]:
+        if gone := [name for name in self._last_columns if name not in names and self._is_needed(name)]:
             raise DatabaseError(
                 f"{place} lacks {some(gone)}, which it had at the last load. Nothing was loaded. "
-                f"To read null there, add 'optional: [{', '.join(gone)}]'."
+                f"{self._rename_advice(gone, present)}To read null there, add 'optional: [{', '.join(gone)}]'."
             )
+        self._refuse_hidden_columns(present, place)
         if self._target.state.problem and (unfilled := self._unfilled(names)):
             raise self._target.cannot_remember(
                 f"whether {place} had {some(unfilled)}", f"ignore: [{', '.join(unfilled)}]"
@@ -68,6 +75,7 @@ class SourceColumns:
         known = [*self._record.columns, *self.optional, *stated, *used]
         names = [*dict.fromkeys([*present, *filter(self._is_wanted, known)])]
         if self._has_record:
+            self._refuse_hidden_columns(present, place)
             self._refuse_renamed_keys(present, place)
             self._refuse_new_keys([name for name in present if name not in known], place)
         else:
@@ -79,6 +87,39 @@ class SourceColumns:
         if self._creates_target:
             self._target.state.put(_TRACKED, True)
         self._target.state.put(self._entry, self._record)
+        if self._own_entry:
+            self._target.state.put(self._own_entry, self._record)
+
+    def _rename_advice(self, gone: Sequence[str], present: Sequence[str]) -> str:
+        """Both names may have come side by side for a while, so a column that is left out counts too."""
+        shape, columns = self._shape, self._target.columns
+        others = [name for name in present if name not in shape.ignore]
+        new = [name for name in others if name not in self._last_columns]
+        if not (new := new or [name for name in others if shape.is_unused(name, columns)]):
+            return ""
+        old, name = gone[0], closest(gone[0], new) or new[0]
+        if old in shape.given or any(use.output for use in shape.uses(old)) or shape.copies(old, [old], None) != [old]:
+            fix = f"write {name} in its place under columns"
+        else:
+            spelled = name if name.isidentifier() else json.dumps(quote_identifier(name, shape.dialect))
+            fix = f"add 'columns: {{{old}: {spelled}}}'"
+        return f"It has {some(new)} instead.\nIf {old} was renamed to {name}, {fix}.\n"
+
+    def _refuse_hidden_columns(self, present: Sequence[str], place: str) -> None:
+        """A new source column is not loaded if `columns` fills its name from elsewhere."""
+        shape = self._shape
+        if not self._last_columns or self._mapping.new_columns == "ignore":
+            return
+        for name in present:
+            if (
+                name in shape.given
+                and name not in (*self._last_columns, *shape.ignore)
+                and not shape.is_mentioned(name)
+            ):
+                raise DatabaseError(
+                    f"{place} has the new column {name}, but columns gives {name} another value. Nothing was loaded. "
+                    f"Use it under columns, or add 'ignore: [{name}]'."
+                )
 
     def _expect(self, present: Sequence[str]) -> None:
         stated = map(normalised, self._mapping.types)

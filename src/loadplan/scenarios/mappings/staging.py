@@ -12,6 +12,7 @@ from loadplan.model.errors import some, unknown
 from loadplan.scenarios.files import FILE, LINE, PROBLEM, normalised
 from loadplan.scenarios.mappings.column_names import by_name, with_stored_names
 from loadplan.scenarios.mappings.division import refuse_guessed_division, with_decimal_division
+from loadplan.scenarios.mappings.number_casts import NumberCasts
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.sources import ORIGIN
 from loadplan.scenarios.mappings.time_zone import refuse_machine_zone
@@ -39,6 +40,7 @@ class Stage:
         self.helpers: list[str] = []  # other temporary tables, which go with this one
         self.doubted: Callable[[str], str | None] = lambda name: None  # see refuse_guessed_division
         self.is_empty = False  # known only if there are such columns
+        self.casts = NumberCasts(port)
 
     def fill_from_stream(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
         columns = [(field.name, self.port.type_for(field)) for field in schema]
@@ -79,6 +81,7 @@ class Stage:
                 raise DatabaseError(
                     f"columns: {error}{type_hint(undecided, self.unstated)}", conflict=error.conflict, lost=error.lost
                 ) from None
+            self.casts.check()
             self.drop()
             self.table += "_2"
             self.columns = self._described() | known
@@ -94,7 +97,7 @@ class Stage:
         sql = with_stored_names(sql, self.port, self.columns)
         self.refuse_machine_zone(sql)
         refuse_guessed_division(self.port, self.table, sql, self.columns, self.doubted)
-        return with_decimal_division(sql, self.columns, self.port.dialect)
+        return self.casts.watched(with_decimal_division(sql, self.columns, self.port.dialect))
 
     def refuse_machine_zone(self, sql: str) -> None:
         refuse_machine_zone(self.port, sql, f"from {self.table} where {PROBLEM} is null", f"{FILE}, {LINE}")

@@ -1,5 +1,6 @@
 """What mappings remember about a target table. It is kept in the table's database, and commits with the rows."""
 
+from collections.abc import Sequence
 from hashlib import sha256
 from typing import TypeVar
 
@@ -12,6 +13,7 @@ from loadplan.databases.receipts import Book
 from loadplan.sql.placeholders import literal
 
 T = TypeVar("T")
+_AT_ONCE = 500  # entries in a statement
 
 
 def provide_state_table(database: Database, client: Client, target: str) -> str | None:
@@ -62,9 +64,31 @@ class TargetState:
             unchanged = f"{self._where(entry)} and state = {literal(old, port.dialect)}"
             if not port.change(f"delete from {self._table} where {unchanged}"):
                 raise changed
-        values = f"{self._key}, {literal(entry, port.dialect)}, {literal(new, port.dialect)}"
+        self._insert([entry], new)
+
+    def numbers(self, subject: str) -> dict[str, int]:
+        """The entries that `exchange` has added for a subject of `entry_for`."""
+        if self.problem:
+            return {}
+        where = f"target = {self._key} and entry like {literal(f'{subject} %', self._port.dialect)}"
+        rows = self._port.run(f"select entry, state from {self._table} where {where}")
+        return {entry: int(text) if text.isdecimal() else 0 for entry, text in rows}
+
+    def exchange(self, old: Sequence[str], new: Sequence[str], number: int) -> None:
+        """Delete some entries and add others. It takes no lock, so that appends need not take turns."""
+        if self.problem:
+            return
+        for at in range(0, len(old), _AT_ONCE):
+            listed = ", ".join(literal(entry, self._port.dialect) for entry in old[at : at + _AT_ONCE])
+            self._port.run(f"delete from {self._table} where target = {self._key} and entry in ({listed})")
+        for at in range(0, len(new), _AT_ONCE):
+            self._insert(new[at : at + _AT_ONCE], str(number))
+
+    def _insert(self, entries: Sequence[str], text: str) -> None:
+        port = self._port
+        rows = (f"({self._key}, {literal(entry, port.dialect)}, {literal(text, port.dialect)})" for entry in entries)
         try:
-            port.run(f"insert into {self._table} values ({values})")
+            port.run(f"insert into {self._table} values {', '.join(rows)}")
         except DatabaseError as error:
             message = f"cannot write {self._table}: {error}"
             # A rival's row breaks the primary key, but only once: the next attempt reads it.

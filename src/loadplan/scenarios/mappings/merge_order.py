@@ -1,0 +1,113 @@
+"""Keeps a merge for an earlier load date from changing rows that a later date has loaded.
+
+Rows do not say which date loaded them, so each date's range and number of keys are stored.
+"""
+
+from collections.abc import Mapping
+
+import pyarrow as pa
+from msgspec import Struct
+
+from loadplan.databases.bulk.base import Column, Merge, Port
+from loadplan.model.errors import plural
+from loadplan.model.states import FailedCheck
+from loadplan.scenarios.acceptance import fail_unless_accepted
+from loadplan.scenarios.mappings.state import TargetState, entry_for
+from loadplan.scenarios.mappings.version_order import DATE_ORDER
+from loadplan.scenarios.session import Session
+from loadplan.sql.placeholders import literal
+
+_MOST_DATES = 400
+
+
+class _Day(Struct, array_like=True):
+    ranges: list[tuple[int | str, int | str]] = []  # of each key column
+    inserted: int = 0
+    shares_keys: bool = False  # a load has found more or fewer of its keys than this date had inserted
+
+
+class _Record(Struct):
+    days: dict[str, _Day] = {}  # dates are ISO text, which sorts as they do
+    columns: dict[str, str] = {}  # the latest date that has loaded each
+
+
+class MergeOrder:
+    def __init__(
+        self,
+        port: Port,
+        merge: Merge,
+        key: Mapping[str, Column],
+        differs: Mapping[str, str],
+        state: TargetState,
+        session: Session,
+    ) -> None:
+        """`differs` has a condition on _old and _new for each loaded column outside the key."""
+        self._port, self._merge, self._differs, self._state, self._session = port, merge, differs, state, session
+        self._key = [key[name] for name in sorted(key)]
+        self._entry = entry_for("merged dates", repr([(name, _is_integer(key[name])) for name in sorted(key)]))
+        self._day = str(session.values["load_date"])
+        stored = state.get(self._entry, _Record)
+        self._record = stored if stored and port.run(f"select 1 from {merge.table} limit 1") else _Record()
+
+    def check(self) -> None:
+        record, day, table = self._record, self._day, self._merge.table
+        later = {each: keys for each, keys in record.days.items() if each > day}
+        differs = [sql for name, sql in self._differs.items() if record.columns.get(name, day) > day]
+        if not later or not differs:
+            return
+        in_ranges = " or ".join(dict.fromkeys(map(self._in_ranges, later.values())))
+        if not (changed := self._count(f"({' or '.join(differs)}) and ({in_ranges})")):
+            return
+        own = record.days.get(day, _Day())
+        if not any(each.shares_keys for each in (own, *later.values())) and self._count("true") == own.inserted:
+            return  # each date has keys of its own
+        problem = (
+            f"{table} has been loaded for {max(later)}, and this load is for the earlier date {day}. "
+            f"It would change {plural(changed, 'row')} that a later date may have loaded."
+        )
+        advice = (
+            "Nothing was changed. To keep the newer values, mark this step done, or disable it during a backfill.\n"
+            f"If these rows are not older, start a new run with a load_date of {max(later)} or later.\n"
+            "To store these values until you load the later dates again"
+        )
+        fail_unless_accepted(self._session, FailedCheck(DATE_ORDER, table), problem, advice)
+        record.days = {each: keys for each, keys in record.days.items() if each <= day}
+
+    def save(self, inserts: int) -> None:
+        record, day = self._record, self._day
+        [(total,)] = self._port.run(f"select count(*) from ({self._merge.rows}) as _new")
+        if not total or not self._differs:
+            return
+        own = record.days.get(day, _Day())
+        ranges = [self._range(column, own.ranges[at] if own.ranges else ()) for at, column in enumerate(self._key)]
+        record.days[day] = _Day(ranges, own.inserted + inserts, own.shares_keys or total - inserts != own.inserted)
+        record.days = dict(sorted(record.days.items())[-_MOST_DATES:])
+        record.columns |= {name: max(day, record.columns.get(name, day)) for name in self._differs}
+        self._state.put(self._entry, record)
+
+    def _ordered(self, column: Column) -> str:
+        """Not every type has an order, but its text does."""
+        value = f"_new.{self._port.quote(column.name)}"
+        return value if _is_integer(column) else f"substr({self._port.printable(value, column)}, 1, 40)"
+
+    def _range(self, column: Column, earlier: tuple[int | str, ...]) -> tuple[int | str, int | str]:
+        values = f"select {self._ordered(column)} as _value from ({self._merge.rows}) as _new"
+        values += "".join(f" union all select {literal(each, self._port.dialect)}" for each in earlier)
+        [(low, high)] = self._port.run(f"select min(_value), max(_value) from ({values}) as _values")
+        return (int(low), int(high)) if _is_integer(column) else (low, high)
+
+    def _in_ranges(self, keys: _Day) -> str:
+        dialect = self._port.dialect
+        return " and ".join(
+            f"{self._ordered(column)} between {literal(low, dialect)} and {literal(high, dialect)}"
+            for column, (low, high) in zip(self._key, keys.ranges, strict=True)
+        )
+
+    def _count(self, condition: str) -> int:
+        merge = self._merge
+        pairs = f"({merge.rows}) as _new join {merge.table} as _old on {merge.matches}"
+        return int(self._port.run(f"select count(*) from {pairs} where {condition}")[0][0])
+
+
+def _is_integer(column: Column) -> bool:
+    return column.kind is not None and bool(pa.types.is_integer(column.kind))

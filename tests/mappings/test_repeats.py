@@ -1,0 +1,116 @@
+"""Files that come again, keys that several files have, and dates that come out of order."""
+
+import pytest
+
+from loadplan.scenarios.mappings import appended_files
+
+ROWS = "id,price,note,day\n1,5.00,,2024-01-01\n2,1.50,é,2024-01-02\n"
+
+
+def load(bench, keys, day="2024-03-01", **files):
+    bench.write("scenarios/m.yaml", f"mapping: {{from: {{file: '*.csv'}}, into: t, {keys}}}")
+    for name, text in files.items():
+        bench.write(f"{name}.csv", text)
+    return bench.project.run("m", variables={"load_date": day}, fresh=True)
+
+
+def ids(bench):
+    return bench.column("select id from t order by 1")
+
+
+@pytest.mark.parametrize("keys", ["", "key: [id]", "columns: {seen: '${load_timestamp}'}"])
+def test_a_file_is_not_appended_twice(warehouse, keys):
+    assert load(warehouse, keys, a=ROWS).status == "done"
+    error = load(warehouse, keys, "2024-03-02", b="id,price,note,day\n3,1,x,2024-01-03\n").error
+    assert "t still has rows of a.csv, which" in error
+    assert ids(warehouse) == [1, 2]
+    (warehouse.folder / "a.csv").unlink()
+    assert warehouse.project.restart(2).status == "done"
+    assert ids(warehouse) == [1, 2, 3]
+
+
+def test_a_repeat_can_be_allowed_once_or_always(on):
+    bench = on("sqlite")
+    load(bench, "", a="id\n1\n")
+    assert load(bench, "").error.endswith("--accept new_files")
+    assert bench.project.restart(2, accept="new_files").status == "done"
+    assert load(bench, "").status == "error"
+    assert load(bench, "allow_repeats: true").status == "done"
+    assert ids(bench) == [1, 1, 1]
+
+
+def test_a_file_loads_again_once_its_rows_are_gone(warehouse):
+    load(warehouse, "", a=ROWS)
+    warehouse.query("delete from t")
+    assert load(warehouse, "").status == "done"
+    warehouse.query("insert into t (id) values (9)", "delete from t where id < 9")
+    assert load(warehouse, "").status == "done"
+    assert ids(warehouse) == [1, 2, 9]
+
+
+def test_a_snapshot_loads_once_for_each_date(warehouse):
+    keys = "columns: {taken: '${load_date}'}"
+    assert load(warehouse, keys, a=ROWS).status == "done"
+    assert load(warehouse, keys, "2024-03-02").status == "done"
+    assert "still has rows" in load(warehouse, keys, "2024-03-02").error
+    assert ids(warehouse) == [1, 1, 2, 2]
+
+
+def test_only_the_latest_files_are_stored(on, monkeypatch):
+    monkeypatch.setattr(appended_files, "_MOST_FILES", 1)
+    bench = on("sqlite")
+    for number in range(5):
+        assert load(bench, "", a=f"id\n{number}\n").status == "done"
+    assert bench.column("select state from _loadplan_mappings where entry like 'appended%' order by 1") == ["4", "5"]
+
+
+@pytest.mark.parametrize("mode", ["merge", "scd2"])
+def test_an_update_in_a_second_file_is_not_rejected(warehouse, mode):
+    keys = f"mode: {mode}, key: [id]"
+    load(warehouse, keys, a="id,v\n1,old\n2,k\n3,j\n")
+    error = load(warehouse, keys, b="id,v\n1,new\n").error
+    assert "a.csv and b.csv both have the key (id) = (1)" in error
+    assert "rejects" not in error
+    assert load(warehouse, f"{keys}, rejects: {{table: r}}").error.endswith("--accept one_file")
+    (warehouse.folder / "a.csv").unlink()
+    assert warehouse.project.restart(3).status == "done"
+    assert warehouse.column(f"select v from t where id = 1 {'and valid_to is null' * (mode == 'scd2')}") == ["new"]
+
+
+def test_an_earlier_merge_does_not_change_the_rows_of_a_later_date(warehouse):
+    keys = "mode: merge, key: [id]"
+    assert load(warehouse, keys, "2024-03-05", a="id,v\n1,new\n").status == "done"
+    assert load(warehouse, keys, "2024-03-02", a="id,v\n1,new\n2,b\n").status == "done"
+    assert "earlier date 2024-03-03" in load(warehouse, keys, "2024-03-03", a="id,v\n1,old\n").error
+    assert warehouse.column("select v from t order by id") == ["new", "b"]
+    assert warehouse.project.restart(3, accept="date_order").status == "done"
+    assert load(warehouse, keys, "2024-03-04", a="id,v\n1,next\n").status == "done"
+    assert warehouse.column("select v from t order by id") == ["next", "b"]
+
+
+def test_a_date_with_keys_of_its_own_can_be_corrected(warehouse):
+    keys = "mode: merge, key: [id]"
+    load(warehouse, keys, "2024-03-01", a="id,v\nm,1\n")
+    load(warehouse, keys, "2024-03-02", a="id,v\na,2\nz,2\n")
+    assert load(warehouse, keys, "2024-03-01", a="id,v\nm,3\n").status == "done"
+    load(warehouse, keys, "2024-03-03", a="id,v\nm,4\n")
+    assert "earlier date" in load(warehouse, keys, "2024-03-01", a="id,v\nm,5\n").error
+    assert warehouse.column("select v from t order by id") == [2, 4, 2]
+
+
+def test_a_key_with_the_date_is_never_out_of_order(warehouse):
+    keys = "mode: merge, key: [id, taken], columns: {taken: '${load_date}'}"
+    for day, rows in (("01", "1,a\n2,a\n"), ("02", "1,b\n"), ("02", "2,b\n"), ("01", "1,c\n")):
+        assert load(warehouse, keys, f"2024-03-{day}", a=f"id,v\n{rows}").status == "done"
+    assert warehouse.column("select v from t order by taken, id") == ["c", "a", "b", "b"]
+
+
+def test_parallel_appends_of_other_files_all_load(warehouse):
+    for night in range(2):
+        for n in range(3):
+            warehouse.write(f"{n}.csv", f"id\n{10 * night + n + 1}\n")
+            warehouse.write(f"scenarios/m{n}.yaml", f"mapping: {{from: {{file: {n}.csv}}, into: t}}")
+        report = warehouse.run("steps:\n  - parallel: [{run: m0}, {run: m1}, {run: m2}]\n")
+        assert report.status == "done", [step.error for step in report.steps]
+        assert ids(warehouse) == [10 * night + n for n in (1, 2, 3)]
+        warehouse.query("delete from t")
