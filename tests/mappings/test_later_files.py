@@ -108,3 +108,15 @@ def test_a_contradicted_spelling_settles_no_later_file(warehouse):
     night(warehouse, "", "id,d\n5,02/03/2024\n6,13/03/2024\n")
     days = warehouse.column("select d from t order by id")
     assert list(map(str, days)) == ["2024-01-25", "2024-03-02", "2024-03-13"]
+
+
+def test_footer_drops_totals_and_trailers_on_quiet_nights(on):
+    bench = on("sqlite")
+    for rows in (
+        "AB-1,5,x\nTotal sales,5,x",
+        "Total sales,0,x",
+        "AB-2,6,x\nAB-3,9,x\nTotal rows,2,x",
+        "AB-4,7,x\nTRL,1",
+    ):
+        night(bench, options("footer: 1"), f"sku,n,note\n{rows}\n")
+    assert bench.column("select n from t") == [5, 6, 9, 7]

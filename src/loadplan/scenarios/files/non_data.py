@@ -100,7 +100,9 @@ class _Trimmer:
         shape, labels_are_usual = Shape(sample, len(self.source.columns)), any(map(has_label, sample))
 
         def is_named(row: Cells) -> bool:
-            return may_be_name(row) and all(row[at] for at in shape.filled)
+            # Below fewer than two rows no sum is found, so only a cell before the label speaks for data.
+            can_tell = len(sample) > 1 or bool(row[0] and not has_label(row[:1]))
+            return can_tell and may_be_name(row) and all(row[at] for at in shape.filled)
 
         suspects = {
             line: (option, row)

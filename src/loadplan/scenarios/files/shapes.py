@@ -21,7 +21,7 @@ BARE_LABEL = r"(?i)^\s*(?:(?:grand |sub[- ]?)?(?:total(?:s|es?)?|totaal)|gesamt(
 BARE_BALANCE = (
     r"(?i)^\s*(?:(?:opening|closing|beginning|ending) balance|(?:balance )?(?:brought|carried) forward)[\s:]*$"
 )
-_COUNT_LABEL = re.compile(r"(?i)(?:(?:record|row)s?[ _]?count|(?:number|no\.?) of (?:record|row)s)[\s:]*")
+_COUNT_LABEL = re.compile(r"(?i)(?:(?:record|row)s?[ _]?count|(?:total|number of|no\.? of) (?:record|row)s)[\s:]*")
 _TRAILER_LABEL = re.compile(r"(?i)(?:trailer|trl|footer|eof|end(?: of file)?|count|records|rows|lines)[\s:]*")
 _EDGE = 5  # the most rows above or below the data
 _FEW = 3  # rows of values that make a row of names above them doubtful
@@ -268,6 +268,8 @@ class Shape:
     def may_start(self, fields: Cells) -> bool:
         """Whether a row of data may start with these fields, of which the last may be cut short."""
         if not any(fields) or has_label(fields) or is_ruler(fields):
+            return False
+        if fields[0] not in self.firsts and _TRAILER_LABEL.fullmatch(fields[0]):
             return False
         if any(kind_of(cell) in (Kind.WORD, Kind.PHRASE) for at, cell in enumerate(fields) if at in self.values):
             return False
