@@ -380,7 +380,7 @@ def test_a_guarded_load_that_also_writes_its_log_is_not_put_after_another_writer
 )
 def test_checks_and_lookups_wait_for_their_table(on, graph, body):
     bench = prepare(on("postgresql"))
-    graph.write(z=MOVE, a=block(body)).run()
+    graph.write(z="insert into log values (1), (2), (4)", a=block(body)).run()
     assert result(bench) == [1, 2, 4]
 
 

@@ -142,7 +142,9 @@ def test_the_source_may_have_another_name_for_the_column(staged, graph):
     assert sorted(staged.column("select old from work")) == [10, 20]
 
 
-def test_a_fact_may_take_an_attribute_beside_its_own_columns(staged, graph):
+def test_a_fact_that_takes_an_overwritten_column_says_which_value_it_wants(staged, graph):
     staged.query("alter table stage add amount default 1")
-    graph.write(z=UPSERT, a=f"insert into work select s.id, s.amount, d.v {MATCHED}").run()
+    graph.write(z=UPSERT, a=f"insert into work select s.id, s.amount, d.v {MATCHED}")
+    assert "do not tell which goes first" in graph.refusal()
+    graph.write(z=f"-- loadplan: {{readers: after}}\n{UPSERT}").run()
     assert sorted(staged.column("select old from work")) == [10, 21, 30]

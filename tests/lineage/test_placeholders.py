@@ -22,6 +22,7 @@ def prepare(bench):
         ("sqlite", f"insert into dim select id, 'unknown' from orders s {NEW}", REAL),
         ("sqlite", f"insert into dim select distinct id, cast(null as text) as name from orders s {NEW}", REAL),
         ("sqlite", f"insert into dim (id) select id from orders s {NEW}", REAL),
+        ("sqlite", f"insert into dim select id, 'unknown ' || id from orders s {NEW}", REAL),
         ("sqlite", f"insert into dim select * from (select id, '?' as name from orders) s {NEW}", REAL),
         ("sqlite", f"with s as (select id, '?' name from orders) insert into dim select id, name from s {NEW}", REAL),
         ("sqlite", "create temp table t as select id, 0 from orders; insert or ignore into dim select * from t", REAL),
@@ -72,3 +73,30 @@ def test_the_loaders_of_a_hub_commute(on, graph, insert):
     assert graph.write(a=insert.format("orders"), b=insert.format("customers")).edges() in ({"a~b"}, {"b~a"})
     graph.run()
     assert bench.column("select id from hub order by id") == [1, 2]
+
+
+@pytest.mark.parametrize("columns", ["*", "id, name"])
+def test_two_sources_of_the_same_columns_need_an_order(on, graph, columns):
+    bench = prepare(on("sqlite"))
+    bench.query("create table leads as select 1 as id, 'Anne' as name")
+    insert = f"insert or ignore into dim select {columns} from"
+    assert "their other columns may differ" in graph.write(a=f"{insert} leads", b=f"{insert} customers").refusal()
+    graph.write(a=f"-- loadplan: {{needs: [b]}}\n{insert} leads").run()
+    assert bench.column("select name from dim") == ["Ann"]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "select hk, id, load_date, record_source from {}",
+        "select md5(id || '|' || part), id, part, '{0}' from {0}",
+        "select id, part, now(), '{0}' from {0} s where not exists (from known k where k.id = s.id and k.part = s.part)",
+    ],
+)
+def test_keys_with_a_load_date_and_a_source_commute(on, graph, query):
+    bench = on("duckdb")
+    row = "select md5('{0}') as hk, {0} as id, 'x' as part, now() as load_date, 'y' as record_source"
+    bench.query(f"create table crm as {row.format(1)}", f"create table erp as {row.format(2)}")
+    bench.query("create table known (id text primary key, part text, c text, d text)")
+    graph.write(**{name: f"insert or ignore into known {query.format(name)}" for name in ("crm", "erp")}).run()
+    assert bench.column("select count(*) from known") == [2]

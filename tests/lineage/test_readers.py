@@ -146,7 +146,7 @@ def test_a_view_between_them_decides_nothing(landed, graph):
 
 def test_a_watermark_holds_for_a_step_that_only_prepares_a_load(landed, graph):
     delta = "create table delta as select * from landing where i > (select count(*) from other)"
-    assert graph.write(a="insert into other values (1), (2)", delta=delta).edges() == {"a>delta"}
+    assert "as with a watermark" in graph.write(a="insert into other values (1), (2)", delta=delta).refusal()
     assert "as with a watermark" in graph.write(z="insert into fact select * from delta").obey()
     graph.run()
     assert fact(landed) == [1, 2]
@@ -375,7 +375,7 @@ def test_a_readers_line_cannot_be_about_an_ignored_table(landed, graph):
 
 
 def test_inserts_that_leave_out_known_rows_or_only_count_them_commute(landed, graph):
-    hub = "insert into fact select * from landing l where not exists (select 1 from fact f where f.i = l.i)"
+    hub = "insert into fact select i from landing l where not exists (select 1 from fact f where f.i = l.i)"
     assert graph.write(a=hub, b=hub).edges() == {"a~b"}
     assert graph.write(a=LOAD, b=f"{LOAD}; select count(*) from fact").edges() == {"a~b"}
 

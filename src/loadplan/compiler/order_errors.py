@@ -57,6 +57,8 @@ class OrderErrors:
         choices = [choice(a, b, self._consequence(key, b)) for a, b in ((first, then), (then, first))]
         if self.tables.gives_less(then, first, key):
             does += f". The first to insert a key decides its row, and {then.name} may have no data for some columns"
+        elif self.tables.may_disagree(first, then, key):
+            does += ". The first to insert a key decides its row, and their other columns may differ"
         cause = f"{does}, so their order matters, but nothing tells it. Choose one:"
         self.mistakes.add(then.place, "\n  ".join([cause, *choices, _OR_IGNORE]))
 

@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from loadplan.compiler.lineage.name_signs import suggests_old_rows
+from loadplan.compiler.lineage.name_signs import suggests_a_surrogate_key, suggests_old_rows
 from loadplan.compiler.lineage.names import ROUTINE, Key
 from loadplan.model.errors import Place
 from loadplan.model.specs import Readers
-from loadplan.sql.lineage.uses import CREATES, READS, ColumnTest
+from loadplan.sql.lineage.uses import CREATES, READS, ColumnTest, ColumnUse
 
 # All that a step does to one table, taken together.
 Role = Literal[
@@ -45,7 +45,6 @@ _PLAIN_COLUMNS = r'(?:\*|[\w"]++(?:\s*+,\s*+[\w"]++)*+)'
 _WHOLE_TABLE = re.compile(
     rf'(?i)\b(?:select\s+({_PLAIN_COLUMNS})\s+from|as\s+(?:from|table))\s+[\w."`]+\s*\)?\s*(?:;|\Z)'
 )
-_OUTER_JOIN = re.compile(r"(?i)\b(?:left|right|full)\s+(?:outer\s+)?join\b")
 
 
 class Carried(NamedTuple):
@@ -80,13 +79,16 @@ class Footprint(Struct):
     carried: dict[Key, set[Carried]] = {}  # what it looks up in each table
     tested: dict[Key, set[tuple[str, str]]] = {}  # the columns of each table that it tests, each with a ColumnTest
     selected: set[str] = set()  # the columns that it takes from tables; "*" if it starts with all of a table's
-    joined: dict[Key, set[str]] = {}  # those that its joins take from each table, without the keys; "" if unclear
+    beyond_lookup: set[Key] = set()  # the tables with a read that is not shown to be a plain lookup
+    is_procedural: bool = False  # it runs a routine or a block, where values pass from one statement to another
+    taken: dict[tuple[Key, ColumnUse], set[str]] = {}  # the columns that it uses of each table; "*" for all
+    overwritten: dict[Key, set[str]] = {}  # the columns that it sets in existing rows; "*" if it replaces rows
     aliases: dict[str, set[str]] = {}  # the other names under which it passes each column on
     draws: set[Key] = set()  # the sequences that it may draw from
     last_values: set[Key] = set()  # those whose last value it asks for before it draws one itself
     lists_sequences: bool = False
     guards: set[Key] = set()  # the tables that decide whether its procedural code does its work
-    notes: set[tuple[str, Key]] = set()  # "advance", "on_conflict" and "unique_key", with the table
+    notes: set[tuple[str, Key]] = set()  # "advance", "attributes", "on_conflict" and "unique_key", with the table
     renames: dict[Key, Key] = {}  # the new name of each table
     shapes: dict[Key, set[tuple[str, ...]]] = {}  # which columns its inserts into each table have data for
     names: list[str] = []  # of its scripts and their folders
@@ -150,7 +152,9 @@ class Footprint(Struct):
         names += [f"{target.schema} {target.name}" for target in targets]
         if not suggests_old_rows(names, key, is_plain_copy=True) or self.only_looks_up(key):
             return False
-        is_plain_copy = key not in self.joined and not any(map(_FILTERED.search, self.scripts))
+        is_plain_copy = (len(self.sources()) == 1 or (key, "value") not in self.taken) and not any(
+            map(_FILTERED.search, self.scripts)
+        )
         return not any(map(_GROUPS.search, self.scripts)) and suggests_old_rows(names, key, is_plain_copy=is_plain_copy)
 
     def copies_any(self, columns: set[str]) -> bool:
@@ -163,9 +167,27 @@ class Footprint(Struct):
         names = {each.column for each in self.carried.get(key, ())}
         return names | {name for name, aliases in self.aliases.items() if not names.isdisjoint(aliases)}
 
-    def looks_for_missing_rows(self, key: Key) -> bool:
-        """Whether it may look for rows that this table or another one lacks."""
-        return self.reads_rows(key) and ("exclude" in self.verbs[key] or any(map(_OUTER_JOIN.search, self.scripts)))
+    def is_plain_lookup(self, key: Key) -> bool:
+        """Whether its code shows that each read of the table only adds values to other rows."""
+        return key not in self.beyond_lookup and key not in self.declared_reads
+
+    def columns(self, key: Key, how: ColumnUse) -> set[str]:
+        return self.taken.get((key, how), set())
+
+    def may_change_what_is_used(self, key: Key, reader: "Footprint") -> bool:
+        """Whether it may change, in the table's existing rows, a column that the reader uses."""
+        if not (changed := self.overwritten.get(key)):
+            return False
+        values, unclear = reader.columns(key, "value"), reader.columns(key, "unclear")
+        conditions = reader.columns(key, "condition")
+        # A column that only marks the current version is set from no column of that name.
+        copied = self.selected | (changed if "merge" in self.verbs[key] and self.selected == {"*"} else set())
+        if "*" in values or not changed.isdisjoint(values | unclear):
+            return True
+        if "*" not in changed:
+            return not (changed & copied).isdisjoint(conditions | reader.columns(key, "match"))
+        is_stored = any(not suggests_a_surrogate_key(column) for column in values - reader.columns(key, "match"))
+        return is_stored or any(map(self.origins_of, unclear | conditions))
 
     def only_looks_up(self, key: Key) -> bool:
         """Whether each of its reads of the table adds to rows from another source, as a fact reads a dimension."""

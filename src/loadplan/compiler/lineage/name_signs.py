@@ -1,4 +1,4 @@
-"""What the names of tables and scripts suggest about copies and renames.
+"""What the names of tables, columns and scripts suggest about copies, renames and keys.
 
 A name decides only whether to ask. With no question, a script that reads or renames a table waits for its rows.
 """
@@ -28,6 +28,15 @@ def is_draft_of(table: Key, final: Key) -> bool:
     """Whether it is named as the other's next state, as `sales_new` is for `sales`."""
     added = _words_around(final.name, table.name) - _words(final.name)
     return table.schema == final.schema and bool(added) and added <= _DRAFT
+
+
+def suggests_a_surrogate_key(column: str) -> bool:
+    return not _words(column).isdisjoint({"sk", "key", "hk", "hkey", "hashkey"})
+
+
+def suggests_only_keys(table: Key) -> bool:
+    """Whether it is named as a hub or a link of a Data Vault."""
+    return not _words(f"{table.schema} {table.name}").isdisjoint({"hub", "hubs", "link", "links", "lnk"})
 
 
 def _words_around(part: str, name: str) -> set[str]:

@@ -27,6 +27,7 @@ class OldRows(Generic[M]):
         self.keeps_rows = cache(self._find_whether_it_keeps_rows)
         self._feeds_a_load = cache(self._find_whether_it_feeds_a_load)
         self._stores_a_position = cache(lambda writer, key: footprints[writer].stores_a_position(key))
+        self._holds_a_position = cache(self._find_whether_it_holds_a_position)
         self._copied_table = cache(lambda writer: footprints[writer].copied_table())
         self._summarizes = cache(lambda writer: footprints[writer].summarizes())
         self._is_tested_later = cache(PassedColumns(footprints, roles, writers).are_tested)
@@ -36,10 +37,8 @@ class OldRows(Generic[M]):
         """Whether new rows in the table may make the reader miss rows that no later run makes up for."""
         # The reader's code does not always show how it uses the table, but the writer's often shows what it is.
         is_a_watermark = (
-            (self.footprints[reader].filters_by(key) and not self._is_the_new_side(writer, reader, key))
-            or self._stores_a_position(writer, key)
-            or self._is_a_snapshot(writer, reader, key)
-        )
+            self.footprints[reader].filters_by(key) and not self._is_the_new_side(writer, reader, key)
+        ) or self._stores_a_position(writer, key)
         return (
             (is_a_watermark and self._misses_rows_for_good(reader, key))
             or self.may_back_up(reader, key)
@@ -86,50 +85,40 @@ class OldRows(Generic[M]):
             if filler not in (reader, writer)
         )
 
-    def _is_a_snapshot(self, writer: M, reader: M, key: Key) -> bool:
-        """A reader that compares a table with a full copy of it finds no change once the copy is new."""
-        original = self._copied_table(writer) if self.writers[key][writer] in REPLACING_ROLES else None
-        return original is not None and self.footprints[reader].looks_for_missing_rows(original)
-
     def _compares_with_source(self, writer: M, reader: M, key: Key) -> bool:
-        """Whether the reader may store differences between the table and its source, which the writer removes."""
-        if not self.roles[reader]:
-            return False
+        """Whether it stores a result of both the table and its source, and is not shown to be a harmless lookup."""
         footprint = self.footprints[reader]
+        beside = {each for each, verbs in footprint.verbs.items() if footprint.reads_rows(each) or "change" in verbs}
+        if not self.roles[reader] or beside == {key}:
+            return False
         if self._looks_up_a_copy(writer, reader, key):
             return True
-        if (beside := footprint.examined.get(key)) and self._follows_any(writer, reader, key, beside):
+        if self._follows_any(writer, reader, key, beside) and not self._is_harmless(writer, reader, key):
             return True
-        if self._stores_overwritten_values(writer, reader, key):
-            return True
-        if key in footprint.carried:
-            updated = (table for table, verbs in footprint.verbs.items() if "change" in verbs)
-            beside = {*self._sources(reader), *updated}
-            if self._follows_any(writer, reader, key, beside) and self._is_tested_later(reader, key):
-                return True
         # A table that is derived in other ways is expected to differ from its source, so it takes a plain sign.
         subtracted = self._subtracted(reader, key)
         return bool(subtracted) and not subtracted.isdisjoint(self._origins(writer, key))
 
-    def _stores_overwritten_values(self, writer: M, reader: M, key: Key) -> bool:
-        """Whether it takes columns that the writer overwrites: beside their new values, or alone as an archive does."""
-        joined, upsert, role = self.footprints[reader].joined, self.footprints[writer], self.writers[key][writer]
-        is_a_copy = role in REPLACING_ROLES and len(self._sources(writer)) == 1
-        if not (role == "merge" or is_a_copy) or not (own := joined.get(key)):
+    def _is_harmless(self, writer: M, reader: M, key: Key) -> bool:
+        """Whether it is a plain lookup of columns that the writer leaves alone, and nothing tests what it finds."""
+        footprint, own = self.footprints[reader], self.footprints[writer]
+        is_examined = self._follows_any(writer, reader, key, footprint.examined.get(key, set()))
+        if is_examined or self._is_tested_later(reader, key):
             return False
-        new = {origin for column in own - {"", "*"} for origin in upsert.origins_of(column)}
-        others = {column for table, columns in joined.items() if table != key for column in columns}
-        if is_a_copy:  # a filtered copy is often joined only to choose rows, so it takes both values
-            is_old = not new.isdisjoint(others)
-        elif "*" in own:
-            is_old = not others or "*" in others or any(map(upsert.origins_of, others - {""}))
-        else:
-            is_old = bool(new) and (not others or "*" in others or not new.isdisjoint(others))
-        return is_old and self._follows_any(writer, reader, key, set(self._sources(reader)))
+        # A work table may also be read apart from its source, by a statement that passes nothing on to the next.
+        if not footprint.is_plain_lookup(key) and (self._is_kept(key) or footprint.is_procedural):
+            return False
+        if self.writers[key][writer] not in REPLACING_ROLES:
+            return not own.may_change_what_is_used(key, footprint)
+        # A rebuilt table keeps no old value, unless it is a copy that is stored beside its original.
+        copied = {origin for column in footprint.columns(key, "value") - {"*"} for origin in own.origins_of(column)}
+        others = (footprint.columns(other, "value") for other in self._sources(reader) if other != key)
+        return len(self._sources(writer)) > 1 or all(map(copied.isdisjoint, others))
 
     def _follows_any(self, writer: M, reader: M, key: Key, tables: set[Key]) -> bool:
         """Whether the writer brings the table in line with one of these."""
-        copied = self._origins(writer, key, lambda member, table: self._mirrors(member, table, reader))
+        is_kept = self._is_kept(key)
+        copied = self._origins(writer, key, lambda member, table: is_kept or self._mirrors(member, table, reader))
         return not self._with_originals(tables, key).isdisjoint(copied)
 
     def _compared_with(self, reader: M, key: Key) -> set[Key]:
@@ -142,6 +131,8 @@ class OldRows(Generic[M]):
     def _mirrors(self, writer: M, key: Key, reader: M) -> bool:
         """Whether the table follows its source. A summary, a delta, or a join that only reports use does not."""
         if self.writers[key][writer] not in REPLACING_ROLES:
+            return True
+        if self.writers[key][writer] == "reload" and self._stores_a_position(writer, key):
             return True
         footprint = self.footprints[writer]
         if self._summarizes(writer) or any(
@@ -184,8 +175,30 @@ class OldRows(Generic[M]):
         return found
 
     def _misses_rows_for_good(self, member: M, key: Key) -> bool:
-        """If the table makes it leave them out. A rebuild makes up for them, unless a guard skips it altogether."""
-        return key in self.footprints[member].guards or self._feeds_a_load(member)
+        """If the table makes it leave them out. A rebuild makes up for them, unless it is skipped or is an extract."""
+        return key in self.footprints[member].guards or self._feeds_a_load(member) or self._is_an_extract(member, key)
+
+    def _is_an_extract(self, member: M, key: Key) -> bool:
+        """Whether it stores the rows beyond a bound that an earlier run may have left in the table."""
+        verbs = self.footprints[member].verbs[key]
+        if not self.roles[member] or "bound" not in verbs:
+            return False
+        # A report may limit a table's rows by that table's own highest value.
+        return (self._is_kept(key) and "read" not in verbs) or self._holds_a_position(key)
+
+    def _find_whether_it_holds_a_position(self, key: Key) -> bool:
+        """Also by way of tables that are rebuilt from only one other."""
+
+        def only_source(table: Key) -> list[Key]:
+            sources = [] if self._is_kept(table) else [each for w in self._fillers(table) for each in self._sources(w)]
+            return sources if len(sources) == 1 else []
+
+        tables = walk([key], only_source)
+        return any(self._stores_a_position(writer, table) for table in tables for writer in self._fillers(table))
+
+    def _is_kept(self, key: Key) -> bool:
+        """Whether no step starts it afresh, so that it keeps its rows between runs."""
+        return {*self.writers.get(key, {}).values()}.isdisjoint({"create", "reset", "empty", *REPLACING_ROLES})
 
     def _watermarks_behind(self, limit: Key, loads: list[M]) -> Iterator[tuple[M, M, Key]]:
         # A step that takes its values from the rows being loaded moves a watermark, and has to wait for those rows.
@@ -228,10 +241,7 @@ class OldRows(Generic[M]):
 
     def _find_whether_it_keeps_rows(self, member: M) -> bool:
         """Whether its rows end in a table that no step starts afresh, so that it gets only one chance to load them."""
-        return any(
-            {*self.writers[key].values()}.isdisjoint({"create", "reset", "empty", *REPLACING_ROLES})
-            for key in self._loaded_tables(member)
-        )
+        return any(map(self._is_kept, self._loaded_tables(member)))
 
     def _find_whether_it_feeds_a_load(self, member: M) -> bool:
         """Whether it appends or merges, or fills a table from which such a step takes its rows."""

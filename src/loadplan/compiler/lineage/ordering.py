@@ -9,7 +9,7 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 from loadplan.compiler.lineage.feedback import Feedback
 from loadplan.compiler.lineage.file_patterns import is_pattern, overlap
 from loadplan.compiler.lineage.footprints import FILLING_ROLES, Footprint, Role
-from loadplan.compiler.lineage.name_signs import is_draft_of
+from loadplan.compiler.lineage.name_signs import is_draft_of, suggests_only_keys
 from loadplan.compiler.lineage.names import ROUTINE, Key
 from loadplan.compiler.lineage.old_rows import OldRows
 from loadplan.model.specs import Readers
@@ -416,11 +416,12 @@ class Tables(Generic[M]):
             ensuring = [member for member, role in writers.items() if role == "ensure"]
             renaming = (member for member in writers if ensuring and self._rename_depends_on_existence(member, key))
             found += ((key, *pair) for pair in product(ensuring, renaming) if pair[0] != pair[1])
-            by_shapes: dict[frozenset[Shape], list[M]] = {}
+            alike: dict[tuple[bool, frozenset[Shape]], list[M]] = {}
             for member in (member for member in writers if self._skips_known_rows(member, key)):
-                by_shapes.setdefault(frozenset(self.footprints[member].shapes.get(key, ())), []).append(member)
-            for some, others in (*combinations(by_shapes.values(), 2), *((each, each) for each in by_shapes.values())):
-                if self.gives_less(some[0], others[0], key) or self.gives_less(others[0], some[0], key):
+                shapes = frozenset(self.footprints[member].shapes.get(key, ()))
+                alike.setdefault((self._stores_attributes(member, key), shapes), []).append(member)
+            for some, others in (*combinations(alike.values(), 2), *((each, each) for each in alike.values())):
+                if self.may_disagree(some[0], others[0], key):
                     pairs = combinations(some, 2) if some is others else product(some, others)
                     found += ((key, *pair) for pair in pairs)
         return found
@@ -432,6 +433,16 @@ class Tables(Generic[M]):
 
     def _skips_known_rows(self, member: M, key: Key) -> bool:
         return self.writers[key][member] == "append" and "exclude" in self.footprints[member].verbs[key]
+
+    def _stores_attributes(self, member: M, key: Key) -> bool:
+        return ("attributes", key) in self.footprints[member].notes and not suggests_only_keys(key)
+
+    def may_disagree(self, member: M, other: M, key: Key) -> bool:
+        """Whether both insert only new keys, and may bring different values for the same key."""
+        if not (self._skips_known_rows(member, key) and self._skips_known_rows(other, key)):
+            return False
+        pairs = ((member, other), (other, member))
+        return any(self._stores_attributes(one, key) or self.gives_less(one, two, key) for one, two in pairs)
 
     def gives_less(self, member: M, other: M, key: Key) -> bool:
         """Whether both insert only new keys, and the first may store a placeholder where the other has data."""

@@ -17,6 +17,7 @@ from loadplan.sql.lineage.uses import (
     READS,
     ROW_WRITES,
     ColumnTest,
+    ColumnUse,
     Effect,
     Purpose,
     Use,
@@ -60,8 +61,9 @@ class Tracer:
         self._lasting_path = site.path  # after the transaction
         self._enforces_keys = any("foreign_keys" in sql.lower() for sql in site.connection.on_connect)
         self._through: list[Key] = []  # the views, routines and triggers being followed
-        self._followed: set[tuple[Key, str, Name, Purpose]] = set()
+        self._followed: set[tuple[Key, str, Name, Purpose, bool]] = set()
         self._purpose: Purpose = "read"  # of the view or function being followed
+        self._is_lookup = False  # whether the view being followed is only looked up
         self._is_listing = False  # for _tables_under
 
     def follow(self, uses: Iterable[Use]) -> None:
@@ -75,6 +77,7 @@ class Tracer:
                 self._note(self._file(name), self._why(use.purpose) if verb == "read_file" else "create")
             elif verb in ("block", "read_all"):
                 self.footprint.reads_all |= verb == "read_all"
+                self.footprint.is_procedural |= verb == "block"
                 self.follow(use.inner)
             elif verb in NOTES:
                 self._describe(use)
@@ -129,9 +132,9 @@ class Tracer:
         if use.verb == "select":
             footprint.selected.update(use.name)
             return
-        if use.verb == "join":
+        if use.verb == "take":
             for key in self._tables_under(use.inner):
-                footprint.joined.setdefault(key, set()).update(use.name)
+                footprint.taken.setdefault((key, cast(ColumnUse, use.name[0])), set()).update(names)
             return
         test, view = cast(ColumnTest, use.name[0]), self._through[-1] if self._through else None
         for key in self._tables_under(use.inner):
@@ -191,8 +194,12 @@ class Tracer:
     def _use(self, use: Use) -> None:
         verb, namespace, footprint = use.verb, self.namespace, self.footprint
         if verb in _READS or verb in _WRITES:
+            outer, self._is_lookup = self._is_lookup, self._is_lookup or use.is_lookup
             for key in namespace.candidates(use.name, self.site):
+                if verb in READS and not self._is_lookup:
+                    footprint.beyond_lookup.add(key)
                 self.touch(key, self._why(cast(Purpose, verb)) if verb in READS else verb, use.effect)
+            self._is_lookup = outer
         elif verb == "cascade":
             for key in namespace.referrers(namespace.find(use.name, self.site)):
                 self.touch(key, "empty", Effect(("TRUNCATE",)))
@@ -258,6 +265,8 @@ class Tracer:
             return
         self._call_hooks(("",))
         effect = effect or _EFFECTS.get(verb)
+        if effect and verb != "append":
+            self._note_overwritten(key, effect)
         for definition in tuple(self.namespace.reactions(key) if effect else self.namespace.definitions(key)):
             use = definition.use
             if use.verb == "view" and verb != "annotate":
@@ -268,6 +277,11 @@ class Tracer:
                 self._react(key, verb, effect, definition)
             elif use.verb == "partition":
                 self._through_partition(key, verb, effect, definition)
+
+    def _note_overwritten(self, key: Key, effect: Effect) -> None:
+        """To delete a row that is inserted again is to overwrite all of it."""
+        is_listed = "DELETE" not in effect.events and effect.updated and "" not in effect.updated
+        self.footprint.overwritten.setdefault(key, set()).update(effect.updated if is_listed else ["*"])
 
     def _redefine(self, table: Key, verb: str) -> None:
         """Its partitions go or change with it. SQLite deletes the rows of a table before it drops it."""
@@ -315,6 +329,7 @@ class Tracer:
             self.touch(part, verb, effect)
         elif key == part and verb in READS:
             self._note(whole, verb)
+            self.footprint.beyond_lookup.update([whole] if part in self.footprint.beyond_lookup else [])
 
     def _use_routine(self, use: Use) -> None:
         keys, survey = self.namespace.routines(use.name, self.site), self.namespace.survey
@@ -327,6 +342,7 @@ class Tracer:
                 self._note(key, "drop" if use.verb == "drop_routine" else "read")
             if use.verb not in ("drop_routine", "needs_routine"):
                 for definition in self.namespace.definitions(key):
+                    self.footprint.is_procedural = True
                     self._inside(key, f"call {id(definition)}", definition.use.inner, self.site, self._why(use.purpose))
 
     def _call_hooks(self, spellings: Name) -> None:
@@ -350,12 +366,12 @@ class Tracer:
                 self._note(key, "drop" if is_whole else "alter")
 
     def _inside(self, key: Key, how: str, uses: Iterable[Use], site: Site, purpose: Purpose = "read") -> None:
-        if (key, how, site.path, purpose) in self._followed:
+        if (key, how, site.path, purpose, self._is_lookup) in self._followed:
             return
         if len(self._through) >= MAX_CALL_DEPTH:
             self._unseen(f"views and routines are nested over {MAX_CALL_DEPTH} deep")
             return
-        self._followed.add((key, how, site.path, purpose))
+        self._followed.add((key, how, site.path, purpose, self._is_lookup))
         outer = self.site, self._purpose
         self.site, self._purpose = site, purpose
         self._through.append(key)

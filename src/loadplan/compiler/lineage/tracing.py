@@ -100,7 +100,10 @@ class Lineage:
                 connection = program.connection or (self._connection(step, scope) if program.declares else None)
                 place = program.place if program.declares else None
                 processes = _processes(step, program)
+                overwritten = {key: {*columns} for key, columns in footprint.overwritten.items()}
                 declarations.add(footprint, program.touches, connection, schemas, place, processes=processes)
+                if getattr(program.bulk, "mode", None) == "scd2":  # it adds versions, and only closes the old ones
+                    footprint.overwritten = overwritten
             if program.declares:
                 del footprint.unseen[before:]
             if program.has_needs:

@@ -6,7 +6,7 @@ from loadplan.sql.lineage.conditions import Predicate, predicates
 from loadplan.sql.lineage.lookups import MAX_OWNERS, all_keys, columns_of, find_tests, joined_sources
 from loadplan.sql.lineage.phrases import Name, Phrase, is_query, split
 from loadplan.sql.lineage.selects import Scope, Select, Source
-from loadplan.sql.lineage.uses import ColumnTest, Use
+from loadplan.sql.lineage.uses import ColumnTest, ColumnUse, Use
 
 Reads = Callable[[Iterable[range]], Iterable[Use]]
 _FILTERS = ("WHERE", "HAVING", "QUALIFY")
@@ -36,7 +36,7 @@ class ColumnNotes:
         yield from self._tests()
         yield from self._lookups()
         yield from self._selected()
-        yield from self._joined()
+        yield from self._taken()
         # A row that finds no match keeps its old value, so any test of the column may tell which rows matched.
         if self._assigned and self._changes_rows and (reads := (*self._reads([statement]),)):
             yield Use("carry", ("filter", *self._assigned), reads)
@@ -48,37 +48,52 @@ class ColumnNotes:
             if len(columns) == 1 and name not in columns:
                 yield Use("alias", (*columns, name))
 
-    def _selected(self) -> Iterator[Use]:
+    def _values(self) -> list[list[Phrase]]:
         rows = (each for key, clause in self._select.clauses if key == "VALUES" for each in clause)
-        values = (
-            *self._items,
-            *(item[2:] for item in self._assignments),
-            *(v for row in rows for v in split(row.inner)),
-        )
-        columns = (column for value in values for column in columns_of(value))
+        assigned = (item[2:] for item in self._assignments)
+        return [*self._items, *assigned, *(value for row in rows for value in split(row.inner))]
+
+    def _selected(self) -> Iterator[Use]:
+        columns = (column for value in self._values() for column in columns_of(value))
         names = [column[-1] for column in columns if len(column) == 1 or self._scope.owner(column)]
         # A column ahead of a star is most likely a surrogate key, which is no copy.
         names += ["*"] if self._items and _is_star(self._items[0]) else []
         if names and self._select.sources:
             yield Use("select", (*dict.fromkeys(names),))
 
-    def _joined(self) -> Iterator[Use]:
-        if len(self._select.sources) < 2:
-            return
-        keys = {column for _, each in self._select.predicates if self._is_match(each) for column in each.columns}
+    def _taken(self) -> Iterator[Use]:
+        taken: dict[tuple[range, ColumnUse], dict[str, None]] = {}
+        for span, how, name in self._column_uses():
+            taken.setdefault((span, how), {})[name] = None
+        for (span, how), names in taken.items():
+            if reads := (*self._reads([span]),):
+                yield Use("take", (how, *names), reads)
+
+    def _column_uses(self) -> Iterator[tuple[range, ColumnUse, str]]:
+        keys = {column for _, each in self._select.predicates if self._is_key_match(each) for column in each.columns}
         using = (each for key, clause in self._select.clauses if key == "USING" for each in clause)
         shared = {name for group in using for each in group.inner for name in each.name}
-        taken: dict[Source, dict[str, None]] = {}
-        for item in self._items:
-            if _is_star(item):
-                for source in [*self._scope.selected(item)][:MAX_OWNERS]:
-                    taken.setdefault(source, {})["*"] = None
-                continue
-            for column in (each for each in columns_of(item) if each not in keys and each[-1] not in shared):
-                for source in self._owners(column):
-                    taken.setdefault(source, {})[column[-1] if self._scope.owner(column) else ""] = None
-        for source in (source for source in self._select.sources if source in taken):
-            yield Use("join", (*taken[source],), (*self._reads([source.span]),))
+        is_join = len(self._select.sources) > 1
+        for value in self._values():
+            subqueries: list[Phrase] = []
+            find_tests(value, [], subqueries)
+            for query in subqueries:
+                columns = columns_of(next(iter(split(query.inner[1:], "FROM")), []))
+                yield from ((query.span, "value", column[-1]) for column in columns)
+            if _is_star(value) and is_join:
+                yield from ((source.span, "value", "*") for source in [*self._scope.selected(value)][:MAX_OWNERS])
+            elif is_join or (len(value) > 1 and not _is_star(value)):  # else the query further out picks the columns
+                for column in (each for each in columns_of(value) if each not in keys and each[-1] not in shared):
+                    how: ColumnUse = "value" if self._scope.owner(column) else "unclear"
+                    yield from ((source.span, how, column[-1]) for source in self._owners(column))
+        matched = {column for _, each in self._select.predicates if self._is_match(each) for column in each.columns}
+        for clause in (clause for key, clause in self._select.clauses if key in (*_FILTERS, "ON")):
+            for column in columns_of(clause, may_have_alias=False):
+                how = "match" if column in matched else "condition"
+                yield from ((source.span, how, column[-1]) for source in self._owners(column))
+
+    def _is_key_match(self, predicate: Predicate) -> bool:
+        return predicate.kind == "equal" and self._is_match(predicate)
 
     def _lookups(self) -> Iterator[Use]:
         joined = joined_sources(self._select.sources)

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from msgspec.structs import replace
+
 from loadplan.sql.lineage.columns import ColumnNotes
 from loadplan.sql.lineage.conditions import Predicate, predicates
 from loadplan.sql.lineage.lookups import Lookups
@@ -114,6 +116,9 @@ class Comparisons:
         for local, span in reversed(self._fills):
             if self._looked_up.issuperset(at for at in local.readers if at not in span):
                 self._look_up(span)
+        for at in self._looked_up.intersection(statement).difference(*tested):
+            if self.uses[at].verb in READS:
+                self.uses[at] = replace(self.uses[at], is_lookup=True)
         if examined := self._examined(statement) | self.reads(tested):
             self._notes[_pair("examine", examined, reads)] = None
 

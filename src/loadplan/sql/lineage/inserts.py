@@ -1,9 +1,10 @@
 """Tells which columns an insert fills from its source, and which only with a constant, a default or NULL."""
 
+import re
 from collections.abc import Iterator
 from itertools import dropwhile, pairwise, takewhile
 
-from loadplan.sql.lineage.conditions import collect_operands
+from loadplan.sql.lineage.conditions import collect_operands, predicates
 from loadplan.sql.lineage.lookups import columns_of
 from loadplan.sql.lineage.phrases import Phrase, is_query, split
 
@@ -14,21 +15,86 @@ Row = list[list[Phrase]]
 
 _ENDS_LIST = {"FROM", "WHERE", "UNION", "EXCEPT", "INTERSECT", "ON", "RETURNING"}
 _NO_DATA = {"default", "current_timestamp", "current_date", "current_user", "localtimestamp", "sysdate"}
+_HASHES = {"MD5", "SHA1", "SHA2", "SHA256", "HASH", "DIGEST"}
+# The usual names of a hub's columns. A name decides only whether to ask.
+_HASH_KEY = re.compile(r"(?:^|_)(?:hk|hkey|hash_?key)(?:_|$)")
+_AUDIT = re.compile(r"(?:dv_)?(?:ldts|rsrc|rec(?:ord)?_?(?:source|src)|load(?:ed)?_?(?:at|date\w*|dts?|ts|time\w*))")
 
 
 def shapes(statement: list[Phrase], columns: tuple[str, ...]) -> set[Shape]:
     """`statement` is the whole INSERT or MERGE, and `columns` is its list of columns."""
     keys = [phrase.key for phrase in statement]
-    nested = list(_nested_rows(statement))
-    constants = {name for row in nested for value in row if _is_constant(value, set()) for name in value[-1].name}
-    own = statement[keys.index("INSERT") :] if "INSERT" in keys else statement
+    constants = _constants(statement)
     found = set()
+    for row in _inserted_rows(statement):
+        names = tuple("".join(value[-1].name[-1:]) for value in row) if ("BY", "NAME") in pairwise(keys) else ()
+        found.add(_shape(row, columns or names, constants))
+    return found
+
+
+def stores_attributes(statement: list[Phrase]) -> bool:
+    """Whether its rows may hold more than a key, values computed from that, constants, a load date and a source."""
+    constants, matched = _constants(statement), set(_matched_columns(statement))
+    for row in _inserted_rows(statement):
+        if any(value[-1].key == "*" for value in row):
+            return True
+        names = {name[-1] for value in row if not _is_constant(value, constants) for name in columns_of(value)}
+        names = {name for name in names if not _AUDIT.fullmatch(name) and not _HASH_KEY.search(name)}
+        hashed = {name[-1] for value in row if _is_hash(value) for name in columns_of(value)}
+        if len(names) > 1 and not (names <= matched or names <= hashed):
+            return True
+    return False
+
+
+def _inserted_rows(statement: list[Phrase]) -> Iterator[Row]:
+    keys = [phrase.key for phrase in statement]
+    own = statement[keys.index("INSERT") :] if "INSERT" in keys else statement
     for row in list(_rows(own)) or [[[Phrase("symbol", "*")]]]:
         is_star = len(row) == 1 and row[0][-1].key == "*"
-        for each in (nested or [row]) if is_star else [row]:
-            names = tuple("".join(value[-1].name[-1:]) for value in each) if ("BY", "NAME") in pairwise(keys) else ()
-            found.add(_shape(each, columns or names, constants))
-    return found
+        yield from (list(_nested_rows(statement)) or [row]) if is_star else [row]
+
+
+def _constants(statement: list[Phrase]) -> set[str]:
+    values = (value for row in _nested_rows(statement) for value in row)
+    return {name for value in values if _is_constant(value, set()) for name in value[-1].name}
+
+
+def _matched_columns(statement: list[Phrase]) -> Iterator[str]:
+    """Those by which it tells the rows that its target has."""
+    keys = [phrase.key for phrase in statement]
+    for at, phrase in enumerate(statement):
+        before = keys[max(at - 2, 0) : at]
+        if before[-1:] == ["CONFLICT"] or (before[-1:] == ["USING"] and "ANTI" in keys[max(at - 6, 0) : at]):
+            yield from (name[-1] for name in columns_of(phrase.inner, may_have_alias=False))
+        elif before == ["NOT", "EXISTS"]:
+            yield from _equated(phrase.inner)
+        elif phrase.key == "ON" and ("MERGE" in keys or "ANTI" in keys[max(at - 5, 0) : at]):
+            yield from _equated(list(takewhile(lambda each: each.key not in ("WHEN", "JOIN"), statement[at + 1 :])))
+
+
+def _equated(condition: list[Phrase]) -> Iterator[str]:
+    for predicate in predicates(next(reversed(split(condition, "WHERE")), [])):
+        if predicate.kind == "equal" and len(predicate.columns) > 1:
+            yield from (name[-1] for name in predicate.columns)
+
+
+def _is_hash(value: list[Phrase]) -> bool:
+    return any(phrase.key in _HASHES or _is_hash(phrase.inner) for phrase in value)
+
+
+def _has_text(value: list[Phrase]) -> bool:
+    return any(phrase.kind == "string" or _has_text(phrase.inner) for phrase in value)
+
+
+def _is_made_up(value: list[Phrase], row: Row) -> bool:
+    """Whether it only adds text to columns that the row also stores without it, as in `'unknown ' || id`."""
+    if not _has_text(value) or _is_hash(value):
+        return False
+    stored = {name[-1] for each in row if not _has_text(each) for name in columns_of(each)}
+    subqueries: list[Phrase] = []
+    collect_operands(value, [], subqueries)
+    names = {name[-1] for name in columns_of(value)}
+    return not subqueries and names <= stored
 
 
 def gives_less(shape: Shape, other: Shape) -> bool:
@@ -43,7 +109,10 @@ def gives_less(shape: Shape, other: Shape) -> bool:
 
 
 def _shape(row: Row, columns: tuple[str, ...], constants: set[str]) -> Shape:
-    marks = ["*" if value[-1].key == "*" else "" if _is_constant(value, constants) else UNNAMED for value in row]
+    marks = [
+        "*" if value[-1].key == "*" else "" if _is_constant(value, constants) or _is_made_up(value, row) else UNNAMED
+        for value in row
+    ]
     if marks.count("*") == 1 and len(columns) >= len(marks):
         at = marks.index("*")
         marks[at : at + 1] = [UNNAMED] * (len(columns) - len(marks) + 1)

@@ -10,11 +10,12 @@ from msgspec.structs import replace
 
 from loadplan.sql.lineage.comparisons import Comparisons
 from loadplan.sql.lineage.conditions import Predicate, collect_operands, predicates
-from loadplan.sql.lineage.phrases import NOTHING, Name, Phrase, split
+from loadplan.sql.lineage.phrases import NOTHING, Name, Phrase, is_query, split
 from loadplan.sql.lineage.selects import Local, Scope, Select, Source
 from loadplan.sql.lineage.uses import READS, ROW_WRITES, Purpose, Use, Verb
 
 _CONDITIONS = {"WHERE", "ON", "HAVING", "QUALIFY", "IF", "ELSIF", "ELSEIF", "WHILE", "MATCH_CONDITION"}
+_FILTERS = {"WHERE", "HAVING", "QUALIFY"}
 _OUTPUTS = {"SELECT", "SET", "RETURNING", "VALUES", "GROUP", "ORDER", "WINDOW", "CONFLICT", "DUPLICATE"}
 _OTHERS = {"FROM", "JOIN", "USING", "INTO", "LIMIT", "LEFT", "RIGHT", "FULL", "INNER", "CROSS", "ANTI", "WITH"}
 _CLAUSES = _CONDITIONS | _OUTPUTS | _OTHERS
@@ -110,6 +111,8 @@ class Purposes:
         for _, predicate in found:
             if predicate.kind in ("limit", "absent"):
                 self._mark_operands(predicate)
+        for clause in (clause for key, clause in clauses if key in _FILTERS):
+            self._mark_calls(clause)
         if not any(predicate.kind in ("limit", "absent") and predicate.columns for _, predicate in found):
             return
         scope = Scope(sources, self.variables)
@@ -158,6 +161,14 @@ class Purposes:
     def _mark_source(self, source: Source, purpose: Purpose) -> None:
         self.mark(source.span, purpose)
         source.is_excluded |= purpose == "exclude"
+
+    def _mark_calls(self, condition: list[Phrase]) -> None:
+        """What a function reads to answer a filter may leave rows out in any way."""
+        for phrase in condition:
+            if phrase.kind == "name":
+                self.mark(phrase.span, "bound")
+            elif not is_query(phrase.inner):
+                self._mark_calls(phrase.inner)
 
     def _mark_operands(self, predicate: Predicate) -> None:
         for query in predicate.queries:

@@ -67,10 +67,11 @@ Verb = Literal[
     "carry_unnamed",  # the same for columns of unknown names; `name` lists those that they are not
     "test",  # `name` holds a ColumnTest, and the columns of `inner` that it is applied to
     "select",  # `name` holds the columns that a query takes from its sources
-    "join",  # `name` holds the columns, other than keys, that a join takes from `inner`
+    "take",  # `name` holds a ColumnUse, and the columns of `inner` that are used so
     "alias",  # `name` holds a column, and the name under which it is passed on
     "rename",  # gives the table the name in `inner`
     "insert",  # each name in `inner` is a Shape of the rows that it inserts into the table
+    "attributes",  # an insert takes more than a key from its source
     "guard",  # what `inner` reads decides whether procedural code does its work
     "advance",  # computes new values of the table's rows from their old ones
     "purge",  # its delete removes only rows below a limit, as for retention
@@ -81,10 +82,12 @@ Verb = Literal[
 Purpose = Literal["read", "exclude", "bound"]
 # From the surest sign of a search for changes to the weakest: against another column, for null, or any condition.
 ColumnTest = Literal["compare", "missing", "filter"]
+# In a value, in a value but perhaps of another table, to match a row of another table, or in any other condition.
+ColumnUse = Literal["value", "unclear", "match", "condition"]
 READS = frozenset({"read", "exclude", "bound"})
 # These say more about uses that are listed too.
-COLUMN_NOTES = frozenset({"carry", "carry_unnamed", "test", "select", "join", "alias"})
-_TABLE_NOTES = frozenset({"advance", "purge", "on_conflict", "unique_key", "rename", "insert"})
+COLUMN_NOTES = frozenset({"carry", "carry_unnamed", "test", "select", "take", "alias"})
+_TABLE_NOTES = frozenset({"advance", "purge", "on_conflict", "unique_key", "rename", "insert", "attributes"})
 NOTES = COLUMN_NOTES | _TABLE_NOTES | {"compare", "examine", "lookup", "guard"}
 CREATES = frozenset({"create", "ensure"})
 ROW_WRITES = frozenset({"append", "merge", "change", "delete", "empty"})
@@ -108,6 +111,7 @@ class Use(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     purpose: Purpose = "read"  # of a function's result, or of a file's rows
     effect: Effect | None = None
     until_commit: bool = False  # of a temporary table or a search path
+    is_lookup: bool = False  # of a read that plainly only looks values up
 
 
 def unseen(reason: str) -> Use:
