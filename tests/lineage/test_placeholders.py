@@ -90,7 +90,7 @@ def test_two_sources_of_the_same_columns_need_an_order(on, graph, columns):
     [
         "select hk, id, load_date, record_source from {}",
         "select md5(id || '|' || part), id, part, '{0}' from {0}",
-        "select id, part, now(), '{0}' from {0} s where not exists (from known k where k.id = s.id and k.part = s.part)",
+        "select id, part, now(), '{0}' from {0} s where not exists (from known where id = s.id and part = s.part)",
     ],
 )
 def test_keys_with_a_load_date_and_a_source_commute(on, graph, query):

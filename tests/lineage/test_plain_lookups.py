@@ -117,3 +117,14 @@ def test_a_fact_looks_up_the_current_version(on, graph):
         a="insert into result select d.number from stage s join versions d on d.id = s.id and d.is_current = 1",
     ).run()
     assert result(bench) == [2, 3, 4]
+
+
+def test_a_merged_fact_looks_up_a_key(on, graph):
+    bench = prepare(on("duckdb"))
+    bench.query("alter table result add id int")
+    fact = (
+        f"merge into result r using (select s.id, d.number {JOIN}) x on r.id = x.id "
+        "when matched then update set n = x.number when not matched then insert values (x.number, x.id)"
+    )
+    graph.write(z=UPSERT, a=fact).run()
+    assert result(bench) == [7, 7, 7]

@@ -187,7 +187,10 @@ def _clauses(phrases: list[Phrase]) -> Iterator[tuple[str, list[Phrase]]]:
     if not any(phrase.key in ("SELECT", "UPDATE", "DELETE", "MERGE", "PERFORM") for phrase in phrases):
         yield key, [Phrase("symbol", "*")]  # DuckDB's query of only a FROM clause, or a join in brackets
     for at, phrase in enumerate(phrases):
-        if phrase.key in _CLAUSES:
+        if key == "SET" and phrase.key == "WHEN" and any(each.key == "MATCHED" for each in phrases[at + 1 : at + 3]):
+            yield key, phrases[start:at]  # a MERGE's next branch is no part of the last value
+            key, start = "ON", at
+        elif phrase.key in _CLAUSES:
             before = phrases[at - 1].key if at else ""
             is_call = (
                 phrase.key in ("LEFT", "RIGHT", "IF") and at and phrases[at + 1 : at + 2] and phrases[at + 1].inner
