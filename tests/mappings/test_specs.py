@@ -51,7 +51,7 @@ def test_a_graph_orders_mappings_by_their_tables_and_files(on, dialect):
     bench = on(dialect, "schemas: {stage: stg}\nvariables: {day: {default: '[1]'}}")
     bench.query("create schema stg")
     mappings = {
-        "a": "{from: {sql: select n from checked}, into: last}",
+        "a": "{from: {sql: select n from checked}, into: report}",
         "b": "{from: {sql: select 1 as n}, into: checked, checks: {k: {references: '${schema.stage}.t(n)'}}}",
         "c": "{from: {file: 'x${day}.csv'}, into: '${schema.stage}.t', mode: scd2, key: n}",
         "d": "{from: {sql: select 1 as n}, into: {file: 'x${day}.csv'}}",
