@@ -81,6 +81,16 @@ def test_a_restart_goes_on_if_nothing_arrived(on, dialect, load, follow, plan):
     assert loaded_after_next_run(bench) == [1, 2]
 
 
+@pytest.mark.parametrize(("dialect", "load", "follow", "plan"), [each for each in CASES if each[0] == "postgresql"])
+def test_rows_that_arrive_within_the_run_are_loaded_first(on, dialect, load, follow, plan):
+    arrival = "insert into src (n) select 3 except select n from src"
+    outside = f"{{name: outside, ignore_tables: [src], serial: [{{name: arrive, sql: {arrival}}}]}}"
+    bench = shop(on(dialect), load, follow, plan.replace(CHECK, outside))
+    choose(bench, bench.run().step("follow").error, "run load again")
+    assert bench.project.status(1).status == "done"
+    assert bench.column("select n from fact order by n") == [1, 2, 3]
+
+
 def test_the_present_time_does_not_pass_a_changed_row(on):
     bench = shop(on("postgresql"), "insert into fact select n from src where at_time > (select at_time from mark)", NOW)
     assert restart(bench, "update src set n = 3, at_time = now() where n = 2").return_code == "NEW_ROWS"

@@ -76,7 +76,7 @@ class Watch(Struct, frozen=True):
     column: str | None  # of the watermark
     position: Position = ()  # of the second step's statement that takes the rows
     reader: Position | None = None  # within one step, that of the statement that loads them
-    is_exact: bool = True  # if not, the second step may well leave new rows alone, and is held only in a later run
+    is_exact: bool = True  # if not, the second step may well leave new rows alone
     chosen: Chosen = Chosen()
     only_appends: bool = False  # the first step expects new rows, not changed ones
     rerun: Literal["same", "edited"] | None = None  # the second step has run since the first, with this code or other
@@ -201,9 +201,7 @@ class ArrivalCheck:
         return {watch: rows for watch, rows in found.items() if rows is None or rows > 0}
 
     def _is_behind(self, watch: Watch, resume: Progress | None) -> bool:
-        """Whether the first step has read the table, and that is no proof by itself."""
-        if not watch.is_exact and watch.first not in self._inherited:
-            return False
+        """Whether the first step has read the table."""
         return self._has_read(watch) if watch.reader is None else has_committed(resume, watch.reader, in_part=True)
 
     def _new_rows(self, watch: Watch, now: Callable[[Watch], str | None], session: Session) -> int | None:

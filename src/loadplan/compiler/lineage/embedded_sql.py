@@ -48,7 +48,7 @@ class EmbeddedSql:
 
     @cached_property
     def _strings(self) -> list[str]:
-        return [text for program in self._programs for text in _strings_of(program)]
+        return [text for program in self._programs for text in strings_of(program)]
 
     @cached_property
     def _footprint(self) -> Footprint:
@@ -62,7 +62,7 @@ def _writes(verbs: Iterable[str]) -> list[str]:
     return [verb for verb in verbs if verb not in READS and verb != "annotate"]
 
 
-def _strings_of(program: Program) -> tuple[str, ...]:
+def strings_of(program: Program) -> tuple[str, ...]:
     if program.language == "shell":
         return shell_strings(program.text)
     return python_strings(program.text, (program.function or "main").rpartition(":")[2])

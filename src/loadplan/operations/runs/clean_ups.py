@@ -41,11 +41,13 @@ def guard_clean_ups(launch: Launch, loaders: list[Loader], on: set[str], by_wate
                     f"{OTHERWISE.format(table)}"
                 )
             continue
+        if not table.database and "${" in table.name:  # the next run may read other files
+            continue
         following = (each for each in (*loaders[at + 1 :], *loaders[:at]) if each.name in running)  # into the next run
         is_needed = only_moves(loaders[at], table)
         appenders = (name for name in readers if is_needed and name in doubling and (table, name) not in followed)
         if appender := _next_appender(table, following, doubling) if clears else next(appenders, None):
-            does = "removes rows from" if clears else "moves"
+            does = ("removes rows from" if table.database else "removes") if clears else "moves"
             state = f"is skipped with its reader {readers[0]}" if step.name in on else "is switched off"
             raise RefusedError(
                 f"{step.name} {does} {table} after its readers, and {state}. Without it, {appender} would "

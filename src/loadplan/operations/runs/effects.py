@@ -1,7 +1,7 @@
 """What a step does to rows, as far as it matters for repeating the step or running another before it."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
 from msgspec import Struct
@@ -9,6 +9,7 @@ from msgspec import Struct
 from loadplan.compiler.lineage.footprints import Footprint
 from loadplan.compiler.lineage.names import ROUTINE, Key
 from loadplan.model.tree import Step
+from loadplan.operations.runs.file_clean_ups import note_removals
 from loadplan.scenarios.program import Program
 from loadplan.sql.lineage.uses import READS, ROW_WRITES
 
@@ -27,6 +28,7 @@ class Effect(Struct):
     purges: set[Key] = set()  # only old rows, so the rows of a repeated append stay
     makes_room: set[Key] = set()  # its code removes rows there that an append may then load again
     clears: set[Key] = set()  # it removes rows there, and adds or changes none
+    removed_files: Mapping[Key, str] = {}  # those among `clears`, each with the path that it clears
     appends: set[Key] = set()  # to the rows that it finds there
     upserts: set[Key] = set()  # it may add rows there, and change others
     repeats: set[Key] = set()  # those to which some statement appends without looking at what they hold
@@ -39,12 +41,15 @@ class Effect(Struct):
         return self.is_unseen or bool(self.writes)
 
 
-def effect_of(step: Step, program: Program | None, footprint: Footprint) -> Effect:
+def effect_of(step: Step, program: Program | None, footprint: Footprint, removed: Mapping[Key, str]) -> Effect:
+    """`removed` are the files of earlier loaders that it moves away."""
     if step.wait:
         return Effect()
     parts = list(program.walk()) if program else []
     has_process = any(part.language in ("shell", "python") and not part.declares for part in parts)
     effect = Effect(is_unseen=step.writes is None and bool(not program or has_process or footprint.unseen))
+    effect.removed_files = removed
+    note_removals(footprint, removed)
     replacing = {"empty"} if _defines_only_views(parts) else _REPLACES
     for key, verbs in footprint.verbs.items():
         if not key.name or key.name.endswith(ROUTINE):
@@ -62,20 +67,21 @@ def effect_of(step: Step, program: Program | None, footprint: Footprint) -> Effe
             effect.replaces.add(key)
         elif _ADDS.intersection(changes):
             effect.merges = True
-        # A header's `writes` does not say how.
-        if key in effect.replaces or "delete" in changes or step.writes:
+        # A header's `writes` does not say how. A clean-up's other files are where it puts those that it removes.
+        is_vague = bool(step.writes and (key.database or not removed))
+        if key in effect.replaces or "delete" in changes or is_vague:
             effect.deletes.add(key)
             if ("purge", key) in footprint.notes and changes.count("delete") == 1 and key not in effect.replaces:
                 effect.purges.add(key)
             elif step.writes is None:
                 effect.makes_room.add(key)
-        if key in effect.deletes and not step.writes and _ADDS.isdisjoint(changes):
+        if key in effect.deletes and not is_vague and _ADDS.isdisjoint(changes):
             effect.clears.add(key)
         # Deleting some rows first may clear the way for these, or only remove old ones.
-        if key not in effect.replaces and ("append" in changes or step.writes):
+        if key not in effect.replaces and ("append" in changes or is_vague):
             effect.appends.add(key)
             effect.doubles |= "exclude" not in verbs and "bound" not in verbs
-            if step.writes or _has_plain_append(verbs):
+            if is_vague or _has_plain_append(verbs):
                 effect.repeats.add(key)
     views = set(footprint.via.values())
     effect.inputs = [key for key in footprint.sources() if key in effect.sources and key not in effect.appends | views]

@@ -20,6 +20,7 @@ _CHANGED = re.compile(rf"(?i)\b(?:delete\s+from|(?<!\bdo )(?<!\bkey )update)\s+(
 _MERGED = re.compile(rf"(?i)\bmerge\s+(?:into\s+)?{_TABLE}|\bdelete\s+[\w.`]+\s+from\s+{_TABLE}")
 _READ = re.compile(rf"(?i)\b(?:(delete\s+)?from|join|using)\s+{_TABLE}")
 _FILLED = re.compile(rf"(?i)\b(?:into|copy|(?:create|replace|temp|temporary)\s+table)\s+{_TABLE}")
+_FILE_READ = re.compile(r"(?i)\bread_\w+\s*\(|\b(?:from|join|infile)\s+'")
 # The highest value of a whole table, or of all its rows above a limit.
 _HIGHEST = re.compile(
     rf"(?is)\bmax\s*\(\s*(?:{_PART}\.)?({_PART})\s*\)(?:(?!\bfrom\b)[^;]){{0,300}}\bfrom\s+{_TABLE}"
@@ -129,18 +130,29 @@ def may_have_followers(tree: Tree, programs: Programs) -> bool:
     texts = {program: "\n;".join(part.text for part in program.walk()) for program in highest}
     filled = {table for text in texts.values() for table in tables_filled(text)}
     read: set[str] = set()
-    has_read = False
+    has_read = has_read_files = False
     for phase in _phases(tree.root):
         found = [(step, programs.steps[step.name]) for step in phase.walk() if step.name in programs.steps]
         for step, program in found if has_read else ():
             if step.writes or _is_opaque(program) or not tables_filled(texts[program]).isdisjoint(read | limits):
                 return True
+            if has_read_files and step.writes is None and _has_process(program):
+                return True
             # A table that the plan does not fill may be read through a view.
             if any(table in read or table not in filled for table in _tables_taken(texts[program])):
                 return True
         read.update(table for _, each in found for table in tables_read(texts[each]))
-        has_read = has_read or bool(read) or any(step.reads or each.touches or _is_opaque(each) for step, each in found)
+        has_read_files = has_read_files or any(_may_read_files(step, each, texts[each]) for step, each in found)
+        has_read = has_read or has_read_files or bool(read) or any(_is_opaque(each) for _, each in found)
     return False
+
+
+def _may_read_files(step: Step, program: Program, text: str) -> bool:
+    return bool(step.reads or any(part.touches for part in program.walk()) or _FILE_READ.search(text))
+
+
+def _has_process(program: Program) -> bool:
+    return any(part.language in ("shell", "python") for part in program.walk())
 
 
 def _phases(step: Step) -> Iterator[Step]:

@@ -8,7 +8,6 @@ from functools import cache, cached_property
 
 from msgspec.structs import replace
 
-from loadplan.compiler.lineage.file_patterns import overlap
 from loadplan.compiler.lineage.names import Key, database_of
 from loadplan.compiler.programs import ProgramReader
 from loadplan.engine.nodes import Node, in_order
@@ -89,10 +88,8 @@ class Watches:
                 for loader in readers[table]:
                     found = self._consumed(loader, self._actions(loader), step, self._changes(step, table), table)
                     yield from (each for each in found if each.is_exact or (loader, table) not in merged)
-            for written in sorted(each for each in effect.writes if not each.database and "://" not in each.name):
-                for file in [each for each in readers if not each.database and overlap(each.name, written.name)]:
-                    for loader in readers.pop(file):
-                        yield from self._removed_files(loader, file, step, written)
+            for file, path in effect.removed_files.items():
+                yield from (self._removed_files(loader, file, step, path) for loader in readers[file])
             for loader in dict.fromkeys(each for table in sorted(effect.writes) for each in users[table.name.lower()]):
                 yield from self._passed(loader, self._actions(loader), step, actions, inputs(loader))
             for table in effect.sources - effect.writes:
@@ -105,12 +102,9 @@ class Watches:
                 elif table in effect.upserts:
                     merged.update((loader, table) for loader in readers[table])
 
-    def _removed_files(self, loader: Loader, read: Key, step: Loader, written: Key) -> Iterator[Watch]:
-        """A header's `writes` does not say whether the step makes these files or removes them."""
-        if step.step.writes:
-            patterns = f"{_PLACEHOLDER.sub('*', read.name)}\n{written.name}"
-            first, second = self._point(loader), self._point(step)
-            yield Watch(first, second, "removes", None, read.name, patterns, None, is_exact=False)
+    def _removed_files(self, loader: Loader, read: Key, step: Loader, path: str) -> Watch:
+        patterns = f"{_PLACEHOLDER.sub('*', read.name)}\n{path}"
+        return Watch(self._point(loader), self._point(step), "removes", None, read.name, patterns, None, is_exact=False)
 
     def _within_steps(self) -> Iterator[Watch]:
         """The same, for two statements of a script, procedure or package that commits in between."""

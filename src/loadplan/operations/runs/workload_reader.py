@@ -27,6 +27,7 @@ from loadplan.model.values import canonical
 from loadplan.model.variables import assigned, mentioned
 from loadplan.operations.runs.database_identity import shares_database
 from loadplan.operations.runs.effects import Effect, effect_of
+from loadplan.operations.runs.file_clean_ups import Leaf, removed_files
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.present_plan import present_tree
 from loadplan.operations.runs.row_filters import set_filters
@@ -171,12 +172,16 @@ class WorkloadReader:
         attempted = _hidden_writes(seen for seen, _ in observations)
         loaders, limits = [], _refreshed_tables(compiler, tree)
         nodes = {node.name: node for node in engine.root.walk()} if limits else {}
+        programs = {name: reader.leaf(step, tree.scopes[step.scope]) for name, step in steps.items()}
+        for step, _, ignored in leaves:
+            if ignored:
+                footprints[step.name].ignore(lambda key: is_among(key, ignored))  # noqa: B023
+        traced = [Leaf(step, programs[step.name], footprints[step.name], ignored) for step, _, ignored in leaves]
+        removed = removed_files(tree.root, traced)
         for step, values, ignored in leaves:
             scope, footprint = tree.scopes[step.scope], footprints[step.name]
-            if ignored:
-                footprint.ignore(lambda key: is_among(key, ignored))  # noqa: B023
-            program, source = reader.leaf(steps[step.name], scope), reader.source(step)
-            effect = effect_of(step, program, footprint)
+            program, source = programs[step.name], reader.source(step)
+            effect = effect_of(step, program, footprint, removed.get(step.name, {}))
             hidden = committed if effect.loads else attempted  # a write that was rolled back still shows a loader
             effect.is_unseen |= any(not is_among(key, ignored) for key in hidden.get(step.name, ()))
             if not effect.loads:
@@ -254,10 +259,8 @@ def _handler_work(compiler: Compiler, engine: Engine, history: list[SessionRecor
         if (step := leaves.get(session.step) or leaves.get(session.step.rpartition("#")[0]))  # invoked again
     ]
     footprints = leaf_footprints(compiler.lineage, tree, [step for step, _ in ran]) if ran else {}
-    return [
-        (step.name, effect_of(step, compiler.programs.leaf(step, tree.scopes[step.scope]), footprints[step.name]), at)
-        for step, at in ran
-    ]
+    programs = {step.name: compiler.programs.leaf(step, tree.scopes[step.scope]) for step, _ in ran}
+    return [(step.name, effect_of(step, programs[step.name], footprints[step.name], {}), at) for step, at in ran]
 
 
 def _are_apart(ours: Addresses, theirs: Addresses) -> bool:

@@ -1,0 +1,103 @@
+"""Shell and Python steps that move or remove the files which an earlier step has loaded."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from os.path import relpath
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from loadplan.compiler.lineage.declarations import is_among
+from loadplan.compiler.lineage.embedded_sql import strings_of
+from loadplan.compiler.lineage.file_patterns import is_pattern, overlap
+from loadplan.compiler.lineage.footprints import Footprint
+from loadplan.compiler.lineage.names import Key
+from loadplan.compiler.lineage.review import lines_to_steps, relative_order
+from loadplan.compiler.lineage.string_literals import COMPUTED
+from loadplan.model.tree import Step
+from loadplan.scenarios.program import Program
+
+_REMOVAL = re.compile(r"\b(?:mv|rm|move|rename|unlink|remove|rmtree)\b")
+_BY_AGE = re.compile(r"\s-[acm](?:time|min)\s+\+")
+_COMMAND = re.compile(r"(?m)(?:^|[;|(`]|(?<!>)&)[ \t]*([^\s#;&|(`]+)")
+_KEEPS_FILES = re.compile(r"\[|cat|cp|cut|du|echo|grep|head|ls|mkdir|printf|set|sort|tail|test|touch|wc|\w+sum")
+
+
+class Leaf(NamedTuple):
+    step: Step
+    program: Program | None
+    footprint: Footprint
+    ignored: list[str]
+
+
+def removed_files(root: Step, leaves: Sequence[Leaf]) -> dict[str, dict[Key, str]]:
+    """By step: the files as their loaders name them, each with the path that it clears. `leaves` are in run order."""
+    readers: dict[Key, list[int]] = {}
+    for at, (step, _, footprint, _) in enumerate(leaves):
+        for file in (key for key in footprint.sources() if _is_local_file(key)):
+            if footprint.roles() or (footprint.unseen and step.writes is None):
+                readers.setdefault(file, []).append(at)
+    lines = dict(lines_to_steps(root)) if readers else {}
+    found: dict[str, dict[Key, str]] = {}
+    for at, leaf in enumerate(leaves if readers else ()):
+        step = leaf.step
+        parts = leaf.program.walk() if leaf.program and step.readers != "after" else ()
+        processes = [part for part in parts if part.language in ("shell", "python")]
+        code = "\n".join(part.text for part in processes)
+        if not processes or _BY_AGE.search(code):
+            continue
+        files = [file for file in readers if not is_among(file, leaf.ignored)]
+        paths = dict(_paths(leaf, processes, files))
+        if any(readers[file][-1] > at for file in paths) and not _REMOVAL.search(code):
+            continue  # it fetches a later loader's files
+        for file, path in paths.items():
+            earlier = (lines[leaves[each].step.name] for each in readers[file] if each < at)
+            if any(relative_order(line, lines[step.name]) != "beside" for line in earlier):
+                found.setdefault(step.name, {})[file] = path
+    return found
+
+
+def note_removals(footprint: Footprint, removed: Mapping[Key, str]) -> None:
+    """A header's `writes` does not say how, so lineage has taken those files for filled ones."""
+    for key in [key for key in footprint.declared_writes if _is_local_file(key)]:
+        if any(overlap(file.name, key.name) for file in removed):
+            footprint.verbs[key] = [verb for verb in footprint.verbs.get(key, ()) if verb == "read"]
+    for file, path in removed.items():
+        takes_all = path == file.name or fnmatchcase(file.name, path) or fnmatchcase(file.name, f"{path}/*")
+        footprint.verbs.setdefault(file, []).append("empty" if takes_all else "delete")
+
+
+def _is_local_file(key: Key) -> bool:
+    return not key.database and "://" not in key.name
+
+
+def _paths(leaf: Leaf, processes: list[Program], files: list[Key]) -> Iterator[tuple[Key, str]]:
+    """Those of the files that it declares as written, or that its undeclared code names."""
+    declared = [key.name for key in leaf.footprint.declared_writes if _is_local_file(key)]
+    unseen = (each for each in processes if leaf.step.writes is None and not each.declares and not _keeps_files(each))
+    words = {_as_path(text, each.root) for each in unseen for text in strings_of(each) if text and "\n" not in text}
+    for file in files:
+        paths = {path for path in declared if overlap(file.name, path)}
+        for word in words:
+            if _names(word.replace(COMPUTED, "*"), file.name):
+                # A computed name is taken to be the one that the loader computes.
+                paths.add(file.name if COMPUTED in word else word)
+        if paths:
+            yield file, paths.pop() if len(paths) == 1 else file.name
+
+
+def _keeps_files(process: Program) -> bool:
+    return process.language == "shell" and all(map(_KEEPS_FILES.fullmatch, _COMMAND.findall(process.text)))
+
+
+def _as_path(text: str, folder: str) -> str:
+    return relpath(text, folder) if text.startswith("/") else str(PurePosixPath(text.removeprefix(f"{COMPUTED}/")))
+
+
+def _names(path: str, file: str) -> bool:
+    """Whether the path is the file's folder, or may match the file."""
+    ours, theirs = PurePosixPath(path).parts, PurePosixPath(file).parts
+    folders = next((at for at, part in enumerate(theirs) if is_pattern(part)), len(theirs) - 1)
+    if not ours or ours[0] == "*" or len(ours) < (folders or len(theirs)):
+        return False
+    return overlap(file, path) if "**" in theirs else all(map(overlap, theirs, ours))
