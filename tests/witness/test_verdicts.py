@@ -317,7 +317,7 @@ def test_a_declared_read_that_does_not_happen_settles_no_order_of_writers(load):
     load.tables("t", "u", "copy")
     load.write(
         fill="insert into t values (1)",
-        middle="-- loadplan: {reads: [t], writes: [u]}\ninsert into ${u:name} values (1)",
+        middle="-- loadplan: {reads: [t], writes: [u], readers: after}\ninsert into ${u:name} values (1)",
         raise_all="update t set n = n + (select count(*) from u)",
     )
     error = load.caught("middle")
@@ -333,7 +333,7 @@ def test_a_declared_read_that_happens_settles_the_order_of_writers(load):
     load.tables("t", "u")
     load.write(
         fill="insert into t values (1)",
-        middle="-- loadplan: {reads: [t], writes: [u]}\ninsert into u select n from ${t:name}",
+        middle="-- loadplan: {reads: [t], writes: [u], readers: after}\ninsert into u select n from ${t:name}",
         raise_all="update t set n = n + (select count(*) from u)",
     )
     load.succeeds()
