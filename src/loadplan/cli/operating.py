@@ -42,15 +42,16 @@ def mark_done(instance: str, step: str, force: bool, project: str | None, as_jso
 
 @click.command()
 @click.argument("instance")
+@click.option("--force", is_flag=True, help="Even if the next run would lose rows, or load them twice.")
 @options.project
 @options.as_json
 @options.in_context
-def abandon(instance: str, project: str | None, as_json: bool) -> None:
+def abandon(instance: str, force: bool, project: str | None, as_json: bool) -> None:
     """Close a failed instance without finishing it.
 
     It then holds no run back, and needs no attention. The rows that it loaded stay.
     """
-    report = options.open_project(project).abandon(instance)
+    report = options.open_project(project).abandon(instance, force=force)
     done = f"Instance {report.instance} of {report.plan} is abandoned. A new run may load its rows again."
     emit(report) if as_json else say(done)
 

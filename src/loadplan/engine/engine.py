@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from loadplan.engine import binding, containers, readers
 from loadplan.engine.nodes import Failure, Family, Node, Timer, grow
-from loadplan.engine.restart import Resumption
+from loadplan.engine.restart import Resumption, repeated_by_retry
 from loadplan.engine.slots import Claims, Slots, measure_chains
 from loadplan.model.states import (
     BRANCH_NOT_TAKEN,
@@ -73,6 +73,7 @@ class Setup(Struct):
     reloads: Mapping[str, list[readers.Reload]] = {}  # that each appending step needs, in a plan that may pass them
     followers: Mapping[str, list[str]] = {}  # for a loader of staged rows: the steps that move or clear their source
     substitutes: Mapping[str, list[str]] = {}  # for a kept value's loader in a branch: other branches' steps like it
+    may_repeat: Callable[[list[Node]], bool] = lambda nodes: True  # if not, a retry goes on from the failure
     accepted: Mapping[str, tuple[FailedCheck, ...]] = {}  # by step: the failures that pass in this run
 
 
@@ -417,7 +418,8 @@ class Engine:
     def _retry(self, node: Node) -> None:
         earlier = node.state
         earlier.status = "error"
-        Resumption.for_retry(earlier.attempt, self._resumption).apply(node)
+        may_repeat = self.setup.may_repeat(repeated_by_retry(node))
+        Resumption.for_retry(earlier.attempt, self._resumption, may_repeat=may_repeat).apply(node)
         node.state.attempt, node.state.queued, node.state.start = earlier.attempt, earlier.queued, earlier.start
         node.failure = None
         for each in node.walk():

@@ -36,10 +36,10 @@ class Resumption:
         self._above_redo: set[Node] = set()
 
     @classmethod
-    def for_retry(cls, attempt: int, within: "Resumption | None") -> "Resumption":
+    def for_retry(cls, attempt: int, within: "Resumption | None", *, may_repeat: bool = True) -> "Resumption":
         """What --failed-only promises holds for the whole run, so for the retries in it too."""
         retry = cls("retry", f"attempt {attempt}")
-        retry.repeats_nothing = bool(within and within.repeats_nothing)
+        retry.repeats_nothing = not may_repeat or bool(within and within.repeats_nothing)
         return retry
 
     def apply(self, top: Node) -> None:
@@ -134,6 +134,15 @@ def tolerating(top: Node, marks: Mapping[str, str]) -> set[Node]:
             if not any(each.state.absorbed == "ignored" or each.name in marks for each in line):
                 found.update(line)
     return found
+
+
+def repeated_by_retry(top: Node) -> list[Node]:
+    """The steps that `all_children` starts afresh if this failed step is tried again."""
+    if top.state.status != "error":
+        return []
+    if top.step.restart == "all_children":
+        return [each for child in top.children for each in child.walk()]
+    return [each for child in top.children for each in repeated_by_retry(child)]
 
 
 def open_nodes(root: Node, switches: Mapping[str, bool]) -> Iterator[Node]:

@@ -31,12 +31,15 @@ def recent_instances(repository: Repository, instance: Instance, count: int) -> 
     return [number for (number,) in repository.store.rows("recent_instances", key)]
 
 
-def places_since(repository: Repository, project: str, run: int | None) -> list[tuple[int, str, str]]:
+def places_since(repository: Repository, project: str, run: int | None, apart: int = 0) -> list[tuple[int, str, str]]:
     """Instances, each with the place and the text's digest of a step that it has begun, in this run or a later one.
 
-    With no run, the repository's last 2,000 count.
+    With no run, the repository's last 2,000 count. The last of the instances that are alike stands for them all,
+    except among the project's last `apart` ones, for a caller that needs their order.
     """
-    rows = repository.store.rows("places_since", {"project": project, "run": run or 0})
+    last = repository.store.rows("first_of_last_instances", {"project": project, "count": apart}) if apart else []
+    first = next((number for (number,) in last if number), 2**31 - 1)
+    rows = repository.store.rows("places_since", {"project": project, "run": run or 0, "apart": first})
     return [(number, place, code) for number, place, code in rows]
 
 

@@ -104,13 +104,17 @@ class Running(Base):
         with self._workspace() as workspace:
             return reading.status(workspace, mark_done(workspace, instance, step, force))
 
-    def abandon(self, instance: int | str) -> RunReport:
-        """Close a failed instance without finishing it. It then holds no run back, and needs no attention."""
+    def abandon(self, instance: int | str, *, force: bool = False) -> RunReport:
+        """Close a failed instance without finishing it. It then holds no run back, and needs no attention.
+
+        It needs `force` if the next run would then lose rows, or load them twice.
+        """
         from loadplan.operations.backfills.hooks import continue_backfills
         from loadplan.operations.runs.control import abandon
 
         with self._workspace() as workspace:
-            return continue_backfills(workspace, reading.status(workspace, abandon(workspace, instance)), {}, None)
+            report = reading.status(workspace, abandon(workspace, instance, force))
+            return continue_backfills(workspace, report, {}, None)
 
 
 def _restart(instance: int | str, options: RestartOptions) -> Restart:

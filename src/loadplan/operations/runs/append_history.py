@@ -29,7 +29,7 @@ def history_to_check(repository: Repository, launch: Launch) -> History:
         (each for each in map(repository.instance, recent) if each and _is_whole(repository, each, launch)), None
     )
     start = whole or (repository.instance(recent[-1]) if len(recent) == MAX_INSTANCES else None)
-    history = by_instance(places_since(repository, own.project, start.first_run if start else None))
+    history = by_instance(places_since(repository, own.project, start.first_run if start else None, 3 * MAX_INSTANCES))
     if start:
         history = dict(sorted((_earlier_plans(repository, launch) | history).items()))
     settled = whole.id if whole and not is_part(own) else None

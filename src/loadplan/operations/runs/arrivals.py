@@ -10,13 +10,14 @@ from loadplan.engine.engine import Engine, Setup
 from loadplan.engine.nodes import Node
 from loadplan.engine.restart import with_dependents
 from loadplan.model.errors import plural, some
-from loadplan.model.states import SUCCEEDED
+from loadplan.model.states import NEW_ROWS, SUCCEEDED
 from loadplan.operations.runs.append_history import is_part
 from loadplan.operations.runs.commands import choices, restart_again, run_command
 from loadplan.operations.runs.followers import kept_by_refresh
 from loadplan.operations.runs.last_runs import LastRuns
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.redo import doubled_tables
+from loadplan.operations.runs.repeated_steps import Consumption
 from loadplan.operations.runs.requests import Restart
 from loadplan.operations.runs.watches import Watches
 from loadplan.operations.runs.workload_reader import WorkloadReader
@@ -44,12 +45,23 @@ class Arrivals:
         self._absent: dict[Point, tuple[Workload, Loader, bool]] = {}
 
     @cached_property
-    def _own(self) -> Workload:
+    def own(self) -> Workload:
         return self._reader.of_launch(self.launch)
 
     @cached_property
     def _watches(self) -> Watches:
-        return self._watches_of(self._own, self.launch.engine)
+        return self._watches_of(self.own, self.launch.engine)
+
+    @cached_property
+    def consumption(self) -> Consumption:
+        history = self.workspace.repository.sessions(self.launch.instance.id) if self.launch.after else []
+        sessions = {each.step: each.id for each in history if each.return_code != NEW_ROWS}
+        processes = (each.name for each in self.own.loaders if self._is_process(each))
+        return Consumption(self.own, self._watches, {name: sessions.get(name, 0) for name in processes})
+
+    def _is_process(self, loader: Loader) -> bool:
+        program = self.launch.programs.steps.get(loader.name)
+        return bool(program and any(part.language in ("shell", "python") for part in program.walk()))
 
     def _watches_of(self, workload: Workload, engine: Engine) -> Watches:
         db = self.launch.options.db or self.launch.instance.arguments.db
@@ -66,14 +78,14 @@ class Arrivals:
         options = self.launch.options
         accepts = self.launch.passes_over and not (isinstance(options, Restart) and options.redo)
         readings = {} if accepts else earlier | self._readings_of_marked() | elsewhere
-        worked = {loader.name for loader in self._own.finished}  # not those that were skipped
+        worked = {loader.name for loader in self.own.finished}  # not those that were skipped
         firsts = () if accepts else (watch.first for watch in watches)
         begun = {first for first in firsts if first.variable or first.node.name in worked or first in self._absent}
         return ArrivalCheck(watches, borrowed, readings, begun, self._explain)
 
     def _add_whole_plans(self, watches: list[Watch], borrowed: list[Watch], readings: Readings) -> None:
         """A part of a plan measures for the steps that it leaves out, and is held by the loaders that it leaves out."""
-        runs, store = LastRuns(self._reader, self.launch, self._own), self.workspace.repository.store
+        runs, store = LastRuns(self._reader, self.launch, self.own), self.workspace.repository.store
         for plan, own in runs.plans():
             whole, last = self._watches_of(plan, Engine(plan.tree, Setup({}))), cache(partial(runs.of, plan=plan))
             for watch in whole.after_loaders():
@@ -95,12 +107,12 @@ class Arrivals:
         early = {
             (each.second, each.table)
             for each in watches
-            if each.first.node.name in self._own.open_steps and each.first.node.name not in self._own.work
+            if each.first.node.name in self.own.open_steps and each.first.node.name not in self.own.work
         }
         return [each if (each.second, each.table) in early else self._with_history(each) for each in watches]
 
     def _with_history(self, watch: Watch) -> Watch:
-        work, loaders = self._own.work, self._watches.loaders
+        work, loaders = self.own.work, self._watches.loaders
         first, second = watch.first.node.name, watch.second.node.name
         if self.launch.after and first in loaders:
             watch = replace(watch, only_appends=self._watches.doubles(loaders[first]))
@@ -113,7 +125,7 @@ class Arrivals:
     def _watches_for(self, unfinished: list[Instance]) -> Iterator[Watch]:
         """This run may do a step of theirs, which is then marked done. They will need its reading."""
         for other in filter(None, (self._reader.beside(self.launch, instance) for instance in unfinished)):
-            twins = {ours.name: theirs for ours, theirs in other.twins_in(self._own).items()}
+            twins = {ours.name: theirs for ours, theirs in other.twins_in(self.own).items()}
             for watch in self._watches_of(other, Engine(other.tree, Setup({}))) if twins else ():
                 for twin in twins.get(watch.first.name, ()):
                     yield replace(watch, first=Point(self._watches.nodes[twin.name]))
@@ -122,10 +134,10 @@ class Arrivals:
         """From the instance that has last run each step. Without one, the reading of its failed attempt stands."""
         runs = [
             (other.work[twin.name].session, other.instance.id, twin.name, loader.name)
-            for other in (self._reader.since(self.launch.instance, self.launch) if self._own.marked else ())
-            for loader, twins in self._own.twins_in(other).items()
+            for other in (self._reader.since(self.launch.instance, self.launch) if self.own.marked else ())
+            for loader, twins in self.own.twins_in(other).items()
             for twin in twins
-            if loader.name in self._own.marked and twin.name in other.work and other.work[twin.name].is_whole
+            if loader.name in self.own.marked and twin.name in other.work and other.work[twin.name].is_whole
         ]
         found: Readings = {}
         for _, instance, theirs, ours in sorted(runs):
@@ -154,7 +166,7 @@ class Arrivals:
     def _bound_to(self, refresh: Point) -> list[Node]:
         """The steps whose committed work holds only with the present value of this refresh."""
         name, loaders = refresh.variable or "", self._watches.loaders
-        names, kept = self._watches.derived_from(name), kept_by_refresh(self._own.tree, refresh.node.step, name)
+        names, kept = self._watches.derived_from(name), kept_by_refresh(self.own.tree, refresh.node.step, name)
         return [
             node
             for node in self._watches.reach(refresh)
@@ -194,7 +206,7 @@ class Arrivals:
             f"not run: {loader.name} of {plan.instance.plan} is not in this run, and {watch.table} {gained} "
             f"that it has not read. This step {_harm(watch)}."
         )
-        pending = [each for _, each, is_pending in (self._absent[each.first] for each in held) if is_pending]
+        pending = [each for _, each, is_pending in self._absent.values() if is_pending]
         run, effect = run_command(plan.instance), "then load them"
         if doubled := dict(doubled_tables(pending)):
             tables = some(sorted({str(table) for each in doubled.values() for table in each})) or "their targets"
@@ -216,16 +228,24 @@ class Arrivals:
     def _with_advice(self, problem: str, arrived: Arrived, lead: str) -> str:
         firsts = dict.fromkeys(each.first for each in arrived)
         behind = [node for each in firsts for node in (self._bound_to(each) if each.variable else [each.node])]
-        if all(each.rerun == "same" for each in arrived):  # the loaders no longer find the rows that they loaded
+        consumed = self.consumption.during_run(with_dependents(behind))
+        is_lost = any(each.lost for each in consumed)
+        if not is_lost and all(each.rerun == "same" for each in arrived):  # they no longer find the rows they loaded
             redo = list(dict.fromkeys(node.name for node in behind))
             line = f"{self._restart(redo, repeat=False)} --force", f"run {some(redo)} again"
             return choices(problem, [line], f"{lead}, keep the rows that are loaded, and type")
+        if consumed and not any(each.connection or each.rerun for each in arrived):
+            lead = f"{consumed[0].describe()}, so keep its rows. Move the new files elsewhere, and type"
+            return choices(problem, [(self._restart(repeat=False), "then put them back for the next run")], lead)
         held = [each for each in arrived if each.harm in _TAKES]
         takers = [node for each in held for node in self._watches.already_taken(each)]
         takers += (each.second.node for each in held if each.rerun)
         names = {node.name for node in behind}
-        if not any(doubled_tables(loader for loader in self._own.loaders if loader.name in names)):
+        if not any(doubled_tables(loader for loader in self.own.loaders if loader.name in names)):
             takers = []  # the loaded rows stay, so the loader need not read them again
+        fed = [each for found in consumed for each in found.fed if each.name in self.own.work]
+        if is_lost or any(doubled_tables(dict.fromkeys(fed))):
+            takers += (self._watches.nodes[each.consumer.name] for each in consumed)
         return self._way_forward(problem, lead, list(dict.fromkeys(behind + takers)), list(dict.fromkeys(takers)))
 
     def _way_forward(self, problem: str, lead: str, behind: list[Node], to_undo: list[Node]) -> str:
@@ -239,19 +259,22 @@ class Arrivals:
         repeated = {node.name for node in with_dependents(finished) if node.state.status in SUCCEEDED}
         if partial:  # --repeat holds for all such steps
             repeated |= {name for name, node in self._watches.nodes.items() if node.state.progress}
-        doubled = dict(doubled_tables(loader for loader in self._own.loaders if loader.name in repeated))
+        doubled = dict(doubled_tables(loader for loader in self.own.loaders if loader.name in repeated))
         effect = f"run {some(node.name for node in behind)} again" if behind else "it refreshes the value again"
         if any(marks.values()):  # or the restart would ask to mark them once more
             command += " --force"
         elif doubled and not partial:
             effect = "it asks you to confirm that those rows are deleted"
+        undo = f"undo what {some(node.name for node in to_undo)} did to the source or the watermark"
+        if not doubled and to_undo:
+            line = command.removesuffix(" --force") + " --force", effect
+            return choices(problem, [line], f"{lead}, first {undo}, or the staged rows are lost. Then type")
         if not doubled:
             return choices(problem, [(command, effect)], lead)
         tables = some(sorted({str(table) for each in doubled.values() for table in each})) or "their targets"
         also = ", also by hand or in another instance" if any(marks.values()) else ""
-        lead = f"To load each row once, delete from {tables} what {some(each.name for each in doubled)} added{also}"
-        if to_undo:
-            lead += f", undo what {some(node.name for node in to_undo)} did to the source or the watermark"
+        first = f"first {undo}. Only if you can, " if to_undo else ""
+        lead = f"To load each row once, {first}delete from {tables} what {some(e.name for e in doubled)} added{also}"
         return choices(problem, [(command, effect)], f"{lead}, and then type")
 
 

@@ -66,11 +66,15 @@ def _check_markable(repository: Repository, instance: Instance, name: str) -> No
         raise RefusedError(f"{name} is {status}. Only a step that is error, blocked or not_run can be marked done.")
 
 
-def abandon(workspace: Workspace, ref: InstanceRef) -> int:
+def abandon(workspace: Workspace, ref: InstanceRef, force: bool = False) -> int:
     """Abandoning it a second time changes nothing."""
-    repository = workspace.repository
+    repository, instance = workspace.repository, workspace.instance(ref)
+    if not (force or instance.abandoned_by) and repository.latest_run(instance).status == "error":
+        from loadplan.operations.runs.abandoning import refuse_harmful_abandon
+
+        refuse_harmful_abandon(workspace, instance)
     with repository.transaction():
-        instance = workspace.instance(ref)
+        instance = workspace.instance(instance.id)
         name, run = f"instance {instance.id} of {instance.plan}", repository.latest_run(instance)
         if run.end is None:
             raise RefusedError(f"{name} is still {run.status}. Type 'loadplan stop {instance.id}' first.")

@@ -1,6 +1,9 @@
 """Finished steps that a restart runs again, or should."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from loadplan.compiler.lineage.names import Key
 from loadplan.compiler.selectors import Edges, Index, Member
@@ -10,12 +13,16 @@ from loadplan.engine.restart import with_dependents
 from loadplan.model.errors import Mistakes, Place, RefusedError, some
 from loadplan.model.states import SUCCEEDED
 from loadplan.model.tree import Need
-from loadplan.operations.runs.commands import choices, restart_again
+from loadplan.operations.runs.commands import choices, restart_again, run_command
 from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.requests import Restart
 from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.observations import Observations
 from loadplan.repository.records import StepRecord
+
+if TYPE_CHECKING:
+    from loadplan.operations.runs.repeated_steps import Consumed
 
 
 def select_redo(engine: Engine, selectors: Sequence[str], records: list[StepRecord], mistakes: Mistakes) -> set[str]:
@@ -71,9 +78,11 @@ def check_finished_steps(
     overtaken: list[tuple[Node, str]],
 ) -> None:
     """`new_needs` are the edges that the order has gained, as (step, what it needs)."""
-    from loadplan.operations.runs.workload_reader import WorkloadReader
+    from loadplan.operations.runs.arrivals import Arrivals
 
-    workload = WorkloadReader(workspace, launch.options.db).of_launch(launch)
+    arrivals = Arrivals(workspace, launch)
+    workload = arrivals.own
+    _refuse_consumed_input(launch, workload, arrivals.consumption.before_restart(), redo)
     _refuse_changed_input(workspace, workload, launch, overtaken, redo)
     if stale := _stale_steps(workload, new_needs):
         name, first = next(iter(stale.items()))
@@ -88,10 +97,35 @@ def check_finished_steps(
     _refuse_leftover_rows(workload, redo, {name for name, _ in new_needs}, command)
 
 
+def _refuse_consumed_input(launch: Launch, workload: Workload, found: list["Consumed"], redo: set[str]) -> None:
+    """An append loses no rows by itself, but would if they were deleted in order to repeat it."""
+    appends = {
+        each for each, _ in doubled_tables(workload.remaining) if each.name in redo and each.name in workload.work
+    }
+    if not (harmful := [each for each in found if each.lost or not appends.isdisjoint(each.fed)]):
+        return
+    first, instance = next((each for each in harmful if each.lost), harmful[0]), launch.instance
+    harm = "so keep the rows that it has loaded: it cannot read them again"
+    if first.lost:
+        harm = f"so running it again would lose the rows in {first.lost}"
+    assert isinstance(launch.options, Restart)
+    assert launch.after
+    lines = [(run_command(instance), "load the rows that have arrived since")]
+    if launch.after.status == "error":
+        request = replace(launch.options, redo=(), repeat=False, failed_only=True)
+        lines = [(restart_again(instance, request), f"go on, and do not run {first.reader.name} again")]
+    command = restart_again(
+        instance, launch.options, sorted({e.consumer.name for e in harmful} - {*workload.open_steps})
+    )
+    tables = some(sorted({str(each.table) for each in harmful}))
+    lines.append((f"{command} --force", f"only after you have restored {tables}, and then undone the repeated appends"))
+    raise RefusedError(choices(f"{first.describe()}, {harm}.", lines))
+
+
 def _refuse_changed_input(
     workspace: Workspace, workload: Workload, launch: Launch, overtaken: list[tuple[Node, str]], redo: set[str]
 ) -> None:
-    """A reader no longer finds the rows that have been cleared after it, unless a step first loads them again."""
+    """For a reader that has yet to run, or whose code hides that it reads the table which has been cleared."""
     finished = {loader.name: loader.effect for loader in workload.finished if loader.name in workload.work}
     later: dict[str, list[str]] = {}
     for node, reader in overtaken:
@@ -102,9 +136,8 @@ def _refuse_changed_input(
     for loader in workload.remaining:
         for writer in later.get(loader.name, ()):
             written = finished[writer].writes - refilled
-            if tables := sorted(
-                key for key in written if key in loader.effect.sources or (loader.name, key.schema, key.name) in hidden
-            ):
+            unread = set() if loader.name in finished else loader.effect.sources
+            if tables := sorted(k for k in written if k in unread or (loader.name, k.schema, k.name) in hidden):
                 needs = f"{loader.name} needs {some(map(str, tables))} as it was before {writer} ran"
                 command = restart_again(launch.instance, launch.options, {writer}.difference(workload.open_steps))
                 repair = "only after you have put those rows back, and deleted what repeated steps appended"

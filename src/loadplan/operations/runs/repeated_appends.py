@@ -45,7 +45,7 @@ def _refuse_repeated_date(reader: WorkloadReader, launch: Launch, own: Workload,
     if all(each.day != day or each.plan == name for each in instances):
         return
     workloads = filter(None, (reader.beside(launch, each) for each in instances))
-    earlier = _past_executions(repository, workloads, InputFlow(own), counts_unfinished=False)
+    earlier = past_executions(repository, workloads, InputFlow(own), counts_unfinished=False)
     for appender in appenders:
         if first := same_date_append(own, appender, earlier):
             instance, targets = first.workload.instance, some(sorted(map(str, appender.effect.appends)))
@@ -70,7 +70,7 @@ def _refuse_repeat(
 
     def past(instances: list[Instance]) -> list[Execution]:
         workloads = (reader.beside(launch, each) for each in instances)
-        return _past_executions(repository, filter(None, workloads), flow, counts_unfinished=False)
+        return past_executions(repository, filter(None, workloads), flow, counts_unfinished=False)
 
     if flow.may_repeat(alike):
         # Any plan may have done the missing step's work for a launch that does not belong to this one.
@@ -115,7 +115,7 @@ def refuse_skipped_follower(workspace: Workspace, instance: Instance, step: str)
     marked = list(executions_of((each for each in own.remaining if each.name in skipped), own, plan))
     if not any(each.step in flow.followers for each in marked):
         return
-    earlier = _past_executions(repository, [own, *reader.since(instance)], flow, counts_unfinished=True)
+    earlier = past_executions(repository, [own, *reader.since(instance)], flow, counts_unfinished=True)
     rest = executions_of((each for each in own.remaining if each.name not in skipped), own, plan)
     earlier += (each._replace(takes_rows=True) for each in rest)
     repeat = flow.first_repeat(earlier, executions_of(plan.remaining, plan, plan))
@@ -176,7 +176,7 @@ def executions_of(loaders: Iterable[Loader], workload: Workload, plan: Workload)
         yield Execution(loader, step, workload, takes_rows=False)
 
 
-def _past_executions(
+def past_executions(
     repository: Repository, workloads: Iterable[Workload], flow: InputFlow, *, counts_unfinished: bool
 ) -> list[Execution]:
     """In the order of their sessions. Steps that count as run come after the sessions of their instance."""

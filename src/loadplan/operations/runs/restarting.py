@@ -92,6 +92,7 @@ def _prepare(
     mode: Mode = "failed_only" if request.failed_only else "repeat" if request.repeat else "default"
     marks = {step: mark.by for step, mark in repository.marks(instance).items()}
     records = repository.steps(earlier)
+    succeeded = {record.name for record in records if record.state.status in SUCCEEDED}
     redo = select_redo(engine, request.redo, records, files.mistakes) if request.redo else set()
     unmarked = {
         each.name for node in engine.nodes if node.name in marks and node.name in request.redo for each in node.walk()
@@ -138,7 +139,8 @@ def _prepare(
     launch.is_reordered = stored_order != _order_of(tree)
     launch.lacks_catalog = bool(compiler.survey.missing)
     overtaken = overtaken_readers(engine, records, new_needs)
-    if (redo or new_needs or overtaken) and not request.force:
+    repeats = any(node.again and node.name in succeeded for node in engine.nodes)
+    if (redo or new_needs or overtaken or repeats) and not request.force:
         check_finished_steps(workspace, launch, redo, new_needs, overtaken)
     if not request.force:
         _check_plan_changes(workspace, launch, stored_connections, has_added)

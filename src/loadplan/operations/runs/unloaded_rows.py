@@ -30,7 +30,7 @@ def guard_unloaded_rows(launch: Launch, loaders: list[Loader], on: set[str]) -> 
         if loader.name in on:
             followers[loader.name].append(follower.name)
         elif loader.name not in succeeded:
-            does = _describe(follower, table)
+            does = describe_follower(follower, table)
             raise RefusedError(
                 f"{loader.name} is switched off, and would miss the staged rows: {follower.name} {does}, so no later "
                 f"run stages them again. Switch {loader.name} on, or switch off the steps that stage its rows too. "
@@ -56,7 +56,7 @@ def refuse_omitted_loaders(launch: Launch, plan: Workload, on: Collection[str], 
             name = plan.instance.plan
             problem = (
                 f"{loader.name} of {name} is not in this run, and would miss the staged rows: "
-                f"{found[0].name} {_describe(*found)}, so no later run stages them again."
+                f"{found[0].name} {describe_follower(*found)}, so no later run stages them again."
             )
             lines = [
                 (run_command(plan.instance), f"run all of {name}"),
@@ -65,11 +65,11 @@ def refuse_omitted_loaders(launch: Launch, plan: Workload, on: Collection[str], 
             raise RefusedError(choices(problem, lines))
 
 
-def _describe(follower: Loader, table: Key) -> str:
+def describe_follower(follower: Loader, table: Key) -> str:
     return f"clears {table}" if table in follower.effect.clears else f"moves {table}"
 
 
-def _followers_by_reader(root: Step, loaders: list[Loader], on: set[str]) -> dict[str, list[Follower]]:
+def followers_by_reader(root: Step, loaders: list[Loader], on: set[str]) -> dict[str, list[Follower]]:
     """A script that moves its own watermark, or clears its own source, is its own follower."""
     by_reader: dict[str, list[Follower]] = defaultdict(list)
     for at, table, readers in after_readers(root, loaders, on, in_graphs=True):
@@ -88,7 +88,7 @@ def loads_of_staged_rows(
     root: Step, loaders: list[Loader], on: set[str], *, with_guarded: bool = False
 ) -> Iterator[tuple[Loader, Follower]]:
     """Each step that passes on such rows from a table that the run replaces, unless the follower waits for it."""
-    by_reader = _followers_by_reader(root, loaders, on)
+    by_reader = followers_by_reader(root, loaders, on)
     lasting = lasting_effects([each.effect for each in loaders])
     staged: dict[Key, dict[Follower, None]] = {}
     for at, loader in enumerate(loaders):

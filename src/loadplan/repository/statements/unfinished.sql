@@ -17,12 +17,16 @@ select id from lp_instances where project = :project and plan = :plan and coales
 order by id desc limit :count
 
 -- name: places_since
--- As in instances_since, the last of the instances that are alike stands for them all.
+-- As in instances_since, the last of the instances that are alike stands for them all, up to instance :apart.
 select max(i.id), e.place, e.code from lp_runs r cross join lp_instances i cross join lp_sessions e
 where r.id >= coalesce(nullif(:run, 0), (select max(id) - 2000 from lp_runs))
     and i.id = r.instance_id and i.project = :project and e.run_id = r.id
-group by i.plan, i.context, i.arguments, e.place, e.code, e.return_code, e.row_count = 0
+group by i.plan, i.context, i.arguments, e.place, e.code, e.return_code, e.row_count = 0,
+    case when i.id >= :apart then i.id end
 order by 1
+
+-- name: first_of_last_instances
+select min(id) from (select id from lp_instances where project = :project order by id desc limit :count) i
 
 -- name: places_of_other_plans
 select distinct i.id, e.place, e.code

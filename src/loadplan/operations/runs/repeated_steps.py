@@ -1,0 +1,126 @@
+"""A finished step cannot be repeated once its input is consumed: cleared, marked, archived or passed by a watermark.
+
+The rule holds for --redo, for `all_children`, for a retry, and for the advice of other errors.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from loadplan.compiler.lineage.names import Key
+from loadplan.engine.nodes import Node
+from loadplan.model.states import NEW_ROWS, SUCCEEDED
+from loadplan.operations.runs.unloaded_rows import followers_by_reader
+from loadplan.operations.runs.watches import Watches
+from loadplan.operations.runs.workloads import Loader, Workload
+
+_DELETES_BY_INPUT = re.compile(r"(?i)\bdelete\b[^;]*\b(?:select|using|join)\b")
+
+
+class Consumed(NamedTuple):
+    reader: Loader
+    consumer: Loader
+    table: Key
+    lost: Key | None  # the repeat would remove rows from this table that cannot be read again
+    fed: list[Loader]  # the reader, and the steps that load what it has staged
+
+    def describe(self) -> str:
+        return f"{self.reader.name} needs {self.table} as it was before {self.consumer.name} ran"
+
+
+class Consumption:
+    def __init__(self, workload: Workload, watches: Watches, processes: Mapping[str, int]) -> None:
+        """`processes` are the steps whose work no failure rolls back, each with its last session, or 0."""
+        self._processes = processes
+        self._workload, self._nodes, by_name = workload, watches.nodes, watches.loaders
+        self._consumers = defaultdict[Loader, dict[tuple[Loader, Key], None]](dict)
+        pairs = [(each.first.node.name, each.second.node.name, each.table) for each in watches.after_loaders()]
+        for reader, consumer, name in ((by_name[a], by_name[b], name) for a, b, name in pairs if b in by_name):
+            tables = (each for each in reader.effect.sources if name in (str(each), each.name))
+            changed = (each for each in tables if each in consumer.effect.writes or not each.database)
+            self._consumers[reader] |= {(consumer, table): None for table in changed}
+        for name, followers in followers_by_reader(workload.tree.root, workload.loaders, {*by_name}).items():
+            reader = by_name[name]
+            self._consumers[reader] |= {each: None for each in followers if each[1] in _inputs(reader)}
+        for consumer in workload.loaders:
+            for reader in filter(None, map(by_name.get, consumer.step.after_readers)):
+                tables = (each for each in sorted(consumer.effect.writes) if each in _inputs(reader))
+                self._consumers[reader] |= {(consumer, table): None for table in tables}
+
+    def before_restart(self) -> list[Consumed]:
+        """Of the steps that a restart is about to run from their beginning once more."""
+        own, work = self._workload, self._workload.work
+        states = {name: self._nodes[name].state for name in own.open_steps if name in self._nodes}
+        to_run = {name for name, state in states.items() if state.status not in SUCCEEDED and not state.progress}
+        finished = {name for name in work if work[name].is_whole}.union(own.marked)
+        sessions = {name: session for name, session in self._processes.items() if session}
+        sessions |= {name: max(each.session, sessions.get(name, 0)) for name, each in work.items()}
+        afresh = {name for name in to_run if not self._nodes[name].state.values}
+        return [
+            each
+            for each in self._find(afresh | (to_run & finished), finished, {*sessions, *own.marked})
+            if each.reader.name in work
+            and (each.consumer.name in own.marked or sessions[each.consumer.name] >= work[each.reader.name].session)
+        ]
+
+    def during_run(self, repeated: Iterable[Node]) -> list[Consumed]:
+        """If these steps started afresh, from the states that they have now."""
+        nodes = list(repeated)
+        root = [nodes[0], *nodes[0].ancestors()][-1] if nodes else None  # a run that is ordered again has new nodes
+        states = {each.name: each.state for each in root.walk()} if root else {}
+        finished = {name for name, each in states.items() if each.status in SUCCEEDED - {"skipped"}}
+        finished -= {name for name, each in states.items() if each.absorbed in ("ignored", "tolerated")}
+        begun = finished | {name for name, each in states.items() if each.progress}
+        begun |= {
+            name
+            for name, session in self._processes.items()
+            if (state := states.get(name))
+            if session or (state.status == "error" and state.return_code != NEW_ROWS)
+        }
+        return [each for each in self._find({n.name for n in nodes}, finished, begun) if each.reader.name in begun]
+
+    def _find(self, repeated: Collection[str], finished: Collection[str], begun: Collection[str]) -> Iterator[Consumed]:
+        steps = [each for each in self._workload.loaders if each.name in repeated]
+        emptied = {table for each in steps for table in _emptied(each)}
+        refilled: set[Key] = set()
+        taken = defaultdict[Loader, set[Key]](set)  # a consumer that runs again puts nothing back
+        for consumer, table in (pair for pairs in self._consumers.values() for pair in pairs):
+            taken[consumer].add(table)
+        for reader in steps:
+            for consumer, table in self._consumers.get(reader, ()):
+                has_run = consumer.name in (finished if consumer is reader else begun)
+                # A container that goes on keeps the value that it has refreshed from the table.
+                binders = [name for name, each in reader.refreshed_limits if each == table]
+                is_read = table in reader.effect.sources or not binders or any(each in repeated for each in binders)
+                if has_run and is_read and table not in refilled:
+                    yield Consumed(reader, consumer, table, *self._trace(reader, emptied, finished))
+            refilled |= reader.effect.writes - reader.effect.clears - taken[reader]
+
+    def _trace(self, reader: Loader, emptied: set[Key], finished: Collection[str]) -> tuple[Key | None, list[Loader]]:
+        """A table may be emptied if all the steps that read it have put its rows where they stay."""
+        loaders, fed, lost = self._workload.loaders, [reader], list[Key]()
+        consumed = {table for _, table in self._consumers[reader]}
+        for step in fed:
+            later = loaders[loaders.index(step) + 1 :]
+            for table in sorted((step.effect.writes - step.effect.clears - consumed) & emptied):
+                takers = [
+                    each
+                    for each in later
+                    if table in each.effect.sources - each.effect.writes
+                    and (each.effect.is_unseen or each.effect.writes - each.effect.clears - consumed)
+                ]
+                if not takers or any(each.name not in finished for each in takers):
+                    lost.append(table)
+                fed += (each for each in takers if each not in fed)
+        return next(iter(lost), None), fed
+
+
+def _inputs(loader: Loader) -> set[Key]:
+    return loader.effect.sources | loader.limits
+
+
+def _emptied(loader: Loader) -> set[Key]:
+    """A delete that goes by the step's input removes only the rows that it then loads."""
+    effect = loader.effect
+    return effect.replaces | (set() if _DELETES_BY_INPUT.search(loader.text) else effect.makes_room)
