@@ -8,6 +8,7 @@ from uuid import UUID
 
 import pyarrow as pa
 import pytest
+from openpyxl import Workbook
 
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files import PROBLEM, FileError, write_file
@@ -127,6 +128,10 @@ def test_nul_survives_where_the_format_has_it(read, tmp_path, name):
         ("o.csv", {"header": False}, ["a", "b", None], "row 3: it has only nulls.* Set nulls"),
         ("o.xlsx", {}, ["a", "b", "😀" * 20_000], "row 3: v: .* longer than a cell"),
         ("o.jsonl", {}, pa.array([[0], [], [0, 4_000_000]], pa.list_(pa.date32())), "row 3: v: .* four digits"),
+        ("o.csv", {"encoding": "shift_jis"}, ["a", "漢", "¥1"], "row 3: v: '¥1': shift_jis cannot hold '¥'"),
+        ("o.jsonl", {"nulls": ["NA"]}, ["a", None, "NA"], "row 3: v: 'NA' would read back as null"),
+        ("o.xlsx", {"nulls": ["NA"]}, ["a", None, "NA"], "row 3: v: 'NA' would read back as null"),
+        ("o.xlsx", {"nulls": ["-1"]}, [Decimal("1.50"), None, Decimal(-1)], "row 3: v: .* would read back as null"),
         ("o.parquet", {}, [[pa.MonthDayNano((1, 2, 3))]], "v: Parquet cannot hold"),
     ],
 )
@@ -169,3 +174,24 @@ def test_numbers_and_phone_numbers_are_no_formulas(tmp_path, formulas):
         "a=b",
     ]
     assert written(tmp_path / "o.csv", values, formulas=formulas)[1:] == values
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "k,v\na,(5)\nb,12-\n",
+        '"k","v"\n"a","(5)"\n"b","12-"\n',
+        'k,v\n"a","(5)"\n"b","12-"\n',
+        'k,v\na,"(5)"\nb,"-12"\n',
+    ],
+)
+def test_the_quotes_of_other_programs_mark_no_text(read, content):
+    assert read(content)["v"].to_pylist() == [-5, -12]
+
+
+def test_excels_own_text_format_marks_no_text(read, tmp_path):
+    book = Workbook()
+    for at, value in enumerate(["v", "(5)", "12"], 1):
+        book.active.cell(at, 1, value).number_format = "@"
+    book.save(tmp_path / "in.xlsx")
+    assert read(None, name="in.xlsx")["v"].to_pylist() == [-5, 12]

@@ -110,3 +110,44 @@ def test_a_formula_fails_the_export_until_the_key_chooses(on):
     assert "row 1: v: '=1+1' would run as a formula" in step(bench, source, "{file: o.csv}").error
     copy(bench, source, "{file: o.csv, formulas: escape}")
     assert bench.lines("o.csv") == ["v", "'=1+1"]
+
+
+def exported(bench, rows, file):
+    bench.query(f"create table s (k text, v text, n integer); insert into s values {rows}")
+    copy(bench, "{sql: select * from s}", f"{{file: {file}}}")
+
+
+@pytest.mark.parametrize(
+    ("file", "values"),
+    [
+        ("o.xlsx", ["10,20", "30,40"]),
+        ("o.xlsx", ["1.10", "2.5"]),
+        ("o.xlsx", ["(5)", "12-"]),
+        ("o.xlsx", ["31.01.2024", "n/a"]),
+        ("o.csv", ["7", "(5)"]),
+        ("o.tsv", ["12-", "1'000"]),
+        ("o.csv, decimal: ','", ["1.234", "5"]),
+    ],
+)
+def test_exported_text_is_text_in_a_new_table(on, file, values):
+    bench = on("duckdb")
+    exported(bench, ", ".join(f"('k{n}', $${value}$$, {n})" for n, value in enumerate(values)), file)
+    copy(bench, f"{{file: {file}}}", "t")
+    assert bench.query("select * from t order by k") == bench.query("select * from s order by k")
+
+
+@pytest.mark.parametrize("file", ["o.csv", "o.xlsx"])
+def test_an_exported_row_called_total_is_not_set_aside(on, file):
+    bench = on("duckdb")
+    exported(bench, "('Shell', 'a', 1237), ('Esso', 'b', 4511), ('Aral', 'c', 310), ('Total', 'd', 6058)", file)
+    target = "t, rejects: {table: r}"
+    assert "set all_data: true" in (step(bench, f"{{file: {file}}}", target).error or "")
+    copy(bench, f"{{file: {file}, all_data: true}}", target)
+    assert bench.query("select * from t order by k") == bench.query("select * from s order by k")
+
+
+def test_timezone_gives_a_querys_timestamps_its_offset(on):
+    bench = on("duckdb")
+    source = """{sql: "select timestamptz '2024-01-31 10:00:00+00' as a, timestamp '2024-01-31 10:00:00' as b"}"""
+    copy(bench, source, "{file: o.csv, timezone: Asia/Tokyo}")
+    assert bench.lines("o.csv")[1] == "2024-01-31 19:00:00.000000+0900,2024-01-31 10:00:00.000000"

@@ -220,3 +220,24 @@ def test_a_warning_of_the_query_fails_the_step(pair, dialect, connection):
     sql = "select id, cast(v as decimal(9,2)) v from s"
     assert "12,50" in step(bench, "into: t, mode: merge, key: id", sql, "error", connection).error
     assert not bench.query("select * from t")
+
+
+@pytest.mark.parametrize("type_", ["double", "decimal(9,2)"])
+def test_a_code_from_sqlite_fits_no_column_of_numbers(pair, type_):
+    source, bench = pair("sqlite", "duckdb")
+    source.query("create table s (v)", "insert into s values (1.5), ('007'), ('0.5'), ('7')")
+    bench.query(f"create table t (v {type_})")
+    step(bench, "into: t, rejects: {table: r}", status="warning")
+    assert (bench.column("select v from t order by 1"), bench.column("select reject_line from r")) == (
+        [0.5, 1.5, 7],
+        [2],
+    )
+
+
+def test_one_key_of_sqlite_does_not_become_two(pair):
+    source, bench = pair("sqlite", "duckdb")
+    source.query("create table s (k primary key, v int)", "insert into s values ('a', 1), (1, 2), (1.5, 3)")
+    step(bench, merge := "into: t, mode: merge, key: k")
+    source.query("replace into s values (1.0, 4)")
+    assert "k: 1.0 would be another key" in step(bench, merge, status="error").error
+    assert bench.column("select k from t order by 1") == ["1", "1.5", "a"]

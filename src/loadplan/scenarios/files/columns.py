@@ -34,6 +34,14 @@ class Chunk:
 
 
 @dataclass
+class Marks:
+    """What an export has marked as text, in the rows that have been read so far."""
+
+    columns: set[str] = field(default_factory=set)  # whose values are not to be taken for numbers or dates
+    is_export: bool = False  # so a row that looks like a total may be a row of the table
+
+
+@dataclass
 class Source:
     """A file, which can be read any number of times."""
 
@@ -44,6 +52,7 @@ class Source:
     is_json: bool = False  # keys may be left out, and a string is never taken for a number
     delimiter: str | None = None
     titles: Sequence[str] = ()  # the names of the columns as the file spells them
+    marks: Marks = field(default_factory=Marks)
     # Both are shared by the files of a pattern, so that a value reads alike in whichever of them it stands.
     group: "list[Source]" = field(default_factory=list, repr=False, compare=False)
     spellings: dict[str, str] = field(default_factory=dict)  # those that values have settled

@@ -15,9 +15,10 @@ from msgspec.structs import replace
 
 from loadplan.model.errors import plural
 from loadplan.model.files import FileOptions
-from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, column_nulls, first, shown
+from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Marks, Source, column_nulls, first, shown
 from loadplan.scenarios.files.csv_parser import ESCAPED_NULL, CsvParser, Dialect, Ragged
 from loadplan.scenarios.files.headers import SAMPLE_ROWS, VALUE, Header, Row, find_header, unnamed
+from loadplan.scenarios.files.marks import NUMBER, may_hold_mark, needlessly_quoted, needs_mark
 from loadplan.scenarios.files.non_data import data_rows
 from loadplan.scenarios.files.skipping import refuse_skipped_table
 from loadplan.scenarios.files.text import blocks, count_lines, from_line
@@ -67,8 +68,10 @@ def open_delimited(path: Path, name: str, options: FileOptions, known: Collectio
             "or false to keep them in the text."
         )
     reader = _Reader(path, name, options, delimiter, header, has_null_rows)
+    reader.may_have_marks = bool(options.quote) and not needs_mark(reader.needlessly_quoted(text)).false_count
     names = [each for each in header.names if each]
-    return data_rows(Source(name, names, reader.chunks, delimiter=delimiter, titles=header.titles), header, options)
+    source = Source(name, names, reader.chunks, delimiter=delimiter, titles=header.titles, marks=reader.marks)
+    return data_rows(source, header, options)
 
 
 def _skipped(path: Path, name: str, options: FileOptions) -> Iterator[tuple[int, str]]:
@@ -149,6 +152,7 @@ class _Reader:
         self.null_row = delimiter * (len(header.names) - 1) if has_null_rows else None
         self.path, self.name, self.options, self.header = path, name, options, header
         self.padding = f"{delimiter} \t"
+        self.marks, self.may_have_marks, self.searched = Marks(), False, 0  # the last block that was, by its line
         escape = options.escape == "backslash"
         self.parser = CsvParser(
             name, Dialect(delimiter, options.quote, escape, bool(options.skip_spaces), options.common_nulls)
@@ -172,6 +176,8 @@ class _Reader:
             self._refuse_escaped_null(data, line, fields, lines)
         if not self.options.all_data and len(fields) > 1 and count_lines(data) > len(lines):
             self._refuse_stray_quotes(fields, lines)
+        if self.may_have_marks and line > self.searched and self.options.quote.encode() in data:
+            self._find_marks(data, line)
         problems = self._problems(fields)
         if ragged:
             is_ragged = pc.is_in(pa.arange(0, len(lines)), pa.array([row.position for row in ragged]))
@@ -193,6 +199,19 @@ class _Reader:
         if ragged and ragged[-1].width < len(fields) and data.rstrip(b"\r\n").endswith(ragged[-1].text.encode()):
             chunk.short_end = [cell.strip('" ') for cell in ragged[-1].text.split(self.parser.delimiter)]
         return chunk
+
+    def needlessly_quoted(self, text: str) -> pa.Array:
+        return needlessly_quoted(text, self.parser.delimiter, self.options.quote, self.options.common_nulls)
+
+    def _find_marks(self, data: bytes, line: int) -> None:
+        self.searched = line
+        if not may_hold_mark(data, self.options.quote):
+            return
+        quoted = self.needlessly_quoted(data.decode())
+        self.marks.is_export |= bool(needs_mark(quoted).true_count)
+        if len(numbers := quoted.filter(pc.match_substring_regex(quoted, NUMBER))):
+            still_text = zip(self.header.names, self._with_nulls(numbers.to_pylist(), data, line), strict=True)
+            self.marks.columns.update(name for name, values in still_text if pc.is_in(values, numbers).true_count)
 
     def _with_nulls(self, words: Sequence[str], data: bytes, line: int) -> list[pa.Array]:
         """Parses the block again, as only a field without quotes turns into null."""

@@ -71,6 +71,9 @@ class _Guess:
 
     def see(self, chunk: Chunk) -> None:
         values = chunk.columns[self.column]
+        if self.column in self.source.marks.columns:
+            self.seen, self.kinds = True, {}
+            return
         if self._is_plain_whole(values):
             self.digits = max(self.digits, pc.max(pc.binary_length(values)).as_py() or 0)
             self.has_long_whole |= self.digits > 11

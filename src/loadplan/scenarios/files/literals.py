@@ -19,6 +19,7 @@ JSON = pa.json_()  # the type of a column whose cells are JSON already
 JSON_SCALAR = r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?|true|false"
 _T = TypeVar("_T")
 _HEX = re.compile(r"\\x(?:[0-9a-fA-F]{2})*")
+READS_AS_NULL = "would read back as null. Remove nulls here and where the file is read: the format has its own null."
 
 
 class UnwritableError(Exception):
@@ -62,6 +63,11 @@ def null_rows(batch: pa.RecordBatch) -> pa.Array:
 
 def joined(*pieces: pa.Array | str) -> pa.Array:
     return pc.binary_join_element_wise(*pieces, "")
+
+
+def is_text(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
 def as_text(values: pa.Array) -> pa.Array:

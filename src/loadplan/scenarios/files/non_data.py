@@ -284,7 +284,7 @@ class _Detector:
             self.below_total = self._below_last_total(chunk) - reasons.keys() - self.found.keys()
             reasons |= dict.fromkeys(self.below_total, _BELOW_TOTAL)
         self.doubted |= reasons.keys() - self.found.keys()
-        self.doubted -= proven
+        self.doubted -= set() if self.source.marks.is_export else proven
         self._record(chunk, reasons, is_first, is_last)
 
     def _is_trailer(self, row: Cells, misfits: int) -> bool:

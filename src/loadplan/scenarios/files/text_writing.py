@@ -4,7 +4,7 @@ import codecs
 import gzip
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -22,23 +22,31 @@ from loadplan.scenarios.files.dates import percent_codes
 from loadplan.scenarios.files.formulas import guarded
 from loadplan.scenarios.files.literals import (
     JSON_SCALAR,
+    READS_AS_NULL,
     UnwritableError,
     as_json_text,
     as_text,
     each_column,
     header_cells,
+    is_text,
     joined,
     json_objects,
     json_strings,
     null_rows,
     refuse,
 )
+from loadplan.scenarios.files.marks import needs_mark
 from loadplan.scenarios.files.numbers import is_number
 from loadplan.scenarios.files.text import LONGEST_ROW, is_gzip
 
 
 def write_text(
-    schema: pa.Schema, batches: Iterator[pa.RecordBatch], file: IO[bytes], path: Path, options: FileOptions
+    schema: pa.Schema,
+    batches: Iterator[pa.RecordBatch],
+    file: IO[bytes],
+    path: Path,
+    options: FileOptions,
+    marks_text: bool,
 ) -> None:
     is_csv = options.format != "jsonl"
     header = _header(schema.names, options, quote_all=False) if is_csv and options.header else ""
@@ -47,19 +55,18 @@ def write_text(
         target.write(encoder.encode(header))
         for batch in batches:
             if is_csv:
-                fields = each_column(batch, partial(_fields, options=options))
+                fields = each_column(batch, partial(_fields, options=options, marks_text=marks_text))
                 lines = pc.binary_join_element_wise(*fields, options.delimiter or ",")
                 has_empty_row = has_empty_row or _has_empty_row(batch, options)
             else:
-                lines = json_objects(schema.names, each_column(batch, _json))
+                lines = json_objects(schema.names, each_column(batch, partial(_json_cells, nulls=options.common_nulls)))
             too_long = pc.greater(pc.binary_length(lines), LONGEST_ROW)
             refuse(too_long, lines, f"is longer than {LONGEST_ROW >> 20} MB. Write Parquet.")
             text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_py()
-            try:
-                target.write(encoder.encode(f"{text}\n"))
-            except UnicodeEncodeError:
+            if not _survives(text, options.encoding):
                 each_column(batch, lambda values: _check_encoding(_any_text(values), options.encoding))
-                raise UnwritableError(f"{options.encoding} cannot hold a column name. Set encoding to utf-8.") from None
+                raise UnwritableError(f"{options.encoding} cannot hold a column name. Set encoding to utf-8.")
+            target.write(encoder.encode(f"{text}\n"))
     if has_empty_row:
         old, new = (text.encode(options.encoding) for text in (header, _header(schema.names, options, quote_all=True)))
         _replace_start(file, path, len(old), new)
@@ -102,19 +109,32 @@ def _header(names: list[str], options: FileOptions, quote_all: bool) -> str:
     return (options.delimiter or ",").join(header_cells(names, cell)) + "\n"
 
 
+def _survives(text: str, encoding: str) -> bool:
+    """Some encodings write one character as another, as Shift JIS writes the yen sign as a backslash."""
+    try:
+        return encoding == "utf-8" or text.encode(encoding).decode(encoding) == text
+    except UnicodeError:
+        return False
+
+
 def _check_encoding(text: pa.Array, encoding: str) -> None:
     for at, value in enumerate(text.to_pylist()):
-        try:
-            (value or "").encode(encoding)
-        except UnicodeEncodeError as error:
-            reason = f"{shown(value)}: {encoding} cannot hold {shown(value[error.start])}. Set encoding to utf-8."
-            raise UnwritableError(reason, at) from None
+        if value and not _survives(value, encoding):
+            lost = next((each for each in value if not _survives(each, encoding)), value)
+            raise UnwritableError(f"{shown(value)}: {encoding} cannot hold {shown(lost)}. Set encoding to utf-8.", at)
 
 
 def _any_text(values: pa.Array) -> pa.Array:
     if not is_mixed(values.type):
         return as_text(values)
     return pc.coalesce(pa.nulls(len(values), pa.string()), *map(as_text, parts_of(values).values()))
+
+
+def _json_cells(values: pa.Array, nulls: Sequence[str]) -> pa.Array:
+    cells = _json(values)
+    if nulls:
+        refuse(pc.is_in(cells, json_strings(pa.array(nulls))), _any_text(values), READS_AS_NULL)
+    return cells
 
 
 def _json(values: pa.Array) -> pa.Array:
@@ -127,17 +147,17 @@ def _json(values: pa.Array) -> pa.Array:
     return pc.coalesce(pa.nulls(len(values), pa.string()), *cells)
 
 
-def _mixed_fields(values: pa.Array, options: FileOptions) -> pa.Array:
+def _mixed_fields(values: pa.Array, options: FileOptions, marks_text: bool) -> pa.Array:
     found = None
     for name, part in parts_of(values).items():
-        own = _fields(part, options, are_digits=name == DIGITS)
+        own = _fields(part, options, marks_text, are_digits=name == DIGITS)
         found = own if found is None else pc.if_else(part.is_valid(), own, found)
     return _fields(pa.nulls(len(values), pa.string()), options) if found is None else found
 
 
-def _fields(values: pa.Array, options: FileOptions, are_digits: bool = False) -> pa.Array:
+def _fields(values: pa.Array, options: FileOptions, marks_text: bool = False, are_digits: bool = False) -> pa.Array:
     if is_mixed(values.type):
-        return _mixed_fields(values, options)
+        return _mixed_fields(values, options, marks_text)
     kind, text, quote = pa.float64() if are_digits else values.type, as_text(values), options.quote
     if is_number(kind):
         text = pc.replace_substring(text, ".", ",") if options.decimal == "," else text
@@ -158,6 +178,8 @@ def _fields(values: pa.Array, options: FileOptions, are_digits: bool = False) ->
     if pa.types.is_string(kind):
         risky = pc.or_(risky, pc.starts_with(text, "\ufeff"))  # or the file's first would read as a byte-order mark
         risky = pc.or_(risky, pc.starts_with(text, " ")) if options.skip_spaces or quote else risky
+    if marks_text and quote and is_text(kind):
+        risky = pc.or_(risky, needs_mark(text))
     if risky.true_count:
         refuse(pc.match_substring(text, "\0"), text, "holds a NUL, which CSV cannot. Write JSON Lines or Parquet.")
         if not quote:

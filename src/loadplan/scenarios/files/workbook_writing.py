@@ -1,7 +1,8 @@
 """Writes an Excel workbook, a row at a time."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import IO, Any
 
 import pyarrow as pa
@@ -10,10 +11,19 @@ import pyarrow.compute as pc
 from loadplan.databases.bulk import mixed
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files.columns import shown
-from loadplan.scenarios.files.literals import UnwritableError, as_text, each_column, header_cells, null_rows
+from loadplan.scenarios.files.literals import (
+    READS_AS_NULL,
+    UnwritableError,
+    as_text,
+    each_column,
+    header_cells,
+    is_text,
+    null_rows,
+    refuse,
+)
 from loadplan.scenarios.files.number_formats import DIGITS
 from loadplan.scenarios.files.numbers import is_number
-from loadplan.scenarios.files.workbooks import NULL_ROW_FORMAT
+from loadplan.scenarios.files.workbooks import NULL_ROW_FORMAT, TEXT_FORMAT, MarkedText
 
 _ROWS, _COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767
 _NEEDS_ESCAPE = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
@@ -36,6 +46,8 @@ def write_workbook(schema: pa.Schema, batches: Iterator[pa.RecordBatch], file: I
             return value
         text = WriteOnlyCell(sheet, value)
         text.data_type = "s"  # or =1+1 would be a formula
+        if isinstance(value, MarkedText):
+            text.number_format = TEXT_FORMAT
         return text
 
     def null_cell() -> Any:
@@ -46,24 +58,28 @@ def write_workbook(schema: pa.Schema, batches: Iterator[pa.RecordBatch], file: I
     rows = int(options.header)
     try:
         if options.header:
-            sheet.append([cell(name) for [name] in header_cells(schema.names, _sheet_values)])
+            sheet.append([cell(str(name)) for [name] in header_cells(schema.names, _sheet_values)])
         for batch in batches:
             if rows + len(batch) > _ROWS:
                 raise UnwritableError(f"a sheet holds {_ROWS:,} rows. Write CSV or Parquet.", _ROWS - rows)
             rows += len(batch)
-            for is_null, *row in zip(null_rows(batch).to_pylist(), *each_column(batch, _sheet_values), strict=True):
+            columns = each_column(batch, partial(_sheet_values, nulls=options.common_nulls))
+            for is_null, *row in zip(null_rows(batch).to_pylist(), *columns, strict=True):
                 sheet.append([null_cell()] if is_null else [cell(value) for value in row])
     finally:
         book.save(file)  # also removes openpyxl's own temporary file
 
 
-def _sheet_values(values: pa.Array, are_digits: bool = False) -> list[Any]:
+def _sheet_values(values: pa.Array, nulls: Sequence[str] = (), are_digits: bool = False) -> list[Any]:
     """Excel's own numbers and dates where they hold the value exactly, and text elsewhere."""
     if mixed.is_mixed(values.type):
-        parts = (_sheet_values(part, name == mixed.DIGITS) for name, part in mixed.parts_of(values).items())
+        parts = (_sheet_values(part, nulls, name == mixed.DIGITS) for name, part in mixed.parts_of(values).items())
         rows = zip([None] * len(values), *parts, strict=True)
         return [next((each for each in row if each is not None), None) for row in rows]
     kind, text = values.type, as_text(values)
+    if nulls:
+        in_cell = pc.replace_substring_regex(text, r"^(-?\d+)(?:\.0+|(\.\d*[1-9])0+)$", r"\1\2")
+        refuse(pc.is_in(in_cell if are_digits or is_number(kind) else text, pa.array(nulls)), text, READS_AS_NULL)
     if are_digits:
         values = text.cast(pa.float64())
     if is_number(values.type):
@@ -76,7 +92,8 @@ def _sheet_values(values: pa.Array, are_digits: bool = False) -> list[Any]:
     elif pa.types.is_boolean(kind):
         return list(values.to_pylist())
     else:
-        return [each and _escaped(each, at) for at, each in enumerate(text.to_pylist())]
+        cell = MarkedText if is_text(kind) else str
+        return [each and cell(_escaped(each, at)) for at, each in enumerate(text.to_pylist())]
     native = pc.if_else(exact, values, pa.scalar(None, values.type)).to_pylist()
     return [spelled if value is None else value for value, spelled in zip(native, text.to_pylist(), strict=True)]
 

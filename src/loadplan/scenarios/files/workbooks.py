@@ -11,7 +11,7 @@ from typing import Any
 from loadplan.model.errors import some, unknown
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files.cells import Record, Stored, gathered
-from loadplan.scenarios.files.columns import FileError, Source, column_nulls
+from loadplan.scenarios.files.columns import FileError, Marks, Source, column_nulls
 from loadplan.scenarios.files.headers import SAMPLE_ROWS, Row, find_header, unnamed
 from loadplan.scenarios.files.merged_cells import MergedCells
 from loadplan.scenarios.files.non_data import data_rows
@@ -19,11 +19,16 @@ from loadplan.scenarios.files.number_formats import Unusable, moment_text, numbe
 from loadplan.scenarios.files.skipping import refuse_skipped_table
 
 NULL_ROW_FORMAT = "General;\\-General;General;@"  # shows what General shows, and tells a row of nulls from a gap
+TEXT_FORMAT = "General;\\-General;0;@"  # marks exported text. Other programs put numbers under Excel's own, @.
 _ESCAPE = re.compile("_x(00[01][0-9A-Fa-f]|005F|FFF[EF])_")
 
 
 class _Null(str):
     """An empty cell that keeps its row."""
+
+
+class MarkedText(str):
+    """A cell that an export has marked as text."""
 
 
 def open_workbook(path: Path, name: str, options: FileOptions, known: Collection[str]) -> Source:
@@ -42,7 +47,7 @@ def open_workbook(path: Path, name: str, options: FileOptions, known: Collection
     refuse_skipped_table(sample[:skip], sample[skip:], name, options, known)
     header = find_header(sample[skip:], name, options, known)
     names = [each for each in header.names if each]
-    own_nulls = column_nulls(options)
+    own_nulls, marks = column_nulls(options), Marks()
 
     def records() -> Iterator[Record]:
         for line, row in rows(header.data_line):
@@ -59,10 +64,14 @@ def open_workbook(path: Path, name: str, options: FileOptions, known: Collection
                     problem = problem or f"{header.names[at]}: the cell holds {cell}"
                 else:
                     cells[header.names[at]] = cell
+                    if isinstance(cell, MarkedText):
+                        marks.columns.add(header.names[at])
+                        marks.is_export = True
             if cells or problem:
                 yield Record(line, cells, problem)
 
-    return data_rows(Source(name, names, lambda: gathered(records(), names), titles=header.titles), header, options)
+    source = Source(name, names, lambda: gathered(records(), names), titles=header.titles, marks=marks)
+    return data_rows(source, header, options)
 
 
 def _rows(path: Path, name: str, wanted: str | None, data_line: int | None) -> Iterator[tuple[int, list[str | None]]]:
@@ -117,7 +126,10 @@ def _text(cell: Any, formula: bool) -> str | None:
             return ""
         return _Null() if cell.number_format == NULL_ROW_FORMAT and cell.column == 1 else None
     if isinstance(value, str):
-        return Unusable(value) if cell.data_type == "e" else _ESCAPE.sub(lambda code: chr(int(code[1], 16)), value)
+        if cell.data_type == "e":
+            return Unusable(value)
+        text = _ESCAPE.sub(lambda code: chr(int(code[1], 16)), value)
+        return MarkedText(text) if cell.number_format == TEXT_FORMAT else text
     if isinstance(value, bool):
         return Stored(str(value).lower())
     if isinstance(value, int | float):

@@ -21,8 +21,8 @@ _ROWS = 20_000
 _GROUP_BYTES = 32 << 20
 
 
-def write_file(reader: pa.RecordBatchReader, path: Path, options: FileOptions) -> int:
-    """Returns the number of rows."""
+def write_file(reader: pa.RecordBatchReader, path: Path, options: FileOptions, marks_text: bool = False) -> int:
+    """Returns the number of rows. `marks_text` is for text that is known to be such, unlike a copied CSV field."""
     options = settled(options, path, path.name)
     if isinstance(options.nulls, dict):
         raise FileError(f"{path.name}: a file is written with one word for null. Set nulls to a list, such as [NULL].")
@@ -50,7 +50,7 @@ def write_file(reader: pa.RecordBatchReader, path: Path, options: FileOptions) -
                 elif options.format == "excel":
                     write_workbook(schema, batches(), file, options)
                 else:
-                    write_text(schema, batches(), file, path, options)
+                    write_text(schema, batches(), file, path, options, marks_text)
                 file.flush()
                 os.fsync(file.fileno())
             temporary.replace(path)

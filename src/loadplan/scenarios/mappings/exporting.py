@@ -40,7 +40,8 @@ def export(mapping: FileMapping, executor: "Executor", session: Session) -> Outc
             batches = watched(reader, session)
             if mapping.needs_rows:
                 batches = not_empty(batches, session, mapping.target.path)
-            rows = write_file(pa.RecordBatchReader.from_batches(reader.schema, batches), path, mapping.target.options)
+            reader = pa.RecordBatchReader.from_batches(reader.schema, batches)
+            rows = write_file(reader, path, mapping.target.options, marks_text=not isinstance(source, File))
     except DatabaseError:
         if session.cancelled:
             raise CancelledError from None
@@ -71,7 +72,18 @@ def _query_rows(port: Source, sql: str, target: File, path: Path) -> pa.RecordBa
     columns = port.describe(sql) if isinstance(port, Port) and written == "jsonl" else None
     port.forbid_writes()
     reader = (for_parquet if written == "parquet" else for_cells)(port.read(sql))
+    if zone := target.options.timezone:
+        reader = _in_zone(reader, zone)
     return _with_nested_json(reader, columns) if columns else reader
+
+
+def _in_zone(reader: pa.RecordBatchReader, zone: str) -> pa.RecordBatchReader:
+    """Timestamps that have a zone keep their instant, and are written with this zone's offset."""
+    schema = pa.schema(
+        each.with_type(pa.timestamp(each.type.unit, zone)) if getattr(each.type, "tz", None) else each
+        for each in reader.schema
+    )
+    return pa.RecordBatchReader.from_batches(schema, (batch.cast(schema) for batch in reader))
 
 
 def _with_nested_json(reader: pa.RecordBatchReader, columns: list[Column]) -> pa.RecordBatchReader:

@@ -141,7 +141,7 @@ class _Loader:
             refuse_shifted_instants(reader.schema, targets, source, self.port)
             kinds = types.of_query(reader.schema, values.suggestion, self.port.takes_mixed)
             kinds |= query_kinds(reader.schema, targets)
-            rows = converted(values.reader, kinds, types.remembered)
+            rows = converted(values.reader, kinds, types.remembered, types.key_columns())
             # Into a column of its own type, a mixed value needs no conversion.
             is_unconverted = kinds.keys() <= set(reader.schema.names) and all(
                 field.type == kinds.get(field.name, field.type) or is_mixed(field.type) for field in reader.schema

@@ -21,6 +21,7 @@ from loadplan.scenarios.mappings.type_names import name_of
 # A query's text follows no local convention, and no other row may settle one.
 PLAIN = FileOptions(decimal=".", date_format="YYYY-MM-DD")
 _NUMBER = r" *[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf|infinity)) *"
+_CODE = r"^ *(?:[-+]?0\d+|\+\d{7,}|-?\d+[eE]\d+) *$"  # 007, a phone number, 12E3
 _QUOTIENT_PLACES = range(16, 21)  # PostgreSQL gives a quotient these, depending on its size
 _IN_PARQUET = pa.decimal128(38, _QUOTIENT_PLACES[-1])
 _WHOLE_IN_A_FLOAT = 2**53
@@ -43,6 +44,7 @@ def _part_as(name: str, part: pa.Array, kind: pa.DataType) -> pa.Array:
         part = _spelled(part)
     if name != DIGITS and part.type == pa.string() and is_number(kind):
         part = matching(part, _NUMBER)  # a file's 1,234 would be a number
+        part = pc.if_else(pc.match_substring_regex(part, _CODE), NULL, part)
     if part.type == pa.string() and pa.types.is_timestamp(kind):
         is_zoned = pc.match_substring_regex(part, rf":[\d.]+ ?{dates.ZONE}\s*$")
         part = pc.if_else(pc.equal(is_zoned, bool(kind.tz)), part, NULL)
@@ -62,13 +64,23 @@ def as_text_values(values: pa.Array) -> pa.Array:
     return _as(values, pa.string()) if is_mixed(values.type) else values
 
 
-def settled_values(values: pa.Array, name: str, kind: pa.DataType) -> tuple[pa.Array, pa.Array | None]:
+def settled_values(values: pa.Array, name: str, kind: pa.DataType, is_key: bool) -> tuple[pa.Array, pa.Array | None]:
     """The values in that type, and the reasons for those that do not fit."""
     fitted = values if values.type == kind else _as(values, kind)
+    if is_key and kind == pa.string() and declared_kind(values.type) in (None, pa.binary()):
+        return fitted, _whole_reals(values, name)
     if fitted.null_count == values.null_count:
         return fitted, None
     text = pc.utf8_slice_codeunits(pc.if_else(fitted.is_null(), _as(values, pa.string()), NULL), 0, 200)
     return fitted, joined(f"{name}: '", text, f"' does not fit {name_of(kind) or kind}")
+
+
+def _whole_reals(values: pa.Array, name: str) -> pa.Array | None:
+    """Reasons for keys such as 1.0. SQLite takes it for the key 1, but as text they would be two."""
+    if (reals := parts_of(values).get("real")) is None:
+        return None
+    whole = matching(_spelled(reals), r"-?\d+\.0")
+    return joined(f"{name}: ", whole, f" would be another key as text than its whole number. Cast {name} in the query")
 
 
 def _as_declared(values: pa.Array) -> pa.Array | None:

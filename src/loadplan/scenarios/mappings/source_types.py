@@ -311,6 +311,10 @@ class SourceTypes:
             return None
         return name if self._is_guessed(name) or _has_fractions(self._own_type(name)) else None
 
+    def key_columns(self) -> set[str]:
+        """The source columns that go into the key as they are."""
+        return {name for name in self._names if self._key.intersection(self._copies(name))}
+
     def save(self) -> None:
         if self._decided:
             self._target.state.put(_ENTRY, self._stored | self._decided)

@@ -109,7 +109,7 @@ def open_query(source: Source, sql: str, session: Session) -> pa.RecordBatchRead
 
 
 def converted(
-    reader: pa.RecordBatchReader, kinds: Mapping[str, pa.DataType], remembered: Collection[str]
+    reader: pa.RecordBatchReader, kinds: Mapping[str, pa.DataType], remembered: Collection[str], keys: Collection[str]
 ) -> pa.RecordBatchReader:
     """A query's rows with those columns. One that the query lacks is null."""
     schema = pa.schema([*kinds.items(), *map(reader.schema.field, ORIGIN)])
@@ -122,7 +122,7 @@ def converted(
         columns, problems = {name: batch[name] for name in names}, None
         for name in names:
             if is_mixed(batch[name].type):
-                columns[name], reasons = settled_values(batch[name], name, kinds[name])
+                columns[name], reasons = settled_values(batch[name], name, kinds[name], name in keys)
                 if reasons is not None:
                     reasons = joined(reasons, REMEMBERED) if name in remembered else reasons
                     problems = (
