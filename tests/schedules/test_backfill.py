@@ -189,9 +189,22 @@ def test_dates_that_a_schedule_has_yet_to_fire_are_left_to_it(bench):
     days = bench.project.backfill("p", past, future, variables={"region": "US"}).days
     assert (days[0].action, days[-1].action, state(bench)) == ("run", "leave", "done")
     assert str(future) not in loaded(bench)
-    assert bench.project.backfill("p", future, future, dry_run=True).days[0].action == "run"  # other values
+    with pytest.raises(RefusedError, match="is in the future"):
+        bench.project.backfill("p", past, future)  # other values
     bench.project.disable("p", schedule=1)
-    assert bench.project.backfill("p", future, future, schedule=1, dry_run=True).days[0].action == "run"
+    with pytest.raises(RefusedError, match="is in the future"):
+        bench.project.backfill("p", future, future, schedule=1)
+    assert (len(bench.project.backfills()), [line for line in bench.lines() if "EU" in line]) == (1, [])
+
+
+def test_a_schedule_does_not_repeat_a_shell_step_that_a_backfill_has_run(bench, driver):
+    today = datetime.now(UTC).date()
+    bench.plan(PLAN.partition("schedules")[0])
+    bench.project.backfill("p", today, today)
+    bench.plan(PLAN.replace("weekly: [mon, wed], variables: {region: US}", "daily: '23:59', timezone: UTC"))
+    driver.start(f"{today} 23:58")
+    driver.go_to(f"{today} 23:59")
+    assert (driver.settle(), loaded(bench)) == ([(str(today), "refused")], [str(today)])
 
 
 def test_a_scheduler_does_not_make_up_what_a_backfill_has_loaded(bench, driver):

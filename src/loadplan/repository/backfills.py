@@ -130,6 +130,13 @@ class Backfills(Scoped):
     def dates(self, backfill: Backfill) -> list[BackfillDate]:
         return [BackfillDate(*row) for row in self._rows("backfill_dates", id=backfill.id)]
 
+    def date(self, backfill: Backfill, load_date: str) -> BackfillDate | None:
+        return next((BackfillDate(*row) for row in self._rows("backfill_date", id=backfill.id, day=load_date)), None)
+
+    def days_after(self, plan: str, backfill: Backfill, load_date: str) -> list[str]:
+        """Those for which the plan has an instance in the backfill's context."""
+        return [day for (day,) in self._rows("days_after", plan=plan, context=backfill.context or "", day=load_date)]
+
     def count_dates(self, backfill: Backfill) -> tuple[int, int, int]:
         """All, the loaded ones, and those left to a schedule."""
         total, loaded, left = self._rows("count_backfill_dates", id=backfill.id)[0]

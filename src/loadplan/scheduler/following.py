@@ -17,7 +17,7 @@ from loadplan.model.recurrence import allows, fires_often
 from loadplan.model.redaction import redacted_error
 from loadplan.model.schedules import Schedule
 from loadplan.model.topology import UnsetEnvError
-from loadplan.operations.backfills.dates import backfilled_by
+from loadplan.operations.backfills.dates import backfilled_by, repeated_backfill
 from loadplan.operations.reports import RunReport
 from loadplan.operations.runs.admission import UnfinishedError, needs_a_person
 from loadplan.operations.runs.detaching import start_detached
@@ -103,6 +103,9 @@ class Follower:
                 return self._miss(fire)
             if before and _waits_for(before, fire, schedule, now):
                 return False
+            reason = repeated_backfill(self.board.workspace, fire, schedule)
+            if reason and not self._shares_date(fire, schedule):
+                return self._refuse(fire, reason)
         stands_in = self.board.stands_in(schedule, fire.context)
         if stands_in and now < self._noticed.setdefault(fire.key, now) + STAND_IN_SECONDS:
             return False

@@ -14,10 +14,10 @@ from loadplan.model.recurrence import fire_dates
 from loadplan.model.topology import ENV, UnsetEnvError
 from loadplan.model.variables import BUILT_IN
 from loadplan.operations.backfills.alerts import add_alert
-from loadplan.operations.backfills.dates import decide, rival_schedules
+from loadplan.operations.backfills.dates import decide, rival_schedules, today
 from loadplan.operations.backfills.driver import Driver, ownership
 from loadplan.operations.backfills.other_plans import former_names
-from loadplan.operations.backfills.partial_loads import PartialLoads
+from loadplan.operations.backfills.reloads import Reloads
 from loadplan.operations.backfills.reports import BackfillDay, BackfillReport
 from loadplan.operations.backfills.status import backfills_of, day_report, find, report
 from loadplan.operations.runs.dated_steps import DatedSteps
@@ -231,9 +231,13 @@ def _read(
         start=time.time(),
     )
 
+    known = next((each.id for each in backfills_of(workspace).open() if _identity(each) == _identity(wanted)), 0)
+    parts = Reloads(workspace, replace(wanted, id=known), lambda: first_run)
+
     def preview() -> list[BackfillDay]:
         schedules = rival_schedules(workspace, wanted)
-        parts = PartialLoads(workspace, wanted, lambda: first_run)
         return [day_report(decide(parts, str(day), schedules)) for day in days]
 
+    if last > today([]) or parts.overwrite:  # a wrong range is refused before any of it is stored or loaded
+        preview()
     return wanted, list(map(str, days)), preview

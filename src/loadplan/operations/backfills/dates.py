@@ -3,18 +3,21 @@
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 
 from msgspec.structs import replace
 
 from loadplan.compiler.compiler import switched_on
+from loadplan.model.errors import RefusedError
 from loadplan.model.recurrence import fire_times, is_open, moment_of, wall_of
 from loadplan.model.schedules import DAY, Schedule
 from loadplan.model.states import RunStatus
 from loadplan.model.values import canonical
 from loadplan.operations.backfills.lost_dates import DatabaseBusyError, LostDates
 from loadplan.operations.backfills.other_plans import included_plans, plans_run_by
-from loadplan.operations.backfills.partial_loads import PartialLoads, is_in_own_database, may_double, omitted_steps
+from loadplan.operations.backfills.partial_loads import is_in_own_database, may_double, omitted_steps
+from loadplan.operations.backfills.reloads import Reloads
+from loadplan.operations.backfills.repetition import only_prints
 from loadplan.operations.backfills.status import backfills_of
 from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.schedules.loaded import counts_for_date, instances_of_date
@@ -27,14 +30,27 @@ from loadplan.repository.fires import Fire, Fires
 from loadplan.repository.records import Instance
 
 
-def decide(parts: PartialLoads, day: str, schedules: list[Schedule], new: int | None = None) -> BackfillDate:
+def decide(parts: Reloads, day: str, schedules: list[Schedule], new: int | None = None) -> BackfillDate:
     """`schedules` are those that do the backfill's work. `new` is its own instance, which has no run yet."""
     try:
         entry = _decide(parts, day, schedules, new)
         if entry.action in ("run", "restart") and not _has_ever_succeeded(parts.workspace, parts.backfill, day, new):
             entry = parts.by_marks(entry)
         if entry.action == "run":
-            return parts.by_steps(day, new) or entry
+            entry = parts.by_steps(day, new) or entry
+        if entry.action in ("skip", "partial") and not parts.has_finished(entry):
+            if parts.is_repeatable and not _later_load(parts, day):
+                entry = BackfillDate(day, "run")
+            elif entry.action == "skip":
+                entry = parts.if_outdated(entry)
+        if entry.action == "run" and day > today(schedules):
+            if schedules:
+                return BackfillDate(day, "leave")
+            raise RefusedError(
+                f"{day} is in the future, and would count as loaded before its rows exist. Use --to {today([])}."
+            )
+        if entry.action == "run":
+            _refuse_overwrite(parts, day)
         if entry.action == "skip" and entry.instance_id:
             parts.refuse_unmarked_date(day, entry.instance_id)
     except DatabaseBusyError as busy:
@@ -42,7 +58,40 @@ def decide(parts: PartialLoads, day: str, schedules: list[Schedule], new: int | 
     return entry
 
 
-def _decide(parts: PartialLoads, day: str, schedules: list[Schedule], new: int | None) -> BackfillDate:
+def today(schedules: list[Schedule]) -> str:
+    """The latest date that has begun here, in UTC, or in a schedule's zone."""
+    zoned = (wall_of(time.time(), each.timing.zone).date() for each in schedules)
+    return str(max(date.today(), datetime.now(UTC).date(), *zoned))
+
+
+def _later_load(parts: Reloads, day: str) -> str | None:
+    """The last loaded date whose rows a run for `day` would change, and that the backfill would not load again."""
+    if not parts.overwrite:
+        return None
+    workspace, backfill = parts.workspace, parts.backfill
+    after = backfill.last if parts.is_repeatable else day
+    days = {each for name in _names(backfill) for each in backfills_of(workspace).days_after(name, backfill, after)}
+    loads = (earlier_load(workspace, backfill, each, lost=parts.lost) for each in sorted(days, reverse=True))
+    return next((each.load_date for each in loads if each and each.action == "skip"), None)
+
+
+def _refuse_overwrite(parts: Reloads, day: str) -> None:
+    if not (parts.overwrite and (later := _later_load(parts, day))):
+        return
+    loader, table = parts.overwrite
+    fix = f"Use --to {later}, so that the later dates are loaded again."
+    if parts.unsafe:
+        fix = (
+            f"That date cannot be loaded again, as {min(each.name for each in parts.unsafe)} is not safe to repeat. "
+            f"Disable {loader.name} during the backfill, and then run it alone for each date up to {later}."
+        )
+    raise RefusedError(
+        f"{loader.step.place}: {table} has been loaded for {later}, and {loader.name} would overwrite or delete "
+        f"those rows when it runs for {day}. {fix}"
+    )
+
+
+def _decide(parts: Reloads, day: str, schedules: list[Schedule], new: int | None) -> BackfillDate:
     workspace, backfill = parts.workspace, parts.backfill
     begun = earlier_load(workspace, backfill, day, new)
     if begun and begun.action != "wait":
@@ -217,6 +266,20 @@ def backfilled_by(workspace: Workspace, fire: Fire, schedule: Schedule) -> int |
     """The instance that a backfill has started in place of a fire time, which no scheduler had recorded by then."""
     found = backfills_of(workspace).started_since(fire.plan, fire.context, fire.load_date, fire.at)
     return next((instance for backfill, instance in found if _does_work_of(schedule, backfill.arguments)), None)
+
+
+def repeated_backfill(workspace: Workspace, fire: Fire, schedule: Schedule) -> str | None:
+    """Why a fire time must not follow a backfill of its date. Steps whose tables can be seen have marks for that."""
+    for backfill, number in backfills_of(workspace).started_since(fire.plan, fire.context, fire.load_date, 0):
+        instance = workspace.repository.instance(number) if _does_work_of(schedule, backfill.arguments) else None
+        workload = WorkloadReader(workspace).of_instance(instance) if instance else None
+        for loader in workload.finished if workload else ():
+            if (loader.effect.is_unseen or loader.step.writes) and not only_prints(loader):
+                return (
+                    f"backfill {backfill.id} has run {loader.name} for {fire.load_date}, in instance {number}, so this "
+                    f"run could double its rows. If some are missing, run it with --var load_date={fire.load_date}."
+                )
+    return None
 
 
 def _has_yet_to_fire(workspace: Workspace, backfill: Backfill, schedule: Schedule, load_date: str) -> bool:

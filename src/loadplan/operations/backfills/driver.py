@@ -20,7 +20,7 @@ from loadplan.model.topology import UnsetEnvError, expand_env
 from loadplan.operations.backfills.alerts import add_alert
 from loadplan.operations.backfills.dates import decide, earlier_load, rival_schedules
 from loadplan.operations.backfills.lost_dates import DatabaseBusyError, LostDates
-from loadplan.operations.backfills.partial_loads import PartialLoads
+from loadplan.operations.backfills.reloads import Reloads
 from loadplan.operations.backfills.reports import BackfillDay
 from loadplan.operations.backfills.status import backfills_of, day_report, find
 from loadplan.operations.history.status import status
@@ -158,7 +158,7 @@ class Driver:
         if not entry or entry.action == "restart":
             self._move(workspace, load_date=day, instance_id=entry.instance_id if entry else None)
             self._schedules = rival_schedules(workspace, self.backfill)  # anew, as they may have been edited
-        parts = PartialLoads(workspace, self.backfill, partial(self._new_run, workspace, day))
+        parts = Reloads(workspace, self.backfill, partial(self._new_run, workspace, day))
         entry = decide(parts, day, self._schedules)
         self._advice |= parts.advice
         if entry.action == "wait":
@@ -202,7 +202,7 @@ class Driver:
             agent=arguments.agent,
         )
 
-    def _start(self, parts: PartialLoads, entry: BackfillDate) -> BackfillDate:
+    def _start(self, parts: Reloads, entry: BackfillDate) -> BackfillDate:
         workspace, day, arguments, secrets = parts.workspace, entry.load_date, self.backfill.arguments, self._secrets()
         request: NewRun | Restart = self._new_run(workspace, day)
         if instance := workspace.repository.instance(entry.instance_id):
@@ -250,7 +250,7 @@ class Driver:
                 f"the process of instance {number}, for {day}, has died again. Type 'loadplan restart {number}'."
             )
 
-    def _claim(self, parts: PartialLoads, entry: BackfillDate, run: Run) -> None:
+    def _claim(self, parts: Reloads, entry: BackfillDate, run: Run) -> None:
         """In the transaction that registers the run, before the run itself is stored."""
         new = run.instance_id if entry.action == "run" else None
         holds = decide(parts, entry.load_date, self._schedules, new) == entry

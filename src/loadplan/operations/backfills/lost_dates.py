@@ -1,10 +1,12 @@
 """Whether the databases have a load date. They may have lost one that the repository has on record, or the reverse."""
 
+from collections.abc import Callable
 from contextlib import closing
 from datetime import date
-from typing import Literal
+from functools import partial
+from typing import Literal, TypeVar
 
-from loadplan.databases.base import DatabaseError, Impatient
+from loadplan.databases.base import Database, DatabaseError, Impatient, Watcher
 from loadplan.databases.folder import connecting_in
 from loadplan.databases.marks import read_marks
 from loadplan.databases.pool import Pool
@@ -12,8 +14,7 @@ from loadplan.model.errors import RefusedError
 from loadplan.model.secrets import Secrets
 from loadplan.model.topology import Connection, Topology, UnresolvedError
 from loadplan.operations.backfills.status import backfills_of
-from loadplan.operations.runs.load_marks import STEP_DATES, LoadedDates, Presence, series_of_origin
-from loadplan.operations.runs.step_marks import StepMarks
+from loadplan.operations.runs.load_marks import LoadedDates, Presence, series_of_origin
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.backfills import BackfillArguments
 from loadplan.repository.databases import DatesMark, RunDatabases
@@ -21,6 +22,7 @@ from loadplan.repository.databases import DatesMark, RunDatabases
 PATIENCE_SECONDS = 10  # for a file that no run has locked
 
 Extent = Literal["whole", "part", "none"]
+_T = TypeVar("_T")
 
 
 class DatabaseBusyError(Exception):
@@ -80,22 +82,18 @@ class LostDates:
         except UnresolvedError:  # the project no longer has it
             return None
 
-    def of_steps(self, connection: Connection, day: str) -> StepMarks:
-        return StepMarks(connection, self._rows(connection, STEP_DATES, day))
-
     def _read(self, connection: Connection, series: str, day: str) -> LoadedDates:
-        return LoadedDates(series, self._rows(connection, series, day))
+        if (connection, series) not in self._marks:
+            self._marks[connection, series] = self.ask(connection, day, partial(read_marks, prefixes=[series]))
+        return LoadedDates(series, self._marks[connection, series])
 
-    def _rows(self, connection: Connection, prefix: str, day: str) -> dict[str, str]:
-        if (connection, prefix) not in self._marks:
-            live = self.workspace.repository.live_runs() if connection.path else []
-            watcher = Impatient(0 if live else PATIENCE_SECONDS)
-            try:
-                with connecting_in(self.workspace.folder, connection), closing(Pool()) as pool:
-                    self._marks[connection, prefix] = read_marks(pool[connection], watcher, [prefix])
-            except DatabaseError as error:
-                if live:
-                    raise DatabaseBusyError(live[0].instance_id) from None
-                cause = Secrets(connection.secrets).mask(str(error))
-                raise RefusedError(f"cannot tell whether '{connection.name}' has {day}: {cause}") from None
-        return self._marks[connection, prefix]
+    def ask(self, connection: Connection, day: str, question: Callable[[Database, Watcher], _T]) -> _T:
+        live = self.workspace.repository.live_runs() if connection.path else []
+        try:
+            with connecting_in(self.workspace.folder, connection), closing(Pool()) as pool:
+                return question(pool[connection], Impatient(0 if live else PATIENCE_SECONDS))
+        except DatabaseError as error:
+            if live:
+                raise DatabaseBusyError(live[0].instance_id) from None
+            cause = Secrets(connection.secrets).mask(str(error))
+            raise RefusedError(f"cannot tell whether '{connection.name}' has {day}: {cause}") from None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,6 +11,7 @@ from loadplan.compiler.lineage.names import Key
 from loadplan.model.errors import RefusedError, some
 from loadplan.model.states import MARKABLE, SWITCHED_OFF
 from loadplan.operations.backfills.lost_dates import LostDates
+from loadplan.operations.backfills.repetition import only_prints
 from loadplan.operations.backfills.status import backfills_of
 from loadplan.operations.runs.commands import choices, run_command
 from loadplan.operations.runs.database_identity import shares_database
@@ -19,7 +20,7 @@ from loadplan.operations.runs.former_projects import code_run_by
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.requests import NewRun
 from loadplan.operations.runs.running import prepare
-from loadplan.operations.runs.step_marks import StepMarks
+from loadplan.operations.runs.step_marks import StepMarks, read_step_marks
 from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.operations.schedules.loaded import counts_for_date
@@ -64,6 +65,7 @@ class PartialLoads:
         self.reader = WorkloadReader(workspace)
         self.lost = LostDates(workspace, backfill.context)
         self.advice: dict[str, str] = {}  # for each date that it has found to be loaded in part
+        self._step_marks: list[StepMarks] | None = None
 
     @cached_property
     def _launch(self) -> Launch:
@@ -78,8 +80,11 @@ class PartialLoads:
         return [each for each in DatedSteps(self._plan).dated() if each.loader.name in self._plan.open_steps]
 
     def _marks(self, day: str) -> list[StepMarks]:
-        targets = self._launch.targets if self._dated else []
-        return [self.lost.of_steps(target.connection, day) for target in targets if target.takes_marks]
+        if self._step_marks is None:
+            targets = self._launch.targets if self._dated else []
+            read = partial(read_step_marks, self.workspace, self._launch, self._dated, stores=False)
+            self._step_marks = [self.lost.ask(each.connection, day, read) for each in targets if each.takes_marks]
+        return self._step_marks
 
     def _marked(self, day: str) -> set[Loader]:
         """The loaders that the databases say have run for the date."""
@@ -278,7 +283,7 @@ class PartialLoads:
         """The wanted loaders that have not run whole, and those that ran before their sources were filled."""
         missing: list[Loader] = []
         filled: dict[Key, float] = {}  # by which session
-        for loader in self._plan.remaining:
+        for loader in (each for each in self._plan.remaining if not only_prints(each)):
             load = loads.get(loader)
             session = load.session if load else 0.0
             is_early = bool(session) and any(filled.get(table, 0) > session for table in loader.effect.sources)

@@ -14,6 +14,8 @@ class DatedStep(NamedTuple):
     loader: Loader
     tables: dict[Key, tuple[str, str]]  # for each that keeps its rows: digests of the work, by its code and by its file
     doubled: list[Key]  # those that a second run would append the same rows to
+    chain: list[Loader]  # the steps that fill its staging tables, and then itself
+    day: str | None = None  # of its rows, if an earlier run has staged them
 
 
 def date_variables(tree: Tree) -> set[str]:
@@ -30,62 +32,62 @@ class DatedSteps:
     """A step is judged together with those that fill its staging tables."""
 
     def __init__(self, workload: Workload) -> None:
-        self._workload, self._dates = workload, date_variables(workload.tree)
-        self._staging = {table for each in workload.loaders for table in each.effect.replaces}
+        self._workload, self.dates = workload, date_variables(workload.tree)
+        self.staging = {table for each in workload.loaders for table in each.effect.replaces}
         self._deleted = {table for each in workload.loaders for table in each.effect.deletes}
-        self._filled = {table for each in workload.loaders for table in each.effect.writes - each.effect.clears}
+        self.filled = {table for each in workload.loaders for table in each.effect.writes - each.effect.clears}
 
     def dated(self) -> Iterator[DatedStep]:
         day = self._workload.values.get("load_date")
-        for loader, chain, appended in self._walk():
-            is_dated = any(each.reads & self._dates for each in chain) and loader.values.get("load_date") == day
-            if is_dated and (tables := loader.effect.writes - loader.effect.clears - self._staging):
+        for loader, chain, appended in self.walk():
+            is_dated = any(each.reads & self.dates for each in chain) and loader.values.get("load_date") == day
+            if is_dated and (tables := loader.effect.writes - loader.effect.clears - self.staging):
                 # The date may only label the rows. They are the same again unless the run has staged or changed them.
                 sources = loader.effect.sources - loader.effect.appends
-                is_snapshot = bool(sources) and sources.isdisjoint(self._filled)
-                by_date = is_snapshot or any(each.selects_by & self._dates for each in chain)
-                doubled = appended if by_date and not any(map(self._moves_on, chain)) else []
-                yield DatedStep(loader, {table: self._digests(table, chain) for table in tables}, doubled)
+                is_snapshot = bool(sources) and sources.isdisjoint(self.filled)
+                by_date = is_snapshot or any(each.selects_by & self.dates for each in chain)
+                doubled = appended if by_date and not any(map(self.moves_on, chain)) else []
+                yield DatedStep(loader, {table: self.digests(table, chain) for table in tables}, doubled, chain)
 
     def undated_appends(self) -> Iterator[tuple[Loader, Key]]:
         """Those that append the same rows whatever the load date is."""
         varying: set[Key] = set()
-        for loader, _, appended in self._walk():
+        for loader, _, appended in self.walk():
             effect = loader.effect
             if effect.is_unseen:  # it may give any table other rows for each date
                 return
             has_outside_input = loader.step.writes or any(not table.database for table in effect.sources)
-            if loader.reads & self._dates or effect.sources & varying or has_outside_input or self._moves_on(loader):
+            if loader.reads & self.dates or effect.sources & varying or has_outside_input or self.moves_on(loader):
                 varying |= effect.writes
             elif appended and effect.sources and loader.name in self._workload.open_steps:
                 yield loader, appended[0]
 
-    def _walk(self) -> Iterator[tuple[Loader, list[Loader], list[Key]]]:
+    def walk(self) -> Iterator[tuple[Loader, list[Loader], list[Key]]]:
         """Each loader, itself with the steps that feed it, and the tables that it appends to with no delete before."""
         feeders: dict[Key, list[Loader]] = {}
-        deleted = set(self._staging)
+        deleted = set(self.staging)
         for loader in self._workload.loaders:
             effect = loader.effect
             chain = [*dict.fromkeys(each for table in effect.sources for each in feeders.get(table, ())), loader]
-            for table in effect.writes & self._staging:
+            for table in effect.writes & self.staging:
                 earlier = [] if table in loader.may_replace else feeders.get(table, [])
                 feeders[table] = earlier + ([] if table in effect.clears else chain)
             deleted |= effect.deletes - effect.purges
             yield loader, chain, sorted(effect.repeats - deleted)
 
-    def _moves_on(self, loader: Loader) -> bool:
+    def moves_on(self, loader: Loader) -> bool:
         """Whether its next run takes other rows: it goes by a watermark, or the plan removes its input."""
-        bounds = loader.selects_by - self._dates - loader.values.keys() - {"load_timestamp"}
-        is_consumed = any(table in self._deleted and table not in self._filled for table in loader.effect.sources)
-        return bool(bounds or is_consumed or loader.limits & self._filled - self._staging)
+        bounds = loader.selects_by - self.dates - loader.values.keys() - {"load_timestamp"}
+        is_consumed = any(table in self._deleted and table not in self.filled for table in loader.effect.sources)
+        return bool(bounds or is_consumed or loader.limits & self.filled - self.staging)
 
-    def _digests(self, table: Key, chain: list[Loader]) -> tuple[str, str]:
+    def digests(self, table: Key, chain: list[Loader]) -> tuple[str, str]:
         """One outlasts a rename and the other an edit. The table's database may move, so it is left out."""
         scopes = self._workload.tree.scopes
         values = {
             (name, each.values[name])
             for each in chain
-            for name in (each.reads & each.values.keys()) - self._dates - BUILT_IN.keys()
+            for name in (each.reads & each.values.keys()) - self.dates - BUILT_IN.keys()
             if (variable := scopes[each.step.scope].variables.get(name)) and not variable.secret
         }
         sources = {

@@ -11,6 +11,7 @@ from loadplan.operations.runs.consumed_input import Execution, InputFlow, Repeat
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.lone_loaders import unmoved_refusal
 from loadplan.operations.runs.repeated_dates import dated_appends, same_date_append
+from loadplan.operations.runs.step_marks import has_lost_its_rows
 from loadplan.operations.runs.unmoved_values import append_ahead_of_value, moved_values
 from loadplan.operations.runs.unprepared_appends import earlier_append, unprepared_appends
 from loadplan.operations.runs.workload_reader import WorkloadReader
@@ -47,7 +48,8 @@ def _refuse_repeated_date(reader: WorkloadReader, launch: Launch, own: Workload,
     workloads = filter(None, (reader.beside(launch, each) for each in instances))
     earlier = past_executions(repository, workloads, InputFlow(own), counts_unfinished=False)
     for appender in appenders:
-        if first := same_date_append(own, appender, earlier):
+        first = same_date_append(own, appender, earlier)
+        if first and not has_lost_its_rows(reader.workspace, launch, own, appender):
             instance, targets = first.workload.instance, some(sorted(map(str, appender.effect.appends)))
             problem = (
                 f"{first.loader.name} appended the rows of {day} in instance {instance.id} of {instance.plan}. "

@@ -24,7 +24,7 @@ from loadplan.operations.runs.load_marks import (
     series_of,
     tokens_of,
 )
-from loadplan.operations.runs.step_marks import StepMarks, dated_steps_of, refuse_loaded_date
+from loadplan.operations.runs.step_marks import StepMarks, dated_steps_of, read_step_marks, refuse_loaded_date
 from loadplan.operations.runs.targets import TargetDatabase
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.databases import DatabaseState, RunDatabase, RunDatabases
@@ -44,7 +44,7 @@ def check_open_work(workspace: Workspace, launch: Launch, watcher: Watcher | Non
     may_double = launch.options.once_per_date and any(step.doubled for step in steps)
     for target in launch.targets:
         target.dated_steps = steps
-        if target.takes_marks and (target.needs_second_look or may_double or not watcher):
+        if target.takes_marks and (target.needs_second_look or steps or not watcher):
             try:
                 with connecting_in(workspace.folder, target.connection):
                     if fire_marks:
@@ -52,10 +52,14 @@ def check_open_work(workspace: Workspace, launch: Launch, watcher: Watcher | Non
                             workspace.pool[target.connection], watcher or Impatient(), [fire_marks.prefix]
                         )
                         fire_marks.refuse_if_loaded(workspace.repository, launch, target, found)
-                    if may_double:
-                        found = read_marks(workspace.pool[target.connection], watcher or Impatient(), [STEP_DATES])
-                        refuse_loaded_date(launch, target, found)
-                    if launch.engine.tree.unfinished != "ignore":
+                    if steps:
+                        database = workspace.pool[target.connection]
+                        waiter = watcher if watcher and may_double else Impatient(1 if watcher else 0)
+                        marks = read_step_marks(workspace, launch, steps, database, waiter, stores=bool(watcher))
+                        if may_double:
+                            refuse_loaded_date(launch, target, marks)
+                    is_due = target.needs_second_look or may_double or not watcher
+                    if is_due and launch.engine.tree.unfinished != "ignore":
                         _check_target(workspace, launch, target, watcher)
             except MarksLockedError as error:
                 raise RefusedError(

@@ -1,31 +1,111 @@
 """A database's marks of the dates for which each step has loaded each table, whatever plan or context ran it.
 
-They are series of dates, as in `load_marks`. A date counts as whole there if the step wrote rows.
+They are series of dates, as in `load_marks`. A date counts as whole there if the step wrote rows. Once a table is found
+empty, its series are renamed, so that they still say which dates it has lost when it has rows again.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import date
 
+from loadplan.compiler.compiler import Target
 from loadplan.compiler.lineage.names import Key, database_of
+from loadplan.databases.base import Database, DatabaseError, Impatient, Watcher
+from loadplan.databases.folder import connecting_in
+from loadplan.databases.marks import read_marks, time_limit, write_marks
+from loadplan.databases.receipts import NoReceiptError
 from loadplan.model.errors import RefusedError
 from loadplan.model.topology import Connection
+from loadplan.operations.runs.append_history import is_part
 from loadplan.operations.runs.commands import choices, restart_again, run_command
 from loadplan.operations.runs.dated_steps import DatedStep, DatedSteps, date_variables
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.load_marks import STEP_DATES, LoadedDates
 from loadplan.operations.runs.targets import TargetDatabase
 from loadplan.operations.runs.watermarks import reads
+from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.operations.workspace import Workspace
 
 
 def dated_steps_of(workspace: Workspace, launch: Launch) -> list[DatedStep]:
     names = date_variables(launch.engine.tree)
-    if not launch.after and all(names.isdisjoint(reads(program)) for program in launch.programs.steps.values()):
+    is_staged = is_part(launch.instance)
+    if not (launch.after or is_staged) and all(
+        names.isdisjoint(reads(program)) for program in launch.programs.steps.values()
+    ):
         return []
     from loadplan.operations.runs.workload_reader import WorkloadReader
 
-    return list(DatedSteps(WorkloadReader(workspace, launch.options.db).of_launch(launch)).dated())
+    reader = WorkloadReader(workspace, launch.options.db)
+    own = reader.of_launch(launch)
+    steps = list(DatedSteps(own).dated())
+    if is_staged:
+        from loadplan.operations.runs.staged_dates import staged_steps
+
+        steps += staged_steps(reader, launch, own)
+    return steps
+
+
+def read_step_marks(
+    workspace: Workspace, launch: Launch, steps: list[DatedStep], database: Database, watcher: Watcher, *, stores: bool
+) -> "StepMarks":
+    """Those of a table that has been emptied no longer count. A run `stores` that before it fills the table again."""
+    found = read_marks(database, watcher, [STEP_DATES])
+    marks, renamed = StepMarks(database.connection, found), dict[str, str]()
+    for step in steps:
+        for table in step.tables:
+            tokens = marks.tokens_with_rows(step, table)
+            if tokens and _is_empty(database, watcher, table) and not _is_consumed(workspace, launch, table):
+                renamed |= {token: STEP_DATES + _emptied(token.removeprefix(STEP_DATES)) for token in tokens}
+    if renamed and stores:
+        with suppress(NoReceiptError):
+            write_marks(database, watcher, {new: found[old] for old, new in renamed.items()}, renamed.__contains__)
+    return StepMarks(database.connection, {renamed.get(token, token): text for token, text in found.items()})
+
+
+def has_lost_its_rows(workspace: Workspace, launch: Launch, own: Workload, loader: Loader) -> bool:
+    """Whether what it appended for the run's date was deleted with all other rows. False if that cannot be told."""
+    steps, day = [each for each in DatedSteps(own).dated() if each.loader is loader], own.values.get("load_date")
+    found = []
+    with suppress(DatabaseError):
+        for target in (each for each in launch.targets if each.takes_marks):
+            with connecting_in(workspace.folder, target.connection):
+                database = workspace.pool[target.connection]
+                found.append(read_step_marks(workspace, launch, steps, database, Impatient(), stores=False))
+        for step in steps:
+            if day and not any(each.doubled_table(step, date.fromisoformat(day)) for each in found):
+                return any(each.was_emptied(step, date.fromisoformat(day)) for each in found)
+    return False
+
+
+def _emptied(digest: str) -> str:
+    return f"_{digest[1:]}"
+
+
+def _is_empty(database: Database, watcher: Watcher, table: Key) -> bool:
+    """False if that cannot be told."""
+    name = ".".join(filter(None, (table.schema, table.name)))
+    if re.fullmatch(r"[\w.]+", name):
+        with suppress(DatabaseError), database.client(watcher) as client, time_limit(database, client):
+            return not client.command(f"select 1 from {name} limit 1")
+    return False
+
+
+def _is_consumed(workspace: Workspace, launch: Launch, table: Key) -> bool:
+    """Whether a plan empties it after it has passed its rows on."""
+    from loadplan.operations.runs.workload_reader import WorkloadReader
+
+    reader = WorkloadReader(workspace, launch.options.db)
+    plans = [reader.of_whole_plan(launch, Target("plan", name, None)) for name in workspace.files.plan_files]
+    for plan in filter(None, [reader.of_launch(launch), *plans]):
+        is_read = False
+        for effect in (each.effect for each in plan.loaders):
+            is_read |= table in effect.sources and bool(effect.writes - {table})
+            if is_read and table in effect.deletes - effect.purges:
+                return True
+    return False
 
 
 class StepMarks:
@@ -40,6 +120,19 @@ class StepMarks:
     def has_run(self, step: DatedStep, day: date) -> bool:
         return any(dates.has(day) for table in step.tables for dates in self._series(step, table))
 
+    def was_emptied(self, step: DatedStep, day: date) -> bool:
+        """Whether a table has lost the rows that the step wrote for that date, and the step has not run since."""
+        return any(
+            any(dates.has_whole(day) for dates in self._series(step, table, emptied=True))
+            and not any(dates.has(day) for dates in self._series(step, table))
+            for table in step.tables
+        )
+
+    def tokens_with_rows(self, step: DatedStep, table: Key) -> list[str]:
+        digests = step.tables[table] if table.database == self._database else ()
+        rows = {token: text for digest in digests for token, text in self._rows.get(digest, {}).items()}
+        return list(rows) if any(not text.endswith(" 0") for text in rows.values()) else []
+
     def doubled_table(self, step: DatedStep, day: date) -> Key | None:
         """One to which the step has appended rows for that date, and would append them again."""
         return next((each for each in step.doubled if any(d.has_whole(day) for d in self._series(step, each))), None)
@@ -49,24 +142,26 @@ class StepMarks:
         marks: dict[str, str] = {}
         replaced: set[str] = set()
         for step, has_rows in sorted(steps, key=lambda each: each[1]):  # of two with one digest, the last counts
+            when = date.fromisoformat(step.day) if step.day else day
             for dates in (dates for table in step.tables for dates in self._series(step, table)):
-                _, added, merged = dates.adding(day, owner, is_whole=has_rows)
+                _, added, merged = dates.adding(when, owner, is_whole=has_rows)
                 marks |= added
                 replaced.update(merged)
         return marks, replaced
 
-    def _series(self, step: DatedStep, table: Key) -> Iterator[LoadedDates]:
+    def _series(self, step: DatedStep, table: Key, *, emptied: bool = False) -> Iterator[LoadedDates]:
         for digest in step.tables[table] if table.database == self._database else ():
-            yield LoadedDates(f"{STEP_DATES}{digest}-", self._rows.get(digest, {}))
+            name = _emptied(digest) if emptied else digest
+            yield LoadedDates(f"{STEP_DATES}{name}-", self._rows.get(name, {}))
 
 
-def refuse_loaded_date(launch: Launch, target: TargetDatabase, found: Mapping[str, str]) -> None:
-    instance, marks = launch.instance, StepMarks(target.connection, found)
+def refuse_loaded_date(launch: Launch, target: TargetDatabase, marks: StepMarks) -> None:
+    instance = launch.instance
     finished = {node.name for node in launch.engine.nodes if node.state.status == "done_previously"}
     for step in (each for each in target.dated_steps if each.loader.name not in finished):
-        if instance.day and (table := marks.doubled_table(step, date.fromisoformat(instance.day))):
+        if (day := step.day or instance.day) and (table := marks.doubled_table(step, date.fromisoformat(day))):
             problem = (
-                f"{target} already has the rows that {step.loader.name} appends to {table} for {instance.day}, "
+                f"{target} already has the rows that {step.loader.name} appends to {table} for {day}, "
                 f"so this run would double them. If {table} is only a log, list it under ignore_tables."
             )
             command = restart_again(instance, launch.options) if launch.after else run_command(instance)

@@ -45,6 +45,13 @@ where id = :id and owner = :owner and state = :old_state
 -- name: backfill_dates
 select load_date, action, instance_id, status from lp_backfill_dates where backfill_id = :id order by load_date
 
+-- name: backfill_date
+select load_date, action, instance_id, status from lp_backfill_dates where backfill_id = :id and load_date = :day
+
+-- name: days_after
+select distinct load_date from lp_instances
+where project = :project and plan = :plan and load_date > :day and coalesce(context, '') = :context
+
 -- name: count_backfill_dates
 select count(*), count(case when status in ('done', 'warning') then 1 end), count(case when action = 'leave' then 1 end)
 from lp_backfill_dates where backfill_id = :id

@@ -1,0 +1,77 @@
+"""A date that has been loaded is passed over only if loading it again is unsafe, and its rows still stand."""
+
+from datetime import date
+from functools import cached_property
+
+from loadplan.compiler.lineage.names import Key
+from loadplan.model.variables import BUILT_IN
+from loadplan.operations.backfills.partial_loads import PartialLoads
+from loadplan.operations.backfills.repetition import Repetition, only_prints, selects_one
+from loadplan.operations.backfills.status import backfills_of
+from loadplan.operations.runs.dated_steps import date_variables
+from loadplan.operations.runs.workloads import Loader
+from loadplan.repository.backfills import BackfillDate
+
+
+class Reloads(PartialLoads):
+    @cached_property
+    def unsafe(self) -> set[Loader]:
+        return Repetition(self._plan).unsafe()
+
+    @cached_property
+    def overwrite(self) -> tuple[Loader, Key] | None:
+        return next(Repetition(self._plan).overwrites(), None)
+
+    @property
+    def is_repeatable(self) -> bool:
+        dates = date_variables(self._plan.tree)
+        return not self.unsafe and any(each.reads & dates and not only_prints(each) for each in self._plan.remaining)
+
+    def has_finished(self, loaded: BackfillDate) -> bool:
+        """Whether this backfill has been at the date, and no attempt of its own has followed that load."""
+        own = backfills_of(self.workspace).date(self.backfill, loaded.load_date)
+        return bool(own and own.action and (own.instance_id or 0) <= (loaded.instance_id or 0))
+
+    def if_outdated(self, loaded: BackfillDate) -> BackfillDate:
+        """Its tables may have been emptied since, or its loaders given other values."""
+        day, when = loaded.load_date, date.fromisoformat(loaded.load_date)
+        marks, changed, marked = self._marks(day), self._changed_values(loaded.instance_id), self._marked(day)
+        stale = {loader for loader in changed if loader.effect.is_unseen}
+        absent = set()  # none of the rows that these would load is there
+        for step in self._dated:
+            if any(each.was_emptied(step, when) for each in marks):
+                is_absent = not any(each.doubled_table(step, when) for each in marks)
+            elif step.loader not in marked and not changed.keys().isdisjoint(step.chain):
+                is_absent = any(selects_one(each, name) for each in step.chain for name in changed.get(each, ()))
+            else:
+                continue
+            stale.add(step.loader)
+            absent |= {step.loader} if is_absent else set()
+        if not stale:
+            return loaded
+        if self.unsafe <= absent:
+            return BackfillDate(day, "run")
+        missing = [each for each in self._plan.remaining if each in stale]
+        if stale <= absent and all(len(step.chain) == 1 for step in self._dated if step.loader in stale):
+            return self._partial(day, loaded.instance_id, {}, missing)
+        self.advice[day] = f"{day} was loaded by {missing[0].name} with other values, or its table was emptied since."
+        return BackfillDate(day, "partial", loaded.instance_id, "error")
+
+    def _changed_values(self, number: int | None) -> dict[Loader, set[str]]:
+        """The variables that each loader uses, and that had another value in that instance."""
+        instance = self.workspace.repository.instance(number)
+        if not (old := self.reader.of_instance(instance) if instance else None):
+            return {}
+        changed = {}
+        for ours, twins in self._plan.twins_in(old).items():
+            variables = self._plan.tree.scopes[ours.step.scope].variables
+            used = {name for name in variables if name in ours.reads or name.lower() in ours.words}
+            names = {
+                name
+                for name in (used & ours.values.keys()) - date_variables(self._plan.tree) - BUILT_IN.keys()
+                if not (variables[name].secret or variables[name].keep or variables[name].refresh)
+                if all(each.values.get(name, ours.values[name]) != ours.values[name] for each in twins)
+            }
+            if names and not only_prints(ours):
+                changed[ours] = names
+        return changed
