@@ -25,3 +25,12 @@ def test_a_task_of_a_killed_session_that_committed_no_row_is_rolled_back(old):
     old.query(f"update lp_sessions set return_code = 'LOST', row_count = 0 where id = {session}")
     found = old.project.sql(f"select status, row_count from v_tasks where session_id = {session}")
     assert ("rolled_back" in {row["status"] for row in found}, sum(row["row_count"] for row in found)) == (True, 0)
+
+
+def test_a_run_with_the_same_db_takes_over_the_last_load(old):
+    url = f"sqlite:///{old.folder}/given.db"
+    old.query(f"""update lp_instances set arguments = '{{"db":"{url}"}}' where plan = 'nightly'""")
+    (old.folder / "plans/nightly.yaml").write_text("steps: [{name: only, sql: select 1}]")
+    assert old.project.run("nightly", db=url).status == "done"
+    found = old.project.sql("select load_object from v_lastload where plan = 'nightly'")
+    assert [row["load_object"] for row in found] == ["only"]

@@ -238,6 +238,73 @@ def test_records_show_how_far_an_abandoned_instance_came(dw):
     assert is_exact(dw)
 
 
+MERGE = OTHER + " on conflict (n) do update set n = excluded.n"
+TAKING = f"{{sql: 'select n from source where {NEW}'}}"
+
+
+@pytest.mark.parametrize(
+    ("file", "code"),
+    [
+        ("fill.sql", MERGE),
+        ("fill.sql", f"{OTHER} and n not in (select n from other)"),
+        ("fill.sql", f"delete from other where n > ${{loaded_to}}; {OTHER}"),
+        ("fill.yaml", f"mapping: {{from: {TAKING}, into: other, mode: merge, key: [n]}}"),
+        ("fill.yaml", f"mapping: {{from: {TAKING}, into: other}}"),
+        ("fill.yaml", f"procedure: [{{name: merge, sql: '{MERGE}'}}]"),
+        ("fill.yaml", f"procedure: [{{name: add, sql: '{OTHER}'}}]"),
+    ],
+)
+def test_no_kind_of_loader_jumps_ahead_in_another_plan(dw, file, code):
+    dw.query("create unique index one_each on other (n)")
+    dw.write(f"scenarios/{file}", code)
+    own = plan(MERGE.replace("other", "target"))
+    dw.query("create unique index one_in_target on target (n)")
+    dw.write("plans/q.yaml", plan().replace("steps:", "steps:\n  - run: fill"))
+    dw.run(own)
+    dw.project.reset_variable("q:loaded_to")
+    dw.run()
+    assert dw.project.run("q").status == "done"
+    night(dw)
+    (dw.folder / "plans/q.yaml").unlink()
+    dw.plan(own.replace("steps:", "steps:\n  - run: fill"))
+    choose(dw, refusal(dw, fresh=True), "up to 1")
+    night(dw)
+    assert are_both_exact(dw)
+
+
+def test_a_merge_may_go_back(dw):
+    dw.query("create unique index one_each on other (n)")
+    dw.run(plan(LOAD))
+    dw.write("plans/q.yaml", plan(MERGE))
+    dw.project.reset_variable("q:loaded_to")
+    night(dw, "q")
+    (dw.folder / "plans/q.yaml").unlink()
+    dw.plan(plan(LOAD, MERGE))
+    night(dw)
+    assert are_both_exact(dw)
+
+
+def test_fresh_for_a_removed_loader_doubles_no_rows(dw):
+    dw.run(plan(LOAD, OTHER))
+    dw.query("insert into source values (2)", "insert into target values (2)")
+    dw.plan(plan(LOAD))
+    assert "--fresh" in refusal(dw)
+    choose(dw, refusal(dw, fresh=True), ONCE)
+    night(dw, fresh=True)
+    assert is_exact(dw)
+
+
+@pytest.mark.parametrize("script", [LOAD, COMPUTED])
+def test_fresh_does_not_repeat_the_rows_of_an_abandoned_instance(dw, script):
+    assert dw.run(plan(script, last="select * from missing")).status == "error"
+    dw.project.abandon(1)
+    dw.plan(plan(script))
+    assert "loaded_to=1" in refusal(dw, fresh=True)
+    assert is_exact(dw)
+    dw.run(variables={"loaded_to": 0})
+    assert dw.column("select n from target") == [1, 1]
+
+
 def test_an_ignored_table_is_not_compared(dw):
     load = f'{{name: load_0, sql: "{LOAD}"}}'
     dw.plan(plan(LOAD).replace(load, f"{{name: queue, ignore_tables: [target], serial: [{load}]}}"))

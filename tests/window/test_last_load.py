@@ -1,5 +1,9 @@
 """What v_lastload and its neighbours say after selections and marks, on each kind of repository."""
 
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
 import pytest
 
 
@@ -78,3 +82,55 @@ def test_a_marked_step_shows_its_mark_and_not_its_old_error(shop, marked):
         "b": None,
         "bad": by,
     }
+
+
+def results(bench):
+    found = rows(bench, "select db, execution_result from v_lastload order by instance_id")
+    return [(db and Path(db).name, result) for db, result in found]
+
+
+@pytest.fixture
+def copy(shop):
+    """The URL of a database in which the load works. In the shop's own, it fails."""
+    shop.write("sql/load.sql", "insert into late values (1)")
+    shop.plan("steps: [{name: load, sql: insert into late values (1)}]")
+    with closing(sqlite3.connect(shop.folder / "copy.db")) as database:
+        database.execute("create table late (n int)")
+    return f"sqlite:///{shop.folder}/copy.db"
+
+
+def test_a_trial_on_a_copy_leaves_the_failure_and_shows_its_database(shop, copy):
+    assert (shop.run().status, shop.run(db=copy).status) == ("error", "done")
+    assert results(shop) == [(None, "Failure"), ("copy.db", "Success")]
+    assert [bool(each.db) for each in shop.project.last_load().loaders] == [False, True]
+    assert ["copy.db" in line for line in shop.cli("runs").stdout.splitlines()] == [False, True, False]
+    assert "copy.db" in shop.cli("status", "2").stdout
+    shop.query("create table late (n int)")
+    shop.run(db=f"sqlite:///{shop.folder}/target.db", fresh=True)
+    assert results(shop) == [("copy.db", "Success"), (None, "Success")]
+
+
+def test_a_restart_after_a_fail_over_replaces_the_failure(shop, copy):
+    shop.run()
+    assert shop.project.restart(1, db=copy, force=True).status == "done"
+    assert results(shop) == [("copy.db", "Success")]
+
+
+def test_a_purge_spares_only_the_latest_of_the_copies(shop, copy, monkeypatch):
+    monkeypatch.setattr("loadplan.operations.history.usual.INSTANCES", 0)
+    shop.plan("steps: [{name: load, sql: select 1}]")
+    for db in (None, copy.replace("copy.db", "old.db"), copy):
+        shop.run(db=db)
+    shop.project.purge(days=0)
+    assert results(shop) == [(None, "Success"), ("copy.db", "Success")]
+
+
+def test_a_folder_has_a_last_load_in_each_database(shop, copy):
+    shop.write("loadplan.yaml", "name: shop")
+    real = copy.replace("copy.db", "target.db")
+    shop.cli("run", "sql", "--db", real, code=1)
+    shop.cli("run", "sql", "--db", copy)
+    assert results(shop) == [("target.db", "Failure"), ("copy.db", "Success")]
+    shop.query("create table late (n int)")
+    shop.cli("run", "sql", "--db", real, "--fresh")
+    assert results(shop) == [("copy.db", "Success"), ("target.db", "Success")]

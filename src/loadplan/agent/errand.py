@@ -15,6 +15,7 @@ from loadplan.model.states import CANCELLED, FAILED, OK, UNKNOWN_OUTCOME, Checkp
 from loadplan.model.topology import UnresolvedError
 from loadplan.model.touches import Observation
 from loadplan.operations.inquest import Inquest
+from loadplan.operations.runs.agent_marks import prove_databases
 from loadplan.repository.agents import Agents, Claim
 from loadplan.repository.load_dates import load_date_at
 from loadplan.repository.observations import Observations
@@ -22,6 +23,7 @@ from loadplan.repository.writer import SessionWriter
 from loadplan.scenarios.executor import own_fault
 from loadplan.scenarios.measuring import RejectedQueryError, measure
 from loadplan.scenarios.observer import Observer
+from loadplan.scenarios.program import Program
 from loadplan.scenarios.session import CancelledError, Session
 from loadplan.scenarios.transactions import SETTLE_SECONDS, first_checkpoint
 
@@ -65,7 +67,7 @@ class Errand:
                 return self._measure(*order.measure)
             if self.claim.lost:
                 return Reply(self._settle())
-            program = self._desk.patiently(lambda: self._visit.program(order))
+            program = self._program()
             if self.claim.session:
                 self.save(self.session, checkpoint := first_checkpoint(program, self.claim.token, resume))
                 self.session.checkpoint = checkpoint
@@ -79,9 +81,15 @@ class Errand:
             return Reply(own_fault(error, self.session))
         return Reply(*self._visit.executor.carry_out(program, self.session, order.refresh))
 
+    def _program(self) -> Program:
+        visit = self._visit
+        program = self._desk.patiently(lambda: visit.program(self._order))
+        prove_databases(program, visit.brief, visit.executor.pool, self.session, visit.proven)
+        return program
+
     def _measure(self, name: str | None, query: str) -> Reply:
         """A query that the database rejects succeeds with no value."""
-        program, executor = self._desk.patiently(lambda: self._visit.program(self._order)), self._visit.executor
+        program, executor = self._program(), self._visit.executor
         own = (part.connection for part in program.walk() if part.connection and part.connection.name == name)
         try:
             connection = (next(own, None) or program.topology.connection(name)) if name else None

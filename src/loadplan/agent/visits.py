@@ -12,7 +12,7 @@ from loadplan.model.agents import Brief, Order
 from loadplan.model.errors import InvalidError
 from loadplan.model.project import ProjectFiles
 from loadplan.model.secrets import Secrets
-from loadplan.model.topology import UnsetEnvError, expand_env
+from loadplan.model.topology import Connection, UnsetEnvError, expand_env
 from loadplan.model.values import canonical
 from loadplan.model.variables import Variable
 from loadplan.operations.runs.database_files import relative_paths
@@ -30,6 +30,7 @@ class Visit:
         self.executor.shares_files = True
         self._workspace = Workspace(home, name=brief.project)
         self._lock = threading.RLock()
+        self.proven: set[Connection] = set()  # to lead to the run's databases
         self._reader: ProgramReader | None = None
         self._files: ProjectFiles | None = None
         self.own_secrets: dict[str, dict[str, str | None]] = {}  # by scope

@@ -104,6 +104,8 @@ def tree_lines(report: RunReport) -> list[str]:
 
 def header_lines(report: RunReport) -> list[str]:
     lines = [f"Started {local(report.start)} by {report.started_by} on {report.agent}"]
+    if report.db:
+        lines.append(f"Database (--db): {report.db}")
     if report.variables:
         lines.append(
             "Variables: " + ", ".join(f"{name}={'' if v is None else v}" for name, v in report.variables.items())

@@ -47,12 +47,14 @@ def runs(keyword: str | None, plan: str | None, limit: int, project: str | None,
     if as_json:
         emit(found)
         return
+    has_db = any(r.db for r in found)
     rows = [
         (
             str(r.instance),
             str(r.run),
             r.plan,
             r.context or "",
+            *[r.db or ""] * has_db,
             r.status,
             local(r.start),
             duration(r.seconds),
@@ -61,7 +63,7 @@ def runs(keyword: str | None, plan: str | None, limit: int, project: str | None,
         for r in found
     ]
     say(
-        *table([("INSTANCE", "RUN", "PLAN", "CONTEXT", "STATUS", "STARTED", "TIME", "WHY"), *rows])
+        *table([("INSTANCE", "RUN", "PLAN", "CONTEXT", *["DB"] * has_db, "STATUS", "STARTED", "TIME", "WHY"), *rows])
         if rows
         else ["Nothing has run yet."]
     )

@@ -19,6 +19,15 @@ class Route(Struct, frozen=True):
         return f"agent {self.name}" + ("" if self.members == (self.name,) else f" ({', '.join(self.members)})")
 
 
+class ExpectedDatabase(Struct, frozen=True):
+    """One that the run writes, as the run's own process sees it."""
+
+    context: str  # "" for none
+    connection: str
+    address: str
+    mark: str | None  # the token that the run has left there, if it could
+
+
 class Brief(Struct, frozen=True):
     """What all of a run's orders share."""
 
@@ -29,6 +38,7 @@ class Brief(Struct, frozen=True):
     db: str | None
     log_level: int
     scopes: dict[str, Scope]
+    databases: tuple[ExpectedDatabase, ...] = ()
 
 
 class Order(Struct, frozen=True, tag=True):

@@ -70,6 +70,7 @@ class RunSummary(Struct, kw_only=True):
     started_by: str
     agent: str
     version: int | None = None  # whose code it ran; None for a checkout's
+    db: str | None = None  # the database that --db put in place of the project's own
     start: datetime
     end: datetime | None
 

@@ -78,6 +78,7 @@ class Run(Struct):
     seen_at: float = 0
     version: int | None = None
     key: str | None = None
+    db: str | None = None  # the address that --db put in place of the project's own, or "". None in format 1.
 
 
 class StepRecord(Struct, gc=False):

@@ -58,8 +58,9 @@ select value from found where (
 _LOADERS = """
 select plan, context, load_object, execution_result, number_of_rows_inserted, number_of_rows_updated,
     number_of_rows_deleted, error_description, status, load_timestamp, start_time, end_time, duration_seconds,
-    instance_id, run_number, session_id, marked_done_by
-from v_lastload i where {} order by plan, coalesce(context, ''), load_object limit :limit offset :offset
+    instance_id, run_number, session_id, marked_done_by, db
+from v_lastload i where {}
+order by plan, coalesce(context, ''), coalesce(db, ''), load_object limit :limit offset :offset
 """
 
 

@@ -30,6 +30,10 @@ _WORDS = {  # of our SQL files, which all stores spell alike
     ),
     "is_mark": "m.instance_id = r.instance_id and m.step = s.name and m.from_run <= r.number",  # of step s in run r
     "is_passed": "(m.step is not null and s.status = 'done_previously')",  # by its mark, so it has no result of its own
+    "is_spared": (  # a last load, by a purge. Of the databases that --db has named, only the latest counts.
+        "({0}.db = '' or {0}.db = (select n.db from lp_latest_runs n where n.project = {0}.project "
+        "and n.plan = {0}.plan and n.context = {0}.context order by n.run_id desc limit 1))"
+    ),
     "odi_code": "replace({}, 'STOPPED', 'ODI-1530')",
     "outline_of": (  # a session
         "lp_runs r join lp_outlined o on o.instance_id = r.instance_id join lp_steps s on s.run_id = r.id "

@@ -62,6 +62,7 @@ def _summary(plan: str, context: str | None, run: Run) -> dict[str, Any]:
         for key in ("status", "return_code", "error", "reason", "stop", "started_by", "agent", "version")
     }
     times = {"start": moment(run.start), "end": moment(run.end)}
+    fields["db"] = run.db or None
     return {"instance": run.instance_id, "run": run.number, "plan": plan, "context": context, **fields, **times}
 
 

@@ -282,6 +282,7 @@ class Loader(Struct, gc=False):
     run_number: int
     session_id: int | None
     marked_done_by: str | None = None
+    db: str | None = None
 
 
 class LastLoad(Struct):

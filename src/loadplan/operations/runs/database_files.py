@@ -21,10 +21,10 @@ _ASKS_FOR_CONNECTION = re.compile(r"""\.connection\(\s*(?:name\s*=\s*)?(?:["']([
 
 
 def relative_paths(program: Program) -> set[str]:
-    return {path for part in program.walk() for each in _connections(part) if (path := relative_path(each))}
+    return {path for part in program.walk() for each in connections_of(part) if (path := relative_path(each))}
 
 
-def _connections(program: Program) -> Iterator[Connection]:
+def connections_of(program: Program) -> Iterator[Connection]:
     if program.connection and program.text:  # the clock's query has no text, and reads no table
         yield program.connection
     if program.language == "python" and (names := _ASKS_FOR_CONNECTION.findall(program.text)):

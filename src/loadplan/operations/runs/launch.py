@@ -21,7 +21,7 @@ from loadplan.model.values import canonical
 from loadplan.model.variables import BUILT_IN
 from loadplan.operations.history.usual import usual_seconds
 from loadplan.operations.runs.requests import Options
-from loadplan.operations.runs.targets import TargetDatabase, find_targets
+from loadplan.operations.runs.targets import TargetDatabase, default_connection, find_targets
 from loadplan.operations.runs.watermarks import KeptUse, guard_watermarks
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.agents import Agents
@@ -99,6 +99,15 @@ def default_database(compiler: Compiler, context: str | None, db: str | None) ->
         return Topology(compiler.files.spec, compiler.files.home, context, db).connection().identity
     except UnresolvedError:
         return None
+
+
+def other_database(workspace: Workspace, launch: Launch) -> str:
+    """The address that --db puts in place of the project's own database, or ""."""
+    if not (db := launch.options.db or launch.instance.arguments.db):
+        return ""
+    files, context = workspace.files, launch.instance.context
+    own, given = (default_connection(Topology(files.spec, files.home, context, each)) for each in (None, db))
+    return given.identity if given and not (own and own.identity == given.identity) else ""
 
 
 def given_values(raw: Mapping[str, Any], tree: Tree, mistakes: Mistakes) -> dict[str, str | None]:

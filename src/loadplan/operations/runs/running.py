@@ -15,13 +15,14 @@ from loadplan.operations.history.forecast import Replay, freeze_claims
 from loadplan.operations.history.status import run_report, status
 from loadplan.operations.reports import Notice, RunReport
 from loadplan.operations.runs import admission
+from loadplan.operations.runs.agent_marks import AgentMarks
 from loadplan.operations.runs.append_history import is_part
 from loadplan.operations.runs.database_files import bind_local_files
 from loadplan.operations.runs.events import Events, Listener
 from loadplan.operations.runs.followers import may_have_followers, may_take_rows
 from loadplan.operations.runs.garbage import uncollected
 from loadplan.operations.runs.keeping import run_values, value_locks, wait_for_values
-from loadplan.operations.runs.launch import Launch, order_again
+from loadplan.operations.runs.launch import Launch, order_again, other_database
 from loadplan.operations.runs.outlining import outline
 from loadplan.operations.runs.requests import NewRun, Options, Restart
 from loadplan.operations.runs.run_marks import EndMarks, check_open_work, record_targets
@@ -201,6 +202,7 @@ class _Execution(Watcher):
                 start=time.time(),
                 version=self.workspace.files.version,
                 key=key,
+                db=other_database(self.workspace, launch),
             )
             if launch.options.fire:
                 self._begin_fire()
@@ -313,10 +315,12 @@ class _Execution(Watcher):
         replay = cache(lambda: Replay(self.repository, workspace.instance(run.instance_id), run))
         parts = self.repository, run, launch.engine, launch.programs, workspace.pool, launch.secrets, workspace.folder
         signer = Signer(workspace.project, launch.engine.tree)
+        agent_marks = AgentMarks(workspace, launch, run)
+        agent_marks.leave()
         with working_in(workspace.folder) if opens_files else nullcontext():
             report = self._events.of_steps(launch.engine, replay)
             runner = Runner(*parts, report, self._pass_on_stops, signer.sign_session, self._arrival_check())
-            runner.run(partial(self._leave_marks, signer))
+            runner.run(partial(self._leave_marks, signer, agent_marks))
 
     def _arrival_check(self) -> "ArrivalCheck | None":
         launch, store = self.launch, self.repository.store
@@ -335,7 +339,8 @@ class _Execution(Watcher):
         numbers = (each.run.instance_id for each in unfinished_runs(self.repository, own.project))
         return [other for number in numbers if number != own.id and (other := self.repository.instance(number))]
 
-    def _leave_marks(self, signer: Signer, are_settled: bool) -> bool:
+    def _leave_marks(self, signer: Signer, agent_marks: AgentMarks, are_settled: bool) -> bool:
+        agent_marks.remove()
         are_marked = not self._values or self._values.end()
         marks = EndMarks(self.workspace, self._run, self.launch, signer.of_sessions)
         return marks.leave(tidies=are_marked and are_settled)

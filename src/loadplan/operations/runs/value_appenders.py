@@ -1,4 +1,4 @@
-"""Which bound each appending loader last went by, for those whose rows cannot be compared with their table."""
+"""Which bound each loader last went by, for those whose rows cannot be compared with their table."""
 
 import time
 from collections import defaultdict
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from loadplan.compiler.lineage.names import Key
 from loadplan.model.states import OK
 from loadplan.model.tree import Kept
+from loadplan.model.values import is_lower
 from loadplan.model.variables import assigned
 from loadplan.operations.runs.signatures import short_digest
 from loadplan.operations.runs.value_bounds import Bounds
@@ -24,6 +25,7 @@ class Appender(NamedTuple):
     step: str
     table: Key
     digest: str  # of its table and of the code that brings the rows there; the same in any plan and context
+    repeats: bool  # a lower bound doubles its rows. If not, as for a merge, only a higher one does harm.
 
 
 class Appenders:
@@ -31,19 +33,22 @@ class Appenders:
 
     def __init__(self, bounds: Bounds, kept: Kept) -> None:
         self.bounds, self.kept = bounds, kept
+        self.type = bounds.variable(kept).type
         self.all = list(self._find())
 
     def _find(self) -> Iterator[Appender]:
         staged, readers = defaultdict[Key, set[str]](set), self.bounds.launch.kept[self.kept].readers
+        replaced = {table for loader in self.bounds.loaders for table in loader.effect.replaces}
         for loader in self.bounds.loaders_of(self.kept):
             code = {each for table in loader.effect.sources for each in staged.get(table, ())}
             if code or loader.name in readers:
                 code.add(self._outline(loader))
                 for table in sorted(loader.effect.writes):
-                    if is_cleared(self.bounds, table):
+                    if has_room := is_cleared(self.bounds, table):
                         staged[table] |= code
-                    elif table in loader.effect.repeats:
-                        yield Appender(loader.name, table, short_digest(self.kept[2], str(table), sorted(code)))
+                    if table not in replaced and table not in loader.effect.clears:
+                        digest = short_digest(self.kept[2], str(table), sorted(code))
+                        yield Appender(loader.name, table, digest, table in loader.effect.repeats and not has_room)
 
     def _outline(self, loader: Loader) -> str:
         """With the values that choose its rows, such as a region. Dates share a bound."""
@@ -64,9 +69,12 @@ class Appenders:
                 loads[digest] = replace(load, left_at=bound) if is_left else load
         return loads
 
-    @staticmethod
     def reached(
-        appender: Appender, key: ValueKey, tracking: Mapping[ValueKey, Tracking], values: Mapping[ValueKey, StoredValue]
+        self,
+        appender: Appender,
+        key: ValueKey,
+        tracking: Mapping[ValueKey, Tracking],
+        values: Mapping[ValueKey, StoredValue],
     ) -> str | None:
         """How far it has loaded its table. None if that is as far as the value of `key` says."""
         own = tracking[key].loads
@@ -79,8 +87,15 @@ class Appenders:
         ]
         if not found:
             return None
-        _, other, load = max(found, key=lambda each: each[0])
-        return load.left_at or (values[other].value if other != key and other in values else None)
+        ends = [
+            load.left_at or (values[other].value if other != key and other in values else None)
+            for _, other, load in sorted(found, key=lambda each: -each[0])
+        ]
+        end = ends[0]
+        for earlier in () if appender.repeats else ends[1:]:  # a merge that went back has kept its later rows
+            if end is not None and (earlier is None or is_lower(end, earlier, self.type)):
+                end = earlier
+        return end
 
     def first_to_load(self, instance: Instance, among: Collection[Appender]) -> Appender | None:
         sessions = self.bounds.workspace.repository.sessions(instance.id)

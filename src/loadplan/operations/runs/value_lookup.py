@@ -411,7 +411,7 @@ class ValueLookup:
         else:
             choices = [("look at the data, and fill in how far it is", _asking(key))]
         if any(gap.is_ahead for gap in gaps):
-            cause += ". To append rows again all the same, add --fresh"
+            cause += f". To append rows again all the same, add --var {shlex.quote(f'{key.name}={bound}')}"
         else:
             choices.append(("if the skipped rows are not wanted", _setting(key, bound)))
         raise _DoubtError(cause, choices)
@@ -419,19 +419,24 @@ class ValueLookup:
     def _check_appenders(self, finding: Finding, bound: str, compared: Collection[tuple[str, Key]]) -> None:
         """For the others than those whose rows were `compared`, the repository's records have to do."""
         key, tracking, appenders = finding.value.key, finding.value.tracking, Appenders(self.bounds, finding.kept)
-        is_settled = tracking.is_confirmed or finding.source or self.launch.passes_over
+        is_settled = tracking.is_confirmed or finding.source
         others = [] if is_settled else [each for each in appenders.all if (each.step, each.table) not in compared]
         for each in others:
             reached = appenders.reached(each, key, self._origins.tracking | {key: tracking}, self._origins.values)
-            if reached is not None and reached != bound:
+            if reached is None or reached == bound:
+                continue
+            if each.repeats or is_lower(reached, bound, appenders.type):
                 raise _DoubtError(
                     f"'{key.name}' is at {bound}, but {each.step} last loaded {each.table} up to {reached}, so it "
-                    "would skip or repeat the rows between the two",
+                    f"would {'skip or repeat' if each.repeats else 'skip'} the rows between the two",
                     [
                         (f"if all its tables hold the rows up to {value}", _setting(key, value))
                         for value in (reached, bound)
                     ],
                 )
+        # By the time that it is stored, a run with --fresh has itself abandoned an instance, as it was told to.
+        is_passing = self.launch.passes_over and self.launch.instance.id
+        others = [] if is_passing else [each for each in others if each.repeats]
         instance = self.repository.instance(tracking.loading) if others else None
         is_behind = (
             instance and instance.abandoned_by and not (finding.stored and finding.stored.instance == instance.id)

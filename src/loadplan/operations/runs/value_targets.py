@@ -69,7 +69,7 @@ class TargetCheck:
             # A purge of old rows may leave none. So an empty table counts only if the value has moved without it.
             is_purged = self._highest[feed.name] is None and (then.bound == bound if then else not earlier)
             gap = self._gap(feed, bound)
-            if gap and not (self.launch.passes_over if gap.is_ahead else is_confirmed or is_purged):
+            if gap and (gap.is_ahead or not (is_confirmed or is_purged)):
                 found.append(gap)
         return found
 

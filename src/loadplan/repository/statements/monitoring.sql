@@ -28,7 +28,7 @@ order by i.id desc
 select plan, enabled, switched_by from lp_switches where project = :project and step = 'root_step'
 
 -- name: loaded_plans
-select plan, context from lp_latest_runs where project = :project
+select distinct plan, context from lp_latest_runs where project = :project
 
 -- name: agents_of_runs
 select distinct r.agent from lp_runs r cross join lp_instances i where i.id = r.instance_id and i.project = :project

@@ -44,10 +44,10 @@ select max(load_date) from lp_instances where load_timestamp = :load_timestamp
 -- name: add_run
 insert into lp_runs (
     instance_id, number, status, owner, lock, lease, agent, pid, started_by, slots, log_level, claims, started_at,
-    seen_at, version, start_key
+    seen_at, version, start_key, db
 ) values (
     :instance_id, :number, 'waiting', :owner, :lock, :lease, :agent, :pid, :started_by, :slots, :log_level, :claims,
-    :start, {now}, :version, :key
+    :start, {now}, :version, :key, :db
 )
 returning id
 
@@ -248,7 +248,8 @@ values (:at, :actor, :action, :project, :plan, :instance_id, :step, :version)
 -- name: instance_ages
 select i.id, i.plan, i.context, i.admitted, r.status, r.ended_at,
     i.id in (select instance_id from lp_runs where id in (
-        select run_id from lp_latest_runs union select run_id from lp_earlier_loads
+        select run_id from lp_latest_runs l where {is_spared l}
+        union select run_id from lp_earlier_loads l where {is_spared l}
     ))
 from lp_instances i join lp_runs r on r.instance_id = i.id
 where i.project = :project and i.plan = coalesce(:plan, i.plan)
@@ -258,8 +259,12 @@ order by i.id
 -- name: drop_instance_if_idle
 delete from lp_instances
 where id = :id and not exists (select 1 from lp_runs where instance_id = :id and (ended_at is null or ended_at > :before))
-    and not exists (select 1 from lp_runs r join lp_latest_runs l on l.run_id = r.id where r.instance_id = :id)
-    and not exists (select 1 from lp_runs r join lp_earlier_loads l on l.run_id = r.id where r.instance_id = :id)
+    and not exists (
+        select 1 from lp_runs r join lp_latest_runs l on l.run_id = r.id where r.instance_id = :id and {is_spared l}
+    )
+    and not exists (
+        select 1 from lp_runs r join lp_earlier_loads l on l.run_id = r.id where r.instance_id = :id and {is_spared l}
+    )
 
 -- name: unlog_instance
 update lp_sessions set logged = false

@@ -8,7 +8,7 @@ select i.project, i.plan, i.context, i.id as instance_id, i.global_id, r.number 
         select count(*) from lp_steps s
         where s.run_id = r.id and {is_leaf s} and not s.in_handler and s.status in ('error', 'blocked')
     ) as number_of_failed_or_disabled_loaders,
-    r.version
+    r.version, nullif(r.db, '') as db
 from lp_runs r join lp_instances i on i.id = r.instance_id;
 
 create view v_steps as
@@ -61,7 +61,8 @@ select i.project, i.plan, i.context, s.name as load_object,
     end as error_description,
     s.status, i.load_timestamp, {utc s.started_at} as start_time, {utc s.ended_at} as end_time,
     s.ended_at - s.started_at as duration_seconds, i.id as instance_id, r.number as run_number, r.id as run_id,
-    s.session_id, m.marked_by as marked_done_by, {utc m.marked_at} as marked_done_time, s.position as step_number
+    s.session_id, m.marked_by as marked_done_by, {utc m.marked_at} as marked_done_time, s.position as step_number,
+    nullif(r.db, '') as db
 from lp_steps s join lp_runs r on r.id = s.run_id join lp_instances i on i.id = r.instance_id
 left join lp_marked_steps m on {is_mark}
 where {is_leaf s} and not s.in_handler and not (s.status = 'skipped' and s.reason like 'branch not taken%');
@@ -72,7 +73,7 @@ create view v_lastload as
 select h.* from lp_latest_runs l cross join v_loader_history h
 where h.run_id = l.run_id + 0 and not exists (
     select 1 from lp_earlier_loads e
-    where e.project = l.project and e.plan = l.plan and e.context = l.context and e.step = h.load_object
+    where e.project = l.project and e.plan = l.plan and e.context = l.context and e.db = l.db and e.step = h.load_object
 )
 union all
 select h.* from lp_earlier_loads e cross join v_loader_history h

@@ -32,15 +32,33 @@ insert into lp_marked_steps
 select instance_id, step, from_run, marked_by, marked_at from covered where true order by marked_at
 on conflict do nothing;
 
+-- The address that --db put in place of the project's own database, or ''. Null for runs of format 1.
+alter table lp_runs add column db text;
+
+-- Each database has a last load of its own.
+create table lp_old_latest_runs as select * from lp_latest_runs;
+drop table lp_latest_runs;
+create table lp_latest_runs (
+    project text not null,
+    plan text not null,
+    context text not null,  -- '' for none
+    db text not null,  -- that the run's instance began with
+    run_id {bigint} not null references lp_runs on delete cascade,
+    primary key (project, plan, context, db)
+) {compact};
+insert into lp_latest_runs select project, plan, context, '', run_id from lp_old_latest_runs;
+drop table lp_old_latest_runs;
+
 -- The loaders whose last load is not in their plan's latest run, as when a selection left them out.
 create table lp_earlier_loads (
     project text not null,
     plan text not null,
     context text not null,  -- '' for none
+    db text not null,
     step text not null,
     run_id {bigint} not null references lp_runs on delete cascade,
     position integer not null,
-    primary key (project, plan, context, step)
+    primary key (project, plan, context, db, step)
 ) {compact};
 create index lp_earlier_loads_of_run on lp_earlier_loads (run_id);
 
@@ -61,7 +79,7 @@ with runs as (
     join lp_steps s on s.run_id = r.id and {is_leaf s} and not s.in_handler
 )
 insert into lp_earlier_loads
-select project, plan, context, name, run_id, position from loads where age = 1 and run_id <> latest;
+select project, plan, context, '', name, run_id, position from loads where age = 1 and run_id <> latest;
 
 -- After a rollback or an import, runs from a checkout take the current version, until the next deploy.
 alter table lp_current_versions add column overrides_checkout {bool} not null default false;

@@ -55,7 +55,7 @@ export default (view) =>
       { title: "Loader", class: "wide", cell: (row) => named(loader(row)) },
       { title: "Result", cell: (row) => badge(LOOKS[row.execution_result], row.execution_result) },
       { title: "Run", cell: (row) => named(`${row.plan} ${runName(runOf(row))}`) },
-      { title: "Context", cell: (row) => row.context },
+      { title: "Context", cell: (row) => [row.context, row.db && `--db ${row.db}`].filter(Boolean).join(" ") },
       count("Inserted", "inserted", "titled"),
       count("Updated", "updated"),
       count("Deleted", "deleted"),
