@@ -75,6 +75,8 @@ class Dispatcher:
         rows = {row.token: row for row in self._book.assignments(self._run)} if self._sent else {}
         self._agents = self._book.all()
         for node, sent in list(self._sent.items()):
+            if sent in self._new:  # sent in this turn, whose commit is still to come
+                continue
             row = rows[sent.token]
             if row.reply:
                 del self._sent[node]
