@@ -218,7 +218,8 @@ def _explain(repository: Repository, launch: Launch, plan: Workload, repeat: Rep
         lines.append((run_command(plan.instance), f"run all of {plan.instance.plan}"))
     elif any(step.state.absorbed == "tolerated" for step in repository.steps(repository.latest_run(instance))):
         lines.append((f"loadplan restart {instance.id} --failed-only", "finish that load first"))
-    repair = {"move": f"moved {repeat.table} up to those rows", "clear": f"deleted those rows from {repeat.table}"}
+    removed = "deleted those rows from" if repeat.table.database else "moved the files with those rows out of"
+    repair = {"move": f"moved {repeat.table} up to those rows", "clear": f"{removed} {repeat.table}"}
     undo = f"deleted them from {some(sorted(map(str, loader.effect.appends)))}"
     first = f"{repair[verb]}, or {undo}" if verb in repair else f"reloaded {repeat.table}"
     return choices(problem, [*lines, (f"{run_command(launch.instance)} --fresh", f"only after you have {first}")])
