@@ -54,8 +54,10 @@ class Arrivals:
 
     @cached_property
     def consumption(self) -> Consumption:
-        history = self.workspace.repository.sessions(self.launch.instance.id) if self.launch.after else []
-        sessions = {each.step: each.id for each in history if each.return_code != NEW_ROWS}
+        # A step that this run is holding back already has a session, but has not begun.
+        last = self.launch.after.number if self.launch.after else 0
+        history = self.workspace.repository.sessions(self.launch.instance.id) if last else []
+        sessions = {each.step: each.id for each in history if each.run_number <= last and each.return_code != NEW_ROWS}
         processes = (each.name for each in self.own.loaders if self._is_process(each))
         return Consumption(self.own, self._watches, {name: sessions.get(name, 0) for name in processes})
 
