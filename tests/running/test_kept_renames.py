@@ -142,7 +142,9 @@ def test_set_and_reset_are_audited_and_reach_the_database(load):
         ("variables set", "plans/p.yaml:loaded_to = -1 (was 1)")
     ]
     shutil.rmtree(load.folder / ".loadplan")
+    load.query("delete from target")  # a lower bound would double its rows
     assert load.run().variables["loaded_to"] == -1
+    load.query("delete from target")
     load.project.reset_variable("loaded_to")
     assert "(default)" in load.cli("variables").stdout
     assert load.run().variables["loaded_to"] == 0
