@@ -85,7 +85,7 @@ def test_a_sheet_with_a_title_and_bad_cells(read, tmp_path):
         ["Orders"],
         [],
         ["Zip", "Amount", "Day"],
-        [123, 1.234, date(2024, 2, 1)],
+        [123, 1.234, date(2024, 2, 21)],
         [],
         ["04109", "2,5", "13.02.2024"],
     ]
@@ -95,7 +95,7 @@ def test_a_sheet_with_a_title_and_bad_cells(read, tmp_path):
     assert read(None, name="in.xlsx").select(["zip", "amount", "day", LINE, PROBLEM]).to_pydict() == {
         "zip": ["00123", "04109", "1", "2"],
         "amount": [Decimal("1.234"), Decimal("2.5"), None, None],
-        "day": [date(2024, 2, 1), date(2024, 2, 13), None, None],
+        "day": [date(2024, 2, 21), date(2024, 2, 13), None, None],
         LINE: [4, 6, 7, 8],
         PROBLEM: [
             None,
@@ -129,3 +129,27 @@ def test_parquet_is_widened_but_not_rounded(read, tmp_path):
 def test_a_file_of_another_format_is_an_error(read, name):
     with pytest.raises(FileError, match=name):
         read("a,b\n1,2\n", name=name)
+
+
+def test_the_row_numbers_of_pandas_are_dropped(read, tmp_path):
+    workbook(tmp_path / "in.xlsx", [None, "id", "name"], [0, 5, "a"], [1, 6, "b"], [0, 7, "c"])
+    for table in (read(",id,name\n0,5,a\n1,6,b\n0,7,c\n"), read(None, name="in.xlsx")):
+        assert table.column_names[:2] == ["id", "name"]
+        assert (table["id"].to_pylist(), table[PROBLEM].null_count) == ([5, 6, 7], 3)
+    assert read(",id\n7,5\n9,6\n")[PROBLEM].null_count == 0
+    with pytest.raises(FileError, match=":202: field 1 holds a value but has no name"):
+        read(",name\n" + "".join(f"{n},a\n" for n in [*range(200), 777]))
+
+
+def test_months_may_name_the_columns(read, tmp_path):
+    months = ["item", date(2024, 1, 31), date(2024, 2, 29)]
+    workbook(tmp_path / "in.xlsx", months, ["a", 1, 7], ["b", 5, 9])
+    assert read(None, name="in.xlsx")["2024-02-29"].to_pylist() == [7, 9]
+    for below in ("b,2024-03-01,2024-04-01", "b,,"):
+        with pytest.raises(FileError, match="the header seems to be missing"):
+            read(f"a,2024-01-01,2024-02-01\n{below}\n")
+
+
+@pytest.mark.parametrize("codes", [["1.2.10", "0.9.12"], ["20-11-05", "40-47-84"], ["20-11-05", "30-00-02"]])
+def test_codes_beside_one_that_is_no_date_are_text(read, codes):
+    assert read("k,v\n" + "".join(f"a,{code}\n" for code in codes))["v"].to_pylist() == codes

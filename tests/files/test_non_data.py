@@ -43,6 +43,9 @@ BALANCES = [
 ]
 REPORTS = [
     *BALANCES,
+    "id,name / ?No records found,",
+    "id,name,city / ?Keine Daten,, / ?Stand: 31. Januar,,",
+    "id,name,city / ?,NO_DATA,",
     "year,item,n / 2022,a,15 / 2022,b,6 / 2023,a,13 / 2023,b,4 / ?2022,,21 / ?2023,,17 / ?,,38",
     "r,item,n / N,b,6 / ?S,,17 / S,a,13 / ?N,,21 / N,a,15 / S,b,4",
     "r,item,n / N,a,15 / N,b,6 / ?N,NULL,21 / S,a,13 / S,b,4 / ?S,NULL,17 / ?NULL,NULL,38",
@@ -156,6 +159,13 @@ DATA = [
     "size,name / XL,a / 42,b / 44,c",
     "name,city,land / Ada Lovelace,, / Kurt Gödel,Brno,cz / Emmy Noether,, / Alan Turing,, / Al Bo,Ulm,de",
     "id,a,b / 1,x,y / 2,-,- / 3,x,y",
+    "sku,name,city / ART-1,,",
+    "name,city / Ada,",
+    "code,name / US,United States / NA,Namibia / 419,Latin America / 150,Europe",
+    f"day,text,out,in,balance / {SIDES} / 2024-01-05,Gas,40.00,,2825.55",
+    "day,text,out,in,balance / 2024-01-02,Pay,,2000.00,2500.00 / 2024-01-03,Rent,800.00,,1700.00"
+    " / 2024-01-04,Food,50.25,,1649.75 / 2024-01-05,Gas,40.00,,1609.75",
+    "item,2024-01-01,2024-02-01 / a,1,7 / b,5,9",
 ]
 
 
@@ -203,8 +213,9 @@ def test_just_the_rows_that_are_not_data_are_bad_or_doubted(problems, rows):
     else:
         found = problems(rows)
         assert list(found) == marked(rows, "!")
-        assert all("all_data: true" in reason for reason in found.values())
-    assert problems(rows, all_data=True) == {}
+        assert all("all_data: always" in reason for reason in found.values())
+    assert list(problems(rows, all_data=True)) == marked(rows, "!")
+    assert problems(rows, all_data="always") == {}
 
 
 @pytest.mark.parametrize("size", [199, 200, 201, 1801, 2500])
@@ -219,7 +230,7 @@ def test_the_reason_gives_the_option_that_drops_the_row(problems):
     rows = "r,item,n / ,,EUR / N,a,15 / N,b,6 / Total N,,21 / S,d,13 / S,e,4 / Total S,,17 / -----,,"
     found = problems(rows, {"n": pa.int32()})
     assert "subheader: 1" in found[2]
-    assert found[5] == "this row seems to hold totals (if it is data, set all_data: true)"
+    assert found[5] == "this row seems to hold totals (if it is data, set all_data: always)"
     assert "footer: 2" in found[8]
     assert "footer: 2" in found[9]
     assert list(problems(rows, subheader=1, footer=2)) == [5]
@@ -392,7 +403,7 @@ def test_options_drop_what_is_no_data(problems, rows):
     marks = "".join("!" if row.startswith(("!", "?")) else " " for row in rows.split(" / ")[1:])
     footer = len(marks) - len(marks.rstrip("!"))
     subheader = len(marks.rstrip("!")) - len(marks.strip("!"))
-    assert problems(rows, subheader=subheader, footer=footer, all_data=True) == {}
+    assert problems(rows, subheader=subheader, footer=footer, all_data="always") == {}
 
 
 @pytest.mark.parametrize("group", [7, 2500, 9000])

@@ -1,7 +1,11 @@
 """A later file may contradict the options that suited an earlier one."""
 
+from datetime import date
+
+import pyarrow as pa
 import pytest
 from openpyxl import Workbook
+from pyarrow import parquet
 from support.nights import night
 
 
@@ -120,3 +124,39 @@ def test_footer_drops_totals_and_trailers_on_quiet_nights(on):
     ):
         night(bench, options("footer: 1"), f"sku,n,note\n{rows}\n")
     assert bench.column("select n from t") == [5, 6, 9, 7]
+
+
+def test_a_note_in_place_of_the_rows_does_not_replace_them(on):
+    bench = on("sqlite")
+    night(bench, "mode: replace", "id,name\nA1,Hat\nB2,Cap\n")
+    assert "in.csv:2: this row seems to be a note" in night(bench, "mode: replace", "id,name\nNo records,\n", "error")
+    save_sheet(bench, [["id", "name"], ["No records found"]], ["A2:B2"])
+    assert "in.xlsx:2: this row" in night(bench, "mode: replace", status="error", file="in.xlsx")
+    assert bench.column("select id from t order by id") == ["A1", "B2"]
+
+
+def test_all_data_admits_a_name_but_not_a_proven_total(on):
+    bench, report = on("sqlite"), "id,supplier,n\nS4,Shell,51\nS5,BP,70\nS6,Esso,12\n,Grand Total,133\n"
+    night(bench, options("all_data: true"), "id,supplier,n\nS1,Shell,50\nS2,BP,70\nS3,Total,45\n")
+    assert "in.csv:5: this row seems to hold totals" in night(bench, options("all_data: true"), report, "error")
+    assert bench.column("select sum(n) from t") == [165]
+    night(bench, options("all_data: always"))
+    assert bench.column("select sum(n) from t") == [431]
+
+
+def test_folders_give_the_columns_that_a_partitioned_file_lacks(on):
+    bench = on("sqlite")
+    table = pa.table({"id": [1, 1, 3], "year": [2023, 2024, 2024], "shop": ["a/b", "a/b", None]})
+    parquet.write_to_dataset(table, bench.write("in.txt", "").parent / "in", partition_cols=["year", "shop"])
+    night(bench, "mode: append", file="'in/**/*.parquet'")
+    assert bench.query("select * from t order by id, year") == [(1, 2023, "a/b"), (1, 2024, "a/b"), (3, 2024, None)]
+
+
+@pytest.mark.parametrize("text", ["13/02/2024", "2/13/2024 10:00"])
+def test_dates_that_excel_has_half_converted_load_nothing(on, text):
+    bench, rows = on("sqlite"), [["id", "day"], [1, date(2024, 1, 2)], [2, text]]
+    save_sheet(bench, rows)
+    assert "in.xlsx:2: day: '2024-01-02' may have" in night(bench, "mode: append", status="error", file="in.xlsx")
+    save_sheet(bench, [*rows, [3, date(2024, 1, 20)]])
+    night(bench, "mode: append", file="in.xlsx")
+    assert bench.column("select substr(day, 1, 10) from t order by id") == ["2024-01-02", "2024-02-13", "2024-01-20"]

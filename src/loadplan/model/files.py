@@ -32,7 +32,9 @@ class FileOptions(Spec):
     subheader: Annotated[int, Meta(ge=0, description="Rows to drop below the header, such as units.")] = 0
     footer: Annotated[Annotated[int, Meta(ge=0)] | None, doc("Rows to drop at the end, such as totals.")] = None
     always_drop: Annotated[bool, doc("true lets subheader and footer drop rows that look like data.")] = False
-    all_data: Annotated[bool, doc("true loads rows that look like totals or notes. By default, they are bad.")] = False
+    all_data: Annotated[
+        bool | Literal["always"], doc("true loads rows that look like totals or notes, and always also proven ones.")
+    ] = False
     header: Annotated[bool, doc("false if the first row is data. Name its fields under columns.")] = True
     columns: Annotated[list[Scalar] | None, doc("Names for the fields, in order, instead of the header's.")] = None
     nulls: Annotated[

@@ -10,7 +10,12 @@ from loadplan.scenarios.files.columns import NULL, present
 DATE = r"\d{4}-\d\d-\d\d"
 ZONE = r"(?:Z|[-+]\d\d(?::?\d\d)?)"
 ISO = rf"{DATE}(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?{ZONE}?)?"
-SHORT_YEAR = r"\d\d?[-/.](?:\d\d?|[A-Za-z]{3})[-/.]\d\d(?: \d\d?:\d\d.*)?"
+_D, _M = r"(?:3[01]|[12]\d|0?[1-9])", r"(?:1[0-2]|0?[1-9]|[A-Za-z]{3})"
+# Only what is a date in some order, unlike the version 0.9.12 or the sort code 40-47-84.
+SHORT_YEAR = (
+    rf"(?:(?:{_D}[-/.]{_M}|(?:1[0-2]|0?[1-9])[-/.]{_D})[-/.]\d\d"
+    rf"|\d\d[-/.]{_M}[-/.](?:3[01]|[12]\d|0[1-9]))(?: \d\d?:\d\d.*)?"
+)
 ORDERS = ("DD/MM/YYYY", "MM/DD/YYYY")
 # Without earliest_year, 69 to 99 are in the past, and 00 to 39 are near. The rest could be births or due dates.
 _EARLIEST_YEAR, _LAST_CERTAIN_YEAR = 1969, 2039

@@ -21,6 +21,8 @@ SAMPLE_ROWS = 100
 VALUE = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")
 _PREAMBLE_ROWS = 20
 YEAR = re.compile(r"(?:19|20)\d\d")
+_PERIOD = re.compile(r"((?:19|20)\d\d)(?:-(\d\d)(?:-(?:01|2[89]|3[01])(?: 00:00:00)?)?)?")  # a year or a month
+INDEX = "_loadplan_index"  # stands for the missing name of a field that numbers the rows
 _NAME = re.compile(r"[^\W\d][^\d@]*")
 # Each with a weight for how seldom one value of a column lacks it.
 _TRAITS = {r"@|^\S*\d\S*$|^[\d\W]+$": 3, r"^[A-Z]": 2, r"^[^A-Z]": 1, r"^[^a-z]*$": 1, " ": 0.5}
@@ -54,7 +56,7 @@ def unnamed(position: int) -> str:
 def checked_names(cells: Iterable[str], place: str, mend: str) -> list[str]:
     names = [normalised(cell) for cell in cells]
     for name, count in Counter(filter(None, names)).items():
-        if count > 1 or name in (FILE, LINE, PROBLEM):
+        if count > 1 or name in (FILE, LINE, PROBLEM, INDEX):
             raise FileError(f"{place}: the column name '{name}' is {'repeated' if count > 1 else 'reserved'}. {mend}")
     return names
 
@@ -103,10 +105,17 @@ def find_header(sample: Sequence[Row], file: str, options: FileOptions, known: C
     if options.formulas == "escape" and not options.columns:
         cells = unescaped(pa.array(cells, pa.string())).to_pylist()
     names = checked_names(cells, place, "Set columns to give each field a name of its own.")
+    if not options.columns and not names[0] and _counts_rows(body):
+        names[0] = INDEX
     # A delimiter at the end of each line adds a field without a name.
     tidy = [len(row.cells) for row in body if row.reach <= len(names) <= len(row.cells)]
     width = mode(tidy) if len(tidy) * 2 > len(body) else max(len(header.cells), len(names))
     return Header(names + [""] * (width - len(names)), header.next_line, cells, header.cells)
+
+
+def _counts_rows(body: Sequence[Row]) -> bool:
+    numbers = [row.cells[0] for row in body[:_PREAMBLE_ROWS]]
+    return numbers[:1] == ["0"] and all(after in ("0", str(int(before) + 1)) for before, after in pairwise(numbers))
 
 
 def _refuse_moved_names(header: Row, columns: Sequence[str], place: str) -> None:
@@ -257,18 +266,19 @@ def _fuller_header(header: Row, body: Sequence[Row]) -> Row | None:
     return row if starts_table and has_only_names and row.reach <= len(header.cells) else None
 
 
-def _names_years(header: Row, body: Sequence[Row]) -> bool:
-    """Whether the header's only values are consecutive years, above columns that hold no years."""
+def _names_periods(header: Row, body: Sequence[Row]) -> bool:
+    """Whether the header's only values are consecutive years, quarters or months, above columns that hold none."""
     values = {at: cell.strip() for at, cell in enumerate(header.cells) if VALUE.fullmatch(cell.strip())}
-    if len(values) < 2 or not body or not all(map(YEAR.fullmatch, values.values())):
+    months = [int(each[1]) * 12 + int(each[2] or 0) for each in map(_PERIOD.fullmatch, values.values()) if each]
+    steps = {after - before for before, after in pairwise(months)}
+    if len(months) < len(values) or len(steps) != 1 or abs(min(steps)) not in (1, 3, 12):
         return False
-    below = [cell.strip() for row in body for at, cell in enumerate(row.cells) if at in values]
-    steps = {int(after) - int(before) for before, after in pairwise(values.values())}
-    return steps in ({1}, {-1}) and sum(bool(YEAR.fullmatch(cell)) for cell in below) * 2 < len(below)
+    below = [cell.strip() for row in body for at, cell in enumerate(row.cells) if at in values and cell.strip()]
+    return sum(bool(YEAR.fullmatch(cell.partition("-")[0])) for cell in below) * 2 < len(below)
 
 
 def _check_is_header(header: Row, body: Sequence[Row], place: str, known: Collection[str]) -> None:
-    for cell in () if _names_years(header, body) else header.cells:
+    for cell in () if _names_periods(header, body) else header.cells:
         if VALUE.fullmatch(cell.strip()) and normalised(cell) not in known:
             raise FileError(
                 f"{place}: the header seems to be missing, as {shown(cell)} is a value. Set header: false and "

@@ -13,12 +13,14 @@ from itertools import chain, takewhile
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import structs
 
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files import totals
 from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, listed, present, shown
 from loadplan.scenarios.files.headers import Header, with_repeats_marked
 from loadplan.scenarios.files.numbers import read_numbers
+from loadplan.scenarios.files.row_index import without_index
 from loadplan.scenarios.files.shapes import (
     BARE_BALANCE,
     BARE_LABEL,
@@ -28,6 +30,7 @@ from loadplan.scenarios.files.shapes import (
     has_only_names,
     has_own_key,
     is_header_of_table,
+    is_notice,
     is_row_count,
     is_ruler,
     may_be_name,
@@ -42,17 +45,18 @@ _WIDEST = 4  # columns of numbers that are held in memory to check a long file's
 _HEADERS = 3  # rows under the header that a message offers in its place
 _TOTAL, _MISFIT = "seems to hold totals", "is unlike the other rows"
 _BELOW_TOTAL, _BALANCE = "stands below the last total", "seems to hold a balance"
-_TRAILER = "seems to count the rows"
+_TRAILER, _NOTICE = "seems to count the rows", "seems to be a note in place of data"
 _CUT = "the file may be cut short: fetch it again"
 _FILTER = "remove it, or set that too and reject the row with a check"
 
 
 def data_rows(table: Source, header: Header, options: FileOptions) -> Source:
-    mark = partial(with_repeats_marked, header=header, file=table.name, all_data=options.all_data)
+    table, header = without_index(table, header)
+    mark = partial(with_repeats_marked, header=header, file=table.name, all_data=bool(options.all_data))
     source = replace(table, chunks=lambda: map(mark, table.chunks()))
     chunks = _Trimmer(source, options).chunks if options.subheader or options.footer else source.chunks
     chunks = partial(_with_rows, chunks)
-    if not (options.all_data or options.footer == 0) and source.columns:
+    if not (options.all_data == "always" or options.footer == 0) and source.columns:
         chunks = _Detector(replace(source, chunks=chunks), options, source if options.footer else None).chunks
     return replace(source, chunks=chunks)
 
@@ -139,6 +143,7 @@ class _Trimmer:
 
 
 def _examined(source: Source, options: FileOptions) -> "_Detector":
+    options = structs.replace(options, all_data=False)
     detector = _Detector(replace(source, chunks=partial(_with_rows, source.chunks)), options)
     deque(detector.chunks(), maxlen=0)
     return detector
@@ -259,13 +264,15 @@ class _Detector:
         starts = _after_empty_rows(chunk)
         set_off = _cells(chunk, starts)
         self.sample |= sample
-        self._refuse_second_table(chunk, starts, is_last)
+        if not self.options.all_data:
+            self._refuse_second_table(chunk, starts, is_last)
         if is_first:
             self._learn_shape(chunk, sample, end, set(set_off))
         rows = dict(sorted((sample | set_off | _cells(chunk, self._standing_out(chunk)) | end).items()))
         where = places(rows, list(sample), list(reversed(end)), set(set_off))
         self.shape.see_gaps(_gaps(chunk), rows, where.apart)
         misfits = self.shape.misfits(rows, where)
+        notices = set(rows) if is_first and is_last and is_notice(list(rows.values())) else set()
         counts = {line for line in list(end)[-1:] if is_row_count(end[line], self.rows - 1 - len(misfits - {line}))}
         misfits |= counts
         trailers = {line for line in list(end)[-1:] if self._is_trailer(end[line], len(misfits - {line}))}
@@ -279,12 +286,17 @@ class _Detector:
         reasons = dict.fromkeys(balances, _BALANCE) | dict.fromkeys(self._bare_labels(edge, BARE_LABEL), _TOTAL)
         reasons |= {line: f"{_MISFIT}: {shown(', '.join(filter(None, rows[line])))}" for line in misfits}
         reasons |= dict.fromkeys(trailers, _TRAILER) | dict.fromkeys(sums, _TOTAL)
+        reasons = {line: f"{_NOTICE}: {shown(''.join(rows[line]))}" for line in notices} | reasons
         self.computed |= {*trailers, *sums}
         if is_last:
             self.below_total = self._below_last_total(chunk) - reasons.keys() - self.found.keys()
             reasons |= dict.fromkeys(self.below_total, _BELOW_TOTAL)
+        if self.source.marks.is_export:
+            proven = set()
+        if self.options.all_data:
+            reasons = {line: reason for line, reason in reasons.items() if line in proven}
         self.doubted |= reasons.keys() - self.found.keys()
-        self.doubted -= set() if self.source.marks.is_export else proven
+        self.doubted -= proven
         self._record(chunk, reasons, is_first, is_last)
 
     def _is_trailer(self, row: Cells, misfits: int) -> bool:
@@ -448,7 +460,7 @@ class _Detector:
         if missed := [line for line in reasons if line <= self.examined and line not in self.found]:
             raise FileError(
                 f"{self.source.name}:{min(missed)}: this row {_TOTAL}. "
-                "If it is data, set all_data: true. If not, remove the totals from the file."
+                f"If it is data, set all_data: {self._admitting(min(missed))}. If not, remove the totals from the file."
             )
         if not reasons and chunk.problems is None:
             return
@@ -465,11 +477,15 @@ class _Detector:
         for line, reason in reasons.items():
             drop = drops.get(line, _FILTER if line in self.doubted else None)
             otherwise = f"; if not, {drop}" if drop else ""
-            self.found[line] = f"this row {reason} (if it is data, set all_data: true{otherwise})"
+            self.found[line] = f"this row {reason} (if it is data, set all_data: {self._admitting(line)}{otherwise})"
         for line, problem in chain(top, end) if len(top) < size else ():
             if problem and _is_ragged(chunk, line):
                 cause = f"{_CUT}; " if chunk.short_end and end and line == end[0][0] else ""
                 self.found[line] = f"{problem} ({cause}if it is not data, {drops[line]})"
+
+    def _admitting(self, line: int) -> str:
+        """The value of all_data that loads the row."""
+        return "true" if line in self.doubted else "always"
 
     def _bad_run(self, chunk: Chunk, reasons: dict[int, str], positions: range) -> list[tuple[int, str | None]]:
         """The bad rows at one edge of the file, each with the problem that it had before."""

@@ -24,12 +24,14 @@ from loadplan.scenarios.files.columns import (
     first,
     normalised,
 )
+from loadplan.scenarios.files.date_cells import unless_half_converted
 from loadplan.scenarios.files.delimited import open_delimited
 from loadplan.scenarios.files.fitting import Fitter
 from loadplan.scenarios.files.formats import settled
 from loadplan.scenarios.files.inference import infer_types
 from loadplan.scenarios.files.jsonlines import open_jsonl
 from loadplan.scenarios.files.parquet import open_parquet
+from loadplan.scenarios.files.partitions import partitions, with_partitions
 from loadplan.scenarios.files.workbooks import open_workbook
 
 REMEMBERED = ". The column is read in the type that its first values had. State another under types"
@@ -67,7 +69,7 @@ class Files:
         spellings = {} if spellings is None else spellings
         for name, path in self._paths.items():
             own = settled(options, path, name)
-            source = _OPENERS[str(own.format)](path, name, own, set(known))
+            source = with_partitions(_OPENERS[str(own.format)](path, name, own, set(known)), own)
             self.sources.append(replace(source, group=self.sources, spellings=spellings))
         if not options.fill_missing:
             _refuse_unlike_columns(self.sources, optional)
@@ -82,7 +84,7 @@ class Files:
         self.headless = [source.name for source in self.sources if not source.columns and not source.is_json]
 
     def checksums(self) -> dict[str, str]:
-        """Of each file's bytes."""
+        """Of each file's bytes, and the values that its folders add."""
         return {name: _checksum(path, name) for name, path in self._paths.items()}
 
     def declares(self, name: str) -> bool:
@@ -101,7 +103,8 @@ class Files:
 
         def batches() -> Iterator[pa.RecordBatch]:
             for source in self.sources:
-                yield from fitted(source, source.chunks(), source.name, schema, self._options, remembered)
+                chunks = unless_half_converted(source.chunks(), source.name, () if source.is_json else kinds)
+                yield from fitted(source, chunks, source.name, schema, self._options, remembered)
                 if _stamp(self._paths[source.name]) != self._stamps[source.name]:
                     raise FileError(f"{source.name}: it changed while it was read. Wait for it first, with stable_for.")
 
@@ -116,6 +119,8 @@ def _checksum(path: Path, name: str) -> str:
                 size, crc = size + len(block), zlib.crc32(block, crc)
     except OSError as error:
         raise FileError(f"{name}: {error.strerror}.") from None
+    for column, value in partitions(name).items():
+        crc = zlib.crc32(ascii((column, value)).encode(), crc)
     return f"{size} {crc}"
 
 

@@ -58,6 +58,17 @@ def is_row_count(row: Cells, count: int) -> bool:
     return not any(row[1:]) and bool(re.fullmatch(rf"\({count} \w+\)|{count} \w+ \D+\.", row[0]))
 
 
+def is_notice(rows: Sequence[Cells]) -> bool:
+    """For all rows of a file: whether they are only such as `No records found`, in any language."""
+
+    def is_lone_text(row: Cells) -> bool:
+        text = "".join(row)
+        is_word = kind_of(text) is Kind.WORD and len(row) > 2 and not _KEY.fullmatch(text)
+        return _filled(row) == 1 and (is_word or (kind_of(text) is Kind.PHRASE and not _DATE.match(text)))
+
+    return all(len(rows) < min(len(row), _FEW + 1) and is_lone_text(row) for row in rows)
+
+
 def words(row: Cells) -> list[str]:
     return [cell for cell in row if kind_of(cell) in (Kind.WORD, Kind.PHRASE)]
 
@@ -149,6 +160,7 @@ class Shape:
         fewest = 2 if len(usual) != 1 else 1
         self.values = {at for at in self.values if counts[at][Kind.VALUE] >= fewest and _texts(counts[at]) < 2}
         self.filled = {at for at in self.filled if not counts[at][Kind.EMPTY]}
+        self.most_values = max((counts[at][Kind.VALUE] for at in self.values), default=0)
         self.complete = set(self.filled)  # narrowed by every later row of data
         self.longest = [max((len(row[at]) for row in rows), default=0) for at in range(width)]
         self.keys = {at for at in range(width) if sum(_is_date_or_key(row[at]) for row in rows) * 2 > len(rows)}
@@ -286,7 +298,7 @@ class Shape:
             return False
         if any(not cell[0].isalnum() for cell in row if cell):
             return True
-        is_enough = self.size >= _MANY or (is_first and self.size > _FEW and has_only_names(row))
+        is_enough = self.size >= _MANY or (is_first and self.most_values >= _FEW and has_only_names(row))
         return is_enough and not any(letter.isdigit() for word in units for letter in word)
 
     def _is_note(self, row: Cells, is_at_edge: bool) -> bool:

@@ -146,6 +146,7 @@ def is_closing_balance(numbers: Sequence[pa.Array]) -> bool:
 def running_balance(numbers: Mapping[int, Sequence[float]]) -> tuple[int, ...]:
     """A column that changes from row to row by one other column or by the difference of two, and then those."""
     columns = list(numbers)[-_WIDEST:]
+    fits: dict[tuple[int, ...], tuple[int, int]] = {}
     for balance, *moves in (*permutations(columns, 2), *permutations(columns, 3)):
         steps = [abs(after - before) for before, after in pairwise(numbers[balance])]
         amounts = [abs(first - sum(rest)) for first, *rest in zip(*(numbers[at] for at in moves), strict=True)]
@@ -153,8 +154,9 @@ def running_balance(numbers: Mapping[int, Sequence[float]]) -> tuple[int, ...]:
             pairs = [(step, amount) for step, amount in zip(steps, moved, strict=True) if amount]
             matches = [amount for step, amount in pairs if abs(step - amount) < 1e-6]
             if len(set(matches)) > 1 and len(matches) * 4 > len(pairs) * 3:
-                return balance, *moves
-    return ()
+                # Debits alone fit a statement too, but then a credit would seem to change nothing.
+                fits[balance, *moves] = max(fits.get((balance, *moves), (0, 0)), (len(matches), len(moves)))
+    return max(fits, key=fits.__getitem__, default=())
 
 
 def _below_their_rows(table: Table, is_whole: bool, rows_after: int = _LAST_ROWS - 1) -> set[int]:
