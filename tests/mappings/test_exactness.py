@@ -3,13 +3,14 @@
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
+from support.nights import next_date
 
 
 def step(bench, mapping, csv=None):
     if csv:
         bench.write("in.csv", csv)
     bench.write("scenarios/m.yaml", f"mapping: {mapping}\n")
-    return bench.project.run("m", fresh=True).step("m")
+    return bench.project.run("m", variables=next_date(), fresh=True).step("m")
 
 
 @pytest.mark.parametrize("source", ["{file: in.csv}", "{sql: \"select '007' as id, 'Bond' as v\"}"])

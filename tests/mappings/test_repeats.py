@@ -1,14 +1,18 @@
 """Files that come again, keys that several files have, and dates that come out of order."""
 
+import gzip
+import re
+
 import pytest
+from support.nights import night
 
 from loadplan.scenarios.mappings import appended_files
 
 ROWS = "id,price,note,day\n1,5.00,,2024-01-01\n2,1.50,é,2024-01-02\n"
 
 
-def load(bench, keys, day="2024-03-01", **files):
-    bench.write("scenarios/m.yaml", f"mapping: {{from: {{file: '*.csv'}}, into: t, {keys}}}")
+def load(bench, keys, day="2024-03-01", path="*.csv", **files):
+    bench.write("scenarios/m.yaml", f"mapping: {{from: {{file: '{path}'}}, into: t, {keys}}}")
     for name, text in files.items():
         bench.write(f"{name}.csv", text)
     return bench.project.run("m", variables={"load_date": day}, fresh=True)
@@ -43,16 +47,87 @@ def test_a_file_loads_again_once_its_rows_are_gone(warehouse):
     load(warehouse, "", a=ROWS)
     warehouse.query("delete from t")
     assert load(warehouse, "").status == "done"
-    warehouse.query("insert into t (id) values (9)", "delete from t where id < 9")
-    assert load(warehouse, "").status == "done"
-    assert ids(warehouse) == [1, 2, 9]
+    assert load(warehouse, "", path="b.csv", b=ROWS.replace("\n1,", "\n8,").replace("\n2,", "\n9,")).status == "done"
+    warehouse.query("delete from t where id < 8")
+    assert load(warehouse, "", path="a.csv").status == "done"
+    assert ids(warehouse) == [1, 2, 8, 9]
+    warehouse.query("delete from t where id > 2")
+    assert "still has rows" in load(warehouse, "", path="a.csv").error
+
+
+def test_changed_rows_are_not_gone(warehouse):
+    load(warehouse, "", a=ROWS)
+    warehouse.query("update t set note = 'done'")
+    assert "still has rows" in load(warehouse, "", "2024-03-02").error
+    assert ids(warehouse) == [1, 2]
+
+
+def test_a_grown_or_corrected_file_is_not_appended(warehouse):
+    assert load(warehouse, "", a="id\n1\n").status == "done"
+    assert "before it grew" in load(warehouse, "", "2024-03-02", a="id\n1\n2\n").error
+    assert "with other content" in load(warehouse, "", a="id\n3\n").error
+    assert load(warehouse, "", "2024-03-02").status == "done"
+    warehouse.query("delete from t where id = 3")
+    assert load(warehouse, "", "2024-03-02", a="id\n4\n").status == "done"
+    assert ids(warehouse) == [1, 4]
+
+
+def test_a_file_without_rows_may_grow(on):
+    bench = on("sqlite")
+    assert load(bench, "", a="id\n", b="id\n1\n").status == "done"
+    assert load(bench, "", path="a.csv", a="id\n2\n").status == "done"
+    assert ids(bench) == [1, 2]
+
+
+def test_a_file_that_is_compressed_again_is_known(on):
+    bench = on("sqlite")
+    for day, status in ((1, "done"), (2, "error")):
+        bench.write("a.csv.gz", gzip.compress(b"id\n1\n", mtime=day))
+        assert load(bench, "", f"2024-03-0{day}", path="a.csv.gz").status == status
+    assert ids(bench) == [1]
+
+
+def test_append_does_not_repeat_a_key(warehouse):
+    assert load(warehouse, "key: id", a="id\n1\n2\n").status == "done"
+    assert load(warehouse, "key: id", a="id\n3\n").status == "done"
+    assert "mode: merge" in load(warehouse, "key: id", "2024-03-02", a="id\n2\n4\n").error
+    assert ids(warehouse) == [1, 2, 3]
+    assert warehouse.project.restart(3, accept="new_keys").status == "done"
+    assert ids(warehouse) == [1, 2, 2, 3, 4]
+
+
+def test_a_date_in_a_computed_key_keeps_its_spelling(warehouse):
+    joined = "a || d" if warehouse.dialect == "sqlite" else "concat(a, d)"
+    keys = f'mode: merge, key: id, ignore: [a, d], columns: {{id: "{joined}"}}'
+    warehouse.query("create table t (id varchar(20), v int)")
+    night(warehouse, keys, "a,d,v\nx,2026-01-31,1\n")
+    assert "in.csv:2: d is '31.01.2026'" in night(warehouse, keys, "a,d,v\nx,31.01.2026,2\n", "error")
+    night(warehouse, keys, "a,d,v\nx,2026-01-31,3\n")
+    assert warehouse.query("select id, v from t") == [("x2026-01-31", 3)]
+
+
+def test_the_advice_widens_a_guessed_column(warehouse):
+    night(warehouse, "", "id,v\n1,5\n")
+    error = night(warehouse, "", "id,v\n2,5.5\n", "error")
+    warehouse.query(*re.search(r"restart: (alter .*)\n.*rejects", error)[1].split("; "))
+    night(warehouse, "")
+    assert warehouse.column("select v from t order by id") == [5, 5.5]
+
+
+def test_the_advice_keeps_the_values_of_a_vanished_column(on):
+    bench, keys = on("sqlite"), "mode: merge, key: id"
+    night(bench, keys, "id,v,w\n1,a,b\n")
+    advice = re.search(r"with null. To keep them, add '(.*)'", night(bench, keys, "id,v\n1,c\n", "error"))[1]
+    night(bench, f"{keys}, {advice}")
+    assert bench.query("select v, w from t") == [("c", "b")]
 
 
 def test_a_snapshot_loads_once_for_each_date(warehouse):
     keys = "columns: {taken: '${load_date}'}"
-    assert load(warehouse, keys, a=ROWS).status == "done"
-    assert load(warehouse, keys, "2024-03-02").status == "done"
-    assert "still has rows" in load(warehouse, keys, "2024-03-02").error
+    assert load(warehouse, keys, path="a.csv", a=ROWS).status == "done"
+    assert load(warehouse, keys, "2024-03-02", "a.csv").status == "done"
+    assert "still has rows" in load(warehouse, keys, "2024-03-02", "a.csv").error
+    assert "still has rows" in load(warehouse, keys, "2024-03-03", "*.csv").error
     assert ids(warehouse) == [1, 1, 2, 2]
 
 
@@ -60,8 +135,8 @@ def test_only_the_latest_files_are_stored(on, monkeypatch):
     monkeypatch.setattr(appended_files, "_MOST_FILES", 1)
     bench = on("sqlite")
     for number in range(5):
-        assert load(bench, "", a=f"id\n{number}\n").status == "done"
-    assert bench.column("select state from _loadplan_mappings where entry like 'appended%' order by 1") == ["4", "5"]
+        assert load(bench, "", f"2024-03-1{number}", a=f"id\n{number}\n").status == "done"
+    assert bench.column("select state ->> 0 from _loadplan_mappings where entry like 'appended%' order by 1") == [4, 5]
 
 
 @pytest.mark.parametrize("mode", ["merge", "scd2"])
@@ -106,11 +181,11 @@ def test_a_key_with_the_date_is_never_out_of_order(warehouse):
 
 
 def test_parallel_appends_of_other_files_all_load(warehouse):
-    for night in range(2):
+    for day in range(2):
         for n in range(3):
-            warehouse.write(f"{n}.csv", f"id\n{10 * night + n + 1}\n")
+            warehouse.write(f"{n}.csv", f"id\n{10 * day + n + 1}\n")
             warehouse.write(f"scenarios/m{n}.yaml", f"mapping: {{from: {{file: {n}.csv}}, into: t}}")
         report = warehouse.run("steps:\n  - parallel: [{run: m0}, {run: m1}, {run: m2}]\n")
         assert report.status == "done", [step.error for step in report.steps]
-        assert ids(warehouse) == [10 * night + n for n in (1, 2, 3)]
+        assert ids(warehouse) == [10 * day + n for n in (1, 2, 3)]
         warehouse.query("delete from t")

@@ -7,7 +7,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
-from support.nights import night
+from support.nights import next_date, night
 
 
 def types_of(bench):
@@ -314,7 +314,7 @@ def test_an_attached_database_keeps_its_own_state(on):
     bench.write("scenarios/m.yaml", "mapping: {from: {file: in.csv}, into: other.t}")
     for day in ("13/02/2024", "01/02/2024"):
         bench.write("in.csv", f"day\n{day}\n")
-        assert bench.project.run("m").status == "done"
+        assert bench.project.run("m", variables=next_date()).status == "done"
     bench.use("duckdb:///other.duckdb")
     assert bench.column("from t") == [date(2024, 2, 13), date(2024, 2, 1)]
 

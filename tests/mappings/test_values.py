@@ -6,6 +6,7 @@ import uuid
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
+from support.nights import next_date
 
 UUID = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"
 TYPES = {
@@ -63,7 +64,7 @@ VALUES = {
 
 def step(bench, mapping):
     bench.write("scenarios/m.yaml", f"mapping: {mapping}\n")
-    return bench.project.run("m", fresh=True).step("m")
+    return bench.project.run("m", variables=next_date(), fresh=True).step("m")
 
 
 def texts(bench, names, table="t"):

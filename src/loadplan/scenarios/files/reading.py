@@ -1,6 +1,7 @@
 """Reads all the files that a pattern matches as one stream."""
 
 import glob
+import gzip
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -31,10 +32,12 @@ from loadplan.scenarios.files.formats import settled
 from loadplan.scenarios.files.inference import infer_types
 from loadplan.scenarios.files.jsonlines import open_jsonl
 from loadplan.scenarios.files.parquet import open_parquet
-from loadplan.scenarios.files.partitions import partitions, with_partitions
+from loadplan.scenarios.files.partitions import with_partitions
+from loadplan.scenarios.files.text import is_gzip
 from loadplan.scenarios.files.workbooks import open_workbook
 
 REMEMBERED = ". The column is read in the type that its first values had. State another under types"
+_BLOCK = 1 << 20
 _OPENERS = {
     "csv": open_delimited,
     "tsv": open_delimited,
@@ -83,9 +86,21 @@ class Files:
                     raise FileError(f"{self.sources[0].name}: {option}: {unknown('column', name, self.columns)}")
         self.headless = [source.name for source in self.sources if not source.columns and not source.is_json]
 
-    def checksums(self) -> dict[str, str]:
-        """Of each file's bytes, and the values that its folders add."""
-        return {name: _checksum(path, name) for name, path in self._paths.items()}
+    def checksums(self, name: str, sizes: Collection[int]) -> dict[int, int]:
+        """By size, those of a file's first bytes and of all its bytes. A gzip file counts by its content."""
+        path, found, ends = self._paths[name], {}, sorted(sizes, reverse=True)
+        size = crc = 0
+        try:
+            with gzip.open(path) if is_gzip(path) else path.open("rb") as file:
+                while block := file.read(min(ends[-1] - size, _BLOCK) if ends else _BLOCK):
+                    size, crc = size + len(block), zlib.crc32(block, crc)
+                    if ends and size == ends[-1]:
+                        found[ends.pop()] = crc
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            pass  # reading its rows reports this, with the line
+        except OSError as error:
+            raise FileError(f"{name}: {error.strerror}.") from None
+        return found | {size: crc}
 
     def declares(self, name: str) -> bool:
         return any(name in source.types for source in self.sources)
@@ -109,19 +124,6 @@ class Files:
                     raise FileError(f"{source.name}: it changed while it was read. Wait for it first, with stable_for.")
 
         return pa.RecordBatchReader.from_batches(schema, batches())
-
-
-def _checksum(path: Path, name: str) -> str:
-    size = crc = 0
-    try:
-        with path.open("rb") as file:
-            while block := file.read(1 << 20):
-                size, crc = size + len(block), zlib.crc32(block, crc)
-    except OSError as error:
-        raise FileError(f"{name}: {error.strerror}.") from None
-    for column, value in partitions(name).items():
-        crc = zlib.crc32(ascii((column, value)).encode(), crc)
-    return f"{size} {crc}"
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

@@ -1,17 +1,20 @@
 """Keeps `append` from loading a file again while the target still has its rows."""
 
-from collections.abc import Mapping
+import glob
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from os.path import normpath
 
 import pyarrow as pa
+from msgspec import Struct
 
-from loadplan.databases.bulk.base import Column
+from loadplan.databases.bulk.base import Column, Port
 from loadplan.model.errors import some
 from loadplan.model.states import FailedCheck
 from loadplan.scenarios.acceptance import fail_unless_accepted
 from loadplan.scenarios.files import FILE, PROBLEM, Files, normalised
 from loadplan.scenarios.mappings.definition import File, TableMapping
-from loadplan.scenarios.mappings.staging import Stage
+from loadplan.scenarios.mappings.staging import GOOD, Stage
 from loadplan.scenarios.mappings.state import entry_for
 from loadplan.scenarios.mappings.target import Target
 from loadplan.scenarios.session import Session
@@ -28,49 +31,115 @@ _CHANGING = {
 }
 
 
-class AppendedFiles:
-    """A file is known by its path and its bytes. Only the rows can tell whether a known file would be repeated."""
+class _Load(Struct, array_like=True):
+    """Of one file."""
 
-    def __init__(self, mapping: TableMapping, target: Target, session: Session) -> None:
-        self._mapping, self._target, self._session = mapping, target, session
-        self._entries: dict[str, str] = {}  # by file
-        self._stored: dict[str, int] = {}  # each with the number of its load
+    number: int
+    path: str  # a hash
+    size: int
+    checksum: int
+    day: str
+    rows: int
+    table_rows: int  # after the load
+    deleted: int  # the sum of the falls in the table's row count, up to this load
+
+
+class AppendedFiles:
+    """A known file loads again only if the table has lost as many rows as the file gave, and has none equal to them.
+
+    Neither is proof by itself: a purge deletes other rows, and an update changes the file's.
+    """
+
+    def __init__(self, mapping: TableMapping, target: Target, port: Port, session: Session) -> None:
+        self._mapping, self._target, self._port, self._session = mapping, target, port, session
+        self._day = str(session.values["load_date"])
+        self._files: dict[str, tuple[str, int, int]] = {}  # each with its path's hash, its size and its checksum
+        self._rows = Counter[str]()  # by file
+        self._number = self._table_rows = self._deleted = 0
         self._outdated: list[str] = []
-        self.known: list[str] = []
+        self._unproven: list[str] = []
+        self.known: dict[str, str] = {}  # files, each with how it relates to the loaded one
 
     def look_up(self, source: File, files: Files) -> None:
         """Call it before the table is changed."""
-        if self._mapping.mode != "append" or self._mapping.allows_repeats:
+        mapping = self._mapping
+        if mapping.mode != "append" or mapping.allows_repeats or self._target.state.problem:
             return
-        self._entries = {
-            name: entry_for(_SUBJECT, f"{normpath(name)}\0{source.options.sheet}\0{checksum}")
-            for name, checksum in files.checksums().items()
-        }
-        self._stored = self._target.state.numbers(_SUBJECT)
-        others = sorted(self._stored.keys() - self._entries.values(), key=self._stored.__getitem__)
-        if not self._target.has_rows():
-            self._outdated = others
-            return
-        self.known = [name for name, entry in self._entries.items() if entry in self._stored]
-        if len(others) > _MOST_FILES * 1.1:  # many at once, so that parallel loads seldom delete the same entry
-            self._outdated = others[:-_MOST_FILES]
+        stored = dict(sorted(self._target.state.all_of(_SUBJECT, _Load).items(), key=lambda each: each[1].number))
+        if self._target.columns:
+            self._table_rows = int(self._port.run(f"select count(*) from {mapping.table}")[0][0])
+        if last := max(stored.values(), key=lambda load: (load.number, load.table_rows), default=None):
+            self._number, self._deleted = last.number, last.deleted + max(last.table_rows - self._table_rows, 0)
+        if not self._table_rows:
+            self._outdated, stored = list(stored), {}
+        elif len(stored) > _MOST_FILES * 1.1:  # many at once, so that parallel loads seldom delete the same entry
+            self._outdated = list(stored)[:-_MOST_FILES]
+        earlier = self._earlier_loads(source, files, stored)
+        is_dated = any("load_date" in each.program.uses for each in mapping.columns.values())
+        is_snapshot = is_dated and len(files.sources) == 1 and not glob.has_magic(source.path)
+        rows = 0
+        for entry, load in reversed(stored.items()):
+            if entry in earlier and not (is_snapshot and load.day != self._day):
+                rows += load.rows
+                if self._deleted - load.deleted < rows:
+                    self._unproven.append(earlier[entry])
+                else:
+                    self._outdated.append(entry)
+
+    def counted(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            if self._files and len(batch):
+                self._rows[batch[FILE][0].as_py()] += len(batch)  # a batch is from one file
+            yield batch
 
     def check(self, stage: Stage, loaded: Mapping[str, Column]) -> None:
-        if not self.known or not (repeated := self._repeated(stage, loaded)):
+        if self._files and self._mapping.rejects:
+            good = f"select {FILE}, count(*) from {stage.table} where {GOOD} group by {FILE}"
+            self._rows = Counter({name: int(rows) for name, rows in self._port.run(good)})
+        unproven = sorted({name for name in self._unproven if self._rows[name]})
+        if not self.known or not (repeated := unproven or self._repeated(stage, loaded)):
             return
-        table = self._mapping.table
-        problem = f"{table} still has rows of {some(repeated)}, which an earlier load appended with the same content."
+        table, relation = self._mapping.table, self.known[repeated[0]]
+        names = some([name for name in repeated if self.known[name] == relation])
+        problem = f"{table} still has rows of {names}, which an earlier load appended {relation}."
         advice = (
             "Nothing was loaded. Move loaded files away, or wait for the new file, and restart.\n"
-            "To load each date's own file, put ${load_date} in the path. To update rows instead, write 'mode: merge'.\n"
+            "To load a corrected or grown file, delete its rows first, or write 'mode: merge' with a key.\n"
+            "To load each date's own file, put ${load_date} in the path. If one path brings new rows several times "
+            "a day, add 'key: [COLUMN]'.\n"
             "If the same file may be appended again, add 'allow_repeats: true'. To allow that only this once"
         )
         fail_unless_accepted(self._session, FailedCheck(NEW_FILES, table), problem, advice)
+        self._outdated = []
 
-    def save(self) -> None:
-        number = max(self._stored.values(), default=0) + 1
-        new = [entry for entry in dict.fromkeys(self._entries.values()) if entry not in self._stored]
-        self._target.state.exchange(self._outdated, new, number)
+    def save(self, inserts: int) -> None:
+        number, total = self._number + 1, self._table_rows + inserts
+        new = {
+            entry_for(_SUBJECT, repr((file, number))): _Load(number, *file, self._day, rows, total, self._deleted)
+            for name, file in self._files.items()
+            if (rows := self._rows[name])
+        }
+        self._target.state.exchange(self._outdated, new)
+
+    def _earlier_loads(self, source: File, files: Files, stored: Mapping[str, _Load]) -> dict[str, str]:
+        """The entries whose rows these files may repeat, each with its file."""
+        by_path, found = defaultdict[str, dict[str, _Load]](dict), {}
+        for entry, load in stored.items():
+            by_path[load.path][entry] = load
+        for name in (each.name for each in files.sources):
+            path = entry_for("path", f"{normpath(name)}\0{source.options.sheet}")
+            checksums = files.checksums(name, {load.size for load in by_path[path].values()})
+            size = max(checksums)
+            self._files[name] = path, size, checksums[size]
+            for entry, load in by_path[path].items():
+                if checksums.get(load.size) == load.checksum:
+                    self.known[name] = "with the same content" if load.size == size else "before it grew"
+                elif load.day == self._day and not self._mapping.key:  # a key tells a correction from new rows
+                    self.known.setdefault(name, f"for {self._day} too, with other content")
+                else:
+                    continue
+                found[entry] = name
+        return found
 
     def _repeated(self, stage: Stage, loaded: Mapping[str, Column]) -> list[str]:
         """The known files with a row that the table has. Grouping takes nulls as equal, and needs no index."""

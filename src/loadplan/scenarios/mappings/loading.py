@@ -22,7 +22,7 @@ from loadplan.scenarios.mappings.definition import HISTORY, File, Fragment, Tabl
 from loadplan.scenarios.mappings.empty_source import not_empty, refuse_empty, refuse_empty_parts
 from loadplan.scenarios.mappings.history_guard import HistoryGuard
 from loadplan.scenarios.mappings.mixed_columns import FirstValues
-from loadplan.scenarios.mappings.rejecting import all_good, bad_row_error, set_aside
+from loadplan.scenarios.mappings.rejecting import BadRowsError, all_good, bad_row_error, set_aside
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.source_columns import SourceColumns
 from loadplan.scenarios.mappings.source_spellings import SourceSpellings
@@ -31,6 +31,7 @@ from loadplan.scenarios.mappings.sources import ORIGIN, converted, names_of, ope
 from loadplan.scenarios.mappings.staging import Stage
 from loadplan.scenarios.mappings.target import Target
 from loadplan.scenarios.mappings.target_values import for_target, query_kinds, refuse_shifted_instants
+from loadplan.scenarios.mappings.widening import widening_advice
 from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import literal, quote_identifier
 
@@ -99,7 +100,7 @@ class _Loader:
         self.creates_target = self.target.columns is None
         self.source_columns = SourceColumns(mapping, self.shape, self.target)
         self.history = HistoryGuard(mapping, self.target, session)
-        self.appended = AppendedFiles(mapping, self.target, session)
+        self.appended = AppendedFiles(mapping, self.target, port, session)
 
     def load_files(self, source: File) -> Counts:
         pattern, columns = pattern_of(source, self.session), self.source_columns
@@ -125,10 +126,14 @@ class _Loader:
         complete = columns.complete_json if files.is_json else columns.complete
         names = complete(files.columns, pattern)
         loaded, types = self._loaded(names), self._types(names)
-        self.files = files
+        self.files, guessed = files, self.target.decided if columns.is_tracked() else {}
         self.appended.look_up(source, files)
         with spellings.noting_contradictions(self.port.client):
-            counts = self._saved(self._stream(types.read(files), loaded, types), types)
+            try:
+                counts = self._saved(self._stream(types.read(files), loaded, types), types)
+            except BadRowsError as error:
+                advice = widening_advice(self.mapping, self.shape, guessed, files, self.port)
+                raise BadRowsError(error.rows, "\n".join([*advice, error.advice])) from None
         spellings.save()
         return counts
 
@@ -181,7 +186,7 @@ class _Loader:
         if not self.only_checks:
             types.save()
             self.source_columns.save()
-            self.appended.save()
+            self.appended.save(counts.inserts or 0)
             self.history.save()
         return counts
 
@@ -190,7 +195,7 @@ class _Loader:
         unused = [name for name in source if self.shape.is_unused(name, self.target.columns)]
         zone = self.mapping.source.options.timezone if isinstance(self.mapping.source, File) else None
         with closing(reader), closing(for_target(reader, self.port, self._targets(source), unused, zone)) as rows:
-            batches = watched(rows, self.session)
+            batches = self.appended.counted(watched(rows, self.session))
             if self.mapping.needs_rows:
                 batches = not_empty(batches, self.session, self.table)
             if origins := self._origins(source, loaded):

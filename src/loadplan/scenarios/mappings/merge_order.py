@@ -13,7 +13,7 @@ from loadplan.model.errors import plural
 from loadplan.model.states import FailedCheck
 from loadplan.scenarios.acceptance import fail_unless_accepted
 from loadplan.scenarios.mappings.state import TargetState, entry_for
-from loadplan.scenarios.mappings.version_order import DATE_ORDER
+from loadplan.scenarios.mappings.version_order import DATE_ORDER, date_advice
 from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import literal
 
@@ -65,11 +65,7 @@ class MergeOrder:
             f"{table} has been loaded for {max(later)}, and this load is for the earlier date {day}. "
             f"It would change {plural(changed, 'row')} that a later date may have loaded."
         )
-        advice = (
-            "Nothing was changed. To keep the newer values, mark this step done, or disable it during a backfill.\n"
-            f"If these rows are not older, start a new run with a load_date of {max(later)} or later.\n"
-            "To store these values until you load the later dates again"
-        )
+        advice = f"Nothing was changed. {date_advice(max(later))}"
         fail_unless_accepted(self._session, FailedCheck(DATE_ORDER, table), problem, advice)
         record.days = {each: keys for each, keys in record.days.items() if each <= day}
 

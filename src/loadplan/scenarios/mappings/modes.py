@@ -19,7 +19,7 @@ from loadplan.scenarios.mappings.state import TargetState
 from loadplan.scenarios.mappings.version_order import VersionOrder, moment_in
 from loadplan.scenarios.session import Session
 
-ONE_MATCH = "one_match"
+ONE_MATCH, NEW_KEYS = "one_match", "new_keys"
 
 
 def _flags(column: Column) -> tuple[str, str]:
@@ -56,6 +56,20 @@ def _check_one_match(port: Port, merge: Merge, session: Session) -> None:
         fail_unless_accepted(session, FailedCheck(ONE_MATCH, merge.table), problem, advice)
 
 
+def _check_new_keys(port: Port, table: str, key: list[str], rows: str, session: Session) -> None:
+    names, values = ", ".join(key), [f"_old.{name}" for name in key]
+    is_loaded = port.among(values, f"select {names} from ({rows}) as _new")
+    if found := port.run(f"select {', '.join(values)} from {table} as _old where {is_loaded} limit 1"):
+        problem = (
+            f"{table} already has the key ({names}) = ({', '.join(map(str, found[0]))}), and append would repeat it."
+        )
+        advice = (
+            "Nothing was loaded. To update such rows and insert the others, write 'mode: merge'.\n"
+            "If the rows are distinct, add the missing columns to key. To repeat the keys this once"
+        )
+        fail_unless_accepted(session, FailedCheck(NEW_KEYS, table), problem, advice)
+
+
 def apply(
     mapping: TableMapping,
     stage: Stage,
@@ -70,11 +84,13 @@ def apply(
     own = {name: port.quote(column.name) for name, column in target.items()}
     values = ", ".join(f"{stage.value(name, target)} as {own[name]}" for name in loaded)
     rows, names = f"select {values} from {stage.table} where {GOOD}", port.listed(target[name].name for name in loaded)
+    key = [normalised(name) for name in mapping.key]
+    if mapping.mode == "append" and key:
+        _check_new_keys(port, table, [own[name] for name in key], rows, session)
     if mapping.mode in ("append", "replace"):
         deletes = port.change(f"delete from {table}") if mapping.mode == "replace" else 0
         return Counts.of(inserts=port.change(f"insert into {table} ({names}) {rows}"), deletes=deletes)
 
-    key = [normalised(name) for name in mapping.key]
     others = [name for name in loaded if name not in key]
     matches = " and ".join(f"_old.{own[name]} = _new.{own[name]}" for name in key)
     differences = {name: port.differs(f"_old.{own[name]}", f"_new.{own[name]}", target[name]) for name in others}

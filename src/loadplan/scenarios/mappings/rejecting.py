@@ -24,6 +24,12 @@ _MEND = "Nothing was loaded. To set bad rows aside, add 'rejects: {table: NAME}'
 _OWN = {"reject_file": "text", "reject_line": "bigint", "reject_reason": "text", "rejected_at": "timestamp"}
 
 
+class BadRowsError(DatabaseError):
+    def __init__(self, rows: str, advice: str) -> None:
+        super().__init__(f"{rows}{advice}")
+        self.rows, self.advice = rows, advice
+
+
 def set_aside(
     stage: Stage, mapping: TableMapping, moment: str, session: Session, files: Files | None, origins: Mapping[str, str]
 ) -> int:
@@ -32,7 +38,7 @@ def set_aside(
     [(total, bad)] = port.run(f"select count(*), count({_REASON}) from {stage.table}")
     if bad and not (rejects and rejects.allows(bad, total)):
         advice = _over_limit(rejects) if rejects else _MEND
-        raise DatabaseError("\n".join([*_first_bad_rows(stage), f"Bad rows: {bad} of {total}. {advice}"]))
+        raise BadRowsError("\n".join([*_first_bad_rows(stage), f"Bad rows: {bad} of {total}. "]), advice)
     if mapping.needs_rows and bad == total:
         refuse_empty(session, mapping.table, _first_bad_rows(stage))
     if not rejects:
@@ -120,4 +126,4 @@ def _bad_row(batch: pa.RecordBatch, at: int, reason: str) -> DatabaseError:
 
 
 def bad_row_error(file: str | None, line: int, reason: str) -> DatabaseError:
-    return DatabaseError(f"{origin(file, line)}: {reason}\n{_MEND}")
+    return BadRowsError(f"{origin(file, line)}: {reason}\n", _MEND)

@@ -54,9 +54,14 @@ class SourceColumns:
         absent = [name for name in self.optional if name not in present and self._is_wanted(name)]
         names = [*present, *absent]
         if gone := [name for name in self._last_columns if name not in names and self._is_needed(name)]:
+            listed, advice = ", ".join(gone), ""
+            if self._mapping.mode in ("merge", "scd2"):
+                advice = " That replaces the stored values of these keys with null."
+                if not any(map(self._shape.is_mentioned, gone)):
+                    advice += f" To keep them, add 'ignore: [{listed}]' instead."
             raise DatabaseError(
                 f"{place} lacks {some(gone)}, which it had at the last load. Nothing was loaded. "
-                f"{self._rename_advice(gone, present)}To read null there, add 'optional: [{', '.join(gone)}]'."
+                f"{self._rename_advice(gone, present)}To read null there, add 'optional: [{listed}]'.{advice}"
             )
         self._refuse_hidden_columns(present, place)
         if self._target.state.problem and (unfilled := self._unfilled(names)):
@@ -82,6 +87,10 @@ class SourceColumns:
             self._refuse_unknown_keys([name for name in columns if name not in names], place)
         self._record.columns = [*dict.fromkeys([*self._record.columns, *present, *used])]
         return names
+
+    def is_tracked(self) -> bool:
+        """Whether a mapping has created the table."""
+        return bool(self._target.state.get(_TRACKED, bool))
 
     def save(self) -> None:
         if self._creates_target:
@@ -163,7 +172,7 @@ class SourceColumns:
     def _refuse_unknown_keys(self, absent: Sequence[str], place: str) -> None:
         """Loads that left no record may have had these keys."""
         target, columns = self._target, self._target.columns or {}
-        if target.state.get(_TRACKED, bool):
+        if self.is_tracked():
             return
         names = [name for name in absent if not columns[name].required and self._null_would_show(name)]
         if names and (target.state.problem or target.has_rows()):

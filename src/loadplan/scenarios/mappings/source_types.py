@@ -16,6 +16,7 @@ from loadplan.scenarios.files.columns import matching, present, shown
 from loadplan.scenarios.files.numbers import is_number
 from loadplan.scenarios.mappings.definition import TableMapping
 from loadplan.scenarios.mappings.key_advice import keeping_keys
+from loadplan.scenarios.mappings.key_dates import KeyDates
 from loadplan.scenarios.mappings.shaping import Shape, Use
 from loadplan.scenarios.mappings.target import Target
 from loadplan.scenarios.mappings.text_literals import Risk, TextUse, is_misread, needs_text, risk_of
@@ -71,6 +72,7 @@ class SourceTypes:
         self._shape, self._target, self._names = shape, target, names
         self._stored = target.state.get(_ENTRY, dict[str, str]) or {}
         self._decided: dict[str, str] = {}
+        self._key_dates: KeyDates | None = None
         self._stated: dict[str, pa.DataType] = {}
         self.unstated: dict[str, str] = {}  # columns in use whose type neither the mapping nor the source states
         self.of_outputs: dict[str, pa.DataType] = {}  # stated for target columns
@@ -96,6 +98,10 @@ class SourceTypes:
         first = {name: self._first_declared(name, files) for name, kind in kinds.items() if kind == pa.string()}
         spelled = {name: kind for name, kind in first.items() if kind is not None}
         reader = files.read(kinds | spelled, {*self.remembered, *spelled})
+        texts = [name for name in first if name not in (*spelled, *self._stated, *files.text_types)]
+        if self._mapping.mode != "replace" and (inputs := list(filter(self._makes_the_key, texts))):
+            self._key_dates = KeyDates(self._target.state, is_new=not self._target.has_rows())
+            reader = pa.RecordBatchReader.from_batches(reader.schema, self._key_dates.checked(reader, inputs))
         if not spelled:
             return reader
         schema = pa.schema(field.with_type(kinds.get(field.name, field.type)) for field in reader.schema)
@@ -316,6 +322,8 @@ class SourceTypes:
         return {name for name in self._names if self._key.intersection(self._copies(name))}
 
     def save(self) -> None:
+        if self._key_dates:
+            self._key_dates.save()
         if self._decided:
             self._target.state.put(_ENTRY, self._stored | self._decided)
 

@@ -1,6 +1,6 @@
 """What mappings remember about a target table. It is kept in the table's database, and commits with the rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from typing import TypeVar
 
@@ -42,8 +42,10 @@ class TargetState:
 
     def get(self, entry: str, kind: type[T]) -> T | None:
         """An entry's name has at most 100 characters."""
-        if (text := self._known(entry)) is None:
-            return None
+        text = self._known(entry)
+        return None if text is None else self._decoded(entry, text, kind)
+
+    def _decoded(self, entry: str, text: str, kind: type[T]) -> T:
         try:
             return msgspec.json.decode(text, type=kind)
         except msgspec.DecodeError as error:
@@ -64,29 +66,32 @@ class TargetState:
             unchanged = f"{self._where(entry)} and state = {literal(old, port.dialect)}"
             if not port.change(f"delete from {self._table} where {unchanged}"):
                 raise changed
-        self._insert([entry], new)
+        self._insert([(entry, new)])
 
-    def numbers(self, subject: str) -> dict[str, int]:
+    def all_of(self, subject: str, kind: type[T]) -> dict[str, T]:
         """The entries that `exchange` has added for a subject of `entry_for`."""
         if self.problem:
             return {}
         where = f"target = {self._key} and entry like {literal(f'{subject} %', self._port.dialect)}"
         rows = self._port.run(f"select entry, state from {self._table} where {where}")
-        return {entry: int(text) if text.isdecimal() else 0 for entry, text in rows}
+        return {entry: self._decoded(entry, text, kind) for entry, text in rows}
 
-    def exchange(self, old: Sequence[str], new: Sequence[str], number: int) -> None:
+    def exchange(self, old: Sequence[str], new: Mapping[str, object]) -> None:
         """Delete some entries and add others. It takes no lock, so that appends need not take turns."""
         if self.problem:
             return
         for at in range(0, len(old), _AT_ONCE):
             listed = ", ".join(literal(entry, self._port.dialect) for entry in old[at : at + _AT_ONCE])
             self._port.run(f"delete from {self._table} where target = {self._key} and entry in ({listed})")
-        for at in range(0, len(new), _AT_ONCE):
-            self._insert(new[at : at + _AT_ONCE], str(number))
+        texts = [(entry, msgspec.json.encode(value).decode()) for entry, value in new.items()]
+        for at in range(0, len(texts), _AT_ONCE):
+            self._insert(texts[at : at + _AT_ONCE])
 
-    def _insert(self, entries: Sequence[str], text: str) -> None:
+    def _insert(self, entries: Sequence[tuple[str, str]]) -> None:
         port = self._port
-        rows = (f"({self._key}, {literal(entry, port.dialect)}, {literal(text, port.dialect)})" for entry in entries)
+        rows = (
+            f"({self._key}, {literal(entry, port.dialect)}, {literal(text, port.dialect)})" for entry, text in entries
+        )
         try:
             port.run(f"insert into {self._table} values {', '.join(rows)}")
         except DatabaseError as error:

@@ -24,7 +24,7 @@ class Target:
 
     def __init__(self, mapping: TableMapping, port: Port, state_problem: str | None) -> None:
         self._mapping, self._port, self._table = mapping, port, mapping.table
-        if mapping.mode == "append" and mapping.new_columns != "add":
+        if mapping.mode == "append" and not mapping.key and mapping.new_columns != "add":
             self._read(state_problem)
             if self.columns and not self.undecided:
                 return

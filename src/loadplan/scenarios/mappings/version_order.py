@@ -33,6 +33,17 @@ def moment_in(port: Port, moment: datetime, column: Column) -> str:
     return literal(moment.replace(microsecond=moment.microsecond - excess), port.dialect)
 
 
+def date_advice(latest: date | str) -> str:
+    return (
+        f"To load this date, restart with the command below. Then run each later date up to {latest} again, "
+        "oldest first.\n"
+        f"If these rows are not older, start a new run with a load_date of {latest} or later.\n"
+        "Marking this step done, or disabling it in a backfill, keeps the newer values but loses the keys that only "
+        "this date has.\n"
+        "To store the older values until you load the later dates again"
+    )
+
+
 class VersionOrder:
     """The table's latest load date is stored, since valid_from tells when a load ran and not what date it loaded."""
 
@@ -79,12 +90,7 @@ class VersionOrder:
                 f"{self._table} has been loaded for {latest}, and this load is for the earlier date {day}. "
                 f"Its older values would replace {plural(replaced, 'current version')}."
             )
-            advice = (
-                "Nothing was changed, since scd2 cannot put a version before a later one.\n"
-                "To keep the newer values, mark this step done, or disable it during a backfill.\n"
-                f"If these rows are not older, start a new run with a load_date of {latest} or later.\n"
-                "To make the older values current until you load the later dates again"
-            )
+            advice = f"Nothing was changed, since scd2 cannot put a version before a later one.\n{date_advice(latest)}"
             fail_unless_accepted(self._session, FailedCheck(DATE_ORDER, self._table), problem, advice)
         self._state.put(_ENTRY, day)
 

@@ -1,0 +1,52 @@
+"""Notices when a date that goes into a computed key as text changes its spelling, which would give new keys."""
+
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+
+from loadplan.databases.base import DatabaseError
+from loadplan.scenarios.files import FILE, LINE
+from loadplan.scenarios.files.columns import first, matching, present, shown
+from loadplan.scenarios.mappings.state import TargetState
+
+_ENTRY = "spellings of dates in keys"
+_NO_DATE = ""
+_SPELLINGS = {
+    **{f"2024{mark}01{mark}31": rf"\d{{4}}[{mark}]\d\d?[{mark}]\d\d?" for mark in "-/."},
+    **{f"NN{mark}NN{mark}2024": rf"\d\d?[{mark}]\d\d?[{mark}]\d{{4}}" for mark in "-/."},
+    "20240131": r"(?:19|20)\d\d[01]\d[0-3]\d",
+}
+
+
+class KeyDates:
+    """A column's first value decides. Respelling later ones could change the keys that a table already has."""
+
+    def __init__(self, state: TargetState, is_new: bool) -> None:
+        self._state = state
+        self._spellings = {} if is_new else state.get(_ENTRY, dict[str, str]) or {}
+
+    def checked(self, batches: Iterable[pa.RecordBatch], names: list[str]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            for name in names:
+                self._check(batch, name)
+            yield batch
+
+    def save(self) -> None:
+        if self._spellings:
+            self._state.put(_ENTRY, self._spellings)
+
+    def _check(self, batch: pa.RecordBatch, name: str) -> None:
+        if name not in self._spellings and len(head := batch[name].drop_null()[:1]):
+            found = (each for each, pattern in _SPELLINGS.items() if present(matching(head, pattern)))
+            self._spellings[name] = next(found, _NO_DATE)
+        if not (own := self._spellings.get(name)):
+            return
+        others = matching(batch[name], "|".join(pattern for each, pattern in _SPELLINGS.items() if each != own))
+        if present(others):
+            at = first(others.is_valid())
+            raise DatabaseError(
+                f"{batch[FILE][at]}:{batch[LINE][at]}: {name} is {shown(others[at])}, but the key has been computed "
+                f"from dates spelled as {own}. One date would give two keys. Nothing was loaded.\n"
+                f"Correct the file. Or give {name} the earlier spelling in the key's expression, and add "
+                f'"types: {{{name}: text}}".'
+            )
