@@ -1,6 +1,6 @@
 """A later file may contradict the options that suited an earlier one."""
 
-from datetime import date
+from datetime import date, datetime
 
 import pyarrow as pa
 import pytest
@@ -160,3 +160,15 @@ def test_dates_that_excel_has_half_converted_load_nothing(on, text):
     save_sheet(bench, [*rows, [3, date(2024, 1, 20)]])
     night(bench, "mode: append", file="in.xlsx")
     assert bench.column("select substr(day, 1, 10) from t order by id") == ["2024-01-02", "2024-02-13", "2024-01-20"]
+
+
+@pytest.mark.parametrize(("first", "later"), [(date, datetime), (datetime, date)])
+def test_a_date_cell_in_another_format_gives_no_second_key(on, first, later):
+    bench, keys = on("sqlite"), "mode: merge, key: [day]"
+    night(bench, keys, "day,n\nnone,1\n")
+    night(bench, "mode: replace, allow_empty: true", "day,n\n")
+    save_sheet(bench, [["day", "n"], [first(2024, 1, 2), 3]])
+    night(bench, keys, file="in.xlsx")
+    save_sheet(bench, [["day", "n"], [later(2024, 1, 2), 6]])
+    assert "in.xlsx:2: day is '2024-01-02" in night(bench, keys, status="error", file="in.xlsx")
+    assert bench.column("select n from t") == [3]

@@ -1,4 +1,4 @@
-"""Notices when a date that goes into a computed key as text changes its spelling, which would give new keys."""
+"""Notices when a date that goes into a key as text changes its spelling, which would give new keys."""
 
 from collections.abc import Iterable, Iterator
 
@@ -15,6 +15,7 @@ _SPELLINGS = {
     **{f"2024{mark}01{mark}31": rf"\d{{4}}[{mark}]\d\d?[{mark}]\d\d?" for mark in "-/."},
     **{f"NN{mark}NN{mark}2024": rf"\d\d?[{mark}]\d\d?[{mark}]\d{{4}}" for mark in "-/."},
     "20240131": r"(?:19|20)\d\d[01]\d[0-3]\d",
+    "2024-01-31 00:00:00": r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d",  # as an Excel cell is, if its format shows the time
 }
 
 
@@ -45,7 +46,7 @@ class KeyDates:
         if present(others):
             at = first(others.is_valid())
             raise DatabaseError(
-                f"{batch[FILE][at]}:{batch[LINE][at]}: {name} is {shown(others[at])}, but the key has been computed "
+                f"{batch[FILE][at]}:{batch[LINE][at]}: {name} is {shown(others[at])}, but the key has been made "
                 f"from dates spelled as {own}. One date would give two keys. Nothing was loaded.\n"
                 f"Correct the file. Or give {name} the earlier spelling in the key's expression, and add "
                 f'"types: {{{name}: text}}".'

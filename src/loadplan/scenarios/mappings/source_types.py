@@ -99,7 +99,9 @@ class SourceTypes:
         spelled = {name: kind for name, kind in first.items() if kind is not None}
         reader = files.read(kinds | spelled, {*self.remembered, *spelled})
         texts = [name for name in first if name not in (*spelled, *self._stated, *files.text_types)]
-        if self._mapping.mode != "replace" and (inputs := list(filter(self._makes_the_key, texts))):
+        copied = self.key_columns()
+        inputs = [name for name in texts if name in copied or self._makes_the_key(name)]
+        if self._mapping.mode != "replace" and inputs:
             self._key_dates = KeyDates(self._target.state, is_new=not self._target.has_rows())
             reader = pa.RecordBatchReader.from_batches(reader.schema, self._key_dates.checked(reader, inputs))
         if not spelled:
