@@ -65,11 +65,14 @@ def test_changed_rows_are_not_gone(warehouse):
 def test_a_grown_or_corrected_file_is_not_appended(warehouse):
     assert load(warehouse, "", a="id\n1\n").status == "done"
     assert "before it grew" in load(warehouse, "", "2024-03-02", a="id\n1\n2\n").error
-    assert "with other content" in load(warehouse, "", a="id\n3\n").error
-    assert load(warehouse, "", "2024-03-02").status == "done"
-    warehouse.query("delete from t where id = 3")
-    assert load(warehouse, "", "2024-03-02", a="id\n4\n").status == "done"
-    assert ids(warehouse) == [1, 4]
+    assert "with other content" in load(warehouse, "", a="id\n3\n1\n").error
+    assert ids(warehouse) == [1]
+
+
+def test_one_path_may_bring_new_rows_several_times_a_day(warehouse):
+    for number in (1, 2, 3):
+        assert load(warehouse, "", a=f"id\n{number}\n").status == "done"
+    assert ids(warehouse) == [1, 2, 3]
 
 
 def test_a_file_without_rows_may_grow(on):

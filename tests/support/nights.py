@@ -7,7 +7,7 @@ _DAYS = count(1)
 
 
 def next_date():
-    """Variables for a new load date, since append takes one path only once for each date."""
+    """Variables for a new load date, since append takes a repeated row on the same date for a correction."""
     return {"load_date": str(date(2024, 1, 1) + timedelta(next(_DAYS)))}
 
 

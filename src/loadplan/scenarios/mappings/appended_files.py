@@ -105,8 +105,7 @@ class AppendedFiles:
         advice = (
             "Nothing was loaded. Move loaded files away, or wait for the new file, and restart.\n"
             "To load a corrected or grown file, delete its rows first, or write 'mode: merge' with a key.\n"
-            "To load each date's own file, put ${load_date} in the path. If one path brings new rows several times "
-            "a day, add 'key: [COLUMN]'.\n"
+            "To load each date's own file, put ${load_date} in the path.\n"
             "If the same file may be appended again, add 'allow_repeats: true'. To allow that only this once"
         )
         fail_unless_accepted(self._session, FailedCheck(NEW_FILES, table), problem, advice)
@@ -134,11 +133,10 @@ class AppendedFiles:
             for entry, load in by_path[path].items():
                 if checksums.get(load.size) == load.checksum:
                     self.known[name] = "with the same content" if load.size == size else "before it grew"
-                elif load.day == self._day and not self._mapping.key:  # a key tells a correction from new rows
+                    found[entry] = name
+                elif load.day == self._day and not self._mapping.key:
+                    # Only a key or an unchanged row tells a correction from the day's next delivery.
                     self.known.setdefault(name, f"for {self._day} too, with other content")
-                else:
-                    continue
-                found[entry] = name
         return found
 
     def _repeated(self, stage: Stage, loaded: Mapping[str, Column]) -> list[str]:
