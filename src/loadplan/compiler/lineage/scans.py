@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from hashlib import blake2b
 from itertools import islice
 from pathlib import Path
@@ -21,6 +21,7 @@ from loadplan.sql.statements import Statement
 Scan = list[list[Use]]  # for each statement
 MAX_ENTRIES = 50_000
 _BLOCKS_ARE_READ = ("duckdb", "sqlite", "postgresql", "mysql")  # elsewhere a bare name may call a procedure
+_TABLE = re.compile(r"(?i)create table\b")
 
 # A dump is thousands of inserts that differ only in their constants.
 _UP_TO_VALUES = re.compile(r'(?i)insert\s(?:[\w\s.,()]|"\w+"|`\w+`){1,4000}?\bvalues\b')
@@ -44,25 +45,30 @@ class Scans:
             self._stored = stored if version == self._version else {}
 
     def of(self, program: Program, script: Script) -> Scan:
-        given = f"{script.dialect}{program.schemas}{program.uses}{program.text}"
+        def scan() -> Scan:
+            # A variable's value is not known yet, so it stands for itself.
+            values = {name: f"${{{name}}}" for name in (*program.uses, *program.columns)} | program.schemas
+            return _scan(script.statements, values, script.dialect)
+
+        return self._cached(f"{script.dialect}{program.schemas}{program.uses}{program.text}", scan)
+
+    def of_definition(self, ddl: str, dialect: str) -> list[Use]:
+        """For DDL from a catalog. Only a table's is kept between commands: a view may name a URL with a password."""
+        if (ddl, dialect) not in self._definitions:
+            scan = partial(_scan_definition, ddl, dialect)
+            found = self._cached(f"catalog {dialect} {ddl}", scan) if _TABLE.match(ddl) else scan()
+            self._definitions[ddl, dialect] = found[0]
+        return self._definitions[ddl, dialect]
+
+    def _cached(self, given: str, scan: Callable[[], Scan]) -> Scan:
         key = blake2b(given.encode(), digest_size=16).digest()
         if key not in self._used:
             with suppress(KeyError, msgspec.DecodeError):
                 self._used[key] = self._decode(self._stored[key])
         if key not in self._used:
             self._stored.pop(key, None)
-            # A variable's value is not known yet, so it stands for itself.
-            values = {name: f"${{{name}}}" for name in (*program.uses, *program.columns)} | program.schemas
-            self._used[key] = _scan(script.statements, values, script.dialect)
+            self._used[key] = scan()
         return self._used[key]
-
-    def of_definition(self, ddl: str, dialect: str) -> list[Use]:
-        """For DDL from a catalog. It is not kept between commands."""
-        from loadplan.sql.lineage.commands import find_uses
-
-        if (ddl, dialect) not in self._definitions:
-            self._definitions[ddl, dialect] = find_uses(ddl, dialect)
-        return self._definitions[ddl, dialect]
 
     @property
     def is_changed(self) -> bool:
@@ -75,6 +81,12 @@ class Scans:
         with suppress(OSError):  # it is only a cache
             draft.write_bytes(msgspec.msgpack.encode((self._version, entries)))
             draft.replace(self._path)
+
+
+def _scan_definition(ddl: str, dialect: str) -> Scan:
+    from loadplan.sql.lineage.commands import find_uses
+
+    return [find_uses(ddl, dialect)]
 
 
 @lru_cache(64)

@@ -1,20 +1,22 @@
 """Which steps load by the load date, and which of them double their rows if they run twice for one date."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from loadplan.compiler.lineage.names import Key
 from loadplan.model.tree import Tree
 from loadplan.model.variables import BUILT_IN, mentioned
 from loadplan.operations.runs.signatures import short_digest
-from loadplan.operations.runs.workloads import Loader, Workload
+
+if TYPE_CHECKING:
+    from loadplan.operations.runs.workloads import Loader, Workload
 
 
 class DatedStep(NamedTuple):
-    loader: Loader
+    loader: "Loader"
     tables: dict[Key, tuple[str, str]]  # for each that keeps its rows: digests of the work, by its code and by its file
     doubled: list[Key]  # those that a second run would append the same rows to
-    chain: list[Loader]  # the steps that fill its staging tables, and then itself
+    chain: list["Loader"]  # the steps that fill its staging tables, and then itself
     day: str | None = None  # of its rows, if an earlier run has staged them
 
 
@@ -31,7 +33,7 @@ def date_variables(tree: Tree) -> set[str]:
 class DatedSteps:
     """A step is judged together with those that fill its staging tables."""
 
-    def __init__(self, workload: Workload) -> None:
+    def __init__(self, workload: "Workload") -> None:
         self._workload, self.dates = workload, date_variables(workload.tree)
         self.staging = {table for each in workload.loaders for table in each.effect.replaces}
         self._deleted = {table for each in workload.loaders for table in each.effect.deletes}
@@ -49,7 +51,7 @@ class DatedSteps:
                 doubled = appended if by_date and not any(map(self.moves_on, chain)) else []
                 yield DatedStep(loader, {table: self.digests(table, chain) for table in tables}, doubled, chain)
 
-    def undated_appends(self) -> Iterator[tuple[Loader, Key]]:
+    def undated_appends(self) -> Iterator[tuple["Loader", Key]]:
         """Those that append the same rows whatever the load date is."""
         varying: set[Key] = set()
         for loader, _, appended in self.walk():
@@ -62,7 +64,7 @@ class DatedSteps:
             elif appended and effect.sources and loader.name in self._workload.open_steps:
                 yield loader, appended[0]
 
-    def walk(self) -> Iterator[tuple[Loader, list[Loader], list[Key]]]:
+    def walk(self) -> Iterator[tuple["Loader", list["Loader"], list[Key]]]:
         """Each loader, itself with the steps that feed it, and the tables that it appends to with no delete before."""
         feeders: dict[Key, list[Loader]] = {}
         deleted = set(self.staging)
@@ -75,13 +77,13 @@ class DatedSteps:
             deleted |= effect.deletes - effect.purges
             yield loader, chain, sorted(effect.repeats - deleted)
 
-    def moves_on(self, loader: Loader) -> bool:
+    def moves_on(self, loader: "Loader") -> bool:
         """Whether its next run takes other rows: it goes by a watermark, or the plan removes its input."""
         bounds = loader.selects_by - self.dates - loader.values.keys() - {"load_timestamp"}
         is_consumed = any(table in self._deleted and table not in self.filled for table in loader.effect.sources)
         return bool(bounds or is_consumed or loader.limits & self.filled - self.staging)
 
-    def digests(self, table: Key, chain: list[Loader]) -> tuple[str, str]:
+    def digests(self, table: Key, chain: list["Loader"]) -> tuple[str, str]:
         """One outlasts a rename and the other an edit. The table's database may move, so it is left out."""
         scopes = self._workload.tree.scopes
         values = {

@@ -1,11 +1,12 @@
 """A run's kept values: found when it is its turn, and marked in its databases before and after its steps."""
 
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from msgspec.structs import replace
 
 from loadplan.databases.base import DatabaseError, Impatient, Watcher
+from loadplan.databases.inquiry import Inquiry
 from loadplan.model.errors import InvalidError, Mistakes, RefusedError
 from loadplan.model.states import OK, UNKNOWN_OUTCOME
 from loadplan.model.tree import Kept, Scope
@@ -105,8 +106,9 @@ class RunValues:
 
     def _measure_targets(self, finding: Finding) -> None:
         stored, tracking = KeptValues(self.workspace.repository.store).value(finding.value.key), finding.value.tracking
-        check = TargetCheck(self._bounds, finding.kept, Impatient(5))
-        tracking.levels |= check.measure(stored.value if stored else check.variable.default, tracking.levels)
+        with closing(Inquiry(self.workspace.folder, Impatient(5))) as inquiry:
+            check = TargetCheck(self._bounds, finding.kept, inquiry)
+            tracking.levels |= check.measure(stored.value if stored else check.variable.default, tracking.levels)
 
     def _later_rows(self, finding: Finding) -> LaterRows:
         launch, stored = self.launch, KeptValues(self.workspace.repository.store).value(finding.value.key)

@@ -7,14 +7,16 @@ empty, its series are renamed, so that they still say which dates it has lost wh
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import date
+from typing import TYPE_CHECKING
 
 from loadplan.compiler.compiler import Target
 from loadplan.compiler.lineage.names import Key, database_of
 from loadplan.databases.base import Database, DatabaseError, Impatient, Watcher
 from loadplan.databases.folder import connecting_in
-from loadplan.databases.marks import read_marks, time_limit, write_marks
+from loadplan.databases.inquiry import Inquiry
+from loadplan.databases.marks import read_marks, write_marks
 from loadplan.databases.receipts import NoReceiptError
 from loadplan.model.errors import RefusedError
 from loadplan.model.topology import Connection
@@ -25,8 +27,10 @@ from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.load_marks import STEP_DATES, LoadedDates
 from loadplan.operations.runs.targets import TargetDatabase
 from loadplan.operations.runs.watermarks import reads
-from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.operations.workspace import Workspace
+
+if TYPE_CHECKING:
+    from loadplan.operations.runs.workloads import Loader, Workload
 
 
 def dated_steps_of(workspace: Workspace, launch: Launch) -> list[DatedStep]:
@@ -54,18 +58,19 @@ def read_step_marks(
     """Those of a table that has been emptied no longer count. A run `stores` that before it fills the table again."""
     found = read_marks(database, watcher, [STEP_DATES])
     marks, renamed = StepMarks(database.connection, found), dict[str, str]()
-    for step in steps:
-        for table in step.tables:
-            tokens = marks.tokens_with_rows(step, table)
-            if tokens and _is_empty(database, watcher, table) and not _is_consumed(workspace, launch, table):
-                renamed |= {token: STEP_DATES + _emptied(token.removeprefix(STEP_DATES)) for token in tokens}
+    filled = [(table, marks.tokens_with_rows(step, table)) for step in steps for table in step.tables]
+    with closing(Inquiry(workspace.folder, watcher)) as inquiry:
+        emptied = [(table, tokens) for table, tokens in filled if tokens and _is_empty(inquiry, database, table)]
+    for table, tokens in emptied:
+        if not _is_consumed(workspace, launch, table):
+            renamed |= {token: STEP_DATES + _emptied(token.removeprefix(STEP_DATES)) for token in tokens}
     if renamed and stores:
         with suppress(NoReceiptError):
             write_marks(database, watcher, {new: found[old] for old, new in renamed.items()}, renamed.__contains__)
     return StepMarks(database.connection, {renamed.get(token, token): text for token, text in found.items()})
 
 
-def has_lost_its_rows(workspace: Workspace, launch: Launch, own: Workload, loader: Loader) -> bool:
+def has_lost_its_rows(workspace: Workspace, launch: Launch, own: "Workload", loader: "Loader") -> bool:
     """Whether what it appended for the run's date was deleted with all other rows. False if that cannot be told."""
     steps, day = [each for each in DatedSteps(own).dated() if each.loader is loader], own.values.get("load_date")
     found = []
@@ -84,11 +89,11 @@ def _emptied(digest: str) -> str:
     return f"_{digest[1:]}"
 
 
-def _is_empty(database: Database, watcher: Watcher, table: Key) -> bool:
+def _is_empty(inquiry: Inquiry, database: Database, table: Key) -> bool:
     """False if that cannot be told."""
     name = ".".join(filter(None, (table.schema, table.name)))
     if re.fullmatch(r"[\w.]+", name):
-        with suppress(DatabaseError), database.client(watcher) as client, time_limit(database, client):
+        with suppress(DatabaseError), inquiry.client(database) as client:
             return not client.command(f"select 1 from {name} limit 1")
     return False
 

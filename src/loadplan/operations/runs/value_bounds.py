@@ -17,6 +17,8 @@ from loadplan.operations.runs.workloads import Loader
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.kept_values import LowerBound
 from loadplan.scenarios.program import Program
+from loadplan.sql.appends import Append, read_append
+from loadplan.sql.statements import Statement
 
 if TYPE_CHECKING:
     from loadplan.operations.runs.workload_reader import WorkloadReader
@@ -67,6 +69,7 @@ class Bounds:
     def __init__(self, workspace: Workspace, launch: Launch) -> None:
         self.workspace, self.launch = workspace, launch
         self.slow: set[str] = set()  # the tables that could not be measured in time
+        self._appends: dict[tuple[str, str], Append | None] = {}
 
     @cached_property
     def _reader(self) -> "WorkloadReader":
@@ -77,6 +80,19 @@ class Bounds:
     @cached_property
     def loaders(self) -> list[Loader]:
         return self._reader.of_launch(self.launch).loaders
+
+    @cached_property
+    def deleters(self) -> dict[Key, list[Loader]]:
+        found: dict[Key, list[Loader]] = {}
+        for loader in self.loaders:
+            for table in loader.effect.deletes:
+                found.setdefault(table, []).append(loader)
+        return found
+
+    def append(self, statement: Statement, dialect: str) -> Append | None:
+        if (statement.text, dialect) not in self._appends:
+            self._appends[statement.text, dialect] = read_append(statement, dialect)
+        return self._appends[statement.text, dialect]
 
     def program(self, loader: Loader) -> Program | None:
         """Also of a step that has finished, or is switched off."""

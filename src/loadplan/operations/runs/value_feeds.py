@@ -14,7 +14,7 @@ from loadplan.model.variables import mentioned, typed
 from loadplan.operations.runs.value_bounds import Bounds
 from loadplan.operations.runs.workloads import Loader
 from loadplan.scenarios.program import Program
-from loadplan.sql.appends import COLUMN, Append, bare, first_table, read_append
+from loadplan.sql.appends import COLUMN, Append, bare, first_table
 from loadplan.sql.conditions import changed_rows, names_in
 from loadplan.sql.placeholders import holes, parse_template, quote_identifier, render
 from loadplan.sql.statements import Statement
@@ -54,7 +54,7 @@ class Feeds:
             if not (program and program.connection):
                 continue
             for statement in _statements(program):
-                append = read_append(statement, program.connection.dialect)
+                append = self.bounds.append(statement, program.connection.dialect)
                 keys = [key for key in loader.effect.writes if append and key.name.lower() == append.name]
                 if not append or len(keys) != 1:
                     continue
@@ -77,7 +77,7 @@ class Feeds:
 
 def is_cleared(bounds: Bounds, key: Key) -> bool:
     """Whether a step may remove other rows than the oldest."""
-    for loader in (each for each in bounds.loaders if key in each.effect.deletes):
+    for loader in bounds.deleters.get(key, ()):
         program = bounds.program(loader)
         if key in loader.effect.replaces or not (program and program.connection and _statements(program)):
             return True

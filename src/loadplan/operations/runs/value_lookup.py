@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Collection, Iterable
+from contextlib import closing
 from functools import cached_property
 
 from msgspec import Struct
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 
 from loadplan.compiler.lineage.names import Key
 from loadplan.databases.base import DatabaseError, Watcher
+from loadplan.databases.inquiry import Inquiry
 from loadplan.model.errors import RefusedError, some
 from loadplan.model.specs import ConnectionSpec
 from loadplan.model.topology import Connection, Topology, UnresolvedError, parse_connection, storable_url
@@ -121,7 +123,8 @@ class ValueLookup:
         if not self.has_begun:
             self._refuse_mixed_targets(finding)
             self._check_independent_values(finding)
-            self._check_targets(finding)
+            with closing(Inquiry(self.workspace.folder, self.watcher)) as inquiry:
+                self._check_targets(finding, inquiry)
         self._accept_marks(finding)
         return finding
 
@@ -379,11 +382,11 @@ class ValueLookup:
         if finding.use.is_bound:
             tracking.independent = now
 
-    def _check_targets(self, finding: Finding) -> None:
+    def _check_targets(self, finding: Finding, inquiry: Inquiry) -> None:
         key, tracking = finding.value.key, finding.value.tracking
         if not finding.use.is_bound or key.name in self.launch.engine.setup.given:
             return
-        check = TargetCheck(self.bounds, finding.kept, self.watcher)
+        check = TargetCheck(self.bounds, finding.kept, inquiry)
         if (bound := finding.stored.value if finding.stored else check.variable.default) is None:
             return
         levels = check.measure(bound, tracking.levels)

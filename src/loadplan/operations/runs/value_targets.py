@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from loadplan.databases.base import Client, DatabaseError, Watcher
-from loadplan.databases.folder import connecting_in
-from loadplan.databases.marks import MarksLockedError, time_limit
+from loadplan.databases.base import Client, DatabaseError
+from loadplan.databases.inquiry import Inquiry
+from loadplan.databases.marks import MarksLockedError
 from loadplan.model.errors import Place, plural
 from loadplan.model.topology import Connection
 from loadplan.model.tree import Kept
@@ -43,8 +43,8 @@ class Gap(NamedTuple):
 class TargetCheck:
     """For one kept value. It passes over a table that it cannot read, which the loader will create or report."""
 
-    def __init__(self, bounds: Bounds, kept: Kept, watcher: Watcher) -> None:
-        self.bounds, self.kept, self.watcher = bounds, kept, watcher
+    def __init__(self, bounds: Bounds, kept: Kept, inquiry: Inquiry) -> None:
+        self.bounds, self.kept, self._inquiry = bounds, kept, inquiry
         self.launch, self.variable = bounds.launch, bounds.variable(kept)
         self._highest: dict[str, Any] = {}
         self.feeds = list(Feeds(bounds, kept, self._columns))
@@ -136,11 +136,5 @@ class TargetCheck:
         is_local = any(each.connection == connection and each.is_local for each in self.launch.targets)
         if not is_local or connection.unset or (connection.path and not Path(connection.path).exists()):
             raise DatabaseError(f"'{connection.name}' cannot be read from here.")
-        workspace = self.bounds.workspace
-        database = workspace.pool[connection]
-        with (
-            connecting_in(workspace.folder, connection),
-            database.client(self.watcher) as client,
-            time_limit(database, client),
-        ):
+        with self._inquiry.client(self.bounds.workspace.pool[connection]) as client:
             return question(client)

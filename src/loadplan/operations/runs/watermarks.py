@@ -132,11 +132,11 @@ def _tables(parts: set[Program]) -> list[str] | None:
     for part in (part for part in parts if part.writes and not part.parts):
         statements = [each.text for each in part.script.statements] if part.script else []
         names = {name[-1].lower() for name in written_names(statements, part.script.dialect)} if part.script else set()
-        if not names:
-            return None
         tables |= names
+        if not names or len(tables) > MAX_TABLES:
+            return None
     is_mapped = any(part.bulk for part in parts)
-    return sorted(tables) if 0 < len(tables) <= MAX_TABLES and not is_mapped else None
+    return sorted(tables) if tables and not is_mapped else None
 
 
 def _readers(tree: Tree, step: Step, code: Programs, bound: Mapping[str, set[Kept]]) -> Iterator[tuple[Kept, str]]:

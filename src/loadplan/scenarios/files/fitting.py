@@ -238,8 +238,9 @@ def unless_rounded(floats: pa.Array, text: pa.Array) -> pa.Array:
 
 def _codes(values: pa.Array) -> pa.Array | None:
     """Codes such as 007, which a number would make equal to 7. None if a quicker test rules them out."""
-    is_padded = pc.and_(pc.starts_with(values, "0"), pc.greater(pc.binary_length(values), 1))
-    if not is_padded.true_count and not pc.ascii_is_decimal(values).false_count:
+    digits = pc.ascii_ltrim(values, "-")
+    is_padded = pc.and_(pc.starts_with(digits, "0"), pc.greater(pc.binary_length(digits), 1))
+    if not is_padded.true_count and not pc.ascii_is_decimal(digits).false_count:
         return None
     return pc.match_substring_regex(values, _CODE)
 
