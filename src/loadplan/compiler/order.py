@@ -186,7 +186,7 @@ class Order:
             if undecided:
                 self.errors.readers(undecided, are_all=self._are_all_readers(undecided, paths))
             for each in (each for each in found if paths.leads(writer, each.reader)):
-                self._check_copy(each, ordered, switched_on)
+                self._check_copy(each, ordered, paths, switched_on)
 
     def _without_presumed_clearing(self) -> Edges:
         """That a step fills a table does not show that the rows which were there before can be thrown away."""
@@ -220,18 +220,26 @@ class Order:
             for reader, key in self.tables.readers_moved_by_a_line(writer)
         )
 
-    def _check_copy(self, pair: Ambiguity[Member], ordered: list[Member], switched_on: Collection[Member]) -> None:
+    def _check_copy(
+        self, pair: Ambiguity[Member], ordered: list[Member], paths: "_Paths", switched_on: Collection[Member]
+    ) -> None:
         """A copy that is made between the load of its original and a comparison of the two leaves no difference."""
-        copier = pair.writer
-        if not (original := self.tables.old_rows.equal_table(*pair)):
+        copier, old_rows = pair.writer, self.tables.old_rows
+        if not (original := old_rows.copied_table(copier)):
             return
         roles = self.tables.writers.get(original, {})
         inferred = {edge.first for edge in self._derived if edge.then is copier and edge.strength == "inferred"}
         loads = [each for each in ordered if each in inferred and roles.get(each) in FILLING_ROLES]
-        is_open = (
-            not self._numbers.says(load, copier) and self._is_unconfirmed(load, copier, switched_on) for load in loads
+        # Where the reader also has the original's original, the numbers may count generations of copies.
+        sources = self.tables.footprints[pair.reader].sources()
+        is_numbered = (
+            self._numbers.says(load, copier) and old_rows.copied_table(load) not in sources for load in loads
         )
-        if loads and all(is_open):
+        if not loads or any(is_numbered) or not all(self._is_unconfirmed(load, copier, switched_on) for load in loads):
+            return
+        has_twin = any(paths.leads(loads[-1], other) for other in old_rows.other_copiers(*pair))
+        # Of equal copies only one is asked about at a time, since its answer may settle the others.
+        if old_rows.equal_table(*pair) or (has_twin and self.errors.mistakes.is_new("copies", original, pair.reader)):
             first = next(each for each in ordered if each is loads[0] or roles.get(each) in ("empty", "reset"))
             self.errors.equal_tables(pair, original, first, loads[-1])
 

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from itertools import pairwise
 
 from loadplan.compiler.lineage.footprints import FILLING_ROLES
+from loadplan.compiler.lineage.likely_order import prepares_input
 from loadplan.compiler.lineage.name_signs import suggests_old_rows
 from loadplan.compiler.lineage.names import Key
 from loadplan.compiler.lineage.ordering import Ambiguity, Edge, Tables
@@ -121,7 +122,7 @@ class OrderErrors:
         """Of one writer. A `readers` line would also move its other readers, unless these `are_all`."""
         writer, reader, key = undecided[0]
         cause = self._shared_table(undecided, key)
-        is_input = all(self.tables.old_rows.are_unlikely_needed(*each) for each in undecided)
+        is_input = all(prepares_input(self.tables.old_rows, *each) for each in undecided)
         is_input = is_input or self.tables.only_reflects_targets(writer)
         if are_all and not _is_container(writer) and not self.tables.footprints[writer].readers:
             # The line is about all these tables, so the choice must show the readers of each.

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from loadplan.compiler.lineage.name_signs import suggests_a_surrogate_key, suggests_old_rows
+from loadplan.compiler.lineage.name_signs import is_older_generation, suggests_a_surrogate_key, suggests_old_rows
 from loadplan.compiler.lineage.names import ROUTINE, Key
 from loadplan.model.errors import Place
 from loadplan.model.specs import Readers
@@ -40,6 +40,8 @@ _MANY_ROWS = re.compile(r"(?i)\bgroup\s+by\b|\bover\b")
 _GROUPS = re.compile(r"(?i)\bgroup\s+by\b")
 _FILTERED = re.compile(r"(?is)\bselect\b[^;]{0,2000}?\bwhere\b")
 _TOTAL = re.compile(r"(?i)\b(?:sum|count|avg|min|max)\s*\(")
+_SUM = re.compile(r"(?i)\b(?:sum|count|avg)\s*\(")
+_GROUPED_SUM = re.compile(rf"{_SUM.pattern}[^;]{{0,2000}}?\bgroup\s+by\b")
 _CLOCK = re.compile(r"(?i)\b(?:now|current_timestamp|current_date|sysdate|load_timestamp)\b")
 _PLAIN_COLUMNS = r'(?:\*|[\w"]++(?:\s*+,\s*+[\w"]++)*+)'
 _WHOLE_TABLE = re.compile(
@@ -138,6 +140,17 @@ class Footprint(Struct):
     def summarizes(self) -> bool:
         return any(_GROUPS.search(script) or _TOTAL.search(script) for script in self.scripts)
 
+    def appends_sums(self, key: Key) -> bool:
+        """Whether it adds sums by group to the table, also for groups that are there already."""
+        return "exclude" not in self.verbs[key] and any(map(_GROUPED_SUM.search, self.scripts))
+
+    def selects_only_sums(self) -> bool:
+        """Whether its result is one row of sums, each over a table that is joined to no other."""
+        code = "\n".join(self.scripts)
+        is_joined = any(how == "match" for _, how in self.taken) or re.search(r"(?i)\bjoin\b", code)
+        lists = _FIRST_COLUMNS.findall(code)
+        return bool(lists and _SUM.search(lists[0])) and not is_joined and not _MANY_ROWS.search(code)
+
     def copied_table(self) -> Key | None:
         """Its only source, if it takes all rows of that as they are."""
         sources = self.sources()
@@ -148,6 +161,8 @@ class Footprint(Struct):
         targets = [target for target, verbs in self.verbs.items() if not _READS.issuperset(verbs)]
         if not targets or "read" not in self.verbs[key]:
             return False
+        if self.sources() == [key] and any(is_older_generation(target, key) for target in targets):
+            return True
         names = [*self.names, *(name for target in targets for name in (target.name, target.schema))]
         names += [f"{target.schema} {target.name}" for target in targets]
         if not suggests_old_rows(names, key, is_plain_copy=True) or self.only_looks_up(key):
@@ -174,19 +189,25 @@ class Footprint(Struct):
     def columns(self, key: Key, how: ColumnUse) -> set[str]:
         return self.taken.get((key, how), set())
 
-    def may_change_what_is_used(self, key: Key, reader: "Footprint") -> bool:
-        """Whether it may change, in the table's existing rows, a column that the reader uses."""
+    def uses_only_keys(self, key: Key) -> bool:
+        """Whether it only matches the table's rows, and takes a surrogate key from them."""
+        used = self.columns(key, "value") | self.columns(key, "unclear") | self.columns(key, "condition")
+        taken = used - self.columns(key, "match")
+        return bool(taken) and all(map(suggests_a_surrogate_key, taken))
+
+    def may_change_what_is_used(self, key: Key, reader: "Footprint", read: Key) -> bool:
+        """Whether it may change, in the table's existing rows, a column that the reader uses of the table `read`."""
         if not (changed := self.overwritten.get(key)):
             return False
-        values, unclear = reader.columns(key, "value"), reader.columns(key, "unclear")
-        conditions = reader.columns(key, "condition")
+        values, unclear = reader.columns(read, "value"), reader.columns(read, "unclear")
+        conditions = reader.columns(read, "condition")
         # A column that only marks the current version is set from no column of that name.
         copied = self.selected | (changed if "merge" in self.verbs[key] and self.selected == {"*"} else set())
         if "*" in values or not changed.isdisjoint(values | unclear):
             return True
         if "*" not in changed:
-            return not (changed & copied).isdisjoint(conditions | reader.columns(key, "match"))
-        is_stored = any(not suggests_a_surrogate_key(column) for column in values - reader.columns(key, "match"))
+            return not (changed & copied).isdisjoint(conditions | reader.columns(read, "match"))
+        is_stored = any(not suggests_a_surrogate_key(column) for column in values - reader.columns(read, "match"))
         return is_stored or any(map(self.origins_of, unclear | conditions))
 
     def only_looks_up(self, key: Key) -> bool:

@@ -10,7 +10,9 @@ from loadplan.compiler.lineage.names import Key
 
 _BACKUP = frozenset({"backup", "backups", "bak", "bck", "bk", "bkp", "bkup", "old", "prev", "previous", "prior"})
 # These also name ordinary targets, as when a stage is loaded into a history.
-_KEPT = _BACKUP | {"arch", "archive", "archived", "before", "hist", "history", "last", "snap", "snapshot", "yesterday"}
+_ARCHIVE = frozenset({"arch", "archive", "archived", "hist", "history", "snap", "snapshot"})
+_KEPT = _BACKUP | _ARCHIVE | {"before", "lag", "lagged", "last", "yesterday"}
+_REJECTS = re.compile(r"rej|reject(s|ed)?|orphan(s|ed)?|quarantined?|errors?|invalid|bad")
 _DRAFT = frozenset({"build", "new", "next", "shadow", "stage", "staging", "stg", "swap", "temp", "tmp", "wip", "work"})
 
 
@@ -22,6 +24,22 @@ def suggests_old_rows(names: Iterable[str], table: Key, *, is_plain_copy: bool) 
         if signs and (own <= words or (is_plain_copy and (words == signs or signs & _BACKUP))):
             return True
     return False
+
+
+def is_older_generation(copy: Key, table: Key) -> bool:
+    """Whether both are named as earlier states and differ only in a number, as `price_prev2` and `price_prev` do."""
+    words = _words(table.name)
+    return copy.name != table.name and _words(copy.name) == words and not words.isdisjoint(_KEPT)
+
+
+def suggests_rejects(table: Key) -> bool:
+    return any(map(_REJECTS.fullmatch, _words(table.name)))
+
+
+def suggests_batches(table: Key) -> bool:
+    """Whether it is named as a list of runs. A business date is advanced by the same SQL, but after the load."""
+    words = _words(table.name)
+    return not words.isdisjoint({"batch", "batches", "run", "runs"}) and words.isdisjoint({*_KEPT, "date", "day"})
 
 
 def is_draft_of(table: Key, final: Key) -> bool:

@@ -28,7 +28,7 @@ class OldRows(Generic[M]):
         self._feeds_a_load = cache(self._find_whether_it_feeds_a_load)
         self._stores_a_position = cache(lambda writer, key: footprints[writer].stores_a_position(key))
         self._holds_a_position = cache(self._find_whether_it_holds_a_position)
-        self._copied_table = cache(lambda writer: footprints[writer].copied_table())
+        self.copied_table = cache(lambda writer: footprints[writer].copied_table())
         self._summarizes = cache(lambda writer: footprints[writer].summarizes())
         self._is_tested_later = cache(PassedColumns(footprints, roles, writers).are_tested)
         self._deletes_staged_rows = cache(self._find_whether_it_deletes_staged_rows)
@@ -44,33 +44,51 @@ class OldRows(Generic[M]):
             or self.may_back_up(reader, key)
             or self._deletes_staged_rows(reader)
             or self._compares_with_source(writer, reader, key)
+            or self.retries_rows(writer, reader, key)
             or (writer, reader, key) in self._indirect_watermarks
         )
 
-    def are_unlikely_needed(self, writer: M, reader: M, key: Key) -> bool:
-        """Whether the writer builds the table afresh from other rows than the reader's, as with a list to skip."""
-        if self.writers[key][writer] not in REPLACING_ROLES or self._stores_a_position(writer, key):
-            return False
-        if self.may_back_up(reader, key):
-            return False
-        footprint = self.footprints[reader]
-        others = [other for other in footprint.verbs if other != key]
-        inputs = set(walk(others, lambda table: self._upstream(table, but=reader) if table != key else ()))
-        origins = set(self._origins(writer, key))
-        return bool(origins) and origins.isdisjoint(inputs)
-
     def equal_table(self, writer: M, reader: M, key: Key) -> Key | None:
         """The table that the writer copies whole, if the reader may look for differences between the two."""
-        original = self._copied_table(writer)
-        is_compared = original in self._compared_with(reader, key) or self._looks_up_a_copy(writer, reader, key)
+        original = self.copied_table(writer)
+        beside = self._compared_with(reader, key) | self._read_alike(reader, key)
+        is_compared = original in beside or self._looks_up_a_copy(writer, reader, key)
         return original if is_compared else None
+
+    def other_copiers(self, writer: M, reader: M, key: Key) -> list[M]:
+        """Those that copy the same table as the writer, if the reader may look for differences between the copies."""
+        original = self.copied_table(writer)
+        tables = self._read_alike(reader, key) | self._subtracted(reader, key)
+        fillers = chain.from_iterable(map(self._fillers, tables - {key}))
+        return [each for each in fillers if original and each != writer and self.copied_table(each) == original]
+
+    def _read_alike(self, reader: M, key: Key) -> set[Key]:
+        """The tables of which it takes a column that it also takes of this one."""
+        footprint = self.footprints[reader]
+        values = footprint.columns(key, "value")
+        return {other for other in self._sources(reader) if not values.isdisjoint(footprint.columns(other, "value"))}
+
+    def retries_rows(self, writer: M, reader: M, key: Key) -> bool:
+        """Whether the writer keeps only the rows that a table lacks, and the reader loads those that it has."""
+        footprint = self.footprints[reader]
+        if self.writers[key][writer] not in REPLACING_ROLES or not self.footprints[writer].comparisons:
+            return False
+        lacking = {table for _, tables in self.footprints[writer].comparisons for table in tables}
+        for other in (other for other in self._sources(reader) if other != key and other not in self.roles[reader]):
+            joins = ((key, other), (other, key))
+            if any(a in first for a, b in joins for first in footprint.lookups.get(b, ())):
+                origins = {other}.union(*(self.origins(filler, other) for filler in self._fillers(other)))
+                # A table that is loaded from these rows has them by the time the reader runs.
+                if key not in origins and not lacking.isdisjoint(origins) and self._feeds_a_load(reader):
+                    return True
+        return False
 
     def _looks_up_a_copy(self, writer: M, reader: M, key: Key) -> bool:
         """Beside its original, a column of a full copy tells nothing new unless the copy is older."""
         footprint = self.footprints[reader]
         if key not in footprint.carried or self.writers[key][writer] not in REPLACING_ROLES:
             return False
-        original = self._copied_table(writer)
+        original = self.copied_table(writer)
         is_beside = original in self._sources(reader)
         return is_beside and self.footprints[writer].copies_any(footprint.looked_up_columns(key))
 
@@ -79,7 +97,7 @@ class OldRows(Generic[M]):
         footprint = self.footprints[reader]
         others = (other for other in footprint.verbs if other != key and footprint.reads_rows(other))
         return self.writers[key][writer] in REPLACING_ROLES and any(
-            key in self._origins(filler, other)
+            key in self.origins(filler, other)
             for other in others
             for filler in self._fillers(other)
             if filler not in (reader, writer)
@@ -95,9 +113,50 @@ class OldRows(Generic[M]):
             return True
         if self._follows_any(writer, reader, key, beside) and not self._is_harmless(writer, reader, key):
             return True
+        if self._derives_from_changed_rows(writer, reader, key, beside - {key}):
+            return True
         # A table that is derived in other ways is expected to differ from its source, so it takes a plain sign.
         subtracted = self._subtracted(reader, key)
-        return bool(subtracted) and not subtracted.isdisjoint(self._origins(writer, key))
+        return bool(subtracted) and not subtracted.isdisjoint(self.origins(writer, key))
+
+    def _derives_from_changed_rows(self, writer: M, reader: M, key: Key, beside: set[Key]) -> bool:
+        """The rule for a kept table beside its source also holds for the tables that are rebuilt from it."""
+        if self._is_kept(key):
+            return False
+
+        def rebuilt_from(table: Key) -> Iterator[Key]:
+            if table not in beside and not self._is_kept(table):
+                yield from self._direct_origins([writer] if table == key else self._fillers(table))
+
+        way = [table for table in walk([key], rebuilt_from) if table not in beside]
+        loads = [
+            (load, table)
+            for table in filter(self._is_kept, way)
+            for load in self._fillers(table)
+            if not self._with_originals(beside, table).isdisjoint(self.origins(load, table))
+        ]
+        if not loads:
+            return False
+        footprint = self.footprints[reader]
+        if not footprint.is_plain_lookup(key) or self._is_tested_later(reader, key):
+            return True
+        builders = [self.footprints[each] for table in way if not self._is_kept(table) for each in self._fillers(table)]
+        if any(each.summarizes() for each in builders):
+            return not footprint.uses_only_keys(key)
+        used = footprint.columns(key, "value") | footprint.columns(key, "unclear")
+        names = set(walk(used, lambda name: chain.from_iterable(each.origins_of(name) for each in builders)))
+        return any(
+            self._changes_what_is_used(load, table, reader, key)
+            or not names.isdisjoint(self.footprints[load].overwritten.get(table, ()))
+            for load, table in loads
+        )
+
+    def _changes_what_is_used(self, load: M, table: Key, reader: M, key: Key) -> bool:
+        """Whether the load of a kept table changes what the reader finds in `key`, which has that table's columns."""
+        footprint, own = self.footprints[reader], self.footprints[load]
+        if self.writers[table][load] == "append" and own.appends_sums(table) and not footprint.uses_only_keys(key):
+            return True
+        return own.may_change_what_is_used(table, footprint, key)
 
     def _is_harmless(self, writer: M, reader: M, key: Key) -> bool:
         """Whether it is a plain lookup of columns that the writer leaves alone, and nothing tests what it finds."""
@@ -109,7 +168,7 @@ class OldRows(Generic[M]):
         if not footprint.is_plain_lookup(key) and (self._is_kept(key) or footprint.is_procedural):
             return False
         if self.writers[key][writer] not in REPLACING_ROLES:
-            return not own.may_change_what_is_used(key, footprint)
+            return not self._changes_what_is_used(writer, key, reader, key)
         # A rebuilt table keeps no old value, unless it is a copy that is stored beside its original.
         copied = {origin for column in footprint.columns(key, "value") - {"*"} for origin in own.origins_of(column)}
         others = (footprint.columns(other, "value") for other in self._sources(reader) if other != key)
@@ -118,7 +177,7 @@ class OldRows(Generic[M]):
     def _follows_any(self, writer: M, reader: M, key: Key, tables: set[Key]) -> bool:
         """Whether the writer brings the table in line with one of these."""
         is_kept = self._is_kept(key)
-        copied = self._origins(writer, key, lambda member, table: is_kept or self._mirrors(member, table, reader))
+        copied = self.origins(writer, key, lambda member, table: is_kept or self._mirrors(member, table, reader))
         return not self._with_originals(tables, key).isdisjoint(copied)
 
     def _compared_with(self, reader: M, key: Key) -> set[Key]:
@@ -146,22 +205,37 @@ class OldRows(Generic[M]):
 
         def originals(table: Key) -> Iterator[Key]:
             fresh = (each for each, role in self.writers.get(table, {}).items() if role in REPLACING_ROLES)
-            return (original for each in fresh if (original := self._copied_table(each)) and original != key)
+            return (original for each in fresh if (original := self.copied_table(each)) and original != key)
 
         return set(walk(tables - {key}, originals))
 
-    def _origins(self, writer: M, key: Key, counts: Callable[[M, Key], bool] = lambda *_: True) -> Iterator[Key]:
+    def origins(self, writer: M, key: Key, counts: Callable[[M, Key], bool] = lambda *_: True) -> Iterator[Key]:
         """Where the table's rows come from, by way of the writers that count."""
 
         def sources(members: Iterable[M], table: Key) -> Iterator[Key]:
-            for member in (member for member in members if counts(member, table)):
-                footprint = self.footprints[member]
-                yield from (each for each in self._sources(member) if each != key and not footprint.only_looks_up(each))
+            counting = (member for member in members if counts(member, table))
+            return (each for each in self._direct_origins(counting) if each != key)
 
         return walk(sources([writer], key), lambda table: sources(self._fillers(table), table))
 
-    def _upstream(self, key: Key, but: M) -> Iterator[Key]:
-        return (source for filler in self._fillers(key) if filler != but for source in self._sources(filler))
+    def _direct_origins(self, members: Iterable[M]) -> Iterator[Key]:
+        for member in members:
+            yield from (each for each in self._sources(member) if not self.footprints[member].only_looks_up(each))
+
+    def has_other_origins(self, writer: M, reader: M, key: Key) -> bool:
+        """Whether the writer takes its rows from other tables than all of the reader's other rows come from."""
+
+        def upstream(table: Key) -> Iterator[Key]:
+            fillers = (filler for filler in self._fillers(table) if filler != reader and table != key)
+            return chain.from_iterable(map(self._sources, fillers))
+
+        inputs = walk((other for other in self.footprints[reader].verbs if other != key), upstream)
+        origins = set(self.origins(writer, key))
+        return bool(origins) and origins.isdisjoint(inputs)
+
+    def passes_on_a_limit(self, writer: M, reader: M, key: Key) -> bool:
+        """Whether a later step may leave rows out by what the reader takes from the table."""
+        return (writer, reader, key) in self._indirect_watermarks or self._is_tested_later(reader, key)
 
     @cached_property
     def _indirect_watermarks(self) -> set[tuple[M, M, Key]]:
@@ -241,7 +315,10 @@ class OldRows(Generic[M]):
 
     def _find_whether_it_keeps_rows(self, member: M) -> bool:
         """Whether its rows end in a table that no step starts afresh, so that it gets only one chance to load them."""
-        return any(map(self._is_kept, self._loaded_tables(member)))
+        return any(self.kept_targets(member))
+
+    def kept_targets(self, member: M) -> Iterator[Key]:
+        return filter(self._is_kept, self._loaded_tables(member))
 
     def _find_whether_it_feeds_a_load(self, member: M) -> bool:
         """Whether it appends or merges, or fills a table from which such a step takes its rows."""

@@ -333,12 +333,15 @@ class Tables(Generic[M]):
 
     def may_clean_up(self, member: M, key: Key) -> bool:
         """Whether the rows that it clears may have come from outside, for a load that has yet to read them."""
-        roles = self.roles[member]
-        if roles.get(key) not in ("empty", "reset") or not {"ensure", "create"}.isdisjoint(roles.values()):
+        roles, footprint = self.roles[member], self.footprints[member]
+        if roles.get(key) not in ("empty", "reset") or "create" in self.writers[key].values():
             return False
-        is_new = "create" in self.writers[key].values()
+        if "ensure" in footprint.verbs[key]:
+            return False
+        # A script that creates all that a load fills sets that load up.
+        created = set(footprint.creates())
         readers = (reader for reader in self.readers.get(key, ()) if reader not in self.writers[key])
-        return not is_new and any(map(self.old_rows.keeps_rows, readers))
+        return not all(created.issuperset(self.old_rows.kept_targets(reader)) for reader in readers)
 
     def _fills_after(self, member: M, clearing: Role, key: Key) -> bool:
         role, footprint = self.writers[key][member], self.footprints[member]
