@@ -127,6 +127,17 @@ def test_the_cache_follows_all_that_a_scan_depends_on(on, graph):
     assert graph.edges() == {"y>a", "y>b", "z>c"}
 
 
+def test_the_cache_keeps_no_path_that_only_a_stored_view_names(on, graph):
+    bench = on("duckdb")
+    bench.write("token_s3cret.csv", "i\n1\n")
+    bench.query("create table landed (i int)", f"create view v as from read_csv('{bench.folder}/token_s3cret.csv')")
+    graph.write(z="insert into landed from v", a="from landed")
+    assert graph.edges() == {"z>a"}
+    cached = (bench.folder / ".loadplan/lineage.cache").read_bytes()
+    assert b"landed" in cached
+    assert b"s3cret" not in cached
+
+
 def test_the_cache_forgets_that_a_variable_was_unknown(on, graph):
     bench = on("duckdb")
     graph.write(z=T, a="select ${day:%Y}, ${day} from t")

@@ -67,6 +67,11 @@ class ProgramReader:
             self._scripts.clear()  # Python that was read so far does not expect to share a worker with a version
         return self._pinned[version]
 
+    def take_parsed(self, other: "ProgramReader") -> None:
+        """Spares parsing again what that reader has, if it sees the same code and connections."""
+        if (self.db, self._may_delegate, self.files.version) == (other.db, other._may_delegate, other.files.version):
+            self._scripts |= other._scripts
+
     def topology(self, context: str | None) -> Topology:
         if context not in self._topologies:
             if context and self.files.spec.lost("contexts"):

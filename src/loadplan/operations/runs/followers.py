@@ -5,6 +5,7 @@ It spares the other plans the reading of their lineage.
 
 import re
 from collections.abc import Iterator
+from functools import cache
 
 from loadplan.model.tree import Step, Tree
 from loadplan.model.variables import mentioned
@@ -129,19 +130,21 @@ def may_have_followers(tree: Tree, programs: Programs) -> bool:
         return False
     texts = {program: "\n;".join(part.text for part in program.walk()) for program in highest}
     filled = {table for text in texts.values() for table in tables_filled(text)}
+    # Thousands of steps may call one module.
+    read_by, filled_by, taken_by = cache(tables_read), cache(tables_filled), cache(_tables_taken)
     read: set[str] = set()
     has_read = has_read_files = False
     for phase in _phases(tree.root):
         found = [(step, programs.steps[step.name]) for step in phase.walk() if step.name in programs.steps]
         for step, program in found if has_read else ():
-            if step.writes or _is_opaque(program) or not tables_filled(texts[program]).isdisjoint(read | limits):
+            if step.writes or _is_opaque(program) or not filled_by(texts[program]).isdisjoint(read | limits):
                 return True
             if has_read_files and step.writes is None and _has_process(program):
                 return True
             # A table that the plan does not fill may be read through a view.
-            if any(table in read or table not in filled for table in _tables_taken(texts[program])):
+            if any(table in read or table not in filled for table in taken_by(texts[program])):
                 return True
-        read.update(table for _, each in found for table in tables_read(texts[each]))
+        read.update(table for _, each in found for table in read_by(texts[each]))
         has_read_files = has_read_files or any(_may_read_files(step, each, texts[each]) for step, each in found)
         has_read = has_read or has_read_files or bool(read) or any(_is_opaque(each) for _, each in found)
     return False

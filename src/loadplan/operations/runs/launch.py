@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from loadplan.compiler.compiler import Compiler, Target, switched_on
 from loadplan.compiler.lineage.survey import Survey
+from loadplan.compiler.programs import ProgramReader
 from loadplan.databases.base import Watcher
 from loadplan.databases.pool import missing_driver
 from loadplan.engine.engine import Engine, Setup
@@ -39,6 +40,7 @@ class Launch(Struct):
     options: Options
     used_catalog: bool
     passes_over: bool  # --fresh or --force
+    reader: ProgramReader  # that has read its programs
     after: Run | None = None  # the run that it takes over from
     notes: list[str] = []
     alerts: bool = False  # the plan or its project has someone to notify
@@ -215,6 +217,7 @@ def assemble(
     secrets = Secrets(
         [*compiler.programs.secrets(), *(text for n, each in secret for text in (values[n], each.default))]
     )
-    launch = Launch(instance, engine, values, programs, secrets, options, compiler.survey.consulted, passes_over)
+    used_catalog = compiler.survey.consulted
+    launch = Launch(instance, engine, values, programs, secrets, options, used_catalog, passes_over, compiler.programs)
     launch.targets, launch.kept = find_targets(programs, compiler, {context for context, _, _ in kept}), kept
     return launch

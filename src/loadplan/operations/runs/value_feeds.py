@@ -159,6 +159,8 @@ class _Reading:
 
     def _render(self, text: str) -> str:
         """Raises ValueError if it needs a value that is not known."""
+        if "${" not in text:
+            return text
         template = parse_template(text, self.connection.dialect)
         names = {hole.name for hole in holes(template)} - self.schemas.keys()
         if not (names <= self.variables.keys() and self._is_known(text)):

@@ -64,7 +64,9 @@ class WorkloadReader:
         engine, instance = launch.engine, launch.instance
         records = self.workspace.repository.steps(launch.after) if launch.after else []
         arguments = replace(instance.arguments, db=storable_url(self._db)) if self._db else instance.arguments
-        return self._read(instance, self._compiler(replace(instance, arguments=arguments)), engine, records)
+        compiler = self._compiler(replace(instance, arguments=arguments))
+        compiler.programs.take_parsed(launch.reader)
+        return self._read(instance, compiler, engine, records)
 
     def beside(self, launch: Launch, instance: Instance) -> Workload | None:
         """None if its connections led to other databases than they do for the launch."""
