@@ -39,8 +39,11 @@ def _words(commands: str) -> list[str]:
 
 
 @lru_cache(256)
-def python_strings(code: str, function: str) -> tuple[str, ...]:
-    """Of a function, and of the definitions in its module that it leads to. A method's name counts as one."""
+def python_strings(code: str, function: str | None) -> tuple[str, ...]:
+    """Of a function, and of the definitions in its module that it leads to. A method's name counts as one.
+
+    Without a function, they are those of the whole module.
+    """
     try:
         module = ast.parse(code)
     except (SyntaxError, ValueError, RecursionError, MemoryError):  # which the compiler reports
@@ -50,8 +53,8 @@ def python_strings(code: str, function: str) -> tuple[str, ...]:
         is_named = isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
         for name in [getattr(statement, "name", "")] if is_named else _names(statement, ast.Store):
             definitions.setdefault(name, []).append(statement)
-    reached = definitions.pop(function, [])
-    for statement in reached:
+    reached = definitions.pop(function, []) if function else [*module.body]
+    for statement in reached if function else ():
         reached += [each for name in _names(statement, ast.Load) for each in definitions.pop(name, ())]
     return tuple(text for statement in reached for text in _strings(statement))
 

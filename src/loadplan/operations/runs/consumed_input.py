@@ -9,8 +9,8 @@ from collections.abc import Collection, Hashable, Iterable
 from typing import NamedTuple
 
 from loadplan.compiler.lineage.names import Key
-from loadplan.operations.runs.clean_ups import after_readers, doubling_steps
-from loadplan.operations.runs.watermark_tables import only_moves
+from loadplan.operations.runs.clean_ups import doubling_steps
+from loadplan.operations.runs.input_consumers import consumers_of
 from loadplan.operations.runs.workloads import Loader, Workload
 
 
@@ -36,19 +36,23 @@ class InputFlow:
 
     def __init__(self, plan: Workload, by_kept_value: Collection[str] = ()) -> None:
         self.plan, loaders = plan, plan.remaining
-        self.followers: dict[Loader, set[Key]] = defaultdict(set)  # with the tables that they move or clear
+        self.followers: dict[Loader, set[Key]] = defaultdict(set)  # with the tables that they consume
         self._renewers: dict[Key, Loader] = {}
+        self._markers: dict[tuple[str, Key], Loader] = {}  # by reader, since each may have a flag of its own
+        self._marked = defaultdict[tuple[Loader, Key], set[str]](set)  # the readers whose rows a step marks
         self._gates: dict[Loader, list[Key]] = {}  # a step takes the same rows until one of these tables changes
         self._stagers: dict[Loader, set[Key]] = {}
         on = {loader.name for loader in loaders}
         watermarks, landings = defaultdict[str, set[Key]](set), defaultdict[str, set[Key]](set)
-        for at, table, readers in after_readers(plan.tree.root, loaders, on, in_graphs=True):
-            clears = table in loaders[at].effect.clears
-            self.followers[loaders[at]].add(table)
-            if clears or only_moves(loaders[at], table) or table not in self._renewers:
-                self._renewers[table] = loaders[at]
-            for name in readers:
-                (landings if clears else watermarks)[name].add(table)
+        for each in consumers_of(plan.tree.root, loaders, on, in_graphs=True):
+            self.followers[each.step].add(each.table)
+            if each.does_nothing_else or each.table not in self._renewers:
+                self._renewers[each.table] = each.step
+            for name in each.readers:
+                (watermarks if each.verb == "move" else landings)[name].add(each.table)
+                if each.verb == "mark":
+                    self._markers[name, each.table] = each.step
+                    self._marked[each.step, each.table].add(name)
         staged: set[Key] = set()
         tracked: set[Key] = set()  # staged from a landing table, or by a watermark
         for loader in loaders:
@@ -80,6 +84,7 @@ class InputFlow:
     def first_repeat(self, earlier: Iterable[Execution], planned: Iterable[Execution]) -> Repeat | None:
         """The first planned append that would take the input of an earlier one."""
         versions: dict[Key, frozenset[Hashable]] = {}
+        marks: dict[tuple[str, Key], int] = {}  # when each reader's rows were last marked
         taken: dict[Loader, list[tuple[frozenset[Hashable], int]]] = defaultdict(list)
         executions = [*((each, False) for each in earlier), *((each, True) for each in planned)]
         for at, (execution, is_planned) in enumerate(executions):
@@ -89,34 +94,48 @@ class InputFlow:
             if not step:  # such as a script that repairs the watermark
                 versions |= {table: frozenset([(table, at)]) for table in effect.writes}
                 continue
-            gates = [versions.get(table, frozenset([table])) for table in self._gates.get(step, ())]
+            gates = [
+                _after_mark(versions.get(table, frozenset([table])), marks.get((step.name, table)))
+                for table in self._gates.get(step, ())
+            ]
             batch = gates[0] if len(gates) == 1 else frozenset([tuple(gates) if gates and all(gates) else at])
             if step in self.appenders and is_planned:
                 for other, then in reversed(taken[step]):
                     first = executions[then][0]
                     if batch & other and self._select_alike(step, first.loader, execution.loader):
-                        table = self._cause(step, {each.step for each, _ in executions[then:at]})
-                        return Repeat(first, execution, table, self._renewers[table], table in self._watermarks)
+                        table, renewer = self._cause(step, {each.step for each, _ in executions[then:at]})
+                        return Repeat(first, execution, table, renewer, table in self._watermarks)
             elif step in self.appenders and execution.takes_rows:
                 taken[step].append((batch, at))
             versions |= dict.fromkeys(effect.replaces, frozenset())
             for table in self._stagers.get(step, ()):
                 versions[table] = versions.get(table, frozenset([table])) | batch
-            versions |= {table: frozenset([(table, at)]) for table in self.followers.get(step, ())}
+            for table in self.followers.get(step, ()):
+                if readers := self._marked.get((step, table)):
+                    marks |= {(name, table): at for name in readers}
+                else:
+                    versions[table] = frozenset([(table, at)])
         return None
 
-    def _cause(self, appender: Loader, since: Collection[Loader | None]) -> Key:
-        """The nearest table before the append that no step has renewed."""
-        tables = list(self._gates[appender])
-        for table in tables:
-            if (renewer := self._renewers[table]) not in since:
-                return table
-            tables += [each for each in self._gates.get(renewer, ()) if each not in tables]
-        return tables[-1]
+    def _cause(self, appender: Loader, since: Collection[Loader | None]) -> tuple[Key, Loader]:
+        """The nearest table before the append that no step has renewed, with the step that should have."""
+        readers, found = [appender], []
+        for reader in readers:
+            for table in self._gates.get(reader, ()):
+                renewer = self._markers.get((reader.name, table)) or self._renewers[table]
+                if renewer not in since:
+                    return table, renewer
+                found.append((table, renewer))
+                readers += [renewer] if renewer not in readers else []
+        return found[-1]
 
     def _select_alike(self, step: Loader, first: Loader, second: Loader) -> bool:
         """Another date or a refreshed value may choose other rows, but not in place of a watermark."""
         return not self._watermarks.isdisjoint(self._gates[step]) or select_alike(first, second)
+
+
+def _after_mark(version: frozenset[Hashable], mark: int | None) -> frozenset[Hashable]:
+    return version if mark is None else frozenset((each, mark) for each in version)
 
 
 def select_alike(first: Loader, second: Loader) -> bool:

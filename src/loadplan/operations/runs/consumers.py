@@ -13,7 +13,7 @@ from loadplan.runner.arrivals import Chosen, Position
 from loadplan.scenarios.flows.calling import Call
 from loadplan.scenarios.flows.flow import Flow
 from loadplan.scenarios.program import Program
-from loadplan.sql.conditions import Choice, assignments, changed_rows, lasting_terms, names_in, read_rows
+from loadplan.sql.conditions import Choice, assignments, changed_rows, goes_by_age, lasting_terms, names_in, read_rows
 from loadplan.sql.statements import Statement
 
 _FILTER = re.compile(r"(?is)\b(?:where|on|having)\b[^;]*")
@@ -98,8 +98,15 @@ def changes_of(actions: Sequence[Action], table: str, *, is_changed: bool) -> li
     return [Change(Choice(table, table, each.text), each, False) for each in suspects]
 
 
-def consumes(rows: Choice, loading_code: str) -> bool:
-    """An UPDATE does so only if it sets a column by which the loader chooses its rows."""
+def has_filter(code: str) -> bool:
+    return "where" in names_in(code)
+
+
+def takes_input(change: Change, loading_code: str) -> bool:
+    """A purge by age does not. An UPDATE does so only if it sets a column by which the loader chooses its rows."""
+    rows = change.rows
+    if goes_by_age(rows.condition or "") and (change.is_exact or not rows.assigned):
+        return False
     if not rows.assigned:
         return True
     if rows.table not in names_in(loading_code):  # a view hides the loader's condition

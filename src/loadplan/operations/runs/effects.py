@@ -28,6 +28,7 @@ class Effect(Struct):
     purges: set[Key] = set()  # only old rows, so the rows of a repeated append stay
     makes_room: set[Key] = set()  # its code removes rows there that an append may then load again
     clears: set[Key] = set()  # it removes rows there, and adds or changes none
+    updates: set[Key] = set()  # it changes rows there, and appends none
     removed_files: Mapping[Key, str] = {}  # those among `clears`, each with the path that it clears
     appends: set[Key] = set()  # to the rows that it finds there
     upserts: set[Key] = set()  # it may add rows there, and change others
@@ -35,6 +36,7 @@ class Effect(Struct):
     merges: bool = False  # what it adds stays beside earlier rows, so no later load makes up for a missed one
     doubles: bool = False  # it appends without looking at what its target holds
     is_one_query: bool = True  # its inputs are joined, so few rows in one of them make few rows in all
+    program: Program | None = None  # its statements tell which rows and columns it changes
 
     @property
     def loads(self) -> bool:
@@ -48,7 +50,7 @@ def effect_of(step: Step, program: Program | None, footprint: Footprint, removed
     parts = list(program.walk()) if program else []
     has_process = any(part.language in ("shell", "python") and not part.declares for part in parts)
     effect = Effect(is_unseen=step.writes is None and bool(not program or has_process or footprint.unseen))
-    effect.removed_files = removed
+    effect.removed_files, effect.program = removed, program
     note_removals(footprint, removed)
     replacing = {"empty"} if _defines_only_views(parts) else _REPLACES
     for key, verbs in footprint.verbs.items():
@@ -77,6 +79,8 @@ def effect_of(step: Step, program: Program | None, footprint: Footprint, removed
                 effect.makes_room.add(key)
         if key in effect.deletes and not is_vague and _ADDS.isdisjoint(changes):
             effect.clears.add(key)
+        elif key not in effect.replaces and "append" not in changes and ("change" in changes or not is_vague):
+            effect.updates.add(key)
         # Deleting some rows first may clear the way for these, or only remove old ones.
         if key not in effect.replaces and ("append" in changes or is_vague):
             effect.appends.add(key)

@@ -8,13 +8,13 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from loadplan.compiler.lineage.declarations import is_among
-from loadplan.compiler.lineage.embedded_sql import strings_of
 from loadplan.compiler.lineage.file_patterns import is_pattern, overlap
 from loadplan.compiler.lineage.footprints import Footprint
 from loadplan.compiler.lineage.names import Key
 from loadplan.compiler.lineage.review import lines_to_steps, relative_order
 from loadplan.compiler.lineage.string_literals import COMPUTED
 from loadplan.model.tree import Step
+from loadplan.operations.runs.process_words import Code, code_of
 from loadplan.scenarios.program import Program
 
 _REMOVAL = re.compile(r"\b(?:mv|rm|move|rename|unlink|remove|rmtree)\b")
@@ -28,12 +28,13 @@ class Leaf(NamedTuple):
     program: Program | None
     footprint: Footprint
     ignored: list[str]
+    values: Mapping[str, str] = {}  # those that are known before it runs
 
 
 def removed_files(root: Step, leaves: Sequence[Leaf]) -> dict[str, dict[Key, str]]:
     """By step: the files as their loaders name them, each with the path that it clears. `leaves` are in run order."""
     readers: dict[Key, list[int]] = {}
-    for at, (step, _, footprint, _) in enumerate(leaves):
+    for at, (step, _, footprint, _, _) in enumerate(leaves):
         for file in (key for key in footprint.sources() if _is_local_file(key)):
             if footprint.roles() or (footprint.unseen and step.writes is None):
                 readers.setdefault(file, []).append(at)
@@ -43,12 +44,14 @@ def removed_files(root: Step, leaves: Sequence[Leaf]) -> dict[str, dict[Key, str
         step = leaf.step
         parts = leaf.program.walk() if leaf.program and step.readers != "after" else ()
         processes = [part for part in parts if part.language in ("shell", "python")]
-        code = "\n".join(part.text for part in processes)
-        if not processes or _BY_AGE.search(code):
+        if not processes or any(_BY_AGE.search(part.text) for part in processes):
             continue
+        unseen = [(code, each.root) for each in processes for code in _unseen_code(leaf, each)]
+        texts = [*(part.text for part in processes), *(code.text for code, _ in unseen)]
+        words = {_as_path(text, root) for code, root in unseen for text in code.words(leaf.values)}
         files = [file for file in readers if not is_among(file, leaf.ignored)]
-        paths = dict(_paths(leaf, processes, files))
-        if any(readers[file][-1] > at for file in paths) and not _REMOVAL.search(code):
+        paths = dict(_paths(leaf, words, files))
+        if any(readers[file][-1] > at for file in paths) and not any(map(_REMOVAL.search, texts)):
             continue  # it fetches a later loader's files
         for file, path in paths.items():
             earlier = (lines[leaves[each].step.name] for each in readers[file] if each < at)
@@ -71,11 +74,9 @@ def _is_local_file(key: Key) -> bool:
     return not key.database and "://" not in key.name
 
 
-def _paths(leaf: Leaf, processes: list[Program], files: list[Key]) -> Iterator[tuple[Key, str]]:
+def _paths(leaf: Leaf, words: set[str], files: list[Key]) -> Iterator[tuple[Key, str]]:
     """Those of the files that it declares as written, or that its undeclared code names."""
     declared = [key.name for key in leaf.footprint.declared_writes if _is_local_file(key)]
-    unseen = (each for each in processes if leaf.step.writes is None and not each.declares and not _keeps_files(each))
-    words = {_as_path(text, each.root) for each in unseen for text in strings_of(each) if text and "\n" not in text}
     for file in files:
         paths = {path for path in declared if overlap(file.name, path)}
         for word in words:
@@ -86,8 +87,16 @@ def _paths(leaf: Leaf, processes: list[Program], files: list[Key]) -> Iterator[t
             yield file, paths.pop() if len(paths) == 1 else file.name
 
 
-def _keeps_files(process: Program) -> bool:
-    return process.language == "shell" and all(map(_KEEPS_FILES.fullmatch, _COMMAND.findall(process.text)))
+def _unseen_code(leaf: Leaf, process: Program) -> list[Code]:
+    """That which may move new files, unless a header names them."""
+    if leaf.step.writes is not None or process.declares:
+        return []
+    found = code_of(process, leaf.values)
+    return [] if _keeps_files(found[0]) else [c for c in found if not (_keeps_files(c) or _BY_AGE.search(c.text))]
+
+
+def _keeps_files(code: Code) -> bool:
+    return code.is_shell and all(map(_KEEPS_FILES.fullmatch, _COMMAND.findall(code.text)))
 
 
 def _as_path(text: str, folder: str) -> str:

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator
 
 from loadplan.compiler.lineage.names import Key
 from loadplan.compiler.lineage.review import lines_to_steps
-from loadplan.operations.runs.clean_ups import after_readers
 from loadplan.operations.runs.effects import lasting_effects
+from loadplan.operations.runs.input_consumers import consumers_of
 from loadplan.operations.runs.signatures import code_digest
 from loadplan.operations.runs.value_bounds import Derivations
 from loadplan.operations.runs.workloads import Loader, Workload
@@ -37,11 +37,10 @@ def _by_kept_values(own: Workload, present: Workload) -> Iterator[tuple[Loader, 
 def _by_tables(own: Workload, present: Workload) -> Iterator[tuple[Loader, str]]:
     loaders = present.remaining
     by_name, twins = {each.name: each for each in loaders}, present.twins_in(own)
-    for at, table, readers in after_readers(present.tree.root, loaders, set(by_name), in_graphs=True):
-        step = loaders[at]
+    for consumer in consumers_of(present.tree.root, loaders, set(by_name), in_graphs=True):
+        step = consumer.step
         if any(each.name in own.open_steps for each in (step, *twins.get(step, ()))):
-            does = f"removes its rows from {table}" if table in step.effect.clears else f"moves {table} past its rows"
-            yield from ((by_name[name], f"{step.name} {does}") for name in readers)
+            yield from ((by_name[name], f"{step.name} {consumer.describe()}") for name in consumer.readers)
 
 
 def _is_split_off(added: Loader, own: Workload) -> bool:

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator
 from loadplan.model.errors import RefusedError
 from loadplan.operations.runs.append_history import run_with_more_steps
 from loadplan.operations.runs.arrivals import Arrivals
-from loadplan.operations.runs.clean_ups import after_readers
 from loadplan.operations.runs.commands import choices, run_command
 from loadplan.operations.runs.effects import lasting_effects
+from loadplan.operations.runs.input_consumers import consumers_of
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.unloaded_rows import loads_of_staged_rows
 from loadplan.operations.runs.value_bounds import Derivations
@@ -53,8 +53,8 @@ def _takers(
 ) -> Iterator[tuple[Loader, Loader | None, str]]:
     """Each loader with a step that takes its rows, or with None if a kept value passes them."""
     by_name = {each.name: each for each in old.loaders}
-    for at, table, readers in after_readers(old.tree.root, old.loaders, set(by_name), in_graphs=True):
-        yield from ((by_name[name], old.loaders[at], f"still changes {table}") for name in readers)
+    for each in consumers_of(old.tree.root, old.loaders, set(by_name), in_graphs=True):
+        yield from ((by_name[name], each.step, f"still changes {each.table}") for name in each.readers)
     for loader, (taker, table) in loads_of_staged_rows(old.tree.root, old.loaders, set(by_name), with_guarded=True):
         yield loader, taker, f"still changes {table}"
     for loader, taker, name in Arrivals(reader.workspace, launch).followers_in(old):

@@ -11,9 +11,9 @@ from loadplan.compiler.lineage.names import Key
 from loadplan.model.errors import RefusedError
 from loadplan.model.states import SUCCEEDED
 from loadplan.model.tree import Step
-from loadplan.operations.runs.clean_ups import after_readers
 from loadplan.operations.runs.commands import choices, run_command
 from loadplan.operations.runs.effects import lasting_effects
+from loadplan.operations.runs.input_consumers import consumers_of, own_inputs_consumed, verb_of
 from loadplan.operations.runs.last_runs import LastRuns
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.workloads import Loader, Workload
@@ -66,21 +66,17 @@ def refuse_omitted_loaders(launch: Launch, plan: Workload, on: Collection[str], 
 
 
 def describe_follower(follower: Loader, table: Key) -> str:
-    return f"clears {table}" if table in follower.effect.clears else f"moves {table}"
+    return f"{verb_of(follower, table)}s {table}"
 
 
 def followers_by_reader(root: Step, loaders: list[Loader], on: set[str]) -> dict[str, list[Follower]]:
-    """A script that moves its own watermark, or clears its own source, is its own follower."""
+    """A script that consumes its own input is its own follower."""
     by_reader: dict[str, list[Follower]] = defaultdict(list)
-    for at, table, readers in after_readers(root, loaders, on, in_graphs=True):
-        for name in on.intersection(readers) if loaders[at].name in on else ():
-            by_reader[name].append((loaders[at], table))
+    for each in consumers_of(root, loaders, on, in_graphs=True):
+        for name in on.intersection(each.readers) if each.step.name in on else ():
+            by_reader[name].append((each.step, each.table))
     for loader in loaders:
-        effect = loader.effect
-        # A table that it fills with rows and then filters by is a work table or a target, not a watermark.
-        filled = effect.replaces | (effect.appends - loader.positions)
-        moved = (effect.writes & loader.limits) - filled - effect.clears
-        by_reader[loader.name] += ((loader, table) for table in sorted(moved | (effect.clears & {*effect.inputs})))
+        by_reader[loader.name] += ((loader, table) for table in sorted(own_inputs_consumed(loader)))
     return by_reader
 
 

@@ -14,7 +14,7 @@ from loadplan.engine.nodes import Node, in_order
 from loadplan.model.states import SUCCEEDED
 from loadplan.model.topology import Connection, UnresolvedError
 from loadplan.model.variables import mentioned
-from loadplan.operations.runs.consumers import Action, Change, actions_of, changes_of, chosen_rows, consumes
+from loadplan.operations.runs.consumers import Action, Change, actions_of, changes_of, chosen_rows, takes_input
 from loadplan.operations.runs.followers import (
     highest_values,
     highest_values_in,
@@ -23,12 +23,13 @@ from loadplan.operations.runs.followers import (
     tables_filled,
     tables_read,
 )
+from loadplan.operations.runs.input_consumers import Staging
 from loadplan.operations.runs.value_bounds import Derivations
 from loadplan.operations.runs.watermark_tables import loads_with_movers
 from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.runner.arrivals import Harm, Point, Watch, has_committed
 from loadplan.scenarios.program import Program
-from loadplan.sql.conditions import assignments, goes_by_age, names_in, reads_the_clock
+from loadplan.sql.conditions import assignments, names_in, reads_the_clock
 
 # Lineage knows tables, but not columns.
 _LOWER_LIMIT = re.compile(r"(?i)\b([a-z_]\w*)[\"`]?\s*>=?\s*(?:\(|'?\$\{|\w+\s*[(.])")
@@ -48,12 +49,8 @@ class Watches:
         self.loaders = {loader.name: loader for loader in workload.loaders}
         self._derivations = Derivations(self.tree)
         self.derived_from = cache(self._derivations.outputs)
-        self._staging = {table for loader in workload.loaders for table in loader.effect.replaces}
-        self._readers = defaultdict[Key, list[Loader]](list)
-        for loader in workload.loaders:
-            for table in loader.effect.inputs:
-                self._readers[table].append(loader)
-        self._chain = cache(self._find_chain)
+        staging = Staging(workload.loaders)
+        self._staging, self._readers, self._chain = staging.tables, staging.readers, staging.chain
         self._order = list(self.nodes.values())
         self._position = {name: at for at, name in enumerate(self.nodes)}
         self._actions, self._changes = cache(self._find_actions), cache(self._find_changes)
@@ -142,8 +139,7 @@ class Watches:
             rows = change.rows
             if rows.condition or rows.assigned:
                 is_watermark = table in loader.limits and table not in loader.effect.inputs  # it has no rows to load
-                is_purge = goes_by_age(rows.condition or "") and (change.is_exact or not rows.assigned)
-                if is_watermark or is_purge or not consumes(rows, code):
+                if is_watermark or not takes_input(change, code):
                     continue
                 if self._follows_the_load(change, table, loading, between):
                     continue
@@ -413,15 +409,6 @@ class Watches:
 
     def _goes_by(self, loader: Loader, tables: Collection[Key]) -> bool:
         return not self._limiting_names(loader).isdisjoint(table.name.lower() for table in tables)
-
-    def _find_chain(self, loader: Loader) -> list[Loader]:
-        """The loader, and the steps that take its rows on from staging tables."""
-        chain, seen = [loader], {loader}
-        for each in chain:
-            for table in (each.effect.writes - each.effect.clears) & self._staging:
-                chain += (reader for reader in self._readers[table] if reader not in seen)
-                seen.update(self._readers[table])
-        return chain
 
     def _targets(self, loader: Loader) -> set[str]:
         return {table.name.lower() for each in self._chain(loader) for table in each.effect.writes - each.effect.clears}

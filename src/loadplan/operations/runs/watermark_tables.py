@@ -42,12 +42,6 @@ def loads_with_movers(loaders: list[Loader], certain: Collection[str]) -> Iterat
         yield table, chain, [at for at in matches if matches[at] == best or not row_keys(loaders[at])]
 
 
-def only_moves(loader: Loader, table: Key) -> bool:
-    """Whether it loads no rows of its own, so that a run can do without it."""
-    effect = loader.effect
-    return effect.writes == {table} and (table in loader.positions or not (effect.appends and effect.inputs))
-
-
 def _loads(loaders: list[Loader], certain: Collection[str]) -> Iterator[tuple[Key, list[Loader]]]:
     """Each step that appends or merges rows which a table has limited, after the steps that staged them."""
     positions = {table for loader in loaders for table in loader.positions}
