@@ -111,3 +111,35 @@ def test_files_that_are_first_moved_to_a_work_folder_never_stop_a_run(shop):
     shop.plan(f"steps: [{{run: take}}, {{run: load}}, {DELIVER}, {{run: archive}}]")
     assert shop.run().status == shop.run().status == "done"
     assert state(shop) == ([1, 2], [])
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "mv $dir/*.csv archive/",
+        'mv "${dir}"/*.csv archive/',
+        "sh tools/move.sh",
+        "sh tools/all.sh",
+        "python3 tools/move.py",
+    ],
+)
+def test_files_may_be_named_by_a_variable_or_in_a_script_of_the_project(shop, command):
+    shop.write("tools/move.sh", "mv $dir/*.csv archive/")
+    shop.write("tools/all.sh", 'test -n "$AGAIN" || AGAIN=1 exec sh tools/all.sh\nsh tools/move.sh')
+    shop.write("tools/move.py", PYTHON + "\nmain()\n")
+    shop.write("scenarios/archive.sh", command)
+    shop.write("late.csv", "n\n2\n")
+    shop.plan(f"variables: {{dir: {{default: inbox}}}}\nsteps: [{{run: load}}, {DELIVER}, {{run: archive}}]")
+    assert shop.run().return_code == "NEW_ROWS"
+    shop.query("delete from fact")
+    assert shop.project.restart(1, redo=["load"], force=True).status == "done"
+    assert state(shop) == ([1, 2], [])
+
+
+@pytest.mark.parametrize("code", ["wc -l $dir/*.csv", "rm -f $dir/*.tmp", "find $dir -mtime +30 -delete"])
+def test_a_script_that_leaves_the_new_files_is_not_held(shop, code):
+    shop.write("tools/other.sh", code)
+    shop.write("late.csv", "n\n2\n")
+    steps = f"[{{run: load}}, {DELIVER}, {{name: other, shell: sh tools/other.sh}}]"
+    assert shop.run(f"variables: {{dir: {{default: inbox}}}}\nsteps: {steps}").status == "done"
+    assert state(shop) == ([1], ["1.csv", "2.csv"])

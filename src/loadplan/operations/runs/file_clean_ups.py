@@ -28,7 +28,7 @@ class Leaf(NamedTuple):
     program: Program | None
     footprint: Footprint
     ignored: list[str]
-    values: Mapping[str, str] = {}  # those that are known before it runs
+    values: Mapping[str, str]  # those that are known before it runs
 
 
 def removed_files(root: Step, leaves: Sequence[Leaf]) -> dict[str, dict[Key, str]]:

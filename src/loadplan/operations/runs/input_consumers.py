@@ -114,6 +114,8 @@ def _takers(
             verb: Verb = "clear" if table in effect.clears else "mark"
             if before and verb == "mark":
                 changes = _updates(loader, table)
+                if table in loader.positions:  # beside another source, it is a watermark table
+                    before = [each for each in before if len(each.effect.sources) == 1]
                 chains = {each: (step for step in staging.chain(each) if step is not loader) for each in before}
                 before = [each for each in before if _marks(changes, table, each, ";".join(map(code, chains[each])))]
             if before:

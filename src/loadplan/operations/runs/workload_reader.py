@@ -178,7 +178,7 @@ class WorkloadReader:
         for step, _, ignored in leaves:
             if ignored:
                 footprints[step.name].ignore(lambda key: is_among(key, ignored))  # noqa: B023
-        traced = [Leaf(step, programs[step.name], footprints[step.name], ignored) for step, _, ignored in leaves]
+        traced = [Leaf(step, programs[step.name], footprints[step.name], ignored, v) for step, v, ignored in leaves]
         removed = removed_files(tree.root, traced)
         for step, values, ignored in leaves:
             scope, footprint = tree.scopes[step.scope], footprints[step.name]
