@@ -1,5 +1,6 @@
 """Each example's story, judged by the rows in its warehouse."""
 
+import shlex
 import shutil
 from decimal import Decimal
 from itertools import count
@@ -126,3 +127,30 @@ def test_a_vendors_second_night_is_killed_before_and_after_each_commit(on, diale
         if ended:
             break
     assert point > 16
+
+
+@pytest.mark.parametrize("is_backfill", [False, True])
+def test_a_vendors_nights_end_right_when_the_first_comes_last(on, is_backfill):
+    bench = on("duckdb")
+    (bench.folder / "loadplan.yaml").unlink()
+    project = Project.init(bench.folder, "vendor")
+    bench.use(bench.url)
+    plan, first, second = bench.folder / "plans/nightly.yaml", "2024-03-01", "2024-03-02"
+    plan.write_text(plan.read_text().replace("0.5s", "0s"))
+    for file in list((bench.folder / "inbox").iterdir()):
+        file.rename(file.with_name(file.name.replace("2027", "2024")))
+    backfill = ["backfill", "nightly", "--from", first, "--to", second]
+    assert project.run("nightly", variables={"load_date": second}).status == "warning"
+    if is_backfill:
+        bench.cli(*backfill, code=1)
+        advice = bench.cli("restart", "2", "--accept", "date_order", code=1).stdout
+        [command] = [line for line in advice.splitlines() if line.lstrip().startswith("loadplan run")]
+        bench.cli(*shlex.split(command, comments=True)[1:])
+        bench.cli(*backfill)
+    else:
+        assert project.run("nightly", variables={"load_date": first}).status == "error"
+        project.restart(2, accept="date_order")
+        assert project.run("nightly", variables={"load_date": second}).status == "warning"
+    assert bench.column("select order_id from fact_orders order by 1") == [1, 2, 4, 5, 7, 8]
+    assert bench.column("select city from dim_customer where customer_id = '007' and is_current") == ["Oslo"]
+    assert bench.column("select list_price from dim_product order by product") == [Decimal("4.75"), 9, 22]

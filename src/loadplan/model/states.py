@@ -131,6 +131,9 @@ class Receipt(Struct, frozen=True, array_like=True):
     is_last: bool
 
 
+DATE_ORDER = "date_order"  # the check that an earlier load date does not replace a later one's values
+
+
 class FailedCheck(Struct, frozen=True, array_like=True):
     """A failure that `restart --accept NAME` can let pass."""
 

@@ -43,6 +43,8 @@ def decide(parts: Reloads, day: str, schedules: list[Schedule], new: int | None 
                 entry = BackfillDate(day, "run")
             elif entry.action == "skip":
                 entry = parts.if_outdated(entry)
+        if entry.action == "skip":
+            entry = parts.if_overwritten(entry)
         if entry.action == "run" and day > today(schedules):
             if schedules:
                 return BackfillDate(day, "leave")

@@ -4,13 +4,19 @@ from datetime import date
 from functools import cached_property
 
 from loadplan.compiler.lineage.names import Key
+from loadplan.model.errors import some
+from loadplan.model.states import DATE_ORDER
 from loadplan.model.variables import BUILT_IN
-from loadplan.operations.backfills.partial_loads import PartialLoads
+from loadplan.operations.backfills.partial_loads import PartialLoads, is_in_own_database
 from loadplan.operations.backfills.repetition import Repetition, only_prints, selects_one
 from loadplan.operations.backfills.status import backfills_of
+from loadplan.operations.runs.commands import choices, run_command
 from loadplan.operations.runs.dated_steps import date_variables
+from loadplan.operations.runs.redo import doubled_tables
 from loadplan.operations.runs.workloads import Loader
 from loadplan.repository.backfills import BackfillDate
+from loadplan.repository.load_dates import accepted_before_date
+from loadplan.scenarios.mappings.definition import TableMapping
 
 
 class Reloads(PartialLoads):
@@ -56,6 +62,40 @@ class Reloads(PartialLoads):
             return self._partial(day, loaded.instance_id, {}, missing)
         self.advice[day] = f"{day} was loaded by {missing[0].name} with other values, or its table was emptied since."
         return BackfillDate(day, "partial", loaded.instance_id, "error")
+
+    def if_overwritten(self, loaded: BackfillDate) -> BackfillDate:
+        """An earlier date may have been allowed to put its values in place of this one's."""
+        day = loaded.load_date
+        if not (sessions := self._overwriting_sessions(day)):
+            return loaded
+        loads = self._loads(self._instances(day, None))
+        if not (stale := {each for each, at in sessions.items() if each not in loads or loads[each].session < at}):
+            return loaded
+        needed = stale.union(*(step.chain for step in self._dated if step.loader in stale))
+        again = [each for each in self._plan.remaining if each in needed]
+        problem = f"{day} needs {some(sorted(each.name for each in stale))} again, after an earlier date's values."
+        is_safe = all(self._appends_only_rejects(each) for each, _ in doubled_tables(again))
+        runs = self._runs_of(again, day) if is_safe else []
+        lines = [(run_command(each), "load it") for each in runs]
+        self.advice[day] = choices(problem, lines, "Type") if lines else problem
+        return BackfillDate(day, "partial", loaded.instance_id, "error")
+
+    def _appends_only_rejects(self, loader: Loader) -> bool:
+        program = self._launch.programs.steps.get(loader.name)
+        return bool(program and isinstance(program.bulk, TableMapping) and program.bulk.mode != "append")
+
+    def _overwriting_sessions(self, day: str) -> dict[Loader, int]:
+        """For each loader, the last that ran for an earlier date with `--accept date_order`."""
+        repository, backfill = self.workspace.repository, self.backfill
+        found: dict[Loader, int] = {}
+        for number, step in accepted_before_date(repository.store, backfill.project, DATE_ORDER, day):
+            instance = repository.instance(number)
+            if not (instance and instance.context == backfill.context and is_in_own_database(repository, instance)):
+                continue
+            if (other := self.reader.of_instance(instance)) and (work := other.work.get(step)):
+                for ours in (ours for ours, theirs in self._shared(other) if theirs.name == step):
+                    found[ours] = max(work.session, found.get(ours, 0))
+        return {loader: session for loader, session in found.items() if loader.name in self._plan.open_steps}
 
     def _changed_values(self, number: int | None) -> dict[Loader, set[str]]:
         """The variables that each loader uses, and that had another value in that instance."""

@@ -9,6 +9,7 @@ from loadplan.operations.workspace import InstanceRef
 from loadplan.repository.records import Run
 
 SCHEDULER = "scheduler"  # as an actor
+STAGED_ROWS = "staged_rows"  # a check of the restart itself, which `accept` can name
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -47,3 +48,4 @@ class Restart(Options, frozen=True, kw_only=True):
     force: bool = False
     redo: Sequence[str] = ()
     accept: Sequence[str] = ()
+    precedes_run: bool = False  # a new run resumes the instance first

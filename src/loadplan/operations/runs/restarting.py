@@ -31,7 +31,7 @@ from loadplan.operations.runs.launch import (
 )
 from loadplan.operations.runs.present_plan import present_tree
 from loadplan.operations.runs.redo import check_finished_steps, overtaken_readers, select_redo
-from loadplan.operations.runs.requests import Options, Restart
+from loadplan.operations.runs.requests import STAGED_ROWS, Options, Restart
 from loadplan.operations.runs.skipped_loaders import guard_skipped_loaders
 from loadplan.operations.runs.spreading import for_agents
 from loadplan.operations.workspace import Workspace
@@ -108,10 +108,10 @@ def _prepare(
         )
 
     remaining = [node.step for node in open_nodes(engine.root, switches)]
-    if request.accept:
+    if accepted := [name for name in request.accept if name != STAGED_ROWS]:
         failed = {record.name: record.state.failed_checks for record in records}
         failed = {step.name: failed.get(step.name, ()) for step in remaining}
-        engine.setup.accepted = accepted_checks(request.accept, failed, files.mistakes)
+        engine.setup.accepted = accepted_checks(accepted, failed, files.mistakes)
         notes += (
             f"The restart accepts {check.name} for {check.subject} in {step}."
             for step, checks in engine.setup.accepted.items()
@@ -144,6 +144,11 @@ def _prepare(
         check_finished_steps(workspace, launch, redo, new_needs, overtaken)
     if not request.force:
         _check_plan_changes(workspace, launch, stored_connections, has_added)
+    ran = (compiler.catalog.files.get(step.scenario or "", "") for step in tree.root.walk() if step.name in succeeded)
+    if not request.force and any(file.lower().endswith((".yaml", ".yml")) for file in ran):  # mappings of files
+        from loadplan.operations.runs.staged_files import check_staged_files
+
+        check_staged_files(workspace, launch)
     if launch.kept and any(node.step.refresh and node.state.values for node in engine.nodes):
         from loadplan.operations.runs.arrivals import Arrivals
 

@@ -75,7 +75,7 @@ def _resumption(workspace: Workspace, number: int, request: NewRun) -> Restart:
     secrets = {name: value for name, value in request.variables.items() if name in variables and variables[name].secret}
     db = request.db if instance.arguments.db_has_password else None
     options = {key: getattr(request, key) for key in ("jobs", "agent", "log_level")}
-    return Restart(instance=number, variables=secrets, db=db, **options)
+    return Restart(instance=number, variables=secrets, db=db, precedes_run=True, **options)
 
 
 def _key(workspace: Workspace, request: Options) -> str | None:

@@ -41,6 +41,10 @@ update lp_instances set load_timestamp = :load_timestamp, load_date = :load_date
 -- name: load_date_at
 select max(load_date) from lp_instances where load_timestamp = :load_timestamp
 
+-- name: accepted_before_date
+select distinct a.instance_id, a.step from lp_audit a join lp_instances i on i.id = a.instance_id
+where a.action = :action and i.project = :project and i.load_date < :load_date
+
 -- name: add_run
 insert into lp_runs (
     instance_id, number, status, owner, lock, lease, agent, pid, started_by, slots, log_level, claims, started_at,
