@@ -125,3 +125,15 @@ def test_a_coarse_column_does_not_round_the_load_time_up(on, dialect, type_, len
     rows = bench.query("select valid_from, valid_to from t order by v")
     stored = [tuple(each and datetime.fromisoformat(str(each)).replace(tzinfo=None) for each in row) for row in rows]
     assert stored == list(zip(starts, [*starts[1:], None], strict=True))
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite", "postgresql", "mariadb", "mysql"])
+def test_scd2_stops_at_a_key_with_several_current_rows(on, dialect):
+    bench, current = on(dialect), "select v from t where valid_to is null order by v"
+    assert load(bench, "mode: scd2, key: [id, v]", "1,a\n1,b\n2,c\n").status == "done"
+    for value in "de":  # closed versions do not count
+        assert load(bench, SCD2, f"2,{value}\n").status == "done"
+    assert "has 2 current rows with the key" in load(bench, SCD2, "1,a\n").error
+    assert bench.column(current) == ["a", "b", "e"]
+    assert bench.project.restart(4, accept="one_match").status == "done"
+    assert bench.column(current) == ["a", "e"]

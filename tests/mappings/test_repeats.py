@@ -90,6 +90,40 @@ def test_a_file_that_is_compressed_again_is_known(on):
     assert ids(bench) == [1]
 
 
+def test_a_file_is_known_under_any_name(warehouse):
+    assert load(warehouse, "", a=ROWS).status == "done"
+    warehouse.write("a.csv.gz", gzip.compress(ROWS.encode()))
+    warehouse.write("b.csv", ROWS)
+    warehouse.write("c.csv", f"{ROWS}3,1,x,2024-01-03\n")
+    for path in ("a.csv.gz", warehouse.folder / "a.csv", "b.csv", "c.csv"):
+        assert "still has rows" in load(warehouse, "", "2024-03-02", path).error
+    assert ids(warehouse) == [1, 2]
+
+
+def test_a_copy_in_one_load_is_not_appended(warehouse):
+    error = load(warehouse, "", **{"a": "id\n1\n", "a (1)": "id\n1\n", "b": "id\n", "c": "id\n"}).error
+    assert "a (1).csv and a.csv have the same content" in error
+    (warehouse.folder / "a (1).csv").unlink()
+    assert warehouse.project.restart(1).status == "done"
+    (warehouse.folder / "a.csv").unlink()
+    assert load(warehouse, "", d="id\n2\n").status == "done"
+    assert ids(warehouse) == [1, 2]
+
+
+def test_equal_bytes_load_where_they_make_other_rows(warehouse):
+    assert load(warehouse, "", path="*/a.csv", **{"k=x/a": "id\n1\n", "k=y/a": "id\n1\n"}).status == "done"
+    for name in "ab":
+        assert load(warehouse, f"columns: {{k: \"'{name}'\"}}", path=f"{name}.csv", **{name: "id\n1\n"}).error is None
+    assert "another name" in load(warehouse, "columns: {k: \"'b'\"}", path="c.csv", c="id\n1\n").error
+    assert warehouse.column("select k from t order by k") == ["a", "b", "x", "y"]
+
+
+def test_a_snapshot_may_have_its_date_in_its_name(warehouse):
+    for day in ("2024-03-01", "2024-03-02"):
+        assert load(warehouse, "columns: {taken: '${load_date}'}", day, "${load_date}.csv", **{day: ROWS}).error is None
+    assert ids(warehouse) == [1, 1, 2, 2]
+
+
 def test_append_does_not_repeat_a_key(warehouse):
     assert load(warehouse, "key: id", a="id\n1\n2\n").status == "done"
     assert load(warehouse, "key: id", a="id\n3\n").status == "done"

@@ -49,7 +49,7 @@ def test_spellings_belong_to_the_values_of_variables_but_not_to_dates(on):
     bench = on("sqlite")
     variables = "{region: {}, day: {type: date}}"
     bench.write("loadplan.yaml", f"connections: {{db: '{bench.url}'}}\nvariables: {variables}")
-    bench.write("scenarios/m.yaml", "mapping: {from: {file: '${region}_${day}.csv'}, into: t}")
+    bench.write("scenarios/m.yaml", "mapping: {from: {file: '${region}_${day}.csv'}, into: t, allow_repeats: true}")
     for number, (region, value, status) in enumerate(
         [
             ("de", "13/02/2024", "done"),

@@ -83,3 +83,21 @@ def test_a_coarser_valid_to_does_not_end_a_version_before_its_start(on):
     is_same_day = len({each.load_timestamp[:10] for each in map(bench.project.status, (1, 2))}) == 1
     assert ("Give both the same type" in (report.error or "")) == is_same_day
     assert current(bench) == ["a" if is_same_day else "b"]
+
+
+def test_a_later_date_of_other_keys_is_no_obstacle(warehouse):
+    for day, rows in (("01", "1,a\n"), ("05", "8,x\n9,y\n"), ("02", "1,b\n"), ("03", "1,c\n")):
+        assert load(warehouse, f"2024-03-{day}", rows).error is None
+    assert "earlier date" in load(warehouse, "2024-03-02", "1,b\n").error
+    assert "earlier date" in load(warehouse, "2024-03-04", "1,d\n9,old\n").error
+    assert current(warehouse) == ["c", "x", "y"]
+
+
+def test_a_date_whose_keys_are_not_stored_may_have_had_any(on):
+    bench = on("sqlite")
+    load(bench, "2024-03-05", "1,a\n")
+    bench.query("delete from _loadplan_mappings")
+    for day in ("2024-03-05", "2024-03-06", "2024-03-02"):
+        assert load(bench, day, "9,x\n").status == "done"
+    assert "earlier date" in load(bench, "2024-03-04", "1,old\n").error
+    assert current(bench) == ["a", "x"]

@@ -186,7 +186,10 @@ class _MappingReader:
                 spec.place("mode"), f"{mode} needs the columns that tell rows apart. Add 'key: [COLUMN]'."
             )
         if mode != "replace" and "allow_empty" in spec.written() and not spec.lost("mode"):
-            problem = f"'allow_empty' is for 'mode: replace'. An empty source never fails {mode}, so remove it."
+            problem = (
+                f"'allow_empty' is for 'mode: replace'. A source without rows does not fail {mode}, so remove it. "
+                "A path that matches no file fails in every mode."
+            )
             self.mistakes.add(spec.place("allow_empty"), problem)
         if spec.allow_repeats and (mode != "append" or isinstance(source, Fragment)) and not spec.lost("mode"):
             self.mistakes.add(spec.place("allow_repeats"), "'allow_repeats' is for an append from files. Remove it.")

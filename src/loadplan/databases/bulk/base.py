@@ -65,6 +65,15 @@ class Merge(Struct, frozen=True):
     values: str  # for those names, of a row that matches none once the changes are made
 
 
+class Reference(Struct, frozen=True):
+    """A foreign key."""
+
+    table: str  # that has it, as SQL
+    action: str  # on delete
+    columns: list[tuple[str, str]]  # each with the one that it refers to
+    is_readable: bool = True  # the account sees all rows of the table
+
+
 class Source(ABC):
     """A client's way out for a query's rows."""
 
@@ -138,6 +147,10 @@ class Port(Source):
     @abstractmethod
     def misfit(self, value: str, source: Column, target: Column) -> str | None:
         """A condition that holds if the target would not keep the value as it is. None if it always does."""
+
+    def delete_actions(self, table: str) -> list[Reference]:
+        """The foreign keys that change other tables when this session deletes rows of this one."""
+        return []
 
     def storable_name(self, name: str) -> str:
         """The nearest name that a column can have."""

@@ -22,6 +22,7 @@ from loadplan.databases.bulk.base import (
     Column,
     Merge,
     Port,
+    Reference,
     in_microseconds,
     is_exact_number,
     is_float,
@@ -240,6 +241,28 @@ class MysqlPort(CursorSource, Port):
         for _, may_repeat, _, _, column, *rest in self.run(f"show index from {table}"):
             if not int(may_repeat):  # MySQL's key may be an expression, which comes last
                 found |= {column} if column else set(re.findall("`([^`]+)`", rest[-1]))
+        return found
+
+    def delete_actions(self, table: str) -> list[Reference]:
+        *home, name = (literal(part, self.dialect) for part in name_parts(table.replace("`", '"')))
+        schema = home[-1] if home else "database()"
+        found = []
+        for database, child, constraint, action in self.run(
+            "select constraint_schema, table_name, constraint_name, delete_rule "
+            "from information_schema.referential_constraints where @@foreign_key_checks "
+            f"and unique_constraint_schema = {schema} and referenced_table_name = {name} "
+            f"and not (constraint_schema = {schema} and table_name = {name}) "
+            "and delete_rule in ('CASCADE', 'SET NULL')"
+        ):
+            where = "table_schema = {} and table_name = {} and constraint_name = {}".format(
+                *(literal(each, self.dialect) for each in (database, child, constraint))
+            )
+            columns = self.run(
+                "select column_name, referenced_column_name from information_schema.key_column_usage "
+                f"where {where} and referenced_column_name is not null"
+            )
+            pairs = [(own, other) for own, other in columns]
+            found.append(Reference(f"{self.quote(database)}.{self.quote(child)}", action, pairs, bool(pairs)))
         return found
 
     def state_location(self, table: str) -> tuple[str, str]:

@@ -21,6 +21,7 @@ from loadplan.databases.bulk.base import (
     Column,
     NoCastError,
     Port,
+    Reference,
     in_microseconds,
     is_binary,
     is_exact_number,
@@ -41,6 +42,25 @@ _NOT_ABOUT_A_VALUE = ("08", "25", "40", "42501", "53", "55", "57", "58")
 _SHORT_TEXT = re.compile(r'^(?:"char"|name)(?=\[|$)')  # types that cut text at a length of their own
 _SPELLED = re.compile(r"(?:text|character[^[]*|jsonb?)(?:\[\])?")  # types with many spellings of another type's value
 _NUMBER = r"'^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]{1,3})? *$'"
+# A delete also reaches the table's partitions, and the tables that inherit from it.
+_DELETE_ACTIONS = """
+    with recursive emptied (id) as (
+        select pg_catalog.to_regclass({})::oid
+        union select inhrelid from pg_catalog.pg_inherits join emptied on inhparent = id
+    )
+    select conrelid::regclass::text,
+        case confdeltype when 'c' then 'cascade' when 'n' then 'set null' else 'set default' end,
+        array_agg(own.attname::text order by own.attnum), array_agg(other.attname::text order by own.attnum),
+        bool_and(pg_catalog.has_column_privilege(conrelid, own.attnum, 'select'))
+            and not pg_catalog.row_security_active(conrelid)
+    from pg_catalog.pg_constraint k cross join unnest(conkey, confkey) as pair (own_number, other_number)
+    join pg_catalog.pg_attribute own on own.attrelid = conrelid and own.attnum = own_number
+    join pg_catalog.pg_attribute other on other.attrelid = confrelid and other.attnum = other_number
+    where contype = 'f' and confdeltype in ('c', 'n', 'd')
+        and confrelid in (select id from emptied) and conrelid not in (select id from emptied)
+        and pg_catalog.current_setting('session_replication_role') <> 'replica'
+    group by k.oid, conrelid, confdeltype order by 1
+"""
 _KINDS = {
     "boolean": pa.bool_(),
     "smallint": pa.int16(),
@@ -124,6 +144,13 @@ class PostgresqlPort(Port):
     def per_row_columns(self, table: str) -> set[str]:
         rows = self.run(_PER_ROW.format(literal(table, self.dialect)))
         return {name for name, default, is_own in rows if is_own or is_computed(default)}
+
+    def delete_actions(self, table: str) -> list[Reference]:
+        rows = self.run(_DELETE_ACTIONS.format(literal(table, self.dialect)))
+        return [
+            Reference(child, action, list(zip(own, other, strict=True)), is_readable)
+            for child, action, own, other, is_readable in rows
+        ]
 
     def state_location(self, table: str) -> tuple[str, str]:
         [(parts, schema)] = self.run(

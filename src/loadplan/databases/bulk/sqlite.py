@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import Column, Port, marked, name_parts, with_collations
+from loadplan.databases.bulk.base import Column, Port, Reference, marked, name_parts, with_collations
 from loadplan.databases.bulk.defaults import is_computed
 from loadplan.databases.bulk.mixed import is_mixed, mixed, mixed_type, parts_of
 from loadplan.databases.sqlite import DECIMAL_PLACES, SHORTEST_SPELLING
@@ -132,6 +132,29 @@ class SqlitePort(Port):
                 keys |= {row[1] for row in rows if row[1].lower() in used}
             found |= keys - {None}
         return found
+
+    def delete_actions(self, table: str) -> list[Reference]:
+        if not self.run("pragma foreign_keys")[0][0]:
+            return []
+        *home, name = name_parts(table)
+        parent = literal(name, self.dialect)
+        if not home:  # a bare name may be that of an attached database's table
+            databases = (row[1] for row in self.run("pragma database_list"))
+            home = [each for each in databases if self.run(f"pragma {self.quote(each)}.table_info({parent})")][:1]
+        if not home:
+            return []
+        schema, database = self.quote(home[0]), literal(home[0], self.dialect)
+        primary = f"select name from pragma_table_info({parent}, {database}) where pk = k.seq + 1"
+        keys: dict[tuple[str, int], Reference] = {}
+        for child, number, action, own, other in self.run(
+            f'select m.name, k.id, k.on_delete, k."from", coalesce(k."to", ({primary})) '
+            f"from {schema}.sqlite_master m, pragma_foreign_key_list(m.name, {database}) k "
+            f"where m.type = 'table' and k.\"table\" = {parent} collate nocase and m.name <> {parent} collate nocase "
+            "and k.on_delete not in ('NO ACTION', 'RESTRICT')"
+        ):
+            key = keys.setdefault((child, number), Reference(f"{schema}.{self.quote(child)}", action, []))
+            key.columns.append((own, other or own))
+        return list(keys.values())
 
     def state_location(self, table: str) -> tuple[str, str]:
         *home, name = name_parts(table)

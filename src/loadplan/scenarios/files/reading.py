@@ -5,7 +5,7 @@ import gzip
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from os.path import normpath
+from os.path import normpath, relpath
 from pathlib import Path
 
 import pyarrow as pa
@@ -32,7 +32,7 @@ from loadplan.scenarios.files.formats import settled
 from loadplan.scenarios.files.inference import infer_types
 from loadplan.scenarios.files.jsonlines import open_jsonl
 from loadplan.scenarios.files.parquet import open_parquet
-from loadplan.scenarios.files.partitions import with_partitions
+from loadplan.scenarios.files.partitions import partitions, with_partitions
 from loadplan.scenarios.files.text import is_gzip
 from loadplan.scenarios.files.workbooks import open_workbook
 
@@ -67,6 +67,7 @@ class Files:
         `spellings` has those that earlier loads have settled, and gets those that these files settle.
         """
         self._options, self._paths = options, _located(pattern, folder, without, cache)
+        self._folder = folder
         self._stamps = {name: _stamp(path) for name, path in self._paths.items()}
         self.sources: list[Source] = []
         spellings = {} if spellings is None else spellings
@@ -86,10 +87,17 @@ class Files:
                     raise FileError(f"{self.sources[0].name}: {option}: {unknown('column', name, self.columns)}")
         self.headless = [source.name for source in self.sources if not source.columns and not source.is_json]
 
+    def place(self, name: str) -> str:
+        """The same however the path is spelled, and after the file is compressed."""
+        return f"{relpath(self._folder / name, self._folder).removesuffix('.gz')}\0{self._options.sheet}"
+
     def checksums(self, name: str, sizes: Collection[int]) -> dict[int, int]:
-        """By size, those of a file's first bytes and of all its bytes. A gzip file counts by its content."""
+        """By size, those of a file's first bytes and of all its bytes. A gzip file counts by its content.
+
+        They cover the sheet and the values in the folders' names too, since those make other rows of the same bytes.
+        """
         path, found, ends = self._paths[name], {}, sorted(sizes, reverse=True)
-        size = crc = 0
+        size, crc = 0, zlib.crc32(repr((self._options.sheet, sorted(partitions(name).items()))).encode())
         try:
             with gzip.open(path) if is_gzip(path) else path.open("rb") as file:
                 while block := file.read(min(ends[-1] - size, _BLOCK) if ends else _BLOCK):

@@ -20,6 +20,7 @@ from loadplan.scenarios.mappings.checking import Checker
 from loadplan.scenarios.mappings.column_names import by_name
 from loadplan.scenarios.mappings.definition import HISTORY, File, Fragment, TableMapping
 from loadplan.scenarios.mappings.empty_source import not_empty, refuse_empty, refuse_empty_parts
+from loadplan.scenarios.mappings.foreign_keys import refuse_cascades
 from loadplan.scenarios.mappings.history_guard import HistoryGuard
 from loadplan.scenarios.mappings.mixed_columns import FirstValues
 from loadplan.scenarios.mappings.rejecting import BadRowsError, all_good, bad_row_error, set_aside
@@ -96,6 +97,8 @@ class _Loader:
         self.mapping, self.port, self.session, self.table = mapping, port, session, mapping.table
         self.shape = Shape(mapping.columns, mapping.ignore, session, port.dialect, mapping.checks, mapping.new_columns)
         self.target = Target(mapping, port, state_problem)
+        if mapping.mode == "replace" and self.target.columns:
+            refuse_cascades(port, self.table, session)
         self.files: Files | None = None
         self.creates_target = self.target.columns is None
         self.source_columns = SourceColumns(mapping, self.shape, self.target)
@@ -268,7 +271,7 @@ class _Loader:
     def _origins(self, source: list[str], loaded: list[str]) -> dict[str, str] | None:
         """The source column of each loaded one, if there is nothing to compute or check."""
         mapping, renames = self.mapping, self.shape.renames(source)
-        has_checks = self.only_checks or self.appended.known or mapping.key or mapping.checks or mapping.rejects
+        has_checks = self.only_checks or self.appended.has_doubts or mapping.key or mapping.checks or mapping.rejects
         if has_checks or len(renames) < len(mapping.columns):
             return None
         return {name: renames.get(name, name) for name in loaded}

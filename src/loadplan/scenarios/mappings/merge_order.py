@@ -4,6 +4,7 @@ Rows do not say which date loaded them, so each date's range and number of keys 
 """
 
 from collections.abc import Mapping
+from datetime import date
 
 import pyarrow as pa
 from msgspec import Struct
@@ -24,6 +25,7 @@ class _Day(Struct, array_like=True):
     ranges: list[tuple[int | str, int | str]] = []  # of each key column
     inserted: int = 0
     shares_keys: bool = False  # a load has found more or fewer of its keys than this date had inserted
+    has_any_key: bool = False  # a load for this date has stored no ranges
 
 
 class _Record(Struct):
@@ -69,6 +71,15 @@ class MergeOrder:
         fail_unless_accepted(self._session, FailedCheck(DATE_ORDER, table), problem, advice)
         record.days = {each: keys for each, keys in record.days.items() if each <= day}
 
+    def later_keys(self, latest: date) -> str:
+        """For scd2, which knows its latest date: a condition on _new that a later date may have had the key."""
+        days = self._record.days
+        days.setdefault(str(latest), _Day(shares_keys=True, has_any_key=True))
+        if len(days) >= _MOST_DATES and self._day < min(days):
+            return "true"
+        ranges = (self._in_ranges(keys) for each, keys in days.items() if each > self._day)
+        return " or ".join(dict.fromkeys(ranges)) or "false"
+
     def save(self, inserts: int) -> None:
         record, day = self._record, self._day
         [(total,)] = self._port.run(f"select count(*) from ({self._merge.rows}) as _new")
@@ -76,7 +87,8 @@ class MergeOrder:
             return
         own = record.days.get(day, _Day())
         ranges = [self._range(column, own.ranges[at] if own.ranges else ()) for at, column in enumerate(self._key)]
-        record.days[day] = _Day(ranges, own.inserted + inserts, own.shares_keys or total - inserts != own.inserted)
+        shares_keys = own.shares_keys or total - inserts != own.inserted
+        record.days[day] = _Day(ranges, own.inserted + inserts, shares_keys, own.has_any_key)
         record.days = dict(sorted(record.days.items())[-_MOST_DATES:])
         record.columns |= {name: max(day, record.columns.get(name, day)) for name in self._differs}
         self._state.put(self._entry, record)
@@ -93,6 +105,8 @@ class MergeOrder:
         return (int(low), int(high)) if _is_integer(column) else (low, high)
 
     def _in_ranges(self, keys: _Day) -> str:
+        if keys.has_any_key:
+            return "true"
         dialect = self._port.dialect
         return " and ".join(
             f"{self._ordered(column)} between {literal(low, dialect)} and {literal(high, dialect)}"

@@ -38,21 +38,26 @@ def _check_flags(port: Port, table: str, target: Mapping[str, Column]) -> None:
         raise DatabaseError(f"{table}.{IS_CURRENT} holds {shown}. It must hold only {yes} and {no}.")
 
 
-def _check_one_match(port: Port, merge: Merge, session: Session) -> None:
+def _check_one_match(port: Port, merge: Merge, session: Session, is_current: str | None = None) -> None:
+    """`is_current` is scd2's condition on _old."""
     key, values = ", ".join(merge.key), [f"_old.{name}" for name in merge.key]
     is_loaded = port.among(values, f"select {key} from ({merge.rows}) as _new")
     listed = ", ".join(values)
     repeated = port.run(
-        f"select count(*), {listed} from {merge.table} as _old where {is_loaded} "
+        f"select count(*), {listed} from {merge.table} as _old where {is_current or 'true'} and {is_loaded} "
         f"group by {listed} having count(*) > 1 limit 1"
     )
     if repeated:
         count, *example = repeated[0]
-        problem = (
-            f"{merge.table} has {count} rows with the key ({key}) = ({', '.join(map(str, example))}), "
-            "and the merge would give them all the same values."
+        rows, harm, remedy, anyway = (
+            ("current rows", "scd2 would close each that differs", "close", "close them")
+            if is_current
+            else ("rows", "the merge would give them all the same values", "delete", "update them all")
         )
-        advice = "Nothing was changed. Add the missing columns to key, or delete the extra rows. To update them all"
+        problem = (
+            f"{merge.table} has {count} {rows} with the key ({key}) = ({', '.join(map(str, example))}), and {harm}."
+        )
+        advice = f"Nothing was changed. Add the missing columns to key, or {remedy} the extra rows. To {anyway}"
         fail_unless_accepted(session, FailedCheck(ONE_MATCH, merge.table), problem, advice)
 
 
@@ -107,18 +112,20 @@ def apply(
         names += f", {start}, {current}"
         fresh += f", {moment_in(port, moment, target[VALID_FROM])}, {yes}"
     merge = Merge(table, rows, [own[name] for name in key], matches, differs, changes, names, fresh)
+    dates = MergeOrder(port, merge, {name: target[name] for name in key}, differences, state, session)
     if mapping.mode == "scd2":
         assert isinstance(moment, datetime)
+        _check_one_match(port, merge, session, f"_old.{current} = {yes}")
         order = VersionOrder(port, merge, f"_old.{current} = {no}", target, state, session)
         order.check_timestamp(moment)
-        order.check_and_store_date()
+        order.check_and_store_date(dates.later_keys)
         unloaded = [column for name, column in target.items() if name not in (*loaded, *HISTORY)]
         excluded = port.per_row_columns(table) if unloaded else set()
         carried = [port.quote(column.name) for column in unloaded if column.name not in excluded]
         inserts, updates = merge_versions(port, merge, carried, own[VALID_FROM])
+        dates.save(inserts - updates)
     else:
         _check_one_match(port, merge, session)
-        dates = MergeOrder(port, merge, {name: target[name] for name in key}, differences, state, session)
         dates.check()
         inserts, updates = port.merge(merge)
         dates.save(inserts)

@@ -1,7 +1,7 @@
 """Keeps the versions of an scd2 table in the order of their loads."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import date, datetime
 
 import pyarrow as pa
@@ -77,13 +77,17 @@ class VersionOrder:
                 f"and {VALID_FROM} is {self._start.type}. Give both the same type."
             )
 
-    def check_and_store_date(self) -> None:
-        """An earlier date may add keys, and repeat what is current. It may not replace a version."""
+    def check_and_store_date(self, later_keys: Callable[[date], str]) -> None:
+        """An earlier date may not replace the version of a key that a later date may have had.
+
+        `later_keys` takes the table's latest date, and gives a condition for such keys.
+        """
         if not self._port.run(f"select 1 from ({self._merge.rows}) as _new limit 1"):
             return
         day, latest = date.fromisoformat(str(self._session.values["load_date"])), self._latest_date()
+        is_later = later_keys(latest) if latest else "false"
         if latest and day < latest:
-            if not (replaced := self._count_replaced()):
+            if not (replaced := self._count_replaced(f"({is_later})")):
                 self._state.put(_ENTRY, latest)
                 return
             problem = (
