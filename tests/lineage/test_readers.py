@@ -533,7 +533,7 @@ def test_a_reader_that_is_marked_done_or_not_chosen_holds_nothing_back(landed, t
         steps: [{case: full, when: [{equals: "yes", steps: [{run: copy}]}]}, {graph: [load, clear]}]
     """)
     assert statuses(landed.run())["clear"] == "blocked"
-    landed.project.mark_done("p", "load")
+    landed.project.mark_done("p", "load", force=True)
     assert landed.project.restart("p").status == "done"
     assert landed.column("select * from landing") == []
 

@@ -261,7 +261,7 @@ def test_a_marked_loader_whose_redo_fails_is_no_longer_marked(on):
     break_table(bench, "fact")
     bench.run()
     bench.query("insert into Landing values (3), (4), (5)")
-    bench.project.mark_done(1, "load")
+    bench.project.mark_done(1, "load", force=True)
     held(bench.project.restart(1))
     assert bench.project.restart(1, redo=["load"], force=True).step("load").status == "error"
     fix_table(bench, "fact", "")

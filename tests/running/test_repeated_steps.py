@@ -178,3 +178,112 @@ def test_abandoning_needs_no_force_if_the_next_run_is_right(shop, steps):
     shop.project.abandon(1)
     shop.run()
     assert facts(shop) == [1, 2]
+
+
+@pytest.mark.parametrize("staging", STAGINGS)
+@pytest.mark.parametrize(("head", "fresh"), [("", False), ("", True), ("unfinished: ignore\n", False)])
+def test_no_new_run_gives_up_staged_rows(shop, staging, head, fresh):
+    fail(shop, f"{head}steps: [{staging}, {GATE}, {{run: load}}]")
+    message = refused(shop.run, fresh=fresh)
+    assert "would lose them" in message
+    assert "--fresh" not in message
+    choose(shop, message, "finish it")
+    shop.run()
+    assert facts(shop) == [1, 2]
+
+
+@pytest.mark.parametrize(("head", "fresh"), [("", True), ("unfinished: ignore\n", False)])
+def test_another_plan_replaces_staged_rows_only_after_a_forced_abandon(shop, head, fresh):
+    fail(shop, f"steps: [{STAGINGS[0]}, {GATE}, {{run: load}}]")
+    shop.plan(f"{head}steps: [{{name: wipe, sql: delete from stage}}]", "q")
+    message = refused(shop.project.run, "q", fresh=fresh)
+    shop.query(SCRIPTS["load"])
+    choose(shop, message, "loaded the rows in stage yourself")
+    assert shop.project.run("q", fresh=fresh).status == shop.run().status == "done"
+    assert facts(shop) == [1, 2]
+
+
+def test_a_refusal_says_that_starting_anew_would_double_rows(shop):
+    fail(shop, f"steps: [{{run: direct}}, {GATE}, {{run: clear}}]")
+    message = refusal(shop)
+    assert "abandon 1 --force   # only after you have deleted from facts" in message
+    shop.query("delete from facts")
+    choose(shop, message.replace("loadplan abandon", ""), "deleted from facts")
+    assert facts(shop) == [1, 2]
+
+
+KEPT = """
+variables: {hi: {type: number, default: 0, keep: latest, refresh: select max(n) from stage}}
+steps:
+  - {name: pick, sql: 'delete from stage; insert into stage select n from source where n > ${hi}'}
+"""
+UNLOADED = [
+    (f"steps: [{{run: above}}, {GATE}, {{run: load}}, {{run: move}}]", "load"),
+    (f"steps: [{STAGINGS[0]}, {GATE}, {{run: load}}]", "load"),
+    (f"{KEPT}  - {GATE}\n  - run: load\n  - {{name: advance, refresh: [hi], serial: []}}", "load"),
+]
+
+
+@pytest.mark.parametrize(("plan", "step"), [*UNLOADED, (f"steps: [{GATE}, {{run: direct}}, {{run: clear}}]", "direct")])
+def test_a_loader_is_not_marked_while_its_rows_would_be_lost(shop, plan, step):
+    fail(shop, plan)
+    choose(shop, refused(shop.project.mark_done, 1, step), "once the error is fixed")
+    shop.run()
+    assert facts(shop) == [1, 2]
+
+
+@pytest.mark.parametrize(("plan", "step"), UNLOADED)
+def test_a_loader_is_marked_once_its_target_has_the_rows(shop, plan, step):
+    fail(shop, plan)
+    shop.query(SCRIPTS[step])
+    shop.project.mark_done(1, step)
+    assert shop.project.restart(1).status == shop.run().status == "done"
+    assert facts(shop) == [1, 2]
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "postgresql"])
+def test_the_rows_of_a_marked_loader_are_looked_for_in_other_databases_too(on, dialect):
+    bench = on(dialect)
+    bench.query(
+        "create table source (n int)", "create table facts (n int, loaded_on date)", "insert into source values (1)"
+    )
+    load = "insert into facts (n) select n from source"
+    bench.run(f"steps: [{GATE}, {{name: load, sql: {load}}}, {{name: clear, sql: delete from source}}]")
+    assert "would be lost" in refused(bench.project.mark_done, 1, "load")
+    bench.query(load)
+    assert bench.project.mark_done(1, "load").step("load").marked_done_by
+
+
+@pytest.mark.parametrize("steps", ["{run: direct}, %s, {run: clear}", "{run: above}, {run: load}, %s, {run: move}"])
+@pytest.mark.parametrize("is_retry", [False, True])
+def test_all_children_does_not_repeat_an_append_before_its_clean_up(shop, steps, is_retry):
+    retry, gate = ("retry: {attempts: 2}, ", FAILS_ONCE) if is_retry else ("", GATE)
+    shop.run(f"steps: [{{restart: all_children, {retry}serial: [{steps % gate}]}}]")
+    if not is_retry:
+        shop.write("open", "")
+        choose(shop, refused(shop.project.restart, 1), "go on")
+    assert (shop.project.status(1).status, facts(shop)) == ("done", [1])
+
+
+def test_all_children_repeats_an_append_after_its_clean_up(shop):
+    fail(shop, f"restart: all_children\nsteps: [{{run: direct}}, {{run: clear}}, {GATE}]")
+    assert shop.project.restart(1).status == "done"
+    assert facts(shop) == [1, 2]
+
+
+def test_the_refusal_after_a_lone_loader_offers_its_clean_up(shop):
+    shop.run("steps: [{run: direct}, {run: clear}]")
+    shop.query("insert into source values (2)")
+    shop.project.run("direct")
+    choose(shop, refusal(shop), "run clear first")
+    assert (shop.run().status, facts(shop)) == ("done", [1, 2])
+
+
+def test_the_refusal_after_an_ignored_archive_failure_offers_that_step(shop):
+    shop.write("scenarios/files.yaml", "mapping: {from: {file: 'in/*.csv'}, into: facts}")
+    shop.write("in/1.csv", "n\n1\n")
+    shop.run("steps: [{run: files}, {name: archive, shell: mv in/*.csv out/, on_error: ignore}]")
+    shop.write("out/.keep", "")
+    choose(shop, refusal(shop), "run archive first")
+    shop.write("in/2.csv", "n\n2\n")
+    assert (shop.run().status, facts(shop)) == ("done", [1, 2])

@@ -27,7 +27,7 @@ def stop(instance: str, immediate: bool, project: str | None, as_json: bool) -> 
 @click.command("mark-done")
 @click.argument("instance")
 @click.argument("step")
-@click.option("--force", is_flag=True, help="Although rows may be appended twice without its work.")
+@click.option("--force", is_flag=True, help="Although rows may be lost or appended twice without its work.")
 @options.project
 @options.as_json
 @options.in_context
@@ -52,7 +52,7 @@ def abandon(instance: str, force: bool, project: str | None, as_json: bool) -> N
     It then holds no run back, and needs no attention. The rows that it loaded stay.
     """
     report = options.open_project(project).abandon(instance, force=force)
-    done = f"Instance {report.instance} of {report.plan} is abandoned. A new run may load its rows again."
+    done = f"Instance {report.instance} of {report.plan} is abandoned. The rows that it loaded stay."
     emit(report) if as_json else say(done)
 
 

@@ -1,6 +1,7 @@
 """Whether the next run would lose an instance's rows, or load them twice, once that instance is abandoned."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from loadplan.model.errors import RefusedError, some
 from loadplan.operations.runs.commands import choices, finish_command
@@ -14,21 +15,54 @@ from loadplan.operations.workspace import Workspace
 from loadplan.repository.records import Instance
 from loadplan.repository.repository import Repository
 
-Harm = tuple[str, str]  # what would happen, and what a person can do against it by hand
+
+class Harm(NamedTuple):
+    problem: str
+    repair: str  # what a person can do against it by hand
+    is_loss: bool
+
+
+class Harms(list[Harm]):
+    @property
+    def has_loss(self) -> bool:
+        return any(each.is_loss for each in self)
+
+    @property
+    def condition(self) -> str:
+        return f"only after you have {', and '.join(each.repair for each in self)}"
+
+    def added_to(self, problem: str) -> str:
+        return " ".join([problem, *(each.problem for each in self)]).lstrip()
+
+    def abandon_choice(self, instance: Instance) -> tuple[str, str]:
+        command = f"loadplan abandon {instance.id}"
+        return (f"{command} --force", self.condition) if self else (command, "give up its remaining steps")
+
+
+class Abandoning:
+    """Its answers are kept, so that asking again inside a transaction is quick."""
+
+    def __init__(self, reader: WorkloadReader) -> None:
+        self._reader = reader
+        self._known: dict[tuple[Workload, ...], Harms] = {}
+
+    def harms(self, instance: Instance) -> Harms:
+        reader = self._reader
+        if not (own := reader.of_instance(instance)) or not own.finished:
+            return Harms()
+        later = reader.since(instance)
+        if (key := (own, *later)) not in self._known:
+            harms = Harms()
+            if plan := reader.of_present_plan(instance):
+                harms += (*_lost_rows(own, later), *_doubled_rows(reader.workspace.repository, own, later, plan))
+            self._known[key] = harms
+        return self._known[key]
 
 
 def refuse_harmful_abandon(workspace: Workspace, instance: Instance) -> None:
-    reader, repository = WorkloadReader(workspace), workspace.repository
-    if not (own := reader.of_instance(instance)) or not own.finished or not (plan := reader.of_present_plan(instance)):
-        return
-    later = reader.since(instance)
-    if harms := [*_lost_rows(own, later), *_doubled_rows(repository, own, later, plan)]:
-        repairs = ", and ".join(repair for _, repair in harms)
-        lines = [
-            (finish_command(repository, instance), "finish it, which loads each row once"),
-            (f"loadplan abandon {instance.id} --force", f"only after you have {repairs}"),
-        ]
-        raise RefusedError(choices(" ".join(problem for problem, _ in harms), lines))
+    if harms := Abandoning(WorkloadReader(workspace)).harms(instance):
+        finish = finish_command(workspace.repository, instance), "finish it, which loads each row once"
+        raise RefusedError(choices(harms.added_to(""), [finish, harms.abandon_choice(instance)]))
 
 
 def _lost_rows(own: Workload, later: list[Workload]) -> Iterator[Harm]:
@@ -42,7 +76,7 @@ def _lost_rows(own: Workload, later: list[Workload]) -> Iterator[Harm]:
                 f"{loader.name} has not loaded the rows in {staged}, and the next run would lose them: "
                 f"{follower.name}, which {describe_follower(follower, table)}, has run."
             )
-            yield problem, f"loaded the rows in {staged} yourself"
+            yield Harm(problem, f"loaded the rows in {staged} yourself", is_loss=True)
             return
 
 
@@ -56,4 +90,4 @@ def _doubled_rows(repository: Repository, own: Workload, later: list[Workload], 
             f"{loader.name} has appended rows to {targets}, and the next run would append them again: "
             f"{repeat.missing.name}, which {describe_follower(repeat.missing, repeat.table)}, has not run."
         )
-        yield problem, f"deleted from {targets} what {loader.name} added"
+        yield Harm(problem, f"deleted from {targets} what {loader.name} added", is_loss=False)

@@ -39,10 +39,6 @@ def mark_command(instance: Instance, step: str) -> str:
     return f"loadplan mark-done {instance.id} {'-- ' if step.startswith('-') else ''}{shlex.quote(step)}"
 
 
-def abandon_choice(instance: Instance) -> tuple[str, str]:
-    return f"loadplan abandon {instance.id}", "give up its remaining steps"
-
-
 def run_command(instance: Instance) -> str:
     """With all its arguments: pasted without its context, it would load another database."""
     arguments, words = instance.arguments, ["loadplan", "run", instance.arguments.folder or instance.plan]

@@ -38,12 +38,14 @@ def stop(workspace: Workspace, ref: InstanceRef, kind: StopKind, number: int | N
 def mark_done(workspace: Workspace, ref: InstanceRef, name: str, force: bool = False) -> int:
     instance, repository = workspace.instance(ref), workspace.repository
     if not force:
+        from loadplan.operations.runs.marked_loaders import refuse_skipped_loader
         from loadplan.operations.runs.repeated_appends import refuse_skipped_follower
         from loadplan.operations.runs.unfinished import refuse_stale_source
 
         _check_markable(repository, instance, name)
         refuse_stale_source(workspace, instance, name)
         refuse_skipped_follower(workspace, instance, name)
+        refuse_skipped_loader(workspace, instance, name)
     with repository.transaction():
         _check_markable(repository, instance, name)
         repository.mark_done(instance, name, workspace.actor)

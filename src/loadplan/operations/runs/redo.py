@@ -22,6 +22,7 @@ from loadplan.repository.observations import Observations
 from loadplan.repository.records import StepRecord
 
 if TYPE_CHECKING:
+    from loadplan.operations.runs.consumed_input import Repeat
     from loadplan.operations.runs.repeated_steps import Consumed
 
 
@@ -95,6 +96,25 @@ def check_finished_steps(
     command = restart_again(launch.instance, launch.options)
     _refuse_doubling(workload, redo, command)
     _refuse_leftover_rows(workload, redo, {name for name, _ in new_needs}, command)
+    with_rows = {each.step for each in workspace.repository.sessions(launch.instance.id) if each.counts.rows != 0}
+    if (repeat := arrivals.consumption.doubled_by_restart(with_rows)) and repeat.second.loader.name not in redo:
+        _refuse_repeated_append(launch, repeat)
+
+
+def _refuse_repeated_append(launch: Launch, repeat: "Repeat") -> None:
+    assert isinstance(launch.options, Restart)
+    name, targets = repeat.second.loader.name, some(sorted(map(str, repeat.second.loader.effect.appends)))
+    problem = (
+        f"'restart: all_children' would run {name} again, and so append the same rows to {targets} twice: "
+        f"{repeat.missing.name} has not changed {repeat.table} since."
+    )
+    going_on = restart_again(launch.instance, replace(launch.options, repeat=False, failed_only=True))
+    forced = f"{restart_again(launch.instance, launch.options)} --force"
+    lines = [
+        (going_on, f"go on, and do not run {name} again"),
+        (forced, f"only after you have deleted from {targets} what {name} added"),
+    ]
+    raise RefusedError(choices(problem, lines))
 
 
 def _refuse_consumed_input(launch: Launch, workload: Workload, found: list["Consumed"], redo: set[str]) -> None:

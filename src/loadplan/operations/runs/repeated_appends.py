@@ -2,22 +2,25 @@
 
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
 from loadplan.compiler.compiler import Target
 from loadplan.model.errors import RefusedError, some
 from loadplan.model.states import BRANCH_NOT_TAKEN, OK
 from loadplan.operations.runs.append_history import MAX_INSTANCES, History, is_part
-from loadplan.operations.runs.commands import choices, finish_command, mark_command, run_command
+from loadplan.operations.runs.commands import choices, finish_command, mark_command, restart_again, run_command
 from loadplan.operations.runs.consumed_input import Execution, InputFlow, Repeat
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.lone_loaders import unmoved_refusal
 from loadplan.operations.runs.repeated_dates import dated_appends, same_date_append
+from loadplan.operations.runs.requests import Restart
 from loadplan.operations.runs.step_marks import has_lost_its_rows
 from loadplan.operations.runs.unmoved_values import append_ahead_of_value, moved_values
 from loadplan.operations.runs.unprepared_appends import earlier_append, unprepared_appends
 from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.operations.workspace import Workspace
-from loadplan.repository.records import Instance
+from loadplan.repository.records import Instance, StepRecord
 from loadplan.repository.repository import Repository
 from loadplan.repository.writer import text_digest
 
@@ -213,16 +216,29 @@ def _explain(repository: Repository, launch: Launch, plan: Workload, repeat: Rep
     )
     if is_other and launch.instance.arguments.kind != "scenario":
         problem += f" If something else {verb}s {repeat.table}, list it under the ignore_tables of a serial step."
-    lines = []
+    lines, records = [], repository.steps(repository.latest_run(instance))
     if verb == "reload" and (is_other or is_part(launch.instance)):
         lines.append((run_command(plan.instance), f"run all of {plan.instance.plan}"))
-    elif any(step.state.absorbed == "tolerated" for step in repository.steps(repository.latest_run(instance))):
+    elif any(step.state.absorbed == "tolerated" for step in records):
         lines.append((f"loadplan restart {instance.id} --failed-only", "finish that load first"))
+    elif verb != "reload" and (command := _follower_command(instance, records, plan, repeat.missing)):
+        lines.append((command, f"run {repeat.missing.name} first, if nothing has arrived since"))
     removed = "deleted those rows from" if repeat.table.database else "moved the files with those rows out of"
     repair = {"move": f"moved {repeat.table} up to those rows", "clear": f"{removed} {repeat.table}"}
     undo = f"deleted them from {some(sorted(map(str, loader.effect.appends)))}"
     first = f"{repair[verb]}, or {undo}" if verb in repair else f"reloaded {repeat.table}"
     return choices(problem, [*lines, (f"{run_command(launch.instance)} --fresh", f"only after you have {first}")])
+
+
+def _follower_command(instance: Instance, records: list[StepRecord], plan: Workload, follower: Loader) -> str | None:
+    """None if it can neither be redone in the instance, nor run alone."""
+    if any(each.name == follower.name and each.state.absorbed == "ignored" for each in records):
+        return restart_again(instance, Restart(instance=instance.id), [follower.name])
+    step, variables = follower.step, plan.tree.scopes[follower.step.scope].variables
+    if not step.scenario or step.connection or not follower.reads.isdisjoint(variables):
+        return None
+    arguments = replace(plan.instance.arguments, variables={}, secrets=(), folder=None, select=(), exclude=())
+    return run_command(replace(plan.instance, plan=step.scenario, arguments=arguments))
 
 
 def _explain_unprepared(launch: Launch, plan: Workload, first: Execution, missing: Loader | str) -> str:

@@ -1,5 +1,6 @@
 """A finished step cannot be repeated once its input is consumed: cleared, marked, archived or passed by a watermark.
 
+Nor can an append be repeated before that, since it would take the same rows.
 The rule holds for --redo, for `all_children`, for a retry, and for the advice of other errors.
 """
 
@@ -8,9 +9,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from loadplan.compiler.lineage.names import Key
 from loadplan.engine.nodes import Node
-from loadplan.model.states import NEW_ROWS, SUCCEEDED
+from loadplan.model.states import NEW_ROWS, SUCCEEDED, StepState
+from loadplan.operations.runs.consumed_input import Execution, InputFlow, Repeat
 from loadplan.operations.runs.unloaded_rows import followers_by_reader
 from loadplan.operations.runs.watches import Watches
 from loadplan.operations.runs.workloads import Loader, Workload
@@ -67,10 +71,8 @@ class Consumption:
     def during_run(self, repeated: Iterable[Node]) -> list[Consumed]:
         """If these steps started afresh, from the states that they have now."""
         nodes = list(repeated)
-        root = [nodes[0], *nodes[0].ancestors()][-1] if nodes else None  # a run that is ordered again has new nodes
-        states = {each.name: each.state for each in root.walk()} if root else {}
-        finished = {name for name, each in states.items() if each.status in SUCCEEDED - {"skipped"}}
-        finished -= {name for name, each in states.items() if each.absorbed in ("ignored", "tolerated")}
+        states = _states_around(nodes)
+        finished = _finished(states)
         begun = finished | {name for name, each in states.items() if each.progress}
         begun |= {
             name
@@ -79,6 +81,42 @@ class Consumption:
             if session or (state.status == "error" and state.return_code != NEW_ROWS)
         }
         return [each for each in self._find({n.name for n in nodes}, finished, begun) if each.reader.name in begun]
+
+    def doubled_by_restart(self, with_rows: Collection[str]) -> Repeat | None:
+        """Of the finished steps that a restart runs again. Only the steps `with_rows` can have appended any."""
+        own = self._workload
+        finished = sorted(
+            (each for each in own.loaders if each.name in own.work), key=lambda e: own.work[e.name].session
+        )
+        earlier = [each for each in finished if own.work[each.name].is_whole]
+        taking = {
+            each.name
+            for each in earlier
+            if each.name in with_rows
+            if not any(
+                at > own.work[each.name].session and e.deletes & each.effect.appends for _, e, at in own.handlers
+            )
+        }
+        return self._first_repeat(earlier, taking, own.remaining)
+
+    def may_retry(self, repeated: Iterable[Node]) -> bool:
+        """Whether these steps can start afresh without losing or doubling rows."""
+        nodes, loaders = list(repeated), self._workload.loaders
+        if any(each.lost for each in self.during_run(nodes)):
+            return False
+        if any(each.step.exception and each.state.status == "error" for each in nodes):
+            return True  # its handler may have deleted the appended rows, which only a repeat loads again
+        finished, names = _finished(_states_around(nodes)), {each.name for each in nodes}
+        earlier = [each for each in loaders if each.name in finished]
+        return not self._first_repeat(earlier, finished, [each for each in loaders if each.name in names])
+
+    def _first_repeat(self, earlier: list[Loader], taking: Collection[str], planned: list[Loader]) -> Repeat | None:
+        own = self._workload
+        flow = InputFlow(replace(own, open_steps={*own.open_steps, *(each.name for each in own.finished)}))
+        return flow.first_repeat(
+            (Execution(each, each, own, each.name in taking) for each in earlier),
+            (Execution(each, each, own, takes_rows=False) for each in planned),
+        )
 
     def _find(self, repeated: Collection[str], finished: Collection[str], begun: Collection[str]) -> Iterator[Consumed]:
         steps = [each for each in self._workload.loaders if each.name in repeated]
@@ -114,6 +152,19 @@ class Consumption:
                     lost.append(table)
                 fed += (each for each in takers if each not in fed)
         return next(iter(lost), None), fed
+
+
+def _states_around(nodes: list[Node]) -> dict[str, StepState]:
+    """Of their whole tree. A run that is ordered again has new nodes."""
+    return {each.name: each.state for each in [nodes[0], *nodes[0].ancestors()][-1].walk()} if nodes else {}
+
+
+def _finished(states: Mapping[str, StepState]) -> set[str]:
+    return {
+        name
+        for name, each in states.items()
+        if each.status in SUCCEEDED - {"skipped"} and each.absorbed not in ("ignored", "tolerated")
+    }
 
 
 def _inputs(loader: Loader) -> set[Key]:

@@ -33,8 +33,7 @@ def guard_skipped_loaders(workspace: Workspace, launch: Launch) -> None:
     if any(each.step.restart == "all_children" for node in retried for each in node.walk()):
         from loadplan.operations.runs.arrivals import Arrivals
 
-        consumption = Arrivals(workspace, launch).consumption
-        engine.setup.may_repeat = lambda nodes: not any(each.lost for each in consumption.during_run(nodes))
+        engine.setup.may_repeat = Arrivals(workspace, launch).consumption.may_retry
     may_skip = any(n.step.ignore_error or n.step.max_errors or not engine.is_enabled(n.step) for n in engine.nodes)
     readers = {name for names in launch.programs.readers.values() for name in names}
     arguments = launch.instance.arguments

@@ -5,10 +5,10 @@ from functools import cached_property
 from loadplan.compiler.lineage.names import Key
 from loadplan.model.errors import RefusedError, some
 from loadplan.model.states import MARKABLE, STOPPED
+from loadplan.operations.runs.abandoning import Abandoning
 from loadplan.operations.runs.admission import UnfinishedError, needs_a_person
 from loadplan.operations.runs.arrivals import Arrivals
 from loadplan.operations.runs.commands import (
-    abandon_choice,
     choices,
     finish_command,
     mark_command,
@@ -49,6 +49,7 @@ class UnfinishedWork:
     def __init__(self, workspace: Workspace, launch: Launch) -> None:
         self.workspace, self.launch = workspace, launch
         self.reader = WorkloadReader(workspace, launch.options.db)
+        self._harms = Abandoning(self.reader).harms
         self._contested: dict[int, Key | None] = {}
 
     @cached_property
@@ -79,6 +80,7 @@ class UnfinishedWork:
             is_repeat = is_repeat and not missed
             is_idle = is_repeat and not (old.has_begun or hold_on_values(old, self._own))
             if is_repeat and (ignores or launch.passes_over or (is_idle and not self._standing(old).finished)):
+                self._refuse_loss(old, run, abandons=True)
                 passed.append(old.instance)
                 continue
             hold = None
@@ -97,6 +99,8 @@ class UnfinishedWork:
                 raise self._refusal(old, run, hold, may_resume=missed.is_certain or bool(launch.options.fire))
             if hold and not launch.passes_over:
                 raise self._refusal(old, run, hold)
+            if hold or ignores:
+                self._refuse_loss(old, run, abandons=bool(hold))
             if hold or (is_repeat and not old.finished):
                 passed.append(old.instance)
         return passed
@@ -105,14 +109,22 @@ class UnfinishedWork:
         """Only instances that ran after it hold it back, so the one that ran last can always be restarted."""
         instance = self.launch.instance
         refuse_abandoned(self.workspace.repository.instance(instance.id) or instance, self.launch.options)
-        for run in unfinished if self.launch.engine.tree.unfinished != "ignore" else ():
+        for run in unfinished:
             if not (old := self._workload(run)):
                 continue
             is_later = not instance.is_open or (old.instance.last_run or 0) > (instance.last_run or 0)
-            if is_later and may_conflict(old, self._own):
+            if is_later and self.launch.engine.tree.unfinished == "ignore":
+                self._refuse_loss(old, run, abandons=False)
+            elif is_later and may_conflict(old, self._own):
                 standing = self._standing(old)
                 if hold := hold_on_input(standing, self._own) or self._hold_on_followers(old, standing):
                     raise self._refusal(old, run, hold)
+
+    def _refuse_loss(self, old: Workload, run: Run, *, abandons: bool) -> None:
+        """--fresh and `unfinished: ignore` may repeat work, but do not give up the only copy of staged rows."""
+        is_at_risk = abandons or (may_conflict(old, self._own) and hold_on_input(self._standing(old), self._own))
+        if is_at_risk and self._harms(old.instance).has_loss:
+            raise self._refusal(old, run, Hold("empties", "with staged rows that have no other copy"), may_resume=False)
 
     def _hold_on_followers(self, old: Workload, standing: Standing) -> Hold | None:
         return hold_on_followers(old, standing, self._own, Arrivals(self.workspace, self.launch).followers_in)
@@ -127,11 +139,14 @@ class UnfinishedWork:
 
     def _refusal(self, old: Workload, run: Run, hold: Hold, *, may_resume: bool = True) -> UnfinishedError:
         launch, repository, instance = self.launch, self.workspace.repository, old.instance
-        lines = [(finish_command(repository, instance), "finish it first"), abandon_choice(instance)]
+        harms = self._harms(instance)
+        lines = [(finish_command(repository, instance), "finish it first"), harms.abandon_choice(instance)]
         if launch.after:
-            lines.append((f"{restart_again(launch.instance, launch.options)} --force", "restart all the same"))
-        else:
-            lines.append((f"{run_command(launch.instance)} --fresh", "abandon it, and start from the beginning"))
+            effect = harms.condition if harms.has_loss else "restart all the same"
+            lines.append((f"{restart_again(launch.instance, launch.options)} --force", effect))
+        elif not harms.has_loss:
+            effect = harms.condition if harms else "abandon it, and start from the beginning"
+            lines.append((f"{run_command(launch.instance)} --fresh", effect))
         how = "was stopped" if run.return_code == STOPPED else "failed"
         problem = f"instance {instance.id} of {instance.plan} {how} {hold.reason}."
         policy, is_fire = launch.engine.tree.unfinished, launch.options.fire
@@ -149,7 +164,7 @@ class UnfinishedWork:
                 problem += f" If the rows of {source} are only looked up, restart it and then start this run again."
             lines[0] = lines[0][0], f"finish it with what {source} holds now, in place of this run"
             is_free = False
-        return UnfinishedError(choices(problem, lines), instance.id if is_free else None, instance.id)
+        return UnfinishedError(choices(harms.added_to(problem), lines), instance.id if is_free else None, instance.id)
 
     def check_removed_rows(self) -> None:
         """Refuses a restart that would skip a step whose rows a handler or another instance has removed."""
@@ -182,7 +197,7 @@ class UnfinishedWork:
                 if repository.latest_run(other).end is None:
                     raise RefusedError(f"{problem} Wait for it, or type 'loadplan stop {other.id}'.")
                 raise RefusedError(choices(problem, [(finish_command(repository, other), "finish it first"), force]))
-        leaving = [abandon_choice(instance)] if instance.is_open else []
+        leaving = [self._harms(instance).abandon_choice(instance)] if instance.is_open else []
         # Steps that would append the same rows again are dealt with first, since --force would repeat them too.
         alike = {loader: overlap for loader, overlap in found.items() if not overlap.differs_in}
         found = alike if any(loader.effect.doubles for loader in alike) else found
