@@ -11,10 +11,10 @@ from msgspec import Struct
 
 from loadplan.databases.bulk.base import Column, Merge, Port
 from loadplan.model.errors import plural
-from loadplan.model.states import FailedCheck
+from loadplan.model.states import DATE_ORDER, FailedCheck
 from loadplan.scenarios.acceptance import fail_unless_accepted
 from loadplan.scenarios.mappings.state import TargetState, entry_for
-from loadplan.scenarios.mappings.version_order import DATE_ORDER, date_advice
+from loadplan.scenarios.mappings.version_order import date_advice
 from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import literal
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column, Merge, Port
 from loadplan.model.errors import plural
-from loadplan.model.states import FailedCheck
+from loadplan.model.states import DATE_ORDER, FailedCheck
 from loadplan.model.values import to_text
 from loadplan.scenarios.acceptance import fail_unless_accepted
 from loadplan.scenarios.mappings.definition import VALID_FROM, VALID_TO
@@ -17,7 +17,6 @@ from loadplan.scenarios.mappings.state import TargetState
 from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import literal
 
-DATE_ORDER = "date_order"
 _ENTRY = "latest load date"
 _TIMESTAMP = Column("", "timestamp", pa.timestamp("us"))
 _PLACES = {"s": 0, "ms": 3}
@@ -35,8 +34,9 @@ def moment_in(port: Port, moment: datetime, column: Column) -> str:
 
 def date_advice(latest: date | str) -> str:
     return (
-        f"To load this date, restart with the command below. Then run each later date up to {latest} again, "
-        "oldest first.\n"
+        f"To load this date, restart with the command below. Then, for each later date up to {latest}, oldest first, "
+        "run only this mapping and the steps that stage its rows. In a graph: --select +STEP --var load_date=DATE. "
+        "The whole plan would repeat its appends.\n"
         f"If these rows are not older, start a new run with a load_date of {latest} or later.\n"
         "Marking this step done, or disabling it in a backfill, keeps the newer values but loses the keys that only "
         "this date has.\n"
