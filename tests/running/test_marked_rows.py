@@ -89,7 +89,7 @@ def test_an_instance_is_not_closed_without_its_mark(shop):
     assert shop.run(PLAN).status == "error"
     with pytest.raises(RefusedError, match="the next run would append them again"):
         shop.project.abandon(1)
-    with pytest.raises(RefusedError, match="the next run would append the same rows again"):
+    with pytest.raises(RefusedError, match="mark marks land after load"):
         shop.project.mark_done(1, "mark")
     shop.query("drop trigger full")
     assert shop.project.restart(1).status == "done"
@@ -101,7 +101,7 @@ def test_an_instance_is_not_closed_without_its_mark(shop):
 def test_rows_that_a_lone_loader_took_are_marked_before_the_next_run(bench):
     bench.plan(PLAN)
     assert bench.project.run("load").status == "done"
-    with pytest.raises(RefusedError, match="mark has not run since"):
+    with pytest.raises(RefusedError, match="mark has not run since to mark land"):
         bench.run()
     assert bench.project.run("mark").status == "done"
     arrive(bench, 2)

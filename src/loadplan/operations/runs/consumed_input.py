@@ -6,11 +6,11 @@ staging table. Each such table has a version, which a step hands on to the table
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from loadplan.compiler.lineage.names import Key
 from loadplan.operations.runs.clean_ups import doubling_steps
-from loadplan.operations.runs.input_consumers import consumers_of
+from loadplan.operations.runs.input_consumers import Verb, consumers_of
 from loadplan.operations.runs.workloads import Loader, Workload
 
 
@@ -28,7 +28,7 @@ class Repeat(NamedTuple):
     second: Execution
     table: Key
     missing: Loader  # it should have changed the table between the two
-    is_watermark: bool
+    verb: Verb | Literal["reload"]  # how
 
 
 class InputFlow:
@@ -104,7 +104,7 @@ class InputFlow:
                     first = executions[then][0]
                     if batch & other and self._select_alike(step, first.loader, execution.loader):
                         table, renewer = self._cause(step, {each.step for each, _ in executions[then:at]})
-                        return Repeat(first, execution, table, renewer, table in self._watermarks)
+                        return Repeat(first, execution, table, renewer, self._verb(renewer, table))
             elif step in self.appenders and execution.takes_rows:
                 taken[step].append((batch, at))
             versions |= dict.fromkeys(effect.replaces, frozenset())
@@ -128,6 +128,11 @@ class InputFlow:
                 found.append((table, renewer))
                 readers += [renewer] if renewer not in readers else []
         return found[-1]
+
+    def _verb(self, renewer: Loader, table: Key) -> Verb | Literal["reload"]:
+        if table in renewer.effect.clears:
+            return "clear"
+        return "move" if table in self._watermarks else "mark" if (renewer, table) in self._marked else "reload"
 
     def _select_alike(self, step: Loader, first: Loader, second: Loader) -> bool:
         """Another date or a refreshed value may choose other rows, but not in place of a watermark."""

@@ -107,7 +107,7 @@ def _with_same_input(planned: list[Execution]) -> Iterator[Execution]:
 def _runs_again(own: Workload, repeat: Repeat, earlier: list[Instance]) -> bool:
     """A plan that has run since takes its input from elsewhere. Nothing outside is expected to move a watermark."""
     has_run = any(each.plan == own.instance.plan and each.id >= repeat.first.workload.instance.id for each in earlier)
-    return has_run and (not repeat.is_watermark or any(each.effect.is_unseen for each in own.remaining))
+    return has_run and (repeat.verb != "move" or any(each.effect.is_unseen for each in own.remaining))
 
 
 def refuse_skipped_follower(workspace: Workspace, instance: Instance, step: str) -> None:
@@ -126,7 +126,7 @@ def refuse_skipped_follower(workspace: Workspace, instance: Instance, step: str)
     repeat = flow.first_repeat(earlier, executions_of(plan.remaining, plan, plan))
     if repeat and any(each.step is repeat.missing for each in marked):
         problem = (
-            f"{repeat.missing.name} {_verb(repeat)}s {repeat.table} after {repeat.second.loader.name}. "
+            f"{repeat.missing.name} {repeat.verb}s {repeat.table} after {repeat.second.loader.name}. "
             "Without it, the next run would append the same rows again."
         )
         lines = [
@@ -203,13 +203,8 @@ def past_executions(
     return [execution for _, execution in sorted(found, key=lambda pair: pair[0])]
 
 
-def _verb(repeat: Repeat) -> str:
-    effect = repeat.missing.effect
-    return "clear" if repeat.table in effect.clears else "move" if repeat.is_watermark else "reload"
-
-
 def _explain(repository: Repository, launch: Launch, plan: Workload, repeat: Repeat, *, is_other: bool) -> str:
-    instance, loader, verb = repeat.first.workload.instance, repeat.second.loader, _verb(repeat)
+    instance, loader, verb = repeat.first.workload.instance, repeat.second.loader, repeat.verb
     problem = (
         f"{loader.name} appended rows in instance {instance.id} of {instance.plan}, and {repeat.missing.name} "
         f"has not run since to {verb} {repeat.table}. So this run would append them again."
@@ -224,7 +219,11 @@ def _explain(repository: Repository, launch: Launch, plan: Workload, repeat: Rep
     elif verb != "reload" and (command := _follower_command(instance, records, plan, repeat.missing)):
         lines.append((command, f"run {repeat.missing.name} first, if nothing has arrived since"))
     removed = "deleted those rows from" if repeat.table.database else "moved the files with those rows out of"
-    repair = {"move": f"moved {repeat.table} up to those rows", "clear": f"{removed} {repeat.table}"}
+    repair = {
+        "move": f"moved {repeat.table} up to those rows",
+        "clear": f"{removed} {repeat.table}",
+        "mark": f"marked those rows in {repeat.table}",
+    }
     undo = f"deleted them from {some(sorted(map(str, loader.effect.appends)))}"
     first = f"{repair[verb]}, or {undo}" if verb in repair else f"reloaded {repeat.table}"
     return choices(problem, [*lines, (f"{run_command(launch.instance)} --fresh", f"only after you have {first}")])
