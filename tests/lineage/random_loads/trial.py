@@ -71,7 +71,7 @@ class Trial:
             title = f"{self.load.dialect}, seed {self.load.seed}, {self.jobs} jobs: {fault}"
             self.outcome.story = "\n\n".join([title, *self.load.definitions, self.author.listing(), *self.said])
             if self._unfinished:  # it would hold back other trials
-                self.project.abandon(self._unfinished)
+                self.project.abandon(self._unfinished, force=True)
         return self.outcome
 
     def _night(self, night, expected):
@@ -97,11 +97,7 @@ class Trial:
                 else:
                     report = self.project.run(self.plan, jobs=self.jobs, **options)
             except InvalidError as error:
-                self.outcome.stops.append(REFUSED)
-                messages = [str(each) for each in error.mistakes] or [str(error)]
-                self.said += messages
-                if unanswered := self.author.answer(messages):
-                    raise FaultError(STUCK, unanswered[0]) from None
+                self._answer_refusal(error)
                 continue
             except RefusedError as error:
                 messages = [str(error)]
@@ -116,6 +112,13 @@ class Trial:
             if options.get("force") or any(map(_ASKS_FOR_REPAIR.search, messages)):
                 self._unfinished, options = None, self._restore()
         raise FaultError(STUCK, f"not green after {MOST_ATTEMPTS} attempts")
+
+    def _answer_refusal(self, error):
+        self.outcome.stops.append(REFUSED)
+        messages = [str(each) for each in error.mistakes] or [str(error)]
+        self.said += messages
+        if unanswered := self.author.answer(messages):
+            raise FaultError(STUCK, unanswered[0]) from None
 
     def _answer_failure(self, report):
         failed = [step for step in report.steps if step.is_leaf and step.status == "error"]
@@ -141,10 +144,20 @@ class Trial:
 
     def _check_order(self):
         """One schedule can give the right rows by luck. An edge for each conflict holds for all schedules."""
-        steps = self.project.show(self.plan).steps
+        steps = self._shown_steps()
         edges = {(need, step.name) for step in steps for need in step.needs if need not in step.after}
         if lacking := self.conflicts - rules.closure(edges):
             raise FaultError(UNORDERED, ", ".join(f"{first} before {then}" for first, then in sorted(lacking)))
+
+    def _shown_steps(self):
+        """A restart asks nothing about finished steps, so what the author changed for it may still need a line."""
+        for _ in range(MOST_ATTEMPTS):
+            try:
+                return self.project.show(self.plan).steps
+            except InvalidError as error:
+                self.said.append("$ show")
+                self._answer_refusal(error)
+        raise FaultError(STUCK, f"not shown after {MOST_ATTEMPTS} attempts")
 
 
 def _is_from_the_witness(step):

@@ -1,6 +1,6 @@
 """Finished steps that a restart runs again, or should."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -77,13 +77,14 @@ def check_finished_steps(
     redo: set[str],
     new_needs: set[tuple[str, str]],
     overtaken: list[tuple[Node, str]],
+    allows: Callable[[Restart], bool],
 ) -> None:
-    """`new_needs` are the edges that the order has gained, as (step, what it needs)."""
+    """`new_needs` are the edges that the order has gained, as (step, what it needs). `allows` tries another restart."""
     from loadplan.operations.runs.arrivals import Arrivals
 
     arrivals = Arrivals(workspace, launch)
     workload = arrivals.own
-    _refuse_consumed_input(launch, workload, arrivals.consumption.before_restart(), redo)
+    _refuse_consumed_input(launch, workload, arrivals.consumption.before_restart(), redo, allows)
     _refuse_changed_input(workspace, workload, launch, overtaken, redo)
     if stale := _stale_steps(workload, new_needs):
         name, first = next(iter(stale.items()))
@@ -117,7 +118,9 @@ def _refuse_repeated_append(launch: Launch, repeat: "Repeat") -> None:
     raise RefusedError(choices(problem, lines))
 
 
-def _refuse_consumed_input(launch: Launch, workload: Workload, found: list["Consumed"], redo: set[str]) -> None:
+def _refuse_consumed_input(
+    launch: Launch, workload: Workload, found: list["Consumed"], redo: set[str], allows: Callable[[Restart], bool]
+) -> None:
     """An append loses no rows by itself, but would if they were deleted in order to repeat it."""
     appends = {
         each for each, _ in doubled_tables(workload.remaining) if each.name in redo and each.name in workload.work
@@ -125,15 +128,20 @@ def _refuse_consumed_input(launch: Launch, workload: Workload, found: list["Cons
     if not (harmful := [each for each in found if each.lost or not appends.isdisjoint(each.fed)]):
         return
     first, instance = next((each for each in harmful if each.lost), harmful[0]), launch.instance
-    harm = "so keep the rows that it has loaded: it cannot read them again"
-    if first.lost:
-        harm = f"so running it again would lose the rows in {first.lost}"
     assert isinstance(launch.options, Restart)
     assert launch.after
     lines = [(run_command(instance), "load the rows that have arrived since")]
     if launch.after.status == "error":
         request = replace(launch.options, redo=(), repeat=False, failed_only=True)
-        lines = [(restart_again(instance, request), f"go on, and do not run {first.reader.name} again")]
+        going_on = restart_again(instance, request), f"go on, and do not run {first.reader.name} again"
+        lines = [going_on] if allows(request) else []
+    harm = (
+        "so keep the rows that it has loaded: it cannot read them again"
+        if lines
+        else "so it cannot read those rows again"
+    )
+    if first.lost:
+        harm = f"so running it again would lose the rows in {first.lost}"
     command = restart_again(
         instance, launch.options, sorted({e.consumer.name for e in harmful} - {*workload.open_steps})
     )

@@ -62,8 +62,25 @@ def order_restart_again(workspace: Workspace, launch: Launch, watcher: Watcher) 
 
 
 def _prepare(
-    workspace: Workspace, request: Restart, instance: Instance, earlier: Run, watcher: Watcher | None = None
+    workspace: Workspace,
+    request: Restart,
+    instance: Instance,
+    earlier: Run,
+    watcher: Watcher | None = None,
+    *,
+    is_trial: bool = False,
 ) -> Launch:
+    """A trial ends once it is known that the finished steps can stand."""
+
+    def allows(other: Restart) -> bool:
+        if other == request:
+            return False
+        try:
+            _prepare(workspace, other, instance, earlier, watcher, is_trial=True)
+        except RefusedError:
+            return False
+        return True
+
     repository, files, arguments = workspace.repository, workspace.files, instance.arguments
     doubts = {} if watcher else settle_later(repository, files, earlier, request.db)
     notes = []
@@ -141,7 +158,9 @@ def _prepare(
     overtaken = overtaken_readers(engine, records, new_needs)
     repeats = any(node.again and node.name in succeeded for node in engine.nodes)
     if (redo or new_needs or overtaken or repeats) and not request.force:
-        check_finished_steps(workspace, launch, redo, new_needs, overtaken)
+        check_finished_steps(workspace, launch, redo, new_needs, overtaken, allows)
+    if is_trial:
+        return launch
     if not request.force:
         _check_plan_changes(workspace, launch, stored_connections, has_added)
     ran = (compiler.catalog.files.get(step.scenario or "", "") for step in tree.root.walk() if step.name in succeeded)
