@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
-from itertools import chain, pairwise
+from itertools import chain, pairwise, product
 from typing import get_args
 
 from loadplan.compiler.lineage.footprints import FILLING_ROLES, Footprint
@@ -55,9 +55,11 @@ class Order:
         # Edges that `needs` alone contradict go first, or they would lead the search below to drop sound ones.
         for member in declaring:
             self._drop_contradictions(member, self.declared)
-        for member in declaring:
+        # What a line states gives way only if the cycle is still there without the inferred edges.
+        stated = {(edge.first, edge.then) for edge in self._derived if edge.strength == "stated"}
+        for spared, member in product((stated, ()) if stated else ((),), declaring):
             needs, self.edges[member] = self.edges[member], {}
-            self._drop_contradictions(member, self.edges)
+            self._drop_contradictions(member, self.edges, spared)
             self.edges[member] = needs
         for edge in weak:
             if edge.then not in self.edges[edge.first] and edge.then not in reach([edge.first], self.edges):
@@ -65,10 +67,12 @@ class Order:
             elif edge.strength == "numbers":
                 self._overruled.append(edge)
 
-    def _drop_contradictions(self, member: Member, followed: Edges) -> None:
+    def _drop_contradictions(
+        self, member: Member, followed: Edges, spared: Collection[tuple[Member, Member]] = ()
+    ) -> None:
         """Remove the derived edges that put `member` before a step which its needs lead to along `followed`."""
         for earlier in reach(self.declared[member], followed):
-            if member not in self.declared[earlier]:
+            if member not in self.declared[earlier] and (member, earlier) not in spared:
                 self.edges[earlier].pop(member, None)
 
     def stand_in(self, absent: Member, runners: list[Member]) -> None:

@@ -46,7 +46,8 @@ class Observer:
         for table in self.expected.fills if self.expected else ():
             found = [touch for touch in touches if table in (touch.table, touch.whole)]
             if adds_no_rows([touch.access for touch in found]):
-                news += (touch for touch in found if touch not in news)
+                # All of them, to show which of the table's triggers have fired.
+                news = [touch for touch in touches if not _is_ours(touch)]
         used = {table for touch in touches for table in (touch.table, touch.whole)}
         unread = tuple(table for table in self.expected.reads if table not in used) if self.expected else ()
         if not news and not unread:

@@ -13,6 +13,12 @@ LOADS = {
     "a failed step that committed too early": ("mariadb", 971),
     "a watermark that moved before a loader that declares no writes": ("mariadb", 1041),
     "two steps whose lines must be pasted together": ("sqlite", 718),
+    "a declaration that is corrected for a restart": ("duckdb", 2048),
+    "a declared write that sets off no insert trigger": ("sqlite", 2070),
+    "a hidden reader that goes before a declared write": ("sqlite", 2262),
+    "a redo that the witness demands after a watermark has moved": ("sqlite", 2076),
+    "a demanded redo whose input is gone": ("sqlite", 2158),
+    "another demanded redo whose input is gone": ("sqlite", 1505),
 }
 
 

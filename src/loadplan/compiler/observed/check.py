@@ -8,7 +8,7 @@ from loadplan.compiler.lineage.survey import Survey
 from loadplan.compiler.lineage.tracing import Lineage
 from loadplan.compiler.observed.accesses import by_table, key_of, table_of
 from loadplan.compiler.observed.confirmations import Confirmations
-from loadplan.compiler.observed.graph import UNREAD, GraphInputs, ObservedGraph, Verbs, fixes
+from loadplan.compiler.observed.graph import UNREAD, UNWRITTEN, GraphInputs, ObservedGraph, Verbs, fixes
 from loadplan.compiler.observed.history import History, is_done
 from loadplan.compiler.selectors import Member
 from loadplan.engine.engine import Engine
@@ -113,7 +113,7 @@ class ObservedOrder:
             key: verbs
             for (graph, member), found in news.items()
             for key, verbs in found.items()
-            if graph.sharers(member, {key: verbs})
+            if verbs != UNWRITTEN and graph.sharers(member, {key: verbs})
         }
         summary = f"the database reports that {seen.step} {_describe(shared)}, which the order does not allow for."
         return "\n  ".join([summary, *problems])
@@ -149,7 +149,7 @@ class ObservedOrder:
             return []
         reason = f"not run: it shares a table with {member.name}, and their order is wrong. See the error of that step."
         held = {*findings.lacking, *(sharers if findings.errors else ())}
-        held.update(*map(findings.may_follow, findings.lacking))
+        held.update(*map(findings.may_follow, findings.lacking), *map(findings.may_clean_up, findings.lacking))
         self._held |= dict.fromkeys(held - {member}, reason)
         if findings.lacking:
             lines.append(_OR_DECLARE)

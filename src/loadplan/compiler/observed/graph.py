@@ -25,6 +25,7 @@ from loadplan.sql.lineage.uses import READS
 Verbs = dict[Key, list[str]]
 # The news of a declared read that did not happen. Like an index, the step then waits but settles no order of rows.
 UNREAD = ["annotate"]
+UNWRITTEN: list[str] = []  # the news of a trigger's write that did not happen
 
 
 class GraphInputs(Struct, eq=False):
@@ -48,10 +49,15 @@ class Findings(Struct):
     errors: set[str]
     earlier_readers: Mapping[Member, Mapping[Key, list[Member]]]
     stated: set[tuple[Member, Member]] = set()  # the pairs that a `readers` line puts in order
+    presumed: set[tuple[Member, Member]] = set()  # dynamic SQL that is only taken to fill a table, with a reader
 
     def may_follow(self, then: Member) -> list[Member]:
         """Those that only a `readers` line puts before it. That line was chosen for the readers that were known."""
         return [first for first in self.lacking[then] if (first, then) in self.stated]
+
+    def may_clean_up(self, then: Member) -> list[Member]:
+        """Those that go before it only because a declared write counts as filling a table."""
+        return [first for first in self.lacking[then] if (first, then) in self.presumed - self.stated]
 
 
 class _Errors(OrderErrors):
@@ -96,9 +102,14 @@ class ObservedGraph:
         """Where the member's footprint is wrong."""
         allowed = self.allowed(member)
         extra = {key: accesses.difference(allowed.get(key, ())) for key, accesses in seen.items()}
-        extra |= {key: seen[key] for key in self.merged(member) if adds_no_rows(seen.get(key, ()))}
+        unfilled = {key: seen[key] for key in self.merged(member) if adds_no_rows(seen.get(key, ()))}
+        extra |= unfilled
         news = {key: as_verbs(found) for key, found in extra.items() if found and not is_among(key, self._patterns)}
-        return {key: UNREAD for key in self.assumed_reads(member) if key in unread} | news
+        footprint = self.footprints[member]
+        # A declared write is taken to set off the table's insert triggers.
+        unwritten = (key for key in footprint.roles() if footprint.via.get(key) in unfilled and key not in seen)
+        unused = {key: UNWRITTEN for key in unwritten if key.database and key not in footprint.declared_writes}
+        return unused | {key: UNREAD for key in self.assumed_reads(member) if key in unread} | news
 
     def accept(self, member: Member, news: Verbs) -> None:
         self.footprints[member] = _extended(self.footprints[member], news)
@@ -162,7 +173,9 @@ class ObservedGraph:
         for key, first, then in self._overlapping(order, needs):
             lacking.setdefault(then, {}).setdefault(first, Need("", f"which also writes {key}"))
         stated = {(edge.first, edge.then) for edge in order.tables.as_stated()}
-        return Findings(edges, lacking, {each.message for each in mistakes.found}, earlier, stated)
+        pairs = ((first, then) for then, firsts in lacking.items() for first in firsts)
+        presumed = {(first, then) for first, then in pairs if _is_taken_to_fill(footprints[first], footprints[then])}
+        return Findings(edges, lacking, {each.message for each in mistakes.found}, earlier, stated, presumed)
 
     def _overlapping(self, order: Order, needs: Edges) -> Iterator[tuple[Key, Member, Member]]:
         """Writers whose order is free must still run one at a time, if one looks at what the table holds."""
@@ -209,6 +222,8 @@ def _fix(then: Member, findings: Findings) -> str:
     lines = [f"{then.name} must run after {_reasons(needs.items())}. {need_to_add(then, *needs)}"]
     if reverse := [choice(then, first) for first in findings.may_follow(then)]:
         lines += ["Or, if 'readers' is not meant for this pair:", *reverse]
+    if reverse := [choice(then, first) for first in findings.may_clean_up(then)]:
+        lines += ["Or, if the declared write only tidies up after the load:", *reverse]
     return "\n  ".join(lines)
 
 
@@ -222,10 +237,15 @@ def _extended(footprint: Footprint, news: Verbs) -> Footprint:
         known = verbs.get(key, [])
         if _only_merges(known):  # that allows all else, so the news is that it does not fill the table
             known = [verb for verb in known if verb in READS]
-        verbs[key] = UNREAD if added == UNREAD else [*known, *added]
+        verbs[key] = UNREAD if added in (UNREAD, UNWRITTEN) else [*known, *added]
     line = footprint.readers_line
     sides = {key: line for key, added in news.items() if line and added != UNREAD and not READS.issuperset(added)}
     return replace(footprint, verbs=verbs, readers=sides | footprint.readers)
+
+
+def _is_taken_to_fill(writer: Footprint, reader: Footprint) -> bool:
+    shared = writer.declared_writes.intersection(reader.reads())
+    return bool(writer.scripts) and any(_only_merges(writer.verbs.get(key, [])) for key in shared)
 
 
 def _only_merges(verbs: list[str]) -> bool:
