@@ -28,6 +28,7 @@ class Order:
         self.declared = {member: declared[member] for member in footprints}
         self._includes, self._numbers = IncludeOrder(sequences), NumberOrder(footprints)
         self._stand_ins: dict[Member, list[Member]] = {}
+        self._has_unknown_readers = False  # a step has been asked to declare its reads
         self._build(idle=())
 
     def _build(self, idle: Collection[Member]) -> None:
@@ -118,6 +119,7 @@ class Order:
                 missing.clear()
             if missing:
                 self.errors.unseen(member, missing)
+                self._has_unknown_readers |= "reads" in missing
 
     def _agrees_with_numbers(self, switched_on: Collection[Member]) -> bool:
         """Reports each order that was inferred against the numbers, and that no line confirms."""
@@ -216,6 +218,8 @@ class Order:
 
     def _are_all_readers(self, undecided: list[Ambiguity[Member]], paths: "_Paths") -> bool:
         """Whether a `readers` line would move no others. It leaves an earlier writer of the table where it is."""
+        if self._has_unknown_readers:
+            return False
         writer, named = undecided[0].writer, {(each.reader, each.key) for each in undecided}
         if any(self.tables.old_rows.may_back_up(*each) for each in named):
             return False  # the table's next reader will want the new rows

@@ -19,6 +19,7 @@ LOADS = {
     "a redo that the witness demands after a watermark has moved": ("sqlite", 2076),
     "a demanded redo whose input is gone": ("sqlite", 2158),
     "another demanded redo whose input is gone": ("sqlite", 1505),
+    "a readers question beside a step that has yet to declare its reads": ("mariadb", 2155),
 }
 
 
