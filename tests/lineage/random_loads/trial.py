@@ -80,15 +80,15 @@ class Trial:
                 database.create()
             database.replace(self.load.deliveries[night])
             self.backup = database.contents()
-        self._finish()
+        # The repository remembers other trials' loads of the same database, which has been wiped since.
+        self._finish({} if night else {"fresh": True})
         with self.database.connected() as database:
             found = database.contents()
         if wrong := [name for name in expected if found[name] != expected[name]]:
             raise FaultError(OTHER_ROWS, f"{', '.join(wrong)} in night {night + 1}")
 
-    def _finish(self):
+    def _finish(self, options):
         """Run, and do what the messages say until a run is green."""
-        options = {}
         for _ in range(MOST_ATTEMPTS):
             self.said.append(f"$ {'restart' if self._unfinished else 'run'} {options}")
             try:
