@@ -228,6 +228,7 @@ def test_order_comes_from_scripts_and_the_catalog(db):
     report = db.run("steps: [{graph: ['*']}]")
     assert (report.error, rows(db, "e")) == (None, [6])
     assert [report.step(name).needs for name in "yxwv"] == [["z"], ["y"], ["x"], ["w"]]
+    db.write("scenarios/v.sql", f"-- loadplan: {{readers: after}}\n{scripts[-1]}")
     db.write("scenarios/u.sql", "update e x join d on 1 set d.n = 0")
     assert next(step.needs for step in db.project.show("p").steps if step.name == "u") == ["v", "x"]
 
