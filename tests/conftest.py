@@ -15,6 +15,7 @@ from support.workbench import Workbench, connect_to_mysql, until
 
 # .ci/run installs it there. A mysqld on the PATH may be MariaDB's.
 MYSQLD = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "loadplan-tests/mysql-8.4/bin/mysqld")
+KEPT_DATABASES = 50
 
 
 def pytest_configure():
@@ -63,10 +64,15 @@ class PostgresqlServer:
     def new_database(self):
         import psycopg
 
-        name = f"test{next(self._names)}"
+        number = next(self._names)
         with psycopg.connect(self.url(), autocommit=True) as admin:
-            admin.execute(f"create database {name}")
-        return self.url(name)
+            admin.execute(f"create database test{number}")
+            # Each takes 8 MB, perhaps of memory, so those of long finished tests go.
+            if number > KEPT_DATABASES:
+                admin.execute("set statement_timeout = '2s'")
+                with suppress(psycopg.Error):
+                    admin.execute(f"drop database test{number - KEPT_DATABASES} with (force)")
+        return self.url(f"test{number}")
 
 
 @pytest.fixture(scope="session")

@@ -192,7 +192,7 @@ def test_a_stop_cancels_the_statement(bench, pooled):
 
 
 def test_a_step_says_that_it_waits_for_a_full_pool(bench, pooled):
-    pooler = pooled("session", default_pool_size=1)
+    pooler = pooled("session", "?connect_timeout=2", default_pool_size=1)  # each check before the run waits that long
     bench.write("scenarios/s.sql", "insert into t values (1)")
     with client_of(pooler) as other:
         other.execute("select 1")
