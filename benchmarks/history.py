@@ -91,7 +91,9 @@ def measure(url=None):
         with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
             folders = {rows: Path(scratch, str(rows)) for rows in (0, 1_000_000)}
             for rows, folder in folders.items():
-                build(folder, rows, repository=server and stack.enter_context(scratch_database(server)))
+                project = build(folder, rows, repository=server and stack.enter_context(scratch_database(server)))
+                # Each run reads the code of unfinished instances. That cost does not depend on the history.
+                project.abandon("script")
             for name, words in commands.items():
                 none, long = race({rows: Contender([LOADPLAN, *words], at) for rows, at in folders.items()}, 9).values()
                 work = f"{name} with a million step rows in {'PostgreSQL' if server else 'SQLite'}"

@@ -8,7 +8,7 @@ from loadplan.model.errors import RefusedError
 from loadplan.model.parent_runs import parent_owners
 from loadplan.model.states import STOPPED, UNKNOWN_OUTCOME
 from loadplan.operations.backfills.hooks import waits_for
-from loadplan.operations.runs.append_history import history_to_check, is_part, run_with_more_steps
+from loadplan.operations.runs.append_history import history_to_check, is_part, may_belong_to_a_plan, run_with_more_steps
 from loadplan.operations.runs.garbage import uncollected
 from loadplan.operations.runs.keeping import blocking_rivals, refuse_stale_values
 from loadplan.operations.runs.launch import Launch
@@ -110,12 +110,14 @@ class Admission:
             self._rules.check_overlaps()
             self._rules.check_removed_rows()
         passed = self._rules.check_new_run(others) if others and not instance.admitted else []
-        if not (instance.admitted or launch.passes_over) and (history := history_to_check(repository, launch)):
+        stands_alone = instance.arguments.kind == "scenario" and not may_belong_to_a_plan(self.workspace, instance)
+        if instance.admitted or launch.passes_over or stands_alone:
+            return passed
+        if history := history_to_check(repository, launch):
             from loadplan.operations.runs.repeated_appends import refuse_repeated_appends
 
             refuse_repeated_appends(self._rules.reader, launch, self._workload, history)
-        if not (instance.admitted or launch.passes_over):
-            self._check_absent_loaders()
+        self._check_absent_loaders()
         return passed
 
     def _check_absent_loaders(self) -> None:

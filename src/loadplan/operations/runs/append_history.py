@@ -10,6 +10,7 @@ from loadplan.model.states import BRANCH_NOT_TAKEN, OK
 from loadplan.model.tree import Tree
 from loadplan.operations.runs.followers import tables_read
 from loadplan.operations.runs.launch import Launch
+from loadplan.operations.workspace import Workspace
 from loadplan.repository.records import Instance
 from loadplan.repository.repository import Repository
 from loadplan.repository.unfinished import places_of_other_plans, places_since, recent_instances
@@ -78,6 +79,15 @@ def run_with_more_steps(repository: Repository, instance: Instance, whole: Tree)
 def is_part(instance: Instance) -> bool:
     arguments = instance.arguments
     return bool(arguments.select or arguments.exclude) or arguments.kind == "scenario"
+
+
+def may_belong_to_a_plan(workspace: Workspace, instance: Instance) -> bool:
+    """For a selection or a lone scenario. A folder is known as a plan only once it has run."""
+    if instance.arguments.kind != "scenario":
+        return is_part(instance)
+    return bool(workspace.files.plan_files) or any(
+        name != instance.plan for name in workspace.repository.plans(instance.project)
+    )
 
 
 def _is_whole(repository: Repository, instance: Instance, launch: Launch) -> bool:

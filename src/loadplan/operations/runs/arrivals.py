@@ -40,7 +40,7 @@ _HARMS = {
 class Arrivals:
     def __init__(self, workspace: Workspace, launch: Launch) -> None:
         self.workspace, self.launch = workspace, launch
-        self._reader = WorkloadReader(workspace, launch.options.db)
+        self._reader = WorkloadReader.of(workspace, launch)
         # The loaders that this run leaves out, each with its plan, and whether its rows still await the second step.
         self._absent: dict[Point, tuple[Workload, Loader, bool]] = {}
 

@@ -29,7 +29,7 @@ def refuse_work_of_former_project(workspace: Workspace, launch: Launch, candidat
         if not shares_database(repository, old, launch):
             continue
         ran = code_run_by(repository, old)
-        loaders = WorkloadReader(workspace, launch.options.db).of_launch(launch).remaining
+        loaders = WorkloadReader.of(workspace, launch).of_launch(launch).remaining
         if repeated := next((loader for loader in loaders if ran & loader.code), None):
             problem = (
                 f"instance {old.id} of the project {old.project} is unfinished, and has run the code of "

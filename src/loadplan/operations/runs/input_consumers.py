@@ -1,7 +1,4 @@
-"""The steps that consume a loader's input: they remove its rows or files, mark its rows, or move its watermark table.
-
-Every guard takes these pairs from here, so that the four kinds are treated alike.
-"""
+"""The steps that consume a loader's input: they remove its rows or files, mark its rows, or move its watermark."""
 
 import re
 from collections import defaultdict

@@ -26,7 +26,7 @@ def refuse_lone_loaders(workspace: Workspace, launch: Launch) -> None:
         return
     from loadplan.operations.runs.workload_reader import WorkloadReader
 
-    loaders = WorkloadReader(workspace, launch.options.db).of_launch(launch).loaders
+    loaders = WorkloadReader.of(workspace, launch).of_launch(launch).loaders
     doubling = {loader.name for loader in loaders if loader.effect.doubles}
     unmoved = {kept: readers & doubling for kept, readers in unmoved.items() if readers & doubling}
     for tree in _other_plans(workspace, launch) if unmoved else ():

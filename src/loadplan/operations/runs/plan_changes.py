@@ -25,7 +25,7 @@ class _Need(NamedTuple):
 
 def refuse_added_steps(workspace: Workspace, launch: Launch) -> None:
     """A restart keeps the steps that it started with, so one that they now need has to run apart."""
-    reader, instance = WorkloadReader(workspace, launch.options.db), launch.instance
+    reader, instance = WorkloadReader.of(workspace, launch), launch.instance
     own = reader.of_launch(launch)
     if not (present := reader.of_present_plan(instance)) or not (needed := _needed_steps(own, present)):
         return
@@ -139,7 +139,7 @@ def _run_commands(
 
 def refuse_changed_connections(workspace: Workspace, launch: Launch, used: dict[str, str]) -> None:
     """`used` has the connection through which each step ran, or was to run when the instance began."""
-    own = WorkloadReader(workspace, launch.options.db).of_launch(launch)
+    own = WorkloadReader.of(workspace, launch).of_launch(launch)
     readers = {loader.name: launch.programs.steps.get(loader.name) for loader in own.remaining}
     filled: dict[str, dict[str, Loader]] = {}  # by the table's name, and then by the connection
     for loader in own.loaders:

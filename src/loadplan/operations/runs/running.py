@@ -16,7 +16,7 @@ from loadplan.operations.history.status import run_report, status
 from loadplan.operations.reports import Notice, RunReport
 from loadplan.operations.runs import admission
 from loadplan.operations.runs.agent_marks import AgentMarks
-from loadplan.operations.runs.append_history import is_part
+from loadplan.operations.runs.append_history import may_belong_to_a_plan
 from loadplan.operations.runs.database_files import bind_local_files
 from loadplan.operations.runs.events import Events, Listener
 from loadplan.operations.runs.followers import may_have_followers, may_take_rows
@@ -262,6 +262,8 @@ class _Execution(Watcher):
                 raise
 
     def _bring_up_to_date(self, waited: bool) -> None:
+        if waited:  # the run ahead may have changed the catalogs
+            self.launch.workloads = None
         try:
             self._settle_order(waited)
             self._take_kept_values()
@@ -328,7 +330,8 @@ class _Execution(Watcher):
         unfinished = store.patiently(self._other_unfinished_instances)
         has_marks = any(node.state.absorbed == "marked done" for node in launch.engine.nodes)
         has_history = earlier or unfinished or has_marks or (launch.after and may_take_rows(launch.programs))
-        if not (has_history or is_part(launch.instance) or may_have_followers(launch.engine.tree, launch.programs)):
+        is_part = store.patiently(lambda: may_belong_to_a_plan(self.workspace, launch.instance))
+        if not (has_history or is_part or may_have_followers(launch.engine.tree, launch.programs)):
             return None
         from loadplan.operations.runs.arrivals import Arrivals
 

@@ -46,7 +46,7 @@ def guard_skipped_loaders(workspace: Workspace, launch: Launch) -> None:
     from loadplan.operations.runs.unloaded_rows import guard_unloaded_rows
     from loadplan.operations.runs.workload_reader import WorkloadReader
 
-    reader = WorkloadReader(workspace, launch.options.db)
+    reader = WorkloadReader.of(workspace, launch)
     workload = reader.of_launch(launch)
     loaders, nodes = workload.loaders, {node.name: node for node in engine.nodes}
     on = {node.name for node in engine.nodes if _is_on(launch, node)}

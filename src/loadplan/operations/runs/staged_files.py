@@ -19,7 +19,7 @@ from loadplan.scenarios.mappings.definition import File, TableMapping
 def check_staged_files(workspace: Workspace, launch: Launch) -> None:
     request = launch.options
     assert isinstance(request, Restart)
-    reader = WorkloadReader(workspace, request.db)
+    reader = WorkloadReader.of(workspace, launch)
     workload = reader.of_launch(launch)
     programs = reader.compiler(launch.instance, request.db or launch.instance.arguments.db).programs
     ends = {each.id: each.end for each in workspace.repository.sessions(launch.instance.id)}

@@ -20,7 +20,7 @@ from loadplan.databases.marks import read_marks, write_marks
 from loadplan.databases.receipts import NoReceiptError
 from loadplan.model.errors import RefusedError
 from loadplan.model.topology import Connection
-from loadplan.operations.runs.append_history import is_part
+from loadplan.operations.runs.append_history import may_belong_to_a_plan
 from loadplan.operations.runs.commands import choices, restart_again, run_command
 from loadplan.operations.runs.dated_steps import DatedStep, DatedSteps, date_variables
 from loadplan.operations.runs.launch import Launch
@@ -35,14 +35,14 @@ if TYPE_CHECKING:
 
 def dated_steps_of(workspace: Workspace, launch: Launch) -> list[DatedStep]:
     names = date_variables(launch.engine.tree)
-    is_staged = is_part(launch.instance)
+    is_staged = may_belong_to_a_plan(workspace, launch.instance)
     if not (launch.after or is_staged) and all(
         names.isdisjoint(reads(program)) for program in launch.programs.steps.values()
     ):
         return []
     from loadplan.operations.runs.workload_reader import WorkloadReader
 
-    reader = WorkloadReader(workspace, launch.options.db)
+    reader = WorkloadReader.of(workspace, launch)
     own = reader.of_launch(launch)
     steps = list(DatedSteps(own).dated())
     if is_staged:
@@ -102,7 +102,7 @@ def _is_consumed(workspace: Workspace, launch: Launch, table: Key) -> bool:
     """Whether a plan empties it after it has passed its rows on."""
     from loadplan.operations.runs.workload_reader import WorkloadReader
 
-    reader = WorkloadReader(workspace, launch.options.db)
+    reader = WorkloadReader.of(workspace, launch)
     plans = [reader.of_whole_plan(launch, Target("plan", name, None)) for name in workspace.files.plan_files]
     for plan in filter(None, [reader.of_launch(launch), *plans]):
         is_read = False

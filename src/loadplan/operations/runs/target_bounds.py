@@ -24,7 +24,7 @@ def refuse_rival_bounds(workspace: Workspace, launch: Launch) -> None:
     from loadplan.operations.runs.clean_ups import OTHERWISE
     from loadplan.operations.runs.workload_reader import WorkloadReader
 
-    loaders = WorkloadReader(workspace, launch.options.db).of_launch(launch).remaining
+    loaders = WorkloadReader.of(workspace, launch).of_launch(launch).remaining
     for table, loader, rival in _rivals(launch, [each for each in loaders if each.name in programs.steps]):
         raise RefusedError(
             f"{loader.step.place}: {loader.name} would skip rows: it takes only those above the highest value in "

@@ -48,7 +48,7 @@ class UnfinishedWork:
 
     def __init__(self, workspace: Workspace, launch: Launch) -> None:
         self.workspace, self.launch = workspace, launch
-        self.reader = WorkloadReader(workspace, launch.options.db)
+        self.reader = WorkloadReader.of(workspace, launch)
         self._harms = Abandoning(self.reader).harms
         self._contested: dict[int, Key | None] = {}
 

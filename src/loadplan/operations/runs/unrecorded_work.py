@@ -30,7 +30,7 @@ from loadplan.repository.records import Instance
 class UnrecordedWork:
     def __init__(self, workspace: Workspace, launch: Launch, target: TargetDatabase, watcher: Watcher) -> None:
         self.workspace, self.launch, self.target, self.watcher = workspace, launch, target, watcher
-        self.reader = WorkloadReader(workspace, launch.options.db)
+        self.reader = WorkloadReader.of(workspace, launch)
 
     def check(self, found: dict[str, OpenWork]) -> dict[str, str]:
         """Raises if the run would repeat some of it. Returns the owners whose marks are to be closed, with why."""

@@ -75,7 +75,7 @@ class Bounds:
     def _reader(self) -> "WorkloadReader":
         from loadplan.operations.runs.workload_reader import WorkloadReader
 
-        return WorkloadReader(self.workspace, self.launch.options.db)
+        return WorkloadReader.of(self.workspace, self.launch)
 
     @cached_property
     def loaders(self) -> list[Loader]:

@@ -56,6 +56,13 @@ class WorkloadReader:
         self._has_moved: dict[int, bool] = {}
         self._stored: dict[Hashable, Workload | None] = {}
 
+    @classmethod
+    def of(cls, workspace: Workspace, launch: Launch) -> "WorkloadReader":
+        """The one that all checks of a launch share, so each script is read once. A missing catalog is asked again."""
+        if not isinstance(launch.workloads, cls) or launch.workloads._survey.missing:
+            launch.workloads = cls(workspace, launch.options.db)
+        return launch.workloads
+
     @cached_property
     def _survey(self) -> Survey:
         return self.workspace.survey()
