@@ -44,6 +44,8 @@ BALANCES = [
 REPORTS = [
     *BALANCES,
     "id,name / ?No records found,",
+    f"id,name,amount / {ORDERS} / ?999999,TRAILER,3",
+    f"id,name,amount / {ORDERS} / ?4,Record count,3",
     "id,name,city / ?Keine Daten,, / ?Stand: 31. Januar,,",
     "id,name,city / ?,NO_DATA,",
     "year,item,n / 2022,a,15 / 2022,b,6 / 2023,a,13 / 2023,b,4 / ?2022,,21 / ?2023,,17 / ?,,38",
@@ -113,6 +115,8 @@ REPORTS = [
     "name / Ada Lovelace / Kurt / !(2 rows)",
 ]
 DATA = [
+    "id,event,n / 1,start,7 / 2,end,1 / 3,start,9 / 4,end,3",
+    "id,event,n / 1,start,7 / 2,run,1 / 3,end,9",
     f"day,text,amount,balance / {BANK} / 2024-01-05,Card check,0.00,2865.55 / 2024-01-06,Shop,-5.00,2860.55",
     f"day,text,amount / {MOVES} / 2024-01-31,Transfer,-1865.55",
     "day,in,stock / 2024-01-01,0,10 / 2024-01-02,5,15 / 2024-01-03,7,22 / 2024-01-04,,22",
@@ -387,6 +391,11 @@ def test_dropped_rows_may_span_blocks(read, monkeypatch):
         (f"{SALES} / W,,5", {"footer": 1}, 5),
         ("id,name / 1,Ada / 2,Kurt / 3,Emmy", {"footer": 1}, 4),
         ("id,name / 1,Ada", {"footer": 1}, 2),
+        ("id,n,a,b,c / 3,x,1,2,3 / 4,y,4,5,6 / 5,z,,,", {"footer": 1}, 4),
+        ("id,n,a,b,c / 3,x,1,2,3 / 4,y,4,5,6 / 5,Total Wine,,,", {"footer": 1}, 4),
+        ("id,n,a,b,c / 5,z,,, / 3,x,1,2,3 / 4,y,4,5,6", {"subheader": 1}, 2),
+        ("n,id,a,b,c / x,3,1,2,3 / y,4,4,5,6 / z,5,,,", {"footer": 1}, 4),
+        (f"id,name,amount / {ORDERS} / 4,Alan,pending", {"footer": 1}, 5),
         ("name / Ada / Kurt", {"footer": 1}, 3),
     ],
 )

@@ -1,11 +1,14 @@
-"""What a cell's number format means for its value."""
+"""What a cell's number format, formula or merging means for its value."""
 
+import re
+import zipfile
 from datetime import date, datetime, time
 
 import openpyxl
 import pyarrow as pa
+import pytest
 
-from loadplan.scenarios.files import PROBLEM
+from loadplan.scenarios.files import PROBLEM, FileError
 
 PHONE = r"[<=9999999]###\-####;\(###\)\ ###\-####"
 GOOD = [
@@ -67,7 +70,7 @@ def save(path, cells):
 
 def test_a_code_arrives_as_shown_and_a_quantity_as_its_value(read, tmp_path):
     save(tmp_path / "in.xlsx", GOOD)
-    found = read(None, {"v": pa.string()}, "in.xlsx")["v"].to_pylist()
+    found = read(None, {"v": pa.string()}, "in.xlsx", all_data=True)["v"].to_pylist()
     assert [(*case[:2], text) for case, text in zip(GOOD, found, strict=True)] == GOOD
 
 
@@ -89,3 +92,67 @@ def test_times_and_durations_fit_their_types(read, tmp_path):
         save(tmp_path / "in.xlsx", [(value, number_format)])
         [row] = read(None, {"v": kind}, "in.xlsx").to_pylist()
         assert (row["v"], row[PROBLEM] is None) == (expected, expected is not None)
+
+
+@pytest.mark.parametrize(
+    "formats", [('""0.00" Dr"', '""0.00" Cr"'), ('0" kg"', r"0\ \l\b"), ("$#,##0", "#,##0 [$€-407]")]
+)
+def test_formats_that_differ_in_their_unit_fail_the_step(read, tmp_path, formats):
+    save(tmp_path / "in.xlsx", zip((500, 700), formats, strict=True))
+    with pytest.raises(FileError, match=r":3: v: this cell's format shows .* line 2 .*all_data: true"):
+        read(None, name="in.xlsx")
+    assert read(None, name="in.xlsx", all_data=True)["v"].to_pylist() == [500, 700]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [(500, '0" Dr";0" Cr"'), (-700, '0" Dr";0" Cr"')],
+        [(500, '0" Dr"'), (-700, '0" Cr"'), (0, '0" Cr"')],
+        [(500, '"$"0.00_)'), (700, "[Red][$$-409]#,##0"), (9, "General"), (4, "0.0E+00")],
+        [(5000, '0,"K"'), (7000000, '0.0,,"M"')],
+    ],
+)
+def test_formats_that_add_nothing_to_the_numbers_are_ignored(read, tmp_path, cells):
+    save(tmp_path / "in.xlsx", cells)
+    assert read(None, name="in.xlsx")["v"].to_pylist() == [value for value, _ in cells]
+
+
+@pytest.mark.parametrize(
+    ("value", "is_number"),
+    [("1,200.50", True), ("1.200,50", True), ("$5", True), ("12", True), ("007", False), ("31.01.2024", False)],
+)
+def test_a_merged_number_that_is_stored_as_text_is_not_repeated(read, tmp_path, value, is_number):
+    book = openpyxl.Workbook()
+    for row in (["k", "v"], ["x", value], ["y"]):
+        book.active.append(row)
+    book.active.merge_cells("B2:B3")
+    book.save(tmp_path / "in.xlsx")
+    problem = read(None, name="in.xlsx")[PROBLEM][1].as_py()
+    assert ("merged with line 2" in (problem or "")) == is_number
+    assert read(None, name="in.xlsx", text=["v"])["v"].to_pylist() == [value, value]
+
+
+def save_formula(path, formula, label=None):
+    """Its saved result is no sum of the rows, as under a filter."""
+    book = openpyxl.Workbook()
+    for row in (["k", "v"], ["Q1", 10.5], ["Q2", 22.1], ["Q3", 31.75], [label, formula]):
+        book.active.append(row)
+    book.save(draft := path.with_name("draft"))
+    with zipfile.ZipFile(draft) as old, zipfile.ZipFile(path, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(rb"</f><v ?(/>|></v>)", b"</f><v>42.25</v>", old.read(name)))
+
+
+@pytest.mark.parametrize("formula", ["=SUBTOTAL(9,B2:B4)", "=AVERAGE($B$2:$B$4)", "=SUBTOTAL(109,Table1[v])"])
+def test_a_formula_over_its_own_column_is_a_total(read, tmp_path, formula):
+    save_formula(tmp_path / "in.xlsx", formula)
+    with pytest.raises(FileError, match=r":5: this row seems to hold totals .*footer: 1"):
+        read(None, name="in.xlsx")
+    assert read(None, name="in.xlsx", footer=1)["k"].to_pylist() == ["Q1", "Q2", "Q3"]
+
+
+@pytest.mark.parametrize(("formula", "label"), [("=SUM(C2:C4)", None), ("=B4*2", None), ("=AVERAGE(B2:B4)", "Q4")])
+def test_other_formulas_are_data(read, tmp_path, formula, label):
+    save_formula(tmp_path / "in.xlsx", formula, label)
+    assert read(None, name="in.xlsx")[PROBLEM].to_pylist() == [None] * 4

@@ -14,6 +14,12 @@ _CELLS = 100_000
 class Stored(str):
     """A number, date, boolean, array or object that the file stores as such, in our own spelling."""
 
+    unit = ""  # what a sheet's format shows beside the number, such as kg or Cr
+
+
+class Code(str):
+    """Text that is known to be no quantity, even if it has only digits."""
+
 
 class Record(NamedTuple):
     line: int

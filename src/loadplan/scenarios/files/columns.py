@@ -35,9 +35,10 @@ class Chunk:
 
 @dataclass
 class Marks:
-    """What an export has marked as text, in the rows that have been read so far."""
+    """What a file says about its cells beyond their values, in the rows that have been read so far."""
 
-    columns: set[str] = field(default_factory=set)  # whose values are not to be taken for numbers or dates
+    columns: set[str] = field(default_factory=set)  # that an export has marked as text
+    summaries: set[int] = field(default_factory=set)  # the lines with a formula that aggregates its own column
     is_export: bool = False  # so a row that looks like a total may be a row of the table
 
 

@@ -4,12 +4,29 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from loadplan.scenarios.files.cells import Stored
-from loadplan.scenarios.files.number_formats import Unusable
+import pyarrow as pa
+
+from loadplan.scenarios.files.cells import Code, Stored
+from loadplan.scenarios.files.shapes import Kind, kind_of
+from loadplan.scenarios.files.totals import as_floats
 
 _RANGE = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+)(\d+):[A-Z]+(\d+)["']""")
 _NUMBER = re.compile(r"-?[\d.]+(?:[eE][-+]?\d+)?")
 _BLOCK, _OVERLAP = 1 << 20, 100
+
+
+class MergedNumber(str):
+    """A number, also one that is stored as text, in a later row of its merged cell. An amount would count again."""
+
+    first_line = 0
+
+
+def _is_number(cell: str) -> bool:
+    if isinstance(cell, Stored):
+        return bool(_NUMBER.fullmatch(cell))
+    if isinstance(cell, Code) or kind_of(cell.strip()) is not Kind.VALUE or re.match(r"0\d", cell):
+        return False
+    return any(as_floats(pa.array([str(cell)]), mark)[0].as_py() for mark in ".,")
 
 
 class MergedCells:
@@ -35,8 +52,8 @@ class MergedCells:
                 row[at] = value if row[at] is None else row[at]
         for at, last in self._starts.get(line, {}).items():
             if at < len(row) and (own := row[at]):
-                # An id holds for each row, but an amount would be counted again.
-                is_number = isinstance(own, Stored) and _NUMBER.fullmatch(own)
-                merged = f"a number that is merged with line {line}. Unmerge the cells, and give each row its own value"
-                self._open[at] = (last, Unusable(merged) if is_number else own)
+                if last > line and _is_number(own):
+                    own = MergedNumber(own)
+                    own.first_line = line
+                self._open[at] = (last, own)
         return row

@@ -106,7 +106,7 @@ class _Trimmer:
         def is_named(row: Cells) -> bool:
             # Below fewer than two rows no sum is found, so only a cell before the label speaks for data.
             can_tell = len(sample) > 1 or bool(row[0] and not has_label(row[:1]))
-            return can_tell and may_be_name(row) and all(row[at] for at in shape.filled)
+            return can_tell and may_be_name(row) and (shape.starts_with_id(row) or all(row[at] for at in shape.filled))
 
         suspects = {
             line: (option, row)
@@ -275,11 +275,11 @@ class _Detector:
         notices = set(rows) if is_first and is_last and is_notice(list(rows.values())) else set()
         counts = {line for line in list(end)[-1:] if is_row_count(end[line], self.rows - 1 - len(misfits - {line}))}
         misfits |= counts
-        trailers = {line for line in list(end)[-1:] if self._is_trailer(end[line], len(misfits - {line}))}
+        trailers = {line for line in list(end)[-1:] if self._is_trailer(line, rows, len(misfits - {line}))}
         misfits |= trailers
         # A total has a number. Rows without one would only hide which row is the last.
         self.notes |= {line for line in misfits if not any(map(str.isdigit, self._numeric_text(rows[line])))}
-        sums = self._totals(chunk, is_first, is_last)
+        sums = dict.fromkeys(self._summaries(chunk), False) | self._totals(chunk, is_first, is_last)
         proven = {*counts, *filter(sums.get, sums), *(line for line in misfits if is_ruler(rows[line]))}
         edge = {line: rows[line] for line in where.top | where.end}
         balances = self._balances(chunk, rows, set(edge), is_first) | self._bare_labels(edge, BARE_BALANCE)
@@ -299,8 +299,14 @@ class _Detector:
         self.doubted -= proven
         self._record(chunk, reasons, is_first, is_last)
 
-    def _is_trailer(self, row: Cells, misfits: int) -> bool:
-        return self.shape.is_trailer(row, self.rows - 1 - misfits)
+    def _is_trailer(self, line: int, rows: dict[int, Cells], misfits: int) -> bool:
+        others = {cell for at, row in (self.sample | rows).items() if at != line for cell in row}
+        return self.shape.is_trailer(rows[line], self.rows - 1 - misfits, others)
+
+    def _summaries(self, chunk: Chunk) -> list[int]:
+        """The lines that a formula shows to be totals. One with a date or a key may be a forecast."""
+        rows = _at_lines([chunk], sorted(self.source.marks.summaries)) if self.source.marks.summaries else {}
+        return [line for line, row in rows.items() if not self.shape.starts_with_key(row)]
 
     def _bare_labels(self, edge: dict[int, Cells], label: str) -> set[int]:
         """The lines at an edge with a cell such as `Total`, unless its column has such cells among the data."""

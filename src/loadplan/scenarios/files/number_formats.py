@@ -4,10 +4,11 @@ import re
 import unicodedata
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache
+from itertools import pairwise
 from operator import eq, ge, gt, le, lt, ne
 from typing import NamedTuple
 
-from loadplan.scenarios.files.cells import Stored
+from loadplan.scenarios.files.cells import Code, Stored
 from loadplan.scenarios.files.intervals import clock_text
 
 DIGITS = 15  # all that Excel keeps or shows; any more are the noise of binary arithmetic
@@ -35,7 +36,10 @@ def number_text(value: int | float, number_format: str) -> str:
     else:
         text = str(int(value))
     if number_format == "General" or not (mask := _mask(_section(value, number_format))):
-        return Stored(text)
+        number = Stored(text)
+        if value and (unit := _unit(number_format, value < 0)):
+            number.unit = unit
+        return number
     only_pads = "".join(mask.literals) == "." * bool(mask.scale)
     whole, _, fraction = text.partition(".")
     if len(whole) > DIGITS or "e" in text:
@@ -44,7 +48,7 @@ def number_text(value: int | float, number_format: str) -> str:
         return Unusable(f"{text}, which its format {number_format} shows as another value. Change the format")
     code = _filled(mask, whole.removeprefix("-").lstrip("0") + fraction.ljust(mask.scale, "0"))
     code = f"-{code}" if value < 0 else code
-    return Stored(code) if mask.scale else code  # its point is a point under any setting of decimal
+    return Stored(code) if mask.scale else Code(code)  # its point is a point under any setting of decimal
 
 
 def moment_text(value: datetime | time | timedelta | date, number_format: str) -> str:
@@ -93,6 +97,16 @@ def _section(value: int | float, number_format: str) -> tuple[str, ...]:
         return ()
     at = 0 if value > 0 else 1 if value < 0 else 2
     return sections[at if at < len(sections) else 0]
+
+
+@lru_cache(1024)
+def _unit(number_format: str, is_negative: bool) -> str:
+    """The letters and currency signs that are shown beside a number. Those of a scale, such as K, do not count."""
+    section = _section(-1 if is_negative else 1, number_format)
+    if any(one == "," and other not in _PLACEHOLDERS for one, other in pairwise((*section, ""))):
+        return ""
+    texts = (re.sub(r"^\[\$([^-\]]*).*|^[\[_*].*|^(?i:general|e[-+])$", r"\1", token) for token in section)
+    return "".join(each for each in "".join(texts) if each.isalpha() or unicodedata.category(each) == "Sc")
 
 
 @lru_cache(1024)

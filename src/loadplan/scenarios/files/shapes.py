@@ -196,7 +196,7 @@ class Shape:
                 continue
             elif self._has_odd_text(row, line, where):
                 found.add(line)
-            elif _filled(row) == 1 and words(row) and not self._starts_with_key(row):
+            elif _filled(row) == 1 and words(row) and not self.starts_with_key(row):
                 is_heading = line not in where.last and self._is_among_full_rows(row, lone_cells)
                 notes[line] = is_heading or self._is_note(row, is_at_edge)
         # Where many rows have a single cell that fits its column, such rows are data.
@@ -213,7 +213,7 @@ class Shape:
         if key in self.values and kind_of(row[key]) is Kind.VALUE:
             return False
         gaps = {at for at in self.complete if not row[at]}
-        if self._starts_with_key(row) and not has_label(row):
+        if self.starts_with_key(row) and not has_label(row):
             return False
         # Empty rows also divide data into groups. A row that starts one has values, and more than a name.
         starts_group = line not in where.last and len(gaps) == 1 and self._has_value(row) and len(words(row)) > 1
@@ -230,20 +230,30 @@ class Shape:
         has_odd_phrase = any(kind_of(cell) is Kind.PHRASE and at not in self.has_phrases for at, cell in enumerate(row))
         return lacks_much and bool(words(row)) and (self.size >= _MANY or (has_odd_phrase and _filled(row) > 1))
 
-    def is_trailer(self, row: Cells, count: int) -> bool:
-        """For the last row, below `count` others: whether it states their number, as `TRAILER,30` does."""
+    def is_trailer(self, row: Cells, count: int, others: Collection[str]) -> bool:
+        """For the last row, below `count` rows: whether it states their number, as `TRAILER,30` does.
+
+        `others` are cells of those rows. A word among them, such as an event `end`, is no label after the first cell.
+        """
         label, *rest = [cell for cell in row if cell] or [""]
         stated = {int(cell) for cell in rest if cell.isdecimal() and len(cell) < 20}
         if not stated or _COUNT_LABEL.fullmatch(label):
             return bool(stated)
-        if _TRAILER_LABEL.fullmatch(label):
-            return any(0 <= each - count <= 2 for each in stated)  # the header and the trailer may be counted
+        labels = [label, *(cell for cell in rest if count and cell not in others)]
+        has_count = any(0 <= each - count <= 2 for each in stated)  # the header and the trailer may be counted
+        if has_count and any(_TRAILER_LABEL.fullmatch(each) or _COUNT_LABEL.fullmatch(each) for each in labels):
+            return True
         lacks_key = 0 in self.keys and not _is_date_or_key(row[0])
         is_odd = lacks_key or any(not row[at] for at in self.complete)
         return is_odd and count >= _FEW and rest == [str(count)] and words(row) == [label]
 
-    def _starts_with_key(self, row: Cells) -> bool:
+    def starts_with_key(self, row: Cells) -> bool:
         return 0 in self.keys and _is_date_or_key(row[0])
+
+    def starts_with_id(self, row: Cells) -> bool:
+        """Whether the row starts with a key, a date or a number, as the rows of data do."""
+        is_number = kind_of(row[0]) is Kind.VALUE and not _is_date_or_key(row[0])
+        return self.starts_with_key(row) or (is_number and 0 in self.values - self.keys)
 
     def _is_name_and_numbers(self, row: Cells) -> bool:
         """As a summary is, whatever it is called: one text that no row of data has, numbers, and no date or key."""
@@ -268,14 +278,18 @@ class Shape:
         return self._is_mostly_odd(kinds) and (is_apart or (0 in self.values and kinds[0] in (Kind.WORD, Kind.PHRASE)))
 
     def is_unlike(self, row: Cells) -> bool:
-        """For a row that the user expects to be no data, so that less evidence is needed than for a misfit."""
+        """For a row that the user expects to be no data, so that less evidence is needed than for a misfit.
+
+        Data can have gaps and wrong values too, so they do not count in a row that starts as data does.
+        """
         kinds = [kind_of(cell) for cell in row]
         is_lone_text = _filled(row) == 1 < len(row) and Kind.VALUE not in kinds
         if not self.size:
             return is_ruler(row) or is_lone_text or not any(row)
         texts, gaps = self._odd(kinds)
         is_mostly_empty = gaps >= max(len(self.filled) / 2, 1 if is_lone_text else 2)
-        return is_ruler(row) or texts > 0 or is_mostly_empty
+        is_odd = texts > 0 or (is_mostly_empty and (is_lone_text or not (row[0] and self.may_start(row))))
+        return is_ruler(row) or (is_odd and not self.starts_with_id(row))
 
     def may_start(self, fields: Cells) -> bool:
         """Whether a row of data may start with these fields, of which the last may be cut short."""
