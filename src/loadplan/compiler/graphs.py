@@ -12,7 +12,7 @@ from loadplan.compiler.lineage.tracing import Lineage, Placed
 from loadplan.compiler.members import Build, Candidates
 from loadplan.compiler.programs import ProgramReader
 from loadplan.compiler.properties import Setting
-from loadplan.compiler.selectors import Edges, Index, Member
+from loadplan.compiler.selectors import Edges, Index, Member, is_closure, is_pattern
 from loadplan.model.errors import Mistakes, Place
 from loadplan.model.specs import StepSpec
 from loadplan.model.tree import Scope, Step
@@ -55,21 +55,29 @@ class Graphs:
         return graphs
 
     def children(self, spec: StepSpec, setting: Setting, build: Build, scopes: Mapping[str, Scope]) -> tuple[Step, ...]:
+        from loadplan.compiler.drivers import Drivers
         from loadplan.compiler.observed.graph import GraphInputs
         from loadplan.compiler.order import Order
 
         candidates = Candidates(self.catalog, self.mistakes, spec, setting, build)
         placed = {member: self._placed(member, setting, scopes) for member in candidates.declared}
-        includes = Includes(self.lineage.programs, placed, candidates.named())
+        index, named = Index(placed), candidates.named()
+        plain = (each for each in self.select if not (setting.in_handler or is_pattern(each) or is_closure(each)))
+        chosen = {member for name in plain for member in index.find(name)}
+        excluded = {member for selector in spec.exclude or () for member in index.find(selector)}
+        includes = Includes(self.lineage.programs, placed, candidates.declared, named, chosen, excluded)
         here = Step("", "graph", spec.place(), connection=setting.connection), scopes[setting.scope]
         footprints = self.lineage.footprints(includes.remaining(), here, spec.ignore_tables or ())
         order = Order(footprints, candidates.declared, includes.sequences, self.doubts)
-        members = includes.without_repeats(candidates.listed(order.edges), self.notes)
+        listed = candidates.listed(order.edges)
+        members = includes.without_repeats(listed, self.notes)
+        drivers = Drivers(includes, order, listed, named | chosen)
         for absent, runners in includes.run_by.items():
             order.stand_in(absent, runners)
         planned = set(members)
         if not setting.in_handler and (self.select or self.exclude):
             members = self._narrow(members, order.edges)
+            planned -= drivers.unwanted(set(members))
             for member in planned.difference(members):
                 names = [each.name for each in member.step.walk()] if member.step else [setting.full_name(member.name)]
                 self.left_out.update(names)
@@ -80,6 +88,7 @@ class Graphs:
                 step.settings = placed[member][0][0].settings
         switched_on = {member for member, step in steps.items() if self.switches.get(step.name, step.enabled)}
         edges = order.among(list(steps), switched_on, sure=not self.lineage.survey.missing)
+        drivers.check(switched_on, self.doubts)
         self.unordered += [spec.place()] if len(edges) < len(steps) else []
         for member, needs in edges.items():
             steps[member].needs = tuple(replace(need, step=steps[other].name) for other, need in needs.items())

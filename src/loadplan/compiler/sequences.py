@@ -13,8 +13,10 @@ from loadplan.compiler.selectors import Member
 Sequences = Mapping[Member, list[Member]]  # each script that only includes others, and what it includes
 Says = Callable[[Member, Member], str | None]  # why the first goes before the second, if it does
 
-# After a prefix the number must end a word, since the 2 of b2b is none.
-_NUMBER = re.compile(r"(?i)([a-z]++[_-]?)?(\d{1,20}+(?:[._-]\d{1,20})*)(?(1)(?![a-z\d]))")
+# A number ends a word, or has one letter after it: b2b and 3pl have none. A leading zero shows one, as in 01load.
+_NUMBER = re.compile(
+    r"(?i)([a-z]++[_-]?)?(\d{1,20}+(?:[._-]\d{1,20}+)*)(?:(?<!^[a-z]\d)([a-z])(?![a-z\d])|(?![a-z\d])|(?<=^0\d)|(?<=^0\d\d))"
+)
 # What each role does to a table's rows: Define, Clear, Fill or Update. A step with no role Reads them.
 _ACTIONS = {"ensure": "D", "create": "C", "reset": "C", "empty": "C", "drop": "C", "change": "U"}
 _ACTIONS |= {"append": "F", "merge": "F", "reload": "CF", "rebuild": "CF"}
@@ -26,7 +28,9 @@ class _PathPart(NamedTuple):
 
     prefix: str  # as in step1 or V3
     numbers: tuple[int, ...]
+    letter: str  # as in 01a
     name: str
+    digits: tuple[str, ...]  # the numbers as written
 
 
 class IncludeOrder:
@@ -63,14 +67,30 @@ class NumberOrder:
     def __init__(self, members: Iterable[Member]) -> None:
         paths = {member: _path(member) for member in members}
         self._paths = {member: path for member, path in paths.items() if any(part.numbers for part in path)}
+        self._written = {
+            (path[:at], digits)
+            for path in self._paths.values()
+            for at, part in enumerate(path)
+            for digits in part.digits
+        }
 
     def says(self, first: Member, then: Member) -> str | None:
-        for own, other in zip(self._paths.get(first, ()), self._paths.get(then, ()), strict=False):
+        path = self._paths.get(first, ())
+        for at, (own, other) in enumerate(zip(path, self._paths.get(then, ()), strict=False)):
             if own.name != other.name:
-                shared = min(len(own.numbers), len(other.numbers))
-                is_lower = own.prefix == other.prefix and own.numbers[:shared] < other.numbers[:shared]
+                is_lower = own.prefix == other.prefix and self._is_lower(own, other, path[:at])
                 return "which has the lower number" if is_lower else None
         return None
+
+    def _is_lower(self, own: _PathPart, other: _PathPart, folder: tuple[_PathPart, ...]) -> bool:
+        for low, high in zip(own.digits, other.digits, strict=False):
+            if int(low) != int(high):
+                # `ls` lists 015 before 02, and it may be meant so. Not where the names count up through 10 or 100.
+                is_counted = own.prefix == "v" or (
+                    high[0] != "0" and (folder, "1".ljust(len(high), "0")) in self._written
+                )
+                return int(low) < int(high) and (f"{low}_" < f"{high}_" or is_counted)
+        return own.numbers == other.numbers and "" < own.letter < other.letter
 
     def applied_to(self, edges: Iterable[Edge[Member]], tables: Tables[Member]) -> Iterator[Edge[Member]]:
         has_rounds = cache(lambda key: self._has_rounds(tables, key))
@@ -105,8 +125,9 @@ def _path(member: Member) -> tuple[_PathPart, ...]:
 
 
 def _path_part(name: str) -> _PathPart:
-    prefix, numbers = found.groups("") if (found := _NUMBER.match(name)) else ("", "")
-    return _PathPart(prefix.lower(), tuple(map(int, re.findall(r"\d+", numbers))), name)
+    prefix, numbers, letter = found.groups("") if (found := _NUMBER.match(name)) else ("", "", "")
+    digits = tuple(re.findall(r"\d+", numbers))
+    return _PathPart(prefix.lower(), tuple(map(int, digits)), letter.lower(), name, digits)
 
 
 def _open_pairs(
