@@ -76,3 +76,22 @@ def test_a_querys_double_is_not_rounded(on, source, type_, value, keys):
     bench.write("scenarios/m.yaml", f"mapping: {{{own}, {keys}{REJECTS}}}")
     assert bench.project.run("m").step("m").errors == 1
     assert bench.column("select v from t") in ([0.5], [[0.5]])
+
+
+@pytest.mark.parametrize("whole", ["bigint", "decimal(20,0)"])
+def test_a_float_that_may_have_lost_digits_is_no_whole_number(warehouse, whole):
+    warehouse.query(f"create table t (id int, v {whole})")
+    assert load(warehouse, [2.0**53 - 1, 1e15, 2.0**53, -1234567890123456789.0]) == [0, 1]
+    assert load(warehouse, pa.array([None, None, 2.0**24 - 1, 2.0**24], pa.float32())) == [0, 0, 1, 1, 2]
+    rows = "id,v\n5,1234567890123456789\n6,1.23457E+15\n7,1.2345678901234568e+18\n8,1.5e+3\n"
+    night(warehouse, REJECTS, rows, "warning")
+    found = warehouse.column("select v from t where v is not null order by v")
+    assert found == [1500, 2**24 - 1, 10**15, 2**53 - 1, 1234567890123456789]
+    assert warehouse.column("select count(*) from r where reject_reason like '%lost its last digits%'") == [5]
+
+
+def test_a_querys_float_that_may_have_lost_digits_is_no_whole_number(warehouse):
+    warehouse.query("create table s (v double precision)", "create table t (v bigint)")
+    warehouse.query("insert into s values (9007199254740991), (1234567890123456789)")
+    night(warehouse, f"from: {{sql: select v from s}}, {REJECTS}", status="warning")
+    assert warehouse.column("select v from t") == [2**53 - 1]

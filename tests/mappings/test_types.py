@@ -1,7 +1,7 @@
 """Types, spellings and columns are decided once, and hold on later nights."""
 
 import json
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 
 import pyarrow as pa
@@ -43,6 +43,55 @@ def test_spellings_hold_for_later_nights_of_their_own_source(on):
     assert "no other value settles it" in night(bench, "", "day;n\n01/02/2024;1\n", "error", file="us.csv")
     night(bench, "from: {file: in.csv, date_format: MM/DD/YYYY}")
     assert bench.column("select day from t")[2:] == ["2024-01-02", "2024-02-13"]
+
+
+def test_an_order_of_day_and_month_holds_only_for_its_separator(on):
+    bench = on("sqlite")
+    night(bench, "", "id,d\n1,01/31/2024\n")
+    assert "no other value settles it" in night(bench, "", "id,d\n2,01.02.2024\n", "error")
+    night(bench, "", "id,d\n2,01.02.2024\n3,13.02.2024\n")
+    night(bench, "", "id,d\n4,03.04.2024\n5,03/04/2024\n6,2024-05-06\n")
+    days = ["01-31", "02-01", "02-13", "04-03", "03-04", "05-06"]
+    assert bench.column("select d from t order by id") == [f"2024-{day}" for day in days]
+
+
+@pytest.mark.parametrize("rule", ["types: {n: integer}", "checks: {c: n <> 'x'}"])
+@pytest.mark.parametrize(
+    ("settling", "ambiguous", "value"), [("13/01/2024", "01/02/2024", "2024-02-01"), ("0,5", "1.250", 1250)]
+)
+def test_a_rejected_row_settles_no_spelling(on, rule, settling, ambiguous, value):
+    bench, keys = on("sqlite"), f"from: {{file: in.csv, all_data: true}}, {rule}, rejects: {{table: r, max: 9}}"
+    head = f"id;v;n\n1;{settling};x\n"
+    assert "set aside settle nothing" in night(bench, keys, f"{head}2;{ambiguous};5\n", "error")
+    night(bench, keys, head, "warning")
+    assert "no other value settles it" in night(bench, keys, f"id;v;n\n2;{ambiguous};5\n", "error")
+    night(bench, keys, f"{head}2;{ambiguous};5\n3;{settling};6\n", "warning")
+    night(bench, keys, f"{head}4;{ambiguous};5\n", "warning")
+    assert bench.column("select v from t where id <> 3") == [value, value]
+
+
+def test_a_short_year_is_offered_each_order_that_reads_it(on):
+    bench = on("sqlite")
+    assert "date_format to DD-MM-YY or YY-MM-DD." in night(bench, "", "id,d\n1,24-01-15\n", "error")
+    night(bench, "from: {file: in.csv, date_format: YY-MM-DD}")
+    assert bench.column("select d from t") == ["2024-01-15"]
+
+
+@pytest.mark.parametrize(("later", "expected"), [("5.50", [None, 5.5, None]), ("a", ["", "a", ""])])
+def test_empty_text_decides_no_type(warehouse, later, expected):
+    night(warehouse, "", '"id","c"\n"1",""\n')
+    night(warehouse, "", f'"id","c"\n"2","{later}"\n"3",""\n')
+    assert warehouse.column("select c from t order by id") == expected
+
+
+def test_a_parquet_timestamp_is_the_same_text_in_every_unit(on):
+    bench = on("duckdb")
+    bench.query("create table t (v text)")
+    moments = [datetime(2024, 1, 10), datetime(2024, 1, 10, 0, 0, 10, 500000)]
+    for unit in ("ns", "ms"):
+        parquet.write_table(pa.table({"v": pa.array(moments, pa.timestamp(unit))}), bench.folder / "in.parquet")
+        night(bench, "", file="in.parquet")
+    assert bench.column("select v from t") == ["2024-01-10 00:00:00", "2024-01-10 00:00:10.5"] * 2
 
 
 def test_spellings_belong_to_the_values_of_variables_but_not_to_dates(on):
@@ -95,7 +144,10 @@ def test_a_file_of_another_spelling_fails_but_one_stray_value_is_a_bad_row(on, k
 def test_two_spellings_of_a_key_never_merge(on, keys):
     bench = on("duckdb")
     for rows in ("", "1.1,a\n", "1.10,b\n", "1.1,c\n"):
-        night(bench, f"mode: merge, {keys}", "code,name\n" + rows)
+        stops = rows == "1.10,b\n" and "(" not in keys
+        night(bench, f"mode: merge, {keys}", "code,name\n" + rows, "error" if stops else "done")
+        if stops:
+            assert bench.project.restart(3, accept="key_spellings").status == "done"
     assert bench.column("select name from t order by 1") == ["b", "c"]
 
 

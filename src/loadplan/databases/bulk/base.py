@@ -200,6 +200,10 @@ class Port(Source):
         """A condition that the text has a match of a regular expression. Needed only with `converts_times`."""
         return f"({text} ~ {literal(pattern, self.dialect)})"
 
+    def is_numeral(self, text: str) -> str:
+        """A condition that the text is only digits, perhaps with a sign and a fraction."""
+        return self.matches(text, "^[-+]?[0-9]+([.][0-9]+)?$")
+
     def at_utc(self, value: str, column: Column) -> str:
         """A timestamp in UTC without a zone if it has one, and with one if it has none."""
         return f"{value} at time zone 'UTC'"

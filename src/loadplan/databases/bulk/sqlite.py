@@ -281,6 +281,10 @@ class SqlitePort(Port):
         is_number = f"typeof({value}) = 'text' and cast({value} as numeric) = {value}"
         return f"case when {is_number} then cast({value} as numeric) else {value} end"
 
+    def is_numeral(self, text: str) -> str:
+        wanted = (f"{text} glob '{each}'" for each in ("[-+0-9]*", "*[0-9]"))
+        return " and ".join([*wanted, *(f"{text} not glob '{each}'" for each in ("?*[^0-9.]*", "*.*.*"))])
+
     def at_utc(self, value: str, column: Column) -> str:
         return f"replace({value}, '+00:00', '')" if getattr(column.kind, "tz", None) else f"{value} || '+00:00'"
 

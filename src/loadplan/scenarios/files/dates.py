@@ -110,6 +110,14 @@ def read_dates(
     return found
 
 
+def short_year_formats(value: str) -> list[str]:
+    """The formats that read a date with a year of two digits."""
+    mark = re.findall("[-/.]", value)[0]
+    orders = ("DD MM YY", "MM DD YY", "YY MM DD", "DD MON YY", "YY MON DD")
+    formats = [order.replace(" ", mark) for order in orders]
+    return [each for each in formats if present(read_dates(pa.array([value]), ORDERS[0], each))] or formats[:3]
+
+
 def lacks_century(values: pa.Array, date_format: str) -> pa.Array | None:
     """The values whose two-digit year only earliest_year can settle. None if the format has no such year."""
     if "%y" not in percent_codes(date_format):

@@ -20,6 +20,10 @@ _CODE = r"^\s*(?:[-+(]?0\d|\+\d{7}|-?\d+[eE]\d)"  # 007, a phone number, 12E3
 _IS_CODE = "may be a code, which a number would change. Make the column text, or cast the value under columns"
 _NO_CENTURY = "has a two-digit year that could be in either century. Set earliest_year, such as 1930 or 2000"
 _ROUNDED = "would be rounded to fit real. Make the column double, or cast the value under columns"
+_LOST_DIGITS = (
+    "may have lost its last digits as a floating-point number. Have the source write it in full, "
+    "or read it as double and cast it under columns"
+)
 _DOUBLE_DIGITS = 15  # a double keeps any number of so many
 _FRACTION = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 
@@ -56,7 +60,7 @@ class Fitter:
         self.source, self.column, self.kind, self.options = source, column, kind, options
         self.is_date = pa.types.is_date(kind) or pa.types.is_timestamp(kind)
         self.is_number = numbers.is_number(kind)
-        self.is_whole = pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and not kind.scale)
+        self.is_whole = numbers.is_whole(kind)
         self.spelling = (date_spelling if self.is_date else number_spelling)(source, column, options)
         self.is_clean = True  # until a chunk needs more than a cast
         self.refusals: list[pa.Array] = []  # for the present chunk's values, reasons that say more than _complaint
@@ -106,6 +110,8 @@ class Fitter:
             return each_or_null(literals.read_binary(values), kind)
         if intervals.is_interval(kind) and (values.type == pa.string() or intervals.is_interval(values.type)):
             return intervals.read_intervals(pc.utf8_trim_whitespace(literals.as_text(values)), kind)
+        if kind == pa.string() and pa.types.is_temporal(values.type) and self.column in self.source.types:
+            return _without_trailing_zeros(values.cast(kind))  # whose length depends on the file's unit
         if not (self.is_number or self.is_date or pa.types.is_boolean(kind) or pa.types.is_time(kind)):
             return each_or_null(values, kind)
         if pa.types.is_integer(kind) and pa.types.is_integer(values.type):
@@ -121,8 +127,8 @@ class Fitter:
             except pa.ArrowInvalid:
                 self.is_clean = False
         text, stored = cells(chunk, self.column)
-        if pa.types.is_integer(kind) and pc.match_substring(text, "E+").true_count:
-            text = pc.if_else(pc.match_substring(text, "E+"), NULL, text)  # a spreadsheet has dropped digits
+        if self.is_whole:
+            self._refuse(pc.match_substring(text, "E+"), _LOST_DIGITS)  # as a spreadsheet shows a long number
         if self.is_date and self.options.date_format and not self.options.earliest_year:
             self._refuse(dates.lacks_century(text, self.options.date_format), _NO_CENTURY)
         if self.is_number or self.is_date:
@@ -131,6 +137,8 @@ class Fitter:
             text = pc.coalesce(text, matching(stored, dates.ISO) if self.is_date else stored)
         if pa.types.is_floating(kind) and numbers.is_number(values.type):
             return unless_rounded(self._numbers(text), text)
+        if self.is_whole:
+            self._refuse(self._beyond_exact_range(chunk, text), _LOST_DIGITS)
         if self.is_number:
             return self._numbers(text)
         if self.is_date:
@@ -138,6 +146,14 @@ class Fitter:
         if pa.types.is_boolean(kind):
             return _TRUTHS.take(pc.index_in(pc.ascii_lower(text), _WORDS))
         return each_or_null(_timestamps(dates.read_times(text), pa.timestamp(kind.unit)), kind)
+
+    def _beyond_exact_range(self, chunk: Chunk, text: pa.Array) -> pa.Array:
+        """The numbers that have been floats, and are too large for a float to keep their last digits."""
+        values = chunk.columns[self.column]
+        if not pa.types.is_floating(values.type):
+            values = each_or_null(matching(text, rf"-?[\d.]+{numbers.EXPONENT}"), pa.float64())
+        size = pc.abs(values.cast(pa.float64()))
+        return pc.and_(pc.is_finite(size), pc.greater_equal(size, float(numbers.exact_limit(values.type))))
 
     def _nested(self, chunk: Chunk, values: pa.Array) -> pa.Array:
         if pa.types.is_nested(values.type):
@@ -245,11 +261,15 @@ def _codes(values: pa.Array) -> pa.Array | None:
     return pc.match_substring_regex(values, _CODE)
 
 
+def _without_trailing_zeros(times: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(times, r"(?:\.0+|(\.\d*[1-9])0*)($|[-+Z])", r"\1\2")
+
+
 def _timestamps(text: pa.Array, kind: pa.DataType) -> pa.Array:
     try:
         return text.cast(kind)
     except pa.ArrowInvalid:
-        text = pc.replace_substring_regex(text, r"(?:\.0+|(\.\d*[1-9])0*)($|[-+Z])", r"\1\2")
+        text = _without_trailing_zeros(text)
     too_fine = pc.match_substring_regex(text, rf"\.\d{{{_FRACTION[kind.unit] + 1}}}")
     return each_or_null(pc.if_else(too_fine, NULL, text), kind)
 

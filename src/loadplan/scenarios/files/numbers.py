@@ -16,6 +16,15 @@ def is_number(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_decimal(kind) or pa.types.is_floating(kind))
 
 
+def is_whole(kind: pa.DataType | None) -> bool:
+    return kind is not None and bool(pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and not kind.scale))
+
+
+def exact_limit(kind: pa.DataType | None) -> int:
+    """From this size, one float stands for several whole numbers."""
+    return 1 << 24 if kind == pa.float32() else 1 << 53
+
+
 def read_numbers(values: pa.Array, mark: str) -> pa.Array:
     """Each value as it reads if `mark` is the decimal mark, or null."""
     other = "," if mark == "." else "."

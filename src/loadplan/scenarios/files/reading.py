@@ -5,6 +5,7 @@ import gzip
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from os.path import normpath, relpath
 from pathlib import Path
 
@@ -33,6 +34,7 @@ from loadplan.scenarios.files.inference import infer_types
 from loadplan.scenarios.files.jsonlines import open_jsonl
 from loadplan.scenarios.files.parquet import open_parquet
 from loadplan.scenarios.files.partitions import partitions, with_partitions
+from loadplan.scenarios.files.spelling import CONTESTED, AmbiguityError
 from loadplan.scenarios.files.text import is_gzip
 from loadplan.scenarios.files.workbooks import open_workbook
 
@@ -70,7 +72,9 @@ class Files:
         self._folder = folder
         self._stamps = {name: _stamp(path) for name, path in self._paths.items()}
         self.sources: list[Source] = []
-        spellings = {} if spellings is None else spellings
+        self._spellings = spellings = {} if spellings is None else spellings
+        self._earlier_spellings = dict(spellings)
+        self._typed: dict[str, pa.DataType] = {}  # the columns that have been read as other than text
         for name, path in self._paths.items():
             own = settled(options, path, name)
             source = with_partitions(_OPENERS[str(own.format)](path, name, own, set(known)), own)
@@ -123,6 +127,7 @@ class Files:
         The `remembered` ones have the type of an earlier load. A FileError may come while the batches are read.
         """
         schema = pa.schema([*kinds.items(), (FILE, pa.string()), (LINE, pa.int64()), (PROBLEM, pa.string())])
+        self._typed |= {name: kind for name, kind in kinds.items() if kind != pa.string()}
 
         def batches() -> Iterator[pa.RecordBatch]:
             for source in self.sources:
@@ -132,6 +137,30 @@ class Files:
                     raise FileError(f"{source.name}: it changed while it was read. Wait for it first, with stable_for.")
 
         return pa.RecordBatchReader.from_batches(schema, batches())
+
+    def settle_without(self, rows: pa.Table) -> None:
+        """Settles spellings anew without the rows at those FILE and LINE. A bad row may be another sender's."""
+        keys = [key for key in self._spellings if key not in self._earlier_spellings or key.startswith(CONTESTED)]
+        names = [name for name in self._typed if any(key.endswith(f" of {name}") for key in keys)]
+        self._spellings.clear()
+        self._spellings.update(self._earlier_spellings)
+
+        def good_chunks(source: Source) -> Iterator[Chunk]:
+            bad = rows[LINE].filter(pc.equal(rows[FILE], source.name))
+            for chunk in source.chunks():
+                is_bad, own = pc.is_in(chunk.lines, bad), chunk.columns.keys() & names
+                yield replace(chunk, columns={name: pc.if_else(is_bad, None, chunk.columns[name]) for name in own})
+
+        group: list[Source] = []
+        group += (replace(source, chunks=partial(good_chunks, source), group=group) for source in self.sources)
+        try:
+            for source in group:
+                fitters = [Fitter(source, n, self._typed[n], self._options) for n in names if n in source.columns]
+                for chunk in source.chunks() if fitters else ():
+                    for fitter in fitters:
+                        fitter.fit(chunk)
+        except AmbiguityError as error:
+            raise FileError(f"{error} Rows that are set aside settle nothing.") from None
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,6 +14,7 @@ from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, fir
 
 _OUTNUMBERED = 3  # ambiguous numbers for each one that would make thousands of them
 CONTESTED = "contested"  # starts the key of a spelling that a whole file has contradicted
+_SEPARATED = r"\d\d?[{}]\d\d?[-/.]\d{{4}}.*"  # a date whose first separator is one of those
 _PADDING = " \t\r\n\u00a0"
 
 
@@ -47,6 +48,8 @@ class Spelling:
     neutral: str | None  # values that read as they are, either way
     suspect: str  # values that may read both ways
     unreadable: str | None = None  # values that only an option can settle
+    separator: str = ""  # of the dates that it covers; the rest if empty
+    by_separator: "Sequence[Spelling]" = ()  # 01/31/2024 says nothing about 01.02.2024
     doubtful: str | None = None  # the first value that depended on the choice
     contradicted: str | None = None
     file_differs: bool = False  # the whole file has the other convention, and not just a few bad rows
@@ -55,7 +58,7 @@ class Spelling:
 
     @property
     def _key(self) -> str:
-        return f"{self.option} of {self.column}"
+        return f"{self.option}{self.separator} of {self.column}"
 
     @property
     def _is_contested(self) -> bool:
@@ -71,11 +74,26 @@ class Spelling:
             return values
         if len(self.choices) == 1:
             return self.read(values, self.choices[0])
+        parts = [(each, each._own(values)) for each in (self, *self.by_separator)]
+        return pc.coalesce(*(each._settled(own, lines) if present(own) else own for each, own in parts))
+
+    def _own(self, values: pa.Array) -> pa.Array:
+        """Null for the dates that another spelling covers."""
+        if self.separator:
+            return matching(values, _SEPARATED.format(self.separator))
+        if marks := "".join(each.separator for each in self.by_separator):
+            return pc.if_else(matching(values, _SEPARATED.format(marks)).is_valid(), NULL, values)
+        return values
+
+    def _cells(self, chunk: Chunk) -> pa.Array:
+        return self._own(cells(chunk, self.column)[0])
+
+    def _settled(self, values: pa.Array, lines: pa.Array) -> pa.Array:
         self._find_doubt(values, lines)
         if not self.chosen and not self._choose(values) and self.doubtful:
             self.seen.clear()
             sources = (source for source in self.source.group or [self.source] if self.column in source.columns)
-            any(self._choose(cells(chunk, self.column)[0]) for source in sources for chunk in source.chunks())
+            any(self._choose(self._cells(chunk)) for source in sources for chunk in source.chunks())
         choice, other = self.choices[:: -1 if self.chosen == self.choices[1] else 1]
         found = self.read(values, choice)
         if present(found) < present(values):
@@ -83,10 +101,12 @@ class Spelling:
             if not self.contradicted and (example := self._example(self.read(rest, other).is_valid(), values, lines)):
                 self.contradicted = example
                 # Chunks that needed only a cast have not been looked at.
-                any(self._find_doubt(cells(each, self.column)[0], each.lines) for each in self.source.chunks())
+                any(self._find_doubt(self._cells(each), each.lines) for each in self.source.chunks())
                 self.file_differs = bool(self.chosen) and self._readable(other) >= self._readable(choice)
-            if self.unreadable and (example := self._example(matching(rest, self.unreadable).is_valid(), rest, lines)):
-                raise AmbiguityError(f"{example} has a year of two digits. Set date_format, such as DD/MM/YY.")
+            if self.unreadable and present(short := matching(rest, self.unreadable)):
+                example = self._example(short.is_valid(), rest, lines)
+                formats = " or ".join(dates.short_year_formats(short.drop_null()[0].as_py()))
+                raise AmbiguityError(f"{example} has a year of two digits. Set date_format to {formats}.")
         if self.file_differs:
             self.source.spellings[f"{CONTESTED} {self._key}"] = other
         if self.doubtful and (self.contradicted or not self.chosen):
@@ -116,7 +136,7 @@ class Spelling:
 
     def _readable(self, choice: str) -> int:
         """How many of the file's values can be read in that way."""
-        return sum(present(self.read(cells(chunk, self.column)[0], choice)) for chunk in self.source.chunks())
+        return sum(present(self.read(self._cells(chunk), choice)) for chunk in self.source.chunks())
 
     def _find_doubt(self, values: pa.Array, lines: pa.Array) -> bool:
         if not self.doubtful and present(suspects := matching(values, self.suspect)):
@@ -164,6 +184,6 @@ def date_spelling(source: Source, column: str, options: FileOptions) -> Spelling
     choices = dates.ORDERS[:1] if options.date_format else dates.ORDERS
     neutral = None if re.match("%Y.%d", dates.percent_codes(options.date_format or "")) else dates.ISO
     mend = f"Set date_format to {' or '.join(dates.ORDERS)}."
-    return Spelling(
-        source, column, "date_format", read, choices, mend, neutral, r"\d\d?[-/.]\d\d?[-/.]\d{4}.*", dates.SHORT_YEAR
-    )
+    suspect = _SEPARATED.format("-/.")
+    spelling = Spelling(source, column, "date_format", read, choices, mend, neutral, suspect, dates.SHORT_YEAR)
+    return replace(spelling, by_separator=[replace(spelling, separator=mark, seen=Counter()) for mark in "-."])

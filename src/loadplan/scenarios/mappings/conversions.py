@@ -6,7 +6,8 @@ import re
 import pyarrow as pa
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import Column, Port, is_exact_number
+from loadplan.databases.bulk.base import Column, Port, is_exact_number, is_float
+from loadplan.scenarios.files.numbers import exact_limit, is_whole
 
 _NUMBER, _MOMENT, _TIME, _ZONED_TIME = "number", "date or timestamp", "time", "time with zone"
 # By name, since Arrow has no type for some of them, such as time(2).
@@ -63,14 +64,16 @@ def refuse_a_guessed_zone(port: Port, name: str, source: Column, target: Column)
 def misread(port: Port, value: str, source: Column, target: Column) -> str | None:
     """A condition for text that a database would take, but with a loss or a guess.
 
-    Examples are 007 as a number, 01/02/2024 as a date, and 10:00+05 as a time.
+    Examples are 007 as a number, 01/02/2024 as a date, and 10:00+05 as a time. So is a float that has lost digits.
     """
+    if is_float(source) and is_whole(target.kind):
+        return f"abs({value}) >= {exact_limit(source.kind)}"
     if source.kind not in (None, pa.string()) or source.type == target.type:
         return None
     text = port.text(value)
     if is_exact_number(target.kind) and target.type.startswith("bit("):  # the server would read bits as decimal digits
         return port.matches(text, "^ *(0[0-9]+|1[01]+) *$")
-    if is_exact_number(target.kind) and not getattr(target.kind, "scale", 0):
+    if is_whole(target.kind):
         return f"{text} like '0_%' and {text} not like '0.%'"
     if port.converts_times and (pattern := _spelling(target)):
         return f"not {port.matches(text, f'^ *({pattern}) *$')}"

@@ -13,6 +13,7 @@ from loadplan.scenarios.acceptance import fail_unless_accepted
 from loadplan.scenarios.files import normalised
 from loadplan.scenarios.mappings.carry_over import merge_versions
 from loadplan.scenarios.mappings.definition import HISTORY, IS_CURRENT, VALID_FROM, VALID_TO, TableMapping
+from loadplan.scenarios.mappings.key_spellings import check_key_spellings
 from loadplan.scenarios.mappings.merge_order import MergeOrder
 from loadplan.scenarios.mappings.staging import GOOD, Stage
 from loadplan.scenarios.mappings.state import TargetState
@@ -90,6 +91,8 @@ def apply(
     values = ", ".join(f"{stage.value(name, target)} as {own[name]}" for name in loaded)
     rows, names = f"select {values} from {stage.table} where {GOOD}", port.listed(target[name].name for name in loaded)
     key = [normalised(name) for name in mapping.key]
+    if mapping.mode != "replace" and key:
+        check_key_spellings(stage, table, {name: target[name] for name in key}, session)
     if mapping.mode == "append" and key:
         _check_new_keys(port, table, [own[name] for name in key], rows, session)
     if mapping.mode in ("append", "replace"):

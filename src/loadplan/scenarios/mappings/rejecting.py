@@ -69,6 +69,7 @@ def _stage_file_text(
     reader = port.read(f"select {listed} from {stage.table} where not ({GOOD})")
     batches = (pa.record_batch(list(map(as_text_values, each.columns)), schema.names).cast(schema) for each in reader)
     rows = pa.Table.from_batches(batches, schema)
+    files.settle_without(rows)
     binary = {name for source in files.sources for name, kind in source.types.items() if is_binary(kind)}
     origins = {name: old for name, old in origins.items() if old not in binary}
     rows = with_file_text(port, rows, files, origins, session)

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column, Port, is_exact_number
+from loadplan.scenarios.files import normalised
 from loadplan.scenarios.mappings.column_names import by_name, choose_stored_names, refuse_unclear_names
 from loadplan.scenarios.mappings.definition import HISTORY, TableMapping
 from loadplan.scenarios.mappings.state import TargetState
@@ -59,8 +60,12 @@ class Target:
         return self.columns is not None and self._has_row("true")
 
     def has_values(self, name: str) -> bool:
+        """Empty text is none while the type is open, since other types read it as null. A key cannot be null."""
         assert self.columns
-        return self._has_row(f"{self._port.quote(self.columns[name].name)} is not null")
+        value = self._port.quote(self.columns[name].name)
+        if name in self.undecided and name not in map(normalised, self._mapping.key):
+            return self._has_row(f"trim({self._port.text(value)}) <> ''")
+        return self._has_row(f"{value} is not null")
 
     def cannot_remember(self, subject: str, line: str) -> DatabaseError:
         return DatabaseError(
@@ -102,7 +107,11 @@ class Target:
     def _retype(self, name: str, old: Column, new: Column) -> None:
         if old.type.lower() == new.type.lower() or (old.kind == pa.string() and new.type == "text"):
             return
-        if self.has_values(name) and not self._keeps_values(old, new):
+        if not self.has_values(name):
+            if new.kind not in (None, pa.string()):
+                value = self._port.quote(old.name)
+                self._port.change(f"update {self._table} set {value} = null where {value} is not null")
+        elif not self._keeps_values(old, new):
             return
         try:
             self._port.change_type(self._table, old, new.type)
