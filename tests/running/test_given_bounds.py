@@ -1,7 +1,7 @@
 """A --var for a kept lower bound neither skips rows nor loads them again, unless the run has --fresh."""
 
 import pytest
-from support.increments import edit, is_exact, night, prepared
+from support.increments import choose, edit, is_exact, night, prepared, refusal
 
 from loadplan import RefusedError
 
@@ -31,4 +31,19 @@ def test_rows_can_be_skipped_on_purpose(dw):
 def test_a_loader_that_leaves_out_known_rows_may_go_back(dw):
     edit(dw, "plans/p.yaml", "n <= ${newest}", "n <= ${newest} and n not in (select n from target)")
     dw.run(variables={"loaded_to": 0})
+    assert is_exact(dw)
+
+
+def test_an_upper_limit_above_the_source_does_not_skip_later_rows(dw):
+    dw.run(variables={"newest": 100})
+    dw.run()
+    dw.query("insert into source values (5)")
+    choose(dw, refusal(dw), "to load each row once")
+    dw.run()
+    assert is_exact(dw)
+
+
+def test_an_upper_limit_within_the_source_stops_no_run(dw):
+    dw.run(variables={"newest": 3})
+    night(dw)
     assert is_exact(dw)

@@ -126,7 +126,7 @@ def test_staging_the_same_input_again_does_not_renew_it(shop, stage, follow):
         shop.project.run(scenario)
     message = refusal(shop)
     shop.query("delete from facts where n = 2")
-    choose(shop, message, "deleted them from facts")
+    choose(shop, message, "deleted from facts what load last added")
     assert facts(shop) == [1, 2]
 
 

@@ -69,7 +69,7 @@ class LowerBound(Struct, frozen=True):
 class Level(Struct, frozen=True):
     """A lower bound, and a table's highest value when the two last agreed."""
 
-    bound: str | None
+    bound: str | None  # None also if the rows are to be compared before each run
     highest: str  # as a SQL literal
 
 

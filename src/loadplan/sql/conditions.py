@@ -26,6 +26,7 @@ class Choice(NamedTuple):
     alias: str  # as written: the name by which the condition knows the table
     condition: str | None
     assigned: frozenset[str] = frozenset()  # the columns that an UPDATE sets, in lower case
+    target: str = ""  # as written, for a FROM clause; of an UPDATE or DELETE
 
 
 def changed_rows(statement: Statement, dialect: str) -> Choice | None:
@@ -37,7 +38,8 @@ def changed_rows(statement: Statement, dialect: str) -> Choice | None:
     target = clauses.pop("update" if statement.action == "update" else "from", "")
     if not (match := _TARGET.fullmatch(target)) or clauses.keys() & {"from", "using", "limit"}:
         return None
-    return Choice(_bare(match[1]), match[2] or match[1], clauses.get("where"), frozenset(assignments(text, dialect)))
+    assigned = frozenset(assignments(text, dialect))
+    return Choice(_bare(match[1]), match[2] or match[1], clauses.get("where"), assigned, target)
 
 
 def assignments(text: str, dialect: str) -> dict[str, str]:

@@ -94,7 +94,7 @@ class PartialLoads:
     def by_steps(self, day: str, new: int | None) -> BackfillDate | None:
         """None unless the databases say that a run would double rows."""
         when = date.fromisoformat(day)
-        if not any(each.doubled_table(step, when) for each in self._marks(day) for step in self._dated):
+        if not any(each.doubled_tables(step, when) for each in self._marks(day) for step in self._dated):
             return None
         loads = self._loads(self._instances(day, new))
         if missing := self._missing(loads, {step.loader for step in self._dated} - self._marked(day)):

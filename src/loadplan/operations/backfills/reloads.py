@@ -46,7 +46,7 @@ class Reloads(PartialLoads):
         absent = set()  # none of the rows that these would load is there
         for step in self._dated:
             if any(each.was_emptied(step, when) for each in marks):
-                is_absent = not any(each.doubled_table(step, when) for each in marks)
+                is_absent = not any(each.doubled_tables(step, when) for each in marks)
             elif step.loader not in marked and not changed.keys().isdisjoint(step.chain):
                 is_absent = any(selects_one(each, name) for each in step.chain for name in changed.get(each, ()))
             else:

@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from loadplan.model.errors import RefusedError, some
-from loadplan.operations.runs.commands import choices, finish_command
-from loadplan.operations.runs.consumed_input import InputFlow
+from loadplan.model.errors import RefusedError
+from loadplan.operations.runs.clean_ups import doubling_steps
+from loadplan.operations.runs.commands import choices, finish_command, listed
+from loadplan.operations.runs.consumed_input import Execution, InputFlow, rows_of
 from loadplan.operations.runs.holds import standing_of
+from loadplan.operations.runs.input_consumers import Staging
 from loadplan.operations.runs.repeated_appends import executions_of, past_executions
 from loadplan.operations.runs.unloaded_rows import describe_follower, loads_of_staged_rows
+from loadplan.operations.runs.unmoved_values import moved_values
 from loadplan.operations.runs.workload_reader import WorkloadReader
-from loadplan.operations.runs.workloads import Workload
+from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.records import Instance
 from loadplan.repository.repository import Repository
@@ -65,29 +68,59 @@ def refuse_harmful_abandon(workspace: Workspace, instance: Instance) -> None:
         raise RefusedError(choices(harms.added_to(""), [finish, harms.abandon_choice(instance)]))
 
 
+def leaving_choice(workspace: Workspace, instance: Instance) -> tuple[str, str]:
+    """For an instance whose work a database may lack, as after a restore. The repository still lists that work."""
+    harms = Abandoning(WorkloadReader(workspace)).harms(instance)
+    command, effect = harms.abandon_choice(instance)
+    return command, f"if no database has its work, or else {effect}" if harms else effect
+
+
 def _lost_rows(own: Workload, later: list[Workload]) -> Iterator[Harm]:
     standing = standing_of(own, later)
     finished = {each.name for each in standing.finished}
     ran = finished | {each.name for each in standing.undone}
-    for loader, (follower, table) in loads_of_staged_rows(own.tree.root, own.loaders, ran, with_guarded=True):
-        if loader in standing.undone and follower.name in finished:
-            staged = some(map(str, loader.effect.inputs))
-            problem = (
-                f"{loader.name} has not loaded the rows in {staged}, and the next run would lose them: "
-                f"{follower.name}, which {describe_follower(follower, table)}, has run."
-            )
-            yield Harm(problem, f"loaded the rows in {staged} yourself", is_loss=True)
-            return
+    pairs = loads_of_staged_rows(own.tree.root, own.loaders, ran, with_guarded=True)
+    if lost := {loader: each for loader, each in pairs if loader in standing.undone and each[0].name in finished}:
+        staged = listed(table for loader in lost for table in loader.effect.inputs)
+        follower, table = next(iter(lost.values()))
+        problem = (
+            f"{listed(each.name for each in lost)} {'has' if len(lost) == 1 else 'have'} not loaded the rows in "
+            f"{staged}, and the next run would lose them: {follower.name}, which {describe_follower(follower, table)}, "
+            "has run."
+        )
+        yield Harm(problem, f"loaded the rows in {staged} yourself", is_loss=True)
 
 
 def _doubled_rows(repository: Repository, own: Workload, later: list[Workload], plan: Workload) -> Iterator[Harm]:
     flow = InputFlow(plan)
     earlier = past_executions(repository, [own, *later], flow, counts_unfinished=True)
     earlier = [each._replace(takes_rows=each.takes_rows and each.workload is own) for each in earlier]
-    if repeat := flow.first_repeat(earlier, executions_of(plan.remaining, plan, plan)):
-        loader, targets = repeat.first.loader, some(sorted(map(str, repeat.first.loader.effect.appends)))
+    causes = {
+        each.first.loader: f"{each.missing.name}, which {describe_follower(each.missing, each.table)}, has not run"
+        for each in flow.repeats(earlier, executions_of(plan.remaining, plan, plan))
+    }
+    staging = Staging(plan.remaining)
+    by_value = dict(_ahead_of_values(own, later, plan, staging, earlier))
+    # The next run compares a kept value with its tables and asks, but not with those that the plan empties.
+    if causes or any(each.effect.appends & staging.tables for each in by_value):
+        causes = by_value | causes
+        targets = listed(table for each in causes for table in sorted(each.effect.appends))
         problem = (
-            f"{loader.name} has appended rows to {targets}, and the next run would append them again: "
-            f"{repeat.missing.name}, which {describe_follower(repeat.missing, repeat.table)}, has not run."
+            f"{listed(each.name for each in causes)} {'has' if len(causes) == 1 else 'have'} appended rows to "
+            f"{targets}, and the next run would append them again: {'; '.join(dict.fromkeys(causes.values()))}."
         )
-        yield Harm(problem, f"deleted from {targets} what {loader.name} added", is_loss=False)
+        yield Harm(problem, f"deleted {rows_of(causes)}", is_loss=False)
+
+
+def _ahead_of_values(
+    own: Workload, later: list[Workload], plan: Workload, staging: Staging, earlier: list[Execution]
+) -> Iterator[tuple[Loader, str]]:
+    """The finished appends of rows above a kept value that has not moved since, each with that cause."""
+    unmoved = own.advances.difference(own.advanced, *(each.advanced for each in later))
+    doubling = doubling_steps(plan.remaining, set(plan.open_steps))
+    for kept, steps in moved_values(plan).items():
+        readers = (each for each in plan.remaining if each.name in steps and kept[2] in each.selects_by)
+        fed = {step for each in readers if kept in unmoved for step in staging.chain(each) if step.name in doubling}
+        for at, each in (pair for pair in enumerate(earlier) if pair[1].takes_rows and pair[1].step in fed):
+            if not any(each.loader.effect.appends <= other.loader.effect.replaces for other in earlier[at + 1 :]):
+                yield each.loader, f"the kept value of '{kept[2]}' has not moved"

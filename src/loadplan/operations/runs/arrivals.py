@@ -12,7 +12,7 @@ from loadplan.engine.restart import with_dependents
 from loadplan.model.errors import plural, some
 from loadplan.model.states import NEW_ROWS, SUCCEEDED
 from loadplan.operations.runs.append_history import is_part
-from loadplan.operations.runs.commands import choices, restart_again, run_command
+from loadplan.operations.runs.commands import added_rows, choices, listed, restart_again, run_command
 from loadplan.operations.runs.followers import kept_by_refresh
 from loadplan.operations.runs.last_runs import LastRuns
 from loadplan.operations.runs.launch import Launch
@@ -211,9 +211,9 @@ class Arrivals:
         pending = [each for _, each, is_pending in self._absent.values() if is_pending]
         run, effect = run_command(plan.instance), "then load them"
         if doubled := dict(doubled_tables(pending)):
-            tables = some(sorted({str(table) for each in doubled.values() for table in each})) or "their targets"
             run += " --fresh"
-            effect += f", once you have deleted from {tables} what {some(each.name for each in doubled)} last added"
+            rows_added = added_rows([(each.name, tables) for each, tables in doubled.items()], "last added")
+            effect += f", once you have deleted {rows_added}"
         lines = [
             (f"loadplan abandon {self.launch.instance.id}", "give up this run"),
             (run, effect),
@@ -267,16 +267,16 @@ class Arrivals:
             command += " --force"
         elif doubled and not partial:
             effect = "it asks you to confirm that those rows are deleted"
-        undo = f"undo what {some(node.name for node in to_undo)} did to the source or the watermark"
+        undo = f"undo what {listed(node.name for node in to_undo)} did to the source or the watermark"
         if not doubled and to_undo:
             line = command.removesuffix(" --force") + " --force", effect
             return choices(problem, [line], f"{lead}, first {undo}, or the staged rows are lost. Then type")
         if not doubled:
             return choices(problem, [(command, effect)], lead)
-        tables = some(sorted({str(table) for each in doubled.values() for table in each})) or "their targets"
+        rows = added_rows((each.name, tables) for each, tables in doubled.items())
         also = ", also by hand or in another instance" if any(marks.values()) else ""
         first = f"first {undo}. Only if you can, " if to_undo else ""
-        lead = f"To load each row once, {first}delete from {tables} what {some(e.name for e in doubled)} added{also}"
+        lead = f"To load each row once, {first}delete {rows}{also}"
         return choices(problem, [(command, effect)], f"{lead}, and then type")
 
 

@@ -1,6 +1,7 @@
 """The commands that refusals suggest."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Iterable
 
 from loadplan.model.topology import storable_url
@@ -13,6 +14,19 @@ from loadplan.repository.repository import Repository
 def choices(problem: str, lines: Iterable[tuple[str, str]], lead: str = "Choose") -> str:
     """Each command with what it does, as a comment, so that the whole line can be pasted."""
     return "\n".join([f"{problem} {lead}:", *(f"  {command}   # {effect}" for command, effect in lines)])
+
+
+def listed(names: Iterable[object]) -> str:
+    """Each once, and none left out: a repair by hand has to cover them all."""
+    return ", ".join(dict.fromkeys(map(str, names)))
+
+
+def added_rows(appends: Iterable[tuple[str, Iterable[object]]], did: str = "added") -> str:
+    """What to delete before these steps, each with its tables, run again."""
+    steps = defaultdict(list)
+    for step, tables in appends:
+        steps[listed(sorted(map(str, tables))) or "their targets"].append(step)
+    return ", and ".join(f"from {tables} what {listed(names)} {did}" for tables, names in steps.items())
 
 
 def finish_command(repository: Repository, instance: Instance) -> str:

@@ -5,11 +5,12 @@ staging table. Each such table has a version, which a step hands on to the table
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from loadplan.compiler.lineage.names import Key
 from loadplan.operations.runs.clean_ups import doubling_steps
+from loadplan.operations.runs.commands import added_rows
 from loadplan.operations.runs.input_consumers import Verb, consumers_of
 from loadplan.operations.runs.workloads import Loader, Workload
 
@@ -42,12 +43,14 @@ class InputFlow:
         self._marked = defaultdict[tuple[Loader, Key], set[str]](set)  # the readers whose rows a step marks
         self._gates: dict[Loader, list[Key]] = {}  # a step takes the same rows until one of these tables changes
         self._stagers: dict[Loader, set[Key]] = {}
-        on = {loader.name for loader in loaders}
+        on, cleared = {loader.name for loader in loaders}, set[Key]()
         watermarks, landings = defaultdict[str, set[Key]](set), defaultdict[str, set[Key]](set)
         for each in consumers_of(plan.tree.root, loaders, on, in_graphs=True):
             self.followers[each.step].add(each.table)
             if each.does_nothing_else or each.table not in self._renewers:
                 self._renewers[each.table] = each.step
+            if each.verb == "clear":
+                cleared.add(each.table)
             for name in each.readers:
                 (watermarks if each.verb == "move" else landings)[name].add(each.table)
                 if each.verb == "mark":
@@ -65,7 +68,8 @@ class InputFlow:
             if name not in by_kept_value:
                 # Beside an input from outside the plan, a reloaded table may only be looked up.
                 self._gates[loader] = sorted(gates or (inputs if inputs <= staged else ()))
-            self._stagers[loader] = filled = (effect.writes - effect.clears) & staged
+            self._stagers[loader] = (effect.writes - effect.clears) & (staged | cleared)
+            filled = self._stagers[loader] & staged
             tracked = (tracked - effect.replaces) | (filled if gates else set())
             self._renewers |= {table: loader for table in filled if table not in self.followers.get(loader, ())}
         self._watermarks = {table for tables in watermarks.values() for table in tables}
@@ -82,7 +86,11 @@ class InputFlow:
         return bool(self.first_repeat(earlier, planned))
 
     def first_repeat(self, earlier: Iterable[Execution], planned: Iterable[Execution]) -> Repeat | None:
-        """The first planned append that would take the input of an earlier one."""
+        return next(self.repeats(earlier, planned), None)
+
+    def repeats(self, earlier: Iterable[Execution], planned: Iterable[Execution]) -> Iterator[Repeat]:
+        """Each planned append that would take the input of an earlier one."""
+        refilled: dict[Key, tuple[Repeat, int]] = {}  # by a repeat, with the position of the append that it repeats
         versions: dict[Key, frozenset[Hashable]] = {}
         marks: dict[tuple[str, Key], int] = {}  # when each reader's rows were last marked
         taken: dict[Loader, list[tuple[frozenset[Hashable], int]]] = defaultdict(list)
@@ -102,9 +110,16 @@ class InputFlow:
             if step in self.appenders and is_planned:
                 for other, then in reversed(taken[step]):
                     first = executions[then][0]
-                    if batch & other and self._select_alike(step, first.loader, execution.loader):
+                    causes = (refilled[each] for each in self._gates[step] if each in refilled)
+                    if repeat := next((cause for cause, since in causes if since < then), None):
+                        repeat = repeat._replace(first=first, second=execution)
+                    elif batch & other and self._select_alike(step, first.loader, execution.loader):
                         table, renewer = self._cause(step, {each.step for each, _ in executions[then:at]})
-                        return Repeat(first, execution, table, renewer, self._verb(renewer, table))
+                        repeat = Repeat(first, execution, table, renewer, self._verb(renewer, table))
+                    if repeat:
+                        refilled |= dict.fromkeys(effect.appends - self._watermarks, (repeat, then))
+                        yield repeat
+                        break
             elif step in self.appenders and execution.takes_rows:
                 taken[step].append((batch, at))
             versions |= dict.fromkeys(effect.replaces, frozenset())
@@ -115,7 +130,6 @@ class InputFlow:
                     marks |= {(name, table): at for name in readers}
                 else:
                     versions[table] = frozenset([(table, at)])
-        return None
 
     def _cause(self, appender: Loader, since: Collection[Loader | None]) -> tuple[Key, Loader]:
         """The nearest table before the append that no step has renewed, with the step that should have."""
@@ -126,7 +140,8 @@ class InputFlow:
                 if renewer not in since:
                     return table, renewer
                 found.append((table, renewer))
-                readers += [renewer] if renewer not in readers else []
+                stagers = (each for each, tables in self._stagers.items() if table in tables)
+                readers += [each for each in dict.fromkeys((renewer, *stagers)) if each not in readers]
         return found[-1]
 
     def _verb(self, renewer: Loader, table: Key) -> Verb | Literal["reload"]:
@@ -137,6 +152,11 @@ class InputFlow:
     def _select_alike(self, step: Loader, first: Loader, second: Loader) -> bool:
         """Another date or a refreshed value may choose other rows, but not in place of a watermark."""
         return not self._watermarks.isdisjoint(self._gates[step]) or select_alike(first, second)
+
+
+def rows_of(loaders: Iterable[Loader], did: str = "added") -> str:
+    """As in "deleted from fact what load added"."""
+    return added_rows(((each.name, each.effect.appends) for each in loaders), did)
 
 
 def _after_mark(version: frozenset[Hashable], mark: int | None) -> frozenset[Hashable]:

@@ -16,6 +16,7 @@ from loadplan.databases.marks import read_marks
 from loadplan.databases.pool import Pool
 from loadplan.model.errors import InvalidError, RefusedError, some
 from loadplan.model.topology import UnresolvedError
+from loadplan.operations.runs.commands import choices
 from loadplan.operations.runs.launch import Launch, default_database
 from loadplan.operations.runs.load_marks import CLOSED, PASSED_OVER, RUN, tokens_of
 from loadplan.operations.runs.targets import TargetDatabase, target_for
@@ -72,7 +73,7 @@ def check_databases(workspace: Workspace, launch: Launch, compiler: Compiler) ->
     _add_earlier_targets(workspace.repository, launch, compiler)
     if not launch.passes_over:
         _refuse_copy(workspace.repository, launch, compiler)
-        _refuse_other_database(workspace.repository, launch, workspace.pool)
+        _refuse_other_database(workspace, launch)
 
 
 def _refuse_copy(repository: Repository, launch: Launch, compiler: Compiler) -> None:
@@ -106,8 +107,8 @@ def _add_earlier_targets(repository: Repository, launch: Launch, compiler: Compi
     launch.targets = list(targets.values())
 
 
-def _refuse_other_database(repository: Repository, launch: Launch, pool: Pool) -> None:
-    instance = launch.instance
+def _refuse_other_database(workspace: Workspace, launch: Launch) -> None:
+    instance, repository, pool = launch.instance, workspace.repository, workspace.pool
     for target in launch.targets:
         try:
             problem = missing_work(repository, instance, target, pool, Impatient(PATIENCE_SECONDS))
@@ -118,11 +119,14 @@ def _refuse_other_database(repository: Repository, launch: Launch, pool: Pool) -
                 "Restart once the database can be reached. If that can never be, add --force."
             ) from None
         if problem:
-            raise RefusedError(
-                f"{problem}, so a restart could skip steps that never ran there. Point the connection at the database "
-                "that has that work. If this one has it, add --force. If it has none of it, leave the instance, "
-                f"and then run the plan anew:\n  loadplan abandon {instance.id}"
+            from loadplan.operations.runs.abandoning import leaving_choice
+
+            problem += (
+                ", so a restart could skip steps that never ran there. Point the connection at the database that has "
+                "that work. If this one has it, add --force."
             )
+            lead = "If it has none of it, leave the instance, and then run the plan anew"
+            raise RefusedError(choices(problem, [leaving_choice(workspace, instance)], lead))
 
 
 def missing_work(

@@ -5,9 +5,9 @@ from msgspec.structs import replace
 from loadplan.model.errors import RefusedError
 from loadplan.model.tree import Kept
 from loadplan.model.values import is_lower
-from loadplan.operations.runs.commands import choices, run_command
+from loadplan.operations.runs.commands import choices, listed, run_command
 from loadplan.operations.runs.value_bounds import Bounds
-from loadplan.operations.runs.value_lag import first_appender
+from loadplan.operations.runs.value_lag import appenders_of
 from loadplan.repository.kept_values import StoredValue
 
 
@@ -26,9 +26,10 @@ def refuse_given_bound(bounds: Bounds, kept: Kept, stored: StoredValue | None) -
     elif (
         is_lower(given, stored.value, type_name)
         and not bound.removers
-        and (step := first_appender(loaders, set(use.readers)))
+        and (found := appenders_of(loaders, set(use.readers)))
     ):
-        harm, purpose = f"{step} would append the rows between the two again", "if you have deleted those rows"
+        harm = f"{listed(each.name for each in found)} would append the rows between the two again"
+        purpose = f"if you have deleted those rows from {listed(t for e in found for t in sorted(e.effect.appends))}"
     else:
         return
     others = {other: value for other, value in instance.arguments.variables.items() if other != name}

@@ -108,7 +108,16 @@ class RunValues:
         stored, tracking = KeptValues(self.workspace.repository.store).value(finding.value.key), finding.value.tracking
         with closing(Inquiry(self.workspace.folder, Impatient(5))) as inquiry:
             check = TargetCheck(self._bounds, finding.kept, inquiry)
-            tracking.levels |= check.measure(stored.value if stored else check.variable.default, tracking.levels)
+            bound = stored.value if stored else check.variable.default
+            tracking.levels |= check.measure(None if self._is_doubted(finding, bound) else bound, tracking.levels)
+
+    def _is_doubted(self, finding: Finding, bound: str | None) -> bool:
+        """A value from a --var in place of a query may be above the source's rows, until a run moves it on."""
+        variables, name = self.launch.engine.tree.variables(), finding.value.key.name
+        if finding.stored and finding.stored.value == bound:
+            return any(each.bound is None for each in finding.value.tracking.levels.values())
+        given = (self._bounds.derivations.inputs([name]) - {name}) & self.launch.instance.arguments.variables.keys()
+        return any(variables[each].refresh for each in given if each in variables)
 
     def _later_rows(self, finding: Finding) -> LaterRows:
         launch, stored = self.launch, KeptValues(self.workspace.repository.store).value(finding.value.key)

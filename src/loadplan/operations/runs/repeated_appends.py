@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from loadplan.compiler.compiler import Target
-from loadplan.model.errors import RefusedError, some
+from loadplan.model.errors import RefusedError
 from loadplan.model.states import BRANCH_NOT_TAKEN, OK
 from loadplan.operations.runs.append_history import MAX_INSTANCES, History, is_part
-from loadplan.operations.runs.commands import choices, finish_command, mark_command, restart_again, run_command
-from loadplan.operations.runs.consumed_input import Execution, InputFlow, Repeat
+from loadplan.operations.runs.commands import choices, finish_command, listed, mark_command, restart_again, run_command
+from loadplan.operations.runs.consumed_input import Execution, InputFlow, Repeat, rows_of
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.lone_loaders import unmoved_refusal
 from loadplan.operations.runs.repeated_dates import dated_appends, same_date_append
@@ -50,16 +50,21 @@ def _refuse_repeated_date(reader: WorkloadReader, launch: Launch, own: Workload,
         return
     workloads = filter(None, (reader.beside(launch, each) for each in instances))
     earlier = past_executions(repository, workloads, InputFlow(own), counts_unfinished=False)
-    for appender in appenders:
-        first = same_date_append(own, appender, earlier)
-        if first and not has_lost_its_rows(reader.workspace, launch, own, appender):
-            instance, targets = first.workload.instance, some(sorted(map(str, appender.effect.appends)))
-            problem = (
-                f"{first.loader.name} appended the rows of {day} in instance {instance.id} of {instance.plan}. "
-                "So this run would append them again."
-            )
-            line = f"{run_command(launch.instance)} --fresh", f"only after you have deleted them from {targets}"
-            raise RefusedError(choices(problem, [line], "To load that date a second time"))
+    found = [
+        first
+        for appender in appenders
+        if (first := same_date_append(own, appender, earlier))
+        and not has_lost_its_rows(reader.workspace, launch, own, appender)
+    ]
+    if found:
+        instance = found[0].workload.instance
+        problem = (
+            f"{found[0].loader.name} appended the rows of {day} in instance {instance.id} of {instance.plan}. "
+            "So this run would append them again."
+        )
+        repair = f"only after you have deleted {rows_of(each.loader for each in found)} for that date"
+        line = f"{run_command(launch.instance)} --fresh", repair
+        raise RefusedError(choices(problem, [line], "To load that date a second time"))
 
 
 def _refuse_repeat(
@@ -80,18 +85,17 @@ def _refuse_repeat(
     if flow.may_repeat(alike):
         # Any plan may have done the missing step's work for a launch that does not belong to this one.
         instances = _relevant(repository, plan, history, takes_all=is_other)
-        repeat = flow.first_repeat(past(instances), alike)
-        if repeat and not (is_other and _runs_again(own, repeat, instances)):
-            raise RefusedError(_explain(repository, launch, plan, repeat, is_other=is_other))
+        repeats = flow.repeats(past(instances), alike)
+        if repeated := [each for each in repeats if not (is_other and _runs_again(own, each, instances))]:
+            raise RefusedError(_explain(repository, launch, plan, repeated, is_other=is_other))
     moved = {} if plan is own else moved_values(plan)
     earlier = past(_relevant(repository, plan, history, takes_all=True)) if unprepared or moved else []
     staging = {table for loader in plan.remaining for table in loader.effect.replaces}
     stagers = [each for each in earlier if each.loader.effect.writes & staging]
     if ahead := append_ahead_of_value(moved, own, stagers, alike):
         raise unmoved_refusal(launch, ahead[0].name, ahead[1], plan.instance.plan)
-    for found in unprepared:
-        if first := earlier_append(plan, found, earlier, planned):
-            raise RefusedError(_explain_unprepared(launch, plan, first, found.missing))
+    if found := [(e, each.missing) for each in unprepared if (e := earlier_append(plan, each, earlier, planned))]:
+        raise RefusedError(_explain_unprepared(launch, plan, found))
 
 
 def _with_same_input(planned: list[Execution]) -> Iterator[Execution]:
@@ -123,8 +127,8 @@ def refuse_skipped_follower(workspace: Workspace, instance: Instance, step: str)
     earlier = past_executions(repository, [own, *reader.since(instance)], flow, counts_unfinished=True)
     rest = executions_of((each for each in own.remaining if each.name not in skipped), own, plan)
     earlier += (each._replace(takes_rows=True) for each in rest)
-    repeat = flow.first_repeat(earlier, executions_of(plan.remaining, plan, plan))
-    if repeat and any(each.step is repeat.missing for each in marked):
+    repeats = flow.repeats(earlier, executions_of(plan.remaining, plan, plan))
+    if repeat := next((each for each in repeats if any(other.step is each.missing for other in marked)), None):
         problem = (
             f"{repeat.missing.name} {repeat.verb}s {repeat.table} after {repeat.second.loader.name}. "
             "Without it, the next run would append the same rows again."
@@ -203,7 +207,8 @@ def past_executions(
     return [execution for _, execution in sorted(found, key=lambda pair: pair[0])]
 
 
-def _explain(repository: Repository, launch: Launch, plan: Workload, repeat: Repeat, *, is_other: bool) -> str:
+def _explain(repository: Repository, launch: Launch, plan: Workload, repeats: list[Repeat], *, is_other: bool) -> str:
+    repeat = repeats[0]
     instance, loader, verb = repeat.first.workload.instance, repeat.second.loader, repeat.verb
     problem = (
         f"{loader.name} appended rows in instance {instance.id} of {instance.plan}, and {repeat.missing.name} "
@@ -218,15 +223,17 @@ def _explain(repository: Repository, launch: Launch, plan: Workload, repeat: Rep
         lines.append((f"loadplan restart {instance.id} --failed-only", "finish that load first"))
     elif verb != "reload" and (command := _follower_command(instance, records, plan, repeat.missing)):
         lines.append((command, f"run {repeat.missing.name} first, if nothing has arrived since"))
-    removed = "deleted those rows from" if repeat.table.database else "moved the files with those rows out of"
-    repair = {
-        "move": f"moved {repeat.table} up to those rows",
-        "clear": f"{removed} {repeat.table}",
-        "mark": f"marked those rows in {repeat.table}",
-    }
-    undo = f"deleted them from {some(sorted(map(str, loader.effect.appends)))}"
-    first = f"{repair[verb]}, or {undo}" if verb in repair else f"reloaded {repeat.table}"
+    first = ", and ".join(dict.fromkeys(map(_renewal, repeats)))
+    if any(each.verb != "reload" for each in repeats):
+        first += f", or deleted {rows_of([each.second.loader for each in repeats], 'last added')}"
     return choices(problem, [*lines, (f"{run_command(launch.instance)} --fresh", f"only after you have {first}")])
+
+
+def _renewal(repeat: Repeat) -> str:
+    """The missing step's work, done by hand."""
+    clear = "deleted those rows from {}" if repeat.table.database else "moved the files with those rows out of {}"
+    texts = {"move": "moved {} up to those rows", "mark": "marked those rows in {}", "reload": "reloaded {}"}
+    return texts.get(repeat.verb, clear).format(repeat.table)
 
 
 def _follower_command(instance: Instance, records: list[StepRecord], plan: Workload, follower: Loader) -> str | None:
@@ -240,17 +247,19 @@ def _follower_command(instance: Instance, records: list[StepRecord], plan: Workl
     return run_command(replace(plan.instance, plan=step.scenario, arguments=arguments))
 
 
-def _explain_unprepared(launch: Launch, plan: Workload, first: Execution, missing: Loader | str) -> str:
+def _explain_unprepared(launch: Launch, plan: Workload, found: list[tuple[Execution, Loader | str]]) -> str:
+    first, missing = found[0]
     instance, name, command = first.workload.instance, plan.instance.plan, run_command(launch.instance)
-    targets = some(sorted(map(str, first.loader.effect.appends)))
+    targets = listed(table for each, _ in found for table in sorted(each.loader.effect.appends))
     lines = [(run_command(plan.instance), f"run all of {name}")]
     if isinstance(missing, str):
         cause = f"leaves '{missing}' at its default, which {name} refreshes first"
         lines.append((f"{command} --var {missing}=...", "load the rows above that value"))
     else:
-        cause = f"lacks {missing.name}, with which {name} first deletes from {targets}"
+        cleared = listed(sorted(first.loader.effect.appends))
+        cause = f"lacks {missing.name}, with which {name} first deletes from {cleared}"
     problem = (
         f"{first.loader.name} appended rows in instance {instance.id} of {instance.plan}. "
         f"This run {cause}, so it would append them again."
     )
-    return choices(problem, [*lines, (f"{command} --fresh", f"only if {targets} has none of this run's rows")])
+    return choices(problem, [*lines, (f"{command} --fresh", f"only if none of this run's rows are in {targets}")])

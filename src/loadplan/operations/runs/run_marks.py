@@ -10,6 +10,7 @@ from loadplan.databases.receipts import NoReceiptError
 from loadplan.model.errors import RefusedError
 from loadplan.model.states import OK
 from loadplan.operations.runs.dated_steps import DatedStep
+from loadplan.operations.runs.falling_watermarks import refuse_falling_watermark
 from loadplan.operations.runs.fire_marks import FireMarks
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.load_marks import (
@@ -37,6 +38,7 @@ def check_open_work(workspace: Workspace, launch: Launch, watcher: Watcher | Non
 
     Without a watcher it changes nothing and waits for no file. With one, the run begins, and it does what that left.
     """
+    refuse_falling_watermark(workspace, launch, watcher or Impatient())
     fire_marks = None if launch.passes_over else FireMarks.of(workspace.repository, launch)
     is_needed = (watcher or launch.options.once_per_date) and any(target.takes_marks for target in launch.targets)
     steps = dated_steps_of(workspace, launch) if is_needed else []

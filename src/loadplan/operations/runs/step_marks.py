@@ -21,7 +21,7 @@ from loadplan.databases.receipts import NoReceiptError
 from loadplan.model.errors import RefusedError
 from loadplan.model.topology import Connection
 from loadplan.operations.runs.append_history import may_belong_to_a_plan
-from loadplan.operations.runs.commands import choices, restart_again, run_command
+from loadplan.operations.runs.commands import choices, listed, restart_again, run_command
 from loadplan.operations.runs.dated_steps import DatedStep, DatedSteps, date_variables
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.load_marks import STEP_DATES, LoadedDates
@@ -80,7 +80,7 @@ def has_lost_its_rows(workspace: Workspace, launch: Launch, own: "Workload", loa
                 database = workspace.pool[target.connection]
                 found.append(read_step_marks(workspace, launch, steps, database, Impatient(), stores=False))
         for step in steps:
-            if day and not any(each.doubled_table(step, date.fromisoformat(day)) for each in found):
+            if day and not any(each.doubled_tables(step, date.fromisoformat(day)) for each in found):
                 return any(each.was_emptied(step, date.fromisoformat(day)) for each in found)
     return False
 
@@ -138,9 +138,9 @@ class StepMarks:
         rows = {token: text for digest in digests for token, text in self._rows.get(digest, {}).items()}
         return list(rows) if any(not text.endswith(" 0") for text in rows.values()) else []
 
-    def doubled_table(self, step: DatedStep, day: date) -> Key | None:
-        """One to which the step has appended rows for that date, and would append them again."""
-        return next((each for each in step.doubled if any(d.has_whole(day) for d in self._series(step, each))), None)
+    def doubled_tables(self, step: DatedStep, day: date) -> list[Key]:
+        """Those to which the step has appended rows for that date, and would append them again."""
+        return [each for each in step.doubled if any(dates.has_whole(day) for dates in self._series(step, each))]
 
     def adding(self, steps: Iterable[tuple[DatedStep, bool]], day: date, owner: str) -> tuple[dict[str, str], set[str]]:
         """The rows to write, and the tokens that they replace. Each step comes with whether it wrote rows."""
@@ -163,12 +163,18 @@ class StepMarks:
 def refuse_loaded_date(launch: Launch, target: TargetDatabase, marks: StepMarks) -> None:
     instance = launch.instance
     finished = {node.name for node in launch.engine.nodes if node.state.status == "done_previously"}
-    for step in (each for each in target.dated_steps if each.loader.name not in finished):
-        if (day := step.day or instance.day) and (table := marks.doubled_table(step, date.fromisoformat(day))):
-            problem = (
-                f"{target} already has the rows that {step.loader.name} appends to {table} for {day}, "
-                f"so this run would double them. If {table} is only a log, list it under ignore_tables."
-            )
-            command = restart_again(instance, launch.options) if launch.after else run_command(instance)
-            lines = [(command, "only after you have deleted that date's rows")]
-            raise RefusedError(choices(problem, lines, "To load the date again, type"))
+    found = [
+        (step.loader.name, table, day)
+        for step in target.dated_steps
+        if step.loader.name not in finished and (day := step.day or instance.day)
+        for table in marks.doubled_tables(step, date.fromisoformat(day))
+    ]
+    if found:
+        name, table, day = found[0]
+        problem = (
+            f"{target} already has the rows that {name} appends to {table} for {day}, "
+            f"so this run would double them. If {table} is only a log, list it under ignore_tables."
+        )
+        command = restart_again(instance, launch.options) if launch.after else run_command(instance)
+        lines = [(command, f"only after you have deleted that date's rows from {listed(each[1] for each in found)}")]
+        raise RefusedError(choices(problem, lines, "To load the date again, type"))

@@ -14,7 +14,7 @@ from loadplan.databases.base import DatabaseError, Impatient, Watcher
 from loadplan.databases.marks import write_marks
 from loadplan.databases.receipts import NoReceiptError
 from loadplan.model.errors import RefusedError, some
-from loadplan.operations.runs.commands import choices, restart_again, run_command
+from loadplan.operations.runs.commands import choices, listed, restart_again, run_command
 from loadplan.operations.runs.database_identity import shares_database
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.load_marks import CLOSED, FINISHED, OPEN, PASSED_OVER, OpenWork, read_open_work
@@ -118,7 +118,7 @@ class UnrecordedWork:
         launch, target = self.launch, self.target
         tables = sorted({str(table) for loader in repeated for table in loader.effect.appends})
         risk = f"{some([each.name for each in repeated])} could load the same rows twice"
-        risk += f" into {some(tables)}" if tables else ""
+        risk += f" into {listed(tables)}" if tables else ""
         if instance and target.is_override:
             problem = (
                 f"{target} was copied while instance {instance.id} of {instance.plan} was unfinished, so {risk}. "

@@ -97,12 +97,12 @@ class Appenders:
                 end = earlier
         return end
 
-    def first_to_load(self, instance: Instance, among: Collection[Appender]) -> Appender | None:
+    def with_rows(self, instance: Instance, among: Collection[Appender]) -> list[Appender]:
         sessions = self.bounds.workspace.repository.sessions(instance.id)
         steps = {
             each.step for each in sessions if each.counts.rows or (each.counts.rows is None and each.return_code == OK)
         }
-        return next((each for each in among if each.step in steps), None)
+        return [each for each in among if each.step in steps]
 
     def next_value(self, instance: Instance) -> str | None:
         """That an unfinished instance would have stored, if it had refreshed all that this takes."""

@@ -7,6 +7,7 @@ from loadplan.engine.engine import Engine, Setup
 from loadplan.engine.nodes import Node
 from loadplan.model.states import OK
 from loadplan.model.values import TypeName, parse
+from loadplan.operations.runs.commands import listed
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.workloads import Loader
 from loadplan.operations.workspace import Workspace
@@ -58,8 +59,8 @@ def find_lag(
 
     loaders = WorkloadReader(workspace, launch.options.db).of_launch(launch).loaders
     with_staged = launch.programs.readers[launch.engine.tree.scopes[first.step.scope].kept(key.name)]
-    step = first_appender([each for each in loaders if _has_loaded(nodes[each.name])], set(with_staged))
-    return Lag(instance.id, step, reached) if step else None
+    found = appenders_of([each for each in loaders if _has_loaded(nodes[each.name])], set(with_staged))
+    return Lag(instance.id, listed(each.name for each in found), reached) if found else None
 
 
 def _has_loaded(node: Node) -> bool:
@@ -84,15 +85,16 @@ def _is_before(value: str | None, other: str | None, type_name: TypeName) -> boo
         return False
 
 
-def first_appender(loaders: list[Loader], readers: set[str]) -> str | None:
+def appenders_of(loaders: list[Loader], readers: set[str]) -> list[Loader]:
     """Of the rows that the readers take, also by way of other tables, to a table that no step clears first."""
     filled: set[Key] = set()
     cleared: set[Key] = set()
+    found = []
     for loader in loaders:
         effect = loader.effect
         cleared |= effect.makes_room
         if loader.name in readers or not filled.isdisjoint(effect.sources):
             if effect.is_unseen or (effect.doubles and not effect.appends <= cleared):
-                return loader.name
+                found.append(loader)
             filled |= effect.writes
-    return None
+    return found

@@ -391,7 +391,8 @@ class ValueLookup:
             return
         levels = check.measure(bound, tracking.levels)
         if not (gaps := check.gaps(bound, tracking.levels, levels, is_confirmed=tracking.is_confirmed)):
-            tracking.levels = tracking.levels | levels
+            doubted = {name: each for name, each in tracking.levels.items() if each.bound is None}
+            tracking.levels = tracking.levels | levels | ({} if tracking.is_confirmed else doubted)
             self._check_appenders(
                 finding, bound, {(feed.step, feed.key) for feed in check.feeds if feed.name in levels}
             )
@@ -405,7 +406,7 @@ class ValueLookup:
             for value in values:
                 lowest = value if is_lower(value, lowest, check.variable.type) else lowest
                 highest = value if is_lower(highest, value, check.variable.type) else highest
-            tables = some(sorted({str(feed.key) for feed in check.feeds}))
+            tables = commands.listed(sorted(feed.key for feed in check.feeds))
             cause += ". No one value fits all its loaders"
             choices = [
                 (f"once you have deleted the rows beyond {lowest} from {tables}", _setting(key, lowest)),
@@ -444,11 +445,12 @@ class ValueLookup:
         is_behind = (
             instance and instance.abandoned_by and not (finding.stored and finding.stored.instance == instance.id)
         )
-        if instance and is_behind and (first := appenders.first_to_load(instance, others)):
+        if instance and is_behind and (loaded := appenders.with_rows(instance, others)):
             later = appenders.next_value(instance)
             raise _DoubtError(
                 f"'{key.name}' is at {bound}, but the abandoned instance {instance.id} has loaded later rows into "
-                f"{first.table}, which {first.step} would append again",
+                f"{commands.listed(each.table for each in loaded)}, which "
+                f"{commands.listed(each.step for each in loaded)} would append again",
                 [
                     (f"if all its tables hold the rows up to {later}", _setting(key, later))
                     if later
@@ -509,11 +511,14 @@ class ValueLookup:
     def _explain(self, key: ValueKey, doubt: _DoubtError) -> str:
         instance = self.launch.instance
         if self.has_begun:
-            return (
+            from loadplan.operations.runs.abandoning import leaving_choice
+
+            problem = (
                 f"{doubt.cause}. A restart could double or miss rows. If the database has exactly what instance "
-                f"{instance.id} left, add --force. If not, leave the instance, and then run the plan anew:\n"
-                f"  loadplan abandon {instance.id}"
+                f"{instance.id} left, add --force."
             )
+            lead = "If not, leave the instance, and then run the plan anew"
+            return commands.choices(problem, [leaving_choice(self.workspace, instance)], lead)
         options = ["--context", key.context] if key.context else []
         options += ["--db", storable_url(self.launch.options.db or instance.arguments.db or "")] if key.db else []
         lines = [
