@@ -81,10 +81,16 @@ def check_finished_steps(
 ) -> None:
     """`new_needs` are the edges that the order has gained, as (step, what it needs). `allows` tries another restart."""
     from loadplan.operations.runs.arrivals import Arrivals
+    from loadplan.operations.runs.later_appends import later_appends_note
+    from loadplan.operations.runs.removed_rows import removed_rows
+    from loadplan.operations.runs.workload_reader import WorkloadReader
 
     arrivals = Arrivals(workspace, launch)
     workload = arrivals.own
-    _refuse_consumed_input(launch, workload, arrivals.consumption.before_restart(), redo, allows)
+    later = WorkloadReader.of(workspace, launch).since(launch.instance, launch) if redo else []
+    doubled = _doubled_by_redo(workload, redo)
+    note = later_appends_note(workload, launch.engine, later, {*doubled}) if later and doubled else ""
+    _refuse_consumed_input(launch, workload, arrivals.consumption.before_restart(), redo, allows, note)
     _refuse_changed_input(workspace, workload, launch, overtaken, redo)
     if stale := _stale_steps(workload, new_needs):
         name, first = next(iter(stale.items()))
@@ -95,7 +101,12 @@ def check_finished_steps(
         ]
         raise RefusedError(choices(f"{problem} Its rows may be stale.", lines))
     command = restart_again(launch.instance, launch.options)
-    _refuse_doubling(workload, redo, command)
+    if later and (removed := removed_rows(workload, later)):  # the --force of any later refusal would pass over this
+        removal, steps = removed[0], dict.fromkeys(each.step for each in removed)
+        problem = f"{removal.by} has removed rows from {removal.table} since {removal.step} filled it."
+        line = restart_again(launch.instance, launch.options, steps), f"run {some(steps)} again too"
+        raise RefusedError(choices(problem, [line], "Delete no rows yet, and type" if doubled else "Type"))
+    _refuse_doubling(doubled, command, note)
     _refuse_leftover_rows(workload, redo, {name for name, _ in new_needs}, command)
     with_rows = {each.step for each in workspace.repository.sessions(launch.instance.id) if each.counts.rows != 0}
     if (repeat := arrivals.consumption.doubled_by_restart(with_rows)) and repeat.second.loader.name not in redo:
@@ -119,7 +130,12 @@ def _refuse_repeated_append(launch: Launch, repeat: "Repeat") -> None:
 
 
 def _refuse_consumed_input(
-    launch: Launch, workload: Workload, found: list["Consumed"], redo: set[str], allows: Callable[[Restart], bool]
+    launch: Launch,
+    workload: Workload,
+    found: list["Consumed"],
+    redo: set[str],
+    allows: Callable[[Restart], bool],
+    note: str,
 ) -> None:
     """An append loses no rows by itself, but would if they were deleted in order to repeat it."""
     appends = {
@@ -147,7 +163,8 @@ def _refuse_consumed_input(
     )
     tables = some(sorted({str(each.table) for each in harmful}))
     lines.append((f"{command} --force", f"only after you have restored {tables}, and then undone the repeated appends"))
-    raise RefusedError(choices(f"{first.describe()}, {harm}.", lines))
+    refusal = choices(f"{first.describe()}, {harm}.", lines)
+    raise RefusedError(f"{refusal}\nBefore you use --force: {note}" if note else refusal)
 
 
 def _refuse_changed_input(
@@ -176,13 +193,28 @@ def _refuse_changed_input(
         refilled |= loader.effect.writes
 
 
-def _refuse_doubling(workload: Workload, redone: set[str], command: str) -> None:
-    for loader, tables in doubled_tables(workload.remaining):
-        if loader.name in redone and loader.name in workload.work:
-            does = f"appends to {some(map(str, tables))}" if tables else "uses tables that cannot be seen"
-            problem = f"{loader.name} {does}, so running it again may load its rows twice."
-            lead = "Make sure that its earlier rows are deleted, and then type"
-            raise RefusedError(choices(problem, [(f"{command} --force", "run it again")], lead))
+def _doubled_by_redo(workload: Workload, redone: set[str]) -> dict[Loader, list[Key]]:
+    """Without those that a backfill would run again for a date."""
+    from loadplan.operations.backfills.repetition import Repetition
+
+    repeated = redone & workload.work.keys()
+    found = [each for each in doubled_tables(workload.remaining) if each[0].name in repeated]
+    unsafe = Repetition(workload).unsafe() if found else ()
+    return {loader: tables for loader, tables in found if loader in unsafe}
+
+
+def _refuse_doubling(doubled: dict[Loader, list[Key]], command: str, note: str) -> None:
+    """It names them all, since --force repeats them all."""
+    problems = [
+        f"{loader.name} {f'appends to {some(map(str, tables))}' if tables else 'uses tables that cannot be seen'}, "
+        "so running it again may load its rows twice."
+        for loader, tables in doubled.items()
+    ]
+    if problems:
+        its, it = ("their", "them") if len(problems) > 1 else ("its", "it")
+        lead = f"Make sure that {its} earlier rows are deleted, and then type"
+        line = f"{command} --force", f"run {it} again"
+        raise RefusedError(choices(" ".join([*problems, note]).strip(), [line], lead))
 
 
 def _refuse_leftover_rows(workload: Workload, redone: set[str], moved: set[str], command: str) -> None:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from loadplan.operations.runs.workload_reader import WorkloadReader
 
 # A variable as an upper limit or in a test for equality, on either side, also inside a cast.
-_NO_LOWER_BOUND = re.compile(r"(?:<[=>]?|(?<![>:])=)\s*(?:\w+\s*\(\s*)*'?\$\{\w+\}|\$\{\w+\}'?\s*(?:>|!?=|<>)")
+NO_LOWER_BOUND = re.compile(r"(?:<[=>]?|(?<![>:])=)\s*(?:\w+\s*\(\s*)*'?\$\{\w+\}|\$\{\w+\}'?\s*(?:>|!?=|<>)")
 _HIGHEST = re.compile(r"(?i)\bmax\s*\(")
 _MEASURE = re.compile(r"(?i)\b(?:avg|sum|min|median|stddev\w*|percentile\w*|quantile\w*)\s*\(")
 _DELETE = re.compile(r"(?i)\bdelete\s+from\b[^;]*")
@@ -142,7 +142,7 @@ class Bounds:
             if any(part.language in ("shell", "python") for part in parts) and is_position:
                 return True
             code = "\n".join(part.text for part in parts if part.script)
-            return _has_lower_bound(code, names & loader.selects_by)
+            return has_lower_bound(code, names & loader.selects_by)
 
         found, filled = [], set[Key]()
         for loader in self.loaders:
@@ -173,7 +173,7 @@ class Bounds:
         programs, names = self.launch.kept[kept].programs, self.derivations.outputs(kept[2])
         for loader in (each for each in self.loaders if each.name in programs):
             code = ";".join(part.text for part in programs[loader.name].walk() if part.script)
-            if any(_has_lower_bound(statement, names) for statement in _DELETE.findall(code)):
+            if any(has_lower_bound(statement, names) for statement in _DELETE.findall(code)):
                 yield from ((loader.name, table) for table in tables & loader.effect.deletes)
 
     @staticmethod
@@ -181,5 +181,5 @@ class Bounds:
         return all(each.step.enabled and each.step.kind != "case" for each in (node, *node.ancestors()))
 
 
-def _has_lower_bound(code: str, names: Collection[str]) -> bool:
-    return any(name in names for name in mentioned(_NO_LOWER_BOUND.sub("", code)))
+def has_lower_bound(code: str, names: Collection[str]) -> bool:
+    return any(name in names for name in mentioned(NO_LOWER_BOUND.sub("", code)))
