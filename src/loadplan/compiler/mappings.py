@@ -191,8 +191,9 @@ class _MappingReader:
                 "A path that matches no file fails in every mode."
             )
             self.mistakes.add(spec.place("allow_empty"), problem)
-        if spec.allow_repeats and (mode != "append" or isinstance(source, Fragment)) and not spec.lost("mode"):
-            self.mistakes.add(spec.place("allow_repeats"), "'allow_repeats' is for an append from files. Remove it.")
+        if spec.allow_repeats and (mode in ("merge", "scd2") or isinstance(source, Fragment)) and not spec.lost("mode"):
+            problem = "'allow_repeats' is for an append from files, or a replace from files. Remove it."
+            self.mistakes.add(spec.place("allow_repeats"), problem)
         if re.fullmatch(r"(?i).*\.(?:csv|tsv|xlsx|jsonl|parquet|gz)", into.table or ""):
             self.mistakes.add(into.place("table"), f"this names a table. For a file, write {{file: {into.table}}}.")
         if not (target := self._table(into.table or "", into.place("table"), "ensure", *_VERBS[mode])):

@@ -17,6 +17,7 @@ from loadplan.engine import binding, containers, readers
 from loadplan.engine.nodes import Failure, Family, Node, Timer, grow
 from loadplan.engine.restart import Resumption, repeated_by_retry
 from loadplan.engine.slots import Claims, Slots, measure_chains
+from loadplan.model.feeds import FileFeed
 from loadplan.model.states import (
     BRANCH_NOT_TAKEN,
     CANCELLED,
@@ -75,6 +76,7 @@ class Setup(Struct):
     substitutes: Mapping[str, list[str]] = {}  # for a kept value's loader in a branch: other branches' steps like it
     may_repeat: Callable[[list[Node]], bool] = lambda nodes: True  # if not, a retry goes on from the failure
     accepted: Mapping[str, tuple[FailedCheck, ...]] = {}  # by step: the failures that pass in this run
+    feeds: Mapping[str, tuple[FileFeed, ...]] = {}  # by mapping: the steps that append the rows of its files
 
 
 class Engine:

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from loadplan.model.feeds import FileFeed
 from loadplan.model.states import FailedCheck, Outcome, Progress
 from loadplan.model.touches import Expected
 from loadplan.model.tree import Scope, Step
@@ -52,6 +53,7 @@ class Order(Struct, frozen=True, tag=True):
     expected: Expected | None = None
     accepted: tuple[FailedCheck, ...] = ()
     measure: tuple[str | None, str] | None = None  # in place of that work: a connection, and a query for one value
+    feeds: tuple[FileFeed, ...] = ()
 
 
 class Probe(Struct, frozen=True, tag=True):

@@ -69,7 +69,7 @@ class MappingSpec(Spec):
     into: IntoSpec | str | None = None
     mode: Annotated[Mode | None, doc("The default is append.")] = None
     allow_empty: Annotated[bool, doc("true lets a source without good rows replace a table or a file.")] = False
-    allow_repeats: Annotated[bool, doc("true lets append load a file whose rows the table still has.")] = False
+    allow_repeats: Annotated[bool, doc("true loads a file whose rows were appended before.")] = False
     key: Annotated[list[Scalar], doc("The target's columns that tell rows apart.")] = []
     columns: Annotated[dict[str, Scalar], doc("Target columns, each with a source column or a SQL expression.")] = {}
     ignore: Annotated[list[Scalar], doc("Source columns to leave out.")] = []

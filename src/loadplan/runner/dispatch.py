@@ -213,4 +213,5 @@ def _order(work: Work, brief: str) -> Order:
     }
     if work.measure:
         return Order(brief, step, work.start.refresh, values, None, measure=work.measure)
-    return Order(brief, step, work.start.refresh, values, session.resume, session.observer.expected, session.accepted)
+    checks = session.observer.expected, session.accepted
+    return Order(brief, step, work.start.refresh, values, session.resume, *checks, feeds=session.feeds)

@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from loadplan.databases.base import Client, Database
+from loadplan.model.feeds import FileFeed
 from loadplan.model.secrets import Secrets
 from loadplan.model.states import FAILED, UNKNOWN_COUNTS, Checkpoint, FailedCheck, Frame, Outcome, Progress, Task
 from loadplan.model.values import Value, Values
@@ -61,6 +62,7 @@ class Session:
         self.host, self.values, self.variables, self.resume = host, values, variables, resume
         self.checkpoint: Checkpoint | None = None  # of a SQL session that is recorded; the latest that is durable
         self.accepted: tuple[FailedCheck, ...] = ()  # by `restart --accept`
+        self.feeds: tuple[FileFeed, ...] = ()  # of a mapping that stages files
         self.observer = Observer()
         self.output = Output(host.secrets)
         self.tasks: deque[Task] = deque()  # new or changed, until the runner takes them

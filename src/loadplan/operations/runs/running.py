@@ -42,6 +42,7 @@ from loadplan.repository.unfinished import unfinished_in_newer_projects, unfinis
 from loadplan.repository.writer import RunWriter
 from loadplan.runner.journal import record_of
 from loadplan.runner.runner import Runner
+from loadplan.scenarios.program import Program
 
 if TYPE_CHECKING:
     from loadplan.runner.arrivals import ArrivalCheck
@@ -108,6 +109,10 @@ def _refuse_work_of_former_project(workspace: Workspace, launch: Launch) -> None
         from loadplan.operations.runs.former_projects import refuse_work_of_former_project
 
         refuse_work_of_former_project(workspace, launch, found)
+
+
+def _maps_a_file(program: Program) -> bool:
+    return bool(program.bulk) and any(verb == "read" for verb, _ in program.touches)
 
 
 class _StoppedError(Exception):
@@ -319,6 +324,12 @@ class _Execution(Watcher):
         signer = Signer(workspace.project, launch.engine.tree)
         agent_marks = AgentMarks(workspace, launch, run)
         agent_marks.leave()
+        if len(launch.programs.steps) > 1 and any(map(_maps_a_file, launch.programs.steps.values())):
+            from loadplan.operations.runs.file_feeds import FileFeeds
+
+            launch.engine.setup.feeds = self.repository.store.patiently(
+                lambda: FileFeeds(workspace, launch).by_mapping()
+            )
         with working_in(workspace.folder) if opens_files else nullcontext():
             report = self._events.of_steps(launch.engine, replay)
             runner = Runner(*parts, report, self._pass_on_stops, signer.sign_session, self._arrival_check())

@@ -14,6 +14,7 @@ from loadplan.model.states import FailedCheck
 from loadplan.scenarios.acceptance import fail_unless_accepted
 from loadplan.scenarios.files import FILE, PROBLEM, Files, normalised
 from loadplan.scenarios.mappings.definition import File, TableMapping
+from loadplan.scenarios.mappings.restaged_files import RestagedFiles
 from loadplan.scenarios.mappings.staging import GOOD, Stage
 from loadplan.scenarios.mappings.state import entry_for
 from loadplan.scenarios.mappings.target import Target
@@ -63,15 +64,18 @@ class AppendedFiles:
         self._unproven: list[str] = []
         self._known: dict[str, str] = {}  # files, each with how it relates to the loaded one
         self._copies: dict[str, str] = {}  # files, each with an equal one of this load
+        self._restaged = RestagedFiles(session, target.state)
 
     @property
     def has_doubts(self) -> bool:
         """Whether the rows must be staged for `check`."""
-        return bool(self._known or self._copies)
+        return bool(self._known or self._copies or self._restaged.repeats)
 
     def look_up(self, source: File, files: Files) -> None:
         """Call it before the table is changed."""
         mapping = self._mapping
+        if self._session.feeds:
+            self._restaged.look_up(source, files, self._constants())
         if mapping.mode != "append" or mapping.allows_repeats:
             return
         stored = dict(sorted(self._target.state.all_of(_SUBJECT, _Load).items(), key=lambda each: each[1].number))
@@ -98,7 +102,7 @@ class AppendedFiles:
 
     def counted(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
-            if self._files and len(batch):
+            if (self._files or self._session.feeds) and len(batch):
                 self._rows[batch[FILE][0].as_py()] += len(batch)  # a batch is from one file
             yield batch
 
@@ -106,6 +110,8 @@ class AppendedFiles:
         if copy := next((name for name in self._copies if self._rows[name]), None):
             problem = f"{self._copies[copy]} and {copy} have the same content, so append would load their rows twice."
             self._refuse(problem, "Nothing was loaded. Move one of them away, and restart.\n")
+        if repeat := next((problem for name, problem in self._restaged.repeats if self._rows[name]), None):
+            self._refuse(repeat, "Nothing was loaded. Move loaded files away, or wait for the new file, and restart.\n")
         if self._files and self._mapping.rejects:
             good = f"select {FILE}, count(*) from {stage.table} where {GOOD} group by {FILE}"
             self._rows = Counter({name: int(rows) for name, rows in self._port.run(good)})
@@ -133,6 +139,7 @@ class AppendedFiles:
             if (rows := self._rows[name])
         }
         self._target.state.exchange(self._outdated, new)
+        self._restaged.save(self._rows)
 
     def _earlier_loads(self, files: Files, stored: Mapping[str, _Load]) -> dict[str, str]:
         """The entries whose rows these files repeat, each with its file."""

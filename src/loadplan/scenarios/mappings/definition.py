@@ -119,12 +119,15 @@ class TableMapping(Struct, frozen=True):
 
     def prepare(self, executor: "Executor", session: Session) -> Callable[[Client], Counts]:
         _need_arrow()
+        from loadplan.databases.bulk import port_of
         from loadplan.scenarios.mappings.loading import load
+        from loadplan.scenarios.mappings.restaged_files import with_emptiness
         from loadplan.scenarios.mappings.state import provide_state_table
 
         database = executor.pool[self.connection]
         with session.client(database) as client, session.interruptible(client.interrupt):
             state_problem = provide_state_table(database, client, self.table)
+            session.feeds = tuple(with_emptiness(each, port_of(client, self.connection)) for each in session.feeds)
         return lambda client: load(self, executor, session, client, state_problem)
 
 

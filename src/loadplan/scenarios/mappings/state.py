@@ -13,6 +13,7 @@ from loadplan.databases.receipts import Book
 from loadplan.sql.placeholders import literal
 
 T = TypeVar("T")
+STAGED = "staged"  # the subject of entries that describe the rows of other tables
 _AT_ONCE = 500  # entries in a statement
 
 
@@ -101,8 +102,9 @@ class TargetState:
 
     def clear(self) -> None:
         """For a target that is missing: a table that was dropped starts anew."""
-        if not self.problem and self._port.run(f"select 1 from {self._table} where target = {self._key}"):
-            self._port.run(f"delete from {self._table} where target = {self._key}")
+        own = f"from {self._table} where target = {self._key} and entry not like '{STAGED} %'"
+        if not self.problem and self._port.run(f"select 1 {own}"):
+            self._port.run(f"delete {own}")
         self._read.clear()
 
     def _known(self, entry: str) -> str | None:
