@@ -22,6 +22,7 @@ from loadplan.scenarios.mappings.definition import HISTORY, File, Fragment, Tabl
 from loadplan.scenarios.mappings.empty_source import not_empty, refuse_empty, refuse_empty_parts
 from loadplan.scenarios.mappings.foreign_keys import refuse_cascades
 from loadplan.scenarios.mappings.history_guard import HistoryGuard
+from loadplan.scenarios.mappings.merge_order import save_unkeyed_date
 from loadplan.scenarios.mappings.mixed_columns import FirstValues
 from loadplan.scenarios.mappings.rejecting import BadRowsError, all_good, bad_row_error, set_aside
 from loadplan.scenarios.mappings.shaping import Shape
@@ -133,7 +134,7 @@ class _Loader:
         self.appended.look_up(source, files)
         with spellings.noting_contradictions(self.port.client):
             try:
-                counts = self._saved(self._stream(types.read(files), loaded, types), types)
+                counts = self._saved(self._stream(types.read(files), loaded, types), loaded, types)
             except BadRowsError as error:
                 advice = widening_advice(self.mapping, self.shape, guessed, files, self.port)
                 raise BadRowsError(error.rows, "\n".join([*advice, error.advice])) from None
@@ -163,8 +164,8 @@ class _Loader:
             ):
                 counts = self._copy_binary(source, sql, rows.schema, loaded, types)
                 if counts is not None:
-                    return self._saved(counts, types)
-            return self._saved(self._stream(rows, loaded, types), types)
+                    return self._saved(counts, loaded, types)
+            return self._saved(self._stream(rows, loaded, types), loaded, types)
 
     def load_own_query(self, query: Fragment) -> Counts:
         sql = query.sql(self.session)
@@ -179,18 +180,20 @@ class _Loader:
             types.undecided.update(absent)
         columns = dict(zip(names, described, strict=True))
         types.check_own_query(columns)
-        return self._saved(self._push(sql, columns, loaded, types), types)
+        return self._saved(self._push(sql, columns, loaded, types), loaded, types)
 
     def _types(self, names: list[str]) -> SourceTypes:
         return SourceTypes(self.mapping, self.shape, self.target, names, self.session)
 
-    def _saved(self, counts: Counts, types: SourceTypes) -> Counts:
+    def _saved(self, counts: Counts, loaded: list[str], types: SourceTypes) -> Counts:
         """Last, since MariaDB commits at each table that is created."""
         if not self.only_checks:
             types.save()
             self.source_columns.save()
             self.appended.save(counts.inserts or 0)
             self.history.save()
+            if self.mapping.mode == "replace" or not self.mapping.key:
+                save_unkeyed_date(self.port, self.table, self.target.state, self.session, loaded, counts.inserts or 0)
         return counts
 
     def _stream(self, reader: pa.RecordBatchReader, loaded: list[str], types: SourceTypes) -> Counts:

@@ -1,10 +1,12 @@
 """Keeps a merge for an earlier load date from changing rows that a later date has loaded.
 
-Rows do not say which date loaded them, so each date's range and number of keys are stored.
+Rows do not say which date loaded them, so each date's range and number of keys are stored. A load that
+stores no keys may have loaded any row.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import date
+from uuid import uuid4
 
 import pyarrow as pa
 from msgspec import Struct
@@ -18,7 +20,8 @@ from loadplan.scenarios.mappings.version_order import date_advice
 from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import literal
 
-_MOST_DATES = 400
+_MOST_DATES, _MOST_OUTDATED = 400, 100
+_UNKEYED = "unkeyed load"
 
 
 class _Day(Struct, array_like=True):
@@ -31,6 +34,30 @@ class _Day(Struct, array_like=True):
 class _Record(Struct):
     days: dict[str, _Day] = {}  # dates are ISO text, which sorts as they do
     columns: dict[str, str] = {}  # the latest date that has loaded each
+
+
+class _Unkeyed(Struct):
+    day: str
+    columns: list[str]
+
+
+def save_unkeyed_date(
+    port: Port, table: str, state: TargetState, session: Session, columns: Collection[str], inserts: int
+) -> None:
+    """After a replace, or an append without a key. Each has its own entry, so that appends need not take turns."""
+    if not inserts:
+        return
+    day, loads = str(session.values["load_date"]), state.all_of(_UNKEYED, _Unkeyed)
+    is_earlier = any(each.day > day for each in loads.values())
+    if is_earlier and not port.run(f"select 1 from {table} limit 1 offset {inserts}"):  # the later rows are gone
+        state.exchange(list(loads), {})
+        loads = {}
+    if any(each.day >= day and set(each.columns).issuperset(columns) for each in loads.values()):
+        return
+    # Many at once, so that parallel loads seldom delete the same entry.
+    covered = [entry for entry, each in loads.items() if each.day <= day and set(columns).issuperset(each.columns)]
+    new = {entry_for(_UNKEYED, uuid4().hex): _Unkeyed(day, sorted(columns))}
+    state.exchange(covered if len(covered) >= _MOST_OUTDATED else [], new)
 
 
 class MergeOrder:
@@ -54,14 +81,22 @@ class MergeOrder:
     def check(self) -> None:
         record, day, table = self._record, self._day, self._merge.table
         later = {each: keys for each, keys in record.days.items() if each > day}
-        differs = [sql for name, sql in self._differs.items() if record.columns.get(name, day) > day]
+        unkeyed = {entry: each for entry, each in self._state.all_of(_UNKEYED, _Unkeyed).items() if each.day > day}
+        if unkeyed and not self._port.run(f"select 1 from {table} limit 1"):  # an emptied table starts anew
+            self._state.exchange(list(unkeyed), {})
+            return
+        later |= {each.day: _Day(shares_keys=True, has_any_key=True) for each in unkeyed.values()}
+        columns = {name for name, latest in record.columns.items() if latest > day}
+        columns.update(*(each.columns for each in unkeyed.values()))
+        differs = [sql for name, sql in self._differs.items() if name in columns]
         if not later or not differs:
             return
         in_ranges = " or ".join(dict.fromkeys(map(self._in_ranges, later.values())))
         if not (changed := self._count(f"({' or '.join(differs)}) and ({in_ranges})")):
             return
         own = record.days.get(day, _Day())
-        if not any(each.shares_keys for each in (own, *later.values())) and self._count("true") == own.inserted:
+        is_apart = not any(each.shares_keys for each in (own, *later.values()))
+        if is_apart and self._count("true") == own.inserted == self._count(self._in_ranges(own)):
             return  # each date has keys of its own
         problem = (
             f"{table} has been loaded for {max(later)}, and this load is for the earlier date {day}. "
@@ -70,6 +105,7 @@ class MergeOrder:
         advice = f"Nothing was changed. {date_advice(max(later))}"
         fail_unless_accepted(self._session, FailedCheck(DATE_ORDER, table), problem, advice)
         record.days = {each: keys for each, keys in record.days.items() if each <= day}
+        self._state.exchange(list(unkeyed), {})
 
     def later_keys(self, latest: date) -> str:
         """For scd2, which knows its latest date: a condition on _new that a later date may have had the key."""

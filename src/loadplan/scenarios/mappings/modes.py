@@ -20,7 +20,7 @@ from loadplan.scenarios.mappings.state import TargetState
 from loadplan.scenarios.mappings.version_order import VersionOrder, moment_in
 from loadplan.scenarios.session import Session
 
-ONE_MATCH, NEW_KEYS = "one_match", "new_keys"
+ONE_MATCH, NEW_KEYS, WHOLE_KEYS = "one_match", "new_keys", "whole_keys"
 
 
 def _flags(column: Column) -> tuple[str, str]:
@@ -62,6 +62,33 @@ def _check_one_match(port: Port, merge: Merge, session: Session, is_current: str
         fail_unless_accepted(session, FailedCheck(ONE_MATCH, merge.table), problem, advice)
 
 
+def _check_whole_keys(port: Port, merge: Merge, session: Session, is_current: str) -> None:
+    """A stored key with a null, as after `key` has gained a column, matches no row, so its row would come again.
+
+    A key of only nulls may be a dimension's row for "unknown", and is left alone.
+    """
+    stored = f"from {merge.table} as _old where {is_current}"
+    flags = ", ".join(f"case when _old.{name} is null then 1 else 0 end" for name in merge.key)
+    has_null = " or ".join(f"_old.{name} is null" for name in merge.key)
+    for pattern in port.run(f"select distinct {flags} {stored} and ({has_null})"):
+        nulls = [name for name, is_null in zip(merge.key, pattern, strict=True) if is_null]
+        if not (rest := [name for name in merge.key if name not in nulls]):
+            continue
+        names, values = ", ".join(rest), [f"_old.{name}" for name in rest]
+        is_loaded = port.among(values, f"select {names} from ({merge.rows}) as _new")
+        are_null = " and ".join(f"_old.{name} is null" for name in nulls)
+        if found := port.run(f"select {', '.join(values)} {stored} and {are_null} and {is_loaded} limit 1"):
+            problem = (
+                f"{merge.table} has a row with ({names}) = ({', '.join(map(str, found[0]))}) and null in "
+                f"{', '.join(nulls)}. Null matches no key, so this load would add a second row for it."
+            )
+            advice = (
+                "Nothing was loaded. Add the column to the table if it is new, and fill it in the stored rows. "
+                "To keep those rows beside the new ones this once"
+            )
+            fail_unless_accepted(session, FailedCheck(WHOLE_KEYS, merge.table), problem, advice)
+
+
 def _check_new_keys(port: Port, table: str, key: list[str], rows: str, session: Session) -> None:
     names, values = ", ".join(key), [f"_old.{name}" for name in key]
     is_loaded = port.among(values, f"select {names} from ({rows}) as _new")
@@ -93,9 +120,7 @@ def apply(
     key = [normalised(name) for name in mapping.key]
     if mapping.mode != "replace" and key:
         check_key_spellings(stage, table, {name: target[name] for name in key}, session)
-    if mapping.mode == "append" and key:
-        _check_new_keys(port, table, [own[name] for name in key], rows, session)
-    if mapping.mode in ("append", "replace"):
+    if mapping.mode == "replace" or not key:
         deletes = port.change(f"delete from {table}") if mapping.mode == "replace" else 0
         return Counts.of(inserts=port.change(f"insert into {table} ({names}) {rows}"), deletes=deletes)
 
@@ -116,6 +141,8 @@ def apply(
         fresh += f", {moment_in(port, moment, target[VALID_FROM])}, {yes}"
     merge = Merge(table, rows, [own[name] for name in key], matches, differs, changes, names, fresh)
     dates = MergeOrder(port, merge, {name: target[name] for name in key}, differences, state, session)
+    if len(key) > 1 and not all(target[name].required for name in key):
+        _check_whole_keys(port, merge, session, f"_old.{current} = {yes}" if mapping.mode == "scd2" else "true")
     if mapping.mode == "scd2":
         assert isinstance(moment, datetime)
         _check_one_match(port, merge, session, f"_old.{current} = {yes}")
@@ -127,6 +154,11 @@ def apply(
         carried = [port.quote(column.name) for column in unloaded if column.name not in excluded]
         inserts, updates = merge_versions(port, merge, carried, own[VALID_FROM])
         dates.save(inserts - updates)
+    elif mapping.mode == "append":
+        _check_new_keys(port, table, [own[name] for name in key], rows, session)
+        inserts = port.change(f"insert into {table} ({names}) {rows}")
+        dates.save(inserts)
+        return Counts.of(inserts=inserts, deletes=0)
     else:
         _check_one_match(port, merge, session)
         dates.check()
