@@ -3,6 +3,7 @@
 from datetime import date, datetime
 
 import pytest
+from support.nights import night
 from support.workbench import until
 
 
@@ -163,3 +164,11 @@ def test_values_that_only_the_server_can_judge_are_set_aside(db):
     assert counts(step(db, "into: t, mode: merge, key: id, rejects: {table: r, max: 4}", rows)) == (1, 0, 4)
     assert db.query("select j, s, l from t") == [("[1]", "a", "é")]
     assert db.column("select reject_line from r order by 1") == [3, 4, 5, 6]
+
+
+@pytest.mark.parametrize("sql", ["cast(p as decimal(9,2))", "p + 0", "convert(trim(p), decimal(9,2))"])
+def test_text_is_not_cut_to_a_number(on, sql):
+    bench, keys = on("mysql"), f'types: {{p: text}}, columns: {{n: "{sql}"}}'
+    assert "12,50" in night(bench, keys, 'id,p\n1,"12,50"\n', "error")
+    night(bench, keys, "id,p\n1,12.50\n2,\n")
+    assert bench.column("select n from t order by id") == [12.5, None]

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+import pyarrow as pa
+
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column, NoCastError
 from loadplan.model.errors import unknown
@@ -12,6 +14,7 @@ from loadplan.scenarios.files import FILE, PROBLEM, normalised
 from loadplan.scenarios.mappings.column_names import by_name
 from loadplan.scenarios.mappings.conversions import are_unrelated, conversion_error, misread, refuse_a_guessed_zone
 from loadplan.scenarios.mappings.definition import Check, TableMapping
+from loadplan.scenarios.mappings.lookups import is_text
 from loadplan.scenarios.mappings.refusals import refused_rows
 from loadplan.scenarios.mappings.rejecting import first_bad_row_error
 from loadplan.scenarios.mappings.shaping import with_nulls
@@ -95,7 +98,7 @@ class Checker:
         """Those of the rows whose parent the target will not have after this load."""
         port, parents = self.port, f"{self.stage.table}_{len(self.stage.helpers)}_p"
         with self._naming(check):
-            values, names = self._values(check.columns), [f"_key_{at}" for at in range(len(check.columns))]
+            values, names = self._referring(check, self.loaded), [f"_key_{at}" for at in range(len(check.columns))]
             named = ", ".join(f"{v} as {name}" for v, name in zip(self._values(check.referenced), names, strict=True))
             port.create_from(parents, f"select {named} from {self.stage.table} where {GOOD}")
             self.stage.helpers.append(parents)
@@ -143,10 +146,18 @@ class Checker:
             if normalised(name) not in known:
                 raise DatabaseError(f"{check.table}: {unknown('column', name, known)}")
         names = [self.port.quote(known[normalised(name)].name) for name in check.referenced]
+        lacks = self.port.lacks(check.table, self._referring(check, known), names)
         # As with a foreign key, a null refers to nothing.
-        return " and ".join(
-            [*(f"{value} is not null" for value in values), self.port.lacks(check.table, values, names)]
-        )
+        return " and ".join([*(f"{value} is not null" for value in values), lacks])
+
+    def _referring(self, check: Check, parent: Mapping[str, Column]) -> list[str]:
+        """An integer meets a text column as text. The database would convert the text, so that 1234 finds 01234."""
+        values, columns = self._values(check.columns), {**self.stage.columns, **self.loaded}
+        for at, (own, other) in enumerate(zip(check.columns, check.referenced, strict=True)):
+            kind = columns[normalised(own)].kind
+            if kind is not None and pa.types.is_integer(kind) and is_text(parent[normalised(other)]):
+                values[at] = "(" + self.port.concat(values[at], "''") + ")"
+        return values
 
     def _values(self, names: tuple[str, ...]) -> list[str]:
         return [self.stage.value(name, self.loaded) for name in names]

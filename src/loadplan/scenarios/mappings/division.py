@@ -83,7 +83,8 @@ def with_decimal_division(sql: str, columns: Mapping[str, Column], dialect: str)
         for token in division.tokens:
             column = columns.get(_column_of(token))
             is_call = sql[token.end :].lstrip().startswith("(")
-            if column and getattr(column.kind, "scale", 0) > 0 and not is_call:
+            is_qualified = sql[: token.start].endswith(".")
+            if column and getattr(column.kind, "scale", 0) > 0 and not is_call and not is_qualified:
                 conditions.setdefault(token, []).append(division.truncates(division.quotient, dialect))
     for token in sorted(conditions, key=lambda each: each.start, reverse=True):
         value = f"(case when {' or '.join(conditions[token])} then {token.text} * 1.0 else {token.text} end)"

@@ -17,6 +17,7 @@ from loadplan.scenarios.files.literals import JSON, json_cells
 from loadplan.scenarios.mappings.copying import FileCopy
 from loadplan.scenarios.mappings.definition import File, FileMapping, Fragment
 from loadplan.scenarios.mappings.empty_source import not_empty
+from loadplan.scenarios.mappings.lookups import with_source_row
 from loadplan.scenarios.mappings.mixed_columns import as_text_values, for_cells, for_parquet
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.sources import names_of, reading, watched
@@ -57,9 +58,13 @@ def _query(mapping: FileMapping, query: Fragment, port: Source, session: Session
     if not mapping.columns and not mapping.ignore:
         return sql
     shape = Shape(mapping.columns, mapping.ignore, session, port.dialect)
-    shape.check_keywords(list(source))
+    shape.check_names(list(source), port)
     titles = source | dict(zip(shape.given, map(port.quote, mapping.columns), strict=True))
-    values = source | shape.given | {name: source[old] for name, old in shape.renames(list(source)).items()}
+    computed = {
+        name: with_source_row(each, "q", lambda old: source.get(old, port.quote(old)), port.dialect)
+        for name, each in shape.given.items()
+    }
+    values = source | computed | {name: source[old] for name, old in shape.renames(list(source)).items()}
     if isinstance(port, Port):
         for name in sorted(shape.given.keys() - shape.renames(list(source)).keys()):
             refuse_machine_zone(port, values[name], f"from ({sql}) q", "0")

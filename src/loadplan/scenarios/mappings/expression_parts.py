@@ -12,22 +12,32 @@ PATTERN_MATCHES = {"like", "ilike", "glob", "regexp", "rlike", "~"}
 COMPARISONS = {*EQUALITIES, *INEQUALITIES, *PATTERN_MATCHES, "between"}
 ARITHMETIC = {*"+-*/%"}
 TEXT_TYPES = {"text", "varchar", "char"}
+SOURCE_ROW = "_source"  # the alias by which an expression may name the source's columns
+TEXT_COLUMN = "_text"  # marks a text column of a subquery's table. See Lookups.resolved.
 _OPERATORS = {">=", "<=", "<>", "!=", "==", "||", "::", "->", "->>"}
 
 
 def parts_of(sql: str, dialect: str) -> list[str]:
     """Tokens between empty ones. Negations are left out, since `not in` treats a column as `in` does."""
-    parts = [""]
+    return located_parts(sql, dialect)[0]
+
+
+def located_parts(sql: str, dialect: str) -> tuple[list[str], list[slice]]:
+    """Also where each name is in `sql`. The source's alias is left out, so that its columns are bare."""
+    parts, spans = [""], [slice(0, 0)]
     for token in words(sql, dialect):
         text = f"'{token.text[1:-1]}'" if token.kind == "double" else standard_quoted(token)
         text = text if text.startswith("'") else text.lower()
-        if parts[-1] + text in _OPERATORS:
+        if (parts[-1], text) == (SOURCE_ROW, "."):
+            del parts[-1], spans[-1]
+        elif parts[-1] + text in _OPERATORS:
             parts[-1] += text
         elif parts[-1] == "not" and text in ("in", "null", "similar", *COMPARISONS):
             parts[-1] = text
         elif parts[-1] != "is" or text not in ("not", "distinct", "from"):
             parts.append(text)
-    return [*parts, "", "", "", ""]
+            spans.append(slice(token.start, token.end))
+    return [*parts, "", "", "", ""], spans
 
 
 def places_of(parts: list[str], names: Collection[str]) -> Iterator[int]:

@@ -1,13 +1,14 @@
-"""SQLite casts the text 12A to 12, and other text to 0. In a mapping such a cast fails, as on other databases."""
+"""SQLite and MySQL cast the text 12A to 12, and other text to 0. In a mapping such a cast fails, as elsewhere."""
 
 import re
+from collections.abc import Iterator, Mapping
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import Port
+from loadplan.databases.bulk.base import Column, Port
 from loadplan.databases.sqlite import SqliteClient
 from loadplan.scenarios.files import FILE, LINE
 from loadplan.scenarios.files.columns import shown
-from loadplan.scenarios.mappings.column_names import outside_subqueries
+from loadplan.scenarios.mappings.column_names import column_tokens, outside_subqueries
 from loadplan.scenarios.mappings.sources import origin
 from loadplan.sql.placeholders import literal
 from loadplan.sql.tokens import words
@@ -16,12 +17,57 @@ _FUNCTION = "_loadplan_cast_input"
 _WHOLE = re.compile(r"\s*([+-]?)0*(\d{1,19})(\.0*)?\s*", re.ASCII)
 _NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*", re.ASCII)
 _KEEPS_TEXT = re.compile("char|clob|text|blob")
+_BEFORE_NUMBER = re.compile(r"(?i)([-+*/%]|\b(cast|convert|coalesce|ifnull|nullif|round|abs)\s*\()\s*$")
+_AFTER_NUMBER = re.compile(r"\s*[-+*/%]")
 
 
 def _is_number(text: str, type_: str) -> bool:
     if "int" not in type_:
         return bool(_NUMBER.fullmatch(text))
     return bool((match := _WHOLE.fullmatch(text)) and -(2**63) <= int(match[1] + match[2]) < 2**63)
+
+
+def _casts(sql: str, dialect: str) -> Iterator[tuple[int, int, str]]:
+    """Where the value of each cast outside subqueries starts and ends, and its type."""
+    tokens = list(words(sql, dialect))
+    outer, opened = outside_subqueries(tokens), list[int]()
+    for at, token in enumerate(tokens):
+        if token.text == "(":
+            opened.append(at)
+        elif token.text == ")" and opened:
+            opened.pop()
+        elif token in outer and opened:
+            call = tokens[opened[-1] - 1].text.lower()
+            if (call, token.text.lower()) in (("cast", "as"), ("convert", ",")):
+                yield tokens[opened[-1]].end, token.start, re.split(r"[()]", sql[token.end :])[0].strip().lower()
+
+
+def _inserted(sql: str, additions: list[tuple[int, str]]) -> str:
+    for place, text in sorted(additions, reverse=True):
+        sql = sql[:place] + text + sql[place:]
+    return sql
+
+
+def with_mysql_warnings(sql: str, columns: Mapping[str, Column], dialect: str) -> str:
+    """A warning fails the step. MySQL gives one when it cuts a function's text to a double.
+
+    It gives none for a TEXT column, or for a cast to a decimal.
+    """
+    if dialect != "mysql":
+        return sql
+    texts = [name for name, each in columns.items() if re.match(r"\w*text\b", each.type) and not each.constrained_type]
+    outer = outside_subqueries(words(sql, dialect))
+    for token in reversed(column_tokens(sql, texts, dialect)):
+        before, after = sql[: token.start], sql[token.end :]
+        # Only there, since elsewhere a name such as day may be a keyword.
+        is_number = _BEFORE_NUMBER.search(before) or (before.rstrip()[-1:] in "(," and _AFTER_NUMBER.match(after))
+        if is_number and token in outer and not after.lstrip().startswith("->"):
+            sql = f"{before}concat({token.text}){after}"
+    additions = []
+    for start, end, type_ in _casts(sql, dialect):
+        if type_.startswith("dec") and column_tokens(value := sql[start:end], columns, dialect):
+            additions += [(start, f"if(({value}) + 0e0 > 1e308, null, "), (end, ") ")]
+    return _inserted(sql, additions)
 
 
 class NumberCasts:
@@ -35,24 +81,13 @@ class NumberCasts:
         """The same expression. Call `check` once it has run."""
         if not isinstance(self._client, SqliteClient):
             return sql
-        tokens = list(words(sql, "sqlite"))
-        outer, additions = outside_subqueries(tokens), []
-        opened: list[int] = []
-        for at, token in enumerate(tokens):
-            if token.text == "(":
-                opened.append(at)
-            elif token.text == ")" and opened:
-                opened.pop()
-            elif token.text.lower() == "as" and token in outer and opened:
-                type_ = re.split(r"[()]", sql[token.end :])[0].strip().lower()
-                if tokens[opened[-1] - 1].text.lower() == "cast" and not _KEEPS_TEXT.search(type_):
-                    additions.append((tokens[opened[-1]].end, f"{_FUNCTION}("))
-                    additions.append((token.start, f", {literal(type_, 'sqlite')}, {FILE}, {LINE}) "))
+        additions = []
+        for start, end, type_ in _casts(sql, "sqlite"):
+            if not _KEEPS_TEXT.search(type_):
+                additions += [(start, f"{_FUNCTION}("), (end, f", {literal(type_, 'sqlite')}, {FILE}, {LINE}) ")]
         if additions:
             self._client.driver.create_function(_FUNCTION, 4, self._see)
-        for place, text in sorted(additions, reverse=True):
-            sql = sql[:place] + text + sql[place:]
-        return sql
+        return _inserted(sql, additions)
 
     def check(self) -> None:
         if self._problem:

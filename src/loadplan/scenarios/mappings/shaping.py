@@ -6,12 +6,13 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import Column
+from loadplan.databases.bulk.base import Column, Source
 from loadplan.model.mappings import NewColumns
 from loadplan.scenarios.files import normalised
 from loadplan.scenarios.mappings.column_names import column_tokens, name_in, unquoted
 from loadplan.scenarios.mappings.definition import Check, Fragment
 from loadplan.scenarios.mappings.keywords import refuse_bare_keywords
+from loadplan.scenarios.mappings.lookups import Lookups
 from loadplan.scenarios.mappings.text_as_number import Doubt, doubts, gives_text
 from loadplan.scenarios.mappings.text_literals import TextUse, text_uses
 from loadplan.scenarios.session import Session
@@ -44,6 +45,7 @@ class Use(NamedTuple):
     identity: str  # the same on every night, however it is spaced
     sql: str = ""
     written: str = ""  # with its variables
+    resolved: str = ""  # see Lookups.resolved
 
 
 def _names(sql: str, dialect: str) -> set[str]:
@@ -52,7 +54,7 @@ def _names(sql: str, dialect: str) -> set[str]:
 
 def _use(output: str, fragment: Fragment, session: Session, dialect: str) -> Use:
     sql = fragment.sql(session)
-    return Use(output, _names(sql, dialect), "".join(fragment.written.lower().split()), sql, fragment.written)
+    return Use(output, _names(sql, dialect), "".join(fragment.written.lower().split()), sql, fragment.written, sql)
 
 
 def with_nulls(sql: str, columns: Collection[str], dialect: str) -> str:
@@ -73,7 +75,7 @@ class Shape:
         ignore: Iterable[str],
         session: Session,
         dialect: str,
-        checks: Iterable[Check] = (),
+        checks: Sequence[Check] = (),
         new_columns: NewColumns = "fail",
     ) -> None:
         self.given = {normalised(name): fragment.sql(session) for name, fragment in columns.items()}
@@ -88,6 +90,20 @@ class Shape:
             for check in checks
         ]
         self._in_expressions = set[str]().union(*(use.words for use in self._expressions))
+        self._references = [check for check in checks if check.kind == "references"]
+        self._text_references: dict[str, str] = {}
+
+    def resolve_lookups(self, port: Source) -> None:
+        """Lets `text_uses` and `doubts` know the columns of the other tables that the mapping looks in."""
+        lookups = Lookups(port)
+        for uses in (self._expressions, self._checks):
+            uses[:] = [use._replace(resolved=lookups.resolved(use.sql)) for use in uses]
+        self._text_references = {
+            normalised(name): other
+            for check in self._references
+            for name, other in zip(check.columns, check.referenced, strict=True)
+            if lookups.holds_text(check.table, other)
+        }
 
     def uses(self, name: str) -> list[Use]:
         """Of a source column, apart from a plain rename. A check sees what `columns` has made of it."""
@@ -100,25 +116,27 @@ class Shape:
         return {new for new, old in self._bare.items() if old == name} | ({name} - self.given.keys())
 
     def text_uses(self, name: str) -> list[list[TextUse]]:
-        """For each place where an expression or a condition has the source column, the text literals there."""
+        """For each place where an expression or a condition has the source column, the text that it meets there."""
         seen = self._names_in_checks(name)
-        return [
+        referenced = [other for own, other in self._text_references.items() if own in seen]
+        return [[TextUse("spelling", other, True, is_lookup=True)] for other in referenced] + [
             place
             for use in self.uses(name)
-            for place in text_uses(use.sql, {name} if use.output else seen, self.dialect)
+            for place in text_uses(use.resolved, {name} if use.output else seen, self.dialect)
         ]
 
     def doubts(self, name: str, is_text: dict[str, bool]) -> set[Doubt]:
         """About a source column of text. A check also sees it in each column that passes its value on."""
         found, seen = set[Doubt](), self._names_in_checks(name)
         for use in (use for use in self.uses(name) if use.output):
-            own = set(doubts(use.sql, {name}, is_text, self.dialect))
+            own = set(doubts(use.resolved, {name}, is_text, self.dialect))
             seen |= {use.output} if "result" in own else set()
             found |= own - {"result"}
         shaped = is_text | {new: new in seen or self._makes_text(new, is_text) for new in self.given}
         for use in self._checks:
             # A condition that is just the value takes it for a boolean.
-            found |= {"unknown" if each == "result" else each for each in doubts(use.sql, seen, shaped, self.dialect)}
+            own = set(doubts(use.resolved, seen, shaped, self.dialect))
+            found |= {"unknown" if each == "result" else each for each in own}
         return found
 
     def _makes_text(self, output: str, is_text: dict[str, bool]) -> bool:
@@ -172,12 +190,13 @@ class Shape:
     def renames(self, source: Sequence[str]) -> dict[str, str]:
         return {name: old for name, old in self._bare.items() if old in source}
 
-    def check_keywords(self, source: Sequence[str]) -> None:
-        renames = self.renames(source)
-        for use in (use for use in self._expressions if use.output not in renames):
-            refuse_bare_keywords(use.sql, source, self.dialect)
-        for use in self._checks:
-            refuse_bare_keywords(use.sql, [*source, *self.given], self.dialect)
+    def check_names(self, source: Sequence[str], port: Source) -> None:
+        """None that is a column's may silently mean something else."""
+        renames, lookups = self.renames(source), Lookups(port)
+        for use in (use for use in (*self._expressions, *self._checks) if use.output not in renames):
+            columns = source if use.output else [*source, *self.given]
+            refuse_bare_keywords(use.sql, columns, self.dialect)
+            lookups.refuse_ambiguous(use.sql, columns)
 
     def expressions(self, source: Sequence[str], untyped: Collection[str]) -> dict[str, str]:
         computed = {name: with_nulls(sql, untyped, self.dialect) for name, sql in self.given.items()}

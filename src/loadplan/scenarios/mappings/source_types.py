@@ -91,6 +91,7 @@ class SourceTypes:
     def read(self, files: Files) -> pa.RecordBatchReader:
         """A Parquet column that is read as text is spelled as its first type spells it: 1.00 stays 1."""
         self._own_type = lambda name: files.infer([name], [])[name]
+        self._shape.resolve_lookups(self._target.port)
         kinds = self._of_files(files)
         for name, kind in kinds.items():
             if not files.declares(name):
@@ -187,14 +188,17 @@ class SourceTypes:
         return any(output in target.undecided and target.has_values(output) for output in self._copies(name))
 
     def _is_meant_as_text(self, name: str, kind: pa.DataType) -> bool:
-        """Whether it is used only beside text literals, some of which rule out that type. Stored keys must stay."""
+        """Whether it is looked up in a text column, or used only beside text literals that rule out that type."""
         places, dialect = self._shape.text_uses(name), self._shape.dialect
-        if not _is_scalar(kind) or not all(places) or self._shape.needs_a_type(name):
+        if not _is_scalar(kind) or (self._makes_the_key(name) and self._target.has_rows()):  # stored keys must stay
+            return False
+        if any(use.is_lookup for place in places for use in place):
+            # A table's text may spell dates as the database does, rather than as the file does.
+            return not pa.types.is_temporal(kind) and not self._shape.doubts(name, dict.fromkeys(self._names, True))
+        if not all(places) or self._shape.needs_a_type(name):
             return False
         risky = [use for place in places for use in place if risk_of(use, kind, dialect)]
-        if not risky or not all(needs_text(use, kind, dialect) for use in risky):
-            return False
-        return not (self._makes_the_key(name) and self._target.has_rows())
+        return bool(risky) and all(needs_text(use, kind, dialect) for use in risky)
 
     def _clash(self, name: str, kind: pa.DataType, files: Files) -> TextUse | None:
         """A literal beside which that type may give another result than the files' text. It may cost a pass."""
@@ -214,9 +218,10 @@ class SourceTypes:
 
     def _refuse_clash(self, name: str, kind: pa.DataType, files: Files) -> None:
         if use := self._clash(name, kind, files):
+            text = f"column {use.literal}" if use.is_lookup else shown(use.literal)
             raise DatabaseError(
                 f"{name} is read as {_shown(kind)}, which the mapping does not state, but it is used with the text "
-                f"{shown(use.literal)}. That may give another result than the file's own text. Nothing was loaded.\n"
+                f"{text}. That may give another result than the file's own text. Nothing was loaded.\n"
                 f'To use that text, add "types: {{{name}: text}}", and cast {name} where another type is needed. '
                 f"Or add \"types: {{{name}: '{_shown(kind)}'}}\", and write values as the database spells that type."
             )

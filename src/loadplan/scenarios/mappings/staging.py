@@ -12,7 +12,8 @@ from loadplan.model.errors import some, unknown
 from loadplan.scenarios.files import FILE, LINE, PROBLEM, normalised
 from loadplan.scenarios.mappings.column_names import by_name, with_stored_names
 from loadplan.scenarios.mappings.division import refuse_guessed_division, with_decimal_division
-from loadplan.scenarios.mappings.number_casts import NumberCasts
+from loadplan.scenarios.mappings.lookups import with_source_row
+from loadplan.scenarios.mappings.number_casts import NumberCasts, with_mysql_warnings
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.sources import ORIGIN
 from loadplan.scenarios.mappings.time_zone import refuse_machine_zone
@@ -63,7 +64,7 @@ class Stage:
     def reshape(self, shape: Shape, undecided: Collection[str]) -> None:
         """Add the mapping's own columns. The source's others stay, for checks and rejects."""
         source = list(self.columns)
-        shape.check_keywords(source)
+        shape.check_names(source, self.port)
         dependent = shape.made_from(undecided, source)
         self.is_empty = bool(undecided) and not self.has_row("true")
         if expressions := shape.expressions(source, undecided):
@@ -95,8 +96,10 @@ class Stage:
     def prepared(self, sql: str) -> str:
         """A user's expression or condition, ready to run on these rows."""
         sql = with_stored_names(sql, self.port, self.columns)
+        sql = with_source_row(sql, self.table, self.port.quote, self.port.dialect)
         self.refuse_machine_zone(sql)
         refuse_guessed_division(self.port, self.table, sql, self.columns, self.doubted)
+        sql = with_mysql_warnings(sql, self.columns, self.port.dialect)
         return self.casts.watched(with_decimal_division(sql, self.columns, self.port.dialect))
 
     def refuse_machine_zone(self, sql: str) -> None:

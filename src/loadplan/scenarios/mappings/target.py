@@ -24,7 +24,7 @@ class Target:
     _stored: dict[str, str]  # the undecided columns, each with the type that it was given meanwhile
 
     def __init__(self, mapping: TableMapping, port: Port, state_problem: str | None) -> None:
-        self._mapping, self._port, self._table = mapping, port, mapping.table
+        self._mapping, self.port, self._table = mapping, port, mapping.table
         if mapping.mode == "append" and not mapping.key and mapping.new_columns != "add":
             self._read(state_problem)
             if self.columns and not self.undecided:
@@ -35,17 +35,17 @@ class Target:
             self.state.clear()
 
     def _read(self, state_problem: str | None) -> None:
-        self._found = self._port.columns(self._table) or []
-        self.state = TargetState(self._port, self._table, state_problem)
+        self._found = self.port.columns(self._table) or []
+        self.state = TargetState(self.port, self._table, state_problem)
         self._match()
 
     def expect(self, names: Collection[str]) -> None:
         """Call it with all the names that the mapping has for columns, so that those which were cut are found."""
-        self._port.stored_names = choose_stored_names(self._port, names)
+        self.port.stored_names = choose_stored_names(self.port, names)
         self._match()
 
     def _match(self) -> None:
-        self.columns = by_name(self._found, self._port.stored_names) or None
+        self.columns = by_name(self._found, self.port.stored_names) or None
         self._stored = (self.columns and self.state.get(_ENTRY, dict[str, str])) or {}
         # A column that has another type by now was decided by whoever altered it.
         self.undecided = {
@@ -62,9 +62,9 @@ class Target:
     def has_values(self, name: str) -> bool:
         """Empty text is none while the type is open, since other types read it as null. A key cannot be null."""
         assert self.columns
-        value = self._port.quote(self.columns[name].name)
+        value = self.port.quote(self.columns[name].name)
         if name in self.undecided and name not in map(normalised, self._mapping.key):
-            return self._has_row(f"trim({self._port.text(value)}) <> ''")
+            return self._has_row(f"trim({self.port.text(value)}) <> ''")
         return self._has_row(f"{value} is not null")
 
     def cannot_remember(self, subject: str, line: str) -> DatabaseError:
@@ -77,7 +77,7 @@ class Target:
         self, wanted: Mapping[str, Column], undecided: Collection[str], empty: Collection[str]
     ) -> dict[str, Column]:
         """Give the table the columns that it lacks, and return all. The `empty` ones are undecided and only null."""
-        port, existing = self._port, self.columns or {}
+        port, existing = self.port, self.columns or {}
         refuse_unclear_names(port, wanted, self._found, self._table)
         missing = {
             name: port.undecided_type if name in empty else each.type
@@ -109,12 +109,12 @@ class Target:
             return
         if not self.has_values(name):
             if new.kind not in (None, pa.string()):
-                value = self._port.quote(old.name)
-                self._port.change(f"update {self._table} set {value} = null where {value} is not null")
+                value = self.port.quote(old.name)
+                self.port.change(f"update {self._table} set {value} = null where {value} is not null")
         elif not self._keeps_values(old, new):
             return
         try:
-            self._port.change_type(self._table, old, new.type)
+            self.port.change_type(self._table, old, new.type)
         except DatabaseError as error:
             kept = name_of(old.kind) if old.kind else old.type
             raise DatabaseError(
@@ -131,11 +131,11 @@ class Target:
         is_number = is_exact_number(new.kind) or new.type.lower().startswith(("decimal", "numeric"))
         if not (is_exact_number(old.kind) and is_number) and not old.kind == new.kind == pa.string():
             return False
-        misfit = self._port.misfit(self._port.quote(old.name), old, new)
+        misfit = self.port.misfit(self.port.quote(old.name), old, new)
         return not misfit or not self._has_row(misfit)
 
     def _has_row(self, condition: str) -> bool:
-        return bool(self._port.run(f"select 1 from {self._table} where {condition} limit 1"))
+        return bool(self.port.run(f"select 1 from {self._table} where {condition} limit 1"))
 
     def _store(self, types: dict[str, str]) -> None:
         if types != self._stored:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ from loadplan.scenarios.mappings.expression_parts import (
     EQUALITIES,
     INEQUALITIES,
     PATTERN_MATCHES,
+    TEXT_COLUMN,
     TEXT_TYPES,
     level_from,
     parts_of,
@@ -28,6 +30,8 @@ _FALLBACKS = {"coalesce", "ifnull"}
 _TEXT_FUNCTIONS = {*"concat concat_ws trim ltrim rtrim upper lower substr substring replace left right".split()}  # noqa: SIM905
 _BEFORE_BRACKETS = {"", "(", ",", "and", "or", "not", "case", "then", "else", "||", *_COMPARISONS}
 
+_ENDS_OF_OPERANDS = {*_BEFORE_BRACKETS, *") in end select from where on order group limit".split()} - {"(", "||"}  # noqa: SIM905
+
 _WHOLE = r"-?(?:0|[1-9]\d*)"
 _NUMBER = rf"{_WHOLE}(?:\.\d+)?"
 _DAY = r"\d{4}-\d\d-\d\d"
@@ -35,11 +39,12 @@ _SECOND = rf"{_DAY} \d\d:\d\d:\d\d"
 
 
 class TextUse(NamedTuple):
-    """A text literal that a column's value is compared or combined with."""
+    """A text literal that a column's value is compared or combined with, or a text column that it is looked up in."""
 
     role: Role
     literal: str
     is_direct: bool  # with no function around the column, where SQLite would not convert the literal
+    is_lookup: bool = False  # `literal` is then the name of that column
 
 
 class Risk(NamedTuple):
@@ -82,6 +87,35 @@ def _compared(parts: list[str], first: int, last: int) -> Iterator[tuple[Role, s
     return ((role, literal) for literal in _literals(parts, places))
 
 
+def _text_column(parts: list[str], at: int) -> str | None:
+    """Its name, if the operand that starts there is a table's text column, or a text function of one."""
+    while parts[at] in ("(", "select", "distinct", "any", "min", "max", *_FALLBACKS, *_TEXT_FUNCTIONS):
+        at += 1
+    return parts[at + 2] if parts[at] == TEXT_COLUMN and parts[at + 3] not in ("::", *ARITHMETIC) else None
+
+
+def _looked_up(parts: list[str], first: int, last: int) -> str | None:
+    """The text column that a value is tested to equal, alone or joined to other text."""
+
+    def operand(start: int, step: int) -> list[int]:
+        """Its places outside brackets, and the one after them."""
+        level = level_from(parts, start, step)
+        return level[: len(list(takewhile(lambda at: parts[at] not in _ENDS_OF_OPERANDS, level))) + 1]
+
+    before = operand(first - 1, -1)[-1] if parts[first - 1] == "||" else first - 1
+    after = operand(last + 1, 1)[-1] if parts[last + 1] == "||" else last + 1
+    if parts[after] in (*EQUALITIES, "in", "like", "ilike"):
+        return _text_column(parts, after + 1)
+    if parts[before] in (*EQUALITIES, "like", "ilike"):
+        return _text_column(parts, operand(before - 1, -1)[-1] + 1)
+    left, end = level_from(parts, before, -1), level_from(parts, after, 1)[-1]
+    if parts[end + 1 : end + 4] == ["in", "(", "select"] and parts[left[-1] - 1] in _ENDS_OF_OPERANDS | {"("}:
+        items = [at + 1 for at in level_from(parts, end + 3, 1) if parts[at] in ("select", ",")]  # of (a, b) in (...)
+        position = sum(parts[at] == "," for at in left)
+        return _text_column(parts, items[position]) if position < len(items) else None
+    return None
+
+
 def _uses_at(parts: list[str], at: int) -> Iterator[TextUse]:
     """Follows the value outwards, for as long as what is around it passes it on or makes text of it."""
     first = last = at
@@ -93,6 +127,8 @@ def _uses_at(parts: list[str], at: int) -> Iterator[TextUse]:
             continue
         if after == "::" or {before, after} & ARITHMETIC:
             return
+        if column := _looked_up(parts, first, last):
+            yield TextUse("spelling" if is_text or "||" in (before, after) else "equal", column, is_direct, True)
         found = list(_compared(parts, first, last))
         joined = [place for part, place in ((before, first - 2), (after, last + 2)) if part == "||"]
         found += [("spelling", literal) for literal in _literals(parts, joined)]
@@ -112,7 +148,8 @@ def _uses_at(parts: list[str], at: int) -> Iterator[TextUse]:
         elif not (is_argument and call in _BEFORE_BRACKETS):
             is_argument = False
         yield from (TextUse("spelling" if is_text else role, literal, is_direct) for role, literal in found)
-        if not (is_argument or is_branch):
+        is_row = call in _BEFORE_BRACKETS and "," in (before, after)
+        if not (is_argument or is_branch) or (is_row and parts[right[-1] + 3] == "select"):
             return
         first, last = left[-1] - (is_argument and call not in _BEFORE_BRACKETS), right[-1]
         is_direct = is_direct and not is_branch
@@ -154,6 +191,8 @@ def risk_of(use: TextUse, kind: pa.DataType, dialect: str) -> Risk | None:
     """None if the database reads the literal as a value of that type, as in day >= '2024-01-31'."""
     if use.role == "spelling":
         return _respelled(kind, dialect)
+    if use.is_lookup:  # the database would convert the table's text, so that 1234 finds 01234
+        return _respelled(kind, dialect) if pa.types.is_temporal(kind) else Risk()
     if kind == pa.bool_():
         is_boolean = use.literal.lower() in ("true", "false")
         if dialect == "sqlite" and use.role == "equal" and not is_boolean and not use.literal.isdigit():
@@ -175,6 +214,8 @@ def is_misread(use: TextUse, kind: pa.DataType, dialect: str) -> bool:
     """Whether the database would not read the literal as that type either, so that a risk holds for a declared type."""
     if use.role not in ("equal", "order"):
         return False
+    if use.is_lookup:
+        return not pa.types.is_temporal(kind)
     if kind == pa.bool_():
         return dialect in ("sqlite", "mysql") and use.literal.lower() in ("true", "false")
     return dialect == "sqlite" and (pa.types.is_timestamp(kind) or pa.types.is_date(kind) or not use.is_direct)
