@@ -53,3 +53,52 @@ def test_numbers_that_clear_rows_unread_are_refused(on, graph):
     prepare(on("sqlite"))
     graph.write(**{f"{number}_step": text for number, text in enumerate([FILL, CLEAR, FILL, LOAD, CLEAR])})
     assert "the numbers put" in graph.refusal()
+
+
+ENSURE = "create table if not exists stage (i int)"
+REBUILD = "drop table fact; create table fact as select i from stage"
+
+
+@pytest.mark.parametrize(
+    ("scripts", "loaded"),
+    [
+        ({"clear": f"{ENSURE}; {CLEAR}", "load": LOAD}, [1]),
+        ({"clear": f"{ENSURE}; {CLEAR}", "fill": FILL, "load": LOAD}, [1, 2]),
+        ({"clear": CLEAR, "load": REBUILD}, [1]),
+        ({"clear": "drop table stage; create table stage as select * from stage_template", "load": LOAD}, [1]),
+        ({"clear": f"{CLEAR}; insert into stage select * from empty_stage", "fill": FILL, "load": LOAD}, [1, 2]),
+    ],
+)
+def test_a_landing_table_is_loaded_however_it_is_cleared(on, graph, scripts, loaded):
+    bench = prepare(on("sqlite"))
+    bench.query("create table stage_template (i int)", "create table empty_stage (i int)")
+    graph.write(**scripts).obey()
+    graph.run()
+    assert (bench.column("select i from fact order by i"), bench.column("select i from stage")) == (loaded, [])
+
+
+def test_a_copy_of_a_table_of_templates_is_a_load(on, graph):
+    bench = prepare(on("sqlite"))
+    bench.query("create table template as select 5 as i")
+    fill = "create table stage_template as select * from template"
+    graph.write(fill=fill, load="insert into fact select * from stage_template").run()
+    assert bench.column("select i from fact") == [5]
+
+
+@pytest.mark.parametrize(
+    ("other", "load"),
+    [("delete from fact", LOAD), ("create table one as select 1 as n", f"{REBUILD}, one")],
+)
+def test_another_table_does_not_put_the_clearing_of_a_landing_table_first(on, graph, other, load):
+    bench = prepare(on("sqlite"))
+    graph.write(setup=f"{ENSURE}; {CLEAR}; {other}", load=load)
+    assert "Move what clears stage to a script of its own, with 'readers: before'" in graph.refusal()
+    graph.write(setup=other, clear=f"-- loadplan: {{readers: before}}\n{CLEAR}").run()
+    assert (bench.column("select i from fact"), bench.column("select i from stage")) == ([1], [])
+
+
+def test_the_line_offered_for_a_script_that_clears_two_tables_puts_it_first(on, graph):
+    bench = prepare(on("sqlite"))
+    graph.write(setup=f"{CLEAR}; delete from fact", load=LOAD).obey()
+    graph.run()
+    assert bench.column("select i from fact") == []

@@ -16,7 +16,7 @@ from loadplan.model.errors import Mistakes
 from loadplan.model.tree import Need
 
 _RANK = {strength: rank for rank, strength in enumerate(get_args(Strength))}
-_GIVES_WAY = frozenset({"numbers", "default", "wish"})
+_GIVES_WAY = frozenset({"numbers", "lifetime", "default", "wish"})
 
 
 class Order:
@@ -189,19 +189,34 @@ class Order:
                 if not paths.leads(each.reader, writer)
                 and not (certain if self.tables.may_clean_up(writer, each.key) else paths).leads(writer, each.reader)
             ]
-            if undecided:
+            if undecided and (tie := self._tie_by_other_table(undecided, paths)):
+                self.errors.split(*tie)
+            elif undecided:
                 self.errors.readers(undecided, are_all=self._are_all_readers(undecided, paths))
             for each in (each for each in found if paths.leads(writer, each.reader)):
                 self._check_copy(each, ordered, paths, switched_on)
 
     def _without_presumed_clearing(self) -> Edges:
-        """That a step fills a table does not show that the rows which were there before can be thrown away."""
-        edges = self.decided()
-        for edge in (edge for edge in self._derived if edge.strength == "inferred"):
-            is_presumed = edge.key and self.tables.may_clean_up(edge.first, edge.key)
-            if is_presumed and not self._numbers.says(edge.first, edge.then):
+        """That other steps wait for a clean-up does not show that the rows which it clears can be thrown away."""
+        edges, tables = self.decided(), self.tables
+        written = {(each.writer, each.key) for each in tables.ambiguities}
+        clearers = {writer for writer, key in written if tables.may_clean_up(writer, key)}
+        for edge in (edge for edge in self._derived if edge.strength == "inferred" and edge.first in clearers):
+            if not self._numbers.says(edge.first, edge.then):
                 edges[edge.then].pop(edge.first, None)
         return edges
+
+    def _tie_by_other_table(
+        self, undecided: list[Ambiguity[Member]], paths: "_Paths"
+    ) -> tuple[Ambiguity[Member], Key] | None:
+        """A table that is not in question, and for which the writer must go before one of these readers."""
+        writer, asked = undecided[0].writer, {each.key for each in undecided}
+        for edge in (edge for edge in self._derived if edge.first is writer and edge.strength == "inferred"):
+            for each in undecided if edge.key and edge.key not in asked else ():
+                is_tied = edge.then is each.reader or paths.leads(edge.then, each.reader)
+                if edge.key and is_tied and self.tables.may_clean_up(writer, each.key):
+                    return each, edge.key
+        return None
 
     def _clears_unread_rows(
         self, key: Key, filler: Member, clearer: Member, paths: "_Paths", switched_on: Collection[Member]

@@ -148,6 +148,21 @@ class OrderErrors:
         question = "The tables do not tell which goes first. Choose one:"
         self.mistakes.add(writer.place, "\n  ".join([f"{cause} {question}", *choices]))
 
+    def split(self, pair: Ambiguity[Member], other: Key) -> None:
+        """`readers: before` would also move what the writer does to the other table, so it is not offered."""
+        writer, reader, key = pair
+        cause = (
+            f"{self._shared_table([pair], key)} {writer.name} would go first, since it also "
+            f"{self.tables.does(writer, other)} {other}, and rows that came into {key} from outside would be lost."
+        )
+        choices = [
+            f"To load those rows: Move what clears {key} to a script of its own, with 'readers: before'.",
+            f"To run {writer.name} before {reader.name}: {need_to_add(reader, writer)}",
+        ]
+        if not _is_container(writer) and not self.tables.footprints[writer].readers:
+            choices[1] = f"To run {writer.name} before its readers: {_line_to_add(writer, 'readers: after')}"
+        self.mistakes.add(writer.place, "\n  ".join([f"{cause} Choose one:", *choices]))
+
     def _shared_table(self, undecided: list[Ambiguity[Member]], key: Key) -> str:
         writer = undecided[0].writer
         names = list(dict.fromkeys(each.reader.name for each in undecided if each.key == key))

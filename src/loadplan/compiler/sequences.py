@@ -97,7 +97,7 @@ class NumberOrder:
         for edge in edges:
             if not (why := self.says(edge.then, edge.first)):
                 yield edge
-            elif edge.strength == "default":
+            elif edge.strength in ("lifetime", "default"):
                 yield Edge(edge.then, edge.first, why, "default")
             elif edge.strength == "inferred" and edge.key and has_rounds(edge.key):
                 yield Edge(edge.then, edge.first, f"{why} and also uses {edge.key}", "numbers")

@@ -6,7 +6,12 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from loadplan.compiler.lineage.name_signs import is_older_generation, suggests_a_surrogate_key, suggests_old_rows
+from loadplan.compiler.lineage.name_signs import (
+    is_older_generation,
+    suggests_a_surrogate_key,
+    suggests_a_template,
+    suggests_old_rows,
+)
 from loadplan.compiler.lineage.names import ROUTINE, Key
 from loadplan.model.errors import Place
 from loadplan.model.specs import Readers
@@ -81,6 +86,7 @@ class Footprint(Struct):
     carried: dict[Key, set[Carried]] = {}  # what it looks up in each table
     tested: dict[Key, set[tuple[str, str]]] = {}  # the columns of each table that it tests, each with a ColumnTest
     selected: set[str] = set()  # the columns that it takes from tables; "*" if it starts with all of a table's
+    computed: set[str] = set()  # the columns of its results that are more than a copy of one column
     beyond_lookup: set[Key] = set()  # the tables with a read that is not shown to be a plain lookup
     is_procedural: bool = False  # it runs a routine or a block, where values pass from one statement to another
     taken: dict[tuple[Key, ColumnUse], set[str]] = {}  # the columns that it uses of each table; "*" for all
@@ -90,7 +96,7 @@ class Footprint(Struct):
     last_values: set[Key] = set()  # those whose last value it asks for before it draws one itself
     lists_sequences: bool = False
     guards: set[Key] = set()  # the tables that decide whether its procedural code does its work
-    notes: set[tuple[str, Key]] = set()  # "advance", "attributes", "on_conflict" and "unique_key", with the table
+    notes: set[tuple[str, Key]] = set()  # "advance", "attributes", "on_conflict", "strict" and "unique_key"
     renames: dict[Key, Key] = {}  # the new name of each table
     shapes: dict[Key, set[tuple[str, ...]]] = {}  # which columns its inserts into each table have data for
     names: list[str] = []  # of its scripts and their folders
@@ -226,8 +232,16 @@ class Footprint(Struct):
         }
         if len(written) > 1:  # what it writes elsewhere depends on the rows that other steps insert here
             roles |= {key: "merge" for key in self.guards if roles.get(key) == "append"}
+        for key in (key for key in written if roles[key] in REPLACING_ROLES and self._copies_a_template(key)):
+            roles[key] = "reset" if roles[key] == "rebuild" else "empty"
         merged = (key for key, role in roles.items() if role == "merge")
         return roles | {key: "change" for key in merged if self._rewrites(key) or self._advances(key)}
+
+    def _copies_a_template(self, key: Key) -> bool:
+        """The SQL is that of any full copy, so only the original's name shows that it brings no rows."""
+        sources = self.sources()
+        is_named = bool(sources) and all(each.database and suggests_a_template(each, key) for each in sources)
+        return is_named and any(map(_WHOLE_TABLE.search, self.scripts))
 
     def _advances(self, key: Key) -> bool:
         """Whether it upserts values that come from the table's old ones and from no other table, as an UPDATE would."""

@@ -32,6 +32,12 @@ def is_older_generation(copy: Key, table: Key) -> bool:
     return copy.name != table.name and _words(copy.name) == words and not words.isdisjoint(_KEPT)
 
 
+def suggests_a_template(table: Key, copy: Key) -> bool:
+    """Whether it is named as a table without rows, which only gives the copy its columns."""
+    added = _words(f"{table.schema} {table.name}") - _words(f"{copy.schema} {copy.name}")
+    return not added.isdisjoint({"blank", "empty", "skeleton", "template", "templates", "tmpl", "tpl"})
+
+
 def suggests_rejects(table: Key) -> bool:
     return any(map(_REJECTS.fullmatch, _words(table.name)))
 

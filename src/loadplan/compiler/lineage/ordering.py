@@ -17,11 +17,12 @@ from loadplan.sql.lineage.inserts import Shape, gives_less
 
 M = TypeVar("M", bound=Hashable)
 
-# From strong to weak. The last three give way if they would close a cycle.
+# From strong to weak. The last four give way if they would close a cycle.
 Strength = Literal[
     "stated",  # by a `readers` line, or by the order of includes
     "inferred",
     "numbers",  # by the numbers in file names
+    "lifetime",  # from a plain CREATE to a plain DROP, unless the numbers say otherwise
     "default",  # for an index, a CREATE IF NOT EXISTS or a bound from a load's target, unless the numbers say otherwise
     "wish",
 ]
@@ -210,6 +211,7 @@ class Tables(Generic[M]):
         yield from self._last_values_after_draws()
         yield from self._writers_by_role()
         yield from (edge for edge in self.clearing_edges if edge.then not in idle)
+        yield from self._drops_last()
         yield from self._users_after_definitions()
         yield from self._wishes()
 
@@ -336,8 +338,8 @@ class Tables(Generic[M]):
         roles, footprint = self.roles[member], self.footprints[member]
         if roles.get(key) not in ("empty", "reset") or "create" in self.writers[key].values():
             return False
-        if "ensure" in footprint.verbs[key]:
-            return False
+        if FILLING_ROLES.isdisjoint(self.writers[key].values()):
+            return self.has_pure_readers(key)  # which would never get a row
         # A script that creates all that a load fills sets that load up.
         created = set(footprint.creates())
         readers = (reader for reader in self.readers.get(key, ()) if reader not in self.writers[key])
@@ -354,6 +356,19 @@ class Tables(Generic[M]):
             return False
         # One that takes its rows only from the table itself has nothing to fill it with.
         return "read" not in footprint.verbs[key] or any(map(footprint.reads_rows, footprint.verbs.keys() - {key}))
+
+    def _drops_last(self) -> Iterator[Edge[M]]:
+        """A plain DROP could go before a plain CREATE only if the table exists. This order then fails at the CREATE."""
+        for key, writers in self.writers.items():
+            creators = list(self._creators.get(key, ()))
+            droppers = [member for member in writers if "drop" in self.footprints[member].verbs.get(key, ())]
+            if len(creators) != 1 or len(droppers) != 1 or writers[dropper := droppers[0]] != "drop":
+                continue
+            pair = (self.footprints[each] for each in (*creators, dropper))
+            is_strict = all(("strict", key) in each.notes and not each.is_procedural for each in pair)
+            if is_strict and self.has_pure_readers(key) and not self.side(dropper, key):
+                for user in (*writers, *self.readers.get(key, ())):
+                    yield Edge(user, dropper, f"which uses {key} before it is dropped", "lifetime")
 
     def _users_after_definitions(self) -> Iterator[Edge[M]]:
         """Schemas, tables, types and extensions must exist. Here a wrong order is loud, so these are only wishes."""
