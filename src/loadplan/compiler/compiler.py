@@ -101,6 +101,12 @@ class Compiler:
             running = {step.name for step in switched_on(tree, graphs.switches)}
             guard_whole_plan(self.lineage, tree, graphs.guarded, running, graphs.doubts)
             check_earlier_fills(self.lineage, tree, graphs.cleared, running, graphs.doubts)
+        is_partial = graphs.left_out or not all(graphs.switches.get(s.name, s.enabled) for s in tree.root.walk())
+        if graphs.planned and is_partial and not self.has_cycle:
+            from loadplan.compiler.reloads import Reloads
+
+            running = {step.name for step in switched_on(tree, graphs.switches)}
+            Reloads(self.lineage, tree, graphs.planned, running).check(graphs.doubts)
         tree.provisional, self.notes = bool(self.survey.missing), list(dict.fromkeys(graphs.notes))
         return tree
 

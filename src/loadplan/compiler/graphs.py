@@ -20,6 +20,7 @@ from loadplan.model.tree import Scope, Step
 if TYPE_CHECKING:
     from loadplan.compiler.observed.graph import GraphInputs
     from loadplan.compiler.order import Order
+    from loadplan.compiler.reloads import PlannedGraph
 
 
 class Graphs:
@@ -40,6 +41,7 @@ class Graphs:
         self.unordered: list[Place] = []  # of the graphs that have a cycle
         self.left_out: set[str] = set()  # the names of the steps that the selection removes
         self.inputs: list[GraphInputs] = []  # of each graph that has an order
+        self.planned: dict[str, PlannedGraph] = {}  # by name
         self.guarded: dict[str, Collection[Key]] = {}  # steps that go after their readers, each with those tables
         self.cleared: dict[str, list[Key]] = {}  # steps that were inferred to clear those tables before they are filled
         self._scopes: dict[tuple[str, str], Scope] = {}
@@ -54,7 +56,9 @@ class Graphs:
         graphs.lineage.inline = self.lineage.inline
         return graphs
 
-    def children(self, spec: StepSpec, setting: Setting, build: Build, scopes: Mapping[str, Scope]) -> tuple[Step, ...]:
+    def children(
+        self, name: str, spec: StepSpec, setting: Setting, build: Build, scopes: Mapping[str, Scope]
+    ) -> tuple[Step, ...]:
         from loadplan.compiler.drivers import Drivers
         from loadplan.compiler.observed.graph import GraphInputs
         from loadplan.compiler.order import Order
@@ -94,10 +98,25 @@ class Graphs:
             steps[member].needs = tuple(replace(need, step=steps[other].name) for other, need in needs.items())
         if not setting.in_handler:
             self._guard(order, planned, steps, switched_on)
+            self._note_planned(name, order, planned, steps, setting)
         if len(planned) > 1:
             found = footprints, candidates.declared, includes.sequences, includes.run_by
             self.inputs.append(GraphInputs(*found, planned, steps, switched_on, spec.ignore_tables or []))
         return tuple(steps.values())
+
+    def _note_planned(
+        self, graph: str, order: "Order", planned: set[Member], steps: Mapping[Member, Step], setting: Setting
+    ) -> None:
+        from loadplan.compiler.reloads import PlannedGraph
+
+        members, left_out = {}, set()
+        for member in (member for member in order.edges if member in planned):
+            step = steps.get(member, member.step)
+            members[name := step.name if step else setting.full_name(member.name)] = member
+            is_enabled = step.enabled if step else self.catalog[member.name].header.enabled is not False
+            if member not in steps and self.switches.get(name, is_enabled):
+                left_out.add(name)
+        self.planned[graph] = PlannedGraph(order, members, left_out)
 
     def _guard(
         self, order: "Order", planned: set[Member], steps: Mapping[Member, Step], switched_on: set[Member]
@@ -111,7 +130,7 @@ class Graphs:
 
         earlier = earlier_readers(order, planned)
         check_selection(order, earlier, steps, self.doubts)
-        check_clearing_steps(order, earlier, planned, steps, switched_on, self.doubts)
+        check_clearing_steps(order, earlier, steps, switched_on, self.doubts)
         if switched_on != planned:
             check_staged_loads(order, earlier, planned, switched_on, self.doubts)
         for writer in (writer for writer in earlier if writer in steps):

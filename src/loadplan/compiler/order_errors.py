@@ -15,7 +15,6 @@ from loadplan.compiler.selectors import Edges, Member
 from loadplan.model.errors import Mistakes, some
 
 MOST_TABLES = 5  # that one message describes besides its first
-_OR_IGNORE = "If each script has rows of its own in the table, as in a log, list it under a graph's ignore_tables."
 _DISCARDS_ROWS = frozenset({"drop", "drop_schema", "reset", "empty", "scratch", "create", "rebuild", "reload"})
 _RESTORES = frozenset({"ensure", "create", "reset", "rebuild", "reload"})
 
@@ -40,7 +39,7 @@ class OrderErrors:
     def cycle(self, cycle: list[Member], needs: Edges, declared: Edges) -> None:
         links = [f"{b.name} is after {a.name}, {needs[b][a].why}" for a, b in pairwise(cycle)]
         choices = [choice(then, first) for first, then in pairwise(cycle) if first not in declared[then]]
-        fix = ["Choose one:", *reversed(choices), _OR_IGNORE] if choices else ["Remove one of the needs."]
+        fix = ["Choose one:", *reversed(choices)] if choices else ["Remove one of the needs."]
         self.mistakes.add(cycle[0].place, "\n  ".join(["these steps wait for each other in a cycle:", *links, *fix]))
 
     def against_numbers(self, edge: Edge[Member]) -> None:
@@ -61,7 +60,7 @@ class OrderErrors:
         elif self.tables.may_disagree(first, then, key):
             does += ". The first to insert a key decides its row, and their other columns may differ"
         cause = f"{does}, so their order matters, but nothing tells it. Choose one:"
-        self.mistakes.add(then.place, "\n  ".join([cause, *choices, _OR_IGNORE]))
+        self.mistakes.add(then.place, "\n  ".join([cause, *choices]))
 
     def _loss(self, key: Key, first: Member, then: Member) -> int:
         """How bad this order is if it is the wrong one."""

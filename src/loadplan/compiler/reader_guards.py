@@ -47,28 +47,17 @@ def check_selection(order: Order, earlier: Earlier, selected: Collection[Member]
 def check_clearing_steps(
     order: Order,
     earlier: Earlier,
-    planned: Collection[Member],
     steps: Collection[Member],
     running: Collection[Member],
     mistakes: Mistakes,
 ) -> None:
-    """An append loads its rows twice without the step that clears its input afterwards, or its target beforehand."""
+    """An append loads its rows twice without the step that clears its input afterwards, or reloads it beforehand."""
     tables = order.tables
-    for clearer in (member for member in planned if member not in running):
-        if clearer in steps:
-            state, fix = "is switched off", "Switch them on or off together."
-        else:
-            state, fix = "is left out", f"Select {clearer.name} too."
+    for clearer in (member for member in steps if member not in running):
         for key, role in tables.roles[clearer].items():
-            if readers := earlier.get(clearer, {}).get(key):  # check_selection reports one that is left out
-                appenders = [each for each in readers if clearer in steps and _appends_blindly(order, each)]
-            elif role in ("empty", "reset"):
-                appenders = [
-                    each
-                    for each, does in tables.writers[key].items()
-                    if does == "append" and not tables.footprints[each].reads_rows(key)
-                ]
-            elif role in ("reload", "rebuild") and clearer in steps:  # its readers would find the last run's rows
+            if readers := earlier.get(clearer, {}).get(key):
+                appenders = [each for each in readers if _appends_blindly(order, each)]
+            elif role in ("reload", "rebuild"):  # its readers would find the last run's rows
                 appenders = [
                     each
                     for each in tables.readers.get(key, ())
@@ -77,7 +66,8 @@ def check_clearing_steps(
             else:
                 continue
             if names := [each.name for each in appenders if each in running]:
-                cause = f"{clearer.name} {tables.does(clearer, key)} {key}, and {state}."
+                cause = f"{clearer.name} {tables.does(clearer, key)} {key}, and is switched off."
+                fix = "Switch them on or off together."
                 mistakes.add(clearer.place, f"{cause} Without it, {some(names)} would load the same rows twice. {fix}")
 
 

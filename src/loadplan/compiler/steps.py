@@ -113,7 +113,7 @@ class TreeBuilder:
             if kind == "sql":
                 self.graphs.lineage.inline.append((step, self.properties.scopes[step.scope]))
         elif kind == "graph":
-            step.children = self.graphs.children(spec, inside, self.step, self.properties.scopes)
+            step.children = self.graphs.children(name, spec, inside, self.step, self.properties.scopes)
         elif kind == "case":
             self._fill_case(step, spec, inside)
         else:

@@ -20,7 +20,7 @@ from loadplan.databases.witnesses.base import NO_WITNESS, Witness
 from loadplan.model.errors import Mistakes, Place
 from loadplan.model.states import NO_ROWS, UNKNOWN_COUNTS, Counts
 from loadplan.model.topology import Connection
-from loadplan.sql.placeholders import holes, render
+from loadplan.sql.placeholders import holes, literal, render
 from loadplan.sql.script import Script, read_script
 from loadplan.sql.statements import ROW_CHANGES, Statement, is_session_setting
 
@@ -120,6 +120,15 @@ class Client(ABC):
     @abstractmethod
     def contents(self) -> Contents:
         """Read from the catalog, taking no lock on any table."""
+
+    def column_names(self, schema: str, table: str) -> list[str]:
+        """In their order, or none if they are unknown."""
+        return []
+
+    def _listed_columns(self, schema: str, table: str, dialect: str) -> list[str]:
+        where = f"table_schema = {literal(schema, dialect)} and table_name = {literal(table, dialect)}"
+        query = f"select column_name from information_schema.columns where {where} order by ordinal_position"
+        return [name for (name,) in self.command(query)]
 
     def routines(self) -> list[Row]:
         """The users' functions and procedures, in the form of `Contents.objects`."""

@@ -148,6 +148,9 @@ class DuckDbClient(Client):
         triggers = _TRIGGERS if _IS_VERSION_2 else ""
         return Contents([*filter(None, path.lower().split(","))], databases, objects=self.command(_OBJECTS + triggers))
 
+    def column_names(self, schema: str, table: str) -> list[str]:
+        return self._listed_columns(schema, table, "duckdb")
+
     def routines(self) -> list[Row]:
         return self.command(_MACROS)
 

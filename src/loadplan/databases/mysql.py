@@ -245,6 +245,9 @@ class MysqlClient(Client):
             objects += self.command(_SEQUENCE_DEFAULTS)
         return Contents([own.lower()] if own else [], {"def": None}, objects=objects)
 
+    def column_names(self, schema: str, table: str) -> list[str]:
+        return self._listed_columns(schema, table, "mysql")
+
     def routines(self) -> list[Row]:
         return self.command(_ROUTINES)
 

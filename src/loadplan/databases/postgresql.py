@@ -194,6 +194,9 @@ class PostgresqlClient(Client):
             self.command("set local jit = off")  # on a large catalog, compiling the query takes seconds
             return Contents(schemas, {own: None}, user, self.command(_CATALOG.read_text()))
 
+    def column_names(self, schema: str, table: str) -> list[str]:
+        return self._listed_columns(schema, table, "postgresql")
+
     def routines(self) -> list[Row]:
         return self.command(_ROUTINES)
 

@@ -74,6 +74,9 @@ class SqliteClient(Client):
         # A name with no database is looked for in each attached one in turn.
         return Contents(list(databases), databases, objects=self.command(" union all ".join(queries)))
 
+    def column_names(self, schema: str, table: str) -> list[str]:
+        return [name for (name,) in self.command(f"select name from pragma_table_info({literal(table, 'sqlite')})")]
+
     def begin(self, sql: str | None = None, *, writes: bool = True) -> None:
         # A deferred transaction that has read cannot wait for the write lock: it could only fail.
         exclusive = sql and "EXCLUSIVE" in sql.upper()

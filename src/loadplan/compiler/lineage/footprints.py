@@ -63,6 +63,13 @@ class Carried(NamedTuple):
     others: tuple[str, ...] = ()  # the names that it does not have
 
 
+class Slice(NamedTuple):
+    """The rows that one statement writes."""
+
+    values: dict[str, set[str]]  # the constants that a column is held to
+    copied: Key | None  # the table whose columns those are, for `select *`
+
+
 class Footprint(Struct):
     verbs: dict[Key, list[str]] = {}  # what it does to each thing, in order
     via: dict[Key, Key] = {}  # the view or routine through which it came to a table
@@ -99,6 +106,9 @@ class Footprint(Struct):
     notes: set[tuple[str, Key]] = set()  # "advance", "attributes", "on_conflict", "strict" and "unique_key"
     renames: dict[Key, Key] = {}  # the new name of each table
     shapes: dict[Key, set[tuple[str, ...]]] = {}  # which columns its inserts into each table have data for
+    created_columns: dict[Key, tuple[str, ...]] = {}
+    statement_slices: dict[Key, list[Slice]] = {}
+    slices: dict[Key, dict[str, set[str]]] = {}  # the constants that a column has in all rows which it writes there
     names: list[str] = []  # of its scripts and their folders
 
     def reads(self) -> list[Key]:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from loadplan.compiler.lineage.survey import Survey
 from loadplan.databases.base import Row
 from loadplan.model.topology import MEMORY, Connection
+from loadplan.sql.lineage.phrases import fold
 from loadplan.sql.lineage.uses import READS, Use, Verb
 
 Name = tuple[str, ...]
@@ -211,6 +212,13 @@ class Namespace:
         while self._with_key_actions:
             self.definitions(self._with_key_actions.pop())
         return self.definitions(table)
+
+    def stored_columns(self, table: Key) -> tuple[str, ...]:
+        """Empty unless it is in a connection's own database."""
+        for connection in (each for each, site in self._sites.items() if site.database == table.database):
+            names = self.survey.column_names(connection, table.schema, table.name)
+            return tuple(fold(name, connection.dialect, is_quoted=True) for name in names)
+        return ()
 
     def known(self) -> set[Key]:
         """All that the scripts create, and that the catalogs read so far hold."""

@@ -12,6 +12,7 @@ from loadplan.compiler.lineage.footprints import FILLING_ROLES, Footprint, Role
 from loadplan.compiler.lineage.name_signs import is_draft_of, suggests_only_keys
 from loadplan.compiler.lineage.names import ROUTINE, Key
 from loadplan.compiler.lineage.old_rows import OldRows
+from loadplan.compiler.lineage.slices import are_disjoint
 from loadplan.model.specs import Readers
 from loadplan.sql.lineage.inserts import Shape, gives_less
 
@@ -480,7 +481,23 @@ class Tables(Generic[M]):
     def commutes(self, member: M, key: Key) -> bool:
         """Among such writers the order makes no difference."""
         role = self.writers[key][member]
-        return role in _COMMUTING or (role == "scratch" and key in self._work_tables)
+        return (
+            role in _COMMUTING or (role == "scratch" and key in self._work_tables) or (member, key) in self._own_slices
+        )
+
+    @cached_property
+    def _own_slices(self) -> set[tuple[M, Key]]:
+        """The steps that reload a slice of a table, to which no other reload of a slice and no append adds rows."""
+        found = set()
+        for member, footprint in self.footprints.items():
+            for key in (key for key in footprint.slices if self.roles[member].get(key) == "merge"):
+                others = ((self.footprints[each], role) for each, role in self.writers[key].items() if each != member)
+                rivals = (
+                    other for other, role in others if role == "append" or (role == "merge" and key in other.slices)
+                )
+                if all(are_disjoint(footprint, other, key) for other in rivals):
+                    found.add((member, key))
+        return found
 
     @cached_property
     def _work_tables(self) -> set[Key]:

@@ -14,7 +14,6 @@ from loadplan.model.tree import Step, Tree
 Line = tuple[tuple[Step, int], ...]  # each container above a step, and which of its children leads there
 _CLEAN_UPS = ("empty", "reset", "drop", "drop_schema")  # may also follow a step that only indexes the table
 _DEFINING = ("ensure", "create", "reset", "trigger")  # a step that only creates the table has not loaded it
-_IF_MEANT = "If it is meant, list the table in ignore_tables."
 
 
 def leaf_footprints(lineage: Lineage, tree: Tree, leaves: list[Step]) -> dict[str, Footprint]:
@@ -56,11 +55,11 @@ class _Review:
             fix = "Move it after the writer, or put both under 'graph:'."
             if any(self._may_follow(writer, reader, key) for writer in beside):
                 fix = "Put them in a serial step. A watermark or a clean-up goes after its readers."
-            return f"{reader} reads {key} while {some(beside)} may still be writing it. {fix} {_IF_MEANT}"
+            return f"{reader} reads {key} while {some(beside)} may still be writing it. {fix}"
         late = [writer for writer in by_order["after"] if not self._may_follow(writer, reader, key)]
         if late and not by_order["before"] and not by_order[""]:
             fix = "Move it after the writer, or put both under 'graph:'."
-            return f"{reader} reads {key} before {some(late)} has written it. {fix} {_IF_MEANT}"
+            return f"{reader} reads {key} before {some(late)} has written it. {fix}"
         # If the table is also written afterwards, the earlier step sets the upper end of a range.
         for writer in by_order["before"] if not by_order["after"] else ():
             if self._moves_past_rows(writer, reader, key):

@@ -24,6 +24,7 @@ _BLOCKS_ARE_READ = ("duckdb", "sqlite", "postgresql", "mysql")  # elsewhere a ba
 _TABLE = re.compile(r"(?i)create table\b")
 
 # A dump is thousands of inserts that differ only in their constants.
+_DUMP_LENGTH = 5000
 _UP_TO_VALUES = re.compile(r'(?i)insert\s(?:[\w\s.,()]|"\w+"|`\w+`){1,4000}?\bvalues\b')
 _ONLY_CONSTANTS = re.compile(r"(?>.*?\bVALUES\b)(?:[ (),'0-9.+-]|NULL\b|TRUE\b|FALSE\b)*+")
 
@@ -93,13 +94,14 @@ def _scan_definition(ddl: str, dialect: str) -> Scan:
 def _scan_insert(start: str, dialect: str) -> list[Use]:
     from loadplan.sql.lineage.commands import find_uses
 
-    return find_uses(f"{start} (0)", dialect)
+    return [use for use in find_uses(f"{start} (0)", dialect) if use.verb != "slice"]
 
 
 def _scan(statements: Sequence[Statement], values: dict[str, str], dialect: str) -> Scan:
     from loadplan.sql.lineage.commands import find_script_uses
 
-    scan = find_script_uses((_text_or_uses(statement, values, dialect) for statement in statements), dialect)
+    is_dump = sum(len(statement.text) for statement in statements) > _DUMP_LENGTH
+    scan = find_script_uses((_text_or_uses(each, values, dialect, is_dump) for each in statements), dialect)
     for statement, uses in zip(statements, scan, strict=True):
         if (copy := statement.copy) and copy.kind == "file":
             with suppress(KeyError, ValueError):
@@ -110,13 +112,13 @@ def _scan(statements: Sequence[Statement], values: dict[str, str], dialect: str)
     return scan
 
 
-def _text_or_uses(statement: Statement, values: dict[str, str], dialect: str) -> str | list[Use]:
+def _text_or_uses(statement: Statement, values: dict[str, str], dialect: str, is_dump: bool) -> str | list[Use]:
     """The SQL to scan, unless its uses are known without that."""
     if statement.action == "echo":
         return []
     if statement.action == "opaque" and dialect not in _BLOCKS_ARE_READ and not statement.matches("SELECT"):
         return [unseen("it is a block, a batch or a call, which loadplan cannot read on this database")]
-    if (start := _UP_TO_VALUES.match(statement.text)) and _ONLY_CONSTANTS.fullmatch(statement.outline):
+    if is_dump and (start := _UP_TO_VALUES.match(statement.text)) and _ONLY_CONSTANTS.fullmatch(statement.outline):
         return _scan_insert(start[0], dialect)
     try:
         return render(statement.template, values, dialect)

@@ -42,6 +42,9 @@ class Survey:
     def routines(self, connection: Connection) -> list[Row]:
         return self._ask(connection, "routines", lambda client: client.routines(), [])
 
+    def column_names(self, connection: Connection, schema: str, table: str) -> list[str]:
+        return self._ask(connection, f"columns {schema}.{table}", lambda client: client.column_names(schema, table), [])
+
     def ddl(self, connection: Connection, query: str) -> str:
         """A definition that the catalog gives only when asked. One that is gone by now is empty."""
         return self._ask(connection, query, lambda client: "".join(row[0] or "" for row in client.command(query)), "")

@@ -6,7 +6,7 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from loadplan.compiler.lineage.footprints import Carried, Footprint
+from loadplan.compiler.lineage.footprints import Carried, Footprint, Slice
 from loadplan.compiler.lineage.names import ROUTINE, Definition, Key, Name, Namespace, Site
 from loadplan.model.errors import Place
 from loadplan.sql.lineage.uses import (
@@ -114,6 +114,10 @@ class Tracer:
         elif use.verb == "insert":
             for key in self.namespace.candidates(use.name, self.site):
                 self.footprint.shapes.setdefault(key, set()).update(each.name for each in use.inner)
+        elif use.verb == "columns":
+            self.footprint.created_columns[self.namespace.new(use.name, self.site)] = use.inner[0].name
+        elif use.verb == "slice":
+            self._describe_slice(use)
         elif use.verb == "examine":
             examined, reads = (side.inner for side in use.inner)
             under = {read: self._tables_under([read]) for read in {*examined, *reads}}
@@ -123,6 +127,13 @@ class Tracer:
                     self.footprint.examined.setdefault(key, set()).update(others)
         else:
             self.footprint.notes.update((use.verb, key) for key in self.namespace.candidates(use.name, self.site))
+
+    def _describe_slice(self, use: Use) -> None:
+        source, *columns = (each.name for each in use.inner)
+        if self._temporary.keys().isdisjoint((use.name[-1], *source[-1:])):
+            copied = self.namespace.find(source, self.site) if source else None
+            found = Slice({column: {*values} for column, *values in columns}, copied)
+            self.footprint.statement_slices.setdefault(self.namespace.find(use.name, self.site), []).append(found)
 
     def _describe_columns(self, use: Use) -> None:
         footprint, names = self.footprint, use.name[1:]

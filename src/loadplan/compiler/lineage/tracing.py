@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from loadplan.compiler.lineage.declarations import Declarations, is_among
 from loadplan.compiler.lineage.footprints import Footprint
 from loadplan.compiler.lineage.names import Namespace, Site
+from loadplan.compiler.lineage.slices import resolve_slices
 from loadplan.compiler.lineage.survey import Survey
 from loadplan.compiler.lineage.tracer import Tracer
 from loadplan.compiler.programs import ProgramReader
@@ -56,6 +57,7 @@ class Lineage:
                 self._trace(step, scope, found, declarations, footprints[name])
         self._words.clear()
         declarations.finish(footprints.values(), lambda table: self._is_in_code(table, groups.values()))
+        resolve_slices(footprints.values(), namespace.stored_columns)
         patterns = [pattern.lower() for pattern in ignored]
         for name, footprint in footprints.items() if patterns else ():
             stated = list(footprint.readers)

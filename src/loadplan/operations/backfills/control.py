@@ -174,7 +174,7 @@ def _refuse_undated_appends(workspace: Workspace, launch: Launch) -> None:
         raise RefusedError(
             f"{launch.programs.steps[loader.name].place}: {loader.name} appends to {table} without using the load "
             "date, so a backfill would add the same rows for every date. Choose its rows with ${load_date}, as in "
-            f"'where day = ${{load_date}}'. If {table} is only a log, list it under ignore_tables."
+            f"'where day = ${{load_date}}'."
         )
 
 

@@ -9,8 +9,6 @@ from loadplan.operations.runs.input_consumers import Consumer, Staging, consumer
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.workloads import Loader
 
-OTHERWISE = "If the steps do not belong together, list {} under the ignore_tables of a serial step around them."
-
 
 def guard_clean_ups(launch: Launch, loaders: list[Loader], on: set[str], by_watermark: set[str]) -> None:
     """Adds to each one's `after_readers`, and refuses switches that would lose or double rows."""
@@ -31,8 +29,7 @@ def guard_clean_ups(launch: Launch, loaders: list[Loader], on: set[str], by_wate
                 does = {"clear": f"removes from {table}", "mark": f"marks in {table}", "move": f"moves {table} past"}
                 raise RefusedError(
                     f"{off[0]} is switched off, and would miss the rows that {name} {does[consumer.verb]}. "
-                    f"Switch {off[0]} on. If you remove it from the plan instead, those rows are not loaded. "
-                    f"{OTHERWISE.format(table)}"
+                    f"Switch {off[0]} on. If you remove it from the plan instead, those rows are not loaded."
                 )
         elif appender := _repeating_step(consumer, loaders, running, doubling, followed):
             removes = "removes rows from" if table.database else "removes"
@@ -40,7 +37,7 @@ def guard_clean_ups(launch: Launch, loaders: list[Loader], on: set[str], by_wate
             state = f"is skipped with its reader {readers[0]}" if name in on else "is switched off"
             raise RefusedError(
                 f"{name} {does[consumer.verb]} {table} after its readers, and {state}. Without it, {appender} would "
-                f"load the same rows twice. Switch them on or off together. {OTHERWISE.format(table)}"
+                f"load the same rows twice. Switch them on or off together."
             )
 
 

@@ -6,7 +6,7 @@ from loadplan.compiler.lineage.names import Key
 from loadplan.compiler.lineage.review import lines_to_steps, relative_order
 from loadplan.model.errors import RefusedError
 from loadplan.model.states import SUCCEEDED
-from loadplan.operations.runs.clean_ups import OTHERWISE, doubling_steps
+from loadplan.operations.runs.clean_ups import doubling_steps
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.watermark_tables import loads_with_movers
 from loadplan.operations.runs.workloads import Loader, Workload
@@ -22,7 +22,7 @@ def guard_refreshed_bounds(launch: Launch, plan: Workload, on: set[str], by_kept
 
     def refusal(missing: str, harm: str, table: Key) -> RefusedError:
         state, fix = ("switched off", "Switch them on or off") if missing in present else ("not selected", "Run them")
-        return RefusedError(f"{missing} is {state}{harm}. {fix} together. {OTHERWISE.format(table)}")
+        return RefusedError(f"{missing} is {state}{harm}. {fix} together.")
 
     for table, chain, movers, sharing in _loads_by_refresh(plan, runs):
         off = [name for name in chain if name not in runs]

@@ -214,8 +214,6 @@ def _explain(repository: Repository, launch: Launch, plan: Workload, repeats: li
         f"{loader.name} appended rows in instance {instance.id} of {instance.plan}, and {repeat.missing.name} "
         f"has not run since to {verb} {repeat.table}. So this run would append them again."
     )
-    if is_other and launch.instance.arguments.kind != "scenario":
-        problem += f" If something else {verb}s {repeat.table}, list it under the ignore_tables of a serial step."
     lines, records = [], repository.steps(repository.latest_run(instance))
     if verb == "reload" and (is_other or is_part(launch.instance)):
         lines.append((run_command(plan.instance), f"run all of {plan.instance.plan}"))

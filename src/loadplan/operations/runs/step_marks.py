@@ -172,8 +172,7 @@ def refuse_loaded_date(launch: Launch, target: TargetDatabase, marks: StepMarks)
     if found:
         name, table, day = found[0]
         problem = (
-            f"{target} already has the rows that {name} appends to {table} for {day}, "
-            f"so this run would double them. If {table} is only a log, list it under ignore_tables."
+            f"{target} already has the rows that {name} appends to {table} for {day}, so this run would double them."
         )
         command = restart_again(instance, launch.options) if launch.after else run_command(instance)
         lines = [(command, f"only after you have deleted that date's rows from {listed(each[1] for each in found)}")]

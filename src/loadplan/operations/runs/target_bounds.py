@@ -21,7 +21,6 @@ def refuse_rival_bounds(workspace: Workspace, launch: Launch) -> None:
     parts = (part for each in programs.steps.values() for part in each.walk()) if maxima else ()
     if all(count < 2 for count in Counter(t for part in parts for t in tables_filled(part.text) & maxima).values()):
         return
-    from loadplan.operations.runs.clean_ups import OTHERWISE
     from loadplan.operations.runs.workload_reader import WorkloadReader
 
     loaders = WorkloadReader.of(workspace, launch).of_launch(launch).remaining
@@ -30,7 +29,7 @@ def refuse_rival_bounds(workspace: Workspace, launch: Launch) -> None:
             f"{loader.step.place}: {loader.name} would skip rows: it takes only those above the highest value in "
             f"{table}, which {rival.name} raises too. Give each step the highest value of its own rows, as in "
             f"(select max(id) from {table} where origin = 'shop'). If they read the same source, you can instead "
-            f"refresh one variable for both on a step around them. {OTHERWISE.format(table)}"
+            f"refresh one variable for both on a step around them."
         )
 
 

@@ -33,9 +33,7 @@ def guard_unloaded_rows(launch: Launch, loaders: list[Loader], on: set[str]) -> 
             does = describe_follower(follower, table)
             raise RefusedError(
                 f"{loader.name} is switched off, and would miss the staged rows: {follower.name} {does}, so no later "
-                f"run stages them again. Switch {loader.name} on, or switch off the steps that stage its rows too. "
-                f"If the steps do not belong together, list {table} under the ignore_tables of a serial step "
-                "around them."
+                f"run stages them again. Switch {loader.name} on, or switch off the steps that stage its rows too."
             )
     engine.setup.followers = dict(followers)
 

@@ -18,6 +18,7 @@ from loadplan.sql.lineage.phrases import STARTS_QUERY, Cursor, Name, Phrase, is_
 from loadplan.sql.lineage.purposes import Purposes, output_columns
 from loadplan.sql.lineage.row_changes import adds_only_values, gives_no_rows, insert_note, row_writes
 from loadplan.sql.lineage.selects import Local, Source
+from loadplan.sql.lineage.slices import slice_notes
 from loadplan.sql.lineage.uses import ALONE, FILE, Use, Verb, unseen
 
 _ENDS_FROM = {"WHERE", "GROUP", "ORDER", "HAVING", "LIMIT", "QUALIFY", "WINDOW"}
@@ -342,7 +343,9 @@ class QueryWalker:
             block.sources.append(Source(_alias(cursor, name), range(first, first), name=name, is_output=True))
         block.is_merge = key == "MERGE"
         block.writes += row_writes(key, name, options, rest)
-        if block.writes[-1].verb == "append" and not adds_only_values(rest, options):
+        if (write := block.writes[-1]).effect and key in ("INSERT", "DELETE"):
+            block.writes[-1:-1] = slice_notes(write, cursor.phrases, rest, write.effect.given)
+        if write.verb == "append" and not adds_only_values(rest, options):
             block.writes.append(insert_note(name, cursor.phrases, rest))
             block.writes += [Use("attributes", name)] if stores_attributes(cursor.phrases) else []
         is_join = self.dialect == "mysql" and key == "UPDATE"

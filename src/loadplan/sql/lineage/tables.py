@@ -62,6 +62,9 @@ def create_table(scanner: Scanner, cursor: Cursor, creation: Use, *, is_view: bo
         scanner.queries.write(Use("append", name, effect=ALONE), inputs)
     if creation.verb != "temporary":
         scanner.uses += definitions
+        columns = tuple("".join(each[0].name) for each in split(elements) if each[0].key not in _CONSTRAINTS)
+        if columns and not (query or parents or "like" in columns):
+            scanner.uses.append(Use("columns", name, (Use("block", columns),)))
         if is_view:  # a refresh runs its query again
             scanner.uses.append(Use("on_write", name, scanner.uses_of(query), effect=Effect(("REFRESH",))))
     for parent in parents:

@@ -71,6 +71,8 @@ Verb = Literal[
     "alias",  # `name` holds a column, and the name under which it is passed on
     "rename",  # gives the table the name in `inner`
     "insert",  # each name in `inner` is a Shape of the rows that it inserts into the table
+    "slice",  # `inner` names the table that `select *` copies, then each column with the constants that it is held to
+    "columns",  # the name in `inner` lists those of a new table
     "attributes",  # an insert takes more than a key from its source
     "guard",  # what `inner` reads decides whether procedural code does its work
     "advance",  # computes new values of the table's rows from their old ones
@@ -88,7 +90,7 @@ READS = frozenset({"read", "exclude", "bound"})
 # These say more about uses that are listed too.
 COLUMN_NOTES = frozenset({"carry", "carry_unnamed", "test", "select", "take", "alias"})
 _TABLE_NOTES = frozenset({"advance", "purge", "on_conflict", "unique_key", "rename", "insert", "attributes"})
-NOTES = COLUMN_NOTES | _TABLE_NOTES | {"compare", "examine", "lookup", "guard"}
+NOTES = COLUMN_NOTES | _TABLE_NOTES | {"compare", "examine", "lookup", "guard", "slice", "columns"}
 CREATES = frozenset({"create", "ensure"})
 ROW_WRITES = frozenset({"append", "merge", "change", "delete", "empty"})
 

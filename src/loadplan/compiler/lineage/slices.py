@@ -1,0 +1,50 @@
+"""Steps that write only a slice of a table: the rows with certain constants in a column."""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from functools import cache, partial
+
+from loadplan.compiler.lineage.footprints import Footprint, Slice
+from loadplan.compiler.lineage.names import Key
+from loadplan.sql.lineage.slices import position
+
+Columns = Callable[[Key], tuple[str, ...]]  # of a table, in order; empty if they are unknown
+
+
+def resolve_slices(footprints: Collection[Footprint], stored_columns: Columns) -> None:
+    """Sets `slices`. The catalog is asked only about a table that several steps write and one of them deletes from."""
+    writers = Counter(key for each in footprints for key in each.statement_slices)
+    deleted = {key for each in footprints for key in each.statement_slices if "delete" in each.verbs.get(key, ())}
+    columns = cache(partial(_columns, footprints, stored_columns))
+    for footprint in footprints:
+        for key, statements in footprint.statement_slices.items():
+            verbs = [verb for verb in footprint.verbs.get(key, ()) if verb not in ("ensure", "annotate")]
+            if key in deleted and writers[key] > 1 and len(statements) == len(verbs):
+                named = [_by_column(each, key, columns) for each in statements]
+                shared = set(named[0]).intersection(*named)
+                footprint.slices[key] = {name: set().union(*(each[name] for each in named)) for name in shared}
+
+
+def are_disjoint(one: Footprint, other: Footprint, key: Key) -> bool:
+    """Whether neither reads the table, and no row of it can be written by both."""
+    ours, theirs = one.slices.get(key, {}), other.slices.get(key, {})
+    return any(ours[column].isdisjoint(theirs[column]) for column in ours.keys() & theirs.keys())
+
+
+def _columns(footprints: Collection[Footprint], stored_columns: Columns, key: Key) -> tuple[str, ...]:
+    """Unknown if a step may give the table other columns than it has now."""
+    found = {stored_columns(key)} - {()}
+    for footprint in footprints:
+        if verbs := {"create", "ensure", "alter"}.intersection(footprint.verbs.get(key, ())):
+            found.add(() if "alter" in verbs else footprint.created_columns.get(key, ()))
+    return found.pop() if len(found) == 1 else ()
+
+
+def _by_column(statement: Slice, key: Key, columns: Columns) -> dict[str, set[str]]:
+    values = statement.values
+    if statement.copied:
+        source = columns(statement.copied)
+        values = {position(at, len(source)): values[name] for at, name in enumerate(source) if name in values}
+    target = columns(key) if any(" of " in name for name in values) else ()
+    names = {position(at, len(target)): name for at, name in enumerate(target)}
+    return {names.get(name, name): found for name, found in values.items()}

@@ -1,0 +1,154 @@
+"""A step that removes rows from a table and the steps that then fill it are one reload, and run together."""
+
+from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+from loadplan.compiler.lineage.declarations import is_among
+from loadplan.compiler.lineage.footprints import FILLING_ROLES, Footprint
+from loadplan.compiler.lineage.names import ROUTINE, Key
+from loadplan.compiler.lineage.review import leaf_footprints
+from loadplan.compiler.lineage.slices import are_disjoint
+from loadplan.compiler.lineage.tracing import Lineage
+from loadplan.compiler.order import Order
+from loadplan.compiler.selectors import Member, reach
+from loadplan.model.errors import Mistakes, Place, some
+from loadplan.model.tree import Step, Tree
+
+_REMOVES_ALL = {"empty": "empties", "reset": "recreates", "reload": "reloads", "rebuild": "rebuilds", "drop": "drops"}
+
+
+class PlannedGraph:
+    """A graph as it is without the selection."""
+
+    def __init__(self, order: Order, members: Mapping[str, Member], left_out: Collection[str]) -> None:
+        """`members` are by their steps' names. `left_out` are those that only the selection keeps from running."""
+        self.order, self.members, self.left_out = order, members, left_out
+        self._earlier: dict[str, Collection[Member]] = {}
+
+    @cached_property
+    def _needs(self) -> dict[Member, list[Member]]:
+        needs = {member: list(found) for member, found in self.order.decided().items()}
+        # The order has no edge from a clearing step to a fill that does not run.
+        for edge in self.order.tables.clearing_edges:
+            if edge.first not in needs[edge.then] and edge.then not in reach([edge.first], needs):
+                needs[edge.then].append(edge.first)
+        return needs
+
+    def precedes(self, first: str, then: str) -> bool:
+        if then not in self._earlier:
+            self._earlier[then] = reach([self.members[then]], self._needs)
+        return self.members[first] in self._earlier[then]
+
+
+class _PlannedStep(NamedTuple):
+    """A leaf, or a graph's member that is not in the tree."""
+
+    name: str
+    place: Place
+    path: tuple[tuple[Step, str], ...]  # each container above it, with the child that leads to it
+    is_left_out: bool = False  # it would run but for the selection
+
+
+class Reloads:
+    def __init__(
+        self, lineage: Lineage, tree: Tree, graphs: Mapping[str, PlannedGraph], running: Collection[str]
+    ) -> None:
+        self._graphs, self._running = graphs, running
+        self._footprints: dict[str, Footprint] = {}
+        self._steps = {step.name: step for step in self._walk(tree.root, ())}
+        others = [step for step in tree.root.walk() if step.is_leaf and step.name not in self._footprints]
+        self._footprints |= leaf_footprints(lineage, tree, others) if others else {}
+        self._roles = {name: footprint.roles() for name, footprint in self._footprints.items()}
+
+    def _walk(self, step: Step, path: tuple[tuple[Step, str], ...]) -> Iterator[_PlannedStep]:
+        if graph := self._graphs.get(step.name):
+            self._footprints |= {name: graph.order.tables.footprints[each] for name, each in graph.members.items()}
+            present = {child.name for child in step.children}
+            for name in (name for name in graph.members if name not in present):
+                is_left_out = name in graph.left_out and step.name in self._running
+                yield _PlannedStep(name, graph.members[name].place, (*path, (step, name)), is_left_out)
+        if step.is_leaf:
+            yield _PlannedStep(step.name, step.place, path)
+        for child in step.children:
+            yield from self._walk(child, (*path, (step, child.name)))
+
+    def check(self, mistakes: Mistakes) -> None:
+        users: dict[Key, list[str]] = {}
+        for name, step in self._steps.items():
+            ignored = [pattern.lower() for container, _ in step.path for pattern in container.ignore_tables]
+            for key in self._footprints[name].verbs:
+                if key.database and key.name and not key.name.endswith(ROUTINE) and not is_among(key, ignored):
+                    users.setdefault(key, []).append(name)
+        # A run that only removes rows was asked for empty tables.
+        loads = any(self._loads(name) for name in self._steps if name in self._running)
+        for key, names in users.items():
+            for remover in (name for name in names if self._removal(name, key)):
+                step, does = self._steps[remover], f"{remover} {self._removal(remover, key)} {key}"
+                if remover not in self._running:
+                    fills = (each for each in names if each in self._running and self._doubles(each, key))
+                    # Outside a graph, a switch is the usual way to choose between a full load and an incremental one.
+                    fills = (each for each in fills if step.is_left_out or self._share_graph(remover, each))
+                    if doubling := [each for each in fills if self._refills(each, remover, key, names)]:
+                        state = "is left out" if step.is_left_out else "is switched off"
+                        fix = f"Select {remover} too." if step.is_left_out else "Switch them on or off together."
+                        harm = f"Without it, {some(doubling)} would load the same rows twice."
+                        mistakes.add(step.place, f"{does}, and {state}. {harm} {fix}")
+                elif loads:
+                    fills = (each for each in names if self._steps[each].is_left_out)
+                    if absent := [each for each in fills if self._refills(each, remover, key, names)]:
+                        harm = f"the selection leaves out {some(absent)}, whose rows would then be missing"
+                        mistakes.add(step.place, f"{does}, and {harm}. Select {some(absent)} too.")
+
+    def _removal(self, name: str, key: Key) -> str | None:
+        """How the step removes rows that a fill may load again. Those that a purge by age removes are not loaded."""
+        footprint, role = self._footprints[name], self._roles[name].get(key, "")
+        deletes = footprint.verbs[key].count("delete") - (("purge", key) in footprint.notes)
+        return _REMOVES_ALL.get(role) or ("deletes from" if deletes > 0 and role != "scratch" else None)
+
+    def _loads(self, name: str) -> bool:
+        return bool(self._footprints[name].sources()) or not FILLING_ROLES.isdisjoint(self._roles[name].values())
+
+    def _doubles(self, name: str, key: Key) -> bool:
+        """Whether it may add rows without looking for them in the table."""
+        footprint = self._footprints[name]
+        verbs = footprint.verbs[key]
+        may_append = "append" in verbs or key in footprint.declared_writes
+        return may_append and {"exclude", "bound", "delete"}.isdisjoint(verbs)
+
+    def _refills(self, fill: str, remover: str, key: Key, users: list[str]) -> bool:
+        """Whether it puts back rows that the remover takes out, and not those of a later remover."""
+        if self._roles[fill].get(key) not in ("append", "merge") or not self._precedes(remover, fill):
+            return False
+        between = [each for each in users if self._precedes(remover, each) and self._precedes(each, fill)]
+        if self._roles[remover].get(key) in _REMOVES_ALL:
+            # A work table may be filled and read several times.
+            readers = [each for each in between if key in self._footprints[each].reads()]
+            later = [each for each in between if self._roles[each].get(key) in _REMOVES_ALL]
+            return not any(self._precedes(reader, each) for reader in readers for each in later)
+        if self._removal(fill, key) or self._are_disjoint(remover, fill, key):
+            return False
+        fills = [each for each in (remover, *between) if self._roles[each].get(key) in FILLING_ROLES]
+        later = [each for each in between if self._removal(each, key) and not self._are_disjoint(each, fill, key)]
+        return not any(self._precedes(first, each) for first in fills for each in later)
+
+    def _are_disjoint(self, one: str, other: str, key: Key) -> bool:
+        return are_disjoint(self._footprints[one], self._footprints[other], key)
+
+    def _parting(self, one: str, other: str) -> tuple[Step, str, str] | None:
+        """The innermost container of both, with its two children that lead to them."""
+        pairs = zip(self._steps[one].path, self._steps[other].path, strict=False)
+        return next(((container, a, b) for (container, a), (_, b) in pairs if a != b), None)
+
+    def _share_graph(self, one: str, other: str) -> bool:
+        parting = self._parting(one, other)
+        return bool(parting and parting[0].kind == "graph")
+
+    def _precedes(self, first: str, then: str) -> bool:
+        if not (parting := self._parting(first, then)):
+            return False
+        container, one, other = parting
+        if container.kind == "graph":
+            return self._graphs[container.name].precedes(one, other)
+        names = [child.name for child in container.children]
+        return container.kind not in ("parallel", "case") and names.index(one) < names.index(other)
