@@ -64,3 +64,64 @@ def test_numbers_decide_and_the_name_does_not(on, graph, keep, load, kept):
 def test_other_names_and_summaries_are_not_asked_about(on, graph, reader):
     prepare(on("sqlite"))
     assert graph.write(reader=reader, load=RELOAD).edges() == {"load>reader"}
+
+
+SAVE = "create or replace table side as select id, note from dim where note is not null"
+REBUILD = "create or replace table dim as select id, null::text as note from source"
+RESTORE = "update dim set note = s.note from side s where s.id = dim.id"
+
+
+def with_a_note(bench):
+    bench.query("create table source as select 1 as id", "create table dim as select 1 as id, 'by hand' as note")
+    return bench
+
+
+@pytest.mark.parametrize(
+    "scripts",
+    [
+        {},
+        {"b": "delete from dim; insert into dim select id, null from source"},
+        {"a": "create or replace table side as select * from dim"},
+        {"a": "create or replace table side as select d.id, d.note from dim d join source using (id)"},
+        {"a": SAVE.replace("id, note", "id, note as text"), "c": RESTORE.replace("s.note", "s.text")},
+        {"a": SAVE.replace("side", "first"), "d": "create or replace table side as select * from first"},
+        {"c": "update dim set note = (select note from side where side.id = dim.id)"},
+        {"c": RESTORE.replace("s.note", "coalesce(s.note, dim.note)")},
+    ],
+)
+def test_values_that_are_written_back_are_saved_before_the_load(on, graph, scripts):
+    bench = with_a_note(on("duckdb"))
+    graph.write(**{"a": SAVE, "b": REBUILD, "c": RESTORE} | scripts).obey()
+    graph.run()
+    assert bench.column("select note from dim") == ["by hand"]
+
+
+def test_values_are_saved_before_a_separate_emptying(on, graph):
+    bench = with_a_note(on("duckdb"))
+    graph.write(a=SAVE, b="delete from dim", c="insert into dim select id, null from source")
+    graph.write(d=f"-- loadplan: {{needs: [c]}}\n{RESTORE}").obey()
+    graph.run()
+    assert bench.column("select note from dim") == ["by hand"]
+
+
+def test_rows_that_are_inserted_again_are_saved_before_the_load(on, graph):
+    bench = with_a_note(on("duckdb"))
+    graph.write(a=SAVE, b=REBUILD, c="-- loadplan: {needs: [a]}\ninsert into dim select * from side")
+    assert "perhaps to keep its old rows" in graph.obey()
+    graph.run()
+    assert bench.column("select note from dim order by note") == ["by hand", None]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "select id, coalesce(note, '1') as note from dim",
+        "select id, id as note from dim",
+        "select * from (select id, count(*) as note from dim group by id)",
+        "select d.id, s.note from dim d join (select id, '1' as note from source) s using (id)",
+    ],
+)
+def test_values_that_are_computed_from_the_new_rows_are_not_asked_about(on, graph, query):
+    bench = with_a_note(on("duckdb"))
+    graph.write(a=f"create table side as {query}", b=REBUILD, c=RESTORE).run()
+    assert bench.column("select note from dim") == ["1"]

@@ -148,3 +148,16 @@ def test_a_fact_that_takes_an_overwritten_column_says_which_value_it_wants(stage
     assert "do not tell which goes first" in graph.refusal()
     graph.write(z=f"-- loadplan: {{readers: after}}\n{UPSERT}").run()
     assert sorted(staged.column("select old from work")) == [10, 21, 30]
+
+
+def test_through_a_list_of_columns_after_the_name_of_a_view(staged, graph):
+    staged.query(f"create view named (id, was) as select s.id, d.v {JOIN}")
+    graph.write(a=UPSERT, b="insert into result select id from named where was is null").obey()
+    graph.run()
+    assert result(staged) == [3]
+
+
+def test_a_listed_column_of_a_view_that_is_not_looked_up_may_be_tested(staged, graph):
+    staged.query(ADD_KEY, f"create view named (n, k) as select s.id, d.sk {JOIN}")
+    graph.write(a=UPSERT, b="insert into result select k from named where n > 2").run()
+    assert result(staged) == [30]

@@ -128,3 +128,10 @@ def test_a_merged_fact_looks_up_a_key(on, graph):
     )
     graph.write(z=UPSERT, a=fact).run()
     assert result(bench) == [7, 7, 7]
+
+
+def test_a_list_of_columns_after_an_alias_hides_nothing(on, graph):
+    bench = prepare(on("duckdb"))
+    reader = "insert into result select d.old from stage s left join dim as d (id, old) on d.id = s.id"
+    run_with_readers_first(graph.write(a=UPSERT, z=reader))
+    assert result(bench) == [10, 20]

@@ -102,3 +102,43 @@ def test_the_line_offered_for_a_script_that_clears_two_tables_puts_it_first(on, 
     graph.write(setup=f"{CLEAR}; delete from fact", load=LOAD).obey()
     graph.run()
     assert bench.column("select i from fact") == []
+
+
+WORK = {"make": "create table work as select 3 as i", "load": "insert into fact select * from work"}
+
+
+def test_a_plain_drop_goes_after_a_plain_create_and_its_readers(on, graph):
+    bench = prepare(on("sqlite"))
+    graph.write(**WORK, drop="drop table work").run()
+    graph.run()
+    assert bench.column("select i from fact") == [3, 3]
+
+
+def test_a_plain_drop_that_was_meant_to_go_first_loses_nothing(on, graph):
+    bench = prepare(on("sqlite"))
+    bench.query("create table work as select 1 as i")
+    graph.write(**WORK, drop="drop table work")
+    assert bench.run().status != "done"
+    assert (bench.column("select i from work"), bench.column("select i from fact")) == ([1], [])
+
+
+@pytest.mark.parametrize(
+    "scripts",
+    [
+        {"1_drop": "drop table work", "2_make": WORK["make"], "3_load": WORK["load"]},
+        {**WORK, "drop": "drop table work", "make": f"-- loadplan: {{needs: [drop]}}\n{WORK['make']}"},
+    ],
+)
+def test_numbers_and_needs_put_a_plain_drop_first(on, graph, scripts):
+    bench = prepare(on("sqlite"))
+    bench.query("create table work as select 1 as i")
+    graph.write(**scripts).run()
+    assert bench.column("select i from fact") + bench.column("select i from work") == [3, 3]
+
+
+@pytest.mark.parametrize(
+    "scripts", [{"drop": "drop table if exists work"}, {"make": "create or replace table work as select 3 as i"}]
+)
+def test_a_drop_that_works_in_either_place_is_asked_about(on, graph, scripts):
+    on("duckdb")
+    assert "their order matters" in graph.write(**WORK | {"drop": "drop table work"} | scripts).refusal()

@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 from loadplan.compiler.lineage.footprints import FILLING_ROLES, REPLACING_ROLES, Footprint, Role
 from loadplan.compiler.lineage.names import ROUTINE, Key
 from loadplan.compiler.lineage.passed_columns import PassedColumns
+from loadplan.compiler.lineage.write_backs import WriteBacks
 from loadplan.compiler.reach import walk
 
 M = TypeVar("M", bound=Hashable)
@@ -23,7 +24,8 @@ class OldRows(Generic[M]):
     ) -> None:
         self.footprints, self.roles, self.writers, self.readers = footprints, roles, writers, readers
         self._sources = cache(lambda member: footprints[member].sources())
-        self.may_back_up = cache(lambda reader, key: footprints[reader].may_back_up(key))
+        self._is_named_as_backup = cache(lambda reader, key: footprints[reader].may_back_up(key))
+        self._savers = WriteBacks(footprints, writers).savers
         self.keeps_rows = cache(self._find_whether_it_keeps_rows)
         self._feeds_a_load = cache(self._find_whether_it_feeds_a_load)
         self._stores_a_position = cache(lambda writer, key: footprints[writer].stores_a_position(key))
@@ -41,12 +43,23 @@ class OldRows(Generic[M]):
         ) or self._stores_a_position(writer, key)
         return (
             (is_a_watermark and self._misses_rows_for_good(reader, key))
-            or self.may_back_up(reader, key)
+            or self._is_named_as_backup(reader, key)
+            or self._discards_saved_values(writer, reader, key)
             or self._deletes_staged_rows(reader)
             or self._compares_with_source(writer, reader, key)
             or self.retries_rows(writer, reader, key)
             or (writer, reader, key) in self._indirect_watermarks
         )
+
+    def may_back_up(self, reader: M, key: Key) -> bool:
+        return self._is_named_as_backup(reader, key) or reader in self._savers(key)
+
+    def _discards_saved_values(self, writer: M, reader: M, key: Key) -> bool:
+        """Whether the reader copies values that a third step writes back, and this load does more than add rows."""
+        restorers = self._savers(key).get(reader)
+        if not restorers or writer in restorers:
+            return False
+        return not self._is_kept(key) or key in self.footprints[writer].overwritten
 
     def equal_table(self, writer: M, reader: M, key: Key) -> Key | None:
         """The table that the writer copies whole, if the reader may look for differences between the two."""

@@ -140,8 +140,8 @@ class Tracer:
         if use.verb == "alias":
             footprint.aliases.setdefault(use.name[0], set()).update(names)
             return
-        if use.verb == "select":
-            footprint.selected.update(use.name)
+        if use.verb in ("select", "compute"):
+            (footprint.selected if use.verb == "select" else footprint.computed).update(use.name)
             return
         if use.verb == "take":
             for key in self._tables_under(use.inner):

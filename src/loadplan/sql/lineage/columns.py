@@ -60,6 +60,8 @@ class ColumnNotes:
         names += ["*"] if self._items and _is_star(self._items[0]) else []
         if names and self._select.sources:
             yield Use("select", (*dict.fromkeys(names),))
+        if computed := [name for name, item in zip(self._names, self._items, strict=True) if not _is_copy(item)]:
+            yield Use("compute", (*computed,))
 
     def _taken(self) -> Iterator[Use]:
         taken: dict[tuple[range, ColumnUse], dict[str, None]] = {}
@@ -177,6 +179,12 @@ class ColumnNotes:
 
 def _is_star(item: list[Phrase]) -> bool:
     return item[-1].key == "*"
+
+
+def _is_copy(item: list[Phrase]) -> bool:
+    """Whether it is a star, or a column with or without an alias."""
+    words = [phrase for phrase in item if phrase.key not in ("DISTINCT", "AS")]
+    return _is_star(item) or (len(words) <= 2 and all(word.name for word in words) and bool(columns_of(item)))
 
 
 def _tested(predicate: Predicate) -> Iterator[tuple[Name, ColumnTest]]:

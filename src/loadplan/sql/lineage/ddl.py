@@ -55,6 +55,8 @@ def on_create(scanner: Scanner, cursor: Cursor) -> None:
         tables.create_view(scanner, name, cursor.rest())
     elif kind in ("TABLE", "VIEW"):
         tables.create_table(scanner, cursor, Use(verb, name), is_view=kind == "VIEW", replaces="REPLACE" in modifiers)
+        if verb == "create" and "OR" not in modifiers:
+            scanner.note("strict", name)
     elif kind == "SCHEMA" and all(phrase.key != "CREATE" for phrase in cursor.rest()):
         scanner.note("ensure_schema" if verb == "ensure" else "create_schema", name)
     elif kind == "SEQUENCE":
@@ -114,7 +116,7 @@ def _alter_sequence(scanner: Scanner, cursor: Cursor) -> None:
 def on_drop(scanner: Scanner, cursor: Cursor) -> None:
     kind, _ = _kind(scanner, cursor)
     cursor.skip("TABLE")  # of a macro
-    cursor.follows("IF", "EXISTS")
+    is_strict = not cursor.follows("IF", "EXISTS")
     names = cursor.names()
     table = cursor.name() if cursor.follows("ON") else ()
     cascades = "CASCADE" in cursor.skip("CASCADE", "RESTRICT", "CONSTRAINTS", "PURGE", "NOWAIT")
@@ -123,6 +125,8 @@ def on_drop(scanner: Scanner, cursor: Cursor) -> None:
     for name in names:
         if kind in ("TABLE", "VIEW", "SEQUENCE"):
             scanner.uses.append(dropped := Use("drop", name))
+            if is_strict:
+                scanner.note("strict", name)
         elif kind == "SCHEMA":
             scanner.uses.append(dropped := Use("drop_schema", name))
             cascades |= scanner.dialect == "mysql"

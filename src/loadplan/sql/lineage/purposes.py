@@ -5,6 +5,7 @@ makes loadplan ask for the order. So a case that is unclear counts as a limit.
 """
 
 from collections.abc import Iterator
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -204,8 +205,17 @@ def _clauses(phrases: list[Phrase]) -> Iterator[tuple[str, list[Phrase]]]:
 
 def output_columns(query: list[Phrase]) -> frozenset[str] | None:
     """None if a star hides them."""
-    selected = next((clause for key, clause in _clauses(query) if key == "SELECT"), [NOTHING])
-    items = split(selected)
+    items = _selected_items(query)
     if any(phrase.key == "*" for item in items for phrase in (item[0], item[-1])):
         return None
     return frozenset(name for item in items for name in (item[-1].name or item[0].name)[-1:])
+
+
+def output_names(query: list[Phrase]) -> list[str]:
+    """In order, as far as the first star. They are the names under which its columns are followed."""
+    items = takewhile(lambda item: item[-1].key != "*", _selected_items(query))
+    return ["".join(item[-1].name[-1:]) or item[-1].key for item in items]
+
+
+def _selected_items(query: list[Phrase]) -> list[list[Phrase]]:
+    return split(next((clause for key, clause in _clauses(query) if key == "SELECT"), [NOTHING]))

@@ -308,6 +308,8 @@ class QueryWalker:
         else:
             self._note("read", phrase.name)
         source = Source(alias or _alias(cursor, phrase.name), range(start, len(self.uses)), columns, phrase.name)
+        if source.name and columns is None and _renames_columns(cursor):  # any of its columns may be the one used
+            self.uses.append(Use("take", ("value", "*"), (*self.purposes.comparisons.reads([source.span]),)))
         source.is_optional, source.is_output = bool(join & {"LEFT", "FULL"}), is_merged
         if is_denied or join & {"ANTI", "FULL"}:
             joined = [earlier.span for earlier in block.sources[-MAX_TABLES:]]
@@ -408,6 +410,11 @@ def _alias(cursor: Cursor, name: Name) -> str:
     """Of the table that was just passed."""
     word = cursor.peek(cursor.peek().key == "AS")
     return word.name[0] if word.name and word.key not in _AFTER_TABLE else "".join(name[-1:])
+
+
+def _renames_columns(cursor: Cursor) -> bool:
+    """Whether the table that was just passed has an alias with a list of columns."""
+    return bool(_alias(cursor, ())) and cursor.peek(1 + (cursor.peek().key == "AS")).kind == "group"
 
 
 def _names(phrases: list[Phrase]) -> frozenset[str]:

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 from loadplan.sql.lineage.functions import serial_sequence
 from loadplan.sql.lineage.phrases import Cursor, Name, Phrase, is_query, split
+from loadplan.sql.lineage.purposes import output_names
 from loadplan.sql.lineage.queries import COMMON_TYPES
 from loadplan.sql.lineage.routines import HIDDEN, needed_by
 from loadplan.sql.lineage.row_changes import gives_no_rows
@@ -26,7 +27,10 @@ _ALTERATIONS = set(
 
 def create_view(scanner: Scanner, name: Name, query: list[Phrase]) -> None:
     is_shown = bool(query) and query[-1].key != "AS"
-    scanner.uses.append(Use("view", name, scanner.uses_of(query) if is_shown else (HIDDEN,)))
+    listed = split(query[0].inner) if query and not is_query(query[0].inner) else []
+    names = zip(output_names(query), (name for item in listed for name in item[0].name[-1:]), strict=False)
+    aliases = (Use("alias", (old, new)) for old, new in names if old != new)
+    scanner.uses.append(Use("view", name, (*scanner.uses_of(query), *aliases) if is_shown else (HIDDEN,)))
 
 
 def create_table(scanner: Scanner, cursor: Cursor, creation: Use, *, is_view: bool, replaces: bool) -> None:

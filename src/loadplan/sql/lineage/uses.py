@@ -67,6 +67,7 @@ Verb = Literal[
     "carry_unnamed",  # the same for columns of unknown names; `name` lists those that they are not
     "test",  # `name` holds a ColumnTest, and the columns of `inner` that it is applied to
     "select",  # `name` holds the columns that a query takes from its sources
+    "compute",  # `name` holds the columns of a query's result that are more than a copy of one column
     "take",  # `name` holds a ColumnUse, and the columns of `inner` that are used so
     "alias",  # `name` holds a column, and the name under which it is passed on
     "rename",  # gives the table the name in `inner`
@@ -79,6 +80,7 @@ Verb = Literal[
     "purge",  # its delete removes only rows below a limit, as for retention
     "on_conflict",  # an insert that relies on the table's unique keys
     "unique_key",  # gives the table one
+    "strict",  # its CREATE fails if the table exists, or its DROP fails if it does not
     "unseen",  # `name` holds the reason
 ]
 Purpose = Literal["read", "exclude", "bound"]
@@ -88,8 +90,8 @@ ColumnTest = Literal["compare", "missing", "filter"]
 ColumnUse = Literal["value", "unclear", "match", "condition"]
 READS = frozenset({"read", "exclude", "bound"})
 # These say more about uses that are listed too.
-COLUMN_NOTES = frozenset({"carry", "carry_unnamed", "test", "select", "take", "alias"})
-_TABLE_NOTES = frozenset({"advance", "purge", "on_conflict", "unique_key", "rename", "insert", "attributes"})
+COLUMN_NOTES = frozenset({"carry", "carry_unnamed", "test", "select", "compute", "take", "alias"})
+_TABLE_NOTES = frozenset({"advance", "purge", "on_conflict", "unique_key", "rename", "insert", "attributes", "strict"})
 NOTES = COLUMN_NOTES | _TABLE_NOTES | {"compare", "examine", "lookup", "guard", "slice", "columns"}
 CREATES = frozenset({"create", "ensure"})
 ROW_WRITES = frozenset({"append", "merge", "change", "delete", "empty"})
