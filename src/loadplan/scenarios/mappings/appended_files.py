@@ -13,24 +13,20 @@ from loadplan.model.errors import some
 from loadplan.model.states import FailedCheck
 from loadplan.scenarios.acceptance import fail_unless_accepted
 from loadplan.scenarios.files import FILE, PROBLEM, Files, normalised
+from loadplan.scenarios.mappings.date_spellings import by_value
 from loadplan.scenarios.mappings.definition import File, TableMapping
 from loadplan.scenarios.mappings.restaged_files import RestagedFiles
+from loadplan.scenarios.mappings.run_stamps import RUN_VARIABLES, changing_columns
 from loadplan.scenarios.mappings.staging import GOOD, Stage
 from loadplan.scenarios.mappings.state import entry_for
 from loadplan.scenarios.mappings.target import Target
 from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import literal
-from loadplan.sql.tokens import words
 
 NEW_FILES = "new_files"
 _SUBJECT = "appended"
 _MOST_FILES = 10_000
-_RUN_VARIABLES = {"load_timestamp", "instance_id", "run_number", "session_id"}
 _CONSTANT = re.compile(r"\W*(?:\w*'(?:[^']|'')*'|[\d.]+)\W*")
-_CHANGING = {
-    *("now", "current_timestamp", "localtimestamp", "clock_timestamp", "utc_timestamp", "sysdate", "'now'"),
-    *("nextval", "random", "rand", "randomblob", "uuid", "uuidv4", "uuidv7", "gen_random_uuid"),
-}
 
 
 class _Load(Struct, array_like=True):
@@ -171,7 +167,7 @@ class AppendedFiles:
         constants = sorted(
             (normalised(name), sql)
             for name, each in self._mapping.columns.items()
-            if not {"load_date", *_RUN_VARIABLES}.intersection(each.program.uses)
+            if not {"load_date", *RUN_VARIABLES}.intersection(each.program.uses)
             and _CONSTANT.fullmatch(sql := each.sql(self._session).strip())
         )
         return entry_for("labels", repr(constants)) if constants else ""
@@ -184,13 +180,14 @@ class AppendedFiles:
         """The known files with a row that the table has. Grouping takes nulls as equal, and needs no index."""
         port = stage.port
 
-        def comparable(value: str, name: str) -> str:
+        def comparable(value: str, column: Column) -> str:
             # Some types have no equality. SQLite has none of those, and spells equal numbers in two ways.
-            return value if port.dialect == "sqlite" else port.printable(value, loaded[name])
+            return by_value(port, value, column) if port.dialect == "sqlite" else port.printable(value, column)
 
-        names = [name for name in loaded if not self._differs_by_run(name, loaded[name], port.dialect)]
-        new = {name: comparable(stage.value(name, loaded), name) for name in names}
-        old = {name: comparable(port.quote(loaded[name].name), name) for name in names}
+        changing = changing_columns(self._mapping, port.dialect)
+        names = [name for name in loaded if name not in changing or loaded[name].kind == pa.date32()]
+        new = {name: comparable(stage.value(name, loaded), loaded[name]) for name in names}
+        old = {name: comparable(port.quote(loaded[name].name), loaded[name]) for name in names}
         files = ", ".join(literal(name, port.dialect) for name in self._known)
         staged = f"from {stage.table} where {PROBLEM} is null and {FILE} in ({files})"
         # A constant, such as the load date, spares grouping the whole table.
@@ -210,11 +207,3 @@ class AppendedFiles:
             f"group by {', '.join(aliases)} having count(_both._file) between 1 and count(*) - 1"
         )
         return sorted(name for (name,) in port.run(f"select distinct _file from ({shared}) as _shared"))
-
-    def _differs_by_run(self, name: str, column: Column, dialect: str) -> bool:
-        """Such a column tells when a row was loaded. A date may tell which day's snapshot it belongs to."""
-        given = next((each for output, each in self._mapping.columns.items() if normalised(output) == name), None)
-        if not given or column.kind == pa.date32():
-            return False
-        used = {token.text.lower() for token in words(given.sql(self._session), dialect)}
-        return "date" not in used and bool(used & _CHANGING or _RUN_VARIABLES.intersection(given.program.uses))

@@ -12,9 +12,11 @@ from loadplan.model.values import Value
 from loadplan.scenarios.acceptance import fail_unless_accepted
 from loadplan.scenarios.files import normalised
 from loadplan.scenarios.mappings.carry_over import merge_versions
+from loadplan.scenarios.mappings.date_spellings import adopt_stored_keys, differs_by_value
 from loadplan.scenarios.mappings.definition import HISTORY, IS_CURRENT, VALID_FROM, VALID_TO, TableMapping
 from loadplan.scenarios.mappings.key_spellings import check_key_spellings
 from loadplan.scenarios.mappings.merge_order import MergeOrder
+from loadplan.scenarios.mappings.run_stamps import stamps
 from loadplan.scenarios.mappings.staging import GOOD, Stage
 from loadplan.scenarios.mappings.state import TargetState
 from loadplan.scenarios.mappings.version_order import VersionOrder, moment_in
@@ -114,20 +116,22 @@ def apply(
 ) -> Counts:
     """`moment` is the load's timestamp, which only scd2 needs."""
     port, table = stage.port, mapping.table
+    key = [normalised(name) for name in mapping.key]
+    if mapping.mode != "replace" and key:
+        adopt_stored_keys(stage, table, {name: target[name] for name in key})
+        check_key_spellings(stage, table, {name: target[name] for name in key}, session)
     own = {name: port.quote(column.name) for name, column in target.items()}
     values = ", ".join(f"{stage.value(name, target)} as {own[name]}" for name in loaded)
     rows, names = f"select {values} from {stage.table} where {GOOD}", port.listed(target[name].name for name in loaded)
-    key = [normalised(name) for name in mapping.key]
-    if mapping.mode != "replace" and key:
-        check_key_spellings(stage, table, {name: target[name] for name in key}, session)
     if mapping.mode == "replace" or not key:
         deletes = port.change(f"delete from {table}") if mapping.mode == "replace" else 0
         return Counts.of(inserts=port.change(f"insert into {table} ({names}) {rows}"), deletes=deletes)
 
     others = [name for name in loaded if name not in key]
     matches = " and ".join(f"_old.{own[name]} = _new.{own[name]}" for name in key)
-    differences = {name: port.differs(f"_old.{own[name]}", f"_new.{own[name]}", target[name]) for name in others}
-    differs = " or ".join(differences.values())
+    differences = {n: differs_by_value(port, f"_old.{own[n]}", f"_new.{own[n]}", target[n]) for n in others}
+    uncompared = stamps(mapping, port.dialect) if mapping.mode == "scd2" else set()
+    differs = " or ".join(sql for name, sql in differences.items() if name not in uncompared)
     changes = [f"{own[name]} = _new.{own[name]}" for name in others]
     fresh = ", ".join(f"_new.{own[name]}" for name in loaded)
     if mapping.mode == "scd2":

@@ -12,6 +12,7 @@ from loadplan.model.errors import plural
 from loadplan.model.states import DATE_ORDER, FailedCheck
 from loadplan.model.values import to_text
 from loadplan.scenarios.acceptance import fail_unless_accepted
+from loadplan.scenarios.mappings.date_spellings import by_value
 from loadplan.scenarios.mappings.definition import VALID_FROM, VALID_TO
 from loadplan.scenarios.mappings.state import TargetState
 from loadplan.scenarios.session import Session
@@ -64,13 +65,14 @@ class VersionOrder:
     def check_timestamp(self, moment: datetime) -> None:
         """No version may end before it starts, or start before its key's last one has ended."""
         port, table = self._port, self._table
-        start, end, now = port.quote(self._start.name), port.quote(self._end.name), literal(moment, port.dialect)
-        if port.run(f"select 1 from {table} where {start} > {now} limit 1"):
+        start, end = (by_value(port, f"_old.{port.quote(each.name)}", each) for each in (self._start, self._end))
+        now = literal(moment, port.dialect)
+        if port.run(f"select 1 from {table} as _old where {start} > {now} limit 1"):
             raise self._too_early(VALID_FROM, moment)
-        if self._has_closed_version(f"_old.{end} > {now}"):
+        if self._has_closed_version(f"{end} > {now}"):
             raise self._too_early(VALID_TO, moment)
         if self._start.type != self._end.type and self._count_replaced(
-            f"_old.{start} > {port.cast(moment_in(port, moment, self._end), _TIMESTAMP, self._end)}"
+            f"{start} > {port.cast(moment_in(port, moment, self._end), _TIMESTAMP, self._end)}"
         ):
             raise DatabaseError(
                 f"a version in {self._table} would end before it starts, because {VALID_TO} is {self._end.type} "
