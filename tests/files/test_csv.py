@@ -134,3 +134,10 @@ def test_a_file_without_quoting(read):
 
 def test_a_header_alone_gives_no_rows(read):
     assert read("a,b\n").select(["a", "b"]).to_pydict() == {"a": [], "b": []}
+
+
+def test_a_byte_order_mark_under_another_encoding_asks_to_correct_the_encoding(read):
+    with pytest.raises(FileError, match=r"in.csv:1: this is not cp1252 text.* Remove encoding"):
+        read("\ufeffid,n\n1,Zoë\n", encoding="cp1252")
+    for encoding in ("UTF8", "utf-8-sig"):
+        assert read(None, encoding=encoding)["n"].to_pylist() == ["Zoë"]

@@ -156,3 +156,13 @@ def test_a_formula_over_its_own_column_is_a_total(read, tmp_path, formula):
 def test_other_formulas_are_data(read, tmp_path, formula, label):
     save_formula(tmp_path / "in.xlsx", formula, label)
     assert read(None, name="in.xlsx")[PROBLEM].to_pylist() == [None] * 4
+
+
+def test_a_date_cell_does_not_turn_numbers_into_text(read, tmp_path):
+    cells = [(13.5, "General"), (date(2026, 5, 1), "dd.mmm"), (20, "General")]
+    save(tmp_path / "in.xlsx", cells)
+    with pytest.raises(FileError, match=r":3: v: '2026-05-01' is a date cell among numbers"):
+        read(None, name="in.xlsx")
+    assert read(None, name="in.xlsx", text=["v"])["v"].to_pylist() == ["13.5", "2026-05-01", "20"]
+    save(tmp_path / "in.xlsx", [*cells, ("blue", "General")])
+    assert read(None, name="in.xlsx", all_data=True)["v"].to_pylist() == ["13.5", "2026-05-01", "20", "blue"]

@@ -195,3 +195,10 @@ def test_excels_own_text_format_marks_no_text(read, tmp_path):
         book.active.cell(at, 1, value).number_format = "@"
     book.save(tmp_path / "in.xlsx")
     assert read(None, name="in.xlsx")["v"].to_pylist() == [-5, 12]
+
+
+@pytest.mark.parametrize("names", ["a", "ab"])
+def test_marked_text_stays_text_beside_a_row_of_nulls(read, tmp_path, names):
+    table = pa.table({name: ["7-", None, "(5)"] for name in names})
+    write_file(table.to_reader(), tmp_path / "o.csv", FileOptions(), marks_text=True)
+    assert read(None, name="o.csv").select(list(names)) == table

@@ -165,3 +165,14 @@ def test_a_spreadsheet_error_does_not_turn_numbers_into_text(read, error):
     with pytest.raises(FileError, match=f":3: n: '{error}' may mean null"):
         read(f"id,n\n1,5\n2,{error}\n3,7\n")
     assert read(None, nulls=[error])["n"].to_pylist() == [5, None, 7]
+
+
+def test_points_alone_do_not_make_codes_into_numbers(read):
+    with pytest.raises(FileError, match=r":3: v: '1.100.200' may be a code.* decimal .* under text"):
+        read(column("1.100", "1.100.200"))
+    assert read(None, text=["v"])["v"].to_pylist() == ["1.100", "1.100.200"]
+    assert read(None, decimal=",")["v"].to_pylist() == [1100, 1100200]
+    assert read(None, {"v": pa.int64()})["v"].to_pylist() == [1100, 1100200]
+    assert read(column("1.100.200", "2,5"))["v"].to_pylist() == [1100200, 2.5]
+    assert read(column("1.100.200", "-1.100"))["v"].to_pylist() == [1100200, -1100]
+    assert read(column("1.100.200", "1.2.3"))["v"].to_pylist() == ["1.100.200", "1.2.3"]

@@ -1,6 +1,9 @@
 """Another spelling of a number does not silently become a second text key."""
 
+from datetime import date
+
 import pytest
+from openpyxl import Workbook
 from support.nights import night
 
 MERGE = "mode: merge, key: k, types: {k: text}"
@@ -55,3 +58,31 @@ def test_codes_that_are_both_in_use_load(warehouse):
     night(warehouse, MERGE, "k,v\n3.10,1\n4.10,1\n5.10,1\n", "error")
     night(warehouse, MERGE, "k,v\n6.1,1\n6.10,1\n")
     assert keys(warehouse) == ["1.1", "1.10", "2.1", "2.10", "3.1", "4.1", "5.1", "6.1", "6.10"]
+
+
+@pytest.mark.parametrize("short", ["4.01235E+12", "4,01235E+12", "4E+12", "DE-4.01235E+12"])
+def test_a_key_that_a_spreadsheet_has_shortened_stops_the_load(warehouse, short):
+    codes = ["1.5E+03", "4012345678901", "SIZE+12", "X4E+12"]
+    night(warehouse, MERGE, "k;v\n" + "".join(f"{code};1\n" for code in codes))
+    assert f"in.csv:3: the key (k) is '{short}'" in night(warehouse, MERGE, f"k;v\n5;2\n{short};2\n", "error")
+    assert keys(warehouse) == codes
+    assert warehouse.project.restart(2, accept="key_spellings").status == "done"
+    night(warehouse, MERGE)
+    assert keys(warehouse) == sorted([*codes, "5", short])
+
+
+@pytest.mark.parametrize(
+    ("formats", "time"), [(["yyyy-mm-dd", "d/m/yy h:mm"], ""), (["d/m/yy h:mm", "yyyy-mm-dd"], " 00:00:00")]
+)
+def test_a_date_cell_is_one_key_in_any_format(on, formats, time):
+    bench = on("duckdb")
+    bench.query("create table t (k text, v int)")
+    for value, order in enumerate([formats, formats[::-1]]):
+        book = Workbook()
+        book.active.append(["k", "v"])
+        for day, number_format in enumerate(order, 2):
+            book.active.append([date(2026, 1, day), value])
+            book.active.cell(day, 1).number_format = number_format
+        book.save(bench.folder / "in.xlsx")
+        night(bench, "mode: merge, key: k", file="in.xlsx")
+    assert bench.query("select k, v from t order by k") == [(f"2026-01-02{time}", 1), (f"2026-01-03{time}", 1)]

@@ -170,5 +170,5 @@ def test_a_date_cell_in_another_format_gives_no_second_key(on, first, later):
     save_sheet(bench, [["day", "n"], [first(2024, 1, 2), 3]])
     night(bench, keys, file="in.xlsx")
     save_sheet(bench, [["day", "n"], [later(2024, 1, 2), 6]])
-    assert "in.xlsx:2: day is '2024-01-02" in night(bench, keys, status="error", file="in.xlsx")
-    assert bench.column("select n from t") == [3]
+    night(bench, keys, file="in.xlsx")
+    assert bench.query("select day, n from t") == [(str(first(2024, 1, 2)), 6)]

@@ -381,3 +381,18 @@ def test_a_view_on_an_undecided_column_stops_the_load(on):
     assert bench.column("select id from t") == [1]
     night(bench, "types: {v: 'text'}")
     assert bench.column("select v from w order by 1") == ["5", None]
+
+
+def test_a_decimal_mark_holds_only_for_its_delimiter(on):
+    bench = on("sqlite")
+    night(bench, "", "id;v\n1;1.250,50\n")
+    assert "no other value settles it" in night(bench, "", "id,v\n2,1.250\n", "error")
+    for rows in ("id,v\n2,1.250\n3,0.5\n", "id;v\n4;1.250\n", "id,v\n5,1.250\n"):
+        night(bench, "", rows)
+    assert bench.column("select v from t order by id") == [1250.5, 1.25, 0.5, 1250, 1.25]
+
+
+def test_a_file_with_another_delimiter_settles_no_decimal_mark(on):
+    bench = on("sqlite")
+    bench.write("b.csv", "id;v\n1;1.250,50\n")
+    assert "a.csv:2" in night(bench, "from: {file: '*.csv'}", "id,v\n2,1.250\n", "error", file="a.csv")

@@ -18,7 +18,7 @@ from loadplan.model.files import FileOptions
 from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Marks, Source, column_nulls, first, shown
 from loadplan.scenarios.files.csv_parser import ESCAPED_NULL, CsvParser, Dialect, Ragged
 from loadplan.scenarios.files.headers import SAMPLE_ROWS, VALUE, Header, Row, find_header, unnamed
-from loadplan.scenarios.files.marks import NUMBER, may_hold_mark, needlessly_quoted, needs_mark
+from loadplan.scenarios.files.marks import NUMBER, has_only_marks, may_hold_mark, needlessly_quoted, needs_mark
 from loadplan.scenarios.files.non_data import data_rows
 from loadplan.scenarios.files.skipping import refuse_skipped_table
 from loadplan.scenarios.files.text import blocks, count_lines, from_line
@@ -51,7 +51,10 @@ def open_delimited(path: Path, name: str, options: FileOptions, known: Collectio
         skipped = [row for line, each in _skipped(path, name, options) for row in _rows(each, line, delimiter, options)]
         refuse_skipped_table(skipped, found, name, options, known)
     is_one_column = all(len(row.cells) <= 1 for row in found)
-    has_null_rows = options.header and _marks_null_rows(text, delimiter, options.quote, is_one_column)
+    names_end = _end_of_quoted_names(text, delimiter, options.quote) if options.header else 0
+    may_have_marks = has_only_marks(text[names_end:], delimiter, options.quote, options.common_nulls)
+    # In one column a row of nulls is a blank line. A file that quotes its values as well has not marked its header.
+    has_null_rows = bool(names_end) and (may_have_marks or not is_one_column)
     if has_null_rows and is_one_column:  # a blank line under the header does not make it a title
         options = replace(options, skip=top - 1)
     header = find_header(found, name, options, known, top)
@@ -68,7 +71,7 @@ def open_delimited(path: Path, name: str, options: FileOptions, known: Collectio
             "or false to keep them in the text."
         )
     reader = _Reader(path, name, options, delimiter, header, has_null_rows)
-    reader.may_have_marks = bool(options.quote) and not needs_mark(reader.needlessly_quoted(text)).false_count
+    reader.may_have_marks = may_have_marks
     names = [each for each in header.names if each]
     source = Source(name, names, reader.chunks, delimiter=delimiter, titles=header.titles, marks=reader.marks)
     return data_rows(source, header, options)
@@ -83,17 +86,14 @@ def _skipped(path: Path, name: str, options: FileOptions) -> Iterator[tuple[int,
     return zip(range(start, skip + 1), lines, strict=False)
 
 
-def _marks_null_rows(text: str, delimiter: str, quote: str, is_one_column: bool) -> bool:
-    """Whether the first line has only quoted names, which spreadsheets never write when they pad with empty rows."""
+def _end_of_quoted_names(text: str, delimiter: str, quote: str) -> int:
+    """0 unless the first line has only quoted names, which spreadsheets never write when they pad with empty rows."""
     if not quote:
-        return False
+        return 0
     mark, between = re.escape(quote), re.escape(delimiter)
     field = f"{mark}(?:[^{mark}]|{mark}{mark})++{mark}"
-    if not (header := re.match(rf"{field}(?:{between}{field})*+[\r\n]", text)):
-        return False
-    # In one column such a row is a blank line. A file that quotes its values as well has not marked its header.
-    needless = rf"(?m)^{mark}\w[^{mark}{between},;|\t\r\n]*+{mark}\r?$"
-    return not (is_one_column and re.search(needless, text[header.end() :]))
+    header = re.match(rf"{field}(?:{between}{field})*+[\r\n]", text)
+    return header.end() if header else 0
 
 
 def _may_be_one_column(rows: list[Row], header: Header, known: Collection[str]) -> bool:
@@ -200,14 +200,11 @@ class _Reader:
             chunk.short_end = [cell.strip('" ') for cell in ragged[-1].text.split(self.parser.delimiter)]
         return chunk
 
-    def needlessly_quoted(self, text: str) -> pa.Array:
-        return needlessly_quoted(text, self.parser.delimiter, self.options.quote, self.options.common_nulls)
-
     def _find_marks(self, data: bytes, line: int) -> None:
         self.searched = line
         if not may_hold_mark(data, self.options.quote):
             return
-        quoted = self.needlessly_quoted(data.decode())
+        quoted = needlessly_quoted(data.decode(), self.parser.delimiter, self.options.quote, self.options.common_nulls)
         self.marks.is_export |= bool(needs_mark(quoted).true_count)
         if len(numbers := quoted.filter(pc.match_substring_regex(quoted, NUMBER))):
             still_text = zip(self.header.names, self._with_nulls(numbers.to_pylist(), data, line), strict=True)

@@ -16,6 +16,7 @@ from loadplan.scenarios.files.spelling import AmbiguityError, Spelling, cells, d
 _NULL_WORDS = pa.array([*NULL_WORDS, "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"])
 # Codes that a number would bend: 007, +4930123, 12E3, 555 123 456 and 10.100.200.250.
 _CODE = r"^-?0\d|^\+\d+$|^-?\d+[eE]\d|^\d+(?: \d+)+$|^\d{1,3}(?:\.\d{3}){3}$"
+_LEVELS = r"\d+(?:\.\d{3}){2,}"  # an account such as 1.100.200, or millions
 _FRACTION = r"-?\d+[.,]0*[1-9]\d*"
 _BEYOND_DOUBLE = r"^-?[0.]*[1-9]\.?(?:\d\.?){16,}[1-9]"  # more than 17 significant digits
 _LONG_WHOLE = r"\d{12,}"  # from this length, a spreadsheet shows a number with an exponent
@@ -53,7 +54,7 @@ class _Guess:
         self.column, self.options, self.may_be_code = column, options, may_be_code
         self.kinds = {"boolean": self._booleans, "number": self._numbers, "date": self._dates}  # still possible
         self.doubts: dict[str, str] = {}  # raised only if the column turns out to be of that kind
-        self.seen = self.timed = self.zoned = self.too_long = False
+        self.seen = self.timed = self.zoned = self.too_long = self.is_quantity = False
         self.digits = self.scale = 0
         self.places: set[int] = set()  # the fewest and the most decimal places of each chunk
         self.has_padding = self.has_exponent = self.has_large_exponent = self.has_long_whole = self.is_too_precise = (
@@ -82,16 +83,20 @@ class _Guess:
         if chunk.problems is not None:
             text = pc.if_else(chunk.problems.is_null(), text, NULL)
         if (words := pc.is_in(text, _NULL_WORDS)).true_count:
-            word = text[at := first(words)]
-            doubt = f"{self.source.name}:{chunk.lines[at]}: {self.column}: {shown(word)} may mean null."
-            setting = f"nulls: {{{_in_yaml(self.column)}: [{_in_yaml(str(word))}]}}"
-            self.doubts.setdefault("null", f"{doubt} If so, set {setting}. In CSV, it must have no quotes.")
+            setting = f"nulls: {{{_in_yaml(self.column)}: [{_in_yaml(str(text[first(words)]))}]}}"
+            why = f"may mean null. If so, set {setting}. In CSV, it must have no quotes."
+            self._doubt("null", words, text, chunk.lines, why)
             text = pc.if_else(words, NULL, text)
         if self.source.is_json and present(text):
             self.kinds = {kind: fits for kind, fits in self.kinds.items() if kind == "date"}
         if present(text) or (stored is not None and present(stored)):
             self.seen = True
             self.kinds = {kind: fits for kind, fits in self.kinds.items() if fits(text, stored, chunk.lines)}
+
+    def _doubt(self, kind: str, mask: pa.Array, values: pa.Array, lines: pa.Array, why: str) -> None:
+        if mask.true_count:
+            at = first(mask)
+            self.doubts.setdefault(kind, f"{self.source.name}:{lines[at]}: {self.column}: {shown(values[at])} {why}")
 
     def _is_plain_whole(self, values: pa.Array) -> bool:
         """A short cut for the commonest case."""
@@ -107,7 +112,8 @@ class _Guess:
         if self.is_text or (is_wide and not is_float) or self._would_merge(sources):
             return pa.string()
         kind = "date" if "date" in self.kinds else next(iter(self.kinds))
-        if doubt := self.doubts.get(kind) or self.doubts.get("null"):
+        levels = None if self.is_quantity else self.doubts.get("levels")
+        if doubt := self.doubts.get(kind) or self.doubts.get("null") or levels:
             raise AmbiguityError(f"{doubt} To keep the column as it is, list it under text.")
         if kind == "boolean":
             return pa.bool_()
@@ -153,6 +159,12 @@ class _Guess:
         if present(found) < present(text) or self._may_be_list(text):
             return False
         self._note_fractions(found)
+        self._note_levels(text, lines)
+        if stored is not None and self.column not in self.source.types:
+            is_date = matching(stored, dates.ISO).is_valid()
+            why = "is a date cell among numbers, as when Excel takes 1.5 for 1 May. Correct the cell."
+            self._doubt("number", is_date, stored, lines, why)
+            stored = pc.if_else(is_date, "0", stored)
         found = found if stored is None else pc.coalesce(found, stored)
         if (pc.max(pc.binary_length(found)).as_py() or 0) > 17 and not self.is_too_precise:
             self.is_too_precise = bool(pc.match_substring_regex(found, _BEYOND_DOUBLE).true_count)
@@ -180,6 +192,13 @@ class _Guess:
         if not self.may_be_code or self.source.delimiter != "," or self.options.decimal:
             return False
         return self.number_spelling.chosen == "," and bool(present(matching(text, r"\d+,\d+")))
+
+    def _note_levels(self, text: pa.Array, lines: pa.Array) -> None:
+        """Only a decimal comma or a sign shows that points separate thousands, and not the levels of a code."""
+        if self.may_be_code and self.number_spelling.chosen == "," and not self.is_quantity:
+            self.is_quantity = bool(pc.match_substring_regex(text, r"[^\d.]").true_count)
+            why = "may be a code. If it is a number, set decimal to ','."
+            self._doubt("levels", matching(text, _LEVELS).is_valid(), text, lines, why)
 
     def _note_fractions(self, found: pa.Array) -> None:
         if not self.may_be_code or (self.has_padding and len(self.places) > 1):

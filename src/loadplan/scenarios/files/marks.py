@@ -1,6 +1,6 @@
 """How an exported CSV file marks text that would read as a number or as the label of a total: with needless quotes.
 
-Other programs quote all fields, or all text. So quotes are marks only in a file that has no other needless ones.
+Other programs quote all fields, or all text. So quotes are marks only in a file whose rows have no other needless ones.
 """
 
 import re
@@ -18,6 +18,10 @@ NUMBER = rf"^(?:\({_DIGITS}\)|{_DIGITS}-|\x{{2212}}{_DIGITS}|[-+]?[1-9]\d{{0,2}}
 
 def needs_mark(text: pa.Array) -> pa.Array:
     return pc.or_(pc.match_substring_regex(text, NUMBER), pc.match_substring_regex(text, LABEL))
+
+
+def has_only_marks(text: str, delimiter: str, quote: str, nulls: Collection[str]) -> bool:
+    return bool(quote) and not needs_mark(needlessly_quoted(text, delimiter, quote, nulls)).false_count
 
 
 def may_hold_mark(data: bytes, quote: str) -> bool:

@@ -3,7 +3,7 @@
 import glob
 import gzip
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from os.path import normpath, relpath
@@ -121,7 +121,12 @@ class Files:
         """It costs a pass over the files. A column without a value has the type null."""
         return infer_types(self.sources, names, self._options, may_be_codes)
 
-    def read(self, kinds: Mapping[str, pa.DataType], remembered: Collection[str] = ()) -> pa.RecordBatchReader:
+    def read(
+        self,
+        kinds: Mapping[str, pa.DataType],
+        remembered: Collection[str] = (),
+        prepare: Callable[[Chunk], Chunk] = lambda chunk: chunk,
+    ) -> pa.RecordBatchReader:
         """Those columns, then FILE, LINE and PROBLEM. One that a file lacks is null.
 
         The `remembered` ones have the type of an earlier load. A FileError may come while the batches are read.
@@ -132,7 +137,7 @@ class Files:
         def batches() -> Iterator[pa.RecordBatch]:
             for source in self.sources:
                 chunks = unless_half_converted(source.chunks(), source.name, () if source.is_json else kinds)
-                yield from fitted(source, chunks, source.name, schema, self._options, remembered)
+                yield from fitted(source, map(prepare, chunks), source.name, schema, self._options, remembered)
                 if _stamp(self._paths[source.name]) != self._stamps[source.name]:
                     raise FileError(f"{source.name}: it changed while it was read. Wait for it first, with stable_for.")
 

@@ -58,7 +58,11 @@ class Spelling:
 
     @property
     def _key(self) -> str:
-        return f"{self.option}{self.separator} of {self.column}"
+        return f"{self.option}{self._scope(self.source)} of {self.column}"
+
+    def _scope(self, source: Source) -> str:
+        """A decimal mark in a file of semicolons says nothing about a file of commas."""
+        return (source.delimiter or "") if self.option == "decimal" else self.separator
 
     @property
     def _is_contested(self) -> bool:
@@ -92,7 +96,10 @@ class Spelling:
         self._find_doubt(values, lines)
         if not self.chosen and not self._choose(values) and self.doubtful:
             self.seen.clear()
-            sources = (source for source in self.source.group or [self.source] if self.column in source.columns)
+            alike = (
+                each for each in self.source.group or [self.source] if self._scope(each) == self._scope(self.source)
+            )
+            sources = (source for source in alike if self.column in source.columns)
             any(self._choose(self._cells(chunk)) for source in sources for chunk in source.chunks())
         choice, other = self.choices[:: -1 if self.chosen == self.choices[1] else 1]
         found = self.read(values, choice)

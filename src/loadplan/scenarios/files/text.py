@@ -28,6 +28,11 @@ def blocks(path: Path, name: str, encoding: str) -> Iterator[tuple[int, bytes]]:
         with gzip.open(path) if is_gzip(path) else path.open("rb") as file:
             while more:
                 more = bool(raw := file.read(BLOCK))
+                if line == 1 and raw.startswith(codecs.BOM_UTF8) and "utf-8" not in codecs.lookup(encoding).name:
+                    raise FileError(
+                        f"{name}:1: this is not {encoding} text: it starts with the byte-order mark of UTF-8. Remove "
+                        f"encoding if the sender now writes UTF-8, or else save this file as {encoding}."
+                    )
                 data = rest + decoder.decode(raw, final=not more).encode()
                 if line == 1:
                     data = data.removeprefix(codecs.BOM_UTF8)

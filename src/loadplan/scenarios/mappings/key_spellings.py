@@ -15,6 +15,7 @@ from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import literal
 
 KEY_SPELLINGS = "key_spellings"
+_SHORTENED = re.compile(r"(?<![^\W_])[1-9](?:[.,]\d+)?E\+(?:1[1-9]|[2-9]\d)(?![^\W_])")  # from 12 digits
 
 
 def _as_number(port: Port, text: str) -> str:
@@ -41,6 +42,20 @@ def check_key_spellings(stage: Stage, table: str, key: Mapping[str, Column], ses
     def has(rows: str, values: Mapping[str, str], condition: str) -> bool:
         anywhere = " or ".join(f"({condition.replace('{}', values[name])})" for name in texts)
         return bool(port.run(f"select 1 {rows} and ({anywhere}) limit 1"))
+
+    for name in texts:
+        suspects = port.run(
+            f"select {FILE}, {LINE}, {new[name]} {staged} and {new[name]} like '%E+__%' "
+            f"and {new[name]} not in (select {old[name]} {stored} and {old[name]} like '%E+__%') order by 1, 2"
+        )
+        if shortened := [row for row in suspects if _SHORTENED.search(row[2])]:
+            file, line, own = shortened[0]
+            problem = (
+                f"{origin(file, line)}: the key ({name}) is {own!r}, as a spreadsheet writes a long number without "
+                f"its last digits. Such rows: {len(shortened)}."
+            )
+            advice = "Nothing was loaded. Load the file as it was before a spreadsheet saved it.\nIf the keys are right"
+            fail_unless_accepted(session, FailedCheck(KEY_SPELLINGS, table), problem, advice)
 
     padded = "{} like '0_%' or {} like '+%' or {} like '%.%0'"
     if not (

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 
 import pyarrow as pa
 
@@ -98,13 +99,16 @@ class SourceTypes:
                 self._note_unstated(name, kind)
         first = {name: self._first_declared(name, files) for name, kind in kinds.items() if kind == pa.string()}
         spelled = {name: kind for name, kind in first.items() if kind is not None}
-        reader = files.read(kinds | spelled, {*self.remembered, *spelled})
         texts = [name for name in first if name not in (*spelled, *self._stated, *files.text_types)]
         copied = self.key_columns()
         inputs = [name for name in texts if name in copied or self._makes_the_key(name)]
+        read = partial(files.read, kinds | spelled, {*self.remembered, *spelled})
         if self._mapping.mode != "replace" and inputs:
-            self._key_dates = KeyDates(self._target.state, is_new=not self._target.has_rows())
-            reader = pa.RecordBatchReader.from_batches(reader.schema, self._key_dates.checked(reader, inputs))
+            self._key_dates = KeyDates(self._target.state, inputs, is_new=not self._target.has_rows())
+            reader = read(self._key_dates.with_cells_respelled)
+            reader = pa.RecordBatchReader.from_batches(reader.schema, self._key_dates.checked(reader))
+        else:
+            reader = read()
         if not spelled:
             return reader
         schema = pa.schema(field.with_type(kinds.get(field.name, field.type)) for field in reader.schema)
