@@ -28,6 +28,9 @@ INCOME = (
 )
 MOVES = "2024-01-02,Rent,-450.00 / 2024-01-03,Salary,2350.75 / 2024-01-04,Shop,-35.20"
 SIDES = "2024-01-02,Rent,450.00,,550.00 / 2024-01-03,Salary,,2350.75,2900.75 / 2024-01-04,Shop,35.20,,2865.55"
+CASH = "name,cur,amt / Di,EUR,120.50 / Ed,USD,33.10 / Flo,EUR,870.25 / Gus,USD,45.00"
+ADS = "campaign,status,clicks,cost / Brand,On,120,310.55 / Shoes,Off,45,99.10 / Hats,On,77,150.25"
+FORM = "name,qty,total / Ann,2,120.5 / Bob,1,33.1 / Cy,4,870.25"
 BALANCES = [
     f"day,text,amount,balance / ?2024-01-01,Opening balance,,1000.00 / {BANK} / ?2024-01-31,Closing balance,,2865.55",
     f"day,text,amount,balance / ?2024-01-01,Alkusaldo,0.00,1000.00 / {BANK}",
@@ -44,6 +47,20 @@ BALANCES = [
 REPORTS = [
     *BALANCES,
     "id,name / ?No records found,",
+    "id,name,amt / ?No data,No data,",
+    "id,name / ?No data,No data",
+    "id,name,amt / ?No data,-,N/A",
+    "id,name,amt / ?N/A,N/A,N/A",
+    f"{CASH} / ?Total EUR,EUR,990.75 / ?Total USD,USD,78.10",
+    f"{CASH} / ?Total (EUR),EUR,990.75",
+    CASH + "".join(f" / ?Total C{letter},C{letter},5.10" for letter in "ABCDEFGHIJKL"),
+    f"{ADS} / ?Total: Account, --,900,2559.90 / ?Total: Search, --,800,2100.40",
+    CASH.replace(" / ", " / ?All,All,1068.85 / ", 1),
+    f"{CASH} / ?All names,All currencies,1068.85",
+    f"{FORM} / ?,,0",
+    FORM + " / ?,,0" * 20,
+    FORM + " / ?,,EUR" * 2,
+    f"{FORM} / ?,,0 / ?,,0 / !Total,7,1023.85",
     f"id,name,amount / {ORDERS} / ?999999,TRAILER,3",
     f"id,name,amount / {ORDERS} / ?4,Record count,3",
     "id,name,city / ?Keine Daten,, / ?Stand: 31. Januar,,",
@@ -115,6 +132,18 @@ REPORTS = [
     "name / Ada Lovelace / Kurt / !(2 rows)",
 ]
 DATA = [
+    f"{CASH} / Total Wine,USD,12.10",
+    f"{CASH} / Total Care,EUR,7.10 / Total Wine,USD,12.10",
+    f"{CASH} / All,All,12.10",
+    f"{CASH} / ,EUR,3.00 / ,EUR,3.00",
+    f"{FORM} / ,,5 / Di,1,2",
+    f"{FORM} / ,,0 / ,,0 / ,2,7.5 / Di,1,2",
+    f"{FORM} / Di,0,0 / Ed,,0",
+    "flag,note,by / yes,late,Ann / no,, / no,, / no,, / yes,lost,Bob",
+    "a,b,c / yes,yes,yes",
+    "id,name,amt / A1,N/A,N/A",
+    "land / NA",
+    "x,y,z / 4,1,7 / ,0,0 / 9,3,1",
     "id,event,n / 1,start,7 / 2,end,1 / 3,start,9 / 4,end,3",
     "id,event,n / 1,start,7 / 2,run,1 / 3,end,9",
     f"day,text,amount,balance / {BANK} / 2024-01-05,Card check,0.00,2865.55 / 2024-01-06,Shop,-5.00,2860.55",
@@ -524,3 +553,52 @@ def test_a_footer_drops_a_trailer_but_not_the_start_of_a_name(read):
         with pytest.raises(FileError, match=r":4: .*cut short"):
             read(whole + start, footer=1)
     assert "cut short" not in bad_rows(read(f"{whole}Cy,Bonn,4.5,x"))[4]
+
+
+@pytest.mark.parametrize("rows", ['"","",""\n', ",,\n", ",,\n" * 300])
+def test_a_file_of_only_blank_rows_is_doubted(read, rows):
+    with pytest.raises(FileError, match=":2: this row is blank"):
+        read(f'"id","name","amt"\n{rows}')
+    assert len(read(None, all_data=True)) == rows.count("\n")
+
+
+def test_a_long_file_may_be_blank_at_both_edges(read):
+    assert len(read('"a","b"\n' + ",\n" * 200 + "x,y\n" * 200 + ",\n" * 200)) == 600
+
+
+def test_unused_rows_may_outnumber_the_sample(read):
+    with pytest.raises(FileError, match=r":5: .*unused row.*reject the row with a check"):
+        read((FORM + " / ,,0" * 5000).replace(" / ", "\n"))
+
+
+def test_a_footer_that_is_too_short_leaves_no_total(problems):
+    with pytest.raises(FileError, match=r":6: .*footer: 2"):
+        problems(f"{CASH} / Total EUR,EUR,990.75 / Total USD,USD,78.10", footer=1, always_drop=True)
+
+
+@pytest.mark.parametrize(
+    ("rows", "types", "line"),
+    [
+        ('{"id":1,"v":5} {"id":2} {"error":"limit"}', {}, 3),
+        ('{"error":"limit","code":429,"wait":5} {"id":1,"v":5}', {"id": pa.int64()}, 1),
+        ('{"id":1} {"error":"limit"} {"id":2}', {"id": pa.int64()}, 2),
+    ],
+)
+def test_a_json_record_that_shares_no_key_is_doubted(read, rows, types, line):
+    with pytest.raises(FileError, match=f":{line}: this record shares no key"):
+        read(rows.replace(" ", "\n"), types, "in.jsonl")
+    assert len(read(None, types, "in.jsonl", all_data=True)) == len(rows.split())
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        '{"id":1,"v":5} {"id":2} {"id":3,"w":1} {"v":7}',
+        '{"a":1,"b":2} {"c":3} {"b":4,"c":5}',
+        '{"a":1,"b":2} {"a":3} {"b":4} {"c":5} {}',
+        '{"id":1,"v":5} {}',
+        '{"click":1} {"view":2} {"click":3}',
+    ],
+)
+def test_sparse_json_records_are_data(read, rows):
+    assert read(rows.replace(" ", "\n"), {}, "in.jsonl")[PROBLEM].null_count == len(rows.split())

@@ -55,3 +55,19 @@ def test_a_json_key_may_come_or_be_absent_but_not_both_at_once(on):
         night(bench, keys, f"{{{row}}}\n", file="in.jsonl")
     assert "optional: [a]" in night(bench, keys, '{"id": 1, "b": "v", "c": "x"}\n', "error", "in.jsonl")
     assert bench.query("select * from t") == [(1, "x", None), (2, None, None), (3, "y", "z"), (4, None, "w")]
+
+
+@pytest.mark.parametrize(
+    ("file", "good", "content"),
+    [
+        ("in.csv", "id,name\nA1,Ada\n", '"id","name"\n"",""\n'),
+        ("in.csv", "id,name\nA1,Ada\n", "id,name\nNo data,No data\n"),
+        ("in.jsonl", '{"id": "A1", "name": "Ada"}', '{"error": "rate limit"}'),
+        ("in.jsonl", '{"id": "A1", "name": "Ada"}', '{"id": "A2", "name": "Bo"}\n{"error": "rate limit"}'),
+    ],
+)
+def test_a_row_without_data_replaces_nothing(on, file, good, content):
+    bench, keys = on("sqlite"), "mode: replace, new_columns: ignore"
+    night(bench, keys, good, file=file)
+    night(bench, keys, content, "error", file)
+    assert bench.query("select * from t") == [("A1", "Ada")]

@@ -2,9 +2,9 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -20,6 +20,14 @@ class _Names(dict[str, str]):
 
     def __missing__(self, key: str) -> str:
         return self.setdefault(key, normalised(key))
+
+
+class _Family(NamedTuple):
+    """Records that share keys, directly or through other records."""
+
+    first: Record
+    keys: set[str]
+    common: set[str]  # the keys that all of them have
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -55,14 +63,50 @@ def open_jsonl(path: Path, name: str, options: FileOptions, known: Collection[st
                     yield _record(line, text.decode(), nulls, seen)
 
     keys: dict[str, object] = {}
-    bad = None
+    families: list[_Family] = []
+    bad, last = None, None
     for record in records():  # the last line may bring a new key
-        keys.update(record.cells)
-        bad = bad or (record if record.problem else None)
+        if record.problem:
+            bad = bad or record
+        elif record.cells and record.cells.keys() != last:  # some programs write {} for a row of nulls
+            keys.update(record.cells)
+            last = record.cells.keys()
+            _add(record, families)
     if bad and not keys:
         raise FileError(f"{name}:{bad.line}: {bad.problem}. JSON Lines has one object on each line. Check format.")
+    if not options.all_data:
+        _refuse_unrelated(families, name, known)
     names = [each for each in checked_names(keys, name, "Rename the key.") if each]
     return Source(name, names, lambda: gathered(records(), names), is_json=True, titles=list(seen))
+
+
+def _add(record: Record, families: list[_Family]) -> None:
+    keys = record.cells.keys()
+    related = [each for each in families if not keys.isdisjoint(each.keys)]
+    if not related:
+        families.append(_Family(record, set(keys), set(keys)))
+        return
+    family, *others = related
+    for other in others:
+        families.remove(other)
+    family.keys.update(keys, *(each.keys for each in others))
+    family.common.intersection_update(keys, *(each.common for each in others))
+
+
+def _refuse_unrelated(families: Sequence[_Family], name: str, known: Collection[str]) -> None:
+    """A record such as an API's error would load as nulls. Where any key may be absent, nothing sets it apart."""
+
+    def is_known(family: _Family) -> bool:
+        return not family.keys.isdisjoint(known)
+
+    data = max(families, key=lambda each: (is_known(each), len(each.keys)), default=None)
+    for family in families:
+        if data and data.common and family is not data and (len(data.keys) > 1 or is_known(data) > is_known(family)):
+            raise FileError(
+                f"{name}:{family.first.line}: this record shares no key with the data, as in line {data.first.line}: "
+                f"{shown(to_json(family.first.cells))}. If it is an error, fetch the file again, or set all_data: true "
+                "and reject the row with a check. If it is data, set all_data: true."
+            )
 
 
 def _record(line: int, text: str, nulls: Mapping[str, Collection[str]], names: _Names) -> Record:

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from itertools import chain, takewhile
+from itertools import chain, pairwise, takewhile
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -27,8 +27,11 @@ from loadplan.scenarios.files.shapes import (
     Cells,
     Shape,
     has_label,
+    has_one_text,
     has_only_names,
     has_own_key,
+    is_bare,
+    is_filler,
     is_header_of_table,
     is_notice,
     is_row_count,
@@ -46,6 +49,7 @@ _HEADERS = 3  # rows under the header that a message offers in its place
 _TOTAL, _MISFIT = "seems to hold totals", "is unlike the other rows"
 _BELOW_TOTAL, _BALANCE = "stands below the last total", "seems to hold a balance"
 _TRAILER, _NOTICE = "seems to count the rows", "seems to be a note in place of data"
+_FILLER = "seems to be an unused row of a template"
 _CUT = "the file may be cut short: fetch it again"
 _FILTER = "remove it, or set that too and reject the row with a check"
 
@@ -240,6 +244,7 @@ class _Detector:
         self.ledger: tuple[int, ...] = ()  # the column of a running balance, then those that change it
         self.notes: set[int] = set()  # the lines of misfits that hold no number
         self.edges: dict[int, Cells] = {}  # the first and the last rows
+        self.keyless: set[Cells] = set()  # rows without a first cell, until two differ
         self.last_total = 0  # the line of the last proven one, unless totals stand above their rows
         self.below_total: set[int] = set()  # the lines that are doubted only for following it
 
@@ -272,7 +277,8 @@ class _Detector:
         where = places(rows, list(sample), list(reversed(end)), set(set_off))
         self.shape.see_gaps(_gaps(chunk), rows, where.apart)
         misfits = self.shape.misfits(rows, where)
-        notices = set(rows) if is_first and is_last and is_notice(list(rows.values())) else set()
+        is_known = is_first and is_last and (len(rows) == self.rows or _is_blank(chunk))
+        notices = rows if is_known and is_notice(list(rows.values())) else {}
         counts = {line for line in list(end)[-1:] if is_row_count(end[line], self.rows - 1 - len(misfits - {line}))}
         misfits |= counts
         trailers = {line for line in list(end)[-1:] if self._is_trailer(line, rows, len(misfits - {line}))}
@@ -282,11 +288,15 @@ class _Detector:
         sums = dict.fromkeys(self._summaries(chunk), False) | self._totals(chunk, is_first, is_last)
         proven = {*counts, *filter(sums.get, sums), *(line for line in misfits if is_ruler(rows[line]))}
         edge = {line: rows[line] for line in where.top | where.end}
-        balances = self._balances(chunk, rows, set(edge), is_first) | self._bare_labels(edge, BARE_BALANCE)
+        if is_last and end and has_label(end[max(end)]):  # there may be a total for each of many groups
+            upwards = _cells(chunk, range(size - 1, -1, -1)[:_SAMPLE]).items()
+            edge |= takewhile(lambda each: has_label(each[1]), upwards)
+        balances = self._balances(chunk, rows, where.top | where.end, is_first) | self._bare_labels(edge, BARE_BALANCE)
         reasons = dict.fromkeys(balances, _BALANCE) | dict.fromkeys(self._bare_labels(edge, BARE_LABEL), _TOTAL)
-        reasons |= {line: f"{_MISFIT}: {shown(', '.join(filter(None, rows[line])))}" for line in misfits}
+        reasons |= {line: f"{_MISFIT}: {_shown(rows[line])}" for line in misfits}
         reasons |= dict.fromkeys(trailers, _TRAILER) | dict.fromkeys(sums, _TOTAL)
-        reasons = {line: f"{_NOTICE}: {shown(''.join(rows[line]))}" for line in notices} | reasons
+        reasons = {line: _notice(row) for line, row in notices.items()} | reasons
+        reasons |= {line: f"{_FILLER}: {_shown(row)}" for line, row in self._fillers(chunk, reasons).items()}
         self.computed |= {*trailers, *sums}
         if is_last:
             self.below_total = self._below_last_total(chunk) - reasons.keys() - self.found.keys()
@@ -313,16 +323,32 @@ class _Detector:
         self.edges |= edge
         found: set[int] = set()
         for at, name in enumerate(self.source.columns):
-            lines = {line for line, row in self.edges.items() if re.match(label, row[at])}
+            lines = {line for line, row in self.edges.items() if is_bare(label, row[at], row)}
             if lines.isdisjoint(edge) or len(lines) == self.rows:
                 continue
-            masks = (
-                pc.and_(pc.match_substring_regex(chunk.columns[name], label), _problems(chunk).is_null())
+            inner = (
+                is_bare(label, row[at], row) and line not in lines
                 for chunk in self.source.chunks()
+                for line, row in _cells(
+                    chunk, totals.positions(pc.match_substring_regex(chunk.columns[name], label))
+                ).items()
             )
-            if sum(each.true_count for each in masks) <= len(lines):
+            if not any(inner):
                 found |= lines.intersection(edge)
         return found
+
+    def _fillers(self, chunk: Chunk, reasons: dict[int, str]) -> dict[int, Cells]:
+        """The first such rows. Where rows that differ lack their first cell, that gap is usual."""
+        if len(self.keyless) > 1:
+            return {}
+        firsts = chunk.columns[self.source.columns[0]]
+        positions = pc.indices_nonzero(pc.equal(firsts, "").fill_null(True))[:_SAMPLE].to_pylist()
+        rows = {line: row for line, row in _cells(chunk, positions).items() if line not in reasons}
+        self.keyless.update(rows.values())
+        if not rows or len(self.keyless) > 1:
+            return {}
+        is_repeated = any(line + 1 == below for line, below in pairwise(rows))
+        return rows if is_filler(rows[min(rows)], is_repeated) else {}
 
     def _balances(self, chunk: Chunk, rows: dict[int, Cells], edge: set[int], is_first: bool) -> set[int]:
         """The lines that state a running balance under a text of their own, without changing it."""
@@ -365,7 +391,7 @@ class _Detector:
                 footer = f"footer: {count}" if is_last else "footer"
                 raise FileError(
                     f"{self.source.name}:{line}: this row seems to start another table: "
-                    f"{shown(', '.join(filter(None, row)))}. Give each table its own file, or set skip: {line - 1} to "
+                    f"{_shown(row)}. Give each table its own file, or set skip: {line - 1} to "
                     f"read from here, or {footer} and always_drop: true to stop here. "
                     "If it is data, set all_data: true."
                 )
@@ -443,7 +469,9 @@ class _Detector:
         # A full row is a total only if its one text can be a label, perhaps in a language that we lack.
         if len(self.source.columns) - len(self.marks) != 1 or len(self.shape.values) > len(self.marks):
             is_marked = reduce(pc.or_, (labelled, *gaps))
-            found = [at for at in found if is_marked[at].as_py()]
+            full = {lines[at].as_py(): at for at in found if not is_marked[at].as_py()}
+            rows = _at_lines(chunks(), list(full)) if full else {}
+            found = sorted(set(found) - {at for line, at in full.items() if not has_one_text(rows[line])})
         if is_whole and found in ([], [len(lines) - 1]) and totals.is_closing_balance(table.numbers):
             closing = _closing_balance(_at_lines(chunks(), [lines[at].as_py() for at in (0, 1, -2, -1)]))
             if closing and not labelled[-1].as_py():
@@ -507,6 +535,18 @@ def _closing_balance(rows: dict[int, Cells]) -> list[int]:
         return []
     opening, closing, *others = ({*" ".join(words(row)).lower().split()} for row in (first, last, second, above))
     return [min(rows), max(rows)] if (opening & closing).difference(*others) else [max(rows)]
+
+
+def _shown(row: Cells) -> str:
+    return shown(", ".join(filter(None, row)))
+
+
+def _notice(row: Cells) -> str:
+    return f"{_NOTICE}: {_shown(row)}" if any(row) else "is blank, and the file has no data"
+
+
+def _is_blank(chunk: Chunk) -> bool:
+    return not any(pc.max(pc.binary_length(each)).as_py() for each in chunk.columns.values())
 
 
 def _is_ragged(chunk: Chunk, line: int) -> bool:

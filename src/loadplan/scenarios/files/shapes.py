@@ -16,11 +16,9 @@ _LETTERS = re.compile(r"[^\W\d]{3}")
 _DATE = re.compile(r"\d{4}[-/]\d\d?\b|\d\d?([-./ ])(?:\d\d?|[^\W\d]{3,})\1\d\d|[^\W\d]{3,} \d\d?, \d{4}")
 _KEY = re.compile(r"[^\W\d][\w/#-]*\d\w*")  # such as INV-7
 LABEL = r"(?i)total|totaal|gesamt|summen?\b|\b(?:sum|suma|somme)\b"  # only ever one sign among others
-BARE_LABEL = r"(?i)^\s*(?:(?:grand |sub[- ]?)?(?:total(?:s|es?)?|totaal)|gesamt(?:summe)?|summe|sum|suma|somme)[\s:]*$"
+BARE_LABEL = r"(?i)^\s*(?:(?:grand |sub[- ]?)?(?:total(?:s|es?)?|totaal)|gesamt(?:summe)?|summe|sum|suma|somme)\b"
 # A balance that is no sum, and has no column of its own, differs from a payment only in its text.
-BARE_BALANCE = (
-    r"(?i)^\s*(?:(?:opening|closing|beginning|ending) balance|(?:balance )?(?:brought|carried) forward)[\s:]*$"
-)
+BARE_BALANCE = r"(?i)^\s*(?:(?:opening|closing|beginning|ending) balance|(?:balance )?(?:brought|carried) forward)\b"
 _COUNT_LABEL = re.compile(r"(?i)(?:(?:record|row)s?[ _]?count|(?:total|number of|no\.? of) (?:record|row)s)[\s:]*")
 _TRAILER_LABEL = re.compile(r"(?i)(?:trailer|trl|footer|eof|end(?: of file)?|count|records|rows|lines)[\s:]*")
 _EDGE = 5  # the most rows above or below the data
@@ -59,14 +57,30 @@ def is_row_count(row: Cells, count: int) -> bool:
 
 
 def is_notice(rows: Sequence[Cells]) -> bool:
-    """For all rows of a file: whether they are only such as `No records found`, in any language."""
+    """For all rows of a file: whether they are blank, or only such as `No records found` in any language."""
 
-    def is_lone_text(row: Cells) -> bool:
-        text = "".join(row)
-        is_word = kind_of(text) is Kind.WORD and len(row) > 2 and not _KEY.fullmatch(text)
-        return _filled(row) == 1 and (is_word or (kind_of(text) is Kind.PHRASE and not _DATE.match(text)))
+    def says_nothing(row: Cells) -> bool:
+        texts = {cell for cell in row if cell and (cell not in NULL_WORDS or len(row) == 1)}
+        if len(texts) != 1:
+            return not texts
+        (text,) = texts
+        is_word = kind_of(text) is Kind.WORD and "" in row and len(row) > 2 and not _KEY.fullmatch(text)
+        is_phrase = kind_of(text) is Kind.PHRASE and not _DATE.match(text)
+        return len(rows) < min(len(row), _FEW + 1) and (is_word or is_phrase)
 
-    return all(len(rows) < min(len(row), _FEW + 1) and is_lone_text(row) for row in rows)
+    return all(map(says_nothing, rows))
+
+
+def is_filler(row: Cells, is_repeated: bool) -> bool:
+    """For a row without its first cell: whether it has two signs of a template's unused row."""
+    text = "".join(row)
+    has_only_zeros = "0" in text and not re.search(r"[^\W0]", text)
+    return bool(text) and sum([has_only_zeros, is_repeated, row.count("") > 1]) > 1
+
+
+def has_one_text(row: Cells) -> bool:
+    """Whether several cells start with the same word, and no cell with another, as in `All regions,All products`."""
+    return len(words(row)) > 1 == len({cell.split()[0] for cell in words(row)})
 
 
 def words(row: Cells) -> list[str]:
@@ -109,9 +123,17 @@ def has_label(row: Cells) -> bool:
     return text.endswith(":") or bool(re.search(LABEL, text))
 
 
+def is_bare(label: str, cell: str, row: Cells) -> bool:
+    """Whether the cell is only that label, or adds just a group: one after a colon, or another cell of the row."""
+    if not (found := re.match(label, cell)):
+        return False
+    rest = cell[found.end() :].strip()
+    return rest.startswith(":") or rest.strip(" -():") in ("", *row)
+
+
 def may_be_name(row: Cells) -> bool:
     """Whether a row's label is only part of its text, as in `Total Wine & More`."""
-    return has_label(row) and not (words(row)[0].endswith(":") or re.match(BARE_LABEL, words(row)[0]))
+    return has_label(row) and not (words(row)[0].endswith(":") or is_bare(BARE_LABEL, words(row)[0], row))
 
 
 class Places(NamedTuple):

@@ -123,7 +123,7 @@ def rolled_up(cells: Mapping[str, pa.Array], numbers: Mapping[str, pa.Array]) ->
             sums = {each: _Sum() for each in groups.filter(gaps).to_pylist()}
             for group, value in zip(*(each.filter(details).to_pylist() for each in (groups, values)), strict=True):
                 sums[group].add([value])
-            weights = {row: sums[groups[row].as_py()].weight(values[row].as_py()) for row in _positions(gaps)}
+            weights = {row: sums[groups[row].as_py()].weight(values[row].as_py()) for row in positions(gaps)}
             matches = {row: each + _SLIGHT for row, each in weights.items() if each is not None}
             # Only repeats of single rows are no sums.
             if len(matches) * 2 > len(weights) and max(matches.values()) > _SLIGHT:
@@ -171,8 +171,8 @@ def _below_their_rows(table: Table, is_whole: bool, rows_after: int = _LAST_ROWS
         numbered = pc.and_(mask, has_number)
         start = pc.index(numbered, True).as_py()
         summed = [column for column in columns if start in column.running_totals]
-        if summed and (rows := _confirmed(summed, _positions(numbered), weight)):
-            found.update(rows, _positions(pc.and_not(mask, has_number)))  # the latter are headings of groups
+        if summed and (rows := _confirmed(summed, positions(numbered), weight)):
+            found.update(rows, positions(pc.and_not(mask, has_number)))  # the latter are headings of groups
     if found or not is_whole:
         return found
     # With nothing to set them apart, the totals must account for every row.
@@ -209,7 +209,7 @@ def _equals_all_above(values: pa.Array, sums: pa.Array) -> pa.Array:
     return pc.less(pc.abs(pc.subtract(sums, pc.multiply(values, 2))), pc.multiply(pc.abs(values), 0.002))
 
 
-def _positions(mask: pa.Array) -> list[int]:
+def positions(mask: pa.Array) -> list[int]:
     return list(pc.indices_nonzero(mask).to_pylist())
 
 
@@ -218,7 +218,7 @@ class _Column:
         self.values = _floats(values)
         self.sums_array = pc.cumulative_sum(values)
         self.sums = _floats(self.sums_array)
-        self.running_totals = set(_positions(_equals_all_above(values, self.sums_array)))
+        self.running_totals = set(positions(_equals_all_above(values, self.sums_array)))
 
     def chains(self, end: int) -> Iterator[tuple[int, ...]]:
         """Ways to divide the rows up to `end` into groups that each end in their sum. Each is given by its totals."""
@@ -252,7 +252,7 @@ class _Column:
             start, stop = max(start - 8 * (stop - start), 0), start
             matches = pc.less_equal(pc.abs(pc.subtract(self.sums_array[start:stop], wanted)), noise)
             if matches.true_count:
-                return start + _positions(matches)[-1]
+                return start + positions(matches)[-1]
         return 0
 
     def weights(self, rows: Sequence[int]) -> Mapping[int, float]:
