@@ -602,3 +602,8 @@ def test_a_json_record_that_shares_no_key_is_doubted(read, rows, types, line):
 )
 def test_sparse_json_records_are_data(read, rows):
     assert read(rows.replace(" ", "\n"), {}, "in.jsonl")[PROBLEM].null_count == len(rows.split())
+
+
+@pytest.mark.parametrize("blank", ['"",""', ",", '"",'])
+def test_an_empty_row_is_dropped_where_values_are_quoted(read, blank):
+    assert read(f'"id","name"\n"A1","Ann"\n"A2",""\n{blank}\n')["id"].to_pylist() == ["A1", "A2"]

@@ -53,8 +53,7 @@ def open_delimited(path: Path, name: str, options: FileOptions, known: Collectio
     is_one_column = all(len(row.cells) <= 1 for row in found)
     names_end = _end_of_quoted_names(text, delimiter, options.quote) if options.header else 0
     may_have_marks = has_only_marks(text[names_end:], delimiter, options.quote, options.common_nulls)
-    # In one column a row of nulls is a blank line. A file that quotes its values as well has not marked its header.
-    has_null_rows = bool(names_end) and (may_have_marks or not is_one_column)
+    has_null_rows = bool(names_end) and may_have_marks  # a file that quotes its values too has not marked its header
     if has_null_rows and is_one_column:  # a blank line under the header does not make it a title
         options = replace(options, skip=top - 1)
     header = find_header(found, name, options, known, top)
@@ -72,6 +71,7 @@ def open_delimited(path: Path, name: str, options: FileOptions, known: Collectio
         )
     reader = _Reader(path, name, options, delimiter, header, has_null_rows)
     reader.may_have_marks = may_have_marks
+    reader.quotes_all = bool(names_end) and not (may_have_marks or is_one_column)
     names = [each for each in header.names if each]
     source = Source(name, names, reader.chunks, delimiter=delimiter, titles=header.titles, marks=reader.marks)
     return data_rows(source, header, options)
@@ -151,6 +151,7 @@ class _Reader:
     ) -> None:
         self.null_row = delimiter * (len(header.names) - 1) if has_null_rows else None
         self.path, self.name, self.options, self.header = path, name, options, header
+        self.quotes_all = False  # so an empty row may be written as "",""
         self.padding = f"{delimiter} \t"
         self.marks, self.may_have_marks, self.searched = Marks(), False, 0  # the last block that was, by its line
         escape = options.escape == "backslash"
@@ -183,13 +184,14 @@ class _Reader:
             is_ragged = pc.is_in(pa.arange(0, len(lines)), pa.array([row.position for row in ragged]))
             reasons = pa.array([self._ragged(row) for row in ragged], pa.string())
             problems = pc.replace_with_mask(problems, is_ragged, reasons)
-        if all(each.null_count for each in fields):
-            keep = reduce(pc.or_, (each.is_valid() for each in [*fields, problems]))
+        if all(each.null_count or (self.quotes_all and pc.equal(each, "").true_count) for each in fields):
+            filled = (pc.not_equal(each, "") if self.quotes_all else each.is_valid() for each in fields)
+            keep = reduce(pc.or_kleene, filled, problems.is_valid()).fill_null(False)
             has_null_words = self.options.nulls or self.parser.dialect.escape
             if keep.false_count and (has_null_words or self.null_row is not None):
                 texts = pa.array(data.splitlines()).take(pc.subtract(lines, line)).cast(pa.string())
                 if has_null_words:  # a row of them is not an empty row
-                    keep = pc.or_(keep, pc.not_equal(pc.utf8_trim(texts, self.padding), ""))
+                    keep = pc.or_(keep, pc.not_equal(pc.utf8_trim(texts, self.padding + self.options.quote), ""))
                 if self.null_row is not None:
                     keep = pc.or_(keep, pc.equal(texts, self.null_row))
             if keep.false_count:
