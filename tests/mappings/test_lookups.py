@@ -111,3 +111,85 @@ def test_sqlite_divides_a_lookup_by_a_decimal_of_the_source(on):
     bench = on("sqlite")
     night(bench, lookup("(select 8.0 where _source.n = 2.5) / _source.n"), "id,n\n1,2.5\n")
     assert found(bench) == [3.2]
+
+
+@pytest.fixture
+def bench_without_case(warehouse, request):
+    """Its table c holds US twice: in `loose`, which ignores case, and in `exact`."""
+    loose, exact = {
+        "duckdb": ("varchar collate nocase", "varchar"),
+        "sqlite": ("text collate nocase", "text"),
+        "postgresql": ("citext", "varchar(2)"),
+        "mariadb": ("varchar(2) collate latin1_swedish_ci", "varchar(2) collate utf8mb4_bin"),
+    }[request.node.callspec.params["warehouse"]]
+    if loose == "citext":
+        warehouse.query("create extension if not exists citext")
+    warehouse.query(f"create table c (loose {loose}, exact {exact}, sk int)", "insert into c values ('US', 'US', 1)")
+    warehouse.write("in.csv", "id,code\n1,US\n2,us\n3,USA\n")
+    return warehouse, loose
+
+
+def test_a_lookup_compares_as_the_column_does(bench_without_case):
+    bench, _ = bench_without_case
+    for sql in (
+        "(select sk from c where c.COLUMN = _source.code)",
+        "(select sk from c where _source.code = COLUMN and sk > 0)",
+        "(select sk from c where trim(code) = COLUMN)",
+        "(select sk from c where COLUMN in (code, 'x'))",
+        "(select sk from c where code between c.COLUMN and c.COLUMN)",
+        "case when code in (select COLUMN from c) then 1 end",
+        "case when (1, code) in (select sk, COLUMN from c) then 1 end",
+    ):
+        for column, expected in (("loose", [1, 1, None]), ("exact", [1, None, None])):
+            night(bench, lookup(sql.replace("COLUMN", column)))
+            assert found(bench) == expected, (sql, column)
+
+
+@pytest.mark.parametrize("has_target", [False, True])
+def test_references_compares_as_the_parent_does(bench_without_case, has_target):
+    bench, loose = bench_without_case
+    if has_target:
+        bench.query(f"create table t (id int, code {loose.replace('2', '9')})")
+    keys = "mode: replace, checks: {known: {columns: [code], references: c(NAME)}}, rejects: {table: r, max: 100%}"
+    for column, expected in (("loose", [1, 2]), ("exact", [1])):
+        night(bench, keys.replace("NAME", column), status="warning")
+        assert bench.column("select id from t order by id") == expected
+
+
+def test_a_collation_that_the_lookup_states_is_kept(on):
+    bench = on("mariadb")
+    bench.query("create table c (cc varchar(9) collate utf8mb4_general_ci, sk int)", "insert into c values ('US', 1)")
+    for test in ("cc = code collate utf8mb4_bin", "trim(cc) collate utf8mb4_bin = code", "binary cc = code"):
+        night(bench, lookup(f"(select sk from c where {test})"), "id,code\n1,US\n2,us\n")
+        assert found(bench) == [1, None]
+
+
+def test_a_lookup_with_several_rows_fails(bench_with_codes):
+    bench = bench_with_codes
+    bench.query("insert into c values ('10115', 7)", "create table t (id int, code varchar(9), found int)")
+    for sql in ("(select sk from c where cc = code)", "coalesce((select (select sk from c where cc = code)), 0)"):
+        assert "more than" in night(bench, lookup(sql), CODES, "error").lower()
+    assert (
+        "more than"
+        in night(bench, "checks: {n: '(select sk from c where cc = code) is not null'}", status="error").lower()
+    )
+    export = (
+        "from: {sql: select '10115' as code}, into: {file: o.csv}, columns: {n: (select sk from c where cc = code)}"
+    )
+    bench.write("scenarios/e.yaml", f"mapping: {{{export}}}")
+    assert "more than" in bench.project.run("e", fresh=True).step("e").error.lower()
+    for sql in (
+        "(select sk from c where cc = code order by sk desc limit 1)",
+        "(select max(a.sk) from (select * from c) a, (select * from c) b where a.cc = code)",
+        "case when exists (select 1 from c where cc = code) then 7 end",
+    ):
+        night(bench, lookup(sql))
+        assert found(bench) == [None, 7]
+
+
+def test_sqlite_names_the_row_of_a_lookup_with_several_rows(on):
+    bench, keys = on("sqlite"), lookup("(select sk from c where cc = code)")
+    bench.query("create table c (cc text, sk int)", "insert into c values ('a', 1), ('b', 2), ('b', 3)")
+    assert "in.csv:3: a subquery" in night(bench, keys, "id,code\n1,a\n2,b\n", "error")
+    night(bench, keys, "id,code\n1,a\n")
+    assert bench.column("select type from pragma_table_info('t') where name = 'found'") == ["INT"]

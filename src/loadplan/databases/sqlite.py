@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from itertools import takewhile
+from typing import NoReturn
 
 from loadplan.databases.base import Client, Contents, Database, DatabaseError, Result, Row, Watcher, counted, first_rows
 from loadplan.databases.receipts import Book, NoReceiptError, Receipts, written_names
@@ -18,6 +19,7 @@ from loadplan.sql.tokens import words
 
 # SQL functions of a finite float. SQLite's own ways to spell or round one add binary noise.
 SHORTEST_SPELLING, DECIMAL_PLACES = "_loadplan_spelling", "_loadplan_places"
+FAIL = "_loadplan_fail"  # an SQL function that fails the statement with a message, as RAISE does only in triggers
 
 
 class SqliteClient(Client):
@@ -25,14 +27,22 @@ class SqliteClient(Client):
         self.driver, self.watcher = driver, watcher
         driver.create_function(SHORTEST_SPELLING, 1, repr, deterministic=True)
         driver.create_function(DECIMAL_PLACES, 1, _decimal_places, deterministic=True)
+        driver.create_function(FAIL, 1, self.fail)
+        self._failure: str | None = None
+
+    def fail(self, message: str) -> NoReturn:
+        """For SQL functions. The driver would replace their exception's message with its own."""
+        self._failure = message
+        raise ValueError(message)
 
     @contextmanager
     def translating(self, sql: str) -> Iterator[None]:
         try:
             yield
         except sqlite3.Error as error:
+            message, self._failure = self._failure or str(error), None
             raise DatabaseError(
-                str(error), line=_line(str(error), sql), conflict=_code(error) == sqlite3.SQLITE_BUSY_SNAPSHOT
+                message, line=_line(str(error), sql), conflict=_code(error) == sqlite3.SQLITE_BUSY_SNAPSHOT
             ) from None
 
     def _run(self, sql: str) -> sqlite3.Cursor:

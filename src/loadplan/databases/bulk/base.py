@@ -190,6 +190,10 @@ class Port(Source):
     def cast(self, value: str, source: Column, target: Column) -> str:
         return value if source.type == target.type else f"cast({value} as {target.type})"
 
+    def comparable(self, text: str, other: Column) -> str:
+        """Text that a comparison with that column treats as it would a literal: by the column's collation and type."""
+        return text
+
     def differs(self, old: str, new: str, column: Column) -> str:
         return f"{old} is distinct from {new}"
 

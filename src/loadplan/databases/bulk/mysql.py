@@ -490,6 +490,13 @@ class MysqlPort(CursorSource, Port):
             return f"cast({value} as {name.replace('timestamp', 'datetime')})"
         return value
 
+    def comparable(self, text: str, other: Column) -> str:
+        if not (collation := other.type.partition(" collate ")[2]):
+            return text
+        if lacks := self._lacks_characters(text, other):
+            text = f"if({lacks}, null, {text})"
+        return f"(convert({text} using {collation.partition('_')[0]}) collate {collation})"
+
     def differs(self, old: str, new: str, column: Column) -> str:
         exact = "cast({} as binary)" if " collate " in column.type else "{}"
         return f"not ({exact.format(old)} <=> {exact.format(new)})"

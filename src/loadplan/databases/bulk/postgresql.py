@@ -326,6 +326,10 @@ class PostgresqlPort(Port):
             return f"{value}::timestamptz <> {fitted} or {value}::text ~ '[.][0-9]{{6}}0*[1-9]'"
         return f"{value}::numeric <> {fitted}" if target.type.startswith("numeric(") else None
 
+    def comparable(self, text: str, other: Column) -> str:
+        type_ = "bpchar" if other.type.startswith("character(") else other.type  # a length would cut the text
+        return f"cast({text} as {type_})" if type_ in ("bpchar", "citext") else text
+
     def cast(self, value: str, source: Column, target: Column) -> str:
         if target.type == "boolean" and _is_number(source):
             return f"({value} <> 0)"

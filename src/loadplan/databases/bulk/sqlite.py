@@ -291,6 +291,9 @@ class SqlitePort(Port):
     def printable(self, value: str, column: Column) -> str:
         return f"case when typeof({value}) = 'blob' then '\\x' || lower(hex({value})) else {self.text(value)} end"
 
+    def comparable(self, text: str, other: Column) -> str:
+        return f"({text} || '')"  # on the left, a plain column would impose its own collation
+
     def differs(self, old: str, new: str, column: Column) -> str:
         return f"{old} collate binary is not {new}"
 

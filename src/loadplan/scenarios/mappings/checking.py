@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column, NoCastError
@@ -45,7 +46,6 @@ class Checker:
         for check in (check for check in checks if check not in inward):
             with self._naming(check):
                 self._fail(f"fails {check.name}", self._failure(check))
-                self.stage.casts.check()
         # Last and repeatedly, since a row that is set aside is no parent.
         marked = sum(self._mark_orphans(check, mapping, "true") for check in inward)
         while marked and mapping.rejects:
@@ -151,12 +151,17 @@ class Checker:
         return " and ".join([*(f"{value} is not null" for value in values), lacks])
 
     def _referring(self, check: Check, parent: Mapping[str, Column]) -> list[str]:
-        """An integer meets a text column as text. The database would convert the text, so that 1234 finds 01234."""
-        values, columns = self._values(check.columns), {**self.stage.columns, **self.loaded}
-        for at, (own, other) in enumerate(zip(check.columns, check.referenced, strict=True)):
-            kind = columns[normalised(own)].kind
-            if kind is not None and pa.types.is_integer(kind) and is_text(parent[normalised(other)]):
-                values[at] = "(" + self.port.concat(values[at], "''") + ")"
+        """The values, which the parent's columns compare by their own collations and types."""
+        values, loaded = [], {name: replace(column, collation=None) for name, column in self.loaded.items()}
+        for name, referenced in zip(check.columns, check.referenced, strict=True):
+            value, other = self.stage.value(name, loaded), parent[normalised(referenced)]
+            own = {**self.stage.columns, **loaded}[normalised(name)]
+            is_integer = own.kind is not None and pa.types.is_integer(own.kind)
+            if is_text(other) and (is_integer or is_text(own)):
+                # Beside an integer, the database would convert the parent's text, so that 1234 finds 01234.
+                text = "(" + self.port.concat(value, "''") + ")" if is_integer else value
+                value = self.port.comparable(text, other)
+            values.append(f"{value} collate {other.collation}" if other.collation else value)
         return values
 
     def _values(self, names: tuple[str, ...]) -> list[str]:

@@ -1,5 +1,6 @@
-"""PostgreSQL and SQLite drop the remainder if both sides of a division are integers. No guess may decide that."""
+"""Divisions that go wrong without an error: a guessed integer type drops the remainder, or the divisor is zero."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -7,21 +8,24 @@ import pyarrow as pa
 
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column, Port
+from loadplan.databases.sqlite import FAIL
 from loadplan.scenarios.files import FILE, LINE, PROBLEM, normalised
 from loadplan.scenarios.mappings.column_names import outside_subqueries
-from loadplan.scenarios.mappings.sources import origin
+from loadplan.scenarios.mappings.expression_parts import inserted
+from loadplan.scenarios.mappings.sources import ORIGIN_SQL, origin
 from loadplan.sql.tokens import Token, words
 
 _IS_INTEGER = {
     "postgresql": "pg_catalog.pg_typeof({})::text in ('smallint', 'integer', 'bigint')",
     "sqlite": "typeof({}) = 'integer'",
 }
-_OPENERS, _CLOSERS = {"(", "[", "case"}, {")", "]", "end"}
+_FAIL = {"duckdb": "error", "sqlite": FAIL}
+_OPENERS, _CLOSERS = {"(", "[", "{", "case"}, {")", "]", "}", "end"}
 _FACTORS = {"*", "/", "%"}
 _SIGNS = {"+", "-"}
-_UNARY = "unary"  # the kind of a sign that belongs to an operand
+_INNER = "inner"  # the kind of a symbol that belongs to an operand, as in a * -b::int / 1e-3
 _BOUNDARIES = {
-    *",=<>!|&#~",
+    *",=<>!|&#~:",
     *"when then else and or not is in between like ilike as from for by distinct where asc desc isnull notnull".split(),  # noqa: SIM905
 }
 
@@ -47,7 +51,7 @@ def _operand(tokens: Iterable[Token], inward: set[str], outward: set[str], stops
     for token in tokens:
         text = token.text.lower()
         depth += (text in inward) - (text in outward)
-        if depth < 0 or (not depth and text in stops and token.kind != _UNARY):
+        if depth < 0 or (not depth and text in stops and token.kind != _INNER):
             break
         found.append(token)
     return found
@@ -57,11 +61,13 @@ def _divisions(sql: str, dialect: str) -> Iterator[_Division]:
     """Not those of subqueries, whose names may mean another table's columns."""
     tokens = list(words(sql, dialect))
     for at in range(1, len(tokens)):
-        if tokens[at].text in _SIGNS and tokens[at - 1].text in _FACTORS:  # as in a * -b / c
-            tokens[at] = tokens[at]._replace(kind=_UNARY)
+        before, token = tokens[at - 1].text, tokens[at]
+        is_sign = token.text in _SIGNS and (before in _FACTORS or re.fullmatch(r"\d+[eE]", before))
+        if is_sign or (token.text == ":" and "::" in sql[token.start - 1 : token.end + 1]):
+            tokens[at] = token._replace(kind=_INNER)
     outer = outside_subqueries(tokens)
     for at, token in enumerate(tokens):
-        if token.text == "/" and token in outer:
+        if token.text == "/" and token in outer and tokens[at - 1].text != "/":
             left = _operand(reversed(tokens[:at]), _CLOSERS, _OPENERS, _BOUNDARIES | _SIGNS)[::-1]
             right = _operand(tokens[at + 1 :], _OPENERS, _CLOSERS, _BOUNDARIES | _SIGNS | _FACTORS)
             if left and right:
@@ -90,6 +96,17 @@ def with_decimal_division(sql: str, columns: Mapping[str, Column], dialect: str)
         value = f"(case when {' or '.join(conditions[token])} then {token.text} * 1.0 else {token.text} end)"
         sql = sql[: token.start] + value + sql[token.end :]
     return sql
+
+
+def with_nonzero_divisors(sql: str, dialect: str) -> str:
+    """DuckDB would give infinity, and SQLite null. The other databases fail by themselves."""
+    additions = []
+    for dividend, divisor, tokens in _divisions(sql, dialect) if dialect in _FAIL else ():
+        if not re.fullmatch(r"[\d.]*[1-9][\d.]*", divisor):
+            problem = f"{ORIGIN_SQL} || 'division by zero. To get null instead, divide by nullif(DIVISOR, 0).'"
+            guard = f" (case when ({divisor}) = 0 and ({dividend}) is not null then {_FAIL[dialect]}({problem}) else "
+            additions += [(tokens[-1].end - len(divisor), guard), (tokens[-1].end, " end) ")]
+    return inserted(sql, additions)
 
 
 def refuse_guessed_division(

@@ -17,7 +17,7 @@ from loadplan.scenarios.files.literals import JSON, json_cells
 from loadplan.scenarios.mappings.copying import FileCopy
 from loadplan.scenarios.mappings.definition import File, FileMapping, Fragment
 from loadplan.scenarios.mappings.empty_source import not_empty
-from loadplan.scenarios.mappings.lookups import with_source_row
+from loadplan.scenarios.mappings.lookups import with_single_rows, with_source_row
 from loadplan.scenarios.mappings.mixed_columns import as_text_values, for_cells, for_parquet
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.sources import names_of, reading, watched
@@ -64,6 +64,7 @@ def _query(mapping: FileMapping, query: Fragment, port: Source, session: Session
         name: with_source_row(each, "q", lambda old: source.get(old, port.quote(old)), port.dialect)
         for name, each in shape.given.items()
     }
+    computed = {name: with_single_rows(each, port.dialect) for name, each in computed.items()}
     values = source | computed | {name: source[old] for name, old in shape.renames(list(source)).items()}
     if isinstance(port, Port):
         for name in sorted(shape.given.keys() - shape.renames(list(source)).keys()):

@@ -57,3 +57,10 @@ def level_from(parts: list[str], start: int, step: int) -> list[int]:
         depth += step * ((parts[at] in ("(", "case")) - (parts[at] in (")", "end")))
         at += step
     return found or [start]
+
+
+def inserted(sql: str, additions: list[tuple[int, str]]) -> str:
+    """With each text added at its offset."""
+    for place, text in sorted(additions, reverse=True):
+        sql = sql[:place] + text + sql[place:]
+    return sql

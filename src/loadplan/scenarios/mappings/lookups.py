@@ -2,19 +2,23 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column, Port, Source, name_parts
+from loadplan.databases.sqlite import FAIL
 from loadplan.scenarios.files import normalised
 from loadplan.scenarios.mappings.column_names import by_name, name_in, outside_subqueries, unquoted
 from loadplan.scenarios.mappings.expression_parts import (
     SOURCE_ROW,
     TEXT_COLUMN,
+    inserted,
     level_from,
     located_parts,
     places_of,
 )
+from loadplan.scenarios.mappings.text_literals import compared_operands
 from loadplan.sql.placeholders import literal
 from loadplan.sql.tokens import words
 
@@ -22,6 +26,8 @@ _NAME = re.compile(r'[^\W\d]|["`]')
 _ENDS_OF_FROM = {"where", "group", "having", "order", "limit", "window", "qualify", "select"}
 _NO_ALIASES = _ENDS_OF_FROM | set("on using join inner left right full cross natural union except intersect".split())  # noqa: SIM905
 _AGGREGATES = {"min", "max", "sum", "avg", "count"}
+_BEFORE_TABLES = {"in", "exists", "as", "materialized"}
+_ALIAS_AT_END = re.compile(rf"(?i)\b{SOURCE_ROW}\s*\.\s*$")
 
 
 class _Table(NamedTuple):
@@ -46,6 +52,19 @@ def with_source_row(sql: str, row: str, quote: Callable[[str], str], dialect: st
     return sql
 
 
+def with_single_rows(sql: str, dialect: str, place: str = "''") -> str:
+    """SQLite takes the first row of a subquery that stands for a value. `place` is SQL that starts the message."""
+    if dialect != "sqlite":
+        return sql
+    query, additions = _Subqueries(sql, dialect), []
+    problem = "a subquery gives more than one row. Add a condition that leaves one, or order by and limit 1."
+    # Unlike an aggregate of the column, * keeps its affinity, and with that the type of a created column.
+    guard = f" group by null having case when count(*) > 1 then {FAIL}({place} || '{problem}') else true end)"
+    for scope in query.values():
+        additions += [(query.spans[scope.start].start, "(select * from "), (query.spans[scope.stop].stop, guard)]
+    return inserted(sql, additions)
+
+
 class Lookups:
     def __init__(self, port: Source) -> None:
         self._port, self._dialect = port, port.dialect
@@ -68,6 +87,31 @@ class Lookups:
                 prefix = TEXT_COLUMN if self.holds_text(owners[0].name, query.name(at)) else "_table"
                 sql = f"{sql[: query.spans[first].start]}{prefix}.{sql[query.spans[at].start :]}"
         return sql
+
+    def comparable(self, sql: str, texts: Collection[str]) -> str:
+        """Where one of those staged columns meets a table's text column, the latter's collation and type decide."""
+        port, query = self._port, _Subqueries(sql, self._dialect)
+        if not query.tables or not isinstance(port, Port):
+            return sql
+        parts, spans, columns = list[str](), list[slice](), dict[str, Column]()
+        for at, (part, span) in enumerate(zip(query.parts, query.spans, strict=False)):
+            if (owners := self._owners(query, at)) and query.parts[at + 1] != "collate":  # marked as in `resolved`
+                first = len(parts) - 2 * (parts[-1] == ".")
+                column = columns[str(at)] = self._columns(owners[0].name)[query.name(at)]
+                parts[first:], spans[first:] = [TEXT_COLUMN if is_text(column) else "_table", ".", str(at)], [span] * 3
+            else:
+                parts.append(part)
+                spans.append(span)
+        parts += query.parts[len(query.spans) :]
+        operands = {each for at in places_of(parts, texts) for each in compared_operands(parts, at)}
+        pieces = list(sql)
+        for first, last, name in sorted(operands, key=lambda each: each[1] - each[0]):  # inner ones first
+            if not _states_collation(parts, first, last):
+                alias = _ALIAS_AT_END.search(sql, 0, spans[first].start)
+                start, stop = alias.start() if alias else spans[first].start, spans[last].stop
+                value = port.comparable("".join(pieces[start:stop]), columns[name])
+                pieces[start:stop] = [f" {value}", *[""] * (stop - start - 1)]  # the offsets stay
+        return "".join(pieces)
 
     def refuse_ambiguous(self, sql: str, source: Collection[str]) -> None:
         """SQL takes a bare name for the subquery's own column, so `d.id = id` holds for every row."""
@@ -107,6 +151,13 @@ class Lookups:
         return self._described.get(table, {})
 
 
+def _states_collation(parts: list[str], first: int, last: int) -> bool:
+    """Whether the comparison that has this operand does."""
+    sides = level_from(parts, first - 1, -1), level_from(parts, last + 1, 1)
+    around = [at for side in sides for at in takewhile(lambda at: parts[at] not in ("and", "or", "where"), side)]
+    return "collate" in (*parts[first:last], *(parts[at] for at in around))
+
+
 class _Subqueries:
     def __init__(self, sql: str, dialect: str) -> None:
         self._sql = sql
@@ -120,6 +171,18 @@ class _Subqueries:
 
     def name(self, at: int) -> str:
         return normalised(unquoted(self.parts[at]))
+
+    def values(self) -> Iterator[range]:
+        """From bracket to bracket, the subqueries that stand for a value rather than a table."""
+        parts = self.parts
+        for scope in dict.fromkeys(self._scopes):
+            if parts[scope.start] == "(" and parts[scope.stop] == ")":
+                left = [parts[at] for at in level_from(parts, scope.start - 1, -1)]
+                clause = next((part for part in left if part in ("from", *_ENDS_OF_FROM)), "")
+                before = next(part for part in reversed(parts[: scope.start]) if part != "(")
+                is_table = left[0] in _BEFORE_TABLES or before in ("from", "join") or (left[0], clause) == (",", "from")
+                if not is_table:
+                    yield scope
 
     def is_of_source(self, at: int) -> bool:
         return self._sql[: self.spans[at].start].lower().endswith(f"{SOURCE_ROW}.") and self.parts[at - 1] != "."

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 
-from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column, Port
 from loadplan.databases.sqlite import SqliteClient
 from loadplan.scenarios.files import FILE, LINE
 from loadplan.scenarios.files.columns import shown
 from loadplan.scenarios.mappings.column_names import column_tokens, outside_subqueries
+from loadplan.scenarios.mappings.expression_parts import inserted
 from loadplan.scenarios.mappings.sources import origin
 from loadplan.sql.placeholders import literal
 from loadplan.sql.tokens import words
@@ -42,12 +43,6 @@ def _casts(sql: str, dialect: str) -> Iterator[tuple[int, int, str]]:
                 yield tokens[opened[-1]].end, token.start, re.split(r"[()]", sql[token.end :])[0].strip().lower()
 
 
-def _inserted(sql: str, additions: list[tuple[int, str]]) -> str:
-    for place, text in sorted(additions, reverse=True):
-        sql = sql[:place] + text + sql[place:]
-    return sql
-
-
 def with_mysql_warnings(sql: str, columns: Mapping[str, Column], dialect: str) -> str:
     """A warning fails the step. MySQL gives one when it cuts a function's text to a double.
 
@@ -67,39 +62,29 @@ def with_mysql_warnings(sql: str, columns: Mapping[str, Column], dialect: str) -
     for start, end, type_ in _casts(sql, dialect):
         if type_.startswith("dec") and column_tokens(value := sql[start:end], columns, dialect):
             additions += [(start, f"if(({value}) + 0e0 > 1e308, null, "), (end, ") ")]
-    return _inserted(sql, additions)
+    return inserted(sql, additions)
 
 
-class NumberCasts:
+def with_checked_casts(sql: str, port: Port) -> str:
     """The values are seen as the expression runs, so a cast that a `case` keeps from a value does not fail."""
+    if not isinstance(port.client, SqliteClient):
+        return sql
+    additions = []
+    for start, end, type_ in _casts(sql, "sqlite"):
+        if not _KEEPS_TEXT.search(type_):
+            additions += [(start, f"{_FUNCTION}("), (end, f", {literal(type_, 'sqlite')}, {FILE}, {LINE}) ")]
+    if additions:
+        port.client.driver.create_function(_FUNCTION, 4, partial(_cast_input, port.client))
+    return inserted(sql, additions)
 
-    def __init__(self, port: Port) -> None:
-        self._client = port.client
-        self._problem: str | None = None
 
-    def watched(self, sql: str) -> str:
-        """The same expression. Call `check` once it has run."""
-        if not isinstance(self._client, SqliteClient):
-            return sql
-        additions = []
-        for start, end, type_ in _casts(sql, "sqlite"):
-            if not _KEEPS_TEXT.search(type_):
-                additions += [(start, f"{_FUNCTION}("), (end, f", {literal(type_, 'sqlite')}, {FILE}, {LINE}) ")]
-        if additions:
-            self._client.driver.create_function(_FUNCTION, 4, self._see)
-        return _inserted(sql, additions)
-
-    def check(self) -> None:
-        if self._problem:
-            raise DatabaseError(self._problem)
-
-    def _see(
-        self, value: str | float | bytes | None, type_: str, file: str | None, line: int
-    ) -> str | float | bytes | None:
-        if isinstance(value, str) and not self._problem and not _is_number(value, type_):
-            self._problem = (
-                f"{origin(file, line)}: SQLite would cast {shown(value)} as {type_} to a number that it does not "
-                "spell. Nothing was loaded. Correct the value, or keep it from the cast with nullif or case. "
-                "For a date or a boolean, state the type under types instead."
-            )
-        return value
+def _cast_input(
+    client: SqliteClient, value: str | float | bytes | None, type_: str, file: str | None, line: int
+) -> str | float | bytes | None:
+    if isinstance(value, str) and not _is_number(value, type_):
+        client.fail(
+            f"{origin(file, line)}: SQLite would cast {shown(value)} as {type_} to a number that it does not "
+            "spell. Nothing was loaded. Correct the value, or keep it from the cast with nullif or case. "
+            "For a date or a boolean, state the type under types instead."
+        )
+    return value

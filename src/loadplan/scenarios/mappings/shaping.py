@@ -14,7 +14,7 @@ from loadplan.scenarios.mappings.definition import Check, Fragment
 from loadplan.scenarios.mappings.keywords import refuse_bare_keywords
 from loadplan.scenarios.mappings.lookups import Lookups
 from loadplan.scenarios.mappings.text_as_number import Doubt, doubts, gives_text
-from loadplan.scenarios.mappings.text_literals import TextUse, text_uses
+from loadplan.scenarios.mappings.text_literals import LENGTHS, TextUse, text_functions, text_uses
 from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import quote_identifier
 from loadplan.sql.tokens import words
@@ -124,6 +124,16 @@ class Shape:
             for use in self.uses(name)
             for place in text_uses(use.resolved, {name} if use.output else seen, self.dialect)
         ]
+
+    def is_text_argument(self, name: str) -> bool:
+        """Whether a text function takes the source column, and expressions use at most its length. See also `texts`."""
+        seen = self._names_in_checks(name)
+        calls = [
+            (use.output, function)
+            for use in self.uses(name)
+            for function in text_functions(use.resolved, {name} if use.output else seen, self.dialect)
+        ]
+        return any(each for _, each in calls) and all(each in LENGTHS for output, each in calls if output)
 
     def doubts(self, name: str, is_text: dict[str, bool]) -> set[Doubt]:
         """About a source column of text. A check also sees it in each column that passes its value on."""

@@ -142,5 +142,9 @@ def watched(batches: Iterable[T], session: Session) -> Iterator[T]:
         yield batch
 
 
+# What `origin` gives for a staged row, and a colon, on DuckDB and SQLite.
+ORIGIN_SQL = f"coalesce({FILE} || ':' || {LINE}, 'row ' || {LINE} || ' of the query') || ': '"
+
+
 def origin(file: str | None, line: int) -> str:
     return f"{file}:{line}" if file else f"row {line} of the query"

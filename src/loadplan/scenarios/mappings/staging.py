@@ -11,11 +11,11 @@ from loadplan.databases.bulk.base import Column, Port
 from loadplan.model.errors import some, unknown
 from loadplan.scenarios.files import FILE, LINE, PROBLEM, normalised
 from loadplan.scenarios.mappings.column_names import by_name, with_stored_names
-from loadplan.scenarios.mappings.division import refuse_guessed_division, with_decimal_division
-from loadplan.scenarios.mappings.lookups import with_source_row
-from loadplan.scenarios.mappings.number_casts import NumberCasts, with_mysql_warnings
+from loadplan.scenarios.mappings.division import refuse_guessed_division, with_decimal_division, with_nonzero_divisors
+from loadplan.scenarios.mappings.lookups import Lookups, is_text, with_single_rows, with_source_row
+from loadplan.scenarios.mappings.number_casts import with_checked_casts, with_mysql_warnings
 from loadplan.scenarios.mappings.shaping import Shape
-from loadplan.scenarios.mappings.sources import ORIGIN
+from loadplan.scenarios.mappings.sources import ORIGIN, ORIGIN_SQL
 from loadplan.scenarios.mappings.time_zone import refuse_machine_zone
 from loadplan.sql.placeholders import quote_identifier
 
@@ -41,13 +41,13 @@ class Stage:
         self.helpers: list[str] = []  # other temporary tables, which go with this one
         self.doubted: Callable[[str], str | None] = lambda name: None  # see refuse_guessed_division
         self.is_empty = False  # known only if there are such columns
-        self.casts = NumberCasts(port)
+        self._lookups: Lookups | None = None  # not for a query on this connection, whose columns have collations
 
     def fill_from_stream(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
         columns = [(field.name, self.port.type_for(field)) for field in schema]
         self.port.create(self.table, [*columns, (FAILED, "text")], temporary=True)
         self.port.write(self.table, schema.names, batches)
-        self.columns = self._described()
+        self.columns, self._lookups = self._described(), Lookups(self.port)
 
     def fill_from_query(self, sql: str, columns: Mapping[str, Column]) -> None:
         no_text = self.port.no_text
@@ -74,7 +74,10 @@ class Stage:
             # SQLite forgets declared types when it copies a table.
             known = kept | {name: self.columns[old] for name, old in shape.renames(list(self.columns)).items()}
             try:
-                added = ", ".join(f"({self.prepared(sql)}) as {self.port.quote(n)}" for n, sql in expressions.items())
+                added = ", ".join(
+                    f"({with_nonzero_divisors(self.prepared(sql), self.port.dialect)}) as {self.port.quote(name)}"
+                    for name, sql in expressions.items()
+                )
                 self.port.create_from(
                     f"{self.table}_2", f"select {self.port.listed([*kept, *ORIGIN, FAILED])}, {added} from {self.table}"
                 )
@@ -82,7 +85,6 @@ class Stage:
                 raise DatabaseError(
                     f"columns: {error}{type_hint(undecided, self.unstated)}", conflict=error.conflict, lost=error.lost
                 ) from None
-            self.casts.check()
             self.drop()
             self.table += "_2"
             self.columns = self._described() | known
@@ -95,12 +97,15 @@ class Stage:
 
     def prepared(self, sql: str) -> str:
         """A user's expression or condition, ready to run on these rows."""
+        if self._lookups:
+            sql = self._lookups.comparable(sql, [name for name, column in self.columns.items() if is_text(column)])
         sql = with_stored_names(sql, self.port, self.columns)
         sql = with_source_row(sql, self.table, self.port.quote, self.port.dialect)
         self.refuse_machine_zone(sql)
         refuse_guessed_division(self.port, self.table, sql, self.columns, self.doubted)
         sql = with_mysql_warnings(sql, self.columns, self.port.dialect)
-        return self.casts.watched(with_decimal_division(sql, self.columns, self.port.dialect))
+        sql = with_checked_casts(with_decimal_division(sql, self.columns, self.port.dialect), self.port)
+        return with_single_rows(sql, self.port.dialect, ORIGIN_SQL)
 
     def refuse_machine_zone(self, sql: str) -> None:
         refuse_machine_zone(self.port, sql, f"from {self.table} where {PROBLEM} is null", f"{FILE}, {LINE}")

@@ -28,6 +28,9 @@ _COMPARISONS: dict[str, Role] = {
 }
 _FALLBACKS = {"coalesce", "ifnull"}
 _TEXT_FUNCTIONS = {*"concat concat_ws trim ltrim rtrim upper lower substr substring replace left right".split()}  # noqa: SIM905
+LENGTHS = {"length", "len", "char_length", "character_length"}
+_TAKE_TEXT = {*LENGTHS, *_TEXT_FUNCTIONS, "regexp_matches", "regexp_like"} - {"concat", "concat_ws"}
+_MATCHES = {*EQUALITIES, "like", "ilike"}
 _BEFORE_BRACKETS = {"", "(", ",", "and", "or", "not", "case", "then", "else", "||", *_COMPARISONS}
 
 _ENDS_OF_OPERANDS = {*_BEFORE_BRACKETS, *") in end select from where on order group limit".split()} - {"(", "||"}  # noqa: SIM905
@@ -45,6 +48,7 @@ class TextUse(NamedTuple):
     literal: str
     is_direct: bool  # with no function around the column, where SQLite would not convert the literal
     is_lookup: bool = False  # `literal` is then the name of that column
+    operand: tuple[int, int] | None = None  # of a lookup: its first and last place, unless it is joined to other text
 
 
 class Risk(NamedTuple):
@@ -60,6 +64,19 @@ def text_uses(sql: str, names: Collection[str], dialect: str) -> Iterator[list[T
     for at in places_of(parts, names):
         if parts[at + 1 : at + 3] != ["is", "null"]:
             yield list(_uses_at(parts, at))
+
+
+def compared_operands(parts: list[str], at: int) -> Iterator[tuple[int, int, str]]:
+    """The first and last place of each operand with this value that meets a table's text column, and that column."""
+    return ((*use.operand, use.literal) for use in _uses_at(parts, at, _COMPARISONS.keys() - {"when"}) if use.operand)
+
+
+def text_functions(sql: str, names: Collection[str], dialect: str) -> Iterator[str | None]:
+    """For each place that has one of the names, the function that takes it as its text, if there is one."""
+    parts = parts_of(sql, dialect)
+    for at in places_of(parts, names):
+        is_first = parts[at - 1] == "(" and parts[at + 1] in (")", ",", "from")
+        yield parts[at - 2] if is_first and parts[at - 2] in _TAKE_TEXT else None
 
 
 def _literals(parts: list[str], places: Collection[int]) -> list[str]:
@@ -94,8 +111,8 @@ def _text_column(parts: list[str], at: int) -> str | None:
     return parts[at + 2] if parts[at] == TEXT_COLUMN and parts[at + 3] not in ("::", *ARITHMETIC) else None
 
 
-def _looked_up(parts: list[str], first: int, last: int) -> str | None:
-    """The text column that a value is tested to equal, alone or joined to other text."""
+def _looked_up(parts: list[str], first: int, last: int, operators: Collection[str]) -> str | None:
+    """The text column that a value is compared with, alone or joined to other text."""
 
     def operand(start: int, step: int) -> list[int]:
         """Its places outside brackets, and the one after them."""
@@ -104,11 +121,13 @@ def _looked_up(parts: list[str], first: int, last: int) -> str | None:
 
     before = operand(first - 1, -1)[-1] if parts[first - 1] == "||" else first - 1
     after = operand(last + 1, 1)[-1] if parts[last + 1] == "||" else last + 1
-    if parts[after] in (*EQUALITIES, "in", "like", "ilike"):
+    if parts[after] in (*operators, "in"):
         return _text_column(parts, after + 1)
-    if parts[before] in (*EQUALITIES, "like", "ilike"):
+    if parts[before] in operators:
         return _text_column(parts, operand(before - 1, -1)[-1] + 1)
     left, end = level_from(parts, before, -1), level_from(parts, after, 1)[-1]
+    if parts[left[-1] - 1] == "in" and parts[before] in ("(", ",") and parts[left[-1] + 1] != "select":
+        return _text_column(parts, operand(left[-1] - 2, -1)[-1] + 1)
     if parts[end + 1 : end + 4] == ["in", "(", "select"] and parts[left[-1] - 1] in _ENDS_OF_OPERANDS | {"("}:
         items = [at + 1 for at in level_from(parts, end + 3, 1) if parts[at] in ("select", ",")]  # of (a, b) in (...)
         position = sum(parts[at] == "," for at in left)
@@ -116,7 +135,7 @@ def _looked_up(parts: list[str], first: int, last: int) -> str | None:
     return None
 
 
-def _uses_at(parts: list[str], at: int) -> Iterator[TextUse]:
+def _uses_at(parts: list[str], at: int, operators: Collection[str] = _MATCHES) -> Iterator[TextUse]:
     """Follows the value outwards, for as long as what is around it passes it on or makes text of it."""
     first = last = at
     is_text, is_direct = False, True
@@ -127,8 +146,9 @@ def _uses_at(parts: list[str], at: int) -> Iterator[TextUse]:
             continue
         if after == "::" or {before, after} & ARITHMETIC:
             return
-        if column := _looked_up(parts, first, last):
-            yield TextUse("spelling" if is_text or "||" in (before, after) else "equal", column, is_direct, True)
+        if column := _looked_up(parts, first, last, operators):
+            operand = None if "||" in (before, after) else (first, last)
+            yield TextUse("spelling" if is_text or not operand else "equal", column, is_direct, True, operand)
         found = list(_compared(parts, first, last))
         joined = [place for part, place in ((before, first - 2), (after, last + 2)) if part == "||"]
         found += [("spelling", literal) for literal in _literals(parts, joined)]
