@@ -79,10 +79,10 @@ def test_another_spelling_on_a_later_night_stops(on):
 
 def test_an_error_about_a_guessed_column_mentions_types(on):
     bench = on("duckdb")
-    error = night(bench, "columns: {n: length(st)}", ROWS, "error")
+    error = night(bench, "columns: {n: length(reverse(st))}", ROWS, "error")
     assert "st as bigint" in error
     assert "under types" in error
-    night(bench, "columns: {n: length(st)}, types: {st: text}")
+    night(bench, "columns: {n: length(reverse(st))}, types: {st: text}")
     assert bench.query("select n from t") == [(1,), (1,)]
 
 

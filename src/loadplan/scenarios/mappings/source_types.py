@@ -192,11 +192,11 @@ class SourceTypes:
         return any(output in target.undecided and target.has_values(output) for output in self._copies(name))
 
     def _is_meant_as_text(self, name: str, kind: pa.DataType) -> bool:
-        """Whether it is looked up in a text column, or used only beside text literals that rule out that type."""
+        """Whether a lookup or a function takes it as text, or it is used only beside literals that need text."""
         places, dialect = self._shape.text_uses(name), self._shape.dialect
         if not _is_scalar(kind) or (self._makes_the_key(name) and self._target.has_rows()):  # stored keys must stay
             return False
-        if any(use.is_lookup for place in places for use in place):
+        if any(use.is_lookup for place in places for use in place) or self._shape.is_text_argument(name):
             # A table's text may spell dates as the database does, rather than as the file does.
             return not pa.types.is_temporal(kind) and not self._shape.doubts(name, dict.fromkeys(self._names, True))
         if not all(places) or self._shape.needs_a_type(name):

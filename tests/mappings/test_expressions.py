@@ -1,0 +1,37 @@
+"""Expressions and checks give the same result on each database."""
+
+import pytest
+from support.nights import night
+
+
+@pytest.mark.parametrize(
+    "keys", ["checks: {z: length(zip) = 5 and id > 0}", "checks: {z: upper(zip) <> 'X'}", "columns: {n: length(zip)}"]
+)
+def test_a_text_function_makes_digits_text(warehouse, keys):
+    night(warehouse, keys, "id,zip\n1,12345\n")
+    night(warehouse, keys, "id,zip\n2,01234\n")
+    assert warehouse.column("select zip from t order by id") == ["12345", "01234"]
+    assert warehouse.column("select id from t order by id") == [1, 2]
+
+
+def test_a_column_that_is_also_used_as_a_number_stays_one(on):
+    bench = on("sqlite")
+    night(bench, "checks: {short: length(n) < 5, large: n > 9}", "n\n10\n")
+    assert bench.column("select n from t") == [10]
+
+
+def test_a_division_by_zero_fails(warehouse):
+    keys = "mode: replace, types: {a: double, b: double}, columns: {q: 'SQL'}"
+    error = night(warehouse, keys.replace("SQL", "1 + a / b"), "id,a,b\n1,3,2\n2,3,0\n", "error")
+    assert "division by" in error.lower()
+    for sql in ("a / nullif(b, 0)", "case when b <> 0 then a/b end", "nullif(id, 2) * a / -b / -1e-0"):
+        night(warehouse, keys.replace("SQL", sql))
+        assert warehouse.column("select q from t order by id") == [1.5, None]
+
+
+def test_duckdb_divides_within_its_own_syntax(on):
+    bench = on("duckdb")
+    for sql in ("{'k': a / b}.k", "list_transform([a], lambda x: x / b)[1]", "a::int / b::int", "a // b / (b - 1)"):
+        night(bench, f'mode: replace, columns: {{q: "{sql}"}}', "a,b\n4,2\n")
+        assert bench.column("select q from t") == [2]
+    assert "in.csv:2: division by zero" in night(bench, "mode: replace, columns: {q: a / b}", "a,b\n4,0\n", "error")
