@@ -11,6 +11,7 @@ from loadplan.model.states import CANCELLED, LOST, STOPPED, SUCCEEDED, TIMEOUT, 
 
 Mode = Literal["default", "failed_only", "repeat", "retry"]
 
+_CLOCK = ("load_timestamp", "load_date")  # the root's values that last as long as the instance
 _HOW_IT_ENDED = {
     STOPPED: "was stopped",
     CANCELLED: "was cancelled",
@@ -58,7 +59,8 @@ class Resumption:
         if afresh_for:
             node.state = StepState(reason=f"{afresh_for.name} restarts all its children")
         elif node.name in self.redo:
-            node.state = StepState(reason="--redo selects it, or a step before it")
+            clock = {name: value for name, value in (state.values or {}).items() if name in _CLOCK and not node.parent}
+            node.state = StepState(reason="--redo selects it, or a step before it", values=clock or None)
         elif state.status in SUCCEEDED and node in self._above_redo:
             node.state = StepState(reason="--redo selects a step in it", values=state.values, branch=state.branch)
         elif state.status in SUCCEEDED and node not in self._tolerating:

@@ -30,6 +30,8 @@ def select_redo(engine: Engine, selectors: Sequence[str], records: list[StepReco
     """The steps that the selectors match, and all that wait for them."""
     loaders = (record for record in records if record.is_loader)
     committed = {record.name for record in loaders if record.state.status in SUCCEEDED or record.state.progress}
+    refreshing = {node.name for node in engine.nodes if node.step.refresh}
+    committed |= {record.name for record in records if record.name in refreshing and record.state.values}
     members = {node: _member(node) for node in engine.nodes}
     edges: Edges = {member: {} for member in members.values()}
     for node, member in members.items():

@@ -9,7 +9,9 @@ from loadplan.operations.workspace import InstanceRef
 from loadplan.repository.records import Run
 
 SCHEDULER = "scheduler"  # as an actor
-STAGED_ROWS = "staged_rows"  # a check of the restart itself, which `accept` can name
+# The checks of the restart itself, which `accept` can name.
+STAGED_ROWS = "staged_rows"
+CHANGED_TABLES = "changed_tables"
 
 
 class Options(Struct, frozen=True, kw_only=True):

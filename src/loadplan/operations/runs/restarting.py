@@ -16,6 +16,7 @@ from loadplan.model.tree import Step, Tree
 from loadplan.operations.recovery import settle_later
 from loadplan.operations.runs.accepting import accepted_checks
 from loadplan.operations.runs.admission import needs_a_person
+from loadplan.operations.runs.changed_tables import check_changed_tables
 from loadplan.operations.runs.commands import choices, restart_again
 from loadplan.operations.runs.database_identity import check_databases
 from loadplan.operations.runs.launch import (
@@ -31,7 +32,7 @@ from loadplan.operations.runs.launch import (
 )
 from loadplan.operations.runs.present_plan import present_tree
 from loadplan.operations.runs.redo import check_finished_steps, overtaken_readers, select_redo
-from loadplan.operations.runs.requests import STAGED_ROWS, Options, Restart
+from loadplan.operations.runs.requests import CHANGED_TABLES, STAGED_ROWS, Options, Restart
 from loadplan.operations.runs.skipped_loaders import guard_skipped_loaders
 from loadplan.operations.runs.spreading import for_agents
 from loadplan.operations.workspace import Workspace
@@ -125,7 +126,7 @@ def _prepare(
         )
 
     remaining = [node.step for node in open_nodes(engine.root, switches)]
-    if accepted := [name for name in request.accept if name != STAGED_ROWS]:
+    if accepted := [name for name in request.accept if name not in (STAGED_ROWS, CHANGED_TABLES)]:
         failed = {record.name: record.state.failed_checks for record in records}
         failed = {step.name: failed.get(step.name, ()) for step in remaining}
         engine.setup.accepted = accepted_checks(accepted, failed, files.mistakes)
@@ -155,6 +156,8 @@ def _prepare(
     guard_skipped_loaders(workspace, launch)  # adds to the order
     launch.is_reordered = stored_order != _order_of(tree)
     launch.lacks_catalog = bool(compiler.survey.missing)
+    if not request.force:  # first, as the --force of any later refusal would pass over this
+        check_changed_tables(workspace, launch)
     overtaken = overtaken_readers(engine, records, new_needs)
     repeats = any(node.again and node.name in succeeded for node in engine.nodes)
     if (redo or new_needs or overtaken or repeats) and not request.force:

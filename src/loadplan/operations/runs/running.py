@@ -357,7 +357,13 @@ class _Execution(Watcher):
         agent_marks.remove()
         are_marked = not self._values or self._values.end()
         marks = EndMarks(self.workspace, self._run, self.launch, signer.of_sessions)
-        return marks.leave(tidies=are_marked and are_settled)
+        may_prune = marks.leave(tidies=are_marked and are_settled)
+        if marks.worked and not (marks.has_succeeded or self.launch.engine.stopped):
+            from loadplan.operations.runs.changed_tables import count_filled_tables
+
+            with suppress(RepositoryError):  # the restart then goes by the sessions' counts
+                count_filled_tables(self.workspace, self.launch)
+        return may_prune
 
     def _alerting(self) -> AbstractContextManager[None]:
         if not self.launch.alerts:

@@ -462,7 +462,9 @@ class Watches:
                 with suppress(UnresolvedError):  # a process declares its tables in the default connection
                     connections.append(program.topology.connection(step.connection))
             if connection := next((each for each in connections if database_of(each) == table.database), None):
-                yield Watch(first, second, harm, connection, str(table), _quoted(table, program, connection), column)
+                yield Watch(
+                    first, second, harm, connection, str(table), quoted_name(table, program, connection), column
+                )
                 return
 
 
@@ -472,7 +474,7 @@ def _in_run_order(node: Node) -> Iterator[Node]:
         yield from _in_run_order(child)
 
 
-def _quoted(table: Key, program: Program, connection: Connection) -> str:
+def quoted_name(table: Key, program: Program, connection: Connection) -> str:
     names, quote = [table.schema, table.name], '"'
     if connection.dialect == "mysql":  # lineage folds names, but the server may not
         code = " ".join((*(part.text for part in program.walk()), *program.schemas.values(), connection.identity))
