@@ -19,6 +19,7 @@ def prepare(bench):
         ("keep", "price_snapshot", "select current_date as day, p.* from price p"),
         ("keep", "yesterday", "select * from price"),
         ("backup", "saved", "select * from price"),
+        ("keep", "opening_balance", "select * from price"),
     ],
 )
 @pytest.mark.parametrize("load", [RELOAD, "update price set v = 11", "insert into price select * from source"])

@@ -24,7 +24,8 @@ def test_a_merge_that_ran_too_early_is_not_simply_run_again(on, graph):
     bench.query("create table stage as select 1 as i", "create table dimension (i int primary key)")
     graph.write(merge="insert or replace into dimension select i from stage", reload="select * from absent")
     instance = bench.run().instance
-    graph.write(reload="delete from stage; insert into stage values (2)")
+    bench.query("create table source as select 2 as i")
+    graph.write(reload="delete from stage; insert into stage select * from source")
     with pytest.raises(RefusedError, match="merge changed dimension too early"):
         bench.project.restart(instance, redo=["merge"])
     bench.query("delete from dimension")

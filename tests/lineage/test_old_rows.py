@@ -18,6 +18,7 @@ def prepare(bench):
         *(f"create table {name} (id int)" for name in ("result", "log")),
         "insert into dim values (1, 'a'), (2, 'b'), (3, 'c')",
         "insert into stage values (1, 'a'), (2, 'x'), (4, 'd')",
+        "create table tonight as select 1 as id, 'a' as name union all select 5, 'e'",
     )
     return bench
 
@@ -210,7 +211,7 @@ def test_the_offered_line_leaves_other_readers_after_the_fill(staged, graph):
     assert (result(staged), staged.column("select * from log")) == ([1, 2, 4], [NEW])
 
 
-RELOAD = "delete from stage; insert into stage values (1, 'a'), (5, 'e')"
+RELOAD = "delete from stage; insert into stage select * from tonight"
 KEEP = "delete from dim; insert into dim select * from stage"
 
 

@@ -393,7 +393,8 @@ def test_the_first_line_offered_deletes_before_it_inserts(landed, graph, load, d
 
 
 def test_a_reader_of_a_table_that_is_reloaded_twice_must_say_whose_rows_it_needs(landed, graph):
-    reload = "delete from landing; insert into landing values ({})"
+    landed.query("create table one as select 1 as i")
+    reload = "delete from landing; insert into landing select i * {} from one"
     graph.write(fill_a=reload.format(7), fill_b=f"-- loadplan: {{needs: [fill_a]}}\n{reload.format(8)}", load_a=LOAD)
     assert "gets the rows of fill_a: Change its needs to 'needs: [fill_a, load_a]'" in graph.refusal()
     graph.write(fill_b=f"-- loadplan: {{needs: [fill_a, load_a]}}\n{reload.format(8)}")

@@ -104,6 +104,102 @@ def test_the_line_offered_for_a_script_that_clears_two_tables_puts_it_first(on, 
     assert bench.column("select i from fact") == []
 
 
+DEFAULT_ROW = "insert into stage values (0)"
+RESET = f"drop table stage; create table stage (i int); {DEFAULT_ROW}"
+
+
+@pytest.mark.parametrize(
+    ("scripts", "loaded"),
+    [
+        ({"clear": RESET, "load": LOAD}, [1]),
+        ({"clear": f"{CLEAR}; insert into stage select 0 union all select -1", "load": LOAD}, [1]),
+        ({"clear": f"{CLEAR}; insert into stage select * from (values (0))", "load": LOAD}, [1]),
+        ({"clear": f"{RESET}; create table seen as select count(*) from source", "load": LOAD}, [1]),
+        ({"clear": RESET, "fill": FILL, "load": LOAD}, [1, 2]),
+        ({"clear": CLEAR, "fill": DEFAULT_ROW, "load": REBUILD}, [0, 1]),
+        ({"clear": CLEAR, "fill": "insert or replace into stage values (0)", "load": REBUILD}, [0, 1]),
+    ],
+)
+def test_constants_do_not_put_the_clearing_of_a_landing_table_first(on, graph, scripts, loaded):
+    bench = prepare(on("sqlite"))
+    graph.write(**scripts).obey()
+    graph.run()
+    assert bench.column("select i from fact order by i") == loaded
+
+
+def test_a_default_row_that_is_added_once_does_not_put_the_clearing_first(on, graph):
+    bench = prepare(on("sqlite"))
+    fill = "insert into stage select 0 where not exists (select 1 from stage where i = 0)"
+    graph.write(clear=CLEAR, fill=fill, load=REBUILD).obey()
+    graph.run()
+    assert bench.column("select i from fact order by i") == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "scripts",
+    [
+        {"load": "update fact set i = 9 where i in (select i from stage)"},
+        {"load": "delete from fact where i in (select i from stage); update fact set i = 9 where i = 1"},
+        {
+            "work": "create table work as select 0 as i",
+            "mark": "-- loadplan: {readers: after}\nupdate work set i = (select min(i) from stage)",
+            "load": "update fact set i = 9 from work where work.i = fact.i",
+        },
+    ],
+)
+def test_a_reader_that_updates_or_deletes_gets_rows_that_came_from_outside(on, graph, scripts):
+    bench = prepare(on("sqlite"))
+    bench.query("insert into fact values (1)")
+    graph.write(clear=CLEAR, fill=FILL, **scripts).obey()
+    graph.run()
+    assert bench.column("select i from fact where i = 1") == []
+
+
+@pytest.mark.parametrize(
+    ("scripts", "loaded"),
+    [
+        ({"seed": RESET, "load": REBUILD}, [0]),
+        ({"seed": RESET, "load": "insert into fact select s.i + c.i from source s join stage c on c.i < s.i"}, [2]),
+        ({"seed": f"{RESET}; {FILL}", "load": LOAD}, [0, 2]),
+        ({"seed": f"{CLEAR}; insert into stage select 7 from source", "load": LOAD}, [7]),
+        ({"seed": "create table code (i); insert into code values (3)", "load": LOAD.replace("stage", "code")}, [3]),
+        ({"clear": CLEAR, "default": DEFAULT_ROW, "fill": FILL, "load": REBUILD}, [0, 2]),
+    ],
+)
+def test_lists_of_codes_and_stages_with_a_default_row_are_filled_first(on, graph, scripts, loaded):
+    bench = prepare(on("sqlite"))
+    graph.write(**scripts).run()
+    assert bench.column("select i from fact order by i") == loaded
+
+
+NEXT_DAY = "delete from today; insert into today select i from tomorrow"
+ADVANCE = "update tomorrow set i = i + 1"
+
+
+@pytest.mark.parametrize(
+    ("advance", "query"),
+    [
+        (f"{NEXT_DAY}; {ADVANCE}", "select stage.i from stage join today using (i)"),
+        (f"{NEXT_DAY}; {ADVANCE}", "select today.i from stage, today"),
+        (f"{ADVANCE}; {NEXT_DAY}", "select stage.i from stage join today using (i)"),
+    ],
+)
+def test_a_business_date_that_is_copied_from_a_counter_moves_after_the_load(on, graph, advance, query):
+    bench = prepare(on("sqlite"))
+    bench.query("create table today as select 1 as i", "create table tomorrow as select 2 as i")
+    graph.write(advance=advance, load=f"insert into fact {query}").obey()
+    graph.run()
+    assert bench.column("select i from fact") == [1]
+
+
+@pytest.mark.parametrize("query", ["select i from stage", "select stage.i from one join stage on stage.i > one.n"])
+def test_a_stage_of_a_corrected_source_is_filled_first(on, graph, query):
+    bench = prepare(on("sqlite"))
+    bench.query("create table one as select 1 as n")
+    graph.write(fill=f"update source set i = i * 2; {CLEAR}; {FILL}", load=f"insert into fact {query}").run()
+    assert bench.column("select i from fact") == [4]
+
+
 WORK = {"make": "create table work as select 3 as i", "load": "insert into fact select * from work"}
 
 

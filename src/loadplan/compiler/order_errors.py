@@ -168,6 +168,8 @@ class OrderErrors:
         verb = "reads" if len(names) == 1 else "read"
         if all(self.tables.old_rows.may_back_up(each.reader, key) for each in undecided if each.key == key):
             use = f"{verb} it, perhaps to keep its old rows"
+        elif any(self.tables.old_rows.may_discard_input(*each) for each in undecided if each.key == key):
+            use = f"{verb} it, perhaps for rows from outside the plan, since {writer.name} inserts only constants"
         elif self.tables.writers[key][writer] in FILLING_ROLES:
             use = f"{verb} it, perhaps for its old rows, as with a watermark or a search for changes"
         else:

@@ -48,6 +48,7 @@ _TOTAL = re.compile(r"(?i)\b(?:sum|count|avg|min|max)\s*\(")
 _SUM = re.compile(r"(?i)\b(?:sum|count|avg)\s*\(")
 _GROUPED_SUM = re.compile(rf"{_SUM.pattern}[^;]{{0,2000}}?\bgroup\s+by\b")
 _CLOCK = re.compile(r"(?i)\b(?:now|current_timestamp|current_date|sysdate|load_timestamp)\b")
+_VARIABLE = re.compile(r"\$\{(?!schema\.)")
 _PLAIN_COLUMNS = r'(?:\*|[\w"]++(?:\s*+,\s*+[\w"]++)*+)'
 _WHOLE_TABLE = re.compile(
     rf'(?i)\b(?:select\s+({_PLAIN_COLUMNS})\s+from|as\s+(?:from|table))\s+[\w."`]+\s*\)?\s*(?:;|\Z)'
@@ -106,6 +107,7 @@ class Footprint(Struct):
     notes: set[tuple[str, Key]] = set()  # "advance", "attributes", "on_conflict", "strict" and "unique_key"
     renames: dict[Key, Key] = {}  # the new name of each table
     shapes: dict[Key, set[tuple[str, ...]]] = {}  # which columns its inserts into each table have data for
+    constant_inserts: list[Key] = []  # the target of each insert of constants
     created_columns: dict[Key, tuple[str, ...]] = {}
     statement_slices: dict[Key, list[Slice]] = {}
     slices: dict[Key, dict[str, set[str]]] = {}  # the constants that a column has in all rows which it writes there
@@ -143,6 +145,14 @@ class Footprint(Struct):
         verbs = [verb for verb in self.verbs[key] if verb != "ensure"]
         is_own = self.sources() == [key] and {*verbs} == {"read", "append"}
         return is_own and verbs.count("read") <= verbs.count("append") and any(map(_TOTAL.search, self.scripts))
+
+    def adds_only_constants(self, key: Key) -> bool:
+        """Whether all rows that it adds to the table stand in its code, as a default row does."""
+        fills = sum(verb in _FILLS for verb in self.verbs.get(key, ()))
+        return 0 < fills <= self.constant_inserts.count(key) and not any(map(_VARIABLE.search, self.scripts))
+
+    def takes_rows_from(self, key: Key) -> bool:
+        return key in self.sources() and not self.only_looks_up(key)
 
     def reads_the_clock(self) -> bool:
         return any(map(_CLOCK.search, self.scripts))

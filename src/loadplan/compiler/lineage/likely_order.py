@@ -16,6 +16,8 @@ def prepares_input(rows: OldRows[M], writer: M, reader: M, key: Key) -> bool:
     role = rows.writers[key][writer]
     if rows.may_back_up(reader, key) or (key in rows.footprints[reader].guards and role not in REPLACING_ROLES):
         return False
+    if rows.may_discard_input(writer, reader, key) or rows.stores_a_counter(writer, reader, key):
+        return False
     if role not in FILLING_ROLES:
         return _completes_a_stage(rows, writer, reader, key)
     signs = (_is_a_list, _lists_rejects, _opens_a_batch, _is_reconciled)

@@ -8,7 +8,9 @@ from collections.abc import Iterable
 
 from loadplan.compiler.lineage.names import Key
 
-_BACKUP = frozenset({"backup", "backups", "bak", "bck", "bk", "bkp", "bkup", "old", "prev", "previous", "prior"})
+_BACKUP = frozenset(
+    {"backup", "backups", "bak", "bck", "bk", "bkp", "bkup", "old", "opening", "prev", "previous", "prior"}
+)
 # These also name ordinary targets, as when a stage is loaded into a history.
 _ARCHIVE = frozenset({"arch", "archive", "archived", "hist", "history", "snap", "snapshot"})
 _KEPT = _BACKUP | _ARCHIVE | {"before", "lag", "lagged", "last", "yesterday"}

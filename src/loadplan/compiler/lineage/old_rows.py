@@ -12,6 +12,7 @@ from loadplan.compiler.lineage.write_backs import WriteBacks
 from loadplan.compiler.reach import walk
 
 M = TypeVar("M", bound=Hashable)
+_CHANGING_ROLES = FILLING_ROLES | {"change"}
 
 
 class OldRows(Generic[M]):
@@ -29,6 +30,7 @@ class OldRows(Generic[M]):
         self.keeps_rows = cache(self._find_whether_it_keeps_rows)
         self._feeds_a_load = cache(self._find_whether_it_feeds_a_load)
         self._stores_a_position = cache(lambda writer, key: footprints[writer].stores_a_position(key))
+        self._adds_only_constants = cache(lambda writer, key: footprints[writer].adds_only_constants(key))
         self._holds_a_position = cache(self._find_whether_it_holds_a_position)
         self.copied_table = cache(lambda writer: footprints[writer].copied_table())
         self._summarizes = cache(lambda writer: footprints[writer].summarizes())
@@ -39,10 +41,13 @@ class OldRows(Generic[M]):
         """Whether new rows in the table may make the reader miss rows that no later run makes up for."""
         # The reader's code does not always show how it uses the table, but the writer's often shows what it is.
         is_a_watermark = (
-            self.footprints[reader].filters_by(key) and not self._is_the_new_side(writer, reader, key)
-        ) or self._stores_a_position(writer, key)
+            (self.footprints[reader].filters_by(key) and not self._is_the_new_side(writer, reader, key))
+            or self._stores_a_position(writer, key)
+            or self.stores_a_counter(writer, reader, key)
+        )
         return (
             (is_a_watermark and self._misses_rows_for_good(reader, key))
+            or self.may_discard_input(writer, reader, key)
             or self._is_named_as_backup(reader, key)
             or self._discards_saved_values(writer, reader, key)
             or self._deletes_staged_rows(reader)
@@ -50,6 +55,32 @@ class OldRows(Generic[M]):
             or self.retries_rows(writer, reader, key)
             or (writer, reader, key) in self._indirect_watermarks
         )
+
+    def has_a_source(self, key: Key) -> bool:
+        """Whether a step puts more than constants into the table. If none does, its rows may come from outside."""
+        return not all(self._adds_only_constants(filler, key) for filler in self._fillers(key))
+
+    def may_discard_input(self, writer: M, reader: M, key: Key) -> bool:
+        """Whether the writer clears the reader's input, and puts only constants back."""
+        if self.writers[key][writer] not in REPLACING_ROLES or not self._adds_only_constants(writer, key):
+            return False
+        # A plain CREATE finds no rows, and a list of codes is only looked up.
+        clears = not {"empty", "drop"}.isdisjoint(self.footprints[writer].verbs[key])
+        return clears and self.footprints[reader].takes_rows_from(key) and self.keeps_rows(reader)
+
+    def stores_a_counter(self, writer: M, reader: M, key: Key) -> bool:
+        """Whether it copies a value that each run advances, such as the next business date, for use with other rows."""
+        own, footprint = self.footprints[writer], self.footprints[reader]
+        if len(self._sources(reader)) < 2:
+            return False
+        for source in (source for source in self._sources(writer) if source != key):
+            for member, role in self.writers.get(source, {}).items():
+                if role == "change" and ("advance", source) in self.footprints[member].notes:
+                    # An update that cleans a source goes before the read, and the reader wants its values.
+                    is_after_read = member == writer and own.verbs[source][0] == "read"
+                    if is_after_read or not (footprint.takes_rows_from(key) or key in footprint.carried):
+                        return True
+        return False
 
     def may_back_up(self, reader: M, key: Key) -> bool:
         return self._is_named_as_backup(reader, key) or reader in self._savers(key)
@@ -331,13 +362,16 @@ class OldRows(Generic[M]):
         return any(self.kept_targets(member))
 
     def kept_targets(self, member: M) -> Iterator[Key]:
-        return filter(self._is_kept, self._loaded_tables(member))
+        """The tables with rows from earlier runs that its results go into, by an insert, an update or a delete."""
+
+        def changed(step: M) -> list[Key]:
+            roles = self.roles[step].items()
+            return [key for key, role in roles if role in _CHANGING_ROLES and not key.name.endswith(ROUTINE)]
+
+        steps = walk([member], lambda step: (each for key in changed(step) for each in self.readers.get(key, ())))
+        return (key for step in steps for key in changed(step) if self._is_kept(key))
 
     def _find_whether_it_feeds_a_load(self, member: M) -> bool:
         """Whether it appends or merges, or fills a table from which such a step takes its rows."""
-        return any(self._loaded_tables(member))
-
-    def _loaded_tables(self, member: M) -> Iterator[Key]:
-        for each in walk([member], self.readers_of_its_rows):
-            roles = self.roles[each]
-            yield from (key for key in roles if roles[key] in ("append", "merge") and not key.name.endswith(ROUTINE))
+        roles = (each for step in walk([member], self.readers_of_its_rows) for each in self.roles[step].items())
+        return any(role in ("append", "merge") and not key.name.endswith(ROUTINE) for key, role in roles)

@@ -8,7 +8,7 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 
 from loadplan.compiler.lineage.feedback import Feedback
 from loadplan.compiler.lineage.file_patterns import is_pattern, overlap
-from loadplan.compiler.lineage.footprints import FILLING_ROLES, Footprint, Role
+from loadplan.compiler.lineage.footprints import FILLING_ROLES, REPLACING_ROLES, Footprint, Role
 from loadplan.compiler.lineage.name_signs import is_draft_of, suggests_only_keys
 from loadplan.compiler.lineage.names import ROUTINE, Key
 from loadplan.compiler.lineage.old_rows import OldRows
@@ -279,7 +279,7 @@ class Tables(Generic[M]):
                     for first, then in product(by_role[earlier], by_role[later]):
                         if earlier in _STARTS_AFRESH | {"reload"} and self.renames(then, key):
                             continue  # it may put the new table in place, or move the old one out of the way
-                        if self.side(first, key) != "before" or earlier not in _CLEARING:
+                        if self.side(first, key) != "before" or not self.clears(first, key):
                             strength: Strength = "default" if earlier == "ensure" else "inferred"
                             yield Edge(first, then, f"which {_DOES[earlier]} {key}", strength, key=key)
             for then in (member for member in writers if self._swaps_in(member, key)):
@@ -325,7 +325,7 @@ class Tables(Generic[M]):
         """A step that clears a table goes before those that fill it, unless it says that the readers go first."""
         edges: list[Edge[M]] = []
         for key, writers in self.writers.items():
-            for clearer in (member for member, role in writers.items() if role in _CLEARING and key.name):
+            for clearer in (member for member in writers if key.name and self.clears(member, key)):
                 side, does = self.side(clearer, key), f"which {self.does(clearer, key)} {key}"
                 for filler in (member for member in writers if self._fills_after(member, writers[clearer], key)):
                     if side == "before":
@@ -337,13 +337,15 @@ class Tables(Generic[M]):
     def may_clean_up(self, member: M, key: Key) -> bool:
         """Whether the rows that it clears may have come from outside, for a load that has yet to read them."""
         roles, footprint = self.roles[member], self.footprints[member]
-        if roles.get(key) not in ("empty", "reset") or "create" in self.writers[key].values():
+        if key not in roles or "create" in self.writers[key].values():
             return False
-        if FILLING_ROLES.isdisjoint(self.writers[key].values()):
-            return self.has_pure_readers(key)  # which would never get a row
+        readers = [reader for reader in self.readers.get(key, ()) if reader not in self.writers[key]]
+        if roles[key] not in ("empty", "reset"):
+            readers = [reader for reader in readers if self.old_rows.may_discard_input(member, reader, key)]
+        elif not self.old_rows.has_a_source(key):
+            return bool(readers)  # which would get no rows but constants
         # A script that creates all that a load fills sets that load up.
         created = set(footprint.creates())
-        readers = (reader for reader in self.readers.get(key, ()) if reader not in self.writers[key])
         return not all(created.issuperset(self.old_rows.kept_targets(reader)) for reader in readers)
 
     def _fills_after(self, member: M, clearing: Role, key: Key) -> bool:
@@ -504,7 +506,11 @@ class Tables(Generic[M]):
         return {key for key, writers in self.writers.items() if {*writers.values()} <= {"scratch", "ensure"}}
 
     def clears(self, member: M, key: Key) -> bool:
-        return self.writers[key][member] in _CLEARING
+        """Also if it puts only constants back, after the readers."""
+        role = self.writers[key][member]
+        if role in REPLACING_ROLES and self.side(member, key) == "before":
+            return self.footprints[member].adds_only_constants(key)
+        return role in _CLEARING
 
     def does(self, member: M, key: Key) -> str:
         return "renames" if self.renames(member, key) else _DOES[self.writers[key][member]]

@@ -114,6 +114,8 @@ class Tracer:
         elif use.verb == "insert":
             for key in self.namespace.candidates(use.name, self.site):
                 self.footprint.shapes.setdefault(key, set()).update(each.name for each in use.inner)
+        elif use.verb == "constants":
+            self.footprint.constant_inserts += self.namespace.candidates(use.name, self.site)
         elif use.verb == "columns":
             self.footprint.created_columns[self.namespace.new(use.name, self.site)] = use.inner[0].name
         elif use.verb == "slice":

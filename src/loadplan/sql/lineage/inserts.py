@@ -32,6 +32,15 @@ def shapes(statement: list[Phrase], columns: tuple[str, ...]) -> set[Shape]:
     return found
 
 
+def adds_only_constants(statement: list[Phrase]) -> bool:
+    """A WHERE may still read tables, as to add a default row only once."""
+    sources = [after for phrase, after in pairwise(statement) if phrase.key in ("FROM", "USING")]
+    if any(not is_query(each.inner) or not adds_only_constants(each.inner) for each in sources if each.key != "DUAL"):
+        return False
+    rows, constants = list(_inserted_rows(statement)), _constants(statement)
+    return all(value and _is_constant(value, constants) for row in rows for value in row)
+
+
 def stores_attributes(statement: list[Phrase]) -> bool:
     """Whether its rows may hold more than a key, values computed from that, constants, a load date and a source."""
     constants, matched = _constants(statement), set(_matched_columns(statement))

@@ -75,6 +75,7 @@ Verb = Literal[
     "slice",  # `inner` names the table that `select *` copies, then each column with the constants that it is held to
     "columns",  # the name in `inner` lists those of a new table
     "attributes",  # an insert takes more than a key from its source
+    "constants",  # an insert takes its rows from no table, file or variable of procedural code
     "guard",  # what `inner` reads decides whether procedural code does its work
     "advance",  # computes new values of the table's rows from their old ones
     "purge",  # its delete removes only rows below a limit, as for retention
@@ -92,7 +93,7 @@ READS = frozenset({"read", "exclude", "bound"})
 # These say more about uses that are listed too.
 COLUMN_NOTES = frozenset({"carry", "carry_unnamed", "test", "select", "compute", "take", "alias"})
 _TABLE_NOTES = frozenset({"advance", "purge", "on_conflict", "unique_key", "rename", "insert", "attributes", "strict"})
-NOTES = COLUMN_NOTES | _TABLE_NOTES | {"compare", "examine", "lookup", "guard", "slice", "columns"}
+NOTES = COLUMN_NOTES | _TABLE_NOTES | {"compare", "examine", "lookup", "guard", "slice", "columns", "constants"}
 CREATES = frozenset({"create", "ensure"})
 ROW_WRITES = frozenset({"append", "merge", "change", "delete", "empty"})
 
