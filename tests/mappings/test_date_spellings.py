@@ -62,3 +62,47 @@ def test_scd2_compares_by_value(lite):
     lite.query("update t set ts = replace(ts, ' ', 'T'), valid_from = replace(valid_from, ' ', 'T')")
     night(lite, keys, "id,ts\n1,2026-01-01 10:00:00\n2,2026-01-01 10:00:00.000001\n")
     assert lite.column("select id from t order by id") == [1, 2, 2]
+
+
+def lookup(condition):
+    return f'mode: replace, columns: {{n: "(select max(d.n) from d where {condition})"}}'
+
+
+@pytest.fixture
+def foreign(lite):
+    lite.query(
+        "create table d (c timestamp, day date, n int)",
+        "insert into d values ('2026-01-01T10:00:00', '2026-01-01 00:00:00', 1)",
+    )
+    lite.write("in.csv", "id,ts\n1,2026-01-01T10:00:00\n")
+    return lite
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        lookup("d.c = _source.ts"),
+        lookup("_source.ts >= c and n > 0"),
+        lookup("date(_source.ts) = d.day"),
+        lookup("_source.ts between d.c and '2999-01-01'"),
+        lookup("date(_source.ts) between '2000-01-01' and d.day and d.day between '2000-01-01' and date(ts)"),
+        "checks: {known: 'ts in (select c from d)'}",
+        "checks: {known: {columns: [ts], references: d(c)}}, rejects: {table: r, max: 100%}",
+    ],
+)
+def test_a_lookup_that_the_spelling_would_mislead_fails(foreign, keys):
+    assert "SQLite compares them as text" in night(foreign, keys, status="error")
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        lookup("datetime(d.c) = datetime(_source.ts)"),
+        lookup("d.c = _source.ts") + ", types: {ts: text}",
+        lookup("d.day <= _source.ts and d.c >= '2026-01-01'"),
+        lookup("_source.ts between d.day and '2999-01-01'"),
+    ],
+)
+def test_a_lookup_that_the_spelling_does_not_mislead_loads(foreign, keys):
+    night(foreign, keys)
+    assert foreign.column("select n from t") == [1]

@@ -1,12 +1,19 @@
 """SQLite compares dates and timestamps as text, and other programs spell one value in other ways."""
 
-from collections.abc import Mapping
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Mapping
+from itertools import accumulate
 
 import pyarrow as pa
 from msgspec.structs import replace
 
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column, Port
+from loadplan.scenarios.files import normalised
+from loadplan.scenarios.mappings.column_names import by_name, column_tokens
+from loadplan.scenarios.mappings.definition import Check
+from loadplan.scenarios.mappings.expression_parts import INEQUALITIES
+from loadplan.scenarios.mappings.lookups import Lookups, with_source_row
 from loadplan.scenarios.mappings.staging import GOOD, Stage
 
 _ISO = "glob '????-??-??*'"
@@ -83,6 +90,68 @@ def adopt_stored_keys(stage: Stage, table: str, key: Mapping[str, Column]) -> No
     port.run(f"update {stage.table} set {', '.join(changes)} where {GOOD}")
     for name in dated:  # so that no cast respells them
         stage.columns[name] = replace(typed[name], is_unchecked=False)
+
+
+def check_date_lookups(stage: Stage, expressions: Iterable[str]) -> None:
+    """A user's SQL is not rewritten to compare by value, since its lookups would lose their indexes."""
+    port, lookups = stage.port, Lookups(stage.port)
+    dates = [name for name, column in stage.columns.items() if is_date_text(port, column)]
+    for sql in () if port.converts_times else expressions:
+        for table, column, operator, operand in lookups.comparisons(sql, stage.columns):
+            value = with_source_row(operand, stage.table, port.quote, port.dialect)
+            if is_date_text(port, column) or column_tokens(value, dates, port.dialect):
+                advice = "Put datetime() around both sides of the comparison, or julianday() if milliseconds count."
+                _refuse_misread(stage, table, column, operator, value, advice)
+
+
+def check_date_references(stage: Stage, checks: Iterable[Check], loaded: Mapping[str, Column]) -> None:
+    port, own = stage.port, {**stage.columns, **loaded}
+    for check in (check for check in checks if check.kind == "references" and not port.converts_times):
+        parent = by_name(port.columns(check.table) or ())
+        for name, other in zip(map(normalised, check.columns), map(normalised, check.referenced), strict=True):
+            if name in own and other in parent and any(is_date_text(port, c) for c in (own[name], parent[other])):
+                advice = f"Write the check {check.name} as a subquery, with datetime() around both sides."
+                _refuse_misread(stage, check.table, parent[other], "=", stage.value(name, loaded), advice)
+
+
+def _refuse_misread(stage: Stage, table: str, column: Column, operator: str, value: str, advice: str) -> None:
+    """Fails if `column OPERATOR value` has another result as text than by value, for any stored and staged row."""
+    port, place = stage.port, f"{table}.{column.name}"
+    stored = f"select {port.quote(column.name)} as _value from {table}"
+    staged = f"select * from (select {value} as _value from {stage.table}) where _value {_ISO}"
+    if not port.run(f"{staged} limit 1") or _are_spelled_alike(port, stored, staged):
+        return
+    if is_date_text(port, column):
+        _refuse_other_formats(port, stored, place)
+    pairs = f"select _value, {_moment('_value')} from"
+    old, new = (
+        sorted((text, moment) for text, moment in port.run(f"{pairs} (select distinct * from ({rows}))"))
+        for rows in (f"select * from ({stored}) where _value {_ISO}", staged)
+    )
+    if pair := _misread_pair(old, operator, new):
+        raise DatabaseError(
+            f"{place} has {pair[0]!r}, and the mapping compares it with {pair[1]!r}. SQLite compares them as text, "
+            f"which gives another result than their values do. Nothing was loaded.\n{advice}"
+        )
+
+
+def _misread_pair(old: list[tuple[str, str]], operator: str, new: list[tuple[str, str]]) -> tuple[str, str] | None:
+    """Both lists have texts with their values, in the order of the texts."""
+    if operator not in INEQUALITIES:
+        lowest, highest = ({value: text for text, value in each} for each in (old[::-1], old))
+        pairs = ((each.get(value, text), text) for text, value in new for each in (lowest, highest))
+        return next((pair for pair in pairs if pair[0] != pair[1]), None)
+    texts, values = [text for text, _ in old], [(value, text) for text, value in old]
+    latest, earliest = list(accumulate(values, max)), list(accumulate(values[::-1], min))[::-1]
+    is_strict = operator in ("<", ">=")
+    for text, value in new:
+        # The text divides the stored rows in two. The value must divide the two extremes in the same way.
+        cut = (bisect_left if is_strict else bisect_right)(texts, text)
+        for extremes, is_below in ((latest[max(cut - 1, 0) : cut], True), (earliest[cut : cut + 1], False)):
+            for moment, spelled in extremes:
+                if (moment < value if is_strict else moment <= value) != is_below:
+                    return spelled, text
+    return None
 
 
 def _are_spelled_alike(port: Port, *queries: str) -> bool:

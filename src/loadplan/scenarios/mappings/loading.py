@@ -18,6 +18,7 @@ from loadplan.scenarios.mappings import modes
 from loadplan.scenarios.mappings.appended_files import AppendedFiles
 from loadplan.scenarios.mappings.checking import Checker
 from loadplan.scenarios.mappings.column_names import by_name
+from loadplan.scenarios.mappings.date_spellings import check_date_lookups, check_date_references
 from loadplan.scenarios.mappings.definition import HISTORY, File, Fragment, TableMapping
 from loadplan.scenarios.mappings.empty_source import not_empty, refuse_empty, refuse_empty_parts
 from loadplan.scenarios.mappings.foreign_keys import refuse_cascades
@@ -331,8 +332,11 @@ class _Loader:
         undecided = self.shape.made_from(types.undecided, list(stage.columns))
         origins = {name: name for name in stage.columns} | self.shape.renames(list(stage.columns))
         stage.doubted, stage.unstated = types.doubted, types.unstated
+        check_date_lookups(stage, self.shape.given.values())
         stage.reshape(self.shape, types.undecided)
         target = self._define({name: stage.columns[name] for name in loaded}, types, undecided, stage.untyped)
+        check_date_lookups(stage, (check.condition.sql(session) for check in mapping.checks if check.condition))
+        check_date_references(stage, mapping.checks, {name: target[name] for name in loaded})
         Checker(stage, {name: target[name] for name in loaded}, session).mark(mapping)
         self.appended.check(stage, {name: target[name] for name in loaded})
         needed = ["load_timestamp"] * bool(mapping.rejects or mapping.mode == "scd2")

@@ -11,6 +11,8 @@ from loadplan.databases.sqlite import FAIL
 from loadplan.scenarios.files import normalised
 from loadplan.scenarios.mappings.column_names import by_name, name_in, outside_subqueries, unquoted
 from loadplan.scenarios.mappings.expression_parts import (
+    COMPARISONS,
+    EQUALITIES,
     SOURCE_ROW,
     TEXT_COLUMN,
     inserted,
@@ -28,6 +30,9 @@ _NO_ALIASES = _ENDS_OF_FROM | set("on using join inner left right full cross nat
 _AGGREGATES = {"min", "max", "sum", "avg", "count"}
 _BEFORE_TABLES = {"in", "exists", "as", "materialized"}
 _ALIAS_AT_END = re.compile(rf"(?i)\b{SOURCE_ROW}\s*\.\s*$")
+
+_MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<=", **dict.fromkeys(EQUALITIES, "=")}
+_ENDS_OF_OPERANDS = {*_NO_ALIASES, *COMPARISONS, *", and or not in from when then else".split()}  # noqa: SIM905
 
 
 class _Table(NamedTuple):
@@ -113,6 +118,22 @@ class Lookups:
                 pieces[start:stop] = [f" {value}", *[""] * (stop - start - 1)]  # the offsets stay
         return "".join(pieces)
 
+    def comparisons(self, sql: str, source: Collection[str]) -> Iterator[tuple[str, Column, str, str]]:
+        """Each table's column that is compared as it is with a value of the source's row, as `column < value`."""
+        query = _Subqueries(sql, self._dialect)
+        parts, own = query.parts, set(places_of(query.parts, source))
+
+        def is_known(at: int) -> bool:
+            is_name = _NAME.match(parts[at]) and parts[at + 1] != "(" and "as" not in parts[at - 1 : at + 1]
+            return parts[at] != "select" and (not is_name or (at in own and not self._owners(query, at)))
+
+        for at in range(len(parts)):
+            for owner in self._owners(query, at)[:1]:
+                for operator, places in query.compared_with(at):
+                    if places and all(map(is_known, places)):
+                        value = sql[query.spans[places[0]].start : query.spans[places[-1]].stop]
+                        yield owner.name, self._columns(owner.name)[query.name(at)], operator, value
+
     def refuse_ambiguous(self, sql: str, source: Collection[str]) -> None:
         """SQL takes a bare name for the subquery's own column, so `d.id = id` holds for every row."""
         query = _Subqueries(sql, self._dialect)
@@ -183,6 +204,30 @@ class _Subqueries:
                 is_table = left[0] in _BEFORE_TABLES or before in ("from", "join") or (left[0], clause) == (",", "from")
                 if not is_table:
                     yield scope
+
+    def compared_with(self, at: int) -> Iterator[tuple[str, range]]:
+        """The operators and operands that a column is compared with, as if the column stood on the left."""
+        parts = self.parts
+
+        def operand(start: int, step: int) -> range:
+            ends = {*_ENDS_OF_OPERANDS, *(("(", "case") if step < 0 else (")", "end"))}
+            end = next((each for each in level_from(parts, start, step) if parts[each] in ends), None)
+            return range(start, end or parts.index("", 1)) if step > 0 else range((end or 0) + 1, start + 1)
+
+        first = at - 2 * (parts[at - 1] == ".")
+        if operand(first, 1).stop != at + 1 or operand(at, -1).start != first:
+            return
+        before, after, left, right = parts[first - 1], parts[at + 1], operand(first - 2, -1), operand(at + 2, 1)
+        if after in _MIRRORED:
+            yield after, right
+        elif after == "between":
+            yield from ((">=", right), ("<=", operand(right.stop + 1, 1)))
+        elif before in (*_MIRRORED, "between"):
+            yield _MIRRORED.get(before, "<="), left
+        elif before == "and" and parts[left.start - 1] == "between":
+            yield ">=", operand(left.start - 2, -1)
+        elif parts[(start := first - (before == "distinct")) - 3 : start] == ["in", "(", "select"]:
+            yield "=", operand(start - 4, -1)
 
     def is_of_source(self, at: int) -> bool:
         return self._sql[: self.spans[at].start].lower().endswith(f"{SOURCE_ROW}.") and self.parts[at - 1] != "."
