@@ -107,9 +107,9 @@ def header_lines(report: RunReport) -> list[str]:
     if report.db:
         lines.append(f"Database (--db): {report.db}")
     if report.variables:
-        lines.append(
-            "Variables: " + ", ".join(f"{name}={'' if v is None else v}" for name, v in report.variables.items())
-        )
+        taken = report.steps[0].values if report.steps else {}  # by the root step's set and refresh
+        values = {name: taken.get(name, value) for name, value in report.variables.items()}
+        lines.append("Variables: " + ", ".join(f"{name}={'' if v is None else v}" for name, v in values.items()))
     if report.end is None and (report.reason or report.stop):
         lines.append(f"It {report.reason or f'has been asked to stop ({report.stop})'}.")
     if report.expected_end:

@@ -39,6 +39,10 @@ class Watcher(Protocol):
     def wait(self, seconds: float, reason: str) -> None:
         """Pause and say why. Raises if the work is cancelled meanwhile."""
 
+    def raise_if_cancelled(self) -> None:
+        """After an error, which a cancel may have caused."""
+        return
+
     def interruptible(self, interrupt: Callable[[], None]) -> AbstractContextManager[None]:
         """Work that a cancel ends by calling `interrupt`."""
         return nullcontext()

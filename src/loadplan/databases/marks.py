@@ -35,7 +35,7 @@ def read_marks(database: Database, watcher: Watcher, prefixes: Iterable[str]) ->
         except DatabaseError as error:
             if error.lost:
                 raise
-            watcher.wait(0, f"waits for {table}")  # raises if that is what failed
+            watcher.raise_if_cancelled()
             return {}
 
 

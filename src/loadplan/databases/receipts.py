@@ -111,7 +111,7 @@ class Receipts:
                 if error.lost:
                     raise
                 cause = error
-        client.watcher.wait(0, f"cannot use {book.table}")  # raises after a cancel, which says nothing about the table
+        client.watcher.raise_if_cancelled()  # that says nothing about the table
         return f"cannot create or write {book.table}: {str(cause).splitlines()[0]}"
 
     def forget(self) -> None:

@@ -37,7 +37,7 @@ from loadplan.model.values import Values, format_duration
 MAX_TAKEOVERS = 5  # a step may be what kills its agents
 NOT_CLEAN = "not run: only_if is clean, and"
 _TRY_AGAIN = "'restart --failed-only' tries that again."
-_PASS_OR_RELOAD = "While that stands, no restart runs this step: mark it done to go on without it, or 'run --fresh'."
+_PASS_OR_RELOAD = "While that stands, no restart runs this step: mark it done to go on without it, or start a new run."
 
 
 class Start(Struct, frozen=True):

@@ -145,10 +145,13 @@ class Session:
         return nullcontext(self._held[database][0])
 
     def wait(self, seconds: float, reason: str) -> None:
-        if self.cancelled or (self.stopping and not self._interrupt):
-            raise CancelledError
+        self.raise_if_cancelled()
         self.waits(reason)
         time.sleep(seconds)
+
+    def raise_if_cancelled(self) -> None:
+        if self.cancelled or (self.stopping and not self._interrupt):
+            raise CancelledError
 
     def waits(self, reason: str | None) -> None:
         if reason != self._reason:

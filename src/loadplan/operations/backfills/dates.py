@@ -44,7 +44,11 @@ def decide(parts: Reloads, day: str, schedules: list[Schedule], new: int | None 
             elif entry.action == "skip":
                 entry = parts.if_outdated(entry)
         if entry.action == "skip":
+            entry = parts.if_cleared(entry)
+        if entry.action == "skip":
             entry = parts.if_overwritten(entry)
+        if entry.action in ("run", "skip"):
+            parts.refuse_given_date(entry)
         if entry.action == "run" and day > today(schedules):
             if schedules:
                 return BackfillDate(day, "leave")
@@ -189,7 +193,8 @@ def remember_load(workspace: Workspace, number: int) -> None:
     marks = RunDatabases(workspace.repository.store).dates_marks(number)
     for plan, status in statuses.items():
         known = stored.purged_loads(plan, instance.context, instance.day)
-        if status and all((each.status, each.given, each.marks) != (status, given, marks) for each in known):
+        last = [each for each in known if each.given == given][-1:]
+        if status and all((each.status, each.marks) != (status, marks) for each in last):
             stored.add_purged_load(instance, plan, PurgedLoad(instance.id, status, given, marks))
 
 

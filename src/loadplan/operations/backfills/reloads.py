@@ -7,9 +7,11 @@ from loadplan.compiler.lineage.names import Key
 from loadplan.model.errors import some
 from loadplan.model.states import DATE_ORDER
 from loadplan.model.variables import BUILT_IN
-from loadplan.operations.backfills.partial_loads import PartialLoads, is_in_own_database
+from loadplan.operations.backfills.given_dates import GivenDates
+from loadplan.operations.backfills.partial_loads import is_in_own_database
 from loadplan.operations.backfills.repetition import Repetition, only_prints, selects_one
 from loadplan.operations.backfills.status import backfills_of
+from loadplan.operations.runs.clean_ups import doubling_steps
 from loadplan.operations.runs.commands import choices, run_command
 from loadplan.operations.runs.dated_steps import date_variables
 from loadplan.operations.runs.redo import doubled_tables
@@ -19,7 +21,7 @@ from loadplan.repository.load_dates import accepted_before_date
 from loadplan.scenarios.mappings.definition import TableMapping
 
 
-class Reloads(PartialLoads):
+class Reloads(GivenDates):
     @cached_property
     def unsafe(self) -> set[Loader]:
         return Repetition(self._plan).unsafe()
@@ -62,6 +64,37 @@ class Reloads(PartialLoads):
             return self._partial(day, loaded.instance_id, {}, missing)
         self.advice[day] = f"{day} was loaded by {missing[0].name} with other values, or its table was emptied since."
         return BackfillDate(day, "partial", loaded.instance_id, "error")
+
+    def if_cleared(self, loaded: BackfillDate) -> BackfillDate:
+        """A later instance may have deleted the date's rows, and not loaded them again."""
+        day, since = loaded.load_date, loaded.instance_id or 0
+        instances = self._instances(day, None)
+        purged = backfills_of(self.workspace).purged_loads(self.backfill.plan, self.backfill.context, day)
+        unknown = [each.instance_id for each in purged if each.status == "error" and each.instance_id > since]
+        if not (unknown or any(each.id > since for each in instances)):
+            return loaded
+        loads, cleared = self._loads(instances), dict[Key, tuple[float, int]]()
+        for loader in self._plan.remaining:
+            effect, load = loader.effect, loads.get(loader)
+            for table in sorted((effect.writes - effect.clears) & cleared.keys()):
+                session, number = cleared[table]
+                if not (load and load.is_whole and (load.session > session or not load.session)):
+                    problem = (
+                        f"instance {number} began to load {day} again, and {loader.name} has not refilled {table}."
+                    )
+                    lines = (
+                        []
+                        if doubling_steps(self._plan.remaining, {*self._plan.open_steps})
+                        else [(self._command_for(day), "load it")]
+                    )
+                    self.advice[day] = choices(problem, lines, "Type") if lines else problem
+                    return BackfillDate(day, "partial", number, "error")
+            for table in (effect.makes_room & effect.clears) - effect.replaces:
+                if unknown:
+                    cleared[table] = float("inf"), max(unknown)
+                elif load and load.instance.id > since:
+                    cleared[table] = load.session, load.instance.id
+        return loaded
 
     def if_overwritten(self, loaded: BackfillDate) -> BackfillDate:
         """An earlier date may have been allowed to put its values in place of this one's."""

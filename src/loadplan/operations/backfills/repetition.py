@@ -11,7 +11,6 @@ _COMMENT = re.compile(r"(?s)--[^\n]*|/\*.*?\*/")
 _ECHO = re.compile(r"\s*echo\b[^\n;&|<>`(]*\s*")
 _UPDATE = re.compile(r"(?<!do )(?<!key )(?<!then )(?<!for )\bupdate\b")
 _UPSERT = re.compile(r"\bon conflict\b|\bon duplicate key\b|\b(?:merge|replace|ignore) into\b")
-_ACCUMULATES = re.compile(r"\b(\w+)\W? ?=(?=[^=;]*\b\1\b)[^=;]*[-+*/|]")
 _DELETED_BY = re.compile(r"\bdelete\b([^;]*)")
 _MATCHED_BY = re.compile(
     r"\bon conflict\b([^;]*?)\bdo update\b|\bmerge into\b[^;]*\bon\b([^;]*?)\bwhen matched\b"
@@ -48,8 +47,7 @@ class Repetition:
             kept = effect.writes - effect.clears - self._steps.staging
             # The date only labels today's rows, which must not take the place of those that it had then.
             is_snapshot = self._uses_date(chain) and not any(each.selects_by & self._steps.dates for each in chain)
-            is_plain_upsert = _UPSERT.search(code) and not _ACCUMULATES.search(code.partition(" set ")[2] or code)
-            changes_rows = _UPDATE.search(code) or (kept - effect.appends and not is_plain_upsert)
+            changes_rows = _UPDATE.search(code) or (kept - effect.appends and not _UPSERT.search(code))
             has_risk = kept and (changes_rows or (is_snapshot and effect.sources))
             if has_risk or effect.repeats - emptied or self._steps.moves_on(loader):
                 found.add(loader)

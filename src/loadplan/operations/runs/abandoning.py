@@ -10,7 +10,8 @@ from loadplan.operations.runs.consumed_input import Execution, InputFlow, rows_o
 from loadplan.operations.runs.holds import standing_of
 from loadplan.operations.runs.input_consumers import Staging
 from loadplan.operations.runs.repeated_appends import executions_of, past_executions
-from loadplan.operations.runs.unloaded_rows import describe_follower, loads_of_staged_rows
+from loadplan.operations.runs.row_filters import Filters, differing, planned_filters
+from loadplan.operations.runs.unloaded_rows import describe_follower, followers_by_reader, loads_of_staged_rows
 from loadplan.operations.runs.unmoved_values import moved_values
 from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.runs.workloads import Loader, Workload
@@ -73,6 +74,39 @@ def leaving_choice(workspace: Workspace, instance: Instance) -> tuple[str, str]:
     harms = Abandoning(WorkloadReader(workspace)).harms(instance)
     command, effect = harms.abandon_choice(instance)
     return command, f"if no database has its work, or else {effect}" if harms else effect
+
+
+def fresh_condition(own: Workload, finished: list[Loader], new: Workload) -> str | None:
+    """What must come before `run --fresh`, which passes the checks that would stop these appends' repeat."""
+    doubling, twins = doubling_steps(new.remaining, set(new.open_steps)), own.twins_in(new)
+    ours, theirs, advanced = planned_filters(own), planned_filters(new), {name for _, _, name in own.advanced}
+    followers = followers_by_reader(own.tree.root, own.loaders, {each.name for each in finished})
+    staging = Staging(own.loaders)
+    reloaded = {table for each in new.remaining for table in each.effect.writes - each.effect.clears} & staging.tables
+    reloaded -= {table for each in own.loaders for table in each.limits}
+    consumed = {
+        step
+        for each in finished
+        if advanced & each.selects_by or any(table not in reloaded for _, table in followers[each.name])
+        for step in staging.chain(each)
+    }
+    found = [
+        loader
+        for loader in finished
+        if loader not in consumed and (loader.effect.inputs or ours[loader])  # others only write a log
+        if any(
+            each.name in doubling and not _has_other_rows(ours[loader], theirs[each]) for each in twins.get(loader, ())
+        )
+    ]
+    if not found:
+        return None
+    may_be_gone = not all(ours[each] or each.limits for each in found)
+    condition = f"only after you have deleted {rows_of(found)}"
+    return f"{condition}, or if the source has only other rows now" if may_be_gone else condition
+
+
+def _has_other_rows(ours: Filters, theirs: Filters) -> bool:
+    return bool(differing(frozenset(each for each in ours if each.is_exact), theirs))
 
 
 def _lost_rows(own: Workload, later: list[Workload]) -> Iterator[Harm]:

@@ -30,9 +30,10 @@ class Effect(Struct):
     clears: set[Key] = set()  # it removes rows there, and adds or changes none
     updates: set[Key] = set()  # it changes rows there, and appends none
     removed_files: Mapping[Key, str] = {}  # those among `clears`, each with the path that it clears
-    appends: set[Key] = set()  # to the rows that it finds there
+    appends: set[Key] = set()  # to the rows that it finds there, or to their values
     upserts: set[Key] = set()  # it may add rows there, and change others
-    repeats: set[Key] = set()  # those to which some statement appends without looking at what they hold
+    # Running it again changes these: a statement appends, or adds to stored values, without looking at what they hold.
+    repeats: set[Key] = set()
     merges: bool = False  # what it adds stays beside earlier rows, so no later load makes up for a missed one
     doubles: bool = False  # it appends without looking at what its target holds
     is_one_query: bool = True  # its inputs are joined, so few rows in one of them make few rows in all
@@ -82,10 +83,13 @@ def effect_of(step: Step, program: Program | None, footprint: Footprint, removed
         elif key not in effect.replaces and "append" not in changes and ("change" in changes or not is_vague):
             effect.updates.add(key)
         # Deleting some rows first may clear the way for these, or only remove old ones.
-        if key not in effect.replaces and ("append" in changes or is_vague):
-            effect.appends.add(key)
+        adding = {"append", "merge", "change"} if ("accumulate", key) in footprint.notes else {"append"}
+        if key not in effect.replaces and (adding.intersection(changes) or is_vague):
+            # A counter or a watermark that goes up by itself takes no rows from anywhere.
+            if "append" in changes or is_vague or {*footprint.sources()} - {key}:
+                effect.appends.add(key)
             effect.doubles |= "exclude" not in verbs and "bound" not in verbs
-            if is_vague or _has_plain_append(verbs):
+            if is_vague or _adds_unchecked(verbs, adding):
                 effect.repeats.add(key)
     views = set(footprint.via.values())
     effect.inputs = [key for key in footprint.sources() if key in effect.sources and key not in effect.appends | views]
@@ -93,9 +97,9 @@ def effect_of(step: Step, program: Program | None, footprint: Footprint, removed
     return effect
 
 
-def _has_plain_append(verbs: list[str]) -> bool:
+def _adds_unchecked(verbs: list[str], adding: set[str]) -> bool:
     """A statement's reads are listed before its write."""
-    return any(verb == "append" and before not in ("exclude", "bound") for before, verb in pairwise(["", *verbs]))
+    return any(verb in adding and before not in ("exclude", "bound") for before, verb in pairwise(["", *verbs]))
 
 
 def _defines_only_views(parts: Iterable[Program]) -> bool:

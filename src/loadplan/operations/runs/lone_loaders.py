@@ -62,7 +62,7 @@ def unmoved_refusal(launch: Launch, loader: str, variable: str, plan: str) -> Re
     arguments = Arguments("plan", db=given.db, db_has_password=given.db_has_password)
     lines = [
         (run_command(replace(instance, plan=plan, arguments=arguments)), "load them, and move it"),
-        (f"{run_command(instance)} --fresh", "load them all the same"),
+        (f"{run_command(instance)} --fresh", f"only if you then delete those rows, or set '{variable}' past them"),
     ]
     problem = (
         f"{loader} appends rows by the kept value of '{variable}', which this run would not move. "

@@ -10,6 +10,7 @@ from loadplan.databases.inquiry import Inquiry
 from loadplan.model.errors import Place, RefusedError, some
 from loadplan.model.states import MARKABLE, UNKNOWN_OUTCOME
 from loadplan.operations.runs.commands import choices, finish_command, mark_command
+from loadplan.operations.runs.dated_steps import date_variables
 from loadplan.operations.runs.holds import overlaps
 from loadplan.operations.runs.unloaded_rows import describe_follower, followers_by_reader, loads_of_staged_rows
 from loadplan.operations.runs.workload_reader import WorkloadReader
@@ -61,6 +62,15 @@ def _consumed_loads(own: Workload, on: set[str], missing: set[str]) -> Iterator[
     for loader, (follower, table) in pairs:
         if follower.name in on:
             yield loader, f"{follower.name} {describe_follower(follower, table)}"
+    dates, replaced = date_variables(own.tree), {table for each in loaders for table in each.effect.replaces}
+    by_date: set[Key] = set()
+    for loader in loaders:
+        effect = loader.effect
+        inputs = [table for table in effect.inputs if table in by_date]
+        if inputs and effect.merges:
+            yield loader, f"the next date's run replaces {inputs[0]}"
+        if inputs or dates & loader.selects_by:
+            by_date |= (effect.writes - effect.clears) & replaced
     # Likewise for a watermark in a kept variable.
     binders = (each for each in root.walk() if each.name not in missing)
     kept = {name for each in binders for name in each.binds} & {name for _, _, name in own.advances | own.advanced}

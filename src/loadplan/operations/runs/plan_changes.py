@@ -1,5 +1,6 @@
 """Changes to a plan after which the remaining steps of an instance would not find their input, or pass over rows."""
 
+from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -80,6 +81,7 @@ def _needed_steps(own: Workload, present: Workload) -> dict[Loader, _Need]:
     known, twins = {step.name for step in own.tree.root.walk()}, present.twins_in(own)
     readers: dict[Key, str] = {}
     added = {loader for loader in present.remaining if loader.name not in known and loader not in twins}
+    added -= _renamed(own, present, added)
     needed = {loader: _Need(cause) for loader, cause in missed_rows(own, present, added).items()} if added else {}
     for loader in reversed(present.remaining):
         if loader in added:
@@ -91,6 +93,14 @@ def _needed_steps(own: Workload, present: Workload) -> dict[Loader, _Need]:
             continue
         readers |= dict.fromkeys(loader.effect.sources, loader.name)
     return needed
+
+
+def _renamed(own: Workload, present: Workload, added: set[Loader]) -> set[Loader]:
+    """Those that are the only new step with the tables of a finished one which the plan has lost."""
+    names, twins = {step.name for step in present.tree.root.walk()}, own.twins_in(present)
+    lost = {each.outline() for each in own.finished if each.name not in {*names, *own.open_steps} and each not in twins}
+    counts = Counter(each.outline() for each in added)
+    return {each for each in added if each.outline() in lost and counts[each.outline()] == 1}
 
 
 def _has_pending_input(loader: Loader, present: Workload, pending: set[str]) -> bool:

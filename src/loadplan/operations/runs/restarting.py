@@ -102,7 +102,7 @@ def _prepare(
     variables, given = tree.variables(), given_values(request.variables, tree, files.mistakes)
     for name, value in given.items():
         if not variables[name].secret and value != instance.values.get(name):
-            mend = "A restart takes only secrets; for other values, start anew with 'run --fresh'."
+            mend = "A restart takes only secrets; for other values, start a new run."
             files.mistakes.add(Place(f"--var {name}", 0), f"an instance keeps its startup values. {mend}")
     values = {name: variable.default for name, variable in variables.items()} | dict.fromkeys(arguments.variables)
     values |= instance.values | given

@@ -393,6 +393,9 @@ class _Execution(Watcher):
             self._told = reason
             self._events.tell(Notice(f"Instance {self._run.instance_id} {reason}."))
         time.sleep(seconds)
+        self.raise_if_cancelled()
+
+    def raise_if_cancelled(self) -> None:
         self._pass_on_stops()
         if self.repository.requested_stop(self._run):
             self._give_up(STOPPED, "stopped while it waited for its turn")

@@ -5,7 +5,7 @@ from functools import cached_property
 from loadplan.compiler.lineage.names import Key
 from loadplan.model.errors import RefusedError, some
 from loadplan.model.states import MARKABLE, STOPPED
-from loadplan.operations.runs.abandoning import Abandoning
+from loadplan.operations.runs.abandoning import Abandoning, fresh_condition
 from loadplan.operations.runs.admission import UnfinishedError, needs_a_person
 from loadplan.operations.runs.arrivals import Arrivals
 from loadplan.operations.runs.commands import (
@@ -145,7 +145,8 @@ class UnfinishedWork:
             effect = harms.condition if harms.has_loss else "restart all the same"
             lines.append((f"{restart_again(launch.instance, launch.options)} --force", effect))
         elif not harms.has_loss:
-            effect = harms.condition if harms else "abandon it, and start from the beginning"
+            condition = harms.condition if harms else fresh_condition(old, self._standing(old).finished, self._own)
+            effect = condition or "abandon it, and start from the beginning"
             lines.append((f"{run_command(launch.instance)} --fresh", effect))
         how = "was stopped" if run.return_code == STOPPED else "failed"
         problem = f"instance {instance.id} of {instance.plan} {how} {hold.reason}."

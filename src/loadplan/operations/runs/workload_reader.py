@@ -205,6 +205,8 @@ class WorkloadReader:
             if program:
                 loader.reads = frozenset(reads(program))
                 loader.selects_by, loader.chooses_by = choosing_variables(program, scope)
+                if (effect.appends & effect.updates) - effect.upserts and not step.writes:
+                    loader.selects_by = loader.chooses_by  # an UPDATE's conditions choose the rows that it adds up
                 if effect.is_unseen:
                     loader.words = frozenset(re.findall(r"\w+", " ".join(p.text for p in program.walk()).lower()))
             is_whole = step.name in work and work[step.name].is_whole

@@ -1,6 +1,7 @@
 """What a statement does to the rows of its target."""
 
-from itertools import pairwise
+from collections.abc import Iterator
+from itertools import groupby, pairwise
 
 from loadplan.sql.lineage.conditions import collect_operands
 from loadplan.sql.lineage.inserts import shapes
@@ -9,6 +10,8 @@ from loadplan.sql.lineage.uses import Effect, Use
 
 _AFTER_WHERE = {"GROUP", "ORDER", "LIMIT", "RETURNING", "WITH", "QUALIFY", "WINDOW"}
 _AFTER_SET = {"FROM", "WHERE", "RETURNING", "MATCHED"}
+_OPERATORS = {"+", "-", "*", "/", "|"}
+_APPENDING = {"CONCAT", "CONCAT_WS", "ARRAY_APPEND", "ARRAY_CAT", "LIST_APPEND", "LIST_CONCAT", "DATE_ADD"}
 
 
 def row_writes(statement: str, table: Name, options: set[str], rest: list[Phrase]) -> list[Use]:
@@ -40,6 +43,8 @@ def row_writes(statement: str, table: Name, options: set[str], rest: list[Phrase
         events.append("DEFAULT")
     effect = Effect(tuple(events), given, updated)
     notes = [Use("advance", table)] if "UPDATE" in events and _sets_from_old_values(table, rest) else []
+    if "UPDATE" in events and _accumulates(table, rest):
+        notes.append(Use("accumulate", table))
     if "INSERT" not in events:
         return [*notes, Use("change" if "UPDATE" in events or not events else "delete", table, effect=effect)]
     skips_known = "IGNORE" in options or ("DO", "NOTHING") in pairs
@@ -78,6 +83,64 @@ def _sets_from_old_values(table: Name, rest: list[Phrase]) -> bool:
     columns: list[Name] = []
     collect_operands([phrase for phrase in values if phrase.key != "VALUES"], columns, [])
     return any(column[-2:-1] in ((), table[-1:], alias) for column in columns)
+
+
+def _accumulates(table: Name, rest: list[Phrase]) -> bool:
+    """Whether it computes a column from its own stored value, with no condition that keeps a second run from that."""
+    owners = {(), table[-1:], next((phrase.name for phrase in rest[:2] if phrase.key != "AS"), ())}
+    for assignments, condition in _update_clauses(rest):
+        values = {each[0].name[-1]: each[2:] for each in split(assignments) if each[0].name}
+        totals = {column for column, value in values.items() if _computes_with(column, value, owners)}
+        # A version number rises only while a row differs. A total would rise again after any other batch.
+        only_counts = all(any(phrase.key == "1" for phrase in values[column]) for column in totals)
+        guards = (term for term in split(condition, "AND") if only_counts or not _is_inequality(term))
+        if totals and not any(_uses(column, term, owners) for term in guards for column in values.keys() - totals):
+            return True
+    return False
+
+
+def _update_clauses(rest: list[Phrase]) -> Iterator[tuple[list[Phrase], list[Phrase]]]:
+    """Each list of assignments, with the condition on the rows that it changes."""
+    clauses: list[dict[str, list[Phrase]]] = [{}]
+    part = ""
+    for before, phrase in pairwise([NOTHING, *rest]):
+        key = "SET" if (before.key, phrase.key) == ("KEY", "UPDATE") else phrase.key
+        if key in ("CONFLICT", "DUPLICATE", "MATCHED"):
+            clauses.append({})
+            part = "WHERE" if key == "MATCHED" else ""
+        elif key in ("SET", "WHERE", "RETURNING") or (key == "FROM" and before.key != "DISTINCT"):
+            part = key
+        else:
+            clauses[-1].setdefault(part, []).append(phrase)
+    return ((each["SET"], each.get("WHERE", [])) for each in clauses if "SET" in each)
+
+
+def _computes_with(column: str, value: list[Phrase], owners: set[Name]) -> bool:
+    for _, phrases in groupby(value, lambda each: each.key in (",", "WHEN", "THEN", "ELSE")):
+        term = list(phrases)
+        has_operator = any(each.key in _OPERATORS or each.key in _APPENDING for each in term)
+        if has_operator and _uses(column, term, owners):
+            return True
+    return any(_computes_with(column, each.inner, _owners_in(each, owners)) for each in value if each.inner)
+
+
+def _uses(column: str, phrases: list[Phrase], owners: set[Name]) -> bool:
+    """Whether they name the target's column. `owners` are the qualifiers that stand for the target."""
+    return any(
+        (each.name[-1:] == (column,) and each.name[-2:-1] in owners)
+        or _uses(column, each.inner, _owners_in(each, owners))
+        for before, each in pairwise([NOTHING, *phrases])
+        if before.key != "VALUES"
+    )
+
+
+def _owners_in(group: Phrase, owners: set[Name]) -> set[Name]:
+    return owners - {()} if is_query(group.inner) else owners
+
+
+def _is_inequality(term: list[Phrase]) -> bool:
+    keys = [phrase.key for phrase in term]
+    return "DISTINCT" in keys or not {("<", ">"), ("!", "="), ("<", "="), (">", "=")}.isdisjoint(pairwise(keys))
 
 
 def _given(rest: list[Phrase]) -> tuple[str, ...]:

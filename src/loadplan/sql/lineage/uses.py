@@ -78,6 +78,7 @@ Verb = Literal[
     "constants",  # an insert takes its rows from no table, file or variable of procedural code
     "guard",  # what `inner` reads decides whether procedural code does its work
     "advance",  # computes new values of the table's rows from their old ones
+    "accumulate",  # adds to a stored value or scales it, and would do so again
     "purge",  # its delete removes only rows below a limit, as for retention
     "on_conflict",  # an insert that relies on the table's unique keys
     "unique_key",  # gives the table one
@@ -94,6 +95,7 @@ READS = frozenset({"read", "exclude", "bound"})
 COLUMN_NOTES = frozenset({"carry", "carry_unnamed", "test", "select", "compute", "take", "alias"})
 _TABLE_NOTES = frozenset({"advance", "purge", "on_conflict", "unique_key", "rename", "insert", "attributes", "strict"})
 NOTES = COLUMN_NOTES | _TABLE_NOTES | {"compare", "examine", "lookup", "guard", "slice", "columns", "constants"}
+NOTES |= {"accumulate"}
 CREATES = frozenset({"create", "ensure"})
 ROW_WRITES = frozenset({"append", "merge", "change", "delete", "empty"})
 
