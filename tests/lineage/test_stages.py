@@ -135,6 +135,16 @@ def test_a_default_row_that_is_added_once_does_not_put_the_clearing_first(on, gr
     assert bench.column("select i from fact order by i") == [0, 1]
 
 
+def test_a_reset_with_a_default_row_keeps_rows_that_arrived_after_the_load(on, graph):
+    bench = prepare(on("sqlite"))
+    needs = "-- loadplan: {readers: before, needs: [between]}"
+    graph.write(load=LOAD, between="-- loadplan: {needs: [load]}\nselect * from absent", clear=f"{needs}\n{RESET}")
+    instance = bench.run().instance
+    bench.query("insert into stage values (5)", "create table absent (i)")
+    assert bench.project.restart(instance).status != "done"
+    assert bench.column("select i from stage order by i") == [1, 5]
+
+
 @pytest.mark.parametrize(
     "scripts",
     [

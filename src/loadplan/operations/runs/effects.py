@@ -78,7 +78,8 @@ def effect_of(step: Step, program: Program | None, footprint: Footprint, removed
                 effect.purges.add(key)
             elif step.writes is None:
                 effect.makes_room.add(key)
-        if key in effect.deletes and not is_vague and _ADDS.isdisjoint(changes):
+        adds_a_default = footprint.readers.get(key) == "before" and footprint.adds_only_constants(key)
+        if key in effect.deletes and not is_vague and (_ADDS.isdisjoint(changes) or adds_a_default):
             effect.clears.add(key)
         elif key not in effect.replaces and "append" not in changes and ("change" in changes or not is_vague):
             effect.updates.add(key)
