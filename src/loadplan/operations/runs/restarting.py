@@ -156,7 +156,8 @@ def _prepare(
     guard_skipped_loaders(workspace, launch)  # adds to the order
     launch.is_reordered = stored_order != _order_of(tree)
     launch.lacks_catalog = bool(compiler.survey.missing)
-    if not request.force:  # first, as the --force of any later refusal would pass over this
+    if not request.force:  # first, as the --force of any later refusal would pass over these
+        _check_connections(workspace, launch, stored_connections)
         check_changed_tables(workspace, launch)
     overtaken = overtaken_readers(engine, records, new_needs)
     repeats = any(node.again and node.name in succeeded for node in engine.nodes)
@@ -164,8 +165,10 @@ def _prepare(
         check_finished_steps(workspace, launch, redo, new_needs, overtaken, allows)
     if is_trial:
         return launch
-    if not request.force:
-        _check_plan_changes(workspace, launch, stored_connections, has_added)
+    if has_added and not request.force:
+        from loadplan.operations.runs.plan_changes import refuse_added_steps
+
+        refuse_added_steps(workspace, launch)
     ran = (compiler.catalog.files.get(step.scenario or "", "") for step in tree.root.walk() if step.name in succeeded)
     if not request.force and any(file.lower().endswith((".yaml", ".yml")) for file in ran):  # mappings of files
         from loadplan.operations.runs.staged_files import check_staged_files
@@ -178,9 +181,7 @@ def _prepare(
     return launch
 
 
-def _check_plan_changes(
-    workspace: Workspace, launch: Launch, stored: Mapping[str, str | None], has_added: bool
-) -> None:
+def _check_connections(workspace: Workspace, launch: Launch, stored: Mapping[str, str | None]) -> None:
     """`stored` has each step's `connection` as the instance began with it."""
     now = {name: program for name, program in launch.programs.steps.items() if program.connection and name in stored}
     used = {
@@ -195,10 +196,6 @@ def _check_plan_changes(
         from loadplan.operations.runs.plan_changes import refuse_changed_connections
 
         refuse_changed_connections(workspace, launch, used)
-    if has_added:
-        from loadplan.operations.runs.plan_changes import refuse_added_steps
-
-        refuse_added_steps(workspace, launch)
 
 
 def _take_present_plan(
