@@ -46,24 +46,18 @@ def init(folder: str | None, example: str, project: str | None, as_json: bool) -
 @click.command()
 @click.argument("plan", required=False)
 @click.option("--connect", is_flag=True, help="Also connect to each database, and test the right to write.")
+@options.select
+@options.exclude
 @options.context
 @options.db
 @options.version
 @options.project
 @options.as_json
-def check(
-    plan: str | None,
-    connect: bool,
-    context: str | None,
-    db: str | None,
-    version: int | None,
-    project: str | None,
-    as_json: bool,
-) -> None:
+def check(plan: str | None, project: str | None, as_json: bool, **request: Any) -> None:
     """Find every mistake in a plan, or in the whole project."""
     from loadplan.model.errors import plural
 
-    report = options.open_project(project).check(plan, context=context, db=db, connect=connect, version=version)
+    report = options.open_project(project).check(plan, **request)
     if as_json:
         emit(report)
         return

@@ -17,6 +17,8 @@ class Checking(Base):
         context: str | None = None,
         db: str | None = None,
         connect: bool = False,
+        select: Sequence[str] = (),
+        exclude: Sequence[str] = (),
         version: int | None = None,
     ) -> CheckReport:
         """Find every mistake in one plan or in all. With `connect`, also try the connections."""
@@ -24,7 +26,7 @@ class Checking(Base):
 
         with self._workspace() as workspace:
             workspace.use_version(version)
-            return check(workspace, plan, context or self.context, db, connect)
+            return check(workspace, plan, context or self.context, db, connect, listed(select), listed(exclude))
 
     def show(
         self,

@@ -1,5 +1,6 @@
 """Looks at a project without running it."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -19,8 +20,18 @@ from loadplan.operations.workspace import Workspace
 from loadplan.scenarios.program import Program
 
 
-def check(workspace: Workspace, plan: str | None, context: str | None, db: str | None, connect: bool) -> CheckReport:
+def check(
+    workspace: Workspace,
+    plan: str | None,
+    context: str | None,
+    db: str | None,
+    connect: bool,
+    select: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+) -> CheckReport:
     files = workspace.files
+    if not plan and (select or exclude):
+        raise InvalidError("--select and --exclude apply to one plan or folder. Name it after 'check'.")
     if not plan and not (files.folder / PROJECT_FILE).exists() and not files.plan_files:
         raise InvalidError(
             f"there is no {PROJECT_FILE} here or above. Go to a project, pass --project, or type 'loadplan init'."
@@ -31,7 +42,7 @@ def check(workspace: Workspace, plan: str | None, context: str | None, db: str |
     notes: list[str] = []
     for target in targets:
         compiler = Compiler(files, target, survey, db)
-        tree = compiler.tree(context)
+        tree = compiler.tree(context, select, exclude)
         read = compiler.programs.read(tree, tree.steps())
         programs.update(each for each in read.all() if each.text)
         sizes[target.name] = sum(1 for _ in tree.root.walk())
