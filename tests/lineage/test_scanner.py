@@ -221,7 +221,7 @@ UNSEEN = {
         'table U&"d\\0061t"',
     ],
     "duckdb": ["pragma create_fts_index(a, i)", "copy a to (getvariable('f'))", "attach 'a' || 'b' as x", "from $1"],
-    "sqlite": ["vacuum into 'f'", "pragma writable_schema = on", "drop trigger g"],
+    "sqlite": ["vacuum into 'f'", "pragma writable_schema = on"],
     "mysql": ["handler a open", "prepare p from @q", "create table a (i int) engine = merge union = (b)"],
 }
 HARMLESS = {
@@ -239,6 +239,10 @@ HARMLESS = {
     "sqlite": ["begin immediate", "pragma journal_mode = wal", "detach x"],
     "mysql": ["start transaction", "unlock tables", "set names utf8mb4", "flush logs", "show warnings"],
 }
+OBJECT_KINDS = (
+    *("table", "view", "index", "trigger", "rule", "policy", "type", "domain", "sequence", "schema", "database"),
+    *("function", "role", "server", "collation", "extension", "statistics", "publication", "operator", "cast"),
+)
 CASES = [
     (dialect, sql, expected)
     for dialect, own in (("postgresql", POSTGRESQL | PURPOSES), ("duckdb", DUCKDB), ("sqlite", SQLITE))
@@ -274,6 +278,24 @@ def test_what_is_not_understood_is_unseen(dialect, sql):
 @pytest.mark.parametrize(("dialect", "sql"), [(dialect, sql) for dialect, own in HARMLESS.items() for sql in own])
 def test_what_is_harmless_uses_nothing(dialect, sql):
     assert described(find_uses(sql, dialect)) == ""
+
+
+@pytest.mark.parametrize(
+    ("dialect", "sql"),
+    [
+        *(("postgresql", f"{verb} {kind} x") for verb in ("create", "alter", "drop") for kind in OBJECT_KINDS),
+        *(("postgresql", f"{verb} {kind} x") for verb in ("grant all on", "comment on") for kind in OBJECT_KINDS),
+        ("postgresql", "reassign owned by a to b"),
+        ("postgresql", "grant a to b"),
+        ("duckdb", "create persistent secret s (type s3)"),
+        ("sqlite", "pragma user_version = 2"),
+        ("sqlite", "drop trigger g"),
+        ("mysql", "set global sql_mode = ''"),
+        ("mysql", "drop event e"),
+    ],
+)
+def test_what_changes_the_database_has_a_use(dialect, sql):
+    assert find_uses(sql, dialect)
 
 
 def test_a_statement_that_is_cut_short_raises_no_error():

@@ -9,6 +9,7 @@ from typing import get_args
 from loadplan.compiler.lineage.footprints import FILLING_ROLES, Footprint
 from loadplan.compiler.lineage.names import ROUTINE, Key
 from loadplan.compiler.lineage.ordering import Ambiguity, Edge, Strength, Tables
+from loadplan.compiler.lineage.table_objects import TableObjects
 from loadplan.compiler.order_errors import OrderErrors
 from loadplan.compiler.selectors import Edges, Member, reach
 from loadplan.compiler.sequences import IncludeOrder, NumberOrder, Sequences
@@ -27,15 +28,23 @@ class Order:
         self.errors = OrderErrors(self.tables, mistakes)
         self.declared = {member: declared[member] for member in footprints}
         self._includes, self._numbers = IncludeOrder(sequences), NumberOrder(footprints)
+        self._objects = TableObjects(
+            self.tables, self._is_listed, lambda first, then: first in reach([then], self.declared)
+        )
         self._stand_ins: dict[Member, list[Member]] = {}
         self._has_unknown_readers = False  # a step has been asked to declare its reads
         self._build(idle=())
 
+    def _is_listed(self, first: Member, then: Member) -> bool:
+        by_includes = self._includes.says(first, then)
+        return bool(by_includes or (self._numbers.says(first, then) and not self._includes.says(then, first)))
+
     def _build(self, idle: Collection[Member]) -> None:
         self.edges: Edges = {member: dict(needs) for member, needs in self.declared.items()}
         self._derived: list[Edge[Member]] = []  # all of `edges` that `needs` did not give, strongest first
-        inferred = self._numbers.applied_to(self._includes.applied_to(self.tables.edges(idle)), self.tables)
-        found = chain(inferred, self._includes.edges(self.tables), self._numbers.edges(self.tables))
+        inferred = self._includes.applied_to(chain(self.tables.edges(idle), self._objects.edges))
+        listed = (each.edges(self.tables, self._objects) for each in (self._includes, self._numbers))
+        found = chain(self._numbers.applied_to(inferred, self.tables), *listed)
         for edge in sorted(found, key=lambda edge: (not edge.blocks, _RANK[edge.strength])):
             if edge.first is not edge.then and edge.first not in self.edges[edge.then]:
                 self.edges[edge.then][edge.first] = Need("", edge.why, edge.blocks)
@@ -161,9 +170,13 @@ class Order:
             each for each in self.tables.ambiguities if each.writer in switched_on and each.reader in switched_on
         ]
         conflicts = [(key, a, b) for key, a, b in self.tables.conflicts if a in switched_on and b in switched_on]
-        if not ambiguities and not conflicts and not any(listed for _, listed in pairs):
+        changes = [pair for pair in self._objects.pairs if pair[0].step in switched_on and pair[1] in switched_on]
+        if not ambiguities and not conflicts and not changes and not any(listed for _, listed in pairs):
             return
         paths, reported = _Paths(between(ordered, self.decided()), ordered), set()
+        for change, other in changes:
+            if not (paths.leads(change.step, other) or paths.leads(other, change.step)):
+                self.errors.table_object(change, other)
         for key, listed in pairs:
             for first, then in listed:
                 if not paths.leads(first, then) or self._clears_unread_rows(key, first, then, paths, switched_on):
@@ -177,6 +190,9 @@ class Order:
             if key not in asked and not (paths.leads(first, then) or paths.leads(then, first)):
                 self.errors.writers(key, first, then)
                 asked.add(key)
+            elif key.name.endswith(ROUTINE) and key not in asked:
+                pair = (first, then) if paths.leads(first, then) else (then, first)
+                self._check_overwritten(key, [pair], switched_on)
         certain = _Paths(between(ordered, self._without_presumed_clearing()), ordered)
         # The line that orders the writers often settles the readers too.
         by_writer: dict[Member, list[Ambiguity[Member]]] = {}
@@ -270,7 +286,8 @@ class Order:
         """A reader waits for all writers, but gets only the last one's rows if that replaces an earlier one's."""
         roles = self.tables.writers[key]
         for first, then in pairs:
-            if roles[first] not in FILLING_ROLES or roles[then] not in ("rebuild", "reload"):
+            replaces_rows = roles[first] in FILLING_ROLES and roles[then] in ("rebuild", "reload")
+            if not replaces_rows and not (self.tables.defines(first, key) and self.tables.defines(then, key)):
                 continue
             inferred = {edge.then for edge in self._derived if edge.first is then and edge.strength == "inferred"}
             for reader in self.tables.readers.get(key, ()):

@@ -11,6 +11,7 @@ from loadplan.compiler.lineage.likely_order import prepares_input
 from loadplan.compiler.lineage.name_signs import suggests_old_rows
 from loadplan.compiler.lineage.names import Key
 from loadplan.compiler.lineage.ordering import Ambiguity, Edge, Tables
+from loadplan.compiler.lineage.table_objects import Change
 from loadplan.compiler.selectors import Edges, Member
 from loadplan.model.errors import Mistakes, some
 
@@ -62,6 +63,17 @@ class OrderErrors:
         cause = f"{does}, so their order matters, but nothing tells it. Choose one:"
         self.mistakes.add(then.place, "\n  ".join([cause, *choices]))
 
+    def table_object(self, change: Change[Member], other: Member) -> None:
+        step, table = change.step, change.subject.table
+        if self.mistakes.is_new("order", step, other):
+            does = self.tables.does(other, table) if table and table in self.tables.roles[other] else "also changes"
+            cause = (
+                f"{step.name} {change} and {other.name} {does} {table}, so their order matters, but nothing tells it."
+            )
+            self.mistakes.add(
+                step.place, "\n  ".join([f"{cause} Choose one:", choice(step, other), choice(other, step)])
+            )
+
     def _loss(self, key: Key, first: Member, then: Member) -> int:
         """How bad this order is if it is the wrong one."""
         earlier, later = self.tables.writers[key][first], self.tables.writers[key][then]
@@ -93,12 +105,13 @@ class OrderErrors:
         return f", so that {key} is empty after the run" if role in ("reset", "empty") else ""
 
     def overwritten(self, key: Key, first: Member, then: Member, reader: Member) -> None:
-        cause = f"{first.name} and then {then.name} replace the rows of {key}, and {reader.name} reads it."
+        what = "definition" if self.tables.defines(then, key) else "rows"
+        cause = f"{first.name} and then {then.name} replace the {what} of {key}, and {reader.name} reads it."
         choices = [
-            choice(reader, then, f", so that it gets the rows of {first.name}"),
-            choice(then, reader, f", so that it gets the rows of {then.name}"),
+            choice(reader, then, f", so that it gets the {what} of {first.name}"),
+            choice(then, reader, f", so that it gets the {what} of {then.name}"),
         ]
-        question = "The tables do not tell whose rows it needs. Choose one:"
+        question = f"The tables do not tell whose {what} it needs. Choose one:"
         self.mistakes.add(reader.place, "\n  ".join([f"{cause} {question}", *choices]))
 
     def equal_tables(self, pair: Ambiguity[Member], original: Key, first: Member, last: Member) -> None:

@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 from loadplan.compiler.lineage.names import Key
 from loadplan.compiler.lineage.ordering import Edge, Strength, Tables
+from loadplan.compiler.lineage.table_objects import TableObjects
 from loadplan.compiler.selectors import Member
+from loadplan.sql.lineage.uses import READS
 
 Sequences = Mapping[Member, list[Member]]  # each script that only includes others, and what it includes
 Says = Callable[[Member, Member], str | None]  # why the first goes before the second, if it does
@@ -57,8 +59,8 @@ class IncludeOrder:
             else:
                 yield edge._replace(strength=strength) if self.says(edge.first, edge.then) else edge
 
-    def edges(self, tables: Tables[Member]) -> Iterator[Edge[Member]]:
-        return _open_pairs(tables, list(self._sequences.values()), self.says, "stated")
+    def edges(self, tables: Tables[Member], objects: TableObjects[Member]) -> Iterator[Edge[Member]]:
+        return _open_pairs(tables, objects, list(self._sequences.values()), self.says, "stated")
 
 
 class NumberOrder:
@@ -99,24 +101,51 @@ class NumberOrder:
                 yield edge
             elif edge.strength in ("lifetime", "default"):
                 yield Edge(edge.then, edge.first, why, "default")
+            elif edge.strength == "wish":
+                yield Edge(edge.then, edge.first, why, "default", blocks=False)
             elif edge.strength == "inferred" and edge.key and has_rounds(edge.key):
                 yield Edge(edge.then, edge.first, f"{why} and also uses {edge.key}", "numbers")
             else:
                 yield edge
 
     def _has_rounds(self, tables: Tables[Member], key: Key) -> bool:
-        """Whether the numbers have the table filled, read and cleared in turn, so that all rows are read once."""
+        """Whether the numbers have a table filled, read and cleared in turn, or a view or routine defined and used."""
         roles = tables.writers.get(key, {})
         users = {*roles, *tables.readers.get(key, ())}
         if not users <= self._paths.keys():
             return False
         listed = sorted(users, key=self._paths.__getitem__)
         actions = "".join(_ACTIONS.get(roles[user], "?") if user in roles else "R" for user in listed)
-        return all(self.says(*pair) for pair in pairwise(listed)) and bool(_ROUNDS.fullmatch(actions))
+        first_defined = next((at for at, user in enumerate(listed) if tables.defines(user, key)), None)
+        is_in_turn = _ROUNDS.fullmatch(actions) if first_defined is None else "R" not in actions[:first_defined]
+        return all(self.says(*pair) for pair in pairwise(listed)) and bool(is_in_turn)
 
-    def edges(self, tables: Tables[Member]) -> Iterator[Edge[Member]]:
-        listings = [sorted(self._paths, key=self._paths.__getitem__)] if self._paths else []
-        return _open_pairs(tables, listings, self.says, "numbers")
+    def edges(self, tables: Tables[Member], objects: TableObjects[Member]) -> Iterator[Edge[Member]]:
+        if listed := sorted(self._paths, key=self._paths.__getitem__):
+            yield from _open_pairs(tables, objects, [listed], self.says, "numbers")
+            yield from self._between_sharers(tables, listed)
+
+    def _between_sharers(self, tables: Tables[Member], listed: list[Member]) -> Iterator[Edge[Member]]:
+        """Steps that share anything which one of them changes keep to their numbers, also if no rows call for it."""
+        users: dict[Key | None, list[tuple[Member, bool]]] = {}
+        for member in listed:
+            footprint = tables.footprints[member]
+            # Any step may depend on a role, a collation or the like, and ANALYZE may work on any table.
+            is_global = footprint.reads_all or any(not each.table for each in footprint.objects)
+            users.setdefault(None, []).append((member, is_global))
+            for key in dict.fromkeys((*footprint.verbs, *sorted(footprint.mentions), *footprint.wishes)):
+                changes = key in footprint.draws or not READS.issuperset(footprint.verbs.get(key, ()))
+                users.setdefault(key, []).append((member, changes and key not in footprint.ignored))
+        for steps in users.values():
+            open_ends: list[Member] = []  # every earlier step is one of these, or ends before one of them
+            changers: list[Member] = []  # those of them that change it
+            for then, changes in steps:
+                firsts = {each: why for each in (open_ends if changes else changers) if (why := self.says(each, then))}
+                yield from (Edge(first, then, why, "default", blocks=False) for first, why in firsts.items())
+                if changes:
+                    open_ends = [each for each in open_ends if each not in firsts]
+                    changers = [each for each in changers if each not in firsts] + [then]
+                open_ends.append(then)
 
 
 def _path(member: Member) -> tuple[_PathPart, ...]:
@@ -131,7 +160,7 @@ def _path_part(name: str) -> _PathPart:
 
 
 def _open_pairs(
-    tables: Tables[Member], listings: list[list[Member]], says: Says, strength: Strength
+    tables: Tables[Member], objects: TableObjects[Member], listings: list[list[Member]], says: Says, strength: Strength
 ) -> Iterator[Edge[Member]]:
     """Edges for what the tables leave open: a writer and a reader that could go either way, and several writers."""
     for writer, reader, key in tables.ambiguities if listings else ():
@@ -142,6 +171,10 @@ def _open_pairs(
         for first, then in (pair, pair[::-1]):
             if why := says(first, then):
                 yield Edge(first, then, f"{why} and also writes {key}", strength)
+    for change, other in objects.pairs if listings else ():
+        for first, then in ((change.step, other), (other, change.step)):
+            if why := says(first, then):
+                yield Edge(first, then, f"{why} and also uses {change.subject.table}", strength)
     for listed in listings:
         for key, writers in tables.rivals(listed):
             yield from _between_writers(tables, key, writers, says, strength)

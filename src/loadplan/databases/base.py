@@ -134,6 +134,10 @@ class Client(ABC):
         query = f"select column_name from information_schema.columns where {where} order by ordinal_position"
         return [name for (name,) in self.command(query)]
 
+    def table_objects(self) -> list[Row] | None:
+        """The database, schema, name, ObjectKind and table of each index and trigger. None if it cannot list them."""
+        return None
+
     def routines(self) -> list[Row]:
         """The users' functions and procedures, in the form of `Contents.objects`."""
         return []

@@ -57,6 +57,13 @@ _WRITABLE = """
     select database_name, if(type = 'duckdb', path, null) from duckdb_databases() where not (internal or readonly)
 """
 _TRIGGERS = "union all select database_name, schema_name, table_name, sql from duckdb_triggers()"
+_INDEXES = """
+    select database_name, schema_name, index_name, if(is_unique, 'constraint', 'index'), table_name
+    from duckdb_indexes()
+"""
+_TRIGGER_NAMES = (
+    "union all select database_name, schema_name, trigger_name, 'trigger', table_name from duckdb_triggers()"
+)
 _MACROS = """
     select database_name, schema_name, function_name, 'create macro m() as ' || macro_definition
     from duckdb_functions() where not internal and macro_definition is not null
@@ -150,6 +157,9 @@ class DuckDbClient(Client):
 
     def column_names(self, schema: str, table: str) -> list[str]:
         return self._listed_columns(schema, table, "duckdb")
+
+    def table_objects(self) -> list[Row]:
+        return self.command(_INDEXES + (_TRIGGER_NAMES if _IS_VERSION_2 else ""))
 
     def routines(self) -> list[Row]:
         return self.command(_MACROS)

@@ -58,6 +58,12 @@ _TRIGGERS = f"""
         'create trigger g after ', event_manipulation, ' on t for each row ', coalesce(action_statement, '')
     ) from information_schema.triggers where trigger_schema {_OWN}
 """
+_TABLE_OBJECTS = f"""
+    select 'def', trigger_schema, trigger_name, 'trigger', event_object_table
+    from information_schema.triggers where trigger_schema {_OWN}
+    union select 'def', table_schema, index_name, if(non_unique, 'index', 'constraint'), table_name
+    from information_schema.statistics where table_schema {_OWN}
+"""
 _REFERENCES = f"""
     select 'def', r.constraint_schema, r.table_name, concat(
         'create table ', {_quoted("r.table_name")}, ' (foreign key (', group_concat({_quoted("column_name")}),
@@ -247,6 +253,9 @@ class MysqlClient(Client):
 
     def column_names(self, schema: str, table: str) -> list[str]:
         return self._listed_columns(schema, table, "mysql")
+
+    def table_objects(self) -> list[Row]:
+        return self.command(_TABLE_OBJECTS)
 
     def routines(self) -> list[Row]:
         return self.command(_ROUTINES)

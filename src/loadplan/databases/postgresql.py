@@ -40,6 +40,12 @@ _SCHEMA_RIGHTS = """
 _CATALOG = Path(__file__).with_name("postgresql_contents.sql")
 # What an extension brings along is taken to be built in.
 # Of an extension's functions, only those that may write and whose code can be read.
+_INDEXES = """
+    select current_database(), nspname, i.relname, case when indisunique then 'constraint' else 'index' end, t.relname
+    from pg_catalog.pg_index join pg_catalog.pg_class i on i.oid = indexrelid
+    join pg_catalog.pg_class t on t.oid = indrelid join pg_catalog.pg_namespace n on n.oid = t.relnamespace
+    where nspname <> 'pg_catalog' and nspname <> 'pg_toast' and t.relpersistence <> 't'
+"""
 _ROUTINES = """
     select current_database(), nspname, proname, case when prokind = 'a' then (
         select format('create aggregate a () (%s)', string_agg('func = ' || f::regproc, ', '))
@@ -196,6 +202,9 @@ class PostgresqlClient(Client):
 
     def column_names(self, schema: str, table: str) -> list[str]:
         return self._listed_columns(schema, table, "postgresql")
+
+    def table_objects(self) -> list[Row]:
+        return self.command(_INDEXES)  # a statement about a trigger names its table
 
     def routines(self) -> list[Row]:
         return self.command(_ROUTINES)

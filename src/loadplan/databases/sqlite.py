@@ -84,6 +84,14 @@ class SqliteClient(Client):
         # A name with no database is looked for in each attached one in turn.
         return Contents(list(databases), databases, objects=self.command(" union all ".join(queries)))
 
+    def table_objects(self) -> list[Row]:
+        query = (
+            "select {}, 'main', name, case when sql like 'create unique%' then 'constraint' else type end, tbl_name "
+            "from {}.sqlite_master where type in ('index', 'trigger')"
+        )
+        names = (name for _, name, _ in self.command("pragma database_list") if name != "temp")
+        return self.command(" union all ".join(query.format(literal(n, "sqlite"), quote_identifier(n)) for n in names))
+
     def column_names(self, schema: str, table: str) -> list[str]:
         return [name for (name,) in self.command(f"select name from pragma_table_info({literal(table, 'sqlite')})")]
 

@@ -71,6 +71,27 @@ class Slice(NamedTuple):
     copied: Key | None  # the table whose columns those are, for `select *`
 
 
+class TableObject(NamedTuple):
+    """An index, constraint, trigger or the like. A role or a type has no table."""
+
+    table: Key | None
+    kind: str  # an ObjectKind
+    name: str  # empty if it is not known
+    parents: tuple[Key, ...] = ()  # of a foreign key
+
+    def __str__(self) -> str:
+        if self.kind == "partition":
+            return f"the link of {self.table} to its parent"
+        if not self.table:
+            return self.name or "an object"
+        return f"{self.name or ('triggers or keys' if self.kind == 'switch' else f'its {self.kind}')} on {self.table}"
+
+    @property
+    def reacts(self) -> bool:
+        """Whether it acts on the rows that are written later."""
+        return self.kind in ("trigger", "switch", "partition")
+
+
 class Footprint(Struct):
     verbs: dict[Key, list[str]] = {}  # what it does to each thing, in order
     via: dict[Key, Key] = {}  # the view or routine through which it came to a table
@@ -78,6 +99,8 @@ class Footprint(Struct):
     ignored: dict[Key, list[str]] = {}  # the verbs of the graph's ignore_tables
     wishes: dict[Key, str] = {}  # better loaded first, if that makes no cycle; each with the reason
     defines: set[str] = set()  # types and sequences; "" for an extension
+    objects: dict[TableObject, list[str]] = {}  # each with its ObjectActions, in order
+    versions: dict[Key, dict[str, str]] = {}  # a digest of each routine that it defines, by signature
     views: set[Key] = set()  # those that it defines
     declared_reads: set[Key] = set()  # which its code does not show
     declared_writes: set[Key] = set()  # which may fill the table, or only change it
@@ -287,6 +310,7 @@ class Footprint(Struct):
         """All that remains of these tables is that they must exist."""
         self.ignored = {key: self.verbs.pop(key) for key in list(self.verbs) if is_ignored(key)}
         self.mentions.update(self.ignored)
+        self.objects = {each: actions for each, actions in self.objects.items() if each.table not in self.ignored}
         self.readers = {key: side for key, side in self.readers.items() if key not in self.ignored}
         self.wishes = {key: reason for key, reason in self.wishes.items() if not is_ignored(key)}
 

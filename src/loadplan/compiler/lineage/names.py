@@ -13,7 +13,7 @@ from loadplan.compiler.lineage.survey import Survey
 from loadplan.databases.base import Row
 from loadplan.model.topology import MEMORY, Connection
 from loadplan.sql.lineage.phrases import fold
-from loadplan.sql.lineage.uses import READS, Use, Verb
+from loadplan.sql.lineage.uses import CREATES, READS, Use, Verb
 
 Name = tuple[str, ...]
 ROUTINE = "()"  # ends a routine's name, which may also be a table's
@@ -24,7 +24,7 @@ _KEY_ACTION = re.compile(r"(?i)\b(?:cascade|set\s+null|set\s+default)\b")
 _LEARNING_ORDER = {
     **dict.fromkeys(("create_schema", "ensure_schema"), 0),
     **dict.fromkeys(("create", "ensure", "view", "routine"), 1),
-    **dict.fromkeys((*_ON_TABLES, "partition", "hook"), 2),
+    **dict.fromkeys((*_ON_TABLES, "partition", "hook", "object"), 2),
 }
 HOOKS = "()"  # in a catalog, the name of the rows that define operators and casts
 _QUERY = "select "  # starts a catalog's DDL if a query for the exact text stands before it
@@ -91,6 +91,8 @@ class Namespace:
         self._hooks: dict[str, dict[str, list[Definition]]] = {}  # by database and spelling
         self._with_key_actions: list[Key] = []  # stored tables whose keys may write them, until they are read
         self._users: dict[Key, list[Key]] | None = None
+        self._owners: dict[Key, dict[tuple[str, Key], None]] = {}  # the kind and the table of each index or trigger
+        self._with_owners: set[Connection] = set()
 
     def site(self, connection: Connection) -> Site:
         if connection not in self._sites:
@@ -142,6 +144,11 @@ class Namespace:
         for use, site, runs in sorted(found, key=lambda each: _LEARNING_ORDER[each[0].verb]):
             if use.verb.endswith("_schema"):
                 self._exists.add(self.schema(use.name, site))
+            elif use.verb == "object":
+                action, kind, *_, name = use.name
+                if action in CREATES and use.inner:
+                    table = self.find(use.inner[0].name, site)
+                    self._owners.setdefault(table._replace(name=name), {})[kind, table] = None
             elif use.verb == "hook":
                 hooks = self._hooks.setdefault(site.database, {}).setdefault(use.name[0], [])
                 hooks.append(Definition(use, site, Key(site.database, "", use.name[0])))
@@ -293,6 +300,19 @@ class Namespace:
         if not found and len(name) > 1 and site.connection.dialect == "duckdb":  # column.function()
             return self.routines(name[-1:], site)
         return found if site.connection.dialect == "postgresql" else found[:1]
+
+    def owners(self, name: Name, site: Site, near: Key | None) -> list[tuple[str, Key]] | None:
+        """The kind and table of the objects with that name. None if the scripts lack it and no catalog can tell."""
+        stored = self.survey.table_objects(site.connection)
+        if site.connection not in self._with_owners:
+            self._with_owners.add(site.connection)
+            fold = str if site.connection.dialect == "postgresql" else str.lower
+            for database, schema, own, kind, table in stored or ():
+                key = Key(site.attached.get(database.lower(), str(database)), fold(schema), fold(table))
+                self._owners.setdefault(key._replace(name=fold(own)), {})[kind, key] = None
+        places = [near._replace(name=name[-1])] if near else self._places(name, site)
+        found = [owner for place in places for owner in self._owners.get(place, ())]
+        return None if stored is None and not found else found
 
     def find(self, name: Name, site: Site) -> Key:
         """The first place on the search path that has it, or else where it would be created."""

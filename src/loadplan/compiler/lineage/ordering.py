@@ -37,7 +37,6 @@ _GOES_BEFORE: dict[Role, set[Role]] = {
     "create": {"trigger", "empty", "reload", "append", "merge", "alter", "change"},
     "reset": {"trigger", "empty", "alter"},
     "rebuild": {"trigger", "append", "merge", "alter", "change"},
-    "trigger": {"empty", "reload", "append", "merge", "alter", "change"},
     "empty": {"alter"},
     "reload": {"append", "merge", "alter", "change"},
 }
@@ -236,7 +235,7 @@ class Tables(Generic[M]):
                     why = f"which {verb} {written}{through}"
                     if not reads_rows and self.writers[written][writer] == "drop":
                         yield Edge(member, writer, f"which uses {key} before it is dropped", "default")
-                    elif not reads_rows and self._needs_unique_key(writer, member, written):
+                    elif not reads_rows and self.needs_unique_key(writer, member, written):
                         yield Edge(member, writer, f"which gives {key} a unique key")
                     elif not reads_rows:
                         yield Edge(writer, member, why, "default")
@@ -262,7 +261,7 @@ class Tables(Generic[M]):
             # The text does not show which of the listed sequences it wants.
             yield from (Edge(drawer, lister, why, "default") for drawer, lister in product(members, listers))
 
-    def _needs_unique_key(self, writer: M, other: M, key: Key) -> bool:
+    def needs_unique_key(self, writer: M, other: M, key: Key) -> bool:
         """Without the key, an insert that relies on a conflict finds none, and doubles rows."""
         relies = ("on_conflict", key) in self.footprints[writer].notes and writer not in self._creators.get(key, ())
         return relies and ("unique_key", key) in self.footprints[other].notes
@@ -434,6 +433,8 @@ class Tables(Generic[M]):
         """Pairs of writers whose order matters, although their roles alone would leave it free."""
         found: list[tuple[Key, M, M]] = []
         for key, writers in self.writers.items():
+            if key.name.endswith(ROUTINE) and self.has_pure_readers(key):
+                found += ((key, *pair) for pair in combinations(writers, 2) if self._define_differently(*pair, key))
             ensuring = [member for member, role in writers.items() if role == "ensure"]
             renaming = (member for member in writers if ensuring and self._rename_depends_on_existence(member, key))
             found += ((key, *pair) for pair in product(ensuring, renaming) if pair[0] != pair[1])
@@ -446,6 +447,14 @@ class Tables(Generic[M]):
                     pairs = combinations(some, 2) if some is others else product(some, others)
                     found += ((key, *pair) for pair in pairs)
         return found
+
+    def _define_differently(self, member: M, other: M, key: Key) -> bool:
+        own, others = (self.footprints[each].versions.get(key, {}) for each in (member, other))
+        return any(others.get(signature, digest) != digest for signature, digest in own.items())
+
+    def defines(self, member: M, key: Key) -> bool:
+        """Whether it defines that view or routine."""
+        return key in self.footprints[member].views or key in self.footprints[member].versions
 
     def _rename_depends_on_existence(self, member: M, key: Key) -> bool:
         """Whether its rename leaves no table of this name, or needs the name to be free."""
@@ -513,4 +522,6 @@ class Tables(Generic[M]):
         return role in _CLEARING
 
     def does(self, member: M, key: Key) -> str:
+        if self.defines(member, key):
+            return "defines"
         return "renames" if self.renames(member, key) else _DOES[self.writers[key][member]]

@@ -42,6 +42,10 @@ class Survey:
     def routines(self, connection: Connection) -> list[Row]:
         return self._ask(connection, "routines", lambda client: client.routines(), [])
 
+    def table_objects(self, connection: Connection) -> list[Row] | None:
+        nothing: list[Row] | None = []
+        return self._ask(connection, "table objects", lambda client: client.table_objects(), nothing)
+
     def column_names(self, connection: Connection, schema: str, table: str) -> list[str]:
         return self._ask(connection, f"columns {schema}.{table}", lambda client: client.column_names(schema, table), [])
 

@@ -6,7 +6,7 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from loadplan.compiler.lineage.footprints import Carried, Footprint, Slice
+from loadplan.compiler.lineage.footprints import Carried, Footprint, Slice, TableObject
 from loadplan.compiler.lineage.names import ROUTINE, Definition, Key, Name, Namespace, Site
 from loadplan.model.errors import Place
 from loadplan.sql.lineage.uses import (
@@ -99,6 +99,11 @@ class Tracer:
             return
         if use.verb in COLUMN_NOTES:
             self._describe_columns(use)
+        elif use.verb == "object":
+            self._change_object(use)
+        elif use.verb == "version":
+            versions = self.footprint.versions.setdefault(self.namespace.new(use.name, self.site, "routine"), {})
+            versions[use.inner[0].name[0]] = use.inner[0].name[1]
         elif use.verb == "compare":
             kept, lacking = (self._tables_under(side.inner) for side in use.inner)
             self.footprint.comparisons.add((kept, lacking))
@@ -129,6 +134,31 @@ class Tracer:
                     self.footprint.examined.setdefault(key, set()).update(others)
         else:
             self.footprint.notes.update((use.verb, key) for key in self.namespace.candidates(use.name, self.site))
+
+    def _change_object(self, use: Use) -> None:
+        """DROP INDEX and DROP TRIGGER need not name their table, and the former does not say if the index is unique."""
+        (action, kind), name = use.name[:2], use.name[2:]
+        if "${" in "".join(use.inner[0].name if use.inner else name if kind != "other" else ()):
+            self._unseen("a variable is part of a name")
+            return
+        if use.inner and self._use_temporary(Use("annotate", use.inner[0].name)):
+            return
+        tables = [self.namespace.find(each.name, self.site) for each in use.inner]
+        table = tables[0] if tables else None
+        found: list[tuple[str, Key | None]] = [(kind, table)]
+        if action not in CREATES and (kind == "index" or (kind == "trigger" and not table)):
+            if (owners := self.namespace.owners(name, self.site, table)) is None and not table:
+                self._unseen(f"it does not name the table of the {kind} {name[-1]}")
+            matching = (each for each in owners or () if (each[0] == "trigger") == (kind == "trigger"))
+            found = [each for each in matching if table in (None, each[1])]
+            found = found or [("constraint", table) if table else ("other", None)]
+        for own_kind, key in found:
+            subject = TableObject(key, own_kind, name[-1], tuple(tables[1:]))
+            self.footprint.objects.setdefault(subject, []).append(action)
+            if key and (action not in CREATES or kind == "switch"):
+                self._note(key, "annotate")
+            elif not key and action == "create" and name[-1]:
+                self.footprint.defines.add(name[-1])
 
     def _describe_slice(self, use: Use) -> None:
         source, *columns = (each.name for each in use.inner)
@@ -222,6 +252,8 @@ class Tracer:
             self._create_view(namespace.new(use.name, self.site), use.inner)
         elif verb == "routine":  # scripts may each add an overload
             self._note(namespace.new(use.name, self.site, verb), "append")
+        elif verb == "mention_schema":
+            footprint.mentions.add(namespace.schema(use.name, self.site))
         elif verb.endswith("_schema"):
             self._note(namespace.schema(use.name, self.site), verb.removesuffix("_schema"))
         elif verb in ("define", "extension"):

@@ -25,7 +25,7 @@ from loadplan.sql.lineage.uses import READS, Use
 T = TypeVar("T")
 Placed = tuple[Step, Scope]
 _DEFINES = re.compile(
-    r"(?i)\bcreate\s[\w\s]{0,40}?\b(?:view|procedure|function|macro|trigger|rule|schema)\b|\b(?:references|partition\s+of)\b"
+    r"(?i)\bcreate\s[\w\s]{0,40}?\b(?:view|procedure|function|macro|trigger|rule|schema|index)\b|\b(?:references|partition\s+of)\b"
 )
 _DECLARATION = re.compile(r"(?m)^(?:\W*loadplan|\s*reads|\s*writes)\s*:.*")
 

@@ -13,7 +13,7 @@ from loadplan.sql.lineage.scanner import Handler, Scanner, UnknownSyntaxError, i
 from loadplan.sql.lineage.uses import RUNS_PROGRAM, Effect, Use
 from loadplan.sql.tokens import SqlError
 
-_NO_TABLES = {"SCHEMA", "DATABASE", "FUNCTION", "PROCEDURE", "ROUTINE", "TYPE", "DOMAIN", "EXTENSION", "INDEX", "ALL"}
+_NO_TABLES = {"DATABASE", "TYPE", "DOMAIN", "EXTENSION", "INDEX", "ALL"}
 
 
 def find_uses(sql: str, dialect: str) -> list[Use]:
@@ -172,6 +172,10 @@ def _on_maintenance(scanner: Scanner, cursor: Cursor) -> None:
         return
     cursor.at += cursor.peek().kind == "group"
     cursor.skip("FULL", "FREEZE", "VERBOSE", "ANALYZE", "ANALYSE", "LOCAL", "NO_WRITE_TO_BINLOG", "TABLE", "TABLES")
+    if cursor.follows("INDEX"):
+        cursor.skip("CONCURRENTLY")
+        scanner.change("alter", "index", cursor.name())
+        return
     is_whole = cursor.skip("CONCURRENTLY", "SCHEMA", "DATABASE", "SYSTEM") - {"CONCURRENTLY"}
     if not is_whole and cursor.peek().key != "INTO" and (names := cursor.names()) and cursor.peek().key != "INTO":
         scanner.note("annotate", *names)
@@ -201,7 +205,13 @@ def _on_grant(scanner: Scanner, cursor: Cursor) -> None:
     cursor.until("ON")
     if cursor.peek().key in ("CONSTRAINT", "TRIGGER", "POLICY", "RULE"):
         cursor.until("ON")
-    if cursor.peek().key not in _NO_TABLES:
+    if cursor.follows("SCHEMA"):
+        scanner.note("mention_schema", *cursor.names())
+        scanner.change("alter", "other", ())
+    elif cursor.skip("FUNCTION", "PROCEDURE", "ROUTINE"):
+        scanner.uses += [Use("needs_routine", name) for name in cursor.names()]
+        scanner.change("alter", "other", ())
+    elif cursor.peek().key not in _NO_TABLES:
         is_column = "COLUMN" in cursor.skip("TABLE", "VIEW", "MATERIALIZED", "FOREIGN", "COLUMN", "SEQUENCE")
         names = (name[:-1] if is_column else name for name in cursor.names())
         scanner.uses += [Use("annotate", name) for name in names if name]

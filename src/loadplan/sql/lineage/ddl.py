@@ -3,7 +3,7 @@
 from loadplan.sql.lineage import routines, tables
 from loadplan.sql.lineage.phrases import Cursor
 from loadplan.sql.lineage.scanner import Handler, Scanner, UnknownSyntaxError
-from loadplan.sql.lineage.uses import Use, Verb, unseen
+from loadplan.sql.lineage.uses import Use, Verb
 
 _MODIFIERS = ("OR", "REPLACE", "ALTER", "GLOBAL", "LOCAL", "TEMP", "TEMPORARY", "UNLOGGED", "UNIQUE", "CONSTRAINT")
 _MODIFIERS_OF_KINDS = ("MATERIALIZED", "RECURSIVE", "FOREIGN", "VIRTUAL", "FULLTEXT", "SPATIAL", "BITMAP", "ONLINE")
@@ -35,13 +35,21 @@ def _kind(scanner: Scanner, cursor: Cursor) -> tuple[str, set[str]]:
 def on_create(scanner: Scanner, cursor: Cursor) -> None:
     kind, modifiers = _kind(scanner, cursor)
     verb: Verb = "ensure" if cursor.follows("IF", "NOT", "EXISTS") else "create"
+    if kind in ("TRIGGER", "RULE", "POLICY"):
+        name, start = cursor.peek().name, len(scanner.uses)
+        _DEFINITIONS[kind](scanner, cursor)
+        table = next(use.name for use in scanner.uses[start:] if use.verb == "trigger")
+        scanner.change("ensure" if verb == "ensure" else "create", "trigger", name, table)
+        return
     if kind in _DEFINITIONS:
         _DEFINITIONS[kind](scanner, cursor)
         return
     if kind in ("INDEX", "STATISTICS"):
-        cursor.until("ON" if kind == "INDEX" else "FROM")
+        cursor.skip("CONCURRENTLY", "IF", "NOT", "EXISTS")
+        name = Cursor(cursor.until("ON" if kind == "INDEX" else "FROM")).name()
         cursor.skip("ONLY")
         scanner.note("annotate", table := cursor.name())
+        scanner.change("create", "constraint" if "UNIQUE" in modifiers else "index", name, table)
         if "UNIQUE" in modifiers:
             scanner.note("unique_key", table)
         cursor.rest()
@@ -65,7 +73,9 @@ def on_create(scanner: Scanner, cursor: Cursor) -> None:
         cursor.rest()
     elif kind in ("TYPE", "DOMAIN"):
         _define_type(scanner, name, cursor)
+        scanner.change("create", "other", name)
     elif kind == "EXTENSION":
+        scanner.change("create", "other", name)
         scanner.note("extension", name)
         cursor.rest()
     else:
@@ -92,6 +102,11 @@ def on_alter(scanner: Scanner, cursor: Cursor) -> None:
         routines.create_policy(scanner, cursor)
     elif kind == "SEQUENCE":
         _alter_sequence(scanner, cursor)
+    elif kind == "INDEX":
+        cursor.follows("IF", "EXISTS")
+        name, table = cursor.name(), [cursor.name()] if cursor.follows("ON") else []
+        scanner.change("alter", "index", name, *table)
+        cursor.rest()
     elif kind in ("TYPE", "DOMAIN") and (name := cursor.name()):
         _define_type(scanner, cursor.new_name(name) or name, cursor)
     elif kind == "SCHEMA" and cursor.peek(1).key == "OWNER":
@@ -115,7 +130,7 @@ def _alter_sequence(scanner: Scanner, cursor: Cursor) -> None:
 
 def on_drop(scanner: Scanner, cursor: Cursor) -> None:
     kind, _ = _kind(scanner, cursor)
-    cursor.skip("TABLE")  # of a macro
+    cursor.skip("TABLE", "CONCURRENTLY")  # of a macro, and of an index
     is_strict = not cursor.follows("IF", "EXISTS")
     names = cursor.names()
     table = cursor.name() if cursor.follows("ON") else ()
@@ -134,9 +149,13 @@ def on_drop(scanner: Scanner, cursor: Cursor) -> None:
             scanner.drop("routine", name, dropped := Use("drop_routine", name))
         elif kind in ("TYPE", "DOMAIN"):
             dropped = Use("spellings", (f"::{name[-1]}",))
-        elif kind in ("TRIGGER", "RULE", "POLICY"):
-            unknown = unseen(f"it drops the trigger {name[-1]}, and does not name its table")
-            scanner.drop("trigger", name, Use("alter", table) if table else unknown)
+            scanner.change("drop", "other", name)
+        elif kind in ("INDEX", "TRIGGER", "RULE", "POLICY"):
+            if kind == "POLICY" and table:  # readers wait for it
+                scanner.drop("policy", name, Use("trigger", table))
+            scanner.change("drop", "index" if kind == "INDEX" else "trigger", name, *filter(None, [table]))
+            if kind == "INDEX":
+                cursor.skip("ONLINE", "FORCE", "ALGORITHM", "LOCK", "=", "DEFAULT", "INPLACE", "COPY", "NONE", "SHARED")
             continue
         else:
             raise UnknownSyntaxError

@@ -6,7 +6,7 @@ from functools import cache
 from loadplan.sql.lineage.phrases import Phrase
 
 _DDL = "(?:CREATE(?: OR REPLACE| OR ALTER)?|ALTER|DROP)"
-_EVERYWHERE = rf"BEGIN$|(?:BEGIN|START) TRAN\w*|SAVEPOINT|RELEASE|{_DDL} (?:ROLE|USER)|(?:ALTER|DROP) INDEX"
+_EVERYWHERE = rf"BEGIN$|(?:BEGIN|START) TRAN\w*|SAVEPOINT|RELEASE|{_DDL} (?:ROLE|USER)"
 _STATEMENTS = {
     "postgresql": rf"""BEGIN|CHECKPOINT|DEALLOCATE|LISTEN|UNLISTEN|NOTIFY|LOAD|CLOSE|FETCH|MOVE|REASSIGN OWNED
         |SECURITY LABEL|CREATE DATABASE|ALTER (?:DEFAULT PRIVILEGES|SYSTEM|DATABASE|EXTENSION|LARGE OBJECT)
@@ -37,6 +37,8 @@ def _pattern(dialect: str) -> re.Pattern[str]:
     return re.compile(rf"(?:{choices})(?!\S)")
 
 
-def is_harmless(statement: list[Phrase], dialect: str) -> bool:
+def harmless_words(statement: list[Phrase], dialect: str) -> int:
+    """How many of its first words show that it is harmless. 0 if it is not."""
     outline = " ".join(phrase.key or "_" for phrase in statement)
-    return bool(_pattern(dialect).match(outline)) and not _SETS_PATH.match(outline)
+    found = _pattern(dialect).match(outline)
+    return len(found[0].split()) if found and not _SETS_PATH.match(outline) else 0

@@ -1,6 +1,7 @@
 """Reads the definitions of routines, and of what calls them unasked: triggers, rules, policies, operators and casts."""
 
-from itertools import dropwhile, pairwise
+from hashlib import sha256
+from itertools import dropwhile, pairwise, takewhile
 
 from loadplan.sql.lineage.bodies import read_body
 from loadplan.sql.lineage.phrases import Cursor, Name, Phrase, parse_phrases, split
@@ -21,6 +22,10 @@ HIDDEN = unseen("the database does not show its definition to this account")
 def create_routine(scanner: Scanner, cursor: Cursor) -> None:
     name = cursor.name()
     parameters = cursor.take().inner if cursor.peek().kind == "group" else []
+    # Only PostgreSQL keeps a routine's other overloads. Uses are cached on disk, and a body may hold a password.
+    heads = (takewhile(lambda phrase: phrase.key not in ("DEFAULT", "="), part) for part in split(parameters))
+    signature = [phrase.name for head in heads for phrase in head] if scanner.dialect == "postgresql" else []
+    version = Use("block", (str(signature), sha256(_spelled(cursor.phrases[cursor.at :]).encode()).hexdigest()))
     if scanner.dialect == "duckdb":
         language, body = "sql", scanner.uses_of(cursor.rest())
     elif scanner.dialect in _INLINE_BODIES:
@@ -33,13 +38,17 @@ def create_routine(scanner: Scanner, cursor: Cursor) -> None:
     if not name:
         raise UnknownSyntaxError
     scanner.recreate("routine", name)
-    scanner.uses.append(Use("routine", name, body))
+    scanner.uses += [Use("routine", name, body), Use("version", name, (version,))]
     if scanner.dialect == "postgresql":
         scanner.uses += [_hook(spelling, name) for spelling in _other_spellings(name[-1], parameters)]
     # The database checks a SQL body as it is created, but only the declarations of PL/pgSQL.
     checked = {"mention"} | READS | ROW_WRITES if language == "sql" else {"mention"}
     # A name with a variable hides rows only from the callers. Here a table that is missing is a loud error.
     scanner.uses += [Use("mention", use.name) for use in body if use.verb in checked and "${" not in "".join(use.name)]
+
+
+def _spelled(phrases: list[Phrase]) -> str:
+    return " ".join(f"({_spelled(each.inner)})" if each.inner else each.key or each.text for each in phrases)
 
 
 def _other_spellings(name: str, parameters: list[Phrase]) -> list[str]:
@@ -91,7 +100,7 @@ def string_body(scanner: Scanner, options: Cursor, language: str) -> tuple[str, 
 
 
 def create_trigger(scanner: Scanner, cursor: Cursor) -> None:
-    scanner.recreate("trigger", cursor.name())
+    cursor.name()
     events = tuple(phrase.key for phrase in cursor.until("ON") if phrase.key in _EVENTS)
     table = cursor.name()
     if scanner.dialect in _INLINE_BODIES:
@@ -117,7 +126,7 @@ def create_trigger(scanner: Scanner, cursor: Cursor) -> None:
 
 
 def create_rule(scanner: Scanner, cursor: Cursor) -> None:
-    scanner.recreate("trigger", cursor.name())
+    cursor.name()
     events = tuple(phrase.key for phrase in cursor.until("TO") if phrase.key in _EVENTS)
     table, body = cursor.name(), scanner.nested()
     body.queries.walk_expression(cursor.until("DO"))
@@ -128,7 +137,7 @@ def create_rule(scanner: Scanner, cursor: Cursor) -> None:
 
 
 def create_policy(scanner: Scanner, cursor: Cursor) -> None:
-    scanner.recreate("trigger", cursor.name())
+    scanner.recreate("policy", cursor.name())
     cursor.until("ON")
     table = cursor.name()
     body = scanner.uses_of([phrase for phrase in cursor.rest() if phrase.kind == "group"])

@@ -2,14 +2,21 @@
 
 from collections.abc import Callable, Mapping
 
-from loadplan.sql.lineage.harmless import is_harmless
+from loadplan.sql.lineage.harmless import harmless_words
 from loadplan.sql.lineage.phrases import Cursor, Name, Phrase, parse_phrases
 from loadplan.sql.lineage.queries import STARTS_STATEMENT, QueryWalker
-from loadplan.sql.lineage.uses import READS, Use, Verb, unseen
+from loadplan.sql.lineage.uses import READS, ObjectAction, ObjectKind, Use, Verb, unseen
 
 # It gets the cursor after the statement's first word, and must read the statement to its end.
 Handler = Callable[["Scanner", Cursor], None]
 _NO_USE = Use("read", ())
+# A statement with one of these first words changes the database, also if it uses no table.
+_CHANGES: dict[str, ObjectAction] = {
+    "CREATE": "create",
+    "DROP": "drop",
+    **dict.fromkeys(("ALTER", "GRANT", "REVOKE", "COMMENT", "REASSIGN", "SECURITY", "PURGE"), "alter"),
+    **dict.fromkeys(("INSTALL", "UNINSTALL"), "alter"),
+}
 
 
 class UnknownSyntaxError(Exception):
@@ -42,6 +49,10 @@ class Scanner:
         if not names or not all(names):
             raise UnknownSyntaxError
         self.uses += [Use(verb, name) for name in names]
+
+    def change(self, action: ObjectAction, kind: ObjectKind, name: Name, *tables: Name) -> None:
+        """Of an object that holds no rows. `tables` are its own, if the statement names it, and those it refers to."""
+        self.uses.append(Use("object", (action, kind, *(name or ("",))), tuple(Use("block", each) for each in tables)))
 
     def unseen(self, reason: str) -> None:
         self.uses.append(unseen(reason))
@@ -76,10 +87,11 @@ class Scanner:
     def statement(self, cursor: Cursor) -> None:
         """Read the statement at the cursor. One that is not understood to its end is unseen."""
         first, clause = cursor.peek(), cursor.clause()
-        end = cursor.at + len(clause)
+        end, known = cursor.at + len(clause), len(self.uses)
         is_query = first.kind == "group" or first.key in STARTS_STATEMENT
+        words = harmless_words(clause, self.dialect) if not is_query or first.key == "UPDATE" else 0
         try:
-            if not clause or ((not is_query or first.key == "UPDATE") and is_harmless(clause, self.dialect)):
+            if not clause or words:
                 cursor.rest()
             elif handler := self.handlers.get(first.key):
                 cursor.take()
@@ -88,10 +100,20 @@ class Scanner:
                 self.queries.walk_statement(cursor.rest())
             if cursor.at < end:
                 raise UnknownSyntaxError
+            if len(self.uses) == known and first.key in _CHANGES and not self._is_for_session(clause):
+                subject = Cursor(clause[words:] if words else [])
+                subject.skip("IF", "NOT", "EXISTS")
+                self.change(_CHANGES[first.key], "other", subject.peek().name)
         except UnknownSyntaxError:
             cursor.at = max(cursor.at, end)
-            words = " ".join(phrase.text or phrase.key or "(...)" for phrase in clause[:3] if phrase.kind != "string")
-            self.unseen(f"loadplan does not understand the statement that starts with '{words[:60]}'")
+            start = " ".join(phrase.text or phrase.key or "(...)" for phrase in clause[:3] if phrase.kind != "string")
+            self.unseen(f"loadplan does not understand the statement that starts with '{start[:60]}'")
+
+    def _is_for_session(self, statement: list[Phrase]) -> bool:
+        keys = [phrase.key for phrase in statement[:5]]
+        if self.dialect == "duckdb":
+            return keys[0] == "INSTALL" or ("SECRET" in keys and "PERSISTENT" not in keys)
+        return keys[1:2] in (["SESSION"], ["PREPARE"])
 
 
 def is_real(use: Use) -> bool:

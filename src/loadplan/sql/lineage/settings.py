@@ -35,6 +35,8 @@ def on_use(scanner: Scanner, cursor: Cursor) -> None:
 
 
 def on_set(scanner: Scanner, cursor: Cursor) -> None:
+    if cursor.peek().key in ("GLOBAL", "PERSIST", "PERSIST_ONLY", "PASSWORD"):
+        scanner.change("alter", "other", ())
     is_local = "LOCAL" in cursor.skip("SESSION", "LOCAL", "GLOBAL")
     if scanner.dialect != "mysql" and cursor.skip("SEARCH_PATH", "SCHEMA", "CURRENT_SCHEMA"):
         cursor.skip("TO", "=")
@@ -82,6 +84,8 @@ def on_pragma(scanner: Scanner, cursor: Cursor) -> None:
     name, rest = "".join(cursor.name()[-1:]), cursor.rest()
     if name == "foreign_keys" and rest:
         scanner.uses.append(Use("enforce_keys", ()))
+    elif name in ("user_version", "application_id") and rest:
+        scanner.change("alter", "other", ())
     elif name in _CHECKS_ALL_TABLES:
         scanner.uses.append(Use("read_all", ()))
     elif name == "writable_schema" or (scanner.dialect != "sqlite" and not DUCKDB_CALLS.fullmatch(name)):

@@ -9,12 +9,13 @@ from loadplan.sql.lineage.queries import COMMON_TYPES
 from loadplan.sql.lineage.routines import HIDDEN, needed_by
 from loadplan.sql.lineage.row_changes import gives_no_rows
 from loadplan.sql.lineage.scanner import Scanner, UnknownSyntaxError
-from loadplan.sql.lineage.uses import ALONE, Effect, Use, Verb
+from loadplan.sql.lineage.uses import ALONE, Effect, ObjectKind, Use, Verb
 
 _CONSTRAINTS = {"CONSTRAINT", "PRIMARY", "FOREIGN", "UNIQUE", "CHECK", "EXCLUDE", "KEY", "INDEX", "FULLTEXT", "SPATIAL"}
 _ENDS_DEFAULT = {"CHECK", "REFERENCES", "CONSTRAINT", "GENERATED", "COMMENT", "PRIMARY", "UNIQUE"}
 _SERIALS = {"SERIAL", "BIGSERIAL", "SMALLSERIAL", "SERIAL2", "SERIAL4", "SERIAL8", "IDENTITY"}
 _NEW_ROWS = Effect(("INSERT", "UPDATE"))
+_SWITCHED = {"TRIGGER", "TRIGGERS", "RULE", "CONSTRAINT", "KEYS"}
 # After these, ALTER TABLE leaves the rows and columns as they were.
 _ANNOTATIONS = {"OWNER", "CLUSTER", "VALIDATE", "REPLICA", "COMMENT", "ALGORITHM", "LOCK", "COMPILE"}
 # These change no table but the one that is altered.
@@ -189,6 +190,13 @@ def _alteration(scanner: Scanner, table: Name, action: Cursor) -> None:
             scanner.note(verb, table, other)
     elif keys[:2] in (["DROP", "PARTITION"], ["TRUNCATE", "PARTITION"]):
         scanner.uses.append(Use("delete", table, effect=ALONE))
+    elif keys[0] in ("ENABLE", "DISABLE") and not _SWITCHED.isdisjoint(keys):
+        is_on, last = keys[0] == "ENABLE" and "REPLICA" not in keys, action.phrases[-1]
+        name = () if last.key in (*_SWITCHED, "ALL", "USER") else last.name
+        scanner.change("create" if is_on else "drop", "switch", name, table)
+    elif keys[0] == "DROP" and keys[2:] and keys[1] in _CONSTRAINTS and keys[-1] != "CASCADE":
+        action.skip("DROP", "IF", "EXISTS", *_CONSTRAINTS)
+        scanner.change("drop", "index" if keys[1] in ("INDEX", "KEY") else "constraint", action.name(), table)
     elif keys[0] == "ALTER" and "RESTART" in keys:
         scanner.note("restart", table)
     elif keys[0] in _ANNOTATIONS or (keys[0] == "SET" and action.peek(1).kind == "group"):
@@ -216,18 +224,33 @@ def _alter_columns(scanner: Scanner, table: Name, action: Cursor) -> None:
     if is_constraint and any(phrase.key in ("PRIMARY", "UNIQUE", "EXCLUDE") for phrase in element):
         scanner.note("unique_key", table)
     scanner.uses += definitions
+    _note_object(scanner, kind, Cursor(element), table, parents)
     if kind == "DROP" and element and element[-1].key == "CASCADE":
         scanner.uses.append(Use("dependents", (), (Use("drop", table),)))
+
+
+def _note_object(scanner: Scanner, verb: str, element: Cursor, table: Name, parents: list[Name]) -> None:
+    """The constraint, index, default or NOT NULL that an alteration adds or drops."""
+    if verb == "ALTER":
+        column, action = element.name(), element.take().key
+        if action in ("SET", "DROP") and (what := element.peek().key) in ("DEFAULT", "NOT"):
+            kind: ObjectKind = "default" if what == "DEFAULT" else "constraint"
+            scanner.change("create" if action == "SET" else "drop", kind, column, table)
+    elif verb in ("ADD", "DROP") and (words := element.skip(*_CONSTRAINTS, "IF", "NOT", "EXISTS")):
+        kind = "index" if words <= {"INDEX", "KEY", "FULLTEXT", "SPATIAL", "IF", "NOT", "EXISTS"} else "constraint"
+        scanner.change("create" if verb == "ADD" else "drop", kind, element.name(), table, *parents)
 
 
 def _attach(scanner: Scanner, part: Name, whole: Name) -> None:
     """It goes before the writes that may land in the part."""
     scanner.note("trigger", part)
+    scanner.change("create", "partition", (), part)
     _link(scanner, part, whole)
     scanner.uses.append(Use("append", whole, effect=ALONE))
 
 
 def _detach(scanner: Scanner, part: Name, whole: Name) -> None:
     scanner.note("annotate", part)
+    scanner.change("drop", "partition", (), part)
     scanner.note("mention", whole)
     scanner.uses.append(Use("delete", whole, effect=ALONE))

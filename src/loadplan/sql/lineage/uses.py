@@ -51,6 +51,7 @@ Verb = Literal[
     "create_schema",
     "ensure_schema",
     "drop_schema",
+    "mention_schema",
     "define",  # a type or a sequence
     "extension",
     "search_path",  # `name` holds the schemas; empty for the default
@@ -83,6 +84,8 @@ Verb = Literal[
     "on_conflict",  # an insert that relies on the table's unique keys
     "unique_key",  # gives the table one
     "strict",  # its CREATE fails if the table exists, or its DROP fails if it does not
+    "object",  # `name` holds an ObjectAction, an ObjectKind and the object's name; `inner` names its tables, if known
+    "version",  # the name in `inner` holds the routine's signature, and a digest of its text
     "unseen",  # `name` holds the reason
 ]
 Purpose = Literal["read", "exclude", "bound"]
@@ -90,12 +93,15 @@ Purpose = Literal["read", "exclude", "bound"]
 ColumnTest = Literal["compare", "missing", "filter"]
 # In a value, in a value but perhaps of another table, to match a row of another table, or in any other condition.
 ColumnUse = Literal["value", "unclear", "match", "condition"]
+ObjectAction = Literal["create", "ensure", "drop", "alter"]  # to enable is to create a switch, to disable is to drop it
+# A unique index is a constraint, and a rule or a policy a trigger. The other objects belong to no table.
+ObjectKind = Literal["index", "constraint", "trigger", "switch", "default", "partition", "other"]
 READS = frozenset({"read", "exclude", "bound"})
 # These say more about uses that are listed too.
 COLUMN_NOTES = frozenset({"carry", "carry_unnamed", "test", "select", "compute", "take", "alias"})
 _TABLE_NOTES = frozenset({"advance", "purge", "on_conflict", "unique_key", "rename", "insert", "attributes", "strict"})
 NOTES = COLUMN_NOTES | _TABLE_NOTES | {"compare", "examine", "lookup", "guard", "slice", "columns", "constants"}
-NOTES |= {"accumulate"}
+NOTES |= {"accumulate", "object", "version"}
 CREATES = frozenset({"create", "ensure"})
 ROW_WRITES = frozenset({"append", "merge", "change", "delete", "empty"})
 
