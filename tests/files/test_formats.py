@@ -153,3 +153,40 @@ def test_months_may_name_the_columns(read, tmp_path):
 @pytest.mark.parametrize("codes", [["1.2.10", "0.9.12"], ["20-11-05", "40-47-84"], ["20-11-05", "30-00-02"]])
 def test_codes_beside_one_that_is_no_date_are_text(read, codes):
     assert read("k,v\n" + "".join(f"a,{code}\n" for code in codes))["v"].to_pylist() == codes
+
+
+def test_the_row_numbers_of_r_are_dropped(read):
+    table = read('"","city"\n"1","Oslo"\n"2","Rome"\n"3","Bern"\n')
+    assert (table.column_names[0], table["city"].to_pylist()) == ("city", ["Oslo", "Rome", "Bern"])
+    assert read(",n\n1,5\n1,9\n2,7\n")[PROBLEM].null_count == 0
+    for last in (0, 1, 777):
+        with pytest.raises(FileError, match=":201: field 1 holds a value but has no name"):
+            read(",name\n" + "".join(f"{n},a\n" for n in [*range(1, 200), last]))
+
+
+def test_spaces_after_the_last_delimiter_are_no_value(read):
+    table = read("a,b,\n1,5, \n2,9, x\n3,7,\n")
+    assert table[PROBLEM].is_valid().to_pylist() == [False, True, False]
+    assert table["b"][0].as_py() == 5
+
+
+def test_a_name_that_recurs_in_its_column_is_a_value(read):
+    content = "good,It came today\nbad,It broke\ngood,It works\n"
+    with pytest.raises(FileError, match=":1: the header seems to be missing, as 'good' is a value"):
+        read(content)
+    assert read(content, header=False, columns=["label", "note"])["label"].to_pylist() == ["good", "bad", "good"]
+    assert read(content, skip=0)["good"].to_pylist() == ["bad", "good"]
+
+
+def test_a_header_may_recur_if_more_shows_that_it_is_one(read):
+    assert read("word,count\nthe,90\nword,4\n")["word"].to_pylist() == ["the", "word"]
+    assert read("word,kind\nthe,article\nword,noun\n", {"word": pa.string()})["word"].to_pylist() == ["the", "word"]
+    joined = read("word,kind\nthe,article\nword,kind\ncat,noun\n")
+    assert joined[PROBLEM].to_pylist() == [None, "the row repeats the header", None]
+
+
+def test_one_year_may_name_a_column(read):
+    assert read("region,2021\nA-1,N+1.5\nB-1,S+2.25\nC-2,N+7.1\n")["2021"].to_pylist() == ["N+1.5", "S+2.25", "N+7.1"]
+    for content in ("1984,Orwell\nEmma,Austen\nUlysses,Joyce\n", "HQ,2021\nA-1,350\nB-1,12\n"):
+        with pytest.raises(FileError, match="the header seems to be missing"):
+            read(content)

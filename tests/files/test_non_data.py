@@ -607,3 +607,18 @@ def test_sparse_json_records_are_data(read, rows):
 @pytest.mark.parametrize("blank", ['"",""', ",", '"",'])
 def test_an_empty_row_is_dropped_where_values_are_quoted(read, blank):
     assert read(f'"id","name"\n"A1","Ann"\n"A2",""\n{blank}\n')["id"].to_pylist() == ["A1", "A2"]
+
+
+def test_a_number_next_to_zero_is_no_closing_balance(read):
+    table = read("x,y\n1.5,3\n-2.25,8\n0.75,4\n-1.46957615898e-15,6\n")
+    assert (table["y"].to_pylist(), table[PROBLEM].null_count) == ([3, 8, 4, 6], 4)
+
+
+def test_quoted_gaps_count_like_others(read):
+    def content(filled):
+        rows = ([n % 7, n % 5] if n < filled else ["", ""] for n in range(400))
+        return "x,y,colour,i\n" + "".join(f'"{x}","{y}","red","{n % 9}"\n' for n, (x, y) in enumerate(rows))
+
+    assert read(content(250))[PROBLEM].null_count == 400
+    with pytest.raises(FileError, match=":401: this row is unlike the other rows"):
+        read(content(399))

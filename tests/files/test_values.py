@@ -176,3 +176,22 @@ def test_points_alone_do_not_make_codes_into_numbers(read):
     assert read(column("1.100.200", "2,5"))["v"].to_pylist() == [1100200, 2.5]
     assert read(column("1.100.200", "-1.100"))["v"].to_pylist() == [1100200, -1100]
     assert read(column("1.100.200", "1.2.3"))["v"].to_pylist() == ["1.100.200", "1.2.3"]
+
+
+def test_one_setting_covers_the_null_words_of_all_columns(read):
+    content = "country,a,on,c\nNA,NA,NA,?\nDE,4,-,9\nFR,5,8,2\n"
+    with pytest.raises(FileError, match=r"set nulls: \{a: \[NA\], 'on': \['-', NA\], c: \['\?'\]\}\. "):
+        read(content, nulls={"c": ["?"]})
+    with pytest.raises(FileError, match=r"set nulls: \{country: \['\?'\], a: \['\?', NA\], "):
+        read(content, nulls=["?"])
+    table = read(content, nulls={"a": ["NA"], "on": ["-", "NA"], "c": ["?"]})
+    assert [each[0].as_py() for each in table.columns[:4]] == ["NA", None, None, None]
+
+
+def test_only_formats_that_read_every_short_year_are_offered(read, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK", 64)
+    with pytest.raises(FileError, match=r"Set date_format to DD/MM/YY or MM/DD/YY\."):
+        read(column("3/4/14", "3/5/14"))
+    with pytest.raises(FileError, match=r"Set date_format to MM/DD/YY\."):
+        read(column(*["3/4/14"] * 5000, "3/25/14"))
+    assert read(None, date_format="MM/DD/YY")["v"][-1].as_py() == date(2014, 3, 25)

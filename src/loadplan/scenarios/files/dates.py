@@ -110,12 +110,13 @@ def read_dates(
     return found
 
 
-def short_year_formats(value: str) -> list[str]:
-    """The formats that read a date with a year of two digits."""
-    mark = re.findall("[-/.]", value)[0]
+def short_year_formats(values: pa.Array) -> list[str]:
+    """The formats that read the most of these dates with a year of two digits."""
+    mark = re.findall("[-/.]", values[0].as_py())[0]
     orders = ("DD MM YY", "MM DD YY", "YY MM DD", "DD MON YY", "YY MON DD")
     formats = [order.replace(" ", mark) for order in orders]
-    return [each for each in formats if present(read_dates(pa.array([value]), ORDERS[0], each))] or formats[:3]
+    counts = {each: present(read_dates(values, ORDERS[0], each)) for each in formats}
+    return [each for each in formats if counts[each] == max(counts.values())]
 
 
 def lacks_century(values: pa.Array, date_format: str) -> pa.Array | None:

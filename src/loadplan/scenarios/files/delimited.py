@@ -255,5 +255,6 @@ class _Reader:
         problems = pa.nulls(len(fields[0]), pa.string())
         for at, name in enumerate(self.header.names):
             if not name:
-                problems = pc.coalesce(problems, pc.if_else(pc.not_equal(fields[at], ""), unnamed(at), NULL))
+                has_value = pc.not_equal(pc.utf8_trim_whitespace(fields[at]), "")
+                problems = pc.coalesce(problems, pc.if_else(has_value, unnamed(at), NULL))
         return problems

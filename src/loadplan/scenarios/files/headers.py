@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import pairwise
@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files.columns import FILE, LINE, NULL, PROBLEM, Chunk, FileError, listed, normalised, shown
 from loadplan.scenarios.files.formulas import unescaped
+from loadplan.scenarios.files.shapes import NULL_WORDS
 
 SAMPLE_ROWS = 100
 VALUE = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")
@@ -24,8 +25,9 @@ YEAR = re.compile(r"(?:19|20)\d\d")
 _PERIOD = re.compile(r"((?:19|20)\d\d)(?:-(\d\d)(?:-(?:01|2[89]|3[01])(?: 00:00:00)?)?)?")  # a year or a month
 INDEX = "_loadplan_index"  # stands for the missing name of a field that numbers the rows
 _NAME = re.compile(r"[^\W\d][^\d@]*")
+_CODE = r"@|^\S*\d\S*$|^[\d\W]+$"  # also a number, a date or an email address
 # Each with a weight for how seldom one value of a column lacks it.
-_TRAITS = {r"@|^\S*\d\S*$|^[\d\W]+$": 3, r"^[A-Z]": 2, r"^[^A-Z]": 1, r"^[^a-z]*$": 1, " ": 0.5}
+_TRAITS = {_CODE: 3, r"^[A-Z]": 2, r"^[^A-Z]": 1, r"^[^a-z]*$": 1, " ": 0.5}
 
 
 class Row(NamedTuple):
@@ -89,7 +91,7 @@ def find_header(sample: Sequence[Row], file: str, options: FileOptions, known: C
                 f"{place}: the header seems to be line {later.line}, below an empty row. If it is, set skip: "
                 f"{later.line - 1}. If this row is the header, set skip: {header.line - 1}."
             )
-        _check_is_header(header, body, place, known)
+        _check_is_header(header, body, place, known, options.subheader or 0)
     if options.skip is None and not options.columns and (fuller := _fuller_header(header, body)):
         raise FileError(
             f"{place}: this row names fewer fields than line {fuller.line} fills. If this row is the header, set "
@@ -115,6 +117,8 @@ def find_header(sample: Sequence[Row], file: str, options: FileOptions, known: C
 
 def _counts_rows(body: Sequence[Row]) -> bool:
     numbers = [row.cells[0] for row in body[:_PREAMBLE_ROWS]]
+    if numbers[:1] == ["1"]:
+        return numbers == [str(at + 1) for at in range(len(numbers))]
     return numbers[:1] == ["0"] and all(after in ("0", str(int(before) + 1)) for before, after in pairwise(numbers))
 
 
@@ -277,9 +281,35 @@ def _names_periods(header: Row, body: Sequence[Row]) -> bool:
     return sum(bool(YEAR.fullmatch(cell.partition("-")[0])) for cell in below) * 2 < len(below)
 
 
-def _check_is_header(header: Row, body: Sequence[Row], place: str, known: Collection[str]) -> None:
-    for cell in () if _names_periods(header, body) else header.cells:
-        if VALUE.fullmatch(cell.strip()) and normalised(cell) not in known:
+def _values_in(header: Row, body: Sequence[Row]) -> Iterator[str]:
+    """The header's cells that seem to be data: numbers, dates, and text that recurs in its own column."""
+    names = [cell.strip() for cell in header.cells]
+    # Joined files repeat the header, perhaps after a byte-order mark.
+    rows = [row for row in body if row.filled < 2 or {cell.strip('\ufeff" ') for cell in row.cells} - {*names, ""}]
+    columns = [
+        [cell for row in rows if at < len(row.cells) and (cell := row.cells[at].strip())] for at in range(len(names))
+    ]
+    has_name = any(
+        _NAME.fullmatch(name)
+        and name not in NULL_WORDS
+        and len(column) > 1
+        and all(re.search(_CODE, cell) for cell in column)
+        and not re.search(_CODE, name)
+        for name, column in zip(names, columns, strict=True)
+    )
+    names_periods = _names_periods(header, body)
+    for name, column in zip(names, columns, strict=True):
+        if VALUE.fullmatch(name):
+            is_unlike = column and not any(VALUE.fullmatch(cell) or YEAR.search(cell) for cell in column)
+            if not (names_periods or (has_name and YEAR.fullmatch(name) and is_unlike)):
+                yield name
+        elif name in column and not (has_name or names_periods):
+            yield name
+
+
+def _check_is_header(header: Row, body: Sequence[Row], place: str, known: Collection[str], subheader: int) -> None:
+    for cell in _values_in(header, body[subheader:]):
+        if normalised(cell) not in known:
             raise FileError(
                 f"{place}: the header seems to be missing, as {shown(cell)} is a value. Set header: false and "
                 f"columns, or set skip to the lines above the header ({header.line - 1} if this is it)."

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files import dates, numbers
-from loadplan.scenarios.files.columns import NULL, Chunk, Source, first, matching, present, shown
+from loadplan.scenarios.files.columns import NULL, Chunk, Source, column_nulls, first, matching, present, shown
 from loadplan.scenarios.files.shapes import NULL_WORDS
 from loadplan.scenarios.files.spelling import AmbiguityError, Spelling, cells, date_spelling, number_spelling
 
@@ -46,7 +46,23 @@ def infer_types(
                 guess.see(chunk)
             if not (live := [guess for guess in live if not guess.is_text]):
                 break
-    return types | {name: guess.result(sources) for name, guess in guesses.items()}
+    types |= {name: guess.result(sources) for name, guess in guesses.items()}
+    typed = [guess for name, guess in guesses.items() if types[name] != pa.string()]
+    for guess in typed:
+        if doubt := guess.doubt():
+            if doubt == guess.doubts.get("null"):
+                doubt += f" If so, set {_nulls_setting(typed, sources, options)}. In CSV, it must have no quotes."
+            raise AmbiguityError(f"{doubt} To keep the column as it is, list it under text.")
+    return types
+
+
+def _nulls_setting(guesses: Sequence["_Guess"], sources: Sequence[Source], options: FileOptions) -> str:
+    """Covers every column that needs it, and keeps the words that are set already."""
+    nulls = {name: options.common_nulls for source in sources for name in source.columns} | column_nulls(options)
+    for guess in guesses:
+        nulls[guess.column] = list(dict.fromkeys([*nulls.get(guess.column, ()), *sorted(guess.null_words)]))
+    entries = (f"{_in_yaml(name)}: [{', '.join(map(_in_yaml, words))}]" for name, words in nulls.items() if words)
+    return f"nulls: {{{', '.join(entries)}}}"
 
 
 class _Guess:
@@ -54,6 +70,7 @@ class _Guess:
         self.column, self.options, self.may_be_code = column, options, may_be_code
         self.kinds = {"boolean": self._booleans, "number": self._numbers, "date": self._dates}  # still possible
         self.doubts: dict[str, str] = {}  # raised only if the column turns out to be of that kind
+        self.null_words: set[str] = set()
         self.seen = self.timed = self.zoned = self.too_long = self.is_quantity = False
         self.digits = self.scale = 0
         self.places: set[int] = set()  # the fewest and the most decimal places of each chunk
@@ -83,9 +100,8 @@ class _Guess:
         if chunk.problems is not None:
             text = pc.if_else(chunk.problems.is_null(), text, NULL)
         if (words := pc.is_in(text, _NULL_WORDS)).true_count:
-            setting = f"nulls: {{{_in_yaml(self.column)}: [{_in_yaml(str(text[first(words)]))}]}}"
-            why = f"may mean null. If so, set {setting}. In CSV, it must have no quotes."
-            self._doubt("null", words, text, chunk.lines, why)
+            self.null_words.update(text.filter(words).unique().to_pylist())
+            self._doubt("null", words, text, chunk.lines, "may mean null.")
             text = pc.if_else(words, NULL, text)
         if self.source.is_json and present(text):
             self.kinds = {kind: fits for kind, fits in self.kinds.items() if kind == "date"}
@@ -104,6 +120,15 @@ class _Guess:
             return False
         return present(matching(values, r"0|-?[1-9]\d{0,17}")) == present(values)
 
+    @property
+    def _kind(self) -> str:
+        return "date" if "date" in self.kinds else next(iter(self.kinds))
+
+    def doubt(self) -> str | None:
+        """For a column that is not text."""
+        levels = None if self.is_quantity else self.doubts.get("levels")
+        return self.doubts.get(self._kind) or self.doubts.get("null") or levels
+
     def result(self, sources: Sequence[Source]) -> pa.DataType:
         if not self.seen:
             return pa.string() if self.doubts else pa.null()
@@ -111,13 +136,9 @@ class _Guess:
         is_float = (self.has_large_exponent or (is_wide and self.has_exponent)) and not self.is_too_precise
         if self.is_text or (is_wide and not is_float) or self._would_merge(sources):
             return pa.string()
-        kind = "date" if "date" in self.kinds else next(iter(self.kinds))
-        levels = None if self.is_quantity else self.doubts.get("levels")
-        if doubt := self.doubts.get(kind) or self.doubts.get("null") or levels:
-            raise AmbiguityError(f"{doubt} To keep the column as it is, list it under text.")
-        if kind == "boolean":
+        if self._kind == "boolean":
             return pa.bool_()
-        if kind == "date":
+        if self._kind == "date":
             return pa.timestamp("us", "UTC" if self.zoned else None) if self.timed else pa.date32()
         if is_float:
             return pa.float64()
@@ -229,7 +250,8 @@ class _Guess:
 
 
 def _in_yaml(text: str) -> str:
-    return text if re.fullmatch(r"\w[\w/]*", text) and text.lower() != "null" else "'" + text.replace("'", "''") + "'"
+    is_plain = re.fullmatch(r"(?i)(?!(?:null|true|false|yes|no|on|off)$)[^\W\d][\w/]*", text)
+    return text if is_plain else "'" + text.replace("'", "''") + "'"
 
 
 def _any_reading(spelling: Spelling, text: pa.Array) -> pa.Array:

@@ -273,9 +273,10 @@ class _Detector:
             self._refuse_second_table(chunk, starts, is_last)
         if is_first:
             self._learn_shape(chunk, sample, end, set(set_off))
-        rows = dict(sorted((sample | set_off | _cells(chunk, self._standing_out(chunk)) | end).items()))
+        nulled = replace(chunk, columns={name: _empty_as_null(each) for name, each in chunk.columns.items()})
+        rows = dict(sorted((sample | set_off | _cells(chunk, self._standing_out(nulled)) | end).items()))
         where = places(rows, list(sample), list(reversed(end)), set(set_off))
-        self.shape.see_gaps(_gaps(chunk), rows, where.apart)
+        self.shape.see_gaps(_gaps(nulled), rows, where.apart)
         misfits = self.shape.misfits(rows, where)
         is_known = is_first and is_last and (len(rows) == self.rows or _is_blank(chunk))
         notices = rows if is_known and is_notice(list(rows.values())) else {}
@@ -553,6 +554,12 @@ def _is_ragged(chunk: Chunk, line: int) -> bool:
     """Of a bad row: such a row has no cells."""
     at = pc.index(chunk.lines, line).as_py()
     return not any(each[at].is_valid for each in chunk.columns.values())
+
+
+def _empty_as_null(values: pa.Array) -> pa.Array:
+    """A file that quotes every field writes a gap as empty text."""
+    is_empty = pc.equal(pc.binary_length(values), 0)
+    return pc.if_else(is_empty, NULL, values) if is_empty.true_count else values
 
 
 def _gaps(chunk: Chunk) -> list[int]:

@@ -1,4 +1,4 @@
-"""The first field without a name in which pandas numbers its rows from 0. It holds no data, so it is dropped."""
+"""The first field without a name in which pandas numbers rows from 0, and R from 1. It is no data, so it is dropped."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loadplan.scenarios.files.columns import Chunk, FileError, Source, first, matching
+from loadplan.scenarios.files.columns import Chunk, FileError, Source, first, matching, present
 from loadplan.scenarios.files.headers import INDEX, Header, unnamed
 
 
@@ -15,12 +15,16 @@ def without_index(table: Source, header: Header) -> tuple[Source, Header]:
         return table, header
 
     def chunks() -> Iterator[Chunk]:
-        above = pa.array([-1], pa.int64())
+        above, start = pa.nulls(1, pa.int64()), None
         for chunk in table.chunks():
             index = chunk.columns[INDEX]
             numbers = pa.concat_arrays([above, matching(index, r"\d{1,18}").cast(pa.int64())])
-            # Each frame that is appended to a file starts again at 0. A row with too few fields has no cells.
-            counts = pc.or_kleene(pc.equal(numbers[1:], 0), pc.equal(pc.subtract(numbers[1:], numbers[:-1]), 1))
+            if start is None and present(numbers):
+                start = numbers.drop_null()[0].as_py()
+            counts = pc.equal(pc.subtract(numbers[1:], numbers[:-1]), 1)
+            if start == 0:  # so does each frame that pandas appends to the file
+                counts = pc.or_kleene(pc.equal(numbers[1:], 0), counts)
+            # A row with too few fields has no cells.
             is_value = pc.and_not(index.is_valid(), pc.coalesce(counts, numbers[1:].is_valid()))
             if chunk.problems is not None:
                 is_value = pc.and_(is_value, chunk.problems.is_null())

@@ -112,7 +112,8 @@ class Spelling:
                 self.file_differs = bool(self.chosen) and self._readable(other) >= self._readable(choice)
             if self.unreadable and present(short := matching(rest, self.unreadable)):
                 example = self._example(short.is_valid(), rest, lines)
-                formats = " or ".join(dates.short_year_formats(short.drop_null()[0].as_py()))
+                parts = [matching(self._cells(chunk), self.unreadable).unique() for chunk in self.source.chunks()]
+                formats = " or ".join(dates.short_year_formats(pa.concat_arrays([short, *parts]).drop_null()))
                 raise AmbiguityError(f"{example} has a year of two digits. Set date_format to {formats}.")
         if self.file_differs:
             self.source.spellings[f"{CONTESTED} {self._key}"] = other

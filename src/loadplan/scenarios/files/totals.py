@@ -137,7 +137,8 @@ def is_closing_balance(numbers: Sequence[pa.Array]) -> bool:
     sums = [pc.sum(each[:-1]).as_py() for each in numbers]
     for at, values in enumerate(numbers):
         last, others = values[-1].as_py(), [0, *sums[:at], *sums[at + 1 :]]
-        is_rare = len(f"{abs(last):.11g}".replace(".", "").strip("0")) > 3 and last not in _floats(values)[:-1]
+        # Digits beyond the tolerance are no evidence: 7.35e-16 would match any sum of 0.
+        is_rare = len(f"{abs(last):.6f}".replace(".", "").strip("0")) > 3 and last not in _floats(values)[:-1]
         if is_rare and len(values) > 3 and any(abs(abs(last - sums[at]) - abs(each)) < 1e-6 for each in others):
             return True
     return False
