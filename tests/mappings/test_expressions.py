@@ -35,3 +35,31 @@ def test_duckdb_divides_within_its_own_syntax(on):
         night(bench, f'mode: replace, columns: {{q: "{sql}"}}', "a,b\n4,2\n")
         assert bench.column("select q from t") == [2]
     assert "in.csv:2: division by zero" in night(bench, "mode: replace, columns: {q: a / b}", "a,b\n4,0\n", "error")
+
+
+@pytest.mark.parametrize(
+    ("type_", "expression", "value"),
+    [
+        ("decimal(10,2)", "p * q", 3.3),
+        ("decimal(10,2)", "p + 1000000 - 1000001", 0.1),
+        ("decimal(10,2)", "p * q - 3.3", 0),
+        ("integer", "p * 100", 110),
+        ("decimal(10,2)", "p / q", None),
+        ("decimal(10,2)", "p * 1.000001", None),
+        ("integer", "p * q", None),
+    ],
+)
+def test_sqlite_drops_only_the_floating_point_error_of_a_result(on, type_, expression, value):
+    bench = on("sqlite")
+    bench.query(f"create table t (p decimal(10,2), q int, n {type_})")
+    night(bench, f"columns: {{n: {expression}}}", "p,q\n1.10,3\n", "error" if value is None else "done")
+    assert bench.column("select n from t") == ([] if value is None else [value])
+
+
+@pytest.mark.parametrize("engine", ["sqlite", "duckdb"])
+def test_a_window_function_may_not_see_the_rows_of_a_load(on, engine):
+    bench = on(engine)
+    for window in ("row_number() over (order by id)", "(select 1) + (sum(id) over ())"):
+        assert "n has a window function" in night(bench, f"columns: {{n: '{window}'}}", "id\n5\n6\n", "error")
+    night(bench, "columns: {n: 'id + (select count(*) over () from (select 1 as x) as s)'}")
+    assert bench.column("select n from t order by 1") == [6, 7]

@@ -210,3 +210,34 @@ def test_sqlite_reads_a_date_from_text_that_the_target_declares(on):
     bench.query("create table t (day text, year text)")
     night(bench, more, "day\n2024-01-31\n")
     assert bench.column("select year from t") == ["2024"]
+
+
+@pytest.mark.parametrize(
+    ("type_", "value", "condition", "typed"),
+    [
+        ("boolean", "Y", "v = 'Y'", "v = true"),
+        ("boolean", "yes", "v in ('yes', 'ja')", "v = true"),
+        ("decimal(9,2)", "12.50", "replace(v, '.', '') = '1250'", "v = 12.5"),
+        ("decimal(9,2)", "12.50", "length(v) = 5", "v = 12.5"),
+        ("decimal(9,2)", "12.50", "v like '%50'", "v = 12.5"),
+        ("timestamp", "2024-01-01T10:00:00", "length(substr(v, 11, 1) || v) = 20", "v > '2024-01-01'"),
+    ],
+)
+def test_a_type_from_the_target_does_not_respell_text(on, type_, value, condition, typed):
+    bench, rows = on("sqlite"), f"id,v\n1,{value}\n"
+    bench.query(f"create table t (id int, v {type_}, hit int)")
+    assert "types: {v: text}" in night(bench, keys(condition), rows, "error")
+    assert hits(bench) == []
+    night(bench, keys(typed))
+    assert hits(bench) == [1]
+
+
+@pytest.mark.parametrize(
+    ("engine", "condition"),
+    [("sqlite", "replace(v, '.', '') = '325' and v = '3.250' and f = '1'"), ("duckdb", "f = 'Y' and v = '3.250'")],
+)
+def test_a_type_from_the_target_that_changes_no_result_loads(on, engine, condition):
+    bench = on(engine)
+    bench.query("create table t (id int, v decimal(9,2), f boolean, hit int)")
+    night(bench, keys(condition, ", rejects: {table: r}"), "id,v,f\n1,3.25,Y\n2,4,N\n3,x,N\n", "warning")
+    assert hits(bench) == [1]

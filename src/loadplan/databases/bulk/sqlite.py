@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import Column, Port, Reference, marked, name_parts, with_collations
+from loadplan.databases.bulk.base import Column, Port, Reference, is_exact_number, marked, name_parts, with_collations
 from loadplan.databases.bulk.defaults import is_computed
 from loadplan.databases.bulk.mixed import is_mixed, mixed, mixed_type, parts_of
 from loadplan.databases.sqlite import DECIMAL_PLACES, SHORTEST_SPELLING
@@ -86,6 +86,17 @@ def _is_stored_as(value: str, kind: pa.DataType) -> str:
         storage = "'real', 'integer'"
     fits = f"typeof({value}) in ({storage}) and {_fits(value, kind) or 'true'}"
     return f"{_plainly_fits(value, kind) or 'false'} or {fits}"
+
+
+def _without_float_error(value: str, kind: pa.DataType | None) -> str:
+    """SQLite computes decimals as floats, so 1.10 * 3 is 3.3000000000000003. Other extra places stay."""
+    if kind is None or not is_exact_number(kind) or (scale := getattr(kind, "scale", 0)) > _EXACT_DIGITS:
+        return value
+    rounded = f"round({value} * 1e{scale}) / 1e{scale}"
+    # A difference keeps the error of its larger operands, so part of the tolerance is absolute.
+    is_near = f"abs({value} - {rounded}) < 1e-{max(scale, 2) + 6} + abs({value}) * 5e-16"
+    is_small = f"abs({value}) < 1e{_EXACT_DIGITS - 1 - scale}"
+    return f"case when typeof({value}) = 'real' and {is_small} and {is_near} then {rounded} else {value} end"
 
 
 def _is_known_to_fit(source: Column, target: Column) -> bool:
@@ -279,7 +290,8 @@ class SqlitePort(Port):
         if target.kind == pa.date32():  # midnight is its day
             return f"case when trim(substr({value}, 11), ' T0:.') = '' then substr({value}, 1, 10) else {value} end"
         is_number = f"typeof({value}) = 'text' and cast({value} as numeric) = {value}"
-        return f"case when {is_number} then cast({value} as numeric) else {value} end"
+        other = value if source.type else _without_float_error(value, target.kind)  # a computed value has no type
+        return f"case when {is_number} then cast({value} as numeric) else {other} end"
 
     def is_numeral(self, text: str) -> str:
         wanted = (f"{text} glob '{each}'" for each in ("[-+0-9]*", "*[0-9]"))

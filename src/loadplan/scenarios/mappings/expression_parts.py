@@ -59,6 +59,14 @@ def level_from(parts: list[str], start: int, step: int) -> list[int]:
     return found or [start]
 
 
+def has_window(sql: str, dialect: str) -> bool:
+    """Whether it has a window function outside subqueries."""
+    parts = parts_of(sql, dialect)
+    selects = (at for at, part in enumerate(parts) if part in ("select", "with") and parts[at - 1] == "(")
+    inside = {place for at in selects for place in range(at, level_from(parts, at, 1)[-1])}
+    return any(parts[at : at + 3] == [")", "over", "("] and at not in inside for at in range(len(parts)))
+
+
 def inserted(sql: str, additions: list[tuple[int, str]]) -> str:
     """With each text added at its offset."""
     for place, text in sorted(additions, reverse=True):

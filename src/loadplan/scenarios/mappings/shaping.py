@@ -11,6 +11,7 @@ from loadplan.model.mappings import NewColumns
 from loadplan.scenarios.files import normalised
 from loadplan.scenarios.mappings.column_names import column_tokens, name_in, unquoted
 from loadplan.scenarios.mappings.definition import Check, Fragment
+from loadplan.scenarios.mappings.expression_parts import has_window
 from loadplan.scenarios.mappings.keywords import refuse_bare_keywords
 from loadplan.scenarios.mappings.lookups import Lookups
 from loadplan.scenarios.mappings.text_as_number import Doubt, doubts, gives_text
@@ -125,14 +126,18 @@ class Shape:
             for place in text_uses(use.resolved, {name} if use.output else seen, self.dialect)
         ]
 
-    def is_text_argument(self, name: str) -> bool:
-        """Whether a text function takes the source column, and expressions use at most its length. See also `texts`."""
+    def text_calls(self, name: str) -> list[tuple[str, str | None]]:
+        """For each place that has the source column, the column that is made and the text function that takes it."""
         seen = self._names_in_checks(name)
-        calls = [
+        return [
             (use.output, function)
             for use in self.uses(name)
             for function in text_functions(use.resolved, {name} if use.output else seen, self.dialect)
         ]
+
+    def is_text_argument(self, name: str) -> bool:
+        """Whether a text function takes the source column, and expressions use at most its length. See also `texts`."""
+        calls = self.text_calls(name)
         return any(each for _, each in calls) and all(each in LENGTHS for output, each in calls if output)
 
     def doubts(self, name: str, is_text: dict[str, bool]) -> set[Doubt]:
@@ -207,6 +212,11 @@ class Shape:
             columns = source if use.output else [*source, *self.given]
             refuse_bare_keywords(use.sql, columns, self.dialect)
             lookups.refuse_ambiguous(use.sql, columns)
+            if use.output and has_window(use.sql, self.dialect):
+                raise DatabaseError(
+                    f"columns: {use.output} has a window function, so its value would depend on the other rows of "
+                    "each load. Compute it in a query under from. Load a file into a staging table for that first."
+                )
 
     def expressions(self, source: Sequence[str], untyped: Collection[str]) -> dict[str, str]:
         computed = {name: with_nulls(sql, untyped, self.dialect) for name, sql in self.given.items()}

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
+from itertools import chain
 
 import pyarrow as pa
 
@@ -12,7 +13,7 @@ from loadplan.databases.bulk.mixed import NUMBERS, declared_kind, is_mixed
 from loadplan.model.errors import unknown
 from loadplan.model.states import FailedCheck
 from loadplan.scenarios.acceptance import fail_unless_accepted
-from loadplan.scenarios.files import Files, normalised
+from loadplan.scenarios.files import PROBLEM, Files, normalised
 from loadplan.scenarios.files.columns import matching, present, shown
 from loadplan.scenarios.files.numbers import is_number
 from loadplan.scenarios.mappings.definition import TableMapping
@@ -205,24 +206,35 @@ class SourceTypes:
         return bool(risky) and all(needs_text(use, kind, dialect) for use in risky)
 
     def _clash(self, name: str, kind: pa.DataType, files: Files) -> TextUse | None:
-        """A literal beside which that type may give another result than the files' text. It may cost a pass."""
+        """A use as text for which that type may give another result than the files' text. It may cost a pass."""
         dialect, risks = self._shape.dialect, dict[Risk, TextUse]()
-        for use in (use for place in self._shape.text_uses(name) for use in place) if _is_scalar(kind) else ():
+        if not _is_scalar(kind):
+            return None
+        # Otherwise a type that is no guess was stated on an earlier night, and its spelling is meant.
+        has_column = bool(self._shape.target_types(self._target.decided).get(name))
+        calls = [TextUse("spelling", call, False, is_call=True) for _, call in self._shape.text_calls(name) if call]
+        for use in chain(calls, *self._shape.text_uses(name)):
             risk = risk_of(use, kind, dialect)
-            if risk and (self._is_guessed(name) or is_misread(use, kind, dialect)):
+            is_respelled = use.role == "spelling" and has_column
+            if risk and (self._is_guessed(name) or is_respelled or is_misread(use, kind, dialect)):
                 risks.setdefault(risk, use)
         if Risk() in risks:  # whatever the values are
             return risks[Risk()]
-        for batch in self._as_text(files) if risks else ():
+        if not risks:
+            return None
+        with_type = files.read(dict.fromkeys(self._names, pa.string()) | {name: kind})
+        for batch, typed in zip(self._as_text(files), with_type, strict=True):
+            values = batch[name].filter(typed[PROBLEM].is_null())  # a value that does not fit only makes its row bad
             for risk, use in risks.items():
-                suspects = matching(batch[name], risk.suspect)
+                suspects = matching(values, risk.suspect)
                 if present(suspects) > present(matching(suspects, risk.safe)):
                     return use
         return None
 
     def _refuse_clash(self, name: str, kind: pa.DataType, files: Files) -> None:
         if use := self._clash(name, kind, files):
-            text = f"column {use.literal}" if use.is_lookup else shown(use.literal)
+            what = "function" if use.is_call else "column" if use.is_lookup else None
+            text = f"{what} {use.literal}" if what else shown(use.literal)
             raise DatabaseError(
                 f"{name} is read as {_shown(kind)}, which the mapping does not state, but it is used with the text "
                 f"{text}. That may give another result than the file's own text. Nothing was loaded.\n"

@@ -49,6 +49,7 @@ class TextUse(NamedTuple):
     is_direct: bool  # with no function around the column, where SQLite would not convert the literal
     is_lookup: bool = False  # `literal` is then the name of that column
     operand: tuple[int, int] | None = None  # of a lookup: its first and last place, unless it is joined to other text
+    is_call: bool = False  # `literal` is then the name of a text function that takes the value
 
 
 class Risk(NamedTuple):
@@ -194,8 +195,8 @@ def _number_risk(use: TextUse, kind: pa.DataType, dialect: str) -> Risk | None:
     rounds_literal = pa.types.is_integer(kind) and dialect in ("duckdb", "postgresql")
     if not re.fullmatch(_WHOLE if rounds_literal else _NUMBER, use.literal):
         is_word = not re.fullmatch(r"\s*[-+]?[\d.][\d.,eE+ -]*", use.literal)
-        if dialect == "sqlite" and use.role == "equal" and is_word:  # no number equals it, however it is spelled
-            return None
+        if dialect == "sqlite" and use.role == "equal" and is_word:  # no number equals it, but $5 may be read as one
+            return Risk(re.escape(use.literal)) if re.search(r"\d", use.literal) else None
         return _respelled(kind, dialect) if dialect in ("sqlite", "mysql") and use.role == "fallback" else Risk()
     if use.role != "fallback" and dialect == "sqlite" and not use.is_direct:
         return Risk()
@@ -216,7 +217,7 @@ def risk_of(use: TextUse, kind: pa.DataType, dialect: str) -> Risk | None:
     if kind == pa.bool_():
         is_boolean = use.literal.lower() in ("true", "false")
         if dialect == "sqlite" and use.role == "equal" and not is_boolean and not use.literal.isdigit():
-            return None
+            return Risk(re.escape(use.literal)) if use.literal else None  # Y is stored as 1
         if dialect in ("sqlite", "mysql") or not is_boolean:
             return Risk()
         return Risk(f"(?i:{use.literal})", use.literal) if use.role == "equal" else None
@@ -236,9 +237,10 @@ def is_misread(use: TextUse, kind: pa.DataType, dialect: str) -> bool:
         return False
     if use.is_lookup:
         return not pa.types.is_temporal(kind)
-    if kind == pa.bool_():
-        return dialect in ("sqlite", "mysql") and use.literal.lower() in ("true", "false")
-    return dialect == "sqlite" and (pa.types.is_timestamp(kind) or pa.types.is_date(kind) or not use.is_direct)
+    if kind == pa.bool_() and not use.literal.isdigit():
+        return dialect in ("sqlite", "mysql")
+    is_converted = use.is_direct and re.fullmatch(r"[-+]?\d*\.?\d+|\D*", use.literal)
+    return dialect == "sqlite" and (pa.types.is_timestamp(kind) or pa.types.is_date(kind) or not is_converted)
 
 
 def needs_text(use: TextUse, kind: pa.DataType, dialect: str) -> bool:
