@@ -85,6 +85,8 @@ class OrderErrors:
             return 3 if earlier != "reset" or later == "drop" else 0  # what was just built is thrown away
         if earlier in FILLING_ROLES and self.tables.clears(then, key) and self.tables.side(then, key) == "before":
             return 3  # this pair is open only if no reader would get the rows
+        if earlier in FILLING_ROLES and later in ("reset", "empty") and not self.tables.has_pure_readers(key):
+            return 3  # no step would get the rows
         if earlier in _DISCARDS_ROWS and later not in _RESTORES:
             return 2  # the later step finds no rows
         if earlier in FILLING_ROLES and later == "change" and "delete" in self.tables.footprints[then].verbs[key]:

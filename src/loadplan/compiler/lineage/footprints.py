@@ -49,6 +49,9 @@ _SUM = re.compile(r"(?i)\b(?:sum|count|avg)\s*\(")
 _GROUPED_SUM = re.compile(rf"{_SUM.pattern}[^;]{{0,2000}}?\bgroup\s+by\b")
 _CLOCK = re.compile(r"(?i)\b(?:now|current_timestamp|current_date|sysdate|load_timestamp)\b")
 _VARIABLE = re.compile(r"\$\{(?!schema\.)")
+_EXECUTES = re.compile(r"(?i)\bexecute\b")
+# A statement whose text is not in the script, or is built there and does not start as an insert
+_HIDDEN_CHANGE = re.compile(r"(?i)\bcall\b|\bexecute\b(?!\s*(?:immediate\s*|format\s*\(\s*)?(?:'|\$\w*\$)\s*insert\b)")
 _PLAIN_COLUMNS = r'(?:\*|[\w"]++(?:\s*+,\s*+[\w"]++)*+)'
 _WHOLE_TABLE = re.compile(
     rf'(?i)\b(?:select\s+({_PLAIN_COLUMNS})\s+from|as\s+(?:from|table))\s+[\w."`]+\s*\)?\s*(?:;|\Z)'
@@ -174,6 +177,19 @@ class Footprint(Struct):
         fills = sum(verb in _FILLS for verb in self.verbs.get(key, ()))
         return 0 < fills <= self.constant_inserts.count(key) and not any(map(_VARIABLE.search, self.scripts))
 
+    def may_only_update(self, key: Key) -> bool:
+        """Whether it is SQL that shows no insert for a table that it declares to write."""
+        if not self.scripts or "append" in self.verbs[key]:
+            return False
+        code = "\n".join(self.scripts)
+        return not _EXECUTES.search(code) or bool(_HIDDEN_CHANGE.search(code) or _VARIABLE.search(code))
+
+    def only_selects(self) -> bool:
+        """Whether it is plain SQL that passes rows to no table, file or variable."""
+        verbs = {verb for each in (self.verbs | self.ignored).values() for verb in each}
+        is_seen = not (self.is_procedural or self.declared_reads or self.unseen)
+        return bool(self.scripts) and is_seen and verbs == {"read"}
+
     def takes_rows_from(self, key: Key) -> bool:
         return key in self.sources() and not self.only_looks_up(key)
 
@@ -203,7 +219,9 @@ class Footprint(Struct):
     def copied_table(self) -> Key | None:
         """Its only source, if it takes all rows of that as they are."""
         sources = self.sources()
-        return sources[0] if len(sources) == 1 and any(map(_WHOLE_TABLE.search, self.scripts)) else None
+        if len(sources) != 1 or self.verbs[sources[0]][0] in ("create", "drop", "empty"):  # it reads its own new rows
+            return None
+        return sources[0] if any(map(_WHOLE_TABLE.search, self.scripts)) else None
 
     def may_back_up(self, key: Key) -> bool:
         """Whether it stores the table's rows, under a name that suggests an earlier state of that table."""

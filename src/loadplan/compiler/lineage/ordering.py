@@ -148,8 +148,14 @@ class Tables(Generic[M]):
         for reader, keys in self._reads.items():
             for key in filter(self.footprints[reader].reads_rows, keys):
                 for writer in self.writers.get(key, ()):
-                    if writer != reader and self._is_ambiguous(writer, reader, key):
+                    if writer != reader and self._is_ambiguous(writer, reader, key) and not self._is_only_shown(key):
                         yield Ambiguity(writer, reader, key)
+
+    def _is_only_shown(self, key: Key) -> bool:
+        """Whether its one writer recreates it, and its readers store nothing, so that no order loads more rows."""
+        is_recreated = [*self.writers[key].values()] == ["reset"]
+        readers = (reader for reader in self.readers[key] if reader not in self.writers[key])
+        return is_recreated and all(self.footprints[reader].only_selects() for reader in readers)
 
     def _is_ambiguous(self, writer: M, reader: M, key: Key) -> bool:
         role = self.writers[key][writer]
@@ -237,7 +243,7 @@ class Tables(Generic[M]):
                         yield Edge(member, writer, f"which uses {key} before it is dropped", "default")
                     elif not reads_rows and self.needs_unique_key(writer, member, written):
                         yield Edge(member, writer, f"which gives {key} a unique key")
-                    elif not reads_rows:
+                    elif not reads_rows or (written == key and self._is_only_shown(key) and not self.side(writer, key)):
                         yield Edge(writer, member, why, "default")
                     elif written != key or not (self.side(writer, key) or self._is_ambiguous(writer, member, key)):
                         # Only the step that is asked about may go before the load. Another one could be a report.
@@ -350,11 +356,11 @@ class Tables(Generic[M]):
     def _fills_after(self, member: M, clearing: Role, key: Key) -> bool:
         role, footprint = self.writers[key][member], self.footprints[member]
         if clearing == "drop_schema":
-            return member in self._creators.get(key, ())
+            return member in self._creators.get(key, ()) or self.defines(member, key)
         if role not in ("append", "merge") and (clearing, role) != ("reset", "reload"):
             return False
         # Dynamic SQL may only update the table, and once that is empty no witness can tell.
-        if key in footprint.declared_writes and footprint.scripts and "append" not in footprint.verbs[key]:
+        if key in footprint.declared_writes and footprint.may_only_update(key):
             return False
         # One that takes its rows only from the table itself has nothing to fill it with.
         return "read" not in footprint.verbs[key] or any(map(footprint.reads_rows, footprint.verbs.keys() - {key}))

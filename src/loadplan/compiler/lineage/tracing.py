@@ -20,7 +20,7 @@ from loadplan.model.project import Catalog, ProjectFiles, Scenario
 from loadplan.model.topology import Connection, UnresolvedError
 from loadplan.model.tree import Scope, Step
 from loadplan.scenarios.program import Program
-from loadplan.sql.lineage.uses import READS, Use
+from loadplan.sql.lineage.uses import DROPS_DATABASE, READS, Use
 
 T = TypeVar("T")
 Placed = tuple[Step, Scope]
@@ -97,7 +97,7 @@ class Lineage:
                 if program.connection not in tracers:
                     site = self._site(program, declarations.namespace)
                     tracers[program.connection] = Tracer(declarations.namespace, footprint, site)
-                self._follow(program, tracers[program.connection], is_refresh=program in refreshes)
+                self._follow(program, tracers[program.connection], scope, is_refresh=program in refreshes)
             if program.touches:
                 connection = program.connection or (self._connection(step, scope) if program.declares else None)
                 place = program.place if program.declares else None
@@ -119,10 +119,12 @@ class Lineage:
             if step.readers and not READS.issuperset(verbs[earlier.get(key, 0) :]):
                 footprint.readers[key] = step.readers
 
-    def _follow(self, program: Program, tracer: Tracer, *, is_refresh: bool) -> None:
+    def _follow(self, program: Program, tracer: Tracer, scope: Scope, *, is_refresh: bool) -> None:
         assert program.script
         for statement, uses in zip(program.script.statements, self._scan(program), strict=True):
             tracer.place = statement.place
+            if DROPS_DATABASE in uses and len(self.programs.topology(scope.context).connection_names) == 1:
+                continue  # PostgreSQL does not let a connection drop its own database
             # What a variable is used for is not traced, and it may well be a watermark.
             tracer.follow(map(_as_bound, uses) if is_refresh else uses)
         tracer.footprint.scripts.append(program.text)

@@ -3,7 +3,7 @@
 from loadplan.sql.lineage import routines, tables
 from loadplan.sql.lineage.phrases import Cursor
 from loadplan.sql.lineage.scanner import Handler, Scanner, UnknownSyntaxError
-from loadplan.sql.lineage.uses import Use, Verb
+from loadplan.sql.lineage.uses import DROPS_DATABASE, Use, Verb
 
 _MODIFIERS = ("OR", "REPLACE", "ALTER", "GLOBAL", "LOCAL", "TEMP", "TEMPORARY", "UNLOGGED", "UNIQUE", "CONSTRAINT")
 _MODIFIERS_OF_KINDS = ("MATERIALIZED", "RECURSIVE", "FOREIGN", "VIRTUAL", "FULLTEXT", "SPATIAL", "BITMAP", "ONLINE")
@@ -145,6 +145,10 @@ def on_drop(scanner: Scanner, cursor: Cursor) -> None:
         elif kind == "SCHEMA":
             scanner.uses.append(dropped := Use("drop_schema", name))
             cascades |= scanner.dialect == "mysql"
+        elif kind == "DATABASE" and scanner.dialect == "postgresql":
+            scanner.uses.append(DROPS_DATABASE)
+            cursor.rest()
+            continue
         elif kind in _ROUTINES:
             scanner.drop("routine", name, dropped := Use("drop_routine", name))
         elif kind in ("TYPE", "DOMAIN"):

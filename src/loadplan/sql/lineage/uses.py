@@ -131,4 +131,5 @@ def unseen(reason: str) -> Use:
     return Use("unseen", (reason,))
 
 
+DROPS_DATABASE = unseen("it drops a database, which another connection of the project may use")
 RUNS_PROGRAM = unseen("it copies through a program")
