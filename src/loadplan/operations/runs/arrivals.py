@@ -16,6 +16,7 @@ from loadplan.operations.runs.commands import added_rows, choices, listed, resta
 from loadplan.operations.runs.followers import kept_by_refresh
 from loadplan.operations.runs.last_runs import LastRuns
 from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.marked_loaders import restaged_loaders
 from loadplan.operations.runs.redo import doubled_tables
 from loadplan.operations.runs.repeated_steps import Consumption
 from loadplan.operations.runs.requests import Restart
@@ -261,9 +262,12 @@ class Arrivals:
         repeated = {node.name for node in with_dependents(finished) if node.state.status in SUCCEEDED}
         if partial:  # --repeat holds for all such steps
             repeated |= {name for name, node in self._watches.nodes.items() if node.state.progress}
+        restaged = {each.name for each in restaged_loaders(self.own, repeated)}
+        repeated -= {*self.own.marked} - restaged - {each.name for node in finished for each in node.walk()}
+        has_marks = any(marks.values()) or bool(restaged & repeated)
         doubled = dict(doubled_tables(loader for loader in self.own.loaders if loader.name in repeated))
         effect = f"run {some(node.name for node in behind)} again" if behind else "it refreshes the value again"
-        if any(marks.values()):  # or the restart would ask to mark them once more
+        if has_marks:  # or the restart would ask to mark them once more
             command += " --force"
         elif doubled and not partial:
             effect = "it asks you to confirm that those rows are deleted"
@@ -274,7 +278,7 @@ class Arrivals:
         if not doubled:
             return choices(problem, [(command, effect)], lead)
         rows = added_rows((each.name, tables) for each, tables in doubled.items())
-        also = ", also by hand or in another instance" if any(marks.values()) else ""
+        also = ", also by hand or in another instance" if has_marks else ""
         first = f"first {undo}. Only if you can, " if to_undo else ""
         lead = f"To load each row once, {first}delete {rows}{also}"
         return choices(problem, [(command, effect)], f"{lead}, and then type")

@@ -39,8 +39,28 @@ def shares_database(repository: Repository, instance: Instance, launch: Launch) 
         return instance.arguments.db == launch.instance.arguments.db or not is_override
     if {row.address for row in rows} & {target.address for target in launch.targets}:
         return True
+    own = {target.key: target.address for target in launch.targets if not target.is_override}
+    if any(is_relocated(repository, row, own.get((row.context, row.connection), "")) for row in rows):
+        return True
     with closing(Pool()) as pool:
         return any(_may_have_moved(repository, instance, rows, target, pool) for target in launch.targets)
+
+
+def is_relocated(repository: Repository, row: RunDatabase, address: str) -> bool:
+    """Whether the connection's file has been moved to `address`, or copied there together with the repository.
+
+    Marks cannot tell, since an instance that is done leaves none.
+    """
+    old, new, location = Path(row.address), Path(address), Path(repository.store.location)
+    if row.is_override or old == new or not (old.is_absolute() and new.is_absolute() and new.exists()):
+        return False
+    if is_gone(row.address):
+        return True
+    folder = next((each for each in new.parents if location.is_relative_to(each)), None)
+    if not folder or old.is_relative_to(folder):
+        return False
+    inner = new.relative_to(folder).parts
+    return old.parts[-len(inner) :] == inner
 
 
 def _may_have_moved(

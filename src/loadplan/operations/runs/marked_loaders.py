@@ -1,6 +1,6 @@
 """A loader that is marked done without having run misses its rows for good, once their input is consumed."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing
 from pathlib import Path
 
@@ -49,6 +49,34 @@ def refuse_skipped_loader(workspace: Workspace, instance: Instance, step: str) -
                 (f"{mark_command(instance, step)} --force", f"if you have put them in {targets}, or do not want them"),
             ]
             raise RefusedError(choices(problem, lines))
+
+
+def restaged_loaders(own: Workload, repeated: Collection[str]) -> dict[Loader, Loader]:
+    """The marked loaders whose input these steps fill again, each with the first step that does."""
+    found: dict[Loader, Loader] = {}
+    fillers: list[Loader] = []
+    for loader in own.loaders:
+        effect = loader.effect
+        if loader.name in repeated and loader.name not in own.marked:
+            fillers.append(loader)
+        elif loader.name in own.marked and (effect.is_unseen or effect.writes - effect.clears):
+            for filler in fillers:
+                filled = filler.effect.writes - filler.effect.clears
+                if filled & effect.sources or filler.effect.is_unseen or (filled and effect.is_unseen):
+                    found[loader] = found.get(filler, filler)
+                    fillers.append(loader)
+                    break
+    return found
+
+
+def lost_by_repeat(own: Workload, repeated: Collection[str]) -> Iterator[tuple[Loader, Loader, str]]:
+    """Those of `restaged_loaders` whose new rows no later run would take, each with its filler and the reason."""
+    if restaged := restaged_loaders(own, repeated):
+        missing = {each.name for each in restaged}
+        on = {each.name for each in (*own.finished, *own.remaining)} - missing
+        for loader, cause in _consumed_loads(own, on, missing):
+            if loader in restaged:
+                yield loader, restaged[loader], cause
 
 
 def _consumed_loads(own: Workload, on: set[str], missing: set[str]) -> Iterator[tuple[Loader, str]]:

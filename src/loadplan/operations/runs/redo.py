@@ -1,6 +1,6 @@
 """Finished steps that a restart runs again, or should."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -53,6 +53,18 @@ def _member(node: Node) -> Member:
     step = node.step
     labels = tuple({step.name, step.scenario or step.name})
     return Member(step.name, step.place, labels, (step.layer,) if step.layer else (), step.keywords, None)
+
+
+def outdated_marks(workspace: Workspace, launch: Launch, redo: set[str], marks: Collection[str]) -> set[str]:
+    """The marked steps that --redo gives new input. A mark stands only for the rows that were staged before it."""
+    from loadplan.operations.runs.marked_loaders import restaged_loaders
+    from loadplan.operations.runs.workload_reader import WorkloadReader
+
+    own = WorkloadReader.of(workspace, launch).of_launch(launch)
+    own = replace(own, marked={*own.marked} - launch.unmarked)
+    names = {each.name for each in restaged_loaders(own, redo)} & redo
+    nodes = (node for node in launch.engine.nodes if node.name in names)
+    return {each.name for node in nodes for each in (node, *node.ancestors()) if each.name in marks}
 
 
 def overtaken_readers(
@@ -108,11 +120,26 @@ def check_finished_steps(
         problem = f"{removal.by} has removed rows from {removal.table} since {removal.step} filled it."
         line = restart_again(launch.instance, launch.options, steps), f"run {some(steps)} again too"
         raise RefusedError(choices(problem, [line], "Delete no rows yet, and type" if doubled else "Type"))
+    _refuse_restaging(workload, launch)
     _refuse_doubling(doubled, command, note)
     _refuse_leftover_rows(workload, redo, {name for name, _ in new_needs}, command)
     with_rows = {each.step for each in workspace.repository.sessions(launch.instance.id) if each.counts.rows != 0}
     if (repeat := arrivals.consumption.doubled_by_restart(with_rows)) and repeat.second.loader.name not in redo:
         _refuse_repeated_append(launch, repeat)
+
+
+def _refuse_restaging(workload: Workload, launch: Launch) -> None:
+    """`all_children` enters no marked step, so that would miss the rows that are staged anew."""
+    from loadplan.operations.runs.marked_loaders import lost_by_repeat
+
+    assert isinstance(launch.options, Restart)
+    own = replace(workload, marked={*workload.marked} - launch.unmarked)
+    repeated = {node.name for node in launch.engine.nodes if node.again and node.name in own.work}
+    for loader, filler, cause in lost_by_repeat(own, repeated):
+        problem = f"{filler.name} would run again, but {loader.name} is marked done. New rows would be lost"
+        going_on = restart_again(launch.instance, replace(launch.options, redo=(), repeat=False, failed_only=True))
+        lines = [(going_on, f"go on, and do not run {filler.name} again")]
+        raise RefusedError(choices(f"{problem}, since {cause}.", lines))
 
 
 def _refuse_repeated_append(launch: Launch, repeat: "Repeat") -> None:
@@ -141,7 +168,7 @@ def _refuse_consumed_input(
 ) -> None:
     """An append loses no rows by itself, but would if they were deleted in order to repeat it."""
     appends = {
-        each for each, _ in doubled_tables(workload.remaining) if each.name in redo and each.name in workload.work
+        each for each, _ in doubled_tables(workload.remaining) if each.name in redo and each in workload.finished
     }
     if not (harmful := [each for each in found if each.lost or not appends.isdisjoint(each.fed)]):
         return
@@ -199,7 +226,7 @@ def _doubled_by_redo(workload: Workload, redone: set[str]) -> dict[Loader, list[
     """Without those that a backfill would run again for a date."""
     from loadplan.operations.backfills.repetition import Repetition
 
-    repeated = redone & workload.work.keys()
+    repeated = redone & {*workload.work, *workload.marked}
     found = [each for each in doubled_tables(workload.remaining) if each[0].name in repeated]
     unsafe = Repetition(workload).unsafe() if found else ()
     return {loader: tables for loader, tables in found if loader in unsafe}

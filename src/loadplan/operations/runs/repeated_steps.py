@@ -15,6 +15,7 @@ from loadplan.compiler.lineage.names import Key
 from loadplan.engine.nodes import Node
 from loadplan.model.states import NEW_ROWS, SUCCEEDED, StepState
 from loadplan.operations.runs.consumed_input import Execution, InputFlow, Repeat
+from loadplan.operations.runs.marked_loaders import lost_by_repeat
 from loadplan.operations.runs.unloaded_rows import followers_by_reader
 from loadplan.operations.runs.watches import Watches
 from loadplan.operations.runs.workloads import Loader, Workload
@@ -103,6 +104,9 @@ class Consumption:
         """Whether these steps can start afresh without losing or doubling rows."""
         nodes, loaders = list(repeated), self._workload.loaders
         if any(each.lost for each in self.during_run(nodes)):
+            return False
+        staged = _finished(_states_around(nodes)).intersection(each.name for each in nodes)
+        if any(lost_by_repeat(self._workload, staged)):
             return False
         if any(each.step.exception and each.state.status == "error" for each in nodes):
             return True  # its handler may have deleted the appended rows, which only a repeat loads again

@@ -1,6 +1,6 @@
 """Gets a restart ready, or says why it is refused."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
@@ -31,7 +31,7 @@ from loadplan.operations.runs.launch import (
     switches_of,
 )
 from loadplan.operations.runs.present_plan import present_tree
-from loadplan.operations.runs.redo import check_finished_steps, overtaken_readers, select_redo
+from loadplan.operations.runs.redo import check_finished_steps, outdated_marks, overtaken_readers, select_redo
 from loadplan.operations.runs.requests import CHANGED_TABLES, STAGED_ROWS, Options, Restart
 from loadplan.operations.runs.skipped_loaders import guard_skipped_loaders
 from loadplan.operations.runs.spreading import for_agents
@@ -70,8 +70,9 @@ def _prepare(
     watcher: Watcher | None = None,
     *,
     is_trial: bool = False,
+    restaged: Collection[str] = (),
 ) -> Launch:
-    """A trial ends once it is known that the finished steps can stand."""
+    """A trial ends once it is known that the finished steps can stand. `restaged` steps lose their marks."""
 
     def allows(other: Restart) -> bool:
         if other == request:
@@ -112,9 +113,8 @@ def _prepare(
     records = repository.steps(earlier)
     succeeded = {record.name for record in records if record.state.status in SUCCEEDED}
     redo = select_redo(engine, request.redo, records, files.mistakes) if request.redo else set()
-    unmarked = {
-        each.name for node in engine.nodes if node.name in marks and node.name in request.redo for each in node.walk()
-    }
+    named = {*request.redo, *restaged} & marks.keys()
+    unmarked = {each.name for node in engine.nodes if node.name in named for each in node.walk()}
     marks = {step: by for step, by in marks.items() if step not in unmarked}
     for record in (record for record in records if record.name in unmarked):
         record.state.absorbed = None
@@ -151,6 +151,8 @@ def _prepare(
     launch = assemble(instance, engine, values, programs, compiler, request, passes_over=request.force)
     launch.after, launch.notes, launch.alerts = earlier, notes, alerts
     launch.unmarked = unmarked
+    if redo and marks and not restaged and (outdated := outdated_marks(workspace, launch, redo, marks)):
+        return _prepare(workspace, request, instance, earlier, watcher, is_trial=is_trial, restaged=outdated)
     check_databases(workspace, launch, compiler)
     _check_observations(workspace, launch)
     guard_skipped_loaders(workspace, launch)  # adds to the order

@@ -20,12 +20,12 @@ from loadplan.engine.nodes import Node, in_order
 from loadplan.engine.restart import Resumption, open_nodes
 from loadplan.model.errors import InvalidError, Place
 from loadplan.model.states import OK, UNKNOWN_OUTCOME, Progress
-from loadplan.model.topology import UnresolvedError, storable_url
+from loadplan.model.topology import Topology, UnresolvedError, storable_url
 from loadplan.model.touches import Observation
 from loadplan.model.tree import Kept, Step, Tree
 from loadplan.model.values import canonical
 from loadplan.model.variables import assigned, mentioned
-from loadplan.operations.runs.database_identity import shares_database
+from loadplan.operations.runs.database_identity import is_relocated, shares_database
 from loadplan.operations.runs.effects import Effect, effect_of
 from loadplan.operations.runs.file_clean_ups import Leaf, removed_files
 from loadplan.operations.runs.launch import Launch
@@ -144,8 +144,14 @@ class WorkloadReader:
         return [workload for workload in found if workload]
 
     def _addresses(self, instance: Instance) -> Addresses:
-        rows = RunDatabases(self.workspace.repository.store).of(instance.id)
-        return {((row.context, row.connection), row.address) for row in rows}
+        """A file that has moved is given by its present path."""
+        repository, files, found = self.workspace.repository, self.workspace.files, Addresses()
+        for row in RunDatabases(repository.store).of(instance.id):
+            now = ""
+            with suppress(UnresolvedError, InvalidError):
+                now = Topology(files.spec, files.home, row.context or None).connection(row.connection).identity
+            found.add(((row.context, row.connection), now if is_relocated(repository, row, now) else row.address))
+        return found
 
     def _compiler(self, instance: Instance) -> Compiler:
         stored = instance.arguments.db
