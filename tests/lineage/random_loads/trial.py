@@ -13,7 +13,7 @@ from lineage.random_loads.serial import run_serially
 from loadplan import InvalidError, Project, RefusedError
 
 MOST_ATTEMPTS = 25
-_ASKS_FOR_REPAIR = re.compile("Put them back first|look at the data before a restart")
+_ASKS_FOR_REPAIR = re.compile("Put them back first|look at the data before a restart|To load each row once, delete")
 
 # What happened first, before the author changed anything
 GREEN = "green with the serial rows"
@@ -128,6 +128,9 @@ class Trial:
             if self.author.answer(messages) == messages:
                 raise FaultError(STUCK, messages[0])
             return messages
+        if messages := [step.error for step in failed if _ASKS_FOR_REPAIR.search(step.error)]:
+            self.outcome.stops.append(STOPPED)
+            return messages
         self.outcome.stops.append(FAILED)
         if not (wrong := [name for name, kind in self.author.declarations.items() if kind not in (None, "right")]):
             raise FaultError(STUCK, "a step fails although every declaration is right")
@@ -140,6 +143,8 @@ class Trial:
         self.outcome.was_restored = True
         with self.database.connected() as database:
             database.restore(self.backup)
+        if self._unfinished:  # the backup has the rows that it had staged
+            self.project.abandon(self._unfinished, force=True)
         return {"fresh": True}
 
     def _check_order(self):
