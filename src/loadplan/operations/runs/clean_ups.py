@@ -37,7 +37,7 @@ def guard_clean_ups(launch: Launch, loaders: list[Loader], on: set[str], by_wate
             state = f"is skipped with its reader {readers[0]}" if name in on else "is switched off"
             raise RefusedError(
                 f"{name} {does[consumer.verb]} {table} after its readers, and {state}. Without it, {appender} would "
-                f"load the same rows twice. Switch them on or off together."
+                "load the same rows twice. Switch them on or off together."
             )
 
 

@@ -13,7 +13,7 @@ from loadplan.engine.restart import with_dependents
 from loadplan.model.errors import Mistakes, Place, RefusedError, some
 from loadplan.model.states import SUCCEEDED
 from loadplan.model.tree import Need
-from loadplan.operations.runs.commands import choices, restart_again, run_command
+from loadplan.operations.runs.commands import choices, listed, restart_again, run_command
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.requests import Restart
 from loadplan.operations.runs.workloads import Loader, Workload
@@ -235,7 +235,7 @@ def _doubled_by_redo(workload: Workload, redone: set[str]) -> dict[Loader, list[
 def _refuse_doubling(doubled: dict[Loader, list[Key]], command: str, note: str) -> None:
     """It names them all, since --force repeats them all."""
     problems = [
-        f"{loader.name} {f'appends to {some(map(str, tables))}' if tables else 'uses tables that cannot be seen'}, "
+        f"{loader.name} {f'appends to {listed(tables)}' if tables else 'uses tables that cannot be seen'}, "
         "so running it again may load its rows twice."
         for loader, tables in doubled.items()
     ]

@@ -179,7 +179,7 @@ def _refuse_switched_off(launch: Launch, nodes: dict[str, Node]) -> None:
             if not any(_is_on(launch, nodes[step]) or nodes[step].state.return_code for step in steps):
                 raise RefusedError(
                     f"{steps[-1]} replaces {table}, and is switched off. Without it, {name} would load the same rows "
-                    f"twice. Switch them on or off together."
+                    "twice. Switch them on or off together."
                 )
 
 

@@ -29,7 +29,7 @@ def refuse_rival_bounds(workspace: Workspace, launch: Launch) -> None:
             f"{loader.step.place}: {loader.name} would skip rows: it takes only those above the highest value in "
             f"{table}, which {rival.name} raises too. Give each step the highest value of its own rows, as in "
             f"(select max(id) from {table} where origin = 'shop'). If they read the same source, you can instead "
-            f"refresh one variable for both on a step around them."
+            "refresh one variable for both on a step around them."
         )
 
 
