@@ -51,8 +51,8 @@ def _later_runs(workload: Workload, others: list[Workload]) -> dict[Loader, list
     for other in others:
         for loader, twins in workload.twins_in(other).items():
             effect, filters = loader.effect, planned[loader]
-            # A merge, a delete or a rebuild may put older rows in the place of newer ones.
-            harmless = (effect.appends - effect.deletes) | (effect.replaces & staging)
+            # A merge, an update, a delete or a rebuild may put older rows in the place of newer ones.
+            harmless = (effect.appends - effect.deletes - effect.updates) | (effect.replaces & staging)
             only_adds = not effect.is_unseen and effect.writes <= harmless
             for twin in twins:
                 if (work := other.work.get(twin.name)) and work.run > (workload.instance.first_run or 0):
