@@ -82,6 +82,8 @@ def count_filled_tables(workspace: Workspace, launch: Launch) -> None:
 def check_changed_tables(workspace: Workspace, launch: Launch) -> None:
     request = launch.options
     assert isinstance(request, Restart)
+    if not launch.targets:  # it could ask no database, and a large plan is slow to read
+        return
     with closing(_Queries(workspace, launch)) as queries:
         check = _Check(workspace, launch, queries)
         changes = [*check.lost_rows(), *check.moved_bounds()]
