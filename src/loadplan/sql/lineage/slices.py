@@ -19,23 +19,20 @@ def position(at: int, count: int) -> str:
 def slice_notes(write: Use, statement: list[Phrase], rest: list[Phrase], columns: Name) -> list[Use]:
     """`rest` stands after the target, and `columns` are those that an insert lists."""
     keys = [phrase.key for phrase in rest]
+    start = next((at for at, key in enumerate(keys) if key in ("SELECT", "VALUES")), len(keys))
     copied: Name = ()
     if write.verb == "delete" and _NOT_PLAIN.isdisjoint(keys):
         values = _where(rest)
-    elif write.verb != "append" or not _NOT_PLAIN.isdisjoint(keys) or "NAME" in keys[: _start(keys)]:
+    elif write.verb != "append" or not _NOT_PLAIN.isdisjoint(keys) or "NAME" in keys[:start]:
         return []
-    elif keys[_start(keys) :][:3] == ["SELECT", "*", "FROM"] and keys[_start(keys) :][4:5] == ["WHERE"]:
+    elif keys[start : start + 3] == ["SELECT", "*", "FROM"] and keys[start + 4 : start + 5] == ["WHERE"]:
         is_plain = not columns and all(phrase.key != "WITH" for phrase in statement)
-        values, copied = _where(rest) if is_plain else {}, rest[_start(keys) + 3].name
+        values, copied = _where(rest) if is_plain else {}, rest[start + 3].name
         values = values if copied else {}
     else:
-        values = _inserted(rest[_start(keys) :], columns)
+        values = _inserted(rest[start:], columns)
     inner = [Use("block", (column, *sorted(found))) for column, found in values.items()]
     return [Use("slice", write.name, (Use("block", copied), *inner))] if inner else []
-
-
-def _start(keys: list[str]) -> int:
-    return next((at for at, key in enumerate(keys) if key in ("SELECT", "VALUES")), len(keys))
 
 
 def _inserted(query: list[Phrase], columns: Name) -> Values:
