@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -138,6 +138,11 @@ class Footprint(Struct):
     statement_slices: dict[Key, list[Slice]] = {}
     slices: dict[Key, dict[str, set[str]]] = {}  # the constants that a column has in all rows which it writes there
     names: list[str] = []  # of its scripts and their folders
+
+    @classmethod
+    def without_tables(cls) -> "Footprint":
+        """For a step with no SQL and no declared table. It shares one empty set, which saves most of its memory."""
+        return cls(**_SHARED_SETS)
 
     def reads(self) -> list[Key]:
         """A script that also writes a table counts as its writer only, unless it just makes sure that it exists."""
@@ -331,6 +336,13 @@ class Footprint(Struct):
         self.objects = {each: actions for each, actions in self.objects.items() if each.table not in self.ignored}
         self.readers = {key: side for key, side in self.readers.items() if key not in self.ignored}
         self.wishes = {key: reason for key, reason in self.wishes.items() if not is_ignored(key)}
+
+
+_SHARED_SETS: dict[str, Any] = {
+    name: frozenset()
+    for name in Footprint.__struct_fields__
+    if isinstance(getattr(Footprint(), name), set) and name not in ("mentions", "undeclared")
+}
 
 
 def _only_ensures_to_read(verbs: list[str]) -> bool:

@@ -51,8 +51,10 @@ class Lineage:
                 (chain.from_iterable(self._scan(program)), self._site(program, namespace), program in programs)
                 for program in (*self._elsewhere(inside, here), *programs)
             )
-        footprints, declarations = {name: Footprint() for name in own}, Declarations(namespace)
+        footprints, declarations = {}, Declarations(namespace)
         for name, group in own.items():
+            has_tables = any(found or step.reads or step.writes for step, _, found in group)
+            footprints[name] = Footprint() if has_tables else Footprint.without_tables()
             for step, scope, found in group:
                 self._trace(step, scope, found, declarations, footprints[name])
         self._words.clear()
