@@ -1,9 +1,29 @@
 """From a refresh query's result to a variable's value. A watermark that is a little off doubles or loses rows."""
 
+from collections.abc import Callable, Mapping
+
 from loadplan.databases.base import Result
 from loadplan.model.secrets import Secrets
-from loadplan.model.values import canonical
+from loadplan.model.topology import Connection
+from loadplan.model.values import Value, canonical
 from loadplan.model.variables import Variable
+from loadplan.scenarios.program import Program
+from loadplan.sql.placeholders import render
+
+
+def refresh_again(
+    query: Program,
+    variable: Variable,
+    values: Mapping[str, Value],
+    ask: Callable[[Connection, str], Result],
+    secrets: Secrets,
+) -> str | None:
+    """What the refresh gives now, outside a run. Raises ValueError unless it is one query that changes nothing."""
+    script = query.script
+    if not (script and query.connection) or script.writes or len(script.statements) != 1:
+        raise ValueError("it is not one query.")
+    sql = render(script.statements[0].template, {**values, **query.schemas}, script.dialect)
+    return refreshed_value(ask(query.connection, sql), variable, script.dialect, secrets)
 
 
 def refreshed_value(result: Result | None, variable: Variable, dialect: str, secrets: Secrets) -> str | None:

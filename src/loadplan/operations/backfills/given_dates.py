@@ -3,9 +3,11 @@
 from datetime import date
 from functools import cached_property
 
-from loadplan.databases.base import Database, Watcher
+from loadplan.databases.base import Database, Result, Watcher
+from loadplan.databases.inquiry import query_result
 from loadplan.model.errors import RefusedError
-from loadplan.model.values import Value, canonical, parse
+from loadplan.model.topology import Connection
+from loadplan.model.values import Value, parse
 from loadplan.operations.backfills.partial_loads import PartialLoads, is_in_own_database
 from loadplan.operations.runs.commands import choices
 from loadplan.operations.runs.consumed_input import rows_of
@@ -14,7 +16,7 @@ from loadplan.operations.runs.watermarks import reads
 from loadplan.operations.runs.workloads import Workload
 from loadplan.repository.backfills import BackfillDate
 from loadplan.repository.unfinished import recent_instances
-from loadplan.sql.placeholders import render
+from loadplan.scenarios.refreshing import refresh_again
 
 _INSTANCES = 1000  # of the plan, among which it looks for such runs
 
@@ -64,19 +66,18 @@ class GivenDates(PartialLoads):
         variables, query = plan.tree.scopes[scope].variables, self._launch.programs.refreshes.get((scope, name))
         if not (query and query.script and query.connection) or name in outer:
             return plan.values.get(name)
-        statements, dialect = query.script.statements, query.script.dialect
-        if [each.action for each in statements] != ["read"]:
-            return None
-        values: dict[str, Value] = {**query.schemas, "load_date": date.fromisoformat(day)}
+        values: dict[str, Value] = {"load_date": date.fromisoformat(day)}
         for each in (set(reads(query)) & variables.keys()) - {"load_date"}:
             values[each] = parse(self._computed(step, each, day, (*outer, name)), variables[each].type)
 
-        def ask(database: Database, watcher: Watcher) -> str | None:
-            with database.client(watcher) as client:
-                rows = client.command(render(statements[0].template, values, dialect))
-            return canonical(rows[0][0], variables[name].type) if rows else None
+        def ask(connection: Connection, sql: str) -> Result:
+            def question(database: Database, watcher: Watcher) -> Result:
+                with database.client(watcher) as client:
+                    return query_result(client, sql)
+
+            return self.lost.ask(connection, day, question)
 
         try:
-            return self.lost.ask(query.connection, day, ask)
-        except (KeyError, ValueError):  # it needs a value that only a run has
+            return refresh_again(query, variables[name], values, ask, self._launch.secrets)
+        except (KeyError, ValueError):  # such as a value that only a run has
             return None

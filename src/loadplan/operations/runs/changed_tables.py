@@ -6,15 +6,14 @@ Only the loss of a whole load counts, as an operator may well delete bad rows be
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import closing, suppress
-from pathlib import Path
+from contextlib import suppress
 from typing import NamedTuple
 
 from loadplan.compiler.lineage.names import Key, database_of
-from loadplan.databases.base import DatabaseError, Impatient, Result
+from loadplan.databases.base import DatabaseError, Impatient
 from loadplan.databases.inquiry import Inquiry
 from loadplan.engine.nodes import Node
-from loadplan.model.errors import Place, RefusedError, plural, some
+from loadplan.model.errors import RefusedError, plural, some
 from loadplan.model.states import SUCCEEDED, FailedCheck
 from loadplan.model.topology import Connection
 from loadplan.model.values import is_lower
@@ -23,17 +22,15 @@ from loadplan.operations.runs.commands import choices, restart_again
 from loadplan.operations.runs.followers import tables_filled
 from loadplan.operations.runs.holds import overlaps
 from loadplan.operations.runs.input_consumers import Staging
-from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.launch import Launch, inquire
 from loadplan.operations.runs.requests import CHANGED_TABLES, Restart
 from loadplan.operations.runs.watches import quoted_name
 from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.readings import readings_of, save_readings
-from loadplan.scenarios.refreshing import refreshed_value
+from loadplan.scenarios.refreshing import refresh_again
 from loadplan.sql.conditions import names_in, reads_the_clock
-from loadplan.sql.placeholders import render
-from loadplan.sql.statements import Statement
 
 COUNTING_SECONDS = 10  # after which a failed run begins no further count
 
@@ -54,9 +51,9 @@ class Filled(NamedTuple):
         """Of its reading, which a later session's write makes void."""
         return f"session {self.session}", f"rows of {self.connection.name} {self.table}"
 
-    def query(self, *, is_full: bool) -> str:
+    def rows(self, inquiry: Inquiry, *, is_full: bool) -> int:
         rows = self.quoted if is_full else f"(select 1 as n from {self.quoted} limit 2) q"
-        return f"select count(*) from {rows}"
+        return int(inquiry.rows(self.connection, f"select count(*) from {rows}")[0][0])
 
 
 class Change(NamedTuple):
@@ -69,11 +66,11 @@ def count_filled_tables(workspace: Workspace, launch: Launch) -> None:
     """When a run has failed."""
     own = WorkloadReader(workspace, launch.options.db).of_instance(workspace.instance(launch.instance.id))
     readings, deadline = {}, time.monotonic() + COUNTING_SECONDS
-    with closing(_Queries(workspace, launch)) as queries:
+    with inquire(workspace, launch, Impatient(1)) as inquiry:
         for each in _filled_tables(own) if own else ():
             if time.monotonic() < deadline:
                 with suppress(DatabaseError):
-                    readings[each.key] = str(queries.number(each.connection, each.query(is_full=not each.is_replaced)))
+                    readings[each.key] = str(each.rows(inquiry, is_full=not each.is_replaced))
     if readings:
         with workspace.repository.transaction():
             save_readings(workspace.repository.store, launch.instance.id, readings)
@@ -84,8 +81,8 @@ def check_changed_tables(workspace: Workspace, launch: Launch) -> None:
     assert isinstance(request, Restart)
     if not launch.targets:  # it could ask no database, and a large plan is slow to read
         return
-    with closing(_Queries(workspace, launch)) as queries:
-        check = _Check(workspace, launch, queries)
+    with inquire(workspace, launch, Impatient(1)) as inquiry:
+        check = _Check(workspace, launch, inquiry)
         changes = [*check.lost_rows(), *check.moved_bounds()]
     if CHANGED_TABLES in request.accept:
         accepted = dict(launch.engine.setup.accepted)
@@ -132,8 +129,8 @@ def _filled_tables(own: Workload) -> Iterator[Filled]:
 class _Check:
     """It passes over a table that it cannot read, which the step that needs it will report."""
 
-    def __init__(self, workspace: Workspace, launch: Launch, queries: "_Queries") -> None:
-        self.workspace, self.launch, self._queries = workspace, launch, queries
+    def __init__(self, workspace: Workspace, launch: Launch, inquiry: Inquiry) -> None:
+        self.workspace, self.launch, self._inquiry = workspace, launch, inquiry
         self._reader = WorkloadReader.of(workspace, launch)
         self._own, self._later = self._reader.of_launch(launch), self._reader.since(launch.instance, launch)
         self._nodes = {node.name: node for node in launch.engine.nodes}
@@ -169,7 +166,7 @@ class _Check:
         if load == 1 and self._may_have_failed_on(table):
             return
         left = counted - load
-        if (now := self._queries.number(filled.connection, filled.query(is_full=left > 0))) <= left:
+        if (now := filled.rows(self._inquiry, is_full=left > 0)) <= left:
             problem = f"{table} is empty now, although {fillers} filled it."
             if now:
                 problem = f"{table} has lost {plural(counted - now, 'row')} since {fillers} added {load:,} to it."
@@ -217,36 +214,12 @@ class _Check:
         """Raises ValueError unless its query can be asked again, and goes only by the tables."""
         launch, scope = self.launch, self._own.tree.scopes[node.step.scope]
         query = launch.reader.peek_refresh(name, scope)
-        if not (query and query.script and query.connection) or query.script.writes or reads_the_clock(query.text):
+        if not query or reads_the_clock(query.text):
             raise ValueError(name)
         if name in launch.engine.setup.given or name in query.uses or scope.variables[name].secret:
             raise ValueError(name)
         values: Mapping[str, str | None] = launch.values
         for each in reversed([node, *node.ancestors()]):
             values = {**values, **(each.state.values or {})}
-        [statement], dialect = query.script.statements, query.script.dialect
-        sql = render(statement.template, typed(query.uses, values, scope.variables) | query.schemas, dialect)
-        result = self._queries.result(query.connection, sql)
-        return refreshed_value(result, scope.variables[name], dialect, launch.secrets)
-
-
-class _Queries:
-    def __init__(self, workspace: Workspace, launch: Launch) -> None:
-        self._pool, self._inquiry = workspace.pool, Inquiry(workspace.folder, Impatient(1))
-        self._local = {each.connection for each in launch.targets if each.is_local}
-
-    def result(self, connection: Connection, sql: str) -> Result:
-        if (
-            connection not in self._local
-            or connection.unset
-            or (connection.path and not Path(connection.path).exists())
-        ):
-            raise DatabaseError(f"'{connection.name}' cannot be read from here.")
-        with self._inquiry.client(self._pool[connection]) as client:
-            return client.execute(sql, Statement(Place("", 0), sql, "SELECT", [sql], "read"), 1)
-
-    def number(self, connection: Connection, sql: str) -> int:
-        return int(self.result(connection, sql).rows[0][0])
-
-    def close(self) -> None:
-        self._inquiry.close()
+        known = typed(query.uses, values, scope.variables)
+        return refresh_again(query, scope.variables[name], known, self._inquiry.result, launch.secrets)

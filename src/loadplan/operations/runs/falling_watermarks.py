@@ -1,18 +1,16 @@
 """A run for an older load date does not set a watermark table back. The next run would append rows again."""
 
 from collections.abc import Iterator
-from contextlib import closing, suppress
-from pathlib import Path
+from contextlib import suppress
 from typing import NamedTuple
 
 from loadplan.databases.base import DatabaseError, Watcher
-from loadplan.databases.inquiry import Inquiry
 from loadplan.model.errors import RefusedError
 from loadplan.model.values import Value, canonical, is_lower
 from loadplan.model.variables import mentioned, typed
 from loadplan.operations.runs.commands import choices, listed, restart_again, run_command
 from loadplan.operations.runs.dated_steps import date_variables
-from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.launch import Launch, inquire
 from loadplan.operations.workspace import Workspace
 from loadplan.scenarios.program import Program
 from loadplan.sql.conditions import assignments, changed_rows, names_in
@@ -52,7 +50,7 @@ def refuse_falling_watermark(workspace: Workspace, launch: Launch, watcher: Watc
             is_read = update.table == mover.table.name.lower() and update.column in names_in(" ".join(code))
             if is_read and names <= step.values.keys():
                 values = typed(names, step.values, variables) | program.schemas
-                for old, new in _falls(workspace, program, update.query, values, watcher):
+                for old, new in _falls(workspace, launch, program, update.query, values, watcher):
                     falls.append(f"{step.name} would set {mover.table} back from {old} to {new}")
                     targets += appended
     if falls:
@@ -78,14 +76,13 @@ def _dated_updates(program: Program, dates: set[str]) -> Iterator[_Update]:
 
 
 def _falls(
-    workspace: Workspace, program: Program, query: str, values: dict[str, Value], watcher: Watcher
+    workspace: Workspace, launch: Launch, program: Program, query: str, values: dict[str, Value], watcher: Watcher
 ) -> list[tuple[str, str | None]]:
     """Empty if the table cannot be read, which its steps will report."""
-    connection = program.connection
-    if connection and not connection.unset and (not connection.path or Path(connection.path).exists()):
-        with suppress(DatabaseError, ValueError), closing(Inquiry(workspace.folder, watcher)) as inquiry:
-            with inquiry.client(workspace.pool[connection]) as client:
-                rows = client.command(render(parse_template(query, connection.dialect), values, connection.dialect))
+    if connection := program.connection:
+        with suppress(DatabaseError, ValueError), inquire(workspace, launch, watcher) as inquiry:
+            dialect = connection.dialect
+            rows = inquiry.rows(connection, render(parse_template(query, dialect), values, dialect))
             pairs = ((canonical(old, "text"), canonical(new, "text")) for old, new in rows)
             return [(old, new) for old, new in pairs if old and is_lower(new, old, "text")][:1]
     return []

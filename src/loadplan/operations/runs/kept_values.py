@@ -1,19 +1,18 @@
 """A run's kept values: found when it is its turn, and marked in its databases before and after its steps."""
 
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from loadplan.databases.base import DatabaseError, Impatient, Watcher
-from loadplan.databases.inquiry import Inquiry
 from loadplan.model.errors import InvalidError, Mistakes, RefusedError
 from loadplan.model.states import OK, UNKNOWN_OUTCOME
 from loadplan.model.tree import Kept, Scope
 from loadplan.model.values import canonical
 from loadplan.model.variables import not_given
 from loadplan.operations.runs.keeping import value_key
-from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.launch import Launch, inquire
 from loadplan.operations.runs.lone_loaders import refuse_lone_loaders
 from loadplan.operations.runs.value_bounds import Bounds
 from loadplan.operations.runs.value_lag import find_lag
@@ -106,7 +105,7 @@ class RunValues:
 
     def _measure_targets(self, finding: Finding) -> None:
         stored, tracking = KeptValues(self.workspace.repository.store).value(finding.value.key), finding.value.tracking
-        with closing(Inquiry(self.workspace.folder, Impatient(5))) as inquiry:
+        with inquire(self.workspace, self.launch, Impatient(5)) as inquiry:
             check = TargetCheck(self._bounds, finding.kept, inquiry)
             bound = stored.value if stored else check.variable.default
             tracking.levels |= check.measure(None if self._is_doubted(finding, bound) else bound, tracking.levels)

@@ -1,6 +1,7 @@
 """A run that is read, checked and ready to begin, and what new runs and restarts share on the way there."""
 
 from collections.abc import Mapping
+from contextlib import closing
 from typing import Any
 
 from msgspec import Struct
@@ -10,6 +11,7 @@ from loadplan.compiler.compiler import Compiler, Target, switched_on
 from loadplan.compiler.lineage.survey import Survey
 from loadplan.compiler.programs import ProgramReader
 from loadplan.databases.base import Watcher
+from loadplan.databases.inquiry import Inquiry
 from loadplan.databases.pool import missing_driver
 from loadplan.engine.engine import Engine, Setup
 from loadplan.model.agents import LOCAL
@@ -50,6 +52,12 @@ class Launch(Struct):
     is_reordered: bool = False  # a restart whose order is no longer the stored one
     lacks_catalog: bool = False  # a restart whose present order could not be told in full
     workloads: object = None  # its WorkloadReader, whose module is imported only when a check needs it
+
+
+def inquire(workspace: Workspace, launch: Launch, watcher: Watcher) -> closing[Inquiry]:
+    """Of the databases that it writes from this machine. An agent's file is not the one that has its path here."""
+    local = {each.connection for each in launch.targets if each.is_local}
+    return closing(Inquiry(workspace.folder, workspace.pool, watcher, local))
 
 
 def compiler_for(workspace: Workspace, instance: Instance, survey: Survey, options: Options | None = None) -> Compiler:

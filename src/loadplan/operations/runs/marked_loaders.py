@@ -2,12 +2,11 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import closing
-from pathlib import Path
 
 from loadplan.compiler.lineage.names import Key, database_of
-from loadplan.databases.base import Client, DatabaseError, Impatient
+from loadplan.databases.base import DatabaseError, Impatient
 from loadplan.databases.inquiry import Inquiry
-from loadplan.model.errors import Place, RefusedError, some
+from loadplan.model.errors import RefusedError, some
 from loadplan.model.states import MARKABLE, UNKNOWN_OUTCOME
 from loadplan.operations.runs.commands import choices, finish_command, mark_command
 from loadplan.operations.runs.dated_steps import date_variables
@@ -18,7 +17,6 @@ from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.records import Instance
 from loadplan.sql.placeholders import quote_identifier
-from loadplan.sql.statements import Statement
 
 
 def refuse_skipped_loader(workspace: Workspace, instance: Instance, step: str) -> None:
@@ -121,26 +119,18 @@ def _has_its_rows(reader: WorkloadReader, own: Workload, loader: Loader) -> bool
     if not (program and (connection := program.connection)) or len(inputs) != 1 or len(effect.writes) != 1:
         return False
     tables = [*inputs, *effect.writes]
-    is_missing = connection.unset or (connection.path and not Path(connection.path).exists())
-    if is_missing or any(table.database != database_of(connection) for table in tables):
+    if any(table.database != database_of(connection) for table in tables):
         return False
     dialect = connection.dialect
     source, target = (".".join(quote_identifier(part, dialect) for part in table[1:] if part) for table in tables)
     try:
-        with (
-            closing(Inquiry(workspace.folder, Impatient())) as inquiry,
-            inquiry.client(workspace.pool[connection]) as client,
-        ):
-            ours, theirs = _columns(client, source), _columns(client, target)
+        with closing(Inquiry(workspace.folder, workspace.pool, Impatient())) as inquiry:
+            queries = (f"select * from {table} where 1 = 0" for table in (source, target))
+            ours, theirs = (set(inquiry.result(connection, query).columns) for query in queries)
             if not (ours <= theirs or theirs <= ours):
                 return False
             columns = ", ".join(quote_identifier(name, dialect) for name in sorted(ours & theirs))
             lacking = f"select {columns} from {source} except select {columns} from {target}"
-            return not client.command(f"select count(*) from ({lacking}) q")[0][0]
+            return not inquiry.rows(connection, f"select count(*) from ({lacking}) q")[0][0]
     except DatabaseError:
         return False
-
-
-def _columns(client: Client, table: str) -> set[str]:
-    query = f"select * from {table} where 1 = 0"
-    return set(client.execute(query, Statement(Place("", 0), query, "SELECT", [query], "read"), 1).columns)

@@ -59,7 +59,7 @@ def read_step_marks(
     found = read_marks(database, watcher, [STEP_DATES])
     marks, renamed = StepMarks(database.connection, found), dict[str, str]()
     filled = [(table, marks.tokens_with_rows(step, table)) for step in steps for table in step.tables]
-    with closing(Inquiry(workspace.folder, watcher)) as inquiry:
+    with closing(Inquiry(workspace.folder, {database.connection: database}, watcher)) as inquiry:
         emptied = [(table, tokens) for table, tokens in filled if tokens and _is_empty(inquiry, database, table)]
     for table, tokens in emptied:
         if not _is_consumed(workspace, launch, table):
@@ -93,8 +93,8 @@ def _is_empty(inquiry: Inquiry, database: Database, table: Key) -> bool:
     """False if that cannot be told."""
     name = ".".join(filter(None, (table.schema, table.name)))
     if re.fullmatch(r"[\w.]+", name):
-        with suppress(DatabaseError), inquiry.client(database) as client:
-            return not client.command(f"select 1 from {name} limit 1")
+        with suppress(DatabaseError):
+            return not inquiry.rows(database.connection, f"select 1 from {name} limit 1")
     return False
 
 

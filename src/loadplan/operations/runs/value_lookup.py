@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Collection, Iterable
-from contextlib import closing
 from functools import cached_property
 
 from msgspec import Struct
@@ -20,7 +19,7 @@ from loadplan.operations.runs import commands
 from loadplan.operations.runs.database_identity import is_gone, missing_work
 from loadplan.operations.runs.given_bounds import refuse_given_bound
 from loadplan.operations.runs.keeping import value_key
-from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.launch import Launch, inquire
 from loadplan.operations.runs.targets import TargetDatabase
 from loadplan.operations.runs.value_appenders import Appenders
 from loadplan.operations.runs.value_bounds import Bounds
@@ -123,7 +122,7 @@ class ValueLookup:
         if not self.has_begun:
             self._refuse_mixed_targets(finding)
             self._check_independent_values(finding)
-            with closing(Inquiry(self.workspace.folder, self.watcher)) as inquiry:
+            with inquire(self.workspace, self.launch, self.watcher) as inquiry:
                 self._check_targets(finding, inquiry)
         self._accept_marks(finding)
         return finding

@@ -4,16 +4,14 @@ The repository has each table's highest value from when it last agreed with the 
 nothing else is asked. Otherwise only rows are evidence: those that would be appended again, or never.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from loadplan.databases.base import Client, DatabaseError
+from loadplan.databases.base import DatabaseError
 from loadplan.databases.inquiry import Inquiry
 from loadplan.databases.marks import MarksLockedError
-from loadplan.model.errors import Place, plural
-from loadplan.model.topology import Connection
+from loadplan.model.errors import plural
 from loadplan.model.tree import Kept
 from loadplan.model.values import canonical, parse
 from loadplan.operations.runs.value_bounds import Bounds
@@ -21,7 +19,6 @@ from loadplan.operations.runs.value_feeds import Feed, Feeds
 from loadplan.repository.kept_values import Level
 from loadplan.sql.appends import bare
 from loadplan.sql.placeholders import literal
-from loadplan.sql.statements import Statement
 
 Levels = dict[str, Level]  # by the name of a feed
 
@@ -47,7 +44,7 @@ class TargetCheck:
         self.bounds, self.kept, self._inquiry = bounds, kept, inquiry
         self.launch, self.variable = bounds.launch, bounds.variable(kept)
         self._highest: dict[str, Any] = {}
-        self.feeds = list(Feeds(bounds, kept, self._columns))
+        self.feeds = list(Feeds(bounds, kept, lambda connection, query: inquiry.result(connection, query).columns))
 
     def measure(self, bound: str | None, earlier: Levels) -> Levels:
         levels = {}
@@ -126,15 +123,4 @@ class TargetCheck:
             pass
 
     def _row(self, feed: Feed, query: str) -> tuple[Any, ...]:
-        return tuple(self._ask(feed.connection, lambda client: client.command(query)[0]))
-
-    def _columns(self, connection: Connection, query: str) -> list[str]:
-        statement = Statement(Place("", 0), query, "SELECT", [query], "read")
-        return list(self._ask(connection, lambda client: client.execute(query, statement, 1).columns))
-
-    def _ask(self, connection: Connection, question: Callable[[Client], Any]) -> Any:
-        is_local = any(each.connection == connection and each.is_local for each in self.launch.targets)
-        if not is_local or connection.unset or (connection.path and not Path(connection.path).exists()):
-            raise DatabaseError(f"'{connection.name}' cannot be read from here.")
-        with self._inquiry.client(self.bounds.workspace.pool[connection]) as client:
-            return question(client)
+        return tuple(self._inquiry.rows(feed.connection, query)[0])
