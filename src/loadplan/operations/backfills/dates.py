@@ -48,7 +48,7 @@ def decide(parts: Reloads, day: str, schedules: list[Schedule], new: int | None 
         if entry.action == "skip":
             entry = parts.if_overwritten(entry)
         if entry.action in ("run", "skip"):
-            parts.refuse_given_date(entry)
+            parts.given_dates.refuse(entry)
         if entry.action == "run" and day > today(schedules):
             if schedules:
                 return BackfillDate(day, "leave")

@@ -21,8 +21,11 @@ from loadplan.scenarios.refreshing import refresh_again
 _INSTANCES = 1000  # of the plan, among which it looks for such runs
 
 
-class GivenDates(PartialLoads):
-    def refuse_given_date(self, entry: BackfillDate) -> None:
+class GivenDates:
+    def __init__(self, loads: PartialLoads) -> None:
+        self._loads = loads
+
+    def refuse(self, entry: BackfillDate) -> None:
         """Before a date is loaded or passed over. Such a run's records and marks have the day on which it ran."""
         day = entry.load_date
         for step, other, given in self._given:
@@ -35,25 +38,34 @@ class GivenDates(PartialLoads):
             problem = f"instance {instance.id} has run {step.loader.name} with {values}"
             if is_counted and not is_same:
                 problem += f" on {day}, which does not load that date."
-                raise RefusedError(choices(problem, [(self._command_for(day), "if its rows are missing")], "Type"))
-            if is_same and not is_counted and not self.lost.is_lost(instance.id, instance.day or day):
+                raise RefusedError(
+                    choices(problem, [(self._loads.command_for(day), "if its rows are missing")], "Type")
+                )
+            if is_same and not is_counted and not self._loads.lost.is_lost(instance.id, instance.day or day):
                 problem += f", so loading {day} would append those rows again. Leave that date out of the range."
-                line = self._command_for(day), f"only after you have deleted {rows_of([step.loader])} for that date"
+                line = (
+                    self._loads.command_for(day),
+                    f"only after you have deleted {rows_of([step.loader])} for that date",
+                )
                 raise RefusedError(choices(problem, [line], "Or type"))
 
     @cached_property
     def _given(self) -> list[tuple[DatedStep, Workload, dict[str, str]]]:
         """The appends that have run with such values, each with its instance and the values."""
-        repository, own = self.workspace.repository, self._plan.instance
-        names = date_variables(self._plan.tree) - {"load_date", *own.arguments.variables}
-        steps = [each for each in self._dated if each.doubled] if names else []
+        repository, own = self._loads.workspace.repository, self._loads.plan.instance
+        names = date_variables(self._loads.plan.tree) - {"load_date", *own.arguments.variables}
+        steps = [each for each in self._loads.dated if each.doubled] if names else []
         found = []
         for instance in filter(
             None, map(repository.instance, recent_instances(repository, own, _INSTANCES) if steps else ())
         ):
             given = names & instance.arguments.variables.keys()
-            if given and is_in_own_database(repository, instance) and (other := self.reader.of_instance(instance)):
-                ran = {ours for ours, theirs in self._shared(other) if theirs.name in other.work}
+            if (
+                given
+                and is_in_own_database(repository, instance)
+                and (other := self._loads.reader.of_instance(instance))
+            ):
+                ran = {ours for ours, theirs in self._loads.shared(other) if theirs.name in other.work}
                 for step in (each for each in steps if each.loader in ran):
                     used = sorted({name for each in step.chain for name in each.reads & given & other.values.keys()})
                     if used:
@@ -62,8 +74,8 @@ class GivenDates(PartialLoads):
 
     def _computed(self, step: DatedStep, name: str, day: str, outer: tuple[str, ...] = ()) -> str | None:
         """What the variable's refresh gives for that date. None unless it is one query."""
-        scope, plan = step.loader.step.scope, self._plan
-        variables, query = plan.tree.scopes[scope].variables, self._launch.programs.refreshes.get((scope, name))
+        scope, plan = step.loader.step.scope, self._loads.plan
+        variables, query = plan.tree.scopes[scope].variables, self._loads.launch.programs.refreshes.get((scope, name))
         if not (query and query.script and query.connection) or name in outer:
             return plan.values.get(name)
         values: dict[str, Value] = {"load_date": date.fromisoformat(day)}
@@ -75,9 +87,9 @@ class GivenDates(PartialLoads):
                 with database.client(watcher) as client:
                     return query_result(client, sql)
 
-            return self.lost.ask(connection, day, question)
+            return self._loads.lost.ask(connection, day, question)
 
         try:
-            return refresh_again(query, variables[name], values, ask, self._launch.secrets)
+            return refresh_again(query, variables[name], values, ask, self._loads.launch.secrets)
         except (KeyError, ValueError):  # such as a value that only a run has
             return None

@@ -68,46 +68,46 @@ class PartialLoads:
         self._step_marks: list[StepMarks] | None = None
 
     @cached_property
-    def _launch(self) -> Launch:
+    def launch(self) -> Launch:
         return prepare(self.workspace, self._request())
 
     @cached_property
-    def _plan(self) -> Workload:
-        return self.reader.of_launch(self._launch)
+    def plan(self) -> Workload:
+        return self.reader.of_launch(self.launch)
 
     @cached_property
-    def _dated(self) -> list[DatedStep]:
-        return [each for each in DatedSteps(self._plan).dated() if each.loader.name in self._plan.open_steps]
+    def dated(self) -> list[DatedStep]:
+        return [each for each in DatedSteps(self.plan).dated() if each.loader.name in self.plan.open_steps]
 
     def _marks(self, day: str) -> list[StepMarks]:
         if self._step_marks is None:
-            targets = self._launch.targets if self._dated else []
-            read = partial(read_step_marks, self.workspace, self._launch, self._dated, stores=False)
+            targets = self.launch.targets if self.dated else []
+            read = partial(read_step_marks, self.workspace, self.launch, self.dated, stores=False)
             self._step_marks = [self.lost.ask(each.connection, day, read) for each in targets if each.takes_marks]
         return self._step_marks
 
     def _marked(self, day: str) -> set[Loader]:
         """The loaders that the databases say have run for the date."""
         marks, when = self._marks(day), date.fromisoformat(day)
-        return {step.loader for step in self._dated if any(each.has_run(step, when) for each in marks)}
+        return {step.loader for step in self.dated if any(each.has_run(step, when) for each in marks)}
 
     def by_steps(self, day: str, new: int | None) -> BackfillDate | None:
         """None unless the databases say that a run would double rows."""
         when = date.fromisoformat(day)
-        if not any(each.doubled_tables(step, when) for each in self._marks(day) for step in self._dated):
+        if not any(each.doubled_tables(step, when) for each in self._marks(day) for step in self.dated):
             return None
         loads = self._loads(self._instances(day, new))
-        if missing := self._missing(loads, {step.loader for step in self._dated} - self._marked(day)):
+        if missing := self._missing(loads, {step.loader for step in self.dated} - self._marked(day)):
             return self._partial(day, None, loads, missing)
         return BackfillDate(day, "skip", None, "done")
 
     def _added_since(self, old: Workload) -> set[Loader]:
         """The loaders by date that it lacked. One of its own that is gone may have done their work."""
-        gone = set(old.loaders).difference(old.twins_in(self._plan))
+        gone = set(old.loaders).difference(old.twins_in(self.plan))
         if any(each.effect.is_unseen for each in gone):
             return set()
-        written, known = {table for each in gone for table in each.effect.writes}, self._plan.twins_in(old)
-        return {each.loader for each in self._dated if each.loader not in known and written.isdisjoint(each.tables)}
+        written, known = {table for each in gone for table in each.effect.writes}, self.plan.twins_in(old)
+        return {each.loader for each in self.dated if each.loader not in known and written.isdisjoint(each.tables)}
 
     def after_success(self, loaded: BackfillDate, new: int | None) -> BackfillDate | None:
         """What stands of a date whose whole instance has succeeded. None if that has loaded nothing."""
@@ -116,14 +116,14 @@ class PartialLoads:
         if not instance:
             return loaded
         omitted = omitted_steps(repository, instance)
-        if not (omitted or self._dated):
+        if not (omitted or self.dated):
             return loaded
         if not (workload := self.reader.of_instance(instance)):
             return loaded
-        pairs = self._plan.twins_in(workload).items()
+        pairs = self.plan.twins_in(workload).items()
         gaps = {ours for ours, theirs in pairs for each in theirs if each.name in omitted}
         gaps = (gaps | self._added_since(workload)) - self._marked(day)
-        if gaps.isdisjoint(self._plan.remaining):
+        if gaps.isdisjoint(self.plan.remaining):
             return loaded
         others = self._instances(day, new)
         if live := self._live(day, others):
@@ -141,14 +141,14 @@ class PartialLoads:
             return live
         self._refuse_date_of_former_project(day)
         for name, load in backfills_of(self.workspace).purged_loads_of_date(self.backfill.context, day):
-            for loader in (each for each in self._plan.remaining if each.step.scenario == name and may_double(each)):
+            for loader in (each for each in self.plan.remaining if each.step.scenario == name and may_double(each)):
                 if _have_same_values(loader, load.given) and not self.lost.is_lost(load.instance_id, day):
                     return BackfillDate(day, "partial", load.instance_id, "error")
         loads = self._loads(instances)
-        if not any(may_double(loader) and loader.name in self._plan.open_steps for loader in loads):
+        if not any(may_double(loader) and loader.name in self.plan.open_steps for loader in loads):
             return None
         last = max(load.instance.id for load in loads.values())
-        if not (missing := self._missing(loads, set(self._plan.remaining) - self._marked(day))):
+        if not (missing := self._missing(loads, set(self.plan.remaining) - self._marked(day))):
             return BackfillDate(day, "skip", last, "done")
         return self._partial(day, last, loads, missing)
 
@@ -160,7 +160,7 @@ class PartialLoads:
                 "may be empty or an older backup. Look at the data. If it has that date's rows, leave the date out of "
                 "the range."
             )
-            lines = [(self._command_for(day), "if no database has them; then run the backfill again")]
+            lines = [(self.command_for(day), "if no database has them; then run the backfill again")]
             raise RefusedError(choices(problem, lines, "Or type"))
 
     def by_marks(self, entry: BackfillDate) -> BackfillDate:
@@ -177,15 +177,15 @@ class PartialLoads:
             problem += (
                 f", and {some(lacking)} has none. Look at the data. If it is whole, leave the date out of the range."
             )
-            lines = [(self._command_for(day), "once you have deleted that date's rows; then run the backfill again")]
+            lines = [(self.command_for(day), "once you have deleted that date's rows; then run the backfill again")]
             raise RefusedError(choices(problem, lines, "Or type"))
         if "part" in extents.values():
             self.advice[day] = f"{day} was loaded without some steps, by a run that this repository does not know."
             return BackfillDate(day, "partial", None, "error")
         return BackfillDate(day, "skip", None, "done")
 
-    def _command_for(self, day: str) -> str:
-        instance = self._plan.instance
+    def command_for(self, day: str) -> str:
+        instance = self.plan.instance
         arguments = replace(instance.arguments, variables=instance.arguments.variables | {"load_date": day})
         return run_command(replace(instance, arguments=arguments))
 
@@ -201,9 +201,9 @@ class PartialLoads:
 
     def _runs_of(self, loaders: list[Loader], day: str) -> list[Instance]:
         """That run just these, as the plan would. Empty if no command can."""
-        instance, tree, dated = self._plan.instance, self._plan.tree, {"load_date": day}
+        instance, tree, dated = self.plan.instance, self.plan.tree, {"load_date": day}
         in_graphs = {each.name for step in tree.root.walk() if step.kind == "graph" for each in step.children}
-        if in_graphs.issuperset(each.name for each in self._plan.remaining):
+        if in_graphs.issuperset(each.name for each in self.plan.remaining):
             names, variables = tuple(each.name for each in loaders), instance.arguments.variables | dated
             return [replace(instance, arguments=replace(instance.arguments, select=names, variables=variables))]
         runs = []
@@ -224,15 +224,15 @@ class PartialLoads:
         for old in (each for each in map(repository.instance, numbers) if each and each.day == day):
             ran = code_run_by(repository, old)
             marked = self._marked(day)
-            for loader in (each for each in self._plan.remaining if each not in marked):
+            for loader in (each for each in self.plan.remaining if each not in marked):
                 is_same = ran & loader.code and _have_same_values(loader, old.values)
-                if is_same and may_double(loader) and shares_database(repository, old, self._launch):
+                if is_same and may_double(loader) and shares_database(repository, old, self.launch):
                     problem = (
                         f"instance {old.id} of the project {old.project} has run the code of {loader.name} for {day} "
                         f"in the same database. Was this project renamed? Name it {old.project} again for this "
                         "backfill, or leave that date out of the range."
                     )
-                    command = self._command_for(day)
+                    command = self.command_for(day)
                     raise RefusedError(choices(problem, [(command, "if that is another project's load")], "Or type"))
 
     def _instances(self, day: str, new: int | None) -> list[Instance]:
@@ -252,16 +252,16 @@ class PartialLoads:
         for instance in instances:
             if self.workspace.repository.latest_run(instance).end is None:
                 workload = self.reader.of_instance(instance)
-                if workload and self._shared(workload):
+                if workload and self.shared(workload):
                     return BackfillDate(day, "wait", instance.id)
         return None
 
-    def _shared(self, other: Workload) -> list[tuple[Loader, Loader]]:
+    def shared(self, other: Workload) -> list[tuple[Loader, Loader]]:
         """The plan's loaders, each with one of `other` that loads the same rows."""
-        is_part = other.instance.plan == self.backfill.plan or len(other.twins_in(self._plan)) == len(other.loaders)
+        is_part = other.instance.plan == self.backfill.plan or len(other.twins_in(self.plan)) == len(other.loaders)
         return [
             (ours, theirs)
-            for ours, twins in self._plan.twins_in(other).items()
+            for ours, twins in self.plan.twins_in(other).items()
             for theirs in twins
             if (is_part or "load_date" in ours.reads) and _have_same_values(ours, theirs.values)
         ]
@@ -271,7 +271,7 @@ class PartialLoads:
         found: list[tuple[Loader, _Load]] = []
         for other in filter(None, map(self.reader.of_instance, instances)):
             omitted = omitted_steps(self.workspace.repository, other.instance)
-            for ours, theirs in self._shared(other):
+            for ours, theirs in self.shared(other):
                 if work := other.work.get(theirs.name):
                     is_whole = theirs.name in other.marked or (work.is_whole and theirs.name not in omitted)
                     found.append((ours, _Load(other.instance, work.session, is_whole)))
@@ -283,7 +283,7 @@ class PartialLoads:
         """The wanted loaders that have not run whole, and those that ran before their sources were filled."""
         missing: list[Loader] = []
         filled: dict[Key, float] = {}  # by which session
-        for loader in (each for each in self._plan.remaining if not only_prints(each)):
+        for loader in (each for each in self.plan.remaining if not only_prints(each)):
             load = loads.get(loader)
             session = load.session if load else 0.0
             is_early = bool(session) and any(filled.get(table, 0) > session for table in loader.effect.sources)

@@ -8,7 +8,7 @@ from loadplan.model.errors import some
 from loadplan.model.states import DATE_ORDER
 from loadplan.model.variables import BUILT_IN
 from loadplan.operations.backfills.given_dates import GivenDates
-from loadplan.operations.backfills.partial_loads import is_in_own_database
+from loadplan.operations.backfills.partial_loads import PartialLoads, is_in_own_database
 from loadplan.operations.backfills.repetition import Repetition, only_prints, selects_one
 from loadplan.operations.backfills.status import backfills_of
 from loadplan.operations.runs.clean_ups import doubling_steps
@@ -21,19 +21,23 @@ from loadplan.repository.load_dates import accepted_before_date
 from loadplan.scenarios.mappings.definition import TableMapping
 
 
-class Reloads(GivenDates):
+class Reloads(PartialLoads):
+    @cached_property
+    def given_dates(self) -> GivenDates:
+        return GivenDates(self)
+
     @cached_property
     def unsafe(self) -> set[Loader]:
-        return Repetition(self._plan).unsafe()
+        return Repetition(self.plan).unsafe()
 
     @cached_property
     def overwrite(self) -> tuple[Loader, Key] | None:
-        return next(Repetition(self._plan).overwrites(), None)
+        return next(Repetition(self.plan).overwrites(), None)
 
     @property
     def is_repeatable(self) -> bool:
-        dates = date_variables(self._plan.tree)
-        return not self.unsafe and any(each.reads & dates and not only_prints(each) for each in self._plan.remaining)
+        dates = date_variables(self.plan.tree)
+        return not self.unsafe and any(each.reads & dates and not only_prints(each) for each in self.plan.remaining)
 
     def has_finished(self, loaded: BackfillDate) -> bool:
         """Whether this backfill has been at the date, and no attempt of its own has followed that load."""
@@ -46,7 +50,7 @@ class Reloads(GivenDates):
         marks, changed, marked = self._marks(day), self._changed_values(loaded.instance_id), self._marked(day)
         stale = {loader for loader in changed if loader.effect.is_unseen}
         absent = set()  # none of the rows that these would load is there
-        for step in self._dated:
+        for step in self.dated:
             if any(each.was_emptied(step, when) for each in marks):
                 is_absent = not any(each.doubled_tables(step, when) for each in marks)
             elif step.loader not in marked and not changed.keys().isdisjoint(step.chain):
@@ -59,8 +63,8 @@ class Reloads(GivenDates):
             return loaded
         if self.unsafe <= absent:
             return BackfillDate(day, "run")
-        missing = [each for each in self._plan.remaining if each in stale]
-        if stale <= absent and all(len(step.chain) == 1 for step in self._dated if step.loader in stale):
+        missing = [each for each in self.plan.remaining if each in stale]
+        if stale <= absent and all(len(step.chain) == 1 for step in self.dated if step.loader in stale):
             return self._partial(day, loaded.instance_id, {}, missing)
         self.advice[day] = f"{day} was loaded by {missing[0].name} with other values, or its table was emptied since."
         return BackfillDate(day, "partial", loaded.instance_id, "error")
@@ -74,7 +78,7 @@ class Reloads(GivenDates):
         if not (unknown or any(each.id > since for each in instances)):
             return loaded
         loads, cleared = self._loads(instances), dict[Key, tuple[float, int]]()
-        for loader in self._plan.remaining:
+        for loader in self.plan.remaining:
             effect, load = loader.effect, loads.get(loader)
             for table in sorted((effect.writes - effect.clears) & cleared.keys()):
                 session, number = cleared[table]
@@ -84,8 +88,8 @@ class Reloads(GivenDates):
                     )
                     lines = (
                         []
-                        if doubling_steps(self._plan.remaining, {*self._plan.open_steps})
-                        else [(self._command_for(day), "load it")]
+                        if doubling_steps(self.plan.remaining, {*self.plan.open_steps})
+                        else [(self.command_for(day), "load it")]
                     )
                     self.advice[day] = choices(problem, lines, "Type") if lines else problem
                     return BackfillDate(day, "partial", number, "error")
@@ -104,8 +108,8 @@ class Reloads(GivenDates):
         loads = self._loads(self._instances(day, None))
         if not (stale := {each for each, at in sessions.items() if each not in loads or loads[each].session < at}):
             return loaded
-        needed = stale.union(*(step.chain for step in self._dated if step.loader in stale))
-        again = [each for each in self._plan.remaining if each in needed]
+        needed = stale.union(*(step.chain for step in self.dated if step.loader in stale))
+        again = [each for each in self.plan.remaining if each in needed]
         problem = f"{day} needs {some(sorted(each.name for each in stale))} again, after an earlier date's values."
         is_safe = all(self._appends_only_rejects(each) for each, _ in doubled_tables(again))
         runs = self._runs_of(again, day) if is_safe else []
@@ -114,7 +118,7 @@ class Reloads(GivenDates):
         return BackfillDate(day, "partial", loaded.instance_id, "error")
 
     def _appends_only_rejects(self, loader: Loader) -> bool:
-        program = self._launch.programs.steps.get(loader.name)
+        program = self.launch.programs.steps.get(loader.name)
         return bool(program and isinstance(program.bulk, TableMapping) and program.bulk.mode != "append")
 
     def _overwriting_sessions(self, day: str) -> dict[Loader, int]:
@@ -126,9 +130,9 @@ class Reloads(GivenDates):
             if not (instance and instance.context == backfill.context and is_in_own_database(repository, instance)):
                 continue
             if (other := self.reader.of_instance(instance)) and (work := other.work.get(step)):
-                for ours in (ours for ours, theirs in self._shared(other) if theirs.name == step):
+                for ours in (ours for ours, theirs in self.shared(other) if theirs.name == step):
                     found[ours] = max(work.session, found.get(ours, 0))
-        return {loader: session for loader, session in found.items() if loader.name in self._plan.open_steps}
+        return {loader: session for loader, session in found.items() if loader.name in self.plan.open_steps}
 
     def _changed_values(self, number: int | None) -> dict[Loader, set[str]]:
         """The variables that each loader uses, and that had another value in that instance."""
@@ -136,12 +140,12 @@ class Reloads(GivenDates):
         if not (old := self.reader.of_instance(instance) if instance else None):
             return {}
         changed = {}
-        for ours, twins in self._plan.twins_in(old).items():
-            variables = self._plan.tree.scopes[ours.step.scope].variables
+        for ours, twins in self.plan.twins_in(old).items():
+            variables = self.plan.tree.scopes[ours.step.scope].variables
             used = {name for name in variables if name in ours.reads or name.lower() in ours.words}
             names = {
                 name
-                for name in (used & ours.values.keys()) - date_variables(self._plan.tree) - BUILT_IN.keys()
+                for name in (used & ours.values.keys()) - date_variables(self.plan.tree) - BUILT_IN.keys()
                 if not (variables[name].secret or variables[name].keep or variables[name].refresh)
                 if all(each.values.get(name, ours.values[name]) != ours.values[name] for each in twins)
             }
