@@ -89,5 +89,16 @@ def matching(values: pa.Array, pattern: str) -> pa.Array:
     return pc.if_else(matches, values, NULL) if matches.false_count else values
 
 
+def is_within(values: pa.Array, low: str, high: str) -> bool:
+    """Whether every character is known to be in that range of ASCII. It takes a hundredth of a pattern's time.
+
+    A slice may give False for the texts around it, so False must only lead to a fuller test.
+    """
+    if not isinstance(values, pa.StringArray) or (data := values.buffers()[2]) is None:
+        return False
+    least, most = pc.min_max(pa.Array.from_buffers(pa.uint8(), data.size, [None, data])).as_py().values()
+    return least is None or bool(ord(low) <= least and most <= ord(high))
+
+
 def first(mask: pa.Array) -> int:
     return int(pc.index(mask, True).as_py())

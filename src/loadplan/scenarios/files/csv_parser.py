@@ -61,9 +61,9 @@ class CsvParser:
         bare = f"{start}(?:[^{ends}{slash}]++{pair})*+"
         field = f"(?:{quoted}{quote}|{bare})?+"
         fields = f"(?:{field}{delimiter})*+"
-        self.whole_rows = re.compile(f"(?:{fields}{field}[\\r\\n])*+".encode())
-        self.open_row = re.compile(f"{fields}(?:{quoted}|{bare})".encode())
-        self.spaces = re.compile(f"(?<![^{ends}]) *+({quoted}(?:{quote}|\\Z)|{bare})?".encode())
+        self.whole_rows = f"(?:{fields}{field}[\\r\\n])*+".encode()  # not compiled, as most files need none of them
+        self.open_row = f"{fields}(?:{quoted}|{bare})".encode()
+        self.spaces = f"(?<![^{ends}]) *+({quoted}(?:{quote}|\\Z)|{bare})?".encode()
 
     def records(self, blocks: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, Sequence[str | None]]]:
         """Each row but the empty lines, however many fields it has, after the number of its first line."""
@@ -90,25 +90,25 @@ class CsvParser:
                 block = block.decode().translate(self.swaps).encode()
             data, line = rest + block, line if rest else start
             if self.dialect.skip_spaces:
-                data = self.spaces.sub(rb"\1", data)
+                data = re.sub(self.spaces, rb"\1", data)
             end = self._end_of_rows(data)
             if end:
                 yield line, data[:end]
             if rest := data[end:]:
                 line += count_lines(data[:end])
-                if len(rest) > LONGEST_ROW or not self.open_row.fullmatch(rest):
+                if len(rest) > LONGEST_ROW or not re.fullmatch(self.open_row, rest):
                     break
         if rest:
             raise FileError(f"{self.name}:{line}: {self._unreadable(rest)}")
 
     def _end_of_rows(self, data: bytes) -> int:
         """Arrow would accept a stray quote, and let it swallow the rows up to the next one."""
-        if not self._may_span_lines(data) or pc.match_substring_regex(pa.scalar(data), self.well_quoted).as_py():
+        if not self.may_span_lines(data) or pc.match_substring_regex(pa.scalar(data), self.well_quoted).as_py():
             return len(data)
-        match = self.whole_rows.match(data)
+        match = re.match(self.whole_rows, data)
         return match.end() if match else 0
 
-    def _may_span_lines(self, data: bytes) -> bool:
+    def may_span_lines(self, data: bytes) -> bool:
         return bool(self.quote and self.quote.encode() in data) or (self.dialect.escape and b"\\" in data)
 
     def _unreadable(self, rest: bytes) -> str:
@@ -117,7 +117,7 @@ class CsvParser:
         fault = "a quote in this row is not closed, or text follows its closing quote."
         if not self.dialect.escape and f"\\{self.quote}".encode() in rest[:10_000]:
             return f"{fault} If the file writes a quote as \\{self.dialect.quote}, set escape: backslash."
-        if len(rest) <= LONGEST_ROW and self.open_row.fullmatch(rest):
+        if len(rest) <= LONGEST_ROW and re.fullmatch(self.open_row, rest):
             fault = "a quote in this row is never closed. If the file is cut short, fetch it again."
         return f"{fault} Double the quotes inside a field, or set quote: none if the file does not quote fields."
 
@@ -164,7 +164,7 @@ class CsvParser:
             order = pc.if_else(is_ragged, None, pc.subtract(pc.cumulative_sum(pc.invert(is_ragged).cast("int64")), 1))
             fields = [each.take(order) for each in fields]
         lines = pa.arange(line, line + count)
-        if self._may_span_lines(data) and count_lines(data) != count:
+        if self.may_span_lines(data) and count_lines(data) != count:
             breaks = reduce(pc.add, (pc.count_substring_regex(each, "\r\n|\r|\n").fill_null(0) for each in fields))
             if ragged:
                 inside = pa.array([count_lines(row.text.encode()) for row in ragged], breaks.type)

@@ -175,7 +175,8 @@ class _Reader:
                 fields = [again[at] if at in positions else each for at, each in enumerate(fields)]
         if self.options.escape is None and ESCAPED_NULL not in self.options.common_nulls and b"\\" in data:
             self._refuse_escaped_null(data, line, fields, lines)
-        if not self.options.all_data and len(fields) > 1 and count_lines(data) > len(lines):
+        may_span_lines = len(fields) > 1 and self.parser.may_span_lines(data)
+        if not self.options.all_data and may_span_lines and count_lines(data) > len(lines):
             self._refuse_stray_quotes(fields, lines)
         if self.may_have_marks and line > self.searched and self.options.quote.encode() in data:
             self._find_marks(data, line)

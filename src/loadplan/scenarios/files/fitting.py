@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from loadplan.databases.bulk.base import is_binary, is_structured
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files import dates, formulas, intervals, literals, numbers
-from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, first, matching, present, shown
+from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, first, is_within, matching, present, shown
 from loadplan.scenarios.files.nested import NestedReader
 from loadplan.scenarios.files.spelling import cells, date_spelling, number_spelling
 
@@ -25,6 +25,7 @@ _LOST_DIGITS = (
     "or read it as double and cast it under columns"
 )
 _DOUBLE_DIGITS = 15  # a double keeps any number of so many
+_DECIMAL_DIGITS = 38  # and so many fit in 128 bits
 _FRACTION = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 
 
@@ -63,6 +64,7 @@ class Fitter:
         self.is_whole = numbers.is_whole(kind)
         self.spelling = (date_spelling if self.is_date else number_spelling)(source, column, options)
         self.is_clean = True  # until a chunk needs more than a cast
+        self.is_plain = True  # until a chunk of decimals fails the cast that no pattern has prepared
         self.refusals: list[pa.Array] = []  # for the present chunk's values, reasons that say more than _complaint
 
     def fit(self, chunk: Chunk) -> tuple[pa.Array, pa.Array | None]:
@@ -121,6 +123,11 @@ class Fitter:
             if kind.bit_width < values.type.bit_width:
                 self._refuse(pc.and_not(pc.not_equal(fitted.cast(values.type), values), pc.is_nan(values)), _ROUNDED)
             return fitted
+        if self.is_clean and self.is_plain and self._has_short_decimals(values):
+            try:
+                return values.cast(kind)
+            except pa.ArrowInvalid:
+                self.is_plain = False
         if self.is_clean and values.type == pa.string() and self._needs_only_a_cast(values):
             try:
                 return values.cast(kind)
@@ -163,10 +170,17 @@ class Fitter:
         reader = nested_reader(self.source, self.column, chunk.lines, self.options)
         return reader.values(literals.as_text(values), self.kind)
 
+    def _has_short_decimals(self, values: pa.Array) -> bool:
+        """Arrow's cast of those neither rounds nor wraps around: it fails instead."""
+        if not (pa.types.is_decimal128(self.kind) and self.spelling.takes_points() and is_within(values, "-", "9")):
+            return False
+        return bool((pc.max(pc.binary_length(values)).as_py() or 0) + abs(self.kind.scale) <= _DECIMAL_DIGITS)
+
     def _needs_only_a_cast(self, values: pa.Array) -> bool:
         """Whether Arrow's cast either gives what the long way would, or fails."""
         if pa.types.is_integer(self.kind):
-            return not pc.ascii_is_decimal(pc.ascii_ltrim(values, "-")).false_count
+            digits = values if is_within(values, "0", "9") else pc.ascii_ltrim(values, "-")
+            return not pc.ascii_is_decimal(digits).false_count
         if pa.types.is_decimal(self.kind) and self.spelling.takes_points():
             return present(matching(values, _shape(self.kind))) == present(values)
         return self.is_date and bool(self.spelling.neutral)
@@ -254,9 +268,10 @@ def unless_rounded(floats: pa.Array, text: pa.Array) -> pa.Array:
 
 def _codes(values: pa.Array) -> pa.Array | None:
     """Codes such as 007, which a number would make equal to 7. None if a quicker test rules them out."""
-    digits = pc.ascii_ltrim(values, "-")
+    has_only_digits = is_within(values, "0", "9")
+    digits = values if has_only_digits else pc.ascii_ltrim(values, "-")
     is_padded = pc.and_(pc.starts_with(digits, "0"), pc.greater(pc.binary_length(digits), 1))
-    if not is_padded.true_count and not pc.ascii_is_decimal(digits).false_count:
+    if not is_padded.true_count and (has_only_digits or not pc.ascii_is_decimal(digits).false_count):
         return None
     return pc.match_substring_regex(values, _CODE)
 

@@ -14,7 +14,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadplan.model.files import FileOptions
-from loadplan.scenarios.files.columns import FILE, LINE, NULL, PROBLEM, Chunk, FileError, listed, normalised, shown
+from loadplan.scenarios.files.columns import (
+    FILE,
+    LINE,
+    NULL,
+    PROBLEM,
+    Chunk,
+    FileError,
+    is_within,
+    listed,
+    normalised,
+    shown,
+)
 from loadplan.scenarios.files.formulas import unescaped
 from loadplan.scenarios.files.shapes import NULL_WORDS
 
@@ -37,11 +48,14 @@ class Row(NamedTuple):
 
     @property
     def filled(self) -> int:
-        return sum(bool(cell.strip()) for cell in self.cells)
+        return len([*filter(str.strip, self.cells)])
 
     @property
     def reach(self) -> int:
-        return max((at for at, cell in enumerate(self.cells, 1) if cell.strip()), default=0)
+        at = len(self.cells)
+        while at and not self.cells[at - 1].strip():
+            at -= 1
+        return at
 
 
 class Header(NamedTuple):
@@ -141,7 +155,15 @@ def with_repeats_marked(chunk: Chunk, header: Header, file: str, all_data: bool)
     # The second of two joined files may start with a byte-order mark, which keeps quotes in the field.
     spellings = ["[ _]+".join(map(re.escape, name.split("_"))) for name in names if name]
     columns, pattern = list(chunk.columns.values()), f'(?i)^[\ufeff" ]*(?:{"|".join(spellings)})[" ]*$'
-    rows = pc.indices_nonzero(pc.or_kleene(*(pc.match_substring_regex(columns[at], pattern) for at in (0, -1))))
+    needs_letters = all(any(map(str.isalpha, name)) for name in names if name)
+
+    def may_hold_name(values: pa.Array) -> bool:
+        return not (needs_letters and is_within(values, "\0", "@"))
+
+    edges = [*filter(may_hold_name, (columns[0], columns[-1]))]
+    if not edges or (len(edges) == 1 and not any(map(may_hold_name, columns[1:-1]))):
+        return chunk
+    rows = pc.indices_nonzero(reduce(pc.or_kleene, (pc.match_substring_regex(each, pattern) for each in edges)))
     if not len(rows):
         return chunk
     hits = (pc.match_substring_regex(each.take(rows), pattern).fill_null(False).cast("int32") for each in columns)

@@ -17,7 +17,7 @@ from msgspec import structs
 
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files import totals
-from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, listed, present, shown
+from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, is_within, listed, present, shown
 from loadplan.scenarios.files.headers import Header, with_repeats_marked
 from loadplan.scenarios.files.numbers import read_numbers
 from loadplan.scenarios.files.row_index import without_index
@@ -192,8 +192,8 @@ def _regrouped(chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, bool]]:
     """Each with whether it is the last. Short ones are joined, so that the first and the last have enough rows."""
 
     def is_short(group: Sequence[Chunk]) -> bool:
-        size = sum(values.nbytes for each in group for values in each.columns.values())
-        return sum(len(each.lines) for each in group) < _HEAD_ROWS and size < _HEAD_BYTES
+        sizes = (values.nbytes for each in group for values in each.columns.values())
+        return sum(len(each.lines) for each in group) < _HEAD_ROWS and sum(sizes) < _HEAD_BYTES
 
     full: list[Chunk] = []
     growing: list[Chunk] = []
@@ -209,6 +209,8 @@ def _regrouped(chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, bool]]:
 
 def _cells(chunk: Chunk, positions: Sequence[int]) -> dict[int, Cells]:
     """By line, without the rows that are bad already."""
+    if not positions:
+        return {}
     wanted = pa.array(positions, pa.int64())
     wanted = wanted.filter(_problems(chunk).take(wanted).is_null())
     columns = (pc.utf8_trim_whitespace(each.take(wanted)).fill_null("").to_pylist() for each in chunk.columns.values())
@@ -323,7 +325,7 @@ class _Detector:
         """The lines at an edge with a cell such as `Total`, unless its column has such cells among the data."""
         self.edges |= edge
         found: set[int] = set()
-        for at, name in enumerate(self.source.columns):
+        for at, name in enumerate(self.source.columns if edge else ()):
             lines = {line for line, row in self.edges.items() if is_bare(label, row[at], row)}
             if lines.isdisjoint(edge) or len(lines) == self.rows:
                 continue
@@ -380,6 +382,8 @@ class _Detector:
 
     def _refuse_second_table(self, chunk: Chunk, starts: Sequence[int], is_last: bool) -> None:
         """Its header cannot just be a bad row, as the rows below it would then be loaded."""
+        if not starts:
+            return
         size = len(chunk.lines)
         rows = _cells(chunk, starts)
         lines = chunk.lines.take(pa.array(starts, pa.int64())).to_pylist()
@@ -418,8 +422,8 @@ class _Detector:
     def _standing_out(self, chunk: Chunk) -> list[int]:
         """The positions of rows that lack values, have text for a value, or start like a ruler."""
         columns = list(chunk.columns.values())
-        masks = [pc.starts_with(columns[0], "--"), pc.starts_with(columns[0], "==")]
-        if self.shape.values:
+        masks = [] if is_within(columns[0], ".", "9") else [pc.starts_with(columns[0], each) for each in ("--", "==")]
+        if self.shape.values and not is_within(columns[min(self.shape.values)], "\0", "9"):
             masks.append(pc.greater(columns[min(self.shape.values)], ":"))  # letters sort after digits
         gaps = [columns[at].is_null().cast(pa.int16()) for at in self.shape.filled if columns[at].null_count]
         if len(gaps) >= (half := max(len(self.shape.filled) // 2, 1)):
@@ -558,8 +562,8 @@ def _is_ragged(chunk: Chunk, line: int) -> bool:
 
 def _empty_as_null(values: pa.Array) -> pa.Array:
     """A file that quotes every field writes a gap as empty text."""
-    is_empty = pc.equal(pc.binary_length(values), 0)
-    return pc.if_else(is_empty, NULL, values) if is_empty.true_count else values
+    lengths = pc.binary_length(values)
+    return pc.if_else(pc.equal(lengths, 0), NULL, values) if pc.min(lengths).as_py() == 0 else values
 
 
 def _gaps(chunk: Chunk) -> list[int]:

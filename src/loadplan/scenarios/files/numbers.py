@@ -5,7 +5,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loadplan.scenarios.files.columns import matching, present
+from loadplan.scenarios.files.columns import is_within, matching, present
 
 WHOLE = r"-?\d+"
 EXPONENT = r"(?:[eE][-+]?\d{1,3})"
@@ -30,9 +30,10 @@ def read_numbers(values: pa.Array, mark: str) -> pa.Array:
     other = "," if mark == "." else "."
     simple = matching(values, rf"-?\d+(?:[{mark}]\d+)?")
     if present(simple) < present(values):
-        values = pc.replace_substring_regex(
-            pc.replace_substring(values, "\u2212", "-"), r"^\((.*)\)$|^(.*)-$", r"-\1\2"
-        )
+        if not is_within(values, ")", "9") or pc.ends_with(values, "-").true_count:
+            values = pc.replace_substring_regex(
+                pc.replace_substring(values, "\u2212", "-"), r"^\((.*)\)$|^(.*)-$", r"-\1\2"
+            )
         grouped = "|".join(rf"[1-9]\d{{0,2}}(?:[{each}]\d{{3}})+" for each in (other, _SPACES))
         indian = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if mark == "." else ""
         number = rf"(?:(?:\d+|{grouped}{indian})(?:[{mark}]\d*)?|[{mark}]\d+){EXPONENT}?"

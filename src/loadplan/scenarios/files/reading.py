@@ -27,26 +27,15 @@ from loadplan.scenarios.files.columns import (
     normalised,
 )
 from loadplan.scenarios.files.date_cells import unless_half_converted
-from loadplan.scenarios.files.delimited import open_delimited
 from loadplan.scenarios.files.fitting import Fitter
 from loadplan.scenarios.files.formats import settled
 from loadplan.scenarios.files.inference import infer_types
-from loadplan.scenarios.files.jsonlines import open_jsonl
-from loadplan.scenarios.files.parquet import open_parquet
 from loadplan.scenarios.files.partitions import partitions, with_partitions
 from loadplan.scenarios.files.spelling import CONTESTED, AmbiguityError
 from loadplan.scenarios.files.text import is_gzip
-from loadplan.scenarios.files.workbooks import open_workbook
 
 REMEMBERED = ". The column is read in the type that its first values had. State another under types"
 _BLOCK = 1 << 20
-_OPENERS = {
-    "csv": open_delimited,
-    "tsv": open_delimited,
-    "excel": open_workbook,
-    "jsonl": open_jsonl,
-    "parquet": open_parquet,
-}
 
 
 class Files:
@@ -77,7 +66,7 @@ class Files:
         self._typed: dict[str, pa.DataType] = {}  # the columns that have been read as other than text
         for name, path in self._paths.items():
             own = settled(options, path, name)
-            source = with_partitions(_OPENERS[str(own.format)](path, name, own, set(known)), own)
+            source = with_partitions(_opener(own.format)(path, name, own, set(known)), own)
             self.sources.append(replace(source, group=self.sources, spellings=spellings))
         if not options.fill_missing:
             _refuse_unlike_columns(self.sources, optional)
@@ -166,6 +155,25 @@ class Files:
                         fitter.fit(chunk)
         except AmbiguityError as error:
             raise FileError(f"{error} Rows that are set aside settle nothing.") from None
+
+
+def _opener(format_: str | None) -> Callable[[Path, str, FileOptions, Collection[str]], Source]:
+    """Imports only that format's reader. Parquet's alone takes longer to load than a small file does."""
+    if format_ == "parquet":
+        from loadplan.scenarios.files.parquet import open_parquet
+
+        return open_parquet
+    if format_ == "excel":
+        from loadplan.scenarios.files.workbooks import open_workbook
+
+        return open_workbook
+    if format_ == "jsonl":
+        from loadplan.scenarios.files.jsonlines import open_jsonl
+
+        return open_jsonl
+    from loadplan.scenarios.files.delimited import open_delimited
+
+    return open_delimited
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

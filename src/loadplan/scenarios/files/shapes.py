@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import Enum, auto
+from functools import lru_cache
 from itertools import takewhile
 from statistics import median_low
 from typing import NamedTuple
@@ -35,6 +36,7 @@ class Kind(Enum):
     PHRASE = auto()
 
 
+@lru_cache(4096)  # a sample's cells are judged many times
 def kind_of(cell: str) -> Kind:
     if not cell:
         return Kind.EMPTY

@@ -24,6 +24,7 @@ def blocks(path: Path, name: str, encoding: str) -> Iterator[tuple[int, bytes]]:
     """Each block, which ends with a line break, after the number of its first line."""
     decoder = codecs.getincrementaldecoder(encoding)()
     line, rest, more = 1, b"", True
+    is_utf8 = codecs.lookup(encoding).name == "utf-8"
     try:
         with gzip.open(path) if is_gzip(path) else path.open("rb") as file:
             while more:
@@ -33,7 +34,8 @@ def blocks(path: Path, name: str, encoding: str) -> Iterator[tuple[int, bytes]]:
                         f"{name}:1: this is not {encoding} text: it starts with the byte-order mark of UTF-8. Remove "
                         f"encoding if the sender now writes UTF-8, or else save this file as {encoding}."
                     )
-                data = rest + decoder.decode(raw, final=not more).encode()
+                is_same = is_utf8 and raw.isascii() and not decoder.getstate()[0]
+                data = rest + (raw if is_same else decoder.decode(raw, final=not more).encode())
                 if line == 1:
                     data = data.removeprefix(codecs.BOM_UTF8)
                 if (nul := data.find(b"\0")) >= 0:

@@ -148,11 +148,15 @@ def running_balance(numbers: Mapping[int, Sequence[float]]) -> tuple[int, ...]:
     """A column that changes from row to row by one other column or by the difference of two, and then those."""
     columns = list(numbers)[-_WIDEST:]
     fits: dict[tuple[int, ...], tuple[int, int]] = {}
+    steps = {at: [abs(after - before) for before, after in pairwise(numbers[at])] for at in columns}
+    changes = {
+        moves: [abs(first - sum(rest)) for first, *rest in zip(*(numbers[at] for at in moves), strict=True)]
+        for moves in (*permutations(columns, 1), *permutations(columns, 2))
+    }
     for balance, *moves in (*permutations(columns, 2), *permutations(columns, 3)):
-        steps = [abs(after - before) for before, after in pairwise(numbers[balance])]
-        amounts = [abs(first - sum(rest)) for first, *rest in zip(*(numbers[at] for at in moves), strict=True)]
+        amounts = changes[tuple(moves)]
         for moved in (amounts[1:], amounts[:-1]):  # the newest row is the last or the first
-            pairs = [(step, amount) for step, amount in zip(steps, moved, strict=True) if amount]
+            pairs = [(step, amount) for step, amount in zip(steps[balance], moved, strict=True) if amount]
             matches = [amount for step, amount in pairs if abs(step - amount) < 1e-6]
             if len(set(matches)) > 1 and len(matches) * 4 > len(pairs) * 3:
                 # Debits alone fit a statement too, but then a credit would seem to change nothing.

@@ -7,15 +7,12 @@ from typing import IO
 from uuid import uuid4
 
 import pyarrow as pa
-from pyarrow import parquet
 
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files.columns import FileError, normalised
 from loadplan.scenarios.files.formats import settled
 from loadplan.scenarios.files.intervals import write_intervals
 from loadplan.scenarios.files.literals import UnwritableError
-from loadplan.scenarios.files.text_writing import write_text
-from loadplan.scenarios.files.workbook_writing import write_workbook
 
 _ROWS = 20_000
 _GROUP_BYTES = 32 << 20
@@ -48,8 +45,12 @@ def write_file(reader: pa.RecordBatchReader, path: Path, options: FileOptions, m
                 if options.format == "parquet":
                     _parquet(schema, batches(), file)
                 elif options.format == "excel":
+                    from loadplan.scenarios.files.workbook_writing import write_workbook
+
                     write_workbook(schema, batches(), file, options)
                 else:
+                    from loadplan.scenarios.files.text_writing import write_text
+
                     write_text(schema, batches(), file, path, options, marks_text)
                 file.flush()
                 os.fsync(file.fileno())
@@ -72,6 +73,8 @@ def write_file(reader: pa.RecordBatchReader, path: Path, options: FileOptions, m
 
 def _parquet(schema: pa.Schema, batches: Iterator[pa.RecordBatch], file: IO[bytes]) -> None:
     """Parquet's own interval has neither a sign nor microseconds, so intervals are written as text."""
+    from pyarrow import parquet
+
     schema = pa.schema(field.with_type(pa.string()) if pa.types.is_interval(field.type) else field for field in schema)
     for field in schema:
         try:
