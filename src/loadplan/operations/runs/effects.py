@@ -9,7 +9,7 @@ from msgspec import Struct
 from loadplan.compiler.lineage.footprints import Footprint
 from loadplan.compiler.lineage.names import ROUTINE, Key
 from loadplan.model.tree import Step
-from loadplan.operations.runs.file_clean_ups import note_removals
+from loadplan.operations.runs.file_clean_ups import with_removals
 from loadplan.scenarios.program import Program
 from loadplan.sql.lineage.uses import READS, ROW_WRITES
 
@@ -37,6 +37,8 @@ class Effect(Struct):
     merges: bool = False  # what it adds stays beside earlier rows, so no later load makes up for a missed one
     doubles: bool = False  # it appends without looking at what its target holds
     is_one_query: bool = True  # its inputs are joined, so few rows in one of them make few rows in all
+    limits: frozenset[Key] = frozenset()  # the tables that make its own code leave rows out
+    positions: frozenset[Key] = frozenset()  # those that it fills with a highest value or the time
     program: Program | None = None  # its statements tell which rows and columns it changes
 
     @property
@@ -47,12 +49,12 @@ class Effect(Struct):
 def effect_of(step: Step, program: Program | None, footprint: Footprint, removed: Mapping[Key, str]) -> Effect:
     """`removed` are the files of earlier loaders that it moves away."""
     if step.wait:
-        return Effect()
+        return Effect(program=program)
     parts = list(program.walk()) if program else []
     has_process = any(part.language in ("shell", "python") and not part.declares for part in parts)
     effect = Effect(is_unseen=step.writes is None and bool(not program or has_process or footprint.unseen))
     effect.removed_files, effect.program = removed, program
-    note_removals(footprint, removed)
+    footprint = with_removals(footprint, removed)
     replacing = {"empty"} if _defines_only_views(parts) else _REPLACES
     for key, verbs in footprint.verbs.items():
         if not key.name or key.name.endswith(ROUTINE):
@@ -95,6 +97,8 @@ def effect_of(step: Step, program: Program | None, footprint: Footprint, removed
     views = set(footprint.via.values())
     effect.inputs = [key for key in footprint.sources() if key in effect.sources and key not in effect.appends | views]
     effect.is_one_query = len(effect.inputs) < 2 or len(_ROW_SETS.findall(";".join(footprint.scripts))) < 2
+    effect.limits = frozenset(filter(footprint.filters_by, footprint.verbs))
+    effect.positions = frozenset(filter(footprint.stores_a_position, effect.writes))
     return effect
 
 

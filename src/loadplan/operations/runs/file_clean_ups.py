@@ -7,6 +7,8 @@ from os.path import relpath
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from loadplan.compiler.lineage.declarations import is_among
 from loadplan.compiler.lineage.file_patterns import is_pattern, overlap
 from loadplan.compiler.lineage.footprints import Footprint
@@ -60,14 +62,18 @@ def removed_files(root: Step, leaves: Sequence[Leaf]) -> dict[str, dict[Key, str
     return found
 
 
-def note_removals(footprint: Footprint, removed: Mapping[Key, str]) -> None:
+def with_removals(footprint: Footprint, removed: Mapping[Key, str]) -> Footprint:
     """A header's `writes` does not say how, so lineage has taken those files for filled ones."""
-    for key in [key for key in footprint.declared_writes if _is_local_file(key)]:
+    if not removed:
+        return footprint
+    verbs = dict(footprint.verbs)
+    for key in filter(_is_local_file, footprint.declared_writes):
         if any(overlap(file.name, key.name) for file in removed):
-            footprint.verbs[key] = [verb for verb in footprint.verbs.get(key, ()) if verb == "read"]
+            verbs[key] = [verb for verb in verbs.get(key, ()) if verb == "read"]
     for file, path in removed.items():
         takes_all = path == file.name or fnmatchcase(file.name, path) or fnmatchcase(file.name, f"{path}/*")
-        footprint.verbs.setdefault(file, []).append("empty" if takes_all else "delete")
+        verbs[file] = [*verbs.get(file, ()), "empty" if takes_all else "delete"]
+    return replace(footprint, verbs=verbs)
 
 
 def _is_local_file(key: Key) -> bool:

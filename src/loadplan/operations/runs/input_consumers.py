@@ -30,7 +30,7 @@ class Consumer(NamedTuple):
     def does_nothing_else(self) -> bool:
         """Whether it loads no rows of its own, so that a run can do without it."""
         effect, table = self.step.effect, self.table
-        is_move = table in self.step.positions or not (effect.appends and effect.inputs)
+        is_move = table in self.step.effect.positions or not (effect.appends and effect.inputs)
         return self.verb == "clear" or (effect.writes == {table} and is_move)
 
     def describe(self) -> str:
@@ -79,7 +79,7 @@ def own_inputs_consumed(loader: Loader) -> set[Key]:
     """By a script that moves its own watermark, or clears or marks its own source."""
     effect = loader.effect
     # A table that it fills with rows and then filters by is a work table or a target, not a watermark.
-    filled = effect.replaces | (effect.appends - loader.positions)
+    filled = effect.replaces | (effect.appends - loader.effect.positions)
     moved = (effect.writes & loader.limits) - filled - effect.clears
     loading = ";".join(each.text for each in _actions(loader) if each.may_load) if effect.updates else ""
     marked = (table for table in effect.updates if effect.writes != {table} and table in effect.inputs)
@@ -91,7 +91,7 @@ def verb_of(consumer: Loader, table: Key) -> Verb:
     """What a known consumer does to the table. A watermark takes its value from a variable, a query or the clock."""
     if table in consumer.effect.clears:
         return "clear"
-    changes = _updates(consumer, table) if table in consumer.effect.updates - consumer.positions else []
+    changes = _updates(consumer, table) if table in consumer.effect.updates - consumer.effect.positions else []
     values = [value for each in changes for value in assignments(each.action.text, each.action.dialect).values()]
     return "mark" if any(_CONSTANT.fullmatch(each.strip()) for each in values) else "move"
 
@@ -111,7 +111,7 @@ def _takers(
             verb: Verb = "clear" if table in effect.clears else "mark"
             if before and verb == "mark":
                 changes = _updates(loader, table)
-                if table in loader.positions:  # beside another source, it is a watermark table
+                if table in loader.effect.positions:  # beside another source, it is a watermark table
                     before = [each for each in before if len(each.effect.sources) == 1]
                 chains = {each: (step for step in staging.chain(each) if step is not loader) for each in before}
                 before = [each for each in before if _marks(changes, table, each, ";".join(map(code, chains[each])))]

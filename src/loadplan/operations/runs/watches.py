@@ -211,7 +211,7 @@ class Watches:
 
     def _watermark_tables(self, loader: Loader, loading: list[Action], step: Loader) -> set[str]:
         """Those that `step` writes, and that limit the loader's rows without being its target."""
-        limits = {table.name.lower() for table in loader.limits | (loader.effect.sources & step.positions)}
+        limits = {table.name.lower() for table in loader.limits | (loader.effect.sources & step.effect.positions)}
         limits |= tables_read(" ".join(map(self._derivations.code, loader.chooses_by)))
         own = self._targets(loader) if loader is not step else set[str]()
         targets = own.union(*(tables_filled(each.text) for each in loading))

@@ -44,7 +44,7 @@ def loads_with_movers(loaders: list[Loader], certain: Collection[str]) -> Iterat
 
 def _loads(loaders: list[Loader], certain: Collection[str]) -> Iterator[tuple[Key, list[Loader]]]:
     """Each step that appends or merges rows which a table has limited, after the steps that staged them."""
-    positions = {table for loader in loaders for table in loader.positions}
+    positions = {table for loader in loaders for table in loader.effect.positions}
     staged: dict[Key, dict[Key, list[Loader]]] = {}  # by the table that the run replaces, and then by the watermark
     for loader in loaders:
         effect = loader.effect

@@ -4,7 +4,8 @@ import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -44,6 +45,17 @@ from loadplan.repository.unfinished import instances_since
 from loadplan.scenarios.program import Program
 
 Addresses = set[tuple[tuple[str, str], str]]  # a context and a connection, with its address
+ValuedLeaf = tuple[Step, Mapping[str, str], list[str]]  # with the values that are known beforehand, and ignore_tables
+RefreshedTables = dict[tuple[str, str], list[Key]]
+
+
+class _Trace(NamedTuple):
+    """What the checks need of a tree's footprints, which are too large to keep."""
+
+    tree: Tree
+    leaves: list[ValuedLeaf]
+    effects: dict[str, Effect]
+    refreshed: RefreshedTables
 
 
 class WorkloadReader:
@@ -53,6 +65,7 @@ class WorkloadReader:
         """`db` has the password that an instance's stored --db lacks."""
         self.workspace, self._db = workspace, db
         self._compilers: dict[Hashable, Compiler] = {}
+        self._launch_trace: _Trace | None = None
         self._has_moved: dict[int, bool] = {}
         self._stored: dict[Hashable, Workload | None] = {}
 
@@ -73,7 +86,7 @@ class WorkloadReader:
         arguments = replace(instance.arguments, db=storable_url(self._db)) if self._db else instance.arguments
         compiler = self._compiler(replace(instance, arguments=arguments))
         compiler.programs.take_parsed(launch.reader)
-        return self._read(instance, compiler, engine, records)
+        return self._read(instance, compiler, engine, records, is_launch=True)
 
     def beside(self, launch: Launch, instance: Instance) -> Workload | None:
         """None if its connections led to other databases than they do for the launch."""
@@ -171,6 +184,8 @@ class WorkloadReader:
         engine: Engine,
         records: list[StepRecord],
         gone: frozenset[str] = frozenset(),
+        *,
+        is_launch: bool = False,
     ) -> Workload:
         repository, tree, reader = self.workspace.repository, engine.tree, compiler.programs
         history = repository.sessions(instance.id) if records else []
@@ -181,24 +196,22 @@ class WorkloadReader:
         leaves = list(_leaves(engine.root, tree, startup, {*instance.arguments.variables}, ()))
         texts = {name: repository.text(session.code) for name, session in sessions.items()}
         steps = {step.name: _readable(step, reader, sessions.get(step.name), texts) for step, _, _ in leaves}
-        footprints = leaf_footprints(compiler.lineage, tree, list(steps.values()))
+        trace = self._launch_trace
+        if not (trace and trace.tree is tree and trace.leaves == leaves):  # a check may have added to the order
+            trace = _trace(compiler, tree, leaves, steps)
+        if is_launch:
+            self._launch_trace = trace
         observations = Observations(repository.store).of_instance(instance.id) if records else []
         committed = _hidden_writes(seen for seen, stands in observations if stands)
         attempted = _hidden_writes(seen for seen, _ in observations)
-        loaders, limits = [], _refreshed_tables(compiler, tree)
+        loaders, limits = [], trace.refreshed
         nodes = {node.name: node for node in engine.root.walk()} if limits else {}
-        programs = {name: reader.leaf(step, tree.scopes[step.scope]) for name, step in steps.items()}
-        for step, _, ignored in leaves:
-            if ignored:
-                footprints[step.name].ignore(lambda key: is_among(key, ignored))  # noqa: B023
-        traced = [Leaf(step, programs[step.name], footprints[step.name], ignored, v) for step, v, ignored in leaves]
-        removed = removed_files(tree.root, traced)
         for step, values, ignored in leaves:
-            scope, footprint = tree.scopes[step.scope], footprints[step.name]
-            program, source = programs[step.name], reader.source(step)
-            effect = effect_of(step, program, footprint, removed.get(step.name, {}))
+            scope, effect, source = tree.scopes[step.scope], trace.effects[step.name], reader.source(step)
+            program = effect.program
             hidden = committed if effect.loads else attempted  # a write that was rolled back still shows a loader
-            effect.is_unseen |= any(not is_among(key, ignored) for key in hidden.get(step.name, ()))
+            if any(not is_among(key, ignored) for key in hidden.get(step.name, ())):
+                effect = replace(effect, is_unseen=True)
             if not effect.loads:
                 continue
             code = {code_digest(step, program.text)} if program else set()
@@ -217,11 +230,9 @@ class WorkloadReader:
                     loader.words = frozenset(re.findall(r"\w+", " ".join(p.text for p in program.walk()).lower()))
             is_whole = step.name in work and work[step.name].is_whole
             loader.text = texts[step.name] if is_whole else program.text if program else ""
-            loader.positions = frozenset(filter(footprint.stores_a_position, effect.writes))
             above = nodes[step.name].ancestors() if limits else ()
             tables = [key for each in above for name in loader.selects_by for key in limits.get((each.name, name), ())]
-            own = filter(footprint.filters_by, footprint.verbs)
-            loader.limits = frozenset((*own, *(key for key in tables if not is_among(key, ignored))))
+            loader.limits = effect.limits.union(key for key in tables if not is_among(key, ignored))
             if limits:
                 loader.refreshed_limits = frozenset(_refreshed_limits(loader, nodes[step.name], limits))
         marks = repository.marks(instance) if records else {}
@@ -238,7 +249,23 @@ class WorkloadReader:
         return workload
 
 
-def _refreshed_tables(compiler: Compiler, tree: Tree) -> dict[tuple[str, str], list[Key]]:
+def _trace(compiler: Compiler, tree: Tree, leaves: list[ValuedLeaf], steps: Mapping[str, Step]) -> _Trace:
+    """`steps` are the leaves as they can be read."""
+    footprints, traced = leaf_footprints(compiler.lineage, tree, list(steps.values())), []
+    for step, values, ignored in leaves:
+        if ignored:
+            footprints[step.name].ignore(partial(is_among, patterns=ignored))
+        program = compiler.programs.leaf(steps[step.name], tree.scopes[step.scope])
+        traced.append(Leaf(step, program, footprints[step.name], ignored, values))
+    removed = removed_files(tree.root, traced)
+    effects = {
+        step.name: effect_of(step, program, footprint, removed.get(step.name, {}))
+        for step, program, footprint, _, _ in traced
+    }
+    return _Trace(tree, leaves, effects, _refreshed_tables(compiler, tree))
+
+
+def _refreshed_tables(compiler: Compiler, tree: Tree) -> RefreshedTables:
     """By a container and a variable that it refreshes: the tables that the query reads."""
     containers = (step for step in tree.root.walk() if not step.is_leaf)
     queries = [(step, name) for step in containers for name in step.refresh]
@@ -325,8 +352,8 @@ def _startup_values(instance: Instance, tree: Tree) -> dict[str, str]:
 
 def _leaves(
     node: Node, tree: Tree, values: Mapping[str, str], given: set[str], ignored: tuple[str, ...]
-) -> Iterator[tuple[Step, Mapping[str, str], list[str]]]:
-    """Each after those that it waits for, with the values that are known beforehand, and its ignore_tables."""
+) -> Iterator[ValuedLeaf]:
+    """Each after those that it waits for."""
     step, variables = node.step, tree.scopes[node.step.scope].variables
     ignored += tuple(pattern.lower() for pattern in step.ignore_tables)
     if step.defaults or step.binds:

@@ -50,7 +50,6 @@ class Loader(Struct, eq=False):
     text: str = ""  # its code, as it ran if it has finished
     limits: frozenset[Key] = frozenset()  # the tables that make it leave rows out, also through a variable
     refreshed_limits: frozenset[tuple[str, Key]] = frozenset()  # those that a container reads for it, with its name
-    positions: frozenset[Key] = frozenset()  # those that it fills with a highest value or the time
 
     @property
     def name(self) -> str:
