@@ -15,6 +15,8 @@ _CLOCK = re.compile(
     r"(?i)\b(?:now|today|(?:current|utc)_(?:date|timestamp)|(?:local|sys|clock_|statement_|transaction_)timestamp"
     r"|curdate|getdate|sysdate)\b|\b(?:unixepoch|unix_timestamp|datetime|get_current_timestamp)\s*\(\s*\)"
 )
+_STRING_OR_COMMENT = re.compile(r"(?s)('[^'\n]*')|--[^\n]*|/\*.*?\*/")
+_DELETE = re.compile(r"(?i)\bdelete\b(?:'[^'\n]*'|[^;])*")
 _AFTER_WHERE = frozenset({"group", "having", "order", "qualify", "window", "on", "returning"})
 _COMPOUND = frozenset({"union", "intersect", "except", "limit"})
 
@@ -75,6 +77,19 @@ def lasting_terms(condition: str, dialect: str) -> Iterator[str]:
         elif (match := _COMPARISON.fullmatch(term)) and "${" not in match[1] and len(_split(term, dialect, "or")) == 1:
             bound = _clauses(f"where {match[3]}", dialect, {"where", "and"})["where"]
             yield f"{match[1]} {'>' if match[2] == '>' else '>='} {bound}"
+
+
+def without_comments(code: str) -> str:
+    return _STRING_OR_COMMENT.sub(lambda match: match[1] or " ", code)
+
+
+def deletes_in(code: str, table: str = "") -> list[str]:
+    """The text of each DELETE, or of those that name the table. It finds those in a block or a procedure's file too."""
+    return [each for each in _DELETE.findall(without_comments(code)) if table.lower() in each.lower()]
+
+
+def without_deletes(code: str) -> str:
+    return _DELETE.sub("", without_comments(code))
 
 
 def goes_by_age(condition: str) -> bool:

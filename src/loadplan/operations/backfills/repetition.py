@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from loadplan.compiler.lineage.names import Key
 from loadplan.operations.runs.dated_steps import DatedSteps
 from loadplan.operations.runs.workloads import Loader, Workload
+from loadplan.sql.conditions import deletes_in, without_comments
 
-_COMMENT = re.compile(r"(?s)--[^\n]*|/\*.*?\*/")
 _ECHO = re.compile(r"\s*echo\b[^\n;&|<>`(]*\s*")
 _UPDATE = re.compile(r"(?<!do )(?<!key )(?<!then )(?<!for )\bupdate\b")
 _UPSERT = re.compile(r"\bon conflict\b|\bon duplicate key\b|\b(?:merge|replace|ignore) into\b")
-_DELETED_BY = re.compile(r"\bdelete\b([^;]*)")
 _MATCHED_BY = re.compile(
     r"\bon conflict\b([^;]*?)\bdo update\b|\bmerge into\b[^;]*\bon\b([^;]*?)\bwhen matched\b"
     r"|\breplace into\b|\bon duplicate key\b"
@@ -42,7 +41,7 @@ class Repetition:
             if effect.is_unseen or loader.step.writes:
                 found |= set() if only_prints(loader) else {loader}
                 continue
-            if any(self._is_dated(each, chain) or self._is_staged(each, loader) for each in _DELETED_BY.findall(code)):
+            if any(self._is_dated(each, chain) or self._is_staged(each, loader) for each in deletes_in(code)):
                 emptied |= effect.deletes - effect.purges
             kept = effect.writes - effect.clears - self._steps.staging
             # The date only labels today's rows, which must not take the place of those that it had then.
@@ -65,7 +64,7 @@ class Repetition:
                 for table in (effect.writes & self._steps.staging) - effect.clears - effect.sources
                 if table.database and not any(each.is_unseen or table in each.sources for each in later)
             }
-            if not all(self._is_one_period(each, chain) for each in _DELETED_BY.findall(code)):
+            if not all(self._is_one_period(each, chain) for each in deletes_in(code)):
                 tables |= (effect.deletes - effect.purges - self._steps.staging) & self._steps.filled
             if not all(self._is_one_period(" ".join(each), chain) for each in _MATCHED_BY.findall(code)):
                 tables |= effect.upserts - self._steps.staging
@@ -90,4 +89,4 @@ class Repetition:
 
 
 def _code(loader: Loader) -> str:
-    return " ".join(_COMMENT.sub(" ", loader.text).lower().split())
+    return " ".join(without_comments(loader.text).lower().split())

@@ -23,6 +23,7 @@ class Effect(Struct):
     writes: set[Key] = set()
     sources: set[Key] = set()  # it reads the rows that it finds there
     inputs: list[Key] = []  # the sources that it takes rows from, in the order of its code
+    lookups: set[Key] = set()  # the inputs that it only joins to other rows
     replaces: set[Key] = set()  # or empties
     deletes: set[Key] = set()  # some rows, at least
     purges: set[Key] = set()  # only old rows, so the rows of a repeated append stay
@@ -96,6 +97,8 @@ def effect_of(step: Step, program: Program | None, footprint: Footprint, removed
                 effect.repeats.add(key)
     views = set(footprint.via.values())
     effect.inputs = [key for key in footprint.sources() if key in effect.sources and key not in effect.appends | views]
+    joins = footprint.lookups
+    effect.lookups = {key for key in effect.inputs if len(joins.get(key, ())) >= footprint.verbs[key].count("read")}
     effect.is_one_query = len(effect.inputs) < 2 or len(_ROW_SETS.findall(";".join(footprint.scripts))) < 2
     effect.limits = frozenset(filter(footprint.filters_by, footprint.verbs))
     effect.positions = frozenset(filter(footprint.stores_a_position, effect.writes))

@@ -17,10 +17,9 @@ from loadplan.operations.runs.workloads import Loader
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.unfinished import recent_instances
 from loadplan.scenarios.mappings.definition import File, TableMapping
+from loadplan.sql.conditions import deletes_in, without_deletes
 from loadplan.sql.placeholders import quote_identifier
 
-_DELETE = re.compile(r"(?i)\bdelete\b[^;]*")
-_JOINED = re.compile(r"\bjoin\s+(?:\S+\.)?\W?(\w+)")
 _ONE_DATE = re.compile(r"(?<![<>!])=\s*'?\$\{load_date\}'?\s*$")
 
 
@@ -68,7 +67,7 @@ class FileFeeds:
         if any(each.selects_by & dates for each in path):
             date_use = "selects"
         elif any(dates.intersection(each.program.uses) for each in mapping.columns.values()) or any(
-            dates.intersection(mentioned(_DELETE.sub("", each.text))) for each in path
+            dates.intersection(mentioned(without_deletes(each.text))) for each in path
         ):
             date_use = "labels"
         if is_cleared:
@@ -93,7 +92,7 @@ class FileFeeds:
     def _deletes_only_the_date(self, table: Key) -> bool:
         """That makes no room for the rows of an earlier date's file."""
         deleters = [each for each in self._own.loaders if table in each.effect.deletes - each.effect.purges]
-        deletes = [text for each in deleters for text in _DELETE.findall(each.text) if table.name in text.lower()]
+        deletes = [text for each in deleters for text in deletes_in(each.text, table.name)]
         return bool(deletes) and all(map(_ONE_DATE.search, deletes))
 
     def _instances_without(self, appender: Loader) -> Iterator[int]:
@@ -112,5 +111,5 @@ class FileFeeds:
 
 def _driving_tables(loader: Loader) -> list[Key]:
     """The other tables of a query are taken to be looked up, as a reference file is."""
-    inputs, joined = loader.effect.inputs, set(_JOINED.findall(loader.text.lower()))
-    return [each for each in inputs if each.name not in joined][: 1 if loader.effect.is_one_query else None]
+    effect = loader.effect
+    return [each for each in effect.inputs if each not in effect.lookups][: 1 if effect.is_one_query else None]

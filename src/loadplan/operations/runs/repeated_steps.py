@@ -4,7 +4,6 @@ Nor can an append be repeated before that, since it would take the same rows.
 The rule holds for --redo, for `all_children`, for a retry, and for the advice of other errors.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -19,8 +18,7 @@ from loadplan.operations.runs.marked_loaders import lost_by_repeat
 from loadplan.operations.runs.unloaded_rows import followers_by_reader
 from loadplan.operations.runs.watches import Watches
 from loadplan.operations.runs.workloads import Loader, Workload
-
-_DELETES_BY_INPUT = re.compile(r"(?i)\bdelete\b[^;]*\b(?:select|using|join)\b")
+from loadplan.sql.conditions import deletes_in, names_in
 
 
 class Consumed(NamedTuple):
@@ -178,4 +176,5 @@ def _inputs(loader: Loader) -> set[Key]:
 def _emptied(loader: Loader) -> set[Key]:
     """A delete that goes by the step's input removes only the rows that it then loads."""
     effect = loader.effect
-    return effect.replaces | (set() if _DELETES_BY_INPUT.search(loader.text) else effect.makes_room)
+    goes_by_input = any(names_in(each) & {"select", "using", "join"} for each in deletes_in(loader.text))
+    return effect.replaces | (set() if goes_by_input else effect.makes_room)

@@ -18,6 +18,7 @@ from loadplan.operations.workspace import Workspace
 from loadplan.repository.kept_values import LowerBound
 from loadplan.scenarios.program import Program
 from loadplan.sql.appends import Append, read_append
+from loadplan.sql.conditions import deletes_in
 from loadplan.sql.statements import Statement
 
 if TYPE_CHECKING:
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 NO_LOWER_BOUND = re.compile(r"(?:<[=>]?|(?<![>:])=)\s*(?:\w+\s*\(\s*)*'?\$\{\w+\}|\$\{\w+\}'?\s*(?:>|!?=|<>)")
 _HIGHEST = re.compile(r"(?i)\bmax\s*\(")
 _MEASURE = re.compile(r"(?i)\b(?:avg|sum|min|median|stddev\w*|percentile\w*|quantile\w*)\s*\(")
-_DELETE = re.compile(r"(?i)\bdelete\s+from\b[^;]*")
 
 
 class Derivations:
@@ -173,8 +173,9 @@ class Bounds:
         programs, names = self.launch.kept[kept].programs, self.derivations.outputs(kept[2])
         for loader in (each for each in self.loaders if each.name in programs):
             code = ";".join(part.text for part in programs[loader.name].walk() if part.script)
-            if any(has_lower_bound(statement, names) for statement in _DELETE.findall(code)):
-                yield from ((loader.name, table) for table in tables & loader.effect.deletes)
+            for table in tables & loader.effect.deletes:
+                if any(has_lower_bound(statement, names) for statement in deletes_in(code, table.name)):
+                    yield loader.name, table
 
     @staticmethod
     def _always_runs(node: Node) -> bool:

@@ -16,11 +16,12 @@ from loadplan.operations.runs.workloads import Loader
 from loadplan.scenarios.program import Program
 from loadplan.sql.appends import COLUMN, Append, bare, first_table
 from loadplan.sql.conditions import changed_rows, names_in
+from loadplan.sql.lineage.phrases import parse_phrases
+from loadplan.sql.lineage.row_changes import keeps_newest_rows
 from loadplan.sql.placeholders import holes, parse_template, quote_identifier, render
 from loadplan.sql.statements import Statement
 
 ColumnsOf = Callable[[Connection, str], list[str]]  # the names in a query's result
-_PURGE = re.compile(rf"(?is){COLUMN}\s*<(?!>)(?!.*\bor\b)")
 
 
 class Feed(Struct, frozen=True):
@@ -81,10 +82,11 @@ def is_cleared(bounds: Bounds, key: Key) -> bool:
         program = bounds.program(loader)
         if key in loader.effect.replaces or not (program and program.connection and _statements(program)):
             return True
-        statements = _statements(program)
+        statements, dialect = _statements(program), program.connection.dialect
         for statement in (each for each in statements if each.action not in ("insert", "read", "update")):
-            rows = changed_rows(statement, program.connection.dialect)
-            is_other = rows and (rows.table != key.name.lower() or _PURGE.match(rows.condition or ""))
+            rows = changed_rows(statement, dialect)
+            condition = parse_phrases(rows.condition, dialect) if rows and rows.condition else []
+            is_other = rows and (rows.table != key.name.lower() or keeps_newest_rows(condition))
             if key.name.lower() in names_in(statement.text) and not is_other:
                 return True
     return False

@@ -25,7 +25,7 @@ def row_writes(statement: str, table: Name, options: set[str], rest: list[Phrase
         write = Use("empty" if is_whole else "delete", table, effect=Effect(("DELETE",)))
         if "RETURNING" in keys:  # it takes the rows elsewhere
             return [Use("read", table), write]
-        return [Use("purge", table), write] if "WHERE" in keys and _is_upper_limit(_where(rest)) else [write]
+        return [Use("purge", table), write] if "WHERE" in keys and _is_purge(_where(rest)) else [write]
     if statement == "MERGE":
         events = [event for event in ("INSERT", "UPDATE", "DELETE") if ("THEN", event) in pairs]
     else:
@@ -193,11 +193,17 @@ def _where(statement: list[Phrase]) -> list[Phrase]:
     return rest[: next((at for at, phrase in enumerate(rest) if phrase.key in _AFTER_WHERE), len(rest))]
 
 
-def _is_upper_limit(condition: list[Phrase]) -> bool:
-    """`day <= X` does not count unless X is computed: a load of all days up to X starts that way."""
+def keeps_newest_rows(condition: list[Phrase]) -> bool:
+    """Whether a DELETE with this condition has an upper limit, and no lower one."""
     keys = [phrase.key for phrase in condition]
-    if "<" not in keys or not {">", "BETWEEN", "OR"}.isdisjoint(keys):
+    return "<" in keys and {">", "BETWEEN", "OR"}.isdisjoint(keys)
+
+
+def _is_purge(condition: list[Phrase]) -> bool:
+    """`day <= X` does not count unless X is computed: a load of all days up to X starts that way."""
+    if not keeps_newest_rows(condition):
         return False
+    keys = [phrase.key for phrase in condition]
     limit = condition[keys.index("<") + 1 :]
     return ("<", "=") not in pairwise(keys) or any(each.key == "-" or each.kind == "group" for each in limit)
 
