@@ -137,3 +137,12 @@ def test_a_purge_of_old_rows_can_be_accepted(on):
     bench.query("delete from tgt where id <= 2")
     bench.cli(*suggestions(bench)[1])
     assert ids(bench) == [3, 4]
+
+
+@pytest.mark.parametrize(("condition", "is_refused"), [("id > 2", True), ("id > 9", False)])
+def test_staged_rows_that_another_instance_has_deleted_are_missed(on, condition, is_refused):
+    fail_second_night(bench := on("sqlite"), KEPT, [STAGE, CHECK, LOAD])
+    bench.write("scenarios/tidy.sql", f"delete from stg where {condition}")
+    assert bench.project.run("tidy").status == "done"
+    bench.cli(*(suggestions(bench)[0] if is_refused else ["restart", "2"]))
+    assert ids(bench) == [1, 2, 3, 4]

@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 from loadplan.compiler.lineage.names import Key, database_of
@@ -23,6 +24,7 @@ from loadplan.operations.runs.followers import tables_filled
 from loadplan.operations.runs.holds import overlaps
 from loadplan.operations.runs.input_consumers import Staging
 from loadplan.operations.runs.launch import Launch, inquire
+from loadplan.operations.runs.removed_rows import Fill, fills_of, judged_tables
 from loadplan.operations.runs.requests import CHANGED_TABLES, Restart
 from loadplan.operations.runs.watches import quoted_name
 from loadplan.operations.runs.workload_reader import WorkloadReader
@@ -102,28 +104,21 @@ def check_changed_tables(workspace: Workspace, launch: Launch) -> None:
 
 def _filled_tables(own: Workload) -> Iterator[Filled]:
     """Without those whose readers have all finished and that the plan replaces, or that a remaining step replaces."""
-    writers, replaced = defaultdict[Key, list[Loader]](list), Staging(own.loaders).tables
-    needed: set[Key] = set()
-    spent: set[Key] = set()
-    for loader in reversed(own.loaders):
-        effect = loader.effect
-        if loader.name in own.open_steps:
-            needed = (needed - effect.replaces) | effect.sources
-            spent |= effect.replaces | effect.clears
-        else:
-            spent |= effect.sources & replaced
-        for table in effect.writes if loader.name in own.work else ():
-            writers[table].insert(0, loader)
-    for table, steps in sorted(writers.items()):
+    fills, replaced = defaultdict[Key, list[Fill]](list), Staging(own.loaders).tables
+    for fill in fills_of(own, replaced):
+        fills[fill.table].append(fill)
+    for table, found in sorted(fills.items()):
+        steps, is_needed = [each.loader for each in found], any(each.is_needed for each in found)
         # A step without a source, such as one that writes a log, has no rows to miss.
-        is_loaded = any(each.effect.sources and table not in each.effect.clears for each in steps)
+        lasting = (each.loader.effect for each in found if not each.is_spent)
+        is_loaded = any(each.sources and table not in each.clears for each in lasting)
         parts = [part for each in steps if each.effect.program for part in each.effect.program.walk()]
         part = next(
             (each for each in parts if each.connection and database_of(each.connection) == table.database), None
         )
-        if part and part.connection and (table in needed or (is_loaded and table not in spent)):
-            quoted, last = quoted_name(table, part, part.connection), max(own.work[e.name].session for e in steps)
-            yield Filled(table, steps, part.connection, quoted, table in replaced, table in needed, last)
+        if part and part.connection and (is_needed or is_loaded):
+            quoted, last = quoted_name(table, part, part.connection), max(each.session for each in found)
+            yield Filled(table, steps, part.connection, quoted, table in replaced, is_needed, last)
 
 
 class _Check:
@@ -135,16 +130,23 @@ class _Check:
         self._own, self._later = self._reader.of_launch(launch), self._reader.since(launch.instance, launch)
         self._nodes = {node.name: node for node in launch.engine.nodes}
 
+    @cached_property
+    def _is_overtaken(self) -> bool:
+        """Whether a later instance has run remaining steps, which has a refusal of its own."""
+        return bool(self._later and overlaps(self._own, self._later))
+
     def lost_rows(self) -> Iterator[Change]:
         own, repository, after = self._own, self.workspace.repository, self.launch.after
         assert after
         readings = readings_of(repository.store, own.instance.id)
         inserts = {each.id: each.counts.inserts for each in repository.sessions(own.instance.id)}
-        # What loadplan itself has removed is judged by `removed_rows`.
-        effects = [effect for _, effect, _ in own.handlers]
-        effects += (each.effect for other in self._later for each in other.finished)
-        explained = {table for effect in effects for table in effect.deletes - effect.purges}
-        for filled in _filled_tables(own):
+        tables, explained = list(_filled_tables(own)), judged_tables(own, self._later)
+        needed = {each.table for each in tables if each.is_needed}
+        for effect in (each.effect for other in self._later for each in other.finished):
+            deleted = effect.deletes - effect.purges
+            # A later instance may have loaded a table anew. Only its deletes from one that is still needed count.
+            explained |= deleted if self._is_overtaken else (deleted - needed) | effect.replaces
+        for filled in tables:
             if filled.table not in explained and (filled.is_needed or after.status == "error"):
                 with suppress(DatabaseError):
                     yield from self._loss(filled, int(readings.get(filled.key, 0)), inserts)
@@ -197,7 +199,7 @@ class _Check:
                         variables[name].refresh or ""
                     ):
                         found[node, name] = table, doubles or found.get((node, name), (table, False))[1]
-        if not found or (self._later and overlaps(own, self._later)):  # which has a refusal of its own
+        if not found or self._is_overtaken:
             return
         for (node, name), (table, doubles) in found.items():
             then, kind = (node.state.values or {})[name], own.tree.scopes[node.step.scope].variables[name].type
