@@ -142,7 +142,23 @@ def test_a_purge_of_old_rows_can_be_accepted(on):
 @pytest.mark.parametrize(("condition", "is_refused"), [("id > 2", True), ("id > 9", False)])
 def test_staged_rows_that_another_instance_has_deleted_are_missed(on, condition, is_refused):
     fail_second_night(bench := on("sqlite"), KEPT, [STAGE, CHECK, LOAD])
-    bench.write("scenarios/tidy.sql", f"delete from stg where {condition}")
+    bench.write("plans/tidy.yaml", f"unfinished: ignore\nsteps: [{{name: t, sql: delete from stg where {condition}}}]")
     assert bench.project.run("tidy").status == "done"
     bench.cli(*(suggestions(bench)[0] if is_refused else ["restart", "2"]))
+    assert ids(bench) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(("choice", "expected"), [(0, [1, 2, 3, 4, 5, 6]), (1, [1, 2, 3, 4])])
+def test_staged_rows_that_are_deleted_in_part_are_missed(on, choice, expected):
+    fail_second_night(bench := on("sqlite"), KEPT, [STAGE, CHECK, LOAD], new="(3), (4), (5), (6)")
+    bench.query("delete from stg where id > 4")
+    bench.cli(*suggestions(bench)[choice])
+    assert ids(bench) == expected
+
+
+def test_staged_rows_may_be_deleted_in_part_if_their_reader_failed(on):
+    load = "{name: load, sql: insert into tgt select id from stg where not exists (select 1 from late)}"
+    fail_second_night(bench := on("sqlite"), KEPT, [STAGE, load], new="(3), (4), (5), (6)")
+    bench.query("delete from stg where id > 4")
+    assert "stg has lost 2 rows since stage added 4" in str(bench.cli("restart", "2"))
     assert ids(bench) == [1, 2, 3, 4]

@@ -1,6 +1,6 @@
 """Refuses a restart if something outside loadplan has changed a table that it relies on.
 
-Only the loss of a whole load counts, as an operator may well delete bad rows before a restart.
+An operator may well delete bad rows before a restart. So the loss of part of a load counts only in a staging table.
 """
 
 import time
@@ -49,6 +49,10 @@ class Filled(NamedTuple):
     session: int  # the last that wrote it
 
     @property
+    def is_staged(self) -> bool:
+        return self.is_replaced and self.is_needed
+
+    @property
     def key(self) -> tuple[str, str]:
         """Of its reading, which a later session's write makes void."""
         return f"session {self.session}", f"rows of {self.connection.name} {self.table}"
@@ -69,10 +73,13 @@ def count_filled_tables(workspace: Workspace, launch: Launch) -> None:
     own = WorkloadReader(workspace, launch.options.db).of_instance(workspace.instance(launch.instance.id))
     readings, deadline = {}, time.monotonic() + COUNTING_SECONDS
     with inquire(workspace, launch, Impatient(1)) as inquiry:
-        for each in _filled_tables(own) if own else ():
+        tables = list(_filled_tables(own)) if own else []
+        # A staging table is counted in full last, so that one that is too large still has its short count.
+        counts = [(each, not each.is_replaced) for each in tables]
+        for each, is_full in counts + [(each, True) for each in tables if each.is_staged]:
             if time.monotonic() < deadline:
                 with suppress(DatabaseError):
-                    readings[each.key] = str(each.rows(inquiry, is_full=not each.is_replaced))
+                    readings[each.key] = str(each.rows(inquiry, is_full=is_full))
     if readings:
         with workspace.repository.transaction():
             save_readings(workspace.repository.store, launch.instance.id, readings)
@@ -168,14 +175,17 @@ class _Check:
         if load == 1 and self._may_have_failed_on(table):
             return
         left = counted - load
-        if (now := filled.rows(self._inquiry, is_full=left > 0)) <= left:
-            problem = f"{table} is empty now, although {fillers} filled it."
-            if now:
-                problem = f"{table} has lost {plural(counted - now, 'row')} since {fillers} added {load:,} to it."
+        now = filled.rows(self._inquiry, is_full=left > 0 or filled.is_staged)
+        problem = f"{table} is empty now, although {fillers} filled it."
+        if now:
+            problem = f"{table} has lost {plural(counted - now, 'row')} since {fillers} added {load:,} to it."
+        if now <= left or (filled.is_staged and counted - now > 1 and not self._may_have_failed_on(table)):
             yield Change(table, problem, [each.name for each in kept])
+        elif filled.is_staged and now < counted:
+            self.launch.notes.append(f"{problem} The restart goes on with the rest.")
 
     def _may_have_failed_on(self, table: Key) -> bool:
-        """Then a load of one row may have been a bad row."""
+        """Then the rows that it has lost may have been bad rows."""
         assert self.launch.after
         records, programs = self.workspace.repository.steps(self.launch.after), self.launch.programs.steps
         failed = (programs[each.name] for each in records if each.state.status == "error" and each.name in programs)
