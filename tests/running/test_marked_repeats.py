@@ -1,5 +1,6 @@
 """A loader that is marked done does not miss the rows that a repeat stages, and a moved project keeps its history."""
 
+import shlex
 import shutil
 
 import pytest
@@ -81,6 +82,33 @@ def test_all_children_does_not_stage_again_for_a_marked_loader(site):
         site.bench.project.restart(1)
     assert site.bench.project.restart(1, failed_only=True).status == "done"
     assert site.bench.run().status == "done"
+    assert site.ids() == [1, 2]
+
+
+@pytest.mark.parametrize("choice", ["--failed-only", "--redo"])
+def test_force_does_not_stage_again_for_a_marked_loader(site, choice):
+    site.write(advance="update mark set id = (select max(id) from staged)")
+    site.write(load="insert into target select typo from staged")
+    assert site.bench.run(f"restart: all_children\n{STEPS}").status == "error"
+    site.write(load=LOAD)
+    site.bench.query(LOAD, "insert into source values (2)")
+    site.bench.project.mark_done(1, "load")
+    with pytest.raises(RefusedError, match="load is marked done") as caught:
+        site.bench.project.restart(1, force=True)
+    if choice == "--redo":
+        site.bench.query("delete from target")
+    [line] = (line for line in str(caught.value).splitlines() if choice in line)
+    site.bench.cli(*shlex.split(line, comments=True)[1:])
+    assert site.bench.run().status == "done"
+    assert site.ids() == [1, 2]
+
+
+def test_force_repeats_steps_that_give_a_marked_step_no_input(site):
+    site.write(advance="insert into missing select 1", load=f"delete from target; {LOAD}")
+    assert site.bench.run(f"restart: all_children\n{STEPS}").status == "error"
+    site.bench.project.mark_done(1, "advance", force=True)
+    site.bench.query("insert into source values (2)")
+    assert site.bench.project.restart(1, force=True).status == "done"
     assert site.ids() == [1, 2]
 
 

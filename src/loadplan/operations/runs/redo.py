@@ -120,7 +120,7 @@ def check_finished_steps(
         problem = f"{removal.by} has removed rows from {removal.table} since {removal.step} filled it."
         line = restart_again(launch.instance, launch.options, steps), f"run {some(steps)} again too"
         raise RefusedError(choices(problem, [line], "Delete no rows yet, and type" if doubled else "Type"))
-    _refuse_restaging(workload, launch)
+    refuse_restaging(workload, launch, {node.name for node in launch.engine.nodes if node.again})
     _refuse_doubling(doubled, command, note)
     _refuse_leftover_rows(workload, redo, {name for name, _ in new_needs}, command)
     with_rows = {each.step for each in workspace.repository.sessions(launch.instance.id) if each.counts.rows != 0}
@@ -128,17 +128,20 @@ def check_finished_steps(
         _refuse_repeated_append(launch, repeat)
 
 
-def _refuse_restaging(workload: Workload, launch: Launch) -> None:
+def refuse_restaging(workload: Workload, launch: Launch, repeated: set[str]) -> None:
     """`all_children` enters no marked step, so that would miss the rows that are staged anew."""
     from loadplan.operations.runs.marked_loaders import lost_by_repeat
 
     assert isinstance(launch.options, Restart)
     own = replace(workload, marked={*workload.marked} - launch.unmarked)
-    repeated = {node.name for node in launch.engine.nodes if node.again and node.name in own.work}
-    for loader, filler, cause in lost_by_repeat(own, repeated):
+    for loader, filler, cause in lost_by_repeat(own, repeated & own.work.keys()):
         problem = f"{filler.name} would run again, but {loader.name} is marked done. New rows would be lost"
         going_on = restart_again(launch.instance, replace(launch.options, redo=(), repeat=False, failed_only=True))
-        lines = [(going_on, f"go on, and do not run {filler.name} again")]
+        both = f"{restart_again(launch.instance, launch.options, [filler.name])} --force"
+        lines = [
+            (going_on, f"go on, and do not run {filler.name} again"),
+            (both, f"run {loader.name} too, only after you have deleted the rows that were loaded in its place"),
+        ]
         raise RefusedError(choices(f"{problem}, since {cause}.", lines))
 
 

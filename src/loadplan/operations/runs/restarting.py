@@ -31,7 +31,13 @@ from loadplan.operations.runs.launch import (
     switches_of,
 )
 from loadplan.operations.runs.present_plan import present_tree
-from loadplan.operations.runs.redo import check_finished_steps, outdated_marks, overtaken_readers, select_redo
+from loadplan.operations.runs.redo import (
+    check_finished_steps,
+    outdated_marks,
+    overtaken_readers,
+    refuse_restaging,
+    select_redo,
+)
 from loadplan.operations.runs.requests import CHANGED_TABLES, STAGED_ROWS, Options, Restart
 from loadplan.operations.runs.skipped_loaders import guard_skipped_loaders
 from loadplan.operations.runs.spreading import for_agents
@@ -162,9 +168,13 @@ def _prepare(
         _check_connections(workspace, launch, stored_connections)
         check_changed_tables(workspace, launch)
     overtaken = overtaken_readers(engine, records, new_needs)
-    repeats = any(node.again and node.name in succeeded for node in engine.nodes)
+    repeats = {node.name for node in engine.nodes if node.again and node.name in succeeded}
     if (redo or new_needs or overtaken or repeats) and not request.force:
         check_finished_steps(workspace, launch, redo, new_needs, overtaken, allows)
+    elif marks and repeats - redo:  # --force allows a repeat, but does not run the marked step
+        from loadplan.operations.runs.workload_reader import WorkloadReader
+
+        refuse_restaging(WorkloadReader.of(workspace, launch).of_launch(launch), launch, repeats - redo)
     if is_trial:
         return launch
     if has_added and not request.force:
