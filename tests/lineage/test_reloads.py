@@ -6,6 +6,9 @@ from loadplan import InvalidError
 
 EU, US = "insert into f select * from eu", "insert into f select * from us"
 BOTH = [(1, "eu"), (2, "us")]
+LIMIT = "year(current_date) - 9000"
+PURGE = f"delete from f where i < {LIMIT}"
+HIDDEN = "-- loadplan: {reads: [], writes: [f]}\nselect * from query(lower('SELECT 1'))"
 
 
 def prepare(bench):
@@ -58,6 +61,45 @@ def test_a_selection_cannot_split_a_reload(local, graph, scripts, excluded, harm
     assert rows(local) == BOTH
 
 
+@pytest.mark.parametrize(
+    ("clear", "fill"),
+    [
+        (HIDDEN, US),
+        ("select * from query(lower('SELECT 1'))", f"-- loadplan: {{needs: [1_clear]}}\n{US}"),
+        ("delete from f where i < 100", US),
+        ("delete from f where year(current_date) - i < 9000", US),
+        ("delete from f where i < year(now()) + 1", US),
+        ("delete from f where i < year(now()) and r = 'us'", US),
+        ("delete from f where i < (select max(year(now())) from us)", US),
+        ("delete from f where i < year(now())", f"{US} where i < year(now())"),
+        ("delete from f where i < year(now())", f"{US} where year(current_date) > i"),
+        ("delete from f where i < year(now())", "insert into f select * from early"),
+        ("delete from f where i < year(now())", f"{US} where i between 0 and year(current_date)"),
+        (f"{PURGE}; delete from f where i = 2", US),
+        ("insert into src select * from f; delete from f", US),
+        ("delete from f; insert into f values (0, ''); insert into src select * from f; delete from f", US),
+        ("merge into f using eu on f.i <> eu.i when matched then delete when not matched then insert", US),
+        ("delete from f", f"{US}; delete from f where i < 0"),
+        ("delete from f", f"{PURGE}; {US}"),
+    ],
+)
+def test_a_fill_needs_each_earlier_step_that_may_remove_its_rows(local, graph, clear, fill):
+    local.query("create view early as select * from us where i < year(now())")
+    write(graph, {"clear": clear, "us": fill})
+    with pytest.raises(InvalidError, match="Select 1_clear too"):
+        local.run(select="2_us")
+    assert rows(local) == BOTH
+
+
+def test_a_declared_write_needs_the_fills_that_follow_it(local, graph):
+    write(graph, {"clear": HIDDEN, "us": US, "report": "create table report as from f"})
+    with pytest.raises(InvalidError, match=r"1_clear may remove rows from f.* Select 2_us too"):
+        local.run(exclude="2_us")
+    graph.plan("['*', {run: 1_clear, enabled: false}]")
+    graph.run()
+    assert rows(local) == [*BOTH, (2, "us")]
+
+
 def test_the_needs_of_one_fill_lack_the_other_fills(local, graph):
     graph.write(clear="delete from f", eu=EU, us=US)
     with pytest.raises(InvalidError, match="Select us too"):
@@ -87,7 +129,11 @@ def test_a_rebuild_cannot_be_switched_off_alone(local, graph):
     ("scripts", "selected", "expected"),
     [
         ({"clear": "delete from f", "eu": EU, "us": US}, "*_clear", []),
-        ({"purge": "delete from f where i < 0", "us": US}, "*_us", [*BOTH, (2, "us")]),
+        ({"purge": PURGE, "us": US}, "*_us", [*BOTH, (2, "us")]),
+        ({"purge": PURGE, "us": f"{US} where i >= {LIMIT}"}, "*_us", [*BOTH, (2, "us")]),
+        ({"purge": PURGE, "us": f"{US} where i > year(now()) - 8000 and i < 5"}, "*_us", [*BOTH, (2, "us")]),
+        ({"fix": "update f set i = i", "us": US}, "*_us", [*BOTH, (2, "us")]),
+        ({"clear": HIDDEN, "us": f"{US} except select * from f"}, "*_us", BOTH),
         ({"us": US, "tidy": "delete from f where i > 5"}, "*_us", [*BOTH, (2, "us")]),
         ({"clear": "delete from f", "us": f"{US} except select * from f"}, "*_us", BOTH),
         ({"clear": "delete from f", "eu": EU, "us": f"-- loadplan: {{enabled: false}}\n{US}"}, "+*_eu", BOTH[:1]),

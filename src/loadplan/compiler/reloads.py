@@ -1,5 +1,6 @@
-"""A step that removes rows from a table and the steps that then fill it are one reload, and run together."""
+"""A step that may remove rows from a table and the steps that then fill it are one reload, and run together."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
@@ -14,8 +15,12 @@ from loadplan.compiler.order import Order
 from loadplan.compiler.selectors import Member, reach
 from loadplan.model.errors import Mistakes, Place, some
 from loadplan.model.tree import Step, Tree
+from loadplan.sql.conditions import names_in, reads_the_clock, without_comments, without_deletes
 
 _REMOVES_ALL = {"empty": "empties", "reset": "recreates", "reload": "reloads", "rebuild": "rebuilds", "drop": "drops"}
+_REMOVING_VERBS = frozenset({"delete", "empty", "drop"})
+_REMOVING_CLAUSE = re.compile(r"(?i)\bthen\s+delete\b|\b(?:drop|truncate|detach|exchange)\s+partition\b")
+_PURGE = re.compile(r"(?i)\bdelete\s+from\s+([^;()]+?)\s+where\s+(?:\w+\.)?\W?(\w+)\W?\s*<=?([^;<>=+]+)(?:;|\Z)")
 
 
 class PlannedGraph:
@@ -80,31 +85,47 @@ class Reloads:
             for key in self._footprints[name].verbs:
                 if key.database and key.name and not key.name.endswith(ROUTINE) and not is_among(key, ignored):
                     users.setdefault(key, []).append(name)
+        unseen = [name for name, step in self._steps.items() if step.is_left_out and self._is_unseen(name)]
         # A run that only removes rows was asked for empty tables.
         loads = any(self._loads(name) for name in self._steps if name in self._running)
         for key, names in users.items():
-            for remover in (name for name in names if self._removal(name, key)):
-                step, does = self._steps[remover], f"{remover} {self._removal(remover, key)} {key}"
+            for remover in (name for name in dict.fromkeys(names + unseen) if self._may_remove(name, key)):
+                step, removal = self._steps[remover], self._removal(remover, key)
+                does, would = f"{remover} {removal or 'may remove rows from'} {key}", "would" if removal else "could"
                 if remover not in self._running:
                     fills = (each for each in names if each in self._running and self._doubles(each, key))
-                    # Outside a graph, a switch is the usual way to choose between a full load and an incremental one.
-                    fills = (each for each in fills if step.is_left_out or self._share_graph(remover, each))
+                    # A switch is the usual way to retire a loader, and outside a graph to choose an incremental load.
+                    if not step.is_left_out:
+                        fills = (each for each in fills if removal and self._share_graph(remover, each))
                     if doubling := [each for each in fills if self._refills(each, remover, key, names)]:
                         state = "is left out" if step.is_left_out else "is switched off"
                         fix = f"Select {remover} too." if step.is_left_out else "Switch them on or off together."
-                        harm = f"Without it, {some(doubling)} would load the same rows twice."
+                        harm = f"Without it, {some(doubling)} {would} load the same rows twice."
                         mistakes.add(step.place, f"{does}, and {state}. {harm} {fix}")
                 elif loads:
                     fills = (each for each in names if self._steps[each].is_left_out)
                     if absent := [each for each in fills if self._refills(each, remover, key, names)]:
-                        harm = f"the selection leaves out {some(absent)}, whose rows would then be missing"
+                        harm = f"the selection leaves out {some(absent)}, whose rows {would} then be missing"
                         mistakes.add(step.place, f"{does}, and {harm}. Select {some(absent)} too.")
 
     def _removal(self, name: str, key: Key) -> str | None:
-        """How the step removes rows that a fill may load again. Those that a purge by age removes are not loaded."""
-        footprint, role = self._footprints[name], self._roles[name].get(key, "")
-        deletes = footprint.verbs[key].count("delete") - (("purge", key) in footprint.notes)
-        return _REMOVES_ALL.get(role) or ("deletes from" if deletes > 0 and role != "scratch" else None)
+        """How its code shows that it removes rows."""
+        deletes = not _REMOVING_VERBS.isdisjoint(self._footprints[name].verbs.get(key, ()))
+        return _REMOVES_ALL.get(self._roles[name].get(key, "")) or ("deletes from" if deletes else None)
+
+    def _is_unseen(self, name: str) -> bool:
+        return "writes" in self._footprints[name].undeclared
+
+    def _may_remove(self, name: str, key: Key) -> bool:
+        footprint = self._footprints[name]
+        if self._removal(name, key) or key in footprint.declared_writes or self._is_unseen(name):
+            return True
+        return key in self._roles[name] and any(map(_REMOVING_CLAUSE.search, footprint.scripts))
+
+    def _spares(self, remover: str, fill: str, key: Key) -> bool:
+        """Whether the code shows that it removes none of the fill's rows."""
+        one, other = self._footprints[remover], self._footprints[fill]
+        return are_disjoint(one, other, key) or _only_purges(one, other, key)
 
     def _loads(self, name: str) -> bool:
         return bool(self._footprints[name].sources()) or not FILLING_ROLES.isdisjoint(self._roles[name].values())
@@ -114,7 +135,13 @@ class Reloads:
         footprint = self._footprints[name]
         verbs = footprint.verbs[key]
         may_append = "append" in verbs or key in footprint.declared_writes
-        return may_append and {"exclude", "bound", "delete"}.isdisjoint(verbs)
+        return may_append and {"exclude", "bound"}.isdisjoint(verbs) and not self._deletes_first(name, key)
+
+    def _deletes_first(self, name: str, key: Key) -> bool:
+        """Whether it deletes rows and inserts them again. A delete after the insert, or by age, makes no room."""
+        verbs = self._footprints[name].verbs[key]
+        is_first = "delete" in verbs and "append" not in verbs[: verbs.index("delete")]
+        return is_first and not self._spares(name, name, key)
 
     def _refills(self, fill: str, remover: str, key: Key, users: list[str]) -> bool:
         """Whether it puts back rows that the remover takes out, and not those of a later remover."""
@@ -126,14 +153,11 @@ class Reloads:
             readers = [each for each in between if key in self._footprints[each].reads()]
             later = [each for each in between if self._roles[each].get(key) in _REMOVES_ALL]
             return not any(self._precedes(reader, each) for reader in readers for each in later)
-        if self._removal(fill, key) or self._are_disjoint(remover, fill, key):
+        if self._deletes_first(fill, key) or self._spares(remover, fill, key):
             return False
         fills = [each for each in (remover, *between) if self._roles[each].get(key) in FILLING_ROLES]
-        later = [each for each in between if self._removal(each, key) and not self._are_disjoint(each, fill, key)]
+        later = [each for each in between if self._removal(each, key) and not self._spares(each, fill, key)]
         return not any(self._precedes(first, each) for first in fills for each in later)
-
-    def _are_disjoint(self, one: str, other: str, key: Key) -> bool:
-        return are_disjoint(self._footprints[one], self._footprints[other], key)
 
     def _parting(self, one: str, other: str) -> tuple[Step, str, str] | None:
         """The innermost container of both, with its two children that lead to them."""
@@ -152,3 +176,34 @@ class Reloads:
             return self._graphs[container.name].precedes(one, other)
         names = [child.name for child in container.children]
         return container.kind not in ("parallel", "case") and names.index(one) < names.index(other)
+
+
+def _only_purges(remover: Footprint, fill: Footprint, key: Key) -> bool:
+    """Whether it only deletes by `column < limit`, with a limit from the clock or a variable that the fill lacks."""
+    removals = [verb for verb in remover.verbs.get(key, ()) if verb in _REMOVING_VERBS]
+    if removals != ["delete"] or ("purge", key) not in remover.notes:
+        return False
+    if key in remover.declared_writes | fill.declared_writes:
+        return False
+    found = _PURGE.findall(without_comments(";".join(remover.scripts)))
+    if len(purges := [each[1:] for each in found if key.name.lower() in names_in(each[0])]) != 1:
+        return False
+    column, limit = (each.lower() for each in purges[0])
+    if not _moves(limit) or not names_in(limit).isdisjoint({"and", "or", "select", "case", column}):
+        return False
+    code = without_deletes(";".join(fill.scripts)).lower()
+    if re.search(rf"(?<!>)(?<!>=){re.escape(_squeezed(limit))}(?![\d.])", _squeezed(code)):
+        return False
+    # A fill that tests the column takes new rows only if it sets a lower limit that moves too.
+    tested = {name for (_, how), names in fill.taken.items() if how == "condition" for name in names}
+    names = tested & {column, *fill.origins_of(column)}
+    starts = rf"\b(?:{'|'.join(map(re.escape, names))})\W?\s*(?:>=?|=|between\b)(.*?)(?=\band\b|;|\Z)"
+    return not names or ("or" not in names_in(code) and any(map(_moves, re.findall(starts, code, re.S))))
+
+
+def _moves(limit: str) -> bool:
+    return "${" in limit or reads_the_clock(limit)
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split())
