@@ -49,3 +49,48 @@ def test_a_parent_may_come_in_the_same_load_unless_it_is_bad(warehouse):
     assert warehouse.column("select reject_reason from r") == ["fails known"] * 2
     error = night(warehouse, keys.replace("t(id)", "t(idd)"), "id,boss\n7,1\n", "error")
     assert "unknown column 'idd'. Did you mean 'id'?" in error
+
+
+@pytest.mark.parametrize("source", ["{file: in.csv}", "{sql: select * from s}"])
+@pytest.mark.parametrize(
+    ("type_", "value", "check"),
+    [
+        ("decimal(9,2)", "replace(a, '$', '')", "n > 0"),
+        ("decimal(9,2)", "replace(a, '$', '')", "n / 20 > 0"),
+        ("int", "substr(a, 2)", "n > '0'"),
+        ("real", "b", "_source.n / 20 > 0"),
+        ("numeric", "substr(a, 2)", "n > 0"),
+        ("text", "length(a)", "n = '3' and a <> '$-9'"),
+    ],
+)
+def test_sqlite_checks_values_as_the_target_stores_them(on, source, type_, value, check):
+    bench = on("sqlite")
+    bench.query(f"create table t (id int, n {type_})", "create table s (id int, a text, b text)")
+    bench.query("insert into s values (1, '$10', '10'), (2, '$-9', '-9'), (3, '$0', '0')")
+    keys = f'from: {source}, ignore: [a, b], columns: {{n: "{value}"}}, checks: {{c: "{check}"}}'
+    night(bench, f"{keys}, rejects: {{table: r, max: 2}}", "id,a,b\n1,$10,10\n2,$-9,-9\n3,$0,0\n", "warning")
+    assert bench.column("select id from t") == [1]
+
+
+@pytest.mark.parametrize(
+    "value", ["date(substr(ts, 1, 10))", "strftime('%Y', ts)", "'d' || DATE(datetime(ts), '+1 day')", "julianday(ts)"]
+)
+def test_a_date_that_sqlite_cannot_read_makes_its_row_bad(on, value):
+    bench, keys = on("sqlite"), f'types: {{ts: text}}, columns: {{d: "{value}"}}'
+    error = night(bench, keys, "id,ts\n1,2024-01-31 10:00\n2,31/01/2024 10:00\n3,\n", "error")
+    assert "in.csv:3: SQLite's" in error
+    night(bench, f"{keys}, rejects: {{table: r}}", status="warning")
+    assert bench.query("select id, d is null from t order by 1") == [(1, 0), (3, 1)]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "coalesce(date(ts), date(replace(ts, '/', '-')))",
+        "case when date(ts) is null then replace(ts, '/', '-') else date(ts) end",
+    ],
+)
+def test_an_expression_may_handle_a_date_that_sqlite_cannot_read(on, value):
+    bench = on("sqlite")
+    night(bench, f'types: {{ts: text}}, columns: {{d: "{value}"}}', "ts\n2024-01-31\n2024/01/31\n")
+    assert bench.column("select d from t") == ["2024-01-31"] * 2

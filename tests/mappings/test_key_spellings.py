@@ -1,6 +1,7 @@
 """Another spelling of a number does not silently become a second text key."""
 
 from datetime import date
+from hashlib import md5
 
 import pytest
 from openpyxl import Workbook
@@ -86,3 +87,106 @@ def test_a_date_cell_is_one_key_in_any_format(on, formats, time):
         book.save(bench.folder / "in.xlsx")
         night(bench, "mode: merge, key: k", file="in.xlsx")
     assert bench.query("select k, v from t order by k") == [(f"2026-01-02{time}", 1), (f"2026-01-03{time}", 1)]
+
+
+RESPELLINGS = [
+    ("2024-01-31 10:00:00", "2024-01-31T10:00:00"),
+    ("2024-01-31 10:00:00", "2024-01-31 10:00"),
+    ("2024-01-31T10:00:00", "2024-01-31T10:00:00Z"),
+    ("2024-01-31", "31-01-2024"),
+    ("2024-01-31", "2024-1-31"),
+    ("2024-01-31", "20240131"),
+    ("2024-01-31", "31-JAN-2024"),
+    ("A1", "A1  "),
+    ("Ada King", "Ada King\N{NO-BREAK SPACE}"),
+    ("Ada King", "ADA KING"),
+    ("Ж1", "ж1"),
+    ("1", "1.0"),
+    ("1.5", "1.50"),
+    ("1.5", "1,5"),
+    ("00123", "123"),
+    ("A_7", "A_007"),
+    ("555-0123", "5550123"),
+    ("0b1e7f52-9c3a-4d6e-8f10-a1b2c3d4e5f6", "0B1E7F52-9C3A-4D6E-8F10-A1B2C3D4E5F6"),
+    ("0b1e7f52-9c3a-4d6e-8f10-a1b2c3d4e5f6", "0b1e7f529c3a4d6e8f10a1b2c3d4e5f6"),
+]
+KEYS = ["key: k", "key: k, columns: {k: md5(k)}", "key: h, columns: {h: \"v || '-' || k\"}"]
+
+
+def rows(*values):
+    return "k;v\n" + "".join(f'"{each}";x\n' for each in values)
+
+
+@pytest.mark.parametrize("key", KEYS)
+@pytest.mark.parametrize(("old", "new"), RESPELLINGS)
+def test_any_respelling_stops_the_load(on, key, old, new):
+    bench, line = on("duckdb"), f"mode: merge, types: {{k: text}}, {key}"
+    night(bench, line, rows(old))
+    assert "--accept key_spellings" in night(bench, line, rows(new), "error")
+    assert bench.column("select count(*) from t") == [1]
+
+
+@pytest.mark.parametrize("key", KEYS[:2])
+@pytest.mark.parametrize(
+    "nights",
+    [
+        [["9"], ["10", "-1"], ["100000"]],
+        [["A0998"], ["A0999", "A1000"], ["A10000"]],
+        [["2024-10-31 10:10:10"], ["2025-01-01 00:00:00"]],
+        [["Ada King", "Bo"], ["Jean-Luc O'Neil", "IBM", "3M"], ["Émile Zola jr."], ["van Dyk", "e. e. cummings"]],
+        [[md5(f"{n}{m}".encode()).hexdigest()[:8] for m in range(100)] for n in range(4)],
+    ],
+)
+def test_new_keys_load(on, key, nights):
+    bench = on("duckdb")
+    for values in nights:
+        night(bench, f"mode: merge, types: {{k: text}}, {key}", rows(*values))
+    assert bench.column("select count(*) from t") == [len({each for values in nights for each in values})]
+
+
+@pytest.mark.parametrize("mode", ["merge", "scd2"])
+def test_a_new_shape_among_known_ones_is_accepted_once(warehouse, mode):
+    joined = "v || k" if warehouse.dialect == "sqlite" else "md5(concat(v, k))"
+    line = f'mode: {mode}, key: k, columns: {{k: "{joined}"}}, rejects: {{table: r}}'
+    night(warehouse, line, rows("A1", "B2"))
+    assert "in.csv:3: k is 'B-2'" in night(warehouse, line, rows("A1", "B-2"), "error")
+    assert warehouse.column("select count(*) from t") == [2]
+    assert warehouse.project.restart(2, accept="key_spellings").status == "done"
+    night(warehouse, line, rows("C-3", "D4"))
+    assert warehouse.column("select count(*) from t") == [5]
+
+
+@pytest.mark.parametrize(
+    ("expression", "later"),
+    [("md5(upper(trim(k)))", [" 8a "]), ("cast(k as int)", ["0008"]), ("md5(replace(k, '.0', ''))", ["7.0", "8.0"])],
+)
+def test_an_expression_may_undo_a_respelling(on, expression, later):
+    bench, line = on("duckdb"), f'mode: merge, key: h, types: {{k: text}}, columns: {{h: "{expression}"}}'
+    night(bench, line, rows("7A" if "upper" in expression else "7"))
+    night(bench, line, rows(*later))
+    assert bench.column("select count(*) from t") == [2]
+
+
+def test_the_inputs_of_a_query_are_watched(warehouse):
+    joined = "k || v" if warehouse.dialect == "sqlite" else "md5(concat(k, v))"
+    line = f'from: {{sql: select * from s}}, mode: merge, key: h, columns: {{h: "{joined}"}}'
+    warehouse.query("create table s (k varchar(9), v varchar(9))", "insert into s values ('007', 'x')")
+    night(warehouse, line)
+    warehouse.query("update s set k = '7'")
+    assert "row 1 of the query: k is '7'" in night(warehouse, line, status="error")
+    assert keys(warehouse) == ["007"]
+
+
+def test_keys_that_a_script_has_added_are_compared(warehouse):
+    night(warehouse, MERGE, "k,v\n1,1\n")
+    warehouse.query("insert into t values ('007', 1)")
+    assert "'007'" in night(warehouse, MERGE, "k,v\n7,1\n", "error")
+    assert keys(warehouse) == ["007", "1"]
+
+
+@pytest.mark.parametrize("key", KEYS)
+def test_a_first_file_spells_dates_in_one_way(on, key):
+    bench, line = on("duckdb"), f"mode: merge, types: {{k: text}}, {key}"
+    assert "in.csv:3: k is '31.01.2024'" in night(bench, line, rows("2024-01-31", "31.01.2024"), "error")
+    night(bench, line, rows("2024-01-31 10:00:00", "2024-01-31 10:00:00.5", "unknown"))
+    assert bench.column("select count(*) from t") == [3]

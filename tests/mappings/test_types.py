@@ -144,7 +144,7 @@ def test_a_file_of_another_spelling_fails_but_one_stray_value_is_a_bad_row(on, k
 def test_two_spellings_of_a_key_never_merge(on, keys):
     bench = on("duckdb")
     for rows in ("", "1.1,a\n", "1.10,b\n", "1.1,c\n"):
-        stops = rows == "1.10,b\n" and "(" not in keys
+        stops = rows == "1.10,b\n"
         night(bench, f"mode: merge, {keys}", "code,name\n" + rows, "error" if stops else "done")
         if stops:
             assert bench.project.restart(3, accept="key_spellings").status == "done"

@@ -190,6 +190,10 @@ class Port(Source):
     def cast(self, value: str, source: Column, target: Column) -> str:
         return value if source.type == target.type else f"cast({value} as {target.type})"
 
+    def as_stored(self, value: str, source: Column, target: Column) -> str | None:
+        """For a database that compares any two types: the value as the target's column will compare it."""
+        return None
+
     def comparable(self, text: str, other: Column) -> str:
         """Text that a comparison with that column treats as it would a literal: by the column's collation and type."""
         return text
@@ -203,10 +207,6 @@ class Port(Source):
     def matches(self, text: str, pattern: str) -> str:
         """A condition that the text has a match of a regular expression. Needed only with `converts_times`."""
         return f"({text} ~ {literal(pattern, self.dialect)})"
-
-    def is_numeral(self, text: str) -> str:
-        """A condition that the text is only digits, perhaps with a sign and a fraction."""
-        return self.matches(text, "^[-+]?[0-9]+([.][0-9]+)?$")
 
     def at_utc(self, value: str, column: Column) -> str:
         """A timestamp in UTC without a zone if it has one, and with one if it has none."""

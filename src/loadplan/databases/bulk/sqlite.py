@@ -293,9 +293,15 @@ class SqlitePort(Port):
         other = value if source.type else _without_float_error(value, target.kind)  # a computed value has no type
         return f"case when {is_number} then cast({value} as numeric) else {other} end"
 
-    def is_numeral(self, text: str) -> str:
-        wanted = (f"{text} glob '{each}'" for each in ("[-+0-9]*", "*[0-9]"))
-        return " and ".join([*wanted, *(f"{text} not glob '{each}'" for each in ("?*[^0-9.]*", "*.*.*"))])
+    def as_stored(self, value: str, source: Column, target: Column) -> str | None:
+        if not target.type or target.kind == pa.binary() or (source.type == target.type and not source.is_unchecked):
+            return None
+        value, kind = self.cast(value, source, target), target.kind
+        if kind is None or pa.types.is_temporal(kind):  # such a column keeps text that is no number
+            return f"case when cast({value} as numeric) = {value} then cast({value} as numeric) else {value} end"
+        # Only a cast gives an expression an affinity.
+        affinities = {pa.string(): "text", pa.float64(): "real", pa.int64(): "integer"}
+        return f"cast({value} as {affinities.get(kind, 'numeric')})"
 
     def at_utc(self, value: str, column: Column) -> str:
         return f"replace({value}, '+00:00', '')" if getattr(column.kind, "tz", None) else f"{value} || '+00:00'"

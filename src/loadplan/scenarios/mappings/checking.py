@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
 
 import pyarrow as pa
 from msgspec.structs import replace
@@ -11,8 +12,8 @@ from loadplan.databases.bulk.base import Column, NoCastError
 from loadplan.model.errors import unknown
 from loadplan.model.states import FailedCheck
 from loadplan.scenarios.acceptance import fail_unless_accepted
-from loadplan.scenarios.files import FILE, PROBLEM, normalised
-from loadplan.scenarios.mappings.column_names import by_name
+from loadplan.scenarios.files import FILE, LINE, PROBLEM, normalised
+from loadplan.scenarios.mappings.column_names import by_name, name_in
 from loadplan.scenarios.mappings.conversions import are_unrelated, conversion_error, misread, refuse_a_guessed_zone
 from loadplan.scenarios.mappings.definition import Check, TableMapping
 from loadplan.scenarios.mappings.lookups import is_text
@@ -22,6 +23,7 @@ from loadplan.scenarios.mappings.shaping import with_nulls
 from loadplan.scenarios.mappings.staging import FAILED, GOOD, Stage, type_hint
 from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import literal
+from loadplan.sql.tokens import words
 
 ONE_FILE = "one_file"
 
@@ -133,7 +135,7 @@ class Checker:
     def _failure(self, check: Check) -> str:
         if check.condition:
             sql = with_nulls(check.condition.sql(self.session), self.stage.untyped, self.port.dialect)
-            return f"({self.stage.prepared(sql)}) is not true"
+            return self._is_untrue(sql)
         values = self._values(check.columns)
         if check.kind == "not_null":
             return " or ".join(f"{value} is null" for value in values)
@@ -149,6 +151,20 @@ class Checker:
         lacks = self.port.lacks(check.table, self._referring(check, known), names)
         # As with a foreign key, a null refers to nothing.
         return " and ".join([*(f"{value} is not null" for value in values), lacks])
+
+    def _is_untrue(self, condition: str) -> str:
+        """SQLite puts any text above any number, so there the condition gets the values as the target stores them."""
+        port, stage, stored = self.port, copy(self.stage), {}
+        for name in set(map(name_in, words(condition, port.dialect))) & self.loaded.keys():
+            if value := port.as_stored(port.quote(name), stage.columns[name], self.loaded[name]):
+                stored[name] = value
+        stage.columns = stage.columns | {name: self.loaded[name] for name in stored}
+        failure = f"({stage.prepared(condition)}) is not true"
+        if not stored:
+            return failure
+        values = ", ".join(f"{stored.get(name, port.quote(name))} as {port.quote(name)}" for name in stage.columns)
+        rows = f"select _rowid_ as _row, {FILE}, {LINE}, {values} from {stage.table} where {PROBLEM} is null"
+        return f"_rowid_ in (select _row from ({rows}) as {stage.table} where {failure})"
 
     def _referring(self, check: Check, parent: Mapping[str, Column]) -> list[str]:
         """The values, which the parent's columns compare by their own collations and types."""

@@ -1,5 +1,6 @@
 """An expression as a list of lower-case parts, and ways to move around in it."""
 
+import re
 from collections.abc import Collection, Iterator
 
 from loadplan.scenarios.files import normalised
@@ -14,6 +15,9 @@ ARITHMETIC = {*"+-*/%"}
 TEXT_TYPES = {"text", "varchar", "char"}
 SOURCE_ROW = "_source"  # the alias by which an expression may name the source's columns
 TEXT_COLUMN = "_text"  # marks a text column of a subquery's table. See Lookups.resolved.
+_CONVERSION = re.compile(
+    r"(big|small)?int(eger)?|(un)?signed|decimal|numeric|(str_)?(to_)?(date(time)?|timestamp)|strptime"
+)
 _OPERATORS = {">=", "<=", "<>", "!=", "==", "||", "::", "->", "->>"}
 
 
@@ -59,11 +63,39 @@ def level_from(parts: list[str], start: int, step: int) -> list[int]:
     return found or [start]
 
 
+def calls_around(parts: list[str], at: int) -> Iterator[tuple[str, list[str]]]:
+    """From the innermost: what precedes each enclosing bracket, and the parts from the place to that bracket's end."""
+    end = at
+    while parts[at := level_from(parts, at - 1, -1)[-1]] in ("(", "case"):
+        start, end = end + 1, level_from(parts, end + 1, 1)[-1]
+        yield parts[at - 1] if parts[at] == "(" else "case", parts[start:end]
+
+
+def _in_subqueries(parts: list[str]) -> set[int]:
+    selects = (at for at, part in enumerate(parts) if part in ("select", "with") and parts[at - 1] == "(")
+    return {place for at in selects for place in range(at, level_from(parts, at, 1)[-1])}
+
+
+def spelled_in(expressions: list[str], name: str, dialect: str) -> list[set[str]]:
+    """The calls around each place where a column's spelling may reach a result. A conversion or a lookup ends it."""
+    found = []
+    for parts in (parts_of(sql, dialect) for sql in expressions):
+        for at in set(places_of(parts, [name])) - _in_subqueries(parts):
+            calls = list(calls_around(parts, at))
+            types = [parts[at + 2]] * (parts[at + 1] == "::")
+            for call, rest in calls:
+                if call not in ("trim", "nullif", "replace"):
+                    types += [call] + rest[1:2] * (rest[:1] == ["as"])
+                    break
+            if not any(map(_CONVERSION.fullmatch, types)):
+                found.append({call for call, _ in calls})
+    return found
+
+
 def has_window(sql: str, dialect: str) -> bool:
     """Whether it has a window function outside subqueries."""
     parts = parts_of(sql, dialect)
-    selects = (at for at, part in enumerate(parts) if part in ("select", "with") and parts[at - 1] == "(")
-    inside = {place for at in selects for place in range(at, level_from(parts, at, 1)[-1])}
+    inside = _in_subqueries(parts)
     return any(parts[at : at + 3] == [")", "over", "("] and at not in inside for at in range(len(parts)))
 
 

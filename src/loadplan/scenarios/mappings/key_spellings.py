@@ -1,104 +1,199 @@
-"""Keeps another spelling of a number, such as 123 after 00123, from silently becoming a second text key."""
+"""Keeps another spelling, such as 123 after 00123, from silently becoming a second key.
+
+The shapes of the key's source columns raise the doubt. Where the table has their values, those settle it.
+"""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import closing
 
 import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import Struct
 
-from loadplan.databases.bulk.base import Column, Port
+from loadplan.databases.bulk.base import Column
 from loadplan.model.states import FailedCheck
 from loadplan.scenarios.acceptance import fail_unless_accepted
 from loadplan.scenarios.files import FILE, LINE
+from loadplan.scenarios.files.columns import shown
+from loadplan.scenarios.mappings.key_shapes import Shape, Shapes, learn, respelled, shapes_of
+from loadplan.scenarios.mappings.lookups import is_text
+from loadplan.scenarios.mappings.mixed_columns import as_text_values
 from loadplan.scenarios.mappings.sources import origin
 from loadplan.scenarios.mappings.staging import GOOD, Stage
+from loadplan.scenarios.mappings.state import TargetState
 from loadplan.scenarios.session import Session
-from loadplan.sql.placeholders import literal
 
 KEY_SPELLINGS = "key_spellings"
+_ENTRY = "shapes in keys"
 _SHORTENED = re.compile(r"(?<![^\W_])[1-9](?:[.,]\d+)?E\+(?:1[1-9]|[2-9]\d)(?![^\W_])")  # from 12 digits
+# Two ways to make the spellings of one value equal: by its numbers, and by dropping its separators.
+_BY_NUMBERS = (
+    (r"^\+", ""),
+    (r"(\d),(\d)", r"\1.\2"),
+    (r"(^|[^\d.])0+(\d)", r"\1\2"),
+    *[(r"(^|[^\w.])(\d+)(?:\.0+|(\.\d*[1-9])0+)($|[^\w.])", r"\1\2\3\4")] * 2,  # matches cannot overlap
+)
+_BY_SEPARATORS = ((r"^-", "\1"), (r"[-_/:(){}\s\pZ]", ""))
 
 
-def _as_number(port: Port, text: str) -> str:
-    """Equal for all spellings of one number. Zeros become spaces, since every database can trim those."""
-    pointed = f"case when {text} like '%.%' then {text} else {port.concat(text, literal('.', port.dialect))} end"
-    return (
-        f"case when {port.is_numeral(text)} then trim(replace(replace({pointed}, '+', ''), '0', ' ')) else {text} end"
-    )
+class _Stored(Struct):
+    inputs: dict[str, Shapes] = {}  # source columns of a computed key
+    columns: dict[str, Shapes] = {}  # the table's own
+    rows: int = 0  # of the table. Another number shows that something else has written it.
 
 
-def _is_text(column: Column, staged: Column) -> bool:
-    return bool(re.search("(?i)char|text|clob", column.type)) if column.type else staged.kind == pa.string()
+class KeySpellings:
+    def __init__(
+        self, stage: Stage, table: str, key: Mapping[str, Column], state: TargetState, session: Session
+    ) -> None:
+        self._stage, self._port, self._table, self._state, self._session = stage, stage.port, table, state, session
+        self._old = {name: stage.port.quote(column.name) for name, column in key.items()}
+        self._new = {name: stage.value(name, key) for name in key}
+        self._texts = [name for name, column in key.items() if is_text(column if column.type else stage.columns[name])]
+        self._staged = f"from {stage.table} where {GOOD}"
+        self._stored = _Stored()
 
+    def check(self) -> None:
+        inputs = self._stage.key_inputs
+        if not (self._texts or inputs):
+            return
+        stored = self._stored = self._state.get(_ENTRY, _Stored) or _Stored()
+        if (rows := self._count()) != stored.rows:
+            stored.columns.clear()
+        if not rows:
+            stored.inputs.clear()
+        is_followed = bool(inputs) and (not rows or inputs.keys() <= stored.inputs.keys())
+        for name, value in inputs.items():
+            known = stored.inputs.setdefault(name, {})
+            for seen, count in self._by_file(value, name):
+                self._refuse_new_shapes(name, value, respelled(seen, count, known), known)
+                learn(known, seen)
+        is_doubted = False
+        for name in self._texts:
+            if is_followed and name in self._stage.computed:
+                stored.columns.pop(name, None)
+                continue
+            if name not in stored.columns:
+                stored.columns[name] = {}
+                for batch in self._read([self._old[name]], f"from {self._table}") if rows else ():
+                    learn(stored.columns[name], list(shapes_of(batch[0].drop_null())))
+            known = stored.columns[name]
+            for seen, count in self._by_file(self._new[name], f"the key ({name})"):
+                # A date has too many spellings to compare by value.
+                dates = [s for s in respelled(seen, count, known) if s.involves_a_date(known)]
+                self._refuse_new_shapes(name, self._new[name], dates, known)
+                is_doubted |= bool(known) and any(s.outline not in known or s.rivals(known) for s in seen)
+                learn(known, seen)
+        if is_doubted:
+            self._compare_values()
 
-def check_key_spellings(stage: Stage, table: str, key: Mapping[str, Column], session: Session) -> None:
-    """Two spellings within the table, or within one file, are distinct codes. Each such pair allows one new pair."""
-    port = stage.port
-    texts = [name for name, column in key.items() if _is_text(column, stage.columns[name])]
-    old = {name: f"_old.{port.quote(column.name)}" for name, column in key.items()}
-    new = {name: stage.value(name, key) for name in key}
-    old, new = ({n: port.text(sql) if n in texts else sql for n, sql in each.items()} for each in (old, new))
-    stored, staged = f"from {table} as _old where true", f"from {stage.table} where {GOOD}"
+    def save(self) -> None:
+        """After the rows are written."""
+        if self._stored.inputs or self._stored.columns:
+            self._stored.rows = self._count()
+            self._state.put(_ENTRY, self._stored)
 
-    def has(rows: str, values: Mapping[str, str], condition: str) -> bool:
-        anywhere = " or ".join(f"({condition.replace('{}', values[name])})" for name in texts)
-        return bool(port.run(f"select 1 {rows} and ({anywhere}) limit 1"))
+    def _count(self) -> int:
+        return int(self._port.run(f"select count(*) from {self._table}")[0][0])
 
-    for name in texts:
-        suspects = port.run(
-            f"select {FILE}, {LINE}, {new[name]} {staged} and {new[name]} like '%E+__%' "
-            f"and {new[name]} not in (select {old[name]} {stored} and {old[name]} like '%E+__%') order by 1, 2"
+    def _read(self, values: list[str], rows: str) -> Iterator[list[pa.Array]]:
+        listed = ", ".join(f"{self._port.text(sql)} as _{at}" for at, sql in enumerate(values))
+        with closing(self._port.read(f"select {listed} {rows}")) as reader:
+            for batch in reader:
+                yield [as_text_values(each).cast(pa.string()) for each in batch.columns]
+
+    def _is_new(self) -> str:
+        return self._port.lacks(self._table, list(self._new.values()), list(self._old.values()))
+
+    def _by_file(self, value: str, label: str) -> list[tuple[list[Shape], int]]:
+        """The shapes and the number of values in each file."""
+        found, counts, may_be_shortened = dict[str, dict[Shape, int]](), dict[str, int](), False
+        for files, values in self._read([f"coalesce({FILE}, '')", value], self._staged):
+            may_be_shortened |= bool(pc.match_substring(values, "E+").true_count)
+            for file in pc.unique(files).to_pylist():
+                own = values.filter(pc.equal(files, file)).drop_null()
+                counts[file] = counts.get(file, 0) + len(own)
+                found.setdefault(file, {}).update(shapes_of(own))
+        if may_be_shortened:
+            self._refuse_shortened(label, value)
+        return [(list(found[file]), counts[file]) for file in sorted(found)]
+
+    def _refuse_shortened(self, label: str, value: str) -> None:
+        text = self._port.text(value)
+        suspects = self._port.run(
+            f"select {FILE}, {LINE}, {text} {self._staged} and {text} like '%E+__%' and {self._is_new()} order by 1, 2"
         )
         if shortened := [row for row in suspects if _SHORTENED.search(row[2])]:
             file, line, own = shortened[0]
-            problem = (
-                f"{origin(file, line)}: the key ({name}) is {own!r}, as a spreadsheet writes a long number without "
-                f"its last digits. Such rows: {len(shortened)}."
+            self._fail(
+                f"{origin(file, line)}: {label} is {own!r}, as a spreadsheet writes a long number without "
+                f"its last digits. Such rows: {len(shortened)}.",
+                "Load the file as it was before a spreadsheet saved it.\nIf the keys are right",
             )
-            advice = "Nothing was loaded. Load the file as it was before a spreadsheet saved it.\nIf the keys are right"
-            fail_unless_accepted(session, FailedCheck(KEY_SPELLINGS, table), problem, advice)
 
-    padded = "{} like '0_%' or {} like '+%' or {} like '%.%0'"
-    if not (
-        texts and has(staged, new, port.is_numeral("{}")) and (has(staged, new, padded) or has(stored, old, padded))
-    ):
-        return
+    def _refuse_new_shapes(self, name: str, value: str, shapes: list[Shape], known: Shapes) -> None:
+        """A shape is harmless if a row that has it finds its stored key, as where the expression restores it."""
+        if not shapes:
+            return
+        examples, matched = dict[Shape, tuple[str | None, int, str]](), set[Shape]()
+        is_new = f"case when {self._is_new()} then 'new' else '' end"
+        for files, lines, values, flags in self._read([FILE, LINE, value, is_new], self._staged):
+            matched.update(shapes_of(values.filter(pc.equal(flags, "")).drop_null()))
+            for shape, at in shapes_of(values).items():
+                examples.setdefault(shape, (files[at].as_py(), int(lines[at].as_py()), values[at].as_py()))
+        outlines = {each.outline for each in matched} - known.keys()
+        if doubtful := [examples[each] for each in shapes if each not in matched and each.outline not in outlines]:
+            file, line, own = min(doubtful, key=lambda example: example[1])
+            self._fail(
+                f"{origin(file, line)}: {name} is {shown(own)}, but the keys of {self._table} also come from "
+                f"values that are spelled otherwise. If this is a stored key in another spelling, it would be doubled.",
+                "Correct the source, or restore the spelling under columns.\nIf the keys are new",
+            )
 
-    def numbers(values: Mapping[str, str]) -> list[str]:
-        return [_as_number(port, sql) if name in texts else sql for name, sql in values.items()]
+    def _compare_values(self) -> None:
+        """Two spellings within the table, or within one file, are distinct codes. Each such pair allows a new one."""
+        stored = self._read(["''", "0", *self._old.values()], f"from {self._table}")
+        staged = self._read([f"coalesce({FILE}, ' ')", LINE, *self._new.values()], self._staged)
+        names = ["place", "line", *(f"_{name}" for name in self._new)]
+        rows = pa.Table.from_batches(pa.record_batch(each, names) for part in (stored, staged) for each in part)
+        rows = rows.drop_null()
+        spelled = pc.binary_join_element_wise(*(rows[f"_{name}"] for name in self._texts), ", ")
+        for changes in (_BY_NUMBERS, _BY_SEPARATORS):
+            parts = (_folded(rows[f"_{n}"], changes) if n in self._texts else rows[f"_{n}"] for n in self._new)
+            folded = pc.binary_join_element_wise(*parts, "\0")
+            keys = pa.table([folded, rows["place"], rows["line"], spelled], ["key", "place", "line", "text"])
+            pairs = keys.group_by("key").aggregate([("text", "min"), ("text", "max")])
+            pairs = pairs.filter(pc.not_equal(pairs["text_min"], pairs["text_max"]))
+            groups: dict[str, dict[str, dict[str, int]]] = {}
+            for row in keys.filter(pc.is_in(folded, pairs["key"].combine_chunks())).to_pylist():
+                groups.setdefault(row["key"], {}).setdefault(row["place"], {})[row["text"]] = int(row["line"])
+            doubtful = [
+                sorted((place, line, text) for place, own in places.items() for text, line in own.items())
+                for places in groups.values()
+                if all(len(own) == 1 for own in places.values())
+            ]
+            allowed = len(groups) - len(doubtful)
+            if changes is _BY_SEPARATORS:  # 1-23 and 12-3 are two keys
+                doubtful = [each for each in doubtful if len({re.sub(r"\w+", "9", row[2]) for row in each}) > 1]
+            if len(doubtful) > allowed:
+                *others, (file, line, own) = doubtful[0]
+                other = next(text for _, _, text in others if text != own)
+                self._fail(
+                    f"{origin(file.strip(), line)}: the key ({', '.join(self._texts)}) is {own!r}, but {self._table} "
+                    f"or an earlier file spells it {other!r}. They would be two keys. Such keys: {len(doubtful)}.",
+                    "If they are one key, correct the source, or restore the spelling under columns.\n"
+                    "If they are distinct codes",
+                )
+                return
 
-    def named(values: Mapping[str, str]) -> str:
-        return ", ".join(f"{sql} as _key_{at}" for at, sql in enumerate(numbers(values)))
+    def _fail(self, problem: str, advice: str) -> None:
+        check = FailedCheck(KEY_SPELLINGS, self._table)
+        fail_unless_accepted(self._session, check, problem, f"Nothing was loaded. {advice}")
 
-    def spelled(values: Mapping[str, str]) -> str:
-        return port.concat(*[part for name in texts for part in ("', '", values[name])][1:])
 
-    def pairs(condition: str) -> list[tuple[str, str, int]]:
-        """Two spellings of each number that has several, and whether the table or one file has two by itself."""
-        group = ", ".join(f"_key_{at}" for at in range(len(key)))
-        found = port.run(
-            "select min(_low), max(_high), max(case when _low <> _high then 1 else 0 end) "
-            f"from (select {group}, min(_spelled) as _low, max(_spelled) as _high from ("
-            f"select {named(old)}, {spelled(old)} as _spelled, '' as _place {stored} and {condition} union all "
-            f"select {named(new)}, {spelled(new)}, coalesce({FILE}, 'the query') {staged}"
-            f") as _keys group by {group}, _place) as _places group by {group} having min(_low) <> max(_high)"
-        )
-        return [(low, high, is_in_use) for low, high, is_in_use in found]
-
-    near = pairs(port.among(numbers(old), f"select {named(new)} {staged}"))
-    doubtful = sorted((low, high) for low, high, is_in_use in near if not is_in_use)
-    if not doubtful or len(doubtful) <= sum(is_in_use for _, _, is_in_use in pairs("true")):
-        return
-    both = ", ".join(literal(each, port.dialect) for each in doubtful[0])
-    [(file, line, own)] = port.run(
-        f"select {FILE}, {LINE}, {spelled(new)} {staged} and {spelled(new)} in ({both}) order by 1 desc, 2 limit 1"
-    )
-    other = doubtful[0][own == doubtful[0][0]]
-    problem = (
-        f"{origin(file, line)}: the key ({', '.join(texts)}) is {own!r}, but {table} or an earlier file spells that "
-        f"number {other!r}. As text, they would be two keys. Such keys: {len(doubtful)}."
-    )
-    advice = (
-        "Nothing was loaded. If they are one key, correct the source, or restore the spelling under columns.\n"
-        "If they are distinct codes"
-    )
-    fail_unless_accepted(session, FailedCheck(KEY_SPELLINGS, table), problem, advice)
+def _folded(values: pa.Array, changes: tuple[tuple[str, str], ...]) -> pa.Array:
+    values = pc.utf8_lower(pc.utf8_trim_whitespace(values))
+    for pattern, replacement in changes:
+        values = pc.replace_substring_regex(values, pattern, replacement)
+    return values

@@ -14,7 +14,7 @@ from loadplan.scenarios.files import normalised
 from loadplan.scenarios.mappings.carry_over import merge_versions
 from loadplan.scenarios.mappings.date_spellings import adopt_stored_keys, differs_by_value
 from loadplan.scenarios.mappings.definition import HISTORY, IS_CURRENT, VALID_FROM, VALID_TO, TableMapping
-from loadplan.scenarios.mappings.key_spellings import check_key_spellings
+from loadplan.scenarios.mappings.key_spellings import KeySpellings
 from loadplan.scenarios.mappings.merge_order import MergeOrder
 from loadplan.scenarios.mappings.run_stamps import stamps
 from loadplan.scenarios.mappings.staging import GOOD, Stage
@@ -119,7 +119,8 @@ def apply(
     key = [normalised(name) for name in mapping.key]
     if mapping.mode != "replace" and key:
         adopt_stored_keys(stage, table, {name: target[name] for name in key})
-        check_key_spellings(stage, table, {name: target[name] for name in key}, session)
+        spellings = KeySpellings(stage, table, {name: target[name] for name in key}, state, session)
+        spellings.check()
     own = {name: port.quote(column.name) for name, column in target.items()}
     values = ", ".join(f"{stage.value(name, target)} as {own[name]}" for name in loaded)
     rows, names = f"select {values} from {stage.table} where {GOOD}", port.listed(target[name].name for name in loaded)
@@ -162,10 +163,12 @@ def apply(
         _check_new_keys(port, table, [own[name] for name in key], rows, session)
         inserts = port.change(f"insert into {table} ({names}) {rows}")
         dates.save(inserts)
+        spellings.save()
         return Counts.of(inserts=inserts, deletes=0)
     else:
         _check_one_match(port, merge, session)
         dates.check()
         inserts, updates = port.merge(merge)
         dates.save(inserts)
+    spellings.save()
     return Counts.of(inserts=inserts, updates=updates)

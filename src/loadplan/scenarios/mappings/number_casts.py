@@ -1,4 +1,7 @@
-"""SQLite and MySQL cast the text 12A to 12, and other text to 0. In a mapping such a cast fails, as elsewhere."""
+"""SQLite and MySQL cast the text 12A to 12, and other text to 0. In a mapping such a cast fails, as elsewhere.
+
+SQLite's date functions give null for text that they cannot read. In a mapping that makes the row bad.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -6,7 +9,7 @@ from functools import partial
 
 from loadplan.databases.bulk.base import Column, Port
 from loadplan.databases.sqlite import SqliteClient
-from loadplan.scenarios.files import FILE, LINE
+from loadplan.scenarios.files import FILE, LINE, PROBLEM
 from loadplan.scenarios.files.columns import shown
 from loadplan.scenarios.mappings.column_names import column_tokens, outside_subqueries
 from loadplan.scenarios.mappings.expression_parts import inserted
@@ -15,6 +18,7 @@ from loadplan.sql.placeholders import literal
 from loadplan.sql.tokens import words
 
 _FUNCTION = "_loadplan_cast_input"
+_DATE_FUNCTIONS = {"date", "time", "datetime", "julianday", "unixepoch", "strftime"}
 _WHOLE = re.compile(r"\s*([+-]?)0*(\d{1,19})(\.0*)?\s*", re.ASCII)
 _NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*", re.ASCII)
 _KEEPS_TEXT = re.compile("char|clob|text|blob")
@@ -88,3 +92,41 @@ def _cast_input(
             "For a date or a boolean, state the type under types instead."
         )
     return value
+
+
+class UnreadDates:
+    """The rows in which a date function of SQLite has made null of values that are not null."""
+
+    def __init__(self, port: Port) -> None:
+        self._port, self._reasons = port, dict[tuple[str | None, int], str]()
+
+    def watched(self, sql: str) -> str:
+        """Calls that the expression tests for null, or follows with an alternative in coalesce, stay as they are."""
+        if not isinstance(self._port.client, SqliteClient):
+            return sql
+        tokens = list(words(sql, "sqlite"))
+        texts, outer = [*(token.text.lower() for token in tokens), ""], outside_subqueries(tokens)
+        additions, opened = [], list[int]()
+        for at, token in enumerate(tokens):
+            if token.text == "(":
+                opened.append(at)
+            elif token.text == ")" and opened:
+                start, after = opened.pop(), texts[at + 1]
+                has_alternative = after == "," and opened and texts[opened[-1] - 1] in ("coalesce", "ifnull")
+                is_handled = has_alternative or after in ("is", "isnull", "notnull") or at == start + 1
+                if texts[start - 1] in _DATE_FUNCTIONS and tokens[start - 1] in outer and not is_handled:
+                    inputs = f"{FILE}, {LINE}, '{texts[start - 1]}', {sql[tokens[start].end : token.end]}"
+                    additions += [(tokens[start - 1].start, "coalesce("), (token.end, f", _loadplan_unread({inputs})")]
+        if additions:
+            self._port.client.driver.create_function("_loadplan_unread", -1, self._note)
+        return inserted(sql, additions)
+
+    def _note(self, file: str | None, line: int, function: str, *inputs: object) -> None:
+        if all(each is not None and str(each).strip() for each in inputs):
+            reason = f"SQLite's {function}({', '.join(map(shown, inputs))}) is null, since it reads only ISO dates"
+            self._reasons.setdefault((file, line), reason)
+
+    def mark(self, table: str) -> None:
+        if self._reasons:
+            self._port.client.driver.create_function("_loadplan_reason", 2, lambda *row: self._reasons.get(row))
+            self._port.run(f"update {table} set {PROBLEM} = _loadplan_reason({FILE}, {LINE}) where {PROBLEM} is null")

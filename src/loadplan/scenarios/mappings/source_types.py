@@ -70,7 +70,7 @@ class SourceTypes:
     ) -> None:
         self._mapping, self._session = mapping, session
         self._own_type: Callable[[str], pa.DataType | None] = lambda name: None  # which tonight's source suggests
-        self._key = {normalised(name) for name in mapping.key}
+        self._key = shape.key = {normalised(name) for name in mapping.key}
         self._shape, self._target, self._names = shape, target, names
         self._stored = target.state.get(_ENTRY, dict[str, str]) or {}
         self._decided: dict[str, str] = {}
@@ -107,7 +107,6 @@ class SourceTypes:
         if self._mapping.mode != "replace" and inputs:
             self._key_dates = KeyDates(self._target.state, inputs, is_new=not self._target.has_rows())
             reader = read(self._key_dates.with_cells_respelled)
-            reader = pa.RecordBatchReader.from_batches(reader.schema, self._key_dates.checked(reader))
         else:
             reader = read()
         if not spelled:

@@ -12,8 +12,9 @@ from loadplan.model.errors import some, unknown
 from loadplan.scenarios.files import FILE, LINE, PROBLEM, normalised
 from loadplan.scenarios.mappings.column_names import by_name, with_stored_names
 from loadplan.scenarios.mappings.division import refuse_guessed_division, with_decimal_division, with_nonzero_divisors
+from loadplan.scenarios.mappings.expression_parts import spelled_in
 from loadplan.scenarios.mappings.lookups import Lookups, is_text, with_single_rows, with_source_row
-from loadplan.scenarios.mappings.number_casts import with_checked_casts, with_mysql_warnings
+from loadplan.scenarios.mappings.number_casts import UnreadDates, with_checked_casts, with_mysql_warnings
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.sources import ORIGIN, ORIGIN_SQL
 from loadplan.scenarios.mappings.time_zone import refuse_machine_zone
@@ -40,6 +41,8 @@ class Stage:
         self.unstated: Mapping[str, str] = {}  # see SourceTypes
         self.helpers: list[str] = []  # other temporary tables, which go with this one
         self.doubted: Callable[[str], str | None] = lambda name: None  # see refuse_guessed_division
+        self.computed: set[str] = set()  # columns that are more than a source column under another name
+        self.key_inputs: dict[str, str] = {}  # SQL for each source column whose spelling goes into a computed key
         self.is_empty = False  # known only if there are such columns
         self._lookups: Lookups | None = None  # not for a query on this connection, whose columns have collations
 
@@ -73,10 +76,14 @@ class Stage:
             kept = {name: column for name, column in self.columns.items() if name not in expressions}
             # SQLite forgets declared types when it copies a table.
             known = kept | {name: self.columns[old] for name, old in shape.renames(list(self.columns)).items()}
+            self.computed = expressions.keys() - shape.renames(source).keys()
+            replaced = self._note_key_inputs([expressions[n] for n in shape.key if n in self.computed], kept)
+            dates = UnreadDates(self.port)
             try:
+                prepared = {n: dates.watched(self.prepared(sql)) for n, sql in expressions.items()}
                 added = ", ".join(
-                    f"({with_nonzero_divisors(self.prepared(sql), self.port.dialect)}) as {self.port.quote(name)}"
-                    for name, sql in expressions.items()
+                    f"({with_nonzero_divisors(sql, self.port.dialect)}) as {self.port.quote(name)}"
+                    for name, sql in (prepared | replaced).items()
                 )
                 self.port.create_from(
                     f"{self.table}_2", f"select {self.port.listed([*kept, *ORIGIN, FAILED])}, {added} from {self.table}"
@@ -87,13 +94,29 @@ class Stage:
                 ) from None
             self.drop()
             self.table += "_2"
-            self.columns = self._described() | known
+            self.columns = {name: each for name, each in self._described().items() if name not in replaced} | known
+            dates.mark(self.table)
         self.untyped = {
             name
             for name in dependent
             if name not in shape.given or not self.has_row(f"{self.port.quote(name)} is not null")
         }
         self.port.analyze(self.table)
+
+    def _note_key_inputs(self, expressions: list[str], kept: Collection[str]) -> dict[str, str]:
+        """Returns the further columns to stage, for inputs that an expression of their own name replaces."""
+        replaced = {}
+        for at, (name, column) in enumerate(self.columns.items()):
+            if (is_text(column) or not column.type) and (places := spelled_in(expressions, name, self.port.dialect)):
+                value = self.port.quote(name)
+                if name not in kept:
+                    replaced[f"_loadplan_input_{at}"], value = value, f"_loadplan_input_{at}"
+                if all("trim" in calls for calls in places):
+                    value = f"trim({self.port.text(value)})"
+                if all(calls & {"upper", "lower"} for calls in places):
+                    value = f"upper({self.port.text(value)})"
+                self.key_inputs[name] = value
+        return replaced
 
     def prepared(self, sql: str) -> str:
         """A user's expression or condition, ready to run on these rows."""
