@@ -107,7 +107,10 @@ def test_a_loader_that_deletes_its_own_rows_first_needs_no_force(on, deleted):
     bench = three_nights(on("sqlite"), "day = ${load_date}", f"delete from facts where {deleted}; {APPEND}")
     assert "--redo load --redo stage" in refused(bench, "load")
     assert bench.project.restart(3, redo=["stage"]).status == "done"
-    choose(bench, refused(bench, "stage"), "with its own load_date")
+    if "load_date" in deleted:
+        assert bench.project.restart(2, redo=["stage"]).status == "done"
+    else:  # a later date may have the same keys
+        choose(bench, refused(bench, "stage"), "with its own load_date")
     assert is_exact_after_next_night(bench)
 
 

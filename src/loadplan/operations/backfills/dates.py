@@ -17,9 +17,10 @@ from loadplan.operations.backfills.lost_dates import DatabaseBusyError, LostDate
 from loadplan.operations.backfills.other_plans import included_plans, plans_run_by
 from loadplan.operations.backfills.partial_loads import is_in_own_database, may_double, omitted_steps
 from loadplan.operations.backfills.reloads import Reloads
-from loadplan.operations.backfills.repetition import only_prints
 from loadplan.operations.backfills.status import backfills_of
+from loadplan.operations.runs.repetition import only_prints
 from loadplan.operations.runs.workload_reader import WorkloadReader
+from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.operations.schedules.loaded import counts_for_date, instances_of_date
 from loadplan.operations.schedules.scheduling import Schedules
 from loadplan.operations.schedules.timetable import is_active, match_switches, startup_values
@@ -39,7 +40,7 @@ def decide(parts: Reloads, day: str, schedules: list[Schedule], new: int | None 
         if entry.action == "run":
             entry = parts.by_steps(day, new) or entry
         if entry.action in ("skip", "partial") and not parts.has_finished(entry):
-            if parts.is_repeatable and not _later_load(parts, day):
+            if parts.is_repeatable:
                 entry = BackfillDate(day, "run")
             elif entry.action == "skip":
                 entry = parts.if_outdated(entry)
@@ -56,6 +57,7 @@ def decide(parts: Reloads, day: str, schedules: list[Schedule], new: int | None 
                 f"{day} is in the future, and would count as loaded before its rows exist. Use --to {today([])}."
             )
         if entry.action == "run":
+            _refuse_without_loader(parts)
             _refuse_overwrite(parts, day)
         if entry.action == "skip" and entry.instance_id:
             parts.refuse_unmarked_date(day, entry.instance_id)
@@ -84,17 +86,41 @@ def _later_load(parts: Reloads, day: str) -> str | None:
 def _refuse_overwrite(parts: Reloads, day: str) -> None:
     if not (parts.overwrite and (later := _later_load(parts, day))):
         return
-    loader, table = parts.overwrite
+    loader, table, is_read = parts.overwrite
     fix = f"Use --to {later}, so that the later dates are loaded again."
     if parts.unsafe:
+        clear = f"take the rows of {day} and later out of {table}, and " if is_read or loader in parts.unsafe else ""
+        way = f"Instead, {clear}run the plan with --var load_date=DATE"
+        if _final_loaders(parts.plan).intersection(parts.plan.remaining) - {loader}:
+            way = f"Disable {loader.name} during the backfill, and then {clear}run it alone"
         fix = (
             f"That date cannot be loaded again, as {min(each.name for each in parts.unsafe)} is not safe to repeat. "
-            f"Disable {loader.name} during the backfill, and then run it alone for each date up to {later}."
+            f"{way} for each date up to {later}."
         )
-    raise RefusedError(
-        f"{loader.step.place}: {table} has been loaded for {later}, and {loader.name} would overwrite or delete "
-        f"those rows when it runs for {day}. {fix}"
-    )
+    harm = f"may overwrite or delete those rows when it runs for {day}"
+    if is_read:
+        harm = f"reads that table, so it has to run for {day} before the later dates"
+    raise RefusedError(f"{loader.step.place}: {table} has been loaded for {later}, and {loader.name} {harm}. {fix}")
+
+
+def _final_loaders(plan: Workload) -> set[Loader]:
+    """Without those that only print, remove rows, or stage them for another."""
+    replaced = {table for each in plan.loaders for table in each.effect.replaces}
+    staged = {table for each in plan.loaders for table in (each.effect.sources - each.effect.writes) & replaced}
+    return {
+        each
+        for each in plan.loaders
+        if (each.effect.is_unseen and not only_prints(each)) or each.effect.writes - each.effect.clears - staged
+    }
+
+
+def _refuse_without_loader(parts: Reloads) -> None:
+    if (loaders := _final_loaders(parts.plan)) and loaders.isdisjoint(parts.plan.remaining):
+        first = min(loaders, key=lambda each: each.name)
+        raise RefusedError(
+            f"{first.step.place}: {first.name} is switched off, and no other step of {parts.backfill.plan} loads "
+            "rows, so the backfill would load nothing. Enable it first."
+        )
 
 
 def _decide(parts: Reloads, day: str, schedules: list[Schedule], new: int | None) -> BackfillDate:

@@ -11,13 +11,13 @@ from loadplan.compiler.lineage.names import Key
 from loadplan.model.errors import RefusedError, some
 from loadplan.model.states import MARKABLE, SWITCHED_OFF
 from loadplan.operations.backfills.lost_dates import LostDates
-from loadplan.operations.backfills.repetition import only_prints
 from loadplan.operations.backfills.status import backfills_of
 from loadplan.operations.runs.commands import choices, run_command
 from loadplan.operations.runs.database_identity import shares_database
 from loadplan.operations.runs.dated_steps import DatedStep, DatedSteps
 from loadplan.operations.runs.former_projects import code_run_by
 from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.repetition import only_prints
 from loadplan.operations.runs.requests import NewRun
 from loadplan.operations.runs.running import prepare
 from loadplan.operations.runs.step_marks import StepMarks, read_step_marks

@@ -9,12 +9,12 @@ from loadplan.model.states import DATE_ORDER
 from loadplan.model.variables import BUILT_IN
 from loadplan.operations.backfills.given_dates import GivenDates
 from loadplan.operations.backfills.partial_loads import PartialLoads, is_in_own_database
-from loadplan.operations.backfills.repetition import Repetition, only_prints, selects_one
 from loadplan.operations.backfills.status import backfills_of
 from loadplan.operations.runs.clean_ups import doubling_steps
 from loadplan.operations.runs.commands import choices, run_command
 from loadplan.operations.runs.dated_steps import date_variables
 from loadplan.operations.runs.redo import doubled_tables
+from loadplan.operations.runs.repetition import Overwrite, Repetition, only_prints, selects_one
 from loadplan.operations.runs.workloads import Loader
 from loadplan.repository.backfills import BackfillDate
 from loadplan.repository.load_dates import accepted_before_date
@@ -27,12 +27,16 @@ class Reloads(PartialLoads):
         return GivenDates(self)
 
     @cached_property
-    def unsafe(self) -> set[Loader]:
-        return Repetition(self.plan).unsafe()
+    def _repetition(self) -> Repetition:
+        return Repetition(self.plan)
 
     @cached_property
-    def overwrite(self) -> tuple[Loader, Key] | None:
-        return next(Repetition(self.plan).overwrites(), None)
+    def unsafe(self) -> set[Loader]:
+        return self._repetition.unsafe()
+
+    @cached_property
+    def overwrite(self) -> Overwrite | None:
+        return next(self._repetition.overwrites(), None)
 
     @property
     def is_repeatable(self) -> bool:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from loadplan.compiler.lineage.names import Key
 from loadplan.model.tree import Tree
 from loadplan.model.variables import BUILT_IN, mentioned
+from loadplan.operations.runs.dated_writes import risks_of
 from loadplan.operations.runs.signatures import short_digest
 
 if TYPE_CHECKING:
@@ -40,7 +41,11 @@ class DatedSteps:
         self.filled = {table for each in workload.loaders for table in each.effect.writes - each.effect.clears}
 
     def dated(self) -> Iterator[DatedStep]:
-        day = self._workload.values.get("load_date")
+        workload, day = self._workload, self._workload.values.get("load_date")
+        # Reading the statements takes time, and only a delete can make an append safe.
+        has_delete = any(each.effect.repeats & self._deleted - self.staging for each in workload.loaders)
+        running = {*workload.open_steps, *workload.work, *workload.marked}
+        risks = risks_of(workload, self.dates, running) if has_delete else {}
         for loader, chain, appended in self.walk():
             is_dated = any(each.reads & self.dates for each in chain) and loader.values.get("load_date") == day
             if is_dated and (tables := loader.effect.writes - loader.effect.clears - self.staging):
@@ -48,6 +53,7 @@ class DatedSteps:
                 sources = loader.effect.sources - loader.effect.appends
                 is_snapshot = bool(sources) and sources.isdisjoint(self.filled)
                 by_date = is_snapshot or any(each.selects_by & self.dates for each in chain)
+                appended = sorted(risks[loader].doubles - self.staging) if loader in risks else appended
                 doubled = appended if by_date and not any(map(self.moves_on, chain)) else []
                 yield DatedStep(loader, {table: self.digests(table, chain) for table in tables}, doubled, chain)
 

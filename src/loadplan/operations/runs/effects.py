@@ -39,6 +39,7 @@ class Effect(Struct):
     doubles: bool = False  # it appends without looking at what its target holds
     is_one_query: bool = True  # its inputs are joined, so few rows in one of them make few rows in all
     limits: frozenset[Key] = frozenset()  # the tables that make its own code leave rows out
+    consults: frozenset[Key] = frozenset()  # it takes rows, values or a bound from these, and not only known keys
     positions: frozenset[Key] = frozenset()  # those that it fills with a highest value or the time
     program: Program | None = None  # its statements tell which rows and columns it changes
 
@@ -101,6 +102,7 @@ def effect_of(step: Step, program: Program | None, footprint: Footprint, removed
     effect.lookups = {key for key in effect.inputs if len(joins.get(key, ())) >= footprint.verbs[key].count("read")}
     effect.is_one_query = len(effect.inputs) < 2 or len(_ROW_SETS.findall(";".join(footprint.scripts))) < 2
     effect.limits = frozenset(filter(footprint.filters_by, footprint.verbs))
+    effect.consults = frozenset(key for key, verbs in footprint.verbs.items() if "read" in verbs or "bound" in verbs)
     effect.positions = frozenset(filter(footprint.stores_a_position, effect.writes))
     return effect
 

@@ -1,6 +1,7 @@
 """Why an unfinished instance holds back another run, and what other instances have done of its work."""
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -9,7 +10,9 @@ from msgspec.structs import replace
 
 from loadplan.compiler.lineage.names import Key
 from loadplan.model.variables import BUILT_IN
+from loadplan.operations.runs.dated_steps import date_variables
 from loadplan.operations.runs.effects import awaited_tables
+from loadplan.operations.runs.repetition import Repetition
 from loadplan.operations.runs.requests import SCHEDULER
 from loadplan.operations.runs.row_filters import applied_filters, differing, planned_filters
 from loadplan.operations.runs.workloads import Loader, Work, Workload
@@ -48,6 +51,8 @@ def _later_runs(workload: Workload, others: list[Workload]) -> dict[Loader, list
     planned, applied = planned_filters(workload), applied_filters(workload, others)
     staging = {table for loader in workload.remaining for table in loader.effect.sources}
     runs: dict[Loader, list[Overlap]] = {}
+    dates = date_variables(workload.tree)
+    in_any_order = cache(lambda: Repetition(workload).in_any_order())
     for other in others:
         for loader, twins in workload.twins_in(other).items():
             effect, filters = loader.effect, planned[loader]
@@ -58,6 +63,7 @@ def _later_runs(workload: Workload, others: list[Workload]) -> dict[Loader, list
                 if (work := other.work.get(twin.name)) and work.run > (workload.instance.first_run or 0):
                     name = differing(filters, applied[twin])
                     is_apart = bool(name) and only_adds and all(each.is_exact for each in filters)
+                    is_apart = is_apart or (name in dates and loader in in_any_order())
                     runs.setdefault(loader, []).append(Overlap(other, work, differs_in=name, is_apart=is_apart))
     return runs
 

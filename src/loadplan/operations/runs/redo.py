@@ -15,6 +15,7 @@ from loadplan.model.states import SUCCEEDED
 from loadplan.model.tree import Need
 from loadplan.operations.runs.commands import choices, listed, restart_again, run_command
 from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.repetition import Repetition
 from loadplan.operations.runs.requests import Restart
 from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.operations.workspace import Workspace
@@ -227,8 +228,6 @@ def _refuse_changed_input(
 
 def _doubled_by_redo(workload: Workload, redone: set[str]) -> dict[Loader, list[Key]]:
     """Without those that a backfill would run again for a date."""
-    from loadplan.operations.backfills.repetition import Repetition
-
     repeated = redone & {*workload.work, *workload.marked}
     found = [each for each in doubled_tables(workload.remaining) if each[0].name in repeated]
     unsafe = Repetition(workload).unsafe() if found else ()

@@ -1,0 +1,107 @@
+"""Which loaders may run again for a date, and which depend on the order of dates. Doubt counts against them."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from loadplan.compiler.lineage.names import Key
+from loadplan.operations.runs.dated_steps import DatedSteps
+from loadplan.operations.runs.dated_writes import risks_of
+from loadplan.operations.runs.workloads import Loader, Workload
+from loadplan.sql.conditions import names_in, without_comments
+
+_ECHO = re.compile(r"\s*echo\b[^\n;&|<>`(]*\s*")
+_UPDATE = re.compile(r"(?<!do )(?<!key )(?<!then )(?<!for )\bupdate\b")
+_UPSERT = re.compile(r"\bon conflict\b|\bon duplicate key\b|\b(?:merge|replace|ignore) into\b")
+
+
+def only_prints(loader: Loader) -> bool:
+    return loader.effect.is_unseen and bool(_ECHO.fullmatch(loader.text))
+
+
+def selects_one(loader: Loader, name: str) -> bool:
+    """Whether another value of the variable gives it other rows, and none of the same."""
+    code, value = _code(loader), re.escape(f"${{{name.lower()}}}")
+    is_equality = len(re.findall(rf"(?<![<>!])= ?'?{value}", code)) == len(re.findall(value, code)) > 0
+    return is_equality and name in loader.selects_by and not re.search(r"\bor\b", code)
+
+
+class Overwrite(NamedTuple):
+    loader: Loader
+    table: Key
+    is_read: bool  # it changes no later rows, but those depend on the rows that the table had
+
+
+class Repetition:
+    def __init__(self, plan: Workload) -> None:
+        self._plan, self._steps = plan, DatedSteps(plan)
+        self._walk = [each for each in self._steps.walk() if each[0].name in plan.open_steps]
+        self._risks = risks_of(plan, self._steps.dates, plan.open_steps)
+
+    def unsafe(self) -> set[Loader]:
+        """Those whose second run for a date could double rows, or lose some."""
+        found, staging = set(), self._steps.staging
+        for loader, chain, _ in self._walk:
+            effect, code = loader.effect, _code(loader)
+            if effect.is_unseen or loader.step.writes:
+                found |= set() if only_prints(loader) else {loader}
+                continue
+            kept = effect.writes - effect.clears - staging
+            # The date only labels today's rows, which must not take the place of those that it had then.
+            is_snapshot = self._uses_date(chain) and not any(each.selects_by & self._steps.dates for each in chain)
+            changes_rows = _UPDATE.search(code) or (kept - effect.appends and not _UPSERT.search(code))
+            has_risk = kept and (changes_rows or (is_snapshot and effect.sources))
+            is_carried = self._uses_date(chain) and self._own_targets(loader, chain) & staging
+            if has_risk or is_carried or self._risks[loader].doubles - staging or self._steps.moves_on(loader):
+                found.add(loader)
+        return found
+
+    def overwrites(self) -> Iterator[Overwrite]:
+        """Those that must run in the order of the dates. A mapping that merges checks that itself."""
+        for at, (loader, chain, _) in enumerate(self._walk):
+            effect = loader.effect
+            if not self._uses_date(chain) or loader.step.writes or effect.is_unseen:
+                continue
+            yield from (Overwrite(loader, table, True) for table in sorted(self._own_targets(loader, chain)))
+            later = [each.effect for each, _, _ in self._walk[at + 1 :] if not only_prints(each)]
+            passed_on = effect.consults if (effect.makes_room | effect.upserts) - self._steps.staging else set()
+            tables = {
+                table
+                for table in (effect.writes & self._steps.staging) - effect.clears - effect.sources - passed_on
+                if table.database and not any(each.is_unseen or table in each.sources for each in later)
+            }
+            tables |= (self._risks[loader].overwrites - self._steps.staging) & self._steps.filled
+            yield from (Overwrite(loader, table, False) for table in sorted(tables) if table.database)
+
+    def in_any_order(self) -> set[Loader]:
+        """Those that go by the date, and may run for any date at any time."""
+        dated = {
+            loader
+            for loader, chain, _ in self._walk
+            if self._uses_date(chain) and all(table.database for table in loader.effect.writes)
+            if self._risks[loader].overwrites <= self._steps.staging
+        }
+        return dated - self.unsafe() - {each.loader for each in self.overwrites()}
+
+    def _own_targets(self, loader: Loader, chain: list[Loader]) -> set[Key]:
+        """The tables that it fills from what earlier runs have left in them, also by a stage or a variable."""
+        found, replaced = set[Key](), set[Key]()
+        targets = loader.effect.writes - loader.effect.clears - (loader.effect.updates - loader.effect.appends)
+        for each in self._plan.loaders:
+            if each in chain:
+                variables = self._plan.tree.scopes[each.step.scope].variables
+                queried = names_in(" ".join(variables[name].refresh or "" for name in each.reads & variables.keys()))
+                read = {table for table in targets if table.name.lower() in queried}
+                read |= self._risks[each].consults if each in self._risks else set()
+                found |= (read & targets) - replaced - (each.effect.replaces - each.effect.sources)
+            if each is loader:
+                break
+            replaced |= each.effect.replaces
+        return found
+
+    def _uses_date(self, chain: list[Loader]) -> bool:
+        return any(each.reads & self._steps.dates for each in chain)
+
+
+def _code(loader: Loader) -> str:
+    return " ".join(without_comments(loader.text).lower().split())
