@@ -31,6 +31,25 @@ def test_the_first_line_offered_makes_the_copy_before_the_load(on, graph, script
     assert bench.column(f"select v from {copy}") == [10]
 
 
+@pytest.mark.parametrize("copy", ["price_pre_load", "vorher_price", "PriceAsOfMonday", "price2"])
+@pytest.mark.parametrize(
+    "load", [RELOAD, "update price set v = 11", "drop table price; create table price as select * from source"]
+)
+def test_an_unread_copy_with_a_longer_name_is_asked_about(on, graph, copy, load):
+    bench = prepare(on("sqlite"))
+    keep = f"create table source_2 as select * from source; create table {copy} as select p.* from price p -- all"
+    graph.write(keep=keep, load=load).obey()
+    graph.run()
+    assert bench.column(f"select v from {copy}") == [10]
+
+
+def test_a_copy_with_a_longer_name_that_is_read_gets_the_new_rows(on, graph):
+    bench = prepare(on("sqlite"))
+    graph.write(copy="create table price_eu as select * from price", load=RELOAD)
+    graph.write(report="create table report as select v from price_eu").run()
+    assert bench.column("select v from report") == [11]
+
+
 def test_other_readers_still_get_the_new_rows(on, graph):
     bench = prepare(on("sqlite"))
     graph.write(keep="create table price_old as select * from price", load=RELOAD)
@@ -57,7 +76,9 @@ def test_numbers_decide_and_the_name_does_not(on, graph, keep, load, kept):
 @pytest.mark.parametrize(
     "reader",
     [
-        "create table price_copy as select * from price",
+        "create table cost as select * from price",
+        "create table price_high as select * from price where v > 10",
+        "create table price_gross as select id, v * 2 as v from price",
         "create table last_orders as select * from price",
         "create table price_history as select id, max(v) from price group by id",
     ],
@@ -126,3 +147,11 @@ def test_values_that_are_computed_from_the_new_rows_are_not_asked_about(on, grap
     bench = with_a_note(on("duckdb"))
     graph.write(a=f"create table side as {query}", b=REBUILD, c=RESTORE).run()
     assert bench.column("select note from dim") == ["1"]
+
+
+def test_a_table_that_a_plain_create_makes_has_no_old_rows(on, graph):
+    bench = prepare(on("sqlite"))
+    graph.write(
+        load="create table cost as select * from source", copy="create table cost_eu as select * from cost"
+    ).run()
+    assert bench.column("select v from cost_eu") == [11]

@@ -119,7 +119,20 @@ def test_a_script_in_a_shared_session_cannot_be_a_step_too(loaded, graph):
 
 @pytest.mark.parametrize(
     "names",
-    [("01a_x", "01b_a"), ("1b_x", "2_a"), ("step1a_x", "step1b_a"), ("2_x", "10_a"), ("01load", "02clean")],
+    [
+        ("01a_x", "01b_a"),
+        ("1b_x", "2_a"),
+        ("step1a_x", "step1b_a"),
+        ("2_x", "10_a"),
+        ("01load", "02clean"),
+        ("etl_step_01_x", "etl_step_02_a"),
+        ("Step 1 - x", "Step 2 - a"),
+        ("01_a_x", "01_b_a"),
+        ("a_second", "b_first"),
+        ("dw2_load_1_x", "dw2_load_2_a"),
+        ("LoadStep2X", "LoadStep3A"),
+        ("fix_2023", "fix_2024"),
+    ],
 )
 def test_numbered_names_decide(loaded, graph, names):
     graph.write(**dict(zip(names, ("update f set id = id + 1", "update f set id = id * 2"), strict=True))).run()
@@ -127,11 +140,49 @@ def test_numbered_names_decide(loaded, graph, names):
 
 
 @pytest.mark.parametrize(
-    "names", [("015_x", "02_a"), ("105_x", "20_a"), ("1.15_x", "1.2_a"), ("3pl_load", "4_a"), ("01_x", "01a_y")]
+    "names",
+    [
+        ("015_x", "02_a"),
+        ("105_x", "20_a"),
+        ("1.15_x", "1.2_a"),
+        ("3pl_load", "4_a"),
+        ("01_x", "01a_y"),
+        ("keep_01", "reload_02"),
+        ("icd9", "icd10"),
+        ("d_x", "f_a"),
+    ],
 )
 def test_doubtful_numbers_decide_nothing(loaded, graph, names):
     graph.write(**dict(zip(names, ("update f set id = id + 1", "update f set id = id * 2"), strict=True)))
     assert "their order matters" in graph.refusal()
+
+
+@pytest.mark.parametrize(
+    "names", [("etl_step_02_x", "etl_step_03_a"), ("keep_01", "reload_02"), ("keep1", "add2"), ("dw_5_x", "dw_15_a")]
+)
+def test_an_order_against_step_numbers_is_asked_about(loaded, graph, names):
+    assert "the numbers put" in graph.write(**{names[0]: "create table g as select * from f", names[1]: LOAD}).obey()
+    graph.run()
+    assert loaded.column("select id from g") == [0]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("icd9", "icd10"),
+        ("sales_2023", "sales_2024"),
+        ("2023_sales", "2024_rates"),
+        ("sales_2024_01", "sales_2024_02"),
+        ("sales_20240101", "sales_20240201"),
+        ("3pl_report", "4pl_load"),
+        ("f_sales", "s_orders"),
+        ("fact_01_x", "dim_02_a", "dim_01_b"),
+        ("top_10", "last_30_days", "other"),
+    ],
+)
+def test_other_numbers_do_not_contradict_the_tables(loaded, graph, names):
+    graph.write(**dict(zip(names, ("create table g as select * from f", LOAD, "select 1"), strict=False))).run()
+    assert loaded.column("select id from g order by id") == [0, 1]
 
 
 def test_a_selected_driver_is_restarted_as_one(loaded, graph):

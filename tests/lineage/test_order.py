@@ -298,7 +298,7 @@ WRITES = [
 @pytest.mark.parametrize("seed", range(3))
 def test_random_graphs_get_exactly_their_edges(warehouse, graph, seed):
     chance, size = random.Random(seed), 25
-    names, edges, counts = [f"s_{c}" for c in chance.sample(ascii_lowercase, size)], set(), []
+    names, edges, counts = [f"s_x{c}" for c in chance.sample(ascii_lowercase, size)], set(), []
     schema = "public" if warehouse.dialect == "postgresql" else "main"
 
     def spelled(i):

@@ -82,7 +82,7 @@ def test_input_is_cleaned_first_if_a_line_or_the_numbers_say_so(landed, graph, l
     assert fact(landed) == [10, 20]
 
 
-@pytest.mark.parametrize(("load", "clear"), [("1_a", "1_b"), ("1_a", "b"), ("x/1_a", "y/2_b"), ("1_2_a", "1_b")])
+@pytest.mark.parametrize(("load", "clear"), [("1_load", "1_clear"), ("1_a", "b"), ("x/1_a", "y/2_b"), ("1_2_a", "1_b")])
 def test_numbers_that_are_equal_or_not_side_by_side_decide_nothing(landed, graph, load, clear):
     assert "do not tell which goes first" in graph.write(**{load: LOAD, clear: CLEAR}).refusal()
 

@@ -6,6 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import chain, pairwise, product
 from typing import get_args
 
+from loadplan.compiler.comments import claims
 from loadplan.compiler.lineage.footprints import FILLING_ROLES, Footprint
 from loadplan.compiler.lineage.names import ROUTINE, Key
 from loadplan.compiler.lineage.ordering import Ambiguity, Edge, Strength, Tables
@@ -104,6 +105,7 @@ class Order:
         rivals = list(self.tables.rivals(ordered))
         if sure and self._agrees_with_numbers(switched_on):
             self._check_open_pairs(ordered, rivals, switched_on)
+            self._check_comments(switched_on)
         for key, writers in rivals:
             # All follow one order of the whole graph, so running them one at a time can close no cycle.
             for first, then in pairwise(writers):
@@ -133,7 +135,7 @@ class Order:
     def _agrees_with_numbers(self, switched_on: Collection[Member]) -> bool:
         """Reports each order that was inferred against the numbers, and that no line confirms."""
         inferred = [edge for edge in self._derived if edge.strength == "inferred"]
-        against = [edge for edge in inferred if self._numbers.says(edge.then, edge.first)]
+        against = [edge for edge in inferred if self._numbers.expects(edge.then, edge.first)]
         against = [edge for edge in against if self._is_unconfirmed(edge.first, edge.then, switched_on)]
         if not against and self._overruled:  # by way of a script that has no number
             earlier: dict[Member, list[Member]] = {}
@@ -142,12 +144,27 @@ class Order:
             against = [
                 Edge(edge.then, edge.first, "by way of other steps")
                 for edge in self._overruled
-                if edge.then in reach([edge.first], earlier)
+                if self._numbers.expects(edge.first, edge.then)
+                and edge.then in reach([edge.first], earlier)
                 and self._is_unconfirmed(edge.then, edge.first, switched_on)
             ]
         for edge in against:
             self.errors.against_numbers(edge)
         return not against
+
+    def _check_comments(self, switched_on: Collection[Member]) -> None:
+        """Reports each order that was inferred against a comment, and that no line, include or number confirms."""
+        stated: dict[Member, list[Member]] = {}
+        for claim in claims(self.tables.footprints):
+            if claim.first not in switched_on or claim.then not in switched_on:
+                continue
+            if not stated:
+                stated = {member: [*needs] for member, needs in self.declared.items()}
+                for edge in (edge for edge in self._derived if edge.strength == "stated"):
+                    stated[edge.then].append(edge.first)
+            is_confirmed = self._is_listed(claim.then, claim.first) or claim.then in reach([claim.first], stated)
+            if not is_confirmed and claim.then in reach([claim.first], self.edges):
+                self.errors.against_comment(claim, self.edges[claim.first].get(claim.then))
 
     def _is_unconfirmed(self, first: Member, then: Member, switched_on: Collection[Member]) -> bool:
         return first in switched_on and then in switched_on and first not in reach([then], self.declared)

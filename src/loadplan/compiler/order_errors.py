@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Collection
 from itertools import pairwise
 
+from loadplan.compiler.comments import Claim
 from loadplan.compiler.lineage.footprints import FILLING_ROLES
 from loadplan.compiler.lineage.likely_order import prepares_input
 from loadplan.compiler.lineage.name_signs import suggests_old_rows
@@ -14,6 +15,7 @@ from loadplan.compiler.lineage.ordering import Ambiguity, Edge, Tables
 from loadplan.compiler.lineage.table_objects import Change
 from loadplan.compiler.selectors import Edges, Member
 from loadplan.model.errors import Mistakes, some
+from loadplan.model.tree import Need
 
 MOST_TABLES = 5  # that one message describes besides its first
 _DISCARDS_ROWS = frozenset({"drop", "drop_schema", "reset", "empty", "scratch", "create", "rebuild", "reload"})
@@ -48,6 +50,15 @@ class OrderErrors:
         if self.mistakes.is_new("order", low, high):
             cause = f"the numbers put {low.name} first, but its tables put it after {high.name}, {edge.why}."
             self.mistakes.add(high.place, "\n  ".join([f"{cause} Choose one:", choice(low, high), choice(high, low)]))
+
+    def against_comment(self, claim: Claim, need: Need | None) -> None:
+        first, then, author, sentence = claim
+        if self.mistakes.is_new("order", first, then):
+            cause = (
+                f'a comment in {author.name} says "{sentence[:200]}", but the tables put {first.name} '
+                f"after {then.name}, {need.why if need else 'by way of other steps'}. Choose one:"
+            )
+            self.mistakes.add(author.place, "\n  ".join([cause, choice(first, then), choice(then, first)]))
 
     def writers(self, key: Key, first: Member, then: Member) -> None:
         if not self.mistakes.is_new("order", first, then):

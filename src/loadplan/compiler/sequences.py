@@ -4,35 +4,22 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import pairwise
-from typing import NamedTuple
 
 from loadplan.compiler.lineage.names import Key
 from loadplan.compiler.lineage.ordering import Edge, Strength, Tables
 from loadplan.compiler.lineage.table_objects import TableObjects
+from loadplan.compiler.numbered_names import NumberedNames, Sign, may_be_numbered, split_name
 from loadplan.compiler.selectors import Member
 from loadplan.sql.lineage.uses import READS
 
 Sequences = Mapping[Member, list[Member]]  # each script that only includes others, and what it includes
 Says = Callable[[Member, Member], str | None]  # why the first goes before the second, if it does
 
-# A number ends a word, or has one letter after it: b2b and 3pl have none. A leading zero shows one, as in 01load.
-_NUMBER = re.compile(
-    r"(?i)([a-z]++[_-]?)?(\d{1,20}+(?:[._-]\d{1,20}+)*)(?:(?<!^[a-z]\d)([a-z])(?![a-z\d])|(?![a-z\d])|(?<=^0\d)|(?<=^0\d\d))"
-)
+_LOWER = "which has the lower number"
 # What each role does to a table's rows: Define, Clear, Fill or Update. A step with no role Reads them.
 _ACTIONS = {"ensure": "D", "create": "C", "reset": "C", "empty": "C", "drop": "C", "change": "U"}
 _ACTIONS |= {"append": "F", "merge": "F", "reload": "CF", "rebuild": "CF"}
 _ROUNDS = re.compile(r"D*(?:(?:C+F[FU]*R+)+C*|(?:F[FU]*R+C+)+)")
-
-
-class _PathPart(NamedTuple):
-    """A file or folder."""
-
-    prefix: str  # as in step1 or V3
-    numbers: tuple[int, ...]
-    letter: str  # as in 01a
-    name: str
-    digits: tuple[str, ...]  # the numbers as written
 
 
 class IncludeOrder:
@@ -64,47 +51,33 @@ class IncludeOrder:
 
 
 class NumberOrder:
-    """Two scripts are compared where their paths part, if both names have a number after the same prefix, or none."""
-
     def __init__(self, members: Iterable[Member]) -> None:
-        paths = {member: _path(member) for member in members}
-        self._paths = {member: path for member, path in paths.items() if any(part.numbers for part in path)}
-        self._written = {
-            (path[:at], digits)
-            for path in self._paths.values()
-            for at, part in enumerate(path)
-            for digits in part.digits
-        }
+        split = cache(split_name)
+        paths = {member: tuple(map(split, _path(member).split("/"))) for member in members}
+        self._names = NumberedNames(paths.values())
+        self._paths = {member: path for member, path in paths.items() if may_be_numbered(path)}
+
+    def _sign(self, first: Member, then: Member) -> Sign | None:
+        return self._names.sign(self._paths.get(first, ()), self._paths.get(then, ()))
 
     def says(self, first: Member, then: Member) -> str | None:
-        path = self._paths.get(first, ())
-        for at, (own, other) in enumerate(zip(path, self._paths.get(then, ()), strict=False)):
-            if own.name != other.name:
-                is_lower = own.prefix == other.prefix and self._is_lower(own, other, path[:at])
-                return "which has the lower number" if is_lower else None
-        return None
+        return _LOWER if self._sign(first, then) in ("step", "date") else None
 
-    def _is_lower(self, own: _PathPart, other: _PathPart, folder: tuple[_PathPart, ...]) -> bool:
-        for low, high in zip(own.digits, other.digits, strict=False):
-            if int(low) != int(high):
-                # `ls` lists 015 before 02, and it may be meant so. Not where the names count up through 10 or 100.
-                is_counted = own.prefix == "v" or (
-                    high[0] != "0" and (folder, "1".ljust(len(high), "0")) in self._written
-                )
-                return int(low) < int(high) and (f"{low}_" < f"{high}_" or is_counted)
-        return own.numbers == other.numbers and "" < own.letter < other.letter
+    def expects(self, first: Member, then: Member) -> bool:
+        """Whether the other order needs a line to confirm it."""
+        return self._sign(first, then) in ("step", "hint")
 
     def applied_to(self, edges: Iterable[Edge[Member]], tables: Tables[Member]) -> Iterator[Edge[Member]]:
         has_rounds = cache(lambda key: self._has_rounds(tables, key))
         for edge in edges:
-            if not (why := self.says(edge.then, edge.first)):
+            if self._sign(edge.then, edge.first) != "step":
                 yield edge
             elif edge.strength in ("lifetime", "default"):
-                yield Edge(edge.then, edge.first, why, "default")
+                yield Edge(edge.then, edge.first, _LOWER, "default")
             elif edge.strength == "wish":
-                yield Edge(edge.then, edge.first, why, "default", blocks=False)
+                yield Edge(edge.then, edge.first, _LOWER, "default", blocks=False)
             elif edge.strength == "inferred" and edge.key and has_rounds(edge.key):
-                yield Edge(edge.then, edge.first, f"{why} and also uses {edge.key}", "numbers")
+                yield Edge(edge.then, edge.first, f"{_LOWER} and also uses {edge.key}", "numbers")
             else:
                 yield edge
 
@@ -148,15 +121,8 @@ class NumberOrder:
                 open_ends.append(then)
 
 
-def _path(member: Member) -> tuple[_PathPart, ...]:
-    name = member.step.scenario if member.step and member.step.scenario else member.name
-    return tuple(map(_path_part, name.split("/")))
-
-
-def _path_part(name: str) -> _PathPart:
-    prefix, numbers, letter = found.groups("") if (found := _NUMBER.match(name)) else ("", "", "")
-    digits = tuple(re.findall(r"\d+", numbers))
-    return _PathPart(prefix.lower(), tuple(map(int, digits)), letter.lower(), name, digits)
+def _path(member: Member) -> str:
+    return member.step.scenario if member.step and member.step.scenario else member.name
 
 
 def _open_pairs(

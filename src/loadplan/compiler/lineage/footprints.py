@@ -1,12 +1,15 @@
 """What one step of a graph reads and writes, through the views, routines and triggers that it uses."""
 
 import re
-from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from loadplan.compiler.lineage.name_signs import (
+    as_table,
+    extends_name,
     is_older_generation,
     suggests_a_surrogate_key,
     suggests_a_template,
@@ -17,6 +20,7 @@ from loadplan.model.errors import Place
 from loadplan.model.specs import Readers
 from loadplan.sql.lineage.uses import CREATES, READS, ColumnTest, ColumnUse
 
+T = TypeVar("T")
 # All that a step does to one table, taken together.
 Role = Literal[
     "ensure",  # creates it if it is missing
@@ -52,9 +56,13 @@ _VARIABLE = re.compile(r"\$\{(?!schema\.)")
 _EXECUTES = re.compile(r"(?i)\bexecute\b")
 # A statement whose text is not in the script, or is built there and does not start as an insert
 _HIDDEN_CHANGE = re.compile(r"(?i)\bcall\b|\bexecute\b(?!\s*(?:immediate\s*|format\s*\(\s*)?(?:'|\$\w*\$)\s*insert\b)")
-_PLAIN_COLUMNS = r'(?:\*|[\w"]++(?:\s*+,\s*+[\w"]++)*+)'
+_PLAIN_COLUMNS = r'(?:(?:\w++\.)?\*|[\w".]++(?:\s*+,\s*+[\w".]++)*+)'
+_TABLE_OR_FILE = r"""(?:'[^']*+'|[\w."`]++(?:\s*+\(\s*+'[^']*+'[^()]*+\))?)"""
 _WHOLE_TABLE = re.compile(
-    rf'(?i)\b(?:select\s+({_PLAIN_COLUMNS})\s+from|as\s+(?:from|table))\s+[\w."`]+\s*\)?\s*(?:;|\Z)'
+    rf"(?i)(?:\bselect\s+(?P<columns>{_PLAIN_COLUMNS})\s+from|(?:\bas\s*+\(?|\bcopy\s*+\(|\binto\s+\S+\s)\s*+(?:from|table))"
+    rf"\s+(?P<source>{_TABLE_OR_FILE})(?:\s+(?:as\s+)?\w++)?(?:\s+order\s+by\s+{_PLAIN_COLUMNS})?"
+    r"\s*+(?:\)\s*+to\b|\)?(?:\s|--[^\n]*+)*+(?:;|\Z))"
+    rf"|\bcopy\s+(?P<copied>[\w.\"]++\s+(?:to\b|from\s+'[^']*+'))"
 )
 
 
@@ -114,6 +122,7 @@ class Footprint(Struct):
     undeclared: set[str] = set()  # which of "reads" and "writes" that code has yet to declare
     unknown: list[tuple[Place, str]] = []  # declarations that apply to no table, with the error
     scripts: list[str] = []  # its SQL
+    process_code: list[str] = []  # its shell and Python code
     comparisons: set[tuple[frozenset[Key], frozenset[Key]]] = set()  # it looks for rows of these that those lack
     examined: dict[Key, set[Key]] = {}  # each table that is more than a lookup, and those that are read beside it
     lookups: dict[Key, list[frozenset[Key]]] = {}  # for each join of a table, those whose rows it is joined to
@@ -235,6 +244,7 @@ class Footprint(Struct):
             return False
         if self.sources() == [key] and any(is_older_generation(target, key) for target in targets):
             return True
+        targets = [as_table(target) for target in targets]
         names = [*self.names, *(name for target in targets for name in (target.name, target.schema))]
         names += [f"{target.schema} {target.name}" for target in targets]
         if not suggests_old_rows(names, key, is_plain_copy=True) or self.only_looks_up(key):
@@ -244,10 +254,20 @@ class Footprint(Struct):
         )
         return not any(map(_GROUPS.search, self.scripts)) and suggests_old_rows(names, key, is_plain_copy=is_plain_copy)
 
+    def named_copies(self, key: Key) -> list[Key]:
+        """Its targets that are named after the table, if it takes all rows of that as they are."""
+        targets = [
+            each for each in self.verbs if each != key and not self._only_reads(each) and extends_name(each, key)
+        ]
+        copies = (found for script in self.scripts if targets for found in _WHOLE_TABLE.finditer(script))
+        name = as_table(key).name.lower()
+        is_copied = any(name in (found["source"] or found["copied"]).lower() for found in copies)
+        return targets if is_copied and "read" in self.verbs[key] else []
+
     def copies_any(self, columns: set[str]) -> bool:
         """Whether its copy of a table has one of these columns from the original."""
-        lists = (found[1] or "*" for found in map(_WHOLE_TABLE.search, self.scripts) if found)
-        return any(each == "*" or not columns.isdisjoint(re.findall(r"\w+", each.lower())) for each in lists)
+        lists = (found["columns"] or "*" for found in map(_WHOLE_TABLE.search, self.scripts) if found)
+        return any(each.endswith("*") or not columns.isdisjoint(re.findall(r"\w+", each.lower())) for each in lists)
 
     def looked_up_columns(self, key: Key) -> set[str]:
         """Under their names in the table, and under those that it gives them."""
@@ -306,7 +326,7 @@ class Footprint(Struct):
     def _copies_a_template(self, key: Key) -> bool:
         """The SQL is that of any full copy, so only the original's name shows that it brings no rows."""
         sources = self.sources()
-        is_named = bool(sources) and all(each.database and suggests_a_template(each, key) for each in sources)
+        is_named = bool(sources) and all(suggests_a_template(each, key) for each in sources)
         return is_named and any(map(_WHOLE_TABLE.search, self.scripts))
 
     def _advances(self, key: Key) -> bool:
@@ -328,6 +348,34 @@ class Footprint(Struct):
             for key, verbs in (self.verbs | self.ignored).items()
             if not CREATES.isdisjoint(verbs) and verbs[-1] != "drop"
         ]
+
+    def reading(self, files: Mapping[Key, list[Key]]) -> "Footprint":
+        """With each of these patterns and paths replaced by the files that it stands for."""
+
+        def keys(old: Iterable[Key]) -> set[Key]:
+            return {new for key in old for new in files.get(key, [key])}
+
+        def by_key(old: Mapping[Key, T]) -> dict[Key, T]:
+            return {new: value for key, value in old.items() for new in files.get(key, [key])}
+
+        verbs: dict[Key, list[str]] = {}
+        for key, own in self.verbs.items():
+            for new in files.get(key, [key]):
+                verbs.setdefault(new, []).extend(own)
+        return replace(
+            self,
+            verbs=verbs,
+            via=by_key(self.via),
+            declared_reads=keys(self.declared_reads),
+            comparisons={(frozenset(keys(kept)), frozenset(keys(lacking))) for kept, lacking in self.comparisons},
+            examined={key: keys(others) for key, others in by_key(self.examined).items()},
+            lookups={key: [frozenset(keys(each)) for each in firsts] for key, firsts in by_key(self.lookups).items()},
+            carried=by_key(self.carried),
+            tested=by_key(self.tested),
+            beyond_lookup=keys(self.beyond_lookup),
+            taken={(new, how): names for (key, how), names in self.taken.items() for new in files.get(key, [key])},
+            guards=keys(self.guards),
+        )
 
     def ignore(self, is_ignored: Callable[[Key], bool]) -> None:
         """All that remains of these tables is that they must exist."""

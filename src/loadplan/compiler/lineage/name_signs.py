@@ -18,8 +18,25 @@ _REJECTS = re.compile(r"rej|reject(s|ed)?|orphan(s|ed)?|quarantined?|errors?|inv
 _DRAFT = frozenset({"build", "new", "next", "shadow", "stage", "staging", "stg", "swap", "temp", "tmp", "wip", "work"})
 
 
+def as_table(key: Key) -> Key:
+    """A file's folder stands for a schema, and its name without the extensions for a table's."""
+    if key.database:
+        return key
+    folder, _, name = key.name.rpartition("/")
+    return Key("", folder, re.sub(r"(?i)(?:\.(?:csv|tsv|txt|parquet|jsonl?|ndjson|xlsx|gz|zst))+$", "", name))
+
+
+def extends_name(copy: Key, table: Key) -> bool:
+    """Whether its name is the table's with anything added. Letter case may be lost, so a long name need end no word."""
+    name, own = as_table(copy).name.lower(), as_table(table).name.lower()
+    before, found, after = name.partition(own) if own else ("", "", "")
+    is_whole_word = not before[-1:].isalpha() and not after[:1].isalpha()
+    return bool(found) and before + after not in ("", "s") and (is_whole_word or len(own) > 3)
+
+
 def suggests_old_rows(names: Iterable[str], table: Key, *, is_plain_copy: bool) -> bool:
     """Whether a script or target is named as an earlier state of the table."""
+    table = as_table(table)
     own = _words(table.name)
     for words in (_words(name) | _words_around(table.name, name) for name in names):
         signs = (words - own - _words(table.schema)) & _KEPT
@@ -30,6 +47,7 @@ def suggests_old_rows(names: Iterable[str], table: Key, *, is_plain_copy: bool) 
 
 def is_older_generation(copy: Key, table: Key) -> bool:
     """Whether both are named as earlier states and differ only in a number, as `price_prev2` and `price_prev` do."""
+    copy, table = as_table(copy), as_table(table)
     words = _words(table.name)
     return copy.name != table.name and _words(copy.name) == words and not words.isdisjoint(_KEPT)
 

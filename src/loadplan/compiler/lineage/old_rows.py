@@ -26,6 +26,7 @@ class OldRows(Generic[M]):
         self.footprints, self.roles, self.writers, self.readers = footprints, roles, writers, readers
         self._sources = cache(lambda member: footprints[member].sources())
         self._is_named_as_backup = cache(lambda reader, key: footprints[reader].may_back_up(key))
+        self._keeps_a_copy = cache(self._find_whether_it_keeps_a_copy)
         self._savers = WriteBacks(footprints, writers).savers
         self.keeps_rows = cache(self._find_whether_it_keeps_rows)
         self._feeds_a_load = cache(self._find_whether_it_feeds_a_load)
@@ -49,6 +50,7 @@ class OldRows(Generic[M]):
             (is_a_watermark and self._misses_rows_for_good(reader, key))
             or self.may_discard_input(writer, reader, key)
             or self._is_named_as_backup(reader, key)
+            or (self._overwrites(writer, key) and self._keeps_a_copy(reader, key))
             or self._discards_saved_values(writer, reader, key)
             or self._deletes_staged_rows(reader)
             or self._compares_with_source(writer, reader, key)
@@ -83,7 +85,17 @@ class OldRows(Generic[M]):
         return False
 
     def may_back_up(self, reader: M, key: Key) -> bool:
-        return self._is_named_as_backup(reader, key) or reader in self._savers(key)
+        return self._is_named_as_backup(reader, key) or self._keeps_a_copy(reader, key) or reader in self._savers(key)
+
+    def _find_whether_it_keeps_a_copy(self, reader: M, key: Key) -> bool:
+        """Whether it copies the table under a longer name, and no other step reads the copy."""
+        return any({*self.readers.get(copy, ())} <= {reader} for copy in self.footprints[reader].named_copies(key))
+
+    def _overwrites(self, writer: M, key: Key) -> bool:
+        """Whether the table's old values may be gone after this load. A plain CREATE finds none."""
+        own = self.footprints[writer]
+        is_new = ("strict", key) in own.notes and own.verbs.get(key, [])[:1] == ["create"]
+        return not is_new and (not self._is_kept(key) or key in own.overwritten)
 
     def _discards_saved_values(self, writer: M, reader: M, key: Key) -> bool:
         """Whether the reader copies values that a third step writes back, and this load does more than add rows."""

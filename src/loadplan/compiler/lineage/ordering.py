@@ -82,7 +82,7 @@ class Tables(Generic[M]):
     """Who writes and who reads each thing."""
 
     def __init__(self, footprints: Mapping[M, Footprint]) -> None:
-        self.footprints = footprints
+        self.footprints = footprints = dict(footprints)
         self.roles = {member: footprint.roles() for member, footprint in footprints.items()}
         self._note_dropped_schemas()
         self.writers: dict[Key, dict[M, Role]] = {}
@@ -92,12 +92,15 @@ class Tables(Generic[M]):
                 self.writers.setdefault(key, {})[member] = role
             for key in footprints[member].creates():
                 self._creators.setdefault(key, {})[member] = None
+        self._files = [key for key in self.writers if not key.database]
+        self._file_patterns = [key for key in self._files if is_pattern(key.name)]
+        for member, footprint in footprints.items() if self._files else ():
+            if files := self._written_names(member):
+                footprints[member] = footprint.reading(files)
         self._reads = {member: footprint.reads() for member, footprint in footprints.items()}
         self._demote_careful_readers()
         self._makers = cache(self._find_makers)
         self.old_rows = OldRows(footprints, self.roles, self.writers, self.readers)
-        self._files = [key for key in self.writers if not key.database]
-        self._file_patterns = [key for key in self._files if is_pattern(key.name)]
         self.ambiguities = list(self._ambiguities())
         self._ambiguous = {(each.writer, each.key) for each in self.ambiguities}
         self._fed_back = self._reads_that_feed_back()
@@ -121,6 +124,17 @@ class Tables(Generic[M]):
         for member, key in careful:
             if any((creator, key) not in careful for creator in self._creators.get(key, ())):
                 del self.roles[member][key], self.writers[key][member]
+
+    def _written_names(self, reader: M) -> dict[Key, list[Key]]:
+        """For each file that it reads, the other names under which other steps write that file."""
+        found = {}
+        for key in (key for key in self.footprints[reader].reads() if not key.database):
+            written = [
+                each for each in self._files_like(key) if each in self.writers and each not in self.roles[reader]
+            ]
+            if written and written != [key]:
+                found[key] = list(dict.fromkeys(written))
+        return found
 
     def writers_of(self, key: Key) -> list[tuple[M, Key]]:
         """With the name under which each writes it."""
@@ -237,15 +251,15 @@ class Tables(Generic[M]):
                 through = f" (used through {footprint.via[key]})" if key in footprint.via else ""
                 verb = "defines" if key.name.endswith(ROUTINE) else "writes"
                 reads_rows = footprint.reads_rows(key)
-                for writer, written in self.writers_of(key):
-                    why = f"which {verb} {written}{through}"
-                    if not reads_rows and self.writers[written][writer] == "drop":
+                for writer, role in self.writers.get(key, {}).items():
+                    why = f"which {verb} {key}{through}"
+                    if not reads_rows and role == "drop":
                         yield Edge(member, writer, f"which uses {key} before it is dropped", "default")
-                    elif not reads_rows and self.needs_unique_key(writer, member, written):
+                    elif not reads_rows and self.needs_unique_key(writer, member, key):
                         yield Edge(member, writer, f"which gives {key} a unique key")
-                    elif not reads_rows or (written == key and self._is_only_shown(key) and not self.side(writer, key)):
+                    elif not reads_rows or (self._is_only_shown(key) and not self.side(writer, key)):
                         yield Edge(writer, member, why, "default")
-                    elif written != key or not (self.side(writer, key) or self._is_ambiguous(writer, member, key)):
+                    elif not (self.side(writer, key) or self._is_ambiguous(writer, member, key)):
                         # Only the step that is asked about may go before the load. Another one could be a report.
                         asked = self._fed_back.get((writer, member, key), set())
                         strength: Strength = "default" if member in asked else "inferred"

@@ -73,8 +73,11 @@ class Tracer:
                 self._change_session(use)
             elif verb == "unseen":
                 self._unseen(name[0])
-            elif verb in ("read_file", "write_file"):
-                self._note(self._file(name), self._why(use.purpose) if verb == "read_file" else "create")
+            elif verb == "read_file":
+                self._note(key := self._file(name), self._why(use.purpose))
+                self.footprint.beyond_lookup.update(() if self._is_lookup or use.is_lookup else [key])
+            elif verb == "write_file":
+                self._write_file(self._file(name), has_rows=use.effect != ALONE)
             elif verb in ("block", "read_all"):
                 self.footprint.reads_all |= verb == "read_all"
                 self.footprint.is_procedural |= verb == "block"
@@ -234,6 +237,11 @@ class Tracer:
     def _file(self, name: Name) -> Key:
         return file_key(name[0], str(self.namespace.survey.folder))
 
+    def _write_file(self, key: Key, *, has_rows: bool) -> None:
+        """As a table is replaced."""
+        for verb in ("drop", "create", "append") if has_rows else ("drop", "create"):
+            self._note(key, verb)
+
     def _use(self, use: Use) -> None:
         verb, namespace, footprint = use.verb, self.namespace, self.footprint
         if verb in _READS or verb in _WRITES:
@@ -302,6 +310,9 @@ class Tracer:
 
     def touch(self, key: Key, verb: str, effect: Effect | None = None) -> None:
         """Use a table, and with it whatever is defined on it."""
+        if verb == "create" and not key.database:  # an export
+            self._write_file(key, has_rows=True)
+            return
         self._note(key, verb)
         if verb == "trigger" or effect == ALONE:
             return

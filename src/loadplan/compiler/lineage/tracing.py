@@ -95,6 +95,7 @@ class Lineage:
             before = len(footprint.unseen)
             if program.language in ("shell", "python"):
                 footprint.unseen.append(_unseen(program.place, program.language))
+                footprint.process_code.append(program.text)
             if _is_plain_sql(program):
                 if program.connection not in tracers:
                     site = self._site(program, declarations.namespace)
@@ -115,6 +116,7 @@ class Lineage:
                 footprint.unseen.insert(before, (program.place, reason))
         if step.is_leaf and (source := self.programs.source(step)) and source.language in ("shell", "python"):
             footprint.unseen.append(_unseen(source.place, source.language))
+            footprint.process_code.append(source.text)
         self._declare(step, scope, declarations, footprint, unseen)
         footprint.readers_line = step.readers or footprint.readers_line
         for key, verbs in footprint.verbs.items() if step.readers else ():

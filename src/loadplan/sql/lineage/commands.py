@@ -8,9 +8,9 @@ from loadplan.sql.lineage.bodies import execute_text, read_body
 from loadplan.sql.lineage.harmless import DUCKDB_CALLS
 from loadplan.sql.lineage.phrases import Cursor, parse_phrases, split
 from loadplan.sql.lineage.routines import string_body
-from loadplan.sql.lineage.row_changes import row_writes
+from loadplan.sql.lineage.row_changes import gives_no_rows, row_writes
 from loadplan.sql.lineage.scanner import Handler, Scanner, UnknownSyntaxError, is_real
-from loadplan.sql.lineage.uses import RUNS_PROGRAM, Effect, Use
+from loadplan.sql.lineage.uses import ALONE, RUNS_PROGRAM, Effect, Use
 from loadplan.sql.tokens import SqlError
 
 _NO_TABLES = {"DATABASE", "TYPE", "DOMAIN", "EXTENSION", "INDEX", "ALL"}
@@ -88,7 +88,8 @@ def _on_copy(scanner: Scanner, cursor: Cursor) -> None:
         scanner.uses.append(RUNS_PROGRAM)
     elif not is_stream and (file.key or not file.text):
         scanner.unseen("it computes the name of its file")
-    path = [] if file.key else [Use("read_file" if direction == "FROM" else "write_file", (file.text,))]
+    effect = ALONE if query and gives_no_rows(query) else None  # an empty file
+    path = [] if file.key else [Use("read_file" if direction == "FROM" else "write_file", (file.text,), effect=effect)]
     cursor.until("WHERE")
     scanner.queries.walk_expression(query or cursor.rest())
     if direction == "FROM":

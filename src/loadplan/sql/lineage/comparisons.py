@@ -48,7 +48,7 @@ class Comparisons:
                 found |= self.locals[at].reads
             elif use.verb in verbs and use.name:  # one without a name only holds a place in the list
                 found[Use("read", use.name)] = None
-            elif use.verb == "read_file":
+            elif use.verb == "read_file" and use.purpose in verbs:
                 found[Use("read_file", use.name)] = None
             if len(found) >= MAX_TABLES:
                 break
@@ -117,7 +117,7 @@ class Comparisons:
             if self._looked_up.issuperset(at for at in local.readers if at not in span):
                 self._look_up(span)
         for at in self._looked_up.intersection(statement).difference(*tested):
-            if self.uses[at].verb in READS:
+            if self.uses[at].verb in READS or self.uses[at].verb == "read_file":
                 self.uses[at] = replace(self.uses[at], is_lookup=True)
         if examined := self._examined(statement) | self.reads(tested):
             self._notes[_pair("examine", examined, reads)] = None
@@ -134,6 +134,8 @@ class Comparisons:
             # A CTE's reads are in the statement themselves, and a temporary table's are not.
             if use.verb in READS and use.name and at not in self._looked_up:
                 found |= self.locals[at].examined if at in self.locals else {Use("read", use.name): None}
+            elif use.verb == "read_file" and at not in self._looked_up:
+                found[Use("read_file", use.name)] = None
             if len(found) >= MAX_TABLES:
                 break
         return found
