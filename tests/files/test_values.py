@@ -49,6 +49,7 @@ def test_a_value_arrives_exactly(read, kind, written, value):
     ("kind", "written"),
     [
         *((MONEY, each) for each in ("0.125", "100000", str(2**128 + 1), "1e99", "$5", "1,2,3", "-", ".", "nan")),
+        *((MONEY, each) for each in ("1/2", "1-2", "--1", "1.2.3", "-.", "99999.995", "9" * 36, "9" * 37)),
         *((pa.int32(), each) for each in ("1.5", "0x10", "2147483648", "1.23457E+08")),
         *((pa.float64(), each) for each in ("1e999", "1e-999", "9007199254740993")),
         *((pa.date32(), each) for each in ("2023-02-29", "30/02/2024", "2024-01-31 10:00", "45000")),

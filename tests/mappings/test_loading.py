@@ -221,6 +221,17 @@ def test_a_table_with_a_primary_key_is_replaced_and_merged(warehouse):
     assert warehouse.query("select * from t order by id") == [(1, "a", "d"), (2, "5", "d")]
 
 
+def test_a_few_rows_merge_into_many_by_the_collation_of_the_key(on):
+    bench = on("duckdb")
+    bench.query(
+        "create table t (id text collate nocase, v int)",
+        "insert into t select 'k' || n, 0 from range(100) as r(n) union all select null, 0",
+    )
+    bench.write("in.csv", "id,v\nK5,1\nk6,0\nk100,2\n")
+    assert counts(run(bench, "{from: {file: in.csv}, into: t, mode: merge, key: id}")) == (1, 1, 0, 0)
+    assert bench.query("select id, v from t where v > 0 order by v") == [("k5", 1), ("k100", 2)]
+
+
 def test_sqlite_does_not_round_a_long_decimal(on):
     bench = on("sqlite")
     bench.write("in.csv", "n\n1234567890.1234567891\n")

@@ -28,6 +28,7 @@ from loadplan.sql.placeholders import literal
 from loadplan.sql.tokens import words
 
 _ROWS, _BATCHES_AHEAD = 30_000, 3
+_SMALL_SHARE = 8  # a merge into a table that is so many times larger gains from a second join
 _VIEW = "_loadplan_arrow"
 _PARSED = re.compile(r"\b(?:UUID|ENUM|JSON)\b")  # the types that Arrow carries as text
 _DIGITS = re.compile(r"\b(?:BIT|BIGNUM|VARINT)(?=[\[,)]|$)")  # and those that it carries as DuckDB's internal bytes
@@ -237,7 +238,8 @@ class DuckDbPort(Port):
 
     def merge(self, merge: Merge) -> tuple[int, int]:
         # An UPDATE leaves 1 month in place of 30 days, since they are equal. So such a value is first made unequal.
-        for column in self.columns(merge.table) or ():
+        has_intervals = any("INTERVAL" in type_ for _, type_, *_ in self.run(f"describe {merge.table}"))
+        for column in (self.columns(merge.table) or ()) if has_intervals else ():
             name = self.quote(column.name)
             is_updated_in_place = "INTERVAL" in column.type and not column.type.endswith("]")
             if is_updated_in_place and f"{name} = _new.{name}" in merge.changes:
@@ -247,7 +249,15 @@ class DuckDbPort(Port):
                     f"update {merge.table} as _old set {name} = {other} from ({merge.rows}) as _new "
                     f"where {merge.matches} and {old} = {new} and {self.differs(old, new, column)}"
                 )
-        return super().merge(merge)
+        old, new = f"{merge.table} as _old", f"({merge.rows}) as _new"
+        if not self.run(f"select count(*) * {_SMALL_SHARE} < (select count(*) from {merge.table}) from {new}")[0][0]:
+            return super().merge(merge)
+        update = f"update {old} set {', '.join(merge.changes)} from {new} where {merge.matches} and ({merge.differs})"
+        updates = self.change(update) if merge.differs else 0
+        # DuckDB filters a scan by the other side's keys for a semi join, but not for an outer join.
+        matching = f"(select _old.* from {old} semi join {new} on {merge.matches}) as _old"
+        select = f"select {merge.values} from {new} anti join {matching} on {merge.matches}"
+        return self.change(f"insert into {merge.table} ({merge.names}) {select}"), updates
 
     def change(self, sql: str) -> int:
         return int(self.run(sql)[0][0])

@@ -38,6 +38,8 @@ def _is_moment(column: Column) -> bool:
 
 def are_unrelated(source: Column, target: Column) -> bool:
     """Whether a cast between them would drop or invent a part of each value."""
+    if source.type == target.type:
+        return False
     families = {_family(source), _family(target)}
     return len(families) == 2 and None not in families
 
