@@ -154,7 +154,8 @@ class KeySpellings:
     def _compare_values(self) -> None:
         """Two spellings within the table, or within one file, are distinct codes. Each such pair allows a new one."""
         stored = self._read(["''", "0", *self._old.values()], f"from {self._table}")
-        staged = self._read([f"coalesce({FILE}, ' ')", LINE, *self._new.values()], self._staged)
+        line_if_new = f"case when {self._is_new()} then {LINE} else 0 end"  # a collation may match another spelling
+        staged = self._read([f"coalesce({FILE}, ' ')", line_if_new, *self._new.values()], self._staged)
         names = ["place", "line", *(f"_{name}" for name in self._new)]
         rows = pa.Table.from_batches(pa.record_batch(each, names) for part in (stored, staged) for each in part)
         rows = rows.drop_null()
@@ -174,6 +175,7 @@ class KeySpellings:
                 if all(len(own) == 1 for own in places.values())
             ]
             allowed = len(groups) - len(doubtful)
+            doubtful = [sorted(each, key=lambda row: row[1] > 0) for each in doubtful if any(row[1] for row in each)]
             if changes is _BY_SEPARATORS:  # 1-23 and 12-3 are two keys
                 doubtful = [each for each in doubtful if len({re.sub(r"\w+", "9", row[2]) for row in each}) > 1]
             if len(doubtful) > allowed:
