@@ -75,6 +75,37 @@ def test_the_loaders_of_a_hub_commute(on, graph, insert):
     assert bench.column("select id from hub order by id") == [1, 2]
 
 
+@pytest.mark.parametrize(
+    "insert",
+    [
+        "insert into status select id, '{1}' from {0} on conflict do nothing",
+        "insert or ignore into status (source, id) select '{1}', id from {0}",
+        "insert or ignore into status by name select '{1}' as source, id from {0}",
+        "insert into status select id, '{1}' from {0} anti join status using (id)",
+        "insert or ignore into status select id, s from (select id, '{1}' as s from {0})",
+        "insert or ignore into status with q as (select id, '{1}' as s from {0}) select * from q",
+        "insert or ignore into status select id, case when id > 0 then '{1}' end from {0}",
+        "insert or ignore into status values (0, ''), (1, '{1}')",
+        "merge into status using {0} s on status.id = s.id when not matched then insert values (s.id, '{1}')",
+    ],
+)
+def test_inserts_of_different_constants_need_an_order(on, graph, insert):
+    bench = prepare(on("duckdb"))
+    bench.query("create table status (id int primary key, source text)")
+    graph.write(a=insert.format("orders", "open"), b=insert.format("customers", "open")).edges()
+    graph.write(b=insert.format("customers", "closed"))
+    assert "To run b before a, if the row of b is right for a key that both have" in graph.refusal()
+    graph.write(a="-- loadplan: {needs: [b]}\n" + insert.format("orders", "open")).run()
+    assert bench.column("select source from status where id = 1") == ["closed"]
+
+
+def test_a_constant_in_a_hub_that_is_no_record_source_needs_an_order(on, graph):
+    prepare(on("sqlite")).query("create table hub (id int primary key, is_active int, rsrc text)")
+    insert = "insert or ignore into hub select id, {1}, '{0}' from {0}"
+    graph.write(a=insert.format("orders", 1), b=insert.format("customers", 1)).edges()
+    assert "their other columns may differ" in graph.write(b=insert.format("customers", 0)).refusal()
+
+
 @pytest.mark.parametrize("columns", ["*", "id, name"])
 def test_two_sources_of_the_same_columns_need_an_order(on, graph, columns):
     bench = prepare(on("sqlite"))
@@ -97,6 +128,6 @@ def test_keys_with_a_load_date_and_a_source_commute(on, graph, query):
     bench = on("duckdb")
     row = "select md5('{0}') as hk, {0} as id, 'x' as part, now() as load_date, 'y' as record_source"
     bench.query(f"create table crm as {row.format(1)}", f"create table erp as {row.format(2)}")
-    bench.query("create table known (id text primary key, part text, c text, d text)")
+    bench.query("create table known (id text primary key, part text, c text, rsrc text)")
     graph.write(**{name: f"insert or ignore into known {query.format(name)}" for name in ("crm", "erp")}).run()
     assert bench.column("select count(*) from known") == [2]

@@ -113,7 +113,8 @@ def test_a_numbered_clean_up_goes_last_but_needs_a_line_if_the_filler_has_no_num
 
 def test_the_inferred_order_can_be_confirmed_against_the_numbers(landed, graph):
     graph.write(**{"1_load": LOAD, "2_fill": "insert into landing values (3)"})
-    assert "To run 2_fill before 1_load: Add the line '-- loadplan: {needs: [2_fill]}'" in graph.refusal()
+    offer = "To run 2_fill before 1_load, if the tables are right"
+    assert offer + ": Add the line '-- loadplan: {needs: [2_fill]}'" in graph.refusal()
     graph.write(**{"1_load": f"-- loadplan: {{needs: [2_fill]}}\n{LOAD}"}).run()
     assert fact(landed) == [1, 2, 3]
 
@@ -595,4 +596,5 @@ def test_a_script_that_belongs_between_its_readers_is_offered_needs(landed, grap
     graph.write(a=LOAD, b="create table copy as select * from landing", z="delete from landing where 1 = 1")
     refusal = graph.refusal()
     assert "{readers: before}" in refusal
-    assert "To run a before z: Add the line '-- loadplan: {needs: [a]}' at the top of scenarios/z.sql." in refusal
+    offer = "To run a before z, if landing gets rows from outside the plan"
+    assert f"{offer}: Add the line '-- loadplan: {{needs: [a]}}' at the top of scenarios/z.sql." in refusal

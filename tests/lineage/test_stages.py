@@ -12,10 +12,32 @@ def prepare(bench):
     return bench
 
 
-def test_the_first_line_offered_keeps_rows_that_came_from_outside(on, graph):
+def for_rows_from_outside(graph, **scripts):
+    """Add the line that the refusal offers for a table that gets rows from outside."""
+    offer = "if stage gets rows from outside the plan: Add the line '-- loadplan: {readers: before}'"
+    assert f"{offer} at the top of scenarios/clear.sql" in graph.write(**scripts).refusal()
+    return graph.write(clear=f"-- loadplan: {{readers: before}}\n{scripts['clear']}")
+
+
+@pytest.mark.parametrize("clear", [CLEAR, "drop table stage; create table stage (i int)", f"{CLEAR}; delete from log"])
+def test_the_first_line_offered_empties_a_stage_before_it_is_filled(on, graph, clear):
     bench = prepare(on("sqlite"))
-    graph.write(clear=CLEAR, fill=FILL, load=LOAD).obey()
+    bench.query("create table log (i)")
+    assert "if stage holds only" in graph.write(clear=clear, fill=FILL, load=LOAD).obey().splitlines()[1]
     graph.run()
+    assert bench.column("select i from fact") == [2]
+
+
+def test_a_fill_that_is_switched_off_does_not_put_the_emptying_first(on, graph):
+    bench = prepare(on("sqlite"))
+    graph.write(clear=CLEAR, fill=f"-- loadplan: {{enabled: false}}\n{FILL}", load=LOAD).obey()
+    graph.run()
+    assert bench.column("select i from fact") == [1]
+
+
+def test_a_line_is_offered_that_keeps_rows_that_came_from_outside(on, graph):
+    bench = prepare(on("sqlite"))
+    for_rows_from_outside(graph, clear=CLEAR, fill=FILL, load=LOAD).run()
     assert (bench.column("select i from fact order by i"), bench.column("select i from stage")) == ([1, 2], [])
 
 
@@ -72,7 +94,7 @@ REBUILD = "drop table fact; create table fact as select i from stage"
 def test_a_landing_table_is_loaded_however_it_is_cleared(on, graph, scripts, loaded):
     bench = prepare(on("sqlite"))
     bench.query("create table stage_template (i int)", "create table empty_stage (i int)")
-    graph.write(**scripts).obey()
+    for_rows_from_outside(graph, **scripts) if FILL in scripts.values() else graph.write(**scripts).obey()
     graph.run()
     assert (bench.column("select i from fact order by i"), bench.column("select i from stage")) == (loaded, [])
 
@@ -122,7 +144,7 @@ RESET = f"drop table stage; create table stage (i int); {DEFAULT_ROW}"
 )
 def test_constants_do_not_put_the_clearing_of_a_landing_table_first(on, graph, scripts, loaded):
     bench = prepare(on("sqlite"))
-    graph.write(**scripts).obey()
+    for_rows_from_outside(graph, **scripts) if FILL in scripts.values() else graph.write(**scripts).obey()
     graph.run()
     assert bench.column("select i from fact order by i") == loaded
 
@@ -160,8 +182,7 @@ def test_a_reset_with_a_default_row_keeps_rows_that_arrived_after_the_load(on, g
 def test_a_reader_that_updates_or_deletes_gets_rows_that_came_from_outside(on, graph, scripts):
     bench = prepare(on("sqlite"))
     bench.query("insert into fact values (1)")
-    graph.write(clear=CLEAR, fill=FILL, **scripts).obey()
-    graph.run()
+    for_rows_from_outside(graph, clear=CLEAR, fill=FILL, **scripts).run()
     assert bench.column("select i from fact where i = 1") == []
 
 

@@ -284,7 +284,7 @@ def test_a_declared_write_that_adds_no_rows_rows_is_not_taken_for_a_fill(load_on
     load = load_on(dialect)
     load.tables("t", "copy")
     load.bench.query("insert into t values (1)")
-    load.write(clear=DECLARES + "delete from ${t:name}", reader=COPY)
+    load.write(clear=DECLARES + "update ${t:name} set n = 2; delete from ${t:name}", reader=COPY)
     load.obey(load.caught("clear"))
     assert load.restart().status == "done"
     assert (load.rows("copy"), load.rows("t")) == ([1], [])

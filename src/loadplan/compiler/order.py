@@ -223,9 +223,10 @@ class Order:
                 and not (certain if self.tables.may_clean_up(writer, each.key) else paths).leads(writer, each.reader)
             ]
             if undecided and (tie := self._tie_by_other_table(undecided, paths)):
-                self.errors.split(*tie)
+                self.errors.split(*tie, is_stage=self.tables.is_stage(tie[0], switched_on))
             elif undecided:
-                self.errors.readers(undecided, are_all=self._are_all_readers(undecided, paths))
+                is_stage = all(self.tables.is_stage(each, switched_on) for each in undecided)
+                self.errors.readers(undecided, are_all=self._are_all_readers(undecided, paths), is_stage=is_stage)
             for each in (each for each in found if paths.leads(writer, each.reader)):
                 self._check_copy(each, ordered, paths, switched_on)
 

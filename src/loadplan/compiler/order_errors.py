@@ -1,4 +1,4 @@
-"""What to say when a graph's order cannot be told. Each message offers lines to paste, the safest first."""
+"""What to say when a graph's order cannot be told. Each message offers lines to paste, the likeliest first."""
 
 import json
 import re
@@ -41,7 +41,11 @@ class OrderErrors:
 
     def cycle(self, cycle: list[Member], needs: Edges, declared: Edges) -> None:
         links = [f"{b.name} is after {a.name}, {needs[b][a].why}" for a, b in pairwise(cycle)]
-        choices = [choice(then, first) for first, then in pairwise(cycle) if first not in declared[then]]
+        choices = [
+            choice(then, first, f", if it needs nothing that {first.name} does in this run")
+            for first, then in pairwise(cycle)
+            if first not in declared[then]
+        ]
         fix = ["Choose one:", *reversed(choices)] if choices else ["Remove one of the needs."]
         self.mistakes.add(cycle[0].place, "\n  ".join(["these steps wait for each other in a cycle:", *links, *fix]))
 
@@ -49,7 +53,8 @@ class OrderErrors:
         low, high = edge.then, edge.first
         if self.mistakes.is_new("order", low, high):
             cause = f"the numbers put {low.name} first, but its tables put it after {high.name}, {edge.why}."
-            self.mistakes.add(high.place, "\n  ".join([f"{cause} Choose one:", choice(low, high), choice(high, low)]))
+            choices = [choice(low, high, ", if the numbers are right"), choice(high, low, ", if the tables are right")]
+            self.mistakes.add(high.place, "\n  ".join([f"{cause} Choose one:", *choices]))
 
     def against_comment(self, claim: Claim, need: Need | None) -> None:
         first, then, author, sentence = claim
@@ -66,7 +71,7 @@ class OrderErrors:
         if self._loss(key, first, then) > self._loss(key, then, first):
             first, then = then, first
         does = f"{first.name} {self.tables.does(first, key)} {key} and {then.name} {self.tables.does(then, key)} it"
-        choices = [choice(a, b, self._consequence(key, b)) for a, b in ((first, then), (then, first))]
+        choices = [choice(a, b, self._situation(key, a, b)) for a, b in ((first, then), (then, first))]
         if self.tables.gives_less(then, first, key):
             does += f". The first to insert a key decides its row, and {then.name} may have no data for some columns"
         elif self.tables.may_disagree(first, then, key):
@@ -81,9 +86,11 @@ class OrderErrors:
             cause = (
                 f"{step.name} {change} and {other.name} {does} {table}, so their order matters, but nothing tells it."
             )
-            self.mistakes.add(
-                step.place, "\n  ".join([f"{cause} Choose one:", choice(step, other), choice(other, step)])
-            )
+            choices = [
+                choice(step, other, f", if that change must hold for {other.name}"),
+                choice(other, step, f", if it must not hold for {other.name}"),
+            ]
+            self.mistakes.add(step.place, "\n  ".join([f"{cause} Choose one:", *choices]))
 
     def _loss(self, key: Key, first: Member, then: Member) -> int:
         """How bad this order is if it is the wrong one."""
@@ -102,7 +109,14 @@ class OrderErrors:
             return 2  # the later step finds no rows
         if earlier in FILLING_ROLES and later == "change" and "delete" in self.tables.footprints[then].verbs[key]:
             return 2  # the new rows may be among those that are deleted
+        if earlier in FILLING_ROLES and self._may_only_remove(then, key) and not self._may_only_remove(first, key):
+            return 2
         return int(self.tables.footprints[first].reads_rows(key))
+
+    def _may_only_remove(self, member: Member, key: Key) -> bool:
+        """Whether it declares the write, and shows neither an insert nor a source of rows."""
+        footprint = self.tables.footprints[member]
+        return key in footprint.declared_writes and "append" not in footprint.verbs[key] and not footprint.sources()
 
     def _keeps_old_table(self, renamer: Member, key: Key) -> bool:
         """Whether its rename more likely moves the last run's table away than puts a new one in place."""
@@ -111,11 +125,20 @@ class OrderErrors:
         is_backup = suggests_old_rows([new.name, new.schema], key, is_plain_copy=True)
         return is_backup or not is_filled or self.tables.has_pure_readers(key)
 
-    def _consequence(self, key: Key, last: Member) -> str:
-        role = self.tables.writers[key][last]
+    def _situation(self, key: Key, first: Member, last: Member) -> str:
+        """When this order of two writers is the right one."""
+        earlier, role = self.tables.writers[key][first], self.tables.writers[key][last]
         if role in ("drop", "drop_schema"):
             return f", so that {key} is gone after the run"
-        return f", so that {key} is empty after the run" if role in ("reset", "empty") else ""
+        if role in ("reset", "empty"):
+            return f", so that {key} is empty after the run"
+        if self.tables.may_disagree(first, last, key):
+            return f", if the row of {first.name} is right for a key that both have"
+        if role in _RESTORES:
+            return f", if {key} must end as {last.name} makes it"
+        if role in FILLING_ROLES and (earlier not in FILLING_ROLES or self._may_only_remove(first, key)):
+            return f", if {first.name} clears or prepares {key} for {last.name}"
+        return f", if {last.name} works on the rows that {first.name} leaves"
 
     def overwritten(self, key: Key, first: Member, then: Member, reader: Member) -> None:
         what = "definition" if self.tables.defines(then, key) else "rows"
@@ -143,49 +166,59 @@ class OrderErrors:
         ]
         self.mistakes.add(copier.place, "\n  ".join([cause, *choices]))
 
-    def readers(self, undecided: list[Ambiguity[Member]], *, are_all: bool) -> None:
+    def readers(self, undecided: list[Ambiguity[Member]], *, are_all: bool, is_stage: bool) -> None:
         """Of one writer. A `readers` line would also move its other readers, unless these `are_all`."""
         writer, reader, key = undecided[0]
         cause = self._shared_table(undecided, key)
         is_input = all(prepares_input(self.tables.old_rows, *each) for each in undecided)
-        is_input = is_input or self.tables.only_reflects_targets(writer)
+        is_input = is_input or is_stage or self.tables.only_reflects_targets(writer)
+        late, early = self._situations(undecided[0])
         if are_all and not _is_container(writer) and not self.tables.footprints[writer].readers:
             # The line is about all these tables, so the choice must show the readers of each.
             others = list(dict.fromkeys(each.key for each in undecided if each.key != key))
             cause = " ".join([cause, *(self._shared_table(undecided, other) for other in others[:MOST_TABLES])])
             names = list(dict.fromkeys(each.reader.name for each in undecided))
             choices = [
-                f"To run {some(names)} before {writer.name}: {_line_to_add(writer, 'readers: before')}",
-                f"To run {writer.name} before {some(names)}: {_line_to_add(writer, 'readers: after')}",
+                f"To run {some(names)} before {writer.name}{late}: {_line_to_add(writer, 'readers: before')}",
+                f"To run {writer.name} before {some(names)}{early}: {_line_to_add(writer, 'readers: after')}",
             ]
-            cases = ["it tidies up after the load", "it prepares their input"]
             if is_input:
                 choices.reverse()
-                cases.reverse()
-            choices.append(f"Take the first if {cases[0]}, and the second if {cases[1]}.")
             if len({each.reader for each in undecided}) > 1:
                 one_by_one = "If it belongs between its readers, order them one by one:"
-                choices += [one_by_one, choice(reader, writer), choice(writer, reader)]
+                choices += [one_by_one, choice(reader, writer, late), choice(writer, reader, early)]
         elif is_input:
-            choices = [choice(writer, reader), choice(reader, writer)]
+            choices = [choice(writer, reader, early), choice(reader, writer, late)]
         else:
-            choices = [choice(reader, writer), choice(writer, reader)]
+            choices = [choice(reader, writer, late), choice(writer, reader, early)]
         question = "The tables do not tell which goes first. Choose one:"
         self.mistakes.add(writer.place, "\n  ".join([f"{cause} {question}", *choices]))
 
-    def split(self, pair: Ambiguity[Member], other: Key) -> None:
+    def _situations(self, pair: Ambiguity[Member]) -> tuple[str, str]:
+        """When the writer belongs after its readers, and when before them."""
+        writer, _, key = pair
+        if self.tables.empties_input(pair):
+            return f", if {key} gets rows from outside the plan", f", if {key} holds only the last run's rows"
+        if self.tables.writers[key][writer] in FILLING_ROLES:
+            return f", if the old rows of {key} are needed", f", if the new rows of {key} are needed"
+        return f", if {writer.name} finishes up after the load", f", if {writer.name} prepares the input"
+
+    def split(self, pair: Ambiguity[Member], other: Key, *, is_stage: bool) -> None:
         """`readers: before` would also move what the writer does to the other table, so it is not offered."""
         writer, reader, key = pair
         cause = (
             f"{self._shared_table([pair], key)} {writer.name} would go first, since it also "
             f"{self.tables.does(writer, other)} {other}, and rows that came into {key} from outside would be lost."
         )
+        early = f", if {key} holds only the last run's rows"
         choices = [
             f"To load those rows: Move what clears {key} to a script of its own, with 'readers: before'.",
-            f"To run {writer.name} before {reader.name}: {need_to_add(reader, writer)}",
+            f"To run {writer.name} before {reader.name}{early}: {need_to_add(reader, writer)}",
         ]
         if not _is_container(writer) and not self.tables.footprints[writer].readers:
-            choices[1] = f"To run {writer.name} before its readers: {_line_to_add(writer, 'readers: after')}"
+            choices[1] = f"To run {writer.name} before its readers{early}: {_line_to_add(writer, 'readers: after')}"
+        if is_stage:
+            choices.reverse()
         self.mistakes.add(writer.place, "\n  ".join([f"{cause} Choose one:", *choices]))
 
     def _shared_table(self, undecided: list[Ambiguity[Member]], key: Key) -> str:

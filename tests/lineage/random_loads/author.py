@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 _OFFER = re.compile(
-    r"^\s*(?:To run (?P<first>.+?) before (?P<then>.+?)(?:, so that .*?)?: )?.*?"
+    r"^\s*(?:To run (?P<first>.+?) before (?P<then>.+?)(?:, (?:so that|if) .*?)?: )?.*?"
     r"(?:Add the line '(?P<line>.*)' at the top of|Change its needs to '(?P<needs>.*)' in) \w+/(?P<name>\w+)\.sql",
     re.M,
 )

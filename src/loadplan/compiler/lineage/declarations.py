@@ -49,14 +49,16 @@ class Declarations:
         declared_at: Place | None = None,
         unless: Collection[Key] = (),
         processes: Sequence[Program] = (),
+        dynamic: Sequence[str] = (),
     ) -> None:
         """Each touch is a verb and a name. Only what a user `declared_at` some place has to exist.
 
         `processes` are the shell or Python code whose text may show that a declared write fills nothing.
+        So may the verbs of its `dynamic` SQL.
         """
         site = self.namespace.site(connection) if connection else _NO_DATABASE
         tracer = Tracer(self.namespace, footprint, site)
-        code = EmbeddedSql(processes, self.namespace, site) if processes else None
+        code = EmbeddedSql(processes, dynamic, self.namespace, site) if processes or dynamic else None
         for verb, written in touches:
             text = re.sub(r"\$\{schema\.([\w-]+)\}", lambda match: schemas.get(match[1], ""), written)
             if declared_at and _TABLE_GLOB.fullmatch(text) and not FILE.match(text):

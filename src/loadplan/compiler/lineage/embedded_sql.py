@@ -1,4 +1,4 @@
-"""What the SQL in a shell or Python step's strings shows of the tables that the step declares."""
+"""What dynamic SQL, or the SQL in a shell or Python step's strings, shows of the tables that the step declares."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -19,8 +19,9 @@ _LOADER = re.compile(
 
 
 class EmbeddedSql:
-    def __init__(self, programs: Sequence[Program], namespace: Namespace, site: Site) -> None:
-        self._programs, self._namespace, self._site = programs, namespace, site
+    def __init__(self, programs: Sequence[Program], dynamic: Sequence[str], namespace: Namespace, site: Site) -> None:
+        """`dynamic` are the verbs of the step's dynamic SQL."""
+        self._programs, self._dynamic, self._namespace, self._site = programs, dynamic, namespace, site
 
     def clean_up(self, table: Key) -> list[str]:
         """The verbs, if the step removes or updates the table's rows and shows no sign of filling it."""
@@ -44,7 +45,7 @@ class EmbeddedSql:
     @cached_property
     def _computed_writes(self) -> list[str]:
         found = (verbs for key, verbs in self._footprint.verbs.items() if COMPUTED in key.name.lower())
-        return _writes(verb for verbs in found for verb in verbs)
+        return _writes(verb for verbs in (self._dynamic, *found) for verb in verbs)
 
     @cached_property
     def _strings(self) -> list[str]:

@@ -119,6 +119,7 @@ class Footprint(Struct):
     readers: dict[Key, Readers] = {}  # what its `readers` line says, for each thing that the line's script writes
     readers_line: Readers | None = None  # for the tables that a database later shows it to write
     unseen: list[tuple[Place, str]] = []  # code whose tables are neither seen nor fully declared, with the reason
+    unseen_verbs: list[str] = []  # what its SQL does to tables whose names it computes; "merge" if that is unknown
     undeclared: set[str] = set()  # which of "reads" and "writes" that code has yet to declare
     unknown: list[tuple[Place, str]] = []  # declarations that apply to no table, with the error
     scripts: list[str] = []  # its SQL
@@ -142,6 +143,7 @@ class Footprint(Struct):
     notes: set[tuple[str, Key]] = set()  # "advance", "attributes", "on_conflict", "strict" and "unique_key"
     renames: dict[Key, Key] = {}  # the new name of each table
     shapes: dict[Key, set[tuple[str, ...]]] = {}  # which columns its inserts into each table have data for
+    literals: dict[Key, set[tuple[str, ...]]] = {}  # each column that its inserts give constants, with those
     constant_inserts: list[Key] = []  # the target of each insert of constants
     created_columns: dict[Key, tuple[str, ...]] = {}
     statement_slices: dict[Key, list[Slice]] = {}

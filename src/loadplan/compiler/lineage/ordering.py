@@ -367,6 +367,17 @@ class Tables(Generic[M]):
         created = set(footprint.creates())
         return not all(created.issuperset(self.old_rows.kept_targets(reader)) for reader in readers)
 
+    def empties_input(self, pair: Ambiguity[M]) -> bool:
+        return self.clears(pair.writer, pair.key) or self.old_rows.may_discard_input(*pair)
+
+    def is_stage(self, pair: Ambiguity[M], running: Collection[M]) -> bool:
+        """Whether the writer empties the table, and another step of the run puts more than constants into it."""
+        writer, reader, key = pair
+        if not self.empties_input(pair) or self.old_rows.may_back_up(reader, key):
+            return False
+        fills = (each for each in self.writers[key] if self._fills_after(each, self.writers[key][writer], key))
+        return any(each in running and not self.footprints[each].adds_only_constants(key) for each in fills)
+
     def _fills_after(self, member: M, clearing: Role, key: Key) -> bool:
         role, footprint = self.writers[key][member], self.footprints[member]
         if clearing == "drop_schema":
@@ -458,10 +469,11 @@ class Tables(Generic[M]):
             ensuring = [member for member, role in writers.items() if role == "ensure"]
             renaming = (member for member in writers if ensuring and self._rename_depends_on_existence(member, key))
             found += ((key, *pair) for pair in product(ensuring, renaming) if pair[0] != pair[1])
-            alike: dict[tuple[bool, frozenset[Shape]], list[M]] = {}
+            alike: dict[tuple[bool, frozenset[Shape], frozenset[tuple[str, ...]]], list[M]] = {}
             for member in (member for member in writers if self._skips_known_rows(member, key)):
                 shapes = frozenset(self.footprints[member].shapes.get(key, ()))
-                alike.setdefault((self._stores_attributes(member, key), shapes), []).append(member)
+                kind = self._stores_attributes(member, key), shapes, self._literals(member, key)
+                alike.setdefault(kind, []).append(member)
             for some, others in (*combinations(alike.values(), 2), *((each, each) for each in alike.values())):
                 if self.may_disagree(some[0], others[0], key):
                     pairs = combinations(some, 2) if some is others else product(some, others)
@@ -487,10 +499,15 @@ class Tables(Generic[M]):
     def _stores_attributes(self, member: M, key: Key) -> bool:
         return ("attributes", key) in self.footprints[member].notes and not suggests_only_keys(key)
 
+    def _literals(self, member: M, key: Key) -> frozenset[tuple[str, ...]]:
+        return frozenset(self.footprints[member].literals.get(key, ()))
+
     def may_disagree(self, member: M, other: M, key: Key) -> bool:
         """Whether both insert only new keys, and may bring different values for the same key."""
         if not (self._skips_known_rows(member, key) and self._skips_known_rows(other, key)):
             return False
+        if self._literals(member, key) != self._literals(other, key):
+            return True
         pairs = ((member, other), (other, member))
         return any(self._stores_attributes(one, key) or self.gives_less(one, two, key) for one, two in pairs)
 
@@ -544,4 +561,6 @@ class Tables(Generic[M]):
     def does(self, member: M, key: Key) -> str:
         if self.defines(member, key):
             return "defines"
+        if key in self.footprints[member].declared_writes and self.writers[key][member] == "merge":
+            return "writes"
         return "renames" if self.renames(member, key) else _DOES[self.writers[key][member]]

@@ -5,7 +5,9 @@ from collections.abc import Callable, Collection
 from functools import cache, partial
 
 from loadplan.compiler.lineage.footprints import Footprint, Slice
+from loadplan.compiler.lineage.name_signs import suggests_only_keys
 from loadplan.compiler.lineage.names import Key
+from loadplan.sql.lineage.inserts import is_audit_column
 from loadplan.sql.lineage.slices import position
 
 Columns = Callable[[Key], tuple[str, ...]]  # of a table, in order; empty if they are unknown
@@ -23,6 +25,21 @@ def resolve_slices(footprints: Collection[Footprint], stored_columns: Columns) -
                 named = [_by_column(each, key, columns) for each in statements]
                 shared = set(named[0]).intersection(*named)
                 footprint.slices[key] = {name: set().union(*(each[name] for each in named)) for name in shared}
+
+
+def resolve_literals(footprints: Collection[Footprint], stored_columns: Columns) -> None:
+    """Names the columns in `literals`, and drops the audit columns. Only rival inserts of new keys need that."""
+    inserts = [(each, key) for each in footprints for key in each.literals if "exclude" in each.verbs.get(key, ())]
+    writers = Counter(key for _, key in inserts)
+    columns = cache(partial(_columns, footprints, stored_columns))
+    for footprint, key in (each for each in inserts if writers[each[1]] > 1):
+        found, is_hub = footprint.literals[key], suggests_only_keys(key)
+        target = columns(key) if any(" of " in name for name, *_ in found) else ()
+        names = {position(at, len(target)): name for at, name in enumerate(target)}
+        named = (
+            (names.get(name, name), *values) for name, *values in found if target or not (is_hub and " of " in name)
+        )
+        footprint.literals[key] = {each for each in named if not is_audit_column(each[0], in_hub=is_hub)}
 
 
 def are_disjoint(one: Footprint, other: Footprint, key: Key) -> bool:

@@ -72,7 +72,7 @@ class Tracer:
             if verb in _SESSION_VERBS:
                 self._change_session(use)
             elif verb == "unseen":
-                self._unseen(name[0])
+                self._unseen(*name[:2])
             elif verb == "read_file":
                 self._note(key := self._file(name), self._why(use.purpose))
                 self.footprint.beyond_lookup.update(() if self._is_lookup or use.is_lookup else [key])
@@ -91,7 +91,7 @@ class Tracer:
             elif verb == "dependents":
                 self._drop_dependents(use.inner[0])
             elif "${" in "".join(name):
-                self._unseen("a variable is part of a name")
+                self._unseen("a variable is part of a name", verb if verb in {*READS, "empty", "delete"} else "merge")
             elif verb in _ROUTINE_VERBS:
                 self._use_routine(use)
             elif verb not in _DEFINITIONS and not self._use_temporary(use):
@@ -122,6 +122,9 @@ class Tracer:
         elif use.verb == "insert":
             for key in self.namespace.candidates(use.name, self.site):
                 self.footprint.shapes.setdefault(key, set()).update(each.name for each in use.inner)
+        elif use.verb == "literals":
+            for key in self.namespace.candidates(use.name, self.site):
+                self.footprint.literals.setdefault(key, set()).update(each.name for each in use.inner)
         elif use.verb == "constants":
             self.footprint.constant_inserts += self.namespace.candidates(use.name, self.site)
         elif use.verb == "columns":
@@ -440,5 +443,6 @@ class Tracer:
             self.footprint.via[key] = self._through[0]
         self.footprint.verbs.setdefault(key, []).append(verb)
 
-    def _unseen(self, reason: str) -> None:
+    def _unseen(self, reason: str, verb: str = "merge") -> None:
+        self.footprint.unseen_verbs.append(verb)
         self.footprint.unseen.append((self.place, f"in {self._through[-1]}, {reason}" if self._through else reason))

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from loadplan.compiler.lineage.declarations import Declarations, is_among
 from loadplan.compiler.lineage.footprints import Footprint
 from loadplan.compiler.lineage.names import Namespace, Site
-from loadplan.compiler.lineage.slices import resolve_slices
+from loadplan.compiler.lineage.slices import resolve_literals, resolve_slices
 from loadplan.compiler.lineage.survey import Survey
 from loadplan.compiler.lineage.tracer import Tracer
 from loadplan.compiler.programs import ProgramReader
@@ -60,6 +60,7 @@ class Lineage:
         self._words.clear()
         declarations.finish(footprints.values(), lambda table: self._is_in_code(table, groups.values()))
         resolve_slices(footprints.values(), namespace.stored_columns)
+        resolve_literals(footprints.values(), namespace.stored_columns)
         patterns = [pattern.lower() for pattern in ignored]
         for name, footprint in footprints.items() if patterns else ():
             stated = list(footprint.readers)
@@ -88,6 +89,7 @@ class Lineage:
     ) -> None:
         unseen, schemas = len(footprint.unseen), self.programs.topology(scope.context).schemas
         earlier = {key: len(verbs) for key, verbs in footprint.verbs.items()} if step.readers else {}
+        footprint.unseen_verbs.clear()
         footprint.names += (step.scenario or step.name).split("/")
         refreshes = [self.programs.peek_refresh(name, scope) for name in step.refresh]
         tracers: dict[Connection | None, Tracer] = {}  # a procedure's tasks share their temporary tables and settings
@@ -145,7 +147,8 @@ class Lineage:
             # Code that is seen whole tells better how it writes a table. Other code may fill it out of sight.
             known = () if is_unseen else footprint.roles()
             processes = _processes(step, self._program(step, scope)) if step.writes and step.is_leaf else []
-            declarations.add(footprint, (*reads, *writes), connection, schemas, step.place, known, processes)
+            dynamic = list(footprint.unseen_verbs) if is_unseen and step.readers != "after" else []
+            declarations.add(footprint, (*reads, *writes), connection, schemas, step.place, known, processes, dynamic)
         if is_unseen:
             is_declared = {
                 "reads": step.reads is not None or self._states_needs(step),

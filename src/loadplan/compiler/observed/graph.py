@@ -63,9 +63,9 @@ class Findings(Struct):
 class _Errors(OrderErrors):
     """A `readers` line is about the tables that a step is known to write, so only `needs` helps with the others."""
 
-    def readers(self, undecided: list[Ambiguity[Member]], *, are_all: bool) -> None:
+    def readers(self, undecided: list[Ambiguity[Member]], *, are_all: bool, is_stage: bool) -> None:
         for each in undecided:
-            super().readers([each], are_all=False)
+            super().readers([each], are_all=False, is_stage=is_stage)
 
 
 class ObservedGraph:

@@ -1,11 +1,13 @@
 """Reads the procedural code of routines, triggers and blocks: PL/pgSQL, MySQL's compound statements and PL/SQL."""
 
+import re
 from copy import copy
 
 from loadplan.sql.lineage.guards import Guards
 from loadplan.sql.lineage.phrases import Cursor, Phrase
 from loadplan.sql.lineage.queries import STARTS_STATEMENT
 from loadplan.sql.lineage.scanner import Scanner
+from loadplan.sql.lineage.uses import Use
 
 # What ends the condition that follows each word.
 _HEADS = {
@@ -128,4 +130,12 @@ def execute_text(scanner: Scanner, cursor: Cursor) -> None:
         scanner.queries.walk_expression([phrase for phrase in rest if phrase.key != "USING"])
         scanner.text(text.text)
     else:
-        scanner.unseen("it builds SQL as it runs (EXECUTE)")
+        scanner.uses.append(Use("unseen", ("it builds SQL as it runs (EXECUTE)", *_removal([text, *rest]))))
+
+
+def _removal(expression: list[Phrase]) -> list[str]:
+    """The verb, if the expression builds one TRUNCATE or DELETE."""
+    parts = expression[1].inner if expression[0].key in ("FORMAT", "CONCAT") and expression[1:] else expression
+    text = " ".join(each.text for each in parts if each.kind == "string")
+    found = re.fullmatch(r"(?i)\s*(?:(truncate)|delete)\s[^;]*[;\s]*", text)
+    return ["empty" if found[1] else "delete"] if found and parts[0].kind == "string" else []

@@ -7,6 +7,7 @@ from itertools import dropwhile, pairwise, takewhile
 from loadplan.sql.lineage.conditions import collect_operands, predicates
 from loadplan.sql.lineage.lookups import columns_of
 from loadplan.sql.lineage.phrases import Phrase, is_query, split
+from loadplan.sql.lineage.slices import position
 
 # For each value: "" for a constant, or else the column's name, UNNAMED, or "*" for all columns of a table.
 Shape = tuple[str, ...]
@@ -30,6 +31,46 @@ def shapes(statement: list[Phrase], columns: tuple[str, ...]) -> set[Shape]:
         names = tuple("".join(value[-1].name[-1:]) for value in row) if ("BY", "NAME") in pairwise(keys) else ()
         found.add(_shape(row, columns or names, constants))
     return found
+
+
+def literals(statement: list[Phrase], columns: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    """Each column that gets no data from a source, with the constants in its value. A position may stand for it."""
+    keys, constants = [phrase.key for phrase in statement], _constants(statement)
+    nested = [value for row in _nested_rows(statement) for value in row if _is_constant(value, set())]
+    listed = statement[keys.index("VALUES") + 2 :] if "VALUES" in keys else []
+    more_rows = [split(each.inner) for each in takewhile(lambda each: each.key in ("", ","), listed) if each.inner]
+    for row in (*_inserted_rows(statement), *more_rows):
+        aliases = tuple("".join(value[-1].name[-1:]) for value in row) if ("BY", "NAME") in pairwise(keys) else ()
+        names = aliases or (columns if len(columns) == len(row) else [position(at, len(row)) for at in range(len(row))])
+        for name, value in zip(names, row, strict=True):
+            if _is_constant(value, constants) or _is_made_up(value, row):
+                used = {each[-1:] for each in columns_of(value)}
+                sources = (phrase for each in nested if each[-1].name[-1:] in used for phrase in each)
+                if found := tuple(_literals([*value, *sources])):
+                    yield name, *found
+
+
+def _literals(value: list[Phrase]) -> Iterator[str]:
+    for phrase in value:
+        text = ".".join(phrase.name) or phrase.key
+        if phrase.kind == "string":
+            yield f"'{phrase.text}'"
+        elif text[:1].isdigit() or text.startswith("${") or text in ("true", "false", "null", "-"):
+            yield text
+        yield from _literals(phrase.inner)
+
+
+def is_audit_column(name: str, *, in_hub: bool) -> bool:
+    """Whether it is named as a record source or a load stamp."""
+    return bool(_AUDIT.fullmatch(name) or (in_hub and re.fullmatch(r"(?:source|src)(?:_?sys(?:tem)?)?|loaded", name)))
+
+
+def insert_columns(rest: list[Phrase]) -> tuple[str, ...]:
+    """The columns that an INSERT or MERGE lists. `rest` is what stands after the target."""
+    keys = [phrase.key for phrase in rest]
+    start = keys.index("INSERT") + 1 if "INSERT" in keys else 2 if keys[:1] == ["AS"] else 0
+    columns = rest[start].inner if rest[start:] else []
+    return () if is_query(columns) else tuple(phrase.name[0] for phrase in columns if phrase.name)
 
 
 def adds_only_constants(statement: list[Phrase]) -> bool:

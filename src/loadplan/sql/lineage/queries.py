@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from loadplan.sql.lineage.comparisons import MAX_TABLES
 from loadplan.sql.lineage.functions import built_in_uses
-from loadplan.sql.lineage.inserts import adds_only_constants, stores_attributes
+from loadplan.sql.lineage.inserts import adds_only_constants, insert_columns, literals, stores_attributes
 from loadplan.sql.lineage.phrases import STARTS_QUERY, Cursor, Name, Phrase, is_query, split
 from loadplan.sql.lineage.purposes import Purposes, output_columns
 from loadplan.sql.lineage.row_changes import adds_only_values, gives_no_rows, insert_note, row_writes
@@ -350,6 +350,8 @@ class QueryWalker:
         if write.verb == "append" and not adds_only_values(rest, options):
             block.writes.append(insert_note(name, cursor.phrases, rest))
             block.writes += [Use("attributes", name)] if stores_attributes(cursor.phrases) else []
+            stored = literals(cursor.phrases, insert_columns(rest))
+            block.writes.append(Use("literals", name, tuple(Use("block", each) for each in sorted({*stored}))))
         if write.verb in ("append", "merge") and adds_only_constants(cursor.phrases):
             block.writes.append(Use("constants", name))
         is_join = self.dialect == "mysql" and key == "UPDATE"

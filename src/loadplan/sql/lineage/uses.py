@@ -76,6 +76,7 @@ Verb = Literal[
     "slice",  # `inner` names the table that `select *` copies, then each column with the constants that it is held to
     "columns",  # the name in `inner` lists those of a new table
     "attributes",  # an insert takes more than a key from its source
+    "literals",  # each name in `inner` holds a column of an insert, and the constants that it gets
     "constants",  # an insert takes its rows from no table, file or variable of procedural code
     "guard",  # what `inner` reads decides whether procedural code does its work
     "advance",  # computes new values of the table's rows from their old ones
@@ -86,7 +87,7 @@ Verb = Literal[
     "strict",  # its CREATE fails if the table exists, or its DROP fails if it does not
     "object",  # `name` holds an ObjectAction, an ObjectKind and the object's name; `inner` names its tables, if known
     "version",  # the name in `inner` holds the routine's signature, and a digest of its text
-    "unseen",  # `name` holds the reason
+    "unseen",  # `name` holds the reason, and then the verb if that much is known
 ]
 Purpose = Literal["read", "exclude", "bound"]
 # From the surest sign of a search for changes to the weakest: against another column, for null, or any condition.
@@ -101,7 +102,7 @@ READS = frozenset({"read", "exclude", "bound"})
 COLUMN_NOTES = frozenset({"carry", "carry_unnamed", "test", "select", "compute", "take", "alias"})
 _TABLE_NOTES = frozenset({"advance", "purge", "on_conflict", "unique_key", "rename", "insert", "attributes", "strict"})
 NOTES = COLUMN_NOTES | _TABLE_NOTES | {"compare", "examine", "lookup", "guard", "slice", "columns", "constants"}
-NOTES |= {"accumulate", "object", "version"}
+NOTES |= {"accumulate", "object", "version", "literals"}
 CREATES = frozenset({"create", "ensure"})
 ROW_WRITES = frozenset({"append", "merge", "change", "delete", "empty"})
 
