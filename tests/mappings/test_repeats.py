@@ -1,6 +1,7 @@
 """Files that come again, keys that several files have, and dates that come out of order."""
 
 import gzip
+import random
 import re
 
 import pytest
@@ -226,3 +227,97 @@ def test_parallel_appends_of_other_files_all_load(warehouse):
         assert report.status == "done", [step.error for step in report.steps]
         assert ids(warehouse) == [10 * day + n for n in (1, 2, 3)]
         warehouse.query("delete from t")
+
+
+def table(numbers, head="id,name,price\n"):
+    return head + "".join(f"{n},name {n},{n}.50\n" for n in numbers)
+
+
+@pytest.mark.parametrize("size", [3, 500])
+@pytest.mark.parametrize(
+    "changed",
+    [
+        lambda ids: table(ids).replace("\n", "\r\n"),
+        lambda ids: table(ids, "Report of 2 March\n\nid,name,price\n"),
+        lambda ids: table(ids).replace(",", ";").replace(".50", ".5"),
+        lambda ids: table([900, 901, *ids]),
+        lambda ids: table([900, *ids, 901]),
+        lambda ids: table([*ids[:0:-1], 900, ids[0]]),
+        lambda ids: "price,name,id\n" + "".join(f'{n}.50,"name {n}",{n}\n' for n in ids),
+    ],
+)
+def test_a_file_is_known_by_its_rows(on, changed, size):
+    bench, first = on("duckdb"), list(range(1, size + 1))
+    assert load(bench, "", path="a.csv", a=table(first)).status == "done"
+    assert "still has rows of b.csv" in load(bench, "", "2024-03-02", "b.csv", b=changed(first)).error
+    for mode in ("append", "replace"):
+        assert "would load those rows twice" in load(bench, f"mode: {mode}", "2024-03-02").error
+    assert load(bench, "", "2024-03-02", "b.csv", b=changed([n + 1000 for n in first])).status == "done"
+    assert [n for n in ids(bench) if n < 900] == first
+
+
+@pytest.mark.parametrize("name", ["b.xlsx", "b.parquet", "b.jsonl"])
+def test_a_file_is_known_in_another_format(warehouse, name):
+    assert load(warehouse, "", a=ROWS).status == "done"
+    warehouse.write("scenarios/copy.yaml", f"mapping: {{from: {{file: a.csv}}, into: {{file: {name}}}}}")
+    assert warehouse.project.run("copy").status == "done"
+    assert "under another name, with the same content" in load(warehouse, "", "2024-03-02", name).error
+    assert ids(warehouse) == [1, 2]
+
+
+def test_a_file_with_a_footer_is_known_once_it_has_grown(on):
+    bench = on("sqlite")
+    bench.write("scenarios/m.yaml", "mapping: {from: {file: a.csv, footer: 1}, into: t}")
+    for day, rows, status in ((1, "1,10\n2,25\nTotal,35\n", "done"), (2, "1,10\n2,25\n3,7\nTotal,42\n", "error")):
+        bench.write("a.csv", f"id,v\n{rows}")
+        assert bench.project.run("m", variables={"load_date": f"2024-03-0{day}"}).status == status
+    assert ids(bench) == [1, 2]
+
+
+@pytest.mark.parametrize("mode", ["append", "replace"])
+@pytest.mark.parametrize("grown", ["a", "c"])
+def test_a_grown_copy_in_one_load_is_not_stored(on, mode, grown):
+    bench = on("sqlite")
+    error = load(bench, f"mode: {mode}", b=table([1, 2]), **{grown: table([1, 2, 3])}).error
+    assert f"{grown}.csv begins with b.csv, so {mode} would load those rows twice" in error
+    assert bench.project.restart(1, accept="new_files").status == "done"
+    assert ids(bench) == [1, 1, 2, 2, 3]
+    assert load(bench, "mode: replace, allow_repeats: true").status == "done"
+    assert load(bench, "mode: replace", b=table([4, 5])).status == "done"
+    assert ids(bench) == [1, 2, 3, 4, 5]
+
+
+def test_a_file_is_known_in_parts_and_without_its_ignored_columns(on):
+    bench = on("sqlite")
+    assert load(bench, "ignore: [price]", path="all.csv", all=table(range(40))).status == "done"
+    parts = {"p1": table(range(20)).replace(".50", ".75"), "p2": table(range(20, 40))}
+    assert "still has rows" in load(bench, "ignore: [price]", "2024-03-02", "p?.csv", **parts).error
+    assert ids(bench) == list(range(40))
+
+
+def test_a_file_is_known_after_its_mapping_has_changed(warehouse):
+    assert load(warehouse, "", a=table([1, 2])).status == "done"
+    assert "still has rows" in load(warehouse, "ignore: [name]", "2024-03-02").error
+    assert load(warehouse, "ignore: [name]", "2024-03-02", a=table([3])).status == "done"
+    assert ids(warehouse) == [1, 2, 3]
+
+
+def test_a_purge_of_other_rows_does_not_let_a_file_load_again(warehouse):
+    load(warehouse, "", a=table([1, 2]), b=table([3, 4, 5]))
+    warehouse.query("delete from t where id > 2")
+    assert "still has rows of a.csv," in load(warehouse, "", "2024-03-02", "a.csv").error
+    assert load(warehouse, "", "2024-03-02", "b.csv").status == "done"
+    assert ids(warehouse) == [1, 2, 3, 4, 5]
+
+
+def test_rows_that_are_equal_by_chance_load(on):
+    bench, chance = on("sqlite"), random.Random(1)
+    sales = [f"{item},{count}\n" for item in ("tea", "cake", "soup") for count in range(1, 5)]
+    nights = [[0], [0, 5], [5, 7, 0], [3, 0, 5, 3], [7, 0, 1]]
+    nights += [chance.choices(range(len(sales)), k=size) for size in (20, 20, 20, 300, 300, 5000)]
+    for day, rows in enumerate(nights, 10):
+        text = "item,n\n" + "".join(sales[at] for at in rows)
+        assert load(bench, "", f"2024-03-{day}", f"{day}.csv", **{str(day): text}).error is None
+    assert load(bench, "mode: replace").error is None
+    assert bench.column("select count(*) from t") == [sum(map(len, nights))]
+    assert "same content" in load(bench, "", "2024-03-30", f"{day}.csv").error

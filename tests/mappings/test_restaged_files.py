@@ -124,3 +124,10 @@ def test_a_repeat_can_be_allowed_once_or_always(on):
     bench.write("scenarios/stage.yaml", STAGE.replace("replace", "replace, allow_repeats: true"))
     assert night(bench, 3).status == "done"
     assert facts(bench) == [1, 1, 1]
+
+
+def test_a_staged_file_is_known_by_its_rows(on):
+    bench = prepared(on("sqlite"), APPEND)
+    assert night(bench, 1, "1\n2\n3").status == "done"
+    assert "has the rows of the file that instance 1 staged" in night(bench, 2, "4\r\n1\r\n2\r\n3").error
+    assert facts(bench) == [1, 2, 3]

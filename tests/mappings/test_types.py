@@ -90,7 +90,7 @@ def test_a_parquet_timestamp_is_the_same_text_in_every_unit(on):
     moments = [datetime(2024, 1, 10), datetime(2024, 1, 10, 0, 0, 10, 500000)]
     for unit in ("ns", "ms"):
         parquet.write_table(pa.table({"v": pa.array(moments, pa.timestamp(unit))}), bench.folder / "in.parquet")
-        night(bench, "", file="in.parquet")
+        night(bench, "allow_repeats: true", file="in.parquet")
     assert bench.column("select v from t") == ["2024-01-10 00:00:00", "2024-01-10 00:00:10.5"] * 2
 
 
@@ -220,7 +220,7 @@ def test_parquet_of_another_type_gives_the_same_text(on):
     bench = on("duckdb")
     for values in ([1], [1.0]):
         parquet.write_table(pa.table({"n": values}), bench.folder / "in.parquet")
-        night(bench, "columns: {v: cast(n + 1 as varchar)}, ignore: [n]", file="in.parquet")
+        night(bench, "columns: {v: cast(n + 1 as varchar)}, ignore: [n], allow_repeats: true", file="in.parquet")
     assert bench.column("from t") == ["2", "2"]
 
 

@@ -1,8 +1,6 @@
 """Reads all the files that a pattern matches as one stream."""
 
 import glob
-import gzip
-import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -30,12 +28,10 @@ from loadplan.scenarios.files.date_cells import unless_half_converted
 from loadplan.scenarios.files.fitting import Fitter
 from loadplan.scenarios.files.formats import settled
 from loadplan.scenarios.files.inference import infer_types
-from loadplan.scenarios.files.partitions import partitions, with_partitions
+from loadplan.scenarios.files.partitions import with_partitions
 from loadplan.scenarios.files.spelling import CONTESTED, AmbiguityError
-from loadplan.scenarios.files.text import is_gzip
 
 REMEMBERED = ". The column is read in the type that its first values had. State another under types"
-_BLOCK = 1 << 20
 
 
 class Files:
@@ -83,25 +79,6 @@ class Files:
     def place(self, name: str) -> str:
         """The same however the path is spelled, and after the file is compressed."""
         return f"{relpath(self._folder / name, self._folder).removesuffix('.gz')}\0{self._options.sheet}"
-
-    def checksums(self, name: str, sizes: Collection[int]) -> dict[int, int]:
-        """By size, those of a file's first bytes and of all its bytes. A gzip file counts by its content.
-
-        They cover the sheet and the values in the folders' names too, since those make other rows of the same bytes.
-        """
-        path, found, ends = self._paths[name], {}, sorted(sizes, reverse=True)
-        size, crc = 0, zlib.crc32(repr((self._options.sheet, sorted(partitions(name).items()))).encode())
-        try:
-            with gzip.open(path) if is_gzip(path) else path.open("rb") as file:
-                while block := file.read(min(ends[-1] - size, _BLOCK) if ends else _BLOCK):
-                    size, crc = size + len(block), zlib.crc32(block, crc)
-                    if ends and size == ends[-1]:
-                        found[ends.pop()] = crc
-        except (EOFError, zlib.error, gzip.BadGzipFile):
-            pass  # reading its rows reports this, with the line
-        except OSError as error:
-            raise FileError(f"{name}: {error.strerror}.") from None
-        return found | {size: crc}
 
     def declares(self, name: str) -> bool:
         return any(name in source.types for source in self.sources)

@@ -1,24 +1,29 @@
-"""Keeps `append` from loading a file again while the target still has its rows."""
+"""Keeps a file's rows from being stored twice: by one load, by `append`, or by a later step that appends them."""
 
 import glob
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import closing, suppress
 
 import pyarrow as pa
 from msgspec import Struct
+from msgspec.structs import replace
 
+from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column, Port
 from loadplan.model.errors import some
+from loadplan.model.feeds import FileFeed
 from loadplan.model.states import FailedCheck
 from loadplan.scenarios.acceptance import fail_unless_accepted
 from loadplan.scenarios.files import FILE, PROBLEM, Files, normalised
 from loadplan.scenarios.mappings.date_spellings import by_value
 from loadplan.scenarios.mappings.definition import File, TableMapping
-from loadplan.scenarios.mappings.restaged_files import RestagedFiles
+from loadplan.scenarios.mappings.row_samples import SAME, RowSearch, Sample
 from loadplan.scenarios.mappings.run_stamps import RUN_VARIABLES, changing_columns
+from loadplan.scenarios.mappings.sources import ORIGIN, watched
 from loadplan.scenarios.mappings.staging import GOOD, Stage
-from loadplan.scenarios.mappings.state import entry_for
+from loadplan.scenarios.mappings.state import STAGED, entry_for
 from loadplan.scenarios.mappings.target import Target
 from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import literal
@@ -30,17 +35,29 @@ _CONSTANT = re.compile(r"\W*(?:\w*'(?:[^']|'')*'|[\d.]+)\W*")
 
 
 class _Load(Struct, array_like=True):
-    """Of one file."""
+    """Of one file, for one table that its rows are appended to."""
 
     number: int
     path: str  # a hash
-    size: int
-    checksum: int
+    sample: Sample
+    columns: str  # a hash of the sampled columns and their types
     day: str
-    rows: int
+    labels: str  # a hash of what tells equal files apart: the sheet, constant columns, and a later step's table
+    timestamp: str  # of the instance, whose number a new repository would give out again
+    instance: int
+    rows: int  # without the rejected ones
     table_rows: int  # after the load
     deleted: int  # the sum of the falls in the table's row count, up to this load
-    labels: str = ""  # a hash of the mapping's constant columns
+
+
+def with_emptiness(feed: FileFeed, port: Port) -> FileFeed:
+    """Call it outside the mapping's transaction, where the witness would take the mapping for the table's reader."""
+    with suppress(DatabaseError):  # a table that cannot be read counts as one with rows
+        if feed.sql_name and not port.columns(feed.sql_name):
+            return replace(feed, is_empty=feed.is_created)
+        if feed.sql_name:
+            return replace(feed, is_empty=not port.run(f"select 1 from {feed.sql_name} limit 1"))
+    return feed
 
 
 class AppendedFiles:
@@ -52,73 +69,84 @@ class AppendedFiles:
     def __init__(self, mapping: TableMapping, target: Target, port: Port, session: Session) -> None:
         self._mapping, self._target, self._port, self._session = mapping, target, port, session
         self._day = str(session.values["load_date"])
-        self._labels = ""
-        self._files: dict[str, tuple[str, int, int]] = {}  # each with its path's hash, its size and its checksum
+        self._instance = str(session.values["load_timestamp"]), int(session.values["instance_id"] or 0)
+        self._appends = mapping.mode == "append" and not mapping.allows_repeats
+        self._labels = self._columns = ""
+        self._is_one_path = False
+        self._paths: dict[str, str] = {}  # hashes, by file
+        self._search = RowSearch({}, ())
         self._rows = Counter[str]()  # by file
         self._number = self._table_rows = self._deleted = 0
+        self._appended: dict[str, _Load] = {}  # by entry, oldest first
+        self._staged: dict[str, tuple[_Load, FileFeed]] = {}  # by entry, those that the step would append again
         self._outdated: list[str] = []
-        self._unproven: list[str] = []
         self._known: dict[str, str] = {}  # files, each with how it relates to the loaded one
-        self._copies: dict[str, str] = {}  # files, each with an equal one of this load
-        self._restaged = RestagedFiles(session, target.state)
 
     @property
     def has_doubts(self) -> bool:
-        """Whether the rows must be staged for `check`."""
-        return bool(self._known or self._copies or self._restaged.repeats)
+        """Whether `check` is sure to need the staged rows."""
+        return bool(self._known)
 
-    def look_up(self, source: File, files: Files) -> None:
-        """Call it before the table is changed."""
-        mapping = self._mapping
+    def read(
+        self, source: File, files: Files, opened: Callable[[], pa.RecordBatchReader], unused: Collection[str]
+    ) -> pa.RecordBatchReader:
+        """The files' rows, which are sampled as they pass. Call it before the table is changed."""
+        mapping, reader = self._mapping, opened()
+        has_parts = mapping.mode == "replace" and len(files.sources) > 1 and not mapping.allows_repeats
+        if not (self._appends or self._session.feeds or has_parts):
+            return reader
+        names = [name for name in reader.schema.names if name not in ORIGIN]
+        names = [name for name in names if name not in unused] or names
+        kinds = sorted((name, reader.schema.field(name).type == pa.string()) for name in names)
+        self._columns = entry_for("columns", repr(kinds))
+        self._labels = entry_for("labels", repr((source.options.sheet, self._constants())))
+        self._paths = {each.name: entry_for("path", files.place(each.name)) for each in files.sources}
+        self._is_one_path = len(files.sources) == 1 and not glob.has_magic(source.path)
+        if self._appends:
+            self._look_up_appended()
         if self._session.feeds:
-            self._restaged.look_up(source, files, self._constants())
-        if mapping.mode != "append" or mapping.allows_repeats:
-            return
-        stored = dict(sorted(self._target.state.all_of(_SUBJECT, _Load).items(), key=lambda each: each[1].number))
-        if self._target.columns and not self._target.state.problem:
-            self._table_rows = int(self._port.run(f"select count(*) from {mapping.table}")[0][0])
-        if last := max(stored.values(), key=lambda load: (load.number, load.table_rows), default=None):
-            self._number, self._deleted = last.number, last.deleted + max(last.table_rows - self._table_rows, 0)
-        if not self._table_rows:
-            self._outdated, stored = list(stored), {}
-        elif len(stored) > _MOST_FILES * 1.1:  # many at once, so that parallel loads seldom delete the same entry
-            self._outdated = list(stored)[:-_MOST_FILES]
-        self._labels = self._constants()
-        earlier = self._earlier_loads(files, stored)
-        is_dated = any("load_date" in each.program.uses for each in mapping.columns.values())
-        is_snapshot = is_dated and len(files.sources) == 1 and not glob.has_magic(source.path)
-        rows = 0
-        for entry, load in reversed(stored.items()):
-            if entry in earlier and not (is_snapshot and load.day != self._day):
-                rows += load.rows
-                if self._deleted - load.deleted < rows:
-                    self._unproven.append(earlier[entry])
-                else:
-                    self._outdated.append(entry)
+            self._look_up_staged()
+        earlier = self._appended | {entry: load for entry, (load, _) in self._staged.items()}
+        search = self._search = RowSearch({entry: load.sample for entry, load in earlier.items()}, names)
 
-    def counted(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
-            if (self._files or self._session.feeds) and len(batch):
-                self._rows[batch[FILE][0].as_py()] += len(batch)  # a batch is from one file
-            yield batch
+        def batches() -> Iterator[pa.RecordBatch]:
+            with closing(reader):
+                yield from search.read(reader)
+            if search.is_incomplete:
+                with closing(opened()) as again:
+                    for _ in search.read(watched(again, self._session)):
+                        pass
+            self._rows = Counter({name: sample.rows for name, sample in search.samples.items()})
 
-    def check(self, stage: Stage, loaded: Mapping[str, Column]) -> None:
-        if copy := next((name for name in self._copies if self._rows[name]), None):
-            problem = f"{self._copies[copy]} and {copy} have the same content, so append would load their rows twice."
-            self._refuse(problem, "Nothing was loaded. Move one of them away, and restart.\n")
-        if repeat := next((problem for name, problem in self._restaged.repeats if self._rows[name]), None):
-            self._refuse(repeat, "Nothing was loaded. Move loaded files away, or wait for the new file, and restart.\n")
-        if self._files and self._mapping.rejects:
-            good = f"select {FILE}, count(*) from {stage.table} where {GOOD} group by {FILE}"
+        return pa.RecordBatchReader.from_batches(reader.schema, batches())
+
+    def check(self, staged: Callable[[], Stage], loaded: Mapping[str, Column], *, is_written: bool = False) -> None:
+        """Call it once all rows are read. `is_written` says that the table has them already."""
+        for first, (name, relation) in self._search.copies.items():
+            if relation == SAME or self._rows[first] > 1:  # one row may be equal by chance
+                both = f"{first} and {name} have the same content" if relation == SAME else f"{name} {relation} {first}"
+                problem = f"{both}, so {self._mapping.mode} would load those rows twice."
+                self._refuse(problem, "Nothing was loaded. Move one of them away, and restart.\n")
+                break
+        advice = "Nothing was loaded. Move loaded files away, or wait for the new file, and restart.\n"
+        for entry, (load, feed) in self._staged.items():
+            if found := self._repeat_of(entry, load):
+                harm = f"so {feed.step} would append its rows to {feed.table} twice"
+                self._refuse(f"{' '.join(found)} the file that instance {load.instance} staged, {harm}.", advice)
+                break
+        if self._appends and self._mapping.rejects and self._paths:
+            good = f"select {FILE}, count(*) from {staged().table} where {GOOD} group by {FILE}"
             self._rows = Counter({name: int(rows) for name, rows in self._port.run(good)})
-        unproven = sorted({name for name in self._unproven if self._rows[name]})
-        if not self._known or not (repeated := unproven or self._repeated(stage, loaded)):
+        if not (repeated := self._unproven()) and self._known:
+            repeated = self._repeated(stage := staged(), loaded, is_written)
+            if is_written:
+                stage.drop()
+        if not repeated:
             return
-        table, relation = self._mapping.table, self._known[repeated[0]]
-        names = some([name for name in repeated if self._known[name] == relation])
-        problem = f"{table} still has rows of {names}, which an earlier load appended {relation}."
-        advice = (
-            "Nothing was loaded. Move loaded files away, or wait for the new file, and restart.\n"
+        table, how = self._mapping.table, self._known[repeated[0]]
+        names = some([name for name in repeated if self._known[name] == how])
+        problem = f"{table} still has rows of {names}, which an earlier load appended {how}."
+        advice += (
             "To load a corrected or grown file, delete its rows first, or write 'mode: merge' with a key.\n"
             "To load each date's own file, put ${load_date} in the path.\n"
         )
@@ -126,57 +154,98 @@ class AppendedFiles:
         self._outdated = []
 
     def save(self, inserts: int) -> None:
-        number, total = self._number + 1, self._table_rows + inserts
-        new = {
-            entry_for(_SUBJECT, repr((file, number))): _Load(
-                number, *file, self._day, rows, total, self._deleted, self._labels
-            )
-            for name, file in self._files.items()
-            if (rows := self._rows[name])
-        }
-        self._target.state.exchange(self._outdated, new)
-        self._restaged.save(self._rows)
+        number, new = self._number + 1, {}
+        subjects = [(STAGED, self._labels_for(feed)) for feed in self._session.feeds]
+        for subject, labels in subjects + [(_SUBJECT, self._labels)] * self._appends:
+            for name, rows in self._rows.items():
+                file = self._paths[name], self._search.samples[name], self._columns, self._day, labels, *self._instance
+                entry = entry_for(subject, repr((file, subject == STAGED or number)))
+                new[entry] = _Load(number, *file, rows, self._table_rows + inserts, self._deleted)
+        # An instance that stages a file again has the entry already.
+        self._target.state.exchange([*self._outdated, *(entry for entry in new if entry.startswith(STAGED))], new)
 
-    def _earlier_loads(self, files: Files, stored: Mapping[str, _Load]) -> dict[str, str]:
-        """The entries whose rows these files repeat, each with its file."""
-        by_content, found = defaultdict[tuple[int, int], list[str]](list), {}
-        for entry, load in stored.items():
-            by_content[load.size, load.checksum].append(entry)
-        sizes = sorted({load.size for load in stored.values()})
+    def _stored(self, subject: str) -> dict[str, _Load]:
+        stored = dict(sorted(self._target.state.all_of(subject, _Load).items(), key=lambda each: each[1].number))
+        self._number = max([self._number, *(load.number for load in stored.values())])
+        if len(stored) > _MOST_FILES * 1.1:  # many at once, so that parallel loads seldom delete the same entry
+            self._outdated += list(stored)[:-_MOST_FILES]
+        return stored
+
+    def _look_up_appended(self) -> None:
+        stored, paths = self._stored(_SUBJECT), set(self._paths.values())
+        if self._target.columns and not self._target.state.problem:
+            self._table_rows = int(self._port.run(f"select count(*) from {self._mapping.table}")[0][0])
+        if last := max(stored.values(), key=lambda load: (load.number, load.table_rows), default=None):
+            self._deleted = last.deleted + max(last.table_rows - self._table_rows, 0)
+        if not self._table_rows:
+            self._outdated += stored
+            return
+        self._appended = {
+            entry: load for entry, load in stored.items() if load.path in paths or load.labels == self._labels
+        }
+        latest = {load.path: load for load in stored.values()}
         # Only a key or an unchanged row tells a correction from the day's next delivery.
         todays = {load.path for load in stored.values() if load.day == self._day and not self._mapping.key}
-        firsts: dict[tuple[int, int], str] = {}
-        for name in (each.name for each in files.sources):
-            path, checksums = entry_for("path", files.place(name)), files.checksums(name, sizes)
-            size = max(checksums)
-            self._files[name] = path, size, checksums[size]
-            if (first := firsts.setdefault((size, checksums[size]), name)) != name:
-                self._copies[name] = first
+        for name, path in self._paths.items():
             if path in todays:
                 self._known[name] = f"for {self._day} too, with other content"
-            for entry in (entry for content in checksums.items() for entry in by_content.get(content, ())):
-                if stored[entry].path != path and stored[entry].labels != self._labels:
-                    continue
-                relation = "with the same content" if stored[entry].size == size else "before it grew"
-                self._known[name] = relation if stored[entry].path == path else f"under another name, {relation}"
-                found[entry] = name
-        return found
+            elif path in latest and latest[path].columns != self._columns:  # its sample cannot match
+                self._known[name] = "with other columns or types"
 
-    def _constants(self) -> str:
+    def _look_up_staged(self) -> None:
+        stored = self._stored(STAGED)
+        for feed in self._session.feeds:
+            labels, is_snapshot = self._labels_for(feed), feed.date_use == "labels" and self._is_one_path
+            for entry, load in ((entry, load) for entry, load in stored.items() if load.labels == labels):
+                if feed.is_empty or load.instance in feed.not_appended:
+                    self._outdated.append(entry)
+                elif (load.timestamp, load.instance) != self._instance and not (
+                    feed.date_use == "deletes" if load.day == self._day else is_snapshot or feed.date_use == "selects"
+                ):
+                    self._staged[entry] = load, feed
+
+    def _labels_for(self, feed: FileFeed) -> str:
+        return entry_for("labels", feed.label + self._labels)
+
+    def _repeat_of(self, entry: str, load: _Load) -> tuple[str, str] | None:
+        """The file that repeats an earlier one, and how. Another file may begin with the same one row by chance."""
+        found = self._search.repeats.get(entry)
+        is_chance = found and found[1] != SAME and load.sample.rows == 1 and self._paths[found[0]] != load.path
+        return None if is_chance else found
+
+    def _unproven(self) -> list[str]:
+        """Notes the known files, and returns those whose rows the table cannot have lost."""
+        is_dated = any("load_date" in each.program.uses for each in self._mapping.columns.values())
+        rows, unproven = 0, set()
+        for entry, load in reversed(self._appended.items()):
+            if not (found := self._repeat_of(entry, load)):
+                continue
+            name, how = found[0], "with the same content" if found[1] == SAME else "before it grew"
+            if load.path != self._paths[name] and load.labels != self._labels:
+                continue
+            self._known[name] = how if load.path == self._paths[name] else f"under another name, {how}"
+            if not (is_dated and self._is_one_path and load.day != self._day):  # else it is a new date's snapshot
+                rows += load.rows
+                if self._deleted - load.deleted >= rows:
+                    self._outdated.append(entry)
+                elif self._rows[name]:
+                    unproven.add(name)
+        return sorted(unproven)
+
+    def _constants(self) -> list[tuple[str, str]]:
         """Two senders' files may be equal. A constant such as `vendor: "'a'"` tells their rows apart."""
-        constants = sorted(
+        return sorted(
             (normalised(name), sql)
             for name, each in self._mapping.columns.items()
             if not {"load_date", *RUN_VARIABLES}.intersection(each.program.uses)
             and _CONSTANT.fullmatch(sql := each.sql(self._session).strip())
         )
-        return entry_for("labels", repr(constants)) if constants else ""
 
     def _refuse(self, problem: str, advice: str) -> None:
-        advice += "If the same file may be appended again, add 'allow_repeats: true'. To allow that only this once"
+        advice += "If the same file may be loaded again, add 'allow_repeats: true'. To allow that only this once"
         fail_unless_accepted(self._session, FailedCheck(NEW_FILES, self._mapping.table), problem, advice)
 
-    def _repeated(self, stage: Stage, loaded: Mapping[str, Column]) -> list[str]:
+    def _repeated(self, stage: Stage, loaded: Mapping[str, Column], is_written: bool) -> list[str]:
         """The known files with a row that the table has. Grouping takes nulls as equal, and needs no index."""
         port = stage.port
 
@@ -189,7 +258,7 @@ class AppendedFiles:
         new = {name: comparable(stage.value(name, loaded), loaded[name]) for name in names}
         old = {name: comparable(port.quote(loaded[name].name), loaded[name]) for name in names}
         files = ", ".join(literal(name, port.dialect) for name in self._known)
-        staged = f"from {stage.table} where {PROBLEM} is null and {FILE} in ({files})"
+        staged = f"from {stage.table} where {PROBLEM} is null" + f" and {FILE} in ({files})" * (not is_written)
         # A constant, such as the load date, spares grouping the whole table.
         narrowed = ["true"]
         for name in (name for name in map(normalised, self._mapping.columns) if name in new):
@@ -203,7 +272,7 @@ class AppendedFiles:
         named = ", ".join(f"{value} as {alias}" for value, alias in zip(new.values(), aliases, strict=True))
         both = f"select {FILE} as _file, {named} {staged} union all select null, {', '.join(old.values())} {kept}"
         shared = (
-            f"select min(_file) as _file from ({both}) as _both "
-            f"group by {', '.join(aliases)} having count(_both._file) between 1 and count(*) - 1"
+            f"select min(case when _file in ({files}) then _file end) as _known from ({both}) as _both "
+            f"group by {', '.join(aliases)} having count(*) > {1 + is_written} * count(_file)"
         )
-        return sorted(name for (name,) in port.run(f"select distinct _file from ({shared}) as _shared"))
+        return sorted(name for (name,) in port.run(f"select distinct _known from ({shared}) as _shared") if name)

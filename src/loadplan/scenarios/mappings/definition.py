@@ -120,8 +120,8 @@ class TableMapping(Struct, frozen=True):
     def prepare(self, executor: "Executor", session: Session) -> Callable[[Client], Counts]:
         _need_arrow()
         from loadplan.databases.bulk import port_of
+        from loadplan.scenarios.mappings.appended_files import with_emptiness
         from loadplan.scenarios.mappings.loading import load
-        from loadplan.scenarios.mappings.restaged_files import with_emptiness
         from loadplan.scenarios.mappings.state import provide_state_table
 
         database = executor.pool[self.connection]

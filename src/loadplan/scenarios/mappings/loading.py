@@ -132,10 +132,10 @@ class _Loader:
         names = complete(files.columns, pattern)
         loaded, types = self._loaded(names), self._types(names)
         self.files, guessed = files, self.target.decided if columns.is_tracked() else {}
-        self.appended.look_up(source, files)
         with spellings.noting_contradictions(self.port.client):
             try:
-                counts = self._saved(self._stream(types.read(files), loaded, types), loaded, types)
+                reader = self.appended.read(source, files, lambda: types.read(files), self._unused(names))
+                counts = self._saved(self._stream(reader, loaded, types), loaded, types)
             except BadRowsError as error:
                 advice = widening_advice(self.mapping, self.shape, guessed, files, self.port)
                 raise BadRowsError(error.rows, "\n".join([*advice, error.advice])) from None
@@ -199,10 +199,8 @@ class _Loader:
 
     def _stream(self, reader: pa.RecordBatchReader, loaded: list[str], types: SourceTypes) -> Counts:
         source = [name for name in reader.schema.names if name not in ORIGIN]
-        unused = [name for name in source if self.shape.is_unused(name, self.target.columns)]
-        zone = self.mapping.source.options.timezone if isinstance(self.mapping.source, File) else None
-        with closing(reader), closing(for_target(reader, self.port, self._targets(source), unused, zone)) as rows:
-            batches = self.appended.counted(watched(rows, self.session))
+        with closing(reader), closing(self._for_target(reader)) as rows:
+            batches = watched(rows, self.session)
             if self.mapping.needs_rows:
                 batches = not_empty(batches, self.session, self.table)
             if origins := self._origins(source, loaded):
@@ -210,10 +208,29 @@ class _Loader:
                 target = self._define_copies(rows.schema, origins, types)
                 fits = (f.type == target[n].kind and not target[n].may_round for n, f in fields.items())
                 if self.creates_target or all(fits):
-                    return self._write(batches, origins, target)
+                    counts, columns = self._write(batches, origins, target), {name: target[name] for name in loaded}
+                    self.appended.check(lambda: self._staged_again(types), columns, is_written=True)
+                    return counts
             stage = Stage(self.port)
             stage.fill_from_stream(rows.schema, batches)
         return self._finish(stage, loaded, types)
+
+    def _unused(self, source: list[str]) -> list[str]:
+        return [name for name in source if self.shape.is_unused(name, self.target.columns)]
+
+    def _for_target(self, reader: pa.RecordBatchReader) -> pa.RecordBatchReader:
+        source = [name for name in reader.schema.names if name not in ORIGIN]
+        zone = self.mapping.source.options.timezone if isinstance(self.mapping.source, File) else None
+        return for_target(reader, self.port, self._targets(source), self._unused(source), zone)
+
+    def _staged_again(self, types: SourceTypes) -> Stage:
+        """The files' rows, after they went straight into the target."""
+        assert self.files
+        stage = Stage(self.port)
+        with closing(types.read(self.files)) as reader, closing(self._for_target(reader)) as rows:
+            stage.fill_from_stream(rows.schema, watched(rows, self.session))
+        stage.reshape(self.shape, types.undecided)
+        return stage
 
     def _copy_binary(
         self, source: Source, sql: str, schema: pa.Schema, loaded: list[str], types: SourceTypes
@@ -338,7 +355,7 @@ class _Loader:
         check_date_lookups(stage, (check.condition.sql(session) for check in mapping.checks if check.condition))
         check_date_references(stage, mapping.checks, {name: target[name] for name in loaded})
         Checker(stage, {name: target[name] for name in loaded}, session).mark(mapping)
-        self.appended.check(stage, {name: target[name] for name in loaded})
+        self.appended.check(lambda: stage, {name: target[name] for name in loaded})
         needed = ["load_timestamp"] * bool(mapping.rejects or mapping.mode == "scd2")
         moment = typed(needed, session.values, session.variables).get("load_timestamp")
         errors = set_aside(stage, mapping, literal(moment, self.port.dialect), session, self.files, origins)
