@@ -184,6 +184,11 @@ def _as_integers(column: pa.Array, level: int) -> pa.Array:
         return pc.if_else(lists.is_valid(), pc.subtract(sums[1:], sums[:-1]), _ZERO)
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return column.cast(pa.timestamp("us"), safe=False).view(_INT)
+    if pa.types.is_duration(kind):
+        return column.cast(pa.duration("ns"), safe=False).view(_INT)
+    if pa.types.is_interval(kind):  # a duration, read in the type of DuckDB's column
+        spans = (each and ((each[0] * 30 + each[1]) * 86_400 * 10**9 + each[2]) % 2**64 for each in column.to_pylist())
+        return pa.array(spans, _INT)
     if kind == pa.bool_() or is_number(kind):
         if level != _EXACT:  # rounded, since the last bits depend on a decimal's scale
             return pc.shift_right(pc.add(column.cast(pa.float64(), safe=False).view(_INT), _ROUNDING), _DROPPED)
