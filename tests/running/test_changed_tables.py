@@ -162,3 +162,113 @@ def test_staged_rows_may_be_deleted_in_part_if_their_reader_failed(on):
     bench.query("delete from stg where id > 4")
     assert "stg has lost 2 rows since stage added 4" in str(bench.cli("restart", "2"))
     assert ids(bench) == [1, 2, 3, 4]
+
+
+MARK = "steps: [STEPS]"
+STAGE_NEW = "delete from stg; insert into stg select id from src where id > (select hi from wm)"
+STAGE_BY_MARK = f'{{name: stage, sql: "{STAGE_NEW}"}}'
+MOVE = '{name: move, sql: "update wm set hi = coalesce((select max(id) from stg), hi)"}'
+LATE_REFRESH = """
+variables: {lo: {type: number, default: 0, keep: latest, refresh: select max(id) from stg}}
+steps: [STEPS, {name: move, refresh: [lo], serial: []}]
+"""
+STAGE_ALL = '{name: stage, sql: "delete from stg; insert into stg select id from src"}'
+CLEAN = '{name: clean, sql: "delete from src where id in (select id from stg)"}'
+FAILING_LOAD = "{name: load, sql: insert into tgt select id from stg where not exists (select 1 from late)}"
+
+
+def with_watermark(bench):
+    bench.query("create table wm (hi int)", "insert into wm values (0)", "create table other (id int)")
+    return bench
+
+
+@pytest.mark.parametrize(
+    ("plan", "steps"),
+    [
+        (MARK, [STAGE_BY_MARK, LOAD, CHECK, MOVE]),
+        (LATE_REFRESH, [STAGE_ABOVE, LOAD, CHECK]),
+        (MARK, [STAGE_ALL, LOAD, CHECK, CLEAN]),
+    ],
+    ids=["watermark table", "kept value", "clean-up"],
+)
+@pytest.mark.parametrize("change", ["delete from stg", "insert into stg values (5)", "update stg set id = id + 1"])
+def test_a_staging_table_that_changed_after_its_loader_cannot_be_accepted(on, plan, steps, change):
+    fail_second_night(bench := with_watermark(on("sqlite")), plan, steps)
+    bench.query("insert into src values (5)", change)
+    assert suggestions(bench) == [["restart", "2", "--redo", "stage"], ["restart", "2", "--force"]]
+    assert suggestions(bench, accept=["changed_tables"])
+    confirmed = suggestions(bench, redo=["stage"])[0]
+    bench.query("delete from tgt where id > 2")
+    bench.cli(*confirmed)
+    bench.query("insert into src values (6)")
+    assert (bench.run().status, ids(bench)) == ("done", [1, 2, 3, 4, 5, 6])
+
+
+@pytest.mark.parametrize(
+    ("first", "change", "expected"),
+    [
+        ("insert into other select id from stg", "delete from stg where id = 3", [1, 2, 4]),
+        ("insert into other select count(*) from stg", "delete from stg where id = 4", [1, 2, 3]),
+        ("insert into other select id from stg except select id from other", "delete from stg where id = 4", [1, 2, 3]),
+    ],
+)
+def test_a_bad_row_may_be_deleted_although_another_step_has_read_it(on, first, change, expected):
+    steps = [STAGE_BY_MARK, f'{{name: first, sql: "{first}"}}', FAILING_LOAD, MOVE]
+    fail_second_night(bench := with_watermark(on("sqlite")), MARK, steps)
+    bench.query(change)
+    assert (bench.project.restart(2).status, ids(bench)) == ("done", expected)
+
+
+@pytest.mark.parametrize("dialect", ["sqlite", "duckdb", "postgresql", "mariadb"])
+@pytest.mark.parametrize("steps", [[CHECK, APPEND], [STAGE, CHECK, LOAD]], ids=["direct", "staged"])
+def test_a_loader_that_was_run_by_hand_is_marked_done(on, dialect, steps):
+    fail_second_night(bench := on(dialect), KEPT, steps)
+    bench.query("insert into tgt values (3), (4)")
+    bench.cli(*suggestions(bench)[0])
+    assert (bench.project.restart(2).status, ids(bench)) == ("done", [1, 2, 3, 4])
+
+
+def test_a_purge_does_not_hide_a_load_by_hand(on):
+    fail_second_night(bench := on("duckdb"), KEPT, [STAGE, CHECK, LOAD])
+    bench.query("insert into tgt values (3), (4)", "delete from tgt where id <= 2")
+    assert suggestions(bench)[0] == ["mark-done", "2", "load", "--force"]
+
+
+@pytest.mark.parametrize("dialect", ["sqlite", "duckdb", "postgresql", "mariadb"])
+def test_a_target_that_was_created_and_loaded_by_hand_is_noticed(on, dialect):
+    (bench := on(dialect)).query("create table src (id int)", "insert into src values (1)")
+    assert bench.run("steps: [{name: load, sql: insert into tgt select id from src}]").status == "error"
+    bench.query("create table tgt as select id from src")
+    with pytest.raises(RefusedError, match="tgt has gained 1 row"):
+        bench.project.restart(1)
+
+
+def test_the_rows_of_others_in_a_target_can_be_accepted(on):
+    fail_second_night(bench := on("sqlite"), KEPT, [CHECK, APPEND])
+    bench.query("insert into tgt values (0)")
+    bench.cli(*suggestions(bench)[1])
+    assert ids(bench) == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("ignored", "sql"),
+    [
+        ("", "insert into other values (1)"),
+        ("", "insert into other select count(*) from tgt"),
+        ("", "insert into other select id from tgt where id not in (select id from other)"),
+        ("", "delete from other; insert into other select id from tgt"),
+        ("other", "insert into other select id from tgt"),
+    ],
+)
+def test_a_log_or_a_table_that_gets_no_row_twice_may_grow(on, ignored, sql):
+    note = f'{{name: notes, ignore_tables: [{ignored}], serial: [{{name: note, sql: "{sql}"}}]}}'
+    fail_second_night(bench := with_watermark(on("sqlite")), KEPT, [CHECK, APPEND, note])
+    bench.query("insert into other values (9)")
+    assert (bench.project.restart(2).status, ids(bench)) == ("done", [1, 2, 3, 4])
+
+
+def test_another_plan_may_append_to_the_target(on):
+    fail_second_night(bench := on("sqlite"), KEPT, [CHECK, APPEND])
+    bench.write("plans/more.yaml", "steps: [{name: more, sql: insert into tgt values (0)}]")
+    assert bench.project.run("more").status == "done"
+    assert (bench.project.restart(2).status, ids(bench)) == ("done", [0, 1, 2, 3, 4])

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from loadplan.model.errors import RefusedError
 from loadplan.operations.runs.clean_ups import doubling_steps
 from loadplan.operations.runs.commands import choices, finish_command, listed
@@ -52,15 +54,35 @@ class Abandoning:
 
     def harms(self, instance: Instance) -> Harms:
         reader = self._reader
-        if not (own := reader.of_instance(instance)) or not own.finished:
+        if not (own := reader.of_instance(instance)):
+            steps = [each.step for each in reader.workspace.repository.sessions(instance.id) if each.counts.rows]
+            return Harms([_unknown(steps, "its context or version is gone")] if steps else [])
+        if not own.finished:
             return Harms()
         later = reader.since(instance)
         if (key := (own, *later)) not in self._known:
-            harms = Harms()
-            if plan := reader.of_present_plan(instance):
-                harms += (*_lost_rows(own, later), *_doubled_rows(reader.workspace.repository, own, later, plan))
-            self._known[key] = harms
+            self._known[key] = Harms((*_lost_rows(own, later), *self._repeats(own, later)))
         return self._known[key]
+
+    def _repeats(self, own: Workload, later: list[Workload]) -> list[Harm]:
+        """An append that the present plan lacks may go on under other names, so the stored steps are judged too."""
+        repository, plan = self._reader.workspace.repository, self._reader.of_present_plan(own.instance)
+        found = list(_doubled_rows(repository, own, later, plan)) if plan else []
+        twins = own.twins_in(plan) if plan else {}
+        unmatched = [each for each in own.finished if each not in twins]
+        appends = [each.name for each in unmatched if each.effect.doubles or not each.effect.program]
+        if found or not appends:
+            return found
+        if gone := [each.name for each in own.loaders if not each.effect.program]:
+            return [_unknown(appends, f"the code of {listed(gone)} is gone")]
+        steps, advances = {step.name for step in own.tree.root.walk()}, own.advances | own.advanced
+        stored = replace(own, open_steps=steps, work={}, marked=(), advances=advances, advanced=set())
+        return list(_doubled_rows(repository, own, later, stored))
+
+
+def _unknown(steps: list[str], cause: str) -> Harm:
+    problem = f"loadplan cannot tell whether the next run would load the rows of {listed(steps)} again: {cause}."
+    return Harm(problem, "made sure that the next run loads each row once", is_loss=False)
 
 
 def refuse_harmful_abandon(workspace: Workspace, instance: Instance) -> None:

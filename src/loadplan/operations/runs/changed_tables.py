@@ -1,88 +1,44 @@
 """Refuses a restart if something outside loadplan has changed a table that it relies on.
 
-An operator may well delete bad rows before a restart. So the loss of part of a load counts only in a staging table.
+What a change means depends on the table's part in the load. An operator may well correct or delete bad rows in the
+input of the failed step, and others may add rows to any table that no remaining step appends to.
 """
 
-import time
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from loadplan.compiler.lineage.names import Key, database_of
+from loadplan.compiler.lineage.names import Key
 from loadplan.databases.base import DatabaseError, Impatient
 from loadplan.databases.inquiry import Inquiry
 from loadplan.engine.nodes import Node
 from loadplan.model.errors import RefusedError, plural, some
 from loadplan.model.states import SUCCEEDED, FailedCheck
-from loadplan.model.topology import Connection
 from loadplan.model.values import is_lower
 from loadplan.model.variables import typed
-from loadplan.operations.runs.commands import choices, restart_again
+from loadplan.operations.runs.commands import choices, mark_command, restart_again
 from loadplan.operations.runs.followers import tables_filled
 from loadplan.operations.runs.holds import overlaps
 from loadplan.operations.runs.input_consumers import Staging
 from loadplan.operations.runs.launch import Launch, inquire
-from loadplan.operations.runs.removed_rows import Fill, fills_of, judged_tables
+from loadplan.operations.runs.removed_rows import judged_tables
 from loadplan.operations.runs.requests import CHANGED_TABLES, Restart
-from loadplan.operations.runs.watches import quoted_name
+from loadplan.operations.runs.table_readings import Table, relied_on
 from loadplan.operations.runs.workload_reader import WorkloadReader
-from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.operations.workspace import Workspace
-from loadplan.repository.readings import readings_of, save_readings
+from loadplan.repository.readings import readings_of
+from loadplan.scenarios.measuring import NULL
 from loadplan.scenarios.refreshing import refresh_again
 from loadplan.sql.conditions import names_in, reads_the_clock
-
-COUNTING_SECONDS = 10  # after which a failed run begins no further count
-
-
-class Filled(NamedTuple):
-    """A table that holds rows of finished steps."""
-
-    table: Key
-    writers: list[Loader]
-    connection: Connection
-    quoted: str
-    is_replaced: bool  # by the plan, so all its rows are of this load
-    is_needed: bool  # a remaining step reads it
-    session: int  # the last that wrote it
-
-    @property
-    def is_staged(self) -> bool:
-        return self.is_replaced and self.is_needed
-
-    @property
-    def key(self) -> tuple[str, str]:
-        """Of its reading, which a later session's write makes void."""
-        return f"session {self.session}", f"rows of {self.connection.name} {self.table}"
-
-    def rows(self, inquiry: Inquiry, *, is_full: bool) -> int:
-        rows = self.quoted if is_full else f"(select 1 as n from {self.quoted} limit 2) q"
-        return int(inquiry.rows(self.connection, f"select count(*) from {rows}")[0][0])
 
 
 class Change(NamedTuple):
     table: Key
     problem: str
-    redo: list[str]
-
-
-def count_filled_tables(workspace: Workspace, launch: Launch) -> None:
-    """When a run has failed."""
-    own = WorkloadReader(workspace, launch.options.db).of_instance(workspace.instance(launch.instance.id))
-    readings, deadline = {}, time.monotonic() + COUNTING_SECONDS
-    with inquire(workspace, launch, Impatient(1)) as inquiry:
-        tables = list(_filled_tables(own)) if own else []
-        # A staging table is counted in full last, so that one that is too large still has its short count.
-        counts = [(each, not each.is_replaced) for each in tables]
-        for each, is_full in counts + [(each, True) for each in tables if each.is_staged]:
-            if time.monotonic() < deadline:
-                with suppress(DatabaseError):
-                    readings[each.key] = str(each.rows(inquiry, is_full=is_full))
-    if readings:
-        with workspace.repository.transaction():
-            save_readings(workspace.repository.store, launch.instance.id, readings)
+    redo: Sequence[str] = ()
+    by_hand: Sequence[str] = ()  # the remaining steps that someone may have run
+    repair: str | None = None  # going on would double or lose rows unless this is done, so it cannot be accepted
 
 
 def check_changed_tables(workspace: Workspace, launch: Launch) -> None:
@@ -92,40 +48,34 @@ def check_changed_tables(workspace: Workspace, launch: Launch) -> None:
         return
     with inquire(workspace, launch, Impatient(1)) as inquiry:
         check = _Check(workspace, launch, inquiry)
-        changes = [*check.lost_rows(), *check.moved_bounds()]
+        moved = list(check.moved_bounds())
+        # A new bound leaves out the rows that its table has gained.
+        changes = [each for each in check.changes() if each.redo or all(each.table != b.table for b in moved)] + moved
     if CHANGED_TABLES in request.accept:
         accepted = dict(launch.engine.setup.accepted)
         for change in changes:
-            step = change.redo[-1]
+            step = (change.redo or change.by_hand)[-1]
             accepted[step] = (*accepted.get(step, ()), FailedCheck(CHANGED_TABLES, str(change.table)))
         launch.engine.setup.accepted = accepted
-    elif changes:
-        steps = dict.fromkeys(step for each in changes for step in each.redo)
-        keep = f"{restart_again(launch.instance, request)} --accept {CHANGED_TABLES}"
-        lines = [
-            (restart_again(launch.instance, request, steps), f"run {some(steps)} again, on what the tables hold now"),
-            (keep, "go on, if the change was meant and does not concern this load"),
-        ]
-        raise RefusedError(choices(" ".join(each.problem for each in changes), lines))
+        changes = [each for each in changes if each.repair]
+    if changes:
+        raise RefusedError(choices(" ".join(each.problem for each in changes), _ways_on(launch, changes)))
 
 
-def _filled_tables(own: Workload) -> Iterator[Filled]:
-    """Without those whose readers have all finished and that the plan replaces, or that a remaining step replaces."""
-    fills, replaced = defaultdict[Key, list[Fill]](list), Staging(own.loaders).tables
-    for fill in fills_of(own, replaced):
-        fills[fill.table].append(fill)
-    for table, found in sorted(fills.items()):
-        steps, is_needed = [each.loader for each in found], any(each.is_needed for each in found)
-        # A step without a source, such as one that writes a log, has no rows to miss.
-        lasting = (each.loader.effect for each in found if not each.is_spent)
-        is_loaded = any(each.sources and table not in each.clears for each in lasting)
-        parts = [part for each in steps if each.effect.program for part in each.effect.program.walk()]
-        part = next(
-            (each for each in parts if each.connection and database_of(each.connection) == table.database), None
-        )
-        if part and part.connection and (is_needed or is_loaded):
-            quoted, last = quoted_name(table, part, part.connection), max(each.session for each in found)
-            yield Filled(table, steps, part.connection, quoted, table in replaced, is_needed, last)
+def _ways_on(launch: Launch, changes: list[Change]) -> Iterator[tuple[str, str]]:
+    instance, restart = launch.instance, restart_again(launch.instance, launch.options)
+    for step in dict.fromkeys(step for each in changes for step in each.by_hand):
+        # Without --force, marking a loader is refused unless loadplan can find its rows in the target.
+        yield f"{mark_command(instance, step)} --force", f"if all the rows of {step} were loaded by hand; then restart"
+    if steps := dict.fromkeys(step for each in changes for step in each.redo):
+        yield restart_again(instance, launch.options, steps), f"run {some(steps)} again, on what the tables hold now"
+    if repairs := [each.repair for each in changes if each.repair]:
+        yield f"{restart} --force", f"only after you have {', and '.join(repairs)}"
+    else:
+        when = "the change was meant and does not concern this load" if steps else "none of those rows are this load's"
+        yield f"{restart} --accept {CHANGED_TABLES}", f"go on, if {when}"
+    if not steps:
+        yield restart, "once you have deleted the rows that were loaded by hand"
 
 
 class _Check:
@@ -136,52 +86,123 @@ class _Check:
         self._reader = WorkloadReader.of(workspace, launch)
         self._own, self._later = self._reader.of_launch(launch), self._reader.since(launch.instance, launch)
         self._nodes = {node.name: node for node in launch.engine.nodes}
+        self._readings = readings_of(workspace.repository.store, launch.instance.id)
 
     @cached_property
     def _is_overtaken(self) -> bool:
         """Whether a later instance has run remaining steps, which has a refusal of its own."""
         return bool(self._later and overlaps(self._own, self._later))
 
-    def lost_rows(self) -> Iterator[Change]:
-        own, repository, after = self._own, self.workspace.repository, self.launch.after
+    def changes(self) -> Iterator[Change]:
+        own, after = self._own, self.launch.after
         assert after
-        readings = readings_of(repository.store, own.instance.id)
-        inserts = {each.id: each.counts.inserts for each in repository.sessions(own.instance.id)}
-        tables, explained = list(_filled_tables(own)), judged_tables(own, self._later)
-        needed = {each.table for each in tables if each.is_needed}
-        for effect in (each.effect for other in self._later for each in other.finished):
+        tables, explained = list(relied_on(own, self.launch)), judged_tables(own, self._later)
+        needed = {each.key for each in tables if each.is_needed or each.followers}
+        others = [each for other in self._later for each in other.finished]
+        for effect in (each.effect for each in others):
             deleted = effect.deletes - effect.purges
             # A later instance may have loaded a table anew. Only its deletes from one that is still needed count.
             explained |= deleted if self._is_overtaken else (deleted - needed) | effect.replaces
-        for filled in tables:
-            if filled.table not in explained and (filled.is_needed or after.status == "error"):
-                with suppress(DatabaseError):
-                    yield from self._loss(filled, int(readings.get(filled.key, 0)), inserts)
+        fed = {key for each in others for key in each.effect.writes - each.effect.clears}
+        unseen = [each for each in others if each.effect.is_unseen]
+        for table in tables:
+            with suppress(DatabaseError, ValueError):
+                if table.writers and table.key not in explained and (table.key in needed or after.status == "error"):
+                    yield from self._since_read(table) if table.followers else self._loss(table)
+                if table.appenders and table.key not in fed and not any(each.names(table.key) for each in unseen):
+                    yield from self._gain(table)
 
-    def _loss(self, filled: Filled, counted: int, inserts: Mapping[int, int | None]) -> Iterator[Change]:
-        """`counted` is the table's size when the run failed, or 0. `inserts` are those of each session."""
-        table, last = filled.table, filled.writers[-1]
-        adding = (each for each in filled.writers if table not in each.effect.clears | each.effect.updates)
-        added = {each: inserts.get(self._own.work[each.name].session) for each in adding}
-        kept = [each for each in filled.writers if self._nodes[each.name].state.status in SUCCEEDED]
-        if not (fillers := some(e.name for e in kept if e in added and (added[e] != 0 or filled.is_replaced))):
+    @cached_property
+    def _inserts(self) -> dict[int, int | None]:
+        return {each.id: each.counts.inserts for each in self.workspace.repository.sessions(self._own.instance.id)}
+
+    def _added_by_last_writer(self, table: Table) -> int | None:
+        """The session's count serves if the runner died, or if the table was changed before the run ended."""
+        last, key = table.writers[-1], table.key
+        is_only_target = last.effect.writes == {key} and tables_filled(last.text) <= {key.name.lower()}
+        adds = is_only_target and key not in last.effect.clears | last.effect.updates
+        return self._inserts.get(self._own.work[last.name].session) if adds else None
+
+    def _kept(self, table: Table) -> list[str]:
+        """Its writers that the restart will not run again."""
+        return [each.name for each in table.writers if self._nodes[each.name].state.status in SUCCEEDED]
+
+    def _highest_then(self, table: Table) -> Iterator[tuple[str, str]]:
+        """Each quoted column that has a reading, with that."""
+        for name, column in table.columns(self._inquiry).items():
+            if (then := self._readings.get(table.reading(f"highest {name}"))) is not None:
+                yield column, then
+
+    def _rows_above(self, table: Table) -> int:
+        highest = self._highest_then(table)
+        above = [f"{column} is not null" if then == NULL else f"{column} > {then}" for column, then in highest]
+        return table.rows(self._inquiry, where=" or ".join(above)) if above else 0
+
+    def _gain(self, table: Table) -> Iterator[Change]:
+        """Of a target. A step that has been marked done since the reading explains it."""
+        if self._readings.get(table.reading("marks")) != str(table.marks):
             return
-        # The session's count serves if the runner died, or if the table was emptied before the run ended.
-        is_only_target = last.effect.writes == {table} and tables_filled(last.text) <= {table.name.lower()}
-        if not (counted or (is_only_target and added.get(last))):
+        counted = self._readings.get(table.reading("all rows"))
+        gained = table.rows(self._inquiry) - int(counted) if counted else 0
+        gained = gained if gained > 0 else self._rows_above(table)  # old rows may have been purged too
+        if gained > 0:
+            steps = [each.name for each in table.appenders]
+            problem = f"{table.key} has gained {plural(gained, 'row')} since the failure"
+            yield Change(table.key, f"{problem}, and {some(steps)} may append the same rows again.", by_hand=steps)
+
+    def _since_read(self, table: Table) -> Iterator[Change]:
+        """Of a staging table. Its followers have to find the rows that its finished readers have loaded."""
+        counted, now = self._readings.get(table.reading("all rows")), table.rows(self._inquiry)
+        is_sole = table.key in table.writers[-1].effect.replaces
+        then = int(counted) if counted else (is_sole and self._added_by_last_writer(table)) or now
+        has_moved = any(table.highest(self._inquiry, column) != top for column, top in self._highest_then(table))
+        takers = (each for each in self._own.remaining if table.key in each.effect.inputs)
+        is_awaited = any(
+            each.name not in table.followers or each.effect.appends - each.effect.positions for each in takers
+        )
+        # Rows may be corrected or deleted for a loader that has failed, unless the watermark would then be wrong.
+        is_harmless = is_awaited and self._may_have_failed_on(table.key)
+        if table.watermarks and has_moved:
+            is_harmless = is_harmless and not (self._has_appended(table) or self._rows_above(table))
+        elif table.watermarks and counted:
+            is_harmless = True
+        if now > then or (not is_harmless and (now < then or has_moved)):
+            readers, followers = some(each.name for each in table.readers), some(table.followers)
+            how = f"it had {plural(then, 'row')}, and now has {now:,}" if now != then else "it has other values"
+            problem = (
+                f"{table.key} has changed since {readers} read it: {how}. "
+                f"After {followers}, the next run may then skip rows or load them twice."
+            )
+            yield Change(table.key, problem, self._kept(table), repair=f"put back in {table.key} what {readers} read")
+        elif is_awaited:
+            yield from self._loss(table)
+
+    def _has_appended(self, table: Table) -> bool:
+        """Whether finished steps have put its rows where another load would add them again."""
+        staging = Staging(self._own.loaders)
+        steps = (each for reader in table.readers for each in staging.chain(reader) if each.name in self._own.work)
+        return any(each.effect.repeats - staging.tables for each in steps)
+
+    def _loss(self, table: Table) -> Iterator[Change]:
+        key, kept, counted = table.key, self._kept(table), int(self._readings.get(table.reading("rows"), 0))
+        adding = (each for each in table.writers if key not in each.effect.clears | each.effect.updates)
+        added = {each.name: self._inserts.get(self._own.work[each.name].session) for each in adding}
+        if not (fillers := some(name for name in kept if name in added and (added[name] != 0 or table.is_replaced))):
             return
-        is_all = filled.is_replaced or None in added.values()
+        if not (counted or self._added_by_last_writer(table)):
+            return
+        is_all = table.is_replaced or None in added.values()
         load = counted if is_all else min(counted, sum(filter(None, added.values())))
-        if load == 1 and self._may_have_failed_on(table):
+        if load == 1 and self._may_have_failed_on(key):
             return
         left = counted - load
-        now = filled.rows(self._inquiry, is_full=left > 0 or filled.is_staged)
-        problem = f"{table} is empty now, although {fillers} filled it."
+        now = table.rows(self._inquiry, is_full=left > 0 or table.is_staged)
+        problem = f"{key} is empty now, although {fillers} filled it."
         if now:
-            problem = f"{table} has lost {plural(counted - now, 'row')} since {fillers} added {load:,} to it."
-        if now <= left or (filled.is_staged and counted - now > 1 and not self._may_have_failed_on(table)):
-            yield Change(table, problem, [each.name for each in kept])
-        elif filled.is_staged and now < counted:
+            problem = f"{key} has lost {plural(counted - now, 'row')} since {fillers} added {load:,} to it."
+        if now <= left or (table.is_staged and counted - now > 1 and not self._may_have_failed_on(key)):
+            yield Change(key, problem, kept)
+        elif table.is_staged and now < counted:
             self.launch.notes.append(f"{problem} The restart goes on with the rest.")
 
     def _may_have_failed_on(self, table: Key) -> bool:

@@ -10,7 +10,7 @@ from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.watermarks import flow_bindings, reads
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.kept_values import KeptValues, ValueKey
-from loadplan.repository.records import Run
+from loadplan.repository.records import Instance, Run
 from loadplan.repository.repository import Repository
 
 if TYPE_CHECKING:
@@ -79,9 +79,15 @@ def blocking_rivals(repository: Repository, launch: Launch, run: Run) -> list[tu
 
 def refuse_stale_values(repository: Repository, launch: Launch) -> None:
     """A restart goes on from the values that its instance began with, so it would load again what others have."""
-    instance, kept = launch.instance, KeptValues(repository.store)
+    if moved := moved_value(repository, launch, launch.instance, launch.engine.tree):
+        raise RefusedError(f"{moved}, and may have loaded the same rows. To restart it all the same, add --force.")
+
+
+def moved_value(repository: Repository, launch: Launch, instance: Instance, tree: Tree) -> str | None:
+    """Says who has changed a kept value that the launch uses, since the instance with this tree began."""
+    kept = KeptValues(repository.store)
     tracked = kept.all_tracking() if launch.kept else {}
-    for scope in launch.engine.tree.scopes.values() if instance.load_timestamp is not None else ():
+    for scope in tree.scopes.values() if instance.load_timestamp is not None else ():
         for name in (name for name in scope.variables if scope.kept(name) in launch.kept and _uses(launch, name)):
             key = value_key(launch, scope.kept(name))
             heirs = [other for other, tracking in tracked.items() if key in tracking.former]
@@ -92,10 +98,8 @@ def refuse_stale_values(repository: Repository, launch: Launch) -> None:
             for stored in filter(None, map(kept.value, (key, *heirs))):
                 if stored.instance != instance.id and stored.value != scope.variables[name].default:
                     mover = f"instance {stored.instance}" if stored.instance else "someone"
-                    raise RefusedError(
-                        f"{mover} has moved '{name}' to {stored.value} since instance {instance.id} read it, "
-                        "and may have loaded the same rows. To restart it all the same, add --force."
-                    )
+                    return f"{mover} has moved '{name}' to {stored.value} since instance {instance.id} read it"
+    return None
 
 
 def _uses(launch: Launch, name: str) -> bool:

@@ -358,11 +358,11 @@ class _Execution(Watcher):
         are_marked = not self._values or self._values.end()
         marks = EndMarks(self.workspace, self._run, self.launch, signer.of_sessions)
         may_prune = marks.leave(tidies=are_marked and are_settled)
-        if self.launch.targets and marks.worked and not (marks.has_succeeded or self.launch.engine.stopped):
-            from loadplan.operations.runs.changed_tables import count_filled_tables
+        if self.launch.targets and not (marks.has_succeeded or self.launch.engine.stopped):
+            from loadplan.operations.runs.table_readings import take_readings
 
             with suppress(RepositoryError):  # the restart then goes by the sessions' counts
-                count_filled_tables(self.workspace, self.launch)
+                take_readings(self.workspace, self.launch)
         return may_prune
 
     def _alerting(self) -> AbstractContextManager[None]:

@@ -29,6 +29,7 @@ from loadplan.operations.runs.holds import (
     overlaps,
     standing_of,
 )
+from loadplan.operations.runs.keeping import moved_value
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.plan_changes import without_added_steps
 from loadplan.operations.runs.removed_rows import removed_rows
@@ -141,20 +142,23 @@ class UnfinishedWork:
         launch, repository, instance = self.launch, self.workspace.repository, old.instance
         harms = self._harms(instance)
         lines = [(finish_command(repository, instance), "finish it first"), harms.abandon_choice(instance)]
+        if moved := moved_value(repository, launch, instance, old.tree):  # a plain restart would be refused
+            lines = [lines[1], (f"{lines[0][0]} --force", "finish it from its own value, which may load rows twice")]
         if launch.after:
             effect = harms.condition if harms.has_loss else "restart all the same"
             lines.append((f"{restart_again(launch.instance, launch.options)} --force", effect))
-        elif not harms.has_loss:
+        elif not (harms.has_loss or moved):
             condition = harms.condition if harms else fresh_condition(old, self._standing(old).finished, self._own)
             effect = condition or "abandon it, and start from the beginning"
             lines.append((f"{run_command(launch.instance)} --fresh", effect))
         how = "was stopped" if run.return_code == STOPPED else "failed"
         problem = f"instance {instance.id} of {instance.plan} {how} {hold.reason}."
+        problem += f" {moved[0].upper()}{moved[1:]}." if moved else ""
         policy, is_fire = launch.engine.tree.unfinished, launch.options.fire
         resumes = policy == "resume" or (policy is None and is_fire)
         allows = old.tree.unfinished != "refuse" or instance.plan == launch.instance.plan
         is_free = resumes and allows and not needs_a_person(repository, run, asks_receipts=is_fire)
-        is_free = is_free and may_resume and not launch.instance.admitted
+        is_free = is_free and may_resume and not (launch.instance.admitted or moved)
         if is_free and (repeated := repeated_input(old, self._standing(old).remaining, self._own)):
             loader, source = repeated
             problem += (

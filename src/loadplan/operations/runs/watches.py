@@ -32,7 +32,7 @@ from loadplan.scenarios.program import Program
 from loadplan.sql.conditions import assignments, names_in, reads_the_clock
 
 # Lineage knows tables, but not columns.
-_LOWER_LIMIT = re.compile(r"(?i)\b([a-z_]\w*)[\"`]?\s*>=?\s*(?:\(|'?\$\{|\w+\s*[(.])")
+LOWER_LIMIT = re.compile(r"(?i)\b([a-z_]\w*)[\"`]?\s*>=?\s*(?:\(|'?\$\{|\w+\s*[(.])")
 _UPPER_LIMIT = re.compile(r"(?i)(\w+)[\"`]?\s*(?:<(?!>)|\bbetween\b)|\}'?\s*>=?\s*(?:\w+\.)?(\w+)")
 _FIXED_LIMIT = re.compile(r"<=?\s*'?(?:\d|\$\{)")
 _COMPARISON = re.compile(r"(?i)(?<![<-])>|<(?!>)|\bbetween\b")
@@ -427,7 +427,7 @@ class Watches:
         found = []
         for statement in self._text(loader).lower().split(";"):
             if next((word for word in re.findall(r"\w+", statement) if word in inputs), None) == source.name.lower():
-                found += _LOWER_LIMIT.findall(statement)
+                found += LOWER_LIMIT.findall(statement)
         return found
 
     def _has_upper_limit(self, loader: Loader, column: str) -> bool:
