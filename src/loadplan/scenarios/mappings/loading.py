@@ -229,7 +229,7 @@ class _Loader:
         stage = Stage(self.port)
         with closing(types.read(self.files)) as reader, closing(self._for_target(reader)) as rows:
             stage.fill_from_stream(rows.schema, watched(rows, self.session))
-        stage.reshape(self.shape, types.undecided)
+        stage.reshape(self.shape, types.undecided, key=())
         return stage
 
     def _copy_binary(
@@ -350,7 +350,7 @@ class _Loader:
         origins = {name: name for name in stage.columns} | self.shape.renames(list(stage.columns))
         stage.doubted, stage.unstated = types.doubted, types.unstated
         check_date_lookups(stage, self.shape.given.values())
-        stage.reshape(self.shape, types.undecided)
+        stage.reshape(self.shape, types.undecided, mapping.key)
         target = self._define({name: stage.columns[name] for name in loaded}, types, undecided, stage.untyped)
         check_date_lookups(stage, (check.condition.sql(session) for check in mapping.checks if check.condition))
         check_date_references(stage, mapping.checks, {name: target[name] for name in loaded})

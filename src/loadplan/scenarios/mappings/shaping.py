@@ -92,7 +92,6 @@ class Shape:
         ]
         self._in_expressions = set[str]().union(*(use.words for use in self._expressions))
         self._references = [check for check in checks if check.kind == "references"]
-        self.key: Collection[str] = ()  # of the target. See SourceTypes.
         self._text_references: dict[str, str] = {}
 
     def resolve_lookups(self, port: Source) -> None:

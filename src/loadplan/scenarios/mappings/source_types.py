@@ -70,7 +70,7 @@ class SourceTypes:
     ) -> None:
         self._mapping, self._session = mapping, session
         self._own_type: Callable[[str], pa.DataType | None] = lambda name: None  # which tonight's source suggests
-        self._key = shape.key = {normalised(name) for name in mapping.key}
+        self._key = {normalised(name) for name in mapping.key}
         self._shape, self._target, self._names = shape, target, names
         self._stored = target.state.get(_ENTRY, dict[str, str]) or {}
         self._decided: dict[str, str] = {}

@@ -64,7 +64,7 @@ class Stage:
         )
         self.columns = dict(columns)
 
-    def reshape(self, shape: Shape, undecided: Collection[str]) -> None:
+    def reshape(self, shape: Shape, undecided: Collection[str], key: Collection[str]) -> None:
         """Add the mapping's own columns. The source's others stay, for checks and rejects."""
         source = list(self.columns)
         shape.check_names(source, self.port)
@@ -77,7 +77,7 @@ class Stage:
             # SQLite forgets declared types when it copies a table.
             known = kept | {name: self.columns[old] for name, old in shape.renames(list(self.columns)).items()}
             self.computed = expressions.keys() - shape.renames(source).keys()
-            replaced = self._note_key_inputs([expressions[n] for n in shape.key if n in self.computed], kept)
+            replaced = self._note_key_inputs([expressions[n] for n in map(normalised, key) if n in self.computed], kept)
             dates = UnreadDates(self.port)
             try:
                 prepared = {n: dates.watched(self.prepared(sql)) for n, sql in expressions.items()}
