@@ -88,6 +88,20 @@ def test_a_rename_with_an_edit_is_a_question(load, rename):
     assert is_exact(load)
 
 
+def test_the_advice_works_for_a_renamed_variable_that_has_stored_no_value(on):
+    bench = prepared(on("sqlite"))
+    broken = bench.write("broken", "")
+    bench.run()
+    broken.unlink()
+    bench.project.abandon(1, force=True)
+    edit(bench, "plans/p.yaml", "select n from source where", "select n + 0 from source where")
+    rename_plan(bench)
+    choose(bench, refusal(bench, "q"), "if it continues")
+    choose(bench, refusal(bench, "q"), "to load each row once")
+    night(bench, "q")
+    assert is_exact(bench)
+
+
 def test_there_and_back_again(load):
     for change in (move_to_project, lambda bench: (bench.configure(""), bench.plan(PLAN))):
         change(load)

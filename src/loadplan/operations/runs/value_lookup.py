@@ -231,7 +231,7 @@ class ValueLookup:
         where = f" of the project {other.project}" if other.project != key.project else ""
         if other.context != key.context:
             where += f" in the context {other.context}" if other.context else " without a context"
-        if origin.can_move_to(key) and other.context == key.context:
+        if origin.stored and origin.can_move_to(key) and other.context == key.context:
             words = shlex.join(["move", str(other), str(key)])
         elif origin.tracking.loading and not origin.is_in_repository:
             return f"if it continues {other}{where}, which was cut off; fill in how far the data is", _asking(key)
