@@ -96,8 +96,10 @@ def test_the_advice_works_for_a_renamed_variable_that_has_stored_no_value(on):
     bench.project.abandon(1, force=True)
     edit(bench, "plans/p.yaml", "select n from source where", "select n + 0 from source where")
     rename_plan(bench)
-    choose(bench, refusal(bench, "q"), "if it continues")
-    choose(bench, refusal(bench, "q"), "to load each row once")
+    message = refusal(bench, "q")
+    assert "fill in how far the data is" in message
+    assert "variables move" not in message
+    bench.project.set_variable("loaded_to", 1)
     night(bench, "q")
     assert is_exact(bench)
 

@@ -233,7 +233,7 @@ class ValueLookup:
             where += f" in the context {other.context}" if other.context else " without a context"
         if origin.stored and origin.can_move_to(key) and other.context == key.context:
             words = shlex.join(["move", str(other), str(key)])
-        elif origin.tracking.loading and not origin.is_in_repository:
+        elif origin.tracking.loading and not (origin.is_in_repository and origin.stored):
             return f"if it continues {other}{where}, which was cut off; fill in how far the data is", _asking(key)
         else:
             words = _confirming(key, origin.stored)
