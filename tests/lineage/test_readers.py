@@ -113,7 +113,7 @@ def test_a_numbered_clean_up_goes_last_but_needs_a_line_if_the_filler_has_no_num
 
 def test_the_inferred_order_can_be_confirmed_against_the_numbers(landed, graph):
     graph.write(**{"1_load": LOAD, "2_fill": "insert into landing values (3)"})
-    offer = "To run 2_fill before 1_load, if the tables are right"
+    offer = "To run 2_fill before 1_load, if 1_load needs what 2_fill does in this run"
     assert offer + ": Add the line '-- loadplan: {needs: [2_fill]}'" in graph.refusal()
     graph.write(**{"1_load": f"-- loadplan: {{needs: [2_fill]}}\n{LOAD}"}).run()
     assert fact(landed) == [1, 2, 3]

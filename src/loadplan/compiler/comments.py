@@ -1,4 +1,4 @@
-"""The orders that comments state in words, as in "Must run before load.sql". They only ever cause a question."""
+"""The orders that comments state in words, as in "Depends on load.sql" or "Step 2". They only cause questions."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -7,8 +7,17 @@ from typing import NamedTuple
 
 from loadplan.compiler.lineage.footprints import Footprint
 from loadplan.compiler.selectors import Member
+from loadplan.sql.lineage.uses import READS
 
-_ORDER_WORD = re.compile(r"(?i)\b(before|after)\b")
+# Each pattern, and the words that stand for it. To deny a dependency states no order.
+_SYNONYMS = {
+    r"(?:\bnot?|n't|\bnever)\s+(?:depend|require|need)\w*": "",
+    r"\b(?:prior to|ahead of|precedes?|(?:required|needed|followed) by|prerequisite (?:for|of))\b": "before",
+    r"\b(?:depend\w+(?: on)?|requires?|needs(?! to)|follows?|preceded by|prerequisites?|waits? for)\b": "after",
+}
+_END = re.compile(r"\b(?:(?:run|execute|go)\w*(?: \S+){0,2}? (first|last)\b(?! \w)|^(first),? (?:run|execute)\b)")
+_STEP_NUMBER = re.compile(r"\bstep #?(\d{1,4})\b(?: ?(?:of|/) ?(\d+))?")
+_ABOUT_ORDER = re.compile("|".join([r"(?i)\b(?:before|after|then|first|last|step)\b", *_SYNONYMS]))
 # Strings are matched only to pass over them.
 _COMMENT = re.compile(r"(?ms)'[^'\n]*+'|((?:(?:--|^[ \t]*+#)[^\n]*+\s*+)++|/\*.*?(?:\*/|\Z))")
 _MARKS = re.compile(r"(?m)^.*\bloadplan:.*|^[ \t]*+(?:--+|#+|/?\*+(?!/))|\*/")
@@ -24,7 +33,7 @@ class Claim(NamedTuple):
     first: Member
     then: Member
     author: Member
-    sentence: str
+    cause: str
 
 
 def claims(footprints: Mapping[Member, Footprint]) -> Iterator[Claim]:
@@ -40,18 +49,40 @@ def claims(footprints: Mapping[Member, Footprint]) -> Iterator[Claim]:
             for at in range(len(parts)):
                 by_name.setdefault("/".join(parts[at:]), []).append(member)
     tables = {key.name.lower() for footprint in footprints.values() for key in footprint.verbs} if found else set()
+    numbered: dict[Member, dict[tuple[int, str], str]] = {}
     for author, sentence in found:
+        text, cause = sentence.lower(), f'a comment in {author.name} says "{sentence[:200]}"'
+        for number, total in _STEP_NUMBER.findall(text):
+            numbered.setdefault(author, {})[int(number), total] = cause
         # "An hour before ventilation" is about the rows of that table, and not about its script.
         unclear = () if _ABOUT_STEPS.search(sentence) else tables
-        words = _WORD.findall(sentence.lower())
+        for pattern, word in _SYNONYMS.items():
+            text = re.sub(pattern, word, text)
+        words = _WORD.findall(text)
         named = [_named(word, by_name, unclear, author) for word in words]
-        yield from (Claim(*pair, author, sentence) for pair in _pairs(words, named, author) if pair[0] is not pair[1])
+        pairs = list(_pairs(words, named, author))
+        if not pairs and (end := _END.search(text)):  # "run load.sql first", or only "run this first"
+            others = [step for each in named for step in each if step is not author and "this" not in words]
+            sharers = (each for each in footprints if share_a_table(footprints[author], footprints[each]))
+            pairs = list(product(others, [author]) if others else product([author], sharers))
+            pairs = [(then, first) for first, then in pairs] if end[1] == "last" else pairs
+        yield from (Claim(*pair, author, cause) for pair in pairs if pair[0] is not pair[1])
+    # A script with several numbers counts its own statements. Numbers that repeat count within each folder.
+    steps = {member: next(iter(own)) for member, own in numbered.items() if len(own) == 1}
+    repeats = len({*steps.values()}) < len(steps)
+    for (first, low), (then, high) in product(steps.items(), repeat=2):
+        if low[0] < high[0] and not (repeats and first.name.rpartition("/")[0] != then.name.rpartition("/")[0]):
+            yield Claim(first, then, first, numbered[first][low])
+
+
+def share_a_table(one: Footprint, other: Footprint) -> bool:
+    """One that either of them changes."""
+    return any(not READS.issuperset(one.verbs[key] + other.verbs[key]) for key in one.verbs.keys() & other.verbs)
 
 
 def _sentences(code: str) -> Iterator[str]:
-    lowered = code.lower()
-    for comment in _COMMENT.findall(code) if "before" in lowered or "after" in lowered else ():
-        for sentence in filter(_ORDER_WORD.search, _SENTENCE_END.split(_MARKS.sub("", comment))):
+    for comment in filter(None, _COMMENT.findall(code)) if "--" in code or "#" in code or "/*" in code else ():
+        for sentence in filter(_ABOUT_ORDER.search, _SENTENCE_END.split(_MARKS.sub("", comment))):
             yield " ".join(sentence.split())
 
 
@@ -64,12 +95,15 @@ def _named(word: str, by_name: Mapping[str, list[Member]], unclear: Collection[s
 
 
 def _pairs(words: list[str], named: list[list[Member]], author: Member) -> Iterator[tuple[Member, Member]]:
-    places = [at for at, word in enumerate(words) if word in ("before", "after")]
+    places = [at for at, word in enumerate(words) if word in ("before", "after", "then")]
     for previous, at, end in zip([-1, *places], places, [*places[1:], len(words)], strict=False):
         earlier, later = ([step for each in named[a:b] for step in each] for a, b in ((0, places[0]), (at + 1, end)))
-        if at + 1 == len(words) or words[at + 1] in _ITSELF:  # "load runs after this", "after this, run load"
+        if words[at] == "then":  # "keep, then load", "run this and then load"
+            subjects = [step for each in named[previous + 1 : at] for step in each] or [author]
+            objects = later or ([author] if "this" in words[at:end] else [])
+        elif at + 1 == len(words) or words[at + 1] in _ITSELF:  # "load runs after this", "after this, run load"
             subjects, objects = (earlier if previous < 0 else []) or later, [author]
         else:
             subjects, objects = [author, *earlier[-1:]], later
-        is_first = (words[at] == "before") == _DENIALS.isdisjoint(words[previous + 1 : at])
+        is_first = (words[at] != "after") == _DENIALS.isdisjoint(words[previous + 1 : at])
         yield from product(subjects, objects) if is_first else product(objects, subjects)

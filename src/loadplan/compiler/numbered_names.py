@@ -113,13 +113,26 @@ class NumberedNames:
             for at, name in enumerate(path):
                 names.setdefault(path[:at], set()).add(name)
         self._folder = cache(lambda path: _Folder(names[path]))
+        self._leading = cache(lambda path: {_leading_number(name) for name in names[path]} - {None})
 
     def sign(self, first: Path, then: Path) -> Sign | None:
         """What puts the first before the other, if anything does."""
         for at, (own, other) in enumerate(zip(first, then, strict=False)):
             if own.text != other.text:
-                return self._folder(first[:at]).sign(own, other)
+                sign = self._folder(first[:at]).sign
+                is_hint = self._counts_across_folders(first, then) and not sign(other, own)
+                return sign(own, other) or ("hint" if is_hint else None)
         return None
+
+    def _counts_across_folders(self, first: Path, then: Path) -> bool:
+        """As stage/01_keep and dw/02_load do. Folders that share a number count separately."""
+        low, high = _leading_number(first[-1]), _leading_number(then[-1])
+        is_lower = low is not None and high is not None and low < high
+        return is_lower and self._leading(first[:-1]).isdisjoint(self._leading(then[:-1]))
+
+
+def _leading_number(name: Name) -> int | None:
+    return name.tokens[0].value if name.first_number == 0 and not _DATE.fullmatch(name.written[0]) else None
 
 
 def split_name(name: str) -> Name:

@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import chain, pairwise, product
 from typing import get_args
 
-from loadplan.compiler.comments import claims
+from loadplan.compiler.comments import Claim, claims, share_a_table
 from loadplan.compiler.lineage.footprints import FILLING_ROLES, Footprint
 from loadplan.compiler.lineage.names import ROUTINE, Key
 from loadplan.compiler.lineage.ordering import Ambiguity, Edge, Strength, Tables
@@ -103,9 +103,9 @@ class Order:
             self.errors.cycle(error.args[1], needs, self.declared)
             return {}
         rivals = list(self.tables.rivals(ordered))
-        if sure and self._agrees_with_numbers(switched_on):
+        if sure and self._agrees_with(self._numbered_signs(), switched_on):
             self._check_open_pairs(ordered, rivals, switched_on)
-            self._check_comments(switched_on)
+            self._agrees_with(self._other_signs(), switched_on)
         for key, writers in rivals:
             # All follow one order of the whole graph, so running them one at a time can close no cycle.
             for first, then in pairwise(writers):
@@ -132,39 +132,41 @@ class Order:
                 self.errors.unseen(member, missing)
                 self._has_unknown_readers |= "reads" in missing
 
-    def _agrees_with_numbers(self, switched_on: Collection[Member]) -> bool:
-        """Reports each order that was inferred against the numbers, and that no line confirms."""
+    def _numbered_signs(self) -> Iterator[Claim]:
+        """The numbers that an inferred edge contradicts, or else a way through scripts that have no number."""
         inferred = [edge for edge in self._derived if edge.strength == "inferred"]
-        against = [edge for edge in inferred if self._numbers.expects(edge.then, edge.first)]
-        against = [edge for edge in against if self._is_unconfirmed(edge.first, edge.then, switched_on)]
-        if not against and self._overruled:  # by way of a script that has no number
-            earlier: dict[Member, list[Member]] = {}
-            for edge in inferred:
-                earlier.setdefault(edge.then, []).append(edge.first)
-            against = [
-                Edge(edge.then, edge.first, "by way of other steps")
-                for edge in self._overruled
-                if self._numbers.expects(edge.first, edge.then)
-                and edge.then in reach([edge.first], earlier)
-                and self._is_unconfirmed(edge.then, edge.first, switched_on)
-            ]
-        for edge in against:
-            self.errors.against_numbers(edge)
-        return not against
+        earlier: dict[Member, list[Member]] = {}
+        for edge in inferred if self._overruled else ():
+            earlier.setdefault(edge.then, []).append(edge.first)
+        pairs = [(edge.then, edge.first) for edge in inferred if self._numbers.expects(edge.then, edge.first)]
+        for low, high in pairs or (edge[:2] for edge in self._overruled if edge.then in reach([edge.first], earlier)):
+            if self._numbers.expects(low, high):
+                yield Claim(low, high, high, f"the numbers put {low.name} first")
 
-    def _check_comments(self, switched_on: Collection[Member]) -> None:
-        """Reports each order that was inferred against a comment, and that no line, include or number confirms."""
-        stated: dict[Member, list[Member]] = {}
-        for claim in claims(self.tables.footprints):
-            if claim.first not in switched_on or claim.then not in switched_on:
+    def _other_signs(self) -> Iterator[Claim]:
+        yield from claims(self.tables.footprints)
+        for first, then, _, strength, _, _, key in self._derived:  # `then` may be a writer that also reads the table
+            if key and strength == "inferred" and self.tables.old_rows.is_meant_to_go_first(first, then, key):
+                yield Claim(then, first, then, f"{then.name} seems to need the old rows of {key}")
+
+    def _agrees_with(self, signs: Iterator[Claim], switched_on: Collection[Member]) -> bool:
+        """Reports each sign that the order contradicts or leaves open, unless a line, include or number decides."""
+        stated = {member: [*needs] for member, needs in self.declared.items()}
+        for edge in (edge for edge in self._derived if edge.strength == "stated"):
+            stated[edge.then].append(edge.first)
+        footprints, asked = self.tables.footprints, {frozenset(each[:2]) for each in self.tables.ambiguities}
+        agrees = True
+        for claim in (each for each in signs if each.first in switched_on and each.then in switched_on):
+            first, then = claim[:2]
+            if self._is_listed(then, first) or then in reach([first], stated):
                 continue
-            if not stated:
-                stated = {member: [*needs] for member, needs in self.declared.items()}
-                for edge in (edge for edge in self._derived if edge.strength == "stated"):
-                    stated[edge.then].append(edge.first)
-            is_confirmed = self._is_listed(claim.then, claim.first) or claim.then in reach([claim.first], stated)
-            if not is_confirmed and claim.then in reach([claim.first], self.edges):
-                self.errors.against_comment(claim, self.edges[claim.first].get(claim.then))
+            is_shared = share_a_table(footprints[first], footprints[then]) and frozenset((first, then)) not in asked
+            is_reversed = then in reach([first], self.edges)
+            if is_reversed or (is_shared and first not in reach([then], self.edges)):
+                need = self.edges[first].get(then, Need("", "by way of other steps"))
+                self.errors.against_sign(claim, need.why if is_reversed else None)
+                agrees = False
+        return agrees
 
     def _is_unconfirmed(self, first: Member, then: Member, switched_on: Collection[Member]) -> bool:
         return first in switched_on and then in switched_on and first not in reach([then], self.declared)
@@ -270,7 +272,7 @@ class Order:
         if self._has_unknown_readers:
             return False
         writer, named = undecided[0].writer, {(each.reader, each.key) for each in undecided}
-        if any(self.tables.old_rows.may_back_up(*each) for each in named):
+        if any(self.tables.old_rows.may_back_up(*each) for each in undecided):
             return False  # the table's next reader will want the new rows
         return all(
             (reader, key) in named or (reader in self.tables.writers[key] and paths.leads(reader, writer))

@@ -11,14 +11,14 @@ from loadplan.compiler.lineage.footprints import FILLING_ROLES
 from loadplan.compiler.lineage.likely_order import prepares_input
 from loadplan.compiler.lineage.name_signs import suggests_old_rows
 from loadplan.compiler.lineage.names import Key
-from loadplan.compiler.lineage.ordering import Ambiguity, Edge, Tables
+from loadplan.compiler.lineage.ordering import Ambiguity, Tables
 from loadplan.compiler.lineage.table_objects import Change
 from loadplan.compiler.selectors import Edges, Member
 from loadplan.model.errors import Mistakes, some
-from loadplan.model.tree import Need
 
 MOST_TABLES = 5  # that one message describes besides its first
 _DISCARDS_ROWS = frozenset({"drop", "drop_schema", "reset", "empty", "scratch", "create", "rebuild", "reload"})
+_ERASURE = re.compile(r"(?i)(?<![a-z])(?:eras(?:e|ure)|forg[eo]t|gdpr)")
 _RESTORES = frozenset({"ensure", "create", "reset", "rebuild", "reload"})
 
 
@@ -49,21 +49,16 @@ class OrderErrors:
         fix = ["Choose one:", *reversed(choices)] if choices else ["Remove one of the needs."]
         self.mistakes.add(cycle[0].place, "\n  ".join(["these steps wait for each other in a cycle:", *links, *fix]))
 
-    def against_numbers(self, edge: Edge[Member]) -> None:
-        low, high = edge.then, edge.first
-        if self.mistakes.is_new("order", low, high):
-            cause = f"the numbers put {low.name} first, but its tables put it after {high.name}, {edge.why}."
-            choices = [choice(low, high, ", if the numbers are right"), choice(high, low, ", if the tables are right")]
-            self.mistakes.add(high.place, "\n  ".join([f"{cause} Choose one:", *choices]))
-
-    def against_comment(self, claim: Claim, need: Need | None) -> None:
-        first, then, author, sentence = claim
-        if self.mistakes.is_new("order", first, then):
-            cause = (
-                f'a comment in {author.name} says "{sentence[:200]}", but the tables put {first.name} '
-                f"after {then.name}, {need.why if need else 'by way of other steps'}. Choose one:"
-            )
-            self.mistakes.add(author.place, "\n  ".join([cause, choice(first, then), choice(then, first)]))
+    def against_sign(self, claim: Claim, why: str | None) -> None:
+        """`why` the tables call for the other order, if they call for one."""
+        first, then, author, cause = claim
+        if self.mistakes.is_new("order", first, then) and (why or self.mistakes.is_new("order", then, first)):
+            found = f"the tables put {first.name} after {then.name}, {why}" if why else "nothing keeps that order"
+            choices = [
+                choice(first, then, f", if {first.name} must not see what {then.name} does in this run"),
+                choice(then, first, f", if {first.name} needs what {then.name} does in this run"),
+            ]
+            self.mistakes.add(author.place, "\n  ".join([f"{cause}, but {found}. Choose one:", *choices]))
 
     def writers(self, key: Key, first: Member, then: Member) -> None:
         if not self.mistakes.is_new("order", first, then):
@@ -105,12 +100,16 @@ class OrderErrors:
             return 3  # this pair is open only if no reader would get the rows
         if earlier in FILLING_ROLES and later in ("reset", "empty") and not self.tables.has_pure_readers(key):
             return 3  # no step would get the rows
+        if later in ("append", "merge") and _ERASURE.search(first.name):
+            return 3  # the erased rows would come back
         if earlier in _DISCARDS_ROWS and later not in _RESTORES:
             return 2  # the later step finds no rows
         if earlier in FILLING_ROLES and later == "change" and "delete" in self.tables.footprints[then].verbs[key]:
             return 2  # the new rows may be among those that are deleted
         if earlier in FILLING_ROLES and self._may_only_remove(then, key) and not self._may_only_remove(first, key):
             return 2
+        if earlier in FILLING_ROLES and later == "alter":
+            return 2  # a narrow column has already rounded the new values
         return int(self.tables.footprints[first].reads_rows(key))
 
     def _may_only_remove(self, member: Member, key: Key) -> bool:
@@ -122,7 +121,7 @@ class OrderErrors:
         """Whether its rename more likely moves the last run's table away than puts a new one in place."""
         new = self.tables.footprints[renamer].renames[key]
         is_filled = any(role in FILLING_ROLES for each, role in self.tables.writers[key].items() if each is not renamer)
-        is_backup = suggests_old_rows([new.name, new.schema], key, is_plain_copy=True)
+        is_backup = suggests_old_rows([new.name, new.schema], key)
         return is_backup or not is_filled or self.tables.has_pure_readers(key)
 
     def _situation(self, key: Key, first: Member, last: Member) -> str:
@@ -136,6 +135,10 @@ class OrderErrors:
             return f", if the row of {first.name} is right for a key that both have"
         if role in _RESTORES:
             return f", if {key} must end as {last.name} makes it"
+        if "alter" in (earlier, role) and not FILLING_ROLES.isdisjoint((earlier, role)):
+            return f", if the new rows need the {'old' if role == 'alter' else 'changed'} columns of {key}"
+        if role == "change" and earlier in FILLING_ROLES and "delete" in self.tables.footprints[last].verbs[key]:
+            return f", if {last.name} must also remove rows that {first.name} brings, as an erasure must"
         if role in FILLING_ROLES and (earlier not in FILLING_ROLES or self._may_only_remove(first, key)):
             return f", if {first.name} clears or prepares {key} for {last.name}"
         return f", if {last.name} works on the rows that {first.name} leaves"
@@ -225,7 +228,7 @@ class OrderErrors:
         writer = undecided[0].writer
         names = list(dict.fromkeys(each.reader.name for each in undecided if each.key == key))
         verb = "reads" if len(names) == 1 else "read"
-        if all(self.tables.old_rows.may_back_up(each.reader, key) for each in undecided if each.key == key):
+        if all(self.tables.old_rows.may_back_up(*each) for each in undecided if each.key == key):
             use = f"{verb} it, perhaps to keep its old rows"
         elif any(self.tables.old_rows.may_discard_input(*each) for each in undecided if each.key == key):
             use = f"{verb} it, perhaps for rows from outside the plan, since {writer.name} inserts only constants"

@@ -14,6 +14,7 @@ from loadplan.compiler.lineage.name_signs import (
     suggests_a_surrogate_key,
     suggests_a_template,
     suggests_old_rows,
+    suggests_reader_first,
 )
 from loadplan.compiler.lineage.names import ROUTINE, Key
 from loadplan.model.errors import Place
@@ -49,6 +50,8 @@ _MANY_ROWS = re.compile(r"(?i)\bgroup\s+by\b|\bover\b")
 _GROUPS = re.compile(r"(?i)\bgroup\s+by\b")
 _FILTERED = re.compile(r"(?is)\bselect\b[^;]{0,2000}?\bwhere\b")
 _TOTAL = re.compile(r"(?i)\b(?:sum|count|avg|min|max)\s*\(")
+_AGGREGATE = re.compile(r"\b(sum|count|avg|min|max)\s*\(\s*(?:\w+\.|1(?=\))|\*)?([^()]*)")
+_WHERE = re.compile(r"(?s)\bwhere\b(.*?)(?:\bgroup\s+by\b|[;)]|\Z)")
 _SUM = re.compile(r"(?i)\b(?:sum|count|avg)\s*\(")
 _GROUPED_SUM = re.compile(rf"{_SUM.pattern}[^;]{{0,2000}}?\bgroup\s+by\b")
 _CLOCK = re.compile(r"(?i)\b(?:now|current_timestamp|current_date|sysdate|load_timestamp)\b")
@@ -123,7 +126,7 @@ class Footprint(Struct):
     undeclared: set[str] = set()  # which of "reads" and "writes" that code has yet to declare
     unknown: list[tuple[Place, str]] = []  # declarations that apply to no table, with the error
     scripts: list[str] = []  # its SQL
-    process_code: list[str] = []  # its shell and Python code
+    process_code: list[str] = []  # its shell, Python and YAML code
     comparisons: set[tuple[frozenset[Key], frozenset[Key]]] = set()  # it looks for rows of these that those lack
     examined: dict[Key, set[Key]] = {}  # each table that is more than a lookup, and those that are read beside it
     lookups: dict[Key, list[frozenset[Key]]] = {}  # for each join of a table, those whose rows it is joined to
@@ -239,22 +242,25 @@ class Footprint(Struct):
             return None
         return sources[0] if any(map(_WHOLE_TABLE.search, self.scripts)) else None
 
-    def may_back_up(self, key: Key) -> bool:
-        """Whether it stores the table's rows, under a name that suggests an earlier state of that table."""
-        targets = [target for target, verbs in self.verbs.items() if not _READS.issuperset(verbs)]
-        if not targets or "read" not in self.verbs[key]:
-            return False
+    def is_named_as_earlier(self, key: Key, writer: "Footprint") -> bool:
+        """Whether the names of the two steps, or of what this one stores, suggest that it reads the old rows."""
+        targets = [each for each in self.verbs if each != key and not self._only_reads(each)]
         if self.sources() == [key] and any(is_older_generation(target, key) for target in targets):
             return True
-        targets = [as_table(target) for target in targets]
-        names = [*self.names, *(name for target in targets for name in (target.name, target.schema))]
-        names += [f"{target.schema} {target.name}" for target in targets]
-        if not suggests_old_rows(names, key, is_plain_copy=True) or self.only_looks_up(key):
-            return False
-        is_plain_copy = (len(self.sources()) == 1 or (key, "value") not in self.taken) and not any(
-            map(_FILTERED.search, self.scripts)
-        )
-        return not any(map(_GROUPS.search, self.scripts)) and suggests_old_rows(names, key, is_plain_copy=is_plain_copy)
+        names = [*self.names, *(name for _, *parts in map(as_table, targets) for name in (*parts, " ".join(parts)))]
+        is_filtered = any(map(_FILTERED.search, self.scripts))
+        if suggests_reader_first(names, writer.names, key, is_filtered=is_filtered):
+            return True
+        is_joined = len(self.sources()) > 1 and (key, "value") in self.taken
+        is_named = bool(targets) and suggests_old_rows(names, key, is_filtered=is_filtered or is_joined)
+        return is_named and self.takes_rows_from(key) and not any(map(_GROUPS.search, self.scripts))
+
+    def totals(self) -> set[tuple[str, ...]]:
+        """Each aggregate function that it calls, with its argument."""
+        return {each for script in self.scripts for each in _AGGREGATE.findall(script.lower())}
+
+    def filters(self) -> set[str]:
+        return {"".join(each.split()) for script in self.scripts for each in _WHERE.findall(script.lower())}
 
     def named_copies(self, key: Key) -> list[Key]:
         """Its targets that are named after the table, if it takes all rows of that as they are."""

@@ -14,7 +14,7 @@ M = TypeVar("M", bound=Hashable)
 def prepares_input(rows: OldRows[M], writer: M, reader: M, key: Key) -> bool:
     """Whether the writer more likely goes first, and is unlikely to make the reader miss rows by that."""
     role = rows.writers[key][writer]
-    if rows.may_back_up(reader, key) or (key in rows.footprints[reader].guards and role not in REPLACING_ROLES):
+    if rows.may_back_up(writer, reader, key) or (key in rows.footprints[reader].guards and role not in REPLACING_ROLES):
         return False
     if rows.may_discard_input(writer, reader, key) or rows.stores_a_counter(writer, reader, key):
         return False

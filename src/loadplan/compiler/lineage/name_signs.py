@@ -8,12 +8,17 @@ from collections.abc import Iterable
 
 from loadplan.compiler.lineage.names import Key
 
-_BACKUP = frozenset(
-    {"backup", "backups", "bak", "bck", "bk", "bkp", "bkup", "old", "opening", "prev", "previous", "prior"}
-)
+_BACKUP = ("backup", "backups", "bak", "bck", "bk", "bkp", "bkup", "old", "opening", "prev", "previous", "prior")
 # These also name ordinary targets, as when a stage is loaded into a history.
 _ARCHIVE = frozenset({"arch", "archive", "archived", "hist", "history", "snap", "snapshot"})
-_KEPT = _BACKUP | _ARCHIVE | {"before", "lag", "lagged", "last", "yesterday"}
+_KEPT = _ARCHIVE | {*_BACKUP, "before", "lag", "lagged", "last", "yesterday"}
+# A phase ends the name or is followed by a word for the work, unlike in `pre_orders` and `after_sales`.
+_WORK = (
+    r"(?=$| ?(?:(?:re)?load|run|refresh|etl|import|update|merge|process|check|count|total|step|script|sql|hook|day))"
+)
+_EARLIER = re.compile(rf"\b(?:(?:{'|'.join(_BACKUP)}|yesterday)\b(?! hours)|(?:pre|before){_WORK})")
+_LATER = re.compile(rf"\b(?:post|after|final|next){_WORK}")
+_PERIOD = re.compile(r"(?i)(?:prev|previous|prior)[\W_]?(?:year|quarter|month|week)")
 _REJECTS = re.compile(r"rej|reject(s|ed)?|orphan(s|ed)?|quarantined?|errors?|invalid|bad")
 _DRAFT = frozenset({"build", "new", "next", "shadow", "stage", "staging", "stg", "swap", "temp", "tmp", "wip", "work"})
 
@@ -34,15 +39,27 @@ def extends_name(copy: Key, table: Key) -> bool:
     return bool(found) and before + after not in ("", "s") and (is_whole_word or len(own) > 3)
 
 
-def suggests_old_rows(names: Iterable[str], table: Key, *, is_plain_copy: bool) -> bool:
-    """Whether a script or target is named as an earlier state of the table."""
+def suggests_old_rows(names: Iterable[str], table: Key, *, is_filtered: bool = False) -> bool:
+    """Whether a copy is named as an earlier state of the table, or only as an earlier state."""
     table = as_table(table)
     own = _words(table.name)
     for words in (_words(name) | _words_around(table.name, name) for name in names):
         signs = (words - own - _words(table.schema)) & _KEPT
-        if signs and (own <= words or (is_plain_copy and (words == signs or signs & _BACKUP))):
+        if signs and (own <= words or (words == signs and not is_filtered)):
             return True
     return False
+
+
+def suggests_reader_first(reader: list[str], writer: list[str], table: Key, *, is_filtered: bool) -> bool:
+    """Whether only the reader is named as earlier, or only the writer as later. A filter may select a past period."""
+
+    def signs(pattern: re.Pattern[str], names: list[str]) -> set[str]:
+        return {word for name in names for word in pattern.findall(" ".join(_word_list(name)))}
+
+    reader = [_PERIOD.sub("", name) for name in reader] if is_filtered else reader
+    found = (signs(_EARLIER, reader) - signs(_EARLIER, writer)) | signs(_LATER, [] if signs(_LATER, reader) else writer)
+    own = _word_list(" ".join(as_table(table)[1:]))
+    return bool(found - {*own, *(word.removesuffix("s") for word in own)} - signs(_EARLIER, own) - signs(_LATER, own))
 
 
 def is_older_generation(copy: Key, table: Key) -> bool:
@@ -65,7 +82,7 @@ def suggests_rejects(table: Key) -> bool:
 def suggests_batches(table: Key) -> bool:
     """Whether it is named as a list of runs. A business date is advanced by the same SQL, but after the load."""
     words = _words(table.name)
-    return not words.isdisjoint({"batch", "batches", "run", "runs"}) and words.isdisjoint({*_KEPT, "date", "day"})
+    return bool(words & {"batch", "batches", "run", "runs"}) and not words & {*_KEPT, "date", "day"}
 
 
 def is_draft_of(table: Key, final: Key) -> bool:
@@ -90,4 +107,8 @@ def _words_around(part: str, name: str) -> set[str]:
 
 
 def _words(name: str) -> set[str]:
-    return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    return set(_word_list(name))
+
+
+def _word_list(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())

@@ -1,5 +1,6 @@
 """Tells which readers may need a table's rows as they were before a step fills it."""
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import cache, cached_property
 from itertools import chain
@@ -10,8 +11,10 @@ from loadplan.compiler.lineage.names import ROUTINE, Key
 from loadplan.compiler.lineage.passed_columns import PassedColumns
 from loadplan.compiler.lineage.write_backs import WriteBacks
 from loadplan.compiler.reach import walk
+from loadplan.sql.conditions import without_comments
 
 M = TypeVar("M", bound=Hashable)
+_DIFFERENCE = re.compile(r"(?i)[\w)]\s*-\s*[a-z_(]|<>|!=|\)\s*[<>=]|[<>=]\s*\(|\b(?:except|minus|distinct\s+from)\b")
 _CHANGING_ROLES = FILLING_ROLES | {"change"}
 
 
@@ -25,7 +28,7 @@ class OldRows(Generic[M]):
     ) -> None:
         self.footprints, self.roles, self.writers, self.readers = footprints, roles, writers, readers
         self._sources = cache(lambda member: footprints[member].sources())
-        self._is_named_as_backup = cache(lambda reader, key: footprints[reader].may_back_up(key))
+        self._totals, self._filters = cache(lambda m: footprints[m].totals()), cache(lambda m: footprints[m].filters())
         self._keeps_a_copy = cache(self._find_whether_it_keeps_a_copy)
         self._savers = WriteBacks(footprints, writers).savers
         self.keeps_rows = cache(self._find_whether_it_keeps_rows)
@@ -49,7 +52,7 @@ class OldRows(Generic[M]):
         return (
             (is_a_watermark and self._misses_rows_for_good(reader, key))
             or self.may_discard_input(writer, reader, key)
-            or self._is_named_as_backup(reader, key)
+            or self.is_meant_to_go_first(writer, reader, key)
             or (self._overwrites(writer, key) and self._keeps_a_copy(reader, key))
             or self._discards_saved_values(writer, reader, key)
             or self._deletes_staged_rows(reader)
@@ -84,18 +87,40 @@ class OldRows(Generic[M]):
                         return True
         return False
 
-    def may_back_up(self, reader: M, key: Key) -> bool:
-        return self._is_named_as_backup(reader, key) or self._keeps_a_copy(reader, key) or reader in self._savers(key)
+    def may_back_up(self, writer: M, reader: M, key: Key) -> bool:
+        is_a_copy = self._keeps_a_copy(reader, key) or reader in self._savers(key)
+        return is_a_copy or self.is_meant_to_go_first(writer, reader, key)
+
+    def is_meant_to_go_first(self, writer: M, reader: M, key: Key) -> bool:
+        """Whether names, or the later use of its result, suggest that the reader goes before the writer."""
+        own, footprint = self.footprints[writer], self.footprints[reader]
+        if key.name.endswith(ROUTINE) or not footprint.reads_rows(key) or self._is_new(writer, key):
+            return False
+        return footprint.is_named_as_earlier(key, own) or any(self._comparers_of_equal_totals(reader, key))
+
+    def _comparers_of_equal_totals(self, reader: M, key: Key) -> Iterator[bool]:
+        """For each later step that has the reader's totals of the table twice, whether it may compare them."""
+        totals = self._totals(reader) if self._sources(reader) == [key] and key not in self.roles[reader] else set()
+        filters = self._filters(reader)
+        for later in self.readers_of_its_rows(reader) if totals else ():
+            others = {each for table in self._sources(later) for each in self._fillers(table)} - {reader}
+            twins = (each for each in others if self._sources(each) == [key] and self._totals(each) == totals)
+            repeats = key in self._sources(later) and totals & self._totals(later) and filters <= self._filters(later)
+            if repeats or any(self._filters(each) == filters for each in twins):
+                yield any(_DIFFERENCE.search(without_comments(each)) for each in self.footprints[later].scripts)
 
     def _find_whether_it_keeps_a_copy(self, reader: M, key: Key) -> bool:
         """Whether it copies the table under a longer name, and no other step reads the copy."""
         return any({*self.readers.get(copy, ())} <= {reader} for copy in self.footprints[reader].named_copies(key))
 
     def _overwrites(self, writer: M, key: Key) -> bool:
-        """Whether the table's old values may be gone after this load. A plain CREATE finds none."""
+        """Whether the table's old values may be gone after this load."""
+        return not self._is_new(writer, key) and (not self._is_kept(key) or key in self.footprints[writer].overwritten)
+
+    def _is_new(self, writer: M, key: Key) -> bool:
+        """A plain CREATE finds no old rows."""
         own = self.footprints[writer]
-        is_new = ("strict", key) in own.notes and own.verbs.get(key, [])[:1] == ["create"]
-        return not is_new and (not self._is_kept(key) or key in own.overwritten)
+        return ("strict", key) in own.notes and own.verbs.get(key, [])[:1] == ["create"]
 
     def _discards_saved_values(self, writer: M, reader: M, key: Key) -> bool:
         """Whether the reader copies values that a third step writes back, and this load does more than add rows."""

@@ -372,8 +372,8 @@ class Tables(Generic[M]):
 
     def is_stage(self, pair: Ambiguity[M], running: Collection[M]) -> bool:
         """Whether the writer empties the table, and another step of the run puts more than constants into it."""
-        writer, reader, key = pair
-        if not self.empties_input(pair) or self.old_rows.may_back_up(reader, key):
+        writer, _, key = pair
+        if not self.empties_input(pair) or self.old_rows.may_back_up(*pair):
             return False
         fills = (each for each in self.writers[key] if self._fills_after(each, self.writers[key][writer], key))
         return any(each in running and not self.footprints[each].adds_only_constants(key) for each in fills)

@@ -116,9 +116,10 @@ class Lineage:
             if program.has_needs:
                 reason = "a script that it runs has 'needs' or 'readers', which count only here"
                 footprint.unseen.insert(before, (program.place, reason))
-        if step.is_leaf and (source := self.programs.source(step)) and source.language in ("shell", "python"):
-            footprint.unseen.append(_unseen(source.place, source.language))
+        if step.is_leaf and (source := self.programs.source(step)) and (source.language != "sql" or source.is_composed):
             footprint.process_code.append(source.text)
+            if source.language in ("shell", "python"):
+                footprint.unseen.append(_unseen(source.place, source.language))
         self._declare(step, scope, declarations, footprint, unseen)
         footprint.readers_line = step.readers or footprint.readers_line
         for key, verbs in footprint.verbs.items() if step.readers else ():
