@@ -93,6 +93,30 @@ def test_a_second_run_upstream(dw, driver):
     assert ([state for _, state in fires], rows(dw, "more")) == (["done", "refused"], [2])
 
 
+@pytest.mark.parametrize("clear", ["delete from more;", ""])
+def test_a_redo_upstream(dw, driver, clear):
+    dw.write("scenarios/fact.sql", f"delete from fact; {APPEND}")
+    dw.write("scenarios/more.sql", f"{clear} insert into more select n from fact")
+    dw.write("plans/m.yaml", "steps: [{run: more}]\nschedules: [{after: p}]")
+    driver.start()
+    dw.run(**SECOND)
+    driver.tick()
+    driver.settle()
+    dw.query("update src set n = n * 10")
+    done = dw.cli("restart", "1", "--redo", "fact")
+    driver.tick()
+    driver.settle()
+    output = done.stdout + done.stderr
+    assert f"m has run for {DAYS[1]} after this instance" in output
+    if not clear:
+        assert rows(dw, "more") == [2]
+        command = shlex.split(output.rpartition("  loadplan ")[2].splitlines()[0])
+        dw.cli(*command, code=3)
+        dw.query("delete from more")
+        dw.cli(*command, "--force")
+    assert rows(dw, "more") == [20]
+
+
 @pytest.mark.parametrize(
     ("script", "schedule", "loaded"),
     [

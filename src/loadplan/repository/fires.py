@@ -162,6 +162,10 @@ class Fires(Scoped):
     def of_instance(self, instance: int) -> Fire | None:
         return next(iter(self._fires("fire_of_instance", id=instance)), None)
 
+    def following(self, instance: int) -> list[Fire]:
+        """Of any project: those that its first success has fired, and that have begun."""
+        return self._fires("begun_fires_of_slot", slot=f"instance {instance}")
+
     def claim(self, fire: Fire, until: float) -> bool:
         """Only so that not every scheduler starts a process. `begin` is what lets no second run through."""
         return self._change("claim_fire_if_due", key=fire.key, tries=fire.tries, until=until)

@@ -1,11 +1,13 @@
 """Whether the next run would lose an instance's rows, or load them twice, once that instance is abandoned."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from loadplan.model.errors import RefusedError
+from loadplan.model.variables import mentioned
 from loadplan.operations.runs.clean_ups import doubling_steps
 from loadplan.operations.runs.commands import choices, finish_command, listed
 from loadplan.operations.runs.consumed_input import Execution, InputFlow, rows_of
@@ -15,11 +17,14 @@ from loadplan.operations.runs.repeated_appends import executions_of, past_execut
 from loadplan.operations.runs.row_filters import Filters, differing, planned_filters
 from loadplan.operations.runs.unloaded_rows import describe_follower, followers_by_reader, loads_of_staged_rows
 from loadplan.operations.runs.unmoved_values import moved_values
+from loadplan.operations.runs.value_bounds import NO_LOWER_BOUND, Derivations
+from loadplan.operations.runs.watermark_tables import loads_with_movers
 from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.records import Instance
 from loadplan.repository.repository import Repository
+from loadplan.sql.conditions import names_in
 
 
 class Harm(NamedTuple):
@@ -35,7 +40,7 @@ class Harms(list[Harm]):
 
     @property
     def condition(self) -> str:
-        return f"only after you have {', and '.join(each.repair for each in self)}"
+        return f"only after you have {', and '.join(dict.fromkeys(each.repair for each in self))}"
 
     def added_to(self, problem: str) -> str:
         return " ".join([problem, *(each.problem for each in self)]).lstrip()
@@ -61,7 +66,8 @@ class Abandoning:
             return Harms()
         later = reader.since(instance)
         if (key := (own, *later)) not in self._known:
-            self._known[key] = Harms((*_lost_rows(own, later), *self._repeats(own, later)))
+            split = _split_bounds(reader.workspace.repository, own, later)
+            self._known[key] = Harms((*_lost_rows(own, later), *split, *self._repeats(own, later)))
         return self._known[key]
 
     def _repeats(self, own: Workload, later: list[Workload]) -> list[Harm]:
@@ -145,6 +151,46 @@ def _lost_rows(own: Workload, later: list[Workload]) -> Iterator[Harm]:
             "has run."
         )
         yield Harm(problem, f"loaded the rows in {staged} yourself", is_loss=True)
+
+
+def _split_bounds(repository: Repository, own: Workload, later: list[Workload]) -> Iterator[Harm]:
+    """One loader of a bound has loaded its rows and another has not, so no value of the bound fits both."""
+    undone, doubling = standing_of(own, later).undone, doubling_steps(own.loaders, {e.name for e in own.loaders})
+    with_rows = {each.step for each in repository.sessions(own.instance.id) if each.counts.rows != 0}
+    done = {each.name for each in own.finished if each.name in own.marked or each.name in with_rows}
+    for bound, (loaders, has_moved) in _bounds(own, done).items():
+        # A merge may take its rows again, so the old value fits for as long as it stays.
+        ahead = [each for each in loaders if each.name in done and (has_moved or each.name in doubling)]
+        if ahead and (behind := [each for each in loaders if each in undone and each.name not in done]):
+            problem = (
+                f"{listed(each.name for each in ahead)} loaded the rows above {bound}, and "
+                f"{listed(each.name for each in behind)} did not. No value of it fits all these steps."
+            )
+            targets = listed(table for each in behind for table in sorted(each.effect.writes)) or "their targets"
+            repair = f"loaded those rows into {targets} yourself" if has_moved else f"deleted {rows_of(ahead)}"
+            yield Harm(problem, repair, is_loss=True)
+
+
+def _bounds(own: Workload, done: set[str]) -> dict[str, tuple[list[Loader], bool]]:
+    """The lower bounds that the plan moves, each with the steps that append or merge by it, and if it has moved."""
+    staging, derivations = Staging(own.loaders), Derivations(own.tree)
+    kept, advanced = ({name for _, _, name in each} for each in (own.advances | own.advanced, own.advanced))
+    found, moved = defaultdict[str, list[Loader]](list), {f"'{name}'" for name in advanced}
+    for loader in own.loaders:
+        upper = {*mentioned(loader.text)}.difference(mentioned(NO_LOWER_BOUND.sub("", loader.text)))
+        for name in sorted(derivations.inputs(loader.selects_by - upper)):
+            queried = names_in(derivations.code(name))
+            tables = {table for table in loader.limits - staging.tables if table.name.lower() in queried}
+            movers = {each.name for each in own.loaders if tables & each.effect.writes} if tables else set()
+            found[f"'{name}'"] += staging.chain(loader) if name in kept or movers else ()
+            moved |= {f"'{name}'"} if movers & done else set()
+    for table, chain, positions in loads_with_movers(own.loaders, {each.name for each in own.loaders}):
+        for mover in (own.loaders[at] for at in positions if not chain[0].refreshed_limits):
+            found[bound := f"the watermark that {mover.name} moves in {table}"].append(chain[-1])
+            moved |= {bound} if mover.name in done else set()
+    final = {e for e in own.loaders if e.effect.merges and e.effect.writes - staging.tables and e.effect.inputs}
+    final |= {each for each in own.loaders if each.effect.is_unseen or each.step.writes}
+    return {bound: ([each for each in steps if each in final], bound in moved) for bound, steps in found.items()}
 
 
 def _doubled_rows(repository: Repository, own: Workload, later: list[Workload], plan: Workload) -> Iterator[Harm]:

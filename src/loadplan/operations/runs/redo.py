@@ -236,14 +236,17 @@ def _doubled_by_redo(workload: Workload, redone: set[str]) -> dict[Loader, list[
 
 def _refuse_doubling(doubled: dict[Loader, list[Key]], command: str, note: str) -> None:
     """It names them all, since --force repeats them all."""
+    changing = {each for each, tables in doubled.items() if each.effect.updates.intersection(tables)}
     problems = [
-        f"{loader.name} {f'appends to {listed(tables)}' if tables else 'uses tables that cannot be seen'}, "
+        f"{loader.name} computes values in {listed(tables)} from the stored ones, and would do so twice."
+        if loader in changing
+        else f"{loader.name} {f'appends to {listed(tables)}' if tables else 'uses tables that cannot be seen'}, "
         "so running it again may load its rows twice."
         for loader, tables in doubled.items()
     ]
     if problems:
         its, it = ("their", "them") if len(problems) > 1 else ("its", "it")
-        lead = f"Make sure that {its} earlier rows are deleted, and then type"
+        lead = f"Make sure that {its} earlier {'changes are undone' if changing else 'rows are deleted'}, and then type"
         line = f"{command} --force", f"run {it} again"
         raise RefusedError(choices(" ".join([*problems, note]).strip(), [line], lead))
 

@@ -159,6 +159,10 @@ def _prepare(
     launch.unmarked = unmarked
     if redo and marks and not restaged and (outdated := outdated_marks(workspace, launch, redo, marks)):
         return _prepare(workspace, request, instance, earlier, watcher, is_trial=is_trial, restaged=outdated)
+    if (request.db or arguments.db) and not request.force:
+        from loadplan.operations.runs.copy_runs import refuse_split_load
+
+        refuse_split_load(workspace, launch)
     check_databases(workspace, launch, compiler)
     _check_observations(workspace, launch)
     guard_skipped_loaders(workspace, launch)  # adds to the order

@@ -169,6 +169,11 @@ class _Execution(Watcher):
                     )
             owners.forget(lock)
             report = self._report()
+        if self.launch.after and report.status in ("done", "warning"):
+            from loadplan.operations.runs.stale_followers import fire_again
+
+            for note in fire_again(self.workspace, self.workspace.run(self.launch.instance, self._run.number)):
+                self._events.tell(Notice(note))
         store.on_outage = None
         if self._events.fault:
             raise self._events.fault

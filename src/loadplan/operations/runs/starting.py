@@ -88,6 +88,10 @@ def _prepare(workspace: Workspace, request: NewRun) -> Launch:
     engine = Engine(tree, engine_setup(workspace, instance, tree, request, values, switches))
     launch = assemble(instance, engine, values, programs, compiler, request, passes_over=request.fresh)
     launch.notes, launch.alerts = compiler.notes, alerts
+    if db:
+        from loadplan.operations.runs.copy_runs import refuse_split_load
+
+        refuse_split_load(workspace, launch)
     guard_skipped_loaders(workspace, launch)
     refuse_rival_bounds(workspace, launch)
     return launch

@@ -37,7 +37,7 @@ from loadplan.operations.runs.repeated_input import repeated_input
 from loadplan.operations.runs.restarting import refuse_abandoned
 from loadplan.operations.runs.row_filters import UncoveredRows, uncovered_rows
 from loadplan.operations.runs.workload_reader import WorkloadReader
-from loadplan.operations.runs.workloads import Workload
+from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.records import Instance, Run
 
@@ -122,10 +122,10 @@ class UnfinishedWork:
                     raise self._refusal(old, run, hold)
 
     def _refuse_loss(self, old: Workload, run: Run, *, abandons: bool) -> None:
-        """--fresh and `unfinished: ignore` may repeat work, but do not give up the only copy of staged rows."""
+        """--fresh and `unfinished: ignore` may repeat work, but do not give up rows that no later run loads."""
         is_at_risk = abandons or (may_conflict(old, self._own) and hold_on_input(self._standing(old), self._own))
         if is_at_risk and self._harms(old.instance).has_loss:
-            raise self._refusal(old, run, Hold("empties", "with staged rows that have no other copy"), may_resume=False)
+            raise self._refusal(old, run, Hold("empties", "with rows that only its restart can load"), may_resume=False)
 
     def _hold_on_followers(self, old: Workload, standing: Standing) -> Hold | None:
         return hold_on_followers(old, standing, self._own, Arrivals(self.workspace, self.launch).followers_in)
@@ -233,27 +233,36 @@ class UnfinishedWork:
 
 
 def refuse_stale_source(workspace: Workspace, instance: Instance, step: str) -> None:
-    """Before a step is marked done. If it replaces a table, that still holds the rows of an earlier load."""
+    """Before a step is marked done. If it clears or replaces a table, that still holds the rows of an earlier load."""
     reader = WorkloadReader(workspace)
     if not (workload := reader.of_instance(instance)):
         return
     skipped = {each.name for top in workload.tree.root.walk() if top.name == step for each in top.walk()}
     for at, loader in enumerate(workload.remaining):
-        if loader.name not in skipped or not loader.effect.replaces:
+        if loader.name not in skipped or not (effect := loader.effect).deletes:
             continue
         following = [each for each in workload.remaining[at + 1 :] if each.name not in skipped]
-        stale = loader.effect.replaces & awaited_tables([each.effect for each in following])
-        overlap = overlaps(workload, reader.since(instance)).get(loader) if stale else None
-        if stale and not (
-            overlap and not overlap.differs_in and (overlap.work.is_whole or loader.name in overlap.by.marked)
-        ):
-            table = min(stale)
-            user = next(each for each in following if table in each.effect.sources)
-            problem = (
-                f"{loader.name} replaces {table}. Without it, {user.name} would load the old rows of {table} again."
-            )
+        if not (problem := _without_reload(loader, following)):
+            continue
+        overlap = overlaps(workload, reader.since(instance)).get(loader)
+        if not (overlap and not overlap.differs_in and (overlap.work.is_whole or loader.name in overlap.by.marked)):
+            done = "removed the old rows" if effect.writes <= effect.clears else "put this load's rows there"
             lines = [
                 (finish_command(workspace.repository, instance), f"run {step}, once its error is fixed"),
-                (f"{mark_command(instance, step)} --force", "if you have put this load's rows there yourself"),
+                (f"{mark_command(instance, step)} --force", f"if you have {done} yourself"),
             ]
             raise RefusedError(choices(problem, lines))
+
+
+def _without_reload(loader: Loader, following: list[Loader]) -> str | None:
+    """What the following steps would do with the rows that it has not removed."""
+    if stale := loader.effect.replaces & awaited_tables([each.effect for each in following]):
+        table = min(stale)
+        user = next(each for each in following if table in each.effect.sources)
+        return f"{loader.name} replaces {table}. Without it, {user.name} would load the old rows of {table} again."
+    uncleared = loader.effect.replaces | loader.effect.makes_room
+    for each in following:
+        uncleared -= each.effect.replaces
+        if filled := uncleared & (each.effect.appends | each.effect.upserts):
+            return f"{loader.name} removes rows from {min(filled)}. Without it, {each.name} would add to the old rows."
+    return None

@@ -33,7 +33,6 @@ from loadplan.operations.workspace import Workspace
 from loadplan.repository.kept_values import NO_MARK, KeptValues, Placement, StoredValue, Tracking, ValueKey
 
 TO_FILL_IN = "<value>"
-_FORMAT_1 = "an earlier run with the same --db"
 Choices = list[tuple[str, str]]  # each a condition, and the words after "loadplan variables"
 
 
@@ -120,7 +119,6 @@ class ValueLookup:
         else:
             refuse_given_bound(self.bounds, finding.kept, finding.stored)
         if not self.has_begun:
-            self._refuse_mixed_targets(finding)
             self._check_independent_values(finding)
             with inquire(self.workspace, self.launch, self.watcher) as inquiry:
                 self._check_targets(finding, inquiry)
@@ -166,19 +164,6 @@ class ValueLookup:
         key, series, marks = finding.value.key, finding.value.tracking.series, self._marks_in(finding, target) or {}
         namesakes = (mark for mark in marks.values() if mark.key(key.db) == key and finding.use.code == mark.code)
         return marks.get(series) or max(namesakes, key=lambda mark: mark.at or 0, default=None)
-
-    def _refuse_mixed_targets(self, finding: Finding) -> None:
-        key, use = finding.value.key, finding.use
-        if not key.db or not use.is_bound or self._origins.values.get(key) or finding.value.tracking.is_confirmed:
-            return
-        for target in self.launch.targets:
-            is_other = target.is_certain and target.context == key.context and target.address != key.db
-            if is_other and finding.source != _FORMAT_1 and (steps := sorted({*use.readers} & {*target.steps})):
-                raise _DoubtError(
-                    f"--db gets a value of its own for '{key.name}', but {some(steps)} would load {target} too, which "
-                    "would get the same rows again without --db. Use a context that names a copy of each",
-                    [("if no run without --db loads it", _confirming(key, finding.stored))],
-                )
 
     # A variable that is new here
 
@@ -299,7 +284,7 @@ class ValueLookup:
             return
         is_marked = original and any(each.is_marked for each in original.placements.values())
         if not original and self._stored_under(stored) == key.db:
-            finding.stored, finding.source = stored, _FORMAT_1
+            finding.stored, finding.source = stored, "an earlier run with the same --db"
         elif not (is_marked and all(each.takes_marks for each in finding.value.targets)):
             raise _DoubtError(
                 f"{key.db} has no kept value of its own for '{key.name}', and no mark that tells what it holds",
@@ -389,17 +374,20 @@ class ValueLookup:
         if (bound := finding.stored.value if finding.stored else check.variable.default) is None:
             return
         levels = check.measure(bound, tracking.levels)
+        compared = {(feed.step, feed.key) for feed in check.feeds if feed.name in levels}
         if not (gaps := check.gaps(bound, tracking.levels, levels, is_confirmed=tracking.is_confirmed)):
             doubted = {name: each for name, each in tracking.levels.items() if each.bound is None}
             tracking.levels = tracking.levels | levels | ({} if tracking.is_confirmed else doubted)
-            self._check_appenders(
-                finding, bound, {(feed.step, feed.key) for feed in check.feeds if feed.name in levels}
-            )
+            self._check_appenders(finding, bound, compared)
             return
         cause = f"'{key.name}' is at {bound}, but {', and '.join(dict.fromkeys(map(str, gaps)))}"
         values = [value for value in dict.fromkeys(map(check.value_for, gaps)) if value is not None]
         if right := next(filter(check.fits_all, values), None):
-            choices = [("to load each row once", _setting(key, right))]
+            others = [e.table for e in Appenders(self.bounds, finding.kept).all if (e.step, e.table) not in compared]
+            unseen = [f"the target of {e.name}" for e in self.bounds.loaders_of(finding.kept) if e.effect.is_unseen]
+            unknown = commands.listed([*others, *unseen])
+            condition = f"only once the rows up to {right}, and no more, are in {unknown} too"
+            choices = [(condition if unknown else "to load each row once", _setting(key, right))]
         elif values:
             lowest = highest = bound
             for value in values:

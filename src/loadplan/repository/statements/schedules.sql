@@ -100,6 +100,9 @@ order by deadline
 -- name: fire_of_instance
 select * from lp_fires where instance_id = :id
 
+-- name: begun_fires_of_slot
+select * from lp_fires where slot = :slot and began_at is not null order by id
+
 -- name: claim_fire_if_due
 update lp_fires set due_at = :until, tries = tries + 1 where start_key = :key and state = 'due' and tries = :tries
 

@@ -11,7 +11,10 @@ from loadplan.sql.lineage.uses import Effect, Use
 _AFTER_WHERE = {"GROUP", "ORDER", "LIMIT", "RETURNING", "WITH", "QUALIFY", "WINDOW"}
 _AFTER_SET = {"FROM", "WHERE", "RETURNING", "MATCHED"}
 _OPERATORS = {"+", "-", "*", "/", "|"}
-_APPENDING = {"CONCAT", "CONCAT_WS", "ARRAY_APPEND", "ARRAY_CAT", "LIST_APPEND", "LIST_CONCAT", "DATE_ADD"}
+# What may stand before a column's own value in brackets, and give the same result when it is applied again.
+_IDEMPOTENT = {"COALESCE", "IFNULL", "NVL", "NULLIF", "IF", "IIF", "MAX", "MIN", "GREATEST", "LEAST", "CAST", "ABS"}
+_IDEMPOTENT |= {"TRIM", "LTRIM", "RTRIM", "BTRIM", "UPPER", "LOWER", "INITCAP", "ROUND", "FLOOR", "CEIL", "TRUNC"}
+_IDEMPOTENT |= {"DATE_TRUNC", "LEFT", "RIGHT", "LPAD", "RPAD", "CASE", "AND", "OR", "IN", "EXISTS"}
 
 
 def row_writes(statement: str, table: Name, options: set[str], rest: list[Phrase]) -> list[Use]:
@@ -118,9 +121,13 @@ def _update_clauses(rest: list[Phrase]) -> Iterator[tuple[list[Phrase], list[Phr
 def _computes_with(column: str, value: list[Phrase], owners: set[Name]) -> bool:
     for _, phrases in groupby(value, lambda each: each.key in (",", "WHEN", "THEN", "ELSE")):
         term = list(phrases)
-        has_operator = any(each.key in _OPERATORS or each.key in _APPENDING for each in term)
-        if has_operator and _uses(column, term, owners):
+        if (term[0].key == "NOT" or any(each.key in _OPERATORS for each in term)) and _uses(column, term, owners):
             return True
+        for before, group in pairwise([NOTHING, *term]):
+            is_call = before.kind == "name" and before.key not in _IDEMPOTENT and not is_query(group.inner)
+            is_next = is_query(group.inner) and all(each.key != "MAX" for each in group.inner)
+            if (is_call or is_next) and _uses(column, group.inner, _owners_in(group, owners)):
+                return True
     return any(_computes_with(column, each.inner, _owners_in(each, owners)) for each in value if each.inner)
 
 
@@ -135,7 +142,8 @@ def _uses(column: str, phrases: list[Phrase], owners: set[Name]) -> bool:
 
 
 def _owners_in(group: Phrase, owners: set[Name]) -> set[Name]:
-    return owners - {()} if is_query(group.inner) else owners
+    is_own = any(each.key == "FROM" and table.name[-1:] in owners - {()} for each, table in pairwise(group.inner))
+    return owners - {()} if is_query(group.inner) and not is_own else owners
 
 
 def _is_inequality(term: list[Phrase]) -> bool:
