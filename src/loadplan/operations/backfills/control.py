@@ -169,12 +169,13 @@ def _days(first: date | str, last: date | str) -> list[date]:
     return [since + timedelta(number) for number in range((until - since).days + 1)]
 
 
-def _refuse_undated_appends(workspace: Workspace, launch: Launch) -> None:
-    for loader, table in DatedSteps(WorkloadReader(workspace).of_launch(launch)).undated_appends():
+def _refuse_misdated_appends(workspace: Workspace, launch: Launch) -> None:
+    for loader, table, how in DatedSteps(WorkloadReader(workspace).of_launch(launch)).misdated_appends():
         raise RefusedError(
-            f"{launch.programs.steps[loader.name].place}: {loader.name} appends to {table} without using the load "
-            "date, so a backfill would add the same rows for every date. Choose its rows with ${load_date}, as in "
-            f"'where day = ${{load_date}}'."
+            f"{launch.programs.steps[loader.name].place}: {loader.name} appends to {table} {how}, so a backfill "
+            "could add the same rows for several dates, or miss some. Choose its rows with ${load_date} alone, as in "
+            "'where day = ${load_date}', or let the step first delete the rows that it adds. If one run takes the "
+            "rows of all these dates, use 'run --var load_date=DATE' instead."
         )
 
 
@@ -205,7 +206,7 @@ def _read(
     instance, variables = launch.instance, launch.engine.tree.variables()
     public = {name: each for name, each in variables.items() if not each.secret and name not in BUILT_IN}
     if len(days) > 1:
-        _refuse_undated_appends(workspace, launch)
+        _refuse_misdated_appends(workspace, launch)
     former_plans = former_names(workspace, launch)
     arguments = BackfillArguments(
         instance.arguments.folder,

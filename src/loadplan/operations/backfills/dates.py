@@ -18,7 +18,7 @@ from loadplan.operations.backfills.other_plans import included_plans, plans_run_
 from loadplan.operations.backfills.partial_loads import is_in_own_database, may_double, omitted_steps
 from loadplan.operations.backfills.reloads import Reloads
 from loadplan.operations.backfills.status import backfills_of
-from loadplan.operations.runs.repetition import only_prints
+from loadplan.operations.runs.dated_steps import DatedSteps, only_prints
 from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.operations.schedules.loaded import counts_for_date, instances_of_date
@@ -88,7 +88,12 @@ def _refuse_overwrite(parts: Reloads, day: str) -> None:
         return
     loader, table, is_read = parts.overwrite
     fix = f"Use --to {later}, so that the later dates are loaded again."
-    if parts.unsafe:
+    steps = DatedSteps(parts.plan)
+    # Rows that are deleted now could not be loaded again if the plan has changed its input, or has moved a bound.
+    is_input = any((each.effect.writes - steps.refilled) & loader.effect.sources for each in parts.plan.loaders)
+    if parts.unsafe and (table not in steps.refilled or is_input or steps.bounds(loader)):
+        fix = f"The plan cannot load the dates up to {later} again. Leave them out, and add any missing rows by hand."
+    elif parts.unsafe:
         clear = f"take the rows of {day} and later out of {table}, and " if is_read or loader in parts.unsafe else ""
         way = f"Instead, {clear}run the plan with --var load_date=DATE"
         if _final_loaders(parts.plan).intersection(parts.plan.remaining) - {loader}:
@@ -99,7 +104,7 @@ def _refuse_overwrite(parts: Reloads, day: str) -> None:
         )
     harm = f"may overwrite or delete those rows when it runs for {day}"
     if is_read:
-        harm = f"reads that table, so it has to run for {day} before the later dates"
+        harm = f"goes by what earlier runs have left, so it has to run for {day} before the later dates"
     raise RefusedError(f"{loader.step.place}: {table} has been loaded for {later}, and {loader.name} {harm}. {fix}")
 
 

@@ -14,10 +14,9 @@ from loadplan.operations.backfills.lost_dates import LostDates
 from loadplan.operations.backfills.status import backfills_of
 from loadplan.operations.runs.commands import choices, run_command
 from loadplan.operations.runs.database_identity import shares_database
-from loadplan.operations.runs.dated_steps import DatedStep, DatedSteps
+from loadplan.operations.runs.dated_steps import DatedStep, DatedSteps, only_prints
 from loadplan.operations.runs.former_projects import code_run_by
 from loadplan.operations.runs.launch import Launch
-from loadplan.operations.runs.repetition import only_prints
 from loadplan.operations.runs.requests import NewRun
 from loadplan.operations.runs.running import prepare
 from loadplan.operations.runs.step_marks import StepMarks, read_step_marks

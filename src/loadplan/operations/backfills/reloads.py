@@ -12,9 +12,9 @@ from loadplan.operations.backfills.partial_loads import PartialLoads, is_in_own_
 from loadplan.operations.backfills.status import backfills_of
 from loadplan.operations.runs.clean_ups import doubling_steps
 from loadplan.operations.runs.commands import choices, run_command
-from loadplan.operations.runs.dated_steps import date_variables
+from loadplan.operations.runs.dated_steps import date_variables, only_prints
 from loadplan.operations.runs.redo import doubled_tables
-from loadplan.operations.runs.repetition import Overwrite, Repetition, only_prints, selects_one
+from loadplan.operations.runs.repetition import Overwrite, Repetition, selects_one
 from loadplan.operations.runs.workloads import Loader
 from loadplan.repository.backfills import BackfillDate
 from loadplan.repository.load_dates import accepted_before_date

@@ -1,16 +1,19 @@
 """Which steps load by the load date, and which of them double their rows if they run twice for one date."""
 
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from loadplan.compiler.lineage.names import Key
 from loadplan.model.tree import Tree
 from loadplan.model.variables import BUILT_IN, mentioned
-from loadplan.operations.runs.dated_writes import risks_of
+from loadplan.operations.runs.dated_writes import carried_variables, optional_steps, risks_of
 from loadplan.operations.runs.signatures import short_digest
 
 if TYPE_CHECKING:
     from loadplan.operations.runs.workloads import Loader, Workload
+
+_ECHO = re.compile(r"\s*echo\b[^\n;&|<>`(]*\s*")
 
 
 class DatedStep(NamedTuple):
@@ -19,6 +22,11 @@ class DatedStep(NamedTuple):
     doubled: list[Key]  # those that a second run would append the same rows to
     chain: list["Loader"]  # the steps that fill its staging tables, and then itself
     day: str | None = None  # of its rows, if an earlier run has staged them
+    consumed: dict[Key, str | None] = {}  # as in `Risks`
+
+
+def only_prints(loader: "Loader") -> bool:
+    return loader.effect.is_unseen and bool(_ECHO.fullmatch(loader.text))
 
 
 def date_variables(tree: Tree) -> set[str]:
@@ -36,9 +44,21 @@ class DatedSteps:
 
     def __init__(self, workload: "Workload") -> None:
         self._workload, self.dates = workload, date_variables(workload.tree)
-        self.staging = {table for each in workload.loaders for table in each.effect.replaces}
+        optional, emptied = optional_steps(workload.tree.root), dict[Key, list[set[str]]]()
+        for loader in workload.loaders:
+            for table in loader.effect.replaces:
+                emptied.setdefault(table, []).append(optional[loader.name])
+        self.staging = emptied.keys() - {
+            table
+            for each in workload.loaders
+            for table in each.effect.repeats & emptied.keys()
+            if not any(around <= optional[each.name] for around in emptied[table])
+        }
+        self._carried = carried_variables(workload.tree)
         self._deleted = {table for each in workload.loaders for table in each.effect.deletes}
         self.filled = {table for each in workload.loaders for table in each.effect.writes - each.effect.clears}
+        effects = [each.effect for each in workload.loaders]
+        self.refilled = {key for each in effects for key in each.upserts | each.writes - each.clears - each.updates}
 
     def dated(self) -> Iterator[DatedStep]:
         workload, day = self._workload, self._workload.values.get("load_date")
@@ -55,20 +75,31 @@ class DatedSteps:
                 by_date = is_snapshot or any(each.selects_by & self.dates for each in chain)
                 appended = sorted(risks[loader].doubles - self.staging) if loader in risks else appended
                 doubled = appended if by_date and not any(map(self.moves_on, chain)) else []
-                yield DatedStep(loader, {table: self.digests(table, chain) for table in tables}, doubled, chain)
+                found = risks[loader].consumed if loader in risks else {}
+                consumed = {key: name for key, name in found.items() if key not in self.refilled}
+                digests = {table: self.digests(table, chain) for table in tables}
+                yield DatedStep(loader, digests, doubled, chain, None, consumed)
 
-    def undated_appends(self) -> Iterator[tuple["Loader", Key]]:
-        """Those that append the same rows whatever the load date is."""
-        varying: set[Key] = set()
-        for loader, _, appended in self.walk():
-            effect = loader.effect
-            if effect.is_unseen:  # it may give any table other rows for each date
-                return
-            has_outside_input = loader.step.writes or any(not table.database for table in effect.sources)
-            if loader.reads & self.dates or effect.sources & varying or has_outside_input or self.moves_on(loader):
+    def misdated_appends(self) -> Iterator[tuple["Loader", Key, str]]:
+        """Those that are not shown to add the rows of their own date alone, each with how it chooses them."""
+        workload, varying, is_hidden = self._workload, set[Key](), False
+        risks = risks_of(workload, self.dates, workload.open_steps)
+        for loader, chain, _ in self.walk():
+            effect, by_date = loader.effect, any(each.selects_by & self.dates for each in chain)
+            is_hidden |= effect.is_unseen and not only_prints(loader)  # it may give any table other rows for each date
+            is_varied = is_hidden or any(each.effect.sources & varying for each in chain)
+            is_dated = any(each.reads & self.dates for each in chain)
+            if loader.step.writes or effect.is_unseen:
                 varying |= effect.writes
-            elif appended and effect.sources and loader.name in self._workload.open_steps:
-                yield loader, appended[0]
+            elif loader.name in workload.open_steps and (by_date or not any(map(self.moves_on, chain))):
+                risk, bounds = risks[loader], sorted(name for each in chain for name in self.bounds(each))
+                undated = risk.undated if is_dated else risk.doubles if effect.sources else set()
+                for tables, how in (
+                    (effect.appends if bounds else set(), f"by ${{{min(bounds, default='')}}} as well as the date"),
+                    (risk.windows, "by the clock, or by a condition that is not confined to one day"),
+                    (set() if is_varied else undated, "without using the load date"),
+                ):
+                    yield from ((loader, table, how) for table in sorted(tables - self.staging))
 
     def walk(self) -> Iterator[tuple["Loader", list["Loader"], list[Key]]]:
         """Each loader, itself with the steps that feed it, and the tables that it appends to with no delete before."""
@@ -85,9 +116,12 @@ class DatedSteps:
 
     def moves_on(self, loader: "Loader") -> bool:
         """Whether its next run takes other rows: it goes by a watermark, or the plan removes its input."""
-        bounds = loader.selects_by - self.dates - loader.values.keys() - {"load_timestamp"}
         is_consumed = any(table in self._deleted and table not in self.filled for table in loader.effect.sources)
-        return bool(bounds or is_consumed or loader.limits & self.filled - self.staging)
+        return bool(self.bounds(loader) or is_consumed or loader.limits & self.filled - self.staging)
+
+    def bounds(self, loader: "Loader") -> frozenset[str]:
+        """The kept or refreshed variables that choose its rows, and that do not follow from the date."""
+        return loader.selects_by - (self.dates - self._carried) - loader.values.keys() - {"load_timestamp"}
 
     def digests(self, table: Key, chain: list["Loader"]) -> tuple[str, str]:
         """One outlasts a rename and the other an edit. The table's database may move, so it is left out."""

@@ -7,13 +7,15 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from loadplan.compiler.lineage.names import Key
+from loadplan.model.tree import Step, Tree
 from loadplan.model.variables import BUILT_IN, mentioned
 from loadplan.scenarios.program import Program
 from loadplan.sql.conditions import names_in, reads_the_clock
+from loadplan.sql.dated_rows import DATE, EQUALS_DATE, are_of_one_day, dated_subjects, may_differ_by_date, nested
 from loadplan.sql.lineage.phrases import Name, Phrase, parse_phrases
 from loadplan.sql.query_rows import UNKNOWN, Select, Source, facts_of
 from loadplan.sql.statements import ROW_CHANGES
-from loadplan.sql.terms import LOAD_DATE, Term
+from loadplan.sql.terms import COLUMN, LOAD_DATE, Term, expression
 from loadplan.sql.tokens import SqlError
 from loadplan.sql.written_rows import Write, read_write, reads_in
 
@@ -28,6 +30,24 @@ class Risks(NamedTuple):
     doubles: set[Key]  # a second run for the date may add rows that no delete has removed
     overwrites: set[Key]  # it may delete or replace the rows of other dates
     consults: set[Key]  # it may read what the runs for other dates have left there
+    changes: set[Key]  # it may change rows otherwise than by an insert, an upsert or a delete
+    windows: set[Key]  # it adds rows that the run for another date may add too, or that the clock chooses
+    undated: set[Key]  # it adds the same rows for every date, unless its input changes
+    # The sources whose rows the plan takes away, though this step would need them to replace its date's rows.
+    # Each has the column that holds the date, if that is known.
+    consumed: dict[Key, str | None]
+
+
+def optional_steps(step: Step, outer: tuple[str, ...] = (), is_tolerated: bool = False) -> dict[str, set[str]]:
+    """For each leaf, the steps around it that the plan may go on without. A step relies only on one with no others."""
+    outer += (step.name,) if is_tolerated or step.ignore_error or step.kind in ("when", "else") else ()
+    inner = (optional_steps(each, outer, bool(step.max_errors)) for each in step.children)
+    return {step.name: {*outer}} | {name: around for each in inner for name, around in each.items()}
+
+
+def carried_variables(tree: Tree) -> set[str]:
+    """Those whose value may come from an earlier run."""
+    return {name for name, each in tree.variables().items() if each.keep} - {*tree.root.binds}
 
 
 def risks_of(workload: "Workload", dates: set[str], running: Collection[str]) -> dict["Loader", Risks]:
@@ -45,9 +65,14 @@ class _History:
     """Follows a plan's statements in their order."""
 
     def __init__(self, workload: "Workload", dates: set[str]) -> None:
-        self._dates = dates
+        self._dates = dates = dates - carried_variables(workload.tree)
+        self._optional = optional_steps(workload.tree.root)
+        self._cleared_in: dict[Hashable, set[str]] = {}  # the optional steps around the one that has emptied a table
+        self._changes = defaultdict[Hashable, list[Write]](list)  # all deletes and updates
+        self._windows = defaultdict["Loader", set[Hashable]](set)
+        self._undated = defaultdict["Loader", set[Hashable]](set)
         self._rows: dict[Hashable, list[Select]] = {}  # of the tables that have been emptied: all that they hold
-        self._deletes = defaultdict[Hashable, list[Write]](list)
+        self._deletes = defaultdict[Hashable, list[tuple[Write, set[str]]]](list)
         self._added = defaultdict[Hashable, list[Select]](list)
         formulas = defaultdict[str, set[str]](set)
         for scope in workload.tree.scopes.values():
@@ -61,23 +86,26 @@ class _History:
         """Its writes, the tables for which no delete has made room, and what it reads."""
         effect, writes, reads = loader.effect, list[Write | None](), _Reads()
         doubled, appended = set[Hashable](), set[Hashable]()
+        around = self._optional[loader.name]
 
         def source(name: Name) -> Source:
             table = _table(loader, name)
-            return Source(name[-1], table, self._rows.get(table, []))
+            is_emptied = self._cleared_in.get(table, around) <= around
+            return Source(name[-1], table, self._rows.get(table, []) if is_emptied else [])
 
         for statement in self._statements(loader):
-            reads += reads_in(statement, source)
+            reads += (own_reads := list(reads_in(statement, source)))
             writes.append(write := read_write(statement, source))
             if not write:
                 self._forget(effect.writes)
                 continue
             table = write.table
+            self._changes[table] += [write] if write.kind in ("delete", "update") else []
             if write.kind == "create" or (write.kind == "delete" and not write.terms):
-                self._rows[table] = write.rows
+                self._rows[table], self._cleared_in[table] = write.rows, around
             elif write.kind == "delete":
                 is_steady = all(self._is_steady(each, loader) for each in write.terms)
-                self._deletes[table] += [write] if is_running and is_steady else []
+                self._deletes[table] += [(write, around)] if is_running and is_steady else []
             elif write.kind == "update" and table in self._rows:
                 items = [*((name, UNKNOWN) for name in write.assigned), ("*", "")]
                 self._rows[table] = [Select(items, [Source("", None, self._rows[table])])]
@@ -87,11 +115,43 @@ class _History:
             if write.kind in ("append", "add", "upsert"):
                 self._added[table] += write.rows
                 appended.add(table)
-                is_cleared = write.rows and all(any(d.removes([e]) for d in self._deletes[table]) for e in write.rows)
-                doubled |= set() if is_cleared else {table}
+                deletes = [each for each, optional in self._deletes[table] if optional <= around]
+                left = [each for each in write.rows if not any(delete.removes([each]) for delete in deletes)]
+                doubled |= {table} if left or not write.rows else set()
+                for each in left:
+                    self._note_dating(loader, table, [each])
+            if write.kind != "delete" and not (write.rows or write.day) and all(day is None for _, day in own_reads):
+                text, staged = expression(statement), [e for key in effect.inputs for e in self._rows.get(key, ())]
+                if not re.search(EQUALS_DATE, text):  # it may add to stored values
+                    self._note_dating(loader, table, staged, text)
         written = {each.table for each in writes if each}
         self._forget(self._rows.keys() if effect.is_unseen or loader.step.writes else effect.writes - written)
         return writes, {key for key in effect.repeats if key in doubled or key not in appended or None in writes}, reads
+
+    def _note_dating(self, loader: "Loader", table: Hashable, rows: list[Select], condition: str = "") -> None:
+        terms = [(f"{term.subject} {term.fact.value}", term.fact.kind) for each in nested(rows) for term in each.terms]
+        if any(kind != "to" and (reads_the_clock(text) or "${load_timestamp" in text) for text, kind in terms):
+            self._windows[loader].add(table)
+        elif not are_of_one_day(rows):
+            if DATE in condition or any(self._dates.intersection(mentioned(text)) for text, _ in terms):
+                self._windows[loader].add(table)
+            elif not any(map(may_differ_by_date, nested(rows))):
+                self._undated[loader].add(table)
+
+    def _consumed(self, writes: list[Write]) -> Iterator[tuple[Key, str | None]]:
+        for write in writes:
+            deletes = (each for each in self._changes[write.table] if each.kind == "delete" and each.terms)
+            if not any(all(t.fact.kind != "in" for t in each.terms) and each.removes(write.rows) for each in deletes):
+                continue
+            for select, key in ((each, source.table) for each in nested(write.rows) for source in each.sources):
+                if isinstance(key, Key) and not self._added[key]:
+                    tested = {name for term in select.terms for _, name in COLUMN.findall(term.subject)}
+                    columns = (COLUMN.fullmatch(each) for each, day in dated_subjects(select).items() if day == 0)
+                    is_date = any(term.fact.value == LOAD_DATE for term in select.terms)
+                    if any(tested.intersection(each.assigned) for each in self._changes[key]):
+                        yield key, None
+                    elif any(each.kind == "delete" for each in self._changes[key]):
+                        yield key, next((each[2] for each in columns if each and is_date), None)
 
     def judge(self, loader: "Loader", writes: list[Write | None], doubles: set[Key], reads: _Reads) -> Risks:
         """After all steps have been followed."""
@@ -107,12 +167,16 @@ class _History:
         shown = names_in(" ".join(e.text for each in scripts for e in each.statements if e.action == "read"))
         consults = set()
         for key in effect.consults:
-            own_days = {each.day[1] for each in self._deletes[key] if each.day} or {0}
+            own_days = {each.day[1] for each, _ in self._deletes[key] if each.day} or {0}
             days = {day for table, day in reads if table == key}
             # A plain SELECT stores nothing. Any other read that is not found here is hidden, as by a view.
             is_harmless = len(days) == 1 and days == own_days if days else key.name.lower() in shown
             consults |= set() if is_harmless else {key}
-        return Risks(doubles, overwrites, consults)
+        windows, undated = doubles & self._windows[loader], doubles & self._undated[loader]
+        loaded = effect.appends | {each.table for each in known if each.kind in ("add", "upsert")}
+        loaded -= {each.table for each in known if each.kind == "update"}
+        changes = effect.writes - (set() if None in writes else loaded)
+        return Risks(doubles, overwrites, consults, changes, windows, undated, dict(self._consumed(known)))
 
     def _keeps_to_its_date(self, write: Write) -> bool:
         """Or it only deletes rows that are older than those which the plan adds."""
@@ -128,7 +192,7 @@ class _History:
         return days <= max((each.days for each in facts if each[:2] == ("from", LOAD_DATE)), default=0)
 
     def _forget(self, tables: Collection[Hashable]) -> None:
-        self._rows |= {table: [Select()] for table in tables if table in self._rows}
+        self._rows |= {table: [*self._rows[table], Select()] for table in tables if table in self._rows}
 
     def _is_steady(self, term: Term, loader: "Loader") -> bool:
         """Whether it means the same rows in another run for the date."""

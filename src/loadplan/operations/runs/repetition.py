@@ -1,27 +1,23 @@
 """Which loaders may run again for a date, and which depend on the order of dates. Doubt counts against them."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from loadplan.compiler.lineage.names import Key
-from loadplan.operations.runs.dated_steps import DatedSteps
-from loadplan.operations.runs.dated_writes import risks_of
+from loadplan.engine.engine import Engine
+from loadplan.operations.runs.dated_steps import DatedSteps, date_variables, only_prints
+from loadplan.operations.runs.dated_writes import carried_variables, risks_of
 from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.sql.conditions import names_in, without_comments
-
-_ECHO = re.compile(r"\s*echo\b[^\n;&|<>`(]*\s*")
-_UPDATE = re.compile(r"(?<!do )(?<!key )(?<!then )(?<!for )\bupdate\b")
-_UPSERT = re.compile(r"\bon conflict\b|\bon duplicate key\b|\b(?:merge|replace|ignore) into\b")
-
-
-def only_prints(loader: Loader) -> bool:
-    return loader.effect.is_unseen and bool(_ECHO.fullmatch(loader.text))
 
 
 def selects_one(loader: Loader, name: str) -> bool:
     """Whether another value of the variable gives it other rows, and none of the same."""
-    code, value = _code(loader), re.escape(f"${{{name.lower()}}}")
+    code, value = " ".join(without_comments(loader.text).lower().split()), re.escape(f"${{{name.lower()}}}")
     is_equality = len(re.findall(rf"(?<![<>!])= ?'?{value}", code)) == len(re.findall(value, code)) > 0
     return is_equality and name in loader.selects_by and not re.search(r"\bor\b", code)
 
@@ -33,24 +29,24 @@ class Overwrite(NamedTuple):
 
 
 class Repetition:
-    def __init__(self, plan: Workload) -> None:
+    def __init__(self, plan: Workload, dates: Collection[str] = ()) -> None:
         self._plan, self._steps = plan, DatedSteps(plan)
         self._walk = [each for each in self._steps.walk() if each[0].name in plan.open_steps]
         self._risks = risks_of(plan, self._steps.dates, plan.open_steps)
+        self._steps.dates.update(dates)
 
     def unsafe(self) -> set[Loader]:
         """Those whose second run for a date could double rows, or lose some."""
         found, staging = set(), self._steps.staging
         for loader, chain, _ in self._walk:
-            effect, code = loader.effect, _code(loader)
+            effect = loader.effect
             if effect.is_unseen or loader.step.writes:
                 found |= set() if only_prints(loader) else {loader}
                 continue
             kept = effect.writes - effect.clears - staging
             # The date only labels today's rows, which must not take the place of those that it had then.
             is_snapshot = self._uses_date(chain) and not any(each.selects_by & self._steps.dates for each in chain)
-            changes_rows = _UPDATE.search(code) or (kept - effect.appends and not _UPSERT.search(code))
-            has_risk = kept and (changes_rows or (is_snapshot and effect.sources))
+            has_risk = kept & self._risks[loader].changes or (kept and is_snapshot and effect.sources)
             is_carried = self._uses_date(chain) and self._own_targets(loader, chain) & staging
             if has_risk or is_carried or self._risks[loader].doubles - staging or self._steps.moves_on(loader):
                 found.add(loader)
@@ -63,6 +59,10 @@ class Repetition:
             if not self._uses_date(chain) or loader.step.writes or effect.is_unseen:
                 continue
             yield from (Overwrite(loader, table, True) for table in sorted(self._own_targets(loader, chain)))
+            if any(each.selects_by & self._steps.dates for each in chain) and any(
+                self._steps.bounds(each) & carried_variables(self._plan.tree) for each in chain
+            ):
+                yield from (Overwrite(loader, table, True) for table in sorted(effect.writes - self._steps.staging))
             later = [each.effect for each, _, _ in self._walk[at + 1 :] if not only_prints(each)]
             passed_on = effect.consults if (effect.makes_room | effect.upserts) - self._steps.staging else set()
             tables = {
@@ -103,5 +103,12 @@ class Repetition:
         return any(each.reads & self._steps.dates for each in chain)
 
 
-def _code(loader: Loader) -> str:
-    return " ".join(without_comments(loader.text).lower().split())
+def unsafe_in_restart(plan: Workload, engine: Engine) -> set[str]:
+    """A variable that one step has bound, and does not bind again, stands for the date of the instance's rows."""
+    binders = Counter(name for node in engine.nodes for name in node.step.binds)
+    kept = {name for node in engine.nodes for name in node.state.values or () if binders[name] == 1}
+    kept -= carried_variables(plan.tree) | date_variables(plan.tree)
+    loaders = [replace(each, values={**dict.fromkeys(kept, ""), **each.values}) for each in plan.loaders]
+    for each in (each for each in loaders if each.selects_by <= each.values.keys()):
+        each.limits = each.effect.limits  # the tables of a refresh are not read again
+    return {each.name for each in Repetition(replace(plan, loaders=loaders), kept).unsafe()}

@@ -25,7 +25,13 @@ from loadplan.operations.runs.load_marks import (
     series_of,
     tokens_of,
 )
-from loadplan.operations.runs.step_marks import StepMarks, dated_steps_of, read_step_marks, refuse_loaded_date
+from loadplan.operations.runs.step_marks import (
+    StepMarks,
+    dated_steps_of,
+    read_step_marks,
+    refuse_consumed_date,
+    refuse_loaded_date,
+)
 from loadplan.operations.runs.targets import TargetDatabase
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.databases import DatabaseState, RunDatabase, RunDatabases
@@ -44,6 +50,7 @@ def check_open_work(workspace: Workspace, launch: Launch, watcher: Watcher | Non
     steps = dated_steps_of(workspace, launch) if is_needed else []
     # A run that it has waited for may have loaded the date, so that is asked both times.
     may_double = launch.options.once_per_date and any(step.doubled for step in steps)
+    may_lose = any(step.consumed for step in steps)
     for target in launch.targets:
         target.dated_steps = steps
         if target.takes_marks and (target.needs_second_look or steps or not watcher):
@@ -56,8 +63,9 @@ def check_open_work(workspace: Workspace, launch: Launch, watcher: Watcher | Non
                         fire_marks.refuse_if_loaded(workspace.repository, launch, target, found)
                     if steps:
                         database = workspace.pool[target.connection]
-                        waiter = watcher if watcher and may_double else Impatient(1 if watcher else 0)
+                        waiter = watcher if watcher and (may_double or may_lose) else Impatient(1 if watcher else 0)
                         marks = read_step_marks(workspace, launch, steps, database, waiter, stores=bool(watcher))
+                        refuse_consumed_date(workspace, launch, target, marks, waiter)
                         if may_double:
                             refuse_loaded_date(launch, target, marks)
                     is_due = target.needs_second_look or may_double or not watcher

@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress
-from datetime import date
+from datetime import date, timedelta
 from typing import TYPE_CHECKING
 
 from loadplan.compiler.compiler import Target
@@ -89,13 +89,13 @@ def _emptied(digest: str) -> str:
     return f"_{digest[1:]}"
 
 
-def _is_empty(inquiry: Inquiry, database: Database, table: Key) -> bool:
-    """False if that cannot be told."""
+def _is_empty(inquiry: Inquiry, database: Database, table: Key, where: str = "") -> bool | None:
+    """None if that cannot be told."""
     name = ".".join(filter(None, (table.schema, table.name)))
     if re.fullmatch(r"[\w.]+", name):
         with suppress(DatabaseError):
-            return not inquiry.rows(database.connection, f"select 1 from {name} limit 1")
-    return False
+            return not inquiry.rows(database.connection, f"select 1 from {name} {where} limit 1")
+    return None
 
 
 def _is_consumed(workspace: Workspace, launch: Launch, table: Key) -> bool:
@@ -140,7 +140,10 @@ class StepMarks:
 
     def doubled_tables(self, step: DatedStep, day: date) -> list[Key]:
         """Those to which the step has appended rows for that date, and would append them again."""
-        return [each for each in step.doubled if any(dates.has_whole(day) for dates in self._series(step, each))]
+        return [each for each in step.doubled if self.has_rows(step, each, day)]
+
+    def has_rows(self, step: DatedStep, table: Key, day: date) -> bool:
+        return any(dates.has_whole(day) for dates in self._series(step, table))
 
     def adding(self, steps: Iterable[tuple[DatedStep, bool]], day: date, owner: str) -> tuple[dict[str, str], set[str]]:
         """The rows to write, and the tokens that they replace. Each step comes with whether it wrote rows."""
@@ -160,9 +163,34 @@ class StepMarks:
             yield LoadedDates(f"{STEP_DATES}{name}-", self._rows.get(name, {}))
 
 
+def refuse_consumed_date(
+    workspace: Workspace, launch: Launch, target: TargetDatabase, marks: StepMarks, watcher: Watcher
+) -> None:
+    """A step must not replace a date's rows once the plan has taken them out of its source."""
+    database, finished = workspace.pool[target.connection], _finished(launch)
+    for step, source, column in ((each, *pair) for each in target.dated_steps for pair in each.consumed.items()):
+        day = date.fromisoformat(launch.instance.day) if launch.instance.day else date.today()
+        tables = [each for each in step.tables if marks.has_rows(step, each, day)]
+        if not tables or step.loader.name in finished:
+            continue
+        where = f"where {column} >= '{day}' and {column} < '{day + timedelta(1)}'"
+        with closing(Inquiry(workspace.folder, {database.connection: database}, watcher)) as inquiry:
+            is_gone = _is_empty(inquiry, database, source, where) if column else None
+        if is_gone or (is_gone is None and not launch.passes_over):
+            option = "" if is_gone else f", and add {'--force' if launch.after else '--fresh'}"
+            raise RefusedError(
+                f"{step.loader.step.place}: {step.loader.name} would delete the rows of {day} from {listed(tables)}, "
+                f"and cannot read them again: the plan has removed or marked them in {source}. To load that date "
+                f"again, first put all its rows back in {source}{option}."
+            )
+
+
+def _finished(launch: Launch) -> set[str]:
+    return {node.name for node in launch.engine.nodes if node.state.status == "done_previously"}
+
+
 def refuse_loaded_date(launch: Launch, target: TargetDatabase, marks: StepMarks) -> None:
-    instance = launch.instance
-    finished = {node.name for node in launch.engine.nodes if node.state.status == "done_previously"}
+    instance, finished = launch.instance, _finished(launch)
     found = [
         (step.loader.name, table, day)
         for step in target.dated_steps

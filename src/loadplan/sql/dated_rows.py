@@ -1,0 +1,49 @@
+"""Whether a query's rows belong to one load date."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from loadplan.sql.query_rows import Select, input_facts
+from loadplan.sql.terms import one_day
+
+DATE = "${load_date"  # with any format
+EQUALS_DATE = r"(?<![<>!]) = \$\{load_date\}(?! [-+])"
+_BY_DATE = re.compile(
+    rf"\S+ like '?\$\{{load_date\}}(?: \| \| ')?%'"
+    rf"|(?:\S+ (?:in|=)|exists) \( select (?!.* (?:or|union) ).*{EQUALS_DATE}.*"
+)
+
+
+def nested(rows: Iterable[Select]) -> Iterator[Select]:
+    """These, and the queries that fill their sources."""
+    for select in rows:
+        yield select
+        yield from nested(each for source in select.sources for each in source.rows)
+
+
+def dated_subjects(select: Select) -> dict[str, float]:
+    """The expressions that its conditions confine to one day, each with the days after the load date."""
+    days = {each.subject: one_day(input_facts(each.subject, select)) for each in select.terms}
+    return {subject: day for subject, day in days.items() if day is not None}
+
+
+def are_of_one_day(rows: list[Select]) -> bool:
+    """Rows that no statement shows are left out."""
+    known = [each for each in rows if each.items]
+    return bool(known) and all(
+        dated_subjects(each)
+        or any(_BY_DATE.fullmatch(term.subject) for term in each.terms)
+        or any(are_of_one_day(source.rows) for source in each.sources)
+        or (_is_labelled(each) and any(re.search(r"\b(?:sum|count|avg|min|max) \(", text) for _, text in each.items))
+        for each in known
+    )
+
+
+def may_differ_by_date(select: Select) -> bool:
+    """For a query without a condition on the date: it stores the date, or reads something other than a plain table."""
+    first = select.sources[0] if select.sources else None
+    return not first or _is_labelled(select) or DATE in first.alias or not (first.table or first.rows)
+
+
+def _is_labelled(select: Select) -> bool:
+    return any(DATE in text and "@" not in text for _, text in select.items)
