@@ -186,8 +186,10 @@ def test_a_month_to_date_keeps_its_later_days(on):
         "delete from tgt where strftime('%Y-%m', day) = strftime('%Y-%m', ${load_date});"
         "insert into tgt select * from src where day between date(${load_date}, 'start of month') and ${load_date}",
     )
-    backfill(dw, 0, 0)
+    with pytest.raises(RefusedError, match=f"Use --to {DAYS[2]}"):
+        backfill(dw, 0, 0)
     assert rows(dw) == ROWS
+    assert (backfill(dw, 0, 2).status, rows(dw)) == ("done", [(1, 100), *ROWS[1:]])
 
 
 @pytest.mark.parametrize("last", [1, 2])

@@ -145,5 +145,5 @@ def test_a_redo_by_a_refreshed_date(on, script, is_safe):
     dw.write("scenarios/next.sql", "update stg set day = date(${d}, '+1 day')")
     dw.run("variables: {d: {type: date, refresh: select day from stg}}\nrefresh: [d]\nsteps: [{run: s0}, {run: next}]")
     dw.query("update src set v = 100")
-    assert dw.cli("restart", "1", "--redo", "s0").code == (0 if is_safe else 3)
+    dw.cli("restart", "1", "--redo", "s0", code=0 if is_safe else 3)
     assert rows(dw) == [(1, 100 if is_safe else 1)]

@@ -24,6 +24,9 @@ from loadplan.sql.terms import (
 _CLAUSES = {"SELECT", "FROM", "WHERE", "GROUP", "HAVING", "QUALIFY", "WINDOW", "ORDER", "LIMIT", "FETCH", "RETURNING"}
 _JOINS = {",", "JOIN", "INNER", "LEFT", "RIGHT", "FULL", "CROSS", "NATURAL", "OUTER"}
 UNKNOWN = "@?.?"
+_MONTH = re.compile(
+    r"(?:\( )?(?:(?:strftime \( '%Y-?%m'|date_trunc \( 'month') , \S+|date \( \S+ , 'start_of_month')(?: \))+"
+)
 
 
 class Source(NamedTuple):
@@ -175,6 +178,12 @@ def input_facts(subject: str, select: Select, by_position: bool = False) -> set[
         inner = input_facts(column(*reversed(*columns)), select, by_position)
         if re.fullmatch(r"(?:min|max) \( \S+ \)", subject):
             found |= inner
-        elif bounds_of(LOAD_DATE) <= inner:
+        elif bounds_of(LOAD_DATE) <= inner or (_MONTH.fullmatch(subject) and _is_month_to_date(inner)):
             found |= bounds_of(COLUMN.sub(LOAD_DATE, subject))
     return found
+
+
+def _is_month_to_date(facts: set[Fact]) -> bool:
+    starts = (str(each.value) for each in facts if each.kind == "from")
+    is_from_first = any(LOAD_DATE in each and _MONTH.fullmatch(each) for each in starts)
+    return is_from_first and any(each[:2] == ("to", LOAD_DATE) and each.days < 1 for each in facts)
