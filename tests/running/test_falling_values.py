@@ -3,6 +3,8 @@
 import pytest
 from support.increments import PLAN, edit, is_exact, night, prepared
 
+from loadplan import RefusedError
+
 NEWEST = "select max(n) from source"
 LOAD = "insert into target select n from source where n > ${loaded_to} and n <= ${newest}"
 BY_DATE = """
@@ -32,7 +34,8 @@ def test_an_earlier_date_does_not_move_it_back(on, type_name, is_backfill):
     bench.query(*(f"insert into source values ('2025-03-0{day}')" for day in range(1, 6)))
     bench.run(BY_DATE % type_name, variables={"load_date": "2025-03-04"})
     if is_backfill:
-        bench.project.backfill("p", "2025-03-01", "2025-03-02")
+        with pytest.raises(RefusedError, match="as well as the date"):
+            bench.project.backfill("p", "2025-03-01", "2025-03-02")
     else:
         bench.run(variables={"load_date": "2025-03-02"})
     assert bench.run(variables={"load_date": "2025-03-05"}).status == "done"
