@@ -147,3 +147,28 @@ def test_a_redo_by_a_refreshed_date(on, script, is_safe):
     dw.query("update src set v = 100")
     dw.cli("restart", "1", "--redo", "s0", code=0 if is_safe else 3)
     assert rows(dw) == [(1, 100 if is_safe else 1)]
+
+
+@pytest.mark.parametrize(("stage", "is_safe"), [(STAGE, True), (OPEN_STAGE, False)])
+def test_a_shell_step_between_staging_and_loading(on, stage, is_safe):
+    dw = prepared(on("sqlite"), f"{stage}|{UNSTAGE}")
+    dw.plan("steps: [{run: s0}, {name: mail, shell: 'true'}, {run: s1}]")
+    dw.cli("backfill", "p", "--from", DAYS[0], "--to", DAYS[2], code=0 if is_safe else 3)
+    assert rows(dw) == (ROWS if is_safe else [])
+
+
+@pytest.mark.parametrize(("file", "is_safe"), [("${load_date}", True), (DAYS[0], False)])
+def test_a_file_for_each_date(on, file, is_safe):
+    dw = prepared(on("duckdb"), f"insert into tgt select * from read_csv('{file}.csv')")
+    for number, day in enumerate(DAYS, 1):
+        dw.write(f"{day}.csv", f"id,day,v\n{number},{day},1\n")
+    dw.cli("backfill", "p", "--from", DAYS[0], "--to", DAYS[2], code=0 if is_safe else 3)
+    assert rows(dw) == (ROWS if is_safe else [])
+
+
+def test_a_schedule_keeps_the_only_copy(on, driver):
+    dw = prepared(on("sqlite"), f"{DELETE}{INSERT}{CLEAN}")
+    dw.run("steps: [{run: s0}]\nschedules: [{daily: '02:30', timezone: UTC}]", variables={"load_date": DAYS[1]})
+    driver.start("2020-03-01 12:00")
+    driver.go_to("2020-03-02 02:30")
+    assert (driver.settle(), rows(dw)) == ([(DAYS[1], "refused")], ROWS[1:2])
