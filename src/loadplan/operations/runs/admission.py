@@ -122,9 +122,12 @@ class Admission:
 
     def _check_absent_loaders(self) -> None:
         launch, repository = self.launch, self.workspace.repository
-        if not (is_part(launch.instance) or run_with_more_steps(repository, launch.instance, launch.engine.tree)):
+        engine = launch.engine
+        is_partial = is_part(launch.instance) or not all(engine.is_enabled(node.step) for node in engine.nodes)
+        if not (is_partial or run_with_more_steps(repository, launch.instance, engine.tree)):
             return
         from loadplan.operations.runs.last_runs import LastRuns
+        from loadplan.operations.runs.omitted_preparations import refuse_omitted_preparations
         from loadplan.operations.runs.removed_loaders import refuse_removed_loaders
         from loadplan.operations.runs.unloaded_rows import refuse_omitted_loaders
 
@@ -133,6 +136,8 @@ class Admission:
             if is_part(launch.instance):
                 refuse_omitted_loaders(launch, plan, on, runs)
             refuse_removed_loaders(self._rules.reader, launch, self._workload, plan, on)
+            if is_partial:
+                refuse_omitted_preparations(launch, plan, on, runs)
 
 
 def needs_a_person(repository: Repository, run: Run, *, asks_receipts: bool = False) -> bool:
