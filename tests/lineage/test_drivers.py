@@ -193,3 +193,35 @@ def test_a_selected_driver_is_restarted_as_one(loaded, graph):
     loaded.query("create table new as select 5 id")
     assert loaded.json("restart", "p")["status"] == "done"
     assert rows(loaded) == [0, 5]
+
+
+@pytest.mark.parametrize("line", [".open other.db", ".shell true", ".read missing.sql", ".read setup.inc"])
+def test_a_driver_is_refused_for_a_command_as_any_script_is(loaded, graph, line):
+    loaded.write("scenarios/setup.inc", ".open other.db\n")
+    graph.write(main=f"{line}\n{driver('clear', 'load')}", clear=CLEAR, load=LOAD)
+    assert "is not supported" in graph.refusal() or "cannot find missing.sql" in graph.refusal()
+    assert rows(loaded) == [0]
+
+
+@pytest.mark.parametrize("line", [r"\if false", r"\c other", r"\gset", r"\! true"])
+def test_a_driver_does_not_lose_a_psql_command(on, graph, line):
+    on("postgresql").query("create table f (id int)")
+    assert "is not supported" in graph.write(main=f"{line}\n\\ir clear.sql\n", clear=CLEAR).refusal()
+
+
+def test_harmless_commands_and_a_final_exit_leave_the_scripts_as_steps(loaded, graph):
+    graph.write(main=f".bail on\n.print go\n{driver('clear', 'load')}.exit\n", clear=CLEAR, load=LOAD)
+    assert graph.edges() == {"clear>load"}
+
+
+@pytest.mark.parametrize(("excluded", "expected"), [("daily", [1]), ("full", [0, 1])])
+def test_an_excluded_driver_leaves_the_scripts_of_the_other(loaded, graph, excluded, expected):
+    graph.write(daily=driver("load"), full=driver("reset", "load"), reset=CLEAR, load=LOAD).run(exclude=[excluded])
+    assert rows(loaded) == expected
+
+
+@pytest.mark.parametrize("outer", ["select 1", driver("main", "copy")])
+def test_an_excluded_driver_takes_its_scripts_with_it(loaded, graph, outer):
+    graph.write(main=driver("clear", "load"), clear=CLEAR, load=LOAD, copy="create table g as select 5 id", outer=outer)
+    graph.run(exclude=["main"])
+    assert (rows(loaded), loaded.column("select id from g")) == ([0], [5])

@@ -359,3 +359,23 @@ def test_a_hidden_reader_is_offered_both_sides_of_a_readers_line(load_on):
     load.obey(error[error.index("To run a_backup before clean") :])
     assert load.restart().status == "done"
     assert (load.rows("copy"), load.rows("t")) == ([1], [])
+
+
+def test_a_selection_is_judged_by_the_whole_graph(load):
+    load.tables("t", "copy")
+    load.write(a_reader=COPY)
+    load.hide(b_writer=FILL)
+    load.obey(load.caught("b_writer", load.run(select=["b_writer"])))
+    assert load.rows("t") == []
+    assert load.restart().status == "done"
+    assert load.rows("t") == [1]
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite", "postgresql"])
+def test_a_hidden_append_does_not_run_without_the_step_that_clears_its_table(load_on, dialect):
+    load = load_on(dialect)
+    load.tables("t")
+    load.write(clear="delete from t", fill=f"-- loadplan: {{reads: [], writes: [], needs: [clear]}}\n{FILL}")
+    load.succeeds()
+    assert "Select clear too" in load.caught("fill", load.run(select=["fill"]))
+    assert load.rows("t") == [1]

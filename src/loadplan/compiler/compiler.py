@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -103,10 +104,13 @@ class Compiler:
             check_earlier_fills(self.lineage, tree, graphs.cleared, running, graphs.doubts)
         is_partial = graphs.left_out or not all(graphs.switches.get(s.name, s.enabled) for s in tree.root.walk())
         if graphs.planned and is_partial and not self.has_cycle:
+            from loadplan.compiler.lineage.review import leaf_footprints
             from loadplan.compiler.reloads import Reloads
 
             running = {step.name for step in switched_on(tree, graphs.switches)}
-            Reloads(self.lineage, tree, graphs.planned, running).check(graphs.doubts)
+            Reloads(tree.root, graphs.planned, running, partial(leaf_footprints, self.lineage, tree)).check(
+                graphs.doubts
+            )
         tree.provisional, self.notes = bool(self.survey.missing), list(dict.fromkeys(graphs.notes))
         return tree
 

@@ -39,11 +39,11 @@ class Drivers:
         found = (each for each in self._unlisted if self._is_running(each.driver, selected))
         return {member for each in found for member in (each.script, each.rival) if member and member not in selected}
 
-    def check(self, running: Collection[Member], mistakes: Mistakes) -> None:
+    def check(self, running: Collection[Member], excluded: Collection[Member], mistakes: Mistakes) -> None:
         has_order = not mistakes.found
         for driver, script, rival, cause in self._unlisted:
             runners = {script, *self._includes.run_by.get(script, ())}
-            if not self._is_running(driver, running) or not any(each in running for each in runners):
+            if driver in excluded or not self._is_running(driver, running) or runners.isdisjoint(running):
                 continue
             choices = [f"To run only {driver.name}: --select {quote(driver.name)}"]
             if not rival and mistakes.is_new("unlisted", script):

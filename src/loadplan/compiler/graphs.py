@@ -78,9 +78,9 @@ class Graphs:
         drivers = Drivers(includes, order, listed, named | chosen)
         for absent, runners in includes.run_by.items():
             order.stand_in(absent, runners)
-        planned = set(members)
+        planned, excluded_drivers = set(members), set[Member]()
         if not setting.in_handler and (self.select or self.exclude):
-            members = self._narrow(members, order.edges)
+            members, excluded_drivers = self._narrow(members, order.edges, includes)
             planned -= drivers.unwanted(set(members))
             for member in planned.difference(members):
                 names = [each.name for each in member.step.walk()] if member.step else [setting.full_name(member.name)]
@@ -92,7 +92,7 @@ class Graphs:
                 step.settings = placed[member][0][0].settings
         switched_on = {member for member, step in steps.items() if self.switches.get(step.name, step.enabled)}
         edges = order.among(list(steps), switched_on, sure=not self.lineage.survey.missing)
-        drivers.check(switched_on, self.doubts)
+        drivers.check(switched_on, excluded_drivers, self.doubts)
         self.unordered += [spec.place()] if len(edges) < len(steps) else []
         for member, needs in edges.items():
             steps[member].needs = tuple(replace(need, step=steps[other].name) for other, need in needs.items())
@@ -101,7 +101,8 @@ class Graphs:
             self._note_planned(name, order, planned, steps, setting)
         if len(planned) > 1:
             found = footprints, candidates.declared, includes.sequences, includes.run_by
-            self.inputs.append(GraphInputs(*found, planned, steps, switched_on, spec.ignore_tables or []))
+            whole = None if setting.in_handler else self.planned[name]
+            self.inputs.append(GraphInputs(*found, planned, steps, switched_on, spec.ignore_tables or [], whole))
         return tuple(steps.values())
 
     def _note_planned(
@@ -160,17 +161,23 @@ class Graphs:
                 scope = self._scopes.setdefault((setting.scope, header.context), replace(scope, context=header.context))
         return [(sketch, scope)]
 
-    def _narrow(self, members: list[Member], edges: Edges) -> list[Member]:
-        index, found = Index(members), {}
+    def _narrow(self, members: list[Member], edges: Edges, includes: Includes) -> tuple[list[Member], set[Member]]:
+        """Also returns the excluded drivers. A driver that its scripts have replaced is matched if nothing else is."""
+        index, found, excluded = Index(members), {}, set[Member]()
+        replaced = Index(each for each in includes.sequences if each in includes.run_by)
         for selector in (*self.select, *self.exclude):
             found[selector] = index.find(selector, edges)
-            if found[selector]:
+            drivers = [] if found[selector] else replaced.find(selector)
+            if selector in self.exclude:
+                excluded.update(drivers)
+            if found[selector] or (drivers and selector in self.exclude):
                 self._unmatched.pop(selector, None)
             elif selector in self._unmatched:
                 self._unmatched[selector] = index.complaint(selector)
         kept = {member for selector in self.select for member in found[selector]} if self.select else set(members)
         kept -= {member for selector in self.exclude for member in found[selector]}
-        return [member for member in members if member in kept]
+        kept.difference_update(includes.only_run_by(excluded))
+        return [member for member in members if member in kept], excluded
 
     def finish(self) -> None:
         for selector, complaint in self._unmatched.items():

@@ -73,6 +73,14 @@ class Includes:
                 if file in settings and [text for _, text in settings[file]] != [text for _, text in own]:
                     yield other, self.files[file]
 
+    def only_run_by(self, drivers: Collection[Member]) -> list[Member]:
+        """Their scripts, less those that a driver lists which neither includes one of them nor is included by one."""
+        inner = {script for driver in drivers for script in self.scripts[driver]}
+        others = (
+            each for each in self.sequences if each not in inner and {each, *self.scripts[each]}.isdisjoint(drivers)
+        )
+        return list(inner.difference(*(self.scripts[each] for each in others)))
+
     def remaining(self) -> dict[Member, list[Placed]]:
         return {member: [] if member in self.sequences else steps for member, steps in self._placed.items()}
 
@@ -111,7 +119,9 @@ def _working_files(script: Script) -> dict[str, None]:
 
 def _is_a_list(script: Script, file: str, working: dict[str, None]) -> bool:
     """Whether to run once each file that it includes does all that it would do."""
-    return bool(working) and working.keys().isdisjoint({file, *script.repeated}) and not script.sets_constants
+    if script.sets_constants or script.with_commands - working.keys():  # a file that runs reports its own errors
+        return False
+    return bool(working) and working.keys().isdisjoint({file, *script.repeated})
 
 
 def _settings_before(script: Script) -> Iterator[tuple[str, Settings]]:

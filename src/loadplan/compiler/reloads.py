@@ -1,20 +1,18 @@
 """A step that may remove rows from a table and the steps that then fill it are one reload, and run together."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 from loadplan.compiler.lineage.declarations import is_among
 from loadplan.compiler.lineage.footprints import FILLING_ROLES, Footprint
 from loadplan.compiler.lineage.names import ROUTINE, Key
-from loadplan.compiler.lineage.review import leaf_footprints
 from loadplan.compiler.lineage.slices import are_disjoint
-from loadplan.compiler.lineage.tracing import Lineage
 from loadplan.compiler.order import Order
 from loadplan.compiler.selectors import Member, reach
 from loadplan.model.errors import Mistakes, Place, some
-from loadplan.model.tree import Step, Tree
+from loadplan.model.tree import Step
 from loadplan.sql.conditions import names_in, reads_the_clock, without_comments, without_deletes
 
 _REMOVES_ALL = {"empty": "empties", "reset": "recreates", "reload": "reloads", "rebuild": "rebuilds", "drop": "drops"}
@@ -57,13 +55,18 @@ class _PlannedStep(NamedTuple):
 
 class Reloads:
     def __init__(
-        self, lineage: Lineage, tree: Tree, graphs: Mapping[str, PlannedGraph], running: Collection[str]
+        self,
+        root: Step,
+        graphs: Mapping[str, PlannedGraph],
+        running: Collection[str],
+        trace: Callable[[list[Step]], Mapping[str, Footprint]],
     ) -> None:
+        """`trace` gives the footprints of the leaves that are no graph's members."""
         self._graphs, self._running = graphs, running
         self._footprints: dict[str, Footprint] = {}
-        self._steps = {step.name: step for step in self._walk(tree.root, ())}
-        others = [step for step in tree.root.walk() if step.is_leaf and step.name not in self._footprints]
-        self._footprints |= leaf_footprints(lineage, tree, others) if others else {}
+        self._steps = {step.name: step for step in self._walk(root, ())}
+        others = [step for step in root.walk() if step.is_leaf and step.name not in self._footprints]
+        self._footprints |= trace(others) if others else {}
         self._roles = {name: footprint.roles() for name, footprint in self._footprints.items()}
 
     def _walk(self, step: Step, path: tuple[tuple[Step, str], ...]) -> Iterator[_PlannedStep]:

@@ -47,6 +47,7 @@ class Script(Struct, frozen=True):
     included: dict[str, str]
     repeated: frozenset[str] = frozenset()  # the files that it includes more than once
     sets_constants: bool = False  # which the files that it includes may use
+    with_commands: frozenset[str] = frozenset()  # the files with a line that is neither SQL nor known to be harmless
 
     def holes(self) -> Iterator[tuple[Statement, Hole]]:
         for statement in self.statements:
@@ -146,9 +147,8 @@ def read_script(
     reader = ScriptReader(folder, dialect, mistakes)
     for place, part in (*settings, (start, text)):
         reader.read(part, place)
-    script = Script(
-        dialect, reader.statements, atomic, reader.included, frozenset(reader.repeated), bool(reader.constants)
-    )
+    found = frozenset(reader.repeated), bool(reader.constants), frozenset(reader.with_commands)
+    script = Script(dialect, reader.statements, atomic, reader.included, *found)
     _check_transactions(script, mistakes)
     if dialect == "mysql":
         _check_prepared_text(script, mistakes)

@@ -15,9 +15,10 @@ from loadplan.compiler.observed.accesses import Allowed, allowed_by, as_verbs
 from loadplan.compiler.order import Order, between
 from loadplan.compiler.order_errors import OrderErrors, choice, need_to_add
 from loadplan.compiler.reader_guards import check_selection, earlier_readers
+from loadplan.compiler.reloads import PlannedGraph, Reloads
 from loadplan.compiler.selectors import Edges, Member, reach
 from loadplan.compiler.sequences import Sequences
-from loadplan.model.errors import Mistakes
+from loadplan.model.errors import Mistakes, Place
 from loadplan.model.touches import Access, adds_no_rows
 from loadplan.model.tree import Need, Step
 from loadplan.sql.lineage.uses import READS
@@ -39,6 +40,7 @@ class GraphInputs(Struct, eq=False):
     steps: Mapping[Member, Step]
     switched_on: set[Member]
     ignore_tables: list[str]
+    whole: PlannedGraph | None  # None in a handler
 
 
 class Findings(Struct):
@@ -155,21 +157,38 @@ class ObservedGraph:
     def _of_the_code(self) -> Findings:
         return self._find(self._inputs.footprints)
 
+    def _order(self, footprints: Mapping[Member, Footprint], mistakes: Mistakes) -> Order:
+        order = Order(footprints, self._inputs.declared, self._inputs.sequences, mistakes)
+        order.errors = _Errors(order.tables, mistakes)
+        for absent, runners in self._inputs.run_by.items():
+            order.stand_in(absent, runners)
+        return order
+
+    def _lacking_in_plan(self, footprints: Mapping[Member, Footprint], mistakes: Mistakes) -> Edges:
+        """Judges the graph as it is without the selection, and the reloads that the selection splits."""
+        if not (whole := self._inputs.whole) or not whole.left_out:
+            return {}
+        running = {name for name, member in whole.members.items() if member in self._inputs.switched_on}
+        members = [member for name, member in whole.members.items() if name in running or name in whole.left_out]
+        order, planned = self._order(footprints, mistakes), self._order(self._inputs.footprints, Mistakes())
+        if not order.among(members, set(members), sure=True):  # a cycle
+            return {}
+        leaves = tuple(Step(name, "run", whole.members[name].place) for name in running)
+        graphs = {"": PlannedGraph(order, whole.members, whole.left_out)}
+        Reloads(Step("", "graph", Place(""), leaves), graphs, {"", *running}, lambda _: {}).check(mistakes)
+        return self._not_among(_only_blocking(between(members, order.decided())), _only_blocking(planned.edges))
+
     def _find(self, footprints: Mapping[Member, Footprint]) -> Findings:
         inputs, mistakes, members = self._inputs, Mistakes(), list(self.steps)
-        order = Order(footprints, inputs.declared, inputs.sequences, mistakes)
-        order.errors = _Errors(order.tables, mistakes)
-        for absent, runners in inputs.run_by.items():
-            order.stand_in(absent, runners)
+        order = self._order(footprints, mistakes)
         if not (needs := order.among(members, inputs.switched_on, sure=True)):  # a cycle
             return Findings({}, {}, {each.message for each in mistakes.found}, {})
         earlier = earlier_readers(order, inputs.planned)
         check_selection(order, earlier, inputs.steps, mistakes)
-        edges = between([member for member in members if member in inputs.switched_on], order.decided())
-        edges = {then: {first: need for first, need in edges[then].items() if need.blocks} for then in edges}
-        lacking: Edges = {}
-        for then, first in self._not_among(edges, self._blocking):
-            lacking.setdefault(then, {})[first] = edges[then][first]
+        edges = _only_blocking(between([member for member in members if member in inputs.switched_on], order.decided()))
+        lacking = self._not_among(edges, self._blocking)
+        for then, firsts in self._lacking_in_plan(footprints, mistakes).items():
+            lacking[then] = lacking.get(then, {}) | firsts
         for key, first, then in self._overlapping(order, needs):
             lacking.setdefault(then, {}).setdefault(first, Need("", f"which also writes {key}"))
         stated = {(edge.first, edge.then) for edge in order.tables.as_stated()}
@@ -190,11 +209,13 @@ class ObservedGraph:
                     yield (key, then, first) if then in reach([first], needs) else (key, first, then)
 
     @staticmethod
-    def _not_among(edges: Edges, running: Mapping[Member, Collection[Member]]) -> Iterator[tuple[Member, Member]]:
+    def _not_among(edges: Edges, running: Mapping[Member, Collection[Member]]) -> Edges:
+        lacking: Edges = {}
         for then, firsts in edges.items():
             if indirect := [first for first in firsts if first not in running[then]]:
                 before = reach([then], running)
-                yield from ((then, first) for first in indirect if first not in before)
+                lacking[then] = {first: firsts[first] for first in indirect if first not in before}
+        return {then: firsts for then, firsts in lacking.items() if firsts}
 
     @cached_property
     def _blocking(self) -> dict[Member, set[Member]]:
@@ -210,6 +231,10 @@ class ObservedGraph:
             member: {members[n.step] for n in step.needs if n.step in members and (n.blocks or not only_blocking)}
             for member, step in self.steps.items()
         }
+
+
+def _only_blocking(edges: Edges) -> Edges:
+    return {then: {first: need for first, need in needs.items() if need.blocks} for then, needs in edges.items()}
 
 
 def fixes(findings: Findings) -> list[str]:
