@@ -167,10 +167,9 @@ class Graphs:
         replaced = Index(each for each in includes.sequences if each in includes.run_by)
         for selector in (*self.select, *self.exclude):
             found[selector] = index.find(selector, edges)
-            drivers = [] if found[selector] else replaced.find(selector)
-            if selector in self.exclude:
-                excluded.update(drivers)
-            if found[selector] or (drivers and selector in self.exclude):
+            drivers = replaced.find(selector) if selector in self.exclude and not found[selector] else []
+            excluded.update(drivers)
+            if found[selector] or drivers:
                 self._unmatched.pop(selector, None)
             elif selector in self._unmatched:
                 self._unmatched[selector] = index.complaint(selector)

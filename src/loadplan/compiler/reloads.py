@@ -15,6 +15,7 @@ from loadplan.model.errors import Mistakes, Place, some
 from loadplan.model.tree import Step
 from loadplan.sql.conditions import names_in, reads_the_clock, without_comments, without_deletes
 
+_Trace = Callable[[list[Step]], Mapping[str, Footprint]]  # for the leaves that are no members of a graph
 _REMOVES_ALL = {"empty": "empties", "reset": "recreates", "reload": "reloads", "rebuild": "rebuilds", "drop": "drops"}
 _REMOVING_VERBS = frozenset({"delete", "empty", "drop"})
 _REMOVING_CLAUSE = re.compile(r"(?i)\bthen\s+delete\b|\b(?:drop|truncate|detach|exchange)\s+partition\b")
@@ -54,14 +55,7 @@ class _PlannedStep(NamedTuple):
 
 
 class Reloads:
-    def __init__(
-        self,
-        root: Step,
-        graphs: Mapping[str, PlannedGraph],
-        running: Collection[str],
-        trace: Callable[[list[Step]], Mapping[str, Footprint]],
-    ) -> None:
-        """`trace` gives the footprints of the leaves that are no graph's members."""
+    def __init__(self, root: Step, graphs: Mapping[str, PlannedGraph], running: Collection[str], trace: _Trace) -> None:
         self._graphs, self._running = graphs, running
         self._footprints: dict[str, Footprint] = {}
         self._steps = {step.name: step for step in self._walk(root, ())}

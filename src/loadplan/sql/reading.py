@@ -35,7 +35,7 @@ class ScriptReader:
         self.statements: list[Statement] = []
         self.included: dict[str, str] = {}  # file to text
         self.repeated: set[str] = set()
-        self.with_commands: set[str] = set()  # the files with a line that is neither SQL nor known to be harmless
+        self.cut_short: set[str] = set()  # the files that quit before their end
         self.constants = Constants()
         self._open: list[Path] = []
         self._includes = 0
@@ -50,19 +50,15 @@ class ScriptReader:
                 if self._has_quit or (not piece.outline and _QUIT.fullmatch(piece.text)):
                     self._has_quit = self.dialect == "oracle"  # other clients leave only the included file
                     if text[at + len(piece.text) :].strip():
-                        self.with_commands.add(start.file)
+                        self.cut_short.add(start.file)
                     break
                 try:
                     for each in self._with_constants(piece):
                         self._add(each, place) if each.outline else self._command(each, place)
                 except SqlError as error:
-                    self._refuse(place.down(piece.text.count("\n", 0, error.offset)), str(error))
+                    self.mistakes.add(place.down(piece.text.count("\n", 0, error.offset)), str(error))
         except SqlError as error:
-            self._refuse(start.down(text.count("\n", 0, error.offset)), str(error))
-
-    def _refuse(self, place: Place, problem: str) -> None:
-        self.mistakes.add(place, problem)
-        self.with_commands.add(place.file)
+            self.mistakes.add(start.down(text.count("\n", 0, error.offset)), str(error))
 
     def _with_constants(self, piece: Piece) -> list[Piece]:
         # psql leaves \copy as it is, and \set reads its own arguments.
@@ -157,8 +153,6 @@ class ScriptReader:
             self._open.append(path)
             self.read(text, Place(file))
             self._open.pop()
-        else:
-            self.with_commands.add(place.file)
 
     def _copy(self, text: str, place: Place, data: str | None) -> None:
         """psql's \\copy is a COPY whose file is on the client. Where the database is embedded, every file is."""

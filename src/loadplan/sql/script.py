@@ -147,7 +147,8 @@ def read_script(
     reader = ScriptReader(folder, dialect, mistakes)
     for place, part in (*settings, (start, text)):
         reader.read(part, place)
-    found = frozenset(reader.repeated), bool(reader.constants), frozenset(reader.with_commands)
+    with_commands = frozenset(reader.cut_short.union(each.file for each in mistakes.found))
+    found = frozenset(reader.repeated), bool(reader.constants), with_commands
     script = Script(dialect, reader.statements, atomic, reader.included, *found)
     _check_transactions(script, mistakes)
     if dialect == "mysql":

@@ -9,8 +9,7 @@ from loadplan.operations.runs.last_runs import LastRuns
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.workloads import Loader, Workload
 
-# The omitted step, the one since whose last run it must have run, and what happens otherwise
-Omission = tuple[Loader, Loader, str]
+Omission = tuple[Loader, Loader, str]  # the omitted step, the one since which it must have run, and the harm
 
 
 def refuse_omitted_preparations(launch: Launch, plan: Workload, on: Collection[str], runs: LastRuns) -> None:
@@ -29,7 +28,7 @@ def refuse_omitted_preparations(launch: Launch, plan: Workload, on: Collection[s
 
 def _repeats(plan: Workload, on: Collection[str]) -> Iterator[Omission]:
     """Plain appends and updates from old values, whose target or only source an omitted step starts afresh."""
-    stale: dict[Key, Loader] = {}  # also a table that the run rebuilds from such a one
+    stale: dict[Key, Loader | None] = {}  # also a table that the run rebuilds from such a one
     reset: dict[Key, Loader] = {}  # the last step that removes rows or sets their values anew
     cleared: set[Key] = set()
     for loader in plan.loaders:
@@ -44,10 +43,7 @@ def _repeats(plan: Workload, on: Collection[str]) -> Iterator[Omission]:
             if (first := reset.get(table)) and first.name not in on and table not in effect.appends:
                 yield first, loader, f"{loader.name} would change the values of {table} a second time"
         reset |= dict.fromkeys((effect.makes_room - effect.clears | effect.replaces | effect.upserts), loader)
-        for table in effect.replaces:
-            stale.pop(table, None)
-            if cause := omitted if is_on else loader:
-                stale[table] = cause
+        stale |= dict.fromkeys(effect.replaces, omitted if is_on else loader)
 
 
 def _empty_reads(plan: Workload, on: Collection[str]) -> Iterator[Omission]:
