@@ -34,10 +34,11 @@ class Graph:
             self.edges()
         return str(caught.value.mistakes[0])
 
-    def obey(self):
-        """Do to the letter what the refusal says."""
+    def obey(self, condition=""):
+        """Do to the letter what the refusal says, in its first choice that ends with the condition."""
         refusal = self.refusal()
-        if found := re.search(r"Add the line '(.*)' at the top of (\S+?)(?:\.|, below any #! line\.)$", refusal, re.M):
+        offer = rf"{condition}:? ?Add the line '(.*)' at the top of (\S+?)(?:\.|, below any #! line\.)$"
+        if found := re.search(offer, refusal, re.M):
             path = self.bench.folder / found[2]
             path.write_text(re.sub(r"\A(#!.*\n)?", lambda top: f"{top[0]}{found[1]}\n", path.read_text()))
         else:

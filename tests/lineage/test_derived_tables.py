@@ -104,7 +104,7 @@ def test_two_copies_that_are_compared_are_not_both_made_after_the_reload(shop, g
 def test_a_clean_up_that_creates_another_table_is_still_asked_about(shop, graph):
     shop.query("insert into parked values (9, 1, 0)")
     graph.write(fill="insert into parked select * from src", load="insert into result select id from parked")
-    graph.write(clear="create table if not exists runs (n int); delete from parked").obey()
+    graph.write(clear="create table if not exists runs (n int); delete from parked").obey("from outside the plan")
     graph.run()
     assert result(shop) == [2, 3, 9]
 

@@ -81,7 +81,7 @@ def test_a_reader_that_alone_creates_its_table_still_waits_for_its_rows(on, grap
 @pytest.mark.parametrize(
     ("file", "text", "reason"),
     [
-        ("m.sql", "do $$ begin execute 'truncate ' || 't'; end $$", "it builds SQL as it runs (EXECUTE)"),
+        ("m.sql", "do $$ begin execute 'insert into ' || 'u table t'; end $$", "it builds SQL as it runs (EXECUTE)"),
         ("m.sql", "call dynamic()", "in dynamic(), it builds SQL"),
         ("m.sql", "call nowhere()", "neither the project nor the database has the procedure nowhere"),
         ("m.sql", 'table "t_${plan_name}"', "a variable is part of a name"),
