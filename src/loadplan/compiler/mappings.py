@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _PART = r'(?:[^\W\d][\w$]*|`[^`]+`|"(?:[^"]|"")+"|\$\{schema\.[\w-]+\})'
 _TABLE = rf"{_PART}(?:\.{_PART}){{0,2}}"
 _VERBS = {"append": ["append"], "replace": ["empty", "append"], "merge": ["merge"], "scd2": ["merge"]}
-_TABLE_KEYS = "key", "checks", "rejects", "types", "optional", "new_columns", "allow_repeats"
+_TABLE_KEYS = "key", "checks", "rejects", "types", "optional", "new_columns"
 _MAX_REJECTS = "50%"
 _INSERT, _SELECT = "insert into ", "select "
 
@@ -165,7 +165,7 @@ class _MappingReader:
 
     def _into_file(self, base: Program, source: File | Fragment | None, into: IntoSpec) -> Program | None:
         spec = self.spec
-        for key in (*_TABLE_KEYS, *(("columns",) if isinstance(source, File) else ())):
+        for key in (*_TABLE_KEYS, "columns" if isinstance(source, File) else "allow_repeats"):
             if getattr(spec, key):
                 self.mistakes.add(
                     spec.place(key), f"'{key}' needs a table. Load one first, and write the file from it."
@@ -173,11 +173,8 @@ class _MappingReader:
         if spec.mode not in (None, "replace"):
             self.mistakes.add(spec.place("mode"), "a file is always replaced. Remove 'mode'.")
         target, columns = self._file(into, "create"), self._columns() if isinstance(source, Fragment) else {}
-        return (
-            replace(base, routine=FileMapping(source, target, columns, tuple(spec.ignore), not spec.allow_empty))
-            if source
-            else None
-        )
+        options = tuple(spec.ignore), not spec.allow_empty, spec.allow_repeats
+        return replace(base, routine=FileMapping(source, target, columns, *options)) if source else None
 
     def _into_table(self, base: Program, source: File | Fragment | None, into: IntoSpec) -> Program | None:
         spec, mode = self.spec, self.spec.mode or "append"

@@ -1,5 +1,8 @@
 """What users may say about a data file that a mapping reads or writes."""
 
+import glob
+from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -51,3 +54,10 @@ class FileOptions(Spec):
     def common_nulls(self) -> list[Scalar]:
         """The words that mean null in every column."""
         return self.nulls if isinstance(self.nulls, list) else []
+
+
+def matching_names(pattern: str, folder: Path) -> list[str]:
+    """Without names that start with `.` or `_`, which hold unfinished work, unless the pattern names them."""
+    named = [part for part in Path(pattern).parts if part.startswith("_")] + ["[!_]*", "*=*"]  # a partition
+    found = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207 - it may be absolute
+    return sorted({n for n in found if all(any(fnmatchcase(part, e) for e in named) for part in Path(n).parts)})

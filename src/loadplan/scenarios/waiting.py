@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from loadplan.model.files import matching_names
 from loadplan.model.states import OK, Outcome
 from loadplan.model.values import format_duration
 from loadplan.model.variables import interpolate
@@ -62,7 +63,7 @@ class WaitForFile(Struct, frozen=True):
 
     def _look(self, session: Session, pattern: str) -> dict[str, tuple[int, int]]:
         found, folder = {}, session.host.folder
-        for name in sorted(glob.glob(os.path.expanduser(pattern), root_dir=folder, recursive=True)):  # noqa: PTH111, PTH207
+        for name in matching_names(os.path.expanduser(pattern), folder):  # noqa: PTH111
             with suppress(OSError):
                 if (folder / name).is_file():
                     facts = (folder / name).stat()

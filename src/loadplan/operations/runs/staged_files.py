@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from loadplan.model.errors import RefusedError, some
+from loadplan.model.files import matching_names
 from loadplan.model.states import FailedCheck
 from loadplan.model.variables import interpolate, mentioned
 from loadplan.operations.runs.commands import choices, restart_again
@@ -59,7 +60,7 @@ def _awaited_stagers(workload: Workload) -> Iterator[Loader]:
 
 def _written_after(folder: Path, pattern: str, moment: float) -> list[str]:
     """A file that is gone, or on another machine, tells nothing."""
-    names = glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
+    names = matching_names(str(Path(pattern).expanduser()), folder)
     return sorted(name for name in names if (folder / name).is_file() and (folder / name).stat().st_mtime > moment)
 
 

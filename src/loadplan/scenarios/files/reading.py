@@ -1,6 +1,5 @@
 """Reads all the files that a pattern matches as one stream."""
 
-import glob
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadplan.model.errors import some, unknown
-from loadplan.model.files import FileOptions
+from loadplan.model.files import FileOptions, matching_names
 from loadplan.model.version_cache import VersionCache
 from loadplan.scenarios.files.columns import (
     FILE,
@@ -175,10 +174,8 @@ def _located(pattern: str, folder: Path, without: Path | None, cache: VersionCac
 def _matches(pattern: str, folder: Path, without: Path | None) -> list[str]:
     if (folder / pattern).is_file():  # a name may hold brackets
         return [pattern]
-    # Unlike Path.glob, this takes absolute patterns and leaves out hidden files, such as unfinished uploads.
-    found = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
     # Excel keeps a ~$ file beside an open workbook.
-    names = sorted({name for name in found if (folder / name).is_file() and not Path(name).name.startswith("~$")})
+    names = [n for n in matching_names(pattern, folder) if (folder / n).is_file() and not Path(n).name.startswith("~$")]
     return [name for name in names if not without or (folder / name).resolve() != without.resolve()]
 
 

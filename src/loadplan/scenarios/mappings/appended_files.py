@@ -5,6 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing, suppress
+from itertools import groupby
+from zlib import crc32
 
 import pyarrow as pa
 from msgspec import Struct
@@ -16,20 +18,21 @@ from loadplan.model.errors import some
 from loadplan.model.feeds import FileFeed
 from loadplan.model.states import FailedCheck
 from loadplan.scenarios.acceptance import fail_unless_accepted
-from loadplan.scenarios.files import FILE, PROBLEM, Files, normalised
+from loadplan.scenarios.files import FILE, LINE, PROBLEM, Files, normalised
 from loadplan.scenarios.mappings.date_spellings import by_value
 from loadplan.scenarios.mappings.definition import File, TableMapping
 from loadplan.scenarios.mappings.row_samples import SAME, RowSearch, Sample
 from loadplan.scenarios.mappings.run_stamps import RUN_VARIABLES, changing_columns
 from loadplan.scenarios.mappings.sources import ORIGIN, watched
 from loadplan.scenarios.mappings.staging import GOOD, Stage
-from loadplan.scenarios.mappings.state import STAGED, entry_for
+from loadplan.scenarios.mappings.state import STAGED, entries_of, entry_for
 from loadplan.scenarios.mappings.target import Target
 from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import literal
 
 NEW_FILES = "new_files"
 _SUBJECT = "appended"
+_STAMPS = {"load_date", *RUN_VARIABLES}
 _MOST_FILES = 10_000
 _CONSTANT = re.compile(r"\W*(?:\w*'(?:[^']|'')*'|[\d.]+)\W*")
 
@@ -48,6 +51,7 @@ class _Load(Struct, array_like=True):
     rows: int  # without the rejected ones
     table_rows: int  # after the load
     deleted: int  # the sum of the falls in the table's row count, up to this load
+    columns_made: list[int] = []  # a hash of each loaded column with its expression
 
 
 def with_emptiness(feed: FileFeed, port: Port) -> FileFeed:
@@ -58,6 +62,19 @@ def with_emptiness(feed: FileFeed, port: Port) -> FileFeed:
         if feed.sql_name:
             return replace(feed, is_empty=not port.run(f"select 1 from {feed.sql_name} limit 1"))
     return feed
+
+
+def refuse_copies(search: RowSearch, session: Session, target: str, action: str) -> None:
+    for first, (name, relation) in search.copies.items():
+        if relation == SAME or search.samples[first].rows > 1:  # one row may be equal by chance
+            both = f"{first} and {name} have the same content" if relation == SAME else f"{name} {relation} {first}"
+            advice = "Nothing was loaded. Move one of them away, and restart.\n"
+            _refuse(session, target, f"{both}, so {action} would load those rows twice.", advice)
+
+
+def _refuse(session: Session, target: str, problem: str, advice: str) -> None:
+    advice += "If the same file may be loaded again, add 'allow_repeats: true'. To allow that only this once"
+    fail_unless_accepted(session, FailedCheck(NEW_FILES, target), problem, advice)
 
 
 class AppendedFiles:
@@ -81,6 +98,9 @@ class AppendedFiles:
         self._staged: dict[str, tuple[_Load, FileFeed]] = {}  # by entry, those that the step would append again
         self._outdated: list[str] = []
         self._known: dict[str, str] = {}  # files, each with how it relates to the loaded one
+        self._sought: list[_Load] = []  # of those, the loads whose rows must not be in the table
+        self._inherited, self._made = dict[str, _Load](), dict[str, int]()
+        self._given = {normalised(name): each.sql(session).strip() for name, each in mapping.columns.items()}
 
     @property
     def has_doubts(self) -> bool:
@@ -111,70 +131,74 @@ class AppendedFiles:
 
         def batches() -> Iterator[pa.RecordBatch]:
             with closing(reader):
-                yield from search.read(reader)
-            if search.is_incomplete:
-                with closing(opened()) as again:
-                    for _ in search.read(watched(again, self._session)):
-                        pass
+                yield from search.read(reader, lambda: watched(opened(), self._session))
             self._rows = Counter({name: sample.rows for name, sample in search.samples.items()})
 
         return pa.RecordBatchReader.from_batches(reader.schema, batches())
 
     def check(self, staged: Callable[[], Stage], loaded: Mapping[str, Column], *, is_written: bool = False) -> None:
         """Call it once all rows are read. `is_written` says that the table has them already."""
-        for first, (name, relation) in self._search.copies.items():
-            if relation == SAME or self._rows[first] > 1:  # one row may be equal by chance
-                both = f"{first} and {name} have the same content" if relation == SAME else f"{name} {relation} {first}"
-                problem = f"{both}, so {self._mapping.mode} would load those rows twice."
-                self._refuse(problem, "Nothing was loaded. Move one of them away, and restart.\n")
-                break
+        session, table, given = self._session, self._mapping.table, self._given
+        self._made = {name: crc32(f"{name} {given.get(name)}".encode()) for name in loaded}
+        refuse_copies(self._search, session, table, self._mapping.mode)
         advice = "Nothing was loaded. Move loaded files away, or wait for the new file, and restart.\n"
         for entry, (load, feed) in self._staged.items():
             if found := self._repeat_of(entry, load):
                 harm = f"so {feed.step} would append its rows to {feed.table} twice"
-                self._refuse(f"{' '.join(found)} the file that instance {load.instance} staged, {harm}.", advice)
+                problem = f"{' '.join(found)} the file that instance {load.instance} staged, {harm}."
+                _refuse(session, table, problem, advice)
                 break
-        if self._appends and self._mapping.rejects and self._paths:
-            good = f"select {FILE}, count(*) from {staged().table} where {GOOD} group by {FILE}"
-            self._rows = Counter({name: int(rows) for name, rows in self._port.run(good)})
+        if (self._appends or session.feeds) and self._mapping.rejects and self._paths:
+            bad = self._port.run(f"select {FILE}, {LINE} from {staged().table} where not ({GOOD})")
+            self._rows -= Counter(name for name, _ in bad)
+            for name, rows in groupby(sorted(bad), lambda row: row[0]):
+                self._search.leave_out(name, {line for _, line in rows})
         if not (repeated := self._unproven()) and self._known:
             repeated = self._repeated(stage := staged(), loaded, is_written)
             if is_written:
                 stage.drop()
         if not repeated:
             return
-        table, how = self._mapping.table, self._known[repeated[0]]
+        how = self._known[repeated[0]]
         names = some([name for name in repeated if self._known[name] == how])
         problem = f"{table} still has rows of {names}, which an earlier load appended {how}."
         advice += (
             "To load a corrected or grown file, delete its rows first, or write 'mode: merge' with a key.\n"
             "To load each date's own file, put ${load_date} in the path.\n"
         )
-        self._refuse(problem, advice)
+        _refuse(session, table, problem, advice)
         self._outdated = []
 
     def save(self, inserts: int) -> None:
-        number, new = self._number + 1, {}
+        number, made = self._number + 1, list(self._made.values())
+        new = {entry: load for entry, load in self._inherited.items() if entry not in self._outdated}
         subjects = [(STAGED, self._labels_for(feed)) for feed in self._session.feeds]
         for subject, labels in subjects + [(_SUBJECT, self._labels)] * self._appends:
             for name, rows in self._rows.items():
                 file = self._paths[name], self._search.samples[name], self._columns, self._day, labels, *self._instance
                 entry = entry_for(subject, repr((file, subject == STAGED or number)))
-                new[entry] = _Load(number, *file, rows, self._table_rows + inserts, self._deleted)
+                new[entry] = _Load(number, *file, rows, self._table_rows + inserts, self._deleted, made)
         # An instance that stages a file again has the entry already.
         self._target.state.exchange([*self._outdated, *(entry for entry in new if entry.startswith(STAGED))], new)
 
     def _stored(self, subject: str) -> dict[str, _Load]:
-        stored = dict(sorted(self._target.state.all_of(subject, _Load).items(), key=lambda each: each[1].number))
+        state = self._target.state
+        if not (stored := state.all_of(subject, _Load)) and (self._table_rows or subject == STAGED):
+            # It may have been renamed. With another row count, it may be another table, so only its rows can tell.
+            stored = state.all_of(subject, _Load, sharing=entries_of(self._mapping))
+            if all(load.table_rows != self._table_rows for load in stored.values()):
+                stored = {entry: replace(load, rows=0, table_rows=0, deleted=0) for entry, load in stored.items()}
+            self._inherited |= stored
+        stored = dict(sorted(stored.items(), key=lambda each: each[1].number))
         self._number = max([self._number, *(load.number for load in stored.values())])
         if len(stored) > _MOST_FILES * 1.1:  # many at once, so that parallel loads seldom delete the same entry
             self._outdated += list(stored)[:-_MOST_FILES]
         return stored
 
     def _look_up_appended(self) -> None:
-        stored, paths = self._stored(_SUBJECT), set(self._paths.values())
         if self._target.columns and not self._target.state.problem:
             self._table_rows = int(self._port.run(f"select count(*) from {self._mapping.table}")[0][0])
+        stored, paths = self._stored(_SUBJECT), set(self._paths.values())
         if last := max(stored.values(), key=lambda load: (load.number, load.table_rows), default=None):
             self._deleted = last.deleted + max(last.table_rows - self._table_rows, 0)
         if not self._table_rows:
@@ -191,6 +215,8 @@ class AppendedFiles:
                 self._known[name] = f"for {self._day} too, with other content"
             elif path in latest and latest[path].columns != self._columns:  # its sample cannot match
                 self._known[name] = "with other columns or types"
+            if name in self._known and not self._is_other_snapshot(latest[path]):
+                self._sought.append(latest[path])
 
     def _look_up_staged(self) -> None:
         stored = self._stored(STAGED)
@@ -213,18 +239,22 @@ class AppendedFiles:
         is_chance = found and found[1] != SAME and load.sample.rows == 1 and self._paths[found[0]] != load.path
         return None if is_chance else found
 
+    def _is_other_snapshot(self, load: _Load) -> bool:
+        is_dated = any("load_date" in each.program.uses for each in self._mapping.columns.values())
+        return is_dated and self._is_one_path and load.day != self._day
+
     def _unproven(self) -> list[str]:
         """Notes the known files, and returns those whose rows the table cannot have lost."""
-        is_dated = any("load_date" in each.program.uses for each in self._mapping.columns.values())
         rows, unproven = 0, set()
         for entry, load in reversed(self._appended.items()):
             if not (found := self._repeat_of(entry, load)):
                 continue
-            name, how = found[0], "with the same content" if found[1] == SAME else "before it grew"
+            name, how = found[0], "with the same content" if found[1] == SAME else "before it grew or changed"
             if load.path != self._paths[name] and load.labels != self._labels:
                 continue
             self._known[name] = how if load.path == self._paths[name] else f"under another name, {how}"
-            if not (is_dated and self._is_one_path and load.day != self._day):  # else it is a new date's snapshot
+            if not self._is_other_snapshot(load):
+                self._sought.append(load)
                 rows += load.rows
                 if self._deleted - load.deleted >= rows:
                     self._outdated.append(entry)
@@ -234,16 +264,8 @@ class AppendedFiles:
 
     def _constants(self) -> list[tuple[str, str]]:
         """Two senders' files may be equal. A constant such as `vendor: "'a'"` tells their rows apart."""
-        return sorted(
-            (normalised(name), sql)
-            for name, each in self._mapping.columns.items()
-            if not {"load_date", *RUN_VARIABLES}.intersection(each.program.uses)
-            and _CONSTANT.fullmatch(sql := each.sql(self._session).strip())
-        )
-
-    def _refuse(self, problem: str, advice: str) -> None:
-        advice += "If the same file may be loaded again, add 'allow_repeats: true'. To allow that only this once"
-        fail_unless_accepted(self._session, FailedCheck(NEW_FILES, self._mapping.table), problem, advice)
+        own = {normalised(n) for n, e in self._mapping.columns.items() if _STAMPS.intersection(e.program.uses)}
+        return sorted((name, sql) for name, sql in self._given.items() if name not in own and _CONSTANT.fullmatch(sql))
 
     def _repeated(self, stage: Stage, loaded: Mapping[str, Column], is_written: bool) -> list[str]:
         """The known files with a row that the table has. Grouping takes nulls as equal, and needs no index."""
@@ -254,7 +276,10 @@ class AppendedFiles:
             return by_value(port, value, column) if port.dialect == "sqlite" else port.printable(value, column)
 
         changing = changing_columns(self._mapping, port.dialect)
-        names = [name for name in loaded if name not in changing or loaded[name].kind == pa.date32()]
+        # Any other column may differ in rows that are still there.
+        names = [n for n in loaded if n not in changing and all(self._made[n] in e.columns_made for e in self._sought)]
+        if not names:
+            return sorted(self._known)
         new = {name: comparable(stage.value(name, loaded), loaded[name]) for name in names}
         old = {name: comparable(port.quote(loaded[name].name), loaded[name]) for name in names}
         files = ", ".join(literal(name, port.dialect) for name in self._known)
@@ -266,7 +291,7 @@ class AppendedFiles:
             if len(values) == 1 and isinstance(values[0][0], str | int):
                 narrowed.append(f"{old[name]} = {literal(values[0][0], port.dialect)}")
         kept = f"from {self._mapping.table} where {' and '.join(narrowed)}"
-        if not names or not port.run(f"select 1 {kept} limit 1"):
+        if not port.run(f"select 1 {kept} limit 1"):
             return []
         aliases = [f"_{number}" for number in range(len(names))]
         named = ", ".join(f"{value} as {alias}" for value, alias in zip(new.values(), aliases, strict=True))

@@ -14,8 +14,10 @@ from loadplan.scenarios.files.formats import settled
 from loadplan.scenarios.files.literals import JSON, JSON_SCALAR
 from loadplan.scenarios.files.numbers import is_number
 from loadplan.scenarios.files.reading import Files
+from loadplan.scenarios.mappings.appended_files import refuse_copies
 from loadplan.scenarios.mappings.definition import File, FileMapping
 from loadplan.scenarios.mappings.empty_source import refuse_empty_parts
+from loadplan.scenarios.mappings.row_samples import RowSearch
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.sources import ORIGIN, origin, pattern_of, watched
 from loadplan.scenarios.session import Session
@@ -23,7 +25,7 @@ from loadplan.scenarios.session import Session
 
 class FileCopy:
     def __init__(self, mapping: FileMapping, source: File, session: Session, target: Path) -> None:
-        self.source, self.session, self.target = source, session, target
+        self.mapping, self.source, self.session, self.target = mapping, source, session, target
         self.written = settled(mapping.target.options, target, target.name)
         self.shape = Shape({}, mapping.ignore, session, "")
         self.files = self._open(source.options)
@@ -55,10 +57,14 @@ class FileCopy:
         schema = pa.schema((titles[name], JSON if name in bare else kinds[name]) for name in self.names)
 
         def batches() -> Iterator[pa.RecordBatch]:
-            for batch in self.files.read(kinds):
+            search, rows = RowSearch({}, self.names), self.files.read(kinds)
+            if len(self.files.sources) > 1 and not self.mapping.allows_repeats:
+                rows = search.read(rows, lambda: watched(self.files.read(kinds), self.session))
+            for batch in rows:
                 for row in batch.filter(batch[PROBLEM].is_valid()).slice(0, 1).select(ORIGIN).to_pylist():
                     raise DatabaseError(f"{origin(row[FILE], row[LINE])}: {row[PROBLEM]}")
                 yield batch.select(self.names).rename_columns(schema.names).cast(schema)
+            refuse_copies(search, self.session, self.mapping.target.path, "the export")
 
         return pa.RecordBatchReader.from_batches(schema, batches())
 

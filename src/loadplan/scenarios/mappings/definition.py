@@ -137,6 +137,7 @@ class FileMapping(Struct, frozen=True):
     columns: dict[str, Fragment]
     ignore: tuple[str, ...]
     needs_rows: bool
+    allows_repeats: bool
 
     def run(self, executor: "Executor", session: Session) -> Outcome:
         _need_arrow()

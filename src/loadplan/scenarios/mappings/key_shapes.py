@@ -11,6 +11,12 @@ import pyarrow.compute as pc
 Shapes = dict[str, set[str]]  # each outline with all its widths
 
 _WORDS = "words"  # marks the outline of text that is no code
+INVISIBLE = r"\p{Cf}\x00-\x08\x0e-\x1f\x7f-\x9f\x{34f}\x{fe00}-\x{fe0f}"
+UNUSUAL = "unusual"  # marks text with those, or with what Unicode normalisation composes or replaces
+_UNUSUAL = (
+    rf"[{INVISIBLE}\xa0\x{{300}}-\x{{36f}}\x{{1160}}-\x{{11ff}}\x{{2000}}-\x{{200a}}\x{{202f}}\x{{2126}}-\x{{212b}}"
+    r"\x{3000}\x{3099}\x{309a}\x{f900}-\x{fb06}\x{ff01}-\x{ff9f}]"
+)
 _MOST_REGULAR = 3  # outlines of a column that is not free text
 _MOST_STORED = 100
 _FEWEST_ROWS = 5  # from which free text is expected to have a known outline
@@ -67,7 +73,7 @@ def _shape(mask: str) -> Shape:
 
 def _of_words(values: pa.Array) -> pa.Array:
     """Only the case and the outer spaces count. Beside digits, as in a uuid, the kinds of separators do too."""
-    traits = {"upper": r"\p{Lu}", "lower": r"\p{Ll}", "spaces": r"^[\s\pZ]|[\s\pZ]$"}
+    traits = {"upper": r"\p{Lu}", "lower": r"\p{Ll}", "spaces": r"^[\s\pZ]|[\s\pZ]$", UNUSUAL: _UNUSUAL}
     traits |= {mark: rf"\d[{mark}]|[{mark}]\d" for mark in "-/"}
     found = (pc.if_else(pc.match_substring_regex(values, each), f" {name}", "") for name, each in traits.items())
     return pc.binary_join_element_wise(_WORDS, *found, "")
@@ -77,6 +83,7 @@ def shapes_of(values: pa.Array) -> dict[Shape, int]:
     """Each with the place of a value that has it. A code has digits, and at most one run of letters."""
     is_code = pc.match_substring_regex(values, r"^\PL*(\d\PL*\pL*|\pL+\PL*\d)\PL*Z?$")
     is_code = pc.and_(is_code, pc.or_(pc.less(pc.binary_length(values), 32), pc.match_substring(values, ":")))
+    is_code = pc.and_not(is_code, pc.match_substring_regex(values, _UNUSUAL))
     found: dict[Shape, int] = {}
     for is_words, places in enumerate(map(pc.indices_nonzero, (is_code, pc.invert(is_code)))):
         if not len(own := values.take(places)):
@@ -102,17 +109,17 @@ def respelled(shapes: list[Shape], rows: int, known: Shapes) -> list[Shape]:
         return [each for each in dates if len({s.outline.replace(":9.9", ":9") for s in (each, dates[0])}) > 1]
     is_free = len(known) > _MOST_REGULAR
     shares_none = all(shape.outline not in known for shape in shapes) and (rows >= _FEWEST_ROWS or not is_free)
-    had_spaces = any(map(_has_spaces, known))
+    had = set[str]().union(*map(_flaws, known))
     return [
         shape
         for shape in shapes
         if not shape.is_among(known)
-        and (shares_none or (_has_spaces(shape.outline) and not had_spaces) or (not is_free and shape.rivals(known)))
+        and (shares_none or _flaws(shape.outline) - had or (not is_free and shape.rivals(known)))
     ]
 
 
-def _has_spaces(outline: str) -> bool:
-    return "spaces" in outline or outline != outline.strip()
+def _flaws(outline: str) -> set[str]:
+    return {"spaces"} if outline != outline.strip() else {"spaces", UNUSUAL}.intersection(outline.split())
 
 
 def learn(known: Shapes, shapes: list[Shape]) -> None:

@@ -6,6 +6,7 @@ The shapes of the key's source columns raise the doubt. Where the table has thei
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import closing
+from unicodedata import normalize
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,7 +17,7 @@ from loadplan.model.states import FailedCheck
 from loadplan.scenarios.acceptance import fail_unless_accepted
 from loadplan.scenarios.files import FILE, LINE
 from loadplan.scenarios.files.columns import shown
-from loadplan.scenarios.mappings.key_shapes import Shape, Shapes, learn, respelled, shapes_of
+from loadplan.scenarios.mappings.key_shapes import INVISIBLE, UNUSUAL, Shape, Shapes, learn, respelled, shapes_of
 from loadplan.scenarios.mappings.lookups import is_text
 from loadplan.scenarios.mappings.mixed_columns import as_text_values
 from loadplan.scenarios.mappings.sources import origin
@@ -85,6 +86,7 @@ class KeySpellings:
                 self._refuse_new_shapes(name, self._new[name], dates, known)
                 is_doubted |= bool(known) and any(s.outline not in known or s.rivals(known) for s in seen)
                 learn(known, seen)
+            is_doubted |= any(UNUSUAL in outline for outline in known)
         if is_doubted:
             self._compare_values()
 
@@ -181,9 +183,10 @@ class KeySpellings:
             if len(doubtful) > allowed:
                 *others, (file, line, own) = doubtful[0]
                 other = next(text for _, _, text in others if text != own)
+                own, other = map(ascii if normalize("NFC", own) == normalize("NFC", other) else repr, (own, other))
                 self._fail(
-                    f"{origin(file.strip(), line)}: the key ({', '.join(self._texts)}) is {own!r}, but {self._table} "
-                    f"or an earlier file spells it {other!r}. They would be two keys. Such keys: {len(doubtful)}.",
+                    f"{origin(file.strip(), line)}: the key ({', '.join(self._texts)}) is {own}, but {self._table} "
+                    f"or an earlier file spells it {other}. They would be two keys. Such keys: {len(doubtful)}.",
                     "If they are one key, correct the source, or restore the spelling under columns.\n"
                     "If they are distinct codes",
                 )
@@ -195,6 +198,7 @@ class KeySpellings:
 
 
 def _folded(values: pa.Array, changes: tuple[tuple[str, str], ...]) -> pa.Array:
+    values = pc.replace_substring_regex(pc.utf8_normalize(values, "NFKD"), f"[{INVISIBLE}]", "")
     values = pc.utf8_lower(pc.utf8_trim_whitespace(values))
     for pattern, replacement in changes:
         values = pc.replace_substring_regex(values, pattern, replacement)

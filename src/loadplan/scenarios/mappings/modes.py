@@ -16,13 +16,14 @@ from loadplan.scenarios.mappings.date_spellings import adopt_stored_keys, differ
 from loadplan.scenarios.mappings.definition import HISTORY, IS_CURRENT, VALID_FROM, VALID_TO, TableMapping
 from loadplan.scenarios.mappings.key_spellings import KeySpellings
 from loadplan.scenarios.mappings.merge_order import MergeOrder
-from loadplan.scenarios.mappings.run_stamps import stamps
+from loadplan.scenarios.mappings.run_stamps import expressions_of, stamps
 from loadplan.scenarios.mappings.staging import GOOD, Stage
-from loadplan.scenarios.mappings.state import TargetState
+from loadplan.scenarios.mappings.state import TargetState, entries_of, entry_for
 from loadplan.scenarios.mappings.version_order import VersionOrder, moment_in
 from loadplan.scenarios.session import Session
+from loadplan.sql.placeholders import literal
 
-ONE_MATCH, NEW_KEYS, WHOLE_KEYS = "one_match", "new_keys", "whole_keys"
+ONE_MATCH, NEW_KEYS, WHOLE_KEYS, KEY_DEFINITION = "one_match", "new_keys", "whole_keys", "key_definition"
 
 
 def _flags(column: Column) -> tuple[str, str]:
@@ -31,14 +32,43 @@ def _flags(column: Column) -> tuple[str, str]:
     return ("'Y'", "'N'") if column.kind == pa.string() else ("1", "0")
 
 
-def _check_flags(port: Port, table: str, target: Mapping[str, Column]) -> None:
-    """A row that is neither current nor closed would match no key, so its key would get a second one."""
+def _open_end(port: Port, table: str, target: Mapping[str, Column], moment: datetime) -> str | None:
+    """SQL for the valid_to that all current versions have: null, or a date such as 9999-12-31. None without any."""
     end, current = (port.quote(target[name].name) for name in (VALID_TO, IS_CURRENT))
     yes, no = _flags(target[IS_CURRENT])
-    is_odd = f"{current} not in ({yes}, {no}) or ({current} is null and {end} is null)"
+    # A row that is neither current nor closed would match no key, so its key would get a second one.
+    is_open = f"{end} is null or {port.text(end)} > '{moment.year + 1}'"
+    is_odd = f"{current} not in ({yes}, {no}) or ({current} is null and ({is_open}))"
     if odd := port.run(f"select {current} from {table} where {is_odd} limit 1"):
         shown = "null" if odd[0][0] is None else repr(odd[0][0])
         raise DatabaseError(f"{table}.{IS_CURRENT} holds {shown}. It must hold only {yes} and {no}.")
+    found = f"select distinct {end} as _end from {table} where {current} = {yes} limit 2"
+    ends = [text for (text,) in port.run(f"select {port.text('_end')} from ({found}) as _ends")]
+    if len(ends) > 1 or any(text is not None and text < str(moment.year + 5) for text in ends):
+        raise DatabaseError(
+            f"current versions in {table} have the {VALID_TO} {' and '.join(text or 'null' for text in ends)}. Nothing "
+            "was changed. Close those that have ended, and give all others null, or one date such as 9999-12-31."
+        )
+    return literal(ends[0], port.dialect) if ends else None
+
+
+def _check_definition(port: Port, merge: Merge, mapping: TableMapping, state: TargetState, session: Session) -> None:
+    """Under another key, the stored rows would all come again. One that only gains a column has its own check."""
+    expressions = dict(expressions_of(mapping, port.dialect))
+    own = sorted(entry_for("key", repr((name, expressions.get(name)))) for name in map(normalised, mapping.key))
+    stored = {f"keys of {each}": state.get(f"keys of {each}", list[list[str]]) or [] for each in entries_of(mapping)}
+    if any(stored.values()) and not any(set(key) <= set(own) for known in stored.values() for key in known):
+        new, old = f"({merge.rows}) as _new", f"{merge.table} as _old"
+        counted = f"{new} join {old} on {merge.matches}", new, old
+        matched, loaded, kept = (port.run(f"select count(*) from {rows}")[0][0] for rows in counted)
+        if not loaded:  # the next load with rows decides
+            return
+        if matched * 10 < min(loaded, kept):
+            problem = f"the key of {merge.table} has a new definition, and {matched} of {loaded} rows match by it."
+            advice = "Nothing was loaded. Restore the key, or recompute it in the stored rows. If these rows are new"
+            fail_unless_accepted(session, FailedCheck(KEY_DEFINITION, merge.table), problem, advice)
+    for entry, known in stored.items():
+        state.put(entry, known if own in known else [*known, own])
 
 
 def _check_one_match(port: Port, merge: Merge, session: Session, is_current: str | None = None) -> None:
@@ -137,17 +167,19 @@ def apply(
     fresh = ", ".join(f"_new.{own[name]}" for name in loaded)
     if mapping.mode == "scd2":
         assert isinstance(moment, datetime)
-        _check_flags(port, table, target)
         start, end, current = (own[name] for name in HISTORY)
         yes, no = _flags(target[IS_CURRENT])
         matches += f" and _old.{current} = {yes}"
         changes = [f"{end} = {moment_in(port, moment, target[VALID_TO])}", f"{current} = {no}"]
         names += f", {start}, {current}"
         fresh += f", {moment_in(port, moment, target[VALID_FROM])}, {yes}"
+        if open_end := _open_end(port, table, target, moment):
+            names, fresh = f"{names}, {end}", f"{fresh}, {open_end}"
     merge = Merge(table, rows, [own[name] for name in key], matches, differs, changes, names, fresh)
     dates = MergeOrder(port, merge, {name: target[name] for name in key}, differences, state, session)
     if len(key) > 1 and not all(target[name].required for name in key):
         _check_whole_keys(port, merge, session, f"_old.{current} = {yes}" if mapping.mode == "scd2" else "true")
+    _check_definition(port, merge, mapping, state, session)
     if mapping.mode == "scd2":
         assert isinstance(moment, datetime)
         _check_one_match(port, merge, session, f"_old.{current} = {yes}")

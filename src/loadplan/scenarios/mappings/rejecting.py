@@ -51,7 +51,11 @@ def set_aside(
         values, reason = {name: port.quote(name) for name in values}, PROBLEM
     values = {f"source_{name}" if name in _OWN else name: sql for name, sql in values.items()}
     values |= dict(zip(_OWN, (FILE, LINE, reason, moment), strict=True))
-    names = _prepare(stage, rejects.table, {name: _OWN.get(name, "text") for name in values})
+    is_target = port.state_location(rejects.table) == port.state_location(mapping.table)
+    names = [] if is_target else _prepare(stage, rejects.table, {name: _OWN.get(name, "text") for name in values})
+    # A search path may lead to the target too, which has then gained the columns for rejects.
+    if is_target or port.columns(rejects.table) == port.columns(mapping.table):
+        raise DatabaseError(f"rejected rows cannot go into the target, which {rejects.table} is. Name another table.")
     if bad:
         port.run(f"insert into {rejects.table} ({port.listed(names)}) select {', '.join(values.values())} {bad_rows}")
         session.log(f"{plural(bad, 'row')} of {total} set aside in {rejects.table}.")

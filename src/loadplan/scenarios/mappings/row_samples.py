@@ -1,10 +1,10 @@
 """Recognises a file by a sample of its parsed rows, whatever its format and whatever other rows it has gained."""
 
 from bisect import bisect_left
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from hashlib import sha256
-from itertools import groupby
+from itertools import compress, groupby
 from typing import Literal
 from zlib import crc32
 
@@ -12,10 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct
 
-from loadplan.scenarios.files import FILE
+from loadplan.scenarios.files import FILE, LINE
 from loadplan.scenarios.files.numbers import is_number
 
-Relation = Literal["has the same content as", "begins with", "has the rows of"]
+Relation = Literal["has the same content as", "begins with", "has the rows of", "has most rows of"]
+Batches = Iterable[pa.RecordBatch]
 SAME: Relation = "has the same content as"
 _SIZE = 16
 _CONCLUSIVE = 12  # So many sampled rows do not each occur exactly once by chance.
@@ -41,7 +42,7 @@ class RowSearch:
         self.samples: dict[str, Sample] = {}  # by file
         self.repeats: dict[str, tuple[str, Relation]] = {}  # by the name of an earlier sample
         self.copies: dict[str, tuple[str, Relation]] = {}  # by file, the one that has its rows too
-        self.is_incomplete = False  # A file may be part of one that was read before it. Read them all again.
+        self.lines: dict[str, list[int]] = {}  # of each sample's rows
         self._earlier, self._columns = earlier, columns
         self._wanted: list[set[int]] = [set() for _ in _LEVELS]
         self._arrays: dict[int, pa.Array] = {}  # of the wanted digests
@@ -49,14 +50,15 @@ class RowSearch:
         for name, sample in earlier.items():
             self._look_for(name, sample)
 
-    def read(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        total, holders = Counter[int](), dict[str, str]()
+    def read(self, batches: Batches, again: Callable[[], Batches] | None) -> Iterator[pa.RecordBatch]:
+        """`again` gives the same rows. It is called only if a file may be part of one that came before it."""
+        total, holders, is_incomplete = Counter[int](), dict[str, str](), False
         for name, own in groupby(filter(len, batches), lambda batch: batch[FILE][0].as_py()):
             file = _File()
             for batch in own:
-                file.add(batch.select(self._columns), self._is_wanted)
+                file.add(batch.select(self._columns), batch[LINE], self._is_wanted)
                 yield batch
-            sample = file.sample()
+            sample, self.lines[name] = file.sample()
             total.update(file.counts)
             for other in dict.fromkeys(each for digest in file.counts for each in self._owners[digest] if each != name):
                 found = self.repeats if other in self._earlier else self.copies
@@ -67,13 +69,21 @@ class RowSearch:
                         found[other] = name, relation
                 elif other in self.samples and known.rows > sample.rows:
                     old, new = known.digests[_EXACT], sample.digests[_EXACT]
-                    self.is_incomplete |= old[0] == new[0] or old[-1] == new[-1] or file.is_distinct()
+                    is_incomplete |= old[0] == new[0] or old[-1] == new[-1] or file.is_distinct()
             if name not in self.samples:
                 self.samples[name] = sample
                 self._look_for(name, sample)
         for other in holders.keys() & self._earlier.keys():  # its rows may be spread over several files
             if _is_held(self._earlier[other], total, lambda: False):
                 self.repeats.setdefault(other, (holders[other], "has the rows of"))
+        if is_incomplete and again:
+            deque(self.read(again(), None), maxlen=0)
+
+    def leave_out(self, name: str, lines: Collection[int]) -> None:
+        """Takes rejected rows out of a file's sample, unless it would be left empty."""
+        if any(kept := [line not in lines for line in self.lines[name]]):
+            sample = self.samples[name]
+            sample.positions, *sample.digests = (list(compress(e, kept)) for e in (sample.positions, *sample.digests))
 
     def _look_for(self, name: str, sample: Sample) -> None:
         for wanted, digests in zip(self._wanted, sample.digests, strict=True):
@@ -97,14 +107,14 @@ class _File:
         self._rows = self._checksum = 0
         self._head: pa.RecordBatch = None
         self._taken: list[pa.RecordBatch] = []
-        self._positions: list[int] = []  # of those
+        self._places: list[tuple[int, int]] = []  # the position and the line of those
         self._found: list[pa.RecordBatch] = []  # the position and the digest of each wanted row
 
-    def add(self, batch: pa.RecordBatch, is_wanted: Callable[[pa.Array, int], pa.Array]) -> None:
+    def add(self, batch: pa.RecordBatch, lines: pa.Array, is_wanted: Callable[[pa.Array, int], pa.Array]) -> None:
         start, self._rows, picked = self._rows, self._rows + len(batch), _spread(len(batch))
         self._head = self._head or batch[:1000]
         self._taken.append(batch.take(pa.array(picked, _INT)))
-        self._positions += (start + at for at in picked)
+        self._places += ((start + at, lines[at].as_py()) for at in picked)
         positions = pa.arange(start, self._rows)
         for level in _LEVELS:
             digests = _digests(batch, level)
@@ -116,11 +126,12 @@ class _File:
         self._found.append(pa.record_batch([positions, found := digests.filter(mask)], ["position", "digest"]))
         self.counts.update({each["values"]: each["counts"] for each in found.value_counts().to_pylist()})
 
-    def sample(self) -> Sample:
-        picked = _spread(len(self._positions))
+    def sample(self) -> tuple[Sample, list[int]]:
+        picked = _spread(len(self._places))
         rows = pa.concat_batches(self._taken).take(pa.array(picked, _INT))
         digests = [_digests(rows, level).to_pylist() for level in _LEVELS]
-        return Sample(self._rows, self._checksum, [self._positions[at] for at in picked], digests)
+        positions, lines = ([self._places[at][part] for at in picked] for part in (0, 1))
+        return Sample(self._rows, self._checksum, positions, digests), lines
 
     def is_distinct(self) -> bool:
         """Whether its first rows all differ, as they do if a column identifies them."""
@@ -130,7 +141,7 @@ class _File:
         """Where rows have few distinct values, any large file has the sampled ones. Then only their places count."""
         digests = other.digests[_EXACT]
         if not all(map(self.counts.get, digests)):
-            return None
+            return "has most rows of" if _is_held(other, self.counts, self.is_distinct) else None
         is_same = (own.rows, own.checksum) == (other.rows, other.checksum)
         is_telling = other.rows <= _SIZE or len(set(digests)) >= _FEW
         if self._has_at(other, 0) and (is_same or is_telling):
@@ -151,7 +162,8 @@ class _File:
 
 def _is_held(sample: Sample, counts: Counter[int], is_distinct: Callable[[], bool]) -> bool:
     found = [counts[digest] for digest in set(sample.digests[_EXACT])]
-    return all(found) and (found.count(1) >= _CONCLUSIVE or (found.count(1) >= _FEW and is_distinct()))
+    is_most = max(found) == 1 and found.count(1) > found.count(0)  # if some recur too, they are there by chance
+    return (all(found) or is_most) and (found.count(1) >= _CONCLUSIVE or (found.count(1) >= _FEW and is_distinct()))
 
 
 def _spread(length: int) -> list[int]:

@@ -14,20 +14,21 @@ _CHANGING = {
     *("nextval", "random", "rand", "randomblob", "uuid", "uuidv4", "uuidv7", "gen_random_uuid"),
 }
 _DAILY = {"current_date", "curdate", "today"}
+_DATED = {*_DAILY, "load_date"}
 _KEYWORDS = {"current_timestamp", "localtimestamp", "current_date", "as"}
 
 
 def changing_columns(mapping: TableMapping, dialect: str) -> set[str]:
-    """Those that may differ between two runs of one day. A date may tell which day's snapshot a row belongs to."""
-    return {name for name, parts in _expressions(mapping, dialect) if _CHANGING & {*parts} and "date" not in parts}
+    """Those that may get another value from the same SQL, by a clock or a lookup."""
+    return {name for name, parts in expressions_of(mapping, dialect) if {*_CHANGING, *_DAILY, "select"} & {*parts}}
 
 
 def stamps(mapping: TableMapping, dialect: str) -> set[str]:
     """Those that depend only on the run or its date. A value such as `due < now()` also tells of its row."""
     return {
         name
-        for name, parts in _expressions(mapping, dialect)
-        if (_CHANGING | _DAILY) & {*parts} and not any(_may_be_column(parts, at) for at in range(len(parts)))
+        for name, parts in expressions_of(mapping, dialect)
+        if (_CHANGING | _DATED) & {*parts} and not any(_may_be_column(parts, at) for at in range(len(parts)))
     }
 
 
@@ -36,7 +37,7 @@ def _may_be_column(parts: list[str], at: int) -> bool:
     return is_name and parts[at - 1] not in ("as", "::") and parts[at + 1][:1] not in ("(", "'")
 
 
-def _expressions(mapping: TableMapping, dialect: str) -> Iterator[tuple[str, list[str]]]:
+def expressions_of(mapping: TableMapping, dialect: str) -> Iterator[tuple[str, list[str]]]:
     """Those under `columns`, and the items that the source's query names with `as`, unless it is a compound one."""
     given = {normalised(name): _parts(each, dialect) for name, each in mapping.columns.items()}
     yield from given.items()
@@ -58,7 +59,7 @@ def _parts(fragment: Fragment, dialect: str) -> list[str]:
 
     def replaced(match: re.Match[str]) -> str:
         used = set(re.findall(r"\$\{\s*(\w+)", match[0]))
-        return " now() " if used & RUN_VARIABLES else " today() " if "load_date" in used else match[0]
+        return " now() " if used & RUN_VARIABLES else " load_date() " if "load_date" in used else match[0]
 
     sql = re.sub(r"'[^'\n]*'|\$\{[^}]*\}", replaced, fragment.written)
     return parts_of(re.sub(r"(?i)\b(?:at|with|without)\s+time\s+zone\b", " ", sql), dialect)  # which names no column

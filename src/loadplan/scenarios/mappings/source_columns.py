@@ -10,7 +10,7 @@ from loadplan.model.errors import closest, some
 from loadplan.scenarios.files import normalised
 from loadplan.scenarios.mappings.definition import HISTORY, File, TableMapping
 from loadplan.scenarios.mappings.shaping import Shape
-from loadplan.scenarios.mappings.state import entry_for
+from loadplan.scenarios.mappings.state import entries_of
 from loadplan.scenarios.mappings.target import Target
 from loadplan.sql.placeholders import quote_identifier
 
@@ -35,13 +35,11 @@ class SourceColumns:
 
     def __init__(self, mapping: TableMapping, shape: Shape, target: Target) -> None:
         self._mapping, self._shape, self._target = mapping, shape, target
-        source = mapping.source
-        written = source.path if isinstance(source, File) else source.written
-        self._entry = entry_for("source", written)
+        self._entry, own_entry = entries_of(mapping)
         stored = target.state.get(self._entry, _Record)
         self._record, self._has_record = stored or _Record(), stored is not None
         # A path that was edited has no record yet. An edited query says itself which columns it is to have.
-        self._own_entry = entry_for("mapping", mapping.identity) if isinstance(source, File) else None
+        self._own_entry = own_entry if isinstance(mapping.source, File) else None
         last = stored or (target.state.get(self._own_entry, _Record) if self._own_entry else None)
         self._last_columns = last.columns if last else []
         self._creates_target = target.columns is None

@@ -10,6 +10,7 @@ from loadplan.databases.base import Client, Database, DatabaseError
 from loadplan.databases.bulk import port_of
 from loadplan.databases.bulk.base import Port
 from loadplan.databases.receipts import Book
+from loadplan.scenarios.mappings.definition import File, TableMapping
 from loadplan.sql.placeholders import literal
 
 T = TypeVar("T")
@@ -26,6 +27,12 @@ def provide_state_table(database: Database, client: Client, target: str) -> str 
 def entry_for(subject: str, identity: str) -> str:
     """A name of a fixed length, however long the identity is."""
     return f"{subject} {sha256(identity.encode()).hexdigest()[:32]}"
+
+
+def entries_of(mapping: TableMapping) -> list[str]:
+    """Those of its source and of the mapping itself. One of them outlasts an edit or a rename."""
+    written = mapping.source.path if isinstance(mapping.source, File) else mapping.source.written
+    return [entry_for("source", written), entry_for("mapping", mapping.identity)]
 
 
 class TargetState:
@@ -69,11 +76,13 @@ class TargetState:
                 raise changed
         self._insert([(entry, new)])
 
-    def all_of(self, subject: str, kind: type[T]) -> dict[str, T]:
-        """The entries that `exchange` has added for a subject of `entry_for`."""
+    def all_of(self, subject: str, kind: type[T], sharing: Sequence[str] = ()) -> dict[str, T]:
+        """What `exchange` has added for a subject of `entry_for`, here or for all tables with an entry of `sharing`."""
         if self.problem:
             return {}
-        where = f"target = {self._key} and entry like {literal(f'{subject} %', self._port.dialect)}"
+        listed = ", ".join(literal(entry, self._port.dialect) for entry in sharing)
+        targets = f"select target from {self._table} where entry in ({listed})" if sharing else self._key
+        where = f"target in ({targets}) and entry like {literal(f'{subject} %', self._port.dialect)}"
         rows = self._port.run(f"select entry, state from {self._table} where {where}")
         return {entry: self._decoded(entry, text, kind) for entry, text in rows}
 
