@@ -76,6 +76,7 @@ def test_dates_below_a_kept_bound(on, condition, last):
         (DELETE, "[{run: s0, on_error: ignore}, {run: s1}]"),
         (DELETE, "[{name: a, serial: [{run: s0}], on_error: ignore}, {run: s1}]"),
         (DELETE, "[{name: a, parallel: [{run: s0}], max_errors: 1}, {run: s1}]"),
+        ("delete from tgt", "[{run: s0, on_error: ignore}, {run: s1}]"),
     ],
 )
 def test_a_delete_whose_failure_is_passed_over(on, delete, steps):
@@ -109,6 +110,9 @@ def test_a_delete_that_is_passed_over_with_its_insert(on):
 def test_a_date_that_its_source_no_longer_has(on, dialect, script):
     dw, day = prepared(on(dialect), script), {"load_date": DAYS[0]}
     dw.run(variables=day)
+    with pytest.raises(RefusedError) as refusal:
+        dw.project.restart(1, redo=["s0"])
+    assert "loadplan run" not in str(refusal.value)
     with pytest.raises(RefusedError, match="put all its rows back in src"):
         dw.run(variables=day)
     assert (backfill(dw, 0, 2).status, rows(dw)) == ("done", ROWS)
@@ -134,7 +138,7 @@ def test_no_advice_deletes_from_a_source(on):
         backfill(dw, 0, 0)
 
 
-@pytest.mark.parametrize(("script", "is_safe"), [(INSERT, False)])
+@pytest.mark.parametrize(("script", "is_safe"), [(DELETE + INSERT, True), (INSERT, False)])
 def test_a_redo_by_a_refreshed_date(on, script, is_safe):
     dw = prepared(on("sqlite"), script.replace("load_date", "d"))
     dw.query(f"insert into stg values (0, '{DAYS[0]}', 0)")

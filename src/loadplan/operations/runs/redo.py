@@ -14,8 +14,9 @@ from loadplan.model.errors import Mistakes, Place, RefusedError, some
 from loadplan.model.states import SUCCEEDED
 from loadplan.model.tree import Need
 from loadplan.operations.runs.commands import choices, listed, restart_again, run_command
+from loadplan.operations.runs.dated_steps import DatedSteps, date_variables
 from loadplan.operations.runs.launch import Launch
-from loadplan.operations.runs.repetition import Repetition
+from loadplan.operations.runs.repetition import unsafe_in_restart
 from loadplan.operations.runs.requests import Restart
 from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.operations.workspace import Workspace
@@ -103,7 +104,7 @@ def check_finished_steps(
     arrivals = Arrivals(workspace, launch)
     workload = arrivals.own
     later = WorkloadReader.of(workspace, launch).since(launch.instance, launch) if redo else []
-    doubled = _doubled_by_redo(workload, redo)
+    doubled = _doubled_by_redo(workload, redo, launch.engine)
     note = later_appends_note(workload, launch.engine, later, {*doubled}) if later and doubled else ""
     _refuse_consumed_input(launch, workload, arrivals.consumption.before_restart(), redo, allows, note)
     _refuse_changed_input(workspace, workload, launch, overtaken, redo)
@@ -179,7 +180,9 @@ def _refuse_consumed_input(
     first, instance = next((each for each in harmful if each.lost), harmful[0]), launch.instance
     assert isinstance(launch.options, Restart)
     assert launch.after
-    lines = [(run_command(instance), "load the rows that have arrived since")]
+    # A new run for the same date would put the rows that have arrived since in place of the loaded ones.
+    replaces_date = first.lost and first.reader.reads & date_variables(workload.tree)
+    lines = [] if replaces_date else [(run_command(instance), "load the rows that have arrived since")]
     if launch.after.status == "error":
         request = replace(launch.options, redo=(), repeat=False, failed_only=True)
         going_on = restart_again(instance, request), f"go on, and do not run {first.reader.name} again"
@@ -226,12 +229,13 @@ def _refuse_changed_input(
         refilled |= loader.effect.writes
 
 
-def _doubled_by_redo(workload: Workload, redone: set[str]) -> dict[Loader, list[Key]]:
+def _doubled_by_redo(workload: Workload, redone: set[str], engine: Engine) -> dict[Loader, list[Key]]:
     """Without those that a backfill would run again for a date."""
     repeated = redone & {*workload.work, *workload.marked}
-    found = [each for each in doubled_tables(workload.remaining) if each[0].name in repeated]
-    unsafe = Repetition(workload).unsafe() if found else ()
-    return {loader: tables for loader, tables in found if loader in unsafe}
+    staging = DatedSteps(workload).staging
+    found = [each for each in doubled_tables(workload.remaining, staging) if each[0].name in repeated]
+    unsafe = unsafe_in_restart(workload, engine) if found else ()
+    return {loader: tables for loader, tables in found if loader.name in unsafe}
 
 
 def _refuse_doubling(doubled: dict[Loader, list[Key]], command: str, note: str) -> None:
@@ -267,10 +271,11 @@ def _refuse_leftover_rows(workload: Workload, redone: set[str], moved: set[str],
             wrong |= effect.writes
 
 
-def doubled_tables(loaders: Iterable[Loader]) -> Iterator[tuple[Loader, list[Key]]]:
+def doubled_tables(loaders: Iterable[Loader], staging: set[Key] | None = None) -> Iterator[tuple[Loader, list[Key]]]:
     """The steps that may load rows twice if all these run again, each with the tables if those are known.
 
     A table gets no row twice if one of the steps first replaces it, or if its loader leaves out the rows that it has.
+    With `staging`, only those tables are sure to be replaced.
     """
     replaced: set[Key] = set()
     for loader in loaders:
@@ -278,7 +283,7 @@ def doubled_tables(loaders: Iterable[Loader]) -> Iterator[tuple[Loader, list[Key
         tables = sorted(effect.repeats - replaced)
         if tables or effect.is_unseen:
             yield loader, tables
-        replaced |= effect.replaces
+        replaced |= effect.replaces if staging is None else effect.replaces & staging
 
 
 def _stale_steps(workload: Workload, new_needs: set[tuple[str, str]]) -> dict[str, str]:

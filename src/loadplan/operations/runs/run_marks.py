@@ -46,11 +46,11 @@ def check_open_work(workspace: Workspace, launch: Launch, watcher: Watcher | Non
     """
     refuse_falling_watermark(workspace, launch, watcher or Impatient())
     fire_marks = None if launch.passes_over else FireMarks.of(workspace.repository, launch)
-    is_needed = (watcher or launch.options.once_per_date) and any(target.takes_marks for target in launch.targets)
-    steps = dated_steps_of(workspace, launch) if is_needed else []
+    steps = dated_steps_of(workspace, launch) if any(target.takes_marks for target in launch.targets) else []
     # A run that it has waited for may have loaded the date, so that is asked both times.
     may_double = launch.options.once_per_date and any(step.doubled for step in steps)
     may_lose = any(step.consumed for step in steps)
+    steps = steps if watcher or launch.options.once_per_date or may_lose else []
     for target in launch.targets:
         target.dated_steps = steps
         if target.takes_marks and (target.needs_second_look or steps or not watcher):
