@@ -39,18 +39,23 @@ from loadplan.repository.records import Run
 from loadplan.repository.repository import Repository
 
 
-def check_open_work(workspace: Workspace, launch: Launch, watcher: Watcher | None = None) -> None:
+def check_open_work(
+    workspace: Workspace, launch: Launch, watcher: Watcher | None = None, *, starts: bool = False
+) -> None:
     """Refuses a run that would repeat a load date, a fire time or unfinished work of which a database knows.
 
     Without a watcher it changes nothing and waits for no file. With one, the run begins, and it does what that left.
+    A launch that is only inspected, as by a backfill, has no `starts`.
     """
     refuse_falling_watermark(workspace, launch, watcher or Impatient())
     fire_marks = None if launch.passes_over else FireMarks.of(workspace.repository, launch)
-    steps = dated_steps_of(workspace, launch) if any(target.takes_marks for target in launch.targets) else []
+    is_asked = watcher or launch.options.once_per_date
+    has_marks = any(target.takes_marks for target in launch.targets)
+    steps = dated_steps_of(workspace, launch) if has_marks and (is_asked or starts) else []
     # A run that it has waited for may have loaded the date, so that is asked both times.
     may_double = launch.options.once_per_date and any(step.doubled for step in steps)
     may_lose = any(step.consumed for step in steps)
-    steps = steps if watcher or launch.options.once_per_date or may_lose else []
+    steps = steps if is_asked or may_lose else []
     for target in launch.targets:
         target.dated_steps = steps
         if target.takes_marks and (target.needs_second_look or steps or not watcher):

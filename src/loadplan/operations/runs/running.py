@@ -54,7 +54,7 @@ def start(workspace: Workspace, request: NewRun | Restart, listener: Listener | 
     try:
         if report := _started_before(workspace, request):
             return report
-        return _Execution(workspace, prepare(workspace, request), listener).run()
+        return _Execution(workspace, prepare(workspace, request, starts=True), listener).run()
     except RefusedError as refusal:
         if report := _started_before(workspace, request):  # just now, by another process
             return report
@@ -89,7 +89,7 @@ def _started_before(workspace: Workspace, request: Options) -> RunReport | None:
 
 
 @uncollected()
-def prepare(workspace: Workspace, request: NewRun | Restart) -> Launch:
+def prepare(workspace: Workspace, request: NewRun | Restart, *, starts: bool = False) -> Launch:
     if isinstance(request, NewRun):
         launch = prepare_new(workspace, request)
     else:
@@ -98,7 +98,7 @@ def prepare(workspace: Workspace, request: NewRun | Restart) -> Launch:
         launch = prepare_restart(workspace, request)
     if request.stands_in:
         refuse_files_of_others(launch)
-    check_open_work(workspace, launch)
+    check_open_work(workspace, launch, starts=starts)
     if not (launch.after or launch.passes_over or launch.engine.tree.unfinished == "ignore"):
         _refuse_work_of_former_project(workspace, launch)
     return launch
