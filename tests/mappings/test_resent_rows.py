@@ -47,6 +47,15 @@ def test_a_file_is_known_once_its_rejected_rows_are_corrected(on, size, bad):
     assert bench.column("select id from t order by 1") == list(range(size))
 
 
+def test_updated_rows_are_found_after_a_purge(warehouse):
+    night(warehouse, "", rows(range(30)), file="a.csv")
+    night(warehouse, "", rows(range(30, 60)), file="b.csv")
+    warehouse.query("delete from t where id < 30", "update t set n = 'done'")
+    assert "still has rows of b.csv" in night(warehouse, "", status="error", file="b.csv")
+    night(warehouse, "", file="a.csv")
+    assert warehouse.column("select id from t order by 1") == list(range(60))
+
+
 def test_rolling_files_that_overlap_stop(on):
     bench = on("duckdb")
     night(bench, "", rows(range(700)))

@@ -34,6 +34,7 @@ NEW_FILES = "new_files"
 _SUBJECT = "appended"
 _STAMPS = {"load_date", *RUN_VARIABLES}
 _MOST_FILES = 10_000
+_BY_CHANCE = 10  # values that two files may share in a column
 _CONSTANT = re.compile(r"\W*(?:\w*'(?:[^']|'')*'|[\d.]+)\W*")
 
 
@@ -296,8 +297,16 @@ class AppendedFiles:
         aliases = [f"_{number}" for number in range(len(names))]
         named = ", ".join(f"{value} as {alias}" for value, alias in zip(new.values(), aliases, strict=True))
         both = f"select {FILE} as _file, {named} {staged} union all select null, {', '.join(old.values())} {kept}"
-        shared = (
-            f"select min(case when _file in ({files}) then _file end) as _known from ({both}) as _both "
-            f"group by {', '.join(aliases)} having count(*) > {1 + is_written} * count(_file)"
+        groups = (
+            f"select min(case when _file in ({files}) then _file end) as _known, "
+            f"count(*) - {1 + is_written} * count(_file) as _stored from ({both}) as _both group by"
         )
-        return sorted(name for (name,) in port.run(f"select distinct _known from ({shared}) as _shared") if name)
+        shared = f"select distinct _known from ({groups} {', '.join(aliases)}) as _groups where _stored > 0"
+        found = sorted(name for (name,) in port.run(shared) if name)
+        # Updated rows are still found by a column that is unique in the table and has most of the file's values.
+        for alias in aliases if not found and self._appended.keys() & self._outdated else ():
+            counts = "count(_known), count(case when _stored > 0 then _known end), max(_stored), min(_known)"
+            [(distinct, matched, most, name)] = port.run(f"select {counts} from ({groups} {alias}) as _groups")
+            if most == 1 and matched > max(distinct / 2, _BY_CHANCE):
+                return [name]
+        return found
