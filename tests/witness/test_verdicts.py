@@ -13,7 +13,7 @@ HIDDEN_COPY = "insert into copy select n from ${t:name}"
 def test_a_hidden_read_is_rolled_back_and_the_offered_line_fixes_it(load):
     load.tables("t", "copy")
     load.hide(a_reader=f"insert into copy values (0); {HIDDEN_COPY}")
-    load.write(b_writer="insert into t values (1)")
+    load.write(m_writer="insert into t values (1)")
     error = load.caught("a_reader")
     assert "reports that a_reader reads " in error
     assert "Its transaction was rolled back." in error
@@ -27,8 +27,8 @@ def test_a_hidden_read_is_rolled_back_and_the_offered_line_fixes_it(load):
 def test_a_reader_that_ran_before_a_hidden_write_must_run_again(load):
     load.tables("t", "copy")
     load.write(a_reader=COPY)
-    load.hide(b_writer=FILL)
-    error = load.caught("b_writer")
+    load.hide(m_writer=FILL)
+    error = load.caught("m_writer")
     assert "--redo a_reader" in error
     assert load.rows("t") == []
     load.obey(error)
@@ -41,8 +41,8 @@ def test_a_reader_that_ran_before_a_hidden_write_must_run_again(load):
 
 def test_a_step_that_was_seen_to_append_is_not_redone_without_force(load):
     load.tables("t", "u")
-    load.hide(a_reader="insert into ${u:name} select count(*) from ${t:name}", b_writer=FILL)
-    load.obey(load.caught("b_writer"))
+    load.hide(a_reader="insert into ${u:name} select count(*) from ${t:name}", m_writer=FILL)
+    load.obey(load.caught("m_writer"))
     with pytest.raises(RefusedError, match="may load its rows twice"):
         load.restart(redo=["a_reader"])
     assert load.rows("u") == [0]
@@ -51,9 +51,9 @@ def test_a_step_that_was_seen_to_append_is_not_redone_without_force(load):
 def test_a_reader_that_has_not_begun_is_held_back(load):
     load.tables("t", "copy")
     load.hide(a_writer=FILL)
-    load.write(b_reader="insert into copy select count(*) from t", c_other="create table other (n integer)")
+    load.write(m_reader="insert into copy select count(*) from t", n_other="create table other (n integer)")
     report = load.run()
-    assert statuses(report) == {"a_writer": "error", "b_reader": "error", "c_other": "done"}
+    assert statuses(report) == {"a_writer": "error", "m_reader": "error", "n_other": "done"}
     load.obey(load.caught("a_writer", report))
     assert load.restart().status == "done"
     assert load.rows("copy") == [1]
@@ -86,12 +86,12 @@ def test_what_an_earlier_run_saw_still_counts(load_on):
     load = load_on("sqlite")
     load.tables("t", "copy")
     load.hide(a_reader=HIDDEN_COPY)
-    load.hide(b_writer="insert into ${t:name} values (1, 2)")
-    assert load.run().step("b_writer").return_code == "FAILED"
-    load.hide(b_writer=FILL)
-    load.caught("b_writer", load.restart())
-    load.write(b_writer="insert into t values (1)")
-    with pytest.raises(RefusedError, match="a_reader must run after b_writer"):
+    load.hide(m_writer="insert into ${t:name} values (1, 2)")
+    assert load.run().step("m_writer").return_code == "FAILED"
+    load.hide(m_writer=FILL)
+    load.caught("m_writer", load.restart())
+    load.write(m_writer="insert into t values (1)")
+    with pytest.raises(RefusedError, match="a_reader must run after m_writer"):
         load.restart()
 
 
@@ -99,9 +99,9 @@ def test_a_script_that_no_longer_touches_the_table_restarts_as_it_is(load_on):
     load = load_on("sqlite")
     load.tables("t", "u", "copy")
     load.write(a_reader=COPY)
-    load.hide(b_writer=FILL)
-    load.caught("b_writer")
-    load.hide(b_writer="insert into ${u:name} values (1)")
+    load.hide(m_writer=FILL)
+    load.caught("m_writer")
+    load.hide(m_writer="insert into ${u:name} values (1)")
     assert load.restart().status == "done"
 
 
@@ -128,9 +128,9 @@ def test_a_hidden_clean_up_may_belong_on_either_side(load_on, dialect):
     load.tables("t", "copy")
     load.bench.query("insert into t values (1)")
     load.hide(a_clear="delete from ${t:name}")
-    load.write(b_load="insert into copy select n from t")
+    load.write(m_load="insert into copy select n from t")
     error = load.caught("a_clear")
-    assert error.index("To run b_load before a_clear") < error.index("To run a_clear before b_load")
+    assert error.index("To run m_load before a_clear") < error.index("To run a_clear before m_load")
     load.obey(error)
     assert load.restart().status == "done"
     assert (load.rows("copy"), load.rows("t")) == ([1], [])
@@ -141,10 +141,10 @@ def test_no_retry_or_ignore_lets_it_pass(load_on, passing):
     load = load_on("sqlite")
     load.tables("t", "copy")
     load.write(a_reader=COPY)
-    load.write(b_writer=f"-- loadplan: {{reads: [], writes: [], {passing}}}\n{FILL}")
+    load.write(m_writer=f"-- loadplan: {{reads: [], writes: [], {passing}}}\n{FILL}")
     report = load.run()
-    load.caught("b_writer", report)
-    assert [each.step for each in load.bench.project.logs()] == ["a_reader", "b_writer"]
+    load.caught("m_writer", report)
+    assert [each.step for each in load.bench.project.logs()] == ["a_reader", "m_writer"]
 
 
 def test_a_task_of_a_procedure_whose_errors_are_ignored(load):
@@ -155,8 +155,8 @@ def test_a_task_of_a_procedure_whose_errors_are_ignored(load):
       - {{name: hidden, sql: '{FILL}', on_error: ignore}}
       - {{name: last, sql: 'delete from u'}}
     """
-    load.bench.write("scenarios/b_writer.yaml", f"reads: []\nwrites: []\nprocedure: {tasks}")
-    load.caught("b_writer")
+    load.bench.write("scenarios/m_writer.yaml", f"reads: []\nwrites: []\nprocedure: {tasks}")
+    load.caught("m_writer")
     assert (load.rows("t"), load.rows("u")) == ([], [1])
 
 
@@ -164,8 +164,8 @@ def test_a_task_that_is_fed_rows(load):
     load.tables("t", "copy")
     load.write(a_reader=COPY)
     task = "{name: fed, source: {sql: 'select 1 as n'}, sql: 'insert into ${t:name} values (${row.n})'}"
-    load.bench.write("scenarios/b_writer.yaml", f"reads: []\nwrites: []\nprocedure: [{task}]")
-    load.caught("b_writer")
+    load.bench.write("scenarios/m_writer.yaml", f"reads: []\nwrites: []\nprocedure: [{task}]")
+    load.caught("m_writer")
     assert load.rows("t") == []
 
 
@@ -174,8 +174,8 @@ def test_a_mapping(load, target):
     load.tables("t", "copy")
     mapping = f"{{from: {{sql: 'select n from ${{t:name}}'}}, {target}}}"
     load.bench.write("scenarios/a_reader.yaml", f"reads: []\nwrites: []\nmapping: {mapping}")
-    load.write(b_writer="insert into t values (1)")
-    assert "a_reader must run after b_writer" in load.caught("a_reader")
+    load.write(m_writer="insert into t values (1)")
+    assert "a_reader must run after m_writer" in load.caught("a_reader")
 
 
 def test_steps_in_containers_count_for_every_graph_around_them(load_on):
@@ -193,12 +193,12 @@ def test_work_that_has_committed_fails_all_the_same(load_on, dialect):
     load.tables("t", "copy")
     load.write(a_reader=COPY)
     if dialect == "postgresql":
-        load.hide(b_writer="do $$ begin execute format('insert into %I values (1)', 't'); commit; end $$")
+        load.hide(m_writer="do $$ begin execute format('insert into %I values (1)', 't'); commit; end $$")
     else:
-        load.hide(b_writer="create or replace table ${t:name} as select 1 as n")
-    error = load.caught("b_writer")
+        load.hide(m_writer="create or replace table ${t:name} as select 1 as n")
+    error = load.caught("m_writer")
     assert "its work has committed" in error
-    with pytest.raises(RefusedError, match="a_reader must run after b_writer"):
+    with pytest.raises(RefusedError, match="a_reader must run after m_writer"):
         load.restart(failed_only=True)
     load.obey(error)
     with pytest.raises(RefusedError, match="--redo a_reader"):
@@ -211,7 +211,7 @@ def test_a_view_that_changes_during_the_run_is_not_taken_as_confirmed(load_on):
     load = load_on("sqlite")
     load.tables("t", "u", "copy")
     load.bench.query("create view v as select n from u")
-    load.write(a_reader="insert into copy select n from v", b_writer="insert into t values (1)")
+    load.write(a_reader="insert into copy select n from v", m_writer="insert into t values (1)")
     swap = "import sqlite3; sqlite3.connect('db.sqlite').executescript('drop view v; create view v as select n from t')"
     load.bench.write("swap.py", swap)
     first = "{name: swap, shell: 'if [ -e swap ]; then python3 swap.py; fi'}"
@@ -243,14 +243,14 @@ def test_partitions_that_are_made_during_the_run(load_on):
     make = "execute format('create table if not exists %I partition of t for values in (1)', 'part')"
     load.write(
         a_make=f"-- loadplan: {{reads: [], writes: [t]}}\ndo $$ begin {make}; end $$",
-        b_fill="-- loadplan: {needs: [a_make]}\ninsert into t values (1)",
-        c_fill="-- loadplan: {needs: [a_make]}\ninsert into t values (1)",
-        d_reader=COPY,
+        m_fill="-- loadplan: {needs: [a_make]}\ninsert into t values (1)",
+        n_fill="-- loadplan: {needs: [a_make]}\ninsert into t values (1)",
+        o_reader=COPY,
     )
     load.succeeds()
     assert load.rows("copy") == [1, 1]
-    load.hide(e_late="do $$ begin execute format('insert into %I values (1)', 'part'); end $$")
-    load.caught("e_late")
+    load.hide(p_late="do $$ begin execute format('insert into %I values (1)', 'part'); end $$")
+    load.caught("p_late")
 
 
 def test_a_procedure_that_commits_inside_our_transaction(load_on):
@@ -259,11 +259,11 @@ def test_a_procedure_that_commits_inside_our_transaction(load_on):
     body = "insert into u values (1); start transaction; execute immediate concat('insert into ', name, ' values (1)');"
     load.bench.query(f"create procedure p(name text) begin {body} end")
     load.write(a_reader=COPY)
-    load.hide(b_writer="call p('t')")
+    load.hide(m_writer="call p('t')")
     report = load.run()
     assert report.status == "error"
-    assert "a_reader must run after b_writer" in report.step("b_writer").error
-    assert "Some of its work has committed" in report.step("b_writer").error
+    assert "a_reader must run after m_writer" in report.step("m_writer").error
+    assert "Some of its work has committed" in report.step("m_writer").error
 
 
 def test_a_hidden_clean_up_does_not_follow_a_reader_whose_failure_was_ignored(load_on):
@@ -364,8 +364,8 @@ def test_a_hidden_reader_is_offered_both_sides_of_a_readers_line(load_on):
 def test_a_selection_is_judged_by_the_whole_graph(load):
     load.tables("t", "copy")
     load.write(a_reader=COPY)
-    load.hide(b_writer=FILL)
-    load.obey(load.caught("b_writer", load.run(select=["b_writer"])))
+    load.hide(m_writer=FILL)
+    load.obey(load.caught("m_writer", load.run(select=["m_writer"])))
     assert load.rows("t") == []
     assert load.restart().status == "done"
     assert load.rows("t") == [1]

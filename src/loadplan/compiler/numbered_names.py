@@ -62,8 +62,8 @@ class _Folder:
             return "hint" if self._counts_across_prefixes(first, then) else None  # d_ and f_ name kinds of table
         if own > other:
             return None
-        if own.kind != "number":
-            return "step"
+        if own.kind != "number":  # a letter without a number may also name a kind of table
+            return "step" if any(token.kind == "number" for token in prefix) else "hint"
         sign = self._sign_after(prefix, first.joined[at] and then.joined[at])
         low, high = first.written[at], then.written[at]
         # `ls` lists 015 before 02, and it may be meant so. Not where the names count up through 10 or 100.

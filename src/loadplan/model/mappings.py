@@ -31,7 +31,7 @@ class FromSpec(FileOptions):
     sql: Annotated[str | None, doc("One query.")] = None
     connection: Annotated[str | None, doc("Where the query runs. The default is the step's.")] = None
 
-    shape = "Write {{file: PATH}} or {{sql: QUERY}}."
+    shape = "Write {file: PATH} or {sql: QUERY}."
 
 
 class IntoSpec(FileOptions):
@@ -59,7 +59,7 @@ class RejectsSpec(Spec):
         Scalar | None, doc("More bad rows than this, such as 10 or 1%, fail the step. The default is 50%.")
     ] = None
 
-    shape = "Write {{table: NAME, max: 1%}}."
+    shape = "Write {table: NAME, max: 1%}."
 
 
 class MappingSpec(Spec):

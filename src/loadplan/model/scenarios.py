@@ -20,7 +20,7 @@ class FieldSpec(Spec):
     type: Literal["text", "number", "timestamp"] = "text"
     format: Annotated[str | None, doc("How a timestamp is spelled, such as %d/%m/%Y.")] = None
 
-    shape = "Write {{position: 1}}."
+    shape = "Write {position: 1}."
 
 
 class SourceSpec(Spec):
