@@ -153,6 +153,18 @@ def test_the_rejects_table_is_not_the_target_under_another_name(warehouse):
     assert warehouse.query("select * from t") == [(1, "c1", 38)]
 
 
+@pytest.mark.parametrize("kind", ["text", "json"])
+def test_scd2_compares_json_by_value(warehouse, kind):
+    history = "valid_from timestamp null, valid_to timestamp null, is_current boolean"
+    warehouse.query(f"create table t (id int, a {kind}, v int, note text, {history})")
+    same, first = '{"y":[1,2.0],"x":1}', [('{"x":1,"y":[1,2]}', 1)] * 5
+    later = [(same, 1), (same, 2), ('{"x":1,"y":[2,1]}', 1), ('{"x":true,"y":[1,2]}', 1), ("null", 1)]
+    for values in (first, later):
+        lines = (f'{{"id":{n},"a":{a},"v":{v}}}\n' for n, (a, v) in enumerate(values))
+        night(warehouse, SCD2, "".join(lines), file="in.jsonl")
+    assert warehouse.column("select count(*) from t group by id order by id") == [1, 2, 2, 2, 2]
+
+
 @pytest.fixture
 def dimension(warehouse):
     moment = "datetime" if warehouse.dialect == "mariadb" else "timestamp"

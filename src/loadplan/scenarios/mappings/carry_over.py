@@ -1,11 +1,18 @@
-"""Gives a new version of scd2 the values of the old one in the columns that the mapping does not load."""
+"""Makes the versions of scd2, which keep the old values in the columns that the mapping does not load."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from itertools import compress
 from uuid import uuid4
 
+import pyarrow as pa
 from msgspec.structs import replace
 
-from loadplan.databases.bulk.base import Merge, Port
+from loadplan.databases.bulk.base import Column, Merge, Port
+from loadplan.scenarios.files import FILE, LINE
+from loadplan.scenarios.mappings.staging import Stage
 
 
 def merge_versions(port: Port, merge: Merge, carried: Sequence[str], start: str) -> tuple[int, int]:
@@ -33,3 +40,29 @@ def merge_versions(port: Port, merge: Merge, carried: Sequence[str], start: str)
     port.drop_temporary(table)
     first_versions, _ = port.merge(replace(merge, differs=""))
     return versions + first_versions, updates
+
+
+def without_equal_json(stage: Stage, merge: Merge, differs: Mapping[str, str], target: Mapping[str, Column]) -> Merge:
+    """Leaves out the rows that differ only in the spelling of JSON. `differs` has each column's condition."""
+    port, place = stage.port, stage.port.concat(f"coalesce({FILE}, '')", "':'", stage.port.text(LINE))
+    texts = {n: port.quote(target[n].name) for n in differs if target[n].kind in (pa.string(), None)}
+    counts = ", ".join(f"sum(case when substr({port.text(e)}, 1, 1) in ('{{', '[') then 1 end)" for e in texts.values())
+    new = f"(select {place} as _place, {merge.rows.removeprefix('select')}) as _new"
+    if not texts or not (nested := list(compress(texts, port.run(f"select {counts} from {new}")[0]))):
+        return merge
+    pairs = ", ".join(port.text(f"{side}.{texts[name]}") for name in nested for side in ("_old", "_new"))
+    others = " or ".join(sql for name, sql in differs.items() if name not in nested) or "false"
+    changed = f"{new} join {merge.table} as _old on {merge.matches} where ({merge.differs}) and not ({others})"
+    rows = port.run(f"select _new._place, {pairs} from {changed}")
+    same = [row[0] for row in rows if list(map(_value, row[1::2])) == list(map(_value, row[2::2]))]
+    stage.helpers.append(table := f"{stage.table}_json")
+    port.create(table, [("_place", "text")], temporary=True)
+    port.write(table, ["_place"], [pa.record_batch([pa.array(same, pa.string())], ["_place"])])
+    return replace(merge, rows=f"{merge.rows} and {port.lacks(table, [place], ['_place'])}")
+
+
+def _value(text: str | None) -> object:
+    with suppress(ValueError, ArithmeticError, RecursionError):
+        if text and text[0] in "{[":  # numbers go into tuples, since true would equal 1
+            return json.loads(text, parse_int=lambda n: (Decimal(n),), parse_float=lambda n: (Decimal(n),))
+    return text

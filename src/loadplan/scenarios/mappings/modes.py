@@ -11,7 +11,7 @@ from loadplan.model.states import Counts, FailedCheck
 from loadplan.model.values import Value
 from loadplan.scenarios.acceptance import fail_unless_accepted
 from loadplan.scenarios.files import normalised
-from loadplan.scenarios.mappings.carry_over import merge_versions
+from loadplan.scenarios.mappings.carry_over import merge_versions, without_equal_json
 from loadplan.scenarios.mappings.date_spellings import adopt_stored_keys, differs_by_value
 from loadplan.scenarios.mappings.definition import HISTORY, IS_CURRENT, VALID_FROM, VALID_TO, TableMapping
 from loadplan.scenarios.mappings.key_spellings import KeySpellings
@@ -162,8 +162,8 @@ def apply(
     matches = " and ".join(f"_old.{own[name]} = _new.{own[name]}" for name in key)
     differences = {n: differs_by_value(port, f"_old.{own[n]}", f"_new.{own[n]}", target[n]) for n in others}
     uncompared = stamps(mapping, port.dialect) if mapping.mode == "scd2" else set()
-    differs = " or ".join(sql for name, sql in differences.items() if name not in uncompared)
-    changes = [f"{own[name]} = _new.{own[name]}" for name in others]
+    compared = {name: sql for name, sql in differences.items() if name not in uncompared}
+    differs, changes = " or ".join(compared.values()), [f"{own[name]} = _new.{own[name]}" for name in others]
     fresh = ", ".join(f"_new.{own[name]}" for name in loaded)
     if mapping.mode == "scd2":
         assert isinstance(moment, datetime)
@@ -189,6 +189,7 @@ def apply(
         unloaded = [column for name, column in target.items() if name not in (*loaded, *HISTORY)]
         excluded = port.per_row_columns(table) if unloaded else set()
         carried = [port.quote(column.name) for column in unloaded if column.name not in excluded]
+        merge = without_equal_json(stage, merge, compared, target)
         inserts, updates = merge_versions(port, merge, carried, own[VALID_FROM])
         dates.save(inserts - updates)
     elif mapping.mode == "append":
