@@ -1,7 +1,6 @@
 """What users may say about a data file that a mapping reads or writes."""
 
 import glob
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -57,7 +56,7 @@ class FileOptions(Spec):
 
 
 def matching_names(pattern: str, folder: Path) -> list[str]:
-    """Without names that start with `.` or `_`, which hold unfinished work, unless the pattern names them."""
-    named = [part for part in Path(pattern).parts if part.startswith("_")] + ["[!_]*", "*=*"]  # a partition
+    """Without hidden files and the folder in which Spark and Hadoop write, as those hold unfinished work."""
     found = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207 - it may be absolute
-    return sorted({n for n in found if all(any(fnmatchcase(part, e) for e in named) for part in Path(n).parts)})
+    is_named = "_temporary" in Path(pattern).parts
+    return sorted({name for name in found if is_named or "_temporary" not in Path(name).parts})
