@@ -10,6 +10,7 @@ FILL = "insert into land select n from src"
 PUBLISH = "delete from f; insert into f select n from land"
 DOUBLE = "update t set n = n * 2"
 APPEND = "insert into f select n from t"
+OTHER = "create or replace table u as from src"
 NEED_THE_FIRST = [
     ([RELOAD, DOUBLE], "t", [2, 4]),
     ([REBUILD, DOUBLE], "t", [2, 4]),
@@ -22,6 +23,10 @@ NEED_THE_FIRST = [
     ([FILL, f"{PUBLISH}; delete from land"], "f", [1, 2]),
     ([FILL, PUBLISH, "create or replace table land (n int)"], "f", [1, 2]),
     ([FILL, "insert into land values (3)", PUBLISH, "delete from land"], "f", [1, 2, 3]),
+    ([REBUILD, "insert into f select n from t join src using (n)"], "f", [1, 2]),
+    ([REBUILD, OTHER, "insert into f select n from t left join u using (n)"], "f", [1, 2]),
+    ([REBUILD, OTHER, "insert into f select n from u union all select n from t"], "f", [1, 1, 2, 2]),
+    ([REBUILD, OTHER, "insert into f from u; insert into f select n from t join u using (n)"], "f", [1, 1, 2, 2]),
 ]
 
 

@@ -67,7 +67,8 @@ class InputFlow:
             staged |= effect.replaces
             if name not in by_kept_value:
                 # Beside an input from outside the plan, a reloaded table may only be looked up.
-                self._gates[loader] = sorted(gates or (inputs if inputs <= staged else ()))
+                found = sorted(gates or (inputs if inputs <= staged else ()))
+                self._gates[loader] = sorted(found, key=loader.row_sources().__contains__, reverse=True)
             self._stagers[loader] = (effect.writes - effect.clears) & (staged | cleared)
             filled = self._stagers[loader] & staged
             tracked = (tracked - effect.replaces) | (filled if gates else set())

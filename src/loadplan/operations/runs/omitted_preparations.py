@@ -27,23 +27,29 @@ def refuse_omitted_preparations(launch: Launch, plan: Workload, on: Collection[s
 
 
 def _repeats(plan: Workload, on: Collection[str]) -> Iterator[Omission]:
-    """Plain appends and updates from old values, whose target or only source an omitted step starts afresh."""
+    """Plain appends and updates from old values, whose target or source an omitted step starts afresh."""
     stale: dict[Key, Loader | None] = {}  # also a table that the run rebuilds from such a one
     reset: dict[Key, Loader] = {}  # the last step that removes rows or sets their values anew
     cleared: set[Key] = set()
+    written = {table for loader in plan.loaders for table in loader.effect.writes}
+    renewed = {table for loader in plan.loaders for table in loader.effect.sources} - written  # from outside the plan
     for loader in plan.loaders:
         effect, is_on = loader.effect, loader.name in on
         inputs = [table for table in effect.inputs if table not in effect.writes]
-        omitted = stale.get(inputs[0]) if len(inputs) == 1 and not (loader.selects_by or loader.limits) else None
+        # Which side of a join gives the rows is only a guess, so all count where the run renews none.
+        sources = inputs if renewed.isdisjoint(inputs) else loader.row_sources()
+        old = next((table for table in sources if table not in effect.writes and stale.get(table)), None)
+        omitted = stale[old] if old and not (loader.selects_by or loader.limits) else None
         cleared |= effect.makes_room if is_on else set()
         for table in sorted(effect.repeats - cleared) if is_on and loader.step.writes is None else ():
             if omitted and omitted.name in plan.open_steps:  # the engine's `reloads` cover a switch
-                yield omitted, loader, f"{loader.name} would load the old rows of {inputs[0]} again"
+                yield omitted, loader, f"{loader.name} would load the old rows of {old} again"
             # A switch is the usual way to choose between a full load and an incremental one.
             if (first := reset.get(table)) and first.name not in on and table not in effect.appends:
                 yield first, loader, f"{loader.name} would change the values of {table} a second time"
         reset |= dict.fromkeys((effect.makes_room - effect.clears | effect.replaces | effect.upserts), loader)
         stale |= dict.fromkeys(effect.replaces, omitted if is_on else loader)
+        renewed |= effect.writes if is_on and not omitted else set()
 
 
 def _empty_reads(plan: Workload, on: Collection[str]) -> Iterator[Omission]:

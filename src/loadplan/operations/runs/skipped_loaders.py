@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from loadplan.operations.runs.workloads import Loader
 
 _ROW_COUNT = re.compile(r"\s*select\s+count\([*1]\)[^;]*?\bfrom\s+(?:\S+\.)?(\w+)[\s;]*")
-_JOIN = re.compile(r"(?i)\bjoin\b")
 
 
 def guard_skipped_loaders(workspace: Workspace, launch: Launch) -> None:
@@ -138,7 +137,7 @@ def _reloads(
     found = {}
     for loader in loaders:
         effect, reloads = loader.effect, list[Reload]()
-        for table in _row_sources(loader) if loader.name not in by_watermark else ():
+        for table in loader.row_sources() if loader.name not in by_watermark else ():
             if table in clearers and (table in reused or table not in clean_ups):  # or no run leaves rows there
                 reloads += [Reload(str(table), clearers[table]), *upstream.get(table, ())]
         cleared |= effect.makes_room
@@ -157,16 +156,6 @@ def _reloads(
             if clean_ups.get(table) is loader:
                 del clean_ups[table]
     return found
-
-
-def _row_sources(loader: "Loader") -> list[Key]:
-    """The tables whose rows it passes on. In a join, those after the first are taken to be looked up."""
-    effect = loader.effect
-    if len(effect.sources) == 1:
-        return list(effect.sources)
-    if loader.limits:
-        return []
-    return effect.inputs[:1] if effect.is_one_query or _JOIN.search(loader.text) else effect.inputs
 
 
 def _refuse_switched_off(launch: Launch, nodes: dict[str, Node]) -> None:

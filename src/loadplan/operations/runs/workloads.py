@@ -60,6 +60,17 @@ class Loader(Struct, eq=False):
         """A header's `writes` does not say how."""
         return self.effect.writes if self.step.writes else self.effect.replaces
 
+    def row_sources(self) -> list[Key]:
+        """The tables whose rows it passes on. In a join, those after the first are taken to be looked up."""
+        effect = self.effect
+        if len(effect.sources) == 1:
+            return list(effect.sources)
+        if self.limits:
+            return []
+        if effect.is_one_query:
+            return effect.inputs[:1]
+        return [table for table in effect.inputs if table not in effect.lookups]
+
     def names(self, table: Key) -> bool:
         """Whether its code, whose tables cannot be seen, has the name of this table or file."""
         return PurePath(table.name).stem.lower() in self.words
