@@ -27,6 +27,7 @@ _detach = click.option("--detach", is_flag=True, help="Run in the background, an
 @click.option("--jobs", "-j", type=int, metavar="N", help="Sessions at once in each run.")
 @options.agent
 @_detach
+@click.option("--force", is_flag=True, help="Append even where something else has loaded rows of a date.")
 @click.option("--dry-run", is_flag=True, help="Say which dates would run, and run nothing.")
 @options.context
 @options.project

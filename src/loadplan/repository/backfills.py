@@ -32,6 +32,7 @@ class BackfillArguments(Struct, frozen=True, omit_defaults=True):
     former_plans: list[str] = []  # the names that its plan has had
     series: list[str] = []  # how the tokens of its dates' marks start, under each of the plan's names
     targets: list[tuple[str, str]] = []  # the context and connection of each database that gets those marks
+    force: bool = False
 
 
 class Backfill(Struct, kw_only=True):

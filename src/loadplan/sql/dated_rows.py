@@ -3,15 +3,23 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from loadplan.sql.query_rows import Select, input_facts
-from loadplan.sql.terms import one_day
+from loadplan.sql.query_rows import Select, facts_of, input_facts
+from loadplan.sql.terms import COLUMN, DATE, EQUALS_DATE, LOAD_DATE, column, one_day
 
-DATE = "${load_date"  # with any format
-EQUALS_DATE = r"(?<![<>!]) = \$\{load_date\}(?! [-+])"
 _BY_DATE = re.compile(
     rf"\S+ like '?\$\{{load_date\}}(?: \| \| ')?%'"
     rf"|(?:\S+ (?:in|=)|exists) \( select (?!.* (?:or|union) ).*{EQUALS_DATE}.*"
 )
+
+
+def date_column(rows: list[Select]) -> tuple[str, int] | None:
+    """The column in which all these rows have one day, and how many days after the load date that is."""
+    tested = {name for each in nested(rows) for term in each.terms for _, name in COLUMN.findall(term.subject)}
+    for name in sorted(tested | {name for each in nested(rows) for name, _ in each.items if name.isidentifier()}):
+        days = one_day([each for each in facts_of(column(name), rows, by_position=False) if each.value == LOAD_DATE])
+        if days is not None and days == int(days):
+            return name, int(days)
+    return None
 
 
 def nested(rows: Iterable[Select]) -> Iterator[Select]:

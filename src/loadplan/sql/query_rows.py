@@ -33,6 +33,7 @@ class Source(NamedTuple):
     alias: str
     table: Hashable  # None for a subquery
     rows: "list[Select]"  # none if they are not known
+    outer: Hashable = None  # the table, if a row may have no values from it
 
 
 class Select(NamedTuple):
@@ -108,7 +109,7 @@ def read_sources(phrases: list[Phrase], tables: Tables) -> tuple[list[Source], l
         if not join.isdisjoint({"RIGHT", "FULL"}):
             return [], []
         if "LEFT" in join or len(alias) > 1 or (alias and not alias[0].name):
-            source = Source(source.alias, None, [])
+            source = Source(source.alias, None, [], source.table)
         sources.append(source._replace(alias=alias[-1].name[-1]) if alias and alias[-1].name else source)
         conditions += conjuncts(parts.get("ON", [])) if "LEFT" not in join else ()
     return sources, conditions

@@ -13,6 +13,8 @@ from loadplan.sql.conditions import reads_the_clock
 from loadplan.sql.lineage.phrases import NOTHING, Phrase, is_query
 
 LOAD_DATE = "${load_date}"
+DATE = "${load_date"  # with any format
+EQUALS_DATE = r"(?<![<>!]) = \$\{load_date\}(?! [-+])"
 COLUMN = re.compile(r"@(\S*)\.(\S+)")
 _INSTANT = 0.25  # what sets `<` apart from `<=`; any part of a day would do
 _KEYWORDS = {"AND", "OR", "NOT", "IS", "NULL", "TRUE", "FALSE", "IN", "LIKE", "BETWEEN", "AS", "FROM", "INTERVAL"}

@@ -85,11 +85,14 @@ def read_write(statement: list[Phrase], tables: Tables) -> Write | None:
 
 
 def reads_in(phrases: list[Phrase], tables: Tables) -> Iterator[tuple[Hashable, float | None]]:
-    """The table of each SELECT of one table at any depth, with the one day of which it takes rows."""
+    """Each table of each SELECT at any depth, with the one day of which it takes rows."""
     start = next((at for at, each in enumerate(phrases) if each.key == "SELECT"), len(phrases))
     for select in read_query(phrases[start:], tables):
-        day = _day([(each.subject, {each.fact}) for each in select.terms]) if len(select.sources) == 1 else None
-        yield from ((each.table, day[1] if day else None) for each in select.sources)
+        for source in select.sources:
+            aliases = {source.alias, ""} if source is select.sources[0] else {source.alias}
+            own = (each for each in select.terms if aliases >= {alias for alias, _ in COLUMN.findall(each.subject)})
+            day = _day([(each.subject, {each.fact}) for each in own])
+            yield source.table or source.outer, day[1] if day else None
     for each in phrases:
         yield from reads_in(each.inner, tables) if each.inner else ()
 

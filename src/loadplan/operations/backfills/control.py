@@ -43,6 +43,7 @@ def backfill(
     dates: tuple[date | str, date | str],
     schedule: int | None,
     *,
+    force: bool,
     dry_run: bool,
     detach: bool,
     on_day: OnDay,
@@ -52,7 +53,7 @@ def backfill(
     if "load_date" in request.variables:
         raise InvalidError("backfill gives each run its load_date. Use --from and --to.")
     with Workspace(*where) as workspace:
-        wanted, days, preview = _read(workspace, request, _days(*dates), schedule)
+        wanted, days, preview = _read(workspace, request, _days(*dates), schedule, force)
         if dry_run:
             return BackfillReport(wanted.plan, "done", [_told(day, on_day) for day in preview()], None)
         with ownership(workspace) as fields:
@@ -180,7 +181,7 @@ def _refuse_misdated_appends(workspace: Workspace, launch: Launch) -> None:
 
 
 def _read(
-    workspace: Workspace, request: NewRun, days: list[date], number: int | None
+    workspace: Workspace, request: NewRun, days: list[date], number: int | None, force: bool
 ) -> tuple[Backfill, list[str], Callable[[], list[BackfillDay]]]:
     """The backfill, its dates, and what tells how they stand. Raises the plan's mistakes before anything runs."""
     first, last, written = str(days[0]), str(days[-1]), dict[str, str | None]()
@@ -220,6 +221,7 @@ def _read(
         former_plans,
         [series_of(replace(instance, plan=name)) for name in (instance.plan, *former_plans)],
         [target.key for target in launch.targets if target.takes_marks and target.is_certain],
+        force,
     )
     wanted = Backfill(
         project=instance.project,

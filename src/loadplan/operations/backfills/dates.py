@@ -50,6 +50,8 @@ def decide(parts: Reloads, day: str, schedules: list[Schedule], new: int | None 
             entry = parts.if_overwritten(entry)
         if entry.action in ("run", "skip"):
             parts.given_dates.refuse(entry)
+        if entry.action in ("run", "restart"):
+            entry = parts.if_filled(entry, new)
         if entry.action == "run" and day > today(schedules):
             if schedules:
                 return BackfillDate(day, "leave")

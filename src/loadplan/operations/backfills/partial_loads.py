@@ -64,7 +64,7 @@ class PartialLoads:
         self.reader = WorkloadReader(workspace)
         self.lost = LostDates(workspace, backfill.context)
         self.advice: dict[str, str] = {}  # for each date that it has found to be loaded in part
-        self._step_marks: list[StepMarks] | None = None
+        self._step_marks: dict[str, list[StepMarks]] = {}
 
     @cached_property
     def launch(self) -> Launch:
@@ -79,11 +79,11 @@ class PartialLoads:
         return [each for each in DatedSteps(self.plan).dated() if each.loader.name in self.plan.open_steps]
 
     def _marks(self, day: str) -> list[StepMarks]:
-        if self._step_marks is None:
+        if day not in self._step_marks:
             targets = self.launch.targets if self.dated else []
-            read = partial(read_step_marks, self.workspace, self.launch, self.dated, stores=False)
-            self._step_marks = [self.lost.ask(each.connection, day, read) for each in targets if each.takes_marks]
-        return self._step_marks
+            read = partial(read_step_marks, self.workspace, self.launch, self.dated, stores=False, day=day)
+            self._step_marks[day] = [self.lost.ask(each.connection, day, read) for each in targets if each.takes_marks]
+        return self._step_marks[day]
 
     def _marked(self, day: str) -> set[Loader]:
         """The loaders that the databases say have run for the date."""

@@ -12,13 +12,14 @@ from loadplan.operations.backfills.partial_loads import PartialLoads, is_in_own_
 from loadplan.operations.backfills.status import backfills_of
 from loadplan.operations.runs.clean_ups import doubling_steps
 from loadplan.operations.runs.commands import choices, run_command
-from loadplan.operations.runs.dated_steps import date_variables, only_prints
+from loadplan.operations.runs.dated_steps import DatedStep, date_variables, only_prints
 from loadplan.operations.runs.redo import doubled_tables
 from loadplan.operations.runs.repetition import Overwrite, Repetition, selects_one
-from loadplan.operations.runs.workloads import Loader
+from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.repository.backfills import BackfillDate
 from loadplan.repository.load_dates import accepted_before_date
 from loadplan.scenarios.mappings.definition import TableMapping
+from loadplan.sql.conditions import names_in
 
 
 class Reloads(PartialLoads):
@@ -49,29 +50,62 @@ class Reloads(PartialLoads):
         return bool(own and own.action and (own.instance_id or 0) <= (loaded.instance_id or 0))
 
     def if_outdated(self, loaded: BackfillDate) -> BackfillDate:
-        """Its tables may have been emptied since, or its loaders given other values."""
+        """Its rows may be missing from its tables, or its loaders may have been given other values."""
         day, when = loaded.load_date, date.fromisoformat(loaded.load_date)
-        marks, changed, marked = self._marks(day), self._changed_values(loaded.instance_id), self._marked(day)
+        instance = self.workspace.repository.instance(loaded.instance_id)
+        old = self.reader.of_instance(instance) if instance else None
+        marks, changed, marked = self._marks(day), self._changed_values(old) if old else {}, self._marked(day)
+        named = names_in("\n".join(each.text for each in (old or self.plan).loaders))
         stale = {loader for loader in changed if loader.effect.is_unseen}
         absent = set()  # none of the rows that these would load is there
+        idle = marked - {s.loader for s in self.dated for t in s.tables if any(e.has_rows(s, t, when) for e in marks)}
         for step in self.dated:
-            if any(each.was_emptied(step, when) for each in marks):
+            lacking = {table for table in step.doubled if any(each.lacks(step, table) for each in marks)}
+            unknown = {table.name.lower() for table in set(step.doubled) - self._present(step, day)}
+            appends = set(step.doubled) - step.loader.effect.updates
+            if (appends and step.loader in idle) or any(each.was_emptied(step, when) for each in marks):
                 is_absent = not any(each.doubled_tables(step, when) for each in marks)
+            elif lacking or (step.loader not in marked and unknown & names_in(step.loader.text) - named):
+                is_absent = lacking == set(step.doubled)
             elif step.loader not in marked and not changed.keys().isdisjoint(step.chain):
                 is_absent = any(selects_one(each, name) for each in step.chain for name in changed.get(each, ()))
             else:
                 continue
             stale.add(step.loader)
             absent |= {step.loader} if is_absent else set()
+        if stale and self.unsafe <= absent:
+            return BackfillDate(day, "run")
+        # A step that was run again by itself, and still found no rows, has none to load.
+        loads = self._loads(self._instances(day, None)) if stale & idle else {}
+        stale -= {each for each in idle & loads.keys() if instance and loads[each].instance.id > instance.id}
         if not stale:
             return loaded
-        if self.unsafe <= absent:
-            return BackfillDate(day, "run")
-        missing = [each for each in self.plan.remaining if each in stale]
-        if stale <= absent and all(len(step.chain) == 1 for step in self.dated if step.loader in stale):
-            return self._partial(day, loaded.instance_id, {}, missing)
-        self.advice[day] = f"{day} was loaded by {missing[0].name} with other values, or its table was emptied since."
+        needed = stale.union(*(step.chain for step in self.dated if step.loader in stale))
+        if stale <= absent and self.unsafe.isdisjoint(needed - stale):
+            return self._partial(day, loaded.instance_id, {}, [each for each in self.plan.remaining if each in needed])
+        name = min(each.name for each in stale)
+        self.advice[day] = f"{day} was loaded by {name} with other values or tables, or some of its rows are missing."
         return BackfillDate(day, "partial", loaded.instance_id, "error")
+
+    def if_filled(self, entry: BackfillDate, new: int | None) -> BackfillDate:
+        """Something else, such as a full reload, may have put the date's rows in a table that the plan appends to."""
+        day = entry.load_date
+        found = {table for step in self.dated for table in self._present(step, day)}
+        for other in filter(None, map(self.reader.of_instance, self._instances(day, new) if found else ())):
+            if other.instance.plan == self.backfill.plan:  # its rows are accounted for, or are for other values
+                same = set() if other.instance.is_open else {theirs for _, theirs in self.shared(other)}
+                found -= {table for each in other.finished if each not in same for table in each.effect.repeats}
+        if not found or self.backfill.arguments.force:
+            return entry
+        self.advice[day] = (
+            f"{min(found)} has rows of {day} that {self.backfill.plan} has not loaded, and an append could double "
+            "them. If they are complete, leave the date out of the range. If not, delete them. If they come from "
+            "another source, add --force."
+        )
+        return BackfillDate(day, "partial", entry.instance_id, "error")
+
+    def _present(self, step: DatedStep, day: str) -> set[Key]:
+        return {key for key in step.doubled for each in self._marks(day) if each.empty.get((step.loader, key)) is False}
 
     def if_cleared(self, loaded: BackfillDate) -> BackfillDate:
         """A later instance may have deleted the date's rows, and not loaded them again."""
@@ -138,11 +172,8 @@ class Reloads(PartialLoads):
                     found[ours] = max(work.session, found.get(ours, 0))
         return {loader: session for loader, session in found.items() if loader.name in self.plan.open_steps}
 
-    def _changed_values(self, number: int | None) -> dict[Loader, set[str]]:
+    def _changed_values(self, old: Workload) -> dict[Loader, set[str]]:
         """The variables that each loader uses, and that had another value in that instance."""
-        instance = self.workspace.repository.instance(number)
-        if not (old := self.reader.of_instance(instance) if instance else None):
-            return {}
         changed = {}
         for ours, twins in self.plan.twins_in(old).items():
             variables = self.plan.tree.scopes[ours.step.scope].variables

@@ -1,13 +1,14 @@
 """Which steps load by the load date, and which of them double their rows if they run twice for one date."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from loadplan.compiler.lineage.names import Key
 from loadplan.model.tree import Tree
 from loadplan.model.variables import BUILT_IN, mentioned
-from loadplan.operations.runs.dated_writes import carried_variables, optional_steps, risks_of
+from loadplan.operations.runs.dated_writes import Risks, carried_variables, optional_steps, risks_of
 from loadplan.operations.runs.signatures import short_digest
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ class DatedStep(NamedTuple):
     chain: list["Loader"]  # the steps that fill its staging tables, and then itself
     day: str | None = None  # of its rows, if an earlier run has staged them
     consumed: dict[Key, str | None] = {}  # as in `Risks`
+    risks: Callable[[], dict["Loader", Risks]] = dict  # of all steps; reading them takes time
 
 
 def only_prints(loader: "Loader") -> bool:
@@ -65,7 +67,8 @@ class DatedSteps:
         # Reading the statements takes time, and only a delete can make an append safe.
         has_delete = any(each.effect.repeats & self._deleted - self.staging for each in workload.loaders)
         running = {*workload.open_steps, *workload.work, *workload.marked}
-        risks = risks_of(workload, self.dates, running) if has_delete else {}
+        read_risks = cache(lambda: risks_of(workload, self.dates, running))
+        risks = read_risks() if has_delete else {}
         for loader, chain, appended in self.walk():
             is_dated = any(each.reads & self.dates for each in chain) and loader.values.get("load_date") == day
             if is_dated and (tables := loader.effect.writes - loader.effect.clears - self.staging):
@@ -78,7 +81,7 @@ class DatedSteps:
                 found = risks[loader].consumed if loader in risks else {}
                 consumed = {key: name for key, name in found.items() if key not in self.refilled}
                 digests = {table: self.digests(table, chain) for table in tables}
-                yield DatedStep(loader, digests, doubled, chain, None, consumed)
+                yield DatedStep(loader, digests, doubled, chain, None, consumed, read_risks)
 
     def misdated_appends(self) -> Iterator[tuple["Loader", Key, str]]:
         """Those that are not shown to add the rows of their own date alone, each with how it chooses them."""

@@ -11,11 +11,11 @@ from loadplan.model.tree import Step, Tree
 from loadplan.model.variables import BUILT_IN, mentioned
 from loadplan.scenarios.program import Program
 from loadplan.sql.conditions import names_in, reads_the_clock
-from loadplan.sql.dated_rows import DATE, EQUALS_DATE, are_of_one_day, dated_subjects, may_differ_by_date, nested
+from loadplan.sql.dated_rows import are_of_one_day, date_column, dated_subjects, may_differ_by_date, nested
 from loadplan.sql.lineage.phrases import Name, Phrase, parse_phrases
 from loadplan.sql.query_rows import UNKNOWN, Select, Source, facts_of
 from loadplan.sql.statements import ROW_CHANGES
-from loadplan.sql.terms import COLUMN, LOAD_DATE, Term, expression
+from loadplan.sql.terms import COLUMN, DATE, EQUALS_DATE, LOAD_DATE, Term, expression
 from loadplan.sql.tokens import SqlError
 from loadplan.sql.written_rows import Write, read_write, reads_in
 
@@ -36,6 +36,7 @@ class Risks(NamedTuple):
     # The sources whose rows the plan takes away, though this step would need them to replace its date's rows.
     # Each has the column that holds the date, if that is known.
     consumed: dict[Key, str | None]
+    columns: dict[Key, tuple[str, int]]  # of the rows that it adds, as `date_column` gives them
 
 
 def optional_steps(step: Step, outer: tuple[str, ...] = (), is_tolerated: bool = False) -> dict[str, set[str]]:
@@ -167,7 +168,8 @@ class _History:
         shown = names_in(" ".join(e.text for each in scripts for e in each.statements if e.action == "read"))
         consults = set()
         for key in effect.consults:
-            own_days = {each.day[1] for each, _ in self._deletes[key] if each.day} or {0}
+            _, added_day = date_column(self._added[key]) or ("", 0)
+            own_days = {each.day[1] for each, _ in self._deletes[key] if each.day} or {added_day}
             days = {day for table, day in reads if table == key}
             # A plain SELECT stores nothing. Any other read that is not found here is hidden, as by a view.
             is_harmless = len(days) == 1 and days == own_days if days else key.name.lower() in shown
@@ -176,7 +178,12 @@ class _History:
         loaded = effect.appends | {each.table for each in known if each.kind in ("add", "upsert")}
         loaded -= {each.table for each in known if each.kind == "update"}
         changes = effect.writes - (set() if None in writes else loaded)
-        return Risks(doubles, overwrites, consults, changes, windows, undated, dict(self._consumed(known)))
+        columns = {}
+        for key in effect.writes & loaded if None not in writes else ():
+            rows = [row for each in known if each.table == key and each.kind != "delete" for row in each.rows]
+            if (found := date_column(rows)) and all(found[0] not in each.assigned for each in self._changes[key]):
+                columns[key] = found
+        return Risks(doubles, overwrites, consults, changes, windows, undated, dict(self._consumed(known)), columns)
 
     def _keeps_to_its_date(self, write: Write) -> bool:
         """Or it only deletes rows that are older than those which the plan adds."""

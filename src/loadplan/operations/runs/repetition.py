@@ -54,14 +54,20 @@ class Repetition:
 
     def overwrites(self) -> Iterator[Overwrite]:
         """Those that must run in the order of the dates. A mapping that merges checks that itself."""
+        dated = [each for each, chain, _ in self._walk if self._uses_date(chain)]
+        appended = {table for each in dated for table in each.effect.repeats} - self._steps.staging
+        merged = {table for each in dated for table in self._risks[each].columns} - self._steps.staging
         for at, (loader, chain, _) in enumerate(self._walk):
             effect = loader.effect
             if not self._uses_date(chain) or loader.step.writes or effect.is_unseen:
                 continue
             yield from (Overwrite(loader, table, True) for table in sorted(self._own_targets(loader, chain)))
-            if any(each.selects_by & self._steps.dates for each in chain) and any(
+            has_bound = any(each.selects_by & self._steps.dates for each in chain) and any(
                 self._steps.bounds(each) & carried_variables(self._plan.tree) for each in chain
-            ):
+            )
+            # A merged table in which it only looks values up is taken for a dimension.
+            history = appended | merged.difference(*(each.effect.lookups for each in chain))
+            if has_bound or (effect.writes - effect.clears and self._carried_over(loader, chain, history)):
                 yield from (Overwrite(loader, table, True) for table in sorted(effect.writes - self._steps.staging))
             later = [each.effect for each, _, _ in self._walk[at + 1 :] if not only_prints(each)]
             passed_on = effect.consults if (effect.makes_room | effect.upserts) - self._steps.staging else set()
@@ -85,8 +91,12 @@ class Repetition:
 
     def _own_targets(self, loader: Loader, chain: list[Loader]) -> set[Key]:
         """The tables that it fills from what earlier runs have left in them, also by a stage or a variable."""
+        effect = loader.effect
+        return self._carried_over(loader, chain, effect.writes - effect.clears - (effect.updates - effect.appends))
+
+    def _carried_over(self, loader: Loader, chain: list[Loader], targets: set[Key]) -> set[Key]:
+        """Those of the `targets` from which it may take the rows of other dates."""
         found, replaced = set[Key](), set[Key]()
-        targets = loader.effect.writes - loader.effect.clears - (loader.effect.updates - loader.effect.appends)
         for each in self._plan.loaders:
             if each in chain:
                 variables = self._plan.tree.scopes[each.step.scope].variables

@@ -6,9 +6,10 @@ empty, its series are renamed, so that they still say which dates it has lost wh
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from datetime import date, timedelta
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from loadplan.compiler.compiler import Target
@@ -53,7 +54,14 @@ def dated_steps_of(workspace: Workspace, launch: Launch) -> list[DatedStep]:
 
 
 def read_step_marks(
-    workspace: Workspace, launch: Launch, steps: list[DatedStep], database: Database, watcher: Watcher, *, stores: bool
+    workspace: Workspace,
+    launch: Launch,
+    steps: list[DatedStep],
+    database: Database,
+    watcher: Watcher,
+    *,
+    stores: bool,
+    day: str | None = None,
 ) -> "StepMarks":
     """Those of a table that has been emptied no longer count. A run `stores` that before it fills the table again."""
     found = read_marks(database, watcher, [STEP_DATES])
@@ -61,13 +69,27 @@ def read_step_marks(
     filled = [(table, marks.tokens_with_rows(step, table)) for step in steps for table in step.tables]
     with closing(Inquiry(workspace.folder, {database.connection: database}, watcher)) as inquiry:
         emptied = [(table, tokens) for table, tokens in filled if tokens and _is_empty(inquiry, database, table)]
+        # Without a `day`, a table is searched only if its marks would have the launch refused.
+        empty, asked = {}, day or (launch.options.once_per_date and launch.instance.day)
+        for step, when in ((each, date.fromisoformat(asked)) for each in steps if asked):
+            for table in step.doubled if day else marks.doubled_tables(step, when):
+                columns = step.risks()[step.loader].columns if step.loader in step.risks() else {}
+                if table.database == database_of(database.connection) and table in columns:
+                    where = _of_day(columns[table][0], when + timedelta(columns[table][1]))
+                    empty[step.loader, table] = _is_empty(inquiry, database, table, where)
     for table, tokens in emptied:
         if not _is_consumed(workspace, launch, table):
             renamed |= {token: STEP_DATES + _emptied(token.removeprefix(STEP_DATES)) for token in tokens}
     if renamed and stores:
         with suppress(NoReceiptError):
             write_marks(database, watcher, {new: found[old] for old, new in renamed.items()}, renamed.__contains__)
-    return StepMarks(database.connection, {renamed.get(token, token): text for token, text in found.items()})
+    marks = StepMarks(database.connection, {renamed.get(token, token): text for token, text in found.items()})
+    marks.empty, marks.is_moved_on = empty, cache(partial(_is_consumed, workspace, launch, or_purged=True))
+    return marks
+
+
+def _of_day(column: str, day: date) -> str:
+    return f"where t.{column} >= '{day}' and t.{column} < '{day + timedelta(1)}'"
 
 
 def has_lost_its_rows(workspace: Workspace, launch: Launch, own: "Workload", loader: "Loader") -> bool:
@@ -94,11 +116,11 @@ def _is_empty(inquiry: Inquiry, database: Database, table: Key, where: str = "")
     name = ".".join(filter(None, (table.schema, table.name)))
     if re.fullmatch(r"[\w.]+", name):
         with suppress(DatabaseError):
-            return not inquiry.rows(database.connection, f"select 1 from {name} {where} limit 1")
+            return not inquiry.rows(database.connection, f"select 1 from {name} t {where} limit 1")
     return None
 
 
-def _is_consumed(workspace: Workspace, launch: Launch, table: Key) -> bool:
+def _is_consumed(workspace: Workspace, launch: Launch, table: Key, *, or_purged: bool = False) -> bool:
     """Whether a plan empties it after it has passed its rows on."""
     from loadplan.operations.runs.workload_reader import WorkloadReader
 
@@ -108,7 +130,7 @@ def _is_consumed(workspace: Workspace, launch: Launch, table: Key) -> bool:
         is_read = False
         for effect in (each.effect for each in plan.loaders):
             is_read |= table in effect.sources and bool(effect.writes - {table})
-            if is_read and table in effect.deletes - effect.purges:
+            if is_read and table in effect.deletes and (or_purged or table not in effect.purges):
                 return True
     return False
 
@@ -118,6 +140,8 @@ class StepMarks:
 
     def __init__(self, connection: Connection, marks: Mapping[str, str]) -> None:
         self._database = database_of(connection)
+        self.empty: dict[tuple[Loader, Key], bool | None] = {}  # whether a table has no rows of the date asked for
+        self.is_moved_on: Callable[[Key], bool] = lambda _: False
         self._rows: dict[str, dict[str, str]] = defaultdict(dict)
         for token in (token for token in marks if token.startswith(STEP_DATES)):
             self._rows[token.removeprefix(STEP_DATES).partition("-")[0]][token] = marks[token]
@@ -140,7 +164,11 @@ class StepMarks:
 
     def doubled_tables(self, step: DatedStep, day: date) -> list[Key]:
         """Those to which the step has appended rows for that date, and would append them again."""
-        return [each for each in step.doubled if self.has_rows(step, each, day)]
+        return [each for each in step.doubled if self.has_rows(step, each, day) and not self.lacks(step, each)]
+
+    def lacks(self, step: DatedStep, table: Key) -> bool:
+        """Whether the table itself shows that the date is not loaded."""
+        return bool(self.empty.get((step.loader, table))) and not self.is_moved_on(table)
 
     def has_rows(self, step: DatedStep, table: Key, day: date) -> bool:
         return any(dates.has_whole(day) for dates in self._series(step, table))
@@ -173,9 +201,8 @@ def refuse_consumed_date(
         tables = [each for each in step.tables if marks.has_rows(step, each, day)]
         if not tables or step.loader.name in finished:
             continue
-        where = f"where {column} >= '{day}' and {column} < '{day + timedelta(1)}'"
         with closing(Inquiry(workspace.folder, {database.connection: database}, watcher)) as inquiry:
-            is_gone = _is_empty(inquiry, database, source, where) if column else None
+            is_gone = _is_empty(inquiry, database, source, _of_day(column, day)) if column else None
         if is_gone or (is_gone is None and not launch.passes_over):
             option = "" if is_gone else f", and add {'--force' if launch.after else '--fresh'}"
             raise RefusedError(
