@@ -84,8 +84,8 @@ def test_an_emptied_table_is_noticed_although_the_runner_died(on, stage):
 def test_an_append_whose_rows_are_gone_runs_again(on):
     fail_second_night(bench := on("duckdb"), KEPT, [APPEND, CHECK])
     bench.query("delete from tgt where id > 2")
-    assert suggestions(bench)[0] == ["restart", "2", "--redo", "load"]
-    bench.cli(*suggestions(bench, redo=["load"])[0])
+    assert suggestions(bench)[0] == ["restart", "2", "--redo", "load", "--force"]
+    bench.cli(*suggestions(bench)[0])
     assert ids(bench) == [1, 2, 3, 4]
 
 
@@ -195,7 +195,7 @@ def with_watermark(bench):
 def test_a_staging_table_that_changed_after_its_loader_cannot_be_accepted(on, plan, steps, change):
     fail_second_night(bench := with_watermark(on("sqlite")), plan, steps)
     bench.query("insert into src values (5)", change)
-    assert suggestions(bench) == [["restart", "2", "--redo", "stage"], ["restart", "2", "--force"]]
+    assert suggestions(bench) == [["restart", "2", "--redo", "stage", "--force"], ["restart", "2", "--force"]]
     assert suggestions(bench, accept=["changed_tables"])
     confirmed = suggestions(bench, redo=["stage"])[0]
     bench.query("delete from tgt where id > 2")

@@ -1,7 +1,7 @@
 """One kept value cannot say how far each of several regions has been loaded."""
 
 import pytest
-from support.increments import choose, is_exact, refusal
+from support.increments import choose, edit, is_exact, refusal
 
 VARIABLES = """
 variables:
@@ -76,4 +76,19 @@ def test_copies_share_a_value_that_is_the_same_for_all(dw, steps):
     dw.run(f"refresh: [top]\nsteps: [{steps}]")
     dw.query("insert into source values (3, 'EU'), (4, 'US')")
     dw.run()
+    assert is_exact(dw)
+
+
+def test_the_region_need_not_be_independent(dw):
+    edit(dw, "loadplan.yaml", ", independent: true", "")
+    test_another_region_needs_a_value_of_its_own(dw)
+
+
+@pytest.mark.parametrize("clause", ["and n <= ${most}", "order by n limit ${most}"])
+def test_a_limit_may_differ(dw, clause):
+    dw.query("update source set region = 'EU'")
+    load = LOAD.replace("${lo}", f"${{lo}} {clause}")
+    dw.run(f"variables: {{most: {{type: number, default: 5}}}}\nsteps: [{load}, {ADVANCE}]")
+    dw.query("insert into source values (3, 'EU')")
+    dw.run(variables={"most": "9"})
     assert is_exact(dw)

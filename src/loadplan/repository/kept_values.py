@@ -94,7 +94,7 @@ class Tracking(Struct, omit_defaults=True):
     is_confirmed: bool = False  # an operator has given the value, also for databases that have no placement yet
     lag: Lag | None = None
     lower_bound: LowerBound | None = None  # as the writer's plan uses it
-    independent: dict[str, list[str]] = {}  # the variables that chose the rows which it describes, with their values
+    filters: dict[str, list[str]] = {}  # the variables that chose the rows which it describes, with their values
     levels: dict[str, Level] = {}  # by connection, table and column
     loads: dict[str, LastLoad] = {}  # by a digest of the loader
 

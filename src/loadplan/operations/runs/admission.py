@@ -108,7 +108,7 @@ class Admission:
             self._rules.check_restart(others if instance.admitted else [])
             refuse_stale_values(repository, launch)
             self._rules.check_overlaps()
-            self._rules.check_removed_rows()
+            self._rules.check_written_tables()
         passed = self._rules.check_new_run(others) if others and not instance.admitted else []
         stands_alone = instance.arguments.kind == "scenario" and not may_belong_to_a_plan(self.workspace, instance)
         if instance.admitted or launch.passes_over or stands_alone:

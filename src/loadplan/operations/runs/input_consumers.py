@@ -13,7 +13,7 @@ from loadplan.operations.runs.consumers import Action, Change, actions_of, chang
 from loadplan.operations.runs.effects import lasting_effects
 from loadplan.operations.runs.watermark_tables import watermark_moves
 from loadplan.operations.runs.workloads import Loader
-from loadplan.sql.conditions import assignments
+from loadplan.sql.conditions import assignments, names_in
 
 Verb = Literal["clear", "mark", "move"]
 _CONSTANT = re.compile(r"\w+|'[^'$]*'")
@@ -85,6 +85,13 @@ def own_inputs_consumed(loader: Loader) -> set[Key]:
     marked = (table for table in effect.updates if effect.writes != {table} and table in effect.inputs)
     taken = {table for table in marked if _marks(_updates(loader, table), table, loader, loading)}
     return moved | taken | (effect.clears & {*effect.inputs})
+
+
+def claimed_tables(loader: Loader) -> set[Key]:
+    """Those in which it takes rows only once: it sets a column that it chooses them by, or adds the missing ones."""
+    changes = ((table, each.rows) for table in loader.effect.updates for each in _updates(loader, table))
+    updated = {table for table, rows in changes if not rows.assigned.isdisjoint(names_in(rows.condition or ""))}
+    return updated | (loader.effect.appends & loader.limits)
 
 
 def verb_of(consumer: Loader, table: Key) -> Verb:

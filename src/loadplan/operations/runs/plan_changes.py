@@ -13,6 +13,7 @@ from loadplan.operations.runs.commands import choices, restart_again, run_comman
 from loadplan.operations.runs.holds import overlaps
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.missed_rows import missed_rows
+from loadplan.operations.runs.redo import redo_choice
 from loadplan.operations.runs.row_filters import differing
 from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.runs.workloads import Loader, Workload
@@ -178,7 +179,7 @@ def refuse_changed_connections(workspace: Workspace, launch: Launch, used: dict[
                     f"{loader.name} now reads {table} through '{program.connection.name}', but {filler.name} filled "
                     f"that table through '{name}', which is another database. Put the connection back."
                 )
-                redo = [(restart_again(launch.instance, launch.options, [filler.name]), "fill it there first")]
+                redo = [redo_choice(workspace, launch, [filler.name], "to fill it there first")]
                 force = (f"{restart} --force", "if that database has the same rows")
                 raise RefusedError(choices(problem, [*(redo if follows else []), force], "Or"))
         for table in loader.effect.replaces:

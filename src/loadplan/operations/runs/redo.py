@@ -10,10 +10,10 @@ from loadplan.compiler.selectors import Edges, Index, Member
 from loadplan.engine.engine import Engine
 from loadplan.engine.nodes import Node
 from loadplan.engine.restart import with_dependents
-from loadplan.model.errors import Mistakes, Place, RefusedError, some
+from loadplan.model.errors import InvalidError, Mistakes, Place, RefusedError, some
 from loadplan.model.states import SUCCEEDED
 from loadplan.model.tree import Need
-from loadplan.operations.runs.commands import choices, listed, restart_again, run_command
+from loadplan.operations.runs.commands import added_rows, choices, listed, restart_again, run_command
 from loadplan.operations.runs.dated_steps import DatedSteps, date_variables
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.repetition import unsafe_in_restart
@@ -26,6 +26,36 @@ from loadplan.repository.records import StepRecord
 if TYPE_CHECKING:
     from loadplan.operations.runs.consumed_input import Repeat
     from loadplan.operations.runs.repeated_steps import Consumed
+
+
+class _DoublingError(RefusedError):
+    repair = ""  # what has to be done before --force
+
+
+def redo_choice(workspace: Workspace, launch: Launch, steps: Collection[str], how: str) -> tuple[str, str]:
+    """It tries the restart, and adds --force if only an append needs that. Other refusals must not be passed over."""
+    from loadplan.operations.runs.restarting import prepare_restart
+
+    request = launch.options
+    assert isinstance(request, Restart)
+    command, effect = restart_again(launch.instance, request, steps), f"run {some(steps)} again, {how}"
+    try:
+        if not {*steps} <= {*request.redo}:
+            prepare_restart(workspace, replace(request, redo=(*request.redo, *steps)))
+    except (RefusedError, InvalidError) as error:
+        if isinstance(error, _DoublingError):
+            return f"{command} --force", f"{effect}, only after you have {error.repair}"
+    return command, effect
+
+
+def watermark_warnings(workspace: Workspace, launch: Launch) -> list[str]:
+    from loadplan.operations.runs.later_appends import later_writes
+    from loadplan.operations.runs.workload_reader import WorkloadReader
+
+    later = (reader := WorkloadReader.of(workspace, launch)).since(launch.instance, launch)
+    writes = later_writes(reader.of_launch(launch), later, launch.engine) if later else ()
+    harms = {step: harm for step, _, is_watermark, harm in writes if is_watermark}
+    return [f"{harm} If so, restore its present value after the restart." for harm in harms.values()]
 
 
 def select_redo(engine: Engine, selectors: Sequence[str], records: list[StepRecord], mistakes: Mistakes) -> set[str]:
@@ -106,13 +136,14 @@ def check_finished_steps(
     later = WorkloadReader.of(workspace, launch).since(launch.instance, launch) if redo else []
     doubled = _doubled_by_redo(workload, redo, launch.engine)
     note = later_appends_note(workload, launch.engine, later, {*doubled}) if later and doubled else ""
+    note = " ".join([note, *watermark_warnings(workspace, launch)]).strip()
     _refuse_consumed_input(launch, workload, arrivals.consumption.before_restart(), redo, allows, note)
     _refuse_changed_input(workspace, workload, launch, overtaken, redo)
     if stale := _stale_steps(workload, new_needs):
         name, first = next(iter(stale.items()))
         problem = f"{name} has run, but by the present code it belongs after {first}, which has not."
         lines = [
-            (restart_again(launch.instance, launch.options, stale), f"run {some(stale)} again, in the right order"),
+            redo_choice(workspace, launch, stale, "in the right order"),
             (f"{restart_again(launch.instance, launch.options)} --force", "keep the stale rows"),
         ]
         raise RefusedError(choices(f"{problem} Its rows may be stale.", lines))
@@ -252,7 +283,10 @@ def _refuse_doubling(doubled: dict[Loader, list[Key]], command: str, note: str) 
         its, it = ("their", "them") if len(problems) > 1 else ("its", "it")
         lead = f"Make sure that {its} earlier {'changes are undone' if changing else 'rows are deleted'}, and then type"
         line = f"{command} --force", f"run {it} again"
-        raise RefusedError(choices(" ".join([*problems, note]).strip(), [line], lead))
+        error = _DoublingError(choices(" ".join([*problems, note]).strip(), [line], lead))
+        rows = added_rows(((each.name, tables) for each, tables in doubled.items()), "wrote")
+        error.repair = f"{'undone' if changing else 'deleted'} {rows}. {note}".strip(". ")
+        raise error
 
 
 def _refuse_leftover_rows(workload: Workload, redone: set[str], moved: set[str], command: str) -> None:

@@ -37,6 +37,7 @@ from loadplan.operations.runs.redo import (
     overtaken_readers,
     refuse_restaging,
     select_redo,
+    watermark_warnings,
 )
 from loadplan.operations.runs.requests import CHANGED_TABLES, STAGED_ROWS, Options, Restart
 from loadplan.operations.runs.skipped_loaders import guard_skipped_loaders
@@ -179,6 +180,7 @@ def _prepare(
         from loadplan.operations.runs.workload_reader import WorkloadReader
 
         refuse_restaging(WorkloadReader.of(workspace, launch).of_launch(launch), launch, repeats - redo)
+    launch.notes += watermark_warnings(workspace, launch) if request.force else ()
     if is_trial:
         return launch
     if has_added and not request.force:

@@ -10,6 +10,7 @@ from loadplan.model.states import FailedCheck
 from loadplan.model.variables import interpolate, mentioned
 from loadplan.operations.runs.commands import choices, restart_again
 from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.redo import redo_choice
 from loadplan.operations.runs.requests import STAGED_ROWS, Restart
 from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.runs.workloads import Loader, Workload
@@ -43,7 +44,7 @@ def check_staged_files(workspace: Workspace, launch: Launch) -> None:
         accepted = {step: (FailedCheck(STAGED_ROWS, files[0]),) for step, files in changed.items()}
         launch.engine.setup.accepted = {**launch.engine.setup.accepted, **accepted}
     elif changed:
-        raise RefusedError(_refusal(launch, changed))
+        raise RefusedError(_refusal(workspace, launch, changed))
 
 
 def _awaited_stagers(workload: Workload) -> Iterator[Loader]:
@@ -64,12 +65,12 @@ def _written_after(folder: Path, pattern: str, moment: float) -> list[str]:
     return sorted(name for name in names if (folder / name).is_file() and (folder / name).stat().st_mtime > moment)
 
 
-def _refusal(launch: Launch, changed: Mapping[str, list[str]]) -> str:
+def _refusal(workspace: Workspace, launch: Launch, changed: Mapping[str, list[str]]) -> str:
     step, files = min(changed.items())
     instance, request = launch.instance, launch.options
     problem = f"{some(files)} has changed since {step} staged it, and the remaining steps would load the old rows."
     lines = [
-        (restart_again(instance, request, sorted(changed)), "if it was corrected: stage it again"),
+        redo_choice(workspace, launch, sorted(changed), "if it was corrected"),
         (f"{restart_again(instance, request)} --accept {STAGED_ROWS}", "if it is the next delivery: keep the old rows"),
     ]
     return choices(problem, lines)

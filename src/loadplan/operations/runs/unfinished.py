@@ -30,8 +30,10 @@ from loadplan.operations.runs.holds import (
     standing_of,
 )
 from loadplan.operations.runs.keeping import moved_value
+from loadplan.operations.runs.later_appends import later_writes
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.plan_changes import without_added_steps
+from loadplan.operations.runs.redo import redo_choice
 from loadplan.operations.runs.removed_rows import removed_rows
 from loadplan.operations.runs.repeated_input import repeated_input
 from loadplan.operations.runs.restarting import refuse_abandoned
@@ -171,20 +173,22 @@ class UnfinishedWork:
             is_free = False
         return UnfinishedError(choices(harms.added_to(problem), lines), instance.id if is_free else None, instance.id)
 
-    def check_removed_rows(self) -> None:
-        """Refuses a restart that would skip a step whose rows a handler or another instance has removed."""
-        instance, options = self.launch.instance, self.launch.options
-        later = self.reader.since(instance, self.launch)
-        if not (later or self.launch.engine.tree.handlers) or not (found := removed_rows(self._own, later)):
-            return
-        first = found[0]
-        problem = f"{first.by} has removed rows from {first.table} since {first.step} filled it."
-        steps = dict.fromkeys(each.step for each in found)
-        lines = [
-            (restart_again(instance, options, steps), f"run {some(steps)} again, on what the sources hold now"),
-            (f"{restart_again(instance, options)} --force", f"if {first.table} has the rows that this load needs"),
-        ]
-        raise RefusedError(choices(problem, lines))
+    def check_written_tables(self) -> None:
+        """Refuses a restart if a handler or another instance has removed its rows, or other code has loaded them."""
+        launch, instance = self.launch, self.launch.instance
+        later, force = self.reader.since(instance, launch), f"{restart_again(instance, launch.options)} --force"
+        if (later or launch.engine.tree.handlers) and (removed := removed_rows(self._own, later)):
+            first, steps = removed[0], dict.fromkeys(each.step for each in removed)
+            problem = f"{first.by} has removed rows from {first.table} since {first.step} filled it."
+            redo = redo_choice(self.workspace, launch, steps, "on what the sources hold now")
+            raise RefusedError(choices(problem, [redo, (force, f"if {first.table} has the rows that this load needs")]))
+        writes = later_writes(self._own, later, launch.engine) if later else ()
+        # `check_overlaps` compares steps with the same code, by their values.
+        if found := {ours: harm for ours, last, _, harm in writes if not {*ours.identities()} & {*last.identities()}}:
+            lines = [self._harms(instance).abandon_choice(instance)] if instance.is_open else []
+            marks = [mark_command(instance, each.name) for each in found if lines and each not in self._own.finished]
+            lines += ((f"{each} --force", "if the later run did this step's work; then restart") for each in marks)
+            raise RefusedError(choices(" ".join(found.values()), [*lines, (force, "if it has loaded only other rows")]))
 
     def check_overlaps(self) -> None:
         """Refuses a restart whose remaining steps another instance has run since."""

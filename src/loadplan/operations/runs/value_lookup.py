@@ -26,7 +26,7 @@ from loadplan.operations.runs.value_bounds import Bounds
 from loadplan.operations.runs.value_lag import unrecorded_lag
 from loadplan.operations.runs.value_marks import TrackedValue, ValueMark, read_value_marks
 from loadplan.operations.runs.value_origins import Origin, Origins, has_same_code, stored_in
-from loadplan.operations.runs.value_sharing import independent_values
+from loadplan.operations.runs.value_sharing import filter_values
 from loadplan.operations.runs.value_targets import TargetCheck
 from loadplan.operations.runs.watermarks import KeptUse
 from loadplan.operations.workspace import Workspace
@@ -119,7 +119,7 @@ class ValueLookup:
         else:
             refuse_given_bound(self.bounds, finding.kept, finding.stored)
         if not self.has_begun:
-            self._check_independent_values(finding)
+            self._check_filter_values(finding)
             with inquire(self.workspace, self.launch, self.watcher) as inquiry:
                 self._check_targets(finding, inquiry)
         self._accept_marks(finding)
@@ -350,11 +350,11 @@ class ValueLookup:
             cause += f". To finish that load and move the value, type 'loadplan restart {lag.instance} --failed-only'"
         raise _DoubtError(cause, [("look at the data, and fill in how far it is", _asking(key)), same])
 
-    def _check_independent_values(self, finding: Finding) -> None:
+    def _check_filter_values(self, finding: Finding) -> None:
         key, tracking, stored = finding.value.key, finding.value.tracking, finding.stored
         if key.name in self.launch.engine.setup.given and not finding.use.is_bound:
             return
-        then, now = tracking.independent, independent_values(self.bounds, finding.kept)
+        then, now = tracking.filters, filter_values(self.bounds, finding.kept)
         for name in sorted(then.keys() & now.keys()) if stored and not tracking.is_confirmed else ():
             if others := [value for value in now[name] if value not in then[name]]:
                 raise _DoubtError(
@@ -364,7 +364,7 @@ class ValueLookup:
                     [(f"or if the rows for {others[0]} are loaded up to {_shown(stored)}", _confirming(key, stored))],
                 )
         if finding.use.is_bound:
-            tracking.independent = now
+            tracking.filters = now
 
     def _check_targets(self, finding: Finding, inquiry: Inquiry) -> None:
         key, tracking = finding.value.key, finding.value.tracking

@@ -1,5 +1,6 @@
 """One kept value cannot say how far the rows of several regions are loaded: each would skip some of its own."""
 
+import re
 from collections import defaultdict
 from itertools import pairwise
 
@@ -7,18 +8,22 @@ from loadplan.engine.nodes import Node
 from loadplan.model.errors import RefusedError
 from loadplan.model.tree import Kept
 from loadplan.model.variables import mentioned
+from loadplan.operations.runs.dated_steps import date_variables
 from loadplan.operations.runs.value_bounds import Bounds
 from loadplan.operations.runs.workloads import Loader
 
 
-def independent_values(bounds: Bounds, kept: Kept) -> dict[str, list[str]]:
-    """The independent variables that choose the rows which the value describes, each with its values in this run."""
-    variables = bounds.launch.engine.tree.variables()
-    independent = {name for name, each in variables.items() if each.independent and name != "load_date"}
-    found = defaultdict(set)
-    for loader in bounds.loaders_of(kept) if independent else ():
-        for name in independent & loader.values.keys() & _choosing_variables(bounds, kept, loader):
-            found[name].add(loader.values[name])
+def filter_values(bounds: Bounds, kept: Kept) -> dict[str, list[str]]:
+    """The variables that choose the rows which the value describes, each with its values in this run."""
+    found, dates = defaultdict(set), date_variables(bounds.launch.engine.tree)
+    for loader in bounds.loaders_of(kept):
+        # A row limit, an overlap, or another bound of the same column leaves no gap below the value.
+        columns = re.findall(rf"(\w+)\s*>=?\s*\$\{{{kept[2]}\}}", loader.text)
+        ranges = rf"(?i)\b(?:{'|'.join(['limit', *columns])})\s*(?:[<>]=?)?(?:[\s+-]*\$\{{\w+\}})+"
+        limits = {*mentioned(loader.text)}.difference(mentioned(re.sub(ranges, "", loader.text)))
+        for name in (loader.values.keys() & _choosing_variables(bounds, kept, loader)) - dates - limits:
+            if not re.match(r"\d{4}-\d\d-\d\d", loader.values[name]):
+                found[name].add(loader.values[name])
     return {name: sorted(values) for name, values in found.items()}
 
 

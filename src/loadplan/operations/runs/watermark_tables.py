@@ -33,7 +33,7 @@ def loads_with_movers(loaders: list[Loader], certain: Collection[str]) -> Iterat
     for at, loader in enumerate(loaders):
         for table in loader.effect.writes - loader.effect.clears if loader.step.readers != "after" else ():
             movers[table].append(at)
-    row_keys = cache(_row_keys)
+    row_keys = cache(row_keys_of)
     for table, chain in _loads(loaders, certain):
         # One table often has a row for each load. A step that names another load's row does not move this one's.
         own_row = {each for loader in chain for each in row_keys(loader)}
@@ -60,7 +60,7 @@ def _loads(loaders: list[Loader], certain: Collection[str]) -> Iterator[tuple[Ke
             yield from ((table, chain) for table, chain in chains.items() if table not in effect.writes)
 
 
-def _row_keys(loader: Loader) -> set[str]:
+def row_keys_of(loader: Loader) -> set[str]:
     """The constants with which it may choose a row."""
     values = (value for name, value in loader.values.items() if name in loader.reads and name != "load_date")
     return {*values, *(text or number for text, number in _LITERAL.findall(loader.text))}
