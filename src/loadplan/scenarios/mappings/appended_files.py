@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing, suppress
 from itertools import groupby
@@ -21,7 +21,7 @@ from loadplan.scenarios.acceptance import fail_unless_accepted
 from loadplan.scenarios.files import FILE, LINE, PROBLEM, Files, normalised
 from loadplan.scenarios.mappings.date_spellings import by_value
 from loadplan.scenarios.mappings.definition import File, TableMapping
-from loadplan.scenarios.mappings.row_samples import SAME, RowSearch, Sample
+from loadplan.scenarios.mappings.row_samples import FEW, SAME, Batches, RowSearch, Sample
 from loadplan.scenarios.mappings.run_stamps import RUN_VARIABLES, changing_columns
 from loadplan.scenarios.mappings.sources import ORIGIN, watched
 from loadplan.scenarios.mappings.staging import GOOD, Stage
@@ -35,7 +35,8 @@ _SUBJECT = "appended"
 _STAMPS = {"load_date", *RUN_VARIABLES}
 _MOST_FILES = 10_000
 _BY_CHANCE = 10  # values that two files may share in a column
-_CONSTANT = re.compile(r"\W*(?:\w*'(?:[^']|'')*'|[\d.]+)\W*")
+_SAME_DELIVERY = "has the path and the load date of"
+_CONSTANT = re.compile(r"\W*(?:\w* ?'(?:[^']|'')*'|[\d.]+)\W*")
 
 
 class _Load(Struct, array_like=True):
@@ -53,6 +54,7 @@ class _Load(Struct, array_like=True):
     table_rows: int  # after the load
     deleted: int  # the sum of the falls in the table's row count, up to this load
     columns_made: list[int] = []  # a hash of each loaded column with its expression
+    names: list[str] = []  # of the sampled columns that the file had
 
 
 def with_emptiness(feed: FileFeed, port: Port) -> FileFeed:
@@ -90,8 +92,12 @@ class AppendedFiles:
         self._instance = str(session.values["load_timestamp"]), int(session.values["instance_id"] or 0)
         self._appends = mapping.mode == "append" and not mapping.allows_repeats
         self._labels = self._columns = ""
-        self._is_one_path = False
+        self._is_one_path = self._has_dated_path = False
+        self._is_stamped = any("load_date" in each.program.uses for each in mapping.columns.values())
+        self._names: list[str] = []  # of the sampled columns that the files have
+        self._lacking: dict[str, set[str]] = {}  # new paths, each with the columns that only the last load had
         self._paths: dict[str, str] = {}  # hashes, by file
+        self._files: dict[str, str] = {}  # the reverse
         self._search = RowSearch({}, ())
         self._rows = Counter[str]()  # by file
         self._number = self._table_rows = self._deleted = 0
@@ -122,17 +128,28 @@ class AppendedFiles:
         self._columns = entry_for("columns", repr(kinds))
         self._labels = entry_for("labels", repr((source.options.sheet, self._constants())))
         self._paths = {each.name: entry_for("path", files.place(each.name)) for each in files.sources}
+        self._files = {path: name for name, path in self._paths.items()}
         self._is_one_path = len(files.sources) == 1 and not glob.has_magic(source.path)
+        self._has_dated_path = bool(re.search(r"\$\{\s*load_date\b", source.path))
+        self._names = [name for name in names if files.is_json or name in files.columns]
         if self._appends:
             self._look_up_appended()
         if self._session.feeds:
             self._look_up_staged()
         earlier = self._appended | {entry: load for entry, (load, _) in self._staged.items()}
-        search = self._search = RowSearch({entry: load.sample for entry, load in earlier.items()}, names)
+        samples = defaultdict[tuple[str, ...], dict[str, Sample]](dict)  # by the columns that both files have
+        for entry, load in earlier.items():
+            samples[tuple(name for name in self._names if name in load.names or not load.names)][entry] = load.sample
+        search = self._search = RowSearch(samples.pop(tuple(self._names), {}), names)
+        others = [RowSearch(each, columns) for columns, each in samples.items() if columns]
 
         def batches() -> Iterator[pa.RecordBatch]:
+            rows: Batches = reader
+            for other in others:
+                rows = other.read(rows, None)
             with closing(reader):
-                yield from search.read(reader, lambda: watched(opened(), self._session))
+                yield from search.read(rows, lambda: watched(opened(), self._session))
+            search.repeats.update(repeat for other in others for repeat in other.repeats.items())
             self._rows = Counter({name: sample.rows for name, sample in search.samples.items()})
 
         return pa.RecordBatchReader.from_batches(reader.schema, batches())
@@ -178,7 +195,7 @@ class AppendedFiles:
             for name, rows in self._rows.items():
                 file = self._paths[name], self._search.samples[name], self._columns, self._day, labels, *self._instance
                 entry = entry_for(subject, repr((file, subject == STAGED or number)))
-                new[entry] = _Load(number, *file, rows, self._table_rows + inserts, self._deleted, made)
+                new[entry] = _Load(number, *file, rows, self._table_rows + inserts, self._deleted, made, self._names)
         # An instance that stages a file again has the entry already.
         self._target.state.exchange([*self._outdated, *(entry for entry in new if entry.startswith(STAGED))], new)
 
@@ -199,31 +216,36 @@ class AppendedFiles:
     def _look_up_appended(self) -> None:
         if self._target.columns and not self._target.state.problem:
             self._table_rows = int(self._port.run(f"select count(*) from {self._mapping.table}")[0][0])
-        stored, paths = self._stored(_SUBJECT), set(self._paths.values())
+        stored = self._stored(_SUBJECT)
         if last := max(stored.values(), key=lambda load: (load.number, load.table_rows), default=None):
             self._deleted = last.deleted + max(last.table_rows - self._table_rows, 0)
         if not self._table_rows:
             self._outdated += stored
             return
         self._appended = {
-            entry: load for entry, load in stored.items() if load.path in paths or load.labels == self._labels
+            entry: load for entry, load in stored.items() if load.path in self._files or load.labels == self._labels
         }
         latest = {load.path: load for load in stored.values()}
-        # Only a key or an unchanged row tells a correction from the day's next delivery.
+        # Without ${load_date}, only a key or an unchanged row tells a correction from the day's next delivery.
         todays = {load.path for load in stored.values() if load.day == self._day and not self._mapping.key}
+        last = next(reversed(self._appended.values()), None)
         for name, path in self._paths.items():
             if path in todays:
                 self._known[name] = f"for {self._day} too, with other content"
             elif path in latest and latest[path].columns != self._columns:  # its sample cannot match
                 self._known[name] = "with other columns or types"
+            elif last and {*self._names} < {*last.names}:  # nor can this one
+                self._known[name], self._lacking[name] = "with more columns", {*last.names} - {*self._names}
+                latest[path] = last
             if name in self._known and not self._is_other_snapshot(latest[path]):
                 self._sought.append(latest[path])
 
     def _look_up_staged(self) -> None:
         stored = self._stored(STAGED)
         for feed in self._session.feeds:
-            labels, is_snapshot = self._labels_for(feed), feed.date_use == "labels" and self._is_one_path
+            labels = self._labels_for(feed)
             for entry, load in ((entry, load) for entry, load in stored.items() if load.labels == labels):
+                is_snapshot = feed.date_use == "labels" and self._is_replaced(load)
                 if feed.is_empty or load.instance in feed.not_appended:
                     self._outdated.append(entry)
                 elif (load.timestamp, load.instance) != self._instance and not (
@@ -238,11 +260,17 @@ class AppendedFiles:
         """The file that repeats an earlier one, and how. Another file may begin with the same one row by chance."""
         found = self._search.repeats.get(entry)
         is_chance = found and found[1] != SAME and load.sample.rows == 1 and self._paths[found[0]] != load.path
-        return None if is_chance else found
+        if found and not is_chance:
+            return found
+        is_redone = load.day == self._day and (self._is_stamped or self._has_dated_path)
+        return (self._files[load.path], _SAME_DELIVERY) if is_redone and load.path in self._files else None
+
+    def _is_replaced(self, load: _Load) -> bool:
+        """Whether the path gives each date its own files. A wildcard by itself may match old ones."""
+        return self._is_one_path or (self._has_dated_path and load.path not in self._files)
 
     def _is_other_snapshot(self, load: _Load) -> bool:
-        is_dated = any("load_date" in each.program.uses for each in self._mapping.columns.values())
-        return is_dated and self._is_one_path and load.day != self._day
+        return self._is_stamped and load.day != self._day and self._is_replaced(load)
 
     def _unproven(self) -> list[str]:
         """Notes the known files, and returns those whose rows the table cannot have lost."""
@@ -251,6 +279,7 @@ class AppendedFiles:
             if not (found := self._repeat_of(entry, load)):
                 continue
             name, how = found[0], "with the same content" if found[1] == SAME else "before it grew or changed"
+            how = f"for {self._day} too, with other content" if found[1] == _SAME_DELIVERY else how
             if load.path != self._paths[name] and load.labels != self._labels:
                 continue
             self._known[name] = how if load.path == self._paths[name] else f"under another name, {how}"
@@ -276,7 +305,7 @@ class AppendedFiles:
             # Some types have no equality. SQLite has none of those, and spells equal numbers in two ways.
             return by_value(port, value, column) if port.dialect == "sqlite" else port.printable(value, column)
 
-        changing = changing_columns(self._mapping, port.dialect)
+        changing = changing_columns(self._mapping, port.dialect).union(*self._lacking.values())
         # Any other column may differ in rows that are still there.
         names = [n for n in loaded if n not in changing and all(self._made[n] in e.columns_made for e in self._sought)]
         if not names:
@@ -294,6 +323,13 @@ class AppendedFiles:
         kept = f"from {self._mapping.table} where {' and '.join(narrowed)}"
         if not port.run(f"select 1 {kept} limit 1"):
             return []
+        # A date's stamp shows that its rows are still there, whatever the file now holds and whatever was purged.
+        todays = {entry: load.rows for entry, load in self._appended.items() if load.day == self._day}
+        stamps = [n for n in names if self._day in (sql := self._given.get(n, "")) and _CONSTANT.fullmatch(sql)]
+        if stamps and not is_written and (gone := todays.keys() & self._outdated):
+            others = sum(rows for entry, rows in todays.items() if entry not in gone)
+            if port.run(f"select count(*) {kept}")[0][0] > others:
+                return sorted(self._known)
         aliases = [f"_{number}" for number in range(len(names))]
         named = ", ".join(f"{value} as {alias}" for value, alias in zip(new.values(), aliases, strict=True))
         both = f"select {FILE} as _file, {named} {staged} union all select null, {', '.join(old.values())} {kept}"
@@ -301,8 +337,9 @@ class AppendedFiles:
             f"select min(case when _file in ({files}) then _file end) as _known, "
             f"count(*) - {1 + is_written} * count(_file) as _stored from ({both}) as _both group by"
         )
-        shared = f"select distinct _known from ({groups} {', '.join(aliases)}) as _groups where _stored > 0"
-        found = sorted(name for (name,) in port.run(shared) if name)
+        shared = f"from ({groups} {', '.join(aliases)}) as _groups where _stored > 0 and _known is not null"
+        matches = port.run(f"select _known, count(*), max(_stored) {shared} group by _known")
+        found = sorted(name for name, n, most in matches if name not in self._lacking or (n >= FEW and most == 1))
         # Updated rows are still found by a column that is unique in the table and has most of the file's values.
         for alias in aliases if not found and self._appended.keys() & self._outdated else ():
             counts = "count(_known), count(case when _stored > 0 then _known end), max(_stored), min(_known)"

@@ -35,8 +35,9 @@ class Shape(NamedTuple):
     outline: str  # A-9 for AB-007, and Y-9-9 for a date
     widths: frozenset[str]  # of its runs of digits, as "PLACE WIDTH IS_PADDED"
 
-    def is_among(self, known: Shapes) -> bool:
-        return self.outline in known and self.widths <= known[self.outline]
+    def is_unseen(self, known: Shapes) -> bool:
+        """Other widths count only beside a rival, since numbers grow."""
+        return self.outline not in known or (not self.widths <= known[self.outline] and bool(self.rivals(known)))
 
     def rivals(self, known: Mapping[str, set[str]]) -> list[str]:
         """The known outlines in which a value of this shape may have another spelling."""
@@ -50,7 +51,7 @@ class Shape(NamedTuple):
 
     def involves_a_date(self, known: Shapes) -> bool:
         if "Y" in self.outline:
-            return not known or any("Y" in each for each in known) or bool(self.rivals(known))
+            return any("Y" in each for each in known) or bool(self.rivals(known))
         return any("Y" in each for each in self.rivals(known))
 
 
@@ -102,24 +103,15 @@ def shapes_of(values: pa.Array) -> dict[Shape, int]:
     return found
 
 
-def respelled(shapes: list[Shape], rows: int, known: Shapes) -> list[Shape]:
-    """Those of one file's shapes that look like another spelling of the known ones."""
+def respelled_dates(shapes: list[Shape], rows: int, known: Shapes) -> list[Shape]:
+    """Those of one file's shapes that look like another spelling of known dates."""
     if not known:  # within a file, only dates are taken to have one spelling
         dates = [shape for shape in shapes if "Y" in shape.outline]
         return [each for each in dates if len({s.outline.replace(":9.9", ":9") for s in (each, dates[0])}) > 1]
     is_free = len(known) > _MOST_REGULAR
     shares_none = all(shape.outline not in known for shape in shapes) and (rows >= _FEWEST_ROWS or not is_free)
-    had = set[str]().union(*map(_flaws, known))
-    return [
-        shape
-        for shape in shapes
-        if not shape.is_among(known)
-        and (shares_none or _flaws(shape.outline) - had or (not is_free and shape.rivals(known)))
-    ]
-
-
-def _flaws(outline: str) -> set[str]:
-    return {"spaces"} if outline != outline.strip() else {"spaces", UNUSUAL}.intersection(outline.split())
+    new = (shape for shape in shapes if shape.is_unseen(known) and shape.involves_a_date(known))
+    return [shape for shape in new if shares_none or (not is_free and shape.rivals(known))]
 
 
 def learn(known: Shapes, shapes: list[Shape]) -> None:

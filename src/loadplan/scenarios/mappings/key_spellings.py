@@ -1,11 +1,12 @@
 """Keeps another spelling, such as 123 after 00123, from silently becoming a second key.
 
-The shapes of the key's source columns raise the doubt. Where the table has their values, those settle it.
+The shapes of the key's source columns raise the doubt. The stored keys settle it, or a sample behind a hash.
 """
 
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import closing
+from hashlib import sha256
 from unicodedata import normalize
 
 import pyarrow as pa
@@ -17,16 +18,19 @@ from loadplan.model.states import FailedCheck
 from loadplan.scenarios.acceptance import fail_unless_accepted
 from loadplan.scenarios.files import FILE, LINE
 from loadplan.scenarios.files.columns import shown
-from loadplan.scenarios.mappings.key_shapes import INVISIBLE, UNUSUAL, Shape, Shapes, learn, respelled, shapes_of
+from loadplan.scenarios.mappings.key_shapes import INVISIBLE, UNUSUAL, Shape, Shapes, learn, respelled_dates, shapes_of
 from loadplan.scenarios.mappings.lookups import is_text
 from loadplan.scenarios.mappings.mixed_columns import as_text_values
 from loadplan.scenarios.mappings.sources import origin
 from loadplan.scenarios.mappings.staging import GOOD, Stage
 from loadplan.scenarios.mappings.state import TargetState
 from loadplan.scenarios.session import Session
+from loadplan.sql.placeholders import literal
 
 KEY_SPELLINGS = "key_spellings"
 _ENTRY = "shapes in keys"
+_SAMPLED = 500  # values of each source column
+_SMALL_DELTA = 10  # new keys, which may all have a new shape by chance
 _SHORTENED = re.compile(r"(?<![^\W_])[1-9](?:[.,]\d+)?E\+(?:1[1-9]|[2-9]\d)(?![^\W_])")  # from 12 digits
 # Two ways to make the spellings of one value equal: by its numbers, and by dropping its separators.
 _BY_NUMBERS = (
@@ -40,6 +44,7 @@ _BY_SEPARATORS = ((r"^-", "\1"), (r"[-_/:(){}\s\pZ]", ""))
 
 class _Stored(Struct):
     inputs: dict[str, Shapes] = {}  # source columns of a computed key
+    samples: dict[str, dict[str, str]] = {}  # of those, as `_digests` gives them
     columns: dict[str, Shapes] = {}  # the table's own
     rows: int = 0  # of the table. Another number shows that something else has written it.
 
@@ -61,16 +66,13 @@ class KeySpellings:
             return
         stored = self._stored = self._state.get(_ENTRY, _Stored) or _Stored()
         if (rows := self._count()) != stored.rows:
-            stored.columns.clear()
+            stored.columns, stored.rows = {}, rows
         if not rows:
-            stored.inputs.clear()
+            stored.inputs, stored.samples = {}, {}
         is_followed = bool(inputs) and (not rows or inputs.keys() <= stored.inputs.keys())
-        for name, value in inputs.items():
-            known = stored.inputs.setdefault(name, {})
-            for seen, count in self._by_file(value, name):
-                self._refuse_new_shapes(name, value, respelled(seen, count, known), known)
-                learn(known, seen)
         is_doubted = False
+        for name, value in inputs.items():
+            is_doubted |= self._check_column(name, value, stored.inputs.setdefault(name, {}), is_input=True)
         for name in self._texts:
             if is_followed and name in self._stage.computed:
                 stored.columns.pop(name, None)
@@ -79,15 +81,8 @@ class KeySpellings:
                 stored.columns[name] = {}
                 for batch in self._read([self._old[name]], f"from {self._table}") if rows else ():
                     learn(stored.columns[name], list(shapes_of(batch[0].drop_null())))
-            known = stored.columns[name]
-            for seen, count in self._by_file(self._new[name], f"the key ({name})"):
-                # A date has too many spellings to compare by value.
-                dates = [s for s in respelled(seen, count, known) if s.involves_a_date(known)]
-                self._refuse_new_shapes(name, self._new[name], dates, known)
-                is_doubted |= bool(known) and any(s.outline not in known or s.rivals(known) for s in seen)
-                learn(known, seen)
-            is_doubted |= any(UNUSUAL in outline for outline in known)
-        if is_doubted:
+            is_doubted |= self._check_column(name, self._new[name], stored.columns[name], is_input=False)
+        if is_doubted and self._texts:
             self._compare_values()
 
     def save(self) -> None:
@@ -108,18 +103,29 @@ class KeySpellings:
     def _is_new(self) -> str:
         return self._port.lacks(self._table, list(self._new.values()), list(self._old.values()))
 
-    def _by_file(self, value: str, label: str) -> list[tuple[list[Shape], int]]:
-        """The shapes and the number of values in each file."""
+    def _check_column(self, name: str, value: str, known: Shapes, is_input: bool) -> bool:
+        """Returns whether the stored keys must be compared."""
         found, counts, may_be_shortened = dict[str, dict[Shape, int]](), dict[str, int](), False
+        picked, is_doubted = dict[str, list[str]](), False
         for files, values in self._read([f"coalesce({FILE}, '')", value], self._staged):
             may_be_shortened |= bool(pc.match_substring(values, "E+").true_count)
             for file in pc.unique(files).to_pylist():
                 own = values.filter(pc.equal(files, file)).drop_null()
                 counts[file] = counts.get(file, 0) + len(own)
                 found.setdefault(file, {}).update(shapes_of(own))
+                picked.setdefault(file, own[:: len(own) // _SAMPLED + 1].to_pylist())
         if may_be_shortened:
-            self._refuse_shortened(label, value)
-        return [(list(found[file]), counts[file]) for file in sorted(found)]
+            self._refuse_shortened(name if is_input else f"the key ({name})", value)
+        for file, seen in sorted(found.items()):
+            has_doubts = bool(known) and any(s.outline not in known or s.rivals(known) for s in seen)
+            if (dates := respelled_dates(list(seen), counts[file], known)) or (has_doubts and is_input):
+                has_doubts &= self._check_file(name, value, file, dates, known)
+            learn(known, list(seen))
+            is_doubted |= has_doubts or any(UNUSUAL in outline for outline in known)
+            if is_input:
+                sample = [*self._stored.samples.get(name, {}).items(), *_digests(picked[file])]
+                self._stored.samples[name] = dict(sample[-2 * _SAMPLED :])
+        return is_doubted
 
     def _refuse_shortened(self, label: str, value: str) -> None:
         text = self._port.text(value)
@@ -134,24 +140,35 @@ class KeySpellings:
                 "Load the file as it was before a spreadsheet saved it.\nIf the keys are right",
             )
 
-    def _refuse_new_shapes(self, name: str, value: str, shapes: list[Shape], known: Shapes) -> None:
-        """A shape is harmless if a row that has it finds its stored key, as where the expression restores it."""
-        if not shapes:
-            return
-        examples, matched = dict[Shape, tuple[str | None, int, str]](), set[Shape]()
-        is_new = f"case when {self._is_new()} then 'new' else '' end"
-        for files, lines, values, flags in self._read([FILE, LINE, value, is_new], self._staged):
-            matched.update(shapes_of(values.filter(pc.equal(flags, "")).drop_null()))
-            for shape, at in shapes_of(values).items():
-                examples.setdefault(shape, (files[at].as_py(), int(lines[at].as_py()), values[at].as_py()))
+    def _check_file(self, name: str, value: str, file: str, dates: list[Shape], known: Shapes) -> bool:
+        """Returns whether the key shows the column's text, so that the stored keys can tell."""
+        own = f"{self._staged} and {value} is not null and coalesce({FILE}, '') = {literal(file, self._port.dialect)}"
+        columns = [value, f"case when {self._is_new()} then {LINE} else 0 end", *(self._new[n] for n in self._texts)]
+        rows = [row for part in self._read(columns, own) for row in zip(*(e.to_pylist() for e in part), strict=True)]
+        new, stored = sorted((int(line), text, keys) for text, line, *keys in rows if line != "0"), self._stored
+        texts = [text for _, text, _ in new]
+        # A shape is harmless if a row that has it finds its stored key, as where the expression restores it.
+        matched = shapes_of(pa.array([row[0] for row in rows if row[1] == "0"], pa.string()))
         outlines = {each.outline for each in matched} - known.keys()
-        if doubtful := [examples[each] for each in shapes if each not in matched and each.outline not in outlines]:
-            file, line, own = min(doubtful, key=lambda example: example[1])
+        shapes = shapes_of(pa.array(texts, pa.string())).items()
+        found = [at for each, at in shapes if each in dates and each not in matched and each.outline not in outlines]
+        is_shown = any(re.search(rf"(?i)\b{re.escape(t.strip())}(?!\w)", k) for _, t, keys in new[:1] for k in keys)
+        if new and not is_shown:
+            missing = dict(stored.samples.get(name, {}).items() - _digests([row[0] for row in rows]))
+            found += (at // 2 for at, (folded, _) in enumerate(_digests(texts)) if folded in missing)
+            # The sample may lack the keys of a delta, and no folding undoes a new prefix.
+            if len(new) > max(_SMALL_DELTA, stored.rows / 2 * (stored.rows <= _SAMPLED)):
+                places = range(0, len(new), len(new) // _SMALL_DELTA)
+                odd = [at for at in places for s in shapes_of(pa.array([texts[at]])) if s.is_unseen(known)]
+                found += odd if len(odd) / len(places) > len(rows) / len(new) / 2 else []
+        if found:
+            line, text, _ = new[min(found)]
             self._fail(
-                f"{origin(file, line)}: {name} is {shown(own)}, but the keys of {self._table} also come from "
+                f"{origin(file or None, line)}: {name} is {shown(text)}, but the keys of {self._table} also come from "
                 f"values that are spelled otherwise. If this is a stored key in another spelling, it would be doubled.",
                 "Correct the source, or restore the spelling under columns.\nIf the keys are new",
             )
+        return is_shown
 
     def _compare_values(self) -> None:
         """Two spellings within the table, or within one file, are distinct codes. Each such pair allows a new one."""
@@ -195,6 +212,14 @@ class KeySpellings:
     def _fail(self, problem: str, advice: str) -> None:
         check = FailedCheck(KEY_SPELLINGS, self._table)
         fail_unless_accepted(self._session, check, problem, f"Nothing was loaded. {advice}")
+
+
+def _digests(texts: list[str]) -> Iterator[tuple[str, str]]:
+    """Twice for each text: its value under a folding, and its spelling. 1-23 and 12-3 have one spelling."""
+    folded = (_folded(pa.array(texts, pa.string()), each).to_pylist() for each in (_BY_NUMBERS, _BY_SEPARATORS))
+    for text, number, bare in zip(texts, *folded, strict=True):
+        for value, spelling in (("1" + number, text), ("2" + bare, re.sub(r"\w+", "9", text))):
+            yield sha256(value.encode()).hexdigest()[:12], sha256(spelling.encode()).hexdigest()[:4]
 
 
 def _folded(values: pa.Array, changes: tuple[tuple[str, str], ...]) -> pa.Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -13,7 +14,7 @@ from loadplan.databases.bulk.mixed import is_mixed
 from loadplan.model.errors import unknown
 from loadplan.model.states import Counts
 from loadplan.model.variables import typed
-from loadplan.scenarios.files import Files, normalised
+from loadplan.scenarios.files import PROBLEM, Files, normalised
 from loadplan.scenarios.mappings import modes
 from loadplan.scenarios.mappings.appended_files import AppendedFiles
 from loadplan.scenarios.mappings.checking import Checker
@@ -25,7 +26,7 @@ from loadplan.scenarios.mappings.foreign_keys import refuse_cascades
 from loadplan.scenarios.mappings.history_guard import HistoryGuard
 from loadplan.scenarios.mappings.merge_order import save_unkeyed_date
 from loadplan.scenarios.mappings.mixed_columns import FirstValues
-from loadplan.scenarios.mappings.rejecting import BadRowsError, all_good, bad_row_error, set_aside
+from loadplan.scenarios.mappings.rejecting import BadRowsError, all_good, bad_row_error, first_bad_rows, set_aside
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.source_columns import SourceColumns
 from loadplan.scenarios.mappings.source_spellings import SourceSpellings
@@ -102,6 +103,7 @@ class _Loader:
         if mapping.mode == "replace" and self.target.columns:
             refuse_cascades(port, self.table, session)
         self.files: Files | None = None
+        self.widening: Callable[[str], list[str]] = lambda reasons: []  # advice for bad rows with those reasons
         self.creates_target = self.target.columns is None
         self.source_columns = SourceColumns(mapping, self.shape, self.target)
         self.history = HistoryGuard(mapping, self.target, session)
@@ -131,14 +133,14 @@ class _Loader:
         complete = columns.complete_json if files.is_json else columns.complete
         names = complete(files.columns, pattern)
         loaded, types = self._loaded(names), self._types(names)
-        self.files, guessed = files, self.target.decided if columns.is_tracked() else {}
+        self.files, parts = files, (self.mapping, self.shape, self.target, columns.is_tracked(), files)
         with spellings.noting_contradictions(self.port.client):
             try:
                 reader = self.appended.read(source, files, lambda: types.read(files), self._unused(names))
+                self.widening = partial(widening_advice, *parts, reader.schema)
                 counts = self._saved(self._stream(reader, loaded, types), loaded, types)
             except BadRowsError as error:
-                advice = widening_advice(self.mapping, self.shape, guessed, files, self.port)
-                raise BadRowsError(error.rows, "\n".join([*advice, error.advice])) from None
+                raise BadRowsError(error.rows, "\n".join([*self.widening(error.rows), error.advice])) from None
         spellings.save()
         return counts
 
@@ -356,6 +358,10 @@ class _Loader:
         check_date_references(stage, mapping.checks, {name: target[name] for name in loaded})
         Checker(stage, {name: target[name] for name in loaded}, session).mark(mapping)
         self.appended.check(lambda: stage, {name: target[name] for name in loaded})
+        self.source_columns.refuse_lost_values(stage)
+        bad = self.port.run(f"select distinct {PROBLEM} from {stage.table}") if mapping.rejects else []
+        if advice := self.widening("\n".join(reason for (reason,) in bad if reason)):
+            raise DatabaseError("\n".join([*first_bad_rows(stage), "Nothing was loaded.", *advice]))
         needed = ["load_timestamp"] * bool(mapping.rejects or mapping.mode == "scd2")
         moment = typed(needed, session.values, session.variables).get("load_timestamp")
         errors = set_aside(stage, mapping, literal(moment, self.port.dialect), session, self.files, origins)

@@ -38,9 +38,9 @@ def set_aside(
     [(total, bad)] = port.run(f"select count(*), count({_REASON}) from {stage.table}")
     if bad and not (rejects and rejects.allows(bad, total)):
         advice = _over_limit(rejects) if rejects else _MEND
-        raise BadRowsError("\n".join([*_first_bad_rows(stage), f"Bad rows: {bad} of {total}. "]), advice)
+        raise BadRowsError("\n".join([*first_bad_rows(stage), f"Bad rows: {bad} of {total}. "]), advice)
     if mapping.needs_rows and bad == total:
-        refuse_empty(session, mapping.table, _first_bad_rows(stage))
+        refuse_empty(session, mapping.table, first_bad_rows(stage))
     if not rejects:
         return 0
     # As text, since a value may be rejected for not fitting its type.
@@ -85,10 +85,10 @@ def _stage_file_text(
 
 def first_bad_row_error(stage: Stage) -> DatabaseError:
     """For a search that has stopped early, so that the number of bad rows is not known."""
-    return DatabaseError("\n".join([*_first_bad_rows(stage), _MEND]))
+    return DatabaseError("\n".join([*first_bad_rows(stage), _MEND]))
 
 
-def _first_bad_rows(stage: Stage) -> list[str]:
+def first_bad_rows(stage: Stage) -> list[str]:
     query = f"select {FILE}, {LINE}, {_REASON} from {stage.table} where not ({GOOD}) order by 1, 2 limit {_SHOWN}"
     return [f"{origin(file, line)}: {reason}" for file, line, reason in stage.port.run(query)]
 

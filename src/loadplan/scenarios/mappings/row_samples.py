@@ -5,6 +5,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from hashlib import sha256
 from itertools import compress, groupby
+from math import prod
 from typing import Literal
 from zlib import crc32
 
@@ -15,12 +16,13 @@ from msgspec import Struct
 from loadplan.scenarios.files import FILE, LINE
 from loadplan.scenarios.files.numbers import is_number
 
-Relation = Literal["has the same content as", "begins with", "has the rows of", "has most rows of"]
+Relation = Literal["has the same content as", "begins with", "has the rows of", "shares rows with"]
 Batches = Iterable[pa.RecordBatch]
 SAME: Relation = "has the same content as"
 _SIZE = 16
 _CONCLUSIVE = 12  # So many sampled rows do not each occur exactly once by chance.
-_FEW = 3  # Fewer may match by chance, even among distinct rows.
+FEW = 3  # Fewer may match by chance, even among distinct rows.
+_VARIETY = 1000  # possible rows for each row of a file, from which a few are not equal by chance
 _LEVELS = _ROUGH, _FINE, _EXACT = range(3)  # of a digest. Each is dearer, and gets only the rows that pass the last.
 _INT, _NOTHING = pa.uint64(), pa.scalar(b"", pa.binary())
 _ZERO, _ONE, _HALF, _DROPPED, _ROUNDING = (pa.scalar(each, _INT) for each in (0, 1, 32, 12, 2**11))
@@ -141,15 +143,28 @@ class _File:
         """Where rows have few distinct values, any large file has the sampled ones. Then only their places count."""
         digests = other.digests[_EXACT]
         if not all(map(self.counts.get, digests)):
-            return "has most rows of" if _is_held(other, self.counts, self.is_distinct) else None
+            is_shared = _is_held(other, self.counts, self.is_distinct) or self._overlaps(other)
+            return "shares rows with" if is_shared else None
         is_same = (own.rows, own.checksum) == (other.rows, other.checksum)
-        is_telling = other.rows <= _SIZE or len(set(digests)) >= _FEW
+        is_telling = other.rows <= _SIZE or len(set(digests)) >= FEW
         if self._has_at(other, 0) and (is_same or is_telling):
             return SAME if own.rows == other.rows else "begins with"
         if _is_held(other, self.counts, self.is_distinct):
             return SAME if is_same else "has the rows of"
         is_end = is_telling and other.rows > 1 and self._has_at(other, own.rows - other.rows)
-        return "has the rows of" if is_end and (other.rows >= _FEW or self.is_distinct()) else None
+        return "has the rows of" if is_end and (other.rows >= FEW or self.is_distinct()) else None
+
+    def _overlaps(self, other: Sample) -> bool:
+        """A few shared rows count if the columns vary too much for chance, or if the files share a stretch of rows."""
+        shared = {d: at for at, d in zip(other.positions, other.digests[_EXACT], strict=True) if self.counts[d]}
+        if len(shared) < FEW or max(self.counts[each] for each in shared) > 1 or not self.is_distinct():
+            return False
+        values = [len(_as_integers(column, _EXACT).unique()) for column in self._head.columns]
+        if values.count(len(self._head)) > 1 or prod(values) >= _VARIETY * self._rows:
+            return True
+        positions, digests = pa.Table.from_batches(self._found).columns
+        starts = {positions[digests.index(pa.scalar(d, _INT)).as_py()].as_py() - at for d, at in shared.items()}
+        return len(starts) == 1 and len(shared) == sum(0 <= min(starts) + at < self._rows for at in other.positions)
 
     def _has_at(self, other: Sample, start: int) -> bool:
         positions, digests = pa.Table.from_batches(self._found).columns
@@ -163,7 +178,7 @@ class _File:
 def _is_held(sample: Sample, counts: Counter[int], is_distinct: Callable[[], bool]) -> bool:
     found = [counts[digest] for digest in set(sample.digests[_EXACT])]
     is_most = max(found) == 1 and found.count(1) > found.count(0)  # if some recur too, they are there by chance
-    return (all(found) or is_most) and (found.count(1) >= _CONCLUSIVE or (found.count(1) >= _FEW and is_distinct()))
+    return (all(found) or is_most) and (found.count(1) >= _CONCLUSIVE or (found.count(1) >= FEW and is_distinct()))
 
 
 def _spread(length: int) -> list[int]:

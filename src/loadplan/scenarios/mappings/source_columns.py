@@ -8,8 +8,10 @@ from msgspec import Struct
 from loadplan.databases.base import DatabaseError
 from loadplan.model.errors import closest, some
 from loadplan.scenarios.files import normalised
+from loadplan.scenarios.mappings.date_spellings import by_value
 from loadplan.scenarios.mappings.definition import HISTORY, File, TableMapping
 from loadplan.scenarios.mappings.shaping import Shape
+from loadplan.scenarios.mappings.staging import GOOD, Stage
 from loadplan.scenarios.mappings.state import entries_of
 from loadplan.scenarios.mappings.target import Target
 from loadplan.sql.placeholders import quote_identifier
@@ -44,6 +46,7 @@ class SourceColumns:
         self._last_columns = last.columns if last else []
         self._creates_target = target.columns is None
         self._history = HISTORY if mapping.mode == "scd2" else ()
+        self._rename: tuple[list[str], DatabaseError] | None = None  # the columns that would get nulls
         self.optional = [normalised(name) for name in mapping.optional]
 
     def complete(self, present: Sequence[str], place: str) -> list[str]:
@@ -85,6 +88,17 @@ class SourceColumns:
             self._refuse_unknown_keys([name for name in columns if name not in names], place)
         self._record.columns = [*dict.fromkeys([*self._record.columns, *present, *used])]
         return names
+
+    def refuse_lost_values(self, stage: Stage) -> None:
+        """A key that may have been renamed matters only if the load matches a stored row that has its value."""
+        if self._rename and self._mapping.mode in ("merge", "scd2"):
+            port, columns, key = stage.port, self._target.columns or {}, [*map(normalised, self._mapping.key)]
+            old = [by_value(port, f"_old.{port.quote(columns[name].name)}", columns[name]) for name in key]
+            new = ", ".join(by_value(port, stage.value(name, columns), columns[name]) for name in key)
+            filled = " or ".join(f"{port.quote(columns[name].name)} is not null" for name in self._rename[0])
+            matches = port.among(old, f"select {new} from {stage.table} where {GOOD}")
+            if port.run(f"select 1 from {self._mapping.table} as _old where ({filled}) and {matches} limit 1"):
+                raise self._rename[1]
 
     def is_tracked(self) -> bool:
         """Whether a mapping has created the table."""
@@ -153,19 +167,22 @@ class SourceColumns:
         if not others:
             return
         absent = [name for name in self._record.columns if name not in (*present, *self.optional)]
-        if gone := [name for name in absent if self._has_made_values(name)]:
-            raise DatabaseError(
+        if gone := [name for name in absent if self._filled_from(name)]:
+            error = DatabaseError(
                 f"no record of {place} has {some(gone)}, while {sign}. "
                 f"If a key was renamed, {mapping.table} would get nulls in place of its values. Nothing was loaded.\n"
                 f"To read null there, add 'optional: [{', '.join(gone)}]'. "
                 "To load a renamed key, give its new name under columns."
             )
+            if mapping.mode == "replace":
+                raise error
+            self._rename = [output for name in gone for output in self._filled_from(name)], error
 
-    def _has_made_values(self, name: str) -> bool:
-        """Whether a column that is made from this source column has values."""
+    def _filled_from(self, name: str) -> list[str]:
+        """The columns that are made from this source column, and have values."""
         columns = self._target.columns or {}
         outputs = [*self._shape.copies(name, [name], columns), *(use.output for use in self._shape.uses(name))]
-        return any(output in columns and self._target.has_values(output) for output in outputs)
+        return [output for output in outputs if output and output in columns and self._target.has_values(output)]
 
     def _refuse_unknown_keys(self, absent: Sequence[str], place: str) -> None:
         """Loads that left no record may have had these keys."""

@@ -1,43 +1,47 @@
-"""How to widen a column of numbers whose first values were not typical."""
+"""How to widen a column whose first values were not typical."""
 
-from collections.abc import Mapping
+from contextlib import suppress
 
 import pyarrow as pa
 
-from loadplan.databases.bulk.base import Column, Port, is_exact_number
+from loadplan.databases.bulk.base import Port, is_exact_number
 from loadplan.scenarios.files import FileError, Files, normalised
 from loadplan.scenarios.mappings.definition import TableMapping
 from loadplan.scenarios.mappings.shaping import Shape
+from loadplan.scenarios.mappings.target import Target
+from loadplan.scenarios.mappings.type_names import name_of
 
-_MOST_DIGITS, _FEWEST_PLACES = 38, 6
+_DECIMALS = [pa.decimal128(38, places) for places in (6, 12, 20)]
 
 
 def widening_advice(
-    mapping: TableMapping, shape: Shape, guessed: Mapping[str, Column], files: Files, port: Port
+    mapping: TableMapping, shape: Shape, target: Target, is_created: bool, files: Files, read: pa.Schema, reasons: str
 ) -> list[str]:
-    """A line for each guessed column that has fewer decimal places than the files. It costs a pass."""
-    fixed = {*map(normalised, (*mapping.types, *mapping.key))}
-    columns = {
-        name: guessed[copy]
-        for name in files.columns
-        if not any(use.output for use in shape.uses(name))  # an expression keeps its stored type
-        for copy in shape.copies(name, files.columns, guessed)
-        if copy in guessed and is_exact_number(guessed[copy].kind) and not fixed & {name, copy}
-    }
-    try:
-        kinds = files.infer(list(columns), []) if columns else {}
-    except FileError:
-        return []
-    lines = []
-    for name, kind in kinds.items():
-        column = columns[name]
-        if pa.types.is_decimal(kind) and kind.scale > getattr(column.kind, "scale", 0):
-            type_ = f"decimal({_MOST_DIGITS},{max(kind.scale, _FEWEST_PLACES)})"
-            lines.append(
-                f"If the values of {name} are right, widen its column and restart: "
-                f"{_alter(port, mapping.table, column.name, type_)}"
-            )
+    """For the columns that `reasons` name, if a wider type than the guessed one takes more values. It costs passes."""
+    stated, lines = {*map(normalised, mapping.types)}, list[str]()
+    for name, kind in ((f.name, f.type) for f in read if f.name in files.columns and f"{f.name}: " in reasons):
+        copies = shape.copies(name, files.columns, target.columns)
+        wider = _DECIMALS if is_exact_number(kind) else [pa.timestamp("us")] if pa.types.is_date(kind) else []
+        if not wider or stated & {name, *copies} or (copies and not is_created):
+            continue
+        fitting = {each: _fitting(files, name, each) for each in (*wider, kind)}  # `files` keeps the last type
+        if fitting[best := max(wider, key=fitting.__getitem__)] > fitting[kind]:
+            start, type_ = f"If the values of {name} are right, widen", str(name_of(best))
+            lines.append(f"The type of {name} was guessed. To keep it, add \"types: {{{name}: '{name_of(kind)}'}}\".")
+            if any(use.output for use in shape.uses(name)) or not copies:  # an expression keeps its stored type
+                lines.append(
+                    f"{start} the columns that are computed from it, and add \"types: {{{name}: '{type_}'}}\"."
+                )
+            for column in (target.decided[each].name for each in copies if each in target.decided):
+                lines.append(f"{start} its column and restart: {_alter(target.port, mapping.table, column, type_)}")
     return lines
+
+
+def _fitting(files: Files, name: str, kind: pa.DataType) -> int:
+    with suppress(FileError):
+        batches = files.read(dict.fromkeys(files.columns, pa.string()) | {name: kind})
+        return sum(len(batch) - batch[name].null_count for batch in batches)
+    return 0
 
 
 def _alter(port: Port, table: str, column: str, type_: str) -> str:
