@@ -40,6 +40,7 @@ from loadplan.operations.runs.redo import (
     watermark_warnings,
 )
 from loadplan.operations.runs.requests import CHANGED_TABLES, STAGED_ROWS, Options, Restart
+from loadplan.operations.runs.run_marks import check_open_work
 from loadplan.operations.runs.skipped_loaders import guard_skipped_loaders
 from loadplan.operations.runs.spreading import for_agents
 from loadplan.operations.workspace import Workspace
@@ -171,7 +172,11 @@ def _prepare(
     launch.lacks_catalog = bool(compiler.survey.missing)
     if not request.force:  # first, as the --force of any later refusal would pass over these
         _check_connections(workspace, launch, stored_connections)
-        check_changed_tables(workspace, launch)
+        try:
+            check_changed_tables(workspace, launch)
+        except RefusedError:
+            check_open_work(workspace, launch)  # after a restore of the repository, the database knows the cause
+            raise
     overtaken = overtaken_readers(engine, records, new_needs)
     repeats = {node.name for node in engine.nodes if node.again and node.name in succeeded}
     if (redo or new_needs or overtaken or repeats) and not request.force:
