@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from itertools import product
 from typing import NamedTuple
 
-from loadplan.compiler.lineage.footprints import Footprint
+from loadplan.compiler.lineage.footprints import FILLING_ROLES, Footprint
 from loadplan.compiler.selectors import Member
 from loadplan.sql.lineage.uses import READS
 
@@ -25,6 +25,8 @@ _SENTENCE_END = re.compile(r"[.!?;](?:\s|$)|\n\s*\n|\n(?=\s*[A-Z][a-z])")
 _WORD = re.compile(r"\w(?:[\w/.'-]*\w)?")
 _EXTENSION = re.compile(r"\.(?:sql|sh|py|ya?ml)$")
 _ABOUT_STEPS = re.compile(r"(?i)\b(?:runs?|running|execut\w+|script|step)\b")
+_BEFORE_REFILL = re.compile(r"(?<!not )\bbefore (?:\S+ ){0,4}?(overwrit|(?:re-?)?load|refresh|replac)(?!.* into ).*")
+_SAVES = re.compile(r"\b(?:sav|keep|cop[iy]|back|snapshot|remember|record|count|captur|preserv|overwrit)")
 _ITSELF = frozenset({"this", "it", "me", "us", "that"})
 _DENIALS = frozenset({"not", "never", "don't", "mustn't", "cannot", "can't"})
 
@@ -61,6 +63,11 @@ def claims(footprints: Mapping[Member, Footprint]) -> Iterator[Claim]:
         words = _WORD.findall(text)
         named = [_named(word, by_name, unclear, author) for word in words]
         pairs = list(_pairs(words, named, author))
+        if not pairs and (refill := _BEFORE_REFILL.search(text)):  # rows may also be "loaded" into another table
+            reads, saves = footprints[author].reads(), _SAVES.search(text)
+            keys = [key for key in reads if key.name.lower() in re.findall(r"\w+", text if saves else refill[0])]
+            keys = keys or (reads if saves and refill[1] != "load" else [])
+            pairs = [(author, s) for k in keys for s, own in footprints.items() if own.roles().get(k) in FILLING_ROLES]
         if not pairs and (end := _END.search(text)):  # "run load.sql first", or only "run this first"
             others = [step for each in named for step in each if step is not author and "this" not in words]
             sharers = (each for each in footprints if share_a_table(footprints[author], footprints[each]))

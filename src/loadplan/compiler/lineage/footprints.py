@@ -14,11 +14,13 @@ from loadplan.compiler.lineage.name_signs import (
     suggests_a_surrogate_key,
     suggests_a_template,
     suggests_old_rows,
+    suggests_old_values,
     suggests_reader_first,
 )
 from loadplan.compiler.lineage.names import ROUTINE, Key
 from loadplan.model.errors import Place
 from loadplan.model.specs import Readers
+from loadplan.sql.conditions import without_comments
 from loadplan.sql.lineage.uses import CREATES, READS, ColumnTest, ColumnUse
 
 T = TypeVar("T")
@@ -54,6 +56,8 @@ _AGGREGATE = re.compile(r"\b(sum|count|avg|min|max)\s*\(\s*(?:\w+\.|1(?=\))|\*)?
 _WHERE = re.compile(r"(?s)\bwhere\b(.*?)(?:\bgroup\s+by\b|[;)]|\Z)")
 _SUM = re.compile(r"(?i)\b(?:sum|count|avg)\s*\(")
 _GROUPED_SUM = re.compile(rf"{_SUM.pattern}[^;]{{0,2000}}?\bgroup\s+by\b")
+_PAST = re.compile(r"date|day|week|month|quarter|year|period|interval|now\(|\d{4}|-1\b")
+PICKS_ROWS = re.compile(r"(?i)\b(?:over|case|filter|having|qualify|full|intersect|is\s+null)\b")
 _CLOCK = re.compile(r"(?i)\b(?:now|current_timestamp|current_date|sysdate|load_timestamp)\b")
 _VARIABLE = re.compile(r"\$\{(?!schema\.)")
 _EXECUTES = re.compile(r"(?i)\bexecute\b")
@@ -151,6 +155,7 @@ class Footprint(Struct):
     created_columns: dict[Key, tuple[str, ...]] = {}
     statement_slices: dict[Key, list[Slice]] = {}
     slices: dict[Key, dict[str, set[str]]] = {}  # the constants that a column has in all rows which it writes there
+    target_columns: list[str] = []  # of the tables that it stores only sums in
     names: list[str] = []  # of its scripts and their folders
 
     @classmethod
@@ -229,11 +234,12 @@ class Footprint(Struct):
         return "exclude" not in self.verbs[key] and any(map(_GROUPED_SUM.search, self.scripts))
 
     def selects_only_sums(self) -> bool:
-        """Whether its result is one row of sums, each over a table that is joined to no other."""
+        """Whether its result is sums, each over a table that is joined to no other, and none is named as earlier."""
         code = "\n".join(self.scripts)
         is_joined = any(how == "match" for _, how in self.taken) or re.search(r"(?i)\bjoin\b", code)
         lists = _FIRST_COLUMNS.findall(code)
-        return bool(lists and _SUM.search(lists[0])) and not is_joined and not _MANY_ROWS.search(code)
+        is_summed = bool(lists and _SUM.search(lists[0])) and not is_joined and not _MANY_ROWS.search(code)
+        return is_summed and not suggests_old_values([*re.findall(r"\w+", code), *self.target_columns])
 
     def copied_table(self) -> Key | None:
         """Its only source, if it takes all rows of that as they are."""
@@ -245,7 +251,8 @@ class Footprint(Struct):
     def is_named_as_earlier(self, key: Key, writer: "Footprint") -> bool:
         """Whether the names of the two steps, or of what this one stores, suggest that it reads the old rows."""
         targets = [each for each in self.verbs if each != key and not self._only_reads(each)]
-        if self.sources() == [key] and any(is_older_generation(target, key) for target in targets):
+        is_older = self.sources() == [key] and any(is_older_generation(target, key) for target in targets)
+        if is_older or (targets and self.stores_as_old_values(key)):
             return True
         names = [*self.names, *(name for _, *parts in map(as_table, targets) for name in (*parts, " ".join(parts)))]
         is_filtered = any(map(_FILTERED.search, self.scripts))
@@ -254,6 +261,19 @@ class Footprint(Struct):
         is_joined = len(self.sources()) > 1 and (key, "value") in self.taken
         is_named = bool(targets) and suggests_old_rows(names, key, is_filtered=is_filtered or is_joined)
         return is_named and self.takes_rows_from(key) and not any(map(_GROUPS.search, self.scripts))
+
+    def stores_as_old_values(self, key: Key) -> bool:
+        """Whether its columns name copies or totals of the table's present values as earlier ones."""
+        is_alone = self.sources() == [key]
+        others = set().union(*(names for use, names in self.taken.items() if use != (key, "value")))
+        own = self.selected if is_alone else self.columns(key, "value") - others
+        stored = {alias for name in own for alias in self.aliases.get(name, ())} - self.computed
+        is_total = is_alone and not any(map(PICKS_ROWS.search, map(without_comments, self.scripts)))
+        if not (suggests_old_values(stored | self.computed if is_total else stored) and key in self.reads()):
+            return False
+        # The earlier values may be in the table: in a column, in the rows of a past period, or in all of it.
+        is_past = any(map(_PAST.search, self.filters())) or (is_alone and (key, "match") in self.taken)
+        return not (is_past or suggests_old_values([key.name, *self.selected, *others]))
 
     def totals(self) -> set[tuple[str, ...]]:
         """Each aggregate function that it calls, with its argument."""

@@ -20,7 +20,7 @@ def prepares_input(rows: OldRows[M], writer: M, reader: M, key: Key) -> bool:
         return False
     if role not in FILLING_ROLES:
         return _completes_a_stage(rows, writer, reader, key)
-    signs = (_is_a_list, _lists_rejects, _opens_a_batch, _is_reconciled)
+    signs = (_is_a_list, OldRows.lists_rejects, _opens_a_batch, _is_reconciled)
     return not rows.retries_rows(writer, reader, key) and any(sign(rows, writer, reader, key) for sign in signs)
 
 
@@ -49,13 +49,6 @@ def _is_a_list(rows: OldRows[M], writer: M, reader: M, key: Key) -> bool:
     return is_a_check and "bound" not in rows.footprints[reader].verbs[key]
 
 
-def _lists_rejects(rows: OldRows[M], writer: M, reader: M, key: Key) -> bool:
-    """Rejects that are found by way of the load's target may be all the rows that it has yet to load."""
-    own, verbs = rows.footprints[writer], rows.footprints[reader].verbs[key]
-    is_from_target = any(map(own.reads_rows, rows.kept_targets(reader)))
-    return suggests_rejects(key) and {*verbs} == {"exclude"} and bool(own.tested) and not is_from_target
-
-
 def _opens_a_batch(rows: OldRows[M], writer: M, reader: M, key: Key) -> bool:
     """Whether it adds the next number or the time to the table, and the reader only stores that with other rows."""
     footprint = rows.footprints[reader]
@@ -72,5 +65,6 @@ def _is_reconciled(rows: OldRows[M], writer: M, reader: M, key: Key) -> bool:
     """Whether the reader sets the table's totals beside its source's, and no step uses the result."""
     footprint = rows.footprints[reader]
     is_used = any(other != reader for other in rows.readers_of_its_rows(reader))
-    is_loaded = rows.writers[key][writer] == "append" and not footprint.filters_by(key)
+    is_one_query = not footprint.is_procedural and sum(each.count("append") for each in footprint.verbs.values()) == 1
+    is_loaded = (rows.writers[key][writer] == "append" or is_one_query) and not footprint.filters_by(key)
     return is_loaded and footprint.selects_only_sums() and not is_used

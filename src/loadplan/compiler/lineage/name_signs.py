@@ -16,7 +16,8 @@ _KEPT = _ARCHIVE | {*_BACKUP, "before", "lag", "lagged", "last", "yesterday"}
 _WORK = (
     r"(?=$| ?(?:(?:re)?load|run|refresh|etl|import|update|merge|process|check|count|total|step|script|sql|hook|day))"
 )
-_EARLIER = re.compile(rf"\b(?:(?:{'|'.join(_BACKUP)}|yesterday)\b(?! hours)|(?:pre|before){_WORK})")
+_SAVES_LAST = r"(?:save|remember) last\b(?! (?:id|key|run|load|sync|seen|date|time|ts|update|modif|process))"
+_EARLIER = re.compile(rf"\b(?:(?:{'|'.join(_BACKUP)}|yesterday)\b(?! hours)|(?:pre|before){_WORK}|{_SAVES_LAST})")
 _LATER = re.compile(rf"\b(?:post|after|final|next){_WORK}")
 _PERIOD = re.compile(r"(?i)(?:prev|previous|prior)[\W_]?(?:year|quarter|month|week)")
 _REJECTS = re.compile(r"rej|reject(s|ed)?|orphan(s|ed)?|quarantined?|errors?|invalid|bad")
@@ -60,6 +61,10 @@ def suggests_reader_first(reader: list[str], writer: list[str], table: Key, *, i
     found = (signs(_EARLIER, reader) - signs(_EARLIER, writer)) | signs(_LATER, [] if signs(_LATER, reader) else writer)
     own = _word_list(" ".join(as_table(table)[1:]))
     return bool(found - {*own, *(word.removesuffix("s") for word in own)} - signs(_EARLIER, own) - signs(_LATER, own))
+
+
+def suggests_old_values(names: Iterable[str]) -> bool:
+    return any(_EARLIER.search(" ".join(words)) or words[:1] == ["before"] for words in map(_word_list, names))
 
 
 def is_older_generation(copy: Key, table: Key) -> bool:

@@ -6,7 +6,8 @@ from functools import cache, cached_property
 from itertools import chain
 from typing import Generic, TypeVar
 
-from loadplan.compiler.lineage.footprints import FILLING_ROLES, REPLACING_ROLES, Footprint, Role
+from loadplan.compiler.lineage.footprints import FILLING_ROLES, PICKS_ROWS, REPLACING_ROLES, Footprint, Role
+from loadplan.compiler.lineage.name_signs import suggests_rejects
 from loadplan.compiler.lineage.names import ROUTINE, Key
 from loadplan.compiler.lineage.passed_columns import PassedColumns
 from loadplan.compiler.lineage.write_backs import WriteBacks
@@ -15,6 +16,7 @@ from loadplan.sql.conditions import without_comments
 
 M = TypeVar("M", bound=Hashable)
 _DIFFERENCE = re.compile(r"(?i)[\w)]\s*-\s*[a-z_(]|<>|!=|\)\s*[<>=]|[<>=]\s*\(|\b(?:except|minus|distinct\s+from)\b")
+_COMBINES = re.compile(r"(?i)-\s*[a-z_(]|\bintersect|\bunion(?!\s+all)|\b(?:in|exists|any|from)\s*\(\s*(?:sel|from)")
 _CHANGING_ROLES = FILLING_ROLES | {"change"}
 
 
@@ -43,6 +45,8 @@ class OldRows(Generic[M]):
 
     def may_be_needed(self, writer: M, reader: M, key: Key) -> bool:
         """Whether new rows in the table may make the reader miss rows that no later run makes up for."""
+        if self.writers[key][writer] in REPLACING_ROLES and self.lists_rejects(writer, reader, key):
+            return self.is_meant_to_go_first(writer, reader, key)
         # The reader's code does not always show how it uses the table, but the writer's often shows what it is.
         is_a_watermark = (
             (self.footprints[reader].filters_by(key) and not self._is_the_new_side(writer, reader, key))
@@ -60,6 +64,16 @@ class OldRows(Generic[M]):
             or self.retries_rows(writer, reader, key)
             or (writer, reader, key) in self._indirect_watermarks
         )
+
+    def lists_rejects(self, writer: M, reader: M, key: Key) -> bool:
+        """Rejects that are found by way of the load's target may be all the rows that it has yet to load."""
+        own, footprint = self.footprints[writer], self.footprints[reader]
+        if not (suggests_rejects(key) and {*footprint.verbs[key]} == {"exclude"} and own.tested):
+            return False
+        is_alike = any(tests & footprint.tested.get(table, set()) for table, tests in own.tested.items())
+        seeks_new_rejects = is_alike or any(map(suggests_rejects, self.roles[reader]))
+        inputs = walk(own.reads(), lambda table: (k for w in self._fillers(table) for k in self.footprints[w].reads()))
+        return not seeks_new_rejects and {*self.kept_targets(reader), *self.roles[reader]}.isdisjoint(inputs)
 
     def has_a_source(self, key: Key) -> bool:
         """Whether a step puts more than constants into the table. If none does, its rows may come from outside."""
@@ -96,13 +110,17 @@ class OldRows(Generic[M]):
         own, footprint = self.footprints[writer], self.footprints[reader]
         if key.name.endswith(ROUTINE) or not footprint.reads_rows(key) or self._is_new(writer, key):
             return False
+        end, is_start = re.subn(r"(?<![a-z])(?:start|begin)(?![a-z])", "end", "/".join(footprint.names).lower())
+        siblings = chain(self.readers[key], *map(self.writers.__getitem__, self.roles[reader])) if is_start else ()
+        if any(end == "/".join(self.footprints[each].names).lower() for each in siblings):
+            return True
         return footprint.is_named_as_earlier(key, own) or any(self._comparers_of_equal_totals(reader, key))
 
     def _comparers_of_equal_totals(self, reader: M, key: Key) -> Iterator[bool]:
         """For each later step that has the reader's totals of the table twice, whether it may compare them."""
         totals = self._totals(reader) if self._sources(reader) == [key] and key not in self.roles[reader] else set()
         filters = self._filters(reader)
-        for later in self.readers_of_its_rows(reader) if totals else ():
+        for later in {*self.readers_of_its_rows(reader)} - {reader} if totals else ():
             others = {each for table in self._sources(later) for each in self._fillers(table)} - {reader}
             twins = (each for each in others if self._sources(each) == [key] and self._totals(each) == totals)
             repeats = key in self._sources(later) and totals & self._totals(later) and filters <= self._filters(later)
@@ -192,13 +210,25 @@ class OldRows(Generic[M]):
             return False
         if self._looks_up_a_copy(writer, reader, key):
             return True
-        if self._follows_any(writer, reader, key, beside) and not self._is_harmless(writer, reader, key):
-            return True
-        if self._derives_from_changed_rows(writer, reader, key, beside - {key}):
-            return True
+        is_doubtful = self._follows_any(writer, reader, key, beside) and not self._is_harmless(writer, reader, key)
+        if is_doubtful or self._derives_from_changed_rows(writer, reader, key, beside - {key}):
+            return not self._is_a_report(writer, reader, key)
         # A table that is derived in other ways is expected to differ from its source, so it takes a plain sign.
         subtracted = self._subtracted(reader, key)
         return bool(subtracted) and not subtracted.isdisjoint(self.origins(writer, key))
+
+    def _is_a_report(self, writer: M, reader: M, key: Key) -> bool:
+        """Whether it stores totals that decide nothing: of each table apart, or by the groups of a rebuilt table."""
+        own, code = self.footprints[reader], without_comments("\n".join(self.footprints[reader].scripts))
+        is_hidden = own.is_procedural or own.declared_reads or key in own.via
+        if is_hidden or own.comparisons or own.filters_by(key) or _COMBINES.search(code):
+            return False
+        if own.selects_only_sums():
+            return not any(self.roles[each] for each in self.readers_of_its_rows(reader) if each != reader)
+        is_tested = PICKS_ROWS.search(code) or any(test != "filter" for _, test in own.tested.get(key, ()))
+        is_compared = self._read_alike(reader, key) - {key} or any(self._is_tested_later(reader, k) for k in own.verbs)
+        is_rebuilt = self.writers[key][writer] in REPLACING_ROLES and not self.keeps_rows(reader)
+        return is_rebuilt and own.appends_sums(key) and not (is_tested or is_compared)
 
     def _derives_from_changed_rows(self, writer: M, reader: M, key: Key, beside: set[Key]) -> bool:
         """The rule for a kept table beside its source also holds for the tables that are rebuilt from it."""

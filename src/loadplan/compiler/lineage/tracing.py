@@ -61,6 +61,8 @@ class Lineage:
         declarations.finish(footprints.values(), lambda table: self._is_in_code(table, groups.values()))
         resolve_slices(footprints.values(), namespace.stored_columns)
         resolve_literals(footprints.values(), namespace.stored_columns)
+        for each in (each for each in footprints.values() if len(each.sources()) > 1 and each.selects_only_sums()):
+            each.target_columns = [name for key in each.roles() for name in namespace.stored_columns(key) or ()]
         patterns = [pattern.lower() for pattern in ignored]
         for name, footprint in footprints.items() if patterns else ():
             stated = list(footprint.readers)
