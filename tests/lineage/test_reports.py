@@ -119,3 +119,11 @@ def test_the_first_line_offered_follows_a_sign_of_an_earlier_state(staged, graph
 def test_other_names_and_comments_are_no_sign(staged, graph, name, reader):
     graph.write(z=UPSERT, **{name: reader}).run()
     assert result(staged) == [1, 2]
+
+
+def test_a_total_gives_back_the_old_rows_before_it_takes_the_new(staged, graph):
+    staged.query("insert into result values (10)")
+    change = "update result set n = n {} (select sum(v * v) from fact)"
+    graph.write(z=REBUILD, a=change.format("-"), b="-- loadplan: {needs: [a]}\n" + change.format("+")).obey()
+    graph.run()
+    assert result(staged) == [10 - 100 + 122]

@@ -17,6 +17,7 @@ from loadplan.sql.conditions import without_comments
 M = TypeVar("M", bound=Hashable)
 _DIFFERENCE = re.compile(r"(?i)[\w)]\s*-\s*[a-z_(]|<>|!=|\)\s*[<>=]|[<>=]\s*\(|\b(?:except|minus|distinct\s+from)\b")
 _COMBINES = re.compile(r"(?i)-\s*[a-z_(]|\bintersect|\bunion(?!\s+all)|\b(?:in|exists|any|from)\s*\(\s*(?:sel|from)")
+_SUBTRACTS = re.compile(r"(?i)\b(\w+)\s*=\s*(?:\w+\.)?\1\s*-")
 _CHANGING_ROLES = FILLING_ROLES | {"change"}
 
 
@@ -114,7 +115,18 @@ class OldRows(Generic[M]):
         siblings = chain(self.readers[key], *map(self.writers.__getitem__, self.roles[reader])) if is_start else ()
         if any(end == "/".join(self.footprints[each].names).lower() for each in siblings):
             return True
+        if self._subtracts_what_another_adds(reader, key):
+            return True
         return footprint.is_named_as_earlier(key, own) or any(self._comparers_of_equal_totals(reader, key))
+
+    def _subtracts_what_another_adds(self, reader: M, key: Key) -> bool:
+        """With the same rows of the table, the two updates of a running total would cancel out."""
+        own = self.footprints[reader]
+        totals = {note for note in own.notes if note[0] == "accumulate"}
+        if not totals or not any(map(_SUBTRACTS.search, own.scripts)):
+            return False
+        others = (self.footprints[each] for each in self.readers[key] if each != reader)
+        return any(totals & each.notes and not any(map(_SUBTRACTS.search, each.scripts)) for each in others)
 
     def _comparers_of_equal_totals(self, reader: M, key: Key) -> Iterator[bool]:
         """For each later step that has the reader's totals of the table twice, whether it may compare them."""
