@@ -86,7 +86,7 @@ class Fitter:
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid, pa.ArrowTypeError):
             raise FileError(f"{self.source.name}: {self.column}: {values.type} cannot become {self.kind}.") from None
         if self.is_whole and values.type == pa.string():
-            self._refuse(_codes(values), _IS_CODE)
+            self._refuse(find_codes(values), _IS_CODE)
         for reasons in self.refusals:
             fitted = pc.if_else(reasons.is_null(), fitted, pa.scalar(None, self.kind))
         if fitted.null_count == values.null_count:
@@ -266,7 +266,7 @@ def unless_rounded(floats: pa.Array, text: pa.Array) -> pa.Array:
     return pc.if_else(changed.fill_null(False), pa.scalar(None, floats.type), floats)
 
 
-def _codes(values: pa.Array) -> pa.Array | None:
+def find_codes(values: pa.Array) -> pa.Array | None:
     """Codes such as 007, which a number would make equal to 7. None if a quicker test rules them out."""
     has_only_digits = is_within(values, "0", "9")
     digits = values if has_only_digits else pc.ascii_ltrim(values, "-")

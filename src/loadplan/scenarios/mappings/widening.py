@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from loadplan.databases.bulk.base import Port, is_exact_number
 from loadplan.scenarios.files import FileError, Files, normalised
+from loadplan.scenarios.files.fitting import find_codes
 from loadplan.scenarios.mappings.definition import TableMapping
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.target import Target
@@ -24,6 +25,8 @@ def widening_advice(
         wider = _DECIMALS if is_exact_number(kind) else [pa.timestamp("us")] if pa.types.is_date(kind) else []
         if not wider or stated & {name, *copies} or (copies and not is_created):
             continue
+        if pa.types.is_integer(kind) and _has_codes(files, name):  # a decimal would take 01234, and drop its zero
+            wider = [pa.string()]
         fitting = {each: _fitting(files, name, each) for each in (*wider, kind)}  # `files` keeps the last type
         if fitting[best := max(wider, key=fitting.__getitem__)] > fitting[kind]:
             start, type_ = f"If the values of {name} are right, widen", str(name_of(best))
@@ -35,6 +38,14 @@ def widening_advice(
             for column in (target.decided[each].name for each in copies if each in target.decided):
                 lines.append(f"{start} its column and restart: {_alter(target.port, mapping.table, column, type_)}")
     return lines
+
+
+def _has_codes(files: Files, name: str) -> bool:
+    with suppress(FileError):
+        batches = files.read(dict.fromkeys(files.columns, pa.string()))
+        found = (find_codes(batch[name]) for batch in batches)
+        return any(codes.true_count for codes in found if codes is not None)
+    return False
 
 
 def _fitting(files: Files, name: str, kind: pa.DataType) -> int:
