@@ -98,3 +98,46 @@ def test_a_step_that_rebuilds_its_table_holds_nothing_back(shop):
     shop.plan(plan(GATE, f'{{name: report, sql: "delete from b; insert into b {KEPT[0]}"}}', KEPT[1]))
     shop.write("ok", "")
     assert shop.project.restart(1).status == "done"
+
+
+def failed_graph(shop, rows, advance):
+    shop.query("create table gate (n int check (n = 1))", "create table later (n int)", "insert into later values (2)")
+    shop.write("scenarios/stage.sql", f"delete from stage; insert into stage {rows}")
+    shop.write("scenarios/load.sql", "insert into gate select n from later; insert into a select n from stage")
+    shop.write("scenarios/advance.sql", f"-- loadplan: {{readers: before}}\n{advance}")
+    assert shop.run("steps: [{graph: ['*']}]").status == "error"
+    shop.query("update later set n = 1")
+
+
+STAGED = [
+    (TABLE[0], "update mark set n = (select max(n) from a)"),
+    (LANDING[0], "delete from source where n in (select n from a)"),
+]
+
+
+@pytest.mark.parametrize(("rows", "advance"), STAGED)
+@pytest.mark.parametrize(
+    "added",
+    [
+        {"load_b": "insert into b select n from stage"},
+        {"load_b": "insert into b select n from later where n in (select n from stage)"},
+        {
+            "copy": "drop table if exists c; create table c as select n from stage",
+            "load_b": "insert into b select n from c",
+        },
+    ],
+)
+def test_an_added_reader_of_a_stage_runs_first(shop, rows, advance, added):
+    failed_graph(shop, rows, advance)
+    for name, text in added.items():
+        shop.write(f"scenarios/{name}.sql", text)
+    follow(shop, refused_restart(shop))
+    assert is_loaded(shop)
+
+
+@pytest.mark.parametrize(("rows", "advance"), STAGED)
+def test_an_added_report_of_a_stage_holds_nothing_back(shop, rows, advance):
+    failed_graph(shop, rows, advance)
+    shop.write("scenarios/report.sql", "delete from b; insert into b select n from stage")
+    assert shop.project.restart(1).status == "done"
+    assert shop.column("select n from a") == [1]

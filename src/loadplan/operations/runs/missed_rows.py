@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from loadplan.compiler.lineage.names import Key
 from loadplan.compiler.lineage.review import lines_to_steps
 from loadplan.operations.runs.effects import lasting_effects
-from loadplan.operations.runs.input_consumers import consumers_of
+from loadplan.operations.runs.input_consumers import Staging, consumers_of
 from loadplan.operations.runs.signatures import code_digest
 from loadplan.operations.runs.value_bounds import Derivations
 from loadplan.operations.runs.workloads import Loader, Workload
@@ -37,10 +37,13 @@ def _by_kept_values(own: Workload, present: Workload) -> Iterator[tuple[Loader, 
 def _by_tables(own: Workload, present: Workload) -> Iterator[tuple[Loader, str]]:
     loaders = present.remaining
     by_name, twins = {each.name: each for each in loaders}, present.twins_in(own)
+    staging, lasting = Staging(loaders), {loaders[at] for at in lasting_effects([each.effect for each in loaders])}
     for consumer in consumers_of(present.tree.root, loaders, set(by_name), in_graphs=True):
         step = consumer.step
         if any(each.name in own.open_steps for each in (step, *twins.get(step, ()))):
-            yield from ((by_name[name], f"{step.name} {consumer.describe()}") for name in consumer.readers)
+            for each in (each for name in consumer.readers for each in staging.chain(by_name[name])):
+                if each.name in consumer.readers or (each is not step and (each in lasting or each.effect.is_unseen)):
+                    yield each, f"{step.name} {consumer.describe()}"
 
 
 def _is_split_off(added: Loader, own: Workload) -> bool:
