@@ -18,6 +18,7 @@ from loadplan.operations.backfills.other_plans import included_plans, plans_run_
 from loadplan.operations.backfills.partial_loads import is_in_own_database, may_double, omitted_steps
 from loadplan.operations.backfills.reloads import Reloads
 from loadplan.operations.backfills.status import backfills_of
+from loadplan.operations.runs.commands import listed
 from loadplan.operations.runs.dated_steps import DatedSteps, only_prints
 from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.runs.workloads import Loader, Workload
@@ -99,7 +100,9 @@ def _refuse_overwrite(parts: Reloads, day: str) -> None:
         clear = f"take the rows of {day} and later out of {table}, and " if is_read or loader in parts.unsafe else ""
         way = f"Instead, {clear}run the plan with --var load_date=DATE"
         if _final_loaders(parts.plan).intersection(parts.plan.remaining) - {loader}:
-            way = f"Disable {loader.name} during the backfill, and then {clear}run it alone"
+            *stagers, _ = next(chain for each, chain, _ in steps.walk() if each is loader)
+            what = f"{listed(each.name for each in stagers)} followed by {loader.name}" if stagers else "it alone"
+            way = f"Disable {loader.name} during the backfill, and then {clear}run {what}"
         fix = (
             f"That date cannot be loaded again, as {min(each.name for each in parts.unsafe)} is not safe to repeat. "
             f"{way} for each date up to {later}."

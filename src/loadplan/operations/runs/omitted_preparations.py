@@ -1,10 +1,14 @@
 """A step whose result is only right just after another one, which a selection or a switch leaves out."""
 
 from collections.abc import Collection, Iterator
+from datetime import date
+
+from msgspec.structs import replace
 
 from loadplan.compiler.lineage.names import Key
 from loadplan.model.errors import RefusedError
 from loadplan.operations.runs.commands import choices, run_command
+from loadplan.operations.runs.dated_steps import DatedSteps
 from loadplan.operations.runs.last_runs import LastRuns
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.workloads import Loader, Workload
@@ -19,11 +23,45 @@ def refuse_omitted_preparations(launch: Launch, plan: Workload, on: Collection[s
         is_by_hand = launch.instance.arguments.kind == "scenario" and not used
         if is_by_hand or (prepared and (not used or prepared.session > used.session)):
             continue
-        is_off = omitted.name not in plan.open_steps
-        whole = f"once {omitted.name} is switched on" if is_off else f"run all of {plan.instance.plan}"
-        fresh = f"{run_command(launch.instance)} --fresh", f"only if you have just done the work of {omitted.name}"
-        problem = f"{omitted.name} {'is switched off' if is_off else 'is not in this run'}. Without it, {harm}."
-        raise RefusedError(choices(problem, [(run_command(plan.instance), whole), fresh]))
+        raise _refusal(launch, plan, omitted, harm)
+    _refuse_stage_of_other_date(launch, plan, on, runs)
+
+
+def _refusal(launch: Launch, plan: Workload, omitted: Loader, harm: str, select: tuple[str, ...] = ()) -> RefusedError:
+    """It suggests the steps in `select`, or else the whole plan."""
+    is_off, whole = omitted.name not in plan.open_steps, plan.instance
+    command = run_command(replace(whole, arguments=replace(whole.arguments, select=select)) if select else whole)
+    effect = f"run {omitted.name} too" if select else f"run all of {whole.plan}"
+    first = command, f"once {omitted.name} is switched on" if is_off else effect
+    fresh = f"{run_command(launch.instance)} --fresh", f"only if you have just done the work of {omitted.name}"
+    problem = f"{omitted.name} {'is switched off' if is_off else 'is not in this run'}. Without it, {harm}."
+    return RefusedError(choices(problem, [first, fresh]))
+
+
+def _refuse_stage_of_other_date(launch: Launch, plan: Workload, on: Collection[str], runs: LastRuns) -> None:
+    """A stage that is reloaded by the load date holds only the date of its last load."""
+    steps, day, arguments = DatedSteps(plan), launch.instance.day or str(date.today()), launch.instance.arguments
+    chains = {loader: chain for loader, chain, _ in steps.walk()}
+    for loader, chain in ((each, chain) for each, chain in chains.items() if each.name in on):
+        effect, uses_date = loader.effect, bool(loader.reads & steps.dates)
+        is_asked = "load_date" in arguments.variables and effect.repeats and all(map(plan.remaining.count, chain))
+        # A date that only labels the staged rows matters to a step that chooses or deletes rows by it.
+        by_label = uses_date and (loader.selects_by & steps.dates or effect.deletes - effect.replaces)
+        dated = {each for each in chain if (each.reads if by_label else each.selects_by) & steps.dates}
+        read = {table for each in chain if each.name in on for table in each.effect.sources}
+        for omitted in (each for each in chain if each.name not in on and (uses_date or is_asked)):
+            stagers = [omitted] if omitted in dated else dated.intersection(chains[omitted])
+            if not (stagers and (tables := omitted.effect.writes & read)):
+                continue
+            last, loads = runs.of(omitted, plan), [runs.of(each, plan) for each in stagers]
+            others = (runs.of(each, plan) for each in chains if each.effect.replaces & tables and each not in chain)
+            is_latest = last and all(each.session <= last.session for each in (*loads, *others) if each)
+            if not (is_latest and all(each and each.instance.day == day for each in loads)):
+                harm = f"{loader.name} would read {min(tables)}, which was not last loaded for {day}"
+                filled = {table for each in chain[:-1] for table in each.effect.writes}
+                clearers = (each for each in plan.loaders[: plan.loaders.index(loader)] if each.effect.clears & filled)
+                names = tuple(dict.fromkeys([*(each.name for each in (*clearers, *chain)), *on]))
+                raise _refusal(launch, plan, omitted, harm, names if arguments.select else ())
 
 
 def _repeats(plan: Workload, on: Collection[str]) -> Iterator[Omission]:

@@ -19,6 +19,7 @@ from loadplan.databases.folder import connecting_in
 from loadplan.databases.inquiry import Inquiry
 from loadplan.databases.marks import read_marks, write_marks
 from loadplan.databases.receipts import NoReceiptError
+from loadplan.engine.restart import open_nodes
 from loadplan.model.errors import RefusedError
 from loadplan.model.topology import Connection
 from loadplan.operations.runs.append_history import may_belong_to_a_plan
@@ -195,11 +196,11 @@ def refuse_consumed_date(
     workspace: Workspace, launch: Launch, target: TargetDatabase, marks: StepMarks, watcher: Watcher
 ) -> None:
     """A step must not replace a date's rows once the plan has taken them out of its source."""
-    database, finished = workspace.pool[target.connection], _finished(launch)
+    database, remaining = workspace.pool[target.connection], _remaining(launch)
     for step, source, column in ((each, *pair) for each in target.dated_steps for pair in each.consumed.items()):
         day = date.fromisoformat(launch.instance.day) if launch.instance.day else date.today()
         tables = [each for each in step.tables if marks.has_rows(step, each, day)]
-        if not tables or step.loader.name in finished:
+        if not tables or step.loader.name not in remaining:
             continue
         with closing(Inquiry(workspace.folder, {database.connection: database}, watcher)) as inquiry:
             is_gone = _is_empty(inquiry, database, source, _of_day(column, day)) if column else None
@@ -212,16 +213,18 @@ def refuse_consumed_date(
             )
 
 
-def _finished(launch: Launch) -> set[str]:
-    return {node.name for node in launch.engine.nodes if node.state.status == "done_previously"}
+def _remaining(launch: Launch) -> set[str]:
+    """The steps that are switched on and have not finished."""
+    nodes = open_nodes(launch.engine.root, launch.engine.setup.switches)
+    return {node.name for node in nodes if node.state.status != "done_previously"}
 
 
 def refuse_loaded_date(launch: Launch, target: TargetDatabase, marks: StepMarks) -> None:
-    instance, finished = launch.instance, _finished(launch)
+    instance, remaining = launch.instance, _remaining(launch)
     found = [
         (step.loader.name, table, day)
         for step in target.dated_steps
-        if step.loader.name not in finished and (day := step.day or instance.day)
+        if step.loader.name in remaining and (day := step.day or instance.day)
         for table in marks.doubled_tables(step, date.fromisoformat(day))
     ]
     if found:
