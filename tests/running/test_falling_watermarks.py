@@ -36,6 +36,18 @@ def test_an_older_date_is_refused(on, kind):
     assert is_exact_after_third_day(bench)
 
 
+def test_an_older_date_is_refused_if_the_loader_moves_its_own_watermark(on):
+    bench = loaded_to_second_day(on("sqlite"), f"{LOAD}; {MOVE}", "select 1")
+    assert "back from 2025-01-02 to 2025-01-01" in refusal(bench, variables={"load_date": DAYS[0]})
+    assert is_exact_after_third_day(bench)
+
+
+def test_a_loader_that_moves_its_own_watermark_and_doubles_nothing_runs_for_an_older_date(on):
+    bench = loaded_to_second_day(on("sqlite"), f"{LOAD} and day not in (select day from facts); {MOVE}", "select 1")
+    run(bench, 0)
+    assert is_exact_after_third_day(bench)
+
+
 @pytest.mark.parametrize("is_reset", [False, True])
 def test_it_runs_after_a_repair(on, is_reset):
     bench = loaded_to_second_day(on("sqlite"))

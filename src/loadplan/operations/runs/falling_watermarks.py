@@ -35,13 +35,17 @@ def refuse_falling_watermark(workspace: Workspace, launch: Launch, watcher: Watc
     if launch.passes_over or not dated:
         return
     from loadplan.operations.runs.clean_ups import doubling_steps
-    from loadplan.operations.runs.input_consumers import consumers_of
+    from loadplan.operations.runs.input_consumers import Consumer, consumers_of, own_inputs_consumed
     from loadplan.operations.runs.workload_reader import WorkloadReader
 
     own = WorkloadReader.of(workspace, launch).of_launch(launch)
     on = {each.name for each in own.loaders}
     doubling, falls, targets = doubling_steps(own.loaders, on), [], []
-    for mover in consumers_of(tree.root, own.loaders, on, in_graphs=True):
+    movers = consumers_of(tree.root, own.loaders, on, in_graphs=True)
+    for at, loader in enumerate(own.loaders):
+        moved = sorted(own_inputs_consumed(loader) & loader.limits)
+        movers += (Consumer(at, loader, table, "move", [loader.name]) for table in moved)
+    for mover in movers:
         step, readers = mover.step, [each for each in own.loaders if each.name in mover.readers]
         appended = [table for each in readers if each.name in doubling for table in sorted(each.effect.appends)]
         if mover.verb != "move" or not appended or step.name not in dated or step.name not in own.open_steps:
