@@ -138,3 +138,85 @@ def test_a_stated_type_rejects_what_a_guess_does_not(warehouse, used):
     error = night(warehouse, keys, "id,v\n2,3\n3,3.5\n", "error")
     night(warehouse, f"{keys}, {re.search(r'To keep it, add .(.*}).', error)[1]}", status="warning")
     assert warehouse.column("select id from t order by 1") == [1, 2]
+
+
+@pytest.mark.parametrize("value", ["2026-12-04", "2026-12-01", "2026-12-05 00:1{0}:00", "20261204"])
+def test_a_stamp_does_not_let_a_stale_file_load_again(warehouse, value):
+    assert not load(warehouse, 4, "a.csv", STAMP, rows(range(4), row="{0}," + value))
+    for day in (5, 20):
+        assert "same content" in load(warehouse, day, "a.csv", STAMP)
+    assert count(warehouse) == 4
+    assert not load(warehouse, 5, "a.csv", STAMP, rows(range(5), row="{0}," + value))
+    assert count(warehouse) == 9
+
+
+@pytest.mark.parametrize(
+    ("path", "keys", "value"),
+    [("a.csv", "key: [taken, id]", "2026-12-01"), ("${load_date}.csv", "", "2026-12-01"), ("a.csv", "", "2026-10-01")],
+)
+def test_an_unchanged_snapshot_with_dates_loads(on, path, keys, value):
+    bench = on("duckdb")
+    for day in (1, 2, 3):
+        assert not load(bench, day, path, f"{STAMP}, {keys}", rows(range(4), row="{0}," + value))
+    assert count(bench) == 12
+
+
+def test_a_stale_file_is_not_staged_for_a_later_stamp(on):
+    bench = on("sqlite")
+    bench.query("create table t (id int, taken date)")
+    bench.write("load/stg.yaml", "mapping: {from: {file: in.csv}, into: stg, mode: replace}")
+    bench.write("load/t.sql", "insert into t select id, ${load_date} from stg")
+    for day, size, status in ((1, 4, "done"), (2, 5, "done"), (3, 5, "error")):
+        bench.write("in.csv", rows(range(size), row="{0},2026-12-01"))
+        assert bench.project.run("load", variables={"load_date": f"2026-12-0{day}"}).status == status
+    assert count(bench) == 9
+
+
+def exported(numbers, day, time=" 01:00:00"):
+    return rows(numbers, "id,v,made", f"{{0}},x{{0}},2026-12-0{day}{time}")
+
+
+@pytest.mark.parametrize("time", [" 01:00:00", "T00:00:07"])
+def test_an_export_stamp_does_not_tell_files_apart(warehouse, time):
+    assert not load(warehouse, 1, "*.csv", "", exported(range(30), 1, time))
+    assert "same content" in load(warehouse, 2, "*.csv", "", exported(range(30), 2, time))
+    assert "grew" in load(warehouse, 2, "*.csv", "", exported(range(40), 2, time))
+    assert not load(warehouse, 2, "*.csv", "", exported(range(30, 60), 2, time))
+    warehouse.query("delete from t where id < 30")
+    assert "still has rows" in load(warehouse, 3, "*.csv", "", exported(range(30, 60), 3, time))
+    assert count(warehouse) == 30
+
+
+@pytest.mark.parametrize("day", [1, 2])
+def test_two_exports_in_one_load_are_copies(on, day):
+    bench = on("duckdb")
+    bench.write("b.csv", exported(range(30), day))
+    assert "same content" in load(bench, 1, "*.csv", "", exported(range(30), 1))
+    assert not load(bench, 1, "*.csv", "", exported(range(30, 60), 1))
+    assert count(bench) == 60
+
+
+@pytest.mark.parametrize(
+    ("keys", "size", "time"),
+    [
+        ("key: [id, made]", 4, " 01:00:00"),
+        ("", 4, ""),
+        ("", 4, " 00:00:00"),
+        ("", 4, " 01:0{0}:00"),
+        ("", 1, " 01:00:00"),
+    ],
+)
+def test_other_times_tell_files_apart(on, keys, size, time):
+    bench = on("duckdb")
+    for day in (1, 2):
+        assert not load(bench, day, "a.csv", keys, exported(range(size), day, time))
+    assert count(bench) == 2 * size
+
+
+def test_a_snapshot_with_its_date_in_the_key_loads_through_a_wildcard(warehouse):
+    keys = f"{STAMP}, key: [taken, id]"
+    for day, size in ((1, 4), (2, 4), (3, 5)):
+        (warehouse.folder / f"{day - 1}.csv").unlink(missing_ok=True)
+        assert not load(warehouse, day, "*.csv", keys, rows(range(size)), f"{day}.csv")
+    assert "still has rows of 3.csv" in load(warehouse, 4, "*.csv", keys)
+    assert count(warehouse) == 13

@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing, suppress
+from datetime import date, timedelta
 from itertools import groupby
 from zlib import crc32
 
@@ -21,7 +22,7 @@ from loadplan.scenarios.acceptance import fail_unless_accepted
 from loadplan.scenarios.files import FILE, LINE, PROBLEM, Files, normalised
 from loadplan.scenarios.mappings.date_spellings import by_value
 from loadplan.scenarios.mappings.definition import File, TableMapping
-from loadplan.scenarios.mappings.row_samples import FEW, SAME, Batches, RowSearch, Sample
+from loadplan.scenarios.mappings.row_samples import FEW, SAME, Batches, RowSearch, Sample, latest_dates
 from loadplan.scenarios.mappings.run_stamps import RUN_VARIABLES, changing_columns
 from loadplan.scenarios.mappings.sources import ORIGIN, watched
 from loadplan.scenarios.mappings.staging import GOOD, Stage
@@ -35,6 +36,7 @@ _SUBJECT = "appended"
 _STAMPS = {"load_date", *RUN_VARIABLES}
 _MOST_FILES = 10_000
 _BY_CHANCE = 10  # values that two files may share in a column
+_RECENT = range(-3, 2)  # days from the load date: back over a weekend, and ahead past midnight
 _SAME_DELIVERY = "has the path and the load date of"
 _CONSTANT = re.compile(r"\W*(?:\w* ?'(?:[^']|'')*'|[\d.]+)\W*")
 
@@ -55,6 +57,7 @@ class _Load(Struct, array_like=True):
     deleted: int  # the sum of the falls in the table's row count, up to this load
     columns_made: list[int] = []  # a hash of each loaded column with its expression
     names: list[str] = []  # of the sampled columns that the file had
+    dates: list[int] = []  # a hash of each column's highest value, where that is a date near `day`
 
 
 def with_emptiness(feed: FileFeed, port: Port) -> FileFeed:
@@ -93,7 +96,9 @@ class AppendedFiles:
         self._appends = mapping.mode == "append" and not mapping.allows_repeats
         self._labels = self._columns = ""
         self._is_one_path = self._has_dated_path = False
-        self._is_stamped = any("load_date" in each.program.uses for each in mapping.columns.values())
+        stamps = {normalised(name) for name, each in mapping.columns.items() if "load_date" in each.program.uses}
+        self._is_stamped, self._is_keyed_by_date = bool(stamps), bool(stamps & {*map(normalised, mapping.key)})
+        self._latest = defaultdict[str, dict[str, str]](dict)  # by file and column
         self._names: list[str] = []  # of the sampled columns that the files have
         self._lacking: dict[str, set[str]] = {}  # new paths, each with the columns that only the last load had
         self._paths: dict[str, str] = {}  # hashes, by file
@@ -140,7 +145,9 @@ class AppendedFiles:
         samples = defaultdict[tuple[str, ...], dict[str, Sample]](dict)  # by the columns that both files have
         for entry, load in earlier.items():
             samples[tuple(name for name in self._names if name in load.names or not load.names)][entry] = load.sample
-        search = self._search = RowSearch(samples.pop(tuple(self._names), {}), names)
+        keys = {normalised(w) for n in mapping.key for w in re.findall(r"\w+", self._given.get(n, normalised(n)))}
+        search = self._search = RowSearch(samples.pop(tuple(self._names), {}), names, keys)
+        needs_dates = self._is_stamped or any(feed.date_use == "labels" for feed in self._session.feeds)
         others = [RowSearch(each, columns) for columns, each in samples.items() if columns]
 
         def batches() -> Iterator[pa.RecordBatch]:
@@ -148,7 +155,11 @@ class AppendedFiles:
             for other in others:
                 rows = other.read(rows, None)
             with closing(reader):
-                yield from search.read(rows, lambda: watched(opened(), self._session))
+                for batch in search.read(rows, lambda: watched(opened(), self._session)):
+                    if needs_dates:
+                        latest = self._latest[batch[FILE][0].as_py()]
+                        latest |= {n: max(end, latest.get(n, "")) for n, end in latest_dates(batch).items()}
+                    yield batch
             search.repeats.update(repeat for other in others for repeat in other.repeats.items())
             self._rows = Counter({name: sample.rows for name, sample in search.samples.items()})
 
@@ -161,7 +172,8 @@ class AppendedFiles:
         refuse_copies(self._search, session, table, self._mapping.mode)
         advice = "Nothing was loaded. Move loaded files away, or wait for the new file, and restart.\n"
         for entry, (load, feed) in self._staged.items():
-            if found := self._repeat_of(entry, load):
+            is_snapshot = feed.date_use == "labels" and load.day != self._day and self._is_replaced(load, entry)
+            if not is_snapshot and (found := self._repeat_of(entry, load)):
                 harm = f"so {feed.step} would append its rows to {feed.table} twice"
                 problem = f"{' '.join(found)} the file that instance {load.instance} staged, {harm}."
                 _refuse(session, table, problem, advice)
@@ -182,20 +194,21 @@ class AppendedFiles:
         problem = f"{table} still has rows of {names}, which an earlier load appended {how}."
         advice += (
             "To load a corrected or grown file, delete its rows first, or write 'mode: merge' with a key.\n"
-            "To load each date's own file, put ${load_date} in the path.\n"
+            "To load each date's own file, put ${load_date} in the path. For a snapshot, put it in a 'key' column.\n"
         )
         _refuse(session, table, problem, advice)
         self._outdated = []
 
     def save(self, inserts: int) -> None:
-        number, made = self._number + 1, list(self._made.values())
+        number, total, made = self._number + 1, self._table_rows + inserts, list(self._made.values())
         new = {entry: load for entry, load in self._inherited.items() if entry not in self._outdated}
         subjects = [(STAGED, self._labels_for(feed)) for feed in self._session.feeds]
         for subject, labels in subjects + [(_SUBJECT, self._labels)] * self._appends:
             for name, rows in self._rows.items():
                 file = self._paths[name], self._search.samples[name], self._columns, self._day, labels, *self._instance
                 entry = entry_for(subject, repr((file, subject == STAGED or number)))
-                new[entry] = _Load(number, *file, rows, self._table_rows + inserts, self._deleted, made, self._names)
+                names = [each for each in self._names if each not in self._search.stamps[name]]
+                new[entry] = _Load(number, *file, rows, total, self._deleted, made, names, self._dates(name, self._day))
         # An instance that stages a file again has the entry already.
         self._target.state.exchange([*self._outdated, *(entry for entry in new if entry.startswith(STAGED))], new)
 
@@ -245,7 +258,7 @@ class AppendedFiles:
         for feed in self._session.feeds:
             labels = self._labels_for(feed)
             for entry, load in ((entry, load) for entry, load in stored.items() if load.labels == labels):
-                is_snapshot = feed.date_use == "labels" and self._is_replaced(load)
+                is_snapshot = feed.date_use == "labels" and not load.dates and self._is_replaced(load)
                 if feed.is_empty or load.instance in feed.not_appended:
                     self._outdated.append(entry)
                 elif (load.timestamp, load.instance) != self._instance and not (
@@ -265,12 +278,22 @@ class AppendedFiles:
         is_redone = load.day == self._day and (self._is_stamped or self._has_dated_path)
         return (self._files[load.path], _SAME_DELIVERY) if is_redone and load.path in self._files else None
 
-    def _is_replaced(self, load: _Load) -> bool:
-        """Whether the path gives each date its own files. A wildcard by itself may match old ones."""
-        return self._is_one_path or (self._has_dated_path and load.path not in self._files)
+    def _dates(self, name: str, day: str) -> list[int]:
+        days = tuple(f"{date.fromisoformat(day) + timedelta(each):%Y%m%d}" for each in _RECENT if self._latest[name])
+        return [crc32(end.encode()) for end in self._latest[name].values() if end.replace("-", "").startswith(days)]
 
-    def _is_other_snapshot(self, load: _Load) -> bool:
-        return self._is_stamped and load.day != self._day and self._is_replaced(load)
+    def _is_replaced(self, load: _Load, entry: str = "") -> bool:
+        """Whether a later date has its own files. A wildcard may match old ones, and one path may not be refreshed."""
+        name, relation = self._search.repeats.get(entry, ("", None))
+        is_unchanged = relation == SAME and self._search.samples[name].checksum == load.sample.checksum
+        if self._has_dated_path:
+            return self._is_one_path or load.path not in self._files
+        if self._is_keyed_by_date:
+            return self._is_one_path or not (is_unchanged and self._paths[name] == load.path)
+        return self._is_one_path and not (is_unchanged and {*load.dates} & {*self._dates(name, load.day)})
+
+    def _is_other_snapshot(self, load: _Load, entry: str = "") -> bool:
+        return self._is_stamped and load.day != self._day and self._is_replaced(load, entry)
 
     def _unproven(self) -> list[str]:
         """Notes the known files, and returns those whose rows the table cannot have lost."""
@@ -283,7 +306,7 @@ class AppendedFiles:
             if load.path != self._paths[name] and load.labels != self._labels:
                 continue
             self._known[name] = how if load.path == self._paths[name] else f"under another name, {how}"
-            if not self._is_other_snapshot(load):
+            if not self._is_other_snapshot(load, entry):
                 self._sought.append(load)
                 rows += load.rows
                 if self._deleted - load.deleted >= rows:
@@ -306,6 +329,8 @@ class AppendedFiles:
             return by_value(port, value, column) if port.dialect == "sqlite" else port.printable(value, column)
 
         changing = changing_columns(self._mapping, port.dialect).union(*self._lacking.values())
+        exported = {column for name in self._known for column in self._search.stamps.get(name, ())}
+        changing |= {name for name in loaded if normalised(self._given.get(name, name)) in exported}
         # Any other column may differ in rows that are still there.
         names = [n for n in loaded if n not in changing and all(self._made[n] in e.columns_made for e in self._sought)]
         if not names:

@@ -1,5 +1,6 @@
 """Recognises a file by a sample of its parsed rows, whatever its format and whatever other rows it has gained."""
 
+import re
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -24,6 +25,7 @@ _CONCLUSIVE = 12  # So many sampled rows do not each occur exactly once by chanc
 FEW = 3  # Fewer may match by chance, even among distinct rows.
 _VARIETY = 1000  # possible rows for each row of a file, from which a few are not equal by chance
 _LEVELS = _ROUGH, _FINE, _EXACT = range(3)  # of a digest. Each is dearer, and gets only the rows that pass the last.
+_TIME_OF_DAY = re.compile(r"\d+[-./]\d+[-./]\d+[ T][0:.]*[1-9]")
 _INT, _NOTHING = pa.uint64(), pa.scalar(b"", pa.binary())
 _ZERO, _ONE, _HALF, _DROPPED, _ROUNDING = (pa.scalar(each, _INT) for each in (0, 1, 32, 12, 2**11))
 
@@ -40,12 +42,13 @@ class Sample(Struct, array_like=True):
 class RowSearch:
     """Samples each file of a stream, and finds which earlier files, and which others of the stream, it repeats."""
 
-    def __init__(self, earlier: Mapping[str, Sample], columns: Sequence[str]) -> None:
-        self.samples: dict[str, Sample] = {}  # by file
+    def __init__(self, earlier: Mapping[str, Sample], columns: Sequence[str], keys: Collection[str] = ()) -> None:
+        self.samples: dict[str, Sample] = {}  # by file, without its export stamps
+        self.stamps: dict[str, list[str]] = {}  # by file, the columns that hold one time of day, other than keys
         self.repeats: dict[str, tuple[str, Relation]] = {}  # by the name of an earlier sample
         self.copies: dict[str, tuple[str, Relation]] = {}  # by file, the one that has its rows too
         self.lines: dict[str, list[int]] = {}  # of each sample's rows
-        self._earlier, self._columns = earlier, columns
+        self._earlier, self._columns, self._keys, self._known = earlier, columns, keys, dict(earlier)
         self._wanted: list[set[int]] = [set() for _ in _LEVELS]
         self._arrays: dict[int, pa.Array] = {}  # of the wanted digests
         self._owners = defaultdict[int, list[str]](list)
@@ -54,17 +57,17 @@ class RowSearch:
 
     def read(self, batches: Batches, again: Callable[[], Batches] | None) -> Iterator[pa.RecordBatch]:
         """`again` gives the same rows. It is called only if a file may be part of one that came before it."""
-        total, holders, is_incomplete = Counter[int](), dict[str, str](), False
+        total, holders, firsts, is_incomplete = Counter[int](), dict[str, str](), dict[str, str](), False
         for name, own in groupby(filter(len, batches), lambda batch: batch[FILE][0].as_py()):
             file = _File()
             for batch in own:
                 file.add(batch.select(self._columns), batch[LINE], self._is_wanted)
                 yield batch
-            sample, self.lines[name] = file.sample()
+            sample, self.lines[name] = file.sample([])
             total.update(file.counts)
             for other in dict.fromkeys(each for digest in file.counts for each in self._owners[digest] if each != name):
                 found = self.repeats if other in self._earlier else self.copies
-                known = self._earlier.get(other) or self.samples[other]
+                known = self._known[other]
                 holders.setdefault(other, name)
                 if relation := file.relation(sample, known):
                     if relation == SAME or other not in found:
@@ -73,7 +76,11 @@ class RowSearch:
                     old, new = known.digests[_EXACT], sample.digests[_EXACT]
                     is_incomplete |= old[0] == new[0] or old[-1] == new[-1] or file.is_distinct()
             if name not in self.samples:
-                self.samples[name] = sample
+                has_others = sample.rows > 1 and len(file.stamps) < len(self._columns)
+                self.stamps[name] = stamps = [n for n in file.stamps if has_others and n not in self._keys]
+                self.samples[name], self._known[name] = file.sample(stamps)[0] if stamps else sample, sample
+                if stamps and (first := firsts.setdefault(repr(self.samples[name]), name)) != name:
+                    self.copies[first] = name, SAME
                 self._look_for(name, sample)
         for other in holders.keys() & self._earlier.keys():  # its rows may be spread over several files
             if _is_held(self._earlier[other], total, lambda: False):
@@ -105,6 +112,7 @@ class RowSearch:
 
 class _File:
     def __init__(self) -> None:
+        self.stamps: list[str] = []
         self.counts = Counter[int]()  # of the wanted rows, by their exact digests
         self._rows = self._checksum = 0
         self._head: pa.RecordBatch = None
@@ -115,25 +123,29 @@ class _File:
     def add(self, batch: pa.RecordBatch, lines: pa.Array, is_wanted: Callable[[pa.Array, int], pa.Array]) -> None:
         start, self._rows, picked = self._rows, self._rows + len(batch), _spread(len(batch))
         self._head = self._head or batch[:1000]
+        timed = self.stamps if start else [n for n in batch.schema.names if _TIME_OF_DAY.match(_text(batch[n]))]
+        self.stamps = [n for n in timed if pc.equal(batch[n], self._head[n][0]).true_count == len(batch)]
         self._taken.append(batch.take(pa.array(picked, _INT)))
         self._places += ((start + at, lines[at].as_py()) for at in picked)
         positions = pa.arange(start, self._rows)
         for level in _LEVELS:
-            digests = _digests(batch, level)
+            digests = _digests(batch, level, is_whole=level == _ROUGH)
             if level == _ROUGH:
-                self._checksum = (self._checksum + pc.sum(digests).as_py()) % 2**64
+                self._checksum += pc.sum(digests).as_py()  # of whole digests, so a column can be subtracted
+                digests = pc.shift_right(digests, _HALF)
             if not (mask := is_wanted(digests, level)).true_count:
                 return
             batch, positions = batch.filter(mask), positions.filter(mask)
         self._found.append(pa.record_batch([positions, found := digests.filter(mask)], ["position", "digest"]))
         self.counts.update({each["values"]: each["counts"] for each in found.value_counts().to_pylist()})
 
-    def sample(self) -> tuple[Sample, list[int]]:
+    def sample(self, without: list[str]) -> tuple[Sample, list[int]]:
         picked = _spread(len(self._places))
         rows = pa.concat_batches(self._taken).take(pa.array(picked, _INT))
-        digests = [_digests(rows, level).to_pylist() for level in _LEVELS]
+        checksum = self._checksum - self._rows * _digests(rows.select(without), _ROUGH, is_whole=True)[0].as_py()
+        digests = [_digests(rows.drop_columns(without), level).to_pylist() for level in _LEVELS]
         positions, lines = ([self._places[at][part] for at in picked] for part in (0, 1))
-        return Sample(self._rows, self._checksum, positions, digests), lines
+        return Sample(self._rows, checksum % 2**64, positions, digests), lines
 
     def is_distinct(self) -> bool:
         """Whether its first rows all differ, as they do if a column identifies them."""
@@ -186,7 +198,20 @@ def _spread(length: int) -> list[int]:
     return sorted({at * (length - 1) // (_SIZE - 1) for at in range(_SIZE)})
 
 
-def _digests(batch: pa.RecordBatch, level: int) -> pa.Array:
+def latest_dates(batch: pa.RecordBatch) -> dict[str, str]:
+    """The highest value of each column that may hold dates, as text."""
+    dated = (n for n in batch.schema.names if re.match(r"\d{4}-?[01]\d-?[0-3]\d", _text(batch[n][:1000].drop_null())))
+    return {name: _text(pa.repeat(pc.max(batch[name]), 1)) for name in dated}
+
+
+def _text(column: pa.Array) -> str:
+    """The first value, if its type can hold a date."""
+    first = column[:1].cast(pa.timestamp("us"), safe=False) if pa.types.is_timestamp(column.type) else column[:1]
+    is_plain = str(first.type).startswith(("timestamp", "date", "string", "int"))
+    return "".join(first.drop_null().cast(pa.string()).to_pylist()) if is_plain else ""
+
+
+def _digests(batch: pa.RecordBatch, level: int, *, is_whole: bool = False) -> pa.Array:
     """They are stored, so they must never change. The order of columns, and columns of nulls, make no difference."""
     total = pa.repeat(_ZERO, len(batch))
     for name, column in zip(batch.schema.names, batch.columns, strict=True):
@@ -194,7 +219,7 @@ def _digests(batch: pa.RecordBatch, level: int) -> pa.Array:
         factor = pa.scalar(int.from_bytes(sha256(name.encode()).digest()[:8]) | 1, _INT)
         term = pc.multiply(pc.add(pc.bit_wise_xor(values, pc.shift_right(values, _HALF)), _ONE), factor)
         total = pc.add(total, term.fill_null(_ZERO) if term.null_count else term)
-    return total if level == _EXACT else pc.shift_right(total, _HALF)
+    return total if is_whole or level == _EXACT else pc.shift_right(total, _HALF)
 
 
 def _as_integers(column: pa.Array, level: int) -> pa.Array:
