@@ -143,9 +143,11 @@ class AppendedFiles:
             self._look_up_staged()
         earlier = self._appended | {entry: load for entry, (load, _) in self._staged.items()}
         samples = defaultdict[tuple[str, ...], dict[str, Sample]](dict)  # by the columns that both files have
-        for entry, load in earlier.items():
-            samples[tuple(name for name in self._names if name in load.names or not load.names)][entry] = load.sample
         keys = {normalised(w) for n in mapping.key for w in re.findall(r"\w+", self._given.get(n, normalised(n)))}
+        for entry, load in earlier.items():
+            if entry in self._appended and load.names and keys.intersection(self._names).difference(load.names):
+                continue  # the key has gained a column, so the check for whole keys judges the stored rows
+            samples[tuple(name for name in self._names if name in load.names or not load.names)][entry] = load.sample
         search = self._search = RowSearch(samples.pop(tuple(self._names), {}), names, keys)
         needs_dates = self._is_stamped or any(feed.date_use == "labels" for feed in self._session.feeds)
         others = [RowSearch(each, columns) for columns, each in samples.items() if columns]
