@@ -91,13 +91,19 @@ def test_a_staging_step_does_not_count_once_another_date_has_replaced_its_rows(o
     assert rows(bench) == [1]
 
 
-@pytest.mark.parametrize(("at", "values"), [(0, FIRST), (1, SECOND)])
+@pytest.mark.parametrize(("at", "values"), [(0, FIRST), (1, {})])
 def test_a_lone_scenario_that_took_the_same_rows_counts(on, at, values):
     bench = fail(on, STAGED, at=at)
     bench.project.run(f"s{at}", variables=values)
     choose(bench, refused_restart(bench), "count that run")
     bench.project.restart(1)
     assert rows(bench) == [1]
+
+
+def test_a_lone_append_for_another_date_than_its_stage_is_refused(on):
+    bench = fail(on, STAGED, at=1)
+    assert "not last loaded for 2020-01-02" in refusal(bench, "s1", variables=SECOND)
+    assert rows(bench) == []
 
 
 def test_an_older_date_replaces_a_newer_one_only_by_force(on):

@@ -21,7 +21,11 @@ def filter_values(bounds: Bounds, kept: Kept) -> dict[str, list[str]]:
         columns = re.findall(rf"(\w+)\s*>=?\s*\$\{{{kept[2]}\}}", loader.text)
         ranges = rf"(?i)\b(?:{'|'.join(['limit', *columns])})\s*(?:[<>]=?)?(?:[\s+-]*\$\{{\w+\}})+"
         limits = {*mentioned(loader.text)}.difference(mentioned(re.sub(ranges, "", loader.text)))
-        for name in (loader.values.keys() & _choosing_variables(bounds, kept, loader)) - dates - limits:
+        # A variable that only picks a branch, as between a full load and a delta, need not mean other rows.
+        variables = bounds.launch.engine.tree.scopes[loader.step.scope].variables
+        filtering = bounds.derivations.inputs(loader.selects_by)
+        choosing = {n for n in _choosing_variables(bounds, kept, loader) if n in filtering or variables[n].independent}
+        for name in (loader.values.keys() & choosing) - dates - limits:
             if not re.match(r"\d{4}-\d\d-\d\d", loader.values[name]):
                 found[name].add(loader.values[name])
     return {name: sorted(values) for name, values in found.items()}
