@@ -8,16 +8,16 @@ from typing import NamedTuple
 from loadplan.sql.statements import Statement
 from loadplan.sql.tokens import Token, words
 
-_PART = r'(?:\w++|"[^"\n]++"|`[^`\n]++`|\$\{[^}]*+\})'
-_TARGET = re.compile(rf"(?is)(?:only\s+)?(?:{_PART}\.)*+({_PART})(?:\s+(?:as\s+)?({_PART}))?")
+NAME_PART = r'(?:\w++|"[^"\n]++"|`[^`\n]++`|\$\{[^}]*+\})'
+_TARGET = re.compile(rf"(?is)(?:only\s+)?(?:{NAME_PART}\.)*+({NAME_PART})(?:\s+(?:as\s+)?({NAME_PART}))?")
 _FILLED = re.compile(
-    rf"(?is)\b(?:into|table)\s+((?:{_PART}\.)*+({_PART})(?:\s+as\s+(?!select\b|with\b|values\b)({_PART}))?)"
+    rf"(?is)\b(?:into|table)\s+((?:{NAME_PART}\.)*+({NAME_PART})(?:\s+as\s+(?!select\b|with\b|values\b)({NAME_PART}))?)"
     r"\s*(?:\((?!\s*select\b)([^()]*)\))?"
 )
-_NEW_VALUE = re.compile(rf"(?i)\b(?:excluded|new)\.({_PART})|\bvalues?\s*\(\s*({_PART})\s*\)")
-_ALIAS = re.compile(rf"(?i)(?:\s+as\s+|(?<=[)}}'])\s+(?!end$|day$)){_PART}$")
+_NEW_VALUE = re.compile(rf"(?i)\b(?:excluded|new)\.({NAME_PART})|\bvalues?\s*\(\s*({NAME_PART})\s*\)")
+_ALIAS = re.compile(rf"(?i)(?:\s+as\s+|(?<=[)}}'])\s+(?!end$|day$)){NAME_PART}$")
 _UPSERT = re.compile(r"(?is)\b(?:do\s+update\s+set|duplicate\s+key\s+update)\b(.*)")
-_COMPARISON = re.compile(rf"(?is)((?:{_PART}\.)?{_PART})\s*(>=|>|=|\bbetween\b)\s*(.+)")
+_COMPARISON = re.compile(rf"(?is)((?:{NAME_PART}\.)?{NAME_PART})\s*(>=|>|=|\bbetween\b)\s*(.+)")
 _CLOCK = re.compile(
     r"(?i)\b(?:now|today|(?:current|utc)_(?:date|timestamp)|(?:local|sys|clock_|statement_|transaction_)timestamp"
     r"|curdate|getdate|sysdate)\b|\b(?:unixepoch|unix_timestamp|datetime|get_current_timestamp)\s*\(\s*\)"

@@ -250,7 +250,7 @@ class Footprint(Struct):
 
     def is_named_as_earlier(self, key: Key, writer: "Footprint") -> bool:
         """Whether the names of the two steps, or of what this one stores, suggest that it reads the old rows."""
-        targets = [each for each in self.verbs if each != key and not self._only_reads(each)]
+        targets = self._targets_besides(key)
         is_older = self.sources() == [key] and any(is_older_generation(target, key) for target in targets)
         if is_older or (targets and self.stores_as_old_values(key)):
             return True
@@ -284,9 +284,7 @@ class Footprint(Struct):
 
     def named_copies(self, key: Key) -> list[Key]:
         """Its targets that are named after the table, if it takes all rows of that as they are."""
-        targets = [
-            each for each in self.verbs if each != key and not self._only_reads(each) and extends_name(each, key)
-        ]
+        targets = [each for each in self._targets_besides(key) if extends_name(each, key)]
         copies = (found for script in self.scripts if targets for found in _WHOLE_TABLE.finditer(script))
         name = as_table(key).name.lower()
         is_copied = any(name in (found["source"] or found["copied"]).lower() for found in copies)
@@ -334,6 +332,9 @@ class Footprint(Struct):
         """Whether each of its reads of the table adds to rows from another source, as a fact reads a dimension."""
         joins = (first for first in self.lookups.get(key, ()) if any(map(self._only_reads, first)))
         return sum(1 for _ in joins) >= self.verbs[key].count("read")
+
+    def _targets_besides(self, key: Key) -> list[Key]:
+        return [each for each in self.verbs if each != key and not self._only_reads(each)]
 
     def _only_reads(self, key: Key) -> bool:
         return _READS.issuperset(self.verbs.get(key, ()))

@@ -142,11 +142,12 @@ def _lost_rows(own: Workload, later: list[Workload]) -> Iterator[Harm]:
     standing = standing_of(own, later)
     finished = {each.name for each in standing.finished}
     ran = finished | {each.name for each in standing.undone}
-    pairs = [*_claimed_rows(own), *loads_of_staged_rows(own.tree.root, own.loaders, ran, with_guarded=True)]
+    claimed = list(_claimed_rows(own))
+    pairs = [*claimed, *loads_of_staged_rows(own.tree.root, own.loaders, ran, with_guarded=True)]
     if lost := {loader: each for loader, each in pairs if loader in standing.undone and each[0].name in finished}:
         staged = listed(table for loader in lost for table in loader.effect.inputs)
         follower, table = next(iter(lost.values()))
-        is_claim = (follower, table) in dict(_claimed_rows(own)).values()
+        is_claim = (follower, table) in dict(claimed).values()
         does = f"claims rows in {table}" if is_claim else describe_follower(follower, table)
         problem = (
             f"{listed(each.name for each in lost)} {'has' if len(lost) == 1 else 'have'} not loaded the rows in "

@@ -10,9 +10,9 @@ from functools import cache
 from loadplan.model.tree import Step, Tree
 from loadplan.model.variables import mentioned
 from loadplan.scenarios.program import Program, Programs
+from loadplan.sql.conditions import NAME_PART
 
-_PART = r'(?:\w++|"[^"\n]++"|`[^`\n]++`|\$\{[^}]*+\})'
-_TABLE = rf"(?:{_PART}\.)*+({_PART})"
+_TABLE = rf"(?:{NAME_PART}\.)*+({NAME_PART})"
 _EMPTIED = re.compile(
     rf"(?i)\b(?:delete\s+from\s+{_TABLE}(?!\s+(?:(?:as\s+)?\w+\s+)?(?:where|using)\b(?!\s+(?:true|1\s*=\s*1)\b))"
     rf"|(?:truncate(?:\s+table)?(?:\s+only)?|drop\s+table(?:\s+if\s+exists)?|replace\s+table)\s+{_TABLE})"
@@ -24,7 +24,7 @@ _FILLED = re.compile(rf"(?i)\b(?:into|copy|(?:create|replace|temp|temporary)\s+t
 _FILE_READ = re.compile(r"(?i)\bread_\w+\s*\(|\b(?:from|join|infile)\s+'")
 # The highest value of a whole table, or of all its rows above a limit.
 _HIGHEST = re.compile(
-    rf"(?is)\bmax\s*\(\s*(?:{_PART}\.)?({_PART})\s*\)(?:(?!\bfrom\b)[^;]){{0,300}}\bfrom\s+{_TABLE}"
+    rf"(?is)\bmax\s*\(\s*(?:{NAME_PART}\.)?({NAME_PART})\s*\)(?:(?!\bfrom\b)[^;]){{0,300}}\bfrom\s+{_TABLE}"
     r"(?:\s+(?:as\s+)?(?!where\b)\w+)?\s*(?:[);]|--|\Z|\bon\s+(?:conflict|duplicate)\b|\bwhere\s+(?:true\b|[\w.]+\s*>[^<;]*(?:;|\Z)))"
 )
 
