@@ -8,6 +8,7 @@ _OFFER = re.compile(
     r"(?:Add the line '(?P<line>.*)' at the top of|Change its needs to '(?P<needs>.*)' in) \w+/(?P<name>\w+)\.sql",
     re.M,
 )
+_WRITES = re.compile(r"Give it '(?P<line>writes: .*)' in \w+/(?P<name>\w+)\.sql")
 _NEEDS = re.compile(r"needs: \[(.*?)\]")
 
 
@@ -64,6 +65,10 @@ class Author:
             if unseen and self.declarations[unseen[1]] == "missing":
                 self.declare(unseen[1])
                 changed.add(unseen[1])
+            elif lines := list(_WRITES.finditer(message)):
+                for each in lines:
+                    path = self._path(each["name"])
+                    path.write_text(re.sub(r"writes: \[.*?\]", each["line"], path.read_text()))
             elif not (offer := self._choose(message)):
                 unanswered.append(message)
             elif offer.name not in changed:

@@ -20,6 +20,8 @@ LOADS = {
     "a demanded redo whose input is gone": ("sqlite", 2158),
     "another demanded redo whose input is gone": ("sqlite", 1505),
     "a readers question beside a step that has yet to declare its reads": ("mariadb", 2155),
+    "an undeclared append between a reader and a step that empties its table": ("postgresql", 4147),
+    "an undeclared append between a reader and a delete": ("mariadb", 4430),
 }
 
 

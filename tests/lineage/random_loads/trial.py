@@ -167,7 +167,7 @@ class Trial:
 
 def _is_from_the_witness(step):
     """The code is UNKNOWN_OUTCOME if some of the step's work has escaped its transaction."""
-    return step.return_code == "WRONG_ORDER" or "the database reports that" in step.error
+    return step.return_code == "WRONG_ORDER" or "the database reports that" in step.error.lower()
 
 
 def _adverse_schedule(load):

@@ -1,11 +1,14 @@
 """Sets up a run's check for rows that arrive between two of its steps, and words the way forward when some have."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property, partial
 
 from msgspec.structs import replace
 
+from loadplan.compiler.lineage.names import database_of
+from loadplan.compiler.observed.accesses import by_table
 from loadplan.engine.engine import Engine, Setup
 from loadplan.engine.nodes import Node
 from loadplan.engine.restart import with_dependents
@@ -24,6 +27,7 @@ from loadplan.operations.runs.watches import Watches
 from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.operations.workspace import Workspace
+from loadplan.repository.observations import Observations
 from loadplan.repository.readings import Readings, readings_of
 from loadplan.repository.records import Instance
 from loadplan.runner.arrivals import ArrivalCheck, Arrived, Point, Watch
@@ -184,6 +188,14 @@ class Arrivals:
         first = watch.first
         if absent := [each for each in arrived if each.first in self._absent]:
             return self._explain_absent(absent, arrived)
+        if lines := dict.fromkeys(line for each in arrived for line in self._undeclared_appends(each)):
+            problem = f"not run: {watch.table} has new rows since {first.name} read it, and this step {_harm(watch)}."
+            restart = self._restart(repeat=False, failed_only=bool(watch.second.node.state.progress))
+            return choices(
+                "\n".join([problem, *lines, "The restart checks the order with that line."]),
+                [(restart, "go on")],
+                "Then type",
+            )
         since = f"'{first.variable}' was refreshed" if first.variable else f"{first.name} read it"
         if watch.reader is not None:
             since = "this step's committed statements read it"
@@ -200,6 +212,25 @@ class Arrivals:
         force = f"{self._restart(repeat=False, failed_only=bool(watch.second.node.state.progress))} --force"
         checked = choices(problem, [(force, "run this step as it is")], "If you have checked that none have, type")
         return self._with_advice(f"{checked}\nOtherwise they need loading.", arrived, "To load them")
+
+    def _undeclared_appends(self, watch: Watch) -> Iterator[str]:
+        """The plan's own rows count as arrivals if only the witness knows of them, so a repeat would fail again."""
+        names = watch.first.node.name, watch.second.node.name
+        between = {node.name: node.step for node in self._watches.between(*names)[1:-1]}
+        for seen, stands in Observations(self.workspace.repository.store).of_instance(self.launch.instance.id):
+            if not (stands and watch.connection and (step := between.get(seen.step))):
+                continue
+            loader, touched = (
+                self._watches.loaders.get(step.name),
+                by_table(seen.touches, database_of(watch.connection)),
+            )
+            for key, accesses in touched.items():
+                is_known = loader and key in loader.effect.writes
+                if str(key) == watch.table and accesses & {"append", "write"} and not is_known:
+                    yield (
+                        f"  The database reports that {step.name} adds rows to {key}, which it does not declare. "
+                        f"Give it 'writes: {json.dumps([*(step.writes or ()), watch.table])}' in {step.place.file}."
+                    )
 
     def _explain_absent(self, held: list[Watch], arrived: Arrived) -> str:
         watch = max(held, key=lambda each: arrived[each] or 0)

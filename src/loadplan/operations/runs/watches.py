@@ -134,7 +134,7 @@ class Watches:
     ) -> Iterator[Watch]:
         """These changes in `step` may take rows of the table that the `loading` statements have not seen."""
         code = ";".join((*(each.text for each in loading), *self._later_code(loader, step)))
-        between = self._between(loader, step.name) if changes else []
+        between = self.between(loader.name, step.name) if changes else []
         for change in changes:
             rows = change.rows
             if rows.condition or rows.assigned:
@@ -252,7 +252,7 @@ class Watches:
 
     def _is_fixed(self, code: str, loader: Loader, mover: str, marks: set[str], *, is_hidden: bool = False) -> bool:
         """Whether the watermark comes from what the load has written, or from values that the loader had."""
-        unsettled = self._unsettled(self._between(loader, mover))
+        unsettled = self._unsettled(self.between(loader.name, mover))
         names = names_in(code) if is_hidden else set(mentioned(code))
         is_shared = bool(names & loader.selects_by - {"load_date"}) and names.isdisjoint(unsettled)
         if is_shared and (is_hidden or not tables_read(code)):
@@ -279,8 +279,8 @@ class Watches:
     def _later_code(self, loader: Loader, step: Loader) -> Iterator[str]:
         return (self._text(each) for each in self._chain(loader)[1:] if each is not step)
 
-    def _between(self, loader: Loader, last: str) -> list[Node]:
-        return self._order[self._position[loader.name] : self._position[last] + 1]
+    def between(self, first: str, last: str) -> list[Node]:
+        return self._order[self._position[first] : self._position[last] + 1]
 
     def _unsettled(self, between: list[Node]) -> set[str]:
         """The variables that may have other values in the last of these steps than in the first."""
