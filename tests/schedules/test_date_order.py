@@ -228,3 +228,72 @@ def test_a_backfill_whose_only_loader_is_switched_off(on, script, loader):
         backfill(dw, 0, 2)
     dw.cli("enable", "p", loader)
     assert (backfill(dw, 0, 2).status, rows(dw)) == ("done", ROWS)
+
+
+MONTH = "strftime('%Y-%m', ${load_date})"
+IN_MONTH = f"strftime('%Y-%m', day) = {MONTH}"
+CLEAR_MONTH = f"delete from total where mon = {MONTH};"
+SUM = f"insert into total select {MONTH}, sum(v) from tgt where {IN_MONTH}"
+DAILY = DELETE + INSERT
+
+
+def with_totals(bench, script):
+    bench.query("create table total (mon text primary key, v int)")
+    return loaded(bench, script)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "summary"),
+    [
+        ("sqlite", CLEAR_MONTH + SUM),
+        ("sqlite", CLEAR_MONTH + SUM.replace(f"{MONTH},", "strftime('%Y-%m', day),") + " group by 1"),
+        ("sqlite", CLEAR_MONTH + SUM.replace("from tgt", "from src")),
+        ("sqlite", SUM.replace("total", "total (mon, v)") + " on conflict (mon) do update set v = excluded.v"),
+        (
+            "sqlite",
+            (CLEAR_MONTH + SUM)
+            .replace(MONTH, "${month}")
+            .replace("strftime('%Y-%m', day)", "date(day, 'start of month')"),
+        ),
+        (
+            "duckdb",
+            (CLEAR_MONTH + SUM)
+            .replace("strftime('%Y-%m', day)", "strftime(day, '%Y-%m')")
+            .replace(MONTH, "strftime(${load_date}, '%Y-%m')"),
+        ),
+        (
+            "postgresql",
+            (CLEAR_MONTH + SUM)
+            .replace("strftime('%Y-%m', day)", "to_char(day, 'YYYY-MM')")
+            .replace(MONTH, "to_char(${load_date}, 'YYYY-MM')"),
+        ),
+    ],
+)
+def test_a_summary_of_the_whole_month_allows_one_day_to_be_loaded_again(on, dialect, summary):
+    bench = with_totals(on(dialect), f"{DAILY}|{summary}")
+    assert backfill(bench, 0, 0).status == "done"
+    assert bench.column("select v from total") == [102]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        f"{DAILY}|{CLEAR_MONTH}{SUM} and day <= ${{load_date}}",
+        f"{DAILY}|{CLEAR_MONTH}{SUM} and day <= ${{same}}",
+        f"{DAILY}|{CLEAR_MONTH}{SUM.replace('day) =', 'day) <=')}",
+        f"{DAILY}|{CLEAR_MONTH}{SUM.replace('sum(v)', 'sum(v) + (select sum(v) from tgt)')}",
+        f"{DAILY}|{CLEAR_MONTH}{SUM.replace('sum(v)', 'sum(v) + (select count(*) from total)')}",
+        f"{DAILY}|{CLEAR_MONTH}{SUM.replace(', day)', ', id)')}",
+        f"{DAILY}|{CLEAR_MONTH}{SUM} or id = 1",
+        f"{DAILY}|delete from total; {SUM}",
+        f"{DAILY}|delete from total where mon >= {MONTH}; {SUM}",
+        f"{DAILY}|delete from tgt where day < date(${{load_date}}, '-40 days')|{CLEAR_MONTH}{SUM}",
+        f"{CLEAR_MONTH}{SUM}|{DAILY}",
+        f"{STAGE}|{CLEAR_MONTH}{SUM.replace('tgt', 'stg')}",
+        f"{STAGE}|{DAILY}|{CLEAR_MONTH}{SUM} and id in (select id from stg)",
+    ],
+)
+def test_any_other_summary_keeps_the_order_of_dates(on, script):
+    bench = with_totals(on("sqlite"), script)
+    with pytest.raises(RefusedError, match="2020-03-03"):
+        backfill(bench, 0, 0)

@@ -4,12 +4,42 @@ import re
 from collections.abc import Iterable, Iterator
 
 from loadplan.sql.query_rows import Select, facts_of, input_facts
-from loadplan.sql.terms import COLUMN, DATE, EQUALS_DATE, LOAD_DATE, column, one_day
+from loadplan.sql.terms import COLUMN, DATE, EQUALS_DATE, LOAD_DATE, Term, bounds_of, column, one_day
 
 _BY_DATE = re.compile(
     rf"\S+ like '?\$\{{load_date\}}(?: \| \| ')?%'"
     rf"|(?:\S+ (?:in|=)|exists) \( select (?!.* (?:or|union) ).*{EQUALS_DATE}.*"
 )
+_PERIODS = [
+    r"(?:strftime|date_trunc) \( '(?:%Y(?:-?%[mW](?:-?01)?)?|week|month|quarter|year)' , (?P<of>[^,]+) \)",
+    r"(?:strftime|date_format|to_char) \( (?P<of>[^,]+) , '(?:%Y(?:-?%m(?:-?01)?)?|(?i:yyyy(?:-?mm)?))' \)",
+    r"date \( (?P<of>[^,]+) , 'start_of_(?:month|year)' \)",
+    r"substr(?:ing)? \( (?P<of>[^,]+) , 1 , [47] \)",
+]
+
+
+def whole_periods(terms: list[Term]) -> dict[str, str]:
+    """Each week, month, quarter or year of the load date that a subject equals, with that subject."""
+    return {
+        value: each.subject
+        for each in terms
+        if (period := _period(value := str(each.fact.value))) and bounds_of(period[1]) == bounds_of(LOAD_DATE)
+        if all(Term(each.subject, fact) in terms for fact in bounds_of(value))
+    }
+
+
+def column_in_period(terms: list[Term], value: str) -> str | None:
+    """The column that these terms keep within that period of the load date."""
+    own, wanted = _period(whole_periods(terms).get(value, "")), _period(value)
+    found = COLUMN.fullmatch(own[1]) if own and wanted and own[0] == wanted[0] else None
+    return found[2] if found else None
+
+
+def _period(text: str) -> tuple[str, str] | None:
+    """The function that gives a date's period, and its argument."""
+    text = re.sub(r"^\( (.+) \)$", r"\1", text)  # as a variable's formula is filled in
+    match = next(filter(None, (re.fullmatch(each, text) for each in _PERIODS)), None)
+    return (text.replace(match["of"], ""), match["of"]) if match else None
 
 
 def date_column(rows: list[Select]) -> tuple[str, int] | None:

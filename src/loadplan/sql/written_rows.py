@@ -36,7 +36,7 @@ class Write(NamedTuple):
     kind: Literal["create", "append", "add", "upsert", "update", "delete"]
     table: Hashable
     rows: list[Select] = []  # that it puts there
-    terms: list[Term] = []  # it deletes all the rows for which these hold
+    terms: list[Term] = []  # it deletes all the rows for which these hold, or they hold for an upsert's key
     day: tuple[str, float] | None = None  # it changes only rows in which this is one day, as `one_day` gives it
     assigned: list[str] = []  # by an update
 
@@ -84,17 +84,22 @@ def read_write(statement: list[Phrase], tables: Tables) -> Write | None:
     return Write("delete", target.table, terms=[term for term, _ in found], day=day)
 
 
-def reads_in(phrases: list[Phrase], tables: Tables) -> Iterator[tuple[Hashable, float | None]]:
-    """Each table of each SELECT at any depth, with the one day of which it takes rows."""
+def reads_in(phrases: list[Phrase], tables: Tables) -> Iterator[tuple[Hashable, float | None, list[Term]]]:
+    """Each table of each SELECT at any depth, with the one day of which it takes rows, and the terms on it."""
     start = next((at for at, each in enumerate(phrases) if each.key == "SELECT"), len(phrases))
-    for select in read_query(phrases[start:], tables):
+    for select in read_query(phrases[start : _end_of_query(phrases)], tables):
         for source in select.sources:
             aliases = {source.alias, ""} if source is select.sources[0] else {source.alias}
-            own = (each for each in select.terms if aliases >= {alias for alias, _ in COLUMN.findall(each.subject)})
+            own = [each for each in select.terms if aliases >= {alias for alias, _ in COLUMN.findall(each.subject)}]
             day = _day([(each.subject, {each.fact}) for each in own])
-            yield source.table or source.outer, day[1] if day else None
+            yield source.table or source.outer, day[1] if day else None, own
     for each in phrases:
         yield from reads_in(each.inner, tables) if each.inner else ()
+
+
+def _end_of_query(insert: list[Phrase]) -> int:
+    pairs = enumerate(pairwise(each.key for each in insert))
+    return next((at for at, pair in pairs if pair in (("ON", "CONFLICT"), ("ON", "DUPLICATE"))), len(insert))
 
 
 def _changes_rows(phrase: Phrase) -> bool:
@@ -107,13 +112,12 @@ def _insert(target: Source, rest: list[Phrase], tables: Tables, options: set[str
     has_list = cursor.peek().kind == "group" and not is_query(cursor.peek().inner)
     columns = [each.name[-1] for each in cursor.take().inner if each.name] if has_list else []
     by_name, rest = cursor.follows("BY", "NAME"), cursor.rest()
-    pairs = list(pairwise(each.key for each in rest))
-    end = next((at for at, pair in enumerate(pairs) if pair in (("ON", "CONFLICT"), ("ON", "DUPLICATE"))), len(rest))
+    end = _end_of_query(rest)
     rows = read_query(rest[:end], tables, None if by_name else columns)
     if "REPLACE" in options or any(each.key == "UPDATE" for each in rest[end:]):
         keys = [column(each.name[-1]) for group in rest[end + 2 : end + 3] for each in group.inner if each.name]
-        day = _day([(key, facts_of(key, rows, by_position=False)) for key in keys])
-        return Write("upsert", target.table, rows, day=day)
+        known = [(key, facts_of(key, rows, by_position=False)) for key in keys]
+        return Write("upsert", target.table, rows, [Term(key, e) for key, facts in known for e in facts], _day(known))
     return Write("add" if "IGNORE" in options or rest[end:] else "append", target.table, rows)
 
 

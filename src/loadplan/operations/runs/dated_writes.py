@@ -11,7 +11,15 @@ from loadplan.model.tree import Step, Tree
 from loadplan.model.variables import BUILT_IN, mentioned
 from loadplan.scenarios.program import Program
 from loadplan.sql.conditions import names_in, reads_the_clock
-from loadplan.sql.dated_rows import are_of_one_day, date_column, dated_subjects, may_differ_by_date, nested
+from loadplan.sql.dated_rows import (
+    are_of_one_day,
+    column_in_period,
+    date_column,
+    dated_subjects,
+    may_differ_by_date,
+    nested,
+    whole_periods,
+)
 from loadplan.sql.lineage.phrases import Name, Phrase, parse_phrases
 from loadplan.sql.query_rows import UNKNOWN, Select, Source, facts_of
 from loadplan.sql.statements import ROW_CHANGES
@@ -37,6 +45,7 @@ class Risks(NamedTuple):
     # Each has the column that holds the date, if that is known.
     consumed: dict[Key, str | None]
     columns: dict[Key, tuple[str, int]]  # of the rows that it adds, as `date_column` gives them
+    recomputes: set[Key]  # it replaces the date's whole period there, such as its month, from all rows of that period
 
 
 def optional_steps(step: Step, outer: tuple[str, ...] = (), is_tolerated: bool = False) -> dict[str, set[str]]:
@@ -59,7 +68,7 @@ def risks_of(workload: "Workload", dates: set[str], running: Collection[str]) ->
     return {each: history.judge(each, *found) for each, found in steps.items()}
 
 
-_Reads = list[tuple[Hashable, float | None]]
+_Reads = list[tuple[Hashable, float | None, list[Term]]]
 
 
 class _History:
@@ -75,6 +84,8 @@ class _History:
         self._rows: dict[Hashable, list[Select]] = {}  # of the tables that have been emptied: all that they hold
         self._deletes = defaultdict[Hashable, list[tuple[Write, set[str]]]](list)
         self._added = defaultdict[Hashable, list[Select]](list)
+        self._code = defaultdict["Loader", str](str)
+        self._written_after = defaultdict["Loader", set[Hashable]](set)
         formulas = defaultdict[str, set[str]](set)
         for scope in workload.tree.scopes.values():
             for name in dates & scope.variables.keys():
@@ -95,6 +106,7 @@ class _History:
             return Source(name[-1], table, self._rows.get(table, []) if is_emptied else [])
 
         for statement in self._statements(loader):
+            self._code[loader] += f"{expression(statement)} ; "
             reads += (own_reads := list(reads_in(statement, source)))
             writes.append(write := read_write(statement, source))
             if not write:
@@ -121,10 +133,12 @@ class _History:
                 doubled |= {table} if left or not write.rows else set()
                 for each in left:
                     self._note_dating(loader, table, [each])
-            if write.kind != "delete" and not (write.rows or write.day) and all(day is None for _, day in own_reads):
+            if write.kind != "delete" and not (write.rows or write.day) and all(day is None for _, day, _ in own_reads):
                 text, staged = expression(statement), [e for key in effect.inputs for e in self._rows.get(key, ())]
                 if not re.search(EQUALS_DATE, text):  # it may add to stored values
                     self._note_dating(loader, table, staged, text)
+        for earlier in self._code.keys() - {loader}:
+            self._written_after[earlier] |= effect.writes
         written = {each.table for each in writes if each}
         self._forget(self._rows.keys() if effect.is_unseen or loader.step.writes else effect.writes - written)
         return writes, {key for key in effect.repeats if key in doubled or key not in appended or None in writes}, reads
@@ -166,11 +180,14 @@ class _History:
             overwrites |= set() if all(map(self._keeps_to_its_date, own)) else {key}
         scripts = [part.script for part in effect.program.walk() if part.script] if effect.program else []
         shown = names_in(" ".join(e.text for each in scripts for e in each.statements if e.action == "read"))
-        consults = set()
-        for key in effect.consults:
+        consults, whole = (
+            set(),
+            self._read_by_period(loader, known, reads) if None not in writes and not doubles else set(),
+        )
+        for key in effect.consults - {key for key in whole if date_column(self._added[key])}:
             _, added_day = date_column(self._added[key]) or ("", 0)
             own_days = {each.day[1] for each, _ in self._deletes[key] if each.day} or {added_day}
-            days = {day for table, day in reads if table == key}
+            days = {day for table, day, _ in reads if table == key}
             # A plain SELECT stores nothing. Any other read that is not found here is hidden, as by a view.
             is_harmless = len(days) == 1 and days == own_days if days else key.name.lower() in shown
             consults |= set() if is_harmless else {key}
@@ -183,7 +200,26 @@ class _History:
             rows = [row for each in known if each.table == key and each.kind != "delete" for row in each.rows]
             if (found := date_column(rows)) and all(found[0] not in each.assigned for each in self._changes[key]):
                 columns[key] = found
-        return Risks(doubles, overwrites, consults, changes, windows, undated, dict(self._consumed(known)), columns)
+        consumed, recomputes = dict(self._consumed(known)), effect.writes if whole else set()
+        return Risks(doubles, overwrites, consults, changes, windows, undated, consumed, columns, recomputes)
+
+    def _read_by_period(self, loader: "Loader", writes: list[Write], reads: _Reads) -> set[Hashable]:
+        """The tables whose rows of one whole period it turns into that period's rows, on whichever of its dates."""
+        periods = [whole_periods(each.terms) for each in writes if each.kind != "append"]
+        if not periods or not (value := min(set(periods[0]).intersection(*periods), default=None)):
+            return set()
+        if DATE in self._code[loader].replace(value, "") or loader.reads & self._dates - self._formulas.keys() - {
+            "load_date"
+        }:
+            return set()
+        found = set[Hashable]()
+        for table in {each for each, _, _ in reads} - loader.effect.writes - self._written_after[loader]:
+            names = {column_in_period(terms, value) for other, _, terms in reads if other == table}
+            dated_by = date_column(self._added[table]) if self._added[table] else (min(names, key=str), 0)
+            is_kept = all(each.day for each in self._changes[table])  # a purge would leave only a part of the period
+            if is_kept and None not in names and {(name, 0) for name in names} == {dated_by}:
+                found.add(table)
+        return found
 
     def _keeps_to_its_date(self, write: Write) -> bool:
         """Or it only deletes rows that are older than those which the plan adds."""

@@ -76,7 +76,7 @@ class Repetition:
                 for table in (effect.writes & self._steps.staging) - effect.clears - effect.sources - passed_on
                 if table.database and not any(each.is_unseen or table in each.sources for each in later)
             }
-            tables |= (self._risks[loader].overwrites - self._steps.staging) & self._steps.filled
+            tables |= self._overwritten(loader, chain) & self._steps.filled
             yield from (Overwrite(loader, table, False) for table in sorted(tables) if table.database)
 
     def in_any_order(self) -> set[Loader]:
@@ -85,9 +85,13 @@ class Repetition:
             loader
             for loader, chain, _ in self._walk
             if self._uses_date(chain) and all(table.database for table in loader.effect.writes)
-            if self._risks[loader].overwrites <= self._steps.staging
+            if not self._overwritten(loader, chain)
         }
         return dated - self.unsafe() - {each.loader for each in self.overwrites()}
+
+    def _overwritten(self, loader: Loader, chain: list[Loader]) -> set[Key]:
+        risks = self._risks[loader]
+        return risks.overwrites - self._steps.staging - (set() if self._uses_date(chain[:-1]) else risks.recomputes)
 
     def _own_targets(self, loader: Loader, chain: list[Loader]) -> set[Key]:
         """The tables that it fills from what earlier runs have left in them, also by a stage or a variable."""
