@@ -272,3 +272,42 @@ def test_another_plan_may_append_to_the_target(on):
     bench.write("plans/more.yaml", "steps: [{name: more, sql: insert into tgt values (0)}]")
     assert bench.project.run("more").status == "done"
     assert (bench.project.restart(2).status, ids(bench)) == ("done", [0, 1, 2, 3, 4])
+
+
+RELOAD = '{name: reload, sql: "delete from stg; insert into stg select 9"}'
+
+
+def offers_after_another_plan(bench, steps, command):
+    bench.write("plans/other.yaml", f"unfinished: ignore\nsteps: [{steps}]")
+    bench.project.run("other")
+    with pytest.raises(RefusedError) as caught:
+        bench.project.run("p") if command == "run" else bench.project.restart(2)
+    return str(caught.value).splitlines()[1:]
+
+
+def follow(bench, line):
+    if "deleted from tgt what load wrote" in line:
+        bench.query("delete from tgt where id > 2")
+    bench.cli(*shlex.split(line, comments=True)[1:])
+
+
+@pytest.mark.parametrize("command", ["run", "restart"])
+@pytest.mark.parametrize("other", [RELOAD, STAGE_BY_MARK], ids=["other code", "same code"])
+@pytest.mark.parametrize("steps", [[CHECK, LOAD, MOVE], [LOAD, CHECK, MOVE]], ids=["staged", "loaded"])
+def test_the_restart_that_is_offered_after_another_plan_has_staged_is_accepted(on, steps, other, command):
+    fail_second_night(bench := with_watermark(on("sqlite")), MARK, [STAGE_BY_MARK, *steps])
+    follow(bench, offers_after_another_plan(bench, other, command)[0])
+    assert (bench.run().status, ids(bench)) == ("done", [1, 2, 3, 4])
+
+
+@pytest.mark.parametrize("steps", [[CHECK, LOAD, MOVE], [LOAD, CHECK, MOVE]], ids=["staged", "loaded"])
+def test_another_plan_that_has_yet_to_load_its_staged_rows_is_finished_first(on, steps):
+    fail_second_night(bench := with_watermark(on("sqlite")), MARK, [STAGE_BY_MARK, *steps])
+    unload = "{name: unload, sql: insert into other select id from stg where not exists (select 1 from gate)}"
+    first = offers_after_another_plan(bench, f"{RELOAD}, {unload}", "restart")[0]
+    bench.query("create table gate (id int)")
+    follow(bench, first)
+    with pytest.raises(RefusedError) as caught:
+        bench.project.restart(2)
+    follow(bench, str(caught.value).splitlines()[1])
+    assert (ids(bench), bench.column("select id from other")) == ([1, 2, 3, 4], [9])

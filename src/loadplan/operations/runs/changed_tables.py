@@ -22,7 +22,7 @@ from loadplan.operations.runs.followers import tables_filled
 from loadplan.operations.runs.holds import overlaps
 from loadplan.operations.runs.input_consumers import Staging
 from loadplan.operations.runs.launch import Launch, inquire
-from loadplan.operations.runs.redo import redo_choice
+from loadplan.operations.runs.offered_restarts import Offer, offer_redo
 from loadplan.operations.runs.removed_rows import judged_tables
 from loadplan.operations.runs.requests import CHANGED_TABLES, Restart
 from loadplan.operations.runs.table_readings import Table, relied_on
@@ -60,22 +60,24 @@ def check_changed_tables(workspace: Workspace, launch: Launch) -> None:
         launch.engine.setup.accepted = accepted
         changes = [each for each in changes if each.repair]
     if changes:
-        raise RefusedError(choices(" ".join(each.problem for each in changes), _ways_on(workspace, launch, changes)))
+        steps = dict.fromkeys(step for each in changes for step in each.redo)
+        redo = offer_redo(workspace, launch, steps, "on what the tables hold now") if steps else Offer([])
+        problem = " ".join(each.problem for each in changes) + redo.obstacle
+        raise RefusedError(choices(problem, _ways_on(launch, changes, redo.lines)))
 
 
-def _ways_on(workspace: Workspace, launch: Launch, changes: list[Change]) -> Iterator[tuple[str, str]]:
+def _ways_on(launch: Launch, changes: list[Change], redo: list[tuple[str, str]]) -> Iterator[tuple[str, str]]:
     instance, restart = launch.instance, restart_again(launch.instance, launch.options)
     for step in dict.fromkeys(step for each in changes for step in each.by_hand):
         # Without --force, marking a loader is refused unless loadplan can find its rows in the target.
         yield f"{mark_command(instance, step)} --force", f"if all the rows of {step} were loaded by hand; then restart"
-    if steps := dict.fromkeys(step for each in changes for step in each.redo):
-        yield redo_choice(workspace, launch, steps, "on what the tables hold now")
+    yield from redo
     if repairs := [each.repair for each in changes if each.repair]:
         yield f"{restart} --force", f"only after you have {', and '.join(repairs)}"
     else:
-        when = "the change was meant and does not concern this load" if steps else "none of those rows are this load's"
+        when = "the change was meant and does not concern this load" if redo else "none of those rows are this load's"
         yield f"{restart} --accept {CHANGED_TABLES}", f"go on, if {when}"
-    if not steps:
+    if not redo:
         yield restart, "once you have deleted the rows that were loaded by hand"
 
 

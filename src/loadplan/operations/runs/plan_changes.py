@@ -13,7 +13,7 @@ from loadplan.operations.runs.commands import choices, restart_again, run_comman
 from loadplan.operations.runs.holds import overlaps
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.missed_rows import missed_rows
-from loadplan.operations.runs.redo import redo_choice
+from loadplan.operations.runs.offered_restarts import Offer, offer_redo
 from loadplan.operations.runs.row_filters import differing
 from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.runs.workloads import Loader, Workload
@@ -179,8 +179,8 @@ def refuse_changed_connections(workspace: Workspace, launch: Launch, used: dict[
                     f"{loader.name} now reads {table} through '{program.connection.name}', but {filler.name} filled "
                     f"that table through '{name}', which is another database. Put the connection back."
                 )
-                redo = [redo_choice(workspace, launch, [filler.name], "to fill it there first")]
+                redo = offer_redo(workspace, launch, [filler.name], "to fill it there first") if follows else Offer([])
                 force = (f"{restart} --force", "if that database has the same rows")
-                raise RefusedError(choices(problem, [*(redo if follows else []), force], "Or"))
+                raise RefusedError(choices(problem + redo.obstacle, [*redo.lines, force], "Or"))
         for table in loader.effect.replaces:
             filled.pop(table.name, None)

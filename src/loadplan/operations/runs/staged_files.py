@@ -10,7 +10,7 @@ from loadplan.model.states import FailedCheck
 from loadplan.model.variables import interpolate, mentioned
 from loadplan.operations.runs.commands import choices, restart_again
 from loadplan.operations.runs.launch import Launch
-from loadplan.operations.runs.redo import redo_choice
+from loadplan.operations.runs.offered_restarts import offer_redo
 from loadplan.operations.runs.requests import STAGED_ROWS, Restart
 from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.runs.workloads import Loader, Workload
@@ -69,8 +69,9 @@ def _refusal(workspace: Workspace, launch: Launch, changed: Mapping[str, list[st
     step, files = min(changed.items())
     instance, request = launch.instance, launch.options
     problem = f"{some(files)} has changed since {step} staged it, and the remaining steps would load the old rows."
+    redo = offer_redo(workspace, launch, sorted(changed), "if it was corrected")
     lines = [
-        redo_choice(workspace, launch, sorted(changed), "if it was corrected"),
+        *redo.lines,
         (f"{restart_again(instance, request)} --accept {STAGED_ROWS}", "if it is the next delivery: keep the old rows"),
     ]
-    return choices(problem, lines)
+    return choices(problem + redo.obstacle, lines)

@@ -32,10 +32,11 @@ from loadplan.operations.runs.holds import (
 from loadplan.operations.runs.keeping import moved_value
 from loadplan.operations.runs.later_appends import later_writes
 from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.offered_restarts import Offer, offer_redo, offer_restart
 from loadplan.operations.runs.plan_changes import without_added_steps
-from loadplan.operations.runs.redo import redo_choice
 from loadplan.operations.runs.removed_rows import removed_rows
 from loadplan.operations.runs.repeated_input import repeated_input
+from loadplan.operations.runs.requests import Restart
 from loadplan.operations.runs.restarting import refuse_abandoned
 from loadplan.operations.runs.row_filters import UncoveredRows, uncovered_rows
 from loadplan.operations.runs.workload_reader import WorkloadReader
@@ -54,6 +55,7 @@ class UnfinishedWork:
         self.reader = WorkloadReader.of(workspace, launch)
         self._harms = Abandoning(self.reader).harms
         self._contested: dict[int, Key | None] = {}
+        self._offers: dict[int, Offer] = {}  # by instance; they are tried before the run is registered
 
     @cached_property
     def _own(self) -> Workload:
@@ -171,7 +173,19 @@ class UnfinishedWork:
                 problem += f" If the rows of {source} are only looked up, restart it and then start this run again."
             lines[0] = lines[0][0], f"finish it with what {source} holds now, in place of this run"
             is_free = False
-        return UnfinishedError(choices(harms.added_to(problem), lines), instance.id if is_free else None, instance.id)
+        problem = harms.added_to(problem)
+        if not (is_free or moved) and removed_rows(old, self.reader.since(instance)):
+            if instance.id not in self._offers:
+                request = Restart(
+                    instance=instance.id, db=launch.options.db if instance.arguments.db_has_password else None
+                )
+                self._offers[instance.id] = offer_restart(self.workspace, request, lines[0])
+            first = self._offers[instance.id]
+            problem, lines = (
+                problem + first.obstacle,
+                [*first.lines, *(e for e in lines[1:] if e[0] not in dict(first.lines))],
+            )
+        return UnfinishedError(choices(problem, lines), instance.id if is_free else None, instance.id)
 
     def check_written_tables(self) -> None:
         """Refuses a restart if a handler or another instance has removed its rows, or other code has loaded them."""
@@ -180,8 +194,10 @@ class UnfinishedWork:
         if (later or launch.engine.tree.handlers) and (removed := removed_rows(self._own, later)):
             first, steps = removed[0], dict.fromkeys(each.step for each in removed)
             problem = f"{first.by} has removed rows from {first.table} since {first.step} filled it."
-            redo = redo_choice(self.workspace, launch, steps, "on what the sources hold now")
-            raise RefusedError(choices(problem, [redo, (force, f"if {first.table} has the rows that this load needs")]))
+            if instance.id not in self._offers:
+                self._offers[instance.id] = offer_redo(self.workspace, launch, steps, "on what the sources hold now")
+            redo, going_on = self._offers[instance.id], (force, f"if {first.table} has the rows that this load needs")
+            raise RefusedError(choices(problem + redo.obstacle, [*redo.lines, going_on]))
         writes = later_writes(self._own, later, launch.engine) if later else ()
         # `check_overlaps` compares steps with the same code, by their values.
         if found := {ours: harm for ours, last, _, harm in writes if not {*ours.identities()} & {*last.identities()}}:
