@@ -94,7 +94,8 @@ def test_another_row_of_the_watermark_table_may_move(dw):
     assert is_exact(dw)
 
 
-def test_the_redo_of_an_older_instance_warns_of_its_watermark(dw):
+@pytest.mark.parametrize("deleted", ["n <= 2", "true"])
+def test_the_redo_of_an_older_instance_leaves_the_watermark_at_the_loaded_rows(dw, deleted):
     dw.plan("""
 variables:
   lo: {type: number, refresh: "select n from marks where name = 'a'"}
@@ -109,9 +110,9 @@ steps:
         dw.run()
     assert "sets it back" not in refused_restart(dw, 2, redo=["load"])
     assert "If move sets it back" in refused_restart(dw, redo=["load"])
-    dw.query("delete from target where n <= 2")
-    assert "If move sets it back" in str(dw.cli("restart", "1", "--redo", "load", "--force"))
-    dw.query("update marks set n = 3 where name = 'a'")
+    dw.query(f"delete from target where {deleted}")
+    output = str(dw.cli("restart", "1", "--redo", "load", "--force"))
+    assert ("did not set marks back from 3 to 2" in output) == (deleted != "true")
     dw.run()
     assert is_exact(dw)
 

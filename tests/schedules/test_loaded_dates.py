@@ -103,7 +103,11 @@ def test_a_redo_upstream(dw, driver, clear):
     driver.tick()
     driver.settle()
     dw.query("update src set n = n * 10")
-    done = dw.cli("restart", "1", "--redo", "fact")
+    done = dw.cli("restart", "1", "--redo", "fact", code=0 if clear else 3)
+    if not clear:
+        assert "loadplan restart 2 --redo '*'" in done.stderr
+        assert rows(dw) == [2]
+        done = dw.cli(*shlex.split(done.stderr.rpartition("  loadplan ")[2], comments=True))
     driver.tick()
     driver.settle()
     output = done.stdout + done.stderr

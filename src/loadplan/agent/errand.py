@@ -54,7 +54,7 @@ class Errand:
         values["session_id"] = str(claim.session) if claim.session else None
         self.session = Session(self, values, visit.brief.scopes[order.step.scope].variables, order.resume)
         self.session.checkpoint, self.session.accepted = claim.checkpoint, order.accepted
-        self.session.feeds = order.feeds
+        self.session.feeds, self.session.watermarks = order.feeds, order.watermarks
         self.session.observer = Observer(order.step.name, order.expected, self._review)
         self._reviews = count()
         self._writing = threading.Lock()

@@ -36,15 +36,15 @@ class Inquiry:
         self._open: tuple[Database, Client] | None = None
 
     def rows(self, connection: Connection, query: str) -> list[Row]:
-        with self._client(connection) as client:
+        with self.client(connection) as client:
             return client.command(query)
 
     def result(self, connection: Connection, query: str) -> Result:
-        with self._client(connection) as client:
+        with self.client(connection) as client:
             return query_result(client, query)
 
     @contextmanager
-    def _client(self, connection: Connection) -> Iterator[Client]:
+    def client(self, connection: Connection) -> Iterator[Client]:
         """For one query, with a time limit. A client that has failed is not used again."""
         is_missing = connection.unset or (connection.path and not Path(connection.path).exists())
         if is_missing or (self._only is not None and connection not in self._only):

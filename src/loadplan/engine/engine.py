@@ -33,6 +33,7 @@ from loadplan.model.states import (
 )
 from loadplan.model.tree import Scope, Step, Tree
 from loadplan.model.values import Values, format_duration
+from loadplan.model.watermarks import WatermarkTable
 
 MAX_TAKEOVERS = 5  # a step may be what kills its agents
 NOT_CLEAN = "not run: only_if is clean, and"
@@ -77,6 +78,7 @@ class Setup(Struct):
     may_repeat: Callable[[list[Node]], bool] = lambda nodes: True  # if not, a retry goes on from the failure
     accepted: Mapping[str, tuple[FailedCheck, ...]] = {}  # by step: the failures that pass in this run
     feeds: Mapping[str, tuple[FileFeed, ...]] = {}  # by mapping: the steps that append the rows of its files
+    watermarks: Mapping[str, tuple[WatermarkTable, ...]] = {}  # by the step that writes them
 
 
 class Engine:

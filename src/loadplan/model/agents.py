@@ -6,6 +6,7 @@ from loadplan.model.feeds import FileFeed
 from loadplan.model.states import FailedCheck, Outcome, Progress
 from loadplan.model.touches import Expected
 from loadplan.model.tree import Scope, Step
+from loadplan.model.watermarks import WatermarkTable
 
 LOCAL = "local"  # the physical agent that is the run's own process
 
@@ -54,6 +55,7 @@ class Order(Struct, frozen=True, tag=True):
     accepted: tuple[FailedCheck, ...] = ()
     measure: tuple[str | None, str] | None = None  # in place of that work: a connection, and a query for one value
     feeds: tuple[FileFeed, ...] = ()
+    watermarks: tuple[WatermarkTable, ...] = ()
 
 
 class Probe(Struct, frozen=True, tag=True):

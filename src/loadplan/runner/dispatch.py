@@ -214,4 +214,13 @@ def _order(work: Work, brief: str) -> Order:
     if work.measure:
         return Order(brief, step, work.start.refresh, values, None, measure=work.measure)
     checks = session.observer.expected, session.accepted
-    return Order(brief, step, work.start.refresh, values, session.resume, *checks, feeds=session.feeds)
+    return Order(
+        brief,
+        step,
+        work.start.refresh,
+        values,
+        session.resume,
+        *checks,
+        feeds=session.feeds,
+        watermarks=session.watermarks,
+    )

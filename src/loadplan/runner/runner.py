@@ -183,6 +183,7 @@ class Runner:
         session = Session(self, start.values, variables, None if start.refresh else node.state.progress)
         session.accepted = self.engine.setup.accepted.get(node.name, ())
         session.feeds = self.engine.setup.feeds.get(node.name, ())
+        session.watermarks = () if start.refresh else self.engine.setup.watermarks.get(node.name, ())
         program = self.programs.of(node.step, start.refresh)
         work, token = Work(start, program, session), f"{self.owner}-{next(self._order)}"
         if not start.refresh:

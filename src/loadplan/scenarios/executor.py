@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from loadplan.databases.base import Client, DatabaseError, Result
+from loadplan.databases.base import Client, DatabaseError, Impatient, Result
 from loadplan.databases.pool import Pool
 from loadplan.model.errors import LoadplanError
 from loadplan.model.states import CANCELLED, FAILED, OK, UNKNOWN_COUNTS, UNKNOWN_OUTCOME, WRONG_ORDER, Outcome
@@ -20,6 +20,8 @@ from loadplan.scenarios.refreshing import refreshed_value
 from loadplan.scenarios.session import CancelledError, Session
 from loadplan.scenarios.shell import run_shell
 from loadplan.scenarios.sql import ROWS_SHOWN, SqlSession
+from loadplan.scenarios.transactions import SETTLE_SECONDS
+from loadplan.scenarios.watermarks import WatermarkCheck
 
 MESSAGE_CHARACTERS = 10_000  # handlers get it in their environment
 
@@ -39,7 +41,9 @@ class Executor:
             return Outcome(WRONG_ORDER, expected.objection, progress=session.resume), None
         value = None
         try:
-            outcome, value = self.refresh(refresh, program, session) if refresh else (self.run(program, session), None)
+            outcome, value = (
+                self.refresh(refresh, program, session) if refresh else (self._whole(program, session), None)
+            )
         except CancelledError:
             outcome = Outcome(CANCELLED)
         except Exception as error:
@@ -51,6 +55,32 @@ class Executor:
             message = session.host.secrets.mask(outcome.error)[:MESSAGE_CHARACTERS].replace("\0", "")
             outcome = replace(outcome, error=message)
         return outcome, value
+
+    def _whole(self, program: Program, session: Session) -> Outcome:
+        """Work outside our transactions may set a watermark table back too, so each is read again at the end."""
+        pairs = [(table, program.topology.connection(table.connection)) for table in session.watermarks]
+        checks = {WatermarkCheck(table, connection.dialect): self.pool[connection] for table, connection in pairs}
+        outcome, session.watermark_checks = Outcome(progress=session.resume), list(checks)
+        try:
+            for check, database in checks.items():
+                with session.client(database) as client:
+                    check.before_work(client)
+            outcome = self.run(program, session)
+            for check, database in checks.items():
+                with database.client(Impatient(SETTLE_SECONDS)) as client:  # also after a stop
+                    check.after_work(client, in_transaction=False)
+                    if outcome.return_code == OK:
+                        check.after_success(client)
+        except CancelledError:
+            return Outcome(CANCELLED, progress=session.resume)
+        except DatabaseError as error:
+            is_failed = outcome.return_code != OK
+            return outcome if is_failed else replace(outcome, return_code=FAILED, error=f"{program.place}: {error}")
+        if checks and self._processes:
+            self.let_go()
+        if outcome.return_code == OK and (notes := dict.fromkeys(check.note for check in checks if check.note)):
+            return replace(outcome, error=" ".join(filter(None, (outcome.error, *notes))))
+        return outcome
 
     def run(self, program: Program, session: Session) -> Outcome:
         if program.problem:

@@ -17,8 +17,10 @@ from loadplan.model.secrets import Secrets
 from loadplan.model.states import FAILED, UNKNOWN_COUNTS, Checkpoint, FailedCheck, Frame, Outcome, Progress, Task
 from loadplan.model.values import Value, Values
 from loadplan.model.variables import Variables
+from loadplan.model.watermarks import WatermarkTable
 from loadplan.scenarios.observer import Observer
 from loadplan.scenarios.output import Output
+from loadplan.scenarios.watermarks import WatermarkCheck
 from loadplan.sql.statements import Statement
 
 TASK_CHARACTERS = 100_000  # the session's code is always kept whole
@@ -63,6 +65,8 @@ class Session:
         self.checkpoint: Checkpoint | None = None  # of a SQL session that is recorded; the latest that is durable
         self.accepted: tuple[FailedCheck, ...] = ()  # by `restart --accept`
         self.feeds: tuple[FileFeed, ...] = ()  # of a mapping that stages files
+        self.watermarks: tuple[WatermarkTable, ...] = ()  # that the step writes
+        self.watermark_checks: list[WatermarkCheck] = []  # of those, while it runs
         self.observer = Observer()
         self.output = Output(host.secrets)
         self.tasks: deque[Task] = deque()  # new or changed, until the runner takes them

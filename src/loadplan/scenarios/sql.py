@@ -240,6 +240,9 @@ class SqlSession:
             if last.action != "rollback":
                 with _blaming(first.place), self.session.interruptible(client.interrupt):
                     self.session.observer.check(self.database, client)
+                    for check in self.session.watermark_checks if changes else ():
+                        if check.table.connection == self.database.connection.name:
+                            check.after_work(client, in_transaction=True)
             if changes:
                 receipt = Receipt(self.ledger.progress_after(unit), unit.stop == len(self.script.statements))
                 with _blaming(last.place), self.session.interruptible(client.interrupt):

@@ -1,7 +1,7 @@
 """The conditions and values of a statement about one table, as written, so that another query can use them."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,13 +10,6 @@ from loadplan.sql.tokens import Token, words
 
 NAME_PART = r'(?:\w++|"[^"\n]++"|`[^`\n]++`|\$\{[^}]*+\})'
 _TARGET = re.compile(rf"(?is)(?:only\s+)?(?:{NAME_PART}\.)*+({NAME_PART})(?:\s+(?:as\s+)?({NAME_PART}))?")
-_FILLED = re.compile(
-    rf"(?is)\b(?:into|table)\s+((?:{NAME_PART}\.)*+({NAME_PART})(?:\s+as\s+(?!select\b|with\b|values\b)({NAME_PART}))?)"
-    r"\s*(?:\((?!\s*select\b)([^()]*)\))?"
-)
-_NEW_VALUE = re.compile(rf"(?i)\b(?:excluded|new)\.({NAME_PART})|\bvalues?\s*\(\s*({NAME_PART})\s*\)")
-_ALIAS = re.compile(rf"(?i)(?:\s+as\s+|(?<=[)}}'])\s+(?!end$|day$)){NAME_PART}$")
-_UPSERT = re.compile(r"(?is)\b(?:do\s+update\s+set|duplicate\s+key\s+update)\b(.*)")
 _COMPARISON = re.compile(rf"(?is)((?:{NAME_PART}\.)?{NAME_PART})\s*(>=|>|=|\bbetween\b)\s*(.+)")
 _CLOCK = re.compile(
     r"(?i)\b(?:now|today|(?:current|utc)_(?:date|timestamp)|(?:local|sys|clock_|statement_|transaction_)timestamp"
@@ -35,7 +28,6 @@ class Choice(NamedTuple):
     alias: str  # as written: the name by which the condition knows the table
     condition: str | None
     assigned: frozenset[str] = frozenset()  # the columns that an UPDATE sets, in lower case
-    target: str = ""  # as written, for a FROM clause; of a statement that writes
 
 
 def changed_rows(statement: Statement, dialect: str) -> Choice | None:
@@ -48,7 +40,7 @@ def changed_rows(statement: Statement, dialect: str) -> Choice | None:
     if not (match := _TARGET.fullmatch(target)) or clauses.keys() & {"from", "using", "limit"}:
         return None
     assigned = frozenset(assignments(text, dialect))
-    return Choice(_bare(match[1]), match[2] or match[1], clauses.get("where"), assigned, target)
+    return Choice(_bare(match[1]), match[2] or match[1], clauses.get("where"), assigned)
 
 
 def assignments(text: str, dialect: str) -> dict[str, str]:
@@ -61,34 +53,6 @@ def assignments(text: str, dialect: str) -> dict[str, str]:
             columns, _, value = each.partition("=")
             found |= {name: f"{found.get(name, '')} {value}" for name in names_in(columns.split(".")[-1])}
     return found
-
-
-def stored_values(
-    statement: Statement, dialect: str, columns_of: Callable[[str], list[str]]
-) -> Iterator[tuple[Choice, dict[str, str], dict[str, str]]]:
-    """The rows whose values it may replace, the text of the values that it stores, and the row that it offers."""
-    text = without_comments(statement.text)
-    if statement.matches("UPDATE|MERGE"):
-        parts = _clauses(text, dialect, {"update", "into", "using", "on", "when", "then", "set", "from", "where"})
-        if match := _TARGET.fullmatch(parts.get("into") or parts.get("update", "")):
-            when = re.sub(r"(?is)^(?:not\b.*|matched\s*(?:and\b)?)", "", parts.get("when", ""))
-            where = " and ".join(f"({each})" for each in (parts.get("on"), when, parts.get("where")) if each)
-            target = ", ".join(filter(None, (match[0], parts.get("using") or parts.get("from"))))
-            yield Choice(_bare(match[1]), match[2] or match[1], where, target=target), assignments(text, dialect), {}
-    elif statement.action in ("insert", "merge", "create_as") and (match := _FILLED.search(text)):
-        parts = _clauses(text, dialect, {"values", "select", "from", "where", *_AFTER_WHERE, *_COMPOUND})
-        lists = [each.strip()[1:].rpartition(")")[0] for each in _split(parts.get("values", ""), dialect, ",")]
-        columns = [_bare(each.split()[0]) for each in match[4].split(",")] if match[4] else columns_of(match[1])
-        upsert = "".join(f"set {each}" for each in _UPSERT.findall(text))
-        assigned, guard = assignments(upsert, dialect), _clauses(upsert, dialect, {"where", "returning"}).get("where")
-        for items in [parts["select"]] if "select" in parts else lists:
-            row = dict(zip(columns, (_ALIAS.sub("", each) for each in _split(items, dialect, ",")), strict=False))
-            rows = Choice(_bare(match[2]), match[3] or match[2], _with_row(guard or "", row), target=match[1])
-            yield rows, {name: _with_row(value, row) for name, value in assigned.items()} or row, row
-
-
-def _with_row(text: str, row: dict[str, str]) -> str:
-    return _NEW_VALUE.sub(lambda match: f"({row.get(_bare(match[1] or match[2]), 'null')})", text)
 
 
 def read_rows(statement: Statement, dialect: str) -> Choice | None:

@@ -1,115 +1,147 @@
-"""A run for an older load date does not set a watermark table back. The next run would append rows again."""
+"""Finds the steps that write a table which limits an append. If they set it back, the next run appends rows again."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import product
 
+import msgspec
+from msgspec.structs import replace
+
+from loadplan.compiler.lineage.names import Key
 from loadplan.databases.base import DatabaseError, Watcher
-from loadplan.databases.inquiry import Inquiry
-from loadplan.model.errors import RefusedError
-from loadplan.model.values import Value, canonical, is_lower
-from loadplan.model.variables import mentioned, typed
-from loadplan.operations.runs.commands import choices, listed, restart_again, run_command
-from loadplan.operations.runs.consumers import Change, actions_of, changes_of
-from loadplan.operations.runs.dated_steps import date_variables
-from loadplan.operations.runs.followers import tables_read
+from loadplan.model.values import PLACEHOLDER
+from loadplan.model.watermarks import Rows, WatermarkTable
+from loadplan.operations.runs.clean_ups import doubling_steps
+from loadplan.operations.runs.commands import restart_again
+from loadplan.operations.runs.input_consumers import own_inputs_consumed
 from loadplan.operations.runs.launch import Launch, inquire
+from loadplan.operations.runs.repetition import selects_one
+from loadplan.operations.runs.requests import Restart
+from loadplan.operations.runs.table_readings import places_of
+from loadplan.operations.runs.watermark_tables import loads_with_movers, row_keys_of
+from loadplan.operations.runs.workload_reader import WorkloadReader
+from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.operations.workspace import Workspace
-from loadplan.scenarios.program import Program
-from loadplan.sql.conditions import Choice, names_in, stored_values
-from loadplan.sql.placeholders import parse_template, render
-from loadplan.sql.statements import Statement
+from loadplan.repository.readings import readings_of, save_readings
+from loadplan.scenarios.watermarks import WatermarkCheck
+from loadplan.sql.conditions import names_in, without_comments
+
+_LOWER_LIMIT = re.compile(r"\b([a-z_]\w*)[\"`]?\s*(>=?)\s*(?:'?\(|\w+\s*[(.])")
+_UPPER_LIMIT = re.compile(r"<(?!>)|\bbetween\b")
 
 
-def refuse_falling_watermark(workspace: Workspace, launch: Launch, watcher: Watcher) -> None:
-    """The table itself is asked, so a watermark that was set back by hand stops no run."""
-    tree, programs = launch.engine.tree, launch.programs.steps
-    dates = date_variables(tree)
-
-    def is_dated(text: str) -> bool:
-        return not dates.isdisjoint(mentioned(text))
-
-    local = [name for target in launch.targets if target.is_local for name in target.steps if name in programs]
-    dated = {name for name in local if is_dated(programs[name].text)}
-    if launch.passes_over or not dated:
-        return
-    from loadplan.operations.runs.clean_ups import doubling_steps
-    from loadplan.operations.runs.input_consumers import Consumer, consumers_of, own_inputs_consumed
-    from loadplan.operations.runs.workload_reader import WorkloadReader
-
-    own = WorkloadReader.of(workspace, launch).of_launch(launch)
-    on = {each.name for each in own.loaders}
-    doubling, falls, targets = doubling_steps(own.loaders, on), [], []
-    movers = consumers_of(tree.root, own.loaders, on, in_graphs=True)
-    for at, loader in enumerate(own.loaders):
-        moved = sorted(own_inputs_consumed(loader) & loader.limits)
-        movers += (Consumer(at, loader, table, "move", [loader.name]) for table in moved)
-    for mover in movers:
-        step, readers = mover.step, [each for each in own.loaders if each.name in mover.readers]
-        appended = [table for each in readers if each.name in doubling for table in sorted(each.effect.appends)]
-        if mover.verb != "move" or not appended or step.name not in dated or step.name not in own.open_steps:
-            continue
-        program, variables = programs[step.name], tree.scopes[step.step.scope].variables
-        code = [*(each.text for each in readers), *(each.refresh or "" for each in variables.values())]
-        writers = (each.effect.program for each in own.loaders if mover.table in each.effect.deletes)
-        actions, table = [action for each in writers if each for action in actions_of(each)], mover.table.name.lower()
-        deletes = [each for each in changes_of(actions, table, is_changed=False) if not each.rows.assigned]
-        known = {name for name in mentioned(program.text) if step.values.get(name) is not None}
-        values = typed(known, step.values, variables) | program.schemas
-        with inquire(workspace, launch, watcher) as inquiry:
-            for old, new in _falls(inquiry, program, values, table, names_in(" ".join(code)), is_dated, deletes):
-                falls.append(f"{step.name} would set {mover.table} back from {old} to {new}")
-                targets += appended
-    if falls:
-        problem = f"{listed(falls)}, so the next run would append the rows between the two again."
-        again = f"{restart_again(launch.instance, launch.options)} --force" if launch.after else None
-        repair = f"only after you have deleted the rows beyond the older value from {listed(targets)}"
-        line = again or f"{run_command(launch.instance)} --fresh", repair
-        raise RefusedError(choices(problem, [line], "Leave out this date, or type"))
-
-
-def _falls(
-    inquiry: Inquiry,
-    program: Program,
-    values: dict[str, Value],
-    table: str,
-    read: set[str],
-    is_dated: Callable[[str], bool],
-    deletes: list[Change],
-) -> Iterator[tuple[str, str | None]]:
-    """`read` has the names in the readers' code. A table that cannot be read is left for its steps to report."""
-    if not (program.script and (connection := program.connection)):
-        return
-    dialect = connection.dialect
-
-    def sql(query: str) -> str:
-        return render(parse_template(query, dialect), values, dialect)
-
-    def columns_of(target: str) -> list[str]:
-        return [each.lower() for each in inquiry.result(connection, sql(f"select * from {target} where 1 = 0")).columns]
-
-    for statement in (each for each in program.script.statements if is_dated(each.text)):
-        with suppress(DatabaseError, KeyError, ValueError):
-            for rows, stored, offered in stored_values(statement, dialect, columns_of):
-                # A subquery may read what the run has yet to load.
-                own = {name: value for name, value in stored.items() if name in read and not tables_read(value)}
-                joined = "" if tables_read(rows.target) - {"dual"} else rows.target
-                dated = [name for name, value in own.items() if rows.table == table and is_dated(value + joined)]
-                fixed = {name: value for name, value in offered.items() if name in read and not is_dated(value)}
-                for column, (alias, source) in product(dated, _replaced(statement, rows, fixed, deletes)):
-                    found = inquiry.rows(connection, sql(f"select {alias}.{column}, {own[column]} from {source}"))
-                    pairs = ((canonical(old, "text"), canonical(new, "text")) for old, new in found)
-                    yield from [(old, new) for old, new in pairs if old and is_lower(new, old, "text")][:1]
+def watermark_tables(workspace: Workspace, launch: Launch, watcher: Watcher) -> dict[str, tuple[WatermarkTable, ...]]:
+    """By the step that writes them."""
+    reader, instance = WorkloadReader.of(workspace, launch), launch.instance
+    own, found = reader.of_launch(launch), defaultdict[str, dict[object, WatermarkTable]](dict)
+    is_forced = bool(launch.after and launch.passes_over)
+    later = reader.since(instance, launch) if is_forced else []
+    overtaken = {table for other in later for each in other.finished for table in each.effect.writes}
+    repeated = {node.name for node in launch.engine.nodes if node.name in own.open_steps and not node.state.progress}
+    restart = restart_again(instance, Restart(instance=instance.id, db=launch.options.db))
+    for table, chain, movers, targets in _appending_loads(launch, own):
+        code = _code(own, chain[0])
+        bounds = set(_LOWER_LIMIT.findall(code))
+        is_reloaded = any(targets & each.effect.makes_room for each in own.loaders)
+        deleters = [each for each in own.loaders if table in each.effect.deletes]
+        for step in (each for each in movers if each.name in own.open_steps):
+            at, program = own.loaders.index(step), step.effect.program
+            is_early = at < own.loaders.index(chain[0])
+            place = next(places_of(table, [step]), None)
+            if not place or (is_early and is_reloaded) or not _is_watermark(table, chain[0], step, is_early):
+                continue
+            quoted = {str(each): next((name for _, name in places_of(each, chain)), None) for each in sorted(targets)}
+            quoted |= {str(each): None for each in targets if each.database != table.database}
+            watched = WatermarkTable(
+                place[0].name,
+                str(table),
+                place[1],
+                frozenset(_names_used(code, table)),
+                frozenset(key for each in chain for key in row_keys_of(each)),
+                quoted,
+                bound=next(iter(bounds)) if len(bounds) == 1 else None,
+                restart=restart,
+                has_upper_limit=bool(_UPPER_LIMIT.search(code)),
+                is_overtaken=table in overtaken and step is movers[-1] and not is_early,
+            )
+            is_atomic = program and program.script and sum(map(program.script.changes, program.script.units())) == 1
+            cut_by = [each for each in deleters if own.loaders.index(each) < at or (each is step and not is_atomic)]
+            if cut_by and not is_reloaded:
+                # Once one of them has committed, the table no longer shows the value.
+                is_cut = any(each.name in own.work and each.name not in repeated for each in cut_by)
+                watched = replace(watched, earlier=_earlier_rows(workspace, launch, watcher, watched, is_cut))
+            # A rollback would not bring back the rows that an earlier transaction has deleted.
+            fails = is_atomic and not cut_by and not is_forced
+            found[step.name][table, chain[-1]] = replace(watched, on_fall="fail" if fails else "keep")
+    return {name: tuple(tables.values()) for name, tables in found.items()}
 
 
-def _replaced(write: Statement, rows: Choice, row: dict[str, str], deletes: list[Change]) -> Iterator[tuple[str, str]]:
-    """An alias and a FROM clause for the old rows. The new row's constants tell them from those of other loads."""
-    keys = (f"{name} = {value}" for name, value in row.items() if re.fullmatch(r"'[^']*'|\d+|\$\{\w+\}", value))
-    where = " and ".join(["1 = 1", *keys])
-    if write.matches("(?:INSERT OR )?REPLACE") and not deletes:
-        # Its key is not known. Several rows are a history, to which it adds.
-        where += f" and (select count(*) from {rows.target} where {where}) = 1"
-    for each in [change.rows for change in deletes if change.is_exact] if write.action == "insert" else [rows]:
-        chosen = each if each.target else rows
-        yield chosen.alias, f"{chosen.target} where {where} and ({each.condition or '1 = 1'})"
+def _appending_loads(launch: Launch, own: Workload) -> Iterator[tuple[Key, list[Loader], list[Loader], set[Key]]]:
+    """Each watermark table, with the steps of a load that it limits, those that move it, and the load's targets."""
+    engine = launch.engine
+    optional = (node for node in engine.nodes if node.step.kind == "case" or not engine.is_enabled(node.step))
+    certain = {each.name for each in own.loaders} - {each.name for node in optional for each in node.walk()}
+    loads = [
+        (table, chain, [own.loaders[at] for at in ats]) for table, chain, ats in loads_with_movers(own.loaders, certain)
+    ]
+    loads += ((table, [each], [each]) for each in own.loaders for table in own_inputs_consumed(each) & each.limits)
+    for table, chain, movers in loads:
+        on = certain.union(each.name for each in chain)
+        if (
+            movers
+            and (targets := chain[-1].effect.appends - {table})
+            and chain[-1].name in doubling_steps(own.loaders, on)
+        ):
+            yield table, chain, movers, targets
+
+
+def _is_watermark(table: Key, reader: Loader, writer: Loader, is_early: bool) -> bool:
+    """Other tables that limit a load may fall: a list of keys, a threshold, or the source's rows of last night."""
+    if table in reader.effect.limits - reader.effect.consults or selects_one(reader, "load_date"):
+        return False
+    if table in writer.effect.positions:
+        return True
+    if writer is not reader and not names_in(writer.text).isdisjoint({"avg", "sum"}):
+        return "load_date" in writer.reads - writer.selects_by
+    if is_early:
+        return table in writer.effect.updates and "load_date" in writer.reads
+    is_copy = writer is not reader and not writer.reads and "max" not in names_in(writer.text)
+    return not (is_copy and set(writer.effect.inputs) & set(reader.effect.inputs) - {table})
+
+
+def _code(own: Workload, reader: Loader) -> str:
+    """In lower case, with the queries of its variables in their places."""
+    variables = own.tree.scopes[reader.step.scope].variables
+
+    def query(hole: re.Match[str]) -> str:
+        return f"({variables[hole['name']].refresh})" if getattr(variables.get(hole["name"]), "refresh", None) else "?"
+
+    return without_comments(PLACEHOLDER.sub(query, reader.text)).lower()
+
+
+def _names_used(code: str, table: Key) -> set[str]:
+    """Only those of its subqueries, if nothing else reads the table. A value that is an upper limit may fall."""
+    name = rf"(?:\S+\.)?[\"`]?{re.escape(table.name.lower())}\b"
+    inner = r"(?:(?!\b(?:select|from|join)\b)[^;])*"
+    found = re.findall(rf"(<=?\s*(?:\w*\(\s*)*)?\bselect\b({inner}\bfrom\s+{name}[^;,()]*)(?:\)|;|$)", code)
+    reads = len(re.findall(rf"(?:\b(?:from|join|using)\s|,)\s*{name}(?!\.)", code))
+    if reads and len(found) == reads and not any("*" in text or "join" in names_in(text) for _, text in found):
+        return names_in(" ".join(text for is_upper, text in found if not is_upper))
+    return names_in(code) if reads else {"*"}  # a view or a routine reads it
+
+
+def _earlier_rows(
+    workspace: Workspace, launch: Launch, watcher: Watcher, table: WatermarkTable, is_cut: bool
+) -> Rows | None:
+    """The instance stores them, for its restarts."""
+    store, key = workspace.repository.store, (table.name, f"rows for {', '.join(table.targets)}")
+    if is_cut:
+        return msgspec.json.decode(readings_of(store, launch.instance.id).get(key, "[]"), type=Rows)
+    connection = launch.reader.topology(launch.instance.context).connection(table.connection)
+    with suppress(DatabaseError), inquire(workspace, launch, watcher) as inquiry, inquiry.client(connection) as client:
+        rows = WatermarkCheck(table, connection.dialect).rows(client)
+        with workspace.repository.transaction():
+            save_readings(store, launch.instance.id, {key: msgspec.json.encode(rows).decode()})
+        return rows
+    return None

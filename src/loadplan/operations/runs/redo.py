@@ -55,7 +55,10 @@ def watermark_warnings(workspace: Workspace, launch: Launch) -> list[str]:
     later = (reader := WorkloadReader.of(workspace, launch)).since(launch.instance, launch)
     writes = later_writes(reader.of_launch(launch), later, launch.engine) if later else ()
     harms = {step: harm for step, _, is_watermark, harm in writes if is_watermark}
-    return [f"{harm} If so, restore its present value after the restart." for harm in harms.values()]
+    return [
+        f"{harm} So a higher value is kept. If you set it back by hand, restore it after the restart."
+        for harm in harms.values()
+    ]
 
 
 def select_redo(engine: Engine, selectors: Sequence[str], records: list[StepRecord], mistakes: Mistakes) -> set[str]:

@@ -43,6 +43,7 @@ from loadplan.operations.runs.requests import CHANGED_TABLES, STAGED_ROWS, Optio
 from loadplan.operations.runs.run_marks import check_open_work
 from loadplan.operations.runs.skipped_loaders import guard_skipped_loaders
 from loadplan.operations.runs.spreading import for_agents
+from loadplan.operations.runs.stale_followers import refuse_stale_followers
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.observations import Observations
 from loadplan.repository.records import Instance, Run
@@ -57,7 +58,16 @@ def prepare_restart(workspace: Workspace, request: Restart) -> Launch:
     _check_restartable(instance, earlier, request)
     version = instance.arguments.version if request.version is None else request.version
     workspace.choose_code(version, current=earlier.version is not None)
-    return for_agents(workspace, version, lambda: _prepare(workspace, request, instance, earlier))
+    is_second_success = not request.force and (request.redo or earlier.status == "warning")
+    try:
+        launch = for_agents(workspace, version, lambda: _prepare(workspace, request, instance, earlier))
+    except RefusedError as refusal:
+        if is_second_success:
+            refuse_stale_followers(workspace, instance, request, refusal)
+        raise
+    if is_second_success:
+        refuse_stale_followers(workspace, instance, request, None)
+    return launch
 
 
 def order_restart_again(workspace: Workspace, launch: Launch, watcher: Watcher) -> Launch:

@@ -10,7 +10,6 @@ from loadplan.databases.receipts import NoReceiptError
 from loadplan.model.errors import RefusedError
 from loadplan.model.states import OK
 from loadplan.operations.runs.dated_steps import DatedStep
-from loadplan.operations.runs.falling_watermarks import refuse_falling_watermark
 from loadplan.operations.runs.fire_marks import FireMarks
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.load_marks import (
@@ -47,7 +46,6 @@ def check_open_work(
     Without a watcher it changes nothing and waits for no file. With one, the run begins, and it does what that left.
     A launch that is only inspected, as by a backfill, has no `starts`.
     """
-    refuse_falling_watermark(workspace, launch, watcher or Impatient())
     fire_marks = None if launch.passes_over else FireMarks.of(workspace.repository, launch)
     is_asked = watcher or launch.options.once_per_date
     has_marks = any(target.takes_marks for target in launch.targets)

@@ -18,6 +18,7 @@ from loadplan.operations.runs import admission
 from loadplan.operations.runs.agent_marks import AgentMarks
 from loadplan.operations.runs.append_history import may_belong_to_a_plan
 from loadplan.operations.runs.database_files import bind_local_files
+from loadplan.operations.runs.dated_steps import date_variables
 from loadplan.operations.runs.events import Events, Listener
 from loadplan.operations.runs.followers import may_have_followers, may_take_rows
 from loadplan.operations.runs.garbage import uncollected
@@ -113,6 +114,11 @@ def _refuse_work_of_former_project(workspace: Workspace, launch: Launch) -> None
 
 def _maps_a_file(program: Program) -> bool:
     return bool(program.bulk) and any(verb == "read" for verb, _ in program.touches)
+
+
+def _uses_date(launch: Launch) -> bool:
+    dates = date_variables(launch.engine.tree)
+    return any(name in program.text for program in launch.programs.all() for name in dates)
 
 
 class _StoppedError(Exception):
@@ -338,6 +344,12 @@ class _Execution(Watcher):
         with working_in(workspace.folder) if opens_files else nullcontext():
             report = self._events.of_steps(launch.engine, replay)
             runner = Runner(*parts, report, self._pass_on_stops, signer.sign_session, self._arrival_check())
+            if launch.after or launch.workloads or _uses_date(launch):  # other plans are spared their lineage
+                from loadplan.operations.runs.falling_watermarks import watermark_tables
+
+                launch.engine.setup.watermarks = self.repository.store.patiently(
+                    lambda: watermark_tables(workspace, launch, self)
+                )
             runner.run(partial(self._leave_marks, signer, agent_marks))
 
     def _arrival_check(self) -> "ArrivalCheck | None":

@@ -131,14 +131,14 @@ def relied_on(own: Workload, launch: Launch) -> Iterator[Table]:
         lasting = (each.loader.effect for each in found if not each.is_spent)
         is_loaded = any(each.sources and key not in each.clears for each in lasting)
         writers = steps if is_needed or is_loaded or followers else []
-        if (writers or adding) and (place := next(_places(key, [*steps, *adding, *readers]), None)):
+        if (writers or adding) and (place := next(places_of(key, [*steps, *adding, *readers]), None)):
             session, is_replaced = max((each.session for each in found), default=0), key in staging.tables
             yield Table(
                 key, *place, session, marked.count(key), is_replaced, is_needed, writers, adding, readers, followers
             )
 
 
-def _places(table: Key, steps: list[Loader]) -> Iterator[tuple[Connection, str]]:
+def places_of(table: Key, steps: list[Loader]) -> Iterator[tuple[Connection, str]]:
     """The connections of these steps that lead to the table, each with its quoted name."""
     for loader in steps:
         for part in loader.effect.program.walk() if loader.effect.program else ():
