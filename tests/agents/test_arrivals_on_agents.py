@@ -29,3 +29,20 @@ def test_a_restart_is_held_only_if_rows_have_arrived(fleet, first, second, arriv
         assert bench.project.restart(1).status == "done"
     assert bench.column("select n from fact order by n") == ([1, 2, 3] if arrives else [1, 2])
     assert bench.column("select n from src") == []
+
+
+def test_a_step_on_an_agent_does_not_set_a_watermark_table_back(fleet):
+    bench = fleet.bench
+    bench.query(*(f"create table {name} (n int)" for name in ("src", "fact", "marks")))
+    bench.query("insert into src values (1), (2)", "insert into marks values (0)")
+    fleet.start("a", limit=1)
+    plan = """
+steps:
+  - {name: load, sql: insert into fact select n from src where n > (select n from marks)}
+  - {name: move, agent: one, sql: update marks set n = (select max(n) from src)}
+"""
+    assert fleet.run(plan).status == "done"
+    bench.query("delete from src where n = 2")
+    assert "back from 2 to 1" in fleet.run(plan).step("move").error
+    assert bench.project.restart(2, force=True).status == "warning"
+    assert bench.column("select n from marks") == [2]
