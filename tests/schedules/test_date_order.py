@@ -1,5 +1,7 @@
 """A dated step runs again, or for an older date, only where its statements show that this is safe."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from loadplan import RefusedError
@@ -297,3 +299,175 @@ def test_any_other_summary_keeps_the_order_of_dates(on, script):
     bench = with_totals(on("sqlite"), script)
     with pytest.raises(RefusedError, match="2020-03-03"):
         backfill(bench, 0, 0)
+
+
+def run(bench, at, **options):
+    return bench.run(variables={"load_date": DAYS[at]}, **options)
+
+
+AFTER_MAX = "day > (select coalesce(max(day), '') from tgt)"
+KEPT = f"delete from stg where {DAY}; insert into stg select * from src where {DAY}"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        BALANCE,
+        BALANCE.replace("; ", ";|"),
+        f"delete from tgt where day >= ${{load_date}}; {INSERT}",
+        f"{KEPT}|insert into tgt select * from stg where {AFTER_MAX}",
+        f"{KEPT}|insert into tgt select * from stg where day > (select day from wm)|"
+        "update wm set day = (select max(day) from tgt)",
+        f"{KEPT}|insert into tgt select * from stg where day > (select day from wm)|"
+        "delete from wm; insert into wm select max(day) from tgt",
+        f"{KEPT}|delete from work; insert into work select * from stg where {AFTER_MAX}|"
+        "insert into tgt select * from work",
+        f"{KEPT}|delete from work; insert into work select * from stg|"
+        f"insert into tgt select * from work where {AFTER_MAX}",
+    ],
+)
+def test_each_way_to_an_older_date_is_refused_alike(on, script):
+    dw = prepared(on("sqlite"), script)
+    dw.query("create table wm as select '' as day", "create table work (id int, day date, v int)")
+    backfill(dw, 0, 0)
+    run(dw, 2)
+    before = rows(dw)
+    for way in (lambda: backfill(dw, 1, 1), lambda: run(dw, 1), lambda: dw.project.restart(1, redo=["s*"])):
+        with pytest.raises(RefusedError):
+            way()
+    assert rows(dw) == before
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        DAILY,
+        f"{KEPT}|delete from tgt; {UNSTAGE}",
+        f"{KEPT}|insert into tgt select * from stg where id not in (select id from tgt)",
+    ],
+)
+def test_an_older_date_is_run_by_hand(on, script):
+    dw = prepared(on("sqlite"), script)
+    assert ([run(dw, at).status for at in (2, 0, 1)], rows(dw)) == (["done"] * 3, ROWS)
+
+
+def test_only_the_first_of_the_older_dates_has_to_be_forced(on):
+    dw = loaded(on("sqlite"), BALANCE)
+    with pytest.raises(RefusedError, match=f"Backfill the dates from {DAYS[0]} to {DAYS[2]}"):
+        run(dw, 0)
+    run(dw, 0, fresh=True), run(dw, 1), run(dw, 2)
+    assert rows(dw) == [(1, 100), (2, 101), (3, 102)]
+
+
+@pytest.mark.parametrize(
+    ("variables", "bound", "move"),
+    [
+        ("{lo: {default: 2000-01-01, type: date, keep: latest}}", "${lo}", '{set: {lo: "${load_date}"}, serial: []}'),
+        ("{}", "(select day from wm)", '{sql: "update wm set day = ${load_date}"}'),
+        ("{}", "(select max(day) from wm)", '{sql: "insert into wm values (${load_date})"}'),
+        ("{}", "(select day from wm)", '{sql: "delete from wm; insert into wm values (${load_date})"}'),
+    ],
+)
+def test_a_future_date_does_not_become_a_watermark(on, variables, bound, move):
+    dw = prepared(on("sqlite"), f"insert into tgt select * from src where day > {bound} and day <= ${{load_date}}")
+    dw.query("create table wm as select '' as day")
+    dw.plan(f"variables: {variables}\nsteps: [{{run: s0}}, {{name: move, {move[1:]}]")
+    run(dw, 0)
+    with pytest.raises(RefusedError, match="2920-03-02 is in the future"):
+        dw.run(variables={"load_date": "2920-03-02"})
+    assert (run(dw, 2).status, rows(dw)) == ("done", ROWS)
+
+
+def test_a_future_date_that_is_not_kept_is_loaded(on):
+    assert prepared(on("sqlite"), DAILY).run(variables={"load_date": "2920-03-02"}).status == "done"
+
+
+BUILD = f"drop table if exists new; create table new as select * from tgt union all select * from src where {DAY};"
+SWAP = "drop table tgt; alter table new rename to tgt;"
+ROTATE = "drop table if exists old; alter table tgt rename to old; alter table new rename to tgt;"
+COPY = "delete from stg; insert into stg select * from tgt;"
+
+
+@pytest.mark.parametrize(
+    ("dialect", "script"),
+    [
+        ("sqlite", f"{BUILD}|{SWAP}"),
+        ("sqlite", BUILD + SWAP),
+        ("sqlite", f"{BUILD}|{ROTATE}"),
+        ("sqlite", f"{BUILD}|{SWAP.replace('; ', ';|')}"),
+        ("sqlite", f"{BUILD}|delete from tgt; insert into tgt select * from new"),
+        ("sqlite", f"{COPY}|delete from tgt|{UNSTAGE}|{INSERT}"),
+        ("sqlite", f"{COPY}|{BUILD.replace('from tgt', 'from stg')}|{SWAP}"),
+        ("duckdb", f"create or replace table tgt as select * from tgt union all select * from src where {DAY}"),
+        ("mariadb", f"{BUILD}|drop table if exists old; rename table tgt to old, new to tgt"),
+    ],
+)
+def test_a_rebuild_from_its_own_rows_is_an_append(on, dialect, script):
+    dw = prepared(on(dialect), script)
+    backfill(dw, 0, 2)
+    with pytest.raises(RefusedError, match="twice"):
+        dw.project.restart(3, redo=["s*"])
+    backfill(dw, 2, 2)
+    assert rows(dw) == ROWS
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        f"create table new as select * from src;|{ROTATE}",
+        f"create table new as select * from src; {SWAP}",
+        f"{COPY} delete from tgt; insert into tgt select * from src",
+    ],
+)
+def test_a_rebuild_from_the_source_is_redone(on, script):
+    dw = prepared(on("sqlite"), script)
+    run(dw, 0)
+    assert (dw.project.restart(1, redo=["s*"]).status, rows(dw)) == ("done", ROWS)
+
+
+INTO = f"into tgt (id, day, v) select * from src where {DAY}"
+SURROGATE = {
+    "sqlite": "integer primary key",
+    "duckdb": "uuid primary key default uuid()",
+    "postgresql": "serial primary key",
+    "mariadb": "serial",
+}
+
+
+@pytest.mark.parametrize("has_key", [False, True])
+@pytest.mark.parametrize(
+    ("dialect", "script"),
+    [
+        *((each, f"insert {INTO} on conflict do nothing") for each in ("sqlite", "duckdb", "postgresql")),
+        ("sqlite", f"insert or ignore {INTO}"),
+        ("sqlite", f"insert or replace into tgt select null, id, day, v from src where {DAY}"),
+        ("mariadb", f"replace {INTO}"),
+        ("mariadb", f"insert {INTO} on duplicate key update v = values(v)"),
+    ],
+)
+def test_an_upsert_is_redone_only_if_it_gives_a_unique_key(on, dialect, script, has_key):
+    dw = prepared(on(dialect), script)
+    dw.query("drop table tgt", f"create table tgt (sk {SURROGATE[dialect]}, id int, day date, v int)")
+    dw.query(f"create {'unique' if has_key else ''} index k on tgt (id, day)")
+    run(dw, 0)
+    with nullcontext() if has_key else pytest.raises(RefusedError, match="twice"):
+        dw.project.restart(1, redo=["s0"])
+    assert rows(dw) == ROWS[:1]
+
+
+def test_an_abandoned_date_is_loaded_again_if_that_is_safe(on):
+    dw = prepared(on("sqlite"), f"{STAGE}|{DELETE}|{UNSTAGE}")
+    dw.query("create trigger stop before insert on tgt begin select raise(abort, 'no'); end")
+    dw.project.abandon(run(dw, 0).instance)
+    dw.query("drop trigger stop")
+    assert (backfill(dw, 0, 2).status, rows(dw)) == ("done", ROWS)
+
+
+def test_the_whole_plan_does_not_repeat_the_date_of_a_selection(on):
+    dw = prepared(on("sqlite"), f"{INSERT}|{INSERT.replace('tgt', 'stg')}")
+    dw.plan("steps: [{graph: [s0, s1]}]")
+    run(dw, 0, select=["s0"])
+    with pytest.raises(RefusedError, match="append them again"):
+        run(dw, 0)
+    run(dw, 0, exclude=["s0"]), run(dw, 1), run(dw, 2)
+    assert (rows(dw), dw.column("select id from stg order by 1")) == (ROWS, [1, 2, 3])

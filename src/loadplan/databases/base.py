@@ -129,6 +129,10 @@ class Client(ABC):
         """In their order, or none if they are unknown."""
         return []
 
+    def key_columns(self, schema: str, table: str) -> list[Row]:
+        """Each unique key's name with each of its columns. A key on only some rows is left out."""
+        return []
+
     def _listed_columns(self, schema: str, table: str, dialect: str) -> list[str]:
         where = f"table_schema = {literal(schema, dialect)} and table_name = {literal(table, dialect)}"
         query = f"select column_name from information_schema.columns where {where} order by ordinal_position"

@@ -31,6 +31,14 @@ from loadplan.sql.script import Script
 from loadplan.sql.statements import Statement
 
 _IS_VERSION_2 = int(duckdb.__version__.partition(".")[0]) >= 2  # or later
+_KEY_COLUMNS = """
+    select name, trim(unnest(columns), chr(34) || chr(39)) from (
+        select schema_name, table_name, constraint_index::text as name, constraint_column_names as columns
+        from duckdb_constraints() where constraint_type in ('PRIMARY KEY', 'UNIQUE') union all
+        select schema_name, table_name, index_name, split(trim(expressions::text, '[]'), ', ')
+        from duckdb_indexes() where is_unique
+    ) where lower(schema_name) = {} and lower(table_name) = {}
+"""
 _PER_CURSOR = (
     r"USE|PREPARE|DEALLOCATE|(?:RE)?SET (?:VARIABLE|SESSION|LOCAL|SCHEMA|SEARCH_PATH|FILE_SEARCH_PATH|TIME ?ZONE)"
 )
@@ -154,6 +162,9 @@ class DuckDbClient(Client):
         databases |= dict(self.command("select database_name, path from duckdb_databases() where not internal"))
         triggers = _TRIGGERS if _IS_VERSION_2 else ""
         return Contents([*filter(None, path.lower().split(","))], databases, objects=self.command(_OBJECTS + triggers))
+
+    def key_columns(self, schema: str, table: str) -> list[Row]:
+        return self.command(_KEY_COLUMNS.format(literal(schema, "duckdb"), literal(table, "duckdb")))
 
     def column_names(self, schema: str, table: str) -> list[str]:
         return self._listed_columns(schema, table, "duckdb")

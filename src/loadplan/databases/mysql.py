@@ -29,10 +29,14 @@ from loadplan.databases.witnesses.base import NO_WITNESS, Witness
 from loadplan.databases.witnesses.mysql import MysqlWitness, lock_query
 from loadplan.model.errors import unknown
 from loadplan.model.topology import Connection
-from loadplan.sql.placeholders import quote_identifier
+from loadplan.sql.placeholders import literal, quote_identifier
 from loadplan.sql.statements import ROW_CHANGES, Statement
 from loadplan.sql.tokens import scan
 
+_KEY_COLUMNS = """
+    select index_name, column_name from information_schema.statistics
+    where not non_unique and table_schema = {} and table_name = {}
+"""
 _OWN = "not in ('information_schema', 'mysql', 'performance_schema', 'sys')"
 _NOT_TRANSACTIONAL = f"""
     select table_name from information_schema.tables where table_schema {_OWN} and engine not in (
@@ -250,6 +254,9 @@ class MysqlClient(Client):
         if self.command(_ANY_SEQUENCE):  # listing every column is slow
             objects += self.command(_SEQUENCE_DEFAULTS)
         return Contents([own.lower()] if own else [], {"def": None}, objects=objects)
+
+    def key_columns(self, schema: str, table: str) -> list[Row]:
+        return self.command(_KEY_COLUMNS.format(literal(schema, "mysql"), literal(table, "mysql")))
 
     def column_names(self, schema: str, table: str) -> list[str]:
         return self._listed_columns(schema, table, "mysql")

@@ -25,6 +25,11 @@ from loadplan.sql.placeholders import literal, quote_identifier
 from loadplan.sql.statements import Statement
 from loadplan.sql.tokens import STRINGS, words
 
+_KEY_COLUMNS = """
+    select indexrelid::int8, attname from pg_catalog.pg_index cross join generate_series(0, indnkeyatts - 1) n
+    left join pg_catalog.pg_attribute on attrelid = indrelid and attnum = indkey[n]
+    where indisunique and indpred is null and indrelid = to_regclass(quote_ident({}) || '.' || quote_ident({}))
+"""
 # The transaction's own statistics are the only row counts that CALL, DO and MERGE give.
 _CHANGED_ROWS = """
     select relid, n_tup_ins, n_tup_upd, n_tup_del from pg_catalog.pg_stat_xact_user_tables
@@ -199,6 +204,9 @@ class PostgresqlClient(Client):
         with self.translating(""), self.driver.transaction():
             self.command("set local jit = off")  # on a large catalog, compiling the query takes seconds
             return Contents(schemas, {own: None}, user, self.command(_CATALOG.read_text()))
+
+    def key_columns(self, schema: str, table: str) -> list[Row]:
+        return self.command(_KEY_COLUMNS.format(literal(schema, "postgresql"), literal(table, "postgresql")))
 
     def column_names(self, schema: str, table: str) -> list[str]:
         return self._listed_columns(schema, table, "postgresql")

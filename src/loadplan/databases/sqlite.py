@@ -22,6 +22,12 @@ SHORTEST_SPELLING, DECIMAL_PLACES = "_loadplan_spelling", "_loadplan_places"
 FAIL = "_loadplan_fail"  # an SQL function that fails the statement with a message, as RAISE does only in triggers
 
 
+_KEY_COLUMNS = """
+    select '', name from pragma_table_info({0}) where pk union all select k.name, c.name
+    from pragma_index_list({0}) k, pragma_index_info(k.name) c where k."unique" and not k.partial
+"""
+
+
 class SqliteClient(Client):
     def __init__(self, driver: sqlite3.Connection, watcher: Watcher) -> None:
         self.driver, self.watcher = driver, watcher
@@ -91,6 +97,9 @@ class SqliteClient(Client):
         )
         names = (name for _, name, _ in self.command("pragma database_list") if name != "temp")
         return self.command(" union all ".join(query.format(literal(n, "sqlite"), quote_identifier(n)) for n in names))
+
+    def key_columns(self, schema: str, table: str) -> list[Row]:
+        return self.command(_KEY_COLUMNS.format(literal(table, "sqlite")))
 
     def column_names(self, schema: str, table: str) -> list[str]:
         return [name for (name,) in self.command(f"select name from pragma_table_info({literal(table, 'sqlite')})")]

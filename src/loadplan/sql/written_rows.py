@@ -39,6 +39,8 @@ class Write(NamedTuple):
     terms: list[Term] = []  # it deletes all the rows for which these hold, or they hold for an upsert's key
     day: tuple[str, float] | None = None  # it changes only rows in which this is one day, as `one_day` gives it
     assigned: list[str] = []  # by an update
+    columns: list[str] = []  # that an insert lists
+    key: str = ""  # the expressions after ON CONFLICT
 
     def removes(self, rows: list[Select]) -> bool:
         return all(
@@ -114,11 +116,14 @@ def _insert(target: Source, rest: list[Phrase], tables: Tables, options: set[str
     by_name, rest = cursor.follows("BY", "NAME"), cursor.rest()
     end = _end_of_query(rest)
     rows = read_query(rest[:end], tables, None if by_name else columns)
+    key = expression([each for group in rest[end + 2 : end + 3] for each in group.inner])
+    write = Write("append", target.table, rows, columns=columns, key=key)
     if "REPLACE" in options or any(each.key == "UPDATE" for each in rest[end:]):
         keys = [column(each.name[-1]) for group in rest[end + 2 : end + 3] for each in group.inner if each.name]
         known = [(key, facts_of(key, rows, by_position=False)) for key in keys]
-        return Write("upsert", target.table, rows, [Term(key, e) for key, facts in known for e in facts], _day(known))
-    return Write("add" if "IGNORE" in options or rest[end:] else "append", target.table, rows)
+        terms = [Term(name, each) for name, facts in known for each in facts]
+        return write._replace(kind="upsert", terms=terms, day=_day(known))
+    return write._replace(kind="add") if "IGNORE" in options or rest[end:] else write
 
 
 def _day(known: list[tuple[str, set[Fact]]]) -> tuple[str, float] | None:

@@ -49,6 +49,14 @@ class Survey:
     def column_names(self, connection: Connection, schema: str, table: str) -> list[str]:
         return self._ask(connection, f"columns {schema}.{table}", lambda client: client.column_names(schema, table), [])
 
+    def unique_keys(self, connection: Connection, schema: str, table: str) -> list[set[str]]:
+        keys: dict[object, set[str]] = {}
+        nothing: list[Row] = []
+        topic = f"keys {schema}.{table}"
+        for key, column in self._ask(connection, topic, lambda client: client.key_columns(schema, table), nothing):
+            keys.setdefault(key, set()).add(str(column).lower())
+        return list(keys.values())
+
     def ddl(self, connection: Connection, query: str) -> str:
         """A definition that the catalog gives only when asked. One that is gone by now is empty."""
         return self._ask(connection, query, lambda client: "".join(row[0] or "" for row in client.command(query)), "")

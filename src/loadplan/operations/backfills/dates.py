@@ -40,7 +40,7 @@ def decide(parts: Reloads, day: str, schedules: list[Schedule], new: int | None 
             entry = parts.by_marks(entry)
         if entry.action == "run":
             entry = parts.by_steps(day, new) or entry
-        if entry.action in ("skip", "partial") and not parts.has_finished(entry):
+        if entry.action in ("skip", "partial", "abandoned") and not parts.has_finished(entry):
             if parts.is_repeatable:
                 entry = BackfillDate(day, "run")
             elif entry.action == "skip":
@@ -89,7 +89,7 @@ def _later_load(parts: Reloads, day: str) -> str | None:
 def _refuse_overwrite(parts: Reloads, day: str) -> None:
     if not (parts.overwrite and (later := _later_load(parts, day))):
         return
-    loader, table, is_read = parts.overwrite
+    loader, table, is_read, _ = parts.overwrite
     fix = f"Use --to {later}, so that the later dates are loaded again."
     steps = DatedSteps(parts.plan)
     # Rows that are deleted now could not be loaded again if the plan has changed its input, or has moved a bound.
@@ -105,12 +105,9 @@ def _refuse_overwrite(parts: Reloads, day: str) -> None:
             way = f"Disable {loader.name} during the backfill, and then {clear}run {what}"
         fix = (
             f"That date cannot be loaded again, as {min(each.name for each in parts.unsafe)} is not safe to repeat. "
-            f"{way} for each date up to {later}."
+            f"{way} for each date up to {later}, the first time with --fresh."
         )
-    harm = f"may overwrite or delete those rows when it runs for {day}"
-    if is_read:
-        harm = f"goes by what earlier runs have left, so it has to run for {day} before the later dates"
-    raise RefusedError(f"{loader.step.place}: {table} has been loaded for {later}, and {loader.name} {harm}. {fix}")
+    raise RefusedError(f"{parts.overwrite.problem(day, later)} {fix}")
 
 
 def _final_loaders(plan: Workload) -> set[Loader]:

@@ -102,7 +102,7 @@ class DatedSteps:
                     (risk.windows, "by the clock, or by a condition that is not confined to one day"),
                     (set() if is_varied else undated, "without using the load date"),
                 ):
-                    yield from ((loader, table, how) for table in sorted(tables - self.staging))
+                    yield from ((loader, table, how) for table in sorted(tables - self.staging - effect.carries))
 
     def walk(self) -> Iterator[tuple["Loader", list["Loader"], list[Key]]]:
         """Each loader, itself with the steps that feed it, and the tables that it appends to with no delete before."""

@@ -101,7 +101,7 @@ class _History:
         around = self._optional[loader.name]
 
         def source(name: Name) -> Source:
-            table = _table(loader, name)
+            table = effect.table(name)
             is_emptied = self._cleared_in.get(table, around) <= around
             return Source(name[-1], table, self._rows.get(table, []) if is_emptied else [])
 
@@ -280,13 +280,3 @@ def _texts(part: Program) -> list[str]:
     statements = part.script.statements if part.script and not part.bulk else []
     writing = (each for each in statements if each.action in ROW_CHANGES or each.matches(_CREATE))
     return [each.text for each in writing if not each.matches(f"{_CREATE} IF NOT EXISTS")]
-
-
-def _table(loader: "Loader", name: Name) -> Hashable:
-    """The name as it is written, unless it can stand for only one of the step's tables."""
-    effect = loader.effect
-    keys = {key for key in effect.writes | effect.sources | effect.consults if key.name.lower() == name[-1].lower()}
-    if len(name) > 1 or len(keys) > 1:
-        schemas = name[-2:-1] or ("", "main", "public")
-        keys = {key for key in keys if key.schema.lower() in schemas}
-    return keys.pop() if len(keys) == 1 else name

@@ -1,7 +1,7 @@
 """What a step does to rows, as far as it matters for repeating the step or running another before it."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import pairwise
 
 from msgspec import Struct
@@ -35,6 +35,7 @@ class Effect(Struct):
     upserts: set[Key] = set()  # it may add rows there, and change others
     # Running it again changes these: a statement appends, or adds to stored values, without looking at what they hold.
     repeats: set[Key] = set()
+    carries: set[Key] = set()  # those among `repeats` that it rebuilds from their own earlier rows
     merges: bool = False  # what it adds stays beside earlier rows, so no later load makes up for a missed one
     doubles: bool = False  # it appends without looking at what its target holds
     is_one_query: bool = True  # its inputs are joined, so few rows in one of them make few rows in all
@@ -46,6 +47,14 @@ class Effect(Struct):
     @property
     def loads(self) -> bool:
         return self.is_unseen or bool(self.writes)
+
+    def table(self, name: tuple[str, ...]) -> Hashable:
+        """The name as it is written, unless it can stand for only one of the step's tables."""
+        keys = {key for key in self.writes | self.sources | self.consults if key.name.lower() == name[-1].lower()}
+        if len(name) > 1 or len(keys) > 1:
+            schemas = name[-2:-1] or ("", "main", "public")
+            keys = {key for key in keys if key.schema.lower() in schemas}
+        return keys.pop() if len(keys) == 1 else name
 
 
 def effect_of(step: Step, program: Program | None, footprint: Footprint, removed: Mapping[Key, str]) -> Effect:

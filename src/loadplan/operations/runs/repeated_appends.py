@@ -12,7 +12,7 @@ from loadplan.operations.runs.commands import choices, finish_command, listed, m
 from loadplan.operations.runs.consumed_input import Execution, InputFlow, Repeat, rows_of
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.lone_loaders import unmoved_refusal
-from loadplan.operations.runs.repeated_dates import dated_appends, same_date_append
+from loadplan.operations.runs.repeated_dates import dated_appends, is_same_run, same_date_append
 from loadplan.operations.runs.requests import Restart
 from loadplan.operations.runs.step_marks import has_lost_its_rows
 from loadplan.operations.runs.unmoved_values import append_ahead_of_value, moved_values
@@ -45,8 +45,8 @@ def _refuse_repeated_date(reader: WorkloadReader, launch: Launch, own: Workload,
         return
     repository = reader.workspace.repository
     instances = _relevant(repository, own, history, takes_all=True)
-    day, name = own.values.get("load_date"), own.instance.plan
-    if all(each.day != day or each.plan == name for each in instances):
+    day = own.values.get("load_date")
+    if all(each.day != day or is_same_run(each, own.instance) for each in instances):
         return
     workloads = filter(None, (reader.beside(launch, each) for each in instances))
     earlier = past_executions(repository, workloads, InputFlow(own), counts_unfinished=False)

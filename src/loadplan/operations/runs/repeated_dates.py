@@ -1,9 +1,11 @@
-"""An append of one date's rows that another plan, or a lone scenario, has made for that date."""
+"""An append of one date's rows that another plan, a selection or a lone scenario has made for that date."""
 
+from loadplan.operations.runs.append_history import is_part
 from loadplan.operations.runs.clean_ups import doubling_steps
 from loadplan.operations.runs.consumed_input import Execution
 from loadplan.operations.runs.row_filters import Filters, planned_filters
 from loadplan.operations.runs.workloads import Loader, Workload
+from loadplan.repository.records import Instance
 
 
 def dated_appends(own: Workload) -> list[Loader]:
@@ -17,7 +19,7 @@ def dated_appends(own: Workload) -> list[Loader]:
 
 
 def same_date_append(own: Workload, appender: Loader, earlier: list[Execution]) -> Execution | None:
-    """Unless a step has changed its input or deleted from its target since. A plan may repeat its own date."""
+    """Unless a step has changed its input or deleted from its target since."""
     filters = planned_filters(own)
     staged = {table for loader in own.remaining if _is_dated(filters[loader]) for table in loader.effect.writes}
     inputs = {table for loader in own.remaining if _is_dated(filters[loader]) for table in loader.effect.sources}
@@ -29,11 +31,17 @@ def same_date_append(own: Workload, appender: Loader, earlier: list[Execution]) 
         if appender.effect.appends <= effect.deletes - effect.purges or not inputs.isdisjoint(effect.writes):
             return None
         if first.step is appender and planned_filters(first.workload).get(first.loader) == filters[appender]:
-            if instance.plan == own.instance.plan:
+            if is_same_run(instance, own.instance):
                 return None
             if first.takes_rows:
                 return first
     return None
+
+
+def is_same_run(earlier: Instance, own: Instance) -> bool:
+    """A plan may repeat its own date. Whoever runs more of it after a selection does not ask for a repeat."""
+    selections = {(each.arguments.select, each.arguments.exclude) for each in (earlier, own)}
+    return earlier.plan == own.plan and (len(selections) == 1 or not is_part(earlier))
 
 
 def _is_dated(filters: Filters) -> bool:

@@ -123,7 +123,7 @@ class Consumption:
     def _find(self, repeated: Collection[str], finished: Collection[str], begun: Collection[str]) -> Iterator[Consumed]:
         steps = [each for each in self._workload.loaders if each.name in repeated]
         emptied = {table for each in steps for table in _emptied(each)}
-        refilled: set[Key] = set()
+        refilled = {table for each in self._workload.loaders for table in each.effect.carries}  # it keeps its rows
         taken = defaultdict[Loader, set[Key]](set)  # a consumer that runs again puts nothing back
         for consumer, table in (pair for pairs in self._consumers.values() for pair in pairs):
             taken[consumer].add(table)

@@ -26,6 +26,13 @@ class Overwrite(NamedTuple):
     loader: Loader
     table: Key
     is_read: bool  # it changes no later rows, but those depend on the rows that the table had
+    is_covered: bool = False  # it goes on from a kept date, so a later run has taken an older date's rows
+
+    def problem(self, day: str, later: str) -> str:
+        harm = f"may overwrite or delete those rows when it runs for {day}"
+        if self.is_read:
+            harm = f"goes by what earlier runs have left, so it has to run for {day} before the later dates"
+        return f"{self.loader.step.place}: {self.table} has been loaded for {later}, and {self.loader.name} {harm}."
 
 
 class Repetition:
@@ -33,6 +40,7 @@ class Repetition:
         self._plan, self._steps = plan, DatedSteps(plan)
         self._walk = [each for each in self._steps.walk() if each[0].name in plan.open_steps]
         self._risks = risks_of(plan, self._steps.dates, plan.open_steps)
+        self._kept_dates = self._steps.dates & carried_variables(plan.tree)
         self._steps.dates.update(dates)
 
     def unsafe(self) -> set[Loader]:
@@ -57,9 +65,15 @@ class Repetition:
         dated = [each for each, chain, _ in self._walk if self._uses_date(chain)]
         appended = {table for each in dated for table in each.effect.repeats} - self._steps.staging
         merged = {table for each in dated for table in self._risks[each].columns} - self._steps.staging
+        derived = {table for each in dated for table in each.effect.writes - each.effect.clears}
         for at, (loader, chain, _) in enumerate(self._walk):
             effect = loader.effect
-            if not self._uses_date(chain) or loader.step.writes or effect.is_unseen:
+            if loader.step.writes or effect.is_unseen:
+                continue
+            if not self._uses_date(chain):
+                if any(derived & each.effect.sources - each.effect.writes for each in chain):
+                    derived |= effect.writes - effect.clears
+                    yield from (Overwrite(loader, table, True) for table in sorted(self._bounded(loader, chain)))
                 continue
             yield from (Overwrite(loader, table, True) for table in sorted(self._own_targets(loader, chain)))
             has_bound = any(each.selects_by & self._steps.dates for each in chain) and any(
@@ -67,8 +81,10 @@ class Repetition:
             )
             # A merged table in which it only looks values up is taken for a dimension.
             history = appended | merged.difference(*(each.effect.lookups for each in chain))
-            if has_bound or (effect.writes - effect.clears and self._carried_over(loader, chain, history)):
-                yield from (Overwrite(loader, table, True) for table in sorted(effect.writes - self._steps.staging))
+            has_history = effect.writes - effect.clears and self._carried_over(loader, chain, history)
+            is_covered = not has_history and any(each.selects_by & self._kept_dates for each in chain)
+            for table in sorted(effect.writes - self._steps.staging) if has_bound or has_history else ():
+                yield Overwrite(loader, table, True, is_covered)
             later = [each.effect for each, _, _ in self._walk[at + 1 :] if not only_prints(each)]
             passed_on = effect.consults if (effect.makes_room | effect.upserts) - self._steps.staging else set()
             tables = {
@@ -78,6 +94,12 @@ class Repetition:
             }
             tables |= self._overwritten(loader, chain) & self._steps.filled
             yield from (Overwrite(loader, table, False) for table in sorted(tables) if table.database)
+
+    def stores_date(self) -> bool:
+        """Whether later runs go by the load date that it leaves in a kept variable or a watermark table."""
+        dated = {table for each, chain, _ in self._walk if self._uses_date(chain) for table in each.effect.writes}
+        dated -= {table for each in self._plan.loaders if each.effect.inputs for table in each.effect.writes}
+        return any(each.selects_by & self._kept_dates or each.limits & dated for each in self._plan.loaders)
 
     def in_any_order(self) -> set[Loader]:
         """Those that go by the date, and may run for any date at any time."""
@@ -92,6 +114,16 @@ class Repetition:
     def _overwritten(self, loader: Loader, chain: list[Loader]) -> set[Key]:
         risks = self._risks[loader]
         return risks.overwrites - self._steps.staging - (set() if self._uses_date(chain[:-1]) else risks.recomputes)
+
+    def _bounded(self, loader: Loader, chain: list[Loader]) -> set[Key]:
+        """The targets of a step without the date that goes on from where it got to, and so passes over older rows."""
+        carried, filled = carried_variables(self._plan.tree), self._steps.filled - self._steps.staging
+        filled |= {table for each in self._plan.loaders for table in each.effect.positions}
+        for each in chain:
+            bounds = each.limits - (each.effect.limits - each.effect.consults)  # and not only known keys
+            if each.selects_by & carried or bounds & filled:
+                return loader.effect.writes - loader.effect.clears - self._steps.staging
+        return self._own_targets(loader, chain)
 
     def _own_targets(self, loader: Loader, chain: list[Loader]) -> set[Key]:
         """The tables that it fills from what earlier runs have left in them, also by a stage or a variable."""

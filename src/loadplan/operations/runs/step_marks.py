@@ -25,7 +25,7 @@ from loadplan.model.topology import Connection
 from loadplan.operations.runs.append_history import may_belong_to_a_plan
 from loadplan.operations.runs.commands import choices, listed, restart_again, run_command
 from loadplan.operations.runs.dated_steps import DatedStep, DatedSteps, date_variables
-from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.launch import Launch, inquire
 from loadplan.operations.runs.load_marks import STEP_DATES, LoadedDates
 from loadplan.operations.runs.targets import TargetDatabase
 from loadplan.operations.runs.watermarks import reads
@@ -108,6 +108,13 @@ def has_lost_its_rows(workspace: Workspace, launch: Launch, own: "Workload", loa
     return False
 
 
+def is_emptied(workspace: Workspace, launch: Launch, table: Key) -> bool:
+    """False if that cannot be told."""
+    own = [each.connection for each in launch.targets if database_of(each.connection) == table.database]
+    with inquire(workspace, launch, Impatient()) as inquiry:
+        return any(_is_empty(inquiry, workspace.pool[each], table) for each in own[:1])
+
+
 def _emptied(digest: str) -> str:
     return f"_{digest[1:]}"
 
@@ -180,8 +187,9 @@ class StepMarks:
         replaced: set[str] = set()
         for step, has_rows in sorted(steps, key=lambda each: each[1]):  # of two with one digest, the last counts
             when = date.fromisoformat(step.day) if step.day else day
+            # A rename counts no rows, but may bring the date's.
             for dates in (dates for table in step.tables for dates in self._series(step, table)):
-                _, added, merged = dates.adding(when, owner, is_whole=has_rows)
+                _, added, merged = dates.adding(when, owner, is_whole=has_rows or bool(step.loader.effect.carries))
                 marks |= added
                 replaced.update(merged)
         return marks, replaced

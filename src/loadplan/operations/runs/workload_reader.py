@@ -29,6 +29,7 @@ from loadplan.model.variables import assigned, mentioned
 from loadplan.operations.runs.database_identity import is_relocated, shares_database
 from loadplan.operations.runs.effects import Effect, effect_of
 from loadplan.operations.runs.file_clean_ups import Leaf, removed_files
+from loadplan.operations.runs.hidden_appends import count_cumulative_rebuilds, count_keyless_upserts
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.present_plan import present_tree
 from loadplan.operations.runs.row_filters import set_filters
@@ -258,10 +259,11 @@ def _trace(compiler: Compiler, tree: Tree, leaves: list[ValuedLeaf], steps: Mapp
         program = compiler.programs.leaf(steps[step.name], tree.scopes[step.scope])
         traced.append(Leaf(step, program, footprints[step.name], ignored, values))
     removed = removed_files(tree.root, traced)
-    effects = {
-        step.name: effect_of(step, program, footprint, removed.get(step.name, {}))
-        for step, program, footprint, _, _ in traced
-    }
+    effects = {}
+    for step, program, footprint, _, _ in traced:
+        read = partial(effect_of, step, program, footprint, removed.get(step.name, {}))
+        effects[step.name] = read() if count_keyless_upserts(compiler.survey, effect := read(), footprint) else effect
+    count_cumulative_rebuilds(compiler.survey, list(effects.values()))
     return _Trace(tree, leaves, effects, _refreshed_tables(compiler, tree))
 
 

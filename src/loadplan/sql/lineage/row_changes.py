@@ -14,7 +14,7 @@ _OPERATORS = {"+", "-", "*", "/", "|"}
 # What may stand before a column's own value in brackets, and give the same result when it is applied again.
 _IDEMPOTENT = {"COALESCE", "IFNULL", "NVL", "NULLIF", "IF", "IIF", "MAX", "MIN", "GREATEST", "LEAST", "CAST", "ABS"}
 _IDEMPOTENT |= {"TRIM", "LTRIM", "RTRIM", "BTRIM", "UPPER", "LOWER", "INITCAP", "ROUND", "FLOOR", "CEIL", "TRUNC"}
-_IDEMPOTENT |= {"DATE_TRUNC", "LEFT", "RIGHT", "LPAD", "RPAD", "CASE", "AND", "OR", "IN", "EXISTS"}
+_IDEMPOTENT |= {"DATE_TRUNC", "LEFT", "RIGHT", "LPAD", "RPAD", "CASE", "AND", "OR", "IN", "EXISTS", "VALUES"}
 
 
 def row_writes(statement: str, table: Name, options: set[str], rest: list[Phrase]) -> list[Use]:

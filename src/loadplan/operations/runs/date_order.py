@@ -1,0 +1,46 @@
+"""A run or a restart keeps to the order of load dates wherever a backfill has to."""
+
+from datetime import UTC, datetime, timedelta
+
+from loadplan.model.errors import RefusedError
+from loadplan.operations.runs.append_history import MAX_INSTANCES
+from loadplan.operations.runs.commands import choices, restart_again, run_command
+from loadplan.operations.runs.launch import Launch
+from loadplan.operations.workspace import Workspace
+from loadplan.repository.unfinished import recent_instances
+
+
+def refuse_date_out_of_order(workspace: Workspace, launch: Launch) -> None:
+    """A loader goes by its last run, so once one older date is forced, those after it follow unasked."""
+    repository, own = workspace.repository, launch.instance
+    if not (day := own.day) or launch.passes_over or launch.options.backfill:  # which has looked at its whole range
+        return
+    recent = [each for each in map(repository.instance, recent_instances(repository, own, MAX_INSTANCES)) if each]
+    tomorrow = str(datetime.now(UTC).date() + timedelta(1))  # it may have begun in another zone
+    is_future = day > tomorrow and not (launch.after or launch.options.fire)
+    if not is_future and all((each.day or "") <= day for each in recent):
+        return
+    from loadplan.operations.runs.repetition import Repetition, selects_one
+    from loadplan.operations.runs.step_marks import is_emptied
+    from loadplan.operations.runs.workload_reader import WorkloadReader
+
+    reader = WorkloadReader.of(workspace, launch)
+    repetition = Repetition(plan := reader.of_launch(launch))
+    again = f"{restart_again(own, launch.options)} --force" if launch.after else f"{run_command(own)} --fresh"
+    if is_future and repetition.stores_date():
+        problem = f"{day} is in the future, and {own.plan} would keep it as a watermark, so later runs would skip rows."
+        raise RefusedError(choices(problem, [(again, "only if all rows up to it exist")], "Correct the date, or type"))
+    for overwrite in (each for each in repetition.overwrites() if not each.is_covered):
+        loader, runs = overwrite.loader, []
+        for other in filter(None, (reader.beside(launch, each) for each in recent)):
+            # Another region, say, has an order of its own.
+            differing = {name for name, value in plan.values.items() if other.values.get(name, value) != value}
+            differing -= {"load_date"}
+            if differing & plan.independent or any(selects_one(e, name) for e in plan.loaders for name in differing):
+                continue
+            names = {loader.name, *(each.name for each in plan.twins_in(other).get(loader, ()))}
+            runs += [(other.work[name].session, other.instance.day or "") for name in names & other.work.keys()]
+        if runs and (later := max(runs)[1]) > day and not is_emptied(workspace, launch, overwrite.table):
+            repair = f"only if you then load each date up to {later} again, in order, without doubling its rows"
+            lead = f"Backfill the dates from {day} to {later}, or type"
+            raise RefusedError(choices(overwrite.problem(day, later), [(again, repair)], lead))
