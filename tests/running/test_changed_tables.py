@@ -311,3 +311,66 @@ def test_another_plan_that_has_yet_to_load_its_staged_rows_is_finished_first(on,
         bench.project.restart(2)
     follow(bench, str(caught.value).splitlines()[1])
     assert (ids(bench), bench.column("select id from other")) == ([1, 2, 3, 4], [9])
+
+
+MARK_LOADED = '{name: mark, sql: "update src set id = -id where id in (select id from stg)"}'
+STAGE_UNMARKED = '{name: stage, sql: "delete from stg; insert into stg select id from src where id > 0"}'
+
+
+@pytest.mark.parametrize("dialect", ["sqlite", "duckdb", "postgresql", "mariadb"])
+def test_a_loaded_key_that_was_changed_would_stay_in_the_source(on, dialect):
+    fail_second_night(bench := on(dialect), MARK, [STAGE_ALL, LOAD, CHECK, CLEAN])
+    bench.query("update stg set id = 0 where id = 3")
+    assert suggestions(bench) == [["restart", "2", "--redo", "stage", "--force"], ["restart", "2", "--force"]]
+    bench.query("update stg set id = 3 where id = 0")
+    assert (bench.project.restart(2).status, bench.run().status, ids(bench)) == ("done", "done", [1, 2, 3, 4])
+
+
+def test_a_clean_up_does_not_go_by_the_rows_that_another_plan_has_staged(on):
+    fail_second_night(bench := on("sqlite"), MARK, [STAGE_ALL, LOAD, CHECK, CLEAN])
+    follow(bench, offers_after_another_plan(bench, RELOAD, "restart")[0])
+    assert (bench.run().status, ids(bench)) == ("done", [1, 2, 3, 4])
+
+
+def test_a_deleted_row_that_another_loader_has_appended_must_leave_the_source_too(on):
+    first = "{name: first, sql: insert into other select id from stg}"
+    fail_second_night(bench := with_watermark(on("sqlite")), MARK, [STAGE_ALL, first, FAILING_LOAD, CLEAN])
+    bench.query("delete from stg where id = 3")
+    confirmed = suggestions(bench)[-1]
+    bench.query("delete from src where id = 3")
+    bench.cli(*confirmed)
+    assert (bench.run().status, ids(bench)) == ("done", [1, 2, 4])
+    assert bench.column("select id from other order by id") == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("plan", "steps", "old", "new"),
+    [
+        (MARK, [STAGE_BY_MARK, FAILING_LOAD, MOVE], 4, 40),
+        (MARK, [STAGE_BY_MARK, FAILING_LOAD, MOVE], 4, 0),
+        (LATE_REFRESH, [STAGE_ABOVE, FAILING_LOAD], 3, 40),
+        (MARK, [STAGE_ALL, FAILING_LOAD, CLEAN], 3, 0),
+        (MARK, [STAGE_UNMARKED, FAILING_LOAD, MARK_LOADED], 3, 7),
+    ],
+)
+@pytest.mark.parametrize("choice", ["stage again", "accept"])
+def test_a_corrected_key_or_highest_value_has_to_match_the_source(on, plan, steps, old, new, choice):
+    fail_second_night(bench := with_watermark(on("sqlite")), plan, steps)
+    bench.query(f"update stg set id = {new} where id = {old}")
+    redo, accept = suggestions(bench)
+    if choice == "accept":
+        bench.query(f"update src set id = {new} where id = {old}")
+    bench.cli(*(accept if choice == "accept" else redo))
+    expected = sorted({1, 2, 3, 4, new} - {old}) if choice == "accept" else [1, 2, 3, 4]
+    assert (bench.run().status, ids(bench)) == ("done", expected)
+
+
+@pytest.mark.parametrize("steps", [[STAGE_ALL, FAILING_LOAD, CLEAN], [STAGE_BY_MARK, FAILING_LOAD, MOVE]])
+@pytest.mark.parametrize(
+    ("repair", "expected"), [("update stg set v = 1", [1, 2, 3, 4]), ("delete from stg where id = 4", [1, 2, 3])]
+)
+def test_any_other_repair_of_a_staged_row_goes_ahead(on, steps, repair, expected):
+    (bench := with_watermark(on("sqlite"))).query("create table stg (id int, v int)")
+    fail_second_night(bench, MARK, [each.replace("into stg", "into stg (id)") for each in steps])
+    bench.query(repair)
+    assert (bench.project.restart(2).status, ids(bench)) == ("done", expected)

@@ -40,6 +40,7 @@ class Change(NamedTuple):
     redo: Sequence[str] = ()
     by_hand: Sequence[str] = ()  # the remaining steps that someone may have run
     repair: str | None = None  # going on would double or lose rows unless this is done, so it cannot be accepted
+    condition: str | None = None  # on which it can be accepted, if it does concern this load
 
 
 def check_changed_tables(workspace: Workspace, launch: Launch) -> None:
@@ -76,6 +77,7 @@ def _ways_on(launch: Launch, changes: list[Change], redo: list[tuple[str, str]])
         yield f"{restart} --force", f"only after you have {', and '.join(repairs)}"
     else:
         when = "the change was meant and does not concern this load" if redo else "none of those rows are this load's"
+        when = ", and ".join(each.condition for each in changes if each.condition) or when
         yield f"{restart} --accept {CHANGED_TABLES}", f"go on, if {when}"
     if not redo:
         yield restart, "once you have deleted the rows that were loaded by hand"
@@ -101,17 +103,18 @@ class _Check:
         assert after
         tables, explained = list(relied_on(own, self.launch)), judged_tables(own, self._later)
         needed = {each.key for each in tables if each.is_needed or each.followers}
+        followed = {each.key for each in tables if each.followers}
         others = [each for other in self._later for each in other.finished]
         for effect in (each.effect for each in others):
             deleted = effect.deletes - effect.purges
             # A later instance may have loaded a table anew. Only its deletes from one that is still needed count.
-            explained |= deleted if self._is_overtaken else (deleted - needed) | effect.replaces
+            explained |= deleted if self._is_overtaken else (deleted - needed) | (effect.replaces - followed)
         fed = {key for each in others for key in each.effect.writes - each.effect.clears}
         unseen = [each for each in others if each.effect.is_unseen]
         for table in tables:
             with suppress(DatabaseError, ValueError):
                 if table.writers and table.key not in explained and (table.key in needed or after.status == "error"):
-                    yield from self._since_read(table) if table.followers else self._loss(table)
+                    yield from self._since_read(table) if table.readers else self._repairs(table)
                 if table.appenders and table.key not in fed and not any(each.names(table.key) for each in unseen):
                     yield from self._gain(table)
 
@@ -159,6 +162,7 @@ class _Check:
         is_sole = table.key in table.writers[-1].effect.replaces
         then = int(counted) if counted else (is_sole and self._added_by_last_writer(table)) or now
         has_moved = any(table.highest(self._inquiry, column) != top for column, top in self._highest_then(table))
+        has_other_keys = bool(table.keys) and (now < then or self._has_other_keys(table))
         takers = (each for each in self._own.remaining if table.key in each.effect.inputs)
         is_awaited = any(
             each.name not in table.followers or each.effect.appends - each.effect.positions for each in takers
@@ -169,16 +173,39 @@ class _Check:
             is_harmless = is_harmless and not (self._has_appended(table) or self._rows_above(table))
         elif table.watermarks and counted:
             is_harmless = True
-        if now > then or (not is_harmless and (now < then or has_moved)):
+        if has_other_keys and self._has_appended(table):  # the clean-up would leave appended rows in the source
+            is_harmless = False
+        if now > then or (not is_harmless and (now < then or has_moved or has_other_keys)):
             readers, followers = some(each.name for each in table.readers), some(table.followers)
             how = f"it had {plural(then, 'row')}, and now has {now:,}" if now != then else "it has other values"
             problem = (
                 f"{table.key} has changed since {readers} read it: {how}. "
                 f"After {followers}, the next run may then skip rows or load them twice."
             )
-            yield Change(table.key, problem, self._kept(table), repair=f"put back in {table.key} what {readers} read")
+            repair = f"put back in {table.key} what {readers} read"
+            repair += ", or deleted the same rows from its source" if table.keys and now < then else ""
+            yield Change(table.key, problem, self._kept(table), repair=repair)
         elif is_awaited:
-            yield from self._loss(table)
+            yield from self._repairs(table)
+
+    def _repairs(self, table: Table) -> Iterator[Change]:
+        """A staged row may be deleted or corrected. But a new key or highest value stands for other source rows."""
+        yield from self._loss(table)
+        if not (table.followers and (counted := self._readings.get(table.reading("all rows")))):
+            return
+        maxima = self._highest_then(table) if table.watermarks else ()
+        has_moved = any(table.highest(self._inquiry, column) != top for column, top in maxima)
+        is_whole = table.rows(self._inquiry) == int(counted)
+        if (has_moved and (is_whole or self._rows_above(table))) or (is_whole and self._has_other_keys(table)):
+            problem = (
+                f"{table.key} has other values than were staged in a column that {some(table.followers)} goes by, "
+                "so the next run may skip rows or load them twice."
+            )
+            yield Change(table.key, problem, self._kept(table), condition="you have made the same change in the source")
+
+    def _has_other_keys(self, table: Table) -> bool:
+        then = self._readings.get(table.reading("keys"))
+        return then is not None and then != table.key_digest(self._inquiry)
 
     def _has_appended(self, table: Table) -> bool:
         """Whether finished steps have put its rows where another load would add them again."""

@@ -31,14 +31,14 @@ def offer_redo(workspace: Workspace, launch: Launch, steps: Collection[str], how
 def offer_restart(workspace: Workspace, request: Restart, line: tuple[str, str]) -> Offer:
     """Adds --force if an append needs that. Call it before the run is registered, which would refuse any restart."""
     from loadplan.operations.runs.admission import Admission
-    from loadplan.operations.runs.redo import _DoublingError
+    from loadplan.operations.runs.redo import DoublingError
     from loadplan.operations.runs.restarting import prepare_restart
 
     workspace, forced, repair = copy(workspace), f"{line[0]} --force", ""  # a restart chooses its own code
     try:
         try:
             launch = prepare_restart(workspace, request)
-        except _DoublingError as error:
+        except DoublingError as error:
             repair = f", only after you have {error.repair}"
             line = forced, line[1] + repair
             launch = prepare_restart(workspace, replace(request, force=True))

@@ -10,12 +10,13 @@ from loadplan.compiler.selectors import Edges, Index, Member
 from loadplan.engine.engine import Engine
 from loadplan.engine.nodes import Node
 from loadplan.engine.restart import with_dependents
-from loadplan.model.errors import InvalidError, Mistakes, Place, RefusedError, some
+from loadplan.model.errors import Mistakes, Place, RefusedError, some
 from loadplan.model.states import SUCCEEDED
 from loadplan.model.tree import Need
 from loadplan.operations.runs.commands import added_rows, choices, listed, restart_again, run_command
 from loadplan.operations.runs.dated_steps import DatedSteps, date_variables
 from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.offered_restarts import offer_redo
 from loadplan.operations.runs.repetition import unsafe_in_restart
 from loadplan.operations.runs.requests import Restart
 from loadplan.operations.runs.workloads import Loader, Workload
@@ -28,24 +29,8 @@ if TYPE_CHECKING:
     from loadplan.operations.runs.repeated_steps import Consumed
 
 
-class _DoublingError(RefusedError):
+class DoublingError(RefusedError):
     repair = ""  # what has to be done before --force
-
-
-def redo_choice(workspace: Workspace, launch: Launch, steps: Collection[str], how: str) -> tuple[str, str]:
-    """It tries the restart, and adds --force if only an append needs that. Other refusals must not be passed over."""
-    from loadplan.operations.runs.restarting import prepare_restart
-
-    request = launch.options
-    assert isinstance(request, Restart)
-    command, effect = restart_again(launch.instance, request, steps), f"run {some(steps)} again, {how}"
-    try:
-        if not {*steps} <= {*request.redo}:
-            prepare_restart(workspace, replace(request, redo=(*request.redo, *steps)))
-    except (RefusedError, InvalidError) as error:
-        if isinstance(error, _DoublingError):
-            return f"{command} --force", f"{effect}, only after you have {error.repair}"
-    return command, effect
 
 
 def watermark_warnings(workspace: Workspace, launch: Launch) -> list[str]:
@@ -145,11 +130,9 @@ def check_finished_steps(
     if stale := _stale_steps(workload, new_needs):
         name, first = next(iter(stale.items()))
         problem = f"{name} has run, but by the present code it belongs after {first}, which has not."
-        lines = [
-            redo_choice(workspace, launch, stale, "in the right order"),
-            (f"{restart_again(launch.instance, launch.options)} --force", "keep the stale rows"),
-        ]
-        raise RefusedError(choices(f"{problem} Its rows may be stale.", lines))
+        offer = offer_redo(workspace, launch, stale, "in the right order")
+        lines = [*offer.lines, (f"{restart_again(launch.instance, launch.options)} --force", "keep the stale rows")]
+        raise RefusedError(choices(f"{problem} Its rows may be stale.{offer.obstacle}", lines))
     command = restart_again(launch.instance, launch.options)
     if later and (removed := removed_rows(workload, later)):  # the --force of any later refusal would pass over this
         removal, steps = removed[0], dict.fromkeys(each.step for each in removed)
@@ -286,7 +269,7 @@ def _refuse_doubling(doubled: dict[Loader, list[Key]], command: str, note: str) 
         its, it = ("their", "them") if len(problems) > 1 else ("its", "it")
         lead = f"Make sure that {its} earlier {'changes are undone' if changing else 'rows are deleted'}, and then type"
         line = f"{command} --force", f"run {it} again"
-        error = _DoublingError(choices(" ".join([*problems, note]).strip(), [line], lead))
+        error = DoublingError(choices(" ".join([*problems, note]).strip(), [line], lead))
         rows = added_rows(((each.name, tables) for each, tables in doubled.items()), "wrote")
         error.repair = f"{'undone' if changing else 'deleted'} {rows}. {note}".strip(". ")
         raise error

@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from hashlib import sha256
 
 from msgspec import Struct
 
@@ -12,7 +13,7 @@ from loadplan.compiler.lineage.names import Key, database_of
 from loadplan.databases.base import DatabaseError, Impatient
 from loadplan.databases.inquiry import Inquiry
 from loadplan.model.topology import Connection, UnresolvedError
-from loadplan.operations.runs.followers import highest_values_in, kept_by_refresh
+from loadplan.operations.runs.followers import highest_values_in, kept_by_refresh, tables_changed
 from loadplan.operations.runs.input_consumers import Staging
 from loadplan.operations.runs.launch import Launch, inquire
 from loadplan.operations.runs.removed_rows import Fill, fills_of
@@ -26,6 +27,7 @@ from loadplan.sql.conditions import names_in
 from loadplan.sql.placeholders import literal, quote_identifier
 
 COUNTING_SECONDS = 10  # after which a failed run begins no further query
+MOST_KEYS = 100_000  # a larger table's keys take too long to fetch
 _MISSING = re.compile(r"(?i)no such table|does(?: not|n't) exist|invalid object name")
 
 
@@ -41,10 +43,11 @@ class Table(Struct):
     is_needed: bool  # a remaining step reads it
     writers: list[Loader]  # that have run, if the restart relies on their rows
     appenders: list[Loader]  # remaining steps that add their rows to whatever it holds
-    # Of a staging table that finished steps have read: those, and the code of the remaining steps that go by it
+    # Of a staging table: the finished steps that have read it, and the code of the remaining steps that go by it
     # to move a watermark or to clear a source.
     readers: list[Loader]
     followers: dict[str, str]
+    keys: set[str]  # the names in their statements that delete or mark the source's rows by the staged ones
 
     @property
     def is_staged(self) -> bool:
@@ -68,6 +71,11 @@ class Table(Struct):
         """Each in lower case, and quoted."""
         names = inquiry.result(self.connection, f"select * from {self.quoted} where 1 = 0").columns
         return {name.lower(): quote_identifier(name, self.connection.dialect) for name in names}
+
+    def key_digest(self, inquiry: Inquiry) -> str:
+        columns = ", ".join(column for name, column in self.columns(inquiry).items() if name in self.keys)
+        rows = inquiry.rows(self.connection, f"select {columns} from {self.quoted}") if columns else []
+        return sha256(repr(sorted(map(repr, rows))).encode()).hexdigest()
 
     def highest(self, inquiry: Inquiry, column: str) -> str:
         """As a SQL literal."""
@@ -102,6 +110,10 @@ def take_readings(workspace: Workspace, launch: Launch) -> None:
                     if name in names and time.monotonic() < deadline:
                         readings[table.reading(f"highest {name}")] = table.highest(inquiry, column)
                         readings[table.reading("marks")] = str(table.marks)
+        for table in in_time([each for each in tables if each.keys]):
+            with suppress(DatabaseError):
+                if 0 < int(readings.get(table.reading("all rows"), 0)) <= MOST_KEYS:
+                    readings[table.reading("keys")] = table.key_digest(inquiry)
     if readings:
         with workspace.repository.transaction():
             save_readings(workspace.repository.store, launch.instance.id, readings)
@@ -133,9 +145,17 @@ def relied_on(own: Workload, launch: Launch) -> Iterator[Table]:
         writers = steps if is_needed or is_loaded or followers else []
         if (writers or adding) and (place := next(places_of(key, [*steps, *adding, *readers]), None)):
             session, is_replaced = max((each.session for each in found), default=0), key in staging.tables
-            yield Table(
-                key, *place, session, marked.count(key), is_replaced, is_needed, writers, adding, readers, followers
-            )
+            marks, keys = marked.count(key), _clean_up_names(own, key, followers)
+            yield Table(key, *place, session, marks, is_replaced, is_needed, writers, adding, readers, followers, keys)
+
+
+def _clean_up_names(own: Workload, table: Key, followers: dict[str, str]) -> set[str]:
+    inputs = (key for each in own.finished if followers for key in each.effect.inputs if key not in each.limits)
+    sources, statements = {key.name.lower() for key in inputs if key != table}, ";".join(followers.values()).split(";")
+    clean_ups = (
+        names_in(each) for each in statements if tables_changed(each) & sources and not highest_values_in(each)
+    )
+    return {name for names in clean_ups if table.name.lower() in names for name in names}
 
 
 def places_of(table: Key, steps: list[Loader]) -> Iterator[tuple[Connection, str]]:
@@ -172,15 +192,15 @@ def _is_log(loader: Loader) -> bool:
 def _followers(
     own: Workload, launch: Launch, staging: Staging, fills: dict[Key, list[Fill]]
 ) -> dict[Key, tuple[list[Loader], dict[str, str]]]:
-    """The `readers` and `followers` of each staging table that has both."""
-    done = [each for each in own.finished if each.name in own.work and each.name not in own.open_steps]
+    """The `readers` and `followers` of each staging table that has followers."""
+    done = {each for each in own.finished if each.name in own.work and each.name not in own.open_steps}
     readers = defaultdict[Key, list[Loader]](list)
-    for loader in (each for each in done if not _is_log(each)):
+    for loader in (each for each in own.loaders if not _is_log(each)):
         for table in loader.effect.sources - loader.effect.writes - loader.limits:
             writers = [each.loader for each in fills.get(table, ()) if each.loader.name not in own.open_steps]
             fillers = [each for each in writers if table not in each.effect.clears | each.effect.updates]
             if fillers and (table in staging.tables or any(table in each.may_replace for each in fillers)):
-                readers[table].append(loader)
+                readers[table] += [loader] if loader in done else []
     if not readers:
         return {}
     by_reader = followers_by_reader(own.tree.root, own.loaders, {each.name for each in own.loaders})
