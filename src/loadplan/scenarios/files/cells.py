@@ -15,6 +15,7 @@ class Stored(str):
     """A number, date, boolean, array or object that the file stores as such, in our own spelling."""
 
     unit = ""  # what a sheet's format shows beside the number, such as kg or Cr
+    is_inexact = False  # it has more digits than a sheet keeps, or an exponent, as Excel gives the code 12E3
 
 
 class Code(str):

@@ -1,6 +1,6 @@
 """What every format's reader yields, and the columns that are added to it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -39,6 +39,7 @@ class Marks:
 
     columns: set[str] = field(default_factory=set)  # that an export has marked as text
     summaries: set[int] = field(default_factory=set)  # the lines with a formula that aggregates its own column
+    inexact: dict[str, set[int]] = field(default_factory=dict)  # by column, the lines of NaN and of cut numbers
     is_export: bool = False  # so a row that looks like a total may be a row of the table
 
 
@@ -53,6 +54,9 @@ class Source:
     is_json: bool = False  # keys may be left out, and a string is never taken for a number
     delimiter: str | None = None
     titles: Sequence[str] = ()  # the names of the columns as the file spells them
+    replaced: dict[str, str] = field(default_factory=dict)  # the header's own name for each that `columns` gives
+    # The line and the text of the first JSON record that has none of some keys.
+    first_without: Callable[[Collection[str]], tuple[int, str] | None] = lambda keys: None
     marks: Marks = field(default_factory=Marks)
     # Both are shared by the files of a pattern, so that a value reads alike in whichever of them it stands.
     group: "list[Source]" = field(default_factory=list, repr=False, compare=False)

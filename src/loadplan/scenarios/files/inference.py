@@ -1,7 +1,8 @@
 """Chooses types for columns that have none, from every row of every file. Text is the answer to any doubt."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -38,14 +39,7 @@ def infer_types(
         else:
             guesses[name] = _Guess(name, options, name in may_be_codes)
     for source in sources:
-        live = [guess for name, guess in guesses.items() if name in source.columns and not guess.is_text]
-        for guess in live:
-            guess.start(source)
-        for chunk in source.chunks() if live else ():
-            for guess in live:
-                guess.see(chunk)
-            if not (live := [guess for guess in live if not guess.is_text]):
-                break
+        _see(source, guesses.values())
     types |= {name: guess.result(sources) for name, guess in guesses.items()}
     typed = [guess for name, guess in guesses.items() if types[name] != pa.string()]
     for guess in typed:
@@ -54,6 +48,36 @@ def infer_types(
                 doubt += f" If so, set {_nulls_setting(typed, sources, options)}. In CSV, it must have no quotes."
             raise AmbiguityError(f"{doubt} To keep the column as it is, list it under text.")
     return types
+
+
+def _see(source: Source, guesses: Iterable["_Guess"]) -> list["_Guess"]:
+    """Returns those of the file's columns that are not text."""
+    live = [guess for guess in guesses if guess.column in source.columns and not guess.is_text]
+    for guess in live:
+        guess.start(source)
+    for chunk in source.chunks() if live else ():
+        for guess in live:
+            guess.see(chunk)
+        if not (live := [guess for guess in live if not guess.is_text]):
+            break
+    return live
+
+
+def refuse_opposite_spellings(sources: Sequence[Source], names: Collection[str]) -> None:
+    """For columns that are joined as they are spelled. It costs a pass over the files."""
+    seen: dict[tuple[str, str, str], tuple[str, str]] = {}
+    for source in sources:
+        for guess in _see(replace(source, group=[], spellings={}), [_Guess(n, FileOptions(), False) for n in names]):
+            for each in (guess.number_spelling, guess.date_spelling, *guess.date_spelling.by_separator):
+                if not each.chosen or ("number" if each.option == "decimal" else "date") not in guess.kinds:
+                    continue
+                file, choice = seen.setdefault((guess.column, each.option, each.separator), (source.name, each.chosen))
+                if choice != each.chosen:
+                    raise AmbiguityError(
+                        f"{source.name}: {guess.column} needs {each.option} {each.chosen!r}, but {file} has "
+                        f"{choice!r}. One file would hold both. Give each sender's files their own pattern. "
+                        f"To join the values as they are, set text: [{_in_yaml(guess.column)}]."
+                    )
 
 
 def _nulls_setting(guesses: Sequence["_Guess"], sources: Sequence[Source], options: FileOptions) -> str:

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import msgspec
 
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files.cells import Record, Stored, gathered
-from loadplan.scenarios.files.columns import FileError, Source, column_nulls, normalised, shown
+from loadplan.scenarios.files.columns import FileError, Marks, Source, column_nulls, normalised, shown
 from loadplan.scenarios.files.headers import checked_names
 from loadplan.scenarios.files.text import blocks
 
@@ -36,6 +37,10 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
+class _NaN(str):
+    """Python writes it for a missing number, so it may mean null."""
+
+
 _DECODER = json.JSONDecoder(parse_float=Stored, parse_int=Stored, parse_constant=Stored, object_pairs_hook=_object)
 _ENCODER = msgspec.json.Encoder(enc_hook=lambda number: msgspec.Raw(number.encode()))
 
@@ -53,14 +58,24 @@ def to_json(value: Any) -> str:
 
 
 def open_jsonl(path: Path, name: str, options: FileOptions, known: Collection[str]) -> Source:
-    seen = _Names()
+    seen, marks = _Names(), Marks()
     nulls = defaultdict(lambda: options.common_nulls, column_nulls(options))
 
     def records() -> Iterator[Record]:
         for start, block in blocks(path, name, options.encoding):
             for line, text in enumerate(block.splitlines(), start):
                 if line > (options.skip or 0) and text.strip():
-                    yield _record(line, text.decode(), nulls, seen)
+                    record = _record(line, text.decode(), nulls, seen)
+                    for key, cell in record.cells.items() if b"NaN" in text else ():
+                        if isinstance(cell, _NaN):
+                            marks.inexact.setdefault(key, set()).add(line)
+                    yield record
+
+    def first_without(wanted: Collection[str]) -> tuple[int, str] | None:
+        if options.all_data or all(not each.common.isdisjoint(wanted) for each in families):
+            return None
+        found = (each for each in records() if each.cells and each.cells.keys().isdisjoint(wanted))
+        return next(((each.line, shown(to_json(each.cells))) for each in found), None)
 
     keys: dict[str, object] = {}
     families: list[_Family] = []
@@ -77,7 +92,8 @@ def open_jsonl(path: Path, name: str, options: FileOptions, known: Collection[st
     if not options.all_data:
         _refuse_unrelated(families, name, known)
     names = [each for each in checked_names(keys, name, "Rename the key.") if each]
-    return Source(name, names, lambda: gathered(records(), names), is_json=True, titles=list(seen))
+    source = Source(name, names, lambda: gathered(records(), names), is_json=True, titles=list(seen), marks=marks)
+    return replace(source, first_without=first_without)
 
 
 def _add(record: Record, families: list[_Family]) -> None:
@@ -123,10 +139,10 @@ def _record(line: int, text: str, nulls: Mapping[str, Collection[str]], names: _
 
 
 def _cell(value: Any, nulls: Collection[str]) -> str | None:
-    if type(value) is Stored and value != "NaN":  # which Python writes for a missing number, so it may mean null
+    if type(value) is Stored and value != "NaN":
         return value
     if isinstance(value, str):
-        return None if value in nulls else str(value)
+        return None if value in nulls else _NaN(value) if type(value) is Stored else str(value)
     if value is None:
         return None
     return Stored(to_json(value))

@@ -17,7 +17,17 @@ from msgspec import structs
 
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files import totals
-from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, is_within, listed, present, shown
+from loadplan.scenarios.files.columns import (
+    NULL,
+    Chunk,
+    FileError,
+    Source,
+    is_within,
+    listed,
+    normalised,
+    present,
+    shown,
+)
 from loadplan.scenarios.files.headers import Header, with_repeats_marked
 from loadplan.scenarios.files.numbers import read_numbers
 from loadplan.scenarios.files.row_index import without_index
@@ -56,6 +66,9 @@ _FILTER = "remove it, or set that too and reject the row with a check"
 
 def data_rows(table: Source, header: Header, options: FileOptions) -> Source:
     table, header = without_index(table, header)
+    if options.columns and options.header:
+        own = {name: normalised(cell) for name, cell in zip(header.names, header.cells, strict=False) if name}
+        table = replace(table, replaced=own)
     mark = partial(with_repeats_marked, header=header, file=table.name, all_data=bool(options.all_data))
     source = replace(table, chunks=lambda: map(mark, table.chunks()))
     chunks = _Trimmer(source, options).chunks if options.subheader or options.footer else source.chunks

@@ -37,6 +37,8 @@ def number_text(value: int | float, number_format: str) -> str:
         text = str(int(value))
     if number_format == "General" or not (mask := _mask(_section(value, number_format))):
         number = Stored(text)
+        if abs(value) >= 10**DIGITS or "e" in text or (value and _has_exponent(number_format)):
+            number.is_inexact = True
         if value and (unit := _unit(number_format, value < 0)):
             number.unit = unit
         return number
@@ -67,6 +69,11 @@ def moment_text(value: datetime | time | timedelta | date, number_format: str) -
     if value.year < 1900 or value.date() == date(1900, 2, 28):
         return Unusable("a date that spreadsheets count in different ways. Enter it as text")
     return Stored(value if shows_time or value.time() != time() else value.date())
+
+
+@lru_cache(1024)
+def _has_exponent(number_format: str) -> bool:
+    return any(token.lower() in ("e+", "e-") for token in _sections(number_format)[0])
 
 
 @lru_cache(1024)

@@ -1,5 +1,6 @@
 """Reads all the files that a pattern matches as one stream."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -26,11 +27,14 @@ from loadplan.scenarios.files.columns import (
 from loadplan.scenarios.files.date_cells import unless_half_converted
 from loadplan.scenarios.files.fitting import Fitter
 from loadplan.scenarios.files.formats import settled
+from loadplan.scenarios.files.inexact_numbers import with_inexact_marked
 from loadplan.scenarios.files.inference import infer_types
 from loadplan.scenarios.files.partitions import with_partitions
 from loadplan.scenarios.files.spelling import CONTESTED, AmbiguityError
 
 REMEMBERED = ". The column is read in the type that its first values had. State another under types"
+# What stands in a table's folder beside its Parquet files.
+_TABLE_LOGS = {"Delta": "_delta_log", "Iceberg": "metadata/[v0-9]*.metadata.json", "Hudi": ".hoodie"}
 
 
 class Files:
@@ -59,8 +63,12 @@ class Files:
         self._spellings = spellings = {} if spellings is None else spellings
         self._earlier_spellings = dict(spellings)
         self._typed: dict[str, pa.DataType] = {}  # the columns that have been read as other than text
+        folders = set[Path]()
         for name, path in self._paths.items():
             own = settled(options, path, name)
+            if own.format == "parquet" and name != pattern and path.parent not in folders:
+                folders.add(path.parent)
+                _refuse_table_folder(path, name)
             source = with_partitions(_opener(own.format)(path, name, own, set(known)), own)
             self.sources.append(replace(source, group=self.sources, spellings=spellings))
         if not options.fill_missing:
@@ -79,6 +87,16 @@ class Files:
         """The same however the path is spelled, and after the file is compressed."""
         return f"{relpath(self._folder / name, self._folder).removesuffix('.gz')}\0{self._options.sheet}"
 
+    def refuse_unrelated(self, known: Collection[str] | None) -> None:
+        """A JSON record with none of the `known` keys would load as nulls. By default, they are the widest file's."""
+        known = max((source.columns for source in self.sources), key=len) if known is None else known
+        for source in self.sources:
+            if found := source.first_without(known):
+                raise FileError(
+                    f"{source.name}:{found[0]}: this record has none of the keys that are loaded: {found[1]}. "
+                    "If it is an error, fetch the file again. If it is data, set all_data: true."
+                )
+
     def declares(self, name: str) -> bool:
         return any(name in source.types for source in self.sources)
 
@@ -91,10 +109,13 @@ class Files:
         kinds: Mapping[str, pa.DataType],
         remembered: Collection[str] = (),
         prepare: Callable[[Chunk], Chunk] = lambda chunk: chunk,
+        exact: Collection[str] = (),
+        stated: Collection[str] = (),
     ) -> pa.RecordBatchReader:
         """Those columns, then FILE, LINE and PROBLEM. One that a file lacks is null.
 
         The `remembered` ones have the type of an earlier load. A FileError may come while the batches are read.
+        For `exact` and `stated`, see `with_inexact_marked`.
         """
         schema = pa.schema([*kinds.items(), (FILE, pa.string()), (LINE, pa.int64()), (PROBLEM, pa.string())])
         self._typed |= {name: kind for name, kind in kinds.items() if kind != pa.string()}
@@ -102,6 +123,7 @@ class Files:
         def batches() -> Iterator[pa.RecordBatch]:
             for source in self.sources:
                 chunks = unless_half_converted(source.chunks(), source.name, () if source.is_json else kinds)
+                chunks = (with_inexact_marked(chunk, source, exact, stated) for chunk in chunks)
                 yield from fitted(source, map(prepare, chunks), source.name, schema, self._options, remembered)
                 if _stamp(self._paths[source.name]) != self._stamps[source.name]:
                     raise FileError(f"{source.name}: it changed while it was read. Wait for it first, with stable_for.")
@@ -174,6 +196,33 @@ def _located(pattern: str, folder: Path, without: Path | None, cache: VersionCac
 def _matches(pattern: str, folder: Path, without: Path | None) -> list[str]:
     if (folder / pattern).is_file():  # a name may hold brackets
         return [pattern]
+    names = _file_names(pattern, folder, without)
+    # A letter in brackets, or in a folder without wildcards, has only its own case.
+    any_case = "/".join(
+        re.sub(r"(\[!?.[^]]*\])|[^\W\d_]", lambda m: m[1] or f"[{m[0]}{m[0].swapcase()[0]}]", part)
+        if re.search(r"[*?[]", part) or at == pattern.count("/")
+        else part
+        for at, part in enumerate(pattern.split("/"))
+    )
+    if skipped := sorted({*_file_names(any_case, folder, without)} - {*names}):
+        raise FileError(
+            f"{skipped[0]}: it matches {pattern} only in another letter case, so it would not be read. Rename it, or "
+            "write both cases in the pattern, as in *.[cC][sS][vV]. To leave it out, write one, as in *.[c]sv."
+        )
+    return names
+
+
+def _refuse_table_folder(path: Path, name: str) -> None:
+    for folder in path.resolve().parents:
+        for kind, log in _TABLE_LOGS.items():
+            if matching_names(log, folder):
+                raise FileError(
+                    f"{name}: it belongs to the {kind} table in {folder}, whose files also hold deleted and replaced "
+                    f"rows. Read the table with a query on a database that knows {kind}, or export it to plain files."
+                )
+
+
+def _file_names(pattern: str, folder: Path, without: Path | None) -> list[str]:
     # Excel keeps a ~$ file beside an open workbook.
     names = [n for n in matching_names(pattern, folder) if (folder / n).is_file() and not Path(n).name.startswith("~$")]
     return [name for name in names if not without or (folder / name).resolve() != without.resolve()]

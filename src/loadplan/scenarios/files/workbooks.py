@@ -87,6 +87,8 @@ def open_workbook(path: Path, name: str, options: FileOptions, known: Collection
                     cells[header.names[at]] = cell
                     if isinstance(cell, Stored) and cell.unit and not options.all_data:
                         check_unit(line, header.names[at], cell)
+                    if isinstance(cell, Stored) and cell.is_inexact:
+                        marks.inexact.setdefault(header.names[at], set()).add(line)
                     if isinstance(cell, MarkedText):
                         marks.columns.add(header.names[at])
                         marks.is_export = True

@@ -1,6 +1,7 @@
 """Marks the staged rows that must not be loaded, each with its reasons."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
 
@@ -14,8 +15,14 @@ from loadplan.model.states import FailedCheck
 from loadplan.scenarios.acceptance import fail_unless_accepted
 from loadplan.scenarios.files import FILE, LINE, PROBLEM, normalised
 from loadplan.scenarios.mappings.column_names import by_name, name_in
-from loadplan.scenarios.mappings.conversions import are_unrelated, conversion_error, misread, refuse_a_guessed_zone
-from loadplan.scenarios.mappings.definition import Check, TableMapping
+from loadplan.scenarios.mappings.conversions import (
+    are_unrelated,
+    conversion_error,
+    is_nan,
+    misread,
+    refuse_a_guessed_zone,
+)
+from loadplan.scenarios.mappings.definition import Check, File, TableMapping
 from loadplan.scenarios.mappings.lookups import is_text
 from loadplan.scenarios.mappings.refusals import refused_rows
 from loadplan.scenarios.mappings.rejecting import first_bad_row_error
@@ -26,6 +33,8 @@ from loadplan.sql.placeholders import literal
 from loadplan.sql.tokens import words
 
 ONE_FILE = "one_file"
+_NAMES_NAN = re.compile(r"(?i)\bisnan\b|'nan'")
+_MAKES_EMPTY = re.compile(r"(?is)\b(?:coalesce|ifnull)\s*\(.*,\s*''\s*\)")
 
 
 class Checker:
@@ -39,8 +48,8 @@ class Checker:
             if column.required:
                 self._fail(f"{name} is null", f"{self.port.quote(name)} is null")
         if mapping.key:
-            values, names = self._values(mapping.key), ", ".join(mapping.key)
-            self._fail(f"null key ({names})", " or ".join(f"{value} is null" for value in values))
+            names = ", ".join(mapping.key)
+            self._mark_missing_keys(mapping)
             if self._fail(f"duplicate key ({names})", self._repeats(mapping.key)) and mapping.mode in ("merge", "scd2"):
                 self._refuse_keys_in_several_files(mapping)
         checks = () if self.stage.is_empty else mapping.checks
@@ -48,10 +57,44 @@ class Checker:
         for check in (check for check in checks if check not in inward):
             with self._naming(check):
                 self._fail(f"fails {check.name}", self._failure(check))
+                for name, condition in self._nans(self._needs_numbers(check)).items():
+                    self._fail(f"fails {check.name} ({name} is NaN)", condition)
         # Last and repeatedly, since a row that is set aside is no parent.
         marked = sum(self._mark_orphans(check, mapping, "true") for check in inward)
         while marked and mapping.rejects:
             marked = sum(self._mark_orphans(check, mapping, GOOD) for check in inward)
+
+    def _mark_missing_keys(self, mapping: TableMapping) -> None:
+        """Empty text and NaN stand for null in many sources, and would make one row of all that lack a key."""
+        key, source = [*map(normalised, mapping.key)], mapping.source
+        faults = {
+            f"null key ({', '.join(mapping.key)})": " or ".join(f"{v} is null" for v in self._values(mapping.key))
+        }
+        faults |= {f"null key ({name} is NaN)": condition for name, condition in self._nans(key).items()}
+        meant = {normalised(name) for name, sql in mapping.columns.items() if _MAKES_EMPTY.search(sql.written)}
+        empty = {
+            name: f"trim({self.port.text(self.port.quote(name))}) = ''"
+            for name in key
+            if name not in meant and (is_text(self.loaded[name]) or not self.loaded[name].type)
+        }
+        advice = "empty key ({0}). If empty text is a key, add columns: {{{0}: \"coalesce({0}, '')\"}}"
+        if isinstance(source, File):
+            faults |= {advice.format(name): condition for name, condition in empty.items()}
+        elif len(empty) == len(key) and not _MAKES_EMPTY.search(source.written):  # tables often have one empty part
+            faults[advice.format(key[0])] = " and ".join(empty.values())
+        reasons = " ".join(f"when {condition} then {self._text(reason)}" for reason, condition in faults.items())
+        self._note(FAILED, f"case {reasons} end", f"{PROBLEM} is null and ({' or '.join(faults.values())})")
+
+    def _needs_numbers(self, check: Check) -> list[str]:
+        """The columns in which NaN fails the check, as null would. A condition that names NaN decides for itself."""
+        if not check.condition:
+            return [*map(normalised, check.columns)] if check.kind == "not_null" else []
+        sql = check.condition.sql(self.session)
+        return [] if _NAMES_NAN.search(sql) else [*map(name_in, words(sql, self.port.dialect))]
+
+    def _nans(self, names: Iterable[str]) -> dict[str, str]:
+        port, staged = self.port, self.stage.columns
+        return {n: sql for n in names if n in staged and (sql := is_nan(port, port.quote(n), staged[n]))}
 
     @contextmanager
     def _naming(self, check: Check) -> Iterator[None]:

@@ -8,6 +8,7 @@ import pyarrow as pa
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column, Port, is_exact_number, is_float
 from loadplan.scenarios.files.numbers import exact_limit, is_whole
+from loadplan.scenarios.mappings.lookups import is_text
 
 _NUMBER, _MOMENT, _TIME, _ZONED_TIME = "number", "date or timestamp", "time", "time with zone"
 # By name, since Arrow has no type for some of them, such as time(2).
@@ -63,6 +64,13 @@ def refuse_a_guessed_zone(port: Port, name: str, source: Column, target: Column)
     raise DatabaseError(f"{name} {clash}, add this line:\ncolumns: {{{name}: {expression}}}")
 
 
+def is_nan(port: Port, value: str, column: Column) -> str | None:
+    """A condition, if the column can hold NaN. Those databases take it for equal to itself, and above all numbers."""
+    if port.dialect == "postgresql" and re.fullmatch(r"numeric[^[]*", column.type):
+        return f"{value} = 'NaN'"
+    return f"{value} = 'NaN'" if is_float(column) and port.dialect in ("duckdb", "postgresql") else None
+
+
 def misread(port: Port, value: str, source: Column, target: Column) -> str | None:
     """A condition for text that a database would take, but with a loss or a guess.
 
@@ -70,6 +78,8 @@ def misread(port: Port, value: str, source: Column, target: Column) -> str | Non
     """
     if is_float(source) and is_whole(target.kind):
         return f"abs({value}) >= {exact_limit(source.kind)}"
+    if is_float(source) and is_text(target):
+        return is_nan(port, value, source)
     if source.kind not in (None, pa.string()) or source.type == target.type:
         return None
     text = port.text(value)

@@ -11,6 +11,7 @@ from loadplan.model.files import FileOptions
 from loadplan.scenarios.files import FILE, LINE, PROBLEM, normalised
 from loadplan.scenarios.files.columns import matching, present
 from loadplan.scenarios.files.formats import settled
+from loadplan.scenarios.files.inference import refuse_opposite_spellings
 from loadplan.scenarios.files.literals import JSON, JSON_SCALAR
 from loadplan.scenarios.files.numbers import is_number
 from loadplan.scenarios.files.reading import Files
@@ -19,6 +20,7 @@ from loadplan.scenarios.mappings.definition import File, FileMapping
 from loadplan.scenarios.mappings.empty_source import refuse_empty_parts
 from loadplan.scenarios.mappings.row_samples import RowSearch
 from loadplan.scenarios.mappings.shaping import Shape
+from loadplan.scenarios.mappings.source_columns import checked_header
 from loadplan.scenarios.mappings.sources import ORIGIN, origin, pattern_of, watched
 from loadplan.scenarios.session import Session
 
@@ -31,6 +33,8 @@ class FileCopy:
         self.files = self._open(source.options)
         if mapping.needs_rows and self.files.columns:
             refuse_empty_parts(session, mapping.target.path, self.files.headless)
+        checked_header(self.files, {}, session, mapping.target.path)
+        self.files.refuse_unrelated(None)
         self.names = self.shape.outputs(self.files.columns)
         stated = self.files.text_types
         declared = [name for name in self.files.columns if name not in stated and self.files.declares(name)]
@@ -52,6 +56,8 @@ class FileCopy:
                 scalars = {name for name, kind in guessed.items() if is_number(kind) or kind == pa.bool_()}
                 bare = self._spelled_as_json(scalars.intersection(texts))
             kinds |= {name: JSON for name in texts if name not in bare}
+        if len(self.files.sources) > 1:
+            refuse_opposite_spellings(self.files.sources, [n for n in self.untyped if kinds[n] in (pa.string(), JSON)])
         # Where files differ in the spelling of a name, the first one counts.
         titles = {normalised(title): title for each in self.files.sources[::-1] for title in each.titles[::-1]}
         schema = pa.schema((titles[name], JSON if name in bare else kinds[name]) for name in self.names)

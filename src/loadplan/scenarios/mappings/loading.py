@@ -130,8 +130,7 @@ class _Loader:
             return Counts.of(deletes=self._clear() if self.target.columns else 0)
         if self.mapping.needs_rows:
             refuse_empty_parts(self.session, self.table, files.headless)
-        complete = columns.complete_json if files.is_json else columns.complete
-        names = complete(files.columns, pattern)
+        names = columns.complete_files(files, pattern, self.session)
         loaded, types = self._loaded(names), self._types(names)
         self.files, parts = files, (self.mapping, self.shape, self.target, columns.is_tracked(), files)
         with spellings.noting_contradictions(self.port.client):

@@ -1,26 +1,51 @@
 """Compares a source's columns with those of its last load."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
 from loadplan.databases.base import DatabaseError
 from loadplan.model.errors import closest, some
-from loadplan.scenarios.files import normalised
+from loadplan.model.states import FailedCheck
+from loadplan.scenarios.acceptance import fail_unless_accepted
+from loadplan.scenarios.files import Files, normalised
 from loadplan.scenarios.mappings.date_spellings import by_value
 from loadplan.scenarios.mappings.definition import HISTORY, File, TableMapping
 from loadplan.scenarios.mappings.shaping import Shape
 from loadplan.scenarios.mappings.staging import GOOD, Stage
 from loadplan.scenarios.mappings.state import entries_of
 from loadplan.scenarios.mappings.target import Target
+from loadplan.scenarios.session import Session
 from loadplan.sql.placeholders import quote_identifier
 
+SAME_HEADER = "same_header"
 _TRACKED = "created by a mapping"  # so every source that has loaded the table has a record
 
 
 class _Record(Struct):
     columns: list[str] = []
+    header: dict[str, list[str]] = {}  # see checked_header
+
+
+def checked_header(files: Files, last: Mapping[str, list[str]], session: Session, target: str) -> dict[str, list[str]]:
+    """The names that the files have for each field that their option `columns` names. `last` has the last load's."""
+    found: dict[str, list[str]] = {}
+    for source in files.sources:
+        for name, own in source.replaced.items():
+            known = last.get(name) or found.get(name) or [own]
+            if own not in (name, *known, *found.get(name, ())):
+                problem = (
+                    f"{source.name}: the field that columns names {name} has the header '{own}', but it had "
+                    f"'{known[0]}' {'at the last load' if name in last else 'in an earlier file'}."
+                )
+                advice = (
+                    "Nothing was loaded. If the fields have moved, correct the order of columns. To ignore the header, "
+                    "set header: false, and skip to the lines above the data. If the field was only renamed"
+                )
+                fail_unless_accepted(session, FailedCheck(SAME_HEADER, target), problem, advice)
+            found[name] = [*dict.fromkeys([*found.get(name, ()), own])]
+    return found
 
 
 def _undecided_keys(cause: str, names: Sequence[str]) -> DatabaseError:
@@ -44,10 +69,17 @@ class SourceColumns:
         self._own_entry = own_entry if isinstance(mapping.source, File) else None
         last = stored or (target.state.get(self._own_entry, _Record) if self._own_entry else None)
         self._last_columns = last.columns if last else []
+        self._last_header = last.header if last else {}
         self._creates_target = target.columns is None
         self._history = HISTORY if mapping.mode == "scd2" else ()
         self._rename: tuple[list[str], DatabaseError] | None = None  # the columns that would get nulls
         self.optional = [normalised(name) for name in mapping.optional]
+
+    def complete_files(self, files: Files, place: str, session: Session) -> list[str]:
+        names = (self.complete_json if files.is_json else self.complete)(files.columns, place)
+        self._record.header = checked_header(files, self._last_header, session, self._mapping.table)
+        files.refuse_unrelated(None if self._creates_target else [*filter(self._is_needed, files.columns)])
+        return names
 
     def complete(self, present: Sequence[str], place: str) -> list[str]:
         """The source's columns, then the absent ones that are read as null. Raises if another one has gone."""

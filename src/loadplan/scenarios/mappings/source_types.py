@@ -15,10 +15,11 @@ from loadplan.model.states import FailedCheck
 from loadplan.scenarios.acceptance import fail_unless_accepted
 from loadplan.scenarios.files import PROBLEM, Files, normalised
 from loadplan.scenarios.files.columns import matching, present, shown
-from loadplan.scenarios.files.numbers import is_number
+from loadplan.scenarios.files.numbers import is_number, is_whole
 from loadplan.scenarios.mappings.definition import TableMapping
 from loadplan.scenarios.mappings.key_advice import keeping_keys
 from loadplan.scenarios.mappings.key_dates import KeyDates
+from loadplan.scenarios.mappings.lookups import is_text as is_text_column
 from loadplan.scenarios.mappings.shaping import Shape, Use
 from loadplan.scenarios.mappings.target import Target
 from loadplan.scenarios.mappings.text_literals import Risk, TextUse, is_misread, needs_text, risk_of
@@ -102,8 +103,12 @@ class SourceTypes:
         spelled = {name: kind for name, kind in first.items() if kind is not None}
         texts = [name for name in first if name not in (*spelled, *self._stated, *files.text_types)]
         copied = self.key_columns()
-        inputs = [name for name in texts if name in copied or self._makes_the_key(name)]
-        read = partial(files.read, kinds | spelled, {*self.remembered, *spelled})
+        keyed = {name for name in kinds if name in copied or self._makes_the_key(name)}
+        inputs = [name for name in texts if name in keyed]
+        exact = [n for n in kinds if (self._stays_text(n) if n in first else n in keyed and is_whole(kinds[n]))]
+        # A float for a whole number has its own checks.
+        stated = ({*self._stated, *files.text_types} - keyed) | (kinds.keys() - first.keys())
+        read = partial(files.read, kinds | spelled, {*self.remembered, *spelled}, exact=exact, stated=stated)
         if self._mapping.mode != "replace" and inputs:
             self._key_dates = KeyDates(self._target.state, inputs, is_new=not self._target.has_rows())
             reader = read(self._key_dates.with_cells_respelled)
@@ -113,6 +118,18 @@ class SourceTypes:
             return reader
         schema = pa.schema(field.with_type(kinds.get(field.name, field.type)) for field in reader.schema)
         return pa.RecordBatchReader.from_batches(schema, (batch.cast(schema) for batch in reader))
+
+    def _stays_text(self, name: str) -> bool:
+        """For a column that is read as text, as one is also if nothing uses it or only the database can convert it."""
+        columns = [self._target.decided.get(each) for each in self._copies(name)]
+        return any(not each or is_text_column(each) for each in columns) or bool(self._expressions(name))
+
+    def _is_money(self, name: str, files: Files) -> bool:
+        """Whether it has plain numbers for PostgreSQL's money. Only the database can read a currency sign."""
+        columns = [self._target.decided.get(each) for each in self._copies(name)]
+        if not columns or not all(each and each.type == "money" and each.kind == pa.string() for each in columns):
+            return False
+        return not any(present(matching(batch[name], r".*\p{Sc}.*")) for batch in self._as_text(files))
 
     def _first_declared(self, name: str, files: Files) -> pa.DataType | None:
         keys = [each + _DECLARED for each in self._keys(name, self._key.intersection(self._copies(name)))]
@@ -133,6 +150,8 @@ class SourceTypes:
         for name in self._names:
             if name not in self._stated and shape.is_unused(name, self._target.columns):
                 kinds[name] = pa.string()  # it must not fail for want of a type
+            elif name not in self._stated and self._is_money(name, files):
+                kinds[name] = self._keep(name, pa.decimal128(38, _FEWEST_PLACES))
             elif name not in self._stated and given.get(name):
                 kinds[name] = self._keep(name, self._beside_a_copy(name, given[name]))
             elif kind := self._stated.get(name) or files.text_types.get(name):
