@@ -1,5 +1,8 @@
 """Expressions and checks give the same result on each database."""
 
+import json
+import re
+
 import pytest
 from support.nights import night
 
@@ -63,3 +66,45 @@ def test_a_window_function_may_not_see_the_rows_of_a_load(on, engine):
         assert "n has a window function" in night(bench, f"columns: {{n: '{window}'}}", "id\n5\n6\n", "error")
     night(bench, "columns: {n: 'id + (select count(*) over () from (select 1 as x) as s)'}")
     assert bench.column("select n from t order by 1") == [6, 7]
+
+
+DECIMALS = "types: {p: 'decimal(12,2)', a: 'decimal(12,2)'}"
+
+
+@pytest.mark.parametrize(
+    ("expression", "value"),
+    [
+        ("cast(p*100 as integer)", 1999),
+        ("p * 100", 1999),
+        ("a+0.1>=0.8", 1),
+        ("cast(-p*-1e2-a*10+q*-a*10 as int)", 1971),
+        ("p - a - -a = p", 1),
+        ("case when q > 1 then coalesce(p, 0) else 0 end * (select 100)", 1999),
+        ("p * '{\"n\": 100}' ->> 'n'", 1999),
+        ("p * 100 / 2", 999.5),
+        ("a / 0.7 / q * q", 1),
+        ("'n' || (q * 2 + (a - a > 0))", "n6"),
+        ("p * null", None),
+    ],
+)
+def test_sqlite_computes_decimals_exactly(on, expression, value):
+    bench = on("sqlite")
+    keys = (
+        f"{DECIMALS}, allow_repeats: true, columns: {{n: {json.dumps(expression)}}}, checks: {{adds_up: a * q = 2.10}}"
+    )
+    night(bench, keys, "p,a,q\n19.99,0.70,3\n")
+    night(bench, keys, "p,a,q\n19.990,0.7,3\n")
+    assert bench.column("select n from t") == [value, value]
+
+
+def test_a_column_that_sqlite_has_filled_in_floating_point_keeps_its_values(on):
+    bench = on("sqlite")
+    bench.query("create table t (p decimal(12,2), a decimal(12,2), k, cents)")
+    bench.query("insert into t values (1.1, 1, 1.1 * 3, 110)")
+    keys = f"{DECIMALS}, mode: merge, key: [k], columns: {{k: p * 3, cents: cast(p * 100 as int)}}"
+    night(bench, keys, "p,a\n1.10,2\n")
+    assert bench.column("select a from t") == [2]
+    error = night(bench, keys, "p,a\n19.99,3\n", "error")
+    bench.project.restart(int(re.search(r"restart (\d+) --accept exact_decimals", error)[1]), accept=["exact_decimals"])
+    night(bench, keys, "p,a\n1.10,4\n19.99,5\n")
+    assert bench.query("select a, cents from t order by a") == [(4, 110), (5, 1999)]

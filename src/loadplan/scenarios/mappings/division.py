@@ -1,16 +1,19 @@
-"""Divisions that go wrong without an error: a guessed integer type drops the remainder, or the divisor is zero."""
+"""Arithmetic that goes wrong without an error: a lost remainder, a zero divisor, or SQLite's floats for decimals."""
 
+import operator
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from decimal import Decimal
+from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from loadplan.databases.base import DatabaseError
 from loadplan.databases.bulk.base import Column, Port
-from loadplan.databases.sqlite import FAIL
+from loadplan.databases.sqlite import FAIL, SqliteClient
 from loadplan.scenarios.files import FILE, LINE, PROBLEM, normalised
-from loadplan.scenarios.mappings.column_names import outside_subqueries
+from loadplan.scenarios.mappings.column_names import name_in, outside_subqueries
 from loadplan.scenarios.mappings.expression_parts import inserted
 from loadplan.scenarios.mappings.sources import ORIGIN_SQL, origin
 from loadplan.sql.tokens import Token, words
@@ -23,6 +26,7 @@ _FAIL = {"duckdb": "error", "sqlite": FAIL}
 _OPENERS, _CLOSERS = {"(", "[", "{", "case"}, {")", "]", "}", "end"}
 _FACTORS = {"*", "/", "%"}
 _SIGNS = {"+", "-"}
+_EXACT = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 _INNER = "inner"  # the kind of a symbol that belongs to an operand, as in a * -b::int / 1e-3
 _BOUNDARIES = {
     *",=<>!|&#~:",
@@ -57,26 +61,58 @@ def _operand(tokens: Iterable[Token], inward: set[str], outward: set[str], stops
     return found
 
 
-def _divisions(sql: str, dialect: str) -> Iterator[_Division]:
-    """Not those of subqueries, whose names may mean another table's columns."""
+def _operations(sql: str, dialect: str, symbols: Iterable[str]) -> Iterator[tuple[list[Token], Token, list[Token]]]:
+    """Each with its operands. Not those of subqueries, whose names may mean another table's columns."""
+    tight = {at for each in re.finditer(r"\|\||->>?", sql) for at in range(*each.span()) if dialect == "sqlite"}
     tokens = list(words(sql, dialect))
     for at in range(1, len(tokens)):
         before, token = tokens[at - 1].text, tokens[at]
-        is_sign = token.text in _SIGNS and (before in _FACTORS or re.fullmatch(r"\d+[eE]", before))
-        if is_sign or (token.text == ":" and "::" in sql[token.start - 1 : token.end + 1]):
+        is_sign = token.text in _SIGNS and (before in _FACTORS | _SIGNS or re.fullmatch(r"\d+[eE]", before))
+        if is_sign or token.start in tight or (token.text == ":" and "::" in sql[token.start - 1 : token.end + 1]):
             tokens[at] = token._replace(kind=_INNER)
     outer = outside_subqueries(tokens)
     for at, token in enumerate(tokens):
-        if token.text == "/" and token in outer and tokens[at - 1].text != "/":
-            left = _operand(reversed(tokens[:at]), _CLOSERS, _OPENERS, _BOUNDARIES | _SIGNS)[::-1]
-            right = _operand(tokens[at + 1 :], _OPENERS, _CLOSERS, _BOUNDARIES | _SIGNS | _FACTORS)
+        if token.text in symbols and token.kind != _INNER and token in outer and tokens[at - 1].text != "/":
+            earlier, later = (set(), _SIGNS) if token.text in _SIGNS else (_SIGNS, _SIGNS | _FACTORS)
+            left = _operand(reversed(tokens[:at]), _CLOSERS, _OPENERS, _BOUNDARIES | earlier)[::-1]
+            right = _operand(tokens[at + 1 :], _OPENERS, _CLOSERS, _BOUNDARIES | later)
             if left and right:
-                dividend, divisor = (sql[side[0].start : side[-1].end] for side in (left, right))
-                yield _Division(dividend, divisor, [*left, *right])
+                yield left, token, right
+
+
+def _divisions(sql: str, dialect: str) -> Iterator[_Division]:
+    for left, _, right in _operations(sql, dialect, "/"):
+        dividend, divisor = (sql[side[0].start : side[-1].end] for side in (left, right))
+        yield _Division(dividend, divisor, [*left, *right])
 
 
 def _column_of(token: Token) -> str:
     return normalised(token.text.strip('"`')) if token.kind in ("word", "quoted") else ""
+
+
+def with_exact_decimals(sql: str, columns: Mapping[str, Column], port: Port) -> str:
+    """On SQLite, each sum, difference and product that has a decimal becomes a call: a * b is exact(a, '*', b)."""
+    if not isinstance(port.client, SqliteClient):
+        return sql
+    decimals = {name for name, column in columns.items() if getattr(column.kind, "scale", 0) > 0}
+    additions = []  # at one offset, `inserted` orders them by their text
+    for left, symbol, right in _operations(sql, "sqlite", _EXACT):
+        if (decimals | {"decimal", "numeric"}).intersection(map(name_in, left + right)):
+            additions += [(left[0].start, "(_loadplan_exact("), (symbol.start, ", '")]
+            additions += [(symbol.end, "', "), (right[-1].end, "))")]
+    if additions:
+        port.client.driver.create_function("_loadplan_exact", 3, partial(_exact, port.client))
+    return inserted(sql, additions)
+
+
+def _exact(client: SqliteClient, left: float | str | None, symbol: str, right: float | str | None) -> float | None:
+    """The result is a real wherever SQLite's own is. A float of over 15 digits, such as a third, is no decimal."""
+    if left is None or right is None:
+        return None
+    if {type(left), type(right)} in ({float}, {float, int}) and all(float(f"{x:.15g}") == x for x in (left, right)):
+        return float(_EXACT[symbol](Decimal(str(left)), Decimal(str(right))))
+    result: float | None = client.driver.execute(f"select ? {symbol} ?", (left, right)).fetchone()[0]
+    return result
 
 
 def with_decimal_division(sql: str, columns: Mapping[str, Column], dialect: str) -> str:

@@ -71,7 +71,7 @@ def calls_around(parts: list[str], at: int) -> Iterator[tuple[str, list[str]]]:
         yield parts[at - 1] if parts[at] == "(" else "case", parts[start:end]
 
 
-def _in_subqueries(parts: list[str]) -> set[int]:
+def in_subqueries(parts: list[str]) -> set[int]:
     selects = (at for at, part in enumerate(parts) if part in ("select", "with") and parts[at - 1] == "(")
     return {place for at in selects for place in range(at, level_from(parts, at, 1)[-1])}
 
@@ -80,7 +80,7 @@ def spelled_in(expressions: list[str], name: str, dialect: str) -> list[set[str]
     """The calls around each place where a column's spelling may reach a result. A conversion or a lookup ends it."""
     found = []
     for parts in (parts_of(sql, dialect) for sql in expressions):
-        for at in set(places_of(parts, [name])) - _in_subqueries(parts):
+        for at in set(places_of(parts, [name])) - in_subqueries(parts):
             calls = list(calls_around(parts, at))
             types = [parts[at + 2]] * (parts[at + 1] == "::")
             for call, rest in calls:
@@ -95,7 +95,7 @@ def spelled_in(expressions: list[str], name: str, dialect: str) -> list[set[str]
 def has_window(sql: str, dialect: str) -> bool:
     """Whether it has a window function outside subqueries."""
     parts = parts_of(sql, dialect)
-    inside = _in_subqueries(parts)
+    inside = in_subqueries(parts)
     return any(parts[at : at + 3] == [")", "over", "("] and at not in inside for at in range(len(parts)))
 
 

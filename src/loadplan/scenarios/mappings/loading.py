@@ -19,9 +19,11 @@ from loadplan.scenarios.mappings import modes
 from loadplan.scenarios.mappings.appended_files import AppendedFiles
 from loadplan.scenarios.mappings.checking import Checker
 from loadplan.scenarios.mappings.column_names import by_name
+from loadplan.scenarios.mappings.converted_text import refuse_misread_text
 from loadplan.scenarios.mappings.date_spellings import check_date_lookups, check_date_references
 from loadplan.scenarios.mappings.definition import HISTORY, File, Fragment, TableMapping
 from loadplan.scenarios.mappings.empty_source import not_empty, refuse_empty, refuse_empty_parts
+from loadplan.scenarios.mappings.exact_decimals import inexact_columns
 from loadplan.scenarios.mappings.foreign_keys import refuse_cascades
 from loadplan.scenarios.mappings.history_guard import HistoryGuard
 from loadplan.scenarios.mappings.merge_order import save_unkeyed_date
@@ -208,7 +210,8 @@ class _Loader:
                 fields = {name: rows.schema.field(old) for name, old in origins.items()}
                 target = self._define_copies(rows.schema, origins, types)
                 fits = (f.type == target[n].kind and not target[n].may_round for n, f in fields.items())
-                if self.creates_target or all(fits):
+                has_range = self.files and any("range" in target[name].type for name in fields)  # it is read as text
+                if self.creates_target or (all(fits) and not has_range):
                     counts, columns = self._write(batches, origins, target), {name: target[name] for name in loaded}
                     self.appended.check(lambda: self._staged_again(types), columns, is_written=True)
                     return counts
@@ -351,9 +354,16 @@ class _Loader:
         origins = {name: name for name in stage.columns} | self.shape.renames(list(stage.columns))
         stage.doubted, stage.unstated = types.doubted, types.unstated
         check_date_lookups(stage, self.shape.given.values())
-        stage.reshape(self.shape, types.undecided, mapping.key)
+        stated = {name: self._column(name, kind) for name, kind in types.of_outputs.items()}
+        values = {name: self.port.quote(name) for name in loaded}
+        values |= self.shape.expressions(list(stage.columns), types.undecided)
+        refuse_misread_text(stage, mapping, values, stated | self.target.decided)
+        inexact = inexact_columns(stage, self.shape, self.target, mapping, session)
+        stage.reshape(self.shape, types.undecided, mapping.key, inexact)
         target = self._define({name: stage.columns[name] for name in loaded}, types, undecided, stage.untyped)
-        check_date_lookups(stage, (check.condition.sql(session) for check in mapping.checks if check.condition))
+        conditions = {f"check {each.name}": each.condition.sql(session) for each in mapping.checks if each.condition}
+        check_date_lookups(stage, conditions.values())
+        refuse_misread_text(stage, mapping, conditions, {})
         check_date_references(stage, mapping.checks, {name: target[name] for name in loaded})
         Checker(stage, {name: target[name] for name in loaded}, session).mark(mapping)
         self.appended.check(lambda: stage, {name: target[name] for name in loaded})

@@ -11,7 +11,12 @@ from loadplan.databases.bulk.base import Column, Port
 from loadplan.model.errors import some, unknown
 from loadplan.scenarios.files import FILE, LINE, PROBLEM, normalised
 from loadplan.scenarios.mappings.column_names import by_name, with_stored_names
-from loadplan.scenarios.mappings.division import refuse_guessed_division, with_decimal_division, with_nonzero_divisors
+from loadplan.scenarios.mappings.division import (
+    refuse_guessed_division,
+    with_decimal_division,
+    with_exact_decimals,
+    with_nonzero_divisors,
+)
 from loadplan.scenarios.mappings.expression_parts import spelled_in
 from loadplan.scenarios.mappings.lookups import Lookups, is_text, with_single_rows, with_source_row
 from loadplan.scenarios.mappings.number_casts import UnreadDates, with_checked_casts, with_mysql_warnings
@@ -64,7 +69,9 @@ class Stage:
         )
         self.columns = dict(columns)
 
-    def reshape(self, shape: Shape, undecided: Collection[str], key: Collection[str]) -> None:
+    def reshape(
+        self, shape: Shape, undecided: Collection[str], key: Collection[str], inexact: Collection[str] = ()
+    ) -> None:
         """Add the mapping's own columns. The source's others stay, for checks and rejects."""
         source = list(self.columns)
         shape.check_names(source, self.port)
@@ -80,7 +87,7 @@ class Stage:
             replaced = self._note_key_inputs([expressions[n] for n in map(normalised, key) if n in self.computed], kept)
             dates = UnreadDates(self.port)
             try:
-                prepared = {n: dates.watched(self.prepared(sql)) for n, sql in expressions.items()}
+                prepared = {n: dates.watched(self.prepared(sql, n not in inexact)) for n, sql in expressions.items()}
                 added = ", ".join(
                     f"({with_nonzero_divisors(sql, self.port.dialect)}) as {self.port.quote(name)}"
                     for name, sql in (prepared | replaced).items()
@@ -118,7 +125,7 @@ class Stage:
                 self.key_inputs[name] = value
         return replaced
 
-    def prepared(self, sql: str) -> str:
+    def prepared(self, sql: str, is_exact: bool = True) -> str:
         """A user's expression or condition, ready to run on these rows."""
         if self._lookups:
             sql = self._lookups.comparable(sql, [name for name, column in self.columns.items() if is_text(column)])
@@ -126,6 +133,7 @@ class Stage:
         sql = with_source_row(sql, self.table, self.port.quote, self.port.dialect)
         self.refuse_machine_zone(sql)
         refuse_guessed_division(self.port, self.table, sql, self.columns, self.doubted)
+        sql = with_exact_decimals(sql, self.columns, self.port) if is_exact else sql
         sql = with_mysql_warnings(sql, self.columns, self.port.dialect)
         sql = with_checked_casts(with_decimal_division(sql, self.columns, self.port.dialect), self.port)
         return with_single_rows(sql, self.port.dialect, ORIGIN_SQL)

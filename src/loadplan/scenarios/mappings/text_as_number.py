@@ -3,16 +3,21 @@
 import re
 from collections.abc import Collection, Iterator
 from itertools import takewhile
-from typing import Literal
+from typing import Literal, NamedTuple
 
+from loadplan.scenarios.files import normalised
+from loadplan.scenarios.mappings.column_names import unquoted
 from loadplan.scenarios.mappings.expression_parts import (
     ARITHMETIC,
     COMPARISONS,
     EQUALITIES,
     INEQUALITIES,
     PATTERN_MATCHES,
+    SOURCE_ROW,
     TEXT_TYPES,
+    in_subqueries,
     level_from,
+    located_parts,
     parts_of,
     places_of,
 )
@@ -47,6 +52,7 @@ _READ_TEXT = re.compile(
 _TEXT_OPERATORS = PATTERN_MATCHES | _set("|| -> ->> similar to escape isnull notnull")
 _ENDS_OF_OPERANDS = COMPARISONS | _set(", and or not in when then else select from where order group limit")
 _BEFORE_BRACKETS = _ENDS_OF_OPERANDS | ARITHMETIC | _TEXT_OPERATORS | {"", "(", "case", "by", "distinct"}
+_ENDS_OF_VALUES = _ENDS_OF_OPERANDS | _set("as using by for both leading trailing distinct")
 _BEFORE_ARGUMENTS = _set("( , select distinct from in both leading trailing")
 _AFTER_ARGUMENTS = _set(") , as from for in using")
 _NUMBER_OR_DATE = re.compile(r"'(-?(0|[1-9]\d*)([.,]\d+)?|\d{4}-\d\d-\d\d.*)'")
@@ -65,6 +71,46 @@ def doubts(sql: str, names: Collection[str], is_text: dict[str, bool], dialect: 
 def gives_text(sql: str, is_text: dict[str, bool], dialect: str) -> bool:
     expression = _Expression(parts_of(f"({sql}\n)", dialect), is_text, dialect)
     return expression.is_text([1])
+
+
+class Conversion(NamedTuple):
+    """An operand that has a text column in it, and that the database may convert."""
+
+    column: str
+    name: slice  # where the expression has that column
+    operand: slice
+    type: str  # or the name of a function, which may be a type's. It is ? if any type is possible.
+    reached: str  # SQL for the operand, which is null where a case or a coalesce does not come to it
+
+
+def conversions(sql: str, result: str, is_text: dict[str, bool], dialect: str) -> Iterator[Conversion]:
+    """From the innermost, for each text column. `result` is the type of the column that gets the expression."""
+    parts, spans = located_parts(sql, dialect)
+    expression, inner = _Expression(parts, is_text, dialect), in_subqueries(parts)
+    columns = set(places_of(parts, is_text))
+
+    def span(first: int, last: int) -> slice:
+        is_aliased = sql[: spans[first].start].lower().endswith(f"{SOURCE_ROW}.")
+        return slice(spans[first].start - len(f"{SOURCE_ROW}.") * is_aliased, spans[last].stop)
+
+    for at in places_of(parts, {name for name in is_text if is_text[name]}):
+        for first, last, type_ in expression.conversions(at, result):
+            names = (each for each in range(first, last + 1) if re.match(r'[^\W\d]|["`]', parts[each]))
+            if first in inner and any(each not in columns and parts[each + 1] != "(" for each in names):
+                continue  # it needs the subquery's own tables
+            if parts[first] == "interval" or parts[first : last + 1].count("[") != parts[first : last + 1].count("]"):
+                continue  # it is no value on its own
+            reached, place = sql[span(first, last)], first
+            while first not in inner and parts[(left := level_from(parts, place - 1, -1))[-1]] in ("(", "case"):
+                place = left[-1]
+                marks = [each for each in reversed(left) if parts[each] in ("when", "then", "else", ",")]
+                if parts[place] == "case" and (thens := [each for each in marks if parts[each] == "then"]):
+                    starts = [place, *(each for each in marks if parts[each] == "when" and each > thens[0])]
+                    tests = " null ".join(sql[span(*each)] for each in zip(starts, thens, strict=False))
+                    reached = f"{tests} {'' if marks[-1] in thens else 'null else'} {reached} end"
+                elif parts[place - 1] in ("coalesce", "ifnull") and marks:
+                    reached = f"case when {sql[span(place - 1, marks[-1])]} null) is null then {reached} end"
+            yield Conversion(normalised(unquoted(parts[at])), span(at, at), span(first, last), type_, reached)
 
 
 class _Expression:
@@ -120,6 +166,39 @@ class _Expression:
                     yield "order" if before == "by" else "unknown"
                 return
             first, last = opener - 1, right[-1]
+
+    def conversions(self, at: int, result: str) -> Iterator[tuple[int, int, str]]:
+        """The first and the last place of each operand around a column that may be converted, and the type."""
+        parts, first, last, size = self.parts, at, at, self.parts.index("", at)
+        takes_any_text = self._dialect in ("sqlite", "mysql")
+        while True:
+            while parts[last + 1] in ("::", "["):
+                if parts[last + 1] == "[":
+                    last = parts.index("]", last)
+                    continue
+                yield first, last, " ".join(parts[last + 2 : last + 9])
+                last += 2
+                last = level_from(parts, last + 2, 1)[-1] if parts[last + 1] == "(" else last
+                last += 3 * (parts[last + 1] in ("with", "without")) + (parts[last + 1] == "precision")
+            if takes_any_text and {parts[first - 1], parts[last + 1]} & ARITHMETIC:
+                yield first, last, "?"
+            left, right = level_from(parts, first - 1, -1), level_from(parts, last + 1, 1)
+            first = next((each for each in left if parts[each] in _ENDS_OF_VALUES | {"(", "case"}), 0) + 1
+            last = next((each for each in right if parts[each] in _ENDS_OF_VALUES | {")", "end"}), size) - 1
+            call = parts[left[-1] - 1] if parts[left[-1]] == "(" else ""
+            is_call = call not in _BEFORE_BRACKETS | _ENDS_OF_VALUES
+            if self._dialect != "postgresql" and (comparison := self._comparison(first, last)):
+                yield from [(first, last, "?")] * (not all(map(self.is_text, comparison[1])))
+            elif call in _CASTS and parts[first - 1] == "(":
+                yield first, last, " ".join(parts[last + 2 : right[-1]])
+            elif is_call and not takes_any_text:
+                yield first, last, call
+            elif is_call and call not in _MAKE_TEXT | _TRIMS | _CHOICES and not _READ_TEXT.fullmatch(call):
+                yield first, last, "?"
+            if parts[left[-1]] not in ("(", "case") or not parts[right[-1]]:
+                yield 1, size - 1, result
+                return
+            first, last = left[-1] - is_call, right[-1]
 
     def _comparison(self, first: int, last: int) -> tuple[bool, list[list[int]]] | None:
         """Whether the value is ordered rather than tested for equality, and the operands on the other side."""
