@@ -12,6 +12,7 @@ from loadplan.model.variables import mentioned
 from loadplan.operations.runs.clean_ups import doubling_steps
 from loadplan.operations.runs.commands import choices, finish_command, listed
 from loadplan.operations.runs.consumed_input import Execution, InputFlow, rows_of
+from loadplan.operations.runs.database_identity import lost_work
 from loadplan.operations.runs.holds import standing_of
 from loadplan.operations.runs.input_consumers import Staging, claimed_tables
 from loadplan.operations.runs.repeated_appends import executions_of, past_executions
@@ -50,6 +51,11 @@ class Harms(list[Harm]):
         command = f"loadplan abandon {instance.id}"
         return (f"{command} --force", self.condition) if self else (command, "give up its remaining steps")
 
+    def leaving_choice(self, instance: Instance) -> tuple[str, str]:
+        """For an instance whose work a database may lack, as after a restore. The repository still lists that work."""
+        command, effect = self.abandon_choice(instance)
+        return command, f"if no database has its work, or else {effect}" if self else effect
+
 
 class Abandoning:
     """Its answers are kept, so that asking again inside a transaction is quick."""
@@ -57,6 +63,19 @@ class Abandoning:
     def __init__(self, reader: WorkloadReader) -> None:
         self._reader = reader
         self._known: dict[tuple[Workload, ...], Harms] = {}
+        self._lost: dict[int, str | None] = {}
+
+    def refusal_after_restore(self, instance: Instance) -> str | None:
+        """In place of one that would offer a restart, if a database lacks the instance's work."""
+        reader = self._reader
+        if instance.id not in self._lost:
+            compiler = reader.compiler(instance, instance.arguments.db)
+            self._lost[instance.id] = lost_work(reader.workspace, instance, compiler)
+        if not (cause := self._lost[instance.id]):
+            return None
+        finish = finish_command(reader.workspace.repository, instance), "once the connection leads to that work again"
+        problem = f"instance {instance.id} of {instance.plan} is unfinished, and cannot be restarted: {cause}."
+        return choices(problem, [self.harms(instance).leaving_choice(instance), finish])
 
     def harms(self, instance: Instance) -> Harms:
         reader = self._reader
@@ -93,16 +112,16 @@ def _unknown(steps: list[str], cause: str) -> Harm:
 
 
 def refuse_harmful_abandon(workspace: Workspace, instance: Instance) -> None:
-    if harms := Abandoning(WorkloadReader(workspace)).harms(instance):
+    abandoning = Abandoning(WorkloadReader(workspace))
+    if harms := abandoning.harms(instance):
+        if restored := abandoning.refusal_after_restore(instance):
+            raise RefusedError(restored)
         finish = finish_command(workspace.repository, instance), "finish it, which loads each row once"
         raise RefusedError(choices(harms.added_to(""), [finish, harms.abandon_choice(instance)]))
 
 
 def leaving_choice(workspace: Workspace, instance: Instance) -> tuple[str, str]:
-    """For an instance whose work a database may lack, as after a restore. The repository still lists that work."""
-    harms = Abandoning(WorkloadReader(workspace)).harms(instance)
-    command, effect = harms.abandon_choice(instance)
-    return command, f"if no database has its work, or else {effect}" if harms else effect
+    return Abandoning(WorkloadReader(workspace)).harms(instance).leaving_choice(instance)
 
 
 def fresh_condition(own: Workload, finished: list[Loader], new: Workload) -> str | None:

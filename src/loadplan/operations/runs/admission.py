@@ -8,7 +8,13 @@ from loadplan.model.errors import RefusedError
 from loadplan.model.parent_runs import parent_owners
 from loadplan.model.states import STOPPED, UNKNOWN_OUTCOME
 from loadplan.operations.backfills.hooks import waits_for
-from loadplan.operations.runs.append_history import history_to_check, is_part, may_belong_to_a_plan, run_with_more_steps
+from loadplan.operations.runs.append_history import (
+    history_to_check,
+    is_part,
+    may_belong_to_a_plan,
+    may_stage_for_others,
+    run_with_more_steps,
+)
 from loadplan.operations.runs.garbage import uncollected
 from loadplan.operations.runs.keeping import blocking_rivals, refuse_stale_values
 from loadplan.operations.runs.launch import Launch
@@ -109,6 +115,9 @@ class Admission:
             refuse_stale_values(repository, launch)
             self._rules.check_overlaps()
             self._rules.check_written_tables()
+            from loadplan.operations.runs.moved_statements import refuse_moved_appends
+
+            refuse_moved_appends(repository, launch, self._workload)
         passed = self._rules.check_new_run(others) if others and not instance.admitted else []
         stands_alone = instance.arguments.kind == "scenario" and not may_belong_to_a_plan(self.workspace, instance)
         if instance.admitted or launch.passes_over or stands_alone:
@@ -118,6 +127,10 @@ class Admission:
 
             refuse_repeated_appends(self._rules.reader, launch, self._workload, history)
         self._check_absent_loaders()
+        if may_stage_for_others(self.workspace, launch):
+            from loadplan.operations.runs.unread_stages import refuse_unread_stage
+
+            refuse_unread_stage(self._rules.reader, launch, self._workload)
         return passed
 
     def _check_absent_loaders(self) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from loadplan.model.states import BRANCH_NOT_TAKEN, OK
 from loadplan.model.tree import Tree
-from loadplan.operations.runs.followers import tables_read
+from loadplan.operations.runs.followers import tables_changed, tables_emptied, tables_filled, tables_read
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.records import Instance
@@ -16,6 +16,7 @@ from loadplan.repository.repository import Repository
 from loadplan.repository.unfinished import places_of_other_plans, places_since, recent_instances
 from loadplan.repository.writer import text_digest
 from loadplan.scenarios.program import Program
+from loadplan.sql.conditions import names_in
 
 MAX_INSTANCES = 10  # how far back it looks for a whole run of the plan
 
@@ -88,6 +89,19 @@ def may_belong_to_a_plan(workspace: Workspace, instance: Instance) -> bool:
     return bool(workspace.files.plan_files) or any(
         name != instance.plan for name in workspace.repository.plans(instance.project)
     )
+
+
+def may_stage_for_others(workspace: Workspace, launch: Launch) -> bool:
+    """Whether it may consume the input of a table that it reloads, and the project has something else to run."""
+    own, programs = launch.instance, set(launch.programs.steps.values())
+    if not {*workspace.files.plan_files, *workspace.repository.plans(own.project)} - {own.plan}:
+        return False
+    text = ";".join(part.text for program in programs for part in program.walk())
+    emptied, read = tables_emptied(text), tables_read(text)
+    if not (emptied or any(each.bulk for each in programs)):
+        return False
+    taken = tables_changed(text) | (emptied - tables_filled(text))
+    return bool(launch.kept or launch.programs.refreshes or taken & read or "max" in names_in(text))
 
 
 def _is_whole(repository: Repository, instance: Instance, launch: Launch) -> bool:

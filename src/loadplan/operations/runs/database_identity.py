@@ -5,7 +5,7 @@ Either moves with the data, so a replica or a moved file has them, and an empty 
 """
 
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -90,7 +90,8 @@ def is_gone(address: str) -> bool:
 
 def check_databases(workspace: Workspace, launch: Launch, compiler: Compiler) -> None:
     """For a restart. It skips the finished steps, so each database must have what they did."""
-    _add_earlier_targets(workspace.repository, launch, compiler)
+    is_local = not launch.programs.routes
+    launch.targets = _with_earlier_targets(workspace.repository, launch.instance, compiler, launch.targets, is_local)
     if not launch.passes_over:
         _refuse_copy(workspace.repository, launch, compiler)
         _refuse_other_database(workspace, launch)
@@ -108,23 +109,36 @@ def _refuse_copy(repository: Repository, launch: Launch, compiler: Compiler) -> 
         raise RefusedError(f"instance {instance.id} did its earlier work in {then}, and --db names another. {mend}")
 
 
-def _add_earlier_targets(repository: Repository, launch: Launch, compiler: Compiler) -> None:
+def lost_work(workspace: Workspace, instance: Instance, compiler: Compiler) -> str | None:
+    """Why its restart would be refused, as after a restore. None if the databases have its work, or cannot be asked."""
+    repository = workspace.repository
+    is_local = not any(each.agent for each in repository.sessions(instance.id))
+    with suppress(DatabaseError, InvalidError):
+        for target in _with_earlier_targets(repository, instance, compiler, [], is_local):
+            if problem := missing_work(repository, instance, target, workspace.pool, Impatient(1)):
+                return problem
+    return None
+
+
+def _with_earlier_targets(
+    repository: Repository, instance: Instance, compiler: Compiler, known: list[TargetDatabase], is_local: bool
+) -> list[TargetDatabase]:
     """The remaining steps may not use all the databases that the finished steps have."""
-    targets = {target.key: target for target in launch.targets}
-    for row in RunDatabases(repository.store).of(launch.instance.id):
+    targets = {target.key: target for target in known}
+    for row in RunDatabases(repository.store).of(instance.id):
         if not (target := targets.get((row.context, row.connection))):
             try:
                 connection = compiler.programs.topology(row.context or None).connection(row.connection)
             except (UnresolvedError, InvalidError):  # nothing that remains can use it
                 continue
             target = targets[row.context, row.connection] = target_for(compiler, row.context or None, connection)
-            target.is_local = not launch.programs.routes
+            target.is_local = is_local
         target.is_override = row.is_override  # the instance stays with the kept values that it began with
         if row.state == "marked":
             target.is_certain = target.is_local = True
-        elif row.state is None and _receipts(_sessions(repository, launch.instance, row), row):
+        elif row.state is None and _receipts(_sessions(repository, instance, row), row):
             target.is_certain = True
-    launch.targets = list(targets.values())
+    return list(targets.values())
 
 
 def _refuse_other_database(workspace: Workspace, launch: Launch) -> None:

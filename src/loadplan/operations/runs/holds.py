@@ -15,6 +15,12 @@ from loadplan.operations.runs.effects import awaited_tables
 from loadplan.operations.runs.repetition import Repetition
 from loadplan.operations.runs.requests import SCHEDULER
 from loadplan.operations.runs.row_filters import applied_filters, differing, planned_filters
+from loadplan.operations.runs.table_conflicts import (
+    are_independent,
+    interleaving,
+    removes_rows_of,
+    share_a_written_table,
+)
 from loadplan.operations.runs.workloads import Loader, Work, Workload
 
 
@@ -25,7 +31,7 @@ class Hold(Struct):
         "empties",
         "out_of_order",
         "moved_variable",
-        "clears",
+        "half_changed",
         "stale_source",
         "other_rows",
         "skips_rows",
@@ -130,12 +136,8 @@ def _is_part(part: Workload, whole: Workload) -> bool:
 
 def may_conflict(old: Workload, new: Workload) -> bool:
     """A quick test, which spares reading the instances that ran since `old` began."""
-    deleted = {table for loader in new.remaining for table in loader.effect.deletes}
-    is_deleted = any(not deleted.isdisjoint(loader.effect.sources) for loader in old.remaining)
     shares_value = (old.advances or old.advanced) and new.uses
-    if is_deleted or shares_value or old.twins_in(new):
-        return True
-    return bool(_calling(old, new) or _clearing(old, new) or _stale_source(old, old.remaining, new))
+    return bool(shares_value or old.twins_in(new) or _calling(old, new) or share_a_written_table(old, new))
 
 
 def hold_on_new_run(old: Workload, standing: Standing, new: Workload, folder: Path) -> Hold | None:
@@ -147,9 +149,11 @@ def hold_on_new_run(old: Workload, standing: Standing, new: Workload, folder: Pa
         is_moved = not (folder / home).exists()
         if any((c, n) == (context, name) and (h == home or is_moved) for c, h, n in new.uses):
             return Hold("kept_variable", f"before it advanced '{name}', which a new run would use")
-    own = hold_on_values(old, new) or _calling(old, new) or _clearing(old, new, standing)
-    own = own or hold_on_input(standing, new) or _out_of_order(standing.undone, twins)
-    return own or _stale_source(old, standing.undone, new)
+    own = hold_on_values(old, new) or _calling(old, new) or hold_on_input(standing, new)
+    own = own or _out_of_order(standing.undone, twins) or _stale_source(old, standing.undone, new)
+    if not own and (found := interleaving(old, standing.finished, standing.undone, new)):
+        own = Hold("half_changed", found)
+    return own
 
 
 def hold_on_values(old: Workload, new: Workload) -> Hold | None:
@@ -167,23 +171,8 @@ def _calling(old: Workload, new: Workload) -> Hold | None:
     callers = [loader for loader in ours if loader.calls]
     for theirs in (loader for loader in new.remaining if loader.effect.doubles):
         for loader in ours if theirs.calls else callers:
-            if loader.shares_call(theirs) and not _are_independent(loader, theirs, new):
+            if loader.shares_call(theirs) and not are_independent(loader, theirs, new):
                 return Hold("repeats", f"with {loader.name} among its steps, whose rows {theirs.name} would load too")
-    return None
-
-
-def _clearing(old: Workload, new: Workload, standing: Standing | None = None) -> Hold | None:
-    """Rows that land in a table after its reader has run, and before the step that clears it, are never read."""
-    finished, remaining = (standing.finished, standing.remaining) if standing else (old.finished, old.remaining)
-    read = {table for loader in finished if loader.effect.merges for table in loader.effect.sources}
-    read -= awaited_tables([loader.effect for loader in remaining])
-    clearers = {table: loader for loader in remaining for table in loader.effect.replaces & read}
-    for loader in new.remaining if clearers else ():
-        if tables := sorted((loader.effect.writes - loader.effect.replaces) & clearers.keys()):
-            clearer = clearers[tables[0]].name
-            return Hold("clears", f"before {clearer} emptied {tables[0]}, which would lose the rows of {loader.name}")
-        for table in loader.effect.replaces:  # they are this run's own to read
-            clearers.pop(table, None)
     return None
 
 
@@ -249,18 +238,15 @@ def _open(loaders: list[Loader], workload: Workload) -> list[Loader]:
 
 def _emptying(remaining: list[Loader], new: Workload) -> Hold | None:
     awaited = awaited_tables([loader.effect for loader in remaining])
+    taken = {table for each in new.remaining for table in each.effect.inputs if each.effect.writes - {table}}
     for loader in new.remaining:
-        for table in sorted(awaited & loader.effect.deletes):
-            reader = next(each for each in remaining if table in each.effect.sources)
-            if table not in loader.effect.replaces and _are_independent(reader, loader, new):
-                continue  # each deletes only the rows of its own region or day
-            return Hold("empties", f"before {reader.name} loaded the rows of {table}, which {loader.name} would remove")
+        marked = loader.effect.updates & taken  # a correction, which loads nothing from the table, may run
+        for table in sorted(awaited & (loader.effect.deletes | marked)):
+            readers = (each for each in remaining if table in each.effect.sources)
+            if reader := next((each for each in readers if removes_rows_of(each, loader, table, new)), None):
+                does = f"{loader.name} would {'remove' if table in loader.effect.deletes else 'mark'}"
+                return Hold("empties", f"before {reader.name} loaded the rows of {table}, which {does}")
     return None
-
-
-def _are_independent(ours: Loader, theirs: Loader, new: Workload) -> bool:
-    names = new.independent & ours.values.keys() & theirs.values.keys()
-    return any(ours.values[name] != theirs.values[name] for name in names)
 
 
 def _out_of_order(remaining: list[Loader], twins: dict[Loader, list[Loader]]) -> Hold | None:

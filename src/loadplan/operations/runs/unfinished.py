@@ -53,7 +53,8 @@ class UnfinishedWork:
     def __init__(self, workspace: Workspace, launch: Launch) -> None:
         self.workspace, self.launch = workspace, launch
         self.reader = WorkloadReader.of(workspace, launch)
-        self._harms = Abandoning(self.reader).harms
+        self._abandoning = Abandoning(self.reader)
+        self._harms = self._abandoning.harms
         self._contested: dict[int, Key | None] = {}
         self._offers: dict[int, Offer] = {}  # by instance; they are tried before the run is registered
 
@@ -92,7 +93,7 @@ class UnfinishedWork:
             if (launch.passes_over or not ignores) and may_conflict(old, self._own):
                 standing, folder = self._standing(old), self.workspace.files.folder
                 hold = hold_on_new_run(old, standing, self._own, folder)
-                if hold and hold.code in ("empties", "kept_variable"):
+                if hold and hold.code in ("empties", "kept_variable", "half_changed"):
                     hold = hold_on_new_run(old, standing, without_added_steps(self.reader, old, self._own), folder)
                 hold = hold or self._hold_on_followers(old, standing)
             if missed and not (hold or ignores):
@@ -144,16 +145,21 @@ class UnfinishedWork:
 
     def _refusal(self, old: Workload, run: Run, hold: Hold, *, may_resume: bool = True) -> UnfinishedError:
         launch, repository, instance = self.launch, self.workspace.repository, old.instance
-        harms = self._harms(instance)
+        harms, moved = self._harms(instance), moved_value(repository, launch, instance, old.tree)
+        if not (moved or launch.options.db) and (restored := self._abandoning.refusal_after_restore(instance)):
+            return UnfinishedError(restored, None, instance.id)
         lines = [(finish_command(repository, instance), "finish it first"), harms.abandon_choice(instance)]
-        if moved := moved_value(repository, launch, instance, old.tree):  # a plain restart would be refused
+        by_hand = "only after you have done its remaining steps yourself" if hold.code == "half_changed" else None
+        if by_hand and not harms:
+            lines[1] = lines[1][0], by_hand
+        if moved:  # a plain restart would be refused
             lines = [lines[1], (f"{lines[0][0]} --force", "finish it from its own value, which may load rows twice")]
         if launch.after:
             effect = harms.condition if harms.has_loss else "restart all the same"
             lines.append((f"{restart_again(launch.instance, launch.options)} --force", effect))
         elif not (harms.has_loss or moved):
             condition = harms.condition if harms else fresh_condition(old, self._standing(old).finished, self._own)
-            effect = condition or "abandon it, and start from the beginning"
+            effect = condition or by_hand or "abandon it, and start from the beginning"
             lines.append((f"{run_command(launch.instance)} --fresh", effect))
         how = "was stopped" if run.return_code == STOPPED else "failed"
         problem = f"instance {instance.id} of {instance.plan} {how} {hold.reason}."
@@ -204,6 +210,11 @@ class UnfinishedWork:
             lines = [self._harms(instance).abandon_choice(instance)] if instance.is_open else []
             marks = [mark_command(instance, each.name) for each in found if lines and each not in self._own.finished]
             lines += ((f"{each} --force", "if the later run did this step's work; then restart") for each in marks)
+            targets = {table for each in found for table in each.effect.appends}
+            if clearers := [each.name for each in self._own.finished if each.effect.makes_room & targets]:
+                if instance.id not in self._offers:
+                    self._offers[instance.id] = offer_redo(self.workspace, launch, clearers, "and load all rows anew")
+                lines = [*(() if self._offers[instance.id].obstacle else self._offers[instance.id].lines), *lines]
             raise RefusedError(choices(" ".join(found.values()), [*lines, (force, "if it has loaded only other rows")]))
 
     def check_overlaps(self) -> None:
