@@ -1,6 +1,5 @@
 """The order of a graph: what `needs` declares, together with what its scripts' tables call for."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from itertools import chain, pairwise, product
@@ -12,6 +11,7 @@ from loadplan.compiler.lineage.names import ROUTINE, Key
 from loadplan.compiler.lineage.ordering import Ambiguity, Edge, Strength, Tables
 from loadplan.compiler.lineage.table_objects import TableObjects
 from loadplan.compiler.order_errors import OrderErrors
+from loadplan.compiler.reach import tangled
 from loadplan.compiler.selectors import Edges, Member, reach
 from loadplan.compiler.sequences import IncludeOrder, NumberOrder, Sequences
 from loadplan.model.errors import Mistakes
@@ -51,7 +51,7 @@ class Order:
                 self.edges[edge.then][edge.first] = Need("", edge.why, edge.blocks)
                 self._derived.append(edge)
         self._overruled: list[Edge[Member]] = []  # edges by the numbers that would have closed a cycle
-        if tangle := _tangle(self.edges):
+        if tangle := tangled(self.edges):
             self._untangle(tangle)
             self._derived = [edge for edge in self._derived if edge.first in self.edges[edge.then]]
         for absent, runners in self._stand_ins.items():
@@ -364,25 +364,3 @@ def _nearest(member: Member, inside: set[Member], edges: Edges) -> dict[Member, 
             elif other in inside and other is not member and not (other in found and found[other].blocks):
                 found[other] = Need("", f"by way of {between.name}, which is left out")
     return found
-
-
-def _tangle(edges: Edges) -> set[Member]:
-    """What is left once all that cannot be on a cycle is peeled off both ends. Usually nothing."""
-    core = _peeled(edges)
-    followers: dict[Member, list[Member]] = {member: [] for member in core}
-    for member in core:
-        for other in edges[member]:
-            followers[other].append(member)
-    return _peeled(followers)
-
-
-def _peeled(edges: Mapping[Member, Collection[Member]]) -> set[Member]:
-    """Without those that nothing points to, again and again."""
-    pointers = Counter(other for others in edges.values() for other in others)
-    peeled = [member for member in edges if not pointers[member]]
-    for member in peeled:
-        for other in edges[member]:
-            pointers[other] -= 1
-            if not pointers[other]:
-                peeled.append(other)
-    return edges.keys() - peeled

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from loadplan.compiler.comments import Claim
 from loadplan.compiler.lineage.footprints import FILLING_ROLES
-from loadplan.compiler.lineage.likely_order import prepares_input
+from loadplan.compiler.lineage.likely_order import prepares_input, writes_back
 from loadplan.compiler.lineage.name_signs import suggests_old_rows
 from loadplan.compiler.lineage.names import Key
 from loadplan.compiler.lineage.ordering import Ambiguity, Tables
@@ -41,12 +41,12 @@ class OrderErrors:
 
     def cycle(self, cycle: list[Member], needs: Edges, declared: Edges) -> None:
         links = [f"{b.name} is after {a.name}, {needs[b][a].why}" for a, b in pairwise(cycle)]
-        choices = [
-            choice(then, first, f", if it needs nothing that {first.name} does in this run")
-            for first, then in pairwise(cycle)
-            if first not in declared[then]
-        ]
-        fix = ["Choose one:", *reversed(choices)] if choices else ["Remove one of the needs."]
+        pairs = [(first, then) for first, then in pairwise(cycle) if first not in declared[then]][::-1]
+        stated = {(edge.first, edge.then) for edge in self.tables.as_stated()}
+        pairs.sort(key=lambda pair: (pair in stated, -writes_back(self.tables.old_rows, *pair)))
+        choices = [choice(b, a, f", if it needs nothing that {a.name} does in this run") for a, b in pairs]
+        risk = "A step that goes first reads what the last run left. If it needs this run's rows, its result is stale."
+        fix = ["Choose one:", *choices, risk] if choices else ["Remove one of the needs."]
         self.mistakes.add(cycle[0].place, "\n  ".join(["these steps wait for each other in a cycle:", *links, *fix]))
 
     def against_sign(self, claim: Claim, why: str | None) -> None:
@@ -194,6 +194,8 @@ class OrderErrors:
             choices = [choice(writer, reader, early), choice(reader, writer, late)]
         else:
             choices = [choice(reader, writer, late), choice(writer, reader, early)]
+        if self.tables.footprints[writer].stores_a_position(key) and not is_input:
+            choices.append(f"If {key} is a watermark and moves first, {reader.name} may skip rows for good.")
         question = "The tables do not tell which goes first. Choose one:"
         self.mistakes.add(writer.place, "\n  ".join([f"{cause} {question}", *choices]))
 
@@ -231,7 +233,7 @@ class OrderErrors:
         if all(self.tables.old_rows.may_back_up(*each) for each in undecided if each.key == key):
             use = f"{verb} it, perhaps to keep its old rows"
         elif any(self.tables.old_rows.may_discard_input(*each) for each in undecided if each.key == key):
-            use = f"{verb} it, perhaps for rows from outside the plan, since {writer.name} inserts only constants"
+            use = f"{verb} it, perhaps for rows from outside the plan, since {writer.name} brings no new ones"
         elif self.tables.writers[key][writer] in FILLING_ROLES:
             use = f"{verb} it, perhaps for its old rows, as with a watermark or a search for changes"
         else:

@@ -1,6 +1,7 @@
 """The plans and scenarios that one leads to, as their files tell it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Literal, TypeVar
 
 from loadplan.model.errors import Mistake
@@ -22,6 +23,28 @@ def walk(starts: Iterable[T], leads_to: Callable[[T], Iterable[T]]) -> Iterator[
         yield each
         found += (new := dict.fromkeys(other for other in leads_to(each) if other not in seen))
         seen |= new
+
+
+def tangled(edges: Mapping[T, Collection[T]]) -> set[T]:
+    """What is left once all that cannot be on a cycle is peeled off both ends. Usually nothing."""
+    core = _peeled(edges)
+    followers: dict[T, list[T]] = {member: [] for member in core}
+    for member in core:
+        for other in edges[member]:
+            followers[other].append(member)
+    return _peeled(followers)
+
+
+def _peeled(edges: Mapping[T, Collection[T]]) -> set[T]:
+    """Without those that nothing points to, again and again."""
+    pointers = Counter(other for others in edges.values() for other in others)
+    peeled = [member for member in edges if not pointers[member]]
+    for member in peeled:
+        for other in edges[member]:
+            pointers[other] -= 1
+            if not pointers[other]:
+                peeled.append(other)
+    return edges.keys() - peeled
 
 
 def named_by(spec: PlanSpec | Header) -> list[Named]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Set
 
 from loadplan.compiler.lineage.declarations import is_among
-from loadplan.compiler.lineage.footprints import FILLING_ROLES, Footprint
+from loadplan.compiler.lineage.footprints import FILLING_ROLES, REPLACING_ROLES, Footprint
 from loadplan.compiler.lineage.names import Key
 from loadplan.compiler.lineage.review import leaf_footprints, lines_to_steps, relative_order
 from loadplan.compiler.lineage.tracing import Lineage
@@ -35,6 +35,8 @@ def check_selection(order: Order, earlier: Earlier, selected: Collection[Member]
     for writer, key, readers in ((member, *each) for member in earlier for each in earlier[member].items()):
         cause = f"{writer.name} {order.tables.does(writer, key)} {key} after its readers"
         if writer in selected and (absent := [each.name for each in readers if each not in selected]):
+            if _follows_a_stage(order, writer, key, readers):
+                continue  # the run's own guards tell whether the staged rows have been loaded
             fix = f"Select them all, or exclude {writer.name} too."
             mistakes.add(writer.place, f"{cause}, and the selection leaves out {some(absent)}. {fix}")
         elif writer not in selected and (
@@ -42,6 +44,15 @@ def check_selection(order: Order, earlier: Earlier, selected: Collection[Member]
         ):
             fix = f"Select {writer.name} and all its readers, or restart the instance that failed."
             mistakes.add(writer.place, f"{cause}. Without it, {some(appenders)} would load the same rows twice. {fix}")
+
+
+def _follows_a_stage(order: Order, writer: Member, key: Key, readers: list[Member]) -> bool:
+    """Whether it only moves a watermark to what its one reader has staged, which is right at any later time."""
+    tables, own = order.tables, order.tables.footprints[writer]
+    is_staged = own.sources() and all([*tables.writers.get(each, ())] == readers for each in own.sources())
+    is_replaced = all(tables.roles[readers[0]].get(each) in REPLACING_ROLES for each in own.sources())
+    is_plain = [*tables.roles[writer]] == [key] and not (own.reads_the_clock() or own.uses_variables())
+    return bool(is_staged and is_replaced and is_plain and own.stores_a_position(key))
 
 
 def check_clearing_steps(

@@ -44,10 +44,13 @@ Role = Literal[
 FILLING_ROLES = frozenset({"rebuild", "reload", "append", "merge"})
 REPLACING_ROLES = frozenset({"rebuild", "reload"})
 _READS = READS | {"annotate"}
-_FILLS = frozenset({"append", "merge"})
+FILLS = frozenset({"append", "merge"})
+TEMPORARY = "temporary"  # in place of a schema, for such a table in a footprint's flows
 _CLEARS = frozenset({"empty", "drop"})
 _FIRST_COLUMNS = re.compile(r"(?is)\bselect\b(.{0,2000}?)\bfrom\b")
 _HIGHEST = re.compile(r"(?i)\bmax\s*\(")
+_DEFAULTED = re.compile(r"(?i)\b(?:coalesce|ifnull|nvl)\s*\(")
+_COLUMN_IN_QUERY = re.compile(r"(?i)\b(?:in|[a-z_]\w*\s*=)\s*\(\s*(?:select|from)\b")
 _MANY_ROWS = re.compile(r"(?i)\bgroup\s+by\b|\bover\b")
 _GROUPS = re.compile(r"(?i)\bgroup\s+by\b")
 _FILTERED = re.compile(r"(?is)\bselect\b[^;]{0,2000}?\bwhere\b")
@@ -151,7 +154,7 @@ class Footprint(Struct):
     renames: dict[Key, Key] = {}  # the new name of each table
     shapes: dict[Key, set[tuple[str, ...]]] = {}  # which columns its inserts into each table have data for
     literals: dict[Key, set[tuple[str, ...]]] = {}  # each column that its inserts give constants, with those
-    constant_inserts: list[Key] = []  # the target of each insert of constants
+    flows: dict[Key, list[frozenset[Key] | None]] = {}  # what each insert into a table reads; None for constants
     created_columns: dict[Key, tuple[str, ...]] = {}
     statement_slices: dict[Key, list[Slice]] = {}
     slices: dict[Key, dict[str, set[str]]] = {}  # the constants that a column has in all rows which it writes there
@@ -198,8 +201,11 @@ class Footprint(Struct):
 
     def adds_only_constants(self, key: Key) -> bool:
         """Whether all rows that it adds to the table stand in its code, as a default row does."""
-        fills = sum(verb in _FILLS for verb in self.verbs.get(key, ()))
-        return 0 < fills <= self.constant_inserts.count(key) and not any(map(_VARIABLE.search, self.scripts))
+        fills = sum(verb in FILLS for verb in self.verbs.get(key, ()))
+        return 0 < fills <= self.flows.get(key, []).count(None) and not self.uses_variables()
+
+    def uses_variables(self) -> bool:
+        return any(map(_VARIABLE.search, self.scripts))
 
     def may_only_update(self, key: Key) -> bool:
         """Whether it is SQL that shows no insert for a table that it declares to write."""
@@ -217,8 +223,23 @@ class Footprint(Struct):
     def takes_rows_from(self, key: Key) -> bool:
         return key in self.sources() and not self.only_looks_up(key)
 
+    def only_tests(self, key: Key) -> bool:
+        """Whether it joins the table to other rows, or asks it in a condition, and takes no value from it."""
+        is_taken = self.columns(key, "value") or self.columns(key, "unclear") or key in self.carried
+        return not is_taken and len(self.lookups.get(key, ())) >= self.verbs.get(key, []).count("read") > 0
+
+    def tests_as_a_flag(self, key: Key) -> bool:
+        """Whether the table decides for all of its other rows at once, unlike a list that each row is looked up in."""
+        is_a_list = self.columns(key, "match") or any(map(_COLUMN_IN_QUERY.search, self.scripts))
+        return self.only_tests(key) and not is_a_list
+
     def reads_the_clock(self) -> bool:
         return any(map(_CLOCK.search, self.scripts))
+
+    def may_store_null(self) -> bool:
+        """Whether it takes a highest value with no default. That is NULL for an empty table, and no row is above it."""
+        code = without_comments("\n".join(self.scripts))
+        return bool(_HIGHEST.search(code)) and not _DEFAULTED.search(code)
 
     def origins_of(self, column: str) -> set[str]:
         """The columns of its sources that it may copy into this one."""
@@ -436,7 +457,7 @@ def _role(verbs: list[str], *, writes_others: bool) -> Role:
         return _role([verb for verb in actions if verb != "ensure"], writes_others=writes_others)
     cleared = max((at + 1 for at, verb in enumerate(writes) if verb in _CLEARS), default=0)
     first, undone, lasting = actions[0], {*writes[:cleared]}, {*writes[cleared:]}
-    if lasting & _FILLS:
+    if lasting & FILLS:
         if first in ("create", "drop", "empty"):
             return "reload" if first == "empty" else "rebuild"
         # A read after its last insert, such as a count for the log, matters only if another table gets the result.
@@ -444,7 +465,7 @@ def _role(verbs: list[str], *, writes_others: bool) -> Role:
             actions.pop()
         return "append" if {*actions} <= {"append", "exclude"} else "merge"
     if first in ("create", "drop", "empty"):
-        if undone & (_FILLS | CREATES):
+        if undone & (FILLS | CREATES):
             return "scratch"
         if lasting & CREATES:
             return "reset" if undone else "create"

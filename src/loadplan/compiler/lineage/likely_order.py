@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from typing import TypeVar
 
 from loadplan.compiler.lineage.footprints import FILLING_ROLES, REPLACING_ROLES
-from loadplan.compiler.lineage.name_signs import suggests_batches, suggests_rejects
+from loadplan.compiler.lineage.name_signs import is_draft_of, suggests_batches, suggests_rejects
 from loadplan.compiler.lineage.names import Key
 from loadplan.compiler.lineage.old_rows import OldRows
 
@@ -16,12 +16,29 @@ def prepares_input(rows: OldRows[M], writer: M, reader: M, key: Key) -> bool:
     role = rows.writers[key][writer]
     if rows.may_back_up(writer, reader, key) or (key in rows.footprints[reader].guards and role not in REPLACING_ROLES):
         return False
-    if rows.may_discard_input(writer, reader, key) or rows.stores_a_counter(writer, reader, key):
+    if rows.stores_a_counter(writer, reader, key):
         return False
     if role not in FILLING_ROLES:
         return _completes_a_stage(rows, writer, reader, key)
+    if rows.only_changes_state(writer, reader, key):
+        return _opens_a_batch(rows, writer, reader, key)
     signs = (_is_a_list, OldRows.lists_rejects, _opens_a_batch, _is_reconciled)
     return not rows.retries_rows(writer, reader, key) and any(sign(rows, writer, reader, key) for sign in signs)
+
+
+def writes_back(rows: OldRows[M], writer: M, reader: M) -> int:
+    """How many signs show that the writer stores a result which the reader computes from the table's old rows."""
+    own, footprint = rows.footprints[writer], rows.footprints[reader]
+    tables = [key for key in rows.roles[writer] if footprint.reads_rows(key)]
+    return sum(
+        (
+            any(is_draft_of(source, key) for source in own.sources() for key in tables),
+            any(rows.may_back_up(writer, reader, key) for key in tables),
+            any(rows.writers[key][writer] not in REPLACING_ROLES for key in tables),  # it is no work table
+            rows.roles[reader].keys() >= {*own.sources()} - {*tables},
+            bool(rows.copied_table(writer)),
+        )
+    )
 
 
 def _completes_a_stage(rows: OldRows[M], writer: M, reader: M, key: Key) -> bool:

@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 from loadplan.compiler.lineage.footprints import FILLING_ROLES, PICKS_ROWS, REPLACING_ROLES, Footprint, Role
 from loadplan.compiler.lineage.name_signs import suggests_rejects
 from loadplan.compiler.lineage.names import ROUTINE, Key
+from loadplan.compiler.lineage.new_rows import NewRows
 from loadplan.compiler.lineage.passed_columns import PassedColumns
 from loadplan.compiler.lineage.write_backs import WriteBacks
 from loadplan.compiler.reach import walk
@@ -38,6 +39,7 @@ class OldRows(Generic[M]):
         self._feeds_a_load = cache(self._find_whether_it_feeds_a_load)
         self._stores_a_position = cache(lambda writer, key: footprints[writer].stores_a_position(key))
         self._adds_only_constants = cache(lambda writer, key: footprints[writer].adds_only_constants(key))
+        self.brings_new_rows = NewRows(footprints, writers).come_from
         self._holds_a_position = cache(self._find_whether_it_holds_a_position)
         self.copied_table = cache(lambda writer: footprints[writer].copied_table())
         self._summarizes = cache(lambda writer: footprints[writer].summarizes())
@@ -56,7 +58,7 @@ class OldRows(Generic[M]):
         )
         return (
             (is_a_watermark and self._misses_rows_for_good(reader, key))
-            or self.may_discard_input(writer, reader, key)
+            or self.only_changes_state(writer, reader, key)
             or self.is_meant_to_go_first(writer, reader, key)
             or (self._overwrites(writer, key) and self._keeps_a_copy(reader, key))
             or self._discards_saved_values(writer, reader, key)
@@ -77,16 +79,27 @@ class OldRows(Generic[M]):
         return not seeks_new_rejects and {*self.kept_targets(reader), *self.roles[reader]}.isdisjoint(inputs)
 
     def has_a_source(self, key: Key) -> bool:
-        """Whether a step puts more than constants into the table. If none does, its rows may come from outside."""
-        return not all(self._adds_only_constants(filler, key) for filler in self._fillers(key))
+        """Whether a step brings new rows into the table. If none does, its rows may come from outside."""
+        return any(self.brings_new_rows(filler, key) for filler in self._fillers(key))
+
+    def only_changes_state(self, writer: M, reader: M, key: Key) -> bool:
+        """Whether its inserts bring no new rows, and so act as an UPDATE or a DELETE does. A seed list is exempt."""
+        own, footprint, role = self.footprints[writer], self.footprints[reader], self.writers[key][writer]
+        if role not in FILLING_ROLES or self._is_new(writer, key):
+            return False
+        is_seed, sets_a_flag = self._adds_only_constants(writer, key), footprint.tests_as_a_flag(key)
+        if not is_seed and not (sets_a_flag and own.scripts and not own.sources()):
+            if self.brings_new_rows(writer, key):
+                return False
+            # An append and the reader that supplies its rows are asked about as a cycle.
+            return role != "append" or self.roles[reader].keys().isdisjoint(self.origins(writer, key))
+        overwrites = key in own.overwritten and key not in own.slices  # a slice holds only the rows that it put there
+        discards = overwrites or not {"empty", "drop"}.isdisjoint(own.verbs[key])
+        return (sets_a_flag or (discards and footprint.takes_rows_from(key))) and self.keeps_rows(reader)
 
     def may_discard_input(self, writer: M, reader: M, key: Key) -> bool:
-        """Whether the writer clears the reader's input, and puts only constants back."""
-        if self.writers[key][writer] not in REPLACING_ROLES or not self._adds_only_constants(writer, key):
-            return False
-        # A plain CREATE finds no rows, and a list of codes is only looked up.
-        clears = not {"empty", "drop"}.isdisjoint(self.footprints[writer].verbs[key])
-        return clears and self.footprints[reader].takes_rows_from(key) and self.keeps_rows(reader)
+        """Whether the writer clears the reader's input, and puts no new rows back."""
+        return self.writers[key][writer] in REPLACING_ROLES and self.only_changes_state(writer, reader, key)
 
     def stores_a_counter(self, writer: M, reader: M, key: Key) -> bool:
         """Whether it copies a value that each run advances, such as the next business date, for use with other rows."""

@@ -194,7 +194,8 @@ class Tables(Generic[M]):
         """Whether all that it stores comes from its readers' targets. It then loses no rows by going first."""
         footprint = self.footprints[writer]
         targets = {key for (_, step, key), writers in self._fed_back.items() if step == writer and writer in writers}
-        return bool(targets) and targets.issuperset(footprint.reads()) and not footprint.reads_the_clock()
+        is_computed = bool(targets) and targets.issuperset(footprint.reads())
+        return is_computed and not footprint.reads_the_clock() and not footprint.may_store_null()
 
     def _stated_sides(self) -> dict[tuple[M, Key], Readers]:
         """A `readers` line is about the tables whose order is open. If there are none, it is about all."""
@@ -347,7 +348,7 @@ class Tables(Generic[M]):
             for clearer in (member for member in writers if key.name and self.clears(member, key)):
                 side, does = self.side(clearer, key), f"which {self.does(clearer, key)} {key}"
                 for filler in (member for member in writers if self._fills_after(member, writers[clearer], key)):
-                    if side == "before":
+                    if side == "before" and not self._drops_input(clearer, key):
                         edges.append(Edge(filler, clearer, f"which fills {key} for its readers", "stated"))
                     else:
                         edges.append(Edge(clearer, filler, does, "stated" if side else "inferred", key=key))
@@ -356,10 +357,10 @@ class Tables(Generic[M]):
     def may_clean_up(self, member: M, key: Key) -> bool:
         """Whether the rows that it clears may have come from outside, for a load that has yet to read them."""
         roles, footprint = self.roles[member], self.footprints[member]
-        if key not in roles or "create" in self.writers[key].values():
+        if key not in roles or ("create" in self.writers[key].values() and not self._drops_input(member, key)):
             return False
         readers = [reader for reader in self.readers.get(key, ()) if reader not in self.writers[key]]
-        if roles[key] not in ("empty", "reset"):
+        if roles[key] not in ("empty", "reset") and not self._drops_input(member, key):
             readers = [reader for reader in readers if self.old_rows.may_discard_input(member, reader, key)]
         elif not self.old_rows.has_a_source(key):
             return bool(readers)  # which would get no rows but constants
@@ -367,16 +368,21 @@ class Tables(Generic[M]):
         created = set(footprint.creates())
         return not all(created.issuperset(self.old_rows.kept_targets(reader)) for reader in readers)
 
+    def _drops_input(self, member: M, key: Key) -> bool:
+        """Whether it drops the schema of a table that no step fills."""
+        fills = (role in FILLING_ROLES or self.defines(each, key) for each, role in self.writers[key].items())
+        return self.writers[key][member] == "drop_schema" and not any(fills)
+
     def empties_input(self, pair: Ambiguity[M]) -> bool:
         return self.clears(pair.writer, pair.key) or self.old_rows.may_discard_input(*pair)
 
     def is_stage(self, pair: Ambiguity[M], running: Collection[M]) -> bool:
-        """Whether the writer empties the table, and another step of the run puts more than constants into it."""
+        """Whether the writer empties the table, and another step of the run brings new rows into it."""
         writer, _, key = pair
         if not self.empties_input(pair) or self.old_rows.may_back_up(*pair):
             return False
         fills = (each for each in self.writers[key] if self._fills_after(each, self.writers[key][writer], key))
-        return any(each in running and not self.footprints[each].adds_only_constants(key) for each in fills)
+        return any(each in running and self.old_rows.brings_new_rows(each, key) for each in fills)
 
     def _fills_after(self, member: M, clearing: Role, key: Key) -> bool:
         role, footprint = self.writers[key][member], self.footprints[member]
@@ -552,10 +558,10 @@ class Tables(Generic[M]):
         return {key for key, writers in self.writers.items() if {*writers.values()} <= {"scratch", "ensure"}}
 
     def clears(self, member: M, key: Key) -> bool:
-        """Also if it puts only constants back, after the readers."""
+        """Also if it puts no new rows back, after the readers."""
         role = self.writers[key][member]
         if role in REPLACING_ROLES and self.side(member, key) == "before":
-            return self.footprints[member].adds_only_constants(key)
+            return not self.old_rows.brings_new_rows(member, key)
         return role in _CLEARING
 
     def does(self, member: M, key: Key) -> str:

@@ -6,7 +6,7 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from loadplan.compiler.lineage.footprints import Carried, Footprint, Slice, TableObject
+from loadplan.compiler.lineage.footprints import FILLS, TEMPORARY, Carried, Footprint, Slice, TableObject
 from loadplan.compiler.lineage.names import ROUTINE, Definition, Key, Name, Namespace, Site
 from loadplan.model.errors import Place
 from loadplan.sql.lineage.uses import (
@@ -44,6 +44,10 @@ def file_key(path: str, folder: str) -> Key:
     return Key("", "", path if "://" in path else os.path.relpath(os.path.join(folder, path), folder))  # noqa: PTH118
 
 
+def _as_temporary(name: Name) -> Key:
+    return Key("", TEMPORARY, name[-1])
+
+
 def _keeps(key_columns: tuple[str, ...], update: Effect) -> bool:
     """Whether the update surely leaves those columns as they are."""
     is_known = update.updated == ("",) or (update.updated and key_columns)
@@ -65,6 +69,7 @@ class Tracer:
         self._purpose: Purpose = "read"  # of the view or function being followed
         self._is_lookup = False  # whether the view being followed is only looked up
         self._is_listing = False  # for _tables_under
+        self._rows_read: set[Key] = set()  # since the last write, so the next one takes its rows from these
 
     def follow(self, uses: Iterable[Use]) -> None:
         for use in uses:
@@ -126,7 +131,9 @@ class Tracer:
             for key in self.namespace.candidates(use.name, self.site):
                 self.footprint.literals.setdefault(key, set()).update(each.name for each in use.inner)
         elif use.verb == "constants":
-            self.footprint.constant_inserts += self.namespace.candidates(use.name, self.site)
+            is_temporary = len(use.name) == 1 and use.name[0] in self._temporary
+            for key in [_as_temporary(use.name)] if is_temporary else self.namespace.candidates(use.name, self.site):
+                self.footprint.flows.get(key, [])[-1:] = [None]
         elif use.verb == "columns":
             self.footprint.created_columns[self.namespace.new(use.name, self.site)] = use.inner[0].name
         elif use.verb == "slice":
@@ -228,7 +235,15 @@ class Tracer:
             return False
         elif use.verb == "drop":
             self._temporary.pop(name, None)
+        if use.verb == "read":
+            self._rows_read.add(_as_temporary(use.name))
+        self._note_flow(_as_temporary(use.name), use.verb)
+        self._rows_read = set() if use.verb in ROW_WRITES else self._rows_read
         return True
+
+    def _note_flow(self, key: Key, verb: str) -> None:
+        if verb in FILLS:
+            self.footprint.flows.setdefault(key, []).append(frozenset(self._rows_read))
 
     def _why(self, purpose: Purpose) -> Purpose:
         return purpose if self._purpose == "read" else self._purpose
@@ -252,13 +267,17 @@ class Tracer:
             for key in namespace.candidates(use.name, self.site):
                 if verb in READS and not self._is_lookup:
                     footprint.beyond_lookup.add(key)
+                self._note_flow(key, verb)
                 self.touch(key, self._why(cast(Purpose, verb)) if verb in READS else verb, use.effect)
-            self._is_lookup = outer
+            self._is_lookup, self._rows_read = outer, set() if verb in ROW_WRITES else self._rows_read
         elif verb == "cascade":
             for key in namespace.referrers(namespace.find(use.name, self.site)):
                 self.touch(key, "empty", Effect(("TRUNCATE",)))
         elif verb in CREATES:
-            self._note(namespace.new(use.name, self.site), verb)
+            key = namespace.new(use.name, self.site)
+            if key not in footprint.verbs and "drop" in footprint.verbs.get(key._replace(name=""), ()):
+                self._note(key, "drop")  # with its schema
+            self._note(key, verb)
         elif verb == "view":
             self._create_view(namespace.new(use.name, self.site), use.inner)
         elif verb == "routine":  # scripts may each add an overload
@@ -442,6 +461,8 @@ class Tracer:
         if self._through and key not in self.footprint.verbs:
             self.footprint.via[key] = self._through[0]
         self.footprint.verbs.setdefault(key, []).append(verb)
+        if verb == "read" and not key.name.endswith(ROUTINE):
+            self._rows_read.add(key)
 
     def _unseen(self, reason: str, verb: str = "merge") -> None:
         self.footprint.unseen_verbs.append(verb)
