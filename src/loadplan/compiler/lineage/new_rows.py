@@ -57,7 +57,7 @@ def _origins(footprint: Footprint, key: Key) -> Iterator[Key]:
             flows = [*flows, frozenset(sources)]
         for read in flows:
             if read is not None or footprint.uses_variables():
-                tables = (read or set()) - footprint.draws
+                tables = (read or frozenset[Key]()) - footprint.draws
                 yield from {each for each in tables if not footprint.only_tests(each)} or tables or [_NO_TABLE]
 
     found = walk(direct(key), lambda table: direct(table) if table[:2] == ("", TEMPORARY) else ())

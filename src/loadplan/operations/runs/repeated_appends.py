@@ -239,9 +239,11 @@ def _follower_command(instance: Instance, records: list[StepRecord], plan: Workl
     if any(each.name == follower.name and each.state.absorbed == "ignored" for each in records):
         return restart_again(instance, Restart(instance=instance.id), [follower.name])
     step, variables = follower.step, plan.tree.scopes[follower.step.scope].variables
-    if plan.instance.arguments.folder:  # its scripts are not scenarios, and one that follows readers needs them
+    if plan.instance.arguments.folder:  # its scripts are not scenarios, and only a stage can stand in for a reader
         selection = replace(plan.instance.arguments, select=(follower.name,), exclude=())
-        return None if step.after_readers else run_command(replace(plan.instance, arguments=selection))
+        readers, sources = (each for each in plan.loaders if each.name in step.after_readers), follower.effect.sources
+        may_run_alone = all(follower.effect.positions and sources and sources <= e.effect.replaces for e in readers)
+        return run_command(replace(plan.instance, arguments=selection)) if may_run_alone else None
     if not step.scenario or step.connection or not follower.reads.isdisjoint(variables):
         return None
     arguments = replace(plan.instance.arguments, variables={}, secrets=(), folder=None, select=(), exclude=())
