@@ -89,7 +89,7 @@ def _later_load(parts: Reloads, day: str) -> str | None:
 def _refuse_overwrite(parts: Reloads, day: str) -> None:
     if not (parts.overwrite and (later := _later_load(parts, day))):
         return
-    loader, table, is_read, _ = parts.overwrite
+    loader, table, is_read = parts.overwrite
     fix = f"Use --to {later}, so that the later dates are loaded again."
     steps = DatedSteps(parts.plan)
     # Rows that are deleted now could not be loaded again if the plan has changed its input, or has moved a bound.

@@ -27,10 +27,15 @@ def refuse_date_out_of_order(workspace: Workspace, launch: Launch) -> None:
     reader = WorkloadReader.of(workspace, launch)
     repetition = Repetition(plan := reader.of_launch(launch))
     again = f"{restart_again(own, launch.options)} --force" if launch.after else f"{run_command(own)} --fresh"
-    if is_future and repetition.stores_date():
+    watermarks = list(repetition.date_watermarks())
+    if is_future and watermarks:
         problem = f"{day} is in the future, and {own.plan} would keep it as a watermark, so later runs would skip rows."
         raise RefusedError(choices(problem, [(again, "only if all rows up to it exist")], "Correct the date, or type"))
-    for overwrite in (each for each in repetition.overwrites() if not each.is_covered):
+    # A load of all rows up to its date has taken those of older dates, and its watermark is kept from going back.
+    ranges = [each for each in watermarks if not any(selects_one(step, "load_date") for step in each[0])]
+    for overwrite in repetition.overwrites():
+        if any(overwrite.loader in steps or overwrite.table in tables for steps, tables in ranges):
+            continue
         loader, runs = overwrite.loader, []
         for other in filter(None, (reader.beside(launch, each) for each in recent)):
             # Another region, say, has an order of its own.

@@ -11,6 +11,8 @@ from loadplan.compiler.lineage.names import Key
 from loadplan.engine.engine import Engine
 from loadplan.operations.runs.dated_steps import DatedSteps, date_variables, only_prints
 from loadplan.operations.runs.dated_writes import carried_variables, risks_of
+from loadplan.operations.runs.input_consumers import own_inputs_consumed
+from loadplan.operations.runs.watermark_tables import loads_with_movers
 from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.sql.conditions import names_in, without_comments
 
@@ -26,7 +28,6 @@ class Overwrite(NamedTuple):
     loader: Loader
     table: Key
     is_read: bool  # it changes no later rows, but those depend on the rows that the table had
-    is_covered: bool = False  # it goes on from a kept date, so a later run has taken an older date's rows
 
     def problem(self, day: str, later: str) -> str:
         harm = f"may overwrite or delete those rows when it runs for {day}"
@@ -40,7 +41,6 @@ class Repetition:
         self._plan, self._steps = plan, DatedSteps(plan)
         self._walk = [each for each in self._steps.walk() if each[0].name in plan.open_steps]
         self._risks = risks_of(plan, self._steps.dates, plan.open_steps)
-        self._kept_dates = self._steps.dates & carried_variables(plan.tree)
         self._steps.dates.update(dates)
 
     def unsafe(self) -> set[Loader]:
@@ -81,10 +81,8 @@ class Repetition:
             )
             # A merged table in which it only looks values up is taken for a dimension.
             history = appended | merged.difference(*(each.effect.lookups for each in chain))
-            has_history = effect.writes - effect.clears and self._carried_over(loader, chain, history)
-            is_covered = not has_history and any(each.selects_by & self._kept_dates for each in chain)
-            for table in sorted(effect.writes - self._steps.staging) if has_bound or has_history else ():
-                yield Overwrite(loader, table, True, is_covered)
+            if has_bound or (effect.writes - effect.clears and self._carried_over(loader, chain, history)):
+                yield from (Overwrite(loader, table, True) for table in sorted(effect.writes - self._steps.staging))
             later = [each.effect for each, _, _ in self._walk[at + 1 :] if not only_prints(each)]
             passed_on = effect.consults if (effect.makes_room | effect.upserts) - self._steps.staging else set()
             tables = {
@@ -95,11 +93,18 @@ class Repetition:
             tables |= self._overwritten(loader, chain) & self._steps.filled
             yield from (Overwrite(loader, table, False) for table in sorted(tables) if table.database)
 
-    def stores_date(self) -> bool:
-        """Whether later runs go by the load date that it leaves in a kept variable or a watermark table."""
-        dated = {table for each, chain, _ in self._walk if self._uses_date(chain) for table in each.effect.writes}
-        dated -= {table for each in self._plan.loaders if each.effect.inputs for table in each.effect.writes}
-        return any(each.selects_by & self._kept_dates or each.limits & dated for each in self._plan.loaders)
+    def date_watermarks(self) -> Iterator[tuple[list[Loader], set[Key]]]:
+        """The steps of each load that goes on from a stored load date, with the table that holds it, if any."""
+        loaders, kept = self._plan.loaders, self._steps.dates & carried_variables(self._plan.tree)
+        dated = {each for each, chain, _ in self._walk if self._uses_date(chain)}
+        stored = {key for each in dated if not each.effect.inputs for key in each.effect.writes - each.effect.clears}
+        for table, chain, movers in loads_with_movers(loaders, {each.name for each in loaders}):
+            if any(loaders[at] in dated for at in movers) and table not in chain[-1].effect.appends:
+                yield chain, {table}
+        for loader, chain, _ in self._walk:
+            own = loader.limits & (stored | (own_inputs_consumed(loader) if loader in dated else set()))
+            if own or any(each.selects_by & kept for each in chain):
+                yield chain, {*own}
 
     def in_any_order(self) -> set[Loader]:
         """Those that go by the date, and may run for any date at any time."""
