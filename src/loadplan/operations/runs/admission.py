@@ -15,6 +15,7 @@ from loadplan.operations.runs.append_history import (
     may_stage_for_others,
     run_with_more_steps,
 )
+from loadplan.operations.runs.date_order import refuse_date_out_of_order
 from loadplan.operations.runs.garbage import uncollected
 from loadplan.operations.runs.keeping import blocking_rivals, refuse_stale_values
 from loadplan.operations.runs.launch import Launch
@@ -105,6 +106,11 @@ class Admission:
     @uncollected()
     def check_earlier_work(self) -> list[Instance]:
         """Raises if the run is refused. Returns the unfinished instances that it would abandon."""
+        passed = self._check_instances()
+        refuse_date_out_of_order(self.workspace, self.launch)  # last, as its --fresh would pass over the others
+        return passed
+
+    def _check_instances(self) -> list[Instance]:
         launch, repository, instance = self.launch, self.workspace.repository, self.launch.instance
         if launch.after and launch.passes_over:
             return []
