@@ -82,7 +82,7 @@ def test_bad_rows_keep_their_line_and_reason(read):
     assert list(zip(*(table[name].to_pylist() for name in ("a", LINE, PROBLEM)), strict=True)) == [
         (1, 4, None),
         (None, 7, "the row has 1 field, not 2: '2'"),
-        (None, 8, "a: 'q' is not a whole number that fits int64"),
+        (None, 8, "a: 'q' is not a whole number that fits bigint"),
         (None, 9, "the row has 3 fields, not 2: '3,\"u\\nv\",w'"),
         (None, 11, "the row repeats the header"),
         (4, 12, None),

@@ -190,3 +190,33 @@ def test_a_first_file_spells_dates_in_one_way(on, key):
     assert "in.csv:3: k is '31.01.2024'" in night(bench, line, rows("2024-01-31", "31.01.2024"), "error")
     night(bench, line, rows("2024-01-31 10:00:00", "2024-01-31 10:00:00.5", "unknown"))
     assert bench.column("select count(*) from t") == [3]
+
+
+@pytest.mark.parametrize("key", KEYS[:2])
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("000{}", '=""000{}""'),
+        ("000{}", "'000{}"),
+        ("10{}", "1,0{}"),
+        ("O'Brien {}", "O\N{RIGHT SINGLE QUOTATION MARK}Brien {}"),
+        ("A-{}", "A\N{EN DASH}{}"),
+        ("New York {}", "New  York {}"),
+        ("New York {}", "New York #{}"),
+        ("Müller AG {}", "Muller AG {}"),
+        ("St. Mary {}", "St Mary {}"),
+    ],
+)
+def test_most_new_keys_have_the_letters_and_digits_of_stored_ones(on, key, old, new):
+    bench, line = on("duckdb"), f"mode: merge, types: {{k: text}}, {key}"
+    night(bench, line, rows(*map(old.format, range(10, 50))))
+    assert "--accept key_spellings" in night(bench, line, rows(*map(new.format, range(10, 55))), "error")
+    assert bench.column("select count(*) from t") == [40]
+
+
+def test_a_few_keys_count_only_with_the_same_numbers(on):
+    bench, fresh = on("duckdb"), [f"N{n}" for n in range(20)]
+    night(bench, MERGE, rows("1.5", "C++", "007", *(f"A{n}" for n in range(20))))
+    assert "'007'" in night(bench, MERGE, rows("7", *fresh), "error")
+    night(bench, MERGE, rows("15", "C#", *fresh))
+    assert bench.column("select count(*) from t") == [45]

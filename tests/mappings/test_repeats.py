@@ -147,7 +147,7 @@ def test_a_date_in_a_computed_key_keeps_its_spelling(warehouse):
 def test_the_advice_widens_a_guessed_column(warehouse):
     night(warehouse, "", "id,v\n1,5\n")
     error = night(warehouse, "", "id,v\n2,5.5\n", "error")
-    warehouse.query(*re.search(r"restart: (alter .*)\n.*rejects", error)[1].split("; "))
+    warehouse.query(*re.search(r"restart: (.*)\n.*rejects", error)[1].split("; "))
     night(warehouse, "")
     assert warehouse.column("select v from t order by id") == [5, 5.5]
 

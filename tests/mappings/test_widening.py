@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from support.nights import night
 
 
 @pytest.mark.parametrize("dialect", ["duckdb", "sqlite", "postgresql", "mariadb"])
@@ -14,6 +15,54 @@ def test_a_code_among_numbers_makes_the_column_text(on, dialect, rejects):
     assert bench.project.run("m").status == "done"
     bench.write("in.csv", "id,zip\n3,01234\n4,10115\n5,20095\n")
     error = bench.project.run("m").error
-    bench.query(*re.search(r"and restart: (alter .*)", error)[1].split("; "))
+    bench.query(*re.search(r"and restart: (.*)", error)[1].split("; "))
     assert bench.project.restart(2).status == "done"
     assert bench.column("select zip from t order by id") == ["12345", "90210", "01234", "10115", "20095"]
+
+
+def advice(error):
+    return re.search(r"and restart: (.*)", error)[1]
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite", "mariadb"])
+def test_the_advice_keeps_positions_and_views(on, dialect):
+    bench = on(dialect)
+    night(bench, "", "id,amt,zip,n\n1,4,12345,7\n")
+    bench.query("create view v as select id, amt as amount from t")
+    bench.cli("sql", "--connection", "db", advice(night(bench, "", "id,amt,zip,n\n2,5.25,01234,8\n", "error")))
+    night(bench, "")
+    assert bench.query("select * from t order by id") == [(1, 4, "12345", 7), (2, 5.25, "01234", 8)]
+    assert bench.query("select * from v order by id") == [(1, 4), (2, 5.25)]
+
+
+def test_sqlite_keeps_indexes_and_triggers(on):
+    bench = on("sqlite")
+    night(bench, "", "id,amt\n1,4\n")
+    trigger = "create trigger g after insert on T -- a comment\nbegin insert into log values (new.amt||'a  b'); end"
+    bench.query("create table log (v)", "create unique index i on t (amt)", trigger)
+    bench.cli("sql", "--connection", "db", advice(night(bench, "", "id,amt\n2,5.25\n", "error")))
+    night(bench, "")
+    assert bench.column("select v from log") == ["5.25a  b"]
+    assert "UNIQUE" in night(bench, "", "id,amt\n3,4\n", "error")
+
+
+def test_sqlite_offers_no_drop_of_a_parent(on):
+    bench = on("sqlite")
+    night(bench, "", "id,amt\n1,4\n")
+    bench.query("create unique index i on t (id)", "create table c (id references t (id) on delete cascade)")
+    error = night(bench, "", "id,amt\n2,5.25\n", "error")
+    assert "foreign keys off" in error
+    assert "drop table" not in error
+
+
+def test_mariadb_keeps_defaults_case_and_late_dates(on):
+    bench, keys = on("mariadb"), "mode: merge, key: id"
+    night(bench, keys, "id,d,n\n1,2050-01-01,1\n")
+    bench.query("alter table t modify n bigint not null default 7")
+    bench.cli(
+        "sql", "--connection", "db", advice(night(bench, keys, "id,d,n\n02,2050-01-01 10:00:00.5,1.5\n", "error"))
+    )
+    night(bench, keys)
+    bench.query("insert into t (id) values ('a')")
+    assert bench.column("select n from t order by id") == [1.5, 1, 7]
+    assert bench.column("select id from t where id = 'A'") == []

@@ -12,6 +12,7 @@ from loadplan.compiler.graphs import Graphs
 from loadplan.compiler.lineage.survey import Survey
 from loadplan.compiler.lineage.tracing import Lineage
 from loadplan.compiler.programs import ProgramReader, catalog_of
+from loadplan.compiler.replaced_rows import check_replaced_rows
 from loadplan.compiler.steps import TreeBuilder
 from loadplan.databases.folder import absolute
 from loadplan.model.errors import InvalidError, Place, unknown
@@ -111,6 +112,8 @@ class Compiler:
             Reloads(tree.root, graphs.planned, running, partial(leaf_footprints, self.lineage, tree)).check(
                 graphs.doubts
             )
+        if not self.has_cycle:
+            check_replaced_rows(self.lineage, tree, switched_on(tree, graphs.switches), graphs.doubts)
         tree.provisional, self.notes = bool(self.survey.missing), list(dict.fromkeys(graphs.notes))
         return tree
 

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from hashlib import sha256
 
 import pyarrow as pa
@@ -30,6 +30,8 @@ _TYPES = {
     **dict.fromkeys([pa.date32(), pa.date64()], "date"),
     **dict.fromkeys([pa.string(), pa.large_string(), pa.string_view(), pa.null()], "text"),
 }
+_EXACT_NAMES = {pa.uint8(): "utinyint", pa.uint16(): "usmallint", pa.uint32(): "uinteger", pa.uint64(): "ubigint"}
+_EXACT_NAMES[pa.int8()] = "tinyint"
 
 
 class NoCastError(DatabaseError):
@@ -216,6 +218,9 @@ class Port(Source):
         """What follows INSERT or UPDATE, so that a row which breaks a constraint fails the statement."""
         return ""
 
+    def insert_into(self, table: str) -> str:
+        return f"insert{self.conflict_clause(table)} into {table}"
+
     def printable(self, value: str, column: Column) -> str:
         """As text for a message or a rejects table, even if it is binary."""
         return self.text(value)
@@ -253,6 +258,10 @@ class Port(Source):
         name = self.quote(column.name)
         self.run(f"alter table {table} alter column {name} type {type_} using cast({self.text(name)} as {type_})")
 
+    def widening(self, table: str, types: Mapping[str, str]) -> str | None:
+        """SQL for the user that gives columns those types and changes nothing else. None if there is no safe one."""
+        return "; ".join(f"alter table {table} alter column {self.quote(name)} type {types[name]}" for name in types)
+
     def drop_temporary(self, table: str) -> None:
         self.run(f"drop table {table}")
 
@@ -283,8 +292,28 @@ class Port(Source):
         if is_binary(kind):
             return self.binary
         if kind not in _TYPES:
-            raise DatabaseError(f"{field.name}: {self.dialect} has no type for {kind}. Cast it to text in a query.")
+            problem = f"{self.dialect} has no type for {sql_name(kind)}"
+            raise DatabaseError(f"{field.name}: {problem}. Cast it to text in a query.")
         return _TYPES[kind]
+
+
+def sql_name(kind: pa.DataType) -> str:
+    """A type as a message names it."""
+    if pa.types.is_struct(kind):
+        return f"struct({', '.join(f'{each.name} {sql_name(each.type)}' for each in kind)})"
+    if pa.types.is_map(kind):
+        return f"map({sql_name(kind.key_type)}, {sql_name(kind.item_type)})"
+    if hasattr(kind, "value_type"):
+        return sql_name(kind.value_type) + ("" if pa.types.is_dictionary(kind) else "[]")
+    if pa.types.is_decimal(kind):
+        return f"decimal({kind.precision},{kind.scale})"
+    if pa.types.is_timestamp(kind) or pa.types.is_time(kind):
+        name = "time" if pa.types.is_time(kind) else "timestamptz" if kind.tz else "timestamp"
+        return name + {"s": "(0)", "ms": "(3)", "ns": "(9)"}.get(kind.unit, "")
+    if pa.types.is_interval(kind) or pa.types.is_duration(kind):
+        return "interval"
+    name = _EXACT_NAMES.get(kind) or _TYPES.get(kind) or getattr(kind, "extension_name", str(kind))
+    return "binary" if is_binary(kind) else name.removeprefix("arrow.")
 
 
 def name_parts(table: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from decimal import Decimal
 from functools import cached_property, partial
@@ -307,6 +307,14 @@ class MysqlPort(CursorSource, Port):
     def change_type(self, table: str, column: Column, type_: str) -> None:
         self.run(f"alter table {table} modify {self.quote(column.name)} {self._spelled(column.name, type_)}")
         self.run("start transaction")
+
+    def widening(self, table: str, types: Mapping[str, str]) -> str:
+        """MODIFY drops whatever it does not repeat, such as NOT NULL or a default."""
+        ddl, changes = self.run(f"show create table {table}")[0][1], []
+        for name, type_ in types.items():
+            rest = re.search(rf"""(?m)^ +[`"]?{re.escape(name)}[`"]? \S+?(?: unsigned)?( .*?)?,?$""", ddl)
+            changes.append(f"modify {self.quote(name)} {self._spelled(name, type_)}{(rest and rest[1]) or ''}")
+        return f"alter table {table} {', '.join(changes)}"
 
     def _spelled(self, name: str, type_: str) -> str:
         if type_ == "timestamptz":

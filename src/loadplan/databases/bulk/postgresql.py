@@ -41,6 +41,8 @@ _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 _NOT_ABOUT_A_VALUE = ("08", "25", "40", "42501", "53", "55", "57", "58")
 _SHORT_TEXT = re.compile(r'^(?:"char"|name)(?=\[|$)')  # types that cut text at a length of their own
 _SPELLED = re.compile(r"(?:text|character[^[]*|jsonb?)(?:\[\])?")  # types with many spellings of another type's value
+# In an interval, the server takes other punctuation for a space, and a lone number for days: 1,5 hours is 29 hours.
+_SPLIT_NUMBER = "'[^-+.:@, [:alnum:][:space:]]|(^|[^a-z]),|(^|[^-:0-9])[0-9]+ +[0-9.]+ *[a-z]'"
 _NUMBER = r"'^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]{1,3})? *$'"
 # A delete also reaches the table's partitions, and the tables that inherit from it.
 _DELETE_ACTIONS = """
@@ -110,7 +112,7 @@ def _column(
         length = int(match[1])
     elif re.fullmatch(r"time\(\d\) without time zone", type_):
         kind = None
-    may_round = kind == pa.string() and not length and (type_ == "money" or "(" in type_ or "interval " in type_)
+    may_round = kind == pa.string() and not length and bool(re.match(r"money$|interval|.*\(", type_))
     may_round = may_round or bool(_SHORT_TEXT.match(type_))
     is_plain = type_ in ("text", "character varying") or length or kind not in (pa.string(), None)
     return Column(
@@ -298,7 +300,11 @@ class PostgresqlPort(Port):
                 r"\([\d,]+\)|(?<=interval) [a-z ]+", "", re.sub(r"^(bit|character)\(", r"\1 varying(", target.type)
             )
             unlimited = _SHORT_TEXT.sub("text", unlimited)
-            return f"{value}::text::{unlimited}::text <> {value}::text::{target.type}::text"
+            rounded = f"{value}::text::{unlimited}::text <> {value}::text::{target.type}::text"
+            if not target.type.startswith("interval"):
+                return rounded
+            texts = f"{value}::text::text[]" if target.element else f"array[{value}::text]"
+            return f"{rounded} or exists (select from unnest({texts}) as _text where _text ~* {_SPLIT_NUMBER})"
         if target.type == "boolean" and _is_number(source):
             return f"{value} not in (0, 1)"
         if source.type == "boolean" and _is_number(target):

@@ -1,7 +1,7 @@
 """SQLite, whose values have types of their own and whose columns only lean towards one."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from itertools import pairwise
 from typing import Any
@@ -41,6 +41,16 @@ def _kind(type_: str) -> pa.DataType | None:
     if (match := re.fullmatch(r"(?i)(?:decimal|numeric) ?\((\d+), ?(\d+)\)", type_)) and int(match[1]) <= 38:
         return pa.decimal128(int(match[1]), int(match[2]))
     return next((kind for pattern, kind in _KINDS.items() if re.search(pattern, type_.upper())), None)
+
+
+def _length(type_: str) -> int | None:
+    return int(match[1]) if (match := re.fullmatch(r"(?i)[a-z ]*char[a-z2 ]*\( *(\d+) *\)", type_)) else None
+
+
+def _one_line(sql: str) -> str:
+    """Without its comments."""
+    tokens = list(words(sql, "sqlite"))
+    return tokens[0].text + "".join(" " * (a.end < b.start) + b.text for a, b in pairwise(tokens))
 
 
 def _fits(value: str, kind: pa.DataType) -> str | None:
@@ -114,7 +124,7 @@ class SqlitePort(Port):
         *home, name = map(quote_identifier, name_parts(table))
         rows = self.run(f"pragma {'.'.join([*home, 'table_info'])}({name})")
         columns = [
-            Column(name, type_, _kind(type_), bool(required), has_default=default is not None or bool(in_key))
+            Column(name, type_, _kind(type_), bool(required), _length(type_), has_default=bool(default or in_key))
             for _, name, type_, required, default, in_key in rows
         ]
         return with_collations(columns, self._definition(table)) or None
@@ -208,7 +218,7 @@ class SqlitePort(Port):
         return self.binary if is_mixed(field.type) else super().type_for(field)  # which converts no value
 
     def write(self, table: str, names: Sequence[str], batches: Iterable[pa.RecordBatch]) -> int:
-        sql, rows = f"insert into {table} ({self.listed(names)}) values ({', '.join('?' * len(names))})", 0
+        sql, rows = f"{self.insert_into(table)} ({self.listed(names)}) values ({', '.join('?' * len(names))})", 0
         for batch in batches:
             for start in range(0, len(batch), _ROWS):
                 columns = map(_values, batch.slice(start, _ROWS).columns)
@@ -218,6 +228,26 @@ class SqlitePort(Port):
 
     def change_type(self, table: str, column: Column, type_: str) -> None:
         """SQLite has no statement for it. An undecided column has no type, so it keeps any value as it is."""
+
+    def widening(self, table: str, types: Mapping[str, str]) -> str | None:
+        """The table is created again under its own name, since views and triggers would follow a rename."""
+        *home, name = name_parts(table)
+        own, columns = f"{literal(name, self.dialect)} collate nocase", self.columns(table) or []
+        children = f'select 1 from sqlite_master m, pragma_foreign_key_list(m.name) k where k."table" = {own}'
+        found = self.run(f"select sql from sqlite_master where tbl_name = {own} and sql <> '' order by type <> 'table'")
+        # DROP may cascade to children and resets AUTOINCREMENT. Stored DDL does not name an attached database.
+        if home not in ([], ["main"]) or not found or "autoincrement" in found[0][0].lower() or self.run(children):
+            return None
+        create, *objects = (_one_line(sql) for (sql,) in found)
+        for old in (each for each in columns if each.name in types):
+            typed = rf"""(?i)([(,] ?["`\[]?{re.escape(old.name)}["`\]]? ){re.escape(old.type)}"""
+            create, count = re.subn(typed, rf"\g<1>{types[old.name]}", create)
+            if count != 1:
+                return None
+        names, copy = self.listed(each.name for each in columns), "_loadplan_widened"
+        save, restore = f"create table {copy} as select * from {table}", f"select {names} from {copy}"
+        steps = save, f"drop table {table}", create, f"insert into {table} ({names}) {restore}", f"drop table {copy}"
+        return "; ".join(["begin", *steps, *objects, "commit"])
 
     def lock(self, table: str) -> None:
         """A transaction that writes has the whole file."""
@@ -242,7 +272,7 @@ class SqlitePort(Port):
     def checked(self, value: str, source: Column, target: Column) -> str:
         if not (misfit := self.misfit(value, source, target)):
             return value
-        is_stored = _is_stored_as(value, target.kind) if target.kind is not None else "false"
+        is_stored = _is_stored_as(value, target.kind) if target.kind is not None and not target.length else "false"
         fitted = self.cast(value, source, target)
         return f"case when {is_stored} then {value} when {misfit} then {_RAISE} else {fitted} end"
 
@@ -253,6 +283,8 @@ class SqlitePort(Port):
         return replace(column, is_unchecked=bool(self.run(f"select 1 from {table} where {is_other} limit 1")))
 
     def misfit(self, value: str, source: Column, target: Column) -> str | None:
+        if target.length:
+            return f"typeof({value}) = 'blob' or length({self.cast(value, source, target)}) > {target.length}"
         if _is_known_to_fit(source, target) or target.kind == pa.binary():
             return None
         if target.kind == pa.string():

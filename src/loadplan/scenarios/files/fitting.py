@@ -7,7 +7,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loadplan.databases.bulk.base import is_binary, is_structured
+from loadplan.databases.bulk.base import is_binary, is_structured, sql_name
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files import dates, formulas, intervals, literals, numbers
 from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, first, is_within, matching, present, shown
@@ -84,7 +84,8 @@ class Fitter:
         except literals.UnwritableError as error:
             raise FileError(f"{self.source.name}:{chunk.lines[error.at or 0]}: {self.column}: {error}") from None
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid, pa.ArrowTypeError):
-            raise FileError(f"{self.source.name}: {self.column}: {values.type} cannot become {self.kind}.") from None
+            problem = f"{sql_name(values.type)} cannot become {sql_name(self.kind)}"
+            raise FileError(f"{self.source.name}: {self.column}: {problem}.") from None
         if self.is_whole and values.type == pa.string():
             self._refuse(find_codes(values), _IS_CODE)
         for reasons in self.refusals:
@@ -237,9 +238,9 @@ class Fitter:
         if pa.types.is_decimal(kind):
             return f"is not a number that fits decimal({kind.precision},{kind.scale})"
         if pa.types.is_integer(kind):
-            return f"is not a whole number that fits {kind}"
+            return f"is not a whole number that fits {sql_name(kind)}"
         if pa.types.is_nested(kind):
-            return f"does not fit {kind}. Alter the column's type so that it holds every field and value"
+            return f"does not fit {sql_name(kind)}. Alter the column's type so that it holds every field and value"
         if intervals.is_interval(kind):
             return "is not an interval such as 1 month 2 days 03:00:00"
         if pa.types.is_floating(kind):
@@ -247,7 +248,7 @@ class Fitter:
         if self.is_date:
             what = "date" if pa.types.is_date(kind) else "timestamp"
             return f"is not a {what} that fits (date_format: {self.options.date_format or 'not set'})"
-        return "is not true or false" if pa.types.is_boolean(kind) else f"does not fit {kind}"
+        return "is not true or false" if pa.types.is_boolean(kind) else f"does not fit {sql_name(kind)}"
 
 
 def unless_rounded(floats: pa.Array, text: pa.Array) -> pa.Array:

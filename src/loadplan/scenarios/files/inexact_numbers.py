@@ -10,7 +10,7 @@ from loadplan.scenarios.files.columns import NULL, Chunk, Source
 from loadplan.scenarios.files.literals import joined
 
 _NAN = "is a missing number, and no text or key. To read it as null, set nulls: {{{name}: [NaN]}}"
-_INEXACT = "is a number that may have lost digits or its spelling. Have the source store it as text"
+INEXACT = "is a number that may have lost digits or its spelling. Have the source store it as text"
 
 
 def with_inexact_marked(chunk: Chunk, source: Source, names: Collection[str], stated: Collection[str]) -> Chunk:
@@ -25,7 +25,7 @@ def with_inexact_marked(chunk: Chunk, source: Source, names: Collection[str], st
         else:
             continue
         if is_bad.true_count:
-            why = pc.if_else(pc.equal(pc.ascii_lower(text), "nan"), _NAN.format(name=name), _INEXACT)
+            why = pc.if_else(pc.equal(pc.ascii_lower(text), "nan"), _NAN.format(name=name), INEXACT)
             reasons = joined(f"{name}: '", pc.if_else(is_bad, text, NULL), "' ", why)
             chunk = replace(chunk, problems=reasons if chunk.problems is None else pc.coalesce(chunk.problems, reasons))
     return chunk

@@ -10,7 +10,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loadplan.databases.bulk.base import is_binary
+from loadplan.databases.bulk.base import is_binary, sql_name
 from loadplan.scenarios.files.columns import NULL, first, matching, present, shown
 from loadplan.scenarios.files.intervals import is_interval, write_intervals
 from loadplan.scenarios.files.numbers import is_number, without_exponents
@@ -44,7 +44,7 @@ def each_column(batch: pa.RecordBatch, convert: Callable[[pa.Array], _T]) -> lis
         except UnwritableError as error:
             raise UnwritableError(f"{name}: {error}", error.at) from None
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            raise UnwritableError(f"{name} is {values.type}. Cast it to text, or write Parquet.") from None
+            raise UnwritableError(f"{name} is {sql_name(values.type)}. Cast it to text, or write Parquet.") from None
     return found
 
 

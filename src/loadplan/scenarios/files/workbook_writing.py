@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
@@ -26,6 +27,7 @@ from loadplan.scenarios.files.numbers import is_number
 from loadplan.scenarios.files.workbooks import NULL_ROW_FORMAT, TEXT_FORMAT, MarkedText
 
 _ROWS, _COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767
+_SHEET = "Sheet1"
 _NEEDS_ESCAPE = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 
 
@@ -37,7 +39,7 @@ def write_workbook(schema: pa.Schema, batches: Iterator[pa.RecordBatch], file: I
         raise UnwritableError(f"a sheet holds {_COLUMNS:,} columns. Write CSV or Parquet.")
     book = Workbook(write_only=True)
     try:
-        sheet = book.create_sheet(options.sheet or "Sheet1")
+        sheet = book.create_sheet(options.sheet or _SHEET)
     except ValueError as error:
         raise UnwritableError(f"{error}. Change sheet.") from None
 
@@ -68,6 +70,20 @@ def write_workbook(schema: pa.Schema, batches: Iterator[pa.RecordBatch], file: I
                 sheet.append([null_cell()] if is_null else [cell(value) for value in row])
     finally:
         book.save(file)  # also removes openpyxl's own temporary file
+
+
+def refuse_other_sheets(path: Path, options: FileOptions) -> None:
+    """They cannot be kept, since openpyxl drops charts and the results of formulas."""
+    from openpyxl import load_workbook
+
+    try:
+        with path.open("rb") as file:
+            names = load_workbook(file, read_only=True).sheetnames
+    except Exception:  # there is no workbook. openpyxl passes on whatever the zip and XML parsers raise.
+        return
+    if others := [name for name in names if name.lower() != (options.sheet or _SHEET).lower()]:
+        fix = "Give each sheet a file of its own, or delete the file if that sheet is not needed."
+        raise UnwritableError(f"an export replaces the whole workbook, which has the sheet {shown(others[0])}. {fix}")
 
 
 def _sheet_values(values: pa.Array, nulls: Sequence[str] = (), are_digits: bool = False) -> list[Any]:

@@ -8,6 +8,7 @@ from uuid import uuid4
 
 import pyarrow as pa
 
+from loadplan.databases.bulk.base import sql_name
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files.columns import FileError, normalised
 from loadplan.scenarios.files.formats import settled
@@ -45,9 +46,10 @@ def write_file(reader: pa.RecordBatchReader, path: Path, options: FileOptions, m
                 if options.format == "parquet":
                     _parquet(schema, batches(), file)
                 elif options.format == "excel":
-                    from loadplan.scenarios.files.workbook_writing import write_workbook
+                    from loadplan.scenarios.files.workbook_writing import refuse_other_sheets, write_workbook
 
                     write_workbook(schema, batches(), file, options)
+                    refuse_other_sheets(path, options)
                 else:
                     from loadplan.scenarios.files.text_writing import write_text
 
@@ -80,7 +82,8 @@ def _parquet(schema: pa.Schema, batches: Iterator[pa.RecordBatch], file: IO[byte
         try:
             parquet.write_table(pa.Table.from_batches([], pa.schema([field])), pa.BufferOutputStream())
         except pa.ArrowNotImplementedError:
-            raise UnwritableError(f"{field.name}: Parquet cannot hold {field.type}. Cast it to text.") from None
+            problem = f"Parquet cannot hold {sql_name(field.type)}"
+            raise UnwritableError(f"{field.name}: {problem}. Cast it to text.") from None
     with parquet.ParquetWriter(file, schema) as writer:
         group, size = [], 0
         for batch in batches:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from loadplan.databases.base import DatabaseError
@@ -11,6 +12,7 @@ from loadplan.model.files import FileOptions
 from loadplan.scenarios.files import FILE, LINE, PROBLEM, normalised
 from loadplan.scenarios.files.columns import matching, present
 from loadplan.scenarios.files.formats import settled
+from loadplan.scenarios.files.inexact_numbers import INEXACT
 from loadplan.scenarios.files.inference import refuse_opposite_spellings
 from loadplan.scenarios.files.literals import JSON, JSON_SCALAR
 from loadplan.scenarios.files.numbers import is_number
@@ -69,10 +71,20 @@ class FileCopy:
             for batch in rows:
                 for row in batch.filter(batch[PROBLEM].is_valid()).slice(0, 1).select(ORIGIN).to_pylist():
                     raise DatabaseError(f"{origin(row[FILE], row[LINE])}: {row[PROBLEM]}")
+                self._refuse_cut_numbers(batch)
                 yield batch.select(self.names).rename_columns(schema.names).cast(schema)
             refuse_copies(search, self.session, self.mapping.target.path, "the export")
 
         return pa.RecordBatchReader.from_batches(schema, batches())
+
+    def _refuse_cut_numbers(self, batch: pa.RecordBatch) -> None:
+        """A sheet keeps 15 digits of a long id. A quantity such as 6.02e+23 has lost none."""
+        for source in self.files.sources:
+            for name in (name for name in self.names if name in source.marks.inexact):
+                is_long = pc.match_substring_regex(batch[name].cast(pa.string()), r"^-?\d{16}|\d{9}e\+")
+                for row in batch.filter(is_long).select([name, FILE, LINE]).to_pylist():
+                    if row[FILE] == source.name and row[LINE] in source.marks.inexact[name]:
+                        raise DatabaseError(f"{origin(row[FILE], row[LINE])}: {name}: '{row[name]}' {INEXACT}.")
 
     def _open(self, options: FileOptions) -> Files:
         pattern, folder = pattern_of(self.source, self.session), self.session.host.folder

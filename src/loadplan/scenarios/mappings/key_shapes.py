@@ -73,8 +73,9 @@ def _shape(mask: str) -> Shape:
 
 
 def _of_words(values: pa.Array) -> pa.Array:
-    """Only the case and the outer spaces count. Beside digits, as in a uuid, the kinds of separators do too."""
-    traits = {"upper": r"\p{Lu}", "lower": r"\p{Ll}", "spaces": r"^[\s\pZ]|[\s\pZ]$", UNUSUAL: _UNUSUAL}
+    """Only the classes of characters count. Beside digits, as in a uuid, the kinds of separators do too."""
+    traits = {"upper": r"\p{Lu}", "lower": r"\p{Ll}", "spaces": r"^[\s\pZ]|[\s\pZ]$|\s\s", UNUSUAL: _UNUSUAL}
+    traits |= {"punctuation": r"[^\pL\pN\s]", "beyond_ascii": r"[^[:ascii:]]", "several": r"\S\s+\S"}
     traits |= {mark: rf"\d[{mark}]|[{mark}]\d" for mark in "-/"}
     found = (pc.if_else(pc.match_substring_regex(values, each), f" {name}", "") for name, each in traits.items())
     return pc.binary_join_element_wise(_WORDS, *found, "")

@@ -6,8 +6,9 @@ The shapes of the key's source columns raise the doubt. The stored keys settle i
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import closing
+from decimal import Decimal
 from hashlib import sha256
-from unicodedata import normalize
+from unicodedata import category, combining, normalize
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -32,14 +33,12 @@ _ENTRY = "shapes in keys"
 _SAMPLED = 500  # values of each source column
 _SMALL_DELTA = 10  # new keys, which may all have a new shape by chance
 _SHORTENED = re.compile(r"(?<![^\W_])[1-9](?:[.,]\d+)?E\+(?:1[1-9]|[2-9]\d)(?![^\W_])")  # from 12 digits
-# Two ways to make the spellings of one value equal: by its numbers, and by dropping its separators.
-_BY_NUMBERS = (
-    (r"^\+", ""),
-    (r"(\d),(\d)", r"\1.\2"),
-    (r"(^|[^\d.])0+(\d)", r"\1\2"),
-    *[(r"(^|[^\w.])(\d+)(?:\.0+|(\.\d*[1-9])0+)($|[^\w.])", r"\1\2\3\4")] * 2,  # matches cannot overlap
+_CANONICAL = (
+    (rf"[{INVISIBLE}\x{{300}}-\x{{36f}}]", ""),  # and accents
+    (r"(^|[^\w.])(\d+)(?:[.,]0+|([.,]\d*[1-9])0+)($|[^\w.])", r"\1\2\3\4"),  # zeros that end a fraction
+    (r"[^\pL\pN\pM]", ""),
+    (r"(^|\D)0+(\d)", r"\1\2"),
 )
-_BY_SEPARATORS = ((r"^-", "\1"), (r"[-_/:(){}\s\pZ]", ""))
 
 
 class _Stored(Struct):
@@ -124,7 +123,7 @@ class KeySpellings:
             is_doubted |= has_doubts or any(UNUSUAL in outline for outline in known)
             if is_input:
                 sample = [*self._stored.samples.get(name, {}).items(), *_digests(picked[file])]
-                self._stored.samples[name] = dict(sample[-2 * _SAMPLED :])
+                self._stored.samples[name] = dict(sample[-_SAMPLED:])
         return is_doubted
 
     def _refuse_shortened(self, label: str, value: str) -> None:
@@ -155,7 +154,10 @@ class KeySpellings:
         is_shown = any(re.search(rf"(?i)\b{re.escape(t.strip())}(?!\w)", k) for _, t, keys in new[:1] for k in keys)
         if new and not is_shown:
             missing = dict(stored.samples.get(name, {}).items() - _digests([row[0] for row in rows]))
-            found += (at // 2 for at, (folded, _) in enumerate(_digests(texts)) if folded in missing)
+            digests = enumerate(_digests(texts))
+            alike = {at: own[4:] == missing[form][4:] for at, (form, own) in digests if form in missing}
+            is_most = 2 * len(alike) >= min(len(new), len(missing))
+            found += (at for at, is_same_value in alike.items() if is_most or is_same_value)
             # The sample may lack the keys of a delta, and no folding undoes a new prefix.
             if len(new) > max(_SMALL_DELTA, stored.rows / 2 * (stored.rows <= _SAMPLED)):
                 places = range(0, len(new), len(new) // _SMALL_DELTA)
@@ -179,35 +181,30 @@ class KeySpellings:
         rows = pa.Table.from_batches(pa.record_batch(each, names) for part in (stored, staged) for each in part)
         rows = rows.drop_null()
         spelled = pc.binary_join_element_wise(*(rows[f"_{name}"] for name in self._texts), ", ")
-        for changes in (_BY_NUMBERS, _BY_SEPARATORS):
-            parts = (_folded(rows[f"_{n}"], changes) if n in self._texts else rows[f"_{n}"] for n in self._new)
-            folded = pc.binary_join_element_wise(*parts, "\0")
-            keys = pa.table([folded, rows["place"], rows["line"], spelled], ["key", "place", "line", "text"])
-            pairs = keys.group_by("key").aggregate([("text", "min"), ("text", "max")])
-            pairs = pairs.filter(pc.not_equal(pairs["text_min"], pairs["text_max"]))
-            groups: dict[str, dict[str, dict[str, int]]] = {}
-            for row in keys.filter(pc.is_in(folded, pairs["key"].combine_chunks())).to_pylist():
-                groups.setdefault(row["key"], {}).setdefault(row["place"], {})[row["text"]] = int(row["line"])
-            doubtful = [
-                sorted((place, line, text) for place, own in places.items() for text, line in own.items())
-                for places in groups.values()
-                if all(len(own) == 1 for own in places.values())
-            ]
-            allowed = len(groups) - len(doubtful)
-            doubtful = [sorted(each, key=lambda row: row[1] > 0) for each in doubtful if any(row[1] for row in each)]
-            if changes is _BY_SEPARATORS:  # 1-23 and 12-3 are two keys
-                doubtful = [each for each in doubtful if len({re.sub(r"\w+", "9", row[2]) for row in each}) > 1]
-            if len(doubtful) > allowed:
-                *others, (file, line, own) = doubtful[0]
-                other = next(text for _, _, text in others if text != own)
-                own, other = map(ascii if normalize("NFC", own) == normalize("NFC", other) else repr, (own, other))
-                self._fail(
-                    f"{origin(file.strip(), line)}: the key ({', '.join(self._texts)}) is {own}, but {self._table} "
-                    f"or an earlier file spells it {other}. They would be two keys. Such keys: {len(doubtful)}.",
-                    "If they are one key, correct the source, or restore the spelling under columns.\n"
-                    "If they are distinct codes",
-                )
-                return
+        parts = (_canonical(rows[f"_{n}"]) if n in self._texts else rows[f"_{n}"] for n in self._new)
+        forms = pc.binary_join_element_wise(*parts, "\0")
+        keys = pa.table([forms, rows["place"], rows["line"], spelled], ["key", "place", "line", "text"])
+        pairs = keys.group_by("key").aggregate([("text", "min"), ("text", "max")])
+        pairs = pairs.filter(pc.not_equal(pairs["text_min"], pairs["text_max"]))
+        groups: dict[str, set[tuple[str, int, str]]] = {}
+        for row in keys.filter(pc.is_in(forms, pairs["key"].combine_chunks())).to_pylist():
+            groups.setdefault(row["key"], set()).add((row["place"], int(row["line"]), row["text"]))
+        alike = [group for group in groups.values() if len({_spelling(text) for _, _, text in group}) > 1]
+        apart = [each for each in alike if len({row[::2] for row in each}) == len({row[0] for row in each})]
+        doubtful = [sorted(each, key=lambda row: (row[1] > 0, row)) for each in apart if any(row[1] for row in each)]
+        new = pc.sum(pc.not_equal(rows["line"], "0")).as_py() or 0
+        if 2 * len(doubtful) < min(new, self._stored.rows or new):  # a few may be alike by chance, as 1.5 and 15 are
+            doubtful = [each for each in doubtful if len({_value(text) for _, _, text in each}) == 1]
+        if len(doubtful) > len(alike) - len(apart):
+            *others, (file, line, own) = doubtful[0]
+            other = next(text for _, _, text in others if text != own)
+            own, other = map(ascii if normalize("NFC", own) == normalize("NFC", other) else repr, (own, other))
+            self._fail(
+                f"{origin(file.strip(), line)}: the key ({', '.join(self._texts)}) is {own}, but {self._table} "
+                f"or an earlier file spells it {other}. They would be two keys. Such keys: {len(doubtful)}.",
+                "If they are one key, correct the source, or restore the spelling under columns.\n"
+                "If they are distinct codes",
+            )
 
     def _fail(self, problem: str, advice: str) -> None:
         check = FailedCheck(KEY_SPELLINGS, self._table)
@@ -215,16 +212,27 @@ class KeySpellings:
 
 
 def _digests(texts: list[str]) -> Iterator[tuple[str, str]]:
-    """Twice for each text: its value under a folding, and its spelling. 1-23 and 12-3 have one spelling."""
-    folded = (_folded(pa.array(texts, pa.string()), each).to_pylist() for each in (_BY_NUMBERS, _BY_SEPARATORS))
-    for text, number, bare in zip(texts, *folded, strict=True):
-        for value, spelling in (("1" + number, text), ("2" + bare, re.sub(r"\w+", "9", text))):
-            yield sha256(value.encode()).hexdigest()[:12], sha256(spelling.encode()).hexdigest()[:4]
+    """Of each text's canonical form, and of its spelling followed by its value."""
+    for text, form in zip(texts, _canonical(pa.array(texts, pa.string())).to_pylist(), strict=True):
+        key, spelling, value = (sha256(each.encode()).hexdigest() for each in (form, _spelling(text), _value(text)))
+        yield key[:12], spelling[:4] + value[:4]
 
 
-def _folded(values: pa.Array, changes: tuple[tuple[str, str], ...]) -> pa.Array:
-    values = pc.replace_substring_regex(pc.utf8_normalize(values, "NFKD"), f"[{INVISIBLE}]", "")
-    values = pc.utf8_lower(pc.utf8_trim_whitespace(values))
-    for pattern, replacement in changes:
-        values = pc.replace_substring_regex(values, pattern, replacement)
-    return values
+def _canonical(values: pa.Array) -> pa.Array:
+    """Only letters and digits, without case, accents and leading zeros. A text with none stays as it is."""
+    forms = pc.utf8_lower(pc.utf8_normalize(values, "NFKD"))
+    for pattern, replacement in _CANONICAL:
+        forms = pc.replace_substring_regex(forms, pattern, replacement)
+    return pc.if_else(pc.equal(forms, ""), values, forms)
+
+
+def _spelling(text: str) -> str:
+    """Equal for 1-23 and 12-3, which are two keys in one spelling."""
+    return "".join(sorted(text, key=str.isalnum)) + re.sub(r"\w+", "9", text)
+
+
+def _value(text: str) -> str:
+    """Its numbers, or else its punctuation and accents. Keys with one canonical form and value are no coincidence."""
+    numbers = [Decimal(each.replace(",", ".")) for each in re.findall(r"(?:^-)?\d+(?:[.,]\d+)?", text)]
+    marks = (each for each in normalize("NFKD", text) if category(each)[0] in "PS" or combining(each))
+    return repr([each.normalize() for each in numbers] or [*marks])

@@ -272,7 +272,7 @@ class _Loader:
                 values = ", ".join(
                     port.checked(quote_identifier(old.name, port.dialect), old, new) for old, new in pairs
                 )
-                insert = f"insert into {self.table} ({names}) select {values} from ({sql}) as _source"
+                insert = f"{port.insert_into(self.table)} ({names}) select {values} from ({sql}) as _source"
                 with _refusable(lambda: any(old.is_unchecked or new.constrained_type for old, new in pairs)):
                     return Counts.of(inserts=port.change(insert))
         stage = Stage(self.port)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import EMPTY, GUESSED, is_binary
+from loadplan.databases.bulk.base import EMPTY, GUESSED, is_binary, sql_name
 from loadplan.databases.bulk.mixed import DECLARED, DIGITS, NUMBERS, declared_kind, is_mixed, mixed, parts_of
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files import dates
@@ -72,7 +72,7 @@ def settled_values(values: pa.Array, name: str, kind: pa.DataType, is_key: bool)
     if fitted.null_count == values.null_count:
         return fitted, None
     text = pc.utf8_slice_codeunits(pc.if_else(fitted.is_null(), _as(values, pa.string()), NULL), 0, 200)
-    return fitted, joined(f"{name}: '", text, f"' does not fit {name_of(kind) or kind}")
+    return fitted, joined(f"{name}: '", text, f"' does not fit {name_of(kind) or sql_name(kind)}")
 
 
 def _whole_reals(values: pa.Array, name: str) -> pa.Array | None:
@@ -190,7 +190,7 @@ def for_parquet(reader: pa.RecordBatchReader) -> pa.RecordBatchReader:
         if (fitted := _as(values, field.type)).null_count > values.null_count:
             value = _as(values, pa.string())[first(pc.and_(values.is_valid(), fitted.is_null()))]
             raise DatabaseError(
-                f"{field.name}: {shown(value)} does not fit {name_of(field.type)}, the column's type in Parquet. "
+                f"{field.name}: {shown(value)} does not fit {sql_name(field.type)}, the column's type in Parquet. "
                 f"Cast {field.name} in the query, to text or to a type that holds it."
             )
         return fitted

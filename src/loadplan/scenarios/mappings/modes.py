@@ -156,7 +156,7 @@ def apply(
     rows, names = f"select {values} from {stage.table} where {GOOD}", port.listed(target[name].name for name in loaded)
     if mapping.mode == "replace" or not key:
         deletes = port.change(f"delete from {table}") if mapping.mode == "replace" else 0
-        return Counts.of(inserts=port.change(f"insert into {table} ({names}) {rows}"), deletes=deletes)
+        return Counts.of(inserts=port.change(f"{port.insert_into(table)} ({names}) {rows}"), deletes=deletes)
 
     others = [name for name in loaded if name not in key]
     matches = " and ".join(f"_old.{own[name]} = _new.{own[name]}" for name in key)
@@ -194,7 +194,7 @@ def apply(
         dates.save(inserts - updates)
     elif mapping.mode == "append":
         _check_new_keys(port, table, [own[name] for name in key], rows, session)
-        inserts = port.change(f"insert into {table} ({names}) {rows}")
+        inserts = port.change(f"{port.insert_into(table)} ({names}) {rows}")
         dates.save(inserts)
         spellings.save()
         return Counts.of(inserts=inserts, deletes=0)

@@ -8,7 +8,7 @@ from itertools import chain
 import pyarrow as pa
 
 from loadplan.databases.base import DatabaseError
-from loadplan.databases.bulk.base import EMPTY, GUESSED, Column, is_exact_number
+from loadplan.databases.bulk.base import EMPTY, GUESSED, Column, is_exact_number, sql_name
 from loadplan.databases.bulk.mixed import NUMBERS, declared_kind, is_mixed
 from loadplan.model.errors import unknown
 from loadplan.model.states import FailedCheck
@@ -60,7 +60,7 @@ def _spell_alike(old: pa.DataType, new: pa.DataType) -> bool:
 
 
 def _shown(kind: pa.DataType) -> str:
-    return name_of(kind) or str(kind)
+    return name_of(kind) or sql_name(kind)
 
 
 class SourceTypes:

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import pyarrow as pa
 
-from loadplan.databases.bulk.base import Port, is_exact_number
+from loadplan.databases.bulk.base import is_exact_number
 from loadplan.scenarios.files import FileError, Files, normalised
 from loadplan.scenarios.files.fitting import find_codes
 from loadplan.scenarios.mappings.definition import TableMapping
@@ -19,7 +19,7 @@ def widening_advice(
     mapping: TableMapping, shape: Shape, target: Target, is_created: bool, files: Files, read: pa.Schema, reasons: str
 ) -> list[str]:
     """For the columns that `reasons` name, if a wider type than the guessed one takes more values. It costs passes."""
-    stated, lines = {*map(normalised, mapping.types)}, list[str]()
+    stated, lines, changes = {*map(normalised, mapping.types)}, list[str](), dict[str, str]()
     for name, kind in ((f.name, f.type) for f in read if f.name in files.columns and f"{f.name}: " in reasons):
         copies = shape.copies(name, files.columns, target.columns)
         wider = _DECIMALS if is_exact_number(kind) else [pa.timestamp("us")] if pa.types.is_date(kind) else []
@@ -35,8 +35,14 @@ def widening_advice(
                 lines.append(
                     f"{start} the columns that are computed from it, and add \"types: {{{name}: '{type_}'}}\"."
                 )
-            for column in (target.decided[each].name for each in copies if each in target.decided):
-                lines.append(f"{start} its column and restart: {_alter(target.port, mapping.table, column, type_)}")
+            changes |= {target.decided[each].name: type_ for each in copies if each in target.decided}
+    if changes:  # in one line, since a second rebuild of a SQLite table would undo the first
+        columns = "their columns" if len(changes) > 1 else "its column"
+        start = f"If the values of {', '.join(changes)} are right, widen {columns}"
+        if sql := target.port.widening(mapping.table, changes):
+            lines.append(f"{start} and restart: {sql}")
+        else:
+            lines.append(f"{start} to {', '.join(changes.values())}: rebuild the table with foreign keys off.")
     return lines
 
 
@@ -53,14 +59,3 @@ def _fitting(files: Files, name: str, kind: pa.DataType) -> int:
         batches = files.read(dict.fromkeys(files.columns, pa.string()) | {name: kind})
         return sum(len(batch) - batch[name].null_count for batch in batches)
     return 0
-
-
-def _alter(port: Port, table: str, column: str, type_: str) -> str:
-    name, old = port.quote(column), port.quote(f"{column}_old")
-    if port.dialect == "sqlite":  # which cannot change a column's type
-        return (
-            f"alter table {table} rename column {name} to {old}; alter table {table} add column {name} {type_}; "
-            f"update {table} set {name} = {old}; alter table {table} drop column {old}"
-        )
-    change = f"modify {name}" if port.dialect == "mysql" else f"alter column {name} type"
-    return f"alter table {table} {change} {type_}"
