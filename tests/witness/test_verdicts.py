@@ -282,9 +282,10 @@ DECLARES = "-- loadplan: {reads: [], writes: [t]}\n"
 @pytest.mark.parametrize("dialect", ["duckdb", "sqlite", "postgresql"])
 def test_a_declared_write_that_adds_no_rows_rows_is_not_taken_for_a_fill(load_on, dialect):
     load = load_on(dialect)
-    load.tables("t", "copy")
+    load.tables("t", "u", "copy")
     load.bench.query("insert into t values (1)")
-    load.write(clear=DECLARES + "update ${t:name} set n = 2; delete from ${t:name}", reader=COPY)
+    clear = "insert into ${u:name} values (1); update ${t:name} set n = 2; delete from ${t:name}"
+    load.write(clear=DECLARES + clear, reader=COPY)
     load.obey(load.caught("clear"))
     assert load.restart().status == "done"
     assert (load.rows("copy"), load.rows("t")) == ([1], [])

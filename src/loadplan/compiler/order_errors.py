@@ -33,7 +33,12 @@ class OrderErrors:
         if _is_container(member):
             lines[1] = f"Add '{entries}' to the step of {member.name} that runs it."
         lines.append("Write [] for none." + (" 'needs: [STEP]' may stand for 'reads'." if "reads" in missing else ""))
-        if "writes" in missing:
+        if "writes" in missing and self.tables.footprints[member].scripts:
+            lines.append(
+                "If it clears a table that its readers must read first, also add 'readers: before'. "
+                "If it fills one from no table under 'reads', add 'readers: after'."
+            )
+        elif "writes" in missing:
             lines.append("Readers wait for it. If it clears a table that they must read first, add 'readers: before'.")
         if not member.step:
             lines.append(f"If it is no part of the load, exclude it: --exclude {shlex.quote(member.name)}")
@@ -204,6 +209,8 @@ class OrderErrors:
         writer, _, key = pair
         if self.tables.empties_input(pair):
             return f", if {key} gets rows from outside the plan", f", if {key} holds only the last run's rows"
+        if self.tables.footprints[writer].may_only_clean_up(key):
+            return f", if {writer.name} clears {key} after the load", f", if {writer.name} fills or prepares {key}"
         if self.tables.writers[key][writer] in FILLING_ROLES:
             return f", if the old rows of {key} are needed", f", if the new rows of {key} are needed"
         return f", if {writer.name} finishes up after the load", f", if {writer.name} prepares the input"

@@ -1,5 +1,6 @@
 """Has a run's order reviewed when a step touches a table that was not expected, and records that it did."""
 
+import shlex
 import time
 from collections.abc import Callable
 from functools import partial
@@ -23,7 +24,7 @@ class Reviews:
         earlier = store.patiently(lambda: self._table.of_instance(run.instance_id)) if run.number > 1 else []
         self._observed = {seen.step for seen, stands in earlier if stands}
         # A restart is refused for this, unless it lacked a catalog then.
-        self._objection = check.resume(earlier, f"loadplan restart {run.instance_id}")
+        self._objection = check.resume(earlier, partial(_redo, run.instance_id))
         self._changes: list[Callable[[], None]] = []
         self._waiting: list[Event] = []
         self._next_look = 0.0
@@ -69,3 +70,7 @@ class Reviews:
 
     def finish(self) -> None:
         self._check.confirm(node.step.name for node in self._engine.nodes if node.state.status == "done")
+
+
+def _redo(instance: int, steps: list[str]) -> str:
+    return f":\n  loadplan restart {instance} " + " ".join(f"--redo {shlex.quote(step)}" for step in steps)

@@ -101,8 +101,11 @@ class OrderCheck(Protocol):
     def review(self, seen: Observation) -> str | None:
         """The objection, if the order is wrong for it."""
 
-    def resume(self, earlier: Iterable[tuple[Observation, bool]], restart: str) -> str | None:
-        """Take over what earlier runs saw, each with whether its work stands. Returns why `restart` must not go on."""
+    def resume(self, earlier: Iterable[tuple[Observation, bool]], redo: Callable[[list[str]], str]) -> str | None:
+        """Take over what earlier runs saw, each with whether its work stands. Returns why the restart must not go on.
+
+        `redo` words the way to run those steps again.
+        """
 
     def confirm(self, succeeded: Iterable[str]) -> None:
         """At the run's end."""

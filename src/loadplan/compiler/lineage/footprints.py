@@ -46,6 +46,7 @@ REPLACING_ROLES = frozenset({"rebuild", "reload"})
 _READS = READS | {"annotate"}
 FILLS = frozenset({"append", "merge"})
 TEMPORARY = "temporary"  # in place of a schema, for such a table in a footprint's flows
+NO_TABLE = Key("", "", "")  # stands for a function, a variable, or a table whose name is not seen
 _CLEARS = frozenset({"empty", "drop"})
 _FIRST_COLUMNS = re.compile(r"(?is)\bselect\b(.{0,2000}?)\bfrom\b")
 _HIGHEST = re.compile(r"(?i)\bmax\s*\(")
@@ -63,9 +64,7 @@ _PAST = re.compile(r"date|day|week|month|quarter|year|period|interval|now\(|\d{4
 PICKS_ROWS = re.compile(r"(?i)\b(?:over|case|filter|having|qualify|full|intersect|is\s+null)\b")
 _CLOCK = re.compile(r"(?i)\b(?:now|current_timestamp|current_date|sysdate|load_timestamp)\b")
 _VARIABLE = re.compile(r"\$\{(?!schema\.)")
-_EXECUTES = re.compile(r"(?i)\bexecute\b")
-# A statement whose text is not in the script, or is built there and does not start as an insert
-_HIDDEN_CHANGE = re.compile(r"(?i)\bcall\b|\bexecute\b(?!\s*(?:immediate\s*|format\s*\(\s*)?(?:'|\$\w*\$)\s*insert\b)")
+_JOINS_BY_NAME = re.compile(r"(?i)\busing\s*\(|\bnatural\b")
 _PLAIN_COLUMNS = r'(?:(?:\w++\.)?\*|[\w".]++(?:\s*+,\s*+[\w".]++)*+)'
 _TABLE_OR_FILE = r"""(?:'[^']*+'|[\w."`]++(?:\s*+\(\s*+'[^']*+'[^()]*+\))?)"""
 _WHOLE_TABLE = re.compile(
@@ -150,7 +149,7 @@ class Footprint(Struct):
     last_values: set[Key] = set()  # those whose last value it asks for before it draws one itself
     lists_sequences: bool = False
     guards: set[Key] = set()  # the tables that decide whether its procedural code does its work
-    notes: set[tuple[str, Key]] = set()  # "advance", "attributes", "on_conflict", "strict" and "unique_key"
+    notes: set[tuple[str, Key]] = set()  # such as "advance" or "strict"; for NO_TABLE, the verbs of unseen SQL
     renames: dict[Key, Key] = {}  # the new name of each table
     shapes: dict[Key, set[tuple[str, ...]]] = {}  # which columns its inserts into each table have data for
     literals: dict[Key, set[tuple[str, ...]]] = {}  # each column that its inserts give constants, with those
@@ -207,12 +206,15 @@ class Footprint(Struct):
     def uses_variables(self) -> bool:
         return any(map(_VARIABLE.search, self.scripts))
 
-    def may_only_update(self, key: Key) -> bool:
-        """Whether it is SQL that shows no insert for a table that it declares to write."""
-        if not self.scripts or "append" in self.verbs[key]:
+    def may_only_clean_up(self, key: Key) -> bool:
+        """Whether it is SQL that declares the write, and shows neither an insert nor a declared source of rows.
+
+        A read in the SQL itself is no such source: dynamic SQL often reads the names of the tables that it clears.
+        """
+        if key not in self.declared_writes or not self.scripts or "merge" not in self.verbs.get(key, ()):
             return False
-        code = "\n".join(self.scripts)
-        return not _EXECUTES.search(code) or bool(_HIDDEN_CHANGE.search(code) or _VARIABLE.search(code))
+        only_inserts = {verb for verb, table in self.notes if table == NO_TABLE} - READS == {"append"}
+        return not (only_inserts or key in self.flows or self.declared_reads - {key})
 
     def only_selects(self) -> bool:
         """Whether it is plain SQL that passes rows to no table, file or variable."""
@@ -232,6 +234,10 @@ class Footprint(Struct):
         """Whether the table decides for all of its other rows at once, unlike a list that each row is looked up in."""
         is_a_list = self.columns(key, "match") or any(map(_COLUMN_IN_QUERY.search, self.scripts))
         return self.only_tests(key) and not is_a_list
+
+    def may_match(self, key: Key) -> bool:
+        """Whether it may find the table's rows by a key of other rows."""
+        return (key, "match") in self.taken or any(map(_JOINS_BY_NAME.search, self.scripts))
 
     def reads_the_clock(self) -> bool:
         return any(map(_CLOCK.search, self.scripts))
@@ -290,6 +296,8 @@ class Footprint(Struct):
         own = self.selected if is_alone else self.columns(key, "value") - others
         stored = {alias for name in own for alias in self.aliases.get(name, ())} - self.computed
         is_total = is_alone and not any(map(PICKS_ROWS.search, map(without_comments, self.scripts)))
+        if not any(map(_MANY_ROWS.search, self.scripts)):
+            stored |= {each.column for each in self.carried.get(key, ())}
         if not (suggests_old_values(stored | self.computed if is_total else stored) and key in self.reads()):
             return False
         # The earlier values may be in the table: in a column, in the rows of a past period, or in all of it.
@@ -371,7 +379,7 @@ class Footprint(Struct):
         for key in (key for key in written if roles[key] in REPLACING_ROLES and self._copies_a_template(key)):
             roles[key] = "reset" if roles[key] == "rebuild" else "empty"
         merged = (key for key, role in roles.items() if role == "merge")
-        return roles | {key: "change" for key in merged if self._rewrites(key) or self._advances(key)}
+        return roles | {key: "change" for key in merged if self._only_updates(key)}
 
     def _copies_a_template(self, key: Key) -> bool:
         """The SQL is that of any full copy, so only the original's name shows that it brings no rows."""
@@ -379,17 +387,13 @@ class Footprint(Struct):
         is_named = bool(sources) and all(suggests_a_template(each, key) for each in sources)
         return is_named and any(map(_WHOLE_TABLE.search, self.scripts))
 
-    def _advances(self, key: Key) -> bool:
-        """Whether it upserts values that come from the table's old ones and from no other table, as an UPDATE would."""
+    def _only_updates(self, key: Key) -> bool:
+        """Whether it replaces or upserts the table's rows by a result of those rows alone, as an UPDATE would."""
+        if self.verbs[key][0] == "read" and not (_CLEARS | {"create"}).isdisjoint(self.verbs[key]):
+            return not any(verbs[0] == "read" for other, verbs in self.verbs.items() if other != key)
         sources = self.sources()
         uses_old_values = ("advance", key) in self.notes or (key in sources and "merge" in self.verbs[key])
         return uses_old_values and {*sources} <= {key} and key not in self.declared_writes
-
-    def _rewrites(self, key: Key) -> bool:
-        """Whether it replaces the table's rows by a result of those rows alone, as a DELETE or UPDATE would."""
-        if self.verbs[key][0] != "read" or (_CLEARS | {"create"}).isdisjoint(self.verbs[key]):
-            return False
-        return not any(verbs[0] == "read" for other, verbs in self.verbs.items() if other != key)
 
     def creates(self) -> list[Key]:
         """What it leaves in place for others."""

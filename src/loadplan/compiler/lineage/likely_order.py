@@ -18,6 +18,8 @@ def prepares_input(rows: OldRows[M], writer: M, reader: M, key: Key) -> bool:
         return False
     if rows.stores_a_counter(writer, reader, key):
         return False
+    if _swaps_in_new_rows(rows, writer, key) and rows.footprints[reader].sources() == [key]:
+        return True
     if role not in FILLING_ROLES:
         return _completes_a_stage(rows, writer, reader, key)
     if rows.only_changes_state(writer, reader, key):
@@ -39,6 +41,13 @@ def writes_back(rows: OldRows[M], writer: M, reader: M) -> int:
             bool(rows.copied_table(writer)),
         )
     )
+
+
+def _swaps_in_new_rows(rows: OldRows[M], writer: M, key: Key) -> bool:
+    """Whether it gives the table's name to one that another step has just filled from a source."""
+    drafts = (old for old, new in rows.footprints[writer].renames.items() if new == key)
+    fillers = ((each, old) for old in drafts for each in rows.writers.get(old, ()) if each != writer)
+    return any(rows.brings_new_rows(each, old) for each, old in fillers)
 
 
 def _completes_a_stage(rows: OldRows[M], writer: M, reader: M, key: Key) -> bool:

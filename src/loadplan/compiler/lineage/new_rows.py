@@ -4,12 +4,11 @@ from collections.abc import Hashable, Iterator, Mapping
 from functools import cache, cached_property
 from typing import Generic, TypeVar
 
-from loadplan.compiler.lineage.footprints import FILLS, TEMPORARY, Footprint, Role
+from loadplan.compiler.lineage.footprints import FILLS, NO_TABLE, TEMPORARY, Footprint, Role
 from loadplan.compiler.lineage.names import Key
 from loadplan.compiler.reach import tangled, walk
 
 M = TypeVar("M", bound=Hashable)
-_NO_TABLE = Key("", "", "")  # the origin of rows from a function, a variable or code that is not seen
 
 
 class NewRows(Generic[M]):
@@ -24,6 +23,16 @@ class NewRows(Generic[M]):
         return any(
             not (table == key or self._is_work_table(writer, table) or self._derives(table, key)) for table in tables
         )
+
+    def advances(self, writer: M, reader: M, key: Key) -> bool:
+        """Whether the table's next rows depend on its present ones, whatever else they come from, as a date's do."""
+        own, footprint = self._footprints[writer], self._footprints[reader]
+        if self._writers[key][writer] != "merge" or not _depends_on_itself(own, key):
+            return False
+        # An incremental load reads its target too. Its readers take the rows, or look values up by a key.
+        is_one_value = key in footprint.carried or ((key, "ranked") in footprint.taken and footprint.sources() != [key])
+        is_setting = footprint.only_tests(key) or (is_one_value and not footprint.may_match(key))
+        return is_setting or not {"empty", "drop", "create", "delete"}.isdisjoint(own.verbs[key])
 
     def _is_work_table(self, writer: M, table: Key) -> bool:
         """Whether it holds only what the plan has put there for this writer."""
@@ -47,6 +56,16 @@ class NewRows(Generic[M]):
         return tangled({key: origins - {key} for key, origins in self._inputs.items()})
 
 
+def _depends_on_itself(footprint: Footprint, key: Key) -> bool:
+    """Whether the step reads the table before it fills it, other than to copy its rows away, as for a backup."""
+    verbs = footprint.verbs[key]
+    flows = {table: [flow for flow in each if flow] for table, each in footprint.flows.items()}
+    inputs = {*walk([key], lambda table: (source for flow in flows.get(table, ()) for source in flow))}
+    copies = sum(key in flow for table in flows.keys() - inputs for flow in flows[table])
+    last_fill = max((at for at, verb in enumerate(verbs) if verb in FILLS), default=0)
+    return "bound" in verbs[:last_fill] or verbs[:last_fill].count("read") > copies
+
+
 def _origins(footprint: Footprint, key: Key) -> Iterator[Key]:
     """The tables and files that the step's inserts into this one take values from, also through temporary tables."""
 
@@ -58,7 +77,7 @@ def _origins(footprint: Footprint, key: Key) -> Iterator[Key]:
         for read in flows:
             if read is not None or footprint.uses_variables():
                 tables = (read or frozenset[Key]()) - footprint.draws
-                yield from {each for each in tables if not footprint.only_tests(each)} or tables or [_NO_TABLE]
+                yield from {each for each in tables if not footprint.only_tests(each)} or tables or [NO_TABLE]
 
     found = walk(direct(key), lambda table: direct(table) if table[:2] == ("", TEMPORARY) else ())
     return (table for table in found if table[:2] != ("", TEMPORARY))

@@ -39,7 +39,8 @@ class OldRows(Generic[M]):
         self._feeds_a_load = cache(self._find_whether_it_feeds_a_load)
         self._stores_a_position = cache(lambda writer, key: footprints[writer].stores_a_position(key))
         self._adds_only_constants = cache(lambda writer, key: footprints[writer].adds_only_constants(key))
-        self.brings_new_rows = NewRows(footprints, writers).come_from
+        new_rows = NewRows(footprints, writers)
+        self.brings_new_rows, self._advances = new_rows.come_from, new_rows.advances
         self._holds_a_position = cache(self._find_whether_it_holds_a_position)
         self.copied_table = cache(lambda writer: footprints[writer].copied_table())
         self._summarizes = cache(lambda writer: footprints[writer].summarizes())
@@ -87,6 +88,8 @@ class OldRows(Generic[M]):
         own, footprint, role = self.footprints[writer], self.footprints[reader], self.writers[key][writer]
         if role not in FILLING_ROLES or self._is_new(writer, key):
             return False
+        if (own.may_only_clean_up(key) or self._advances(writer, reader, key)) and self.keeps_rows(reader):
+            return True
         is_seed, sets_a_flag = self._adds_only_constants(writer, key), footprint.tests_as_a_flag(key)
         if not is_seed and not (sets_a_flag and own.scripts and not own.sources()):
             if self.brings_new_rows(writer, key):
@@ -128,7 +131,7 @@ class OldRows(Generic[M]):
         siblings = chain(self.readers[key], *map(self.writers.__getitem__, self.roles[reader])) if is_start else ()
         if any(end == "/".join(self.footprints[each].names).lower() for each in siblings):
             return True
-        if self._subtracts_what_another_adds(reader, key):
+        if self._subtracts_what_another_adds(reader, key) or self._reverses_rows(writer, reader, key):
             return True
         return footprint.is_named_as_earlier(key, own) or any(self._comparers_of_equal_totals(reader, key))
 
@@ -140,6 +143,15 @@ class OldRows(Generic[M]):
             return False
         others = (self.footprints[each] for each in self.readers[key] if each != reader)
         return any(totals & each.notes and not any(map(_SUBTRACTS.search, each.scripts)) for each in others)
+
+    def _reverses_rows(self, writer: M, reader: M, key: Key) -> bool:
+        """Whether it keeps the negated values of rows that are overwritten, or that another step books as well."""
+        if (key, "negated") not in self.footprints[reader].taken or not self.keeps_rows(reader):
+            return False
+        if self._is_kept(key):
+            return key in self.footprints[writer].overwritten
+        others = {each for target in self.roles[reader] for each in self._fillers(target)} - {reader}
+        return not {key, *self.origins(writer, key)}.isdisjoint(self._direct_origins(others))
 
     def _comparers_of_equal_totals(self, reader: M, key: Key) -> Iterator[bool]:
         """For each later step that has the reader's totals of the table twice, whether it may compare them."""
@@ -290,7 +302,8 @@ class OldRows(Generic[M]):
     def _changes_what_is_used(self, load: M, table: Key, reader: M, key: Key) -> bool:
         """Whether the load of a kept table changes what the reader finds in `key`, which has that table's columns."""
         footprint, own = self.footprints[reader], self.footprints[load]
-        if self.writers[table][load] == "append" and own.appends_sums(table) and not footprint.uses_only_keys(key):
+        adds_sums = self.writers[table][load] == "append" and own.appends_sums(table)
+        if (adds_sums or (key, "ranked") in footprint.taken) and not footprint.uses_only_keys(key):
             return True
         return own.may_change_what_is_used(table, footprint, key)
 

@@ -391,7 +391,7 @@ class Tables(Generic[M]):
         if role not in ("append", "merge") and (clearing, role) != ("reset", "reload"):
             return False
         # Dynamic SQL may only update the table, and once that is empty no witness can tell.
-        if key in footprint.declared_writes and footprint.may_only_update(key):
+        if footprint.may_only_clean_up(key):
             return False
         # One that takes its rows only from the table itself has nothing to fill it with.
         return "read" not in footprint.verbs[key] or any(map(footprint.reads_rows, footprint.verbs.keys() - {key}))
@@ -535,6 +535,8 @@ class Tables(Generic[M]):
     def commutes(self, member: M, key: Key) -> bool:
         """Among such writers the order makes no difference."""
         role = self.writers[key][member]
+        if ("trigger_reads", key) in self.footprints[member].notes:  # it may skip or change a row by the earlier ones
+            return False
         return (
             role in _COMMUTING or (role == "scratch" and key in self._work_tables) or (member, key) in self._own_slices
         )

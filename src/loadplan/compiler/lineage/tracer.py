@@ -6,7 +6,7 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from loadplan.compiler.lineage.footprints import FILLS, TEMPORARY, Carried, Footprint, Slice, TableObject
+from loadplan.compiler.lineage.footprints import FILLS, NO_TABLE, TEMPORARY, Carried, Footprint, Slice, TableObject
 from loadplan.compiler.lineage.names import ROUTINE, Definition, Key, Name, Namespace, Site
 from loadplan.model.errors import Place
 from loadplan.sql.lineage.uses import (
@@ -96,7 +96,8 @@ class Tracer:
             elif verb == "dependents":
                 self._drop_dependents(use.inner[0])
             elif "${" in "".join(name):
-                self._unseen("a variable is part of a name", verb if verb in {*READS, "empty", "delete"} else "merge")
+                known = "append" if verb in FILLS else verb if verb in READS | ROW_WRITES else "merge"
+                self._unseen("a variable is part of a name", known)
             elif verb in _ROUTINE_VERBS:
                 self._use_routine(use)
             elif verb not in _DEFINITIONS and not self._use_temporary(use):
@@ -461,9 +462,12 @@ class Tracer:
         if self._through and key not in self.footprint.verbs:
             self.footprint.via[key] = self._through[0]
         self.footprint.verbs.setdefault(key, []).append(verb)
+        if verb in READS and key in self._through:
+            self.footprint.notes.add(("trigger_reads", key))
         if verb == "read" and not key.name.endswith(ROUTINE):
             self._rows_read.add(key)
 
     def _unseen(self, reason: str, verb: str = "merge") -> None:
         self.footprint.unseen_verbs.append(verb)
+        self.footprint.notes.add((verb, NO_TABLE))
         self.footprint.unseen.append((self.place, f"in {self._through[-1]}, {reason}" if self._through else reason))

@@ -1,7 +1,7 @@
 """Says what each step of a run is expected to touch, and judges what it touches besides."""
 
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from loadplan.compiler.lineage.names import Key, database_of
 from loadplan.compiler.lineage.survey import Survey
@@ -163,7 +163,7 @@ class ObservedOrder:
 
     # A restart
 
-    def resume(self, earlier: Iterable[tuple[Observation, bool]], restart: str) -> str | None:
+    def resume(self, earlier: Iterable[tuple[Observation, bool]], redo: Callable[[list[str]], str]) -> str | None:
         involved: dict[ObservedGraph, set[Member]] = {}
         for seen, stands in earlier:
             for graph, member in self._memberships.get(seen.step, ()):
@@ -179,10 +179,8 @@ class ObservedOrder:
                 return "\n  ".join([cause, *lines])
             if stale := dict(History(graph, self._nodes).stale(findings, members)):
                 then, first = next(iter(stale.items()))
-                return (
-                    f"{then} ran before {first}, and must run after it. Its rows may be wrong until it runs again:\n"
-                    f"  {restart} {_redo(stale)}"
-                )
+                cause = f"{then} ran before {first}, and must run after it. Its rows may be wrong until it runs again"
+                return f"{cause}{redo([*stale])}"
         return None
 
 

@@ -277,9 +277,16 @@ def refuse_abandoned(instance: Instance, request: Options) -> None:
 
 def _check_observations(workspace: Workspace, launch: Launch) -> None:
     """No --force passes this: the database has shown that the order was wrong."""
+
+    def redo(steps: list[str]) -> str:
+        from loadplan.operations.runs.offered_restarts import offer_redo
+
+        offer = offer_redo(workspace, launch, steps, "in the right order")
+        return choices(f".{offer.obstacle}", offer.lines, "Type" if len(offer.lines) == 1 else "Choose")
+
     if check := launch.programs.order_check:
         earlier = Observations(workspace.repository.store).of_instance(launch.instance.id)
-        if objection := check.resume(earlier, restart_again(launch.instance, launch.options)):
+        if objection := check.resume(earlier, redo):
             raise RefusedError(objection)
 
 

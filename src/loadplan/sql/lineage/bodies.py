@@ -130,12 +130,13 @@ def execute_text(scanner: Scanner, cursor: Cursor) -> None:
         scanner.queries.walk_expression([phrase for phrase in rest if phrase.key != "USING"])
         scanner.text(text.text)
     else:
-        scanner.uses.append(Use("unseen", ("it builds SQL as it runs (EXECUTE)", *_removal([text, *rest]))))
+        scanner.uses.append(Use("unseen", ("it builds SQL as it runs (EXECUTE)", *_shown_verb([text, *rest]))))
 
 
-def _removal(expression: list[Phrase]) -> list[str]:
-    """The verb, if the expression builds one TRUNCATE or DELETE."""
+def _shown_verb(expression: list[Phrase]) -> list[str]:
+    """The verb, if the expression builds one TRUNCATE, DELETE or INSERT."""
     parts = expression[1].inner if expression[0].key in ("FORMAT", "CONCAT") and expression[1:] else expression
     text = " ".join(each.text for each in parts if each.kind == "string")
-    found = re.fullmatch(r"(?i)\s*(?:(truncate)|delete)\s[^;]*[;\s]*", text)
-    return ["empty" if found[1] else "delete"] if found and parts[0].kind == "string" else []
+    found = re.fullmatch(r"(?i)\s*(truncate|delete|insert)\s[^;]*[;\s]*", text)
+    verbs = {"truncate": "empty", "delete": "delete", "insert": "append"}
+    return [verbs[found[1].lower()]] if found and parts[0].kind == "string" else []

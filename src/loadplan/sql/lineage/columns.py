@@ -1,5 +1,6 @@
 """Notes which columns a statement fills from a lookup, renames and tests, so that they can be followed across steps."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 
 from loadplan.sql.lineage.conditions import Predicate, predicates
@@ -10,6 +11,8 @@ from loadplan.sql.lineage.uses import ColumnTest, ColumnUse, Use
 
 Reads = Callable[[Iterable[range]], Iterable[Use]]
 _FILTERS = ("WHERE", "HAVING", "QUALIFY")
+_RANKS = frozenset({"ORDER", "QUALIFY", "MAX", "MAX_BY", "ARG_MAX", "ARGMAX"})
+_NEGATES = re.compile(r"^(?:0 )?-|(?:THEN|ELSE) - \D|[*/] - ?1\b")
 
 
 class ColumnNotes:
@@ -37,6 +40,7 @@ class ColumnNotes:
         yield from self._lookups()
         yield from self._selected()
         yield from self._taken()
+        yield from self._ranked_or_negated()
         # A row that finds no match keeps its old value, so any test of the column may tell which rows matched.
         if self._assigned and self._changes_rows and (reads := (*self._reads([statement]),)):
             yield Use("carry", ("filter", *self._assigned), reads)
@@ -70,6 +74,19 @@ class ColumnNotes:
         for (span, how), names in taken.items():
             if reads := (*self._reads([span]),):
                 yield Use("take", (how, *names), reads)
+
+    def _ranked_or_negated(self) -> Iterator[Use]:
+        sources = self._select.sources
+        keys = {each for key, clause in self._select.clauses for each in (key, *_own_keys(clause))}
+        is_alone = len(sources) == 1 and not sources[0].has_several_tables
+        ranked = [*sources] if is_alone and not _RANKS.isdisjoint(keys) else []
+        if "OVER" in keys:
+            columns = (column for _, clause in self._select.clauses for column in _window_order(clause))
+            ranked += filter(None, map(self._scope.owner, columns))
+        negated = [source for value in self._values() for each in _negated(value) for source in self._owners(each)]
+        for how, found in (("ranked", ranked), ("negated", negated)):
+            if found:
+                yield Use("take", (how,), (*self._reads(dict.fromkeys(source.span for source in found)),))
 
     def _column_uses(self) -> Iterator[tuple[range, ColumnUse, str]]:
         keys = {column for _, each in self._select.predicates if self._is_key_match(each) for column in each.columns}
@@ -175,6 +192,27 @@ class ColumnNotes:
             if "CASE" in keys:
                 body = test[: max((at for at, each in enumerate(test) if each.key == "END"), default=len(test))]
                 yield from (each for predicate in predicates(body) for each in _tested(predicate))
+
+
+def _own_keys(phrases: list[Phrase]) -> Iterator[str]:
+    """Without those of subqueries."""
+    for phrase in phrases:
+        yield from (phrase.key,) if not phrase.inner or is_query(phrase.inner) else _own_keys(phrase.inner)
+
+
+def _window_order(phrases: list[Phrase]) -> Iterator[Name]:
+    for group in (each.inner for each in phrases if each.inner and not is_query(each.inner)):
+        for order in split(group, "ORDER")[-1:] if any(each.key == "ORDER" for each in group) else ():
+            yield from columns_of(order, may_have_alias=False)
+        yield from _window_order(group)
+
+
+def _negated(value: list[Phrase]) -> Iterator[Name]:
+    """The columns of each term that changes their sign, as `-x`, `0 - x` and `x * -1` do."""
+    for term in (term for term in split(value) if not is_query(term)):
+        spelled = " ".join("-1" if [each.key for each in p.inner] == ["-", "1"] else p.key or "_" for p in term)
+        yield from columns_of(term) if "-" in spelled and _NEGATES.search(spelled) else ()
+        yield from (column for each in term if each.inner for column in _negated(each.inner))
 
 
 def _is_star(item: list[Phrase]) -> bool:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import groupby
 
 from loadplan.sql.lineage.phrases import Cursor, Name, Phrase, parse_phrases, split
-from loadplan.sql.lineage.uses import Use, Verb, unseen
+from loadplan.sql.lineage.uses import Use, Verb, setting, unseen
 
 _READS_FILES = {
     "duckdb": r"read_\w+|(?!postgres|mysql)\w+_scan|glob|st_read|sniff_csv|parquet_(?:\w*metadata|schema)",
@@ -39,6 +39,10 @@ def built_in_uses(name: str, phrases: list[Phrase], dialect: str, run: Callable[
     """`run` is given the SQL that the function runs."""
     if name in _SEQUENCES:
         return [_sequence(_SEQUENCES[name], next(iter(split(phrases)), []), dialect)]
+    if name in ("pragma_user_version", "pragma_application_id"):
+        return [setting("read", name)]
+    if name == "current_setting":
+        return [setting("read", text) for text in _texts(phrases)]
     if name == "set_config":
         return _setting(split(phrases), dialect)
     if _is("file", name, dialect):

@@ -1,11 +1,12 @@
 """Collects the uses of a script or a routine's body, and hands each statement to the function that reads it."""
 
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 
 from loadplan.sql.lineage.harmless import harmless_words
 from loadplan.sql.lineage.phrases import Cursor, Name, Phrase, parse_phrases
 from loadplan.sql.lineage.queries import STARTS_STATEMENT, QueryWalker
-from loadplan.sql.lineage.uses import READS, ObjectAction, ObjectKind, Use, Verb, unseen
+from loadplan.sql.lineage.uses import READS, ObjectAction, ObjectKind, Use, Verb, setting, unseen
 
 # It gets the cursor after the statement's first word, and must read the statement to its end.
 Handler = Callable[["Scanner", Cursor], None]
@@ -104,6 +105,9 @@ class Scanner:
                 subject = Cursor(clause[words:] if words else [])
                 subject.skip("IF", "NOT", "EXISTS")
                 self.change(_CHANGES[first.key], "other", subject.peek().name)
+                if words and self.dialect == "postgresql":  # ALTER DATABASE, ROLE or SYSTEM
+                    names = (after.name for word, after in pairwise(clause) if word.key in ("SET", "RESET"))
+                    self.uses += [setting("change", ".".join(name)) for name in names]
         except UnknownSyntaxError:
             cursor.at = max(cursor.at, end)
             start = " ".join(phrase.text or phrase.key or "(...)" for phrase in clause[:3] if phrase.kind != "string")

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from loadplan.sql.lineage.harmless import DUCKDB_CALLS
 from loadplan.sql.lineage.phrases import Cursor, split
 from loadplan.sql.lineage.scanner import Scanner
-from loadplan.sql.lineage.uses import Use, unseen
+from loadplan.sql.lineage.uses import Use, setting, unseen
 
 _CHECKS_ALL_TABLES = {"foreign_key_check", "integrity_check", "quick_check", "optimize", "table_list", "show_tables"}
 
@@ -84,8 +84,10 @@ def on_pragma(scanner: Scanner, cursor: Cursor) -> None:
     name, rest = "".join(cursor.name()[-1:]), cursor.rest()
     if name == "foreign_keys" and rest:
         scanner.uses.append(Use("enforce_keys", ()))
-    elif name in ("user_version", "application_id") and rest:
-        scanner.change("alter", "other", ())
+    elif name in ("user_version", "application_id"):
+        scanner.uses.append(setting("change" if rest else "read", f"pragma_{name}"))
+        if rest:
+            scanner.change("alter", "other", ())
     elif name in _CHECKS_ALL_TABLES:
         scanner.uses.append(Use("read_all", ()))
     elif name == "writable_schema" or (scanner.dialect != "sqlite" and not DUCKDB_CALLS.fullmatch(name)):

@@ -93,7 +93,8 @@ Purpose = Literal["read", "exclude", "bound"]
 # From the surest sign of a search for changes to the weakest: against another column, for null, or any condition.
 ColumnTest = Literal["compare", "missing", "filter"]
 # In a value, in a value but perhaps of another table, to match a row of another table, or in any other condition.
-ColumnUse = Literal["value", "unclear", "match", "condition"]
+# The last two name no columns: a query picks the table's rows by their order, or stores values with the opposite sign.
+ColumnUse = Literal["value", "unclear", "match", "condition", "ranked", "negated"]
 ObjectAction = Literal["create", "ensure", "drop", "alter"]  # to enable is to create a switch, to disable is to drop it
 # A unique index is a constraint, and a rule or a policy a trigger. The other objects belong to no table.
 ObjectKind = Literal["index", "constraint", "trigger", "switch", "default", "partition", "other"]
@@ -130,6 +131,11 @@ class Use(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
 
 def unseen(reason: str) -> Use:
     return Use("unseen", (reason,))
+
+
+def setting(verb: Verb, name: str) -> Use:
+    """A setting that outlasts the session is ordered as a table is. SQLite itself shows its settings as such tables."""
+    return Use(verb, (name.lower() if name.startswith("pragma_") else f"setting {name.lower()}",))
 
 
 DROPS_DATABASE = unseen("it drops a database, which another connection of the project may use")
