@@ -15,7 +15,7 @@ from loadplan.model.states import RunStatus
 from loadplan.model.values import canonical
 from loadplan.operations.backfills.lost_dates import DatabaseBusyError, LostDates
 from loadplan.operations.backfills.other_plans import included_plans, plans_run_by
-from loadplan.operations.backfills.partial_loads import is_in_own_database, may_double, omitted_steps
+from loadplan.operations.backfills.partial_loads import is_in_own_database, may_double, omitted_steps, staging_steps
 from loadplan.operations.backfills.reloads import Reloads
 from loadplan.operations.backfills.status import backfills_of
 from loadplan.operations.runs.commands import listed
@@ -49,6 +49,8 @@ def decide(parts: Reloads, day: str, schedules: list[Schedule], new: int | None 
             entry = parts.if_cleared(entry)
         if entry.action == "skip":
             entry = parts.if_overwritten(entry)
+        if entry.action == "skip":
+            entry = parts.if_input_grew(entry)
         if entry.action in ("run", "skip"):
             parts.given_dates.refuse(entry)
         if entry.action in ("run", "restart"):
@@ -263,7 +265,7 @@ def _is_partial(workspace: Workspace, instance: Instance) -> bool:
     if not (instance.abandoned_by and instance.admitted) or _success(workspace, instance):
         return False
     workload = WorkloadReader(workspace).of_instance(instance)
-    return not workload or bool(workload.finished)
+    return not workload or bool({*workload.finished} - staging_steps(workload))
 
 
 def _is_same_work(arguments: BackfillArguments, given: Mapping[str, str | None]) -> bool:

@@ -1,6 +1,6 @@
 """Dates that some of a plan's loaders have loaded: through a selection, alone, or in a run that left others out."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import date
 from functools import cached_property, partial
 
@@ -54,6 +54,13 @@ def is_in_own_database(repository: Repository, instance: Instance) -> bool:
 
 def may_double(loader: Loader) -> bool:
     return loader.effect.doubles or loader.effect.is_unseen
+
+
+def staging_steps(workload: Workload) -> set[Loader]:
+    """Those that write only tables which the plan replaces, and fills for another step."""
+    read = {table for each in workload.loaders for table in each.effect.sources - each.effect.writes}
+    staging = (DatedSteps(workload).staging & read) - {table for each in workload.loaders for table in each.limits}
+    return {each for each in workload.loaders if not each.effect.is_unseen and each.effect.writes <= staging}
 
 
 class PartialLoads:
@@ -144,7 +151,7 @@ class PartialLoads:
                 if _have_same_values(loader, load.given) and not self.lost.is_lost(load.instance_id, day):
                     return BackfillDate(day, "partial", load.instance_id, "error")
         loads = self._loads(instances)
-        if not any(may_double(loader) and loader.name in self.plan.open_steps for loader in loads):
+        if not any(may_double(e) and e.name in self.plan.open_steps for e in loads.keys() - staging_steps(self.plan)):
             return None
         last = max(load.instance.id for load in loads.values())
         if not (missing := self._missing(loads, set(self.plan.remaining) - self._marked(day))):
@@ -189,12 +196,12 @@ class PartialLoads:
         return run_command(replace(instance, arguments=arguments))
 
     def _partial(
-        self, day: str, instance: int | None, loads: dict[Loader, _Load], missing: list[Loader]
+        self, day: str, instance: int | None, loads: dict[Loader, _Load], missing: list[Loader], first: str = ""
     ) -> BackfillDate:
         problem = f"{day} lacks the work of {some([each.name for each in missing])}."
         # To run one of them a second time, a person must first look at its rows.
         runs = self._runs_of(missing, day) if loads.keys().isdisjoint(missing) else []
-        lines = [(run_command(each), "load it") for each in runs]
+        lines = [(run_command(each), f"load it{first}") for each in runs]
         self.advice[day] = choices(problem, lines, "Type") if lines else problem
         return BackfillDate(day, "partial", instance, "error")
 
@@ -278,8 +285,8 @@ class PartialLoads:
                     found.append((ours, _Load(other.instance, 0, True)))
         return dict(sorted(found, key=lambda each: (each[1].is_whole, each[1].session)))
 
-    def _missing(self, loads: dict[Loader, _Load], wanted: set[Loader]) -> list[Loader]:
-        """The wanted loaders that have not run whole, and those that ran before their sources were filled."""
+    def _missing(self, loads: dict[Loader, _Load], wanted: set[Loader], idle: Collection[Loader] = ()) -> list[Loader]:
+        """The wanted loaders that have not run whole, and those that ran before a step not `idle` filled a source."""
         missing: list[Loader] = []
         filled: dict[Key, float] = {}  # by which session
         for loader in (each for each in self.plan.remaining if not only_prints(each)):
@@ -289,6 +296,8 @@ class PartialLoads:
             if is_early or (loader in wanted and not (load and load.is_whole)):
                 missing.append(loader)
                 session = float("inf")
+            elif loader in idle:
+                continue
             filled |= {table: max(session, filled.get(table, 0)) for table in loader.effect.writes}
         return missing
 

@@ -3,16 +3,19 @@
 from datetime import date
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from loadplan.compiler.lineage.names import Key
 from loadplan.model.errors import some
 from loadplan.model.states import DATE_ORDER
 from loadplan.model.variables import BUILT_IN
 from loadplan.operations.backfills.given_dates import GivenDates
-from loadplan.operations.backfills.partial_loads import PartialLoads, is_in_own_database
+from loadplan.operations.backfills.partial_loads import PartialLoads, is_in_own_database, staging_steps
 from loadplan.operations.backfills.status import backfills_of
 from loadplan.operations.runs.clean_ups import doubling_steps
-from loadplan.operations.runs.commands import choices, run_command
+from loadplan.operations.runs.commands import added_rows, choices, run_command
 from loadplan.operations.runs.dated_steps import DatedStep, date_variables, only_prints
+from loadplan.operations.runs.last_runs import LastRuns
 from loadplan.operations.runs.redo import doubled_tables
 from loadplan.operations.runs.repetition import Overwrite, Repetition, selects_one
 from loadplan.operations.runs.workloads import Loader, Workload
@@ -82,10 +85,34 @@ class Reloads(PartialLoads):
             return loaded
         needed = stale.union(*(step.chain for step in self.dated if step.loader in stale))
         if stale <= absent and self.unsafe.isdisjoint(needed - stale):
-            return self._partial(day, loaded.instance_id, {}, [each for each in self.plan.remaining if each in needed])
+            return self._with_dependents(loaded, needed) or loaded
         name = min(each.name for each in stale)
         self.advice[day] = f"{day} was loaded by {name} with other values or tables, or some of its rows are missing."
         return BackfillDate(day, "partial", loaded.instance_id, "error")
+
+    def if_input_grew(self, loaded: BackfillDate) -> BackfillDate:
+        """A selection may have loaded more of the date's rows, and left out the steps that read them."""
+        has_several = len({each.id for each in self._instances(loaded.load_date, None)} | {loaded.instance_id}) > 1
+        return (has_several and self._with_dependents(loaded, set())) or loaded
+
+    def _with_dependents(self, loaded: BackfillDate, needed: set[Loader]) -> BackfillDate | None:
+        """The date lacks those, and the steps that have not run since their sources got rows. None if it is whole."""
+        repository, day = self.workspace.repository, loaded.load_date
+        loads, staging = self._loads(self._instances(day, None)), staging_steps(self.plan)
+        numbers = {each.instance.id for each in loads.values()}
+        empty = {each.id for number in numbers for each in repository.sessions(number) if each.counts.rows == 0}
+        idle = staging | {each for each, load in loads.items() if load.session in empty}
+        loads = {each: load for each, load in loads.items() if each not in needed}
+        dated = {each for step in self.dated for each in step.chain}
+        runs = LastRuns(self.reader, self.launch, self.plan)
+        for loader in {*self._missing(loads, needed, idle)} - dated - needed:  # its run for any date has read them
+            if not loader.reads & date_variables(self.plan.tree) and (last := runs.of(loader, self.plan)):
+                loads[loader] = replace(loads[loader], session=last.session)
+        if not (missing := self._missing(loads, needed, idle)):
+            return None
+        doubled = [(each.name, tables) for each, tables in doubled_tables(missing) if each in self.unsafe - needed]
+        first = f", only after you have deleted {added_rows(doubled)} for {day}" if doubled else ""
+        return self._partial(day, loaded.instance_id, {}, missing, first)
 
     def if_filled(self, entry: BackfillDate, new: int | None) -> BackfillDate:
         """Something else, such as a full reload, may have put the date's rows in a table that the plan appends to."""
