@@ -57,7 +57,7 @@ def test_a_replaced_stage_is_filled_again_before_force_is_offered(on, plan):
     assert "--redo load --redo stage" in first
     assert "--force" not in first
     second = refused(bench, "load", "stage")
-    assert "instance 3" not in second
+    assert "instance 3" not in second.partition(" Also: ")[0]  # its rows need not be deleted
     bench.query("delete from facts where n = 2")
     choose(bench, second, "run it again")
     assert is_exact_after_next_night(bench)

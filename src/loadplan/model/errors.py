@@ -1,6 +1,7 @@
 """What can go wrong before a run starts, and how it is put to the user."""
 
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from contextlib import contextmanager
 
 from msgspec import Struct
 
@@ -43,6 +44,17 @@ class InvalidError(LoadplanError):
 
 class RefusedError(LoadplanError):
     """A valid call that the state of the loads does not allow. Nothing has run."""
+
+
+@contextmanager
+def collecting(reasons: list[RefusedError] | None) -> Iterator[None]:
+    """Around a check that --force or --fresh passes over. With a list, its refusal is added to that, and not raised."""
+    try:
+        yield
+    except RefusedError as refusal:
+        if reasons is None:
+            raise
+        reasons.append(refusal)
 
 
 class Mistakes:

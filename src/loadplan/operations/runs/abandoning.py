@@ -10,7 +10,7 @@ from loadplan.compiler.lineage.names import Key
 from loadplan.model.errors import RefusedError
 from loadplan.model.variables import mentioned
 from loadplan.operations.runs.clean_ups import doubling_steps
-from loadplan.operations.runs.commands import choices, finish_command, listed
+from loadplan.operations.runs.commands import choices, finish_command, listed, run_command
 from loadplan.operations.runs.consumed_input import Execution, InputFlow, rows_of
 from loadplan.operations.runs.database_identity import lost_work
 from loadplan.operations.runs.holds import standing_of
@@ -121,6 +121,8 @@ def refuse_harmful_abandon(workspace: Workspace, instance: Instance) -> None:
 
 
 def leaving_choice(workspace: Workspace, instance: Instance) -> tuple[str, str]:
+    if instance.abandoned_by or workspace.repository.latest_run(instance).status != "error":
+        return run_command(instance), "run the plan anew"
     return Abandoning(WorkloadReader(workspace)).harms(instance).leaving_choice(instance)
 
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from loadplan.model.errors import RefusedError
+from loadplan.model.errors import RefusedError, collecting
 from loadplan.model.parent_runs import parent_owners
 from loadplan.model.states import STOPPED, UNKNOWN_OUTCOME
 from loadplan.operations.backfills.hooks import waits_for
@@ -107,7 +107,8 @@ class Admission:
     def check_earlier_work(self) -> list[Instance]:
         """Raises if the run is refused. Returns the unfinished instances that it would abandon."""
         passed = self._check_instances()
-        refuse_date_out_of_order(self.workspace, self.launch)  # last, as its --fresh would pass over the others
+        with collecting(self.launch.reasons):
+            refuse_date_out_of_order(self.workspace, self.launch)
         return passed
 
     def _check_instances(self) -> list[Instance]:
@@ -117,26 +118,36 @@ class Admission:
         failed = (each.run for each in unfinished_runs(repository, instance.project))
         others = [run for run in failed if run.instance_id != instance.id]
         if launch.after:
-            self._rules.check_restart(others if instance.admitted else [])
-            refuse_stale_values(repository, launch)
-            self._rules.check_overlaps()
-            self._rules.check_written_tables()
+            with collecting(launch.reasons):
+                self._rules.check_restart(others if instance.admitted else [])
+            with collecting(launch.reasons):
+                refuse_stale_values(repository, launch)
+            with collecting(launch.reasons):
+                self._rules.check_overlaps()
+            with collecting(launch.reasons):
+                self._rules.check_written_tables()
             from loadplan.operations.runs.moved_statements import refuse_moved_appends
 
-            refuse_moved_appends(repository, launch, self._workload)
-        passed = self._rules.check_new_run(others) if others and not instance.admitted else []
+            with collecting(launch.reasons):
+                refuse_moved_appends(repository, launch, self._workload)
+        passed = []
+        for run in () if instance.admitted else others:
+            with collecting(launch.reasons):
+                passed += self._rules.check_new_run([run])
         stands_alone = instance.arguments.kind == "scenario" and not may_belong_to_a_plan(self.workspace, instance)
         if instance.admitted or launch.passes_over or stands_alone:
             return passed
         if history := history_to_check(repository, launch):
             from loadplan.operations.runs.repeated_appends import refuse_repeated_appends
 
-            refuse_repeated_appends(self._rules.reader, launch, self._workload, history)
+            with collecting(launch.reasons):
+                refuse_repeated_appends(self._rules.reader, launch, self._workload, history)
         self._check_absent_loaders()
         if may_stage_for_others(self.workspace, launch):
             from loadplan.operations.runs.unread_stages import refuse_unread_stage
 
-            refuse_unread_stage(self._rules.reader, launch, self._workload)
+            with collecting(launch.reasons):
+                refuse_unread_stage(self._rules.reader, launch, self._workload)
         return passed
 
     def _check_absent_loaders(self) -> None:
@@ -153,10 +164,13 @@ class Admission:
         runs = LastRuns(self._rules.reader, launch, self._workload)
         for plan, on in runs.plans():
             if is_part(launch.instance):
-                refuse_omitted_loaders(launch, plan, on, runs)
-            refuse_removed_loaders(self._rules.reader, launch, self._workload, plan, on)
+                with collecting(launch.reasons):
+                    refuse_omitted_loaders(self._rules.reader, launch, plan, on, runs)
+            with collecting(launch.reasons):
+                refuse_removed_loaders(self._rules.reader, launch, self._workload, plan, on)
             if is_partial:
-                refuse_omitted_preparations(launch, plan, on, runs)
+                with collecting(launch.reasons):
+                    refuse_omitted_preparations(launch, plan, on, runs)
 
 
 def needs_a_person(repository: Repository, run: Run, *, asks_receipts: bool = False) -> bool:

@@ -1,8 +1,11 @@
 """The commands that refusals suggest."""
 
+import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable
+
+from msgspec.structs import replace
 
 from loadplan.model.topology import storable_url
 from loadplan.operations.history.status import restart_command
@@ -10,10 +13,21 @@ from loadplan.operations.runs.requests import Options, Restart
 from loadplan.repository.records import Instance
 from loadplan.repository.repository import Repository
 
+ALSO = " Also: "  # between the causes of a refusal
+
 
 def choices(problem: str, lines: Iterable[tuple[str, str]], lead: str = "Choose") -> str:
     """Each command with what it does, as a comment, so that the whole line can be pasted."""
     return "\n".join([f"{problem} {lead}:", *(f"  {command}   # {effect}" for command, effect in lines)])
+
+
+def parts_of(refusal: str) -> tuple[str, list[tuple[str, str]]]:
+    """The reverse of `choices`."""
+    rows = refusal.split("\n")
+    parts = {row: row.strip().partition("   # ") for row in rows if row.startswith("  loadplan ") and "   # " in row}
+    cause = "\n".join(row for row in rows if row not in parts)
+    lead = r"(?m)\.?(?: Choose| Or| To restart it all the same|,? (?:and |or |Or )?(?:then )?[Tt]ype)?:$(?!\n  )"
+    return re.sub(lead, ".", cause), [(command.strip(), effect) for command, _, effect in parts.values()]
 
 
 def listed(names: Iterable[object]) -> str:
@@ -65,3 +79,13 @@ def run_command(instance: Instance) -> str:
     return shlex.join(
         [*words, *(word for option, values in several.items() for value in values for word in (option, value))]
     )
+
+
+def backfill_command(instance: Instance, last: str) -> str | None:
+    """From its date on. None if a backfill cannot take its arguments."""
+    arguments = instance.arguments
+    if arguments.select or arguments.exclude or arguments.db or arguments.version:
+        return None
+    variables = {name: value for name, value in arguments.variables.items() if name != "load_date"}
+    command = run_command(replace(instance, arguments=replace(arguments, variables=variables)))
+    return f"{command.replace('run', 'backfill', 1)} --from {instance.day} --to {last}"

@@ -14,7 +14,7 @@ from loadplan.compiler.compiler import Compiler
 from loadplan.databases.base import DatabaseError, Impatient, Watcher
 from loadplan.databases.marks import read_marks
 from loadplan.databases.pool import Pool
-from loadplan.model.errors import InvalidError, RefusedError, some
+from loadplan.model.errors import InvalidError, RefusedError, collecting, some
 from loadplan.model.topology import UnresolvedError
 from loadplan.operations.runs.commands import choices
 from loadplan.operations.runs.launch import Launch, default_database
@@ -93,7 +93,8 @@ def check_databases(workspace: Workspace, launch: Launch, compiler: Compiler) ->
     is_local = not launch.programs.routes
     launch.targets = _with_earlier_targets(workspace.repository, launch.instance, compiler, launch.targets, is_local)
     if not launch.passes_over:
-        _refuse_copy(workspace.repository, launch, compiler)
+        with collecting(launch.reasons):
+            _refuse_copy(workspace.repository, launch, compiler)
         _refuse_other_database(workspace, launch)
 
 
@@ -157,9 +158,10 @@ def _refuse_other_database(workspace: Workspace, launch: Launch) -> None:
 
             problem += (
                 ", so a restart could skip steps that never ran there. Point the connection at the database that has "
-                "that work. If this one has it, add --force."
+                "that work. If the repository was restored, a run that it does not know may have finished the load. "
+                "If this database has that work and none of the remaining steps' rows, add --force."
             )
-            lead = "If it has none of it, leave the instance, and then run the plan anew"
+            lead = "If it has none of the load or all of it, leave the instance, and then run the plan anew"
             raise RefusedError(choices(problem, [leaving_choice(workspace, instance)], lead))
 
 

@@ -1,13 +1,18 @@
 """A run or a restart keeps to the order of load dates wherever a backfill has to."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 from loadplan.model.errors import RefusedError
 from loadplan.operations.runs.append_history import MAX_INSTANCES
-from loadplan.operations.runs.commands import choices, restart_again, run_command
+from loadplan.operations.runs.commands import backfill_command, choices, restart_again, run_command
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.workspace import Workspace
 from loadplan.repository.unfinished import recent_instances
+from loadplan.sql.conditions import without_comments
+
+# With a lower limit and no upper one, it is sure to remove the later dates. So --force is not offered.
+_OPEN_DELETE = re.compile(r"\bdelete\b(?:(?!\bselect\b)[^;<])*>[^;<]*(?:;|$)", re.IGNORECASE)
 
 
 def refuse_date_out_of_order(workspace: Workspace, launch: Launch) -> None:
@@ -47,5 +52,9 @@ def refuse_date_out_of_order(workspace: Workspace, launch: Launch) -> None:
             runs += [(other.work[name].session, other.instance.day or "") for name in names & other.work.keys()]
         if runs and (later := max(runs)[1]) > day and not is_emptied(workspace, launch, overwrite.table):
             repair = f"only if you then load each date up to {later} again, in order, without doubling its rows"
+            is_lost = launch.after and not overwrite.is_read and _OPEN_DELETE.search(without_comments(loader.text))
+            if is_lost and not repetition.unsafe() and (command := backfill_command(own, later)):
+                effect = "load them in order" + (f", once instance {own.id} is abandoned" if own.is_open else "")
+                raise RefusedError(choices(overwrite.problem(day, later), [(command, effect)], "Type"))
             lead = f"Backfill the dates from {day} to {later}, or type"
             raise RefusedError(choices(overwrite.problem(day, later), [(again, repair)], lead))

@@ -51,6 +51,7 @@ class Launch(Struct):
     unmarked: set[str] = set()  # the steps that were marked done, and that --redo names
     is_reordered: bool = False  # a restart whose order is no longer the stored one
     lacks_catalog: bool = False  # a restart whose present order could not be told in full
+    reasons: list[RefusedError] | None = None  # if it is only asked for all its refusals, and will not run
     workloads: object = None  # its WorkloadReader, whose module is imported only when a check needs it
 
 

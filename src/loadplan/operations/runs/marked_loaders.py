@@ -39,7 +39,7 @@ def refuse_skipped_loader(workspace: Workspace, instance: Instance, step: str) -
         run = later.get(loader)
         if run and not run.differs_in and (run.work.is_whole or loader.name in run.by.marked):
             continue
-        if not _has_its_rows(reader, own, loader):
+        if not has_its_rows(reader, own, loader):
             problem = f"{loader.name} has not loaded its rows. Without it they would be lost, since {cause}."
             targets = some(sorted(map(str, loader.effect.writes))) or "its target"
             lines = [
@@ -110,7 +110,7 @@ def _consumed_loads(own: Workload, on: set[str], missing: set[str]) -> Iterator[
             chosen |= dict.fromkeys((effect.writes - effect.clears) & staged, names)
 
 
-def _has_its_rows(reader: WorkloadReader, own: Workload, loader: Loader) -> bool:
+def has_its_rows(reader: WorkloadReader, own: Workload, loader: Loader) -> bool:
     """Whether its one target holds every row of its one input. False if that cannot be told."""
     workspace, effect = reader.workspace, loader.effect
     inputs = [table for table in effect.inputs if table not in loader.limits]

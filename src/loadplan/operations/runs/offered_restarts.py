@@ -1,14 +1,12 @@
 """Tries a restart before a refusal offers it. If that is refused too, its own choices are offered in its place."""
 
-import re
 from collections.abc import Collection
-from copy import copy
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from loadplan.model.errors import InvalidError, RefusedError, some
-from loadplan.operations.runs.commands import restart_again
+from loadplan.model.errors import some
+from loadplan.operations.runs.commands import ALSO, parts_of, restart_again
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.requests import Restart
 from loadplan.operations.workspace import Workspace
@@ -30,24 +28,15 @@ def offer_redo(workspace: Workspace, launch: Launch, steps: Collection[str], how
 
 def offer_restart(workspace: Workspace, request: Restart, line: tuple[str, str]) -> Offer:
     """Adds --force if an append needs that. Call it before the run is registered, which would refuse any restart."""
-    from loadplan.operations.runs.admission import Admission
+    from loadplan.operations.runs.all_reasons import all_reasons, merged
     from loadplan.operations.runs.redo import DoublingError
-    from loadplan.operations.runs.restarting import prepare_restart
 
-    workspace, forced, repair = copy(workspace), f"{line[0]} --force", ""  # a restart chooses its own code
-    try:
-        try:
-            launch = prepare_restart(workspace, request)
-        except DoublingError as error:
-            repair = f", only after you have {error.repair}"
-            line = forced, line[1] + repair
-            launch = prepare_restart(workspace, replace(request, force=True))
-            launch.options, launch.passes_over = request, False  # --force must not pass over other refusals unseen
-        Admission(workspace, launch).check_earlier_work()
-    except (RefusedError, InvalidError) as error:
-        cause, *rest = str(error).split("\n  loadplan ")
-        parts = (f"loadplan {each}".partition("   # ") for each in rest)
-        if lines := [(command, effect + (repair if command == forced else "")) for command, _, effect in parts]:
-            cause = re.sub(r"(?: Choose|,? (?:and )?(?:then )?[Tt]ype):$", "", cause).rstrip(".")
-            return Offer(lines, f" Also: {cause}.")
-    return Offer([line])
+    (reasons, command), repair = all_reasons(workspace, request), ""
+    forced, others = f"{command} --force", [str(each) for each in reasons if not isinstance(each, DoublingError)]
+    for error in (each for each in reasons if isinstance(each, DoublingError)):
+        repair = f", only after you have {error.repair}"
+        line = f"{line[0]} --force", line[1] + repair
+    cause, lines = parts_of(merged(others, forced)) if others else ("", [])
+    lines = [(each, effect + (repair if each == forced else "")) for each, effect in lines]
+    lines.sort(key=lambda each: each[0].startswith("loadplan abandon "))  # it does not finish the load
+    return Offer(lines or [line], ALSO + cause if others else "")

@@ -4,6 +4,7 @@ from loadplan.engine.nodes import Node
 from loadplan.engine.simulation import Simulation
 from loadplan.operations.reports import PlannedStep, Preview
 from loadplan.operations.runs import admission
+from loadplan.operations.runs.all_reasons import showing_all_reasons
 from loadplan.operations.runs.keeping import run_values
 from loadplan.operations.runs.requests import NewRun, Restart
 from loadplan.operations.runs.running import prepare
@@ -11,6 +12,11 @@ from loadplan.operations.workspace import Workspace
 
 
 def preview(workspace: Workspace, request: NewRun | Restart) -> Preview:
+    with showing_all_reasons(workspace, request):
+        return _preview(workspace, request)
+
+
+def _preview(workspace: Workspace, request: NewRun | Restart) -> Preview:
     launch = prepare(workspace, request)
     instance, engine, number = launch.instance, launch.engine, launch.after.number + 1 if launch.after else 1
     try:

@@ -10,7 +10,7 @@ from loadplan.compiler.selectors import Edges, Index, Member
 from loadplan.engine.engine import Engine
 from loadplan.engine.nodes import Node
 from loadplan.engine.restart import with_dependents
-from loadplan.model.errors import Mistakes, Place, RefusedError, some
+from loadplan.model.errors import Mistakes, Place, RefusedError, collecting, some
 from loadplan.model.states import SUCCEEDED
 from loadplan.model.tree import Need
 from loadplan.operations.runs.commands import added_rows, choices, listed, restart_again, run_command
@@ -125,14 +125,12 @@ def check_finished_steps(
     doubled = _doubled_by_redo(workload, redo, launch.engine)
     note = later_appends_note(workload, launch.engine, later, {*doubled}) if later and doubled else ""
     note = " ".join([note, *watermark_warnings(workspace, launch)]).strip()
-    _refuse_consumed_input(launch, workload, arrivals.consumption.before_restart(), redo, allows, note)
-    _refuse_changed_input(workspace, workload, launch, overtaken, redo)
-    if stale := _stale_steps(workload, new_needs):
-        name, first = next(iter(stale.items()))
-        problem = f"{name} has run, but by the present code it belongs after {first}, which has not."
-        offer = offer_redo(workspace, launch, stale, "in the right order")
-        lines = [*offer.lines, (f"{restart_again(launch.instance, launch.options)} --force", "keep the stale rows")]
-        raise RefusedError(choices(f"{problem} Its rows may be stale.{offer.obstacle}", lines))
+    with collecting(launch.reasons):
+        _refuse_consumed_input(launch, workload, arrivals.consumption.before_restart(), redo, allows, note)
+    with collecting(launch.reasons):
+        _refuse_changed_input(workspace, workload, launch, overtaken, redo)
+    with collecting(launch.reasons):
+        _refuse_stale_steps(workspace, launch, _stale_steps(workload, new_needs))
     command = restart_again(launch.instance, launch.options)
     if later and (removed := removed_rows(workload, later)):  # the --force of any later refusal would pass over this
         removal, steps = removed[0], dict.fromkeys(each.step for each in removed)
@@ -140,11 +138,21 @@ def check_finished_steps(
         line = restart_again(launch.instance, launch.options, steps), f"run {some(steps)} again too"
         raise RefusedError(choices(problem, [line], "Delete no rows yet, and type" if doubled else "Type"))
     refuse_restaging(workload, launch, {node.name for node in launch.engine.nodes if node.again})
-    _refuse_doubling(doubled, command, note)
-    _refuse_leftover_rows(workload, redo, {name for name, _ in new_needs}, command)
+    with collecting(launch.reasons):
+        _refuse_doubling(doubled, command, note)
+    with collecting(launch.reasons):
+        _refuse_leftover_rows(workload, redo, {name for name, _ in new_needs}, command)
     with_rows = {each.step for each in workspace.repository.sessions(launch.instance.id) if each.counts.rows != 0}
     if (repeat := arrivals.consumption.doubled_by_restart(with_rows)) and repeat.second.loader.name not in redo:
         _refuse_repeated_append(launch, repeat)
+
+
+def _refuse_stale_steps(workspace: Workspace, launch: Launch, stale: dict[str, str]) -> None:
+    for name, first in stale.items():
+        problem = f"{name} has run, but by the present code it belongs after {first}, which has not."
+        offer = offer_redo(workspace, launch, stale, "in the right order")
+        lines = [*offer.lines, (f"{restart_again(launch.instance, launch.options)} --force", "keep the stale rows")]
+        raise RefusedError(choices(f"{problem} Its rows may be stale.{offer.obstacle}", lines))
 
 
 def refuse_restaging(workload: Workload, launch: Launch, repeated: set[str]) -> None:

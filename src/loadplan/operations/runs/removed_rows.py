@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from loadplan.compiler.lineage.names import Key
 from loadplan.operations.runs.effects import awaited_tables
+from loadplan.operations.runs.row_filters import differing
 from loadplan.operations.runs.workloads import Loader, Workload
 
 
@@ -23,6 +24,7 @@ class Removal(NamedTuple):
     step: str  # a finished one, which filled the table
     table: Key
     by: str
+    has_other_rows: bool  # the table has been filled for another date, say
 
 
 def fills_of(own: Workload, staging: Collection[Key] = ()) -> list[Fill]:
@@ -53,6 +55,7 @@ def removed_rows(own: Workload, later: list[Workload]) -> list[Removal]:
         for table in effect.deletes
     }
     replaced: dict[Key, tuple[int, str]] = {}
+    fillers = {key: each for other in later for each in other.finished for key in each.effect.writes}
     for other in later:
         for loader in other.finished:
             for table in loader.effect.replaces & awaited if loader.name in other.work else ():
@@ -63,7 +66,9 @@ def removed_rows(own: Workload, later: list[Workload]) -> list[Removal]:
         table = fill.table
         removals = [replaced.get(table), cleared.get(table) if fill.is_needed or not fill.is_consumed else None]
         if by := next((by for session, by in filter(None, removals) if session > fill.session), None):
-            found.append(Removal(fill.loader.name, table, by))
+            exact = frozenset(each for each in fill.loader.filters if each.is_exact)
+            has_other_rows = table in fillers and differing(exact, fillers[table].filters)
+            found.append(Removal(fill.loader.name, table, by, bool(has_other_rows)))
     return found
 
 

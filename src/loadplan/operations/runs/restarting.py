@@ -10,7 +10,7 @@ from loadplan.databases.base import Watcher
 from loadplan.engine.engine import Engine
 from loadplan.engine.nodes import Node
 from loadplan.engine.restart import Mode, Resumption, open_nodes
-from loadplan.model.errors import InvalidError, Mistake, Place, RefusedError, some
+from loadplan.model.errors import InvalidError, Mistake, Place, RefusedError, collecting, some
 from loadplan.model.states import SUCCEEDED
 from loadplan.model.tree import Step, Tree
 from loadplan.operations.recovery import settle_later
@@ -50,23 +50,27 @@ from loadplan.repository.records import Instance, Run
 from loadplan.scenarios.program import Programs
 
 
-def prepare_restart(workspace: Workspace, request: Restart) -> Launch:
+def prepare_restart(workspace: Workspace, request: Restart, reasons: list[RefusedError] | None = None) -> Launch:
+    """With `reasons`, it adds to them the refusals that --force passes over."""
     if request.failed_only and request.repeat:
         raise InvalidError("--failed-only and --repeat contradict each other. Choose one.")
     repository, instance = workspace.repository, workspace.instance(request.instance)
     earlier = repository.latest_run(instance)
-    _check_restartable(instance, earlier, request)
+    _check_restartable(instance, earlier, request, reasons)
     version = instance.arguments.version if request.version is None else request.version
     workspace.choose_code(version, current=earlier.version is not None)
     is_second_success = not request.force and (request.redo or earlier.status == "warning")
     try:
-        launch = for_agents(workspace, version, lambda: _prepare(workspace, request, instance, earlier))
+        launch = for_agents(
+            workspace, version, lambda: _prepare(workspace, request, instance, earlier, reasons=reasons)
+        )
     except RefusedError as refusal:
-        if is_second_success:
+        if is_second_success and reasons is None:
             refuse_stale_followers(workspace, instance, request, refusal)
         raise
     if is_second_success:
-        refuse_stale_followers(workspace, instance, request, None)
+        with collecting(reasons):
+            refuse_stale_followers(workspace, instance, request, None)
     return launch
 
 
@@ -89,6 +93,7 @@ def _prepare(
     *,
     is_trial: bool = False,
     restaged: Collection[str] = (),
+    reasons: list[RefusedError] | None = None,
 ) -> Launch:
     """A trial ends once it is known that the finished steps can stand. `restaged` steps lose their marks."""
 
@@ -162,35 +167,44 @@ def _prepare(
     check_options(workspace, compiler, request, instance.context)
     files.mistakes.raise_any()
     _check_secrets(instance, tree, steps, programs, values, request)
-    _check_doubts(doubts, steps, request)
+    with collecting(reasons):
+        _check_doubts(doubts, steps, request)
     if request.fire and needs_a_person(repository, earlier):  # no receipt could tell after all
         raise RefusedError(f"a step's outcome is unknown. Look at it, then type 'loadplan restart {instance.id}'.")
     _check_progress(instance, request, engine, programs, resumption.undecided)
     launch = assemble(instance, engine, values, programs, compiler, request, passes_over=request.force)
     launch.after, launch.notes, launch.alerts = earlier, notes, alerts
-    launch.unmarked = unmarked
+    launch.unmarked, launch.reasons = unmarked, reasons
     if redo and marks and not restaged and (outdated := outdated_marks(workspace, launch, redo, marks)):
-        return _prepare(workspace, request, instance, earlier, watcher, is_trial=is_trial, restaged=outdated)
+        return _prepare(
+            workspace, request, instance, earlier, watcher, is_trial=is_trial, restaged=outdated, reasons=reasons
+        )
     if (request.db or arguments.db) and not request.force:
         from loadplan.operations.runs.copy_runs import refuse_split_load
 
-        refuse_split_load(workspace, launch)
-    check_databases(workspace, launch, compiler)
+        with collecting(reasons):
+            refuse_split_load(workspace, launch)
+    with collecting(reasons):
+        check_databases(workspace, launch, compiler)
     _check_observations(workspace, launch)
-    guard_skipped_loaders(workspace, launch)  # adds to the order
+    with collecting(reasons):
+        guard_skipped_loaders(workspace, launch)  # adds to the order
     launch.is_reordered = stored_order != _order_of(tree)
     launch.lacks_catalog = bool(compiler.survey.missing)
-    if not request.force:  # first, as the --force of any later refusal would pass over these
-        _check_connections(workspace, launch, stored_connections)
+    if not request.force:
+        with collecting(reasons):
+            _check_connections(workspace, launch, stored_connections)
         try:
-            check_changed_tables(workspace, launch)
+            with collecting(reasons):
+                check_changed_tables(workspace, launch)
         except RefusedError:
             check_open_work(workspace, launch)  # after a restore of the repository, the database knows the cause
             raise
     overtaken = overtaken_readers(engine, records, new_needs)
     repeats = {node.name for node in engine.nodes if node.again and node.name in succeeded}
     if (redo or new_needs or overtaken or repeats) and not request.force:
-        check_finished_steps(workspace, launch, redo, new_needs, overtaken, allows)
+        with collecting(reasons):
+            check_finished_steps(workspace, launch, redo, new_needs, overtaken, allows)
     elif marks and repeats - redo:  # --force allows a repeat, but does not run the marked step
         from loadplan.operations.runs.workload_reader import WorkloadReader
 
@@ -201,12 +215,14 @@ def _prepare(
     if has_added and not request.force:
         from loadplan.operations.runs.plan_changes import refuse_added_steps
 
-        refuse_added_steps(workspace, launch)
+        with collecting(reasons):
+            refuse_added_steps(workspace, launch)
     ran = (compiler.catalog.files.get(step.scenario or "", "") for step in tree.root.walk() if step.name in succeeded)
     if not request.force and any(file.lower().endswith((".yaml", ".yml")) for file in ran):  # mappings of files
         from loadplan.operations.runs.staged_files import check_staged_files
 
-        check_staged_files(workspace, launch)
+        with collecting(reasons):
+            check_staged_files(workspace, launch)
     if launch.kept and any(node.step.refresh and node.state.values for node in engine.nodes):
         from loadplan.operations.runs.arrivals import Arrivals
 
@@ -290,12 +306,13 @@ def _check_observations(workspace: Workspace, launch: Launch) -> None:
             raise RefusedError(objection)
 
 
-def _check_restartable(instance: Instance, latest: Run, request: Restart) -> None:
+def _check_restartable(instance: Instance, latest: Run, request: Restart, reasons: list[RefusedError] | None) -> None:
     name = f"instance {instance.id} of {instance.plan}"
     if latest.end is None:
         raise RefusedError(f"{name} is still {latest.status}. Wait for it, or type 'loadplan stop {instance.id}'.")
     if not request.force:
-        refuse_abandoned(instance, request)
+        with collecting(reasons):
+            refuse_abandoned(instance, request)
     if not request.redo and (latest.status == "done" or (latest.status == "warning" and not request.failed_only)):
         retry = "To retry its tolerated failures, add --failed-only. " if latest.status == "warning" else ""
         raise RefusedError(

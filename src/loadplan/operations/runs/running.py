@@ -16,6 +16,7 @@ from loadplan.operations.history.status import run_report, status
 from loadplan.operations.reports import Notice, RunReport
 from loadplan.operations.runs import admission
 from loadplan.operations.runs.agent_marks import AgentMarks
+from loadplan.operations.runs.all_reasons import showing_all_reasons
 from loadplan.operations.runs.append_history import may_belong_to_a_plan
 from loadplan.operations.runs.database_files import bind_local_files
 from loadplan.operations.runs.dated_steps import date_variables
@@ -55,7 +56,8 @@ def start(workspace: Workspace, request: NewRun | Restart, listener: Listener | 
     try:
         if report := _started_before(workspace, request):
             return report
-        return _Execution(workspace, prepare(workspace, request, starts=True), listener).run()
+        with showing_all_reasons(workspace, request):
+            return _Execution(workspace, prepare(workspace, request, starts=True), listener).run()
     except RefusedError as refusal:
         if report := _started_before(workspace, request):  # just now, by another process
             return report

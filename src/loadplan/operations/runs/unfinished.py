@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from loadplan.compiler.lineage.names import Key
-from loadplan.model.errors import RefusedError, some
+from loadplan.model.errors import RefusedError, collecting, some
 from loadplan.model.states import MARKABLE, STOPPED
 from loadplan.operations.runs.abandoning import Abandoning, fresh_condition
 from loadplan.operations.runs.admission import UnfinishedError, needs_a_person
@@ -114,7 +114,8 @@ class UnfinishedWork:
     def check_restart(self, unfinished: list[Run]) -> None:
         """Only instances that ran after it hold it back, so the one that ran last can always be restarted."""
         instance = self.launch.instance
-        refuse_abandoned(self.workspace.repository.instance(instance.id) or instance, self.launch.options)
+        with collecting(self.launch.reasons):
+            refuse_abandoned(self.workspace.repository.instance(instance.id) or instance, self.launch.options)
         for run in unfinished:
             if not (old := self._workload(run)):
                 continue
@@ -159,6 +160,8 @@ class UnfinishedWork:
             lines.append((f"{restart_again(launch.instance, launch.options)} --force", effect))
         elif not (harms.has_loss or moved):
             condition = harms.condition if harms else fresh_condition(old, self._standing(old).finished, self._own)
+            if condition and not (harms or by_hand):
+                lines[1] = lines[1][0], f"{lines[1][1]}; then run again {condition}"
             effect = condition or by_hand or "abandon it, and start from the beginning"
             lines.append((f"{run_command(launch.instance)} --fresh", effect))
         how = "was stopped" if run.return_code == STOPPED else "failed"
@@ -203,7 +206,8 @@ class UnfinishedWork:
             if instance.id not in self._offers:
                 self._offers[instance.id] = offer_redo(self.workspace, launch, steps, "on what the sources hold now")
             redo, going_on = self._offers[instance.id], (force, f"if {first.table} has the rows that this load needs")
-            raise RefusedError(choices(problem + redo.obstacle, [*redo.lines, going_on]))
+            lines = redo.lines if any(each.has_other_rows for each in removed) else [*redo.lines, going_on]
+            raise RefusedError(choices(problem + redo.obstacle, lines))
         writes = later_writes(self._own, later, launch.engine) if later else ()
         # `check_overlaps` compares steps with the same code, by their values.
         if found := {ours: harm for ours, last, _, harm in writes if not {*ours.identities()} & {*last.identities()}}:

@@ -16,6 +16,7 @@ from loadplan.operations.runs.effects import lasting_effects
 from loadplan.operations.runs.input_consumers import consumers_of, own_inputs_consumed, verb_of
 from loadplan.operations.runs.last_runs import LastRuns
 from loadplan.operations.runs.launch import Launch
+from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.runs.workloads import Loader, Workload
 
 Follower = tuple[Loader, Key]  # with the table that it moves or clears
@@ -38,8 +39,13 @@ def guard_unloaded_rows(launch: Launch, loaders: list[Loader], on: set[str]) -> 
     engine.setup.followers = dict(followers)
 
 
-def refuse_omitted_loaders(launch: Launch, plan: Workload, on: Collection[str], runs: LastRuns) -> None:
+def refuse_omitted_loaders(
+    reader: WorkloadReader, launch: Launch, plan: Workload, on: Collection[str], runs: LastRuns
+) -> None:
     """For a new run of the steps `on` of a plan: the whole plan's next run would replace the staged rows."""
+    from loadplan.operations.runs.marked_loaders import has_its_rows
+
+    own = [each.effect for each in plan.loaders if each.name in on]
     last, everything = cache(partial(runs.of, plan=plan)), {each.name for each in plan.loaders}
     pairs = loads_of_staged_rows(plan.tree.root, plan.loaders, everything, with_guarded=True)
     for loader in dict.fromkeys(each for each, (follower, _) in pairs if follower.name in on):
@@ -51,6 +57,9 @@ def refuse_omitted_loaders(launch: Launch, plan: Workload, on: Collection[str], 
         staged = {each.name for each, ran in stagers if ran and ran.session > since and not ran.instance.is_open}
         pairs = loads_of_staged_rows(plan.tree.root, plan.loaders, {*on, *staged}, with_guarded=True)
         if found := next((each for other, each in pairs if other is loader and each[0].name in on), None):
+            is_restaged = any(each.is_unseen or each.writes.intersection(loader.effect.inputs) for each in own)
+            if loaded and not is_restaged and has_its_rows(reader, plan, loader):
+                continue
             name = plan.instance.plan
             problem = (
                 f"{loader.name} of {name} is not in this run, and would miss the staged rows: "

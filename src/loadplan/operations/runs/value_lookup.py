@@ -504,7 +504,7 @@ class ValueLookup:
                 f"{doubt.cause}. A restart could double or miss rows. If the database has exactly what instance "
                 f"{instance.id} left, add --force."
             )
-            lead = "If not, leave the instance, and then run the plan anew"
+            lead = "If it lacks some of that or has more, as after a restore, leave the instance and run the plan anew"
             return commands.choices(problem, [leaving_choice(self.workspace, instance)], lead)
         options = ["--context", key.context] if key.context else []
         options += ["--db", storable_url(self.launch.options.db or instance.arguments.db or "")] if key.db else []
