@@ -126,7 +126,7 @@ def test_a_guess_that_is_too_narrow_rejects_no_row(warehouse, first, later):
     night(warehouse, keys, f"id,v\n1,{first}\n")
     night(warehouse, keys, f"id,v\n2,{first}\n3,oops\n", "warning")
     error = night(warehouse, keys, f"id,v\n4,{first}\n5,{later}\n6,oops\n", "error")
-    warehouse.query(*re.search(r"restart: (alter .*)", error)[1].split("; "))
+    warehouse.query(*re.search(r"restart: (.*)", error)[1].split("; "))
     night(warehouse, keys, status="warning")
     assert warehouse.column("select id from t order by 1") == [1, 2, 4, 5]
 

@@ -33,17 +33,21 @@ _ENTRY = "shapes in keys"
 _SAMPLED = 500  # values of each source column
 _SMALL_DELTA = 10  # new keys, which may all have a new shape by chance
 _SHORTENED = re.compile(r"(?<![^\W_])[1-9](?:[.,]\d+)?E\+(?:1[1-9]|[2-9]\d)(?![^\W_])")  # from 12 digits
-_CANONICAL = (
+_NOISE = (
     (rf"[{INVISIBLE}\x{{300}}-\x{{36f}}]", ""),  # and accents
     (r"(^|[^\w.])(\d+)(?:[.,]0+|([.,]\d*[1-9])0+)($|[^\w.])", r"\1\2\3\4"),  # zeros that end a fraction
-    (r"[^\pL\pN\pM]", ""),
-    (r"(^|\D)0+(\d)", r"\1\2"),
 )
+_SEPARATORS = (r"[^\pL\pN\pM]", "")
+_LEADING_ZEROS = (r"(^|\D)0+(\d)", r"\1\2")
+# The first makes 555-0123 equal to 5550123, and the second makes 12-007 equal to 12-7. No single form does both.
+_CANONICAL_FORMS = ((*_NOISE, _SEPARATORS, _LEADING_ZEROS), (*_NOISE, _LEADING_ZEROS, _SEPARATORS))
+
+_Replacements = tuple[tuple[str, str], ...]
 
 
 class _Stored(Struct):
     inputs: dict[str, Shapes] = {}  # source columns of a computed key
-    samples: dict[str, dict[str, str]] = {}  # of those, as `_digests` gives them
+    samples: dict[str, dict[str, str]] = {}  # of those, as `_sample` gives them
     columns: dict[str, Shapes] = {}  # the table's own
     rows: int = 0  # of the table. Another number shows that something else has written it.
 
@@ -122,7 +126,7 @@ class KeySpellings:
             learn(known, list(seen))
             is_doubted |= has_doubts or any(UNUSUAL in outline for outline in known)
             if is_input:
-                sample = [*self._stored.samples.get(name, {}).items(), *_digests(picked[file])]
+                sample = [*self._stored.samples.get(name, {}).items(), *_sample(picked[file]).items()]
                 self._stored.samples[name] = dict(sample[-_SAMPLED:])
         return is_doubted
 
@@ -153,9 +157,8 @@ class KeySpellings:
         found = [at for each, at in shapes if each in dates and each not in matched and each.outline not in outlines]
         is_shown = any(re.search(rf"(?i)\b{re.escape(t.strip())}(?!\w)", k) for _, t, keys in new[:1] for k in keys)
         if new and not is_shown:
-            missing = dict(stored.samples.get(name, {}).items() - _digests([row[0] for row in rows]))
-            digests = enumerate(_digests(texts))
-            alike = {at: own[4:] == missing[form][4:] for at, (form, own) in digests if form in missing}
+            missing = dict(stored.samples.get(name, {}).items() - _sample([row[0] for row in rows]).items())
+            alike = {at: own[4:] == missing[form][4:] for at, form, own in _digests(texts) if form in missing}
             is_most = 2 * len(alike) >= min(len(new), len(missing))
             found += (at for at, is_same_value in alike.items() if is_most or is_same_value)
             # The sample may lack the keys of a delta, and no folding undoes a new prefix.
@@ -173,15 +176,18 @@ class KeySpellings:
         return is_shown
 
     def _compare_values(self) -> None:
-        """Two spellings within the table, or within one file, are distinct codes. Each such pair allows a new one."""
         stored = self._read(["''", "0", *self._old.values()], f"from {self._table}")
         line_if_new = f"case when {self._is_new()} then {LINE} else 0 end"  # a collation may match another spelling
         staged = self._read([f"coalesce({FILE}, ' ')", line_if_new, *self._new.values()], self._staged)
         names = ["place", "line", *(f"_{name}" for name in self._new)]
         rows = pa.Table.from_batches(pa.record_batch(each, names) for part in (stored, staged) for each in part)
-        rows = rows.drop_null()
+        for form in _CANONICAL_FORMS:
+            self._compare_forms(rows.drop_null(), form)
+
+    def _compare_forms(self, rows: pa.Table, form: _Replacements) -> None:
+        """Two spellings within the table, or within one file, are distinct codes. Each such pair allows a new one."""
         spelled = pc.binary_join_element_wise(*(rows[f"_{name}"] for name in self._texts), ", ")
-        parts = (_canonical(rows[f"_{n}"]) if n in self._texts else rows[f"_{n}"] for n in self._new)
+        parts = (_canonical(rows[f"_{n}"], form) if n in self._texts else rows[f"_{n}"] for n in self._new)
         forms = pc.binary_join_element_wise(*parts, "\0")
         keys = pa.table([forms, rows["place"], rows["line"], spelled], ["key", "place", "line", "text"])
         pairs = keys.group_by("key").aggregate([("text", "min"), ("text", "max")])
@@ -211,17 +217,23 @@ class KeySpellings:
         fail_unless_accepted(self._session, check, problem, f"Nothing was loaded. {advice}")
 
 
-def _digests(texts: list[str]) -> Iterator[tuple[str, str]]:
-    """Of each text's canonical form, and of its spelling followed by its value."""
-    for text, form in zip(texts, _canonical(pa.array(texts, pa.string())).to_pylist(), strict=True):
-        key, spelling, value = (sha256(each.encode()).hexdigest() for each in (form, _spelling(text), _value(text)))
-        yield key[:12], spelling[:4] + value[:4]
+def _sample(texts: list[str]) -> dict[str, str]:
+    return {form: own for _, form, own in _digests(texts)}
 
 
-def _canonical(values: pa.Array) -> pa.Array:
+def _digests(texts: list[str]) -> Iterator[tuple[int, str, str]]:
+    """Each text's position, with digests of a canonical form, and of its spelling followed by its value."""
+    forms = [_canonical(pa.array(texts, pa.string()), form).to_pylist() for form in _CANONICAL_FORMS]
+    for at, (text, *own_forms) in enumerate(zip(texts, *forms, strict=True)):
+        spelling, value = (sha256(each.encode()).hexdigest() for each in (_spelling(text), _value(text)))
+        for form in dict.fromkeys(own_forms):
+            yield at, sha256(form.encode()).hexdigest()[:12], spelling[:4] + value[:4]
+
+
+def _canonical(values: pa.Array, form: _Replacements) -> pa.Array:
     """Only letters and digits, without case, accents and leading zeros. A text with none stays as it is."""
     forms = pc.utf8_lower(pc.utf8_normalize(values, "NFKD"))
-    for pattern, replacement in _CANONICAL:
+    for pattern, replacement in form:
         forms = pc.replace_substring_regex(forms, pattern, replacement)
     return pc.if_else(pc.equal(forms, ""), values, forms)
 
