@@ -178,6 +178,7 @@ def test_a_restart_asks_nothing_if_nothing_arrived(kept):
     [
         (APPEND, "delete from Landing where n in (select n from fact)"),
         (APPEND, "create or replace table Landing as select n from Landing anti join fact using (n)"),
+        (APPEND, "create or replace table Landing as select * from Landing where n not in (select n from fact)"),
         (APPEND + " where n > (select n from mark)", "update mark set n = (select max(n) from fact)"),
         (APPEND + " where n > (select n from mark)", "update mark set n = (select max(n) from Landing where n <= 2)"),
     ],
@@ -351,3 +352,24 @@ def test_rows_that_arrive_after_the_refresh_in_the_same_run(on):
     choose(bench, bench.project.status(1).step("load").error, "refreshes the value again")
     assert bench.run().status == "done"
     assert rows(bench, "fact") == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "rebuild",
+    [
+        "create or replace table fact as select n * 2 as n from fact",
+        "create or replace table fact as select n from fact union all select 1",
+        "create or replace table fact as select n from fact union all select n from fact",
+        "create or replace table fact as select fact.n from fact, Landing",
+        "create or replace table w as from fact; delete from fact; insert into fact from w; insert into fact from w",
+        "create or replace table w as from fact; update w set n = n + 1; delete from fact; insert into fact from w",
+    ],
+)
+def test_a_rebuild_that_does_more_than_leave_rows_out_is_not_redone(on, rebuild):
+    bench = shop(on("duckdb"), plan=f"steps: [{{name: rebuild, sql: '{rebuild}'}}]")
+    bench.query("insert into fact values (1)")
+    bench.run()
+    before = rows(bench, "fact")
+    with pytest.raises(RefusedError, match="twice"):
+        bench.project.restart(1, redo=["rebuild"])
+    assert rows(bench, "fact") == before

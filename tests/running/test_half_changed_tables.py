@@ -215,6 +215,15 @@ def test_an_append_that_was_moved_into_the_failed_script_is_not_repeated(dw, lef
     assert dw.ids() == dw.ids("mart") == [1, 2]
 
 
+@pytest.mark.parametrize("has_run", [False, True])
+def test_an_append_that_the_remaining_step_always_had_is_not_taken_for_a_moved_one(dw, has_run):
+    first, second = f"{FILL} where id = 1", f"{FILL} where id = 2"
+    plan(dw, "p", first, *([f"{second}; select typo"] if has_run else [GATE, second]))
+    fail(dw, "p")
+    plan(dw, "p", "select 1", *([second] if has_run else [GATE, second]))
+    assert (dw.project.restart(1).status, dw.ids()) == ("done", [1, 2])
+
+
 @pytest.mark.parametrize("command", ["run", "abandon"])
 def test_no_restart_comes_first_after_a_restore(dw, command):
     plan(dw, "nightly", f"insert into tgt {NEW}", GATE, MOVE)

@@ -87,7 +87,7 @@ def test_all_children_does_not_stage_again_for_a_marked_loader(site):
 
 @pytest.mark.parametrize("choice", ["--failed-only", "--redo"])
 def test_force_does_not_stage_again_for_a_marked_loader(site, choice):
-    site.write(advance="update mark set id = (select max(id) from staged)")
+    site.write(advance="update mark set id = coalesce((select max(id) from staged), id)")
     site.write(load="insert into target select typo from staged")
     assert site.bench.run(f"restart: all_children\n{STEPS}").status == "error"
     site.write(load=LOAD)
@@ -101,6 +101,7 @@ def test_force_does_not_stage_again_for_a_marked_loader(site, choice):
     site.bench.cli(*shlex.split(line, comments=True)[1:])
     assert site.bench.run().status == "done"
     assert site.ids() == [1, 2]
+    assert site.bench.column("select id from mark") == [2]
 
 
 def test_force_repeats_steps_that_give_a_marked_step_no_input(site):

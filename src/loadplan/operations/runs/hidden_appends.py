@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
+from itertools import pairwise
 
 from loadplan.compiler.lineage.footprints import Footprint
 from loadplan.compiler.lineage.names import Key
@@ -13,11 +14,13 @@ from loadplan.sql.conditions import reads_the_clock
 from loadplan.sql.lineage.phrases import parse_phrases
 from loadplan.sql.lineage.uses import Use
 from loadplan.sql.query_rows import Source
-from loadplan.sql.terms import COLUMN
+from loadplan.sql.terms import COLUMN, column, unqualified
 from loadplan.sql.tokens import SqlError
 from loadplan.sql.written_rows import Write, read_write
 
 _GENERATED = re.compile(r"(?i)^(?:@\.)?(?:null|default)$|\b(?:nextval|\w*uuid\w*|rand(?:om\w*)?) \(|\$\{load_timestamp")
+_FILTERING_JOINS = {("ANTI", "JOIN"), ("SEMI", "JOIN")}
+_NEW_ROWS = object()  # the origin of rows that are more than a copy of one table's
 
 
 def count_keyless_upserts(survey: Survey, effect: Effect, footprint: Footprint) -> bool:
@@ -51,22 +54,25 @@ def _gives_a_key(survey: Survey, part: Program, table: Key, write: Write) -> boo
 
 
 def count_cumulative_rebuilds(survey: Survey, effects: list[Effect]) -> None:
-    """Of the steps in their order. A table is not replaced if its old rows come back, by whatever way."""
+    """Of the steps in their order. A table is not replaced if its old rows come back, by whatever way, with others."""
     read, suspects, carried = set[Key](), set[Key](), set[Key]()
     for effect in effects:
         read |= effect.sources
         suspects |= (effect.replaces & read) - effect.positions
     origins: dict[Hashable, set[Hashable]] = {}  # the tables whose earlier rows each one now holds
-    emptied = set[Key]()
+    emptied, changed = set[Key](), set[Key]()
     for effect in effects if suspects else ():
         for table, sources in _flows(survey, effect):
             taken = {origin for each in sources or () for origin in origins.get(each, {each})}
-            origins[table] = set() if sources is None else origins.get(table, {table}) | taken
+            held = set() if sources is None else origins.get(table, {table})
+            origins[table] = held | taken | ({_NEW_ROWS} if held else set())
         emptied |= effect.replaces & suspects
         back = {key for key in (effect.writes & emptied) - effect.positions if key in origins.get(key, ())}
         effect.carries, carried = back - carried, carried | back
+        changed |= {key for key in back if origins[key] != {key}}
     for effect in effects if carried else ():
-        rebuilt = carried & effect.replaces
+        effect.carries &= changed  # a rebuild that only leaves rows out is a clean-up
+        rebuilt = changed & effect.replaces
         for tables in (effect.replaces, effect.makes_room, effect.deletes):
             tables -= rebuilt
         effect.appends |= effect.carries
@@ -77,23 +83,37 @@ def count_cumulative_rebuilds(survey: Survey, effects: list[Effect]) -> None:
 
 def _flows(survey: Survey, effect: Effect) -> Iterator[tuple[Hashable, set[Hashable] | None]]:
     """Each table that it fills with the sources of those rows, or empties with None."""
-    statements = [uses for _, _, uses in _statements(survey, effect)]
-    shown = {(use.verb, effect.table(use.name)) for uses in statements for use in uses if use.name}
+    statements = list(_statements(survey, effect))
+    shown = {(use.verb, effect.table(use.name)) for _, _, uses in statements for use in uses if use.name}
     hidden: set[Hashable] = {key for key in effect.sources if ("read", key) not in shown}  # as by a view or a routine
-    for uses in statements:
-        sources = set(hidden)
+    for part, text, uses in statements:
+        sources, copied = hidden | {_NEW_ROWS}, _copied_table(part, text, effect)
         for use in (each for each in uses if each.name):
             if use.verb == "rename":  # one statement may rename several tables
                 sources = set()
             elif use.verb == "read":
                 sources.add(effect.table(use.name))
             elif use.verb in ("append", "merge", "change"):
-                yield effect.table(use.name), sources
+                if copied != effect.table(use.name) or all(each.verb != "create" for each in uses):
+                    yield effect.table(use.name), hidden | {copied} if copied else sources
             elif use.verb in ("create", "temporary", "empty") and effect.table(use.name) not in sources:
                 yield effect.table(use.name), None
     for table in (key for key in effect.writes if all((verb, key) not in shown for verb in ("append", "merge"))):
         yield from [(table, None)] if table in effect.replaces - (effect.sources - effect.clears) else []
-        yield table, set() if table in effect.clears else {*effect.sources}
+        yield table, set() if table in effect.clears else {*effect.sources, _NEW_ROWS}
+
+
+def _copied_table(part: Program, text: str, effect: Effect) -> Hashable:
+    """The table of which the statement takes some rows, unchanged and once each. None for any other statement."""
+    with suppress(SqlError):
+        phrases = parse_phrases(text, part.script.dialect) if part.script else []
+        write = read_write(phrases, lambda name: Source(name[-1], effect.table(name), []))
+        if write and len(write.rows) == 1 and (sources := write.rows[0].sources):
+            filters = sum(pair in _FILTERING_JOINS for pair in pairwise(each.key for each in phrases))
+            is_plain = all(name == "*" or unqualified(value) == column(name) for name, value in write.rows[0].items)
+            if is_plain and len(sources) == 1 + filters:
+                return sources[0].table
+    return None
 
 
 def _statements(survey: Survey, effect: Effect) -> Iterator[tuple[Program, str, list[Use]]]:
