@@ -175,6 +175,17 @@ def test_the_backfills_advice_for_a_running_total_gives_the_right_sum(daily):
     assert (rows(daily, "f"), rows(daily, "tot")) == ([1, 2, 3], [6])
 
 
+@pytest.mark.parametrize("is_read", [False, True])
+def test_only_a_stage_is_rebuilt_alone_for_an_older_date(daily, is_read):
+    write(daily, [STAGE, SLICE if is_read else SLICE.replace("stg", "src where day = ${load_date}")])
+    daily.run(variables=THIRD)
+    if is_read:
+        daily.run(variables=FIRST, select=["1_s"])
+    else:
+        assert "may overwrite" in refusal(daily, variables=FIRST, select=["1_s"])
+    assert rows(daily, "stg") == [1 if is_read else 3]
+
+
 def test_a_folders_script_is_not_suggested_as_a_scenario(daily):
     daily.query("create table wm (n int)", "insert into wm values (0)")
     daily.write("sql/stg.sql", "delete from stg; insert into stg select * from src where n > (select n from wm)")

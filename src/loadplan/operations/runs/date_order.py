@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta
 
 from loadplan.model.errors import RefusedError
-from loadplan.operations.runs.append_history import MAX_INSTANCES
+from loadplan.operations.runs.append_history import MAX_INSTANCES, is_part
 from loadplan.operations.runs.commands import backfill_command, choices, restart_again, run_command
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.workspace import Workspace
@@ -25,6 +25,7 @@ def refuse_date_out_of_order(workspace: Workspace, launch: Launch) -> None:
     is_future = day > tomorrow and not (launch.after or launch.options.fire)
     if not is_future and all((each.day or "") <= day for each in recent):
         return
+    from loadplan.operations.runs.last_runs import LastRuns
     from loadplan.operations.runs.repetition import Repetition, selects_one
     from loadplan.operations.runs.step_marks import is_emptied
     from loadplan.operations.runs.workload_reader import WorkloadReader
@@ -51,6 +52,11 @@ def refuse_date_out_of_order(workspace: Workspace, launch: Launch) -> None:
             names = {loader.name, *(each.name for each in plan.twins_in(other).get(loader, ()))}
             runs += [(other.work[name].session, other.instance.day or "") for name in names & other.work.keys()]
         if runs and (later := max(runs)[1]) > day and not is_emptied(workspace, launch, overwrite.table):
+            if is_part(own) and any(
+                Repetition(whole).is_stage(overwrite.table, {name for name, each in steps.items() if each is loader})
+                for whole, steps in LastRuns(reader, launch, plan).plans()
+            ):
+                continue
             repair = f"only if you then load each date up to {later} again, in order, without doubling its rows"
             is_lost = launch.after and not overwrite.is_read and _OPEN_DELETE.search(without_comments(loader.text))
             if is_lost and not repetition.unsafe() and (command := backfill_command(own, later)):

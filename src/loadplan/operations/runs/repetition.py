@@ -93,6 +93,12 @@ class Repetition:
             tables |= self._overwritten(loader, chain) & self._steps.filled
             yield from (Overwrite(loader, table, False) for table in sorted(tables) if table.database)
 
+    def is_stage(self, table: Key, writers: Collection[str]) -> bool:
+        """Whether these steps fill the table anew for a later step, and may do so for any date."""
+        at = next((at for at, (each, _, _) in enumerate(self._walk) if each.name in writers), len(self._walk))
+        is_read = any(table in each.effect.sources for each, _, _ in self._walk[at + 1 :])
+        return is_read and table in self._steps.staging and all(each.table != table for each in self.overwrites())
+
     def date_watermarks(self) -> Iterator[tuple[list[Loader], set[Key]]]:
         """The steps of each load that goes on from a stored load date, with the table that holds it, if any."""
         loaders, kept = self._plan.loaders, self._steps.dates & carried_variables(self._plan.tree)
