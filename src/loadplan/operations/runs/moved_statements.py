@@ -25,8 +25,9 @@ def refuse_moved_appends(repository: Repository, launch: Launch, own: Workload) 
         name, then = step.name, ran.get(step.name)
         if not then or name in own.open_steps or sessions[name].return_code != OK:
             continue
-        now = program.text if (program := launch.reader.leaf(step, own.tree.scopes[step.scope])) else ""
-        if now == then:
+        scope = own.tree.scopes[step.scope]
+        program = launch.reader.peek(step, scope) or launch.reader.peek_process(step, scope)
+        if (now := program.text if program else "") == then:
             continue
         lost = _tables_written(then) - _tables_written(now)
         sources = tables_read(then) - lost
