@@ -46,3 +46,17 @@ steps:
     assert "back from 2 to 1" in fleet.run(plan).step("move").error
     assert bench.project.restart(2, force=True).status == "warning"
     assert bench.column("select n from marks") == [2]
+
+
+def test_a_step_on_an_agent_does_not_double_rows(fleet):
+    bench = fleet.bench
+    bench.query(*(f"create table {name} (n int)" for name in ("src", "fact", "marks")))
+    bench.query("insert into src values (1), (2)", "insert into marks values (0)", "insert into fact values (1)")
+    fleet.start("a", limit=1)
+    plan = """
+steps:
+  - {name: load, agent: one, sql: insert into fact select n from src where n > (select n from marks)}
+  - {name: move, sql: update marks set n = (select max(n) from src)}
+"""
+    assert fleet.run(plan).step("load").return_code == "DOUBLED_ROWS"
+    assert bench.column("select n from fact") == [1]

@@ -55,6 +55,7 @@ class Errand:
         self.session = Session(self, values, visit.brief.scopes[order.step.scope].variables, order.resume)
         self.session.checkpoint, self.session.accepted = claim.checkpoint, order.accepted
         self.session.feeds, self.session.watermarks = order.feeds, order.watermarks
+        self.session.increments = order.increments
         self.session.observer = Observer(order.step.name, order.expected, self._review)
         self._reviews = count()
         self._writing = threading.Lock()

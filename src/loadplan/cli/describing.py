@@ -10,7 +10,7 @@ import click
 
 from loadplan.cli.output import indented, local, table
 from loadplan.model.errors import plural, some
-from loadplan.model.states import CANCELLED, LOST, NEW_ROWS, OK, STOPPED, TIMEOUT
+from loadplan.model.states import CANCELLED, LOST, OK, SELF_EXPLAINED, STOPPED, TIMEOUT
 from loadplan.model.values import format_duration
 from loadplan.operations.backfills.reports import BackfillSummary
 from loadplan.operations.reports import Counted, RunReport, StepReport
@@ -171,7 +171,7 @@ def ending_lines(report: RunReport, project_option: str) -> list[str]:
             lines.append(
                 f"To see its log:  loadplan logs {report.instance} {shlex.quote(with_log.name)}{project_option}"
             )
-        if all(step.return_code != NEW_ROWS for step in failed):  # that error has its own way forward
+        if all(step.return_code not in SELF_EXPLAINED for step in failed):
             lines.append(f"To go on:        {report.restart_command}{project_option}")
     if report.backfill:
         lines += ["", *backfill_lines(report.backfill, project_option)]

@@ -18,6 +18,7 @@ from loadplan.engine.nodes import Failure, Family, Node, Timer, grow
 from loadplan.engine.restart import Resumption, repeated_by_retry
 from loadplan.engine.slots import Claims, Slots, measure_chains
 from loadplan.model.feeds import FileFeed
+from loadplan.model.increments import Increment
 from loadplan.model.states import (
     BRANCH_NOT_TAKEN,
     CANCELLED,
@@ -79,6 +80,7 @@ class Setup(Struct):
     accepted: Mapping[str, tuple[FailedCheck, ...]] = {}  # by step: the failures that pass in this run
     feeds: Mapping[str, tuple[FileFeed, ...]] = {}  # by mapping: the steps that append the rows of its files
     watermarks: Mapping[str, tuple[WatermarkTable, ...]] = {}  # by the step that writes them
+    increments: Mapping[str, tuple[Increment, ...]] = {}  # by the step that checks them
 
 
 class Engine:

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from loadplan.model.feeds import FileFeed
+from loadplan.model.increments import Increment
 from loadplan.model.states import FailedCheck, Outcome, Progress
 from loadplan.model.touches import Expected
 from loadplan.model.tree import Scope, Step
@@ -56,6 +57,7 @@ class Order(Struct, frozen=True, tag=True):
     measure: tuple[str | None, str] | None = None  # in place of that work: a connection, and a query for one value
     feeds: tuple[FileFeed, ...] = ()
     watermarks: tuple[WatermarkTable, ...] = ()
+    increments: tuple[Increment, ...] = ()
 
 
 class Probe(Struct, frozen=True, tag=True):

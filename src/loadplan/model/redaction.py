@@ -14,6 +14,7 @@ _ENDED_BY_US = (STOPPED, TIMEOUT, LOST)  # such an error has only loadplan's wor
 _NAME = r"""["']?[\w.]{1,200}["']?"""
 _HARMLESS_STARTS = (
     r"the script exited with code \d+",
+    rf"it would (?:double|skip) (?:at least )?[\d,]+ rows? (?:in|for) {_NAME}",
     # PostgreSQL
     rf"(?:relation|column|schema|function|type) {_NAME}(?: of relation {_NAME})? (?:does not exist|already exists)",
     rf"permission denied for \w+ {_NAME}",

@@ -25,7 +25,10 @@ LOST = "LOST"
 UNKNOWN_OUTCOME = "UNKNOWN_OUTCOME"
 WRONG_ORDER = "WRONG_ORDER"  # the database saw a step touch a table that its place in a graph does not allow for
 NEW_ROWS = "NEW_ROWS"  # a clean-up or a watermark would lose rows that arrived after their loader
-FINAL = frozenset({UNKNOWN_OUTCOME, WRONG_ORDER, NEW_ROWS})  # failures that are never retried, ignored or tolerated
+DOUBLED_ROWS = "DOUBLED_ROWS"  # an incremental load has appended rows that its table had, and was rolled back
+MISSED_ROWS = "MISSED_ROWS"  # a watermark table is ahead of the table that it limits
+SELF_EXPLAINED = frozenset({NEW_ROWS, DOUBLED_ROWS, MISSED_ROWS})  # their errors give their own way forward
+FINAL = SELF_EXPLAINED | {UNKNOWN_OUTCOME, WRONG_ORDER}  # failures that are never retried, ignored or tolerated
 
 NO_RECEIPT_FOR_PROCESSES = "no receipt can speak for shell or Python"
 END, FAIL = "end", "fail"  # where a package's links can lead, besides its steps

@@ -223,4 +223,5 @@ def _order(work: Work, brief: str) -> Order:
         *checks,
         feeds=session.feeds,
         watermarks=session.watermarks,
+        increments=session.increments,
     )

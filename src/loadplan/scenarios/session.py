@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from loadplan.databases.base import Client, Database
 from loadplan.model.feeds import FileFeed
+from loadplan.model.increments import Increment
 from loadplan.model.secrets import Secrets
 from loadplan.model.states import FAILED, UNKNOWN_COUNTS, Checkpoint, FailedCheck, Frame, Outcome, Progress, Task
 from loadplan.model.values import Value, Values
@@ -67,6 +68,7 @@ class Session:
         self.feeds: tuple[FileFeed, ...] = ()  # of a mapping that stages files
         self.watermarks: tuple[WatermarkTable, ...] = ()  # that the step writes
         self.watermark_checks: list[WatermarkCheck] = []  # of those, while it runs
+        self.increments: tuple[Increment, ...] = ()  # that the step appends to, or reads for
         self.observer = Observer()
         self.output = Output(host.secrets)
         self.tasks: deque[Task] = deque()  # new or changed, until the runner takes them

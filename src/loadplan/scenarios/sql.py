@@ -26,6 +26,7 @@ from loadplan.model.values import Value, to_text
 from loadplan.scenarios.acceptance import CheckFailedError
 from loadplan.scenarios.conflicts import Conflicts, why_not_again
 from loadplan.scenarios.copying import client_copy
+from loadplan.scenarios.increments import IncrementCheck
 from loadplan.scenarios.ledger import Ledger
 from loadplan.scenarios.observer import WrongOrderError
 from loadplan.scenarios.resuming import cannot_resume, is_temporary, lost_temporary
@@ -89,7 +90,7 @@ class SqlSession:
             if isinstance(error.cause, WrongOrderError):
                 return self._outcome(WRONG_ORDER, str(error))
             if isinstance(error.cause, CheckFailedError):
-                return replace(self._outcome(FAILED, str(error)), failed_checks=error.cause.checks)
+                return replace(self._outcome(error.cause.return_code, str(error)), failed_checks=error.cause.checks)
             return self._outcome(CANCELLED if self.session.cancelled else FAILED, str(error))
         except DatabaseError as error:
             return self._outcome(CANCELLED if self.session.interrupted else FAILED, str(error))
@@ -235,7 +236,8 @@ class SqlSession:
             self._begin(client, unit, watched)
             for number in range(unit.start, unit.stop):
                 if self.script.statements[number].action not in _BOUNDARIES:
-                    self._execute(client, number)
+                    with self._checking_increments(client, self.script.statements[number]):
+                        self._execute(client, number)
                     self.ledger.follow_savepoints(self.script.statements[number])
             if last.action != "rollback":
                 with _blaming(first.place), self.session.interruptible(client.interrupt):
@@ -260,6 +262,21 @@ class SqlSession:
             self._abort(client)
         else:
             self._commit(client, last.place, changes, watched)
+
+    @contextmanager
+    def _checking_increments(self, client: Client, statement: Statement) -> Iterator[None]:
+        checks = [
+            IncrementCheck(each, client, self.script.dialect, self.values, self.session)
+            for each in self.session.increments
+            if statement.text in (each.statement, each.read and each.read.statement)
+        ]
+        for check in checks:
+            with _blaming(statement.place), self.session.interruptible(client.interrupt), client.witness.ignoring():
+                check.before(statement.text)
+        yield
+        for check in checks:
+            with _blaming(statement.place), self.session.interruptible(client.interrupt):
+                check.after(self.last.counts.inserts if self.last else None)
 
     def _begin(self, client: Client, unit: Unit, watched: bool) -> None:
         first, *_ = statements = self.script.statements[unit.start : unit.stop]

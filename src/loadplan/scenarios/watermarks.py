@@ -106,19 +106,24 @@ class WatermarkCheck:
         return is_lower(top, value, "text") or (top == value and bool(self.table.bound and self.table.bound[1] == ">"))
 
     def _query(self, client: Client, query: str, in_transaction: bool) -> Result | None:
-        """None if the database rejects it, which ends a transaction on PostgreSQL."""
-        has_savepoint = in_transaction and self._dialect == "postgresql"
-        if has_savepoint:
-            client.command("SAVEPOINT loadplan_watermark")
-        try:
-            return client.execute(query, Statement(Place("", 0), query, "SELECT", [query], "read"), None)
-        except DatabaseError as error:
-            if error.lost or error.conflict:
-                raise
-            client.watcher.raise_if_cancelled()
-            if has_savepoint:
-                client.command("ROLLBACK TO SAVEPOINT loadplan_watermark")
-        return None
+        return try_query(client, self._dialect, query, in_transaction=in_transaction)
+
+
+def try_query(client: Client, dialect: str, query: str, *, in_transaction: bool) -> Result | None:
+    """None if the database rejects it, which ends a transaction on PostgreSQL."""
+    has_savepoint, result = in_transaction and dialect == "postgresql", None
+    if has_savepoint:
+        client.command("SAVEPOINT loadplan_query")
+    try:
+        result = client.execute(query, Statement(Place("", 0), query, "SELECT", [query], "read"), None)
+    except DatabaseError as error:
+        if error.lost or error.conflict:
+            raise
+        client.watcher.raise_if_cancelled()
+    if has_savepoint:  # which also gives up its locks, so the witness does not take it for the step's read
+        client.command("ROLLBACK TO SAVEPOINT loadplan_query")
+        client.command("RELEASE SAVEPOINT loadplan_query")
+    return result
 
 
 def _falls(before: Rows, after: Rows) -> Iterator[Fall]:

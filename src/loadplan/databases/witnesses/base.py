@@ -23,6 +23,10 @@ class Witness:
         """Run a statement inside the block. Without `statement`, the block is a mapping's work."""
         return nullcontext()
 
+    def ignoring(self) -> AbstractContextManager[None]:
+        """Around queries of our own, which are not the step's reads."""
+        return nullcontext()
+
     def preview(self, sql: str) -> None:
         """Note what a mapping's statement will touch, if the database can tell without running it."""
 

@@ -134,6 +134,15 @@ class PostgresqlWitness(Witness):
                 self._before = self._look(_ALL)
         yield
 
+    @contextmanager
+    def ignoring(self) -> Iterator[None]:
+        """The queries give their locks up with a savepoint, but their scans stay counted."""
+        start = self._look(_ALL) if self._before else {}
+        yield
+        for oid, now in self._look(_ALL).items() if start else ():
+            if self._before and oid in self._before and oid in start:
+                self._before[oid].scans += now.scans - start[oid].scans
+
     def _begin_naming(self) -> None:
         # No query comes before the first work, which would fix the snapshot before the script has chosen its kind.
         if not self._is_naming:

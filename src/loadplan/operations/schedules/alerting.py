@@ -15,7 +15,7 @@ from loadplan.model.project import ProjectFiles
 from loadplan.model.redaction import WITHHELD, redacted_error
 from loadplan.model.secrets import Secrets
 from loadplan.model.specs import AlertKind, PlanSpec, ProjectSpec
-from loadplan.model.states import CANCELLED, FAILED, LOST, NEW_ROWS, OK, REFUSED, STOPPED
+from loadplan.model.states import CANCELLED, FAILED, LOST, OK, REFUSED, SELF_EXPLAINED, STOPPED
 from loadplan.model.topology import ENV, UnsetEnvError, expand_env
 from loadplan.operations.history.status import restart_command
 from loadplan.operations.runs.launch import Launch
@@ -119,8 +119,7 @@ class Alerter:
             lines.append(f"And {plural(len(failed) - MAX_STEPS, 'more step')}.")
         if failed:
             lines.append(f"To read the errors: loadplan status {instance.id} --run {run.number}")
-        # The error for new rows has its own way forward.
-        if run.status == "error" and all(each.state.return_code != NEW_ROWS for each in failed):
+        if run.status == "error" and all(each.state.return_code not in SELF_EXPLAINED for each in failed):
             lines.append(
                 f"To go on: {restart_command(instance, repository.tree(instance), steps, repository.marks(instance))}"
             )
