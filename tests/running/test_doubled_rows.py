@@ -224,3 +224,10 @@ def test_a_second_table_is_ahead_of_the_one_that_gives_the_bound(on):
     night(bench)
     bench.query("delete from other")
     assert "you have set" not in stopped(bench)
+
+
+def test_an_ignored_table_is_left_out(on):
+    bench = prepared(on("sqlite"), DATED)
+    bench.plan("steps: [{name: all, ignore_tables: [facts], serial: [{run: s0}]}]")
+    night(bench)
+    night(bench)

@@ -348,7 +348,9 @@ class _Execution(Watcher):
             runner = Runner(*parts, report, self._pass_on_stops, signer.sign_session, self._arrival_check())
             if launch.after or launch.workloads or _uses_date(launch):  # other plans are spared their lineage
                 from loadplan.operations.runs.falling_watermarks import watermark_tables
+                from loadplan.operations.runs.increments import increments
 
+                launch.engine.setup.increments = self.repository.store.patiently(lambda: increments(workspace, launch))
                 launch.engine.setup.watermarks = self.repository.store.patiently(
                     lambda: watermark_tables(workspace, launch, self)
                 )
