@@ -174,7 +174,7 @@ class Reloads(PartialLoads):
         if not (stale := {each for each, at in sessions.items() if each not in loads or loads[each].session < at}):
             return loaded
         needed = stale.union(*(step.chain for step in self.dated if step.loader in stale))
-        again = [each for each in self.plan.remaining if each in needed]
+        again = self._missing({each: loads[each] for each in loads.keys() - needed}, needed, staging_steps(self.plan))
         problem = f"{day} needs {some(sorted(each.name for each in stale))} again, after an earlier date's values."
         is_safe = all(self._appends_only_rejects(each) for each, _ in doubled_tables(again))
         runs = self._runs_of(again, day) if is_safe else []
