@@ -4,6 +4,7 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pytest
+from openpyxl import Workbook
 from pyarrow import parquet
 from support.nights import night
 
@@ -95,3 +96,26 @@ def test_a_querys_float_that_may_have_lost_digits_is_no_whole_number(warehouse):
     warehouse.query("insert into s values (9007199254740991), (1234567890123456789)")
     night(warehouse, f"from: {{sql: select v from s}}, {REJECTS}", status="warning")
     assert warehouse.column("select v from t") == [2**53 - 1]
+
+
+@pytest.mark.parametrize("kind", ["text", "decimal(18,2)", "bigint"])
+def test_a_shortened_number_is_bad_in_any_column_but_a_float(on, kind):
+    bench = on("duckdb")
+    bench.query(f"create table t (id int, v {kind}, mass double, note text)")
+    rows = "id,v,mass,note,unused\n1,4012345678901,6.02E+23,about 5E+12 cells,5E+12\n2,4.01235E+12,1,x,y\n"
+    night(bench, f"{REJECTS}, ignore: [unused]", rows, "warning")
+    assert bench.query("select id, mass, note from t") == [(1, 6.02e23, "about 5E+12 cells")]
+    assert bench.column("select v from r") == ["4.01235E+12"]
+
+
+def test_the_noise_of_a_sheets_subtraction_is_dropped(on):
+    bench, book = on("duckdb"), Workbook()
+    bench.query("create table t (id int, v decimal(9,3))")
+    book.active.append(["id", "v"])
+    cells = [(100.1 - 100, "0.00"), (1234567.1 - 1234567, "#,##0.00"), (100.001 - 100, "0.0%"), (0.125, "0.00")]
+    for at, (value, number_format) in enumerate([*cells, (1 / 3, "0.00"), (1e-9 / 3, "0.00")]):
+        book.active.append([at, value])
+        book.active.cell(at + 2, 2).number_format = number_format
+    book.save(bench.folder / "in.xlsx")
+    night(bench, REJECTS, status="warning", file="in.xlsx")
+    assert bench.column("select v::text from t order by id") == ["0.100", "0.100", "0.001", "0.125"]

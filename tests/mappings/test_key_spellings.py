@@ -65,10 +65,9 @@ def test_codes_that_are_both_in_use_load(warehouse):
 def test_a_key_that_a_spreadsheet_has_shortened_stops_the_load(warehouse, short):
     codes = ["1.5E+03", "4012345678901", "SIZE+12", "X4E+12"]
     night(warehouse, MERGE, "k;v\n" + "".join(f"{code};1\n" for code in codes))
-    assert f"in.csv:3: the key (k) is '{short}'" in night(warehouse, MERGE, f"k;v\n5;2\n{short};2\n", "error")
+    assert f"in.csv:3: k: '{short}' may have lost" in night(warehouse, MERGE, f"k;v\n5;2\n{short};2\n", "error")
     assert keys(warehouse) == codes
-    assert warehouse.project.restart(2, accept="key_spellings").status == "done"
-    night(warehouse, MERGE)
+    night(warehouse, f"from: {{file: in.csv, all_data: always}}, {MERGE}")
     assert keys(warehouse) == sorted([*codes, "5", short])
 
 

@@ -187,3 +187,42 @@ def test_scd2_stops_on_mixed_conventions(dimension, row):
     dimension.query(f"insert into t values (2, 1, 'a', '2020-01-01', {row})")
     night(dimension, SCD2, "id,v\n2,5\n", "error")
     assert count(dimension) == 2
+
+
+def invoices(numbers, first="{at}", time="2026-02-21 10:{n}:17", code="0{n}"):
+    row = f"{first},INV-{{n}},{time},{code},{{n}}.25\n"
+    return "no,inv,ts,code,amt\n" + "".join(
+        row.format(at=at, line=at + 1, n=n, half=n // 25) for at, n in enumerate(numbers)
+    )
+
+
+@pytest.mark.parametrize("first", ["{at}", "{line}"])
+def test_a_row_counter_does_not_hide_an_overlap(on, first):
+    bench = on("duckdb")
+    night(bench, "", invoices(range(10, 40), first), file="a.csv")
+    assert "still has rows" in night(bench, "", invoices(range(15, 49), first), "error", "b.csv")
+    assert "twice" in night(bench, "from: {file: '*.csv'}, mode: replace", status="error")
+    night(bench, "", invoices(range(40, 59), first), file="b.csv")
+    assert count(bench) == 49
+
+
+def test_ids_that_go_on_are_no_row_counter(on):
+    bench = on("duckdb")
+    for start in (1, 31, 61):
+        night(bench, "", "id,who,fee\n" + "".join(f"{start + n},c{n},{n * 3 + 5}\n" for n in range(30)))
+    assert count(bench) == 90
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({}, {"time": "2/21/2026 10:{n}"}),
+        ({}, {"code": "{n}"}),
+        ({"time": "2026-02-21 10:00:0{half}"}, {"time": "2026-02-22 11:30:1{half}"}),
+    ],
+)
+def test_a_file_is_known_when_it_is_saved_or_exported_again(on, before, after):
+    bench = on("duckdb")
+    night(bench, "", invoices(range(10, 40), "7", **before))
+    assert "same content" in night(bench, "", invoices(range(10, 40), "7", **after), "error")
+    assert count(bench) == 30

@@ -41,7 +41,7 @@ class FileOptions(Spec):
     columns: Annotated[list[Scalar] | None, doc("Names for the fields, in order, instead of the header's.")] = None
     nulls: Annotated[
         list[Scalar] | dict[str, list[Scalar]],
-        doc("Words that mean null unless they are quoted: {amount: [n/a]} for one column, or [NULL] for all."),
+        doc("Words and values that mean null: {amount: [n/a, -999]} for one column, or [NULL] for all."),
     ] = []
     text: Annotated[list[Scalar], doc("Columns to keep as text where the target does not give them a type.")] = []
     formulas: Annotated[

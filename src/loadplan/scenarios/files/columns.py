@@ -73,6 +73,17 @@ def column_nulls(options: FileOptions) -> dict[str, Sequence[str]]:
     return {normalised(name): words for name, words in given.items()}
 
 
+def null_words(options: FileOptions, column: str) -> Sequence[str]:
+    return column_nulls(options).get(column, options.common_nulls)
+
+
+def without(values: pa.Array, markers: Sequence[object]) -> pa.Array:
+    """Null where a value is one of the markers."""
+    if not markers or not (found := pc.is_in(values, pa.array(markers, values.type))).true_count:
+        return values
+    return pc.if_else(found, None, values)
+
+
 def shown(value: object) -> str:
     text = str(value)
     return repr(text if len(text) <= 60 else text[:60] + "...")

@@ -56,8 +56,14 @@ def open_delimited(path: Path, name: str, options: FileOptions, known: Collectio
     has_null_rows = bool(names_end) and may_have_marks  # a file that quotes its values too has not marked its header
     if has_null_rows and is_one_column:  # a blank line under the header does not make it a title
         options = replace(options, skip=top - 1)
+    is_open = options.skip is None and not options.delimiter
+    if is_open and options.header and delimiter == "," and _has_decimal_commas(found):
+        raise FileError(
+            f"{name}:{top}: this may be one column of numbers with commas. If so, set delimiter: tab. "
+            "If this line is a title, set skip: 1."
+        )
     header = find_header(found, name, options, known, top)
-    if options.skip is None and not options.delimiter and _may_be_one_column(found, header, known):
+    if is_open and _may_be_one_column(found, header, known):
         raise FileError(
             f"{name}:{top}: this may be a title or the header. Set skip: 1 for a title, "
             "or delimiter: tab for a file of one column."
@@ -94,6 +100,13 @@ def _end_of_quoted_names(text: str, delimiter: str, quote: str) -> int:
     field = f"{mark}(?:[^{mark}]|{mark}{mark})++{mark}"
     header = re.match(rf"{field}(?:{between}{field})*+[\r\n]", text)
     return header.end() if header else 0
+
+
+def _has_decimal_commas(rows: list[Row]) -> bool:
+    """Whether one name stands above numbers such as 1,5, which a comma has split."""
+    lines = [",".join(row.cells) for row in rows[1:] if row.filled]
+    is_split = any(len(row.cells) > 1 for row in rows[1:]) and len(rows[0].cells) == 1
+    return is_split and all(re.fullmatch(r"[-+]?[\d.]+(?:,\d+)?", line.strip()) for line in lines)
 
 
 def _may_be_one_column(rows: list[Row], header: Header, known: Collection[str]) -> bool:

@@ -1,16 +1,32 @@
 """Gives a column its type. A value that would have to be rounded or cut does not fit."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadplan.databases.bulk.base import is_binary, is_structured, sql_name
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files import dates, formulas, intervals, literals, numbers
-from loadplan.scenarios.files.columns import NULL, Chunk, FileError, Source, first, is_within, matching, present, shown
+from loadplan.scenarios.files.columns import (
+    NULL,
+    Chunk,
+    FileError,
+    Source,
+    first,
+    is_within,
+    matching,
+    null_words,
+    present,
+    shown,
+    without,
+)
 from loadplan.scenarios.files.nested import NestedReader
 from loadplan.scenarios.files.spelling import cells, date_spelling, number_spelling
 
@@ -20,8 +36,9 @@ _CODE = r"^\s*(?:[-+(]?0\d|\+\d{7}|-?\d+[eE]\d)"  # 007, a phone number, 12E3
 _IS_CODE = "may be a code, which a number would change. Make the column text, or cast the value under columns"
 _NO_CENTURY = "has a two-digit year that could be in either century. Set earliest_year, such as 1930 or 2000"
 _ROUNDED = "would be rounded to fit real. Make the column double, or cast the value under columns"
+LOST = "may have lost its last digits"
 _LOST_DIGITS = (
-    "may have lost its last digits as a floating-point number. Have the source write it in full, "
+    f"{LOST} as a floating-point number. Have the source write it in full, "
     "or read it as double and cast it under columns"
 )
 _DOUBLE_DIGITS = 15  # a double keeps any number of so many
@@ -63,12 +80,39 @@ class Fitter:
         self.is_number = numbers.is_number(kind)
         self.is_whole = numbers.is_whole(kind)
         self.spelling = (date_spelling if self.is_date else number_spelling)(source, column, options)
+        self.null_words = () if kind in (pa.string(), literals.JSON) else null_words(options, column)
         self.is_clean = True  # until a chunk needs more than a cast
         self.is_plain = True  # until a chunk of decimals fails the cast that no pattern has prepared
         self.refusals: list[pa.Array] = []  # for the present chunk's values, reasons that say more than _complaint
 
     def fit(self, chunk: Chunk) -> tuple[pa.Array, pa.Array | None]:
-        """The values, and the reasons for those that did not fit."""
+        """The values, and the reasons for those that did not fit. Outside text, quotes do not protect a null word."""
+        values = chunk.columns[self.column]
+        if self.null_words and values.type == pa.string():
+            is_word = pc.is_in(pc.utf8_trim_whitespace(values), pa.array(self.null_words, pa.string()))
+            chunk = replace(chunk, columns={self.column: pc.if_else(is_word, NULL, values)})
+        fitted, reasons = self._fit(chunk)
+        return without(fitted, self.null_values()), reasons
+
+    def null_values(self) -> list[object]:
+        """The null words that are numbers, dates or times, in the file's spelling or else in their own."""
+        words = [word for word in self.null_words if any(map(str.isdigit, word)) or word.lower() == "nan"]
+        if not words or not (self.is_number or self.is_date or pa.types.is_time(self.kind)):
+            return []
+        own = msgspec.structs.replace(self.options, nulls=[], timezone=self.options.timezone or "UTC")
+        plain = msgspec.structs.replace(own, decimal=".", date_format=None)
+        found = []
+        for word in (word for word in words if not (self.is_number and re.match(_CODE, word))):  # 0000 is not 0
+            chunk = Chunk({self.column: pa.array([word])}, pa.array([0]))
+            for options, settled in ((own, self.source.spellings), (own, {}), (plain, {})):
+                source = replace(self.source, chunks=partial(iter, [chunk]), group=[], spellings=dict(settled))
+                with suppress(FileError):
+                    if (value := Fitter(source, self.column, self.kind, options).fit(chunk)[0][0]).is_valid:
+                        found.append(value)
+                        break
+        return found
+
+    def _fit(self, chunk: Chunk) -> tuple[pa.Array, pa.Array | None]:
         values = chunk.columns[self.column]
         if self.options.formulas == "escape" and values.type == pa.string():
             values = formulas.unescaped(values)

@@ -9,7 +9,18 @@ import pyarrow.compute as pc
 
 from loadplan.model.files import FileOptions
 from loadplan.scenarios.files import dates, numbers
-from loadplan.scenarios.files.columns import NULL, Chunk, Source, column_nulls, first, matching, present, shown
+from loadplan.scenarios.files.columns import (
+    NULL,
+    Chunk,
+    Source,
+    column_nulls,
+    first,
+    matching,
+    null_words,
+    present,
+    shown,
+    without,
+)
 from loadplan.scenarios.files.shapes import NULL_WORDS
 from loadplan.scenarios.files.spelling import AmbiguityError, Spelling, cells, date_spelling, number_spelling
 
@@ -45,7 +56,7 @@ def infer_types(
     for guess in typed:
         if doubt := guess.doubt():
             if doubt == guess.doubts.get("null"):
-                doubt += f" If so, set {_nulls_setting(typed, sources, options)}. In CSV, it must have no quotes."
+                doubt += f" If so, set {_nulls_setting(typed, sources, options)}."
             raise AmbiguityError(f"{doubt} To keep the column as it is, list it under text.")
     return types
 
@@ -95,7 +106,7 @@ class _Guess:
         self.kinds = {"boolean": self._booleans, "number": self._numbers, "date": self._dates}  # still possible
         self.doubts: dict[str, str] = {}  # raised only if the column turns out to be of that kind
         self.null_words: set[str] = set()
-        self.seen = self.timed = self.zoned = self.too_long = self.is_quantity = False
+        self.seen = self.timed = self.zoned = self.too_long = self.is_quantity = self.has_quoted_null = False
         self.digits = self.scale = 0
         self.places: set[int] = set()  # the fewest and the most decimal places of each chunk
         self.has_padding = self.has_exponent = self.has_large_exponent = self.has_long_whole = self.is_too_precise = (
@@ -123,6 +134,7 @@ class _Guess:
         text, stored = cells(chunk, self.column)
         if chunk.problems is not None:
             text = pc.if_else(chunk.problems.is_null(), text, NULL)
+        self.has_quoted_null |= present(text) > present(text := without(text, null_words(self.options, self.column)))
         if (words := pc.is_in(text, _NULL_WORDS)).true_count:
             self.null_words.update(text.filter(words).unique().to_pylist())
             self._doubt("null", words, text, chunk.lines, "may mean null.")
@@ -155,7 +167,7 @@ class _Guess:
 
     def result(self, sources: Sequence[Source]) -> pa.DataType:
         if not self.seen:
-            return pa.string() if self.doubts else pa.null()
+            return pa.string() if self.doubts or self.has_quoted_null else pa.null()
         is_wide = self.digits + self.scale > 38 or (self.too_long and not self.scale)
         is_float = (self.has_large_exponent or (is_wide and self.has_exponent)) and not self.is_too_precise
         if self.is_text or (is_wide and not is_float) or self._would_merge(sources):

@@ -17,6 +17,9 @@ _CONDITION = re.compile(r"\[(<=|>=|<>|<|>|=) *(-?\d+(?:\.\d+)?)\]")
 _COMPARISONS = {"<=": le, ">=": ge, "<>": ne, "<": lt, ">": gt, "=": eq}
 _PLACEHOLDERS = ("0", "#", "?")
 _OF_QUANTITIES = {",", "%", "e+", "e-", "general", "@"}
+_NOISE_PLACES = 6  # zeros or nines that follow the shown places before noise begins
+_GENERAL_PLACES, _ZERO_NOISE = 4, 1e-10
+_TYPED_DIGITS = 12  # a number with fewer is taken to be meant
 _FEWEST_PADDED = 3  # 000.00 spells a code such as 008.45, while 00.00 lines up amounts
 
 
@@ -28,6 +31,21 @@ class _Mask(NamedTuple):
     literals: list[str]  # before, between and after the placeholders
     placeholders: list[str]
     scale: int  # how many of them follow the decimal point
+
+
+def without_noise(value: float, number_format: str, is_formula: bool) -> float:
+    """A difference has the error of its operands, so 100.1-100 is 0.0999999999999943 even in 15 digits."""
+    section = _section(value, number_format)
+    if "0" in section and not _has_exponent(number_format):
+        fraction = section[section.index(".") :] if "." in section else ()
+        places = sum(token in _PLACEHOLDERS for token in fraction) + 2 * ("%" in section)
+    elif is_formula:
+        places = _GENERAL_PLACES
+    else:
+        return value
+    shown, digits = round(value, places), f"{value:.{DIGITS - 1}e}".partition("e")[0].strip("-0")
+    is_near = abs(value - shown) < (10.0 ** -(places + _NOISE_PLACES) if shown else _ZERO_NOISE * is_formula)
+    return shown if is_near and len(digits) > _TYPED_DIGITS else value
 
 
 def number_text(value: int | float, number_format: str) -> str:

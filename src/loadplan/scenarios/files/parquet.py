@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 from pyarrow import parquet
 
 from loadplan.model.files import FileOptions
-from loadplan.scenarios.files.columns import Chunk, FileError, Source, column_nulls
+from loadplan.scenarios.files.columns import Chunk, FileError, Source, null_words, without
+from loadplan.scenarios.files.fitting import Fitter
 from loadplan.scenarios.files.headers import checked_names
 
 _CELLS = 500_000
@@ -28,19 +29,26 @@ def open_parquet(path: Path, name: str, options: FileOptions, known: Collection[
         schema = file.schema_arrow
     names = checked_names(schema.names, name, "Rename it where the file is made.")
     types = {each: _plain(kind) for each, kind in zip(names, schema.types, strict=True)}
-    floats, nulls = [each for each in names if pa.types.is_floating(types[each])], column_nulls(options)
-    nan_is_null = [each for each in floats if "nan" in map(str.lower, nulls.get(each, options.common_nulls))]
+
+    def with_nulls(column: str, values: pa.Array) -> pa.Array:
+        if not (words := null_words(options, column)):
+            return values
+        if pa.types.is_floating(values.type) and "nan" in map(str.lower, words):  # which has many bit patterns
+            values = pc.if_else(pc.is_nan(values), None, values)
+        is_text = values.type == pa.string()
+        return without(values, words if is_text else Fitter(source, column, values.type, options).null_values())
 
     def chunks() -> Iterator[Chunk]:
         line = 1
         with opened() as file:
             for batch in file.iter_batches(_CELLS // (len(names) + 4) + 1, use_threads=False):
-                columns = {each: values.cast(types[each]) for each, values in zip(names, batch.columns, strict=True)}
-                columns |= {each: pc.if_else(pc.is_nan(columns[each]), None, columns[each]) for each in nan_is_null}
+                pairs = zip(names, batch.columns, strict=True)
+                columns = {each: with_nulls(each, values.cast(types[each])) for each, values in pairs}
                 yield Chunk(columns, pa.arange(line, line + len(batch)))
                 line += len(batch)
 
-    return Source(name, names, chunks, types, titles=schema.names)
+    source = Source(name, names, chunks, types, titles=schema.names)
+    return source
 
 
 def _plain(kind: pa.DataType) -> pa.DataType:

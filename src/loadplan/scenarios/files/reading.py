@@ -27,7 +27,7 @@ from loadplan.scenarios.files.columns import (
 from loadplan.scenarios.files.date_cells import unless_half_converted
 from loadplan.scenarios.files.fitting import Fitter
 from loadplan.scenarios.files.formats import settled
-from loadplan.scenarios.files.inexact_numbers import with_inexact_marked
+from loadplan.scenarios.files.inexact_numbers import with_inexact_marked, with_shortened_marked
 from loadplan.scenarios.files.inference import infer_types
 from loadplan.scenarios.files.partitions import with_partitions
 from loadplan.scenarios.files.spelling import CONTESTED, AmbiguityError
@@ -111,19 +111,22 @@ class Files:
         prepare: Callable[[Chunk], Chunk] = lambda chunk: chunk,
         exact: Collection[str] = (),
         stated: Collection[str] = (),
+        used: Collection[str] = (),
     ) -> pa.RecordBatchReader:
         """Those columns, then FILE, LINE and PROBLEM. One that a file lacks is null.
 
         The `remembered` ones have the type of an earlier load. A FileError may come while the batches are read.
-        For `exact` and `stated`, see `with_inexact_marked`.
+        For `exact` and `stated`, see `with_inexact_marked`. Only floats among the `used` ones may be shortened.
         """
         schema = pa.schema([*kinds.items(), (FILE, pa.string()), (LINE, pa.int64()), (PROBLEM, pa.string())])
         self._typed |= {name: kind for name, kind in kinds.items() if kind != pa.string()}
+        in_full = [name for name in used if not pa.types.is_floating(kinds[name])]
 
         def batches() -> Iterator[pa.RecordBatch]:
             for source in self.sources:
                 chunks = unless_half_converted(source.chunks(), source.name, () if source.is_json else kinds)
                 chunks = (with_inexact_marked(chunk, source, exact, stated) for chunk in chunks)
+                chunks = (with_shortened_marked(chunk, in_full, self._options) for chunk in chunks)
                 yield from fitted(source, map(prepare, chunks), source.name, schema, self._options, remembered)
                 if _stamp(self._paths[source.name]) != self._stamps[source.name]:
                     raise FileError(f"{source.name}: it changed while it was read. Wait for it first, with stable_for.")

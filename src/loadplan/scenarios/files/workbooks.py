@@ -15,7 +15,7 @@ from loadplan.scenarios.files.columns import FileError, Marks, Source, column_nu
 from loadplan.scenarios.files.headers import SAMPLE_ROWS, Row, find_header, unnamed
 from loadplan.scenarios.files.merged_cells import MergedCells, MergedNumber
 from loadplan.scenarios.files.non_data import data_rows
-from loadplan.scenarios.files.number_formats import Unusable, moment_text, number_text
+from loadplan.scenarios.files.number_formats import Unusable, moment_text, number_text, without_noise
 from loadplan.scenarios.files.skipping import refuse_skipped_table
 
 NULL_ROW_FORMAT = "General;\\-General;General;@"  # shows what General shows, and tells a row of nulls from a gap
@@ -166,6 +166,8 @@ def _text(cell: Any, formula: bool) -> str | None:
         return MarkedText(text) if cell.number_format == TEXT_FORMAT else text
     if isinstance(value, bool):
         return Stored(str(value).lower())
+    if isinstance(value, float):
+        value = without_noise(value, cell.number_format, formula)
     if isinstance(value, int | float):
         return number_text(value, cell.number_format)
     return moment_text(value, cell.number_format)

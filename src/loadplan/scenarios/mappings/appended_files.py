@@ -19,23 +19,21 @@ from loadplan.model.errors import some
 from loadplan.model.feeds import FileFeed
 from loadplan.model.states import FailedCheck
 from loadplan.scenarios.acceptance import fail_unless_accepted
-from loadplan.scenarios.files import FILE, LINE, PROBLEM, Files, normalised
-from loadplan.scenarios.mappings.date_spellings import by_value
+from loadplan.scenarios.files import FILE, LINE, Files, normalised
 from loadplan.scenarios.mappings.definition import File, TableMapping
 from loadplan.scenarios.mappings.row_samples import FEW, SAME, Batches, RowSearch, Sample, latest_dates
 from loadplan.scenarios.mappings.run_stamps import RUN_VARIABLES, changing_columns
 from loadplan.scenarios.mappings.sources import ORIGIN, watched
 from loadplan.scenarios.mappings.staging import GOOD, Stage
 from loadplan.scenarios.mappings.state import STAGED, entries_of, entry_for
+from loadplan.scenarios.mappings.stored_rows import StoredRows
 from loadplan.scenarios.mappings.target import Target
 from loadplan.scenarios.session import Session
-from loadplan.sql.placeholders import literal
 
 NEW_FILES = "new_files"
 _SUBJECT = "appended"
 _STAMPS = {"load_date", *RUN_VARIABLES}
 _MOST_FILES = 10_000
-_BY_CHANCE = 10  # values that two files may share in a column
 _RECENT = range(-3, 2)  # days from the load date: back over a weekend, and ahead past midnight
 _SAME_DELIVERY = "has the path and the load date of"
 _CONSTANT = re.compile(r"\W*(?:\w* ?'(?:[^']|'')*'|[\d.]+)\W*")
@@ -141,16 +139,9 @@ class AppendedFiles:
             self._look_up_appended()
         if self._session.feeds:
             self._look_up_staged()
-        earlier = self._appended | {entry: load for entry, (load, _) in self._staged.items()}
-        samples = defaultdict[tuple[str, ...], dict[str, Sample]](dict)  # by the columns that both files have
-        keys = {normalised(w) for n in mapping.key for w in re.findall(r"\w+", self._given.get(n, normalised(n)))}
-        for entry, load in earlier.items():
-            if entry in self._appended and load.names and keys.intersection(self._names).difference(load.names):
-                continue  # the key has gained a column, so the check for whole keys judges the stored rows
-            samples[tuple(name for name in self._names if name in load.names or not load.names)][entry] = load.sample
-        search = self._search = RowSearch(samples.pop(tuple(self._names), {}), names, keys)
+        search, *others = self._searches(names)
+        self._search = search
         needs_dates = self._is_stamped or any(feed.date_use == "labels" for feed in self._session.feeds)
-        others = [RowSearch(each, columns) for columns, each in samples.items() if columns]
 
         def batches() -> Iterator[pa.RecordBatch]:
             rows: Batches = reader
@@ -166,6 +157,19 @@ class AppendedFiles:
             self._rows = Counter({name: sample.rows for name, sample in search.samples.items()})
 
         return pa.RecordBatchReader.from_batches(reader.schema, batches())
+
+    def _searches(self, names: list[str]) -> list[RowSearch]:
+        """One that samples the files, then one for each smaller set of columns that they share with earlier files."""
+        earlier = self._appended | {entry: load for entry, (load, _) in self._staged.items()}
+        samples = defaultdict[tuple[str, ...], dict[str, Sample]](dict)
+        key_sql = (self._given.get(name, normalised(name)) for name in self._mapping.key)
+        keys = {normalised(word) for sql in key_sql for word in re.findall(r"\w+", sql)}
+        for entry, load in earlier.items():
+            if entry in self._appended and load.names and keys.intersection(self._names).difference(load.names):
+                continue  # the key has gained a column, so the check for whole keys judges the stored rows
+            samples[tuple(name for name in self._names if name in load.names or not load.names)][entry] = load.sample
+        main = RowSearch(samples.pop(tuple(self._names), {}), names, keys)
+        return [main, *(RowSearch(each, columns, keys) for columns, each in samples.items() if columns)]
 
     def check(self, staged: Callable[[], Stage], loaded: Mapping[str, Column], *, is_written: bool = False) -> None:
         """Call it once all rows are read. `is_written` says that the table has them already."""
@@ -209,8 +213,8 @@ class AppendedFiles:
             for name, rows in self._rows.items():
                 file = self._paths[name], self._search.samples[name], self._columns, self._day, labels, *self._instance
                 entry = entry_for(subject, repr((file, subject == STAGED or number)))
-                names = [each for each in self._names if each not in self._search.stamps[name]]
-                new[entry] = _Load(number, *file, rows, total, self._deleted, made, names, self._dates(name, self._day))
+                dates = self._dates(name, self._day)
+                new[entry] = _Load(number, *file, rows, total, self._deleted, made, self._names, dates)
         # An instance that stages a file again has the entry already.
         self._target.state.exchange([*self._outdated, *(entry for entry in new if entry.startswith(STAGED))], new)
 
@@ -287,7 +291,7 @@ class AppendedFiles:
     def _is_replaced(self, load: _Load, entry: str = "") -> bool:
         """Whether a later date has its own files. A wildcard may match old ones, and one path may not be refreshed."""
         name, relation = self._search.repeats.get(entry, ("", None))
-        is_unchanged = relation == SAME and self._search.samples[name].checksum == load.sample.checksum
+        is_unchanged = relation == SAME and self._search.is_unchanged(name, load.sample)
         if self._has_dated_path:
             return self._is_one_path or load.path not in self._files
         if self._is_keyed_by_date:
@@ -322,55 +326,26 @@ class AppendedFiles:
         own = {normalised(n) for n, e in self._mapping.columns.items() if _STAMPS.intersection(e.program.uses)}
         return sorted((name, sql) for name, sql in self._given.items() if name not in own and _CONSTANT.fullmatch(sql))
 
-    def _repeated(self, stage: Stage, loaded: Mapping[str, Column], is_written: bool) -> list[str]:
-        """The known files with a row that the table has. Grouping takes nulls as equal, and needs no index."""
-        port = stage.port
-
-        def comparable(value: str, column: Column) -> str:
-            # Some types have no equality. SQLite has none of those, and spells equal numbers in two ways.
-            return by_value(port, value, column) if port.dialect == "sqlite" else port.printable(value, column)
-
-        changing = changing_columns(self._mapping, port.dialect).union(*self._lacking.values())
+    def _comparable(self, loaded: Collection[str]) -> list[str]:
+        """The columns that are made as at the earlier loads. Any other may differ in rows that are still there."""
+        changing = changing_columns(self._mapping, self._port.dialect).union(*self._lacking.values())
         exported = {column for name in self._known for column in self._search.stamps.get(name, ())}
         changing |= {name for name in loaded if normalised(self._given.get(name, name)) in exported}
-        # Any other column may differ in rows that are still there.
-        names = [n for n in loaded if n not in changing and all(self._made[n] in e.columns_made for e in self._sought)]
-        if not names:
+        return [n for n in loaded if n not in changing and all(self._made[n] in e.columns_made for e in self._sought)]
+
+    def _repeated(self, stage: Stage, loaded: Mapping[str, Column], is_written: bool) -> list[str]:
+        """The known files with a row that the table has."""
+        if not (names := self._comparable(loaded)):
             return sorted(self._known)
-        new = {name: comparable(stage.value(name, loaded), loaded[name]) for name in names}
-        old = {name: comparable(port.quote(loaded[name].name), loaded[name]) for name in names}
-        files = ", ".join(literal(name, port.dialect) for name in self._known)
-        staged = f"from {stage.table} where {PROBLEM} is null" + f" and {FILE} in ({files})" * (not is_written)
-        # A constant, such as the load date, spares grouping the whole table.
-        narrowed = ["true"]
-        for name in (name for name in map(normalised, self._mapping.columns) if name in new):
-            values = port.run(f"select distinct {new[name]} {staged} limit 2")
-            if len(values) == 1 and isinstance(values[0][0], str | int):
-                narrowed.append(f"{old[name]} = {literal(values[0][0], port.dialect)}")
-        kept = f"from {self._mapping.table} where {' and '.join(narrowed)}"
-        if not port.run(f"select 1 {kept} limit 1"):
+        stored = StoredRows(stage, self._mapping.table, loaded, names, self._known, is_written)
+        if not stored.narrow(self._given):
             return []
         # A date's stamp shows that its rows are still there, whatever the file now holds and whatever was purged.
         todays = {entry: load.rows for entry, load in self._appended.items() if load.day == self._day}
-        stamps = [n for n in names if self._day in (sql := self._given.get(n, "")) and _CONSTANT.fullmatch(sql)]
-        if stamps and not is_written and (gone := todays.keys() & self._outdated):
-            others = sum(rows for entry, rows in todays.items() if entry not in gone)
-            if port.run(f"select count(*) {kept}")[0][0] > others:
-                return sorted(self._known)
-        aliases = [f"_{number}" for number in range(len(names))]
-        named = ", ".join(f"{value} as {alias}" for value, alias in zip(new.values(), aliases, strict=True))
-        both = f"select {FILE} as _file, {named} {staged} union all select null, {', '.join(old.values())} {kept}"
-        groups = (
-            f"select min(case when _file in ({files}) then _file end) as _known, "
-            f"count(*) - {1 + is_written} * count(_file) as _stored from ({both}) as _both group by"
-        )
-        shared = f"from ({groups} {', '.join(aliases)}) as _groups where _stored > 0 and _known is not null"
-        matches = port.run(f"select _known, count(*), max(_stored) {shared} group by _known")
-        found = sorted(name for name, n, most in matches if name not in self._lacking or (n >= FEW and most == 1))
-        # Updated rows are still found by a column that is unique in the table and has most of the file's values.
-        for alias in aliases if not found and self._appended.keys() & self._outdated else ():
-            counts = "count(_known), count(case when _stored > 0 then _known end), max(_stored), min(_known)"
-            [(distinct, matched, most, name)] = port.run(f"select {counts} from ({groups} {alias}) as _groups")
-            if most == 1 and matched > max(distinct / 2, _BY_CHANCE):
-                return [name]
-        return found
+        has_stamp = any(self._day in (sql := self._given.get(n, "")) and _CONSTANT.fullmatch(sql) for n in names)
+        gone = todays.keys() & self._outdated
+        if has_stamp and gone and not is_written and stored.count() > sum(todays[e] for e in todays.keys() - gone):
+            return sorted(self._known)
+        equal = stored.equal_rows()
+        found = sorted(file for file, n, copies in equal if file not in self._lacking or (n >= FEW and copies == 1))
+        return found or (stored.updated_files() if self._appended.keys() & self._outdated else [])

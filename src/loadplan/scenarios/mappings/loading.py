@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from functools import partial
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -86,12 +85,13 @@ def _load(
         client.witness.preview(f"insert into {mapping.table} default values")  # for the target's triggers
         if isinstance(source, File):
             return loader.load_files(source)
-        if other:
-            with source.locating_errors(session):
-                reader = open_query(other, source.sql(session), session)
-            return loader.load_stream(reader, other, source.sql(session))
-        client.witness.preview(source.sql(session))
-        return loader.load_own_query(source)
+        with loader.advising():
+            if other:
+                with source.locating_errors(session):
+                    reader = open_query(other, source.sql(session), session)
+                return loader.load_stream(reader, other, source.sql(session))
+            client.witness.preview(source.sql(session))
+            return loader.load_own_query(source)
 
 
 class _Loader:
@@ -105,11 +105,22 @@ class _Loader:
         if mapping.mode == "replace" and self.target.columns:
             refuse_cascades(port, self.table, session)
         self.files: Files | None = None
-        self.widening: Callable[[str], list[str]] = lambda reasons: []  # advice for bad rows with those reasons
+        self.kinds: Mapping[str, pa.DataType | None] = {}  # in which the source's columns are read
         self.creates_target = self.target.columns is None
         self.source_columns = SourceColumns(mapping, self.shape, self.target)
+        self.is_tracked = self.source_columns.is_tracked()  # now, as an error may leave the transaction unusable
         self.history = HistoryGuard(mapping, self.target, session)
         self.appended = AppendedFiles(mapping, self.target, port, session)
+
+    @contextmanager
+    def advising(self) -> Iterator[None]:
+        try:
+            yield
+        except BadRowsError as error:
+            raise BadRowsError(error.rows, "\n".join([*self._widening(error.rows), error.advice])) from None
+
+    def _widening(self, reasons: str) -> list[str]:
+        return widening_advice(self.mapping, self.shape, self.target, self.is_tracked, self.files, self.kinds, reasons)
 
     def load_files(self, source: File) -> Counts:
         pattern, columns = pattern_of(source, self.session), self.source_columns
@@ -134,14 +145,10 @@ class _Loader:
             refuse_empty_parts(self.session, self.table, files.headless)
         names = columns.complete_files(files, pattern, self.session)
         loaded, types = self._loaded(names), self._types(names)
-        self.files, parts = files, (self.mapping, self.shape, self.target, columns.is_tracked(), files)
-        with spellings.noting_contradictions(self.port.client):
-            try:
-                reader = self.appended.read(source, files, lambda: types.read(files), self._unused(names))
-                self.widening = partial(widening_advice, *parts, reader.schema)
-                counts = self._saved(self._stream(reader, loaded, types), loaded, types)
-            except BadRowsError as error:
-                raise BadRowsError(error.rows, "\n".join([*self.widening(error.rows), error.advice])) from None
+        self.files = files
+        with spellings.noting_contradictions(self.port.client), self.advising():
+            reader = self.appended.read(source, files, lambda: types.read(files), self._unused(names))
+            counts = self._saved(self._stream(reader, loaded, types), loaded, types)
         spellings.save()
         return counts
 
@@ -183,6 +190,7 @@ class _Loader:
             described = self.port.describe(sql)
             types.undecided.update(absent)
         columns = dict(zip(names, described, strict=True))
+        self.kinds = {name: column.kind for name, column in columns.items()}
         types.check_own_query(columns)
         return self._saved(self._push(sql, columns, loaded, types), loaded, types)
 
@@ -202,6 +210,7 @@ class _Loader:
 
     def _stream(self, reader: pa.RecordBatchReader, loaded: list[str], types: SourceTypes) -> Counts:
         source = [name for name in reader.schema.names if name not in ORIGIN]
+        self.kinds = {name: reader.schema.field(name).type for name in source}
         with closing(reader), closing(self._for_target(reader)) as rows:
             batches = watched(rows, self.session)
             if self.mapping.needs_rows:
@@ -369,7 +378,7 @@ class _Loader:
         self.appended.check(lambda: stage, {name: target[name] for name in loaded})
         self.source_columns.refuse_lost_values(stage)
         bad = self.port.run(f"select distinct {PROBLEM} from {stage.table}") if mapping.rejects else []
-        if advice := self.widening("\n".join(reason for (reason,) in bad if reason)):
+        if advice := self._widening("\n".join(reason for (reason,) in bad if reason)):
             raise DatabaseError("\n".join([*first_bad_rows(stage), "Nothing was loaded.", *advice]))
         needed = ["load_timestamp"] * bool(mapping.rejects or mapping.mode == "scd2")
         moment = typed(needed, session.values, session.variables).get("load_timestamp")

@@ -16,6 +16,7 @@ from msgspec import Struct
 
 from loadplan.scenarios.files import FILE, LINE
 from loadplan.scenarios.files.numbers import is_number
+from loadplan.scenarios.mappings.canonical_rows import CanonicalRows, first_text
 
 Relation = Literal["has the same content as", "begins with", "has the rows of", "shares rows with"]
 Batches = Iterable[pa.RecordBatch]
@@ -25,7 +26,6 @@ _CONCLUSIVE = 12  # So many sampled rows do not each occur exactly once by chanc
 FEW = 3  # Fewer may match by chance, even among distinct rows.
 _VARIETY = 1000  # possible rows for each row of a file, from which a few are not equal by chance
 _LEVELS = _ROUGH, _FINE, _EXACT = range(3)  # of a digest. Each is dearer, and gets only the rows that pass the last.
-_TIME_OF_DAY = re.compile(r"\d+[-./]\d+[-./]\d+[ T][0:.]*[1-9]")
 _INT, _NOTHING = pa.uint64(), pa.scalar(b"", pa.binary())
 _ZERO, _ONE, _HALF, _DROPPED, _ROUNDING = (pa.scalar(each, _INT) for each in (0, 1, 32, 12, 2**11))
 
@@ -37,14 +37,45 @@ class Sample(Struct, array_like=True):
     checksum: int  # of all rows, in any order
     positions: list[int]
     digests: list[list[int]]  # for each level
+    canonical: "Sample | None" = None  # of the rows in their canonical form, if that differs
 
 
 class RowSearch:
-    """Samples each file of a stream, and finds which earlier files, and which others of the stream, it repeats."""
+    """Samples each file of a stream, and finds which earlier files, and which others of the stream, it repeats.
+
+    It compares rows as they are, and also in their canonical form, in which fewer of them are distinct.
+    """
 
     def __init__(self, earlier: Mapping[str, Sample], columns: Sequence[str], keys: Collection[str] = ()) -> None:
-        self.samples: dict[str, Sample] = {}  # by file, without its export stamps
-        self.stamps: dict[str, list[str]] = {}  # by file, the columns that hold one time of day, other than keys
+        self._exact = _Search(earlier, columns, None)
+        self._canonical = _Search({name: each.canonical or each for name, each in earlier.items()}, columns, keys)
+        self.samples, self.repeats, self.copies = self._exact.samples, self._exact.repeats, self._exact.copies
+        self.stamps = self._canonical.stamps
+
+    def read(self, batches: Batches, again: Callable[[], Batches] | None) -> Iterator[pa.RecordBatch]:
+        """`again` gives the same rows. It is called only if a file may be part of one that came before it."""
+        yield from self._exact.read(self._canonical.read(batches, again), again)
+        self.repeats.update(self._canonical.repeats | self.repeats)
+        self.copies.update(self._canonical.copies | self.copies)
+        for name, sample in self._canonical.samples.items():
+            self.samples[name].canonical = None if sample == self.samples[name] else sample
+
+    def is_unchanged(self, name: str, earlier: Sample) -> bool:
+        own = self.samples[name]
+        return (own.canonical or own).checksum == (earlier.canonical or earlier).checksum
+
+    def leave_out(self, name: str, lines: Collection[int]) -> None:
+        """Takes rejected rows out of a file's sample, unless it would be left empty."""
+        if any(kept := [line not in lines for line in self._exact.lines[name]]):
+            for each in filter(None, (self.samples[name], self.samples[name].canonical)):
+                each.positions, *each.digests = (list(compress(e, kept)) for e in (each.positions, *each.digests))
+
+
+class _Search:
+    def __init__(self, earlier: Mapping[str, Sample], columns: Sequence[str], keys: Collection[str] | None) -> None:
+        """Without `keys`, it takes the rows as they are."""
+        self.samples: dict[str, Sample] = {}  # by file
+        self.stamps: dict[str, list[str]] = {}  # by file, its export stamps
         self.repeats: dict[str, tuple[str, Relation]] = {}  # by the name of an earlier sample
         self.copies: dict[str, tuple[str, Relation]] = {}  # by file, the one that has its rows too
         self.lines: dict[str, list[int]] = {}  # of each sample's rows
@@ -56,14 +87,19 @@ class RowSearch:
             self._look_for(name, sample)
 
     def read(self, batches: Batches, again: Callable[[], Batches] | None) -> Iterator[pa.RecordBatch]:
-        """`again` gives the same rows. It is called only if a file may be part of one that came before it."""
-        total, holders, firsts, is_incomplete = Counter[int](), dict[str, str](), dict[str, str](), False
+        total, holders, is_incomplete = Counter[int](), dict[str, str](), False
         for name, own in groupby(filter(len, batches), lambda batch: batch[FILE][0].as_py()):
-            file = _File()
+            file, form = _File(), None
             for batch in own:
-                file.add(batch.select(self._columns), batch[LINE], self._is_wanted)
+                rows = batch.select(self._columns)
+                if self._keys is not None:
+                    rows = (form := form or CanonicalRows(rows, self._keys)).of(rows)
+                file.add(rows, batch[LINE], self._is_wanted)
                 yield batch
-            sample, self.lines[name] = file.sample([])
+            self.stamps[name] = form.stamps if form else []
+            if form and not form.is_valid:
+                continue
+            sample, self.lines[name] = file.sample()
             total.update(file.counts)
             for other in dict.fromkeys(each for digest in file.counts for each in self._owners[digest] if each != name):
                 found = self.repeats if other in self._earlier else self.copies
@@ -76,23 +112,13 @@ class RowSearch:
                     old, new = known.digests[_EXACT], sample.digests[_EXACT]
                     is_incomplete |= old[0] == new[0] or old[-1] == new[-1] or file.is_distinct()
             if name not in self.samples:
-                has_others = sample.rows > 1 and len(file.stamps) < len(self._columns)
-                self.stamps[name] = stamps = [n for n in file.stamps if has_others and n not in self._keys]
-                self.samples[name], self._known[name] = file.sample(stamps)[0] if stamps else sample, sample
-                if stamps and (first := firsts.setdefault(repr(self.samples[name]), name)) != name:
-                    self.copies[first] = name, SAME
+                self.samples[name] = self._known[name] = sample
                 self._look_for(name, sample)
         for other in holders.keys() & self._earlier.keys():  # its rows may be spread over several files
             if _is_held(self._earlier[other], total, lambda: False):
                 self.repeats.setdefault(other, (holders[other], "has the rows of"))
         if is_incomplete and again:
             deque(self.read(again(), None), maxlen=0)
-
-    def leave_out(self, name: str, lines: Collection[int]) -> None:
-        """Takes rejected rows out of a file's sample, unless it would be left empty."""
-        if any(kept := [line not in lines for line in self.lines[name]]):
-            sample = self.samples[name]
-            sample.positions, *sample.digests = (list(compress(e, kept)) for e in (sample.positions, *sample.digests))
 
     def _look_for(self, name: str, sample: Sample) -> None:
         for wanted, digests in zip(self._wanted, sample.digests, strict=True):
@@ -112,7 +138,6 @@ class RowSearch:
 
 class _File:
     def __init__(self) -> None:
-        self.stamps: list[str] = []
         self.counts = Counter[int]()  # of the wanted rows, by their exact digests
         self._rows = self._checksum = 0
         self._head: pa.RecordBatch = None
@@ -123,15 +148,13 @@ class _File:
     def add(self, batch: pa.RecordBatch, lines: pa.Array, is_wanted: Callable[[pa.Array, int], pa.Array]) -> None:
         start, self._rows, picked = self._rows, self._rows + len(batch), _spread(len(batch))
         self._head = self._head or batch[:1000]
-        timed = self.stamps if start else [n for n in batch.schema.names if _TIME_OF_DAY.match(_text(batch[n]))]
-        self.stamps = [n for n in timed if pc.equal(batch[n], self._head[n][0]).true_count == len(batch)]
         self._taken.append(batch.take(pa.array(picked, _INT)))
         self._places += ((start + at, lines[at].as_py()) for at in picked)
         positions = pa.arange(start, self._rows)
         for level in _LEVELS:
             digests = _digests(batch, level, is_whole=level == _ROUGH)
             if level == _ROUGH:
-                self._checksum += pc.sum(digests).as_py()  # of whole digests, so a column can be subtracted
+                self._checksum += pc.sum(digests).as_py()
                 digests = pc.shift_right(digests, _HALF)
             if not (mask := is_wanted(digests, level)).true_count:
                 return
@@ -139,13 +162,12 @@ class _File:
         self._found.append(pa.record_batch([positions, found := digests.filter(mask)], ["position", "digest"]))
         self.counts.update({each["values"]: each["counts"] for each in found.value_counts().to_pylist()})
 
-    def sample(self, without: list[str]) -> tuple[Sample, list[int]]:
+    def sample(self) -> tuple[Sample, list[int]]:
         picked = _spread(len(self._places))
         rows = pa.concat_batches(self._taken).take(pa.array(picked, _INT))
-        checksum = self._checksum - self._rows * _digests(rows.select(without), _ROUGH, is_whole=True)[0].as_py()
-        digests = [_digests(rows.drop_columns(without), level).to_pylist() for level in _LEVELS]
+        digests = [_digests(rows, level).to_pylist() for level in _LEVELS]
         positions, lines = ([self._places[at][part] for at in picked] for part in (0, 1))
-        return Sample(self._rows, checksum % 2**64, positions, digests), lines
+        return Sample(self._rows, self._checksum % 2**64, positions, digests), lines
 
     def is_distinct(self) -> bool:
         """Whether its first rows all differ, as they do if a column identifies them."""
@@ -200,15 +222,9 @@ def _spread(length: int) -> list[int]:
 
 def latest_dates(batch: pa.RecordBatch) -> dict[str, str]:
     """The highest value of each column that may hold dates, as text."""
-    dated = (n for n in batch.schema.names if re.match(r"\d{4}-?[01]\d-?[0-3]\d", _text(batch[n][:1000].drop_null())))
-    return {name: _text(pa.repeat(pc.max(batch[name]), 1)) for name in dated}
-
-
-def _text(column: pa.Array) -> str:
-    """The first value, if its type can hold a date."""
-    first = column[:1].cast(pa.timestamp("us"), safe=False) if pa.types.is_timestamp(column.type) else column[:1]
-    is_plain = str(first.type).startswith(("timestamp", "date", "string", "int"))
-    return "".join(first.drop_null().cast(pa.string()).to_pylist()) if is_plain else ""
+    firsts = {name: first_text(batch[name][:1000].drop_null()) for name in batch.schema.names}
+    dated = (name for name, text in firsts.items() if re.match(r"\d{4}-?[01]\d-?[0-3]\d", text))
+    return {name: first_text(pa.repeat(pc.max(batch[name]), 1)) for name in dated}
 
 
 def _digests(batch: pa.RecordBatch, level: int, *, is_whole: bool = False) -> pa.Array:

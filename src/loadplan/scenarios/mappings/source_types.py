@@ -108,7 +108,8 @@ class SourceTypes:
         exact = [n for n in kinds if (self._stays_text(n) if n in first else n in keyed and is_whole(kinds[n]))]
         # A float for a whole number has its own checks.
         stated = ({*self._stated, *files.text_types} - keyed) | (kinds.keys() - first.keys())
-        read = partial(files.read, kinds | spelled, {*self.remembered, *spelled}, exact=exact, stated=stated)
+        used = [name for name in kinds if not self._shape.is_unused(name, self._target.columns)]
+        read = partial(files.read, kinds | spelled, {*self.remembered, *spelled}, exact=exact, stated=stated, used=used)
         if self._mapping.mode != "replace" and inputs:
             self._key_dates = KeyDates(self._target.state, inputs, is_new=not self._target.has_rows())
             reader = read(self._key_dates.with_cells_respelled)
