@@ -81,7 +81,8 @@ def test_a_query_widens_a_guessed_column_too(on, source, target, rejects):
     night(bench, keys)
     bench.cli("sql", "--connection", connection, "drop table s")
     bench.cli("sql", "--connection", connection, "create table s as select 1 as id, 10 as v union all select 2, 7.5")
-    bench.cli("sql", "--connection", "db", advice(night(bench, keys, status="error")))
+    if target or source != "sqlite":  # whose own sum makes a column without a type
+        bench.cli("sql", "--connection", "db", advice(night(bench, keys, status="error")))
     night(bench, keys)
     assert bench.column("select v from t order by id") == [10, 7.5]
 
