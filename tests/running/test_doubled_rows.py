@@ -231,3 +231,84 @@ def test_an_ignored_table_is_left_out(on):
     bench.plan("steps: [{name: all, ignore_tables: [facts], serial: [{run: s0}]}]")
     night(bench)
     night(bench)
+
+
+ADD_UP = (
+    "insert into totals select day, sum(amount) from stage where true group by day "
+    "on conflict (day) do update set amount = totals.amount + excluded.amount"
+)
+ADD_UP_DIRECTLY = ADD_UP.replace("stage where true", f"source where {ABOVE}")
+WITH_TOTALS = {
+    "after": (STAGE, LOAD, ADD_UP, MOVE),
+    "before": (STAGE, ADD_UP, LOAD, MOVE),
+    "same script": (STAGE, f"{ADD_UP}; {LOAD}", MOVE),
+    "own read, before": (ADD_UP_DIRECTLY, STAGE, LOAD, MOVE),
+    "own read, after": (STAGE, LOAD, ADD_UP_DIRECTLY, MOVE),
+}
+
+
+def with_totals(on, *scripts):
+    bench = prepared(on("sqlite"), *scripts)
+    bench.query("create table totals (day date primary key, amount int)")
+    night(bench, 1)
+    night(bench, 2)
+    return bench
+
+
+def has_exact_totals(bench):
+    return is_exact(bench) and bench.column("select amount from totals order by day") == [10, 10, 10]
+
+
+@pytest.mark.parametrize("order", WITH_TOTALS)
+def test_deleting_earlier_copies_covers_the_totals(on, order):
+    bench = with_totals(on, *WITH_TOTALS[order])
+    bench.query("update marks set v = 2")
+    arrive(bench, 3)
+    message = stopped(bench)
+    assert ("had already committed" in message) == order.endswith("before")
+    bench.query("delete from facts where id > 2", "update totals set amount = amount - 10 where day = '2026-03-02'")
+    choose(bench, message, "taken out of (main.)?totals whatever other instances added")
+    assert has_exact_totals(bench)
+
+
+@pytest.mark.parametrize("order", WITH_TOTALS)
+@pytest.mark.parametrize(
+    ("code", "fault", "last"),
+    [("DOUBLED_ROWS", "update marks set v = 2", 4), ("MISSED_ROWS", "delete from facts where id > 2", 2)],
+)
+def test_setting_the_watermark_covers_the_totals(on, order, code, fault, last):
+    bench = with_totals(on, *WITH_TOTALS[order])
+    bench.query(fault)
+    arrive(bench, 3)
+    message = stopped(bench, code)
+    bench.query(f"update marks set v = {last}", "delete from totals")
+    bench.query(f"insert into totals select day, sum(amount) from source where id <= {last} group by day")
+    condition = "brought (main.)?totals to that same point"
+    if "had already committed" in message:  # repeating an append always takes --force
+        message = message.replace("   # after you have set", " --force   # after you have set")
+    choose(bench, message, condition)
+    assert has_exact_totals(bench)
+
+
+def test_a_date_that_is_run_again_names_the_totals(on):
+    bench = with_totals(on, "delete from stage; " + DATED.replace("facts", "stage"), ADD_UP, LOAD)
+    night(bench, 3)
+    message = stopped(bench, fresh=True, variables={"load_date": "2026-03-03"})
+    assert "s1 had already committed" in message
+    bench.query("delete from facts where id > 4", "update totals set amount = amount - 10 where day = '2026-03-03'")
+    choose(bench, message, "taken out of (main.)?totals")
+    assert has_exact_totals(bench)
+
+
+def test_a_load_with_another_row_of_the_watermark_table_is_not_named(on):
+    scripts = [
+        f"insert into {table} select * from source where id > (select v from named where name = '{table}'); "
+        f"update named set v = (select max(id) from source) where name = '{table}'"
+        for table in ("other", "facts")
+    ]
+    bench = prepared(on("sqlite"), *scripts)
+    bench.query("create table other (id int, day date, amount int)", "create table named (name text, v int)")
+    bench.query("insert into named values ('facts', 0), ('other', 0)")
+    night(bench)
+    bench.query("update named set v = 0 where name = 'facts'")
+    assert "taken out of" not in stopped(bench)

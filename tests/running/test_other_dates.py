@@ -250,3 +250,23 @@ def test_an_added_step_does_not_count_if_it_ran_for_another_date(on):
     choose(bench, refused_restart(bench), "run this first")
     bench.project.restart(1)
     assert rows(bench) == [1]
+
+
+@pytest.mark.parametrize("scripts", [DIRECT, STAGED], ids=["direct", "staged"])
+def test_resume_loads_an_earlier_given_date_first(on, scripts):
+    bench = fail(on, scripts, header="unfinished: resume")
+    report = bench.run(variables=SECOND)
+    assert (report.status, report.unfinished_dates, rows(bench)) == ("done", {}, [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("header", "failed", "then"),
+    [("", FIRST, SECOND), ("unfinished: ignore", FIRST, SECOND), ("unfinished: resume", SECOND, FIRST)],
+)
+def test_a_run_that_goes_ahead_names_the_failed_date(on, header, failed, then):
+    bench = fail(on, DIRECT, failed, header)
+    assert bench.run(variables=then).unfinished_dates == {failed["load_date"]: "loadplan restart 1"}
+    line = f"The load for {failed['load_date']} failed, and is still unfinished. To load it:  loadplan restart 1"
+    assert line in bench.cli("status").stdout
+    bench.project.restart(1)
+    assert (bench.project.status(2).unfinished_dates, rows(bench)) == ({}, [1, 2])

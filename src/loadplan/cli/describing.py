@@ -173,6 +173,10 @@ def ending_lines(report: RunReport, project_option: str) -> list[str]:
             )
         if all(step.return_code not in SELF_EXPLAINED for step in failed):
             lines.append(f"To go on:        {report.restart_command}{project_option}")
+    if report.unfinished_dates:
+        lines.append("")
+    for day, command in report.unfinished_dates.items():
+        lines.append(f"The load for {day} failed, and is still unfinished. To load it:  {command}{project_option}")
     if report.backfill:
         lines += ["", *backfill_lines(report.backfill, project_option)]
     return lines

@@ -202,6 +202,14 @@ class Engine:
     def _readers_before(self, step: Step) -> list[Node]:
         return [self._by_name[name] for name in step.after_readers if name in self._by_name]
 
+    def increments_of(self, node: Node) -> tuple[Increment, ...]:
+        """With how the other steps within their limits stand now."""
+        found = []
+        for each in self.setup.increments.get(node.name, ()):
+            names = {*each.loads.writers, *each.loads.readers} & self._by_name.keys() - {node.name}
+            found.append(replace(each, is_done={n: self._by_name[n].state.status in SUCCEEDED for n in names}))
+        return tuple(found)
+
     @cached_property
     def _by_name(self) -> dict[str, Node]:
         return {node.name: node for node in self.root.walk()}

@@ -15,6 +15,14 @@ class LimitedRead(Struct, frozen=True):
     rows: str  # its FROM and WHERE clauses, without that bound
 
 
+class LimitedLoads(Struct, frozen=True):
+    """The steps of a run that go by one watermark, or by the load date. A repair has to cover them all."""
+
+    tables: dict[str, bool] = {}  # that keep their rows, each with whether a repeat doubles them
+    writers: tuple[str, ...] = ()  # of those tables
+    readers: tuple[str, ...] = ()  # of the watermark
+
+
 class Increment(Struct, frozen=True):
     statement: str  # the text of the one that appends
     name: str  # for messages
@@ -31,3 +39,5 @@ class Increment(Struct, frozen=True):
     watermark: str | None  # the table, for messages
     stagers: tuple[str, ...]  # the steps that would stage other rows if they ran again
     read: LimitedRead | None = None  # if the table gets all the rows that it takes
+    loads: LimitedLoads = LimitedLoads()
+    is_done: dict[str, bool] = {}  # for the other steps of `loads`, when this one began

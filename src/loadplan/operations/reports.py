@@ -93,6 +93,7 @@ class RunReport(RunSummary, kw_only=True):
     backfill: BackfillSummary | None = None  # an open one of its plan, or else the one that started it
     abandoned_by: str | None = None  # who closed its instance without finishing it
     abandoned_at: datetime | None = None
+    unfinished_dates: dict[str, str] = {}  # of its plan's earlier instances that failed, each with what to type
 
     def step(self, name: str) -> StepReport:
         """Raises KeyError if the run has no such step."""

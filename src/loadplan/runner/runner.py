@@ -184,7 +184,7 @@ class Runner:
         session.accepted = self.engine.setup.accepted.get(node.name, ())
         session.feeds = self.engine.setup.feeds.get(node.name, ())
         session.watermarks = () if start.refresh else self.engine.setup.watermarks.get(node.name, ())
-        session.increments = () if start.refresh else self.engine.setup.increments.get(node.name, ())
+        session.increments = () if start.refresh else self.engine.increments_of(node)
         program = self.programs.of(node.step, start.refresh)
         work, token = Work(start, program, session), f"{self.owner}-{next(self._order)}"
         if not start.refresh:

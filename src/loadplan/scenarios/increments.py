@@ -10,7 +10,7 @@ from datetime import date, timedelta
 from typing import Any
 
 from loadplan.databases.base import Client, Row
-from loadplan.model.errors import plural
+from loadplan.model.errors import plural, some
 from loadplan.model.increments import ColumnKey, Increment, LimitedRead
 from loadplan.model.states import DOUBLED_ROWS, MISSED_ROWS, FailedCheck
 from loadplan.model.values import Value, to_text
@@ -72,23 +72,41 @@ class IncrementCheck:
         rows = "at least " * (len(after) == SAMPLE) + plural(sum(more for _, more in doubled), "row")
         first, last, name = to_text(doubled[-1][0]), to_text(doubled[0][0]), self._column[1:-1]
         cause = "That date is loaded already" if table.is_dated else "Its watermark is behind the table"
-        redo = shlex.join(word for step in table.stagers for word in ("--redo", step))
-        lines = [f"  {self._restart}   # after you have deleted the earlier copies of its rows from {table.name}"]
-        if table.watermark and not table.is_shared and (redo or table.read):
-            fix = f"after you have set {table.watermark} to the last {name} that {table.name} has"
-            lines.append(f"  {self._restart} {redo}".rstrip() + f"   # {fix}")
-        elif redo:
-            lines.append(f"  {self._restart} {redo}   # if another run has staged these rows")
+        fix = f"after you have deleted the earlier copies of its rows from {table.name}"
+        if others := [each for each, doubles in table.loads.tables.items() if doubles and each != table.name]:
+            fix += f", and taken out of {', '.join(others)} whatever other instances added for the same rows"
+        lines = [f"  {self._restart}   # {fix}"]
+        if table.watermark and not table.is_shared and (table.stagers or table.read):
+            lines.append(self._from_watermark(f"to the last {name} that {table.name} has", table.stagers))
+        elif table.stagers:
+            lines.append(f"  {self._redo(table.stagers)}   # if another run has staged these rows")
         fail_unless_accepted(
             self._session,
             FailedCheck("no_repeat", table.name),
             f"it would double {rows} in {table.name}: equal ones were there before, with {name} "
             f"{first if first == last else f'{first} to {last}'}.",
-            "\n".join(
-                [f"{cause}, as after a reload, a restore or an earlier run. Choose:", *lines, "If they are meant"]
-            ),
+            self._choices(f"{cause}, as after a reload, a restore or an earlier run.", lines, "If they are meant"),
             DOUBLED_ROWS,
         )
+
+    def _choices(self, cause: str, lines: list[str], last: str) -> str:
+        if committed := [step for step in self.table.loads.writers if self.table.is_done.get(step)]:
+            cause += f" In this instance, {some(committed)} had already committed rows within these limits."
+        return "\n".join([f"{cause} Choose:", *lines, last])
+
+    def _from_watermark(self, where: str, steps: tuple[str, ...] = ()) -> str:
+        """Each step that has gone by the wrong value has to run again."""
+        table = self.table
+        fix = f"after you have set {table.watermark or 'the watermark'} {where}"
+        if others := [each for each in table.loads.tables if each != table.name]:
+            fix += f", and brought {', '.join(others)} to that same point, with all rows up to it and no later ones"
+        readers = {step: table.is_done[step] for step in table.loads.readers if step in table.is_done}
+        if pending := [step for step, is_done in readers.items() if not is_done]:  # they may be running beside it
+            fix += f"; add --redo for each of these that has finished meanwhile: {', '.join(pending)}"
+        return f"  {self._redo((*steps, *filter(readers.get, readers)))}   # {fix}"
+
+    def _redo(self, steps: tuple[str, ...]) -> str:
+        return " ".join([self._restart, *(f"--redo {shlex.quote(step)}" for step in dict.fromkeys(steps))])
 
     def _first_sample(self) -> list[Row]:
         """Of the rows within the load's limits. If those are not known, a repeat still meets the latest rows."""
@@ -124,14 +142,13 @@ class IncrementCheck:
         found = self._rows(f"select {counts} {self._render(read.rows)} and {column} >= {top} and {column} <= {bound}")
         if found and all(found[0]):
             reached = to_text(behind[0][0])
+            lines = [self._from_watermark(f"back to {reached}")]
             fail_unless_accepted(
                 self._session,
                 FailedCheck("no_gap", table.name),
                 f"it would skip {plural(found[0][1], 'row')} for {table.name}: that is loaded up to "
                 f"{self._column[1:-1]} {reached}, and the watermark is beyond it.",
-                f"The table may have been restored alone. Choose:\n  {self._restart}   # after you have set "
-                f"{table.watermark or 'the watermark'} back to {reached}, and deleted later rows from the other tables "
-                "that it limits\nIf the rows are not wanted",
+                self._choices("The table may have been restored alone.", lines, "If the rows are not wanted"),
                 MISSED_ROWS,
             )
 

@@ -2,7 +2,7 @@
 
 import shlex
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -18,6 +18,7 @@ from loadplan.operations.monitoring.reports import StepRow
 from loadplan.operations.reports import Counted, RunReport, RunSummary, StepReport, moment
 from loadplan.operations.workspace import InstanceRef, Workspace
 from loadplan.repository.records import Instance, Run, StepRecord
+from loadplan.repository.unfinished import unfinished_runs
 
 if TYPE_CHECKING:
     from loadplan.engine.restart import Mode
@@ -95,7 +96,18 @@ def run_report(workspace: Workspace, instance: Instance, run: Run, tree: Tree, r
         else None,
         abandoned_by=instance.abandoned_by,
         abandoned_at=moment(instance.abandoned_at),
+        unfinished_dates=dict(sorted(_unfinished_dates(workspace, instance, run))),
     )
+
+
+def _unfinished_dates(workspace: Workspace, own: Instance, own_run: Run) -> Iterator[tuple[str, str]]:
+    """A run for another date may go ahead of a failed one, and must not hide it."""
+    repository = workspace.repository
+    for plan, context, run in unfinished_runs(repository, own.project):
+        is_earlier = (plan, context, run.db) == (own.plan, own.context, own_run.db) and run.instance_id < own.id
+        if is_earlier and (other := repository.instance(run.instance_id)) and other.day and other.day != own.day:
+            marks = repository.marks(other)
+            yield other.day, restart_command(other, repository.tree(other), repository.steps(run), marks)
 
 
 def step_report(record: StepRecord, needs: list[str]) -> StepReport:

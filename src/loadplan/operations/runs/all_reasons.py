@@ -1,7 +1,7 @@
 """--force and --fresh pass over all refusals at once, so one that offers them has to show the others too."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from copy import copy
 
@@ -68,6 +68,19 @@ def merged(refusals: list[str], forced: str) -> str:
     conditions = effects.pop(forced, {})
     effects |= {forced: conditions} if is_offered and conditions else {}
     caution = f" ({flag} passes over all of the above)" if len(causes) > 1 else ""
-    lines = [(each, "; ".join(texts) + (caution if each == forced else "")) for each, texts in effects.items()]
-    problem = ALSO.join(causes)
+    lines = [(each, _joined(texts) + (caution if each == forced else "")) for each, texts in effects.items()]
+    problem = ALSO.join(_without_repeats(causes))
     return choices(problem, lines) if lines else problem
+
+
+def _without_repeats(causes: Iterable[str]) -> Iterator[str]:
+    """Leaves out what an earlier cause has said."""
+    said = ""
+    for cause in causes:
+        if rest := " ".join(each for each in re.split(r"(?<=\.) ", cause) if each not in said):
+            yield rest
+        said += f" {cause}"
+
+
+def _joined(effects: Collection[str]) -> str:
+    return "; ".join(each for each in effects if not any(other.startswith(f"{each},") for other in effects))

@@ -271,16 +271,21 @@ def _out_of_order(remaining: list[Loader], twins: dict[Loader, list[Loader]]) ->
     return None
 
 
-def is_same_request(old: Workload, new: Workload, old_starter: str, is_fire: bool) -> bool:
-    """Arguments that only repeat the project's settings make no difference, nor does the date that a schedule gives."""
+def differs_only_in_date(old: Workload, new: Workload) -> bool:
+    """Arguments that only repeat the project's settings make no difference."""
     then, now = old.instance, new.instance
     targets = [(i.plan, i.context, i.arguments.folder, i.arguments.select, i.arguments.exclude) for i in (then, now)]
     if targets[0] != targets[1] or old.databases != new.databases:
         return False
     names = {*then.arguments.variables, *now.arguments.variables} - {"load_date"}
-    if any(old.values.get(name) != new.values.get(name) for name in names):
+    return all(old.values.get(name) == new.values.get(name) for name in names)
+
+
+def is_same_request(old: Workload, new: Workload, old_starter: str, is_fire: bool) -> bool:
+    """The date that a schedule gives makes no difference."""
+    if not differs_only_in_date(old, new):
         return False
     if "load_date" in old.independent | new.independent:
         return old.values.get("load_date") == new.values.get("load_date")
-    days = [each.arguments.variables.get("load_date") for each in (then, now)]
+    days = [each.arguments.variables.get("load_date") for each in (old.instance, new.instance)]
     return days[0] == days[1] or ((old_starter == SCHEDULER or not days[0]) and (is_fire or not days[1]))

@@ -3,18 +3,19 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 from msgspec.structs import replace
 
 from loadplan.compiler.lineage.names import Key
-from loadplan.model.increments import Increment, LimitedRead
+from loadplan.model.increments import Increment, LimitedLoads, LimitedRead
 from loadplan.model.variables import BUILT_IN, mentioned
-from loadplan.operations.runs.dated_steps import DatedSteps
+from loadplan.operations.runs.dated_steps import DatedSteps, only_prints
 from loadplan.operations.runs.followers import tables_emptied, tables_filled, tables_read
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.repeated_appends import whole_plans
 from loadplan.operations.runs.table_readings import places_of
+from loadplan.operations.runs.watermark_tables import row_keys_of
 from loadplan.operations.runs.workload_reader import WorkloadReader
 from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.operations.workspace import Workspace
@@ -53,7 +54,7 @@ def increments(workspace: Workspace, launch: Launch) -> dict[str, tuple[Incremen
                 rivals = (each for each in other_code() if name in tables_filled(each) - tables_emptied(each))
                 increment = replace(increment, is_shared=any(tables_read(each) - known for each in rivals))
             if plan is not own:
-                increment = replace(increment, stagers=(), read=None)
+                increment = replace(increment, stagers=(), read=None, loads=LimitedLoads())
             for step in (each.name for each in twins.get(chain[-1], ()) if each.name in own.open_steps):
                 for each in {step, increment.read.step if increment.read else step}:
                     found[each].setdefault(f"{step} {increment.statement}", increment)
@@ -70,6 +71,7 @@ class _Increments:
         self._cleared = {key for each in effects for key in each.makes_room}
         self._collected = {key for each in effects for key in each.appends | each.upserts} - self._positions
         self._bound = {name for step in plan.tree.steps() for name in step.binds}
+        self._groups: dict[frozenset[Hashable], LimitedLoads] = {}
 
     def all(self) -> Iterator[tuple[list[Loader], Key, Increment]]:
         found, appends = [], Counter[Hashable]()
@@ -167,7 +169,59 @@ class _Increments:
             tables[0] if tables and kind == "watermark" else None,
             stagers,
             role.read if is_near else None,
+            self._loads_by(frozenset(["date"] if kind == "date" else self._watermarks(chain))),
         )
+
+    def _watermarks(self, chain: list[Loader]) -> Iterator[Hashable]:
+        """A table often has a row for each load. A step names its row by a constant that a mover has too."""
+        for each in chain:
+            variables = self._plan.tree.scopes[each.step.scope].variables
+            yield from (("kept", n) for n in each.selects_by & self._bound & variables.keys() if variables[n].keep)
+            for table in each.limits & self._moved:
+                rows = () if table in self._collected else self._written_keys[table]
+                yield from [(table, at) for at in row_keys_of(each).intersection(rows) or [""]]
+
+    @cached_property
+    def _written_keys(self) -> dict[Key, set[str]]:
+        found = defaultdict[Key, set[str]](set)
+        for each in self._plan.loaders:
+            for table in each.effect.writes:
+                found[table] |= row_keys_of(each)
+        return found
+
+    @cached_property
+    def _limited(self) -> list[tuple[list[Loader], set[Hashable]]]:
+        """Each step of the run after those that feed it, with what limits its rows."""
+        steps, found = self._steps, list[tuple[list[Loader], set[Hashable]]]()
+        staged: dict[Key, list[Loader]] = {}
+        for loader, chain, _ in steps.walk():
+            if loader.effect.is_unseen and not only_prints(loader):
+                is_call = bool(loader.effect.program and loader.effect.program.script)  # it may read any table
+                chain = [*(e for key, fed in staged.items() if is_call or loader.names(key) for e in fed), *chain]
+            staged |= dict.fromkeys(loader.effect.writes & steps.staging, chain)
+            is_dated = any(each.selects_by & steps.dates for each in chain) and not any(map(steps.moves_on, chain))
+            if loader.name in self._plan.open_steps or loader.name in self._plan.work:
+                found.append((chain, {*self._watermarks(chain), *["date"] * is_dated}))
+        return found
+
+    def _loads_by(self, limits: frozenset[Hashable]) -> LimitedLoads:
+        if limits not in self._groups:
+            tables, writers, readers = dict[str, bool](), dict[str, None](), dict[str, None]()
+            for chain in (chain for chain, own in self._limited if own & limits):
+                loader, effect = chain[-1], chain[-1].effect
+                marks = {key for each in chain for key in each.limits} - self._collected
+                lasting = effect.writes - effect.clears - self._steps.staging - marks
+                lasting -= effect.positions - effect.repeats
+                found = {str(key): key in effect.repeats - self._cleared for key in sorted(lasting)}
+                if effect.is_unseen and not only_prints(loader):
+                    found[f"the tables of {loader.name}"] = True
+                if found:
+                    tables |= {name: doubles or tables.get(name, False) for name, doubles in found.items()}
+                    writers[loader.name] = None
+                    readers |= {each.name: None for each in chain if each.limits & self._moved}
+            # A lone load fails before it commits, so its advice needs no more steps.
+            self._groups[limits] = LimitedLoads(tables, tuple(writers), tuple(readers) if len(tables) > 1 else ())
+        return self._groups[limits]
 
     def _window(
         self, loader: Loader, program: Program, statement: Statement, role: Role, sources: list[Source]

@@ -20,6 +20,7 @@ from loadplan.operations.runs.holds import (
     Hold,
     Standing,
     contested_tables,
+    differs_only_in_date,
     hold_on_followers,
     hold_on_input,
     hold_on_new_run,
@@ -105,11 +106,28 @@ class UnfinishedWork:
                 raise self._refusal(old, run, hold, may_resume=missed.is_certain or bool(launch.options.fire))
             if hold and not launch.passes_over:
                 raise self._refusal(old, run, hold)
+            if not (hold or is_repeat or launch.passes_over) and self._precedes(old):
+                self._resume_if_free(old, run)
             if hold or ignores:
                 self._refuse_loss(old, run, abandons=bool(hold))
             if hold or (is_repeat and not old.finished):
                 passed.append(old.instance)
         return passed
+
+    def _precedes(self, old: Workload) -> bool:
+        """Whether it is this command for an earlier date, and nothing has run its steps since."""
+        then, now = old.instance, self.launch.instance
+        if self._own.tree.unfinished != "resume" or self.launch.options.backfill or not (then.day and now.day):
+            return False
+        is_earlier = then.day < now.day and differs_only_in_date(old, self._own) and "load_date" not in old.independent
+        return is_earlier and not any(old.twins_in(each) for each in self.reader.since(then))
+
+    def _resume_if_free(self, old: Workload, run: Run) -> None:
+        """Otherwise the run goes ahead, and its report names the date."""
+        if self._uncovered_rows(old):
+            refusal = self._refusal(old, run, Hold("other_rows", f"before it had loaded {old.instance.day}"))
+            if refusal.resumable:
+                raise refusal
 
     def check_restart(self, unfinished: list[Run]) -> None:
         """Only instances that ran after it hold it back, so the one that ran last can always be restarted."""
@@ -213,7 +231,7 @@ class UnfinishedWork:
         if found := {ours: harm for ours, last, _, harm in writes if not {*ours.identities()} & {*last.identities()}}:
             lines = [self._harms(instance).abandon_choice(instance)] if instance.is_open else []
             marks = [mark_command(instance, each.name) for each in found if lines and each not in self._own.finished]
-            lines += ((f"{each} --force", "if the later run did this step's work; then restart") for each in marks)
+            lines += ((each, "if the later run did this step's work; then restart") for each in marks)
             targets = {table for each in found for table in each.effect.appends}
             if clearers := [each.name for each in self._own.finished if each.effect.makes_room & targets]:
                 if instance.id not in self._offers:

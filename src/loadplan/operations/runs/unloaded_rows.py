@@ -11,7 +11,7 @@ from loadplan.compiler.lineage.names import Key
 from loadplan.model.errors import RefusedError
 from loadplan.model.states import SUCCEEDED
 from loadplan.model.tree import Step
-from loadplan.operations.runs.commands import choices, run_command
+from loadplan.operations.runs.commands import added_rows, choices, run_command
 from loadplan.operations.runs.effects import lasting_effects
 from loadplan.operations.runs.input_consumers import consumers_of, own_inputs_consumed, verb_of
 from loadplan.operations.runs.last_runs import LastRuns
@@ -69,6 +69,14 @@ def refuse_omitted_loaders(
                 (run_command(plan.instance), f"run all of {name}"),
                 (f"{run_command(launch.instance)} --fresh", f"only if you load them before {name} runs again"),
             ]
+            moved = last(found[0])
+            is_ahead = loaded and not is_restaged and (not moved or moved.session < loaded.session)
+            if is_ahead and loader.effect.repeats:  # the whole plan would be refused in its turn
+                rows = added_rows([(loader.name, loader.effect.repeats)], "last added")
+                lines = [
+                    (lines[1][0], f"only if {loader.name} has already loaded all the rows that are staged now"),
+                    (f"{lines[0][0]} --fresh", f"only after you have deleted {rows}"),
+                ]
             raise RefusedError(choices(problem, lines))
 
 
