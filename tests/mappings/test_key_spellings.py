@@ -71,6 +71,15 @@ def test_a_key_that_a_spreadsheet_has_shortened_stops_the_load(warehouse, short)
     assert keys(warehouse) == sorted([*codes, "5", short])
 
 
+def test_a_shortened_key_from_a_query_stops_the_load(on):
+    bench, line = on("duckdb"), f"from: {{sql: select * from landing}}, {MERGE}"
+    bench.query("create table landing as select '4012345678901' as k, 1 as v")
+    night(bench, line)
+    bench.query("update landing set k = '4.01235E+12'")
+    assert "the key (k) is '4.01235E+12'" in night(bench, line, status="error")
+    assert keys(bench) == ["4012345678901"]
+
+
 @pytest.mark.parametrize(
     ("formats", "time"), [(["yyyy-mm-dd", "d/m/yy h:mm"], ""), (["d/m/yy h:mm", "yyyy-mm-dd"], " 00:00:00")]
 )

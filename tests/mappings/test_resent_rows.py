@@ -117,7 +117,9 @@ def test_a_stored_key_may_have_the_invisible_character(on):
     bench = on("sqlite")
     night(bench, MERGE, "id,v\nJose\u0301,1\nAnna,2\n")
     assert r"'Jose\u0301'" in night(bench, MERGE, "id,v\nJos\u00e9,3\n", "error")
-    night(bench, MERGE, "id,v\nJose,3\n")
+    assert "is 'Jose'" in night(bench, MERGE, "id,v\nJose,3\n", "error")
+    assert count(bench) == 2
+    bench.project.restart(3, accept="key_spellings")
     assert count(bench) == 3
 
 

@@ -32,6 +32,7 @@ KEY_SPELLINGS = "key_spellings"
 _ENTRY = "shapes in keys"
 _SAMPLED = 500  # values of each source column
 _SMALL_DELTA = 10  # new keys, which may all have a new shape by chance
+_SHORTENED = re.compile(r"(?<![^\W_])[1-9](?:[.,]\d+)?E\+(?:1[1-9]|[2-9]\d)(?![^\W_])")  # from 12 digits
 _NOISE = (
     (rf"[{INVISIBLE}\x{{300}}-\x{{36f}}]", ""),  # and accents
     (r"(^|[^\w.])(\d+)(?:[.,]0+|([.,]\d*[1-9])0+)($|[^\w.])", r"\1\2\3\4"),  # zeros that end a fraction
@@ -107,14 +108,17 @@ class KeySpellings:
 
     def _check_column(self, name: str, value: str, known: Shapes, is_input: bool) -> bool:
         """Returns whether the stored keys must be compared."""
-        found, counts = dict[str, dict[Shape, int]](), dict[str, int]()
+        found, counts, may_be_shortened = dict[str, dict[Shape, int]](), dict[str, int](), False
         picked, is_doubted = dict[str, list[str]](), False
         for files, values in self._read([f"coalesce({FILE}, '')", value], self._staged):
+            may_be_shortened |= bool(pc.match_substring(values, "E+").true_count)
             for file in pc.unique(files).to_pylist():
                 own = values.filter(pc.equal(files, file)).drop_null()
                 counts[file] = counts.get(file, 0) + len(own)
                 found.setdefault(file, {}).update(shapes_of(own))
                 picked.setdefault(file, own[:: len(own) // _SAMPLED + 1].to_pylist())
+        if may_be_shortened and "" in found:  # from a query: the reader of a file has checked its own
+            self._refuse_shortened(name if is_input else f"the key ({name})", value)
         for file, seen in sorted(found.items()):
             has_doubts = bool(known) and any(s.outline not in known or s.rivals(known) for s in seen)
             if (dates := respelled_dates(list(seen), counts[file], known)) or (has_doubts and is_input):
@@ -125,6 +129,19 @@ class KeySpellings:
                 sample = [*self._stored.samples.get(name, {}).items(), *_sample(picked[file]).items()]
                 self._stored.samples[name] = dict(sample[-_SAMPLED:])
         return is_doubted
+
+    def _refuse_shortened(self, label: str, value: str) -> None:
+        text = self._port.text(value)
+        suspects = self._port.run(
+            f"select {FILE}, {LINE}, {text} {self._staged} and {text} like '%E+__%' and {self._is_new()} order by 1, 2"
+        )
+        if shortened := [row for row in suspects if _SHORTENED.search(row[2])]:
+            file, line, own = shortened[0]
+            self._fail(
+                f"{origin(file, line)}: {label} is {own!r}, as a spreadsheet writes a long number without "
+                f"its last digits. Such rows: {len(shortened)}.",
+                "Correct the source.\nIf the keys are right",
+            )
 
     def _check_file(self, name: str, value: str, file: str, dates: list[Shape], known: Shapes) -> bool:
         """Returns whether the key shows the column's text, so that the stored keys can tell."""
