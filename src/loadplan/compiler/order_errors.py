@@ -76,6 +76,8 @@ class OrderErrors:
             does += f". The first to insert a key decides its row, and {then.name} may have no data for some columns"
         elif self.tables.may_disagree(first, then, key):
             does += ". The first to insert a key decides its row, and their other columns may differ"
+        elif testing := next((each for each in (first, then) if self.tables.tests_target(each, key)), None):
+            does += f". {testing.name} tests {key} by no unique key, and one row there may keep many out"
         cause = f"{does}, so their order matters, but nothing tells it. Choose one:"
         self.mistakes.add(then.place, "\n  ".join([cause, *choices]))
 
@@ -97,6 +99,8 @@ class OrderErrors:
         earlier, later = self.tables.writers[key][first], self.tables.writers[key][then]
         if self.tables.gives_less(first, then, key):
             return 3  # its placeholders would keep the real rows out
+        if earlier in FILLING_ROLES and self.tables.tests_target(then, key):
+            return 2  # it may skip all its rows
         if self.tables.renames(then, key) and (earlier in _RESTORES or key in self.tables.footprints[first].creates()):
             return 2 if self._keeps_old_table(then, key) else 0
         if earlier in _RESTORES and later in ("drop", "drop_schema", "reset", "empty", "scratch"):
@@ -138,6 +142,10 @@ class OrderErrors:
             return f", so that {key} is empty after the run"
         if self.tables.may_disagree(first, last, key):
             return f", if the row of {first.name} is right for a key that both have"
+        if earlier == role == "append" and self.tables.tests_target(last, key):
+            return f", if the rows of {first.name} must keep those of {last.name} out"
+        if earlier == role == "append" and self.tables.tests_target(first, key):
+            return f", if {first.name} must not see the rows of {last.name}"
         if role in _RESTORES:
             return f", if {key} must end as {last.name} makes it"
         if "alter" in (earlier, role) and not FILLING_ROLES.isdisjoint((earlier, role)):
@@ -213,7 +221,7 @@ class OrderErrors:
             return f", if {writer.name} clears {key} after the load", f", if {writer.name} fills or prepares {key}"
         if self.tables.writers[key][writer] in FILLING_ROLES:
             return f", if the old rows of {key} are needed", f", if the new rows of {key} are needed"
-        return f", if {writer.name} finishes up after the load", f", if {writer.name} prepares the input"
+        return f", if {key} must be read before that change", f", if {key} must be read after that change"
 
     def split(self, pair: Ambiguity[Member], other: Key, *, is_stage: bool) -> None:
         """`readers: before` would also move what the writer does to the other table, so it is not offered."""

@@ -39,6 +39,8 @@ class WatermarkCheck:
         name, higher = self.table.name, _text(falls[0].old)
         fall = f"set {name} back from {higher} to {_text(falls[0].new) or 'null'}"
         harm = f"the next run would append rows to {self._targets} again"
+        if not _text(falls[0].new):  # no row is above null
+            harm = f"the next run would skip all rows, or with a default for null append rows to {self._targets} again"
         if in_transaction and self.table.on_fall == "fail":
             raise DatabaseError(
                 f"it would {fall}, so {harm}. Its transaction was rolled back. Type:\n"

@@ -155,6 +155,8 @@ class Footprint(Struct):
     literals: dict[Key, set[tuple[str, ...]]] = {}  # each column that its inserts give constants, with those
     flows: dict[Key, list[frozenset[Key] | None]] = {}  # what each insert into a table reads; None for constants
     created_columns: dict[Key, tuple[str, ...]] = {}
+    created_keys: dict[Key, list[set[str]]] = {}  # the unique keys of the tables that it creates
+    skips: dict[Key, list[set[str]]] = {}  # the columns of each test by which its inserts leave out a table's rows
     statement_slices: dict[Key, list[Slice]] = {}
     slices: dict[Key, dict[str, set[str]]] = {}  # the constants that a column has in all rows which it writes there
     target_columns: list[str] = []  # of the tables that it stores only sums in
@@ -234,6 +236,19 @@ class Footprint(Struct):
         """Whether the table decides for all of its other rows at once, unlike a list that each row is looked up in."""
         is_a_list = self.columns(key, "match") or any(map(_COLUMN_IN_QUERY.search, self.scripts))
         return self.only_tests(key) and not is_a_list
+
+    def is_controlled_by(self, key: Key) -> bool:
+        """Whether the table chooses which rows it takes from others, unlike a stage, whose rows it stores."""
+        if "*" in self.columns(key, "choice"):
+            return key in self.lookups
+        is_joined_first = self.may_match(key) and any("*" in self.columns(each, "value") for each in self.sources())
+        return key in self.sources() and (self.only_looks_up(key) or (is_joined_first and self.verbs[key] == ["read"]))
+
+    def only_requires_keys(self, key: Key) -> bool:
+        """Whether it only keeps the rows whose key is in the table, by EXISTS or IN."""
+        uses = {how for table, how in self.taken if table == key}
+        is_semi_join = uses - {"match"} == {"choice"} and "*" not in self.columns(key, "choice")
+        return is_semi_join and self.verbs[key] == ["read"] and self.only_tests(key) and not self.tests_as_a_flag(key)
 
     def may_match(self, key: Key) -> bool:
         """Whether it may find the table's rows by a key of other rows."""

@@ -66,7 +66,7 @@ def _is_a_list(rows: OldRows[M], writer: M, reader: M, key: Key) -> bool:
     if rows.footprints[writer].stores_a_position(key) or not rows.has_other_origins(writer, reader, key):
         return False
     if rows.writers[key][writer] in REPLACING_ROLES:
-        return True
+        return "*" not in rows.footprints[reader].columns(key, "choice")
     # A kept table may also record what has been loaded, so it takes a sign that the reader looks for orphans.
     own = frozenset(rows.footprints[reader].sources())
     loads = (rows.footprints[each] for each in rows.readers[key] if each != reader and rows.keeps_rows(each))

@@ -227,6 +227,11 @@ class Namespace:
             return tuple(fold(name, connection.dialect, is_quoted=True) for name in names)
         return ()
 
+    def unique_keys(self, table: Key) -> list[set[str]]:
+        """Empty unless it is in a connection's own database."""
+        own = (each for each, site in self._sites.items() if site.database == table.database)
+        return next((self.survey.unique_keys(each, table.schema, table.name) for each in own), [])
+
     def known(self) -> set[Key]:
         """All that the scripts create, and that the catalogs read so far hold."""
         return self._exists

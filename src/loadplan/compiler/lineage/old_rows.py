@@ -51,23 +51,54 @@ class OldRows(Generic[M]):
         """Whether new rows in the table may make the reader miss rows that no later run makes up for."""
         if self.writers[key][writer] in REPLACING_ROLES and self.lists_rejects(writer, reader, key):
             return self.is_meant_to_go_first(writer, reader, key)
-        # The reader's code does not always show how it uses the table, but the writer's often shows what it is.
+        return (
+            self._changes_a_control_table(writer, reader, key)
+            or self._moves_a_watermark(writer, reader, key)
+            or self.only_changes_state(writer, reader, key)
+            or self.is_meant_to_go_first(writer, reader, key)
+            or self._discards_backed_up_values(writer, reader, key)
+            or self._deletes_staged_rows(reader)
+            or self._compares_with_source(writer, reader, key)
+            or self.retries_rows(writer, reader, key)
+        )
+
+    def _changes_a_control_table(self, writer: M, reader: M, key: Key) -> bool:
+        """Whether it overwrites values by which the reader chooses the rows that it keeps."""
+        own, footprint = self.footprints[writer], self.footprints[reader]
+        if not (footprint.is_controlled_by(key) and self._overwrites(writer, key) and self.keeps_rows(reader)):
+            return False
+        choice, match, condition = (footprint.columns(key, how) for how in ("choice", "match", "condition"))
+        changed = own.overwritten.get(key, {"*"}) if self._is_kept(key) else {"*"}
+        if self._adds_only_constants(writer, key):  # only_changes_state tells a list of constants from a flag
+            return False
+        if "*" in choice:
+            return True
+        if self._is_a_dimension(writer, reader, key):
+            sets_a_status = "merge" in own.verbs[key] and not condition.isdisjoint(changed - own.selected)
+            return sets_a_status and not footprint.uses_only_keys(key)
+        return "*" in changed or not changed.isdisjoint(choice | match | condition)
+
+    def _is_a_dimension(self, writer: M, reader: M, key: Key) -> bool:
+        """Whether the table gives the reader values, or only keys that come from the reader's own input."""
+        own, footprint = self.footprints[writer], self.footprints[reader]
+        if footprint.columns(key, "value") - footprint.columns(key, "match"):
+            return True
+        # A column with no qualifier is the table's only if the writer may have it too.
+        names = footprint.columns(key, "unclear") | footprint.looked_up_columns(key)
+        is_given = any(own.origins_of(name) or name in own.computed or self.copied_table(writer) for name in names)
+        if own.sources() and not self.has_other_origins(writer, reader, key):
+            return bool(names) or not footprint.columns(key, "condition")
+        return is_given and not (self._summarizes(writer) and len(own.selected) < 2)
+
+    def _moves_a_watermark(self, writer: M, reader: M, key: Key) -> bool:
+        """Here even an insert makes the reader miss rows. Where its code does not show that, the writer's may."""
         is_a_watermark = (
             (self.footprints[reader].filters_by(key) and not self._is_the_new_side(writer, reader, key))
             or self._stores_a_position(writer, key)
             or self.stores_a_counter(writer, reader, key)
         )
-        return (
-            (is_a_watermark and self._misses_rows_for_good(reader, key))
-            or self.only_changes_state(writer, reader, key)
-            or self.is_meant_to_go_first(writer, reader, key)
-            or (self._overwrites(writer, key) and self._keeps_a_copy(reader, key))
-            or self._discards_saved_values(writer, reader, key)
-            or self._deletes_staged_rows(reader)
-            or self._compares_with_source(writer, reader, key)
-            or self.retries_rows(writer, reader, key)
-            or (writer, reader, key) in self._indirect_watermarks
-        )
+        is_direct = is_a_watermark and self._misses_rows_for_good(reader, key)
+        return is_direct or (writer, reader, key) in self._indirect_watermarks
 
     def lists_rejects(self, writer: M, reader: M, key: Key) -> bool:
         """Rejects that are found by way of the load's target may be all the rows that it has yet to load."""
@@ -76,12 +107,12 @@ class OldRows(Generic[M]):
             return False
         is_alike = any(tests & footprint.tested.get(table, set()) for table, tests in own.tested.items())
         seeks_new_rejects = is_alike or any(map(suggests_rejects, self.roles[reader]))
-        inputs = walk(own.reads(), lambda table: (k for w in self._fillers(table) for k in self.footprints[w].reads()))
+        inputs = walk(own.reads(), lambda table: (k for w in self.fillers(table) for k in self.footprints[w].reads()))
         return not seeks_new_rejects and {*self.kept_targets(reader), *self.roles[reader]}.isdisjoint(inputs)
 
     def has_a_source(self, key: Key) -> bool:
         """Whether a step brings new rows into the table. If none does, its rows may come from outside."""
-        return any(self.brings_new_rows(filler, key) for filler in self._fillers(key))
+        return any(self.brings_new_rows(filler, key) for filler in self.fillers(key))
 
     def only_changes_state(self, writer: M, reader: M, key: Key) -> bool:
         """Whether its inserts bring no new rows, and so act as an UPDATE or a DELETE does. A seed list is exempt."""
@@ -150,7 +181,7 @@ class OldRows(Generic[M]):
             return False
         if self._is_kept(key):
             return key in self.footprints[writer].overwritten
-        others = {each for target in self.roles[reader] for each in self._fillers(target)} - {reader}
+        others = {each for target in self.roles[reader] for each in self.fillers(target)} - {reader}
         return not {key, *self.origins(writer, key)}.isdisjoint(self._direct_origins(others))
 
     def _comparers_of_equal_totals(self, reader: M, key: Key) -> Iterator[bool]:
@@ -158,7 +189,7 @@ class OldRows(Generic[M]):
         totals = self._totals(reader) if self._sources(reader) == [key] and key not in self.roles[reader] else set()
         filters = self._filters(reader)
         for later in {*self.readers_of_its_rows(reader)} - {reader} if totals else ():
-            others = {each for table in self._sources(later) for each in self._fillers(table)} - {reader}
+            others = {each for table in self._sources(later) for each in self.fillers(table)} - {reader}
             twins = (each for each in others if self._sources(each) == [key] and self._totals(each) == totals)
             repeats = key in self._sources(later) and totals & self._totals(later) and filters <= self._filters(later)
             if repeats or any(self._filters(each) == filters for each in twins):
@@ -177,8 +208,10 @@ class OldRows(Generic[M]):
         own = self.footprints[writer]
         return ("strict", key) in own.notes and own.verbs.get(key, [])[:1] == ["create"]
 
-    def _discards_saved_values(self, writer: M, reader: M, key: Key) -> bool:
-        """Whether the reader copies values that a third step writes back, and this load does more than add rows."""
+    def _discards_backed_up_values(self, writer: M, reader: M, key: Key) -> bool:
+        """Whether it overwrites a table of which the reader keeps a copy, or values that a third step writes back."""
+        if self._overwrites(writer, key) and self._keeps_a_copy(reader, key):
+            return True
         restorers = self._savers(key).get(reader)
         if not restorers or writer in restorers:
             return False
@@ -195,7 +228,7 @@ class OldRows(Generic[M]):
         """Those that copy the same table as the writer, if the reader may look for differences between the copies."""
         original = self.copied_table(writer)
         tables = self._read_alike(reader, key) | self._subtracted(reader, key)
-        fillers = chain.from_iterable(map(self._fillers, tables - {key}))
+        fillers = chain.from_iterable(map(self.fillers, tables - {key}))
         return [each for each in fillers if original and each != writer and self.copied_table(each) == original]
 
     def _read_alike(self, reader: M, key: Key) -> set[Key]:
@@ -213,7 +246,7 @@ class OldRows(Generic[M]):
         for other in (other for other in self._sources(reader) if other != key and other not in self.roles[reader]):
             joins = ((key, other), (other, key))
             if any(a in first for a, b in joins for first in footprint.lookups.get(b, ())):
-                origins = {other}.union(*(self.origins(filler, other) for filler in self._fillers(other)))
+                origins = {other}.union(*(self.origins(filler, other) for filler in self.fillers(other)))
                 # A table that is loaded from these rows has them by the time the reader runs.
                 if key not in origins and not lacking.isdisjoint(origins) and self._feeds_a_load(reader):
                     return True
@@ -235,7 +268,7 @@ class OldRows(Generic[M]):
         return self.writers[key][writer] in REPLACING_ROLES and any(
             key in self.origins(filler, other)
             for other in others
-            for filler in self._fillers(other)
+            for filler in self.fillers(other)
             if filler not in (reader, writer)
         )
 
@@ -274,13 +307,13 @@ class OldRows(Generic[M]):
 
         def rebuilt_from(table: Key) -> Iterator[Key]:
             if table not in beside and not self._is_kept(table):
-                yield from self._direct_origins([writer] if table == key else self._fillers(table))
+                yield from self._direct_origins([writer] if table == key else self.fillers(table))
 
         way = [table for table in walk([key], rebuilt_from) if table not in beside]
         loads = [
             (load, table)
             for table in filter(self._is_kept, way)
-            for load in self._fillers(table)
+            for load in self.fillers(table)
             if not self._with_originals(beside, table).isdisjoint(self.origins(load, table))
         ]
         if not loads:
@@ -288,7 +321,7 @@ class OldRows(Generic[M]):
         footprint = self.footprints[reader]
         if not footprint.is_plain_lookup(key) or self._is_tested_later(reader, key):
             return True
-        builders = [self.footprints[each] for table in way if not self._is_kept(table) for each in self._fillers(table)]
+        builders = [self.footprints[each] for table in way if not self._is_kept(table) for each in self.fillers(table)]
         if any(each.summarizes() for each in builders):
             return not footprint.uses_only_keys(key)
         used = footprint.columns(key, "value") | footprint.columns(key, "unclear")
@@ -310,6 +343,9 @@ class OldRows(Generic[M]):
     def _is_harmless(self, writer: M, reader: M, key: Key) -> bool:
         """Whether it is a plain lookup of columns that the writer leaves alone, and nothing tests what it finds."""
         footprint, own = self.footprints[reader], self.footprints[writer]
+        is_insert_only = self._is_kept(key) and {*self.writers[key].values()} <= {"append", "ensure"}
+        if is_insert_only and "exclude" in own.verbs[key] and footprint.only_requires_keys(key):
+            return self.keeps_rows(reader) and not footprint.summarizes()
         is_examined = self._follows_any(writer, reader, key, footprint.examined.get(key, set()))
         if is_examined or self._is_tested_later(reader, key):
             return False
@@ -365,7 +401,7 @@ class OldRows(Generic[M]):
             counting = (member for member in members if counts(member, table))
             return (each for each in self._direct_origins(counting) if each != key)
 
-        return walk(sources([writer], key), lambda table: sources(self._fillers(table), table))
+        return walk(sources([writer], key), lambda table: sources(self.fillers(table), table))
 
     def _direct_origins(self, members: Iterable[M]) -> Iterator[Key]:
         for member in members:
@@ -375,7 +411,7 @@ class OldRows(Generic[M]):
         """Whether the writer takes its rows from other tables than all of the reader's other rows come from."""
 
         def upstream(table: Key) -> Iterator[Key]:
-            fillers = (filler for filler in self._fillers(table) if filler != reader and table != key)
+            fillers = (filler for filler in self.fillers(table) if filler != reader and table != key)
             return chain.from_iterable(map(self._sources, fillers))
 
         inputs = walk((other for other in self.footprints[reader].verbs if other != key), upstream)
@@ -413,11 +449,11 @@ class OldRows(Generic[M]):
         """Also by way of tables that are rebuilt from only one other."""
 
         def only_source(table: Key) -> list[Key]:
-            sources = [] if self._is_kept(table) else [each for w in self._fillers(table) for each in self._sources(w)]
+            sources = [] if self._is_kept(table) else [each for w in self.fillers(table) for each in self._sources(w)]
             return sources if len(sources) == 1 else []
 
         tables = walk([key], only_source)
-        return any(self._stores_a_position(writer, table) for table in tables for writer in self._fillers(table))
+        return any(self._stores_a_position(writer, table) for table in tables for writer in self.fillers(table))
 
     def _is_kept(self, key: Key) -> bool:
         """Whether no step starts it afresh, so that it keeps its rows between runs."""
@@ -426,7 +462,7 @@ class OldRows(Generic[M]):
     def _watermarks_behind(self, limit: Key, loads: list[M]) -> Iterator[tuple[M, M, Key]]:
         # A step that takes its values from the rows being loaded moves a watermark, and has to wait for those rows.
         loaded = (key for load in loads for key in self._sources(load) if key != limit)
-        inputs = set(walk(loaded, lambda key: chain.from_iterable(map(self._sources, self._fillers(key)))))
+        inputs = set(walk(loaded, lambda key: chain.from_iterable(map(self._sources, self.fillers(key)))))
         later = set(walk(loads, lambda member: self.readers_of_its_rows(member, but=limit)))
         is_bound = any("bound" in self.footprints[load].verbs[limit] for load in loads)
         agenda, seen = [limit], {limit}
@@ -435,7 +471,7 @@ class OldRows(Generic[M]):
                 if self.footprints[reader].readers.get(table) == "before" or not (is_bound or role in REPLACING_ROLES):
                     continue
                 for key in (key for key in self._sources(reader) if key not in inputs):
-                    writers = [writer for writer in self._fillers(key) if writer not in later]
+                    writers = [writer for writer in self.fillers(key) if writer not in later]
                     for writer in writers:
                         # A list of rows to skip often has a stage of its own, which holds no earlier run's rows.
                         is_stage = self.writers[key][writer] in REPLACING_ROLES
@@ -445,7 +481,7 @@ class OldRows(Generic[M]):
                         seen.add(key)
                         agenda.append(key)
 
-    def _fillers(self, key: Key) -> list[M]:
+    def fillers(self, key: Key) -> list[M]:
         return [member for member, role in self.writers.get(key, {}).items() if role in FILLING_ROLES]
 
     def readers_of_its_rows(self, member: M, but: Key | None = None) -> Iterator[M]:

@@ -230,6 +230,7 @@ class Tables(Generic[M]):
         yield from self.as_stated()
         yield from self._readers_after_writers()
         yield from self._last_values_after_draws()
+        yield from self._sqlite_sequence_after_inserts()
         yield from self._writers_by_role()
         yield from (edge for edge in self.clearing_edges if edge.then not in idle)
         yield from self._drops_last()
@@ -281,6 +282,16 @@ class Tables(Generic[M]):
                     yield from (Edge(drawer, reader, why) for drawer in members)
             # The text does not show which of the listed sequences it wants.
             yield from (Edge(drawer, lister, why, "default") for drawer, lister in product(members, listers))
+
+    def _sqlite_sequence_after_inserts(self) -> Iterator[Edge[M]]:
+        """SQLite keeps each table's last number there. A reader that names no table in quotes may want any."""
+        for key in (key for key in self.readers if key.name == "sqlite_sequence"):
+            for reader in (each for each in self.readers[key] if key not in self.roles[each]):
+                code = " ".join(self.footprints[reader].scripts).lower()
+                tables = [table for table in self.writers if table.database == key.database]
+                for table in [table for table in tables if f"'{table.name}'" in code] or tables:
+                    fillers = (each for each in self.old_rows.fillers(table) if each != reader)
+                    yield from (Edge(each, reader, f"which moves {key} for {table}", "default") for each in fillers)
 
     def needs_unique_key(self, writer: M, other: M, key: Key) -> bool:
         """Without the key, an insert that relies on a conflict finds none, and doubles rows."""
@@ -337,7 +348,8 @@ class Tables(Generic[M]):
     def _plain_inserts_first(self, key: Key, appenders: list[M]) -> Iterator[Edge[M]]:
         """An insert that leaves out the target's rows would double those that a plain insert adds later."""
         checking = dict.fromkeys(each for each in appenders if self._skips_known_rows(each, key))
-        for first, then in product((each for each in appenders if each not in checking), checking):
+        plain = (each for each in appenders if "exclude" not in self.footprints[each].verbs[key])
+        for first, then in product(plain, checking):
             yield Edge(first, then, f"which appends to {key} without checking for known rows", "default")
 
     @cached_property
@@ -500,7 +512,12 @@ class Tables(Generic[M]):
         return (key in renames and verbs[-1:] == ["drop"]) or (key in renames.values() and verbs[:1] == ["create"])
 
     def _skips_known_rows(self, member: M, key: Key) -> bool:
-        return self.writers[key][member] == "append" and "exclude" in self.footprints[member].verbs[key]
+        is_checking = self.writers[key][member] == "append" and "exclude" in self.footprints[member].verbs[key]
+        return is_checking and not self.tests_target(member, key)
+
+    def tests_target(self, member: M, key: Key) -> bool:
+        """Whether one row of the table may keep many of its rows out, as with a test for a day or an empty table."""
+        return self.writers[key][member] == "append" and ("tests_target", key) in self.footprints[member].notes
 
     def _stores_attributes(self, member: M, key: Key) -> bool:
         return ("attributes", key) in self.footprints[member].notes and not suggests_only_keys(key)
@@ -537,9 +554,9 @@ class Tables(Generic[M]):
         role = self.writers[key][member]
         if ("trigger_reads", key) in self.footprints[member].notes:  # it may skip or change a row by the earlier ones
             return False
-        return (
-            role in _COMMUTING or (role == "scratch" and key in self._work_tables) or (member, key) in self._own_slices
-        )
+        if role in _COMMUTING:
+            return not self.tests_target(member, key)
+        return (role == "scratch" and key in self._work_tables) or (member, key) in self._own_slices
 
     @cached_property
     def _own_slices(self) -> set[tuple[M, Key]]:
@@ -569,6 +586,8 @@ class Tables(Generic[M]):
     def does(self, member: M, key: Key) -> str:
         if self.defines(member, key):
             return "defines"
+        if ("refresh", key) in self.footprints[member].notes and self.writers[key][member] == "append":
+            return "refreshes"
         if key in self.footprints[member].declared_writes and self.writers[key][member] == "merge":
             return "writes"
         return "renames" if self.renames(member, key) else _DOES[self.writers[key][member]]

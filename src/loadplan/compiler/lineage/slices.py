@@ -6,8 +6,8 @@ from functools import cache, partial
 
 from loadplan.compiler.lineage.footprints import Footprint, Slice
 from loadplan.compiler.lineage.name_signs import suggests_only_keys
-from loadplan.compiler.lineage.names import Key
-from loadplan.sql.lineage.inserts import is_audit_column
+from loadplan.compiler.lineage.names import Key, Namespace
+from loadplan.sql.lineage.inserts import UNNAMED, is_audit_column, is_hash_key
 from loadplan.sql.lineage.slices import position
 
 Columns = Callable[[Key], tuple[str, ...]]  # of a table, in order; empty if they are unknown
@@ -40,6 +40,34 @@ def resolve_literals(footprints: Collection[Footprint], stored_columns: Columns)
             (names.get(name, name), *values) for name, *values in found if target or not (is_hub and " of " in name)
         )
         footprint.literals[key] = {each for each in named if not is_audit_column(each[0], in_hub=is_hub)}
+
+
+def resolve_skips(footprints: Collection[Footprint], namespace: Namespace) -> None:
+    """Notes "tests_target" for each rival insert with a test of its target that is not shown to match a key."""
+    inserts = [(each, key) for each in footprints for key, verbs in each.verbs.items() if "append" in verbs]
+    writers = Counter(key for _, key in inserts)
+
+    def is_key(matched: set[str], footprint: Footprint, key: Key) -> bool:
+        has_only_keys = ("attributes", key) not in footprint.notes
+        is_hub = suggests_only_keys(key) and not all(is_audit_column(name, in_hub=True) for name in matched)
+        if "*" in matched or is_hub or (has_only_keys and any(map(is_hash_key, matched))):
+            return True
+        columns, stored = _columns(footprints, namespace.stored_columns, key), set()
+        for shape in footprint.shapes.get(key, ()):
+            is_by_position = UNNAMED in shape and len(shape) == len(columns)
+            named = [mark and name for mark, name in zip(shape, columns, strict=True)] if is_by_position else shape
+            stored.update(columns if "*" in shape and columns else named)
+        stored = {name for name in stored if name and not is_audit_column(name, in_hub=False)}
+        selected = footprint.selected - footprint.computed
+        if stored <= matched or (has_only_keys and (stored & matched or UNNAMED in stored) and matched & selected):
+            return True
+        created = (unique for each in footprints for unique in each.created_keys.get(key, ()))
+        return any(unique <= matched for unique in (*created, *namespace.unique_keys(key)))
+
+    for footprint, key in (each for each in inserts if writers[each[1]] > 1):
+        tests, count = footprint.skips.get(key, []), footprint.verbs[key].count("exclude")
+        if count and (len(tests) < count or not all(is_key(each, footprint, key) for each in tests)):
+            footprint.notes.add(("tests_target", key))
 
 
 def are_disjoint(one: Footprint, other: Footprint, key: Key) -> bool:

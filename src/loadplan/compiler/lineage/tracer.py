@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from loadplan.compiler.lineage.footprints import FILLS, NO_TABLE, TEMPORARY, Carried, Footprint, Slice, TableObject
 from loadplan.compiler.lineage.names import ROUTINE, Definition, Key, Name, Namespace, Site
+from loadplan.compiler.reach import walk
 from loadplan.model.errors import Place
 from loadplan.sql.lineage.uses import (
     ALONE,
@@ -136,7 +137,11 @@ class Tracer:
             for key in [_as_temporary(use.name)] if is_temporary else self.namespace.candidates(use.name, self.site):
                 self.footprint.flows.get(key, [])[-1:] = [None]
         elif use.verb == "columns":
-            self.footprint.created_columns[self.namespace.new(use.name, self.site)] = use.inner[0].name
+            self.footprint.created_columns[new := self.namespace.new(use.name, self.site)] = use.inner[0].name
+            self.footprint.created_keys[new] = [{*each.name} for each in use.inner[1:]]
+        elif use.verb == "skips":
+            for key in walk(self.namespace.candidates(use.name, self.site), self.namespace.partitions):
+                self.footprint.skips.setdefault(key, []).append({*use.inner[0].name})
         elif use.verb == "slice":
             self._describe_slice(use)
         elif use.verb == "examine":
@@ -343,6 +348,8 @@ class Tracer:
             self._redefine(key, verb)
             return
         self._call_hooks(("",))
+        if effect and effect.events == ("REFRESH",):
+            self.footprint.notes.add(("refresh", key))
         effect = effect or _EFFECTS.get(verb)
         if effect and verb != "append":
             self._note_overwritten(key, effect)

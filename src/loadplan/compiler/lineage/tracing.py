@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from loadplan.compiler.lineage.declarations import Declarations, is_among
 from loadplan.compiler.lineage.footprints import Footprint
 from loadplan.compiler.lineage.names import Namespace, Site
-from loadplan.compiler.lineage.slices import resolve_literals, resolve_slices
+from loadplan.compiler.lineage.slices import resolve_literals, resolve_skips, resolve_slices
 from loadplan.compiler.lineage.survey import Survey
 from loadplan.compiler.lineage.tracer import Tracer
 from loadplan.compiler.programs import ProgramReader
@@ -61,6 +61,7 @@ class Lineage:
         declarations.finish(footprints.values(), lambda table: self._is_in_code(table, groups.values()))
         resolve_slices(footprints.values(), namespace.stored_columns)
         resolve_literals(footprints.values(), namespace.stored_columns)
+        resolve_skips(footprints.values(), namespace)
         for each in (each for each in footprints.values() if len(each.sources()) > 1 and each.selects_only_sums()):
             each.target_columns = [name for key in each.roles() for name in namespace.stored_columns(key) or ()]
         patterns = [pattern.lower() for pattern in ignored]

@@ -110,6 +110,10 @@ class ColumnNotes:
             for column in columns_of(clause, may_have_alias=False):
                 how = "match" if column in matched else "condition"
                 yield from ((source.span, how, column[-1]) for source in self._owners(column))
+        for test in (test for key, test in self._select.predicates if key in (*_FILTERS, "ON")):
+            for query in test.queries if test.kind in ("equal", "other") else ():
+                listed = columns_of(next(iter(split(query.inner[1:], "FROM")), [])) or [("",)]
+                yield from ((query.span, "choice", "*" if test.kind == "equal" else each[-1]) for each in listed)
 
     def _is_key_match(self, predicate: Predicate) -> bool:
         return predicate.kind == "equal" and self._is_match(predicate)

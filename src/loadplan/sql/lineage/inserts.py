@@ -65,6 +65,10 @@ def is_audit_column(name: str, *, in_hub: bool) -> bool:
     return bool(_AUDIT.fullmatch(name) or (in_hub and re.fullmatch(r"(?:source|src)(?:_?sys(?:tem)?)?|loaded", name)))
 
 
+def is_hash_key(name: str) -> bool:
+    return bool(_HASH_KEY.search(name))
+
+
 def insert_columns(rest: list[Phrase]) -> tuple[str, ...]:
     """The columns that an INSERT or MERGE lists. `rest` is what stands after the target."""
     keys = [phrase.key for phrase in rest]
@@ -89,7 +93,7 @@ def stores_attributes(statement: list[Phrase]) -> bool:
         if any(value[-1].key == "*" for value in row):
             return True
         names = {name[-1] for value in row if not _is_constant(value, constants) for name in columns_of(value)}
-        names = {name for name in names if not _AUDIT.fullmatch(name) and not _HASH_KEY.search(name)}
+        names = {name for name in names if not _AUDIT.fullmatch(name) and not is_hash_key(name)}
         hashed = {name[-1] for value in row if _is_hash(value) for name in columns_of(value)}
         if len(names) > 1 and not (names <= matched or names <= hashed):
             return True
@@ -99,6 +103,7 @@ def stores_attributes(statement: list[Phrase]) -> bool:
 def _inserted_rows(statement: list[Phrase]) -> Iterator[Row]:
     keys = [phrase.key for phrase in statement]
     own = statement[keys.index("INSERT") :] if "INSERT" in keys else statement
+    own = list(takewhile(lambda each: each.key != "DUPLICATE", own))  # after it, VALUES names the new row
     for row in list(_rows(own)) or [[[Phrase("symbol", "*")]]]:
         is_star = len(row) == 1 and row[0][-1].key == "*"
         yield from (list(_nested_rows(statement)) or [row]) if is_star else [row]

@@ -5,7 +5,7 @@ makes loadplan ask for the order. So a case that is unclear counts as a limit.
 """
 
 from collections.abc import Iterator
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 
 from msgspec.structs import replace
 
@@ -102,6 +102,11 @@ class Purposes:
 
     def analyze(self, phrases: list[Phrase], sources: list[Source], gives_columns: bool) -> None:
         """Mark what one SELECT, UPDATE, DELETE or MERGE reads only for its conditions."""
+        after_from = dropwhile(lambda each: each.key != "FROM", phrases)
+        if counts := [*dropwhile(lambda each: each.key not in ("LIMIT", "OFFSET", "FETCH"), after_from)]:
+            limit = Predicate("limit", [], [], is_required=True)
+            collect_operands(counts, limit.columns, limit.queries)
+            self._mark_operands(limit)
         if len(sources) < 2 and not self._selects and _CONDITIONS.isdisjoint([phrase.key for phrase in phrases]):
             if sources:
                 self._simple.append(Select(list(_clauses(phrases)), sources, []))

@@ -19,6 +19,7 @@ from loadplan.sql.lineage.purposes import Purposes, output_columns
 from loadplan.sql.lineage.row_changes import adds_only_values, gives_no_rows, insert_note, row_writes
 from loadplan.sql.lineage.selects import Local, Source
 from loadplan.sql.lineage.slices import slice_notes
+from loadplan.sql.lineage.target_tests import target_tests
 from loadplan.sql.lineage.uses import ALONE, FILE, Use, Verb, unseen
 
 _ENDS_FROM = {"WHERE", "GROUP", "ORDER", "HAVING", "LIMIT", "QUALIFY", "WINDOW"}
@@ -350,6 +351,7 @@ class QueryWalker:
         if write.verb == "append" and not adds_only_values(rest, options):
             block.writes.append(insert_note(name, cursor.phrases, rest))
             block.writes += [Use("attributes", name)] if stores_attributes(cursor.phrases) else []
+            block.writes += (Use("skips", name, (Use("block", each),)) for each in target_tests(cursor.phrases, name))
             stored = literals(cursor.phrases, insert_columns(rest))
             block.writes.append(Use("literals", name, tuple(Use("block", each) for each in sorted({*stored}))))
         if write.verb in ("append", "merge") and adds_only_constants(cursor.phrases):

@@ -1,5 +1,6 @@
 """Reads CREATE and ALTER of tables and views, with their defaults, checks and foreign keys."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 
 from loadplan.sql.lineage.functions import serial_sequence
@@ -9,6 +10,7 @@ from loadplan.sql.lineage.queries import COMMON_TYPES
 from loadplan.sql.lineage.routines import HIDDEN, needed_by
 from loadplan.sql.lineage.row_changes import gives_no_rows
 from loadplan.sql.lineage.scanner import Scanner, UnknownSyntaxError
+from loadplan.sql.lineage.target_tests import WHOLE_KEY
 from loadplan.sql.lineage.uses import ALONE, Effect, ObjectKind, Use, Verb
 
 _CONSTRAINTS = {"CONSTRAINT", "PRIMARY", "FOREIGN", "UNIQUE", "CHECK", "EXCLUDE", "KEY", "INDEX", "FULLTEXT", "SPATIAL"}
@@ -69,11 +71,18 @@ def create_table(scanner: Scanner, cursor: Cursor, creation: Use, *, is_view: bo
         scanner.uses += definitions
         columns = tuple("".join(each[0].name) for each in split(elements) if each[0].key not in _CONSTRAINTS)
         if columns and not (query or parents or "like" in columns):
-            scanner.uses.append(Use("columns", name, (Use("block", columns),)))
+            scanner.uses.append(Use("columns", name, tuple(Use("block", each) for each in (columns, *_keys(elements)))))
         if is_view:  # a refresh runs its query again
             scanner.uses.append(Use("on_write", name, scanner.uses_of(query), effect=Effect(("REFRESH",))))
     for parent in parents:
         _link(scanner, name, parent)
+
+
+def _keys(elements: list[Phrase]) -> Iterator[Name]:
+    """The columns of each primary or unique key."""
+    for element in (each for each in split(elements) if any(word.key in ("PRIMARY", "UNIQUE") for word in each)):
+        listed = next((each.inner for each in element if each.inner), []) if element[0].key in _CONSTRAINTS else []
+        yield tuple("".join(column[0].name) for column in split(listed) or [element])
 
 
 def _virtual_table(scanner: Scanner, creation: Use, module: Cursor) -> None:
@@ -109,6 +118,7 @@ def _element(scanner: Scanner, table: Name, element: list[Phrase]) -> list[Use]:
             found += _foreign_key(scanner, table, columns, cursor)
         elif key == "CONFLICT" and cursor.peek().key in ("REPLACE", "IGNORE"):
             uses = (Use("merge" if cursor.take().key == "REPLACE" else "exclude", table, effect=ALONE),)
+            uses += (Use("skips", table, (Use("block", WHOLE_KEY),)),)
             found.append(Use("on_write", table, uses, effect=Effect(("INSERT",))))
             continue
         elif key in _SERIALS and scanner.dialect == "postgresql":

@@ -74,7 +74,8 @@ Verb = Literal[
     "rename",  # gives the table the name in `inner`
     "insert",  # each name in `inner` is a Shape of the rows that it inserts into the table
     "slice",  # `inner` names the table that `select *` copies, then each column with the constants that it is held to
-    "columns",  # the name in `inner` lists those of a new table
+    "columns",  # the first name in `inner` lists those of a new table, and each other name a unique key
+    "skips",  # an insert leaves out the rows that the table has; the name in `inner` lists the columns that it matches
     "attributes",  # an insert takes more than a key from its source
     "literals",  # each name in `inner` holds a column of an insert, and the constants that it gets
     "constants",  # an insert takes its rows from no table, file or variable of procedural code
@@ -93,8 +94,9 @@ Purpose = Literal["read", "exclude", "bound"]
 # From the surest sign of a search for changes to the weakest: against another column, for null, or any condition.
 ColumnTest = Literal["compare", "missing", "filter"]
 # In a value, in a value but perhaps of another table, to match a row of another table, or in any other condition.
+# A `choice` is the result of a subquery in a filter; "*" if that is one value.
 # The last two name no columns: a query picks the table's rows by their order, or stores values with the opposite sign.
-ColumnUse = Literal["value", "unclear", "match", "condition", "ranked", "negated"]
+ColumnUse = Literal["value", "unclear", "match", "condition", "choice", "ranked", "negated"]
 ObjectAction = Literal["create", "ensure", "drop", "alter"]  # to enable is to create a switch, to disable is to drop it
 # A unique index is a constraint, and a rule or a policy a trigger. The other objects belong to no table.
 ObjectKind = Literal["index", "constraint", "trigger", "switch", "default", "partition", "other"]
@@ -103,7 +105,7 @@ READS = frozenset({"read", "exclude", "bound"})
 COLUMN_NOTES = frozenset({"carry", "carry_unnamed", "test", "select", "compute", "take", "alias"})
 _TABLE_NOTES = frozenset({"advance", "purge", "on_conflict", "unique_key", "rename", "insert", "attributes", "strict"})
 NOTES = COLUMN_NOTES | _TABLE_NOTES | {"compare", "examine", "lookup", "guard", "slice", "columns", "constants"}
-NOTES |= {"accumulate", "object", "version", "literals"}
+NOTES |= {"accumulate", "object", "version", "literals", "skips"}
 CREATES = frozenset({"create", "ensure"})
 ROW_WRITES = frozenset({"append", "merge", "change", "delete", "empty"})
 
