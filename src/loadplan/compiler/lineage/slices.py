@@ -52,7 +52,7 @@ def resolve_skips(footprints: Collection[Footprint], namespace: Namespace) -> No
         is_hub = suggests_only_keys(key) and not all(is_audit_column(name, in_hub=True) for name in matched)
         if "*" in matched or is_hub or (has_only_keys and any(map(is_hash_key, matched))):
             return True
-        columns, stored = _columns(footprints, namespace.stored_columns, key), set()
+        columns, stored = _columns(footprints, namespace.stored_columns, key), set[str]()
         for shape in footprint.shapes.get(key, ()):
             is_by_position = UNNAMED in shape and len(shape) == len(columns)
             named = [mark and name for mark, name in zip(shape, columns, strict=True)] if is_by_position else shape
