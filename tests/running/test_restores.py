@@ -223,10 +223,10 @@ def test_a_backfill_loads_the_dates_that_a_restore_has_undone(on, dialect, is_pu
         bench.project.purge(days=0)
         assert 2 not in [run.instance for run in bench.project.runs()]
     restore(bench)
-    bench.run(variables={"load_date": "2020-01-09"})
+    bench.run(variables={"load_date": "2020-01-09"}, fresh=True)
     for _ in range(2):
         assert (backfill(bench).backfill.state, rows(bench)) == ("done", [1, 2, 3, 9])
-    assert bench.column(f"select count(*) from {marks(bench)}") == [3]  # one for the plan, and two for its step
+    assert bench.column(f"select count(*) from {marks(bench)}") == [4]  # one for the plan, and three for its step
 
 
 def test_a_backfill_that_continues_goes_back_to_the_lost_dates(load):

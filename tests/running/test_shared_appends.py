@@ -208,12 +208,12 @@ def test_a_renamed_plan_does_not_append_a_loaded_date_again(shop, load):
     first, second = ({"load_date": day} for day in ("2024-01-01", "2024-01-02"))
     run(shop, "nightly", steps(load, inline=True), variables=first)
     (shop.folder / "plans/nightly.yaml").rename(shop.folder / "plans/second.yaml")
-    with pytest.raises(RefusedError, match="the rows of 2024-01-01"):
+    with pytest.raises(RefusedError, match="appends to facts for 2024-01-01"):
         run(shop, "second", variables=first)
     run(shop, "second", variables=second)
     assert rows(shop) == [1, 2]
     shop.query("delete from facts where n = 2")
-    run(shop, "second", variables=second)
+    run(shop, "second", variables=second, fresh=True)
     assert rows(shop) == [1, 2]
 
 

@@ -121,13 +121,22 @@ def test_a_redo_upstream(dw, driver, clear):
     assert rows(dw, "more") == [20]
 
 
+HOURLY = "schedules: [{hourly: {minute: 30}, between: ['02:00', '04:00'], timezone: UTC}]"
+STAMP = "insert into fact select n from (select n, ${load_date} as stamp from src where n in (2, 4))"
+
+
+def test_an_hourly_schedule_does_not_append_the_rows_of_its_date_again(dw, driver):
+    dw.run(STEPS + HOURLY, **SECOND)
+    assert (fire_once(driver), rows(dw)) == ([(DAYS[1], "refused")], [2])
+
+
 @pytest.mark.parametrize(
     ("script", "schedule", "loaded"),
     [
         (f"delete from fact where n in (select n from src where day = ${{load_date}}); {APPEND}", DAILY, [2, 4]),
         (APPEND.replace(";", " and n not in (select n from fact)"), DAILY, [2, 4]),
         (f"{APPEND} delete from src where day = ${{load_date}}", DAILY, [2, 4]),
-        (APPEND, "schedules: [{hourly: {minute: 30}, between: ['02:00', '04:00'], timezone: UTC}]", [2, 2, 4]),
+        (STAMP, HOURLY, [2, 2, 4]),
     ],
     ids=["deletes first", "leaves rows out", "consumes its input", "hourly"],
 )

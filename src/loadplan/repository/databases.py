@@ -61,6 +61,14 @@ class RunDatabases:
         origins = {(row.context, row.connection): row.dates_origin or "" for row in rows}
         return [DatesMark(*key, origin) for key, origin in origins.items()]
 
+    def marked_loads(
+        self, project: str, key: tuple[str, str], address: str, is_override: bool
+    ) -> list[tuple[int, str, str]]:
+        """The recent instances that have marked their date in that database, latest first, with the date and origin."""
+        given = {"project": project, "context": key[0], "connection": key[1], "address": address}
+        rows = self.store.rows("marked_loads", given | {"is_override": is_override})
+        return [(number, str(day), origin) for number, day, origin in rows]
+
     def of(self, instance: int) -> list[RunDatabase]:
         """In the order of its runs."""
         rows = self.store.rows("databases_of_instance", (instance,))

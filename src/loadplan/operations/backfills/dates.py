@@ -85,7 +85,8 @@ def _later_load(parts: Reloads, day: str) -> str | None:
     after = backfill.last if parts.is_repeatable else day
     days = {each for name in _names(backfill) for each in backfills_of(workspace).days_after(name, backfill, after)}
     loads = (earlier_load(workspace, backfill, each, lost=parts.lost) for each in sorted(days, reverse=True))
-    return next((each.load_date for each in loads if each and each.action == "skip"), None)
+    marked = parts.last_date if parts.last_date > after else None
+    return next((each.load_date for each in loads if each and each.action == "skip"), marked)
 
 
 def _refuse_overwrite(parts: Reloads, day: str) -> None:

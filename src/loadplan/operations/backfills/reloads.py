@@ -1,11 +1,12 @@
 """A date that has been loaded is passed over only if loading it again is unsafe, and its rows still stand."""
 
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 
 from msgspec.structs import replace
 
 from loadplan.compiler.lineage.names import Key
+from loadplan.databases.marks import read_marks
 from loadplan.model.errors import some
 from loadplan.model.states import DATE_ORDER
 from loadplan.model.variables import BUILT_IN
@@ -14,10 +15,12 @@ from loadplan.operations.backfills.partial_loads import PartialLoads, is_in_own_
 from loadplan.operations.backfills.status import backfills_of
 from loadplan.operations.runs.clean_ups import doubling_steps
 from loadplan.operations.runs.commands import added_rows, choices, run_command
-from loadplan.operations.runs.dated_steps import DatedStep, date_variables, only_prints
+from loadplan.operations.runs.dated_steps import DatedStep, DatedSteps, date_variables, only_prints, selects_one
 from loadplan.operations.runs.last_runs import LastRuns
+from loadplan.operations.runs.load_marks import LAST_DATES, LastDates
 from loadplan.operations.runs.redo import doubled_tables
-from loadplan.operations.runs.repetition import Overwrite, Repetition, selects_one
+from loadplan.operations.runs.repetition import Overwrite, Repetition
+from loadplan.operations.runs.step_marks import is_emptied
 from loadplan.operations.runs.workloads import Loader, Workload
 from loadplan.repository.backfills import BackfillDate
 from loadplan.repository.load_dates import accepted_before_date
@@ -41,6 +44,21 @@ class Reloads(PartialLoads):
     @cached_property
     def overwrite(self) -> Overwrite | None:
         return next(self._repetition.overwrites(), None)
+
+    @cached_property
+    def last_date(self) -> str:
+        """For which the databases say that the loader of `overwrite` last ran, in any plan. Empty for none."""
+        work = self.overwrite[:2] if self.overwrite else ()
+        digests = {
+            e
+            for loader, table, found in DatedSteps(self.plan).order_digests()
+            if (loader, table) == work
+            for e in found
+        }
+        read = partial(read_marks, prefixes=[LAST_DATES])
+        marks = [self.lost.ask(e.connection, self.backfill.first, read) for e in self.launch.targets if e.takes_marks]
+        last = max((day for e in marks for key, day in LastDates(e).days.items() if key in digests), default="")
+        return last if work and last and not is_emptied(self.workspace, self.launch, work[1]) else ""
 
     @property
     def is_repeatable(self) -> bool:

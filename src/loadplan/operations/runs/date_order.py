@@ -4,11 +4,11 @@ import re
 from datetime import UTC, datetime, timedelta
 
 from loadplan.model.errors import RefusedError
-from loadplan.operations.runs.append_history import MAX_INSTANCES, is_part
+from loadplan.operations.runs.append_history import is_part
 from loadplan.operations.runs.commands import backfill_command, choices, restart_again, run_command
+from loadplan.operations.runs.dated_steps import DatedSteps, selects_one
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.workspace import Workspace
-from loadplan.repository.unfinished import recent_instances
 from loadplan.sql.conditions import without_comments
 
 # With a lower limit and no upper one, it is sure to remove the later dates. So --force is not offered.
@@ -17,16 +17,22 @@ _OPEN_DELETE = re.compile(r"\bdelete\b(?:(?!\bselect\b)[^;<])*>[^;<]*(?:;|$)", r
 
 def refuse_date_out_of_order(workspace: Workspace, launch: Launch) -> None:
     """A loader goes by its last run, so once one older date is forced, those after it follow unasked."""
-    repository, own = workspace.repository, launch.instance
+    own = launch.instance
     if not (day := own.day) or launch.passes_over or launch.options.backfill:  # which has looked at its whole range
         return
-    recent = [each for each in map(repository.instance, recent_instances(repository, own, MAX_INSTANCES)) if each]
+    later_dates = {
+        digest: last
+        for target in launch.targets
+        for digests in target.order_digests.values()
+        for digest in digests
+        if (last := target.last_dates.get(digest, "")) > day
+    }
     tomorrow = str(datetime.now(UTC).date() + timedelta(1))  # it may have begun in another zone
     is_future = day > tomorrow and not (launch.after or launch.options.fire)
-    if not is_future and all((each.day or "") <= day for each in recent):
+    if not (is_future or later_dates):
         return
     from loadplan.operations.runs.last_runs import LastRuns
-    from loadplan.operations.runs.repetition import Repetition, selects_one
+    from loadplan.operations.runs.repetition import Repetition
     from loadplan.operations.runs.step_marks import is_emptied
     from loadplan.operations.runs.workload_reader import WorkloadReader
 
@@ -39,19 +45,13 @@ def refuse_date_out_of_order(workspace: Workspace, launch: Launch) -> None:
         raise RefusedError(choices(problem, [(again, "only if all rows up to it exist")], "Correct the date, or type"))
     # A load of all rows up to its date has taken those of older dates, and its watermark is kept from going back.
     ranges = [each for each in watermarks if not any(selects_one(step, "load_date") for step in each[0])]
+    digests = {(loader, table): found for loader, table, found in DatedSteps(plan).order_digests()}
     for overwrite in repetition.overwrites():
         if any(overwrite.loader in steps or overwrite.table in tables for steps, tables in ranges):
             continue
-        loader, runs = overwrite.loader, []
-        for other in filter(None, (reader.beside(launch, each) for each in recent)):
-            # Another region, say, has an order of its own.
-            differing = {name for name, value in plan.values.items() if other.values.get(name, value) != value}
-            differing -= {"load_date"}
-            if differing & plan.independent or any(selects_one(e, name) for e in plan.loaders for name in differing):
-                continue
-            names = {loader.name, *(each.name for each in plan.twins_in(other).get(loader, ()))}
-            runs += [(other.work[name].session, other.instance.day or "") for name in names & other.work.keys()]
-        if runs and (later := max(runs)[1]) > day and not is_emptied(workspace, launch, overwrite.table):
+        loader = overwrite.loader
+        later = max((later_dates.get(each, "") for each in digests.get((loader, overwrite.table), ())), default="")
+        if later and not is_emptied(workspace, launch, overwrite.table):
             if is_part(own) and any(
                 Repetition(whole).is_stage(overwrite.table, {name for name, each in steps.items() if each is loader})
                 for whole, steps in LastRuns(reader, launch, plan).plans()

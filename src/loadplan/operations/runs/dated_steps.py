@@ -10,6 +10,7 @@ from loadplan.model.tree import Tree
 from loadplan.model.variables import BUILT_IN, mentioned
 from loadplan.operations.runs.dated_writes import Risks, carried_variables, optional_steps, risks_of
 from loadplan.operations.runs.signatures import short_digest
+from loadplan.sql.conditions import without_comments
 
 if TYPE_CHECKING:
     from loadplan.operations.runs.workloads import Loader, Workload
@@ -25,10 +26,19 @@ class DatedStep(NamedTuple):
     day: str | None = None  # of its rows, if an earlier run has staged them
     consumed: dict[Key, str | None] = {}  # as in `Risks`
     risks: Callable[[], dict["Loader", Risks]] = dict  # of all steps; reading them takes time
+    is_chosen: bool = True  # the date chooses its rows, so no run for another date makes up for it
+    deletes_first: bool = False  # by the date, though its statements may not show that those are the same rows
 
 
 def only_prints(loader: "Loader") -> bool:
     return loader.effect.is_unseen and bool(_ECHO.fullmatch(loader.text))
+
+
+def selects_one(loader: "Loader", name: str) -> bool:
+    """Whether another value of the variable gives it other rows, and none of the same."""
+    code, value = " ".join(without_comments(loader.text).lower().split()), re.escape(f"${{{name.lower()}}}")
+    is_equality = len(re.findall(rf"(?<![<>!])= ?'?{value}", code)) == len(re.findall(value, code)) > 0
+    return is_equality and name in loader.selects_by and not re.search(r"\bor\b", code)
 
 
 def date_variables(tree: Tree) -> set[str]:
@@ -69,19 +79,39 @@ class DatedSteps:
         running = {*workload.open_steps, *workload.work, *workload.marked}
         read_risks = cache(lambda: risks_of(workload, self.dates, running))
         risks = read_risks() if has_delete else {}
+        deleted_by_date = {key for each in workload.loaders if each.reads & self.dates for key in each.effect.deletes}
         for loader, chain, appended in self.walk():
             is_dated = any(each.reads & self.dates for each in chain) and loader.values.get("load_date") == day
             if is_dated and (tables := loader.effect.writes - loader.effect.clears - self.staging):
                 # The date may only label the rows. They are the same again unless the run has staged or changed them.
                 sources = loader.effect.sources - loader.effect.appends
                 is_snapshot = bool(sources) and sources.isdisjoint(self.filled)
-                by_date = is_snapshot or any(each.selects_by & self.dates for each in chain)
+                is_steady = not any(map(self.moves_on, chain))
+                is_chosen = is_steady and any(each.selects_by & self.dates for each in chain)
+                is_cleared = loader in risks and not (appended or risks[loader].windows)
+                is_cleared &= loader.effect.repeats - self.staging <= deleted_by_date
                 appended = sorted(risks[loader].doubles - self.staging) if loader in risks else appended
-                doubled = appended if by_date and not any(map(self.moves_on, chain)) else []
+                doubled = appended if is_chosen or (is_snapshot and is_steady) else []
                 found = risks[loader].consumed if loader in risks else {}
                 consumed = {key: name for key, name in found.items() if key not in self.refilled}
                 digests = {table: self.digests(table, chain) for table in tables}
-                yield DatedStep(loader, digests, doubled, chain, None, consumed, read_risks)
+                yield DatedStep(loader, digests, doubled, chain, None, consumed, read_risks, is_chosen, is_cleared)
+
+    def order_digests(self) -> Iterator[tuple["Loader", Key, set[str]]]:
+        """Of each step and table, by its code and by its file. Another region, say, has an order of its own."""
+        workload = self._workload
+        for loader, chain, _ in self.walk():
+            values = {
+                (name, each.values[name])
+                for each in chain
+                for name in (each.reads & each.values.keys()) - self.dates - BUILT_IN.keys()
+                if name in workload.independent or selects_one(each, name)
+                if (variable := workload.tree.scopes[each.step.scope].variables.get(name)) and not variable.secret
+            }
+            file = f"{workload.instance.project} {loader.file or (loader.step.place.file, loader.name)}"
+            for table in loader.effect.writes:
+                work = table.schema, table.name, sorted(values)
+                yield loader, table, {short_digest(work, each) for each in (*loader.code, file)}
 
     def misdated_appends(self) -> Iterator[tuple["Loader", Key, str]]:
         """Those that are not shown to add the rows of their own date alone, each with how it chooses them."""

@@ -14,9 +14,9 @@ from loadplan.model.values import PLACEHOLDER
 from loadplan.model.watermarks import Rows, WatermarkTable
 from loadplan.operations.runs.clean_ups import doubling_steps
 from loadplan.operations.runs.commands import restart_again
+from loadplan.operations.runs.dated_steps import selects_one
 from loadplan.operations.runs.input_consumers import own_inputs_consumed
 from loadplan.operations.runs.launch import Launch, inquire
-from loadplan.operations.runs.repetition import selects_one
 from loadplan.operations.runs.requests import Restart
 from loadplan.operations.runs.table_readings import places_of
 from loadplan.operations.runs.watermark_tables import loads_with_movers, row_keys_of

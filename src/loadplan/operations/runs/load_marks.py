@@ -8,6 +8,7 @@
 | closed-OWNER | The rows above no longer stand for an unfinished load |
 | dates-SERIES-ORIGIN-YEAR-WRITER | Bits for the dates for which a plan has succeeded, and for the whole ones |
 | dates-step-WORK-ORIGIN-YEAR-WRITER | The same for one step and table; see `step_marks` |
+| dates-step-last-DATE-ID | The steps and tables whose latest run was for that date |
 | fired-SCHEDULE-OWNER | The last fire time that has succeeded; see `fire_marks` |
 
 A series is a plan with its arguments. Its origin is chosen when a database gets its first row, so a database that has
@@ -26,6 +27,7 @@ from loadplan.repository.records import Instance
 
 RUN, OPEN, CLOSED, DATES = "run-", "open-", "closed-", "dates-"
 STEP_DATES = f"{DATES}step-"
+LAST_DATES = f"{STEP_DATES}last-"
 FINISHED, PASSED_OVER = "finished", "passed over"  # why a run's marks are closed
 _SIGNATURES_PER_ROW = 35  # a row holds 1,000 characters
 
@@ -119,6 +121,26 @@ class LoadedDates:
             first, _, second = self._rows[token].partition(" ")
             loaded, whole = loaded | int(first, 16), whole | int(second or "0", 16)
         return loaded, whole
+
+
+class LastDates:
+    """The date of each digest's latest run. Of two that runs have left at once, the later date counts."""
+
+    def __init__(self, marks: Mapping[str, str]) -> None:
+        self._rows = {token: marks[token].split() for token in sorted(marks) if token.startswith(LAST_DATES)}
+        self.days = {each: token.removeprefix(LAST_DATES)[:10] for token, row in self._rows.items() for each in row}
+
+    def setting(self, digests: set[str], day: str, owner: str) -> tuple[dict[str, str], list[str]]:
+        """The rows to write, and the tokens that they replace."""
+        replaced = [token for token, row in self._rows.items() if not digests.isdisjoint(row)]
+        by_day, marks = defaultdict(list, {day: sorted(digests)}), {}
+        for each in sorted({each for token in replaced for each in self._rows[token]} - digests):
+            by_day[self.days[each]].append(each)
+        for when, found in by_day.items():
+            for at in range(0, len(found), _SIGNATURES_PER_ROW):
+                text = " ".join(found[at : at + _SIGNATURES_PER_ROW])
+                marks[f"{LAST_DATES}{when}-{short_digest(owner, text)}"] = text
+        return marks, replaced
 
 
 def _bit(day: date) -> int:

@@ -12,9 +12,7 @@ from loadplan.operations.runs.commands import choices, finish_command, listed, m
 from loadplan.operations.runs.consumed_input import Execution, InputFlow, Repeat, rows_of
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.lone_loaders import unmoved_refusal
-from loadplan.operations.runs.repeated_dates import dated_appends, is_same_run, same_date_append
 from loadplan.operations.runs.requests import Restart
-from loadplan.operations.runs.step_marks import has_lost_its_rows
 from loadplan.operations.runs.unmoved_values import append_ahead_of_value, moved_values
 from loadplan.operations.runs.unprepared_appends import earlier_append, unprepared_appends
 from loadplan.operations.runs.workload_reader import WorkloadReader
@@ -36,35 +34,6 @@ def refuse_repeated_appends(reader: WorkloadReader, launch: Launch, own: Workloa
     for target in _sharing_plans(reader.workspace.repository, own, history):
         if target.name not in known and (other := reader.of_whole_plan(launch, target)):
             _refuse_repeat(reader, launch, own, other, history, is_other=True)
-    if not launch.options.backfill:  # it has looked at each date itself, also in the database
-        _refuse_repeated_date(reader, launch, own, history)
-
-
-def _refuse_repeated_date(reader: WorkloadReader, launch: Launch, own: Workload, history: History) -> None:
-    if not (appenders := dated_appends(own)):
-        return
-    repository = reader.workspace.repository
-    instances = _relevant(repository, own, history, takes_all=True)
-    day = own.values.get("load_date")
-    if all(each.day != day or is_same_run(each, own.instance) for each in instances):
-        return
-    workloads = filter(None, (reader.beside(launch, each) for each in instances))
-    earlier = past_executions(repository, workloads, InputFlow(own), counts_unfinished=False)
-    found = [
-        first
-        for appender in appenders
-        if (first := same_date_append(own, appender, earlier))
-        and not has_lost_its_rows(reader.workspace, launch, own, appender)
-    ]
-    if found:
-        instance = found[0].workload.instance
-        problem = (
-            f"{found[0].loader.name} appended the rows of {day} in instance {instance.id} of {instance.plan}. "
-            "So this run would append them again."
-        )
-        repair = f"only after you have deleted {rows_of(each.loader for each in found)} for that date"
-        line = f"{run_command(launch.instance)} --fresh", repair
-        raise RefusedError(choices(problem, [line], "To load that date a second time"))
 
 
 def _refuse_repeat(

@@ -1,6 +1,5 @@
 """Which loaders may run again for a date, and which depend on the order of dates. Doubt counts against them."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
@@ -14,14 +13,7 @@ from loadplan.operations.runs.dated_writes import carried_variables, risks_of
 from loadplan.operations.runs.input_consumers import own_inputs_consumed
 from loadplan.operations.runs.watermark_tables import loads_with_movers
 from loadplan.operations.runs.workloads import Loader, Workload
-from loadplan.sql.conditions import names_in, without_comments
-
-
-def selects_one(loader: Loader, name: str) -> bool:
-    """Whether another value of the variable gives it other rows, and none of the same."""
-    code, value = " ".join(without_comments(loader.text).lower().split()), re.escape(f"${{{name.lower()}}}")
-    is_equality = len(re.findall(rf"(?<![<>!])= ?'?{value}", code)) == len(re.findall(value, code)) > 0
-    return is_equality and name in loader.selects_by and not re.search(r"\bor\b", code)
+from loadplan.sql.conditions import names_in
 
 
 class Overwrite(NamedTuple):

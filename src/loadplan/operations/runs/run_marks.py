@@ -5,28 +5,33 @@ from datetime import date
 
 from loadplan.databases.base import Database, DatabaseError, Impatient, Watcher
 from loadplan.databases.folder import connecting_in
-from loadplan.databases.marks import MarksLockedError, change_marks, read_marks, write_marks
+from loadplan.databases.marks import MarksLockedError, change_marks, read_marks
 from loadplan.databases.receipts import NoReceiptError
-from loadplan.model.errors import RefusedError
+from loadplan.model.errors import RefusedError, collecting
 from loadplan.model.states import OK
+from loadplan.operations.runs.date_order import refuse_date_out_of_order
 from loadplan.operations.runs.dated_steps import DatedStep
 from loadplan.operations.runs.fire_marks import FireMarks
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.load_marks import (
     CLOSED,
+    DATES,
     FINISHED,
     OPEN,
     RUN,
     STEP_DATES,
+    LastDates,
     LoadedDates,
     open_marks,
     read_open_work,
     series_of,
     tokens_of,
 )
+from loadplan.operations.runs.lost_loads import refuse_lost_loads
 from loadplan.operations.runs.step_marks import (
     StepMarks,
     dated_steps_of,
+    day_of,
     read_step_marks,
     refuse_consumed_date,
     refuse_loaded_date,
@@ -47,16 +52,21 @@ def check_open_work(
     A launch that is only inspected, as by a backfill, has no `starts`.
     """
     fire_marks = None if launch.passes_over else FireMarks.of(workspace.repository, launch)
-    is_asked = watcher or launch.options.once_per_date
     has_marks = any(target.takes_marks for target in launch.targets)
-    steps = dated_steps_of(workspace, launch) if has_marks and (is_asked or starts) else []
+    is_asked = has_marks and (watcher or starts or launch.options.once_per_date)
+    steps, digests = dated_steps_of(workspace, launch) if is_asked else ([], {})
     # A run that it has waited for may have loaded the date, so that is asked both times.
-    may_double = launch.options.once_per_date and any(step.doubled for step in steps)
+    # Once an instance has begun, the rules of a restart decide.
+    has_begun = launch.after and (not watcher or workspace.repository.sessions(launch.instance.id))
+    is_checked = not (launch.passes_over or has_begun)
+    once = [each for each in steps if each.doubled]
+    if not launch.options.once_per_date:
+        once = [each for each in once if is_checked and each.is_chosen and not each.deletes_first]
     may_lose = any(step.consumed for step in steps)
-    steps = steps if is_asked or may_lose else []
     for target in launch.targets:
         target.dated_steps = steps
-        if target.takes_marks and (target.needs_second_look or steps or not watcher):
+        target.order_digests = {name: digests[name] for name in target.steps if name in digests}
+        if target.takes_marks and (target.needs_second_look or steps or digests or not watcher):
             try:
                 with connecting_in(workspace.folder, target.connection):
                     if fire_marks:
@@ -64,14 +74,22 @@ def check_open_work(
                             workspace.pool[target.connection], watcher or Impatient(), [fire_marks.prefix]
                         )
                         fire_marks.refuse_if_loaded(workspace.repository, launch, target, found)
-                    if steps:
+                    if steps or digests:
                         database = workspace.pool[target.connection]
-                        waiter = watcher if watcher and (may_double or may_lose) else Impatient(1 if watcher else 0)
-                        marks = read_step_marks(workspace, launch, steps, database, waiter, stores=bool(watcher))
-                        refuse_consumed_date(workspace, launch, target, marks, waiter)
-                        if may_double:
-                            refuse_loaded_date(launch, target, marks)
-                    is_due = target.needs_second_look or may_double or not watcher
+                        waiter = watcher if watcher and (once or may_lose) else Impatient(1 if watcher else 0)
+                        found = read_marks(database, waiter, [DATES])
+                        target.last_dates, marks = LastDates(found).days, StepMarks(target.connection, found)
+                        if not (launch.after or launch.passes_over) and (not watcher or target.needs_second_look):
+                            with collecting(launch.reasons):
+                                refuse_lost_loads(workspace, launch, target, found, marks)
+                        when = date.fromisoformat(day_of(launch))
+                        if watcher or may_lose or any(each.day or marks.has_run(each, when) for each in once):
+                            marks = read_step_marks(
+                                workspace, launch, steps, database, waiter, stores=bool(watcher), found=found
+                            )
+                            refuse_consumed_date(workspace, launch, target, marks, waiter)
+                            refuse_loaded_date(launch, target, once, marks)
+                    is_due = target.needs_second_look or (once and launch.options.once_per_date) or not watcher
                     if is_due and launch.engine.tree.unfinished != "ignore":
                         _check_target(workspace, launch, target, watcher)
             except MarksLockedError as error:
@@ -80,6 +98,8 @@ def check_open_work(
                 ) from None
             except DatabaseError:  # a file may be locked for now. A server's error is for the steps to report.
                 target.needs_second_look = bool(target.connection.path)
+    if watcher:
+        refuse_date_out_of_order(workspace, launch)
 
 
 def _check_target(workspace: Workspace, launch: Launch, target: TargetDatabase, watcher: Watcher | None) -> None:
@@ -137,8 +157,13 @@ class EndMarks:
             if not self.has_succeeded:
                 steps = self.worked.intersection(target.steps, self.signatures)
                 marks |= open_marks(self.run.owner, (self.signatures[name] for name in steps))
+
+            def change(found: dict[str, str]) -> tuple[dict[str, str], Iterable[str]]:
+                last, replaced = self._last_dates(target, found)
+                return marks | last, [*replaced, *(found.keys() & marks.keys())]
+
             try:
-                write_marks(self._database(target), Impatient(1), marks, marks.__contains__)
+                change_marks(self._database(target), Impatient(1), [""], change)
                 state = "marked"
             except NoReceiptError:
                 pass
@@ -159,7 +184,7 @@ class EndMarks:
         old, closed, is_whole = [owner], {}, self._is_whole()
         fire_marks = FireMarks.of(self.workspace.repository, self.launch)
         lasting: tuple[str, ...] = (series, fire_marks.prefix) if fire_marks else (series,)
-        if steps := self._dated_steps(target):
+        if (steps := self._dated_steps(target)) or target.order_digests:
             lasting += (STEP_DATES,)
         for row in earlier:
             if self.is_done:
@@ -176,8 +201,9 @@ class EndMarks:
                 dates = LoadedDates(series, found)
                 origin, added, merged = dates.adding(date.fromisoformat(day), owner, is_whole=is_whole)
                 of_steps, outdated = StepMarks(target.connection, found).adding(steps, date.fromisoformat(day), owner)
-                marks |= added | of_steps
-                replaced += [*merged, *outdated]
+                last, former = self._last_dates(target, found)
+                marks |= added | of_steps | last
+                replaced += [*merged, *outdated, *former]
             return marks | closed, replaced
 
         try:
@@ -187,6 +213,14 @@ class EndMarks:
             return ""
         database.receipts.used.clear()  # nothing is left to prune
         return origin
+
+    def _last_dates(self, target: TargetDatabase, found: dict[str, str]) -> tuple[dict[str, str], list[str]]:
+        """The steps of an earlier run count too, as that run may have crashed, but they set no date back."""
+        dates, day, digests = LastDates(found), self.instance.day or "", set[str]()
+        earlier = {node.name for node in self.launch.engine.nodes if node.state.status == "done_previously"}
+        for name, own in target.order_digests.items() if day else ():
+            digests |= {e for e in own if name in self.worked or (name in earlier and dates.days.get(e, "") < day)}
+        return dates.setting(digests, day, self.run.owner)
 
     def _dated_steps(self, target: TargetDatabase) -> list[tuple[DatedStep, bool]]:
         """Those that have succeeded in any of its runs, each with whether it may have written rows."""

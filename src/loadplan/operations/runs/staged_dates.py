@@ -27,7 +27,15 @@ def staged_steps(reader: WorkloadReader, launch: Launch, own: Workload) -> Itera
             if len(days) == 1 and (day := days.pop()):
                 chain = [found.get(each) or each for each in step.chain]
                 tables = {table: steps.digests(table, chain) for table in step.tables}
-                yield DatedStep(twins[step.loader][0], tables, step.doubled, chain, day)
+                yield DatedStep(
+                    twins[step.loader][0],
+                    tables,
+                    step.doubled,
+                    chain,
+                    day,
+                    is_chosen=step.is_chosen,
+                    deletes_first=step.deletes_first,
+                )
 
 
 def _last_run(reader: WorkloadReader, launch: Launch, plan: Workload, stager: Loader) -> Loader | None:

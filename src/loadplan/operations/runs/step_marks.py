@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING
 from loadplan.compiler.compiler import Target
 from loadplan.compiler.lineage.names import Key, database_of
 from loadplan.databases.base import Database, DatabaseError, Impatient, Watcher
-from loadplan.databases.folder import connecting_in
 from loadplan.databases.inquiry import Inquiry
 from loadplan.databases.marks import read_marks, write_marks
 from loadplan.databases.receipts import NoReceiptError
@@ -23,7 +22,7 @@ from loadplan.engine.restart import open_nodes
 from loadplan.model.errors import RefusedError
 from loadplan.model.topology import Connection
 from loadplan.operations.runs.append_history import may_belong_to_a_plan
-from loadplan.operations.runs.commands import choices, listed, restart_again, run_command
+from loadplan.operations.runs.commands import added_rows, choices, listed, restart_again, run_command
 from loadplan.operations.runs.dated_steps import DatedStep, DatedSteps, date_variables
 from loadplan.operations.runs.launch import Launch, inquire
 from loadplan.operations.runs.load_marks import STEP_DATES, LoadedDates
@@ -32,26 +31,34 @@ from loadplan.operations.runs.watermarks import reads
 from loadplan.operations.workspace import Workspace
 
 if TYPE_CHECKING:
-    from loadplan.operations.runs.workloads import Loader, Workload
+    from loadplan.operations.runs.workloads import Loader
 
 
-def dated_steps_of(workspace: Workspace, launch: Launch) -> list[DatedStep]:
+def dated_steps_of(workspace: Workspace, launch: Launch) -> tuple[list[DatedStep], dict[str, set[str]]]:
+    """With the order digests of all steps, if any step uses the date."""
     names = date_variables(launch.engine.tree)
     is_staged = may_belong_to_a_plan(workspace, launch.instance)
     if not (launch.after or is_staged) and all(
         names.isdisjoint(reads(program)) for program in launch.programs.steps.values()
     ):
-        return []
+        return [], {}
     from loadplan.operations.runs.workload_reader import WorkloadReader
 
     reader = WorkloadReader.of(workspace, launch)
-    own = reader.of_launch(launch)
-    steps = list(DatedSteps(own).dated())
+    own, digests = reader.of_launch(launch), defaultdict[str, set[str]](set)
+    dated = DatedSteps(own)
+    for loader, _, found in dated.order_digests() if any(each.reads & names for each in own.loaders) else ():
+        digests[loader.name] |= found
+    steps = list(dated.dated())
     if is_staged:
         from loadplan.operations.runs.staged_dates import staged_steps
 
         steps += staged_steps(reader, launch, own)
-    return steps
+    return steps, digests
+
+
+def day_of(launch: Launch) -> str:
+    return launch.instance.day or str(date.today())
 
 
 def read_step_marks(
@@ -63,16 +70,17 @@ def read_step_marks(
     *,
     stores: bool,
     day: str | None = None,
+    found: dict[str, str] | None = None,
 ) -> "StepMarks":
     """Those of a table that has been emptied no longer count. A run `stores` that before it fills the table again."""
-    found = read_marks(database, watcher, [STEP_DATES])
+    found = read_marks(database, watcher, [STEP_DATES]) if found is None else found
     marks, renamed = StepMarks(database.connection, found), dict[str, str]()
     filled = [(table, marks.tokens_with_rows(step, table)) for step in steps for table in step.tables]
     with closing(Inquiry(workspace.folder, {database.connection: database}, watcher)) as inquiry:
         emptied = [(table, tokens) for table, tokens in filled if tokens and _is_empty(inquiry, database, table)]
         # Without a `day`, a table is searched only if its marks would have the launch refused.
-        empty, asked = {}, day or (launch.options.once_per_date and launch.instance.day)
-        for step, when in ((each, date.fromisoformat(asked)) for each in steps if asked):
+        empty = {}
+        for step, when in ((each, date.fromisoformat(day or each.day or day_of(launch))) for each in steps):
             for table in step.doubled if day else marks.doubled_tables(step, when):
                 columns = step.risks()[step.loader].columns if step.loader in step.risks() else {}
                 if table.database == database_of(database.connection) and table in columns:
@@ -91,21 +99,6 @@ def read_step_marks(
 
 def _of_day(column: str, day: date) -> str:
     return f"where t.{column} >= '{day}' and t.{column} < '{day + timedelta(1)}'"
-
-
-def has_lost_its_rows(workspace: Workspace, launch: Launch, own: "Workload", loader: "Loader") -> bool:
-    """Whether what it appended for the run's date was deleted with all other rows. False if that cannot be told."""
-    steps, day = [each for each in DatedSteps(own).dated() if each.loader is loader], own.values.get("load_date")
-    found = []
-    with suppress(DatabaseError):
-        for target in (each for each in launch.targets if each.takes_marks):
-            with connecting_in(workspace.folder, target.connection):
-                database = workspace.pool[target.connection]
-                found.append(read_step_marks(workspace, launch, steps, database, Impatient(), stores=False))
-        for step in steps:
-            if day and not any(each.doubled_tables(step, date.fromisoformat(day)) for each in found):
-                return any(each.was_emptied(step, date.fromisoformat(day)) for each in found)
-    return False
 
 
 def is_emptied(workspace: Workspace, launch: Launch, table: Key) -> bool:
@@ -206,7 +199,7 @@ def refuse_consumed_date(
     """A step must not replace a date's rows once the plan has taken them out of its source."""
     database, remaining = workspace.pool[target.connection], _remaining(launch)
     for step, source, column in ((each, *pair) for each in target.dated_steps for pair in each.consumed.items()):
-        day = date.fromisoformat(launch.instance.day) if launch.instance.day else date.today()
+        day = date.fromisoformat(day_of(launch))
         tables = [each for each in step.tables if marks.has_rows(step, each, day)]
         if not tables or step.loader.name not in remaining:
             continue
@@ -227,19 +220,22 @@ def _remaining(launch: Launch) -> set[str]:
     return {node.name for node in nodes if node.state.status != "done_previously"}
 
 
-def refuse_loaded_date(launch: Launch, target: TargetDatabase, marks: StepMarks) -> None:
+def refuse_loaded_date(launch: Launch, target: TargetDatabase, steps: list[DatedStep], marks: StepMarks) -> None:
     instance, remaining = launch.instance, _remaining(launch)
     found = [
-        (step.loader.name, table, day)
-        for step in target.dated_steps
-        if step.loader.name in remaining and (day := step.day or instance.day)
+        (step.loader, table, day)
+        for step in steps
+        if step.loader.name in remaining and (day := step.day or day_of(launch))
         for table in marks.doubled_tables(step, date.fromisoformat(day))
     ]
     if found:
-        name, table, day = found[0]
+        loader, table, day = found[0]
         problem = (
-            f"{target} already has the rows that {name} appends to {table} for {day}, so this run would double them."
+            f"{loader.step.place}: {target} already has the rows that {loader.name} appends to {table} for {day}, "
+            "so this run would append them again."
         )
-        command = restart_again(instance, launch.options) if launch.after else run_command(instance)
-        lines = [(command, f"only after you have deleted that date's rows from {listed(each[1] for each in found)}")]
-        raise RefusedError(choices(problem, lines, "To load the date again, type"))
+        again = (
+            f"{restart_again(instance, launch.options)} --force" if launch.after else f"{run_command(instance)} --fresh"
+        )
+        rows = added_rows((each.name, [table]) for each, table, _ in found)
+        raise RefusedError(choices(problem, [(again, f"only after you have deleted {rows} for that date")], "Type"))

@@ -22,6 +22,8 @@ class TargetDatabase(Struct):
     is_for_python: bool = False  # a Python step has it as its default
     steps: list[str] = []
     dated_steps: "list[DatedStep]" = []  # the run's, as read before it begins
+    order_digests: dict[str, set[str]] = {}  # by step, under which its last date is marked
+    last_dates: dict[str, str] = {}  # by such a digest, as its marks had them at the last look
     needs_second_look: bool = False  # at its marks, when the run begins
 
     @property

@@ -13,6 +13,15 @@ select r.number, r.owner, d.context, d.connection, d.address, d.is_override, d.s
 from lp_runs r join lp_run_databases d on d.run_id = r.id
 where r.instance_id = ? order by r.number, d.context, d.connection
 
+-- name: marked_loads
+-- A context's own database may have got another address, as when a backup is restored on another host.
+select i.id, i.load_date, d.dates_origin
+from (select id, load_date from lp_instances where project = :project order by id desc limit 1000) i
+cross join lp_runs r cross join lp_run_databases d
+where r.instance_id = i.id and d.run_id = r.id and d.dates_origin <> '' and (d.address = :address
+    or (d.context = :context and d.connection = :connection and not d.is_override and not :is_override))
+order by i.id desc
+
 -- name: instance_of_owner
 select instance_id from lp_runs where owner = ?
 
