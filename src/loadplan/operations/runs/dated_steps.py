@@ -29,6 +29,13 @@ class DatedStep(NamedTuple):
     is_chosen: bool = True  # the date chooses its rows, so no run for another date makes up for it
     deletes_first: bool = False  # by the date, though its statements may not show that those are the same rows
 
+    @property
+    def adds_its_date(self) -> bool:
+        """A mapping that replaces or merges appends only its rejects, which are a log of its runs."""
+        program = self.loader.effect.program
+        mode = getattr(program.bulk, "mode", "append") if program and program.language == "mapping" else "append"
+        return self.is_chosen and not self.deletes_first and mode == "append"
+
 
 def only_prints(loader: "Loader") -> bool:
     return loader.effect.is_unseen and bool(_ECHO.fullmatch(loader.text))

@@ -61,7 +61,7 @@ def check_open_work(
     is_checked = not (launch.passes_over or has_begun)
     once = [each for each in steps if each.doubled]
     if not launch.options.once_per_date:
-        once = [each for each in once if is_checked and each.is_chosen and not each.deletes_first]
+        once = [each for each in once if is_checked and each.adds_its_date]
     may_lose = any(step.consumed for step in steps)
     for target in launch.targets:
         target.dated_steps = steps
