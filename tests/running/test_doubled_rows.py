@@ -95,7 +95,7 @@ def test_only_accepting_lets_it_pass(on):
     bench = prepared(on("sqlite"), DATED)
     bench.plan("steps: [{run: s0, retry: {attempts: 2}, on_error: ignore}]")
     night(bench)
-    assert stopped(bench).endswith("loadplan restart 2 --accept no_repeat")
+    assert stopped(bench, fresh=True).endswith("loadplan restart 2 --accept no_repeat")
     assert bench.project.restart(2, force=True).status == "error"
     bench.cli("restart", "2", "--accept", "no_repeat")
     assert bench.column("select count(*) from facts") == [4]
@@ -151,7 +151,7 @@ def test_other_spellings(on, name):
     night(bench, 1)
     night(bench, 2)
     bench.query("update marks set v = 2")
-    stopped(bench, variables={"load_date": "2026-03-02"})
+    stopped(bench, variables={"load_date": "2026-03-02"}, fresh=name in ("total", "label"))
 
 
 LEGITIMATE = {
