@@ -52,6 +52,7 @@ class Launch(Struct):
     is_reordered: bool = False  # a restart whose order is no longer the stored one
     lacks_catalog: bool = False  # a restart whose present order could not be told in full
     reasons: list[RefusedError] | None = None  # if it is only asked for all its refusals, and will not run
+    is_trial: bool = False  # a restart that is only asked whether it would be refused
     workloads: object = None  # its WorkloadReader, whose module is imported only when a check needs it
 
 

@@ -21,7 +21,7 @@ def offer_redo(workspace: Workspace, launch: Launch, steps: Collection[str], how
     request = launch.options
     assert isinstance(request, Restart)
     line = restart_again(launch.instance, request, steps), f"run {some(steps)} again, {how}"
-    if {*steps} <= {*request.redo}:
+    if launch.is_trial or {*steps} <= {*request.redo}:  # nobody reads a trial's refusal, and it may lead back here
         return Offer([line])
     return offer_restart(workspace, replace(request, redo=(*request.redo, *steps)), line)
 

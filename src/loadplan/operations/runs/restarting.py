@@ -174,7 +174,7 @@ def _prepare(
     _check_progress(instance, request, engine, programs, resumption.undecided)
     launch = assemble(instance, engine, values, programs, compiler, request, passes_over=request.force)
     launch.after, launch.notes, launch.alerts = earlier, notes, alerts
-    launch.unmarked, launch.reasons = unmarked, reasons
+    launch.unmarked, launch.reasons, launch.is_trial = unmarked, reasons, is_trial
     if redo and marks and not restaged and (outdated := outdated_marks(workspace, launch, redo, marks)):
         return _prepare(
             workspace, request, instance, earlier, watcher, is_trial=is_trial, restaged=outdated, reasons=reasons
