@@ -312,3 +312,13 @@ def test_a_load_with_another_row_of_the_watermark_table_is_not_named(on):
     night(bench)
     bench.query("update named set v = 0 where name = 'facts'")
     assert "taken out of" not in stopped(bench)
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "postgresql"])
+def test_a_value_that_the_check_cannot_compare_does_not_fail_the_load(on, dialect):
+    bench = on(dialect)
+    bench.query("create table s as select date '2024-01-01' as d, 1 as n", "create table f (d text, n integer)")
+    bench.query("insert into f values ('n/a', 0)")
+    bench.write("scenarios/a.sql", "insert into f select d, n from s where d = date '${load_date}'")
+    assert bench.project.run("a", variables={"load_date": "2024-01-01"}).status == "done"
+    assert bench.column("select n from f order by n") == [0, 1]

@@ -18,6 +18,7 @@ from loadplan.model.variables import mentioned, typed
 from loadplan.scenarios.acceptance import fail_unless_accepted
 from loadplan.scenarios.session import Session
 from loadplan.scenarios.watermarks import try_query
+from loadplan.sql.conditions import names_in
 from loadplan.sql.placeholders import literal, parse_template, quote_identifier, render
 
 SAMPLE = 1000  # different rows
@@ -128,9 +129,14 @@ class IncrementCheck:
         places = [str(at + 1) for at in range(len(others) + 1)]
         return self._rows(
             f"select {', '.join([self._column, *others])}, count(*) "
-            f"{' and '.join([self._own, *(f'{self._column} {each}' for each in comparisons)])} "
+            f"{' and '.join([self._own, *map(self._comparison, comparisons)])} "
             f"group by {', '.join(places)} order by {', '.join(['1 desc', *places[1:]])} limit {SAMPLE}"
         )
+
+    def _comparison(self, rest: str) -> str:
+        """On DuckDB, a value that cannot be converted would end the transaction. TRY takes no subquery."""
+        term = f"{self._column} {rest}"
+        return f"try({term})" if self._dialect == "duckdb" and "select" not in names_in(rest) else term
 
     def _refuse_gap(self, read: LimitedRead) -> None:
         """The source must have the table's last value too, or the table may only store it with less precision."""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from loadplan.databases.base import Client, DatabaseError, Result
@@ -12,6 +13,7 @@ from loadplan.sql.placeholders import literal, quote_identifier
 from loadplan.sql.statements import Statement
 
 MOST_ROWS = 10_000  # a larger table is not compared
+_POLICY = "current_transaction_invalidation_policy"
 
 
 class Fall(NamedTuple):
@@ -112,10 +114,14 @@ class WatermarkCheck:
 
 
 def try_query(client: Client, dialect: str, query: str, *, in_transaction: bool) -> Result | None:
-    """None if the database rejects it, which ends a transaction on PostgreSQL."""
+    """None if the database rejects it. Unguarded, that would end a transaction on PostgreSQL and DuckDB."""
     has_savepoint, result = in_transaction and dialect == "postgresql", None
+    has_policy = in_transaction and dialect == "duckdb"
     if has_savepoint:
         client.command("SAVEPOINT loadplan_query")
+    if has_policy:
+        with suppress(DatabaseError):  # older versions lack the setting, and always go on after such errors
+            client.command(f"SET {_POLICY} = 'SYNTACTIC_ERRORS_DO_NOT_INVALIDATE'")
     try:
         result = client.execute(query, Statement(Place("", 0), query, "SELECT", [query], "read"), None)
     except DatabaseError as error:
@@ -125,6 +131,9 @@ def try_query(client: Client, dialect: str, query: str, *, in_transaction: bool)
     if has_savepoint:  # which also gives up its locks, so the witness does not take it for the step's read
         client.command("ROLLBACK TO SAVEPOINT loadplan_query")
         client.command("RELEASE SAVEPOINT loadplan_query")
+    if has_policy:
+        with suppress(DatabaseError):
+            client.command(f"RESET {_POLICY}")
     return result
 
 
