@@ -143,3 +143,54 @@ def test_a_watermark_from_the_source_does_not_move_alone(on, graph):
     stage_by_watermark(bench, graph, "src")
     with pytest.raises(InvalidError, match="leaves out stage"):
         bench.run(select="move")
+
+
+@pytest.mark.parametrize(
+    ("total", "value", "amounts"), [("count(*)", "n + id", [1, 2]), ("sum(amount)", "amount * 30 / n", [10, 20])]
+)
+def test_a_total_of_the_readers_input_is_asked_about(on, graph, total, value, amounts):
+    bench = prepare(on("duckdb"))
+    bench.query("create table ids as select 0 as n")
+    graph.write(load=f"insert into fact select id, {value} from src, ids")
+    graph.write(count=f"create or replace table ids as select {total} as n from src").obey()
+    graph.run()
+    assert sorted(bench.column("select amount from fact")) == amounts
+
+
+@pytest.mark.parametrize("copy", ["yday", "prv", "lst"])
+def test_a_copy_with_a_short_name_for_old_rows(on, graph, copy):
+    bench = prepare(on("sqlite"))
+    bench.query(f"create table {copy} {COLUMNS}", "insert into fact values (7, 70)")
+    graph.write(shift=f"delete from {copy}; insert into {copy} select * from fact", load=f"delete from fact; {LOAD}")
+    graph.obey()
+    graph.run()
+    assert bench.column(f"select id from {copy}") == [7]
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        "select 0, sum(amount) from fact union all select 1, sum(amount) from other",
+        "select 0, count(*) from fact union all select 1, sum(amount) from other",
+        "select 1, (select sum(amount) from other) from fact limit 1",
+    ],
+)
+def test_a_full_copy_that_is_read_beside_its_original(on, graph, report):
+    bench = prepare(on("sqlite"))
+    bench.query(f"create table other {COLUMNS}", "insert into fact values (7, 70)")
+    graph.write(shift="delete from other; insert into other select * from fact", load=f"delete from fact; {LOAD}")
+    graph.write(report=f"insert into ev {report}").obey()
+    assert "would compare two equal tables" in graph.obey()
+    graph.run()
+    assert 70 in bench.column("select done from ev")
+
+
+@pytest.mark.parametrize(
+    "park", ["", "; insert into err select * from src where id < 0", "; insert into err values (7, 0)"]
+)
+def test_a_queue_that_is_refilled_from_its_errors(on, graph, park):
+    bench = prepare(on("sqlite"))
+    bench.query("create table err as select 7 as id, 70 as amount")
+    graph.write(load=LOAD + park, reset="delete from src; insert into src select * from err").obey()
+    graph.run()
+    assert (sorted(bench.column("select id from fact")), {*bench.column("select id from src")}) == ([1, 2], {7})

@@ -7,6 +7,7 @@ from typing import get_args
 
 from loadplan.compiler.comments import Claim, claims, share_a_table
 from loadplan.compiler.lineage.footprints import FILLING_ROLES, Footprint
+from loadplan.compiler.lineage.moves import moves
 from loadplan.compiler.lineage.names import ROUTINE, Key
 from loadplan.compiler.lineage.ordering import Ambiguity, Edge, Strength, Tables
 from loadplan.compiler.lineage.table_objects import TableObjects
@@ -215,7 +216,8 @@ class Order:
         certain = _Paths(between(ordered, self._without_presumed_clearing()), ordered)
         # The line that orders the writers often settles the readers too.
         by_writer: dict[Member, list[Ambiguity[Member]]] = {}
-        for each in (each for each in ambiguities if each.writer not in reported):
+        moved = set(self._check_moves(paths, switched_on))
+        for each in (each for each in ambiguities if each.writer not in reported and each not in moved):
             by_writer.setdefault(each.writer, []).append(each)
         for writer, found in by_writer.items():
             undecided = [
@@ -231,6 +233,16 @@ class Order:
                 self.errors.readers(undecided, are_all=self._are_all_readers(undecided, paths), is_stage=is_stage)
             for each in (each for each in found if paths.leads(writer, each.reader)):
                 self._check_copy(each, ordered, paths, switched_on)
+
+    def _check_moves(self, paths: "_Paths", switched_on: Collection[Member]) -> Iterator[Ambiguity[Member]]:
+        """Gives the pairs that are not to be asked about one by one, since the answers could split a move."""
+        for move in (move for move in moves(self.tables) if all(each in switched_on for each in move[:3])):
+            copier, deleter, reader, source, target = move
+            is_outside = paths.leads(deleter, reader) or paths.leads(reader, copier) or paths.leads(deleter, copier)
+            if not is_outside and not (self._is_listed(copier, reader) and self._is_listed(reader, deleter)):
+                if paths.leads(copier, deleter):
+                    self.errors.move(move, self.declared)
+                yield from (Ambiguity(deleter, reader, source), Ambiguity(copier, reader, target))
 
     def _without_presumed_clearing(self) -> Edges:
         """That other steps wait for a clean-up does not show that the rows which it clears can be thrown away."""

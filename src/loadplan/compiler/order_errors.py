@@ -9,11 +9,12 @@ from itertools import pairwise
 from loadplan.compiler.comments import Claim
 from loadplan.compiler.lineage.footprints import FILLING_ROLES
 from loadplan.compiler.lineage.likely_order import prepares_input, writes_back
+from loadplan.compiler.lineage.moves import Move, moves
 from loadplan.compiler.lineage.name_signs import suggests_old_rows
 from loadplan.compiler.lineage.names import Key
 from loadplan.compiler.lineage.ordering import Ambiguity, Tables
 from loadplan.compiler.lineage.table_objects import Change
-from loadplan.compiler.selectors import Edges, Member
+from loadplan.compiler.selectors import Edges, Member, reach
 from loadplan.model.errors import Mistakes, some
 
 MOST_TABLES = 5  # that one message describes besides its first
@@ -109,8 +110,8 @@ class OrderErrors:
             return 3  # this pair is open only if no reader would get the rows
         if earlier in FILLING_ROLES and later in ("reset", "empty") and not self.tables.has_pure_readers(key):
             return 3  # no step would get the rows
-        if later in ("append", "merge") and _ERASURE.search(first.name):
-            return 3  # the erased rows would come back
+        if later in ("append", "merge") and (_ERASURE.search(first.name) or self._removes_duplicates(first, key)):
+            return 3  # the removed rows would come back
         if earlier in _DISCARDS_ROWS and later not in _RESTORES:
             return 2  # the later step finds no rows
         if earlier in FILLING_ROLES and later == "change" and "delete" in self.tables.footprints[then].verbs[key]:
@@ -120,6 +121,9 @@ class OrderErrors:
         if earlier in FILLING_ROLES and later == "alter":
             return 2  # a narrow column has already rounded the new values
         return int(self.tables.footprints[first].reads_rows(key))
+
+    def _removes_duplicates(self, member: Member, key: Key) -> bool:
+        return self.tables.writers[key][member] == "change" and self.tables.footprints[member].removes_duplicates(key)
 
     def _may_only_remove(self, member: Member, key: Key) -> bool:
         """Whether it declares the write, and shows neither an insert nor a source of rows."""
@@ -150,6 +154,8 @@ class OrderErrors:
             return f", if {key} must end as {last.name} makes it"
         if "alter" in (earlier, role) and not FILLING_ROLES.isdisjoint((earlier, role)):
             return f", if the new rows need the {'old' if role == 'alter' else 'changed'} columns of {key}"
+        if earlier in FILLING_ROLES and self._removes_duplicates(last, key):
+            return f", if {last.name} must also remove duplicates that {first.name} brings"
         if role == "change" and earlier in FILLING_ROLES and "delete" in self.tables.footprints[last].verbs[key]:
             return f", if {last.name} must also remove rows that {first.name} brings, as an erasure must"
         if role in FILLING_ROLES and (earlier not in FILLING_ROLES or self._may_only_remove(first, key)):
@@ -182,12 +188,32 @@ class OrderErrors:
         ]
         self.mistakes.add(copier.place, "\n  ".join([cause, *choices]))
 
+    def move(self, move: Move[Member], declared: Edges) -> None:
+        copier, deleter, reader, source, target = move
+        if not self.mistakes.is_new("order", deleter, reader):
+            return
+        lines = [
+            f"{copier.name} and then {deleter.name} move rows from {source} to {target}, and {reader.name} reads both "
+            "tables. Between the two it would get those rows twice. Choose one:"
+        ]
+        for first, then, when in ((deleter, reader, "after"), (reader, copier, "before")):
+            situation = f", so that {reader.name} reads {when} the move"
+            if in_the_way := [each.name for each in declared[first] if then in reach([each], declared)]:
+                fix = f"First remove {some(in_the_way)} from the needs of {first.name}."
+                lines.append(f"To run {first.name} before {then.name}{situation}: {fix}")
+            else:
+                lines.append(choice(first, then, situation))
+        lines.append(f"If {reader.name} checks the copy, number the three files in that order.")
+        self.mistakes.add(reader.place, "\n  ".join(lines))
+
     def readers(self, undecided: list[Ambiguity[Member]], *, are_all: bool, is_stage: bool) -> None:
         """Of one writer. A `readers` line would also move its other readers, unless these `are_all`."""
         writer, reader, key = undecided[0]
         cause = self._shared_table(undecided, key)
         is_input = all(prepares_input(self.tables.old_rows, *each) for each in undecided)
-        is_input = is_input or is_stage or self.tables.only_reflects_targets(writer)
+        is_safe = self.tables.only_reflects_targets(writer) and all(m.deleter is not writer for m in moves(self.tables))
+        is_safe = is_safe and not any(self._discards_queue(each) for each in undecided)
+        is_input = is_input or is_stage or is_safe
         late, early = self._situations(undecided[0])
         if are_all and not _is_container(writer) and not self.tables.footprints[writer].readers:
             # The line is about all these tables, so the choice must show the readers of each.
@@ -211,6 +237,10 @@ class OrderErrors:
             choices.append(f"If {key} is a watermark and moves first, {reader.name} may skip rows for good.")
         question = "The tables do not tell which goes first. Choose one:"
         self.mistakes.add(writer.place, "\n  ".join([f"{cause} {question}", *choices]))
+
+    def _discards_queue(self, pair: Ambiguity[Member]) -> bool:
+        takes_rows = self.tables.footprints[pair.reader].takes_rows_from(pair.key)
+        return takes_rows and self.tables.old_rows.may_discard_input(*pair)
 
     def _situations(self, pair: Ambiguity[Member]) -> tuple[str, str]:
         """When the writer belongs after its readers, and when before them."""

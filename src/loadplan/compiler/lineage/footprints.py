@@ -56,6 +56,8 @@ _MANY_ROWS = re.compile(r"(?i)\bgroup\s+by\b|\bover\b")
 _GROUPS = re.compile(r"(?i)\bgroup\s+by\b")
 _FILTERED = re.compile(r"(?is)\bselect\b[^;]{0,2000}?\bwhere\b")
 _TOTAL = re.compile(r"(?i)\b(?:sum|count|avg|min|max)\s*\(")
+_STATISTIC = re.compile(rf"{_TOTAL.pattern}|\b(?:total|median|mode|(?:stddev|var|quantile|percentile)\w*|\w+_agg)\s*\(")
+_FINDS_TWINS = re.compile(r"(?i)\b(?:(?:group|partition)\s+by|distinct|rowid|ctid)\b|\.(\w+)\s*=\s*\w+\.\1\b")
 _AGGREGATE = re.compile(r"\b(sum|count|avg|min|max)\s*\(\s*(?:\w+\.|1(?=\))|\*)?([^()]*)")
 _WHERE = re.compile(r"(?s)\bwhere\b(.*?)(?:\bgroup\s+by\b|[;)]|\Z)")
 _SUM = re.compile(r"(?i)\b(?:sum|count|avg)\s*\(")
@@ -125,6 +127,7 @@ class Footprint(Struct):
     declared_reads: set[Key] = set()  # which its code does not show
     declared_writes: set[Key] = set()  # which may fill the table, or only change it
     reads_all: bool = False
+    catalogs: set[str] = set()  # the system tables and functions that it reads, other than in an EXISTS
     readers: dict[Key, Readers] = {}  # what its `readers` line says, for each thing that the line's script writes
     readers_line: Readers | None = None  # for the tables that a database later shows it to write
     unseen: list[tuple[Place, str]] = []  # code whose tables are neither seen nor fully declared, with the reason
@@ -199,6 +202,17 @@ class Footprint(Struct):
         verbs = [verb for verb in self.verbs[key] if verb != "ensure"]
         is_own = self.sources() == [key] and {*verbs} == {"read", "append"}
         return is_own and verbs.count("read") <= verbs.count("append") and any(map(_TOTAL.search, self.scripts))
+
+    def selects_one_row(self) -> bool:
+        """Whether its result is aggregates with no groups."""
+        code = without_comments("\n".join(self.scripts))
+        return any(map(_STATISTIC.search, _FIRST_COLUMNS.findall(code))) and not _MANY_ROWS.search(code)
+
+    def removes_duplicates(self, key: Key) -> bool:
+        """Whether it removes rows by comparing them with the table's other rows, and with nothing else."""
+        inputs = [each for each, verbs in self.verbs.items() if verbs[0] in READS]
+        removes = inputs == [key] and not {"delete", *_CLEARS}.isdisjoint(self.verbs[key])
+        return removes and any(_FINDS_TWINS.search(without_comments(each)) for each in self.scripts)
 
     def adds_only_constants(self, key: Key) -> bool:
         """Whether all rows that it adds to the table stand in its code, as a default row does."""

@@ -21,7 +21,9 @@ def prepares_input(rows: OldRows[M], writer: M, reader: M, key: Key) -> bool:
     if _swaps_in_new_rows(rows, writer, key) and rows.footprints[reader].sources() == [key]:
         return True
     if role not in FILLING_ROLES:
-        return _completes_a_stage(rows, writer, reader, key)
+        return _completes_a_stage(rows, writer, reader, key) or rows.footprints[writer].removes_duplicates(key)
+    if rows.totals_its_input(writer, reader, key) and _is_a_measure(rows, writer, reader, key):
+        return True
     if rows.only_changes_state(writer, reader, key):
         return _opens_a_batch(rows, writer, reader, key)
     signs = (_is_a_list, OldRows.lists_rejects, _opens_a_batch, _is_reconciled)
@@ -59,6 +61,13 @@ def _completes_a_stage(rows: OldRows[M], writer: M, reader: M, key: Key) -> bool
     changed = own.overwritten.get(key, {"*"})
     is_from_target = any(map(own.reads_rows, rows.roles[reader]))
     return not (footprint.filters_by(key) or is_from_target) and changed.isdisjoint({"*", *tested})
+
+
+def _is_a_measure(rows: OldRows[M], writer: M, reader: M, key: Key) -> bool:
+    """Whether the reader uses the value as for a share of a total, and not as an offset or a limit."""
+    footprint = rows.footprints[reader]
+    is_an_offset = any("+" in each for each in footprint.scripts) or rows.footprints[writer].stores_a_position(key)
+    return not (is_an_offset or footprint.filters_by(key) or rows.passes_on_a_limit(writer, reader, key))
 
 
 def _is_a_list(rows: OldRows[M], writer: M, reader: M, key: Key) -> bool:

@@ -8,18 +8,20 @@ from collections.abc import Iterable
 
 from loadplan.compiler.lineage.names import Key
 
-_BACKUP = ("backup", "backups", "bak", "bck", "bk", "bkp", "bkup", "old", "opening", "prev", "previous", "prior")
+_PREVIOUS = ("prev", "previous", "prior", "prv")
+_BACKUP = ("backup", "backups", "bak", "bck", "bk", "bkp", "bkup", "old", "opening", *_PREVIOUS)
+_YESTERDAY = ("yesterday", "yday", "yest")
 # These also name ordinary targets, as when a stage is loaded into a history.
 _ARCHIVE = frozenset({"arch", "archive", "archived", "hist", "history", "snap", "snapshot"})
-_KEPT = _ARCHIVE | {*_BACKUP, "before", "lag", "lagged", "last", "yesterday"}
+_KEPT = _ARCHIVE | {*_BACKUP, *_YESTERDAY, "before", "lag", "lagged", "last", "lst"}
 # A phase ends the name or is followed by a word for the work, unlike in `pre_orders` and `after_sales`.
 _WORK = (
     r"(?=$| ?(?:(?:re)?load|run|refresh|etl|import|update|merge|process|check|count|total|step|script|sql|hook|day))"
 )
 _SAVES_LAST = r"(?:save|remember) last\b(?! (?:id|key|run|load|sync|seen|date|time|ts|update|modif|process))"
-_EARLIER = re.compile(rf"\b(?:(?:{'|'.join(_BACKUP)}|yesterday)\b(?! hours)|(?:pre|before){_WORK}|{_SAVES_LAST})")
+_EARLIER = re.compile(rf"\b(?:(?:{'|'.join(_BACKUP + _YESTERDAY)})\b(?! hours)|(?:pre|before){_WORK}|{_SAVES_LAST})")
 _LATER = re.compile(rf"\b(?:post|after|final|next){_WORK}")
-_PERIOD = re.compile(r"(?i)(?:prev|previous|prior)[\W_]?(?:year|quarter|month|week)")
+_PERIOD = re.compile(rf"(?i)(?:{'|'.join(_PREVIOUS)})[\W_]?(?:year|quarter|month|week)")
 _REJECTS = re.compile(r"rej|reject(s|ed)?|orphan(s|ed)?|quarantined?|errors?|invalid|bad")
 _DRAFT = frozenset({"build", "new", "next", "shadow", "stage", "staging", "stg", "swap", "temp", "tmp", "wip", "work"})
 
@@ -82,6 +84,10 @@ def suggests_a_template(table: Key, copy: Key) -> bool:
 
 def suggests_rejects(table: Key) -> bool:
     return any(map(_REJECTS.fullmatch, _words(table.name)))
+
+
+def suggests_retries(table: Key) -> bool:
+    return suggests_rejects(table) or not _words(table.name).isdisjoint({"dlq", "err", "errs", "failed", "retry"})
 
 
 def suggests_batches(table: Key) -> bool:

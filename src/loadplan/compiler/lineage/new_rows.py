@@ -5,6 +5,7 @@ from functools import cache, cached_property
 from typing import Generic, TypeVar
 
 from loadplan.compiler.lineage.footprints import FILLS, NO_TABLE, TEMPORARY, Footprint, Role
+from loadplan.compiler.lineage.name_signs import suggests_retries
 from loadplan.compiler.lineage.names import Key
 from loadplan.compiler.reach import tangled, walk
 
@@ -19,6 +20,8 @@ class NewRows(Generic[M]):
 
     def _find_whether_they_come_from(self, writer: M, key: Key) -> bool:
         """Whether it fills the table from a source that does not derive from that table. Constants are no source."""
+        if self._requeues(writer, key):
+            return False
         tables = walk(self._origins(writer, key), lambda table: () if table == key else self._inputs[table])
         return any(
             not (table == key or self._is_work_table(writer, table) or self._derives(table, key)) for table in tables
@@ -33,6 +36,13 @@ class NewRows(Generic[M]):
         is_one_value = key in footprint.carried or ((key, "ranked") in footprint.taken and footprint.sources() != [key])
         is_setting = footprint.only_tests(key) or (is_one_value and not footprint.may_match(key))
         return is_setting or not {"empty", "drop", "create", "delete"}.isdisjoint(own.verbs[key])
+
+    def _requeues(self, writer: M, key: Key) -> bool:
+        """Whether it reloads the table from its failed rows. If no step shows their origin, only a name tells."""
+        origins = self._origins(writer, key)
+        is_named = bool(origins) and all(map(suggests_retries, origins)) and not suggests_retries(key)
+        is_unknown = is_named and all(self._inputs[each] <= {NO_TABLE} for each in origins)
+        return is_unknown and self._writers[key][writer] == "reload" and not self._footprints[writer].summarizes()
 
     def _is_work_table(self, writer: M, table: Key) -> bool:
         """Whether it holds only what the plan has put there for this writer."""

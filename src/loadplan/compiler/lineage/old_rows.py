@@ -44,6 +44,7 @@ class OldRows(Generic[M]):
         self._holds_a_position = cache(self._find_whether_it_holds_a_position)
         self.copied_table = cache(lambda writer: footprints[writer].copied_table())
         self._summarizes = cache(lambda writer: footprints[writer].summarizes())
+        self._selects_one_row = cache(lambda writer: footprints[writer].selects_one_row())
         self._is_tested_later = cache(PassedColumns(footprints, roles, writers).are_tested)
         self._deletes_staged_rows = cache(self._find_whether_it_deletes_staged_rows)
 
@@ -60,6 +61,8 @@ class OldRows(Generic[M]):
             or self._deletes_staged_rows(reader)
             or self._compares_with_source(writer, reader, key)
             or self.retries_rows(writer, reader, key)
+            or self.totals_its_input(writer, reader, key)
+            or self._reads_copy_and_original(writer, reader, key)
         )
 
     def _changes_a_control_table(self, writer: M, reader: M, key: Key) -> bool:
@@ -149,6 +152,21 @@ class OldRows(Generic[M]):
                         return True
         return False
 
+    def totals_its_input(self, writer: M, reader: M, key: Key) -> bool:
+        """Whether it stores one row of totals of the reader's input, which may be meant as the next run's offset."""
+        if key not in self._sources(reader) or not self._selects_one_row(writer) or self._is_new(writer, key):
+            return False
+        inputs = {*self._sources(reader)} - {key}
+        return self.keeps_rows(reader) and not inputs.isdisjoint(self._sources(writer))
+
+    def _reads_copy_and_original(self, writer: M, reader: M, key: Key) -> bool:
+        """A full copy of a table that the plan loads equals that table, unless it is older."""
+        original = self.copied_table(writer)
+        if not (original and self.fillers(original) and self.footprints[reader].reads_rows(original)):
+            return False
+        is_only_a_copy = {*self.writers[key].values()} - {"ensure"} <= REPLACING_ROLES and not self._is_new(writer, key)
+        return is_only_a_copy and original not in self.roles[reader] and self.footprints[writer].copies_any(set())
+
     def may_back_up(self, writer: M, reader: M, key: Key) -> bool:
         is_a_copy = self._keeps_a_copy(reader, key) or reader in self._savers(key)
         return is_a_copy or self.is_meant_to_go_first(writer, reader, key)
@@ -222,7 +240,7 @@ class OldRows(Generic[M]):
         original = self.copied_table(writer)
         beside = self._compared_with(reader, key) | self._read_alike(reader, key)
         is_compared = original in beside or self._looks_up_a_copy(writer, reader, key)
-        return original if is_compared else None
+        return original if is_compared or self._reads_copy_and_original(writer, reader, key) else None
 
     def other_copiers(self, writer: M, reader: M, key: Key) -> list[M]:
         """Those that copy the same table as the writer, if the reader may look for differences between the copies."""

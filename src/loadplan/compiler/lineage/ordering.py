@@ -41,6 +41,7 @@ _GOES_BEFORE: dict[Role, set[Role]] = {
     "reload": {"append", "merge", "alter", "change"},
 }
 _BUILDING = FILLING_ROLES | {"ensure", "create", "reset"}
+_STORING = FILLING_ROLES | {"change"}
 _COMMUTING = frozenset({"ensure", "trigger", "append"})
 _DOES: dict[Role, str] = {
     "ensure": "creates",
@@ -236,6 +237,7 @@ class Tables(Generic[M]):
         yield from self._drops_last()
         yield from self._users_after_definitions()
         yield from self._wishes()
+        yield from self._catalog_readers_last()
 
     def as_stated(self) -> Iterator[Edge[M]]:
         for (writer, key), side in self.sides.items():
@@ -465,9 +467,23 @@ class Tables(Generic[M]):
             for key, reason in footprint.wishes.items():
                 for writer, written in self.writers_of(key) if key not in self.roles[member] else ():
                     yield Edge(writer, member, f"which writes {written}, {reason}", "wish")
-            if footprint.reads_all and not self.roles[member]:
-                writers = (other for other, roles in self.roles.items() if roles)
-                yield from (Edge(writer, member, "as it works on every table", "wish") for writer in writers)
+
+    def _catalog_readers_last(self) -> Iterator[Edge[M]]:
+        """The catalog shows what every write and ANALYZE has done. In a cycle the earlier of these edges stay."""
+        users = {member: each for member, each in self.footprints.items() if each.reads_all}
+        # One that also takes rows from tables may be a load, which the others have to see.
+        for member in sorted(users, key=lambda m: sum(key.name not in users[m].catalogs for key in users[m].sources())):
+            stores = any(
+                role in _STORING and not key.name.endswith(ROUTINE) for key, role in self.roles[member].items()
+            )
+            if users[member].catalogs and not users[member].unseen_verbs and (stores or not self.roles[member]):
+                for other, each in self.footprints.items():
+                    annotates = any("annotate" in verbs for verbs in each.verbs.values())
+                    if self.roles[other] or annotates or (each.reads_all and not each.catalogs):
+                        yield Edge(other, member, "as it reads the catalog", "wish")
+        for member in (member for member in users if not self.roles[member]):
+            writers = (other for other, roles in self.roles.items() if roles)
+            yield from (Edge(writer, member, "as it works on every table", "wish") for writer in writers)
 
     def rivals(self, members: Iterable[M]) -> Iterator[tuple[Key, list[M]]]:
         """Each thing that several of `members` write, with those in the given order."""

@@ -86,6 +86,7 @@ class Tracer:
                 self._write_file(self._file(name), has_rows=use.effect != ALONE)
             elif verb in ("block", "read_all"):
                 self.footprint.reads_all |= verb == "read_all"
+                self.footprint.catalogs.update(name[-1:] if verb == "read_all" else ())
                 self.footprint.is_procedural |= verb == "block"
                 self.follow(use.inner)
             elif verb in NOTES:

@@ -50,10 +50,15 @@ COMMON_TYPES = frozenset(
 )
 _OPERATOR_SIGNS = frozenset("+-*/<>=~!@#%^&|`?")
 _INTO_IS_OPTIONAL = {"mysql": ("INSERT", "REPLACE"), "oracle": ("DELETE",)}  # or its FROM
-_LISTS_TABLES = re.compile(
-    r"(?:^|\.)(?:information_schema\.\w+|pg_(?:tables|views|class|indexes|stat_\w+_tables)|sqlite_(?:master|schema)"
-    r"|duckdb_(?:tables|views|columns))$"
-)
+# By the schemas and prefixes that the databases reserve. Sequences and settings have rules of their own.
+_CATALOG = {
+    "read": re.compile(
+        r"(?:.*\.)?(?:information_schema|performance_schema|pg_catalog|mysql|sys)\.\w+"
+        r"|(?:(?:main|temp|system)\.)*(?!\w+_sequences?$)(?:(?:pg|sqlite|duckdb|pragma)_\w+|dbstat)"
+    ),
+    "function": re.compile(r"(?:.*\.)?(?!\w+_sequences$)(?:(?:duckdb|pragma|pg_stat)_\w+|pg_\w+_size|dbstat)"),
+}
+_ORACLE_CATALOG = re.compile(r"(?:user|all|dba)_(?:tab|ind|seg|obj|part|view)\w+|g?v\$\w+")
 
 Ctes = dict[str, Local]
 _Place = Literal["statement", "table", "exists", "value"]  # or brackets that stand for one of the last three
@@ -81,6 +86,7 @@ class QueryWalker:
         self.purposes = Purposes(uses)
         self._takes_table = _TAKES_TABLE | {"IN"} if dialect == "sqlite" else _TAKES_TABLE
         self._spellings: set[str] = set()
+        self._in_exists = False
 
     def walk_statement(self, phrases: list[Phrase], variables: Sequence[str] = ()) -> None:
         """`variables` take its result."""
@@ -239,8 +245,9 @@ class QueryWalker:
     def _note(self, verb: Verb, name: Name) -> None:
         if name:
             self.uses.append(Use(verb, name))
-        if verb in ("read", "function") and _LISTS_TABLES.search(".".join(name).lower()):
-            self.uses.append(Use("read_all", ()))
+        text = ".".join(name).lower() if verb in _CATALOG else ""
+        if text and (_CATALOG[verb].fullmatch(text) or (self.dialect == "oracle" and _ORACLE_CATALOG.fullmatch(text))):
+            self.uses.append(Use("read_all", () if self._in_exists else name))
         if verb in ("read", "function") and name[-1:] in (("pg_sequences",), ("duckdb_sequences",)):
             self.uses.append(Use("last_value", ()))
 
@@ -403,7 +410,9 @@ class QueryWalker:
         elif phrase.key not in _KEYWORDS:
             self._note("function", phrase.name)
         phrase.span, start = range(start, len(self.uses)), len(self.uses)
+        outer, self._in_exists = self._in_exists, self._in_exists or phrase.key == "EXISTS"
         self._walk(arguments, ctes, "exists" if phrase.key == "EXISTS" else "value")
+        self._in_exists = outer
         group.span = range(start, len(self.uses))
 
 

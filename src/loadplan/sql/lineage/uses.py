@@ -12,7 +12,7 @@ Verb = Literal[
     "exclude",  # reads it only to leave out rows that it holds: NOT EXISTS, NOT IN, an anti join, EXCEPT
     "bound",  # reads it only for a limit that other rows are compared with, as a watermark is read
     "annotate",  # an index, grant, comment or ANALYZE: it goes with the readers, but takes no rows anywhere
-    "read_all",  # ANALYZE or GRANT over every table, or a list of them
+    "read_all",  # ANALYZE or GRANT over every table, or a read of the catalog, with its name unless in an EXISTS
     "mention",  # needs it to exist, but not its rows
     "append",
     "merge",  # adds rows and may change or replace others: MERGE with an INSERT, an upsert, REPLACE
