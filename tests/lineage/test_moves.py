@@ -33,6 +33,7 @@ def obey_all(graph):
         (COPY, PURGE, TOTAL),
         (COPY, PURGE, "insert into rep select sum(amt) from everything"),
         (COPY, PURGE, "insert into rep select (select sum(amt) from fact) + (select total(amt) from arch)"),
+        (COPY, PURGE, "insert into rep select sum(amt) + (select total(amt) from arch) from fact"),
         (COPY, "delete from fact where d in (select d from arch)", TOTAL),
         (COPY, f"-- loadplan: {{readers: before}}\n{PURGE}", TOTAL),
         ("insert into arch select * from fact", "delete from fact", TOTAL),

@@ -11,6 +11,7 @@ from loadplan.sql.conditions import without_comments
 
 M = TypeVar("M", bound=Hashable)
 _COMPARES_TOTALS = re.compile(r"(?i)\)\s*(?:[-<>=]|<>|!=|[<>]=)\s*\(\s*select\b")
+_POOLS = re.compile(r"(?is)\bunion\b|\b(?:sum|count|total)\s*\(.*\(\s*select\b")
 _ADDS_UP = re.compile(r"(?i)\+|\bfrom\s*\(|\bwith\b")
 
 
@@ -45,4 +46,7 @@ def _may_check(reader: Footprint, source: Key, target: Key, *, is_cleared: bool)
     pairs |= reader.comparisons
     is_matched = any((source in a and target in b) or (target in a and source in b) for a, b in pairs)
     is_listed = is_cleared and reader.summarizes() and source not in reader.via and not _ADDS_UP.search(code)
-    return bool(not code or is_matched or is_listed or _COMPARES_TOTALS.search(code))
+    # A second load of the source's rows may give each of them a value from the target.
+    flows = [flow for each in reader.flows.values() for flow in each if flow and target in flow]
+    is_lookup = bool(flows) and all(source in each for each in flows) and not (reader.via or _POOLS.search(code))
+    return bool(not code or is_matched or is_lookup or is_listed or _COMPARES_TOTALS.search(code))
