@@ -52,6 +52,7 @@ class Column(Struct, frozen=True):
     element: pa.DataType | None = None  # of an array that is written as text
     is_local: bool = False  # it holds instants, but takes and shows them in the session's zone
     is_unchecked: bool = False  # it is a query's, and may hold values that are not of its type
+    numbers_nulls: bool = False  # the database stores a new id in place of null
 
 
 class Merge(Struct, frozen=True):

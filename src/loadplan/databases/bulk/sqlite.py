@@ -127,6 +127,8 @@ class SqlitePort(Port):
             Column(name, type_, _kind(type_), bool(required), _length(type_), has_default=bool(default or in_key))
             for _, name, type_, required, default, in_key in rows
         ]
+        if len(key := [at for at, row in enumerate(rows) if row[-1]]) == 1 and rows[key[0]][2].lower() == "integer":
+            columns[key[0]] = replace(columns[key[0]], numbers_nulls=True)
         return with_collations(columns, self._definition(table)) or None
 
     def _definition(self, table: str) -> str:

@@ -77,6 +77,14 @@ def percent_codes(date_format: str) -> str:
     return re.sub("|".join(_WORDS), lambda word: _WORDS[word[0]], date_format.upper())
 
 
+def swapped_format(date_format: str) -> str | None:
+    """With day and month exchanged. None if no sender would write that: with a month's name, or as year, day, month."""
+    codes = percent_codes(date_format)
+    if "%m" not in codes or re.search("%[Yy].*%m.*%d", codes):
+        return None
+    return re.sub("%[dm]", lambda code: "%m" if code[0] == "%d" else "%d", codes)
+
+
 def format_pattern(date_format: str) -> str:
     """Arrow's strptime would turn 30 February into 1 March, so a format becomes a pattern."""
     parts = re.split("%(.)", percent_codes(date_format))
@@ -88,7 +96,7 @@ def format_pattern(date_format: str) -> str:
             "in the file) or %d/%m/%Y %H:%M."
         )
     # Where nothing separates the fields, only their full width tells them apart.
-    widths = {code: rf"(?P<{code}>\d\d)" for code in "mdH"} if "" in parts[2:-1:2] else {}
+    widths = {code: _CODES[code].replace("0?", "0").replace("d?", "d") for code in "mdH"} if "" in parts[2:-1:2] else {}
     pattern = "".join((_CODES | widths)[part] if at % 2 else _literal(part) for at, part in enumerate(parts))
     return pattern if "H" in fields else pattern + _TIME
 

@@ -41,6 +41,7 @@ _LOST_DIGITS = (
     f"{LOST} as a floating-point number. Have the source write it in full, "
     "or read it as double and cast it under columns"
 )
+_CUT = r"-?\d{15}0+"  # Excel turns the digits after the 15th into zeros
 _DOUBLE_DIGITS = 15  # a double keeps any number of so many
 _DECIMAL_DIGITS = 38  # and so many fit in 128 bits
 _FRACTION = {"s": 0, "ms": 3, "us": 6, "ns": 9}
@@ -62,6 +63,7 @@ def each_or_null(values: pa.Array, kind: pa.DataType) -> pa.Array:
 def nested_reader(source: Source, column: str, lines: pa.Array, options: FileOptions) -> NestedReader:
     """Within a list or a struct, numbers are plain and dates are ISO, whatever the file's own columns have."""
     plain = FileOptions(decimal=".", date_format="YYYY-MM-DD", timezone=options.timezone)
+    source = replace(source, chunks=partial(iter, ()))
 
     def fit_leaves(text: pa.Array, kind: pa.DataType, rows: Sequence[int]) -> pa.Array:
         own_lines, stored = lines.take(pa.array(rows, pa.int64())), pa.repeat(True, len(text))
@@ -132,6 +134,8 @@ class Fitter:
             raise FileError(f"{self.source.name}: {self.column}: {problem}.") from None
         if self.is_whole and values.type == pa.string():
             self._refuse(find_codes(values), _IS_CODE)
+            if self.column in self.source.marks.inexact and not self.source.is_json:
+                self._refuse(pc.and_(chunk.stored[self.column], matching(values, _CUT).is_valid()), _LOST_DIGITS)
         for reasons in self.refusals:
             fitted = pc.if_else(reasons.is_null(), fitted, pa.scalar(None, self.kind))
         if fitted.null_count == values.null_count:
@@ -142,6 +146,10 @@ class Fitter:
         if not bad.true_count:
             return fitted, None
         text = pc.utf8_slice_codeunits(pc.if_else(bad, text, NULL), 0, 200)
+        if pa.types.is_timestamp(self.kind) or pa.types.is_time(self.kind):
+            places = _FRACTION[self.kind.unit]
+            too_fine = pc.match_substring_regex(text, rf":\d\d[.,]\d{{{places}}}0*[1-9]")
+            self._refuse(too_fine, f"has more than {places} decimal places of a second. Read it as text, and cut it")
         complaint = pc.coalesce(*self.refusals, self._complaint())
         return fitted, pc.binary_join_element_wise(f"{self.column}: '", text, "' ", complaint, "")
 

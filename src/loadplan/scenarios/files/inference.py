@@ -31,6 +31,7 @@ _CODE = r"^-?0\d|^\+\d+$|^-?\d+[eE]\d|^\d+(?: \d+)+$|^\d{1,3}(?:\.\d{3}){3}$"
 _LEVELS = r"\d+(?:\.\d{3}){2,}"  # an account such as 1.100.200, or millions
 _FRACTION = r"-?\d+[.,]0*[1-9]\d*"
 _BEYOND_DOUBLE = r"^-?[0.]*[1-9]\.?(?:\d\.?){16,}[1-9]"  # more than 17 significant digits
+_LIKELY_DATE = r"(?:(?:19|20)\d\d-|\d{4}-12-31|0001-01-01).*"  # or an open end. 40001010 is an id.
 _LONG_WHOLE = r"\d{12,}"  # from this length, a spreadsheet shows a number with an exponent
 
 
@@ -273,6 +274,8 @@ class _Guess:
             return False
         found = self._rewrite("date", self.date_spelling, text, lines)
         if present(found) < present(text):
+            return False
+        if pc.and_(pc.ascii_is_decimal(text), matching(found, _LIKELY_DATE).is_null()).true_count:
             return False
         if stored is not None:
             if present(matching(stored, dates.ISO)) < present(stored):

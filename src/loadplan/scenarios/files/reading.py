@@ -108,7 +108,7 @@ class Files:
         self,
         kinds: Mapping[str, pa.DataType],
         remembered: Collection[str] = (),
-        prepare: Callable[[Chunk], Chunk] = lambda chunk: chunk,
+        prepare: Callable[[Chunk, str], Chunk] = lambda chunk, file: chunk,
         exact: Collection[str] = (),
         stated: Collection[str] = (),
         used: Collection[str] = (),
@@ -127,7 +127,8 @@ class Files:
                 chunks = unless_half_converted(source.chunks(), source.name, () if source.is_json else kinds)
                 chunks = (with_inexact_marked(chunk, source, exact, stated) for chunk in chunks)
                 chunks = (with_shortened_marked(chunk, in_full, self._options) for chunk in chunks)
-                yield from fitted(source, map(prepare, chunks), source.name, schema, self._options, remembered)
+                chunks = (prepare(chunk, source.name) for chunk in chunks)
+                yield from fitted(source, chunks, source.name, schema, self._options, remembered)
                 if _stamp(self._paths[source.name]) != self._stamps[source.name]:
                     raise FileError(f"{source.name}: it changed while it was read. Wait for it first, with stable_for.")
 

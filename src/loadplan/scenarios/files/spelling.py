@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -48,6 +49,7 @@ class Spelling:
     neutral: str | None  # values that read as they are, either way
     suspect: str  # values that may read both ways
     unreadable: str | None = None  # values that only an option can settle
+    opposite: Callable[[pa.Array], pa.Array] | None = None  # reads in the convention that the option rules out
     separator: str = ""  # of the dates that it covers; the rest if empty
     by_separator: "Sequence[Spelling]" = ()  # 01/31/2024 says nothing about 01.02.2024
     doubtful: str | None = None  # the first value that depended on the choice
@@ -77,9 +79,27 @@ class Spelling:
         if self.neutral and not self.chosen and present(matching(values, self.neutral)) == present(values):
             return values
         if len(self.choices) == 1:
-            return self.read(values, self.choices[0])
+            return self._as_stated(values, lines)
         parts = [(each, each._own(values)) for each in (self, *self.by_separator)]
         return pc.coalesce(*(each._settled(own, lines) if present(own) else own for each, own in parts))
+
+    def _as_stated(self, values: pa.Array, lines: pa.Array) -> pa.Array:
+        """A value in the opposite convention is only a bad row if no value of the file reads in both ways."""
+        found = self.read(values, self.choices[0])
+        if not self.opposite or self.contradicted or present(found) == present(values):
+            return found
+        self.contradicted = self._example(pc.and_(found.is_null(), self.opposite(values).is_valid()), values, lines)
+        for chunk in self.source.chunks() if self.contradicted else ():
+            for name in (name for name, each in chunk.columns.items() if each.type == pa.string()):
+                text = cells(chunk, name)[0]
+                differ = pc.not_equal(self.read(text, self.choices[0]), self.opposite(text))
+                if differ.true_count:
+                    raise AmbiguityError(
+                        f"{self.contradicted} contradicts the stated {self.option}, so {shown(text[first(differ)])} "
+                        f"({name}, line {chunk.lines[first(differ)]}) may be misread. Correct the file, or change "
+                        f"{self.option} if the sender has changed it. Give each sender's files their own pattern."
+                    )
+        return found
 
     def _own(self, values: pa.Array) -> pa.Array:
         """Null for the dates that another spelling covers."""
@@ -182,7 +202,8 @@ def number_spelling(source: Source, column: str, options: FileOptions) -> Spelli
     choices = [options.decimal] if options.decimal else [".", ","]
     suspect = r"\D?[1-9]\d{0,2}[.,]\d{3}(?:\D.*)?"
     mend = "Set decimal to '.' or ','."
-    return Spelling(source, column, "decimal", numbers.read_numbers, choices, mend, numbers.WHOLE, suspect)
+    spelling = Spelling(source, column, "decimal", numbers.read_numbers, choices, mend, numbers.WHOLE, suspect)
+    return replace(spelling, opposite=partial(numbers.read_numbers, mark="," if options.decimal == "." else "."))
 
 
 def date_spelling(source: Source, column: str, options: FileOptions) -> Spelling:
@@ -194,4 +215,6 @@ def date_spelling(source: Source, column: str, options: FileOptions) -> Spelling
     mend = f"Set date_format to {' or '.join(dates.ORDERS)}."
     suspect = _SEPARATED.format("-/.")
     spelling = Spelling(source, column, "date_format", read, choices, mend, neutral, suspect, dates.SHORT_YEAR)
+    if swapped := dates.swapped_format(options.date_format or ""):
+        spelling.opposite = lambda values: dates.read_dates(values, choices[0], swapped, options.earliest_year)
     return replace(spelling, by_separator=[replace(spelling, separator=mark, seen=Counter()) for mark in "-."])

@@ -21,7 +21,7 @@ from loadplan.model.states import FailedCheck
 from loadplan.scenarios.acceptance import fail_unless_accepted
 from loadplan.scenarios.files import FILE, LINE, Files, normalised
 from loadplan.scenarios.mappings.definition import File, TableMapping
-from loadplan.scenarios.mappings.row_samples import FEW, SAME, Batches, RowSearch, Sample, latest_dates
+from loadplan.scenarios.mappings.row_samples import FEW, REDATED, SAME, Batches, RowSearch, Sample, latest_dates
 from loadplan.scenarios.mappings.run_stamps import RUN_VARIABLES, changing_columns
 from loadplan.scenarios.mappings.sources import ORIGIN, watched
 from loadplan.scenarios.mappings.staging import GOOD, Stage
@@ -36,6 +36,8 @@ _STAMPS = {"load_date", *RUN_VARIABLES}
 _MOST_FILES = 10_000
 _RECENT = range(-3, 2)  # days from the load date: back over a weekend, and ahead past midnight
 _SAME_DELIVERY = "has the path and the load date of"
+_OTHER_DATE = "with only another date"
+_SNAPSHOT = "If the file's own date makes its rows new, add a 'key' with that column and those that identify a row.\n"
 _CONSTANT = re.compile(r"\W*(?:\w* ?'(?:[^']|'')*'|[\d.]+)\W*")
 
 
@@ -154,6 +156,10 @@ class AppendedFiles:
                         latest |= {n: max(end, latest.get(n, "")) for n, end in latest_dates(batch).items()}
                     yield batch
             search.repeats.update(repeat for other in others for repeat in other.repeats.items())
+            if not (self._is_stamped or self._has_dated_path or any(feed.date_use for feed in self._session.feeds)):
+                for entry, found in (redated for each in (search, *others) for redated in each.redated.items()):
+                    if search.repeats.setdefault(entry, found)[1] == REDATED:
+                        search.stamps[found[0]] += search.days.get(found[0], [])
             self._rows = Counter({name: sample.rows for name, sample in search.samples.items()})
 
         return pa.RecordBatchReader.from_batches(reader.schema, batches())
@@ -182,7 +188,7 @@ class AppendedFiles:
             if not is_snapshot and (found := self._repeat_of(entry, load)):
                 harm = f"so {feed.step} would append its rows to {feed.table} twice"
                 problem = f"{' '.join(found)} the file that instance {load.instance} staged, {harm}."
-                _refuse(session, table, problem, advice)
+                _refuse(session, table, problem, advice + _SNAPSHOT * (found[1] == REDATED))
                 break
         if (self._appends or session.feeds) and self._mapping.rejects and self._paths:
             bad = self._port.run(f"select {FILE}, {LINE} from {staged().table} where not ({GOOD})")
@@ -202,7 +208,7 @@ class AppendedFiles:
             "To load a corrected or grown file, delete its rows first, or write 'mode: merge' with a key.\n"
             "To load each date's own file, put ${load_date} in the path. For a snapshot, put it in a 'key' column.\n"
         )
-        _refuse(session, table, problem, advice)
+        _refuse(session, table, problem, advice + _SNAPSHOT * (_OTHER_DATE in how))
         self._outdated = []
 
     def save(self, inserts: int) -> None:
@@ -309,6 +315,8 @@ class AppendedFiles:
                 continue
             name, how = found[0], "with the same content" if found[1] == SAME else "before it grew or changed"
             how = f"for {self._day} too, with other content" if found[1] == _SAME_DELIVERY else how
+            if found[1] == REDATED:
+                how = f"{_OTHER_DATE} in {some(self._search.days.get(name, ['one column']))}"
             if load.path != self._paths[name] and load.labels != self._labels:
                 continue
             self._known[name] = how if load.path == self._paths[name] else f"under another name, {how}"

@@ -45,7 +45,9 @@ class Checker:
         for name, column in self.loaded.items():
             self._mark_misfits(name, column, needs_all=mapping.rejects is not None)
         for name, column in self.loaded.items():
-            if column.required:
+            # A new id could be one that the source gives to another row. An expression's null asks for one.
+            is_id = column.numbers_nulls and name not in self.stage.computed
+            if column.required or (is_id and self.stage.has_row(f"{self.port.quote(name)} is not null")):
                 self._fail(f"{name} is null", f"{self.port.quote(name)} is null")
         if mapping.key:
             names = ", ".join(mapping.key)

@@ -85,6 +85,8 @@ def misread(port: Port, value: str, source: Column, target: Column) -> str | Non
     text = port.text(value)
     if is_exact_number(target.kind) and target.type.startswith("bit("):  # the server would read bits as decimal digits
         return port.matches(text, "^ *(0[0-9]+|1[01]+) *$")
+    if re.fullmatch(r"(date|ts|tstz)(multi)?range", target.type):  # a bound that does not start with its year
+        return port.matches(text, '[[(,][ "]*[0-9][0-9]?[-/.][0-9]')
     if is_whole(target.kind):
         return f"{text} like '0_%' and {text} not like '0.%'"
     if port.converts_times and (pattern := _spelling(target)):

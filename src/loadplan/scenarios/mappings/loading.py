@@ -275,7 +275,7 @@ class _Loader:
             empty = self.shape.made_from(types.undecided, list(source))
             target = self._define({name: source[old] for name, old in origins.items()}, types, empty, empty)
             pairs = [(source[old], target[name]) for name, old in origins.items()]
-            if all(old.type == new.type and not new.required for old, new in pairs):
+            if all(old.type == new.type and not (new.required or new.numbers_nulls) for old, new in pairs):
                 port = self.port
                 names = port.listed(new.name for _, new in pairs)
                 values = ", ".join(

@@ -113,6 +113,7 @@ def _prepare(stage: Stage, table: str, types: Mapping[str, str]) -> list[str]:
 
 def all_good(batches: Iterable[pa.RecordBatch], target: Mapping[str, Column]) -> Iterator[pa.RecordBatch]:
     """For rows that are not staged. `target` has the column that each of theirs goes into, if it has rules."""
+    blank, has_ids = None, False  # a table has one column that numbers nulls
     for batch in batches:
         if batch[PROBLEM].null_count < len(batch):
             at = pc.index(batch[PROBLEM].is_valid(), True).as_py()
@@ -120,6 +121,12 @@ def all_good(batches: Iterable[pa.RecordBatch], target: Mapping[str, Column]) ->
         for name, column in target.items():
             if column.required and batch[name].null_count:
                 raise _bad_row(batch, pc.index(batch[name].is_null(), True).as_py(), f"{name} is null")
+            if column.numbers_nulls:
+                if batch[name].null_count and not blank:
+                    blank = _bad_row(batch, pc.index(batch[name].is_null(), True).as_py(), f"{name} is null")
+                has_ids |= batch[name].null_count < len(batch)
+                if blank and has_ids:
+                    raise blank
             if column.length and (long := pc.greater(pc.utf8_length(batch[name]), column.length)).true_count:
                 at = pc.index(long, True).as_py()
                 raise _bad_row(batch, at, f"{name}: '{batch[name][at].as_py()[:200]}' does not fit {column.type}")

@@ -18,9 +18,12 @@ from loadplan.scenarios.files import FILE, LINE
 from loadplan.scenarios.files.numbers import is_number
 from loadplan.scenarios.mappings.canonical_rows import CanonicalRows, first_text
 
-Relation = Literal["has the same content as", "begins with", "has the rows of", "shares rows with"]
+Relation = Literal[
+    "has the same content as", "begins with", "has the rows of", "shares rows with", "differs only in a date from"
+]
 Batches = Iterable[pa.RecordBatch]
 SAME: Relation = "has the same content as"
+REDATED: Relation = "differs only in a date from"
 _SIZE = 16
 _CONCLUSIVE = 12  # So many sampled rows do not each occur exactly once by chance.
 FEW = 3  # Fewer may match by chance, even among distinct rows.
@@ -38,6 +41,7 @@ class Sample(Struct, array_like=True):
     positions: list[int]
     digests: list[list[int]]  # for each level
     canonical: "Sample | None" = None  # of the rows in their canonical form, if that differs
+    undated: int | None = None  # a digest of the file without the dates that all its rows share
 
 
 class RowSearch:
@@ -50,7 +54,7 @@ class RowSearch:
         self._exact = _Search(earlier, columns, None)
         self._canonical = _Search({name: each.canonical or each for name, each in earlier.items()}, columns, keys)
         self.samples, self.repeats, self.copies = self._exact.samples, self._exact.repeats, self._exact.copies
-        self.stamps = self._canonical.stamps
+        self.stamps, self.days, self.redated = self._canonical.stamps, self._canonical.days, self._canonical.redated
 
     def read(self, batches: Batches, again: Callable[[], Batches] | None) -> Iterator[pa.RecordBatch]:
         """`again` gives the same rows. It is called only if a file may be part of one that came before it."""
@@ -78,6 +82,8 @@ class _Search:
         self.stamps: dict[str, list[str]] = {}  # by file, its export stamps
         self.repeats: dict[str, tuple[str, Relation]] = {}  # by the name of an earlier sample
         self.copies: dict[str, tuple[str, Relation]] = {}  # by file, the one that has its rows too
+        self.days: dict[str, list[str]] = {}  # by file, the columns with one date in all rows
+        self.redated: dict[str, tuple[str, Relation]] = {}  # like `repeats`, for files that are equal without those
         self.lines: dict[str, list[int]] = {}  # of each sample's rows
         self._earlier, self._columns, self._keys, self._known = earlier, columns, keys, dict(earlier)
         self._wanted: list[set[int]] = [set() for _ in _LEVELS]
@@ -101,6 +107,11 @@ class _Search:
                 continue
             sample, self.lines[name] = file.sample()
             total.update(file.counts)
+            if form and form.days:
+                sample.undated = file.digest_without(list(form.days))
+                self.days[name] = list(form.days)
+                for other in (other for other, each in self._earlier.items() if each.undated == sample.undated):
+                    self.redated[other] = name, REDATED
             for other in dict.fromkeys(each for digest in file.counts for each in self._owners[digest] if each != name):
                 found = self.repeats if other in self._earlier else self.copies
                 known = self._known[other]
@@ -168,6 +179,12 @@ class _File:
         digests = [_digests(rows, level).to_pylist() for level in _LEVELS]
         positions, lines = ([self._places[at][part] for at in picked] for part in (0, 1))
         return Sample(self._rows, self._checksum % 2**64, positions, digests), lines
+
+    def digest_without(self, constants: list[str]) -> int:
+        """Of the first rows and the checksum, which is a sum over columns."""
+        own = _digests(self._head[:1].select(constants), _ROUGH, is_whole=True)[0].as_py()
+        digests = _digests(self._head[:100].drop_columns(constants), _EXACT).to_pylist()
+        return crc32(repr((self._rows, (self._checksum - own * self._rows) % 2**64, digests)).encode())
 
     def is_distinct(self) -> bool:
         """Whether its first rows all differ, as they do if a column identifies them."""

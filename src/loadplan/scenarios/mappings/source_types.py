@@ -14,8 +14,10 @@ from loadplan.model.errors import unknown
 from loadplan.model.states import FailedCheck
 from loadplan.scenarios.acceptance import fail_unless_accepted
 from loadplan.scenarios.files import PROBLEM, Files, normalised
-from loadplan.scenarios.files.columns import matching, present, shown
+from loadplan.scenarios.files.columns import Chunk, matching, present, shown
+from loadplan.scenarios.files.dates import ISO
 from loadplan.scenarios.files.numbers import is_number, is_whole
+from loadplan.scenarios.files.spelling import cells
 from loadplan.scenarios.mappings.definition import TableMapping
 from loadplan.scenarios.mappings.key_advice import keeping_keys
 from loadplan.scenarios.mappings.key_dates import KeyDates
@@ -26,7 +28,7 @@ from loadplan.scenarios.mappings.text_literals import Risk, TextUse, is_misread,
 from loadplan.scenarios.mappings.type_names import kind_named, kind_stored, name_of, stored_form
 from loadplan.scenarios.session import Session
 
-KEY_TYPES = "key_types"
+KEY_TYPES, DATE_CELLS = "key_types", "date_cells"
 _ENTRY = "input types"
 # Endings of stored keys.
 _GUESSED = ", guessed"  # the type that values alone suggested
@@ -112,13 +114,43 @@ class SourceTypes:
         read = partial(files.read, kinds | spelled, {*self.remembered, *spelled}, exact=exact, stated=stated, used=used)
         if self._mapping.mode != "replace" and inputs:
             self._key_dates = KeyDates(self._target.state, inputs, is_new=not self._target.has_rows())
-            reader = read(self._key_dates.with_cells_respelled)
-        else:
-            reader = read()
+        has_sheet = any(not (each.delimiter or each.is_json or each.types) for each in files.sources)
+        dateless = [name for name in first if has_sheet and name not in keyed and self._holds_no_dates(name)]
+
+        def prepare(chunk: Chunk, file: str) -> Chunk:
+            for name in chunk.stored.keys() & dateless:
+                if self._accepts_date_cell(chunk, name, file):
+                    dateless.remove(name)
+            return self._key_dates.with_cells_respelled(chunk) if self._key_dates else chunk
+
+        reader = read(prepare)
         if not spelled:
             return reader
         schema = pa.schema(field.with_type(kinds.get(field.name, field.type)) for field in reader.schema)
         return pa.RecordBatchReader.from_batches(schema, (batch.cast(schema) for batch in reader))
+
+    def _holds_no_dates(self, name: str) -> bool:
+        """Whether it goes into a text column that keeps other text, and no date as a cell would spell it."""
+        target, port = self._target, self._target.port
+        for output in self._copies(name) if self._mapping.mode != "replace" else ():
+            if (column := target.decided.get(output)) and is_text_column(column) and target.has_values(output):
+                dated = f"{port.text(port.quote(column.name))} like '____-__-__%'"
+                return not port.run(f"select 1 from {self._mapping.table} where {dated} limit 1")
+        return False
+
+    def _accepts_date_cell(self, chunk: Chunk, name: str, file: str) -> bool:
+        """False if the chunk has none."""
+        stored = cells(chunk, name)[1]
+        if stored is None or not (is_date := matching(stored, ISO).is_valid()).true_count:
+            return False
+        at, table = is_date.index(True).as_py(), self._mapping.table
+        problem = (
+            f"{file}:{chunk.lines[at]}: {name}: {shown(stored[at])} is a date "
+            f"cell, but {table} has only other text there. Excel makes dates of codes such as MAR1 and 1-2."
+        )
+        advice = "Nothing was loaded. Enter the cell as text, and restart. If the date is meant"
+        fail_unless_accepted(self._session, FailedCheck(DATE_CELLS, table), problem, advice)
+        return True
 
     def _stays_text(self, name: str) -> bool:
         """For a column that is read as text, as one is also if nothing uses it or only the database can convert it."""
