@@ -73,7 +73,7 @@ class Setup(Struct):
     claims: Callable[[Step, str | None], Claims] = lambda step, refresh: ()
     durations: Mapping[str, float] = {}
     switches: Mapping[str, bool] = {}  # operators' overrides of `enabled`
-    reloads: Mapping[str, list[readers.Reload]] = {}  # that each appending step needs, in a plan that may pass them
+    reloads: Mapping[str, list[readers.Reload]] = {}  # that each loading step needs, in a plan that may pass them
     followers: Mapping[str, list[str]] = {}  # for a loader of staged rows: the steps that move or clear their source
     substitutes: Mapping[str, list[str]] = {}  # for a kept value's loader in a branch: other branches' steps like it
     may_repeat: Callable[[list[Node]], bool] = lambda nodes: True  # if not, a retry goes on from the failure
@@ -187,8 +187,8 @@ class Engine:
         self._fail(node, Failure(FAILED, message, node.name))
 
     def _missed_reload(self, node: Node) -> str | None:
-        for table, names in self.setup.reloads[node.name]:
-            if problem := readers.missed_reload(table, [self._by_name[n] for n in names if n in self._by_name]):
+        for each in self.setup.reloads[node.name]:
+            if problem := readers.missed_reload(each, [self._by_name[n] for n in each.steps if n in self._by_name]):
                 return problem
         return None
 

@@ -9,10 +9,11 @@ from loadplan.model.states import OK, SUCCEEDED
 
 
 class Reload(NamedTuple):
-    """A table, and the steps that replace its rows before another step appends them."""
+    """A table, and the steps that replace its rows before another step loads from it."""
 
     table: str
     steps: tuple[str, ...]
+    doubles: bool = True  # that step would append the old rows again; if not, only a failure holds it back
 
 
 def unfinished(readers: Iterable[Node]) -> list[Node]:
@@ -45,13 +46,17 @@ def unloaded_rows(loader: Node, followers: Iterable[Node]) -> str | None:
     return None
 
 
-def missed_reload(table: str, steps: list[Node]) -> str | None:
-    """Why the table still has an earlier load's rows, if none of the steps that replace them has done so."""
+def missed_reload(reload: Reload, steps: list[Node]) -> str | None:
+    """Why the table has an earlier load's rows, or lacks this one's."""
     steps = [step for step in steps if not is_not_taken(step)]
+    if not reload.doubles:  # an earlier step may only have emptied it
+        steps = [step for step in steps if step.state.status != "skipped"][-1:]
     if not steps or any(step.state.return_code == OK or _has_finished(step) for step in steps):
         return None
     last = steps[-1]
-    cause = f"not run: {last.name} has not replaced {table}, so this step would load the same rows twice."
+    cause = f"not run: {last.name} has not replaced {reload.table}, so this step would load the same rows twice."
+    if not reload.doubles:
+        cause = f"not run: {last.name} has not loaded {reload.table}, so this step would work from old or missing rows."
     if passed := next((each for each in (last, *last.ancestors()) if each.state.absorbed), None):
         fix = f"--redo {passed.name}" if passed.state.absorbed == "ignored" else "--failed-only"
         return (

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from loadplan.compiler.lineage.names import Key
 from loadplan.model.errors import RefusedError
 from loadplan.model.variables import mentioned
 from loadplan.operations.runs.clean_ups import doubling_steps
@@ -14,7 +13,7 @@ from loadplan.operations.runs.commands import choices, finish_command, listed, r
 from loadplan.operations.runs.consumed_input import Execution, InputFlow, rows_of
 from loadplan.operations.runs.database_identity import lost_work
 from loadplan.operations.runs.holds import standing_of
-from loadplan.operations.runs.input_consumers import Staging, claimed_tables
+from loadplan.operations.runs.input_consumers import Staging, claimed_loads
 from loadplan.operations.runs.repeated_appends import executions_of, past_executions
 from loadplan.operations.runs.row_filters import Filters, differing, planned_filters
 from loadplan.operations.runs.unloaded_rows import describe_follower, followers_by_reader, loads_of_staged_rows
@@ -163,7 +162,7 @@ def _lost_rows(own: Workload, later: list[Workload]) -> Iterator[Harm]:
     standing = standing_of(own, later)
     finished = {each.name for each in standing.finished}
     ran = finished | {each.name for each in standing.undone}
-    claimed = list(_claimed_rows(own))
+    claimed = list(claimed_loads(own.loaders, {each.name for each in own.finished}, with_doubtful=True))
     pairs = [*claimed, *loads_of_staged_rows(own.tree.root, own.loaders, ran, with_guarded=True)]
     if lost := {loader: each for loader, each in pairs if loader in standing.undone and each[0].name in finished}:
         staged = listed(table for loader in lost for table in loader.effect.inputs)
@@ -175,16 +174,6 @@ def _lost_rows(own: Workload, later: list[Workload]) -> Iterator[Harm]:
             f"{staged}, and the next run would lose them: {follower.name}, which {does}, has run."
         )
         yield Harm(problem, f"loaded the rows in {staged} yourself", is_loss=True)
-
-
-def _claimed_rows(own: Workload) -> Iterator[tuple[Loader, tuple[Loader, Key]]]:
-    """The loaders of rows that a step has stamped with the instance's own value, so that no later run takes them."""
-    staging, written = Staging(own.loaders), {table for each in own.finished for table in each.effect.writes}
-    for claim, table in ((each, table) for each in own.finished for table in claimed_tables(each) - staging.tables):
-        names = claim.reads - (claim.values.keys() - {"load_date", *own.instance.arguments.variables})
-        counters = (claim.effect.sources & written) - {table}  # the value may come from a table
-        for reader in (each for each in staging.readers[table] if names & each.reads or counters & each.effect.sources):
-            yield from ((each, (claim, table)) for each in staging.chain(reader) if each.effect.writes - {table})
 
 
 def _split_bounds(repository: Repository, own: Workload, later: list[Workload]) -> Iterator[Harm]:

@@ -37,6 +37,7 @@ class UnfinishedError(RefusedError):
         super().__init__(message)
         self.instance = instance
         self.resumable = resumable  # the instance, if the plan asks for it to be restarted first
+        self.not_started = ""  # what to say if that restart fails
 
 
 def locks(launch: Launch) -> set[str]:

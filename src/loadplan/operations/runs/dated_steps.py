@@ -63,15 +63,19 @@ class DatedSteps:
 
     def __init__(self, workload: "Workload") -> None:
         self._workload, self.dates = workload, date_variables(workload.tree)
-        optional, emptied = optional_steps(workload.tree.root), dict[Key, list[set[str]]]()
+        optional, emptied = optional_steps(workload.tree.root), dict[Key, list[str]]()
         for loader in workload.loaders:
             for table in loader.effect.replaces:
-                emptied.setdefault(table, []).append(optional[loader.name])
+                emptied.setdefault(table, []).append(loader.name)
+        running = workload.running
         self.staging = emptied.keys() - {
             table
             for each in workload.loaders
             for table in each.effect.repeats & emptied.keys()
-            if not any(around <= optional[each.name] for around in emptied[table])
+            if not any(
+                optional[name] <= optional[each.name] and (name in running or each.name not in running)
+                for name in emptied[table]
+            )
         }
         self._carried = carried_variables(workload.tree)
         self._deleted = {table for each in workload.loaders for table in each.effect.deletes}
@@ -83,10 +87,11 @@ class DatedSteps:
         workload, day = self._workload, self._workload.values.get("load_date")
         # Reading the statements takes time, and only a delete can make an append safe.
         has_delete = any(each.effect.repeats & self._deleted - self.staging for each in workload.loaders)
-        running = {*workload.open_steps, *workload.work, *workload.marked}
+        running = {*workload.running, *workload.marked}
         read_risks = cache(lambda: risks_of(workload, self.dates, running))
         risks = read_risks() if has_delete else {}
-        deleted_by_date = {key for each in workload.loaders if each.reads & self.dates for key in each.effect.deletes}
+        dated = (each for each in workload.loaders if each.reads & self.dates and each.name in running)
+        deleted_by_date = {key for each in dated for key in each.effect.deletes}
         for loader, chain, appended in self.walk():
             is_dated = any(each.reads & self.dates for each in chain) and loader.values.get("load_date") == day
             if is_dated and (tables := loader.effect.writes - loader.effect.clears - self.staging):

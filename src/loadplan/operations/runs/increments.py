@@ -48,7 +48,8 @@ def increments(workspace: Workspace, launch: Launch) -> dict[str, tuple[Incremen
 
     for plan in dict.fromkeys([own, *whole_plans(reader, launch, own, {})]):
         twins = {each: [each] for each in own.loaders} if plan is own else plan.twins_in(own)
-        for chain, table, increment in _Increments(plan).all():
+        running = [each for each, found in twins.items() if any(twin.name in own.running for twin in found)]
+        for chain, table, increment in _Increments(plan, running).all():
             name, known = table.name.lower(), names_in(" ".join(each.text for each in chain))
             if not (increment.is_shared or increment.constants):
                 rivals = (each for each in other_code() if name in tables_filled(each) - tables_emptied(each))
@@ -62,13 +63,13 @@ def increments(workspace: Workspace, launch: Launch) -> dict[str, tuple[Incremen
 
 
 class _Increments:
-    def __init__(self, plan: Workload) -> None:
+    def __init__(self, plan: Workload, running: list[Loader]) -> None:
         self._plan, self._steps, self._stages = plan, DatedSteps(plan), dict[Hashable, Roles]()
         effects = [each.effect for each in plan.loaders]
         self._positions = {key for each in effects for key in each.positions}
         self._moved = self._steps.filled - self._steps.staging | self._positions
         # A plan that deletes from its target may remove the repeated rows later.
-        self._cleared = {key for each in effects for key in each.makes_room}
+        self._cleared = {key for each in running for key in each.effect.makes_room}
         self._collected = {key for each in effects for key in each.appends | each.upserts} - self._positions
         self._bound = {name for step in plan.tree.steps() for name in step.binds}
         self._groups: dict[frozenset[Hashable], LimitedLoads] = {}

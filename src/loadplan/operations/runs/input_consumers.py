@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache
 from typing import Literal, NamedTuple
 
@@ -92,6 +92,31 @@ def claimed_tables(loader: Loader) -> set[Key]:
     changes = ((table, each.rows) for table in loader.effect.updates for each in _updates(loader, table))
     updated = {table for table, rows in changes if not rows.assigned.isdisjoint(names_in(rows.condition or ""))}
     return updated | (loader.effect.appends & loader.limits)
+
+
+def claimed_loads(
+    loaders: Sequence[Loader], on: Collection[str], *, with_doubtful: bool = False
+) -> Iterator[tuple[Loader, tuple[Loader, Key]]]:
+    """The loaders of rows that a step has stamped with the instance's own value, so that no later run takes them.
+
+    A doubtful one uses that value, but is not seen to choose its rows by it.
+    """
+    staging, running = Staging(loaders), [each for each in loaders if each.name in on]
+    written = {table for each in running for table in each.effect.writes}
+    for claim, table in ((each, table) for each in running for table in sorted(claimed_tables(each) - staging.tables)):
+        names, counters = claim.varying, (claim.effect.sources & written) - {table}  # the value may come from a table
+        if not with_doubtful:  # a table that gets rows from others is a dimension, and its load claims nothing
+            counters -= {
+                key for each in running if each.effect.sources - counters - {table} for key in each.effect.writes
+            }
+            if table in claim.effect.appends:
+                names, counters = names - claim.selects_by - {"load_date"}, set()
+        for reader in staging.readers[table]:
+            used = reader.reads if with_doubtful else reader.selects_by
+            used |= {"instance_id"} if reader.selects_by_instance else set()
+            has_value = names & used or counters & reader.effect.sources
+            if has_value and (with_doubtful or loaders.index(claim) < loaders.index(reader)):
+                yield from ((each, (claim, table)) for each in staging.chain(reader) if each.effect.writes - {table})
 
 
 def verb_of(consumer: Loader, table: Key) -> Verb:

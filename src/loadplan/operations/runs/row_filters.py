@@ -17,7 +17,7 @@ def set_filters(workload: Workload, records: list[StepRecord]) -> None:
     """Gives each loader the filters of its own code."""
     tree, taken = workload.tree, _taken_values(workload, records)
     unwritten = {key.name for each in workload.remaining for key in each.effect.writes - each.effect.clears}
-    for loader in (each for each in workload.loaders if each.chooses_by):
+    for loader in (each for each in workload.loaders if each.chooses_by or each.selects_by_instance):
         variables, own = tree.scopes[loader.step.scope].variables, taken[loader.name]
         values = {name: own.get(name, loader.values.get(name)) for name in loader.chooses_by}
         fixed = {name for name, value in values.items() if name in loader.values and loader.values[name] == value}
@@ -33,6 +33,8 @@ def set_filters(workload: Workload, records: list[StepRecord]) -> None:
             for name, value in values.items()
             if value is not None
         )
+        if loader.selects_by_instance:  # a new run stamps rows of its own, so it misses none by this value
+            loader.filters |= {Filter("instance_id", str(workload.instance.id), is_exact=False, is_caught_up=True)}
 
 
 def _taken_values(workload: Workload, records: list[StepRecord]) -> dict[str, Values]:

@@ -65,11 +65,15 @@ def start(workspace: Workspace, request: NewRun | Restart, listener: Listener | 
             raise
         if isinstance(request, Restart) or request.fire:  # a scheduler resumes it in a process of its own
             raise
-        earlier = refusal.resumable
+        earlier, not_started = refusal.resumable, refusal.not_started
     if listener:
         listener(Notice(f"Instance {earlier} is unfinished, and the plan says to resume it first."))
     resumed = start(workspace, _resumption(workspace, earlier, request), listener)
-    return resumed if resumed.status == "error" else start(workspace, request, listener)
+    if resumed.status != "error":
+        return start(workspace, request, listener)
+    if listener:
+        listener(Notice(not_started))
+    return resumed
 
 
 def _resumption(workspace: Workspace, number: int, request: NewRun) -> Restart:

@@ -41,6 +41,7 @@ def guard_skipped_loaders(workspace: Workspace, launch: Launch) -> None:
     if not (may_skip or is_partial or may_branch):
         return
     from loadplan.operations.runs.clean_ups import guard_clean_ups
+    from loadplan.operations.runs.failed_stages import needed_stages
     from loadplan.operations.runs.refreshed_bounds import guard_refreshed_bounds
     from loadplan.operations.runs.unloaded_rows import guard_unloaded_rows
     from loadplan.operations.runs.workload_reader import WorkloadReader
@@ -50,7 +51,8 @@ def guard_skipped_loaders(workspace: Workspace, launch: Launch) -> None:
     loaders, nodes = workload.loaders, {node.name: node for node in engine.nodes}
     on = {node.name for node in engine.nodes if _is_on(launch, node)}
     if may_skip and not (launch.after and launch.passes_over):
-        engine.setup.reloads = _reloads(loaders, nodes, readers, launch)
+        appends, others = _reloads(loaders, nodes, readers, launch), needed_stages(workload, on)
+        engine.setup.reloads = {name: appends.get(name, []) + others.get(name, []) for name in appends | others}
         _refuse_switched_off(launch, nodes)
     if may_skip:
         guard_clean_ups(launch, loaders, on, readers)
@@ -164,7 +166,7 @@ def _refuse_switched_off(launch: Launch, nodes: dict[str, Node]) -> None:
         node = nodes[name]
         if node.state.status in SUCCEEDED or not _is_on(launch, node) or _branches(node):
             continue
-        for table, steps in reloads:
+        for table, steps, _ in (each for each in reloads if each.doubles):
             if not any(_is_on(launch, nodes[step]) or nodes[step].state.return_code for step in steps):
                 raise RefusedError(
                     f"{steps[-1]} replaces {table}, and is switched off. Without it, {name} would load the same rows "

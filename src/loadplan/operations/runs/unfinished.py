@@ -212,7 +212,11 @@ class UnfinishedWork:
                 problem + first.obstacle,
                 [*first.lines, *(e for e in lines[1:] if e[0] not in dict(first.lines))],
             )
-        return UnfinishedError(choices(problem, lines), instance.id if is_free else None, instance.id)
+        error = UnfinishedError(choices(problem, lines), instance.id if is_free else None, instance.id)
+        new = f"The load for {launch.instance.day}" if launch.instance.day else "The new run"
+        command = run_command(launch.instance)
+        error.not_started = f"{new} was not started. Once instance {instance.id} is finished, type:  {command}"
+        return error
 
     def check_written_tables(self) -> None:
         """Refuses a restart if a handler or another instance has removed its rows, or other code has loaded them."""

@@ -1,6 +1,7 @@
 """Staged rows cannot be staged again once their watermark has moved or their landing table is cleared.
 
 So the steps that load them must run and succeed, whether they stand before that move or after it.
+The same goes for rows that a step has claimed for its instance.
 """
 
 from collections import defaultdict
@@ -13,7 +14,13 @@ from loadplan.model.states import SUCCEEDED
 from loadplan.model.tree import Step
 from loadplan.operations.runs.commands import added_rows, choices, run_command
 from loadplan.operations.runs.effects import lasting_effects
-from loadplan.operations.runs.input_consumers import consumers_of, own_inputs_consumed, verb_of
+from loadplan.operations.runs.input_consumers import (
+    claimed_loads,
+    claimed_tables,
+    consumers_of,
+    own_inputs_consumed,
+    verb_of,
+)
 from loadplan.operations.runs.last_runs import LastRuns
 from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.workload_reader import WorkloadReader
@@ -31,10 +38,10 @@ def guard_unloaded_rows(launch: Launch, loaders: list[Loader], on: set[str]) -> 
         if loader.name in on:
             followers[loader.name].append(follower.name)
         elif loader.name not in succeeded:
-            does = describe_follower(follower, table)
+            verb = "claim" if _is_claim(follower, table) else "stage"
             raise RefusedError(
-                f"{loader.name} is switched off, and would miss the staged rows: {follower.name} {does}, so no later "
-                f"run stages them again. Switch {loader.name} on, or switch off the steps that stage its rows too."
+                f"{loader.name} is switched off, and would miss {_missed_rows(follower, table)}. "
+                f"Switch {loader.name} on, or switch off the steps that {verb} its rows too."
             )
     engine.setup.followers = dict(followers)
 
@@ -61,10 +68,7 @@ def refuse_omitted_loaders(
             if loaded and not is_restaged and has_its_rows(reader, plan, loader):
                 continue
             name = plan.instance.plan
-            problem = (
-                f"{loader.name} of {name} is not in this run, and would miss the staged rows: "
-                f"{found[0].name} {describe_follower(*found)}, so no later run stages them again."
-            )
+            problem = f"{loader.name} of {name} is not in this run, and would miss {_missed_rows(*found)}."
             lines = [
                 (run_command(plan.instance), f"run all of {name}"),
                 (f"{run_command(launch.instance)} --fresh", f"only if you load them before {name} runs again"),
@@ -81,7 +85,16 @@ def refuse_omitted_loaders(
 
 
 def describe_follower(follower: Loader, table: Key) -> str:
-    return f"{verb_of(follower, table)}s {table}"
+    return f"claims rows in {table}" if _is_claim(follower, table) else f"{verb_of(follower, table)}s {table}"
+
+
+def _is_claim(follower: Loader, table: Key) -> bool:
+    return table in claimed_tables(follower) - follower.effect.positions and verb_of(follower, table) == "move"
+
+
+def _missed_rows(follower: Loader, table: Key) -> str:
+    done, does = ("claimed", "claims") if _is_claim(follower, table) else ("staged", "stages")
+    return f"the {done} rows: {follower.name} {describe_follower(follower, table)}, so no later run {does} them again"
 
 
 def followers_by_reader(root: Step, loaders: list[Loader], on: set[str]) -> dict[str, list[Follower]]:
@@ -98,7 +111,11 @@ def followers_by_reader(root: Step, loaders: list[Loader], on: set[str]) -> dict
 def loads_of_staged_rows(
     root: Step, loaders: list[Loader], on: set[str], *, with_guarded: bool = False
 ) -> Iterator[tuple[Loader, Follower]]:
-    """Each step that passes on such rows from a table that the run replaces, unless the follower waits for it."""
+    """Each step that passes on such rows from a table that the run replaces, unless the follower waits for it.
+
+    Also each that loads claimed rows.
+    """
+    yield from claimed_loads(loaders, on)
     by_reader = followers_by_reader(root, loaders, on)
     lasting = lasting_effects([each.effect for each in loaders])
     staged: dict[Key, dict[Follower, None]] = {}

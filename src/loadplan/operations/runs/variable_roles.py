@@ -22,6 +22,11 @@ def choosing_variables(program: Program, scope: Scope) -> tuple[frozenset[str], 
     return selecting, selecting | {name for name, _ in uses if name != "load_timestamp"}
 
 
+def selects_by_instance(program: Program) -> bool:
+    parts = (part for part in program.walk() if "instance_id" in part.text)
+    return any(("instance_id", True) in _uses(part) for part in parts)
+
+
 def _uses(part: Program) -> Iterator[tuple[str, bool]]:
     names = [name for _, table in part.touches for name in mentioned(table)]
     if part.language == "shell":

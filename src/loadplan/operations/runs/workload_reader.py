@@ -34,7 +34,7 @@ from loadplan.operations.runs.launch import Launch
 from loadplan.operations.runs.present_plan import present_tree
 from loadplan.operations.runs.row_filters import set_filters
 from loadplan.operations.runs.signatures import code_digest
-from loadplan.operations.runs.variable_roles import choosing_variables
+from loadplan.operations.runs.variable_roles import choosing_variables, selects_by_instance
 from loadplan.operations.runs.watermarks import flow_bindings, reads
 from loadplan.operations.runs.workloads import Loader, Work, Workload
 from loadplan.operations.workspace import Workspace
@@ -224,7 +224,9 @@ class WorkloadReader:
             loaders.append(loader := Loader(step, effect, code, file, site, values, is_gone, calls or frozenset()))
             if program:
                 loader.reads = frozenset(reads(program))
+                loader.varying = loader.reads - (values.keys() - {"load_date", *instance.arguments.variables})
                 loader.selects_by, loader.chooses_by = choosing_variables(program, scope)
+                loader.selects_by_instance = selects_by_instance(program)
                 if (effect.appends & effect.updates) - effect.upserts and not step.writes:
                     loader.selects_by = loader.chooses_by  # an UPDATE's conditions choose the rows that it adds up
                 if effect.is_unseen:

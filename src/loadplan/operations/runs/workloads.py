@@ -43,7 +43,9 @@ class Loader(Struct, eq=False):
     is_gone: bool  # the project no longer has it under this name
     calls: frozenset[str] = frozenset()  # the files of the scenarios that a procedure or package runs
     reads: frozenset[str] = frozenset()  # the names in its code that may be variables
+    varying: frozenset[str] = frozenset()  # those among `reads` that may have another value in the next instance
     selects_by: frozenset[str] = frozenset()  # the variables that choose what it reads
+    selects_by_instance: bool = False  # `instance_id` does so too
     words: frozenset[str] = frozenset()  # of its code, in lower case, if its tables cannot be seen
     chooses_by: frozenset[str] = frozenset()  # and those that may choose what it reads or changes
     filters: frozenset[Filter] = frozenset()
@@ -112,6 +114,11 @@ class Workload(Struct, eq=False, dict=True):
     def finished(self) -> list[Loader]:
         """At least in part, or by hand."""
         return [loader for loader in self.loaders if loader.name in self.work or loader.name in self.marked]
+
+    @cached_property
+    def running(self) -> set[str]:
+        """The steps that have run or will. Not those that are switched off, left out, or only marked done."""
+        return {*self.open_steps, *self.work}
 
     @property
     def has_begun(self) -> bool:
