@@ -76,10 +76,18 @@ class OldRows(Generic[M]):
             return False
         if "*" in choice:
             return True
+        if footprint.only_requires_keys(key) and self._is_a_stage(writer, key):
+            return False
         if self._is_a_dimension(writer, reader, key):
             sets_a_status = "merge" in own.verbs[key] and not condition.isdisjoint(changed - own.selected)
             return sets_a_status and not footprint.uses_only_keys(key)
         return "*" in changed or not changed.isdisjoint(choice | match | condition)
+
+    def _is_a_stage(self, writer: M, key: Key) -> bool:
+        """Whether it is reloaded with rows that a load stores."""
+        loads = (each for each in self.readers[key] if each != writer and self.keeps_rows(each))
+        is_reloaded = self.writers[key][writer] in REPLACING_ROLES and self.brings_new_rows(writer, key)
+        return is_reloaded and any(self.footprints[each].takes_rows_from(key) for each in loads)
 
     def _is_a_dimension(self, writer: M, reader: M, key: Key) -> bool:
         """Whether the table gives the reader values, or only keys that come from the reader's own input."""
