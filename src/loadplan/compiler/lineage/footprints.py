@@ -203,9 +203,11 @@ class Footprint(Struct):
         is_own = self.sources() == [key] and {*verbs} == {"read", "append"}
         return is_own and verbs.count("read") <= verbs.count("append") and any(map(_TOTAL.search, self.scripts))
 
-    def selects_one_row(self) -> bool:
-        """Whether its result is aggregates with no groups."""
-        code = without_comments("\n".join(self.scripts))
+    def selects_one_row(self, key: Key) -> bool:
+        """Whether it fills the table with aggregates that have no groups. Its other statements may check or log."""
+        statements = without_comments(";".join(self.scripts)).split(";")
+        fills = re.compile(rf"(?i)\b(?:into|table|exists)\s+\S*\b{re.escape(key.name)}\b")
+        code = ";".join(filter(fills.search, statements))
         return any(map(_STATISTIC.search, _FIRST_COLUMNS.findall(code))) and not _MANY_ROWS.search(code)
 
     def removes_duplicates(self, key: Key) -> bool:

@@ -44,7 +44,7 @@ class OldRows(Generic[M]):
         self._holds_a_position = cache(self._find_whether_it_holds_a_position)
         self.copied_table = cache(lambda writer: footprints[writer].copied_table())
         self._summarizes = cache(lambda writer: footprints[writer].summarizes())
-        self._selects_one_row = cache(lambda writer: footprints[writer].selects_one_row())
+        self._selects_one_row = cache(lambda writer, key: footprints[writer].selects_one_row(key))
         self._is_tested_later = cache(PassedColumns(footprints, roles, writers).are_tested)
         self._deletes_staged_rows = cache(self._find_whether_it_deletes_staged_rows)
 
@@ -162,7 +162,7 @@ class OldRows(Generic[M]):
 
     def totals_its_input(self, writer: M, reader: M, key: Key) -> bool:
         """Whether it stores one row of totals of the reader's input, which may be meant as the next run's offset."""
-        if key not in self._sources(reader) or not self._selects_one_row(writer) or self._is_new(writer, key):
+        if key not in self._sources(reader) or not self._selects_one_row(writer, key) or self._is_new(writer, key):
             return False
         inputs = {*self._sources(reader)} - {key}
         return self.keeps_rows(reader) and not inputs.isdisjoint(self._sources(writer))
