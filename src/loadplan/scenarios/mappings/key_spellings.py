@@ -181,8 +181,9 @@ class KeySpellings:
         staged = self._read([f"coalesce({FILE}, ' ')", line_if_new, *self._new.values()], self._staged)
         names = ["place", "line", *(f"_{name}" for name in self._new)]
         rows = pa.Table.from_batches(pa.record_batch(each, names) for part in (stored, staged) for each in part)
+        rows = rows.drop_null()
         for form in _CANONICAL_FORMS:
-            self._compare_forms(rows.drop_null(), form)
+            self._compare_forms(rows, form)
 
     def _compare_forms(self, rows: pa.Table, form: _Replacements) -> None:
         """Two spellings within the table, or within one file, are distinct codes. Each such pair allows a new one."""
